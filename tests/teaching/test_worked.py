@@ -1,0 +1,173 @@
+"""Worked examples, against hand calculations."""
+
+from fractions import Fraction
+
+import numpy as np
+import pytest
+import scipy.sparse
+from sympy import sympify
+
+from svmqp import (
+    HardMargin,
+    InputError,
+    NotSeparableError,
+    OneClass,
+    SoftMargin,
+    derive,
+    kernels,
+    solve_exactly,
+)
+from svmqp.teaching.cases import best, list_cases
+from svmqp.teaching.example import Example
+from svmqp.teaching.optimum import Optimum
+
+THREE = [[3, 3], [4, 3], [1, 1]], [1, 1, -1]
+XOR = [[1, -1], [-1, 1], [1, 1], [-1, -1]], [1, 1, -1, -1]
+
+
+def plain(problem, language="en"):
+    """The worked example without the TeX that only sizes and spaces it."""
+    text = derive(problem, language, part="example").to_markdown()
+    for mark in (r"\left", r"\right", "\\ ", "&"):
+        text = text.replace(mark, " " if mark == "\\ " else "")
+    return " ".join(text.split())
+
+
+@pytest.mark.parametrize("language", ["en", "zh"])
+def test_three_points_follow_the_hand_calculation_in_order(language):
+    text = plain(HardMargin(*THREE), language)
+    for step in (
+        r"18 21 6 \ 21 25 7 \ 6 7 2",
+        r"\alpha_{3} = \alpha_{1} + \alpha_{2}",
+        r"4 \alpha_{1}^{2} + \frac{13}{2} \alpha_{2}^{2} + 10 \alpha_{1} \alpha_{2}"
+        r" - 2 \alpha_{1} - 2 \alpha_{2}",
+        r"(\frac{3}{2}, -1)",
+        r"\alpha_{2} \ge 0",
+        r"s = -\frac{2}{13}",
+        r"s = -\frac{1}{4}",
+        r"\alpha = (\frac{1}{4}, 0, \frac{1}{4})",
+        r"= (\frac{1}{2}, \frac{1}{2})",
+        "1 - 3 = -2",
+        "-1 - 1 = -2",
+        r"\frac{1}{2} x^{(1)} + \frac{1}{2} x^{(2)} - 2 = 0",
+        r"2 \sqrt{2}",
+        r"\frac{1}{2} - \frac{1}{4} = \frac{1}{4}",
+    ):
+        assert step in text
+        text = text[text.index(step) + len(step) :]
+
+
+@pytest.mark.parametrize(
+    ("problem", "expected"),
+    [
+        (SoftMargin(*THREE, C=0.125), [r"[-\frac{3}{4}, -\frac{1}{2}]", r"b = -\frac{5}{8}"]),
+        (SoftMargin(*THREE, C=0.25), ["leave only $b = -2$", "upper bound with no slack"]),
+        (SoftMargin(*THREE, C=0.1), [r"C = \frac{1}{10}", r"\alpha = (\frac{1}{10}, 0, \frac{1}{10})"]),
+        (HardMargin(*XOR, kernel=kernels.Polynomial(2, coef0=1)), ["= -x^{(1)} x^{(2)}", r"(\frac{1}{8}, "]),
+        (HardMargin([[1, 1], [1, -1], [-1, 1], [-1, -1]], [1, 1, -1, -1]), ["singular", "not unique"]),
+        (HardMargin([[0], [2], [3]], [-1, 1, 1]), ["has no solution", "f(x) = x - 1 = 0"]),
+        (
+            HardMargin([[1, 0], [1, 1], [-1, 0]], [1, 1, -1]),
+            ["Point 2 shows that a point can lie on the margin"],
+        ),
+        (SoftMargin([[2, 5], [2, 5]], [1, -1], C=3), ["there is no hyperplane", "[-1, 1]"]),
+        # By symmetry b = 0, and w minimises w²/2 + 2(1 − w)².
+        (SoftMargin([[1], [-1]], [1, -1], loss="squared_hinge"), [r"f(x) = \frac{4}{5} x = 0"]),
+        (
+            SoftMargin([[3, 3], [0, 0], [4, 3], [1, 1]], [1, 1, 1, -1], sample_weight=[1, 0, 2, 1]),
+            ["left out: 2.", r"\alpha_{4} = \alpha_{1} + \alpha_{3}", "b = -2"],
+        ),
+        (
+            HardMargin([[18, 21, 6], [21, 25, 7], [6, 7, 2]], THREE[1], kernel=kernels.Precomputed()),
+            ["b = -2"],
+        ),
+        (HardMargin(scipy.sparse.csr_array(THREE[0]), THREE[1]), ["b = -2"]),
+        (HardMargin([[Fraction(1, 3)], [0]], [1, -1]), ["f(x) = 6 x - 1 = 0"]),
+    ],
+)
+def test_special_situations_are_worked_and_named(problem, expected):
+    text = plain(problem)
+    for fragment in expected:
+        assert fragment in text
+
+
+def test_past_a_handful_the_active_set_is_verified_without_cases():
+    text = plain(HardMargin([*THREE[0], [5, 5], [6, 4], [0, 0], [-1, 2]], [*THREE[1], 1, 1, -1, -1]))
+    assert "### The boundary cases" not in text
+    assert "unknowns: 1, 3." in text
+    assert r"(\alpha_{1}, \alpha_{3}, b) = (\frac{1}{4}, \frac{1}{4}, -2)" in text
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_listing_cases_finds_the_optimum_of_the_exact_solver(seed):
+    rng = np.random.default_rng(seed)
+    count = rng.integers(2, 5)
+    problem = SoftMargin(
+        rng.integers(-2, 3, (count, rng.integers(1, 3))),
+        [1, -1, *rng.choice([1, -1], count - 2)],
+        C=rng.choice([0.1, 0.5, 10]),
+        kernel=[kernels.Linear(), kernels.Polynomial(2, 0.5, 1)][seed % 2],
+        sample_weight=rng.integers(1, 3, count),
+        loss="hinge" if seed % 5 else "squared_hinge",
+    )
+    example, exact = Example.of(problem), solve_exactly(problem)
+    cases = list_cases(example)
+    optimum = Optimum(example, best(example, cases) if cases else tuple(map(sympify, exact.alpha)))
+    assert optimum.primal_objective == exact.objective == -example.objective(optimum.alpha)
+    assert optimum.b_interval == tuple(exact.b_interval)
+    assert "KKT check" in plain(problem)
+
+
+def test_check_rejects_multipliers_that_are_feasible_but_not_optimal():
+    assert not Optimum(Example.of(HardMargin(*THREE)), tuple(sympify(["0", "2/13", "2/13"]))).is_proved
+
+
+def test_rbf_gives_the_reason_and_decimals():
+    # Two points at distance 1 have α = 1 / (1 − exp(−γ)).
+    text = plain(HardMargin([[0], [1]], [-1, 1], kernel=kernels.RBF(1.0)))
+    assert "not known as rational" in text
+    assert f"{1 / (1 - np.exp(-1)):.6g}" in text
+
+
+@pytest.mark.parametrize(
+    ("shape", "reason"), [((80, 2), "80 points"), ((4, 40), "40 features"), ((5, 3), "more than 40 digits")]
+)
+def test_too_much_for_fractions_says_why(shape, reason):
+    X = np.random.default_rng(0).normal(size=shape)
+    text = derive(SoftMargin(X, np.arange(len(X)) % 2)).to_markdown()
+    assert reason in text
+    assert "The Lagrangian" in text
+    assert "duality gap" in text
+
+
+def test_matrix_that_is_semidefinite_only_to_rounding_is_shown_in_decimals():
+    X = np.random.default_rng(1).normal(size=(8, 1))
+    assert "not worked in fractions" in plain(
+        SoftMargin(X @ X.T, np.arange(8) % 2, kernel=kernels.Precomputed())
+    )
+
+
+def test_parts_can_be_asked_for_alone():
+    problem = HardMargin(*THREE)
+    general, example = (derive(problem, part=part).blocks for part in ("general", "example"))
+    assert derive(problem).blocks == general + example[1:]
+
+
+def test_non_separable_data_raises_unless_only_the_argument_is_asked_for():
+    with pytest.raises(NotSeparableError):
+        derive(HardMargin(*XOR))
+    assert "unbounded" in derive(HardMargin(*XOR), part="general").to_markdown()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"problem": OneClass(THREE[0], nu=0.5)}, "not OneClass"),
+        ({"problem": THREE[0]}, "not list"),
+        ({"language": "fr"}, "'en', 'zh'"),
+        ({"part": "proof"}, "'general', 'example'"),
+    ],
+)
+def test_bad_input_names_the_remedy(arguments, message):
+    with pytest.raises(InputError, match=message):
+        derive(**{"problem": HardMargin(*THREE)} | arguments)
