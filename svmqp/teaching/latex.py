@@ -20,7 +20,7 @@ _PACKAGES = r"""\usepackage[a4paper,margin=25mm]{geometry}
 \usepackage{amsmath,booktabs,graphicx}
 \setlength{\parindent}{0pt}
 \setlength{\parskip}{0.5\baselineskip}
-\setlength{\emergencystretch}{3em}"""
+\setlength{\emergencystretch}{0.5\textwidth}"""
 
 # Shrinks a table or a formula only if it is wider or taller than the page.
 _FIT = r"""\providecommand{\svmqpfit}[1]{%

@@ -92,7 +92,7 @@ def _stationary_point(example: Example, case: Case, say: Wording) -> list[Block]
         blocks += say.passage("search.singular", family=formula(*family))
     blocks += say.passage(
         "search.member" if case.is_singular else "search.stationary",
-        point=f"{notation.vector(case.unknowns)} = {notation.vector(case.point[:-1])}",
+        point=formula(f"{notation.vector(case.unknowns)} = {notation.vector(case.point[:-1])}"),
         last=f"{example.alpha[-1].name} = {notation.number(case.point[-1])}",
     )
     if case.broken:
