@@ -1,0 +1,63 @@
+"""Support vector machines as convex programs you can read, solve and prove."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from svmqp import estimators as estimators
+    from svmqp import kernels as kernels
+    from svmqp import plots as plots
+    from svmqp.analysis import audit as audit
+    from svmqp.analysis import compare as compare
+    from svmqp.analysis import cross_check as cross_check
+    from svmqp.analysis import regularization_path as regularization_path
+    from svmqp.errors import IndefiniteKernelError as IndefiniteKernelError
+    from svmqp.errors import InputError as InputError
+    from svmqp.errors import NotCertifiedError as NotCertifiedError
+    from svmqp.errors import NotSeparableError as NotSeparableError
+    from svmqp.errors import SvmqpError as SvmqpError
+    from svmqp.errors import TooLargeError as TooLargeError
+    from svmqp.problems import EpsilonRegression as EpsilonRegression
+    from svmqp.problems import HardMargin as HardMargin
+    from svmqp.problems import NuClassification as NuClassification
+    from svmqp.problems import NuRegression as NuRegression
+    from svmqp.problems import OneClass as OneClass
+    from svmqp.problems import SoftMargin as SoftMargin
+    from svmqp.qp.certificate import Certificate as Certificate
+    from svmqp.qp.dual import Category as Category
+    from svmqp.qp.formulation import Formulation as Formulation
+    from svmqp.solution import Solution as Solution
+    from svmqp.solving import certify as certify
+    from svmqp.solving import solve as solve
+    from svmqp.solving import solve_exactly as solve_exactly
+    from svmqp.teaching import derive as derive
+    from svmqp.teaching import exercise as exercise
+else:
+    # Each name loads on first use, so that importing the package takes no time.
+    _PACKAGES = ("estimators", "kernels", "plots")
+    _HOMES = {
+        "analysis": "audit compare cross_check regularization_path",
+        "errors": "IndefiniteKernelError InputError NotCertifiedError NotSeparableError SvmqpError TooLargeError",
+        "problems": "EpsilonRegression HardMargin NuClassification NuRegression OneClass SoftMargin",
+        "qp.certificate": "Certificate",
+        "qp.dual": "Category",
+        "qp.formulation": "Formulation",
+        "solution": "Solution",
+        "solving": "certify solve solve_exactly",
+        "teaching": "derive exercise",
+    }
+    _MODULE_OF = {name: module for module, names in _HOMES.items() for name in names.split()}
+    __all__ = [*_PACKAGES, *_MODULE_OF]
+
+    def __getattr__(name):
+        if name in _PACKAGES:
+            return import_module(f"svmqp.{name}")
+        if name == "__version__":
+            return import_module("importlib.metadata").version("svmqp")
+        if name not in _MODULE_OF:
+            raise AttributeError(f"module 'svmqp' has no attribute {name!r}")
+        globals()[name] = getattr(import_module(f"svmqp.{_MODULE_OF[name]}"), name)
+        return globals()[name]
+
+    def __dir__():
+        return sorted(__all__)

@@ -101,6 +101,4 @@ def _solve(example: Example, held: dict[int, sp.Rational], forced: dict[int, sp.
         point = tuple(value.xreplace(dict(zip(unknowns, member, strict=True))) for value in alpha)
         broken = [(k, sp.S.Zero) for k, value in enumerate(point) if value < 0]
         broken += [(k, upper) for k, upper in enumerate(example.upper) if point[k] > upper]
-    return Case(
-        tuple(sorted(held.items())), unknowns, tuple(alpha), objective, solutions, point, tuple(broken)
-    )
+    return Case(tuple(sorted(held.items())), unknowns, tuple(alpha), objective, solutions, point, tuple(broken))

@@ -56,8 +56,6 @@ def in_decimals(problem: Problem, reason: Text, say: Wording) -> list[Block]:
     ]
     residuals: Columns = {
         say.phrase("decimals.condition"): [say.phrase(f"decimals.{name}") for name in _RESIDUALS],
-        say.phrase("decimals.residual"): [
-            notation.decimal(getattr(certificate, name), 2) for name in _RESIDUALS
-        ],
+        say.phrase("decimals.residual"): [notation.decimal(getattr(certificate, name), 2) for name in _RESIDUALS],
     }
     return blocks + say.passage("decimals.certificate", answer=formula(*answer), residuals=table(residuals))

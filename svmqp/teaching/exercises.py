@@ -62,9 +62,7 @@ def exercise(
     say = Wording(language)
     require_choice("margin", margin, ("hard", "soft"))
     if not isinstance(points, Integral) or not _FEWEST_POINTS <= points <= MOST_POINTS:
-        raise InputError(
-            f"points is {points!r}; choose a whole number from {_FEWEST_POINTS} to {MOST_POINTS}."
-        )
+        raise InputError(f"points is {points!r}; choose a whole number from {_FEWEST_POINTS} to {MOST_POINTS}.")
     if seed is None:
         seed = random.SystemRandom().randrange(_FRESH_SEEDS)
     if not isinstance(seed, Integral) or seed < 0:
@@ -78,9 +76,7 @@ def exercise(
         f"exercise.{margin}", points=table(point_columns(example)), cost=notation.number(example.costs[0])
     )
     key = say.passage("exercise.key") + worked_example(problem, say)
-    return Exercise(
-        problem, Document(tuple(statement), language), Derivation(tuple(key), language), int(seed)
-    )
+    return Exercise(problem, Document(tuple(statement), language), Derivation(tuple(key), language), int(seed))
 
 
 def _draw(generator: random.Random, margin: str, points: int) -> Problem:

@@ -50,9 +50,7 @@ def _maximum_margin(say: Wording) -> list[Block]:
 
 
 def _primal(argument: Argument) -> Formula:
-    margin = (
-        rf"{typeset(argument.surplus + argument.required_margin)} \ge {typeset(argument.required_margin)}"
-    )
+    margin = rf"{typeset(argument.surplus + argument.required_margin)} \ge {typeset(argument.required_margin)}"
     positive = r", \quad \xi_i \ge 0" if mu[i] in argument.eliminated else ""
     variables = r",\, ".join(["w", "b", r"\xi"][: len(argument.gradient)])
     return formula(
@@ -62,9 +60,7 @@ def _primal(argument: Argument) -> Formula:
 
 
 def _lagrangian(argument: Argument) -> Formula:
-    return formula(
-        f"L &= {notation.add(map(typeset, argument.lagrangian))}", f"&= {typeset(argument.grouped)}"
-    )
+    return formula(f"L &= {notation.add(map(typeset, argument.lagrangian))}", f"&= {typeset(argument.grouped)}")
 
 
 def _gradient(argument: Argument) -> Formula:
@@ -77,9 +73,7 @@ def _gradient(argument: Argument) -> Formula:
         *(
             rf"\frac{{\partial L}}{{\partial {typeset(variable)}}} &= {typeset(derivative)} = 0"
             rf" & \Longrightarrow \quad & {typeset(left)} = {typeset(right)}"
-            for (variable, derivative), (left, right) in zip(
-                argument.gradient.items(), conclusions, strict=True
-            )
+            for (variable, derivative), (left, right) in zip(argument.gradient.items(), conclusions, strict=True)
         )
     )
 

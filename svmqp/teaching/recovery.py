@@ -49,8 +49,7 @@ def intercept(optimum: Optimum, say: Wording) -> list[Block]:
         return say.passage(f"{example.loss}.intercept", rule=rule, cost=cost, values=columns, b=b)
 
     conditions = [
-        (r"b \ge " if optimum.bounds_b_below(k) else r"b \le ") + limit
-        for k, limit in zip(rows, limits, strict=True)
+        (r"b \ge " if optimum.bounds_b_below(k) else r"b \le ") + limit for k, limit in zip(rows, limits, strict=True)
     ]
     alpha = [notation.number(value) for value in optimum.alpha]
     columns = table({"j": numbers, "y_j": signs, r"\alpha_j": alpha, score: scores, "b": conditions})

@@ -107,9 +107,7 @@ def _case_columns(example: Example, cases: list[Case], say: Wording) -> Columns:
     def place(case: Case) -> Text:
         if case.point is None:
             return say.phrase("word.none")
-        return say.phrase(
-            "search.one_of_many" if case.is_singular else "search.one", point=notation.vector(case.point)
-        )
+        return say.phrase("search.one_of_many" if case.is_singular else "search.one", point=notation.vector(case.point))
 
     def outcome(case: Case) -> str | Text:
         if case.point is None:

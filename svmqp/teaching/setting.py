@@ -35,9 +35,7 @@ def data(example: Example, say: Wording) -> list[Block]:
     blocks = say.passage("data.points", count=len(example.numbers), points=table(point_columns(example)))
     blocks += labels(problem, say)
     if example.points and problem.feature_names is not None:
-        blocks += say.passage(
-            "data.features", names=say.listing(Verbatim(str(n)) for n in problem.feature_names)
-        )
+        blocks += say.passage("data.features", names=say.listing(Verbatim(str(n)) for n in problem.feature_names))
     if absent := [str(n) for n in range(1, len(problem.signs) + 1) if n not in example.numbers]:
         blocks += say.passage("data.weightless", points=say.listing(absent))
     if example.loss != "hard" and not is_weighted(problem):

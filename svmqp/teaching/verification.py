@@ -24,9 +24,7 @@ def kkt_check(optimum: Optimum, say: Wording) -> list[Block]:
     return say.passage(
         "check.kkt",
         points=table(_columns(optimum, say)),
-        balance=formula(
-            *notation.equation(r"\sum_i \alpha_i y_i", balance, f"= {example.balance(optimum.alpha)}")
-        ),
+        balance=formula(*notation.equation(r"\sum_i \alpha_i y_i", balance, f"= {example.balance(optimum.alpha)}")),
         objectives=formula(
             f"P &= {objective} = {notation.add(map(notation.number, primal))}{total}",
             rf"D &= -F(\alpha) = {difference} = {notation.number(dual)}",
@@ -38,9 +36,7 @@ def remarks(optimum: Optimum, alpha_is_unique: bool, say: Wording) -> list[Block
     example, alpha, margins = optimum.example, optimum.alpha, optimum.margins
     illustrations = {
         "check.zero_on_margin": [k for k in example.indices if alpha[k] == 0 and margins[k] == 1],
-        "check.bounded_on_margin": [
-            k for k in example.indices if alpha[k] == example.upper[k] and margins[k] == 1
-        ],
+        "check.bounded_on_margin": [k for k in example.indices if alpha[k] == example.upper[k] and margins[k] == 1],
         "check.on_boundary": [k for k in example.indices if margins[k] == 0 and optimum.squared_norm],
     }
     blocks = say.passage("check.unique" if alpha_is_unique else "check.not_unique")
@@ -63,17 +59,13 @@ def _columns(optimum: Optimum, say: Wording) -> Columns:
     if example.loss != "hard":
         columns[r"\xi_i"] = numbers(slack)
         surplus += r" + \xi_i"
-    columns[rf"\alpha_i ({surplus})"] = numbers(
-        alpha[k] * (optimum.margins[k] - 1 + slack[k]) for k in example.indices
-    )
+    columns[rf"\alpha_i ({surplus})"] = numbers(alpha[k] * (optimum.margins[k] - 1 + slack[k]) for k in example.indices)
     if example.loss == "hinge":
         mu = [cost - value for cost, value in zip(example.costs, alpha, strict=True)]
         columns[r"\mu_i"] = numbers(mu)
         columns[r"\mu_i \xi_i"] = numbers(mu[k] * slack[k] for k in example.indices)
     if example.loss == "squared_hinge":
-        columns[rf"2 {example.cost_symbol} \xi_i"] = numbers(
-            2 * example.costs[k] * slack[k] for k in example.indices
-        )
+        columns[rf"2 {example.cost_symbol} \xi_i"] = numbers(2 * example.costs[k] * slack[k] for k in example.indices)
     columns[say.phrase("word.place")] = [say.phrase(f"place.{_place(margin)}") for margin in optimum.margins]
     return columns
 

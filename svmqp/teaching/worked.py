@@ -26,9 +26,7 @@ def worked_example(problem: Problem, say: Wording) -> list[Block]:
     if rows > MOST_ROWS:
         return in_decimals(problem, say.phrase("decimals.many_points", count=rows, limit=MOST_ROWS), say)
     if features > MOST_ROWS and not isinstance(problem.kernel, Precomputed):
-        return in_decimals(
-            problem, say.phrase("decimals.many_features", count=features, limit=MOST_ROWS), say
-        )
+        return in_decimals(problem, say.phrase("decimals.many_features", count=features, limit=MOST_ROWS), say)
 
     example = Example.of(problem)
     if _are_short([*example.gram, *(cost for cost in example.costs if cost.is_finite)]):

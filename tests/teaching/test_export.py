@@ -89,8 +89,6 @@ def test_latex_compiles_with_nothing_lost_or_off_the_page(language, engine, pack
 
 def test_bodies_go_into_a_lecturers_own_document(tmp_path):
     body = derive(labelled(), part="example").to_latex(standalone=False)
-    preamble = (
-        r"\documentclass{article}\usepackage[T1]{fontenc}\usepackage{lmodern,amsmath,booktabs,graphicx}"
-    )
+    preamble = r"\documentclass{article}\usepackage[T1]{fontenc}\usepackage{lmodern,amsmath,booktabs,graphicx}"
     source = f"{preamble}\n\\begin{{document}}\\sloppy\n{body}\n{body}\\end{{document}}"
     compile_latex(source, "pdflatex", "lmodern.sty", tmp_path)

@@ -15,9 +15,7 @@ MODELS = {
     "hard": lambda kernel: HardMargin(X, y, kernel=kernel),
     "soft": lambda kernel: SoftMargin(X, y, C=0.3, kernel=kernel),
     "weighted": lambda kernel: SoftMargin(X, y, C=0.3, kernel=kernel, sample_weight=WEIGHTS),
-    "squared": lambda kernel: SoftMargin(
-        X, y, C=0.3, kernel=kernel, sample_weight=WEIGHTS, loss="squared_hinge"
-    ),
+    "squared": lambda kernel: SoftMargin(X, y, C=0.3, kernel=kernel, sample_weight=WEIGHTS, loss="squared_hinge"),
 }
 
 

@@ -142,9 +142,7 @@ def test_too_much_for_fractions_says_why(shape, reason):
 
 def test_matrix_that_is_semidefinite_only_to_rounding_is_shown_in_decimals():
     X = np.random.default_rng(1).normal(size=(8, 1))
-    assert "not worked in fractions" in plain(
-        SoftMargin(X @ X.T, np.arange(8) % 2, kernel=kernels.Precomputed())
-    )
+    assert "not worked in fractions" in plain(SoftMargin(X @ X.T, np.arange(8) % 2, kernel=kernels.Precomputed()))
 
 
 def test_parts_can_be_asked_for_alone():

@@ -1,0 +1,241 @@
+"""`cross_check`: solve the primal and the dual independently, and hold both against the certified optimum.
+
+Polish would repair the answer to a wrong declaration, so the verdict rests on the solvers' raw answers.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import html
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+
+from svmqp.analysis import aggregation
+from svmqp.errors import InputError, TooLargeError
+from svmqp.inputs import as_time_limit
+from svmqp.problems import Problem
+from svmqp.qp.certificate import Certificate
+from svmqp.runtime import Budget
+from svmqp.solution import Raw, Solution
+from svmqp.solvers.conic import CONIC_SOLVERS
+from svmqp.solving import solve
+from svmqp.solving.declared import attempt_declared
+from svmqp.solving.naming import raw_of
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# The solvers' objectives are good to about 1e-9, and dropping a constraint can move one by only 7e-5.
+OBJECTIVE_TOLERANCE = 1e-6
+# An error of 1e-6 in a strongly convex objective allows its square root in the solution.
+SOLUTION_TOLERANCE = 1e-3
+# A solver that ends in one of these has made a claim, which is then right or wrong.
+CONCLUSIVE = ("optimal", "infeasible", "unbounded")
+KINDS = ("primal", "dual")
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """One quantity: the certified figure, each solver's own, and their errors relative to its scale."""
+
+    quantity: str
+    certified: float
+    primal: float
+    dual: float
+    primal_error: float
+    dual_error: float
+    tolerance: float
+
+    @property
+    def ok(self) -> bool:
+        return self.primal_error <= self.tolerance and self.dual_error <= self.tolerance
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class CrossCheck:
+    """`primal` and `dual` are None only if the problem was too large for CVXPY even when aggregated."""
+
+    verdict: Literal["agree", "disagree", "inconclusive"]
+    solver: str
+    optimum: Solution
+    primal: Solution | None
+    dual: Solution | None
+    comparisons: tuple[Comparison, ...]
+    aggregated: bool
+    notes: tuple[str, ...]
+
+    @property
+    def ok(self) -> bool:
+        return self.verdict == "agree"
+
+    @property
+    def certificate(self) -> Certificate:
+        return self.optimum.certificate
+
+    def to_frame(self) -> pd.DataFrame:
+        """One row a quantity. A vector is shown by its largest entry, and compared in every entry."""
+        import pandas as pd
+
+        columns = [*Comparison.__dataclass_fields__, "ok"]
+        rows = [[getattr(comparison, name) for name in columns] for comparison in self.comparisons]
+        return pd.DataFrame(rows, columns=columns).set_index("quantity")
+
+    def _table(self) -> pd.DataFrame:
+        frame = self.to_frame()
+        table = frame[["certified", *KINDS]].map("{:.9g}".format)
+        table.columns = ["certified", "raw primal", "raw dual"]
+        table["error"] = np.maximum(frame.primal_error, frame.dual_error).map("{:.0e}".format)
+        table["allowed"] = frame.tolerance.map("{:.0e}".format)
+        table[""] = np.where(frame.ok, "ok", "DIFFERS")
+        return table.rename_axis(None)
+
+    def _lines(self) -> tuple[str, list[str]]:
+        certificate, (low, high) = self.certificate, self.optimum.b_interval
+        counts = ", ".join(f"{count:,} {name}" for name, count in self.optimum.counts.items())
+        lines = [f"certified: relative gap {certificate.gap:.0e}; multipliers {counts}"]
+        lines += [f"every b in [{low:.8g}, {high:.8g}] is optimal"] * (low < high)
+        for kind, solution in zip(KINDS, (self.primal, self.dual), strict=True):
+            if solution is not None:
+                raw = solution.raw
+                lines.append(
+                    f"{kind} on {self.solver}: {raw.status}, {raw.iterations:,} iterations, {raw.seconds:.2f} s"
+                )
+        return f"{self.verdict.upper()}: {self.optimum.problem!r}", [*lines, *self.notes, *certificate.notes]
+
+    def __repr__(self) -> str:
+        title, lines = self._lines()
+        table = [self._table().to_string()] if self.comparisons else []
+        return "\n".join([title, *table, *lines])
+
+    def _repr_html_(self) -> str:
+        title, lines = self._lines()
+        table = self._table().to_html() if self.comparisons else ""
+        return f"<div><p><strong>{html.escape(title)}</strong></p>{table}<p>{'<br>'.join(map(html.escape, lines))}</p></div>"
+
+
+def cross_check(
+    problem: Problem, solver: str = "clarabel", *, time_limit: float | None = None, progress: bool = False
+) -> CrossCheck:
+    """Solve both declarations on "clarabel" or "osqp" and compare. Large problems are aggregated first.
+
+    >>> from svmqp import HardMargin
+    >>> cross_check(HardMargin([[3, 3], [4, 3], [1, 1]], [1, 1, -1])).verdict
+    'agree'
+    """
+    if not isinstance(problem, Problem):
+        raise InputError(f"cross_check needs a problem, such as SoftMargin(X, y), but got {type(problem).__name__}.")
+    if not isinstance(solver, str) or (solver := solver.lower()) not in CONIC_SOLVERS:
+        raise InputError(f"unknown solver {solver!r} for a cross-check. Choose from {', '.join(CONIC_SOLVERS)}.")
+    clock = Budget(as_time_limit(time_limit))
+
+    def run(target: object, name: str | None) -> Solution:
+        seconds = None if time_limit is None else max(clock.remaining, 1e-3)
+        return solve(target, name, time_limit=seconds, progress=progress)  # type: ignore[arg-type]
+
+    if aggregation.fits_cvxpy(problem.gram, np.arange(problem.size), aggregation.WHOLE_ROWS, aggregation.WHOLE_ENTRIES):
+        primal, dual = run(problem.primal(), solver), run(problem.dual(), solver)
+        # A faulty declaration may even describe another problem.
+        optimum = dual if dual.problem is problem else primal if primal.problem is problem else run(problem, None)
+        return _judge(solver, optimum, primal, dual, None)
+    optimum = run(problem, None)
+    kept = aggregation.margin_rows(optimum)
+    if not aggregation.fits_cvxpy(problem.gram, kept, aggregation.MOST_ROWS, aggregation.MOST_ENTRIES):
+        note = (
+            f"Even the {len(kept):,} rows at the margin are too large for CVXPY, so primal and dual were "
+            "not compared. The certificate alone proves the optimum."
+        )
+        return CrossCheck("inconclusive", solver, optimum, None, None, (), False, (note,))
+    aggregate = aggregation.aggregate(optimum, kept)
+    with (
+        Budget(None if time_limit is None else clock.remaining, progress=progress) as budget,
+        np.errstate(all="ignore"),
+    ):
+        raws = [
+            raw_of(problem, aggregate.lift(attempt_declared(aggregate.small, kind, solver, budget))) for kind in KINDS
+        ]
+    primal, dual = (
+        replace(optimum, solver=solver, raw=raw, finished_by=f"{optimum.solver} and {optimum.finished_by}")
+        for raw in raws
+    )
+    note = (
+        f"By aggregation: CVXPY solved {len(kept):,} rows near the margin and {aggregate.small.size - len(kept)} "
+        f"centroids of bounded rows. Its answers were compared on all {problem.size:,} rows."
+    )
+    return _judge(solver, optimum, primal, dual, note)
+
+
+def _judge(
+    solver: str, optimum: Solution, primal: Solution, dual: Solution, aggregation_note: str | None
+) -> CrossCheck:
+    notes = [aggregation_note] if aggregation_note else []
+    is_unique = False
+    with contextlib.suppress(TooLargeError):
+        is_unique = optimum.alpha_is_unique
+    if not is_unique:
+        notes.append("α is not known to be unique, so α and the categories are not compared.")
+    ours, first, second = (_measure(optimum, raw, is_unique) for raw in (None, primal.raw, dual.raw))
+    comparisons = [
+        Comparison(
+            name,
+            ours[name][0],
+            first[name][0],
+            second[name][0],
+            first[name][1],
+            second[name][1],
+            OBJECTIVE_TOLERANCE if name == "objective" else SOLUTION_TOLERANCE,
+        )
+        for name in ours
+    ]
+    if is_unique and aggregation_note is None:
+        sizes = (float(len(solution.support)) for solution in (optimum, primal, dual))
+        errors = (float(np.mean(solution.categories != optimum.categories)) for solution in (primal, dual))
+        comparisons.append(Comparison("categories (support vectors)", *sizes, *errors, tolerance=0))  # type: ignore[misc]
+    verdict: Literal["agree", "disagree", "inconclusive"] = "agree"
+    if not all(comparison.ok for comparison in comparisons):
+        verdict = "disagree" if primal.raw.status in CONCLUSIVE and dual.raw.status in CONCLUSIVE else "inconclusive"
+        notes.append(
+            "The certified figures hold regardless. A solver that misses them has usually met badly scaled "
+            "data: standardise the features, lower C, or try the other solver."
+        )
+    return CrossCheck(
+        verdict, solver, optimum, primal, dual, tuple(comparisons), aggregation_note is not None, tuple(notes)
+    )
+
+
+def _measure(optimum: Solution, raw: Raw | None, with_alpha: bool) -> dict[str, tuple[float, float]]:
+    """For each quantity, the figure to show and its relative error. With no `raw`, the optimum's own."""
+    problem, answer = optimum.problem, raw or optimum
+    rows = problem.sample_weight > 0
+    reference, decision = optimum.decision[rows], answer.decision[rows]
+    # Measured at the data's centre, b and the rest of f are independent, however far away the origin is.
+    shift = float(np.mean(decision - reference))
+    margin = problem.standard_dual.target_size or (1.0 if problem.width_name else abs(optimum.b))
+    scale = max(float(np.abs(reference - reference.mean()).max()), margin) or 1.0
+    play = [optimum.b_interval]
+    if problem.width_name:
+        play.append(tuple(np.divide(optimum.width_interval, problem.scale(float(np.mean(optimum.width_interval))))))
+    low, high = optimum.b_interval
+    allowed = max(end - start for start, end in play) / 2
+    outside = (
+        max(low - optimum.b - shift, shift - (high - optimum.b), 0)
+        if allowed == np.inf
+        else max(abs(shift) - allowed, 0)
+    )
+    size = abs(optimum.objective) or margin * float(problem.caps[rows].min())
+    result = {
+        "objective": (answer.objective, abs(answer.objective - optimum.objective) / (size or 1.0)),
+        "decision values (largest)": (
+            float(np.abs(decision).max()),
+            float(np.abs(decision - reference - shift).max()) / scale,
+        ),
+        "b": (answer.b, outside / scale if np.isfinite(shift) else np.nan),
+    }
+    if with_alpha:
+        largest = float(optimum.alpha.max()) or float(problem.caps.max())
+        result["alpha (largest)"] = (
+            float(answer.alpha.max()),
+            float(np.abs(answer.alpha - optimum.alpha).max()) / largest,
+        )
+    return result

@@ -1,0 +1,132 @@
+"""A vector of 512 bytes for Numba, held in registers.
+
+Numba's loops keep their arrays in memory, and call a scalar exp. With this type a kernel value goes from
+its inner product to the running sum without leaving the registers. LLVM splits the vector into whatever
+the processor has.
+"""
+
+from __future__ import annotations
+
+import math
+import operator
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, overload, register_model
+
+LANE_BYTES = 512
+# By bits in a float: the bits in its mantissa, and the degree at which a polynomial for 2^x is within one ulp.
+MANTISSA, DEGREE = {32: 23, 64: 52}, {32: 5, 64: 11}
+
+
+class Lanes(types.Type):  # type: ignore[misc]
+    def __init__(self, dtype: Any) -> None:
+        self.dtype, self.count = dtype, 8 * LANE_BYTES // dtype.bitwidth
+        super().__init__(f"Lanes({dtype})")
+
+
+@register_model(Lanes)
+class _Model(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, lanes: Lanes) -> None:
+        element = manager.lookup(lanes.dtype).get_value_type()
+        super().__init__(manager, lanes, ir.VectorType(element, lanes.count))
+
+
+def _address(context: Any, builder: Any, array_type: Any, array: Any, offset: Any) -> Any:
+    start = builder.gep(context.make_array(array_type)(context, builder, array).data, [offset])
+    return builder.bitcast(start, context.get_value_type(Lanes(array_type.dtype)).as_pointer())
+
+
+@intrinsic
+def load(_: Any, array: Any, offset: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load(_address(context, builder, array, *values), align=1)
+
+    return Lanes(array.dtype)(array, types.intp), emit
+
+
+@intrinsic
+def store(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        builder.store(values[2], _address(context, builder, array, *values[:2]), align=1)
+
+    return types.void(array, types.intp, lanes), emit
+
+
+def _as_vector(context: Any, builder: Any, value: Any, given: Any, lanes: Lanes) -> Any:
+    if isinstance(given, Lanes):
+        return value
+    empty = ir.Constant(context.get_value_type(lanes), ir.Undefined)
+    first = builder.insert_element(empty, context.cast(builder, value, given, lanes.dtype), cgutils.int32_t(0))
+    return builder.shuffle_vector(first, empty, ir.Constant(ir.VectorType(cgutils.int32_t, lanes.count), None))
+
+
+def _define(name: Any, instruction: Any) -> None:
+    """Let `name(lanes, lanes or scalar)` emit an instruction."""
+
+    @intrinsic
+    def operation(_: Any, left: Any, right: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            return instruction(builder, values[0], _as_vector(context, builder, values[1], right, left))
+
+        return left(left, right), emit
+
+    @overload(name)
+    def choose(left: Any, right: Any) -> Any:
+        def apply(left: Any, right: Any) -> Any:
+            return operation(left, right)
+
+        return apply if isinstance(left, Lanes) else None
+
+
+def at_least(left: Any, right: Any) -> Any:
+    """The lanewise maximum, in compiled code."""
+
+
+def at_most(left: Any, right: Any) -> Any:
+    """The lanewise minimum, in compiled code."""
+
+
+_FUSE = ("contract",)
+_define(operator.add, lambda builder, a, b: builder.fadd(a, b, flags=_FUSE))
+_define(operator.mul, lambda builder, a, b: builder.fmul(a, b, flags=_FUSE))
+_define(operator.truediv, lambda builder, a, b: builder.fdiv(a, b, flags=_FUSE))
+_define(at_least, lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
+_define(at_most, lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
+
+
+def _exp2_coefficients(degree: int) -> list[float]:
+    """A near-minimax polynomial for 2^x on [−½, ½]: the Taylor series, less its high Chebyshev terms."""
+    taylor = np.array([(math.log(2) / 2) ** k / math.factorial(k) for k in range(degree + 6)])
+    high = np.polynomial.chebyshev.poly2cheb(taylor)
+    high[: degree + 1] = 0
+    kept = (taylor - np.polynomial.chebyshev.cheb2poly(high))[: degree + 1]
+    return [float(value) * 2**k for k, value in enumerate(kept)]
+
+
+@intrinsic
+def exp2(_: Any, lanes: Any) -> Any:
+    """2^x, for x well inside the range of exponents: a polynomial in its fraction, and a shift by the rest."""
+    bits = lanes.dtype.bitwidth
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        floats, integers = context.get_value_type(lanes), ir.VectorType(ir.IntType(bits), lanes.count)
+
+        def constant(value: float) -> Any:
+            return ir.Constant(floats, [value] * lanes.count)
+
+        # Adding this rounds to a whole number, which then stands in the low bits.
+        rounder = constant(1.5 * 2.0 ** MANTISSA[bits])
+        rounded = builder.fadd(values[0], rounder)
+        fraction = builder.fsub(values[0], builder.fsub(rounded, rounder))
+        *rest, result = map(constant, _exp2_coefficients(DEGREE[bits]))
+        for coefficient in reversed(rest):
+            result = builder.fadd(builder.fmul(result, fraction, flags=_FUSE), coefficient, flags=_FUSE)
+        shift = ir.Constant(integers, [MANTISSA[bits]] * lanes.count)
+        exponent = builder.shl(builder.bitcast(rounded, integers), shift)
+        return builder.bitcast(builder.add(builder.bitcast(result, integers), exponent), floats)
+
+    return lanes(lanes), emit

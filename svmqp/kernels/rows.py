@@ -1,0 +1,92 @@
+"""Operations on the rows of a matrix, the same for dense and sparse."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy import sparse
+
+from svmqp.inputs import Floats, Indices, Matrix, dense
+
+# A median of this many evenly spaced rows is central enough, and costs nothing on large data.
+SAMPLE_ROWS = 127
+# A dense matrix with fewer entries than this share is faster to work on as a sparse one...
+SPARSE_SHARE = 0.25
+# ...once it is large enough to repay the conversion.
+SPARSE_FROM_ENTRIES = 200_000
+
+
+def sample(X: Matrix) -> Matrix:
+    return X[:: 1 + (X.shape[0] - 1) // SAMPLE_ROWS]
+
+
+def centre_of(X: Matrix) -> Floats:
+    """A median of each column.
+
+    Unlike a mean it is one of the values, so subtracting it from nearby values is exact; it ignores
+    outliers; and it is 0 in a column that is mostly 0, so sparse data stays sparse.
+    """
+    few = sample(X)
+    centre = np.zeros(X.shape[1])
+    columns: slice | Indices = slice(None)
+    if not isinstance(X, np.ndarray):
+        columns = np.flatnonzero(2 * np.bincount(few.indices, minlength=X.shape[1]) >= few.shape[0])
+        few = few[:, columns].toarray()
+    centre[columns] = np.sort(few, axis=0)[len(few) // 2]
+    return centre
+
+
+def minus(X: Matrix, centre: Floats) -> Matrix:
+    """X with `centre` taken from each row."""
+    if not centre.any():
+        return X
+    if isinstance(X, np.ndarray):
+        return X - centre
+    return X - sparse.csr_array(np.ones((X.shape[0], 1))) @ sparse.csr_array(centre[None])
+
+
+def centred(X: Matrix, centre: Floats) -> Matrix:
+    """`minus(X, centre)`, as a sparse matrix if it is large and mostly zero, else as a dense one."""
+    if X.shape[0] * X.shape[1] < SPARSE_FROM_ENTRIES:
+        return minus(dense(X), centre)
+    few = minus(sample(X), centre)
+    if (few != 0).sum() > SPARSE_SHARE * few.shape[0] * few.shape[1]:
+        return minus(dense(X), centre)
+    if not isinstance(X, np.ndarray):
+        return minus(X, centre)
+    entries = np.flatnonzero(centre != X)
+    starts = np.searchsorted(entries, np.arange(X.shape[0] + 1) * X.shape[1])
+    columns = entries % X.shape[1]
+    return sparse.csr_array((X.ravel()[entries] - centre[columns], columns, starts), shape=X.shape)
+
+
+def squared(X: Matrix) -> Matrix:
+    return X * X if isinstance(X, np.ndarray) else sparse.csr_array((X.data**2, X.indices, X.indptr), X.shape)
+
+
+def squared_norms(X: Matrix) -> Floats:
+    norms: Floats = np.einsum("ij,ij->i", X, X) if isinstance(X, np.ndarray) else squared(X).sum(axis=1)
+    return norms
+
+
+def variances(X: Matrix, weights: Floats) -> Floats:
+    """The weighted variance of each column, unaffected by an offset."""
+    shares = weights / weights.sum()
+    near = minus(X, centre_of(X if weights.all() else X[weights > 0]))
+    result: Floats = np.maximum(shares @ squared(near) - (shares @ near) ** 2, 0)
+    return result
+
+
+def first_copies(X: Matrix) -> Indices:
+    """For each row, the first row equal to it."""
+    direction = np.random.default_rng(0).standard_normal(X.shape[1])
+    # einsum treats every row alike; BLAS may round two equal rows differently.
+    keys = np.einsum("ij,j->i", X, direction) if isinstance(X, np.ndarray) else X @ direction
+    order = np.argsort(keys)
+    first = np.arange(len(keys))
+    is_new = np.diff(keys[order], prepend=-np.inf) != 0
+    if not is_new.all():
+        first[order] = np.minimum.reduceat(order, np.flatnonzero(is_new))[np.cumsum(is_new) - 1]
+        copies = np.flatnonzero(first != np.arange(len(keys)))
+        differing = copies[(X[copies] != X[first[copies]]).sum(axis=1) > 0]
+        first[differing] = differing
+    return first

@@ -1,0 +1,62 @@
+"""ν-regression: the tube's half-width ε is a variable, and ν sets the share of points outside it."""
+
+from __future__ import annotations
+
+from typing import ClassVar
+
+from svmqp.inputs import Data
+from svmqp.kernels import Kernel
+from svmqp.problems.regression import Regression
+from svmqp.qp.dual import Block
+from svmqp.qp.formulation import Dual, Primal
+
+
+class NuRegression(Regression):
+    """The solution is ε-regression's at `solution.epsilon`. Below, Cᵢ = C · sample_weightᵢ."""
+
+    nu: float
+    parameters: ClassVar[tuple[str, ...]] = ("C", "nu")
+    width_name: ClassVar[str | None] = "epsilon"
+
+    def __init__(
+        self,
+        X: Data,
+        y: Data,
+        C: float = 1.0,
+        nu: float = 0.5,
+        kernel: Kernel | None = None,
+        sample_weight: Data = None,
+    ) -> None:
+        super().__init__(X, y, C, kernel, sample_weight)
+        self._set_nu(nu)
+
+    def primal(self) -> Primal:
+        """minimise ½‖w‖² + Σ Cᵢ(νε + ξᵢ + ξᵢ*)  subject to  −ε − ξᵢ* ≤ yᵢ − f(xᵢ) ≤ ε + ξᵢ,  ξ, ξ* ≥ 0."""
+        import cvxpy as cp
+
+        n, d = self.features.shape
+        w, b, epsilon = cp.Variable(d, name="w"), cp.Variable(name="b"), cp.Variable(name="epsilon")
+        over, under = cp.Variable(n, name="xi"), cp.Variable(n, name="xi_star")
+        error = self.y - (self.features @ w + b)
+        above, below = error <= epsilon + over, -error <= epsilon + under
+        value = cp.sum_squares(w) / 2 + self._budget * epsilon + self.costs @ (over + under)
+        program = cp.Problem(cp.Minimize(value), [above, below, over >= 0, under >= 0])
+        return Primal(self, program, w, b, above, over, below, under, width=epsilon)
+
+    def dual(self) -> Dual:
+        """maximise yᵀβ − ½ βᵀKβ  with β = α − α*,  Σβᵢ = 0,  Σ(αᵢ + αᵢ*) = ν ΣCᵢ,  0 ≤ αᵢ, αᵢ* ≤ Cᵢ."""
+        import cvxpy as cp
+
+        alpha, star = cp.Variable(self.size, name="alpha"), cp.Variable(self.size, name="alpha_star")
+        beta = alpha - star
+        balance, budget = cp.sum(beta) == 0, cp.sum(alpha + star) == self._budget
+        objective = cp.Maximize(self.y @ beta - self.geometry.squared_norm(beta) / 2)
+        bounds = [alpha >= 0, star >= 0, alpha <= self.costs, star <= self.costs]
+        return Dual(self, cp.Problem(objective, [balance, budget, *bounds]), alpha, balance, star, budget)
+
+    @property
+    def _budget(self) -> float:
+        return self.nu * self.C * self.total_weight
+
+    def _blocks(self) -> tuple[list[Block], tuple[float, ...]]:
+        return self._tube_blocks(0), (self._budget / 2, -self._budget / 2)

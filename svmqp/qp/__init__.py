@@ -1,0 +1,1 @@
+"""The one standard dual and its mathematics. This layer knows no model."""

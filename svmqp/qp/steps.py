@@ -1,0 +1,199 @@
+"""Newton steps on a face of the box, with a ratio test. Each one lowers the objective.
+
+A variable that blocks the step is pinned to its bound, exactly, and the step continues without it.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg
+from scipy.linalg import blas, lapack
+
+from svmqp.inputs import Floats, Indices, Mask
+from svmqp.kernels.gram import ROUNDING
+from svmqp.qp.dual import UnboundedError
+from svmqp.runtime import Budget
+
+# After this many pins, a new factorisation is cheaper than extending the Schur complement.
+MOST_PINS = 300
+
+
+@dataclass(eq=False)
+class Face:
+    """The variables that a step may move. The steps update `beta` in place."""
+
+    beta: Floats
+    lower: Floats
+    upper: Floats
+    group_of: Indices
+    gradient: Floats
+    ridge: Floats
+    noise: Floats
+
+    def indicators(self) -> list[Floats]:
+        members = [self.group_of == group for group in range(self.group_of[-1] + 1)]
+        return [member.astype(float) for member in members if member.any()]
+
+    def advance(self, direction: Floats, longest: float) -> tuple[float, Indices]:
+        """Move along the direction as far as the box allows. Returns the length, and who blocked it."""
+        bounds = np.where(direction > 0, self.upper, self.lower)
+        room = np.full(len(bounds), np.inf)
+        np.divide(bounds - self.beta, direction, out=room, where=direction != 0)
+        length = min(longest, float(room.min()))
+        if length == np.inf:
+            raise UnboundedError(direction)
+        blockers = np.flatnonzero(room <= length)
+        np.clip(self.beta + length * direction, self.lower, self.upper, out=self.beta)
+        self.beta[blockers] = bounds[blockers]
+        return length, blockers
+
+
+class _Basis:
+    """A growing set of orthonormal vectors."""
+
+    def __init__(self, start: Floats, spare: int) -> None:
+        self.count = len(start)
+        self.vectors = np.empty((self.count + spare, start.shape[1]))
+        self.vectors[: self.count] = start
+
+    def remainder(self, vector: Floats) -> Floats:
+        """The part of the vector orthogonal to the set. Projecting twice keeps it so under rounding."""
+        vectors = self.vectors[: self.count]
+        for _ in range(2):
+            vector = vector - (vectors @ vector) @ vectors
+        return vector
+
+    def add(self, vector: Floats) -> None:
+        rest = self.remainder(vector)
+        length = np.linalg.norm(rest)
+        if length > ROUNDING * len(vector) * np.linalg.norm(vector):
+            self.vectors[self.count] = rest / length
+            self.count += 1
+
+
+def _unit_vector(size: int, index: int) -> Floats:
+    vector = np.zeros(size)
+    vector[index] = 1
+    return vector
+
+
+def _level(vector: Floats, indicators: list[Floats]) -> Floats:
+    """The vector less its mean over each indicator."""
+    for indicator in indicators:
+        if count := indicator.sum():
+            vector = vector - indicator * (indicator @ vector / count)
+    return vector
+
+
+def cholesky(K: Floats, ridge: Floats) -> Floats:
+    """The lower factor of K + ridge, in K's memory, with the least jitter that makes it definite."""
+    size = len(K)
+    diagonal = K.diagonal() + ridge
+    scale = np.abs(diagonal) + ROUNDING * (np.abs(diagonal).mean() or 1.0)
+    jitter = ROUNDING * (4 + size / 4)
+    while True:
+        K.flat[:: size + 1] = diagonal + jitter * scale
+        triangle, failed = lapack.dpotrf(K.T, lower=1, overwrite_a=1, clean=0)
+        if not failed or not np.isfinite(jitter):
+            return np.asarray(triangle)
+        # LAPACK wrote over one triangle only, so the other restores it.
+        for row in range(size):
+            K[row, row + 1 :] = K[row + 1 :, row]
+        jitter *= 100
+
+
+def step_by_cholesky(face: Face, K: Floats, budget: Budget) -> Floats:
+    """Descend with one factor of the face's block K, which it overwrites. Returns the step before rounding.
+
+    The sums and the pins are constraints on the step, kept through the Schur complement. Where K is
+    singular the jitter makes the step long in the flat directions, and the ratio test ends it.
+    """
+    size, triangle = len(K), cholesky(K, face.ridge)
+    indicators = face.indicators()
+    basis = _Basis(np.empty((0, size)), min(size, 2 * MOST_PINS) + len(indicators))
+    for indicator in indicators:
+        basis.add(blas.dtrsv(triangle, indicator, lower=1))
+    residual = blas.dtrsv(triangle, _level(face.gradient, indicators), lower=1)
+    step, loose = np.zeros(size), np.ones(size)
+    while basis.count < min(size, MOST_PINS):
+        residual = basis.remainder(residual)
+        direction = blas.dtrsv(triangle, residual, lower=1, trans=1) * loose
+        direction = _level(direction, [indicator * loose for indicator in indicators])
+        length, blockers = face.advance(direction, 1.0)
+        step += length * direction
+        if length == 1 or budget.expired:
+            break
+        residual *= 1 - length
+        for blocker in blockers[:MOST_PINS]:
+            loose[blocker] = 0
+            basis.add(blas.dtrsv(triangle, _unit_vector(size, blocker), lower=1))
+    return step
+
+
+def step_by_svd(face: Face, features: Floats, budget: Budget) -> tuple[Floats, float]:
+    """Descend on the features themselves, never squaring their condition. Returns Δw and the path length."""
+    change, path = np.zeros(features.shape[1]), 0.0
+    loose = np.ones(len(features), bool)
+    while np.count_nonzero(loose) > 1 and not budget.expired:
+        before = face.beta.copy()
+        step, pinned = _svd_step(face, features, loose)
+        change += step
+        path += float(np.abs(face.beta - before).sum())
+        if not pinned:
+            break
+        face.gradient = face.gradient - features @ step - face.ridge * (face.beta - before)
+    return change, path
+
+
+def _svd_step(face: Face, features: Floats, loose: Mask) -> tuple[Floats, bool]:
+    """One factorisation's worth of descent. Clears `loose` where it pins, and says whether it did."""
+    members = np.flatnonzero(loose)
+    has_ridge = bool(face.ridge[0] > 0)
+    # Scaling the rows turns the ridge into the identity; projecting out the indicators keeps the sums.
+    scales = face.ridge[members] ** -0.5 if has_ridge else np.ones(len(members))
+    sums = np.array([v / np.linalg.norm(v) for i in face.indicators() if (v := i[members] * scales).any()])
+    matrix, gradient = features[members] * scales[:, None], face.gradient[members] * scales
+    floor = ROUNDING * 4 * np.linalg.norm(matrix)
+    matrix -= sums.T @ (sums @ matrix)
+    gradient -= sums.T @ (sums @ gradient)
+    left, values, right = _svd(matrix)
+    rank = min(np.count_nonzero(values > floor), len(members) - len(sums))
+    left, values, right = left[:, :rank], values[:rank], right[:rank]
+    basis = _Basis(np.vstack([sums, left.T]), min(len(members), MOST_PINS))
+    flat = basis.remainder(gradient)
+    if not has_ridge and _slide(face, members, loose, basis, flat):
+        return np.zeros(features.shape[1]), True
+    amounts = (gradient @ left) / (values**2 + has_ridge)
+    inner = left @ amounts + has_ridge * flat
+    direction = np.zeros(len(loose))
+    direction[members] = scales * (inner - sums.T @ (sums @ inner))
+    length, blockers = face.advance(direction, 1.0)
+    loose[blockers] = False
+    return length * (amounts * values) @ right, length < 1
+
+
+def _slide(face: Face, members: Indices, loose: Mask, basis: _Basis, flat: Floats) -> bool:
+    """Follow the part of the gradient that leaves w unchanged, from bound to bound, as in a linear program."""
+    noise, moved = face.noise[members], False
+    direction = np.zeros(len(loose))
+    while basis.count < len(basis.vectors):
+        flat = basis.remainder(flat) * loose[members]
+        if flat @ flat <= np.abs(flat) @ noise / 2:
+            break
+        # An entry that is only rounding must not block a true ray.
+        direction[members] = np.where(np.abs(flat) > 64 * ROUNDING * np.abs(flat).max(), flat, 0)
+        blockers = face.advance(direction, np.inf)[1][: len(basis.vectors) - basis.count]
+        loose[blockers], moved = False, True
+        for place in np.searchsorted(members, blockers):
+            basis.add(_unit_vector(len(members), place))
+    return moved
+
+
+def _svd(matrix: Floats) -> tuple[Floats, Floats, Floats]:
+    try:
+        return linalg.svd(matrix, full_matrices=False, check_finite=False)  # type: ignore[no-any-return]
+    except linalg.LinAlgError:
+        # Divide and conquer fails on rare matrices, where the slower QR iteration does not.
+        return linalg.svd(matrix, full_matrices=False, lapack_driver="gesvd")  # type: ignore[no-any-return]

@@ -1,0 +1,57 @@
+"""The time and memory allowed to one solve, and its progress bar."""
+
+from __future__ import annotations
+
+import copy
+import math
+import time
+from typing import Any
+
+DEFAULT_MEMORY = 1e9
+# Reaching the certified tolerance from a cold start takes about this many tenfold cuts of the violation.
+DIGITS = 10
+
+
+class Budget:
+    """Long loops ask `expired` and stop with what they have; they call `report` as they go."""
+
+    def __init__(self, seconds: float | None = None, memory: float = DEFAULT_MEMORY, progress: bool = False):
+        self.seconds, self.memory = seconds, memory
+        self._deadline = math.inf if seconds is None else time.perf_counter() + seconds
+        self._bar: Any = None
+        if progress:
+            from tqdm import tqdm
+
+            layout = "{desc}: {bar} {n:.1f}/{total} digits [{elapsed}]"
+            self._bar = tqdm(total=DIGITS, desc="solving", bar_format=layout, leave=False, miniters=0)
+
+    @property
+    def remaining(self) -> float:
+        return self._deadline - time.perf_counter()
+
+    @property
+    def expired(self) -> bool:
+        return self.remaining <= 0
+
+    def at_most(self, seconds: float) -> Budget:
+        """This budget, for a stage that may take only so long."""
+        stage = copy.copy(self)
+        stage._deadline = min(self._deadline, time.perf_counter() + seconds)
+        return stage
+
+    def expire(self) -> None:
+        """End the solve early, when the time left is needed to certify what it has."""
+        self._deadline = -math.inf
+
+    def report(self, stage: str, violation: float = 1.0) -> None:
+        if self._bar is not None:
+            digits = min(DIGITS, -math.log10(violation)) if violation > 0 else DIGITS
+            self._bar.set_description_str(stage, refresh=False)
+            self._bar.update(max(0.0, digits - self._bar.n))
+
+    def __enter__(self) -> Budget:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._bar is not None:
+            self._bar.close()

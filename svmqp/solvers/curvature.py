@@ -1,0 +1,134 @@
+"""The Newton system (I + Σ rateⱼ aⱼaⱼᵀ) d = g over the variables inside their box, with a = (x, group).
+
+The identity covers w only. Narrow data keeps the matrix and updates it; wide data never forms it.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+from scipy.linalg import lapack
+
+from svmqp.inputs import Array, Floats, Indices, Mask, Matrix
+from svmqp.kernels.tiles import spans
+from svmqp.qp.dual import StandardDual
+from svmqp.qp.steps import cholesky
+from svmqp.runtime import Budget
+from svmqp.runtime.jit import compiled
+
+# Up to this many features, factoring the matrix costs less than conjugate gradients.
+NARROW = 1000
+# An offset with no variable inside its box has no curvature; this much lets the line search find its step.
+OFFSET_CURVATURE = 1e-9
+# Rows are copied this many values at a time, which stays in cache.
+CHUNK_ENTRIES = 1 << 16
+CG_ACCURACY, CG_STEPS = 1e-2, 200
+
+
+@compiled
+def _add_outer_products(
+    H: Floats, starts: Array, columns: Array, values: Array, rows: Indices, weights: Floats
+) -> None:
+    """The lower triangle of Σ weight · xxᵀ over sparse rows with ascending columns."""
+    for k, row in enumerate(rows):
+        first = np.uintp(starts[row])
+        for p in range(first, np.uintp(starts[row + 1])):
+            line, scaled = H[np.uintp(columns[p])], weights[k] * values[p]
+            for q in range(first, p + np.uintp(1)):
+                line[np.uintp(columns[q])] += scaled * values[q]
+
+
+@compiled
+def _add_rows(result: Floats, starts: Array, columns: Array, values: Array, coef: Floats) -> None:
+    for row in range(len(coef)):
+        if coef[row]:
+            for p in range(np.uintp(starts[row]), np.uintp(starts[row + 1])):
+                result[np.uintp(columns[p])] += coef[row] * values[p]
+
+
+@compiled
+def _add_dense_rows(result: Floats, X: Array, coef: Floats) -> None:
+    for row in range(len(coef)):
+        if coef[row]:
+            for column in range(X.shape[1]):
+                result[column] += coef[row] * X[row, column]
+
+
+class Curvature(ABC):
+    is_exact: bool
+
+    def __init__(self, features: Matrix, dual: StandardDual) -> None:
+        self.features, self.dual, self.width = features, dual, features.shape[1]
+
+    def transposed(self, coef: Floats) -> Floats:
+        """Σ coefⱼ aⱼ. It costs only as much as coef has entries other than zero."""
+        X, result = self.features, np.zeros(self.width + len(self.dual.groups))
+        if isinstance(X, np.ndarray):
+            _add_dense_rows(result, X, coef)
+        else:
+            _add_rows(result, X.indptr, X.indices, X.data, coef)
+        result[self.width :] = [coef[group].sum() for group in self.dual.groups]
+        return result
+
+    @abstractmethod
+    def solve(self, inside: Mask, rate: Floats, right: Floats) -> Floats: ...
+
+
+class _Factored(Curvature):
+    is_exact = True
+
+    def __init__(self, features: Matrix, dual: StandardDual) -> None:
+        super().__init__(features, dual)
+        self.rate: Floats | None = None
+        self.inside = np.zeros(dual.size, bool)
+        self.H = np.zeros((self.width + len(dual.groups),) * 2)
+
+    def _add(self, rows: Indices, weights: Floats) -> None:
+        X, width, H = self.features, self.width, self.H
+        if isinstance(X, np.ndarray):
+            for chunk in spans(len(rows), max(256, CHUNK_ENTRIES // width)):
+                part = X[rows[chunk]]
+                H[:width, :width] += (part.T * weights[chunk]) @ part
+        else:
+            _add_outer_products(H, X.indptr, X.indices, X.data, rows, weights)
+        for k in range(len(self.dual.groups)):
+            coef = np.zeros(self.dual.size)
+            coef[rows] = weights * (self.dual.group_of[rows] == k)
+            H[width + k] += self.transposed(coef)
+
+    def solve(self, inside: Mask, rate: Floats, right: Floats) -> Floats:
+        changed = np.flatnonzero(inside != self.inside)
+        if rate is not self.rate or len(changed) >= np.count_nonzero(inside):
+            self.H[:], changed = 0, np.flatnonzero(inside)
+        self.rate, self.inside = rate, inside
+        self._add(changed, np.where(inside[changed], rate[changed], -rate[changed]))
+        ridge = np.ones(len(right))
+        ridge[self.width :] = OFFSET_CURVATURE * rate.max()
+        lower = np.tril(self.H, -1)
+        triangle = cholesky(lower + lower.T + np.diag(np.abs(self.H.diagonal())), ridge)
+        return lapack.dpotrs(triangle, right, lower=1)[0]  # type: ignore[no-any-return]
+
+
+class _Iterative(Curvature):
+    is_exact = False
+
+    def solve(self, inside: Mask, rate: Floats, right: Floats) -> Floats:
+        from scipy.sparse.linalg import LinearOperator, cg
+
+        rows, width = np.flatnonzero(inside), self.width
+        X, weights, groups = self.features[rows], rate[rows], self.dual.group_of[rows]
+        count = len(self.dual.groups)
+        floor = np.ones(len(right))
+        floor[width:] = OFFSET_CURVATURE * rate.max()
+
+        def times(z: Floats) -> Floats:
+            coef = weights * (X @ z[:width] + z[width:][groups])
+            return floor * z + np.concatenate([coef @ X, np.bincount(groups, coef, count)])
+
+        shape = (len(right), len(right))
+        return cg(LinearOperator(shape, times, dtype=float), right, rtol=CG_ACCURACY, maxiter=CG_STEPS)[0]
+
+
+def curvature_for(features: Matrix, dual: StandardDual, budget: Budget) -> Curvature:
+    return _Factored(features, dual) if features.shape[1] <= NARROW else _Iterative(features, dual)
