@@ -1,1 +1,5 @@
-"""."""
+"""The command `svmqp`."""
+
+from svmqp.cli.command import main
+
+__all__ = ["main"]

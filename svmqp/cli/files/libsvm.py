@@ -1,0 +1,93 @@
+"""LIBSVM files: a label, then index:value pairs. scikit-learn reads them, and we find the place of a fault."""
+
+from __future__ import annotations
+
+import io
+import re
+from bisect import bisect_left
+from itertools import islice
+
+import numpy as np
+from scipy import sparse
+
+from svmqp.cli.files.cells import HEAD_ROWS
+from svmqp.cli.files.dataset import Dataset, quoted
+from svmqp.cli.files.labels import read_labels
+from svmqp.errors import InputError, SvmqpError, TooLargeError
+from svmqp.inputs import LARGEST_VALUE, Floats, Matrix
+
+# w has an entry for every index up to the largest, used or not.
+LARGEST_INDEX = 10_000_000
+_PAIRS = re.compile(r"[^\s,;]+\s+(qid|-?\d+):[^\s,;:]*(,\d+)?(\s+\S+:|\s*$)")
+_BARE_LABEL = re.compile(r"[^\s,;|]+")
+
+
+def looks_like_libsvm(lines: list[str]) -> bool:
+    """Whether at least half of the first rows that have more than a label go on with index:value."""
+    head = [row for row in islice(filter(None, map(_content, lines)), HEAD_ROWS) if not _BARE_LABEL.fullmatch(row)]
+    return bool(head) and 2 * sum(bool(_PAIRS.match(row)) for row in head) >= len(head)
+
+
+def read_libsvm(lines: list[str], zero_based: bool) -> Dataset:
+    numbers = np.flatnonzero([bool(_content(line)) for line in lines]) + 1
+    rows = [_content(lines[number - 1]) for number in numbers]
+    if not rows:
+        raise InputError("there is no data, only comments.")
+    parsed = _parse(rows, zero_based)
+    if parsed is None:
+        row = _first_faulty(rows, zero_based)
+        raise _explain(rows[row].split(), int(numbers[row]), zero_based)
+    X, labels = parsed
+    y = read_labels(
+        list(map(repr, labels.tolist())), numbers, lambda row: f"line {numbers[row]}", "Correct the labels."
+    )
+    return Dataset(sparse.csr_array(X), y, numbers)
+
+
+def _content(line: str) -> str:
+    return line.partition("#")[0].strip()
+
+
+def _parse(rows: list[str], zero_based: bool) -> tuple[Matrix, Floats] | None:
+    from sklearn.datasets import load_svmlight_file
+
+    # The reader takes ASCII alone, and would read 1_0 as ten.
+    text = "\n".join(rows)
+    if not text.isascii() or "_" in text:
+        return None
+    try:
+        X, labels = load_svmlight_file(io.BytesIO(text.encode()), zero_based=zero_based)
+    except (ValueError, OverflowError):
+        return None
+    is_usable = X.shape[1] - zero_based <= LARGEST_INDEX and (np.abs(X.data) <= LARGEST_VALUE).all()
+    return (X, labels) if is_usable else None
+
+
+def _first_faulty(rows: list[str], zero_based: bool) -> int:
+    """Halving reads the file only once more."""
+    low, high = 0, len(rows)
+    while high - low > 1:
+        middle = (low + high) // 2
+        low, high = (low, middle) if _parse(rows[low:middle], zero_based) is None else (middle, high)
+    return low
+
+
+def _explain(items: list[str], line: int, zero_based: bool) -> SvmqpError:
+    def is_faulty(last: int) -> bool:
+        return _parse([" ".join(items[: last + 1])], zero_based) is None
+
+    position = bisect_left(range(len(items)), True, key=is_faulty)
+    if position == len(items):
+        return InputError(f"line {line} has an unusual space between its items. Use plain spaces.")
+    item = items[position]
+    place = f"line {line}, item {position + 1}: {quoted(item)}"
+    if position == 0:
+        return InputError(f"{place} is not a number. A LIBSVM line starts with one numeric label.")
+    index = float(match[1]) if (match := re.match(r"(\d+):", item)) else None
+    if index == 0 and position == 1 and not zero_based:
+        return InputError(f"{place} has the index 0, but LIBSVM indices start at 1. Use --zero-based if these do not.")
+    if index is not None and index > LARGEST_INDEX:
+        return TooLargeError(f"{place} has an index above the limit of {LARGEST_INDEX:,}. Renumber the features.")
+    if position > 1 and _parse([f"1 {item}"], zero_based=True) is not None:
+        return InputError(f"{place} is out of order. A line's indices must ascend, with none repeated.")
+    return InputError(f"{place} is not index:value with a whole index and a finite value, such as 3:0.5. Correct it.")
