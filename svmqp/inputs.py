@@ -151,7 +151,12 @@ def as_labels(y: Data, size: int) -> tuple[Array, Array, Floats]:
 def as_number(value: Any, name: str, *, positive: bool = False, remedy: str = "") -> float:
     """A finite parameter as a float."""
     is_number = isinstance(value, Real | Decimal) and not isinstance(value, bool)
-    if not is_number or not abs(value) <= LARGEST_VALUE or (positive and not float(value) > 0):
+    if (
+        not is_number
+        or not _converts(value)
+        or not abs(float(value)) <= LARGEST_VALUE
+        or (positive and not float(value) > 0)
+    ):
         wanted = "a finite number greater than 0" if positive else "a finite number"
         raise InputError(f"{name} must be {wanted}, but it is {value!r}. {remedy}".strip())
     return float(value)

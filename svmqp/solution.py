@@ -48,6 +48,7 @@ class Raw(ReadOnly):
     seconds: float
     decision: Floats = field(repr=False)
     width: float = field(repr=False)
+    dual_coef: Floats | None = field(default=None, repr=False)
 
 
 @dataclass(frozen=True, eq=False)

@@ -20,7 +20,7 @@ from svmqp.qp.certificate import Certificate
 from svmqp.runtime import Budget
 from svmqp.solution import Raw, Solution
 from svmqp.solvers.conic import CONIC_SOLVERS
-from svmqp.solving import solve
+from svmqp.solving import certify, solve
 from svmqp.solving.declared import attempt_declared
 from svmqp.solving.naming import raw_of
 
@@ -31,6 +31,8 @@ if TYPE_CHECKING:
 OBJECTIVE_TOLERANCE = 1e-6
 # An error of 1e-6 in a strongly convex objective allows its square root in the solution.
 SOLUTION_TOLERANCE = 1e-3
+# Two dual points whose objectives are this close are the same answer to these solvers.
+INDISTINGUISHABLE = 1e-8
 # A solver that ends in one of these has made a claim, which is then right or wrong.
 CONCLUSIVE = ("optimal", "infeasible", "unbounded")
 KINDS = ("primal", "dual")
@@ -135,10 +137,9 @@ def cross_check(
         return solve(target, name, time_limit=seconds, progress=progress)  # type: ignore[arg-type]
 
     if aggregation.fits_cvxpy(problem.gram, np.arange(problem.size), aggregation.WHOLE_ROWS, aggregation.WHOLE_ENTRIES):
-        primal, dual = run(problem.primal(), solver), run(problem.dual(), solver)
-        # A faulty declaration may even describe another problem.
-        optimum = dual if dual.problem is problem else primal if primal.problem is problem else run(problem, None)
-        return _judge(solver, optimum, primal, dual, None)
+        # A faulty declaration may have been built from another problem, but it answers for this one.
+        primal, dual = (run(replace(getattr(problem, kind)(), problem=problem), solver) for kind in KINDS)
+        return _judge(solver, dual, primal, dual, None)
     optimum = run(problem, None)
     kept = aggregation.margin_rows(optimum)
     if not aggregation.fits_cvxpy(problem.gram, kept, aggregation.MOST_ROWS, aggregation.MOST_ENTRIES):
@@ -175,6 +176,9 @@ def _judge(
         is_unique = optimum.alpha_is_unique
     if not is_unique:
         notes.append("α is not known to be unique, so α and the categories are not compared.")
+    elif any(_is_another_optimum(optimum, solution.raw) for solution in (primal, dual)):
+        notes.append("α is unique, but too ill-conditioned to compare: a solver's different α is optimal to 1e-8 too.")
+        is_unique = False
     ours, first, second = (_measure(optimum, raw, is_unique) for raw in (None, primal.raw, dual.raw))
     comparisons = [
         Comparison(
@@ -202,6 +206,15 @@ def _judge(
     return CrossCheck(
         verdict, solver, optimum, primal, dual, tuple(comparisons), aggregation_note is not None, tuple(notes)
     )
+
+
+def _is_another_optimum(optimum: Solution, raw: Raw) -> bool:
+    """Whether a raw α differs from the certified one, yet attains the true dual's optimum when made feasible."""
+    if not SOLUTION_TOLERANCE < _measure(optimum, raw, True)["alpha (largest)"][1] < np.inf:
+        return False
+    certificate = certify(optimum.problem, dual_coef=raw.dual_coef)
+    is_feasible = max(certificate.dual_feasibility, certificate.stationarity) <= OBJECTIVE_TOLERANCE
+    return is_feasible and optimum.objective - certificate.dual_objective <= INDISTINGUISHABLE * abs(optimum.objective)
 
 
 def _measure(optimum: Solution, raw: Raw | None, with_alpha: bool) -> dict[str, tuple[float, float]]:

@@ -41,7 +41,9 @@ def minus(X: Matrix, centre: Floats) -> Matrix:
         return X
     if isinstance(X, np.ndarray):
         return X - centre
-    return X - sparse.csr_array(np.ones((X.shape[0], 1))) @ sparse.csr_array(centre[None])
+    result = X - sparse.csr_array(np.ones((X.shape[0], 1))) @ sparse.csr_array(centre[None])
+    result.sort_indices()
+    return result
 
 
 def centred(X: Matrix, centre: Floats) -> Matrix:
@@ -57,6 +59,16 @@ def centred(X: Matrix, centre: Floats) -> Matrix:
     starts = np.searchsorted(entries, np.arange(X.shape[0] + 1) * X.shape[1])
     columns = entries % X.shape[1]
     return sparse.csr_array((X.ravel()[entries] - centre[columns], columns, starts), shape=X.shape)
+
+
+def without_empty_columns(X: Matrix) -> tuple[Matrix, Indices | slice]:
+    """X on the columns that a sparse matrix uses, and those columns. Hashed features leave most empty."""
+    if isinstance(X, np.ndarray) or not X.nnz:
+        return X, slice(None)
+    is_used = np.zeros(X.shape[1], bool)
+    is_used[X.indices] = True
+    columns, places = np.flatnonzero(is_used), np.cumsum(is_used, dtype=X.indices.dtype) - 1
+    return sparse.csr_array((X.data, places[X.indices], X.indptr), (X.shape[0], len(columns))), columns
 
 
 def squared(X: Matrix) -> Matrix:

@@ -95,6 +95,11 @@ class StandardDual:
         return bool(self.ridge[0] > 0)
 
     @cached_property
+    def is_paired(self) -> bool:
+        """Some row has two variables, as every row does in regression."""
+        return bool(np.bincount(self.rows).max() > 1)
+
+    @cached_property
     def may_be_unbounded(self) -> bool:
         """Only with neither caps nor a ridge can the objective fall for ever: the hard margin."""
         return bool(self.caps[0] == np.inf) and not self.has_ridge

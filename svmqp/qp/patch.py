@@ -9,6 +9,7 @@ import numpy as np
 
 from svmqp.inputs import Floats, Indices, dense
 from svmqp.kernels.features import FeatureGram
+from svmqp.kernels.rows import without_empty_columns
 from svmqp.qp.dual import StandardDual, UnboundedError
 from svmqp.qp.point import Point
 from svmqp.qp.steps import Face, step_by_cholesky, step_by_svd
@@ -88,9 +89,7 @@ class FeaturePatch(Patch):
         self.w, self.path, self.careful = point.w.copy(), 0.0, careful
 
     def _step(self, face: Face, members: Indices, budget: Budget) -> None:
-        features = self.features[members]
-        used = slice(None) if isinstance(features, np.ndarray) else np.unique(features.indices)
-        features = features[:, used]
+        features, used = without_empty_columns(self.features[members])
         count, width = features.shape
         svd_cost = count * width * min(count, width)
         change = np.zeros(len(self.w))

@@ -55,6 +55,12 @@ class Point:
         gradient: Floats = self.dual.target - self.values[self.dual.rows]
         return gradient - self.dual.ridge * self.beta if self.dual.has_ridge else gradient
 
+    def violation(self) -> float:
+        """By how much no offset satisfies the KKT conditions, relative to `unit()`."""
+        return float(
+            max(low - high for low, high in self.dual.offset_intervals(self.beta, self.gradient())) / self.unit()
+        )
+
     def row_noise(self) -> Floats:
         """The rounding error to expect in `values`, and in comparing them with the targets."""
         gram = self.dual.gram

@@ -57,18 +57,30 @@ def polish(point: Point, budget: Budget, sweep: Sweep | None = None, slack: floa
     if not _converge(point, budget, sweep, slack):
         return
     dual = point.dual
-    suspects, bounds = _near_bounds(point, SUSPECT_DISTANCE * np.abs(point.beta).max())
-    if not len(suspects):
-        return
-    trial = point.copy()
-    trial.move(suspects, bounds)
-    trial.balance()
-    if _converge(trial, budget, None, slack, free_first=True):
-        vars(point).update(vars(trial))
-    # What is left within the rounding of the sums is dust. It is below the rounding of w too, so w stays.
-    dust, bounds = _near_bounds(point, ROUNDING * np.abs(point.beta).sum())
-    if len(dust) and not dual.has_ridge:
-        point.move(dust, bounds, point.w)
+    # A β that moves f by less than rounding is suspect too, even if no other is larger.
+    invisible = ROUNDING * dual.target_size / (dual.gram.diagonal.max() or np.inf)
+    suspects, bounds = _near_bounds(point, max(SUSPECT_DISTANCE * np.abs(point.beta).max(), 16 * invisible))
+    if len(suspects):
+        trial = point.copy()
+        trial.move(suspects, bounds)
+        trial.balance()
+        if _converge(trial, budget, None, slack, free_first=True):
+            vars(point).update(vars(trial))
+        # What is left within the rounding of the sums is dust. It is below the rounding of w too, so w stays.
+        dust, bounds = _near_bounds(point, ROUNDING * np.abs(point.beta).sum())
+        if len(dust) and not dual.has_ridge:
+            point.move(dust, bounds, point.w)
+    if dual.is_paired:
+        _cancel_pairs(point)
+
+
+def _cancel_pairs(point: Point) -> None:
+    """In a tube of width zero a row's α and α* may both be free. If they cancel, make them cancel exactly."""
+    dual = point.dual
+    net = dual.by_row(point.beta)[dual.rows]
+    is_dust = (net != 0) & (np.abs(net) <= 4 * ROUNDING * np.abs(point.beta).sum()) & (net != point.beta)
+    if len(dust := np.flatnonzero(is_dust & (net * dual.signs > 0))):
+        point.move(dust, point.beta[dust] - net[dust], point.w)
 
 
 def _near_bounds(point: Point, distance: float) -> tuple[Indices, Floats]:
@@ -129,8 +141,9 @@ def _converge(point: Point, budget: Budget, sweep: Sweep | None, slack: float, f
         violation = _violation(dual, point.beta, gradient, noise)
         if violation <= 0:
             return True
-        if dual.may_be_unbounded and point.w is None and noise.min() > 10 * ROUNDING_LIMIT:
-            raise UnboundedError(point.beta)
+        if dual.may_be_unbounded and point.w is None and point.beta.any():
+            if point.is_flat() or noise[point.beta != 0].max() > 10 * ROUNDING_LIMIT:
+                raise UnboundedError(point.beta)
         if idle >= PATIENCE or budget.expired or not np.isfinite(violation):
             return False
         budget.report("polishing", violation / point.unit())

@@ -6,6 +6,8 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
+from functools import cached_property
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -13,11 +15,15 @@ from scipy import sparse
 
 from svmqp.errors import InputError
 from svmqp.inputs import Floats
+from svmqp.qp.cone_program import ConeProgram, Pair
+from svmqp.qp.cones import Cones
 from svmqp.runtime import Budget, own_threads, worker_count
 
 CONIC_SOLVERS = ("clarabel", "osqp")
 # At these tolerances each solver's own objective is within about 1e-9 on well-scaled data.
 CLARABEL_TOLERANCE, OSQP_TOLERANCE, OSQP_ITERATIONS = 1e-10, 1e-8, 200_000
+# OSQP's default step, and the iterations that it takes before the step is first retuned.
+OSQP_FIRST_RHO, OSQP_FIRST_LEG = 0.1, 100
 # The supernodal factorisation wins once the matrices have this many entries.
 SUPERNODAL_FROM = 30_000
 # How long after the deadline Clarabel may take to end its iteration, and how often we look, in seconds.
@@ -27,8 +33,16 @@ _osqp_lock = threading.Lock()
 
 
 @dataclass(frozen=True, eq=False)
+class Claim:
+    """Where a solver stopped on the cone program: at an "optimum", or on an "infeasible" or "unbounded" ray."""
+
+    kind: str
+    pair: Pair
+
+
+@dataclass(frozen=True, eq=False)
 class ConicRun:
-    """The solver's answer by CVXPY id, and the cone program as it was given to and returned by the solver."""
+    """An answer by CVXPY id. `result` is the solver's own, and `answer` CVXPY's reading of it."""
 
     status: str
     objective: float
@@ -36,8 +50,8 @@ class ConicRun:
     multipliers: dict[int, Any]
     iterations: int
     seconds: float
-    data: dict[str, Any]
-    result: Any
+    result: Any = None
+    answer: Any = None
 
     def value(self, variable: Any) -> Floats:
         return _shaped(self.variables.get(variable.id), variable.shape)
@@ -50,51 +64,122 @@ def _shaped(value: Any, shape: tuple[int, ...]) -> Floats:
     return np.full(shape, np.nan) if value is None else np.reshape(np.asarray(value, float), shape, order="F")
 
 
-def run_conic(program: Any, solver: str, budget: Budget) -> ConicRun:
-    """Solve through CVXPY's reductions rather than `program.solve`, which warns and keeps stale values."""
-    import cvxpy as cp
+class Compiled:
+    """A CVXPY problem, reduced for one solver. `program.solve` would warn, and keep stale values."""
 
-    began = time.perf_counter()
-    budget.report(solver)
-    try:
-        data, chain, inverse = cp.Problem(program.objective, program.constraints).get_problem_data(
-            solver.upper(), solver_opts={}, ignore_dpp=True
-        )
-    except (cp.SolverError, cp.error.ParameterError) as error:
-        raise InputError(f'{solver} cannot take this problem: {error} Try solver="clarabel".') from None
-    result = _osqp(data, chain, budget) if solver == "osqp" else _clarabel(data, budget)
-    seconds = time.perf_counter() - began
+    def __init__(self, program: Any, solver: str) -> None:
+        import cvxpy as cp
+
+        self.solver, self._began = solver, time.perf_counter()
+        try:
+            self._data, self._chain, self._inverse = cp.Problem(
+                program.objective, program.constraints
+            ).get_problem_data(solver.upper(), solver_opts={}, ignore_dpp=True)
+        except cp.error.ParameterError:
+            raise InputError("a cp.Parameter in this problem has no value. Set its .value first.") from None
+        except cp.SolverError as error:
+            reason = 'it solves only quadratic programs. Use solver="clarabel".' if solver == "osqp" else error
+            raise InputError(f"{solver} cannot take this problem: {reason}") from None
+
+    def run(self, budget: Budget) -> ConicRun:
+        budget.report(self.solver)
+        result = _osqp(self._data, self._chain, budget) if self.solver == "osqp" else _clarabel(self._data, budget)
+        seconds = time.perf_counter() - self._began
+        if result is None:
+            return ConicRun("user_limit" if budget.expired else "solver_error", np.nan, {}, {}, 0, seconds)
+        return self._read(result, seconds)
+
+    def _read(self, result: Any, seconds: float) -> ConicRun:
+        answer = self._chain.invert(result, self._inverse)
+        iterations = result.info.iter if self.solver == "osqp" else result.iterations
+        objective = np.nan if answer.opt_val is None else float(answer.opt_val)
+        variables, multipliers = answer.primal_vars or {}, answer.dual_vars or {}
+        return ConicRun(answer.status, objective, variables, multipliers, int(iterations), seconds, result, answer)
+
+    @cached_property
+    def cone_program(self) -> ConeProgram:
+        data = self._data
+        if self.solver == "osqp":
+            c, A, b = data["q"], sparse.vstack([data["A"], data["F"]]), np.concatenate([data["b"], data["G"]])
+        else:
+            c, A, b = data["c"], data["A"], data["b"]
+        # A bound of infinity holds for every x, as 0 ≤ 1 does.
+        is_bound = (b != np.inf) | (np.arange(len(b)) < data["dims"].zero)
+        A, b = sparse.csr_array(sparse.diags_array(1.0 * is_bound) @ A), np.where(is_bound, b, 1.0)
+        P, offset = sparse.csr_array(data.get("P", (len(c), len(c)))), float(self._inverse[-1]["offset"])
+        if not all(np.isfinite(part).all() for part in (P.data, c, offset, A.data, b)):
+            raise InputError("an added constraint or penalty holds NaN or infinity. Give it finite numbers.")
+        return ConeProgram(P, c, offset, A, b, Cones(data["dims"]))
+
+    def claim(self, run: ConicRun) -> Claim:
+        if self.solver != "osqp" or run.result is None:
+            return _claim(self.cone_program, run.result)
+        kind, result = run.status.removesuffix("_inaccurate"), run.result
+        if kind in ("infeasible", "unbounded"):
+            return Claim(kind, Pair(np.array(result.dual_inf_cert), np.array(result.prim_inf_cert)))
+        return Claim("optimum", Pair(np.array(result.x), np.array(result.y)))
+
+    def at(self, pair: Pair) -> ConicRun:
+        """Any pair by CVXPY id. CVXPY reads only a solver's result, so the pair is dressed as one."""
+        value = self.cone_program.objective(pair.x) - self.cone_program.offset
+        info = SimpleNamespace(status_val=1, obj_val=value, iter=0, run_time=0.0)
+        clarabel_fields = {"status": "Solved", "z": pair.z, "obj_val": value, "iterations": 0, "solve_time": 0.0}
+        return self._read(SimpleNamespace(x=pair.x, y=pair.z, info=info, **clarabel_fields), 0.0)
+
+
+def run_conic(program: Any, solver: str, budget: Budget) -> ConicRun:
+    return Compiled(program, solver).run(budget)
+
+
+def claim_of_clarabel(program: ConeProgram, budget: Budget) -> Claim:
+    data = {"P": program.P, "c": program.c, "A": program.A.tocsc(), "b": program.b, "dims": program.cones.dims}
+    return _claim(program, _clarabel(data, budget))
+
+
+def _claim(program: ConeProgram, result: Any) -> Claim:
     if result is None:
-        return ConicRun("user_limit" if budget.expired else "solver_error", np.nan, {}, {}, 0, seconds, data, None)
-    answer = chain.invert(result, inverse)
-    iterations = result.info.iter if solver == "osqp" else result.iterations
-    objective = np.nan if answer.opt_val is None else float(answer.opt_val)
-    variables, multipliers = answer.primal_vars or {}, answer.dual_vars or {}
-    return ConicRun(answer.status, objective, variables, multipliers, int(iterations), seconds, data, result)
+        return Claim("optimum", Pair(np.nan * program.c, np.nan * program.b))
+    kinds = {"PrimalInfeasible": "infeasible", "DualInfeasible": "unbounded"}
+    kind = kinds.get(str(result.status).removeprefix("Almost"), "optimum")
+    return Claim(kind, Pair(np.array(result.x), np.array(result.z)))
 
 
 def _osqp(data: dict[str, Any], chain: Any, budget: Budget) -> Any:
+    """OSQP's own rule retunes its step ρ at fixed intervals, and on nearly linear programs that oscillates for
+    ever. We run it in ever longer legs and retune between them, so that ρ settles and it converges."""
     import cvxpy as cp
     import osqp
 
-    options = {
-        "eps_abs": OSQP_TOLERANCE,
-        "eps_rel": OSQP_TOLERANCE,
-        "max_iter": OSQP_ITERATIONS,
-        "polishing": False,
-    }
+    leg, rho, done = min(OSQP_FIRST_LEG, OSQP_ITERATIONS), OSQP_FIRST_RHO, 0
+    status, cache = osqp.SolverStatus, dict[str, Any]()
+    concluded = status.OSQP_SOLVED, status.OSQP_PRIMAL_INFEASIBLE, status.OSQP_DUAL_INFEASIBLE, status.OSQP_NON_CVX
+    options = {"eps_abs": OSQP_TOLERANCE, "eps_rel": OSQP_TOLERANCE, "polishing": False, "adaptive_rho": False}
+
+    def limits() -> dict[str, float]:
+        return {"max_iter": min(leg, OSQP_ITERATIONS - done), "time_limit": min(max(budget.remaining, 1e-6), 1e9)}
+
     with _osqp_lock:
         if budget.expired:
             return None
-        if budget.seconds is not None:
-            options["time_limit"] = max(budget.remaining, 1e-6)
         try:
-            result = chain.solver.solve_via_data(data, False, False, options)
+            result = chain.solver.solve_via_data(data, False, False, options | limits() | {"rho": rho}, cache)
         except cp.SolverError:
             return None
-    if result.info.status_val == osqp.SolverStatus.OSQP_SIGINT:
-        raise KeyboardInterrupt
-    return result
+        solver = cache["OSQP"][0]
+        while result.info.status_val != status.OSQP_SIGINT:
+            done = result.info.iter = done + result.info.iter
+            if result.info.status_val == status.OSQP_TIME_LIMIT_REACHED:
+                budget.expire()
+            if result.info.status_val in concluded or done >= OSQP_ITERATIONS or budget.expired:
+                return result
+            budget.report("osqp")
+            leg, wanted = leg * 3 // 2, result.info.rho_estimate
+            if wanted > 4 * rho or wanted < rho / 4:
+                rho = min(max(wanted, rho / 10), rho * 10)
+                solver.update_settings(rho=rho)
+            solver.update_settings(**limits())
+            result = solver.solve(raise_error=False)
+    raise KeyboardInterrupt
 
 
 def _clarabel(data: dict[str, Any], budget: Budget) -> Any:

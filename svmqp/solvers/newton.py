@@ -11,6 +11,7 @@ from __future__ import annotations
 import numpy as np
 
 from svmqp.inputs import Floats, Indices, Matrix
+from svmqp.kernels.rows import without_empty_columns
 from svmqp.qp.dual import StandardDual
 from svmqp.runtime import Budget
 from svmqp.runtime.jit import compiled_sums
@@ -114,6 +115,7 @@ def run_newton(
 
     `features` has one row a variable. `tolerance` is the relative change in the residuals at which to stop.
     """
+    features = without_empty_columns(features)[0]
     width, groups = features.shape[1], len(dual.groups)
     z = np.zeros(width + groups)
     whole = inner = _Inner(dual, features, z, budget)
@@ -147,6 +149,13 @@ def run_newton(
         if dual.may_be_unbounded and np.abs(beta).sum() * diagonal > STIFFEST * 1e3:
             break
         last = state
+        import os
+
+        if os.environ.get("TR"):
+            print(
+                f"pen {penalty:.0e} steps {count} active {len(active)} viol {violation:.1e} strays {strays:.1e}",
+                np.bincount(np.abs(state).astype(int)),
+            )
         if strays <= violation:
             penalty = min(penalty * GROWTH, max(penalty, STIFFEST / diagonal))
         band = SHRINK_BAND * max(violation, strays, float(np.abs(inner.times(z - old_z)).mean()) / unit * 3) * unit

@@ -54,28 +54,23 @@ def run_smo(point: Point, slack_share: float, budget: Budget) -> int:
         beta = point.beta.copy()
         converged = search.descend(gram, beta, point.gradient(), ROUGH)
         point.move(everything, beta)
-        if not converged or _violation(point) < 10 * ROUGH:
+        if not converged or point.violation() < 10 * ROUGH:
             break
         gram = dual.gram if search.drifted else gram
     free = np.count_nonzero((point.beta > dual.lower) & (point.beta < dual.upper))
     if free > 0.8 * largest_face(dual, budget):
         # The free block is too large to factor, so SMO must go all the way. Each pass refines the last.
         while (
-            not budget.expired and (violation := _violation(point)) > slack_share + point.noise().max() / point.unit()
+            not budget.expired and (violation := point.violation()) > slack_share + point.noise().max() / point.unit()
         ):
             beta = point.beta.copy()
             search.descend(gram, beta, point.gradient(), max(violation * 1e-4, slack_share / 2), patient=True)
             point.move(everything, beta)
-            if _violation(point) > violation / 2:
+            if point.violation() > violation / 2:
                 if gram is dual.gram:
                     break
                 gram = dual.gram
     return search.steps
-
-
-def _violation(point: Point) -> float:
-    intervals = point.dual.offset_intervals(point.beta, point.gradient())
-    return float(max(low - high for low, high in intervals) / point.unit())
 
 
 class _Search:

@@ -8,6 +8,7 @@ import numpy as np
 
 from svmqp.inputs import Floats
 from svmqp.kernels.features import FeatureGram
+from svmqp.kernels.rows import without_empty_columns
 from svmqp.kernels.stored import StoredGram
 from svmqp.problems import Problem
 from svmqp.qp.formulation import Dual, Formulation, Geometry, Primal
@@ -38,7 +39,8 @@ def attempt_declared(problem: Problem, kind: str, solver: str, budget: Budget) -
     gram, dual = problem.gram, problem.standard_dual
     geometry = problem.geometry
     if isinstance(gram, FeatureGram):
-        geometry = Geometry(gram.features)
+        features, columns = without_empty_columns(gram.features)
+        geometry = Geometry(features)
     feature_scale, value_scale = _scales(problem)
     cost_scale = feature_scale**2 / value_scale
     # Rows of weight zero would leave an interior-point method no interior.
@@ -68,13 +70,17 @@ def attempt_declared(problem: Problem, kind: str, solver: str, budget: Budget) -
         b, w = run.multiplier(formulation.balance), dual.by_row(beta) @ geometry.features
         if formulation.budget is not None:
             spread = run.multiplier(formulation.budget)
+    full_w = None
+    if isinstance(gram, FeatureGram):
+        full_w = np.zeros(len(gram.centre))
+        full_w[columns] = w
     return Attempt(
         status=run.status,
         objective=run.objective * value_scale / cost_scale,
         beta=beta,
         offsets=np.array([b + spread, b - spread])[: len(dual.groups)] * value_scale,
         values=geometry.features @ w,
-        w=w if isinstance(gram, FeatureGram) else None,
+        w=full_w,
         iterations=run.iterations,
         seconds=run.seconds,
     )

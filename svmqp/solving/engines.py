@@ -10,7 +10,7 @@ import numpy as np
 from svmqp.inputs import Floats
 from svmqp.kernels.features import FeatureGram
 from svmqp.problems import Problem
-from svmqp.qp.certificate import TOLERANCE
+from svmqp.qp.certificate import ROUNDING_LIMIT, TOLERANCE
 from svmqp.qp.dual import StandardDual
 from svmqp.qp.merging import merge
 from svmqp.qp.point import Point, balanced
@@ -48,12 +48,14 @@ def run_engine(problem: Problem, name: str, start: Solution | None, budget: Budg
         beta, iterations = run_newton(dual, features, beta, SLACK_SHARE * TOLERANCE, budget)
         point = Point.at(dual, beta if np.isfinite(beta).all() else np.zeros(dual.size))
     own = merged.expand(point) if merged else point.copy()
-    attempt = _attempt(own, "user_limit" if budget.expired else "optimal", iterations, time.perf_counter() - began)
+    attempt = _attempt(own, iterations, time.perf_counter() - began, budget)
     return attempt, finish(problem, point, budget, sweep, merged)
 
 
-def _attempt(point: Point, status: str, iterations: int, seconds: float) -> Attempt:
+def _attempt(point: Point, iterations: int, seconds: float, budget: Budget) -> Attempt:
+    """An engine stops where polish becomes the faster way, and its status says if that was short of optimal."""
     gradient = point.gradient()
+    status = "user_limit" if budget.expired else "optimal" if point.violation() <= ROUNDING_LIMIT else "handed_over"
     offsets = point.offsets(gradient, np.ones(len(gradient)) * np.finfo(float).tiny)[0]
     objective = float((point.dual.target + gradient) @ point.beta / 2)
     return Attempt(status, objective, point.beta, offsets, point.values, point.w, iterations, seconds)

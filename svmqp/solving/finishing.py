@@ -85,17 +85,13 @@ def _confirm_exactly(problem: Problem, ray: Floats, budget: Budget) -> None:
     if not _can_confirm(problem, ray):
         return
     dual, support = problem.standard_dual, np.flatnonzero(ray)
-    sample = np.arange(
-        0,
-        dual.size,
-        1 + dual.size * problem.X.shape[1] // min(EXACT_ENTRIES, EXACT_ROWS * problem.X.shape[1]),
-    )
-    for variables in (support, np.union1d(support, sample)):
+    stage, extra = budget.at_most(LAST_RESORT_SECONDS), 0
+    # Features that depend on each other only to rounding are independent here, and need more rows to overlap.
+    while extra < min(dual.size, EXACT_ROWS, EXACT_ENTRIES // problem.X.shape[1]) and not stage.expired:
+        variables = np.union1d(support, np.linspace(0, dual.size - 1, extra).astype(np.intp))
         rows = dual.rows[variables]
         part = problem.on_rows(rows, X=problem.X[rows]).in_fractions(binary_fraction).standard_dual
-        if variables is support:
-            found = exact_ray(part, ray[variables])
-        else:
-            found = rays_exist(part, ray[variables], budget.at_most(LAST_RESORT_SECONDS))
+        found = rays_exist(part, ray[variables], stage) if extra else exact_ray(part, ray[variables])
         if found is not None:
             raise not_separable(problem, rows, found, exact=True)
+        extra = 2 * (extra or len(support))

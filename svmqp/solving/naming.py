@@ -27,8 +27,7 @@ def raw_of(problem: Problem, attempt: Attempt) -> Raw:
     dual = problem.standard_dual
     coef = dual.by_row(attempt.beta)
     # With one variable a row, a solver's slightly negative α is shown as it is.
-    is_paired = dual.size > np.count_nonzero(problem.sample_weight)
-    alpha = np.abs(coef) if is_paired else dual.by_row(dual.signs * attempt.beta)
+    alpha = np.abs(coef) if dual.is_paired else dual.by_row(dual.signs * attempt.beta)
     return Raw(
         status=attempt.status,
         objective=float(attempt.objective),
@@ -39,6 +38,7 @@ def raw_of(problem: Problem, attempt: Attempt) -> Raw:
         seconds=attempt.seconds,
         decision=(attempt.values + (b + problem.target_centre)) / scale,
         width=float(width),
+        dual_coef=coef / scale,
     )
 
 

@@ -20,6 +20,7 @@ from svmqp.solvers.attempt import Attempt
 from svmqp.solvers.conic import CONIC_SOLVERS
 from svmqp.solving.declared import attempt_declared
 from svmqp.solving.engines import ENGINES, run_engine
+from svmqp.solving.extended import solve_extended
 from svmqp.solving.finishing import Finished, finish
 from svmqp.solving.naming import raw_of
 from svmqp.solving.separation import require_no_contradiction
@@ -60,6 +61,8 @@ def solve(
         name = _choose(model, solver, formulation is not None, is_indefinite and allow_indefinite)
         if not (allow_indefinite and name == "smo"):
             model.require_definite()
+        if formulation and formulation.is_extended:
+            return solve_extended(formulation, name, budget)
         if model.standard_dual.may_be_unbounded:
             require_no_contradiction(model)
         if name in ENGINES:

@@ -9,9 +9,10 @@ import numpy as np
 from svmqp.errors import NotSeparableError, Witness
 from svmqp.inputs import Array, Floats, Indices, frozen
 from svmqp.kernels import rows as row_tools
+from svmqp.kernels.features import FeatureGram
 from svmqp.problems import Classification, Problem
 from svmqp.qp.certificate import name_rows
-from svmqp.qp.dual import StandardDual
+from svmqp.qp.dual import StandardDual, UnboundedError
 from svmqp.qp.point import Point
 from svmqp.qp.polish import polish
 from svmqp.runtime import Budget
@@ -46,6 +47,12 @@ def require_no_contradiction(problem: Problem) -> None:
 
 def refine_ray(dual: StandardDual, ray: Floats, budget: Budget) -> Floats | None:
     """A suspected ray, moved to where the hulls of its rows are closest. None if they do not meet there."""
+    if isinstance(dual.gram, FeatureGram) and np.count_nonzero(ray) > dual.gram.features.shape[1] + 2:
+        # Started from nothing, polish keeps its rows independent, and so finds a ray on d + 2 at most.
+        try:
+            polish(Point.at(dual, np.zeros(dual.size)), budget)
+        except UnboundedError as error:
+            ray = error.ray
     variables = np.concatenate([np.flatnonzero(sign * ray > 0) for sign in (1, -1)])
     split = int(np.count_nonzero(ray > 0))
     if not 0 < split < len(variables):

@@ -1,0 +1,45 @@
+"""Prints each table with ratios, and every contestant's true gap."""
+
+import argparse
+import os
+import platform
+from importlib.metadata import version
+from pathlib import Path
+
+import pandas as pd
+
+from benchmarks import declared, family, fitting, growth, sweep
+from benchmarks.datasets import Datasets
+
+TABLES = {
+    "declared": declared.declarations,
+    "kernel": fitting.kernel_fits,
+    "linear": fitting.linear_fits,
+    "predict": fitting.predictions,
+    "small": fitting.small_problems,
+    "start": fitting.warm_starts,
+    "family": family.other_models,
+    "growth": growth.growth,
+    "estimators": sweep.estimators,
+    "features": sweep.features,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("tables", nargs="*", metavar="TABLE", help=f"any of {', '.join(TABLES)} (default: all)")
+    parser.add_argument("--data", type=Path, help="a folder of real sets, NAME.npz with X and y (default: generated)")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.tables) - set(TABLES):
+        parser.error(f"unknown table {unknown.pop()!r}")
+    datasets = Datasets(arguments.data)
+    print(f"{os.cpu_count()} cores, Python {platform.python_version()}, scikit-learn {version('scikit-learn')}")
+    print(f"{'real' if arguments.data else 'generated'} data; seconds; ratio = fastest peer / svmqp")
+    for name in arguments.tables or TABLES:
+        table = pd.DataFrame(TABLES[name](datasets))
+        print(f"\n{name}: {TABLES[name].__doc__}")
+        print(table.to_string(index=False, na_rep="", float_format="{:.3g}".format), flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,76 @@
+"""Newton's method on a cone program's optimality conditions, which takes a solver's answer to rounding.
+
+With Π the projection on the dual cone and s = b − Ax, the conditions are  Px + c + Aᵀz = 0  and
+z = Π(z − s). For inequalities a step solves the equations of the active set, and gives the rest z = 0.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import splu
+
+from svmqp.inputs import Floats, Matrix
+from svmqp.qp.cone_program import ConeProgram, Pair, Scaling
+from svmqp.runtime import Budget
+
+# Added to the diagonal of the equilibrated system, which is singular wherever x or z is not unique.
+DAMPINGS = (1e-8, 1e-11, 1e-5)
+# From a solver's answer a few steps suffice. Many more mean that the active set is cycling.
+STEPS = 25
+# An entry this far below the largest may be a zero that rounding has blurred. The certificate decides.
+BLURS = (1e-14, 1e-11)
+
+
+def refinements(program: ConeProgram, start: Pair, damping: float, budget: Budget) -> Iterator[list[Pair]]:
+    """After each step, the candidates for the optimum."""
+    scaling = balancing(program, start)
+    scaled, pair = scaling.apply(program), scaling.enter(start)
+    x_size, z_size = np.abs(pair.x).max(), np.abs(pair.z).max()
+    cones, slope, solve = program.cones, None, None
+    for _ in range(STEPS):
+        if budget.expired or not pair.is_finite:
+            return
+        budget.report("refinement")
+        trial = pair.z - scaled.slack(pair.x)
+        nearest = cones.project_dual(trial)
+        previous, (slope, bend) = slope, cones.derivative(trial)
+        if previous is None or (previous != slope).nnz:
+            solve = _factorised(scaled.P, slope @ scaled.A, bend, damping)
+        if solve is None:
+            return
+        # Writing the new z as Π(z − s) + Ju makes the system symmetric.
+        step = solve(np.concatenate([-scaled.gradient(Pair(pair.x, nearest)), slope @ (pair.z - nearest)]))
+        pair = Pair(pair.x + step[: len(pair.x)], nearest + slope @ step[len(pair.x) :])
+        yield [scaling.leave(Pair(_zeroed(pair.x, blur * x_size), _zeroed(pair.z, blur * z_size))) for blur in BLURS]
+
+
+def balancing(program: ConeProgram, pair: Pair) -> Scaling:
+    """Units in which the data is equilibrated, and z is as large as the slack that it is compared with."""
+    scaling = Scaling.equilibrating(program)
+    for _ in range(2):
+        slack, z = scaling.rows * program.slack_terms(pair.x), np.abs(scaling.enter(pair).z)
+        ratio = (slack @ z) / (z @ z)
+        if not 0 < ratio < np.inf:
+            break
+        scaling = Scaling.equilibrating(program, scaling.cost * ratio)
+    return scaling
+
+
+def _zeroed(values: Floats, blur: float) -> Floats:
+    return np.where(np.abs(values) <= blur, 0.0, values)
+
+
+def _factorised(P: Matrix, A: Matrix, bend: Matrix, damping: float) -> Callable[[Floats], Floats] | None:
+    signs = np.repeat([1.0, -1.0], A.shape[::-1])
+    system = (sparse.block_array([[P, A.T], [A, -bend]]) + sparse.diags_array(damping * signs)).tocsc()
+    # A quasi-definite matrix factorises in any order. Sparsest first leaves the features' dense part to the end.
+    order = np.argsort(np.diff(system.indptr), kind="stable")
+    try:
+        factor = splu(system[order][:, order], permc_spec="NATURAL", diag_pivot_thresh=0)
+    except RuntimeError:  # a pivot was rounded to zero
+        return None
+    back = np.argsort(order)
+    return lambda right: factor.solve(right[order])[back]

@@ -1,0 +1,70 @@
+"""The engines at sizes where working sets, shrinking and merging come into play."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import sparse
+
+import svmqp
+from svmqp import SoftMargin, certify, kernels, solve
+from tests.routes import blobs
+
+X, y = blobs(1500, 4, apart=2.5)
+X[1000:], y[1000:1400] = X[:500], y[:400]
+X, t = X + 3, np.sin(X[:, 0]) + X[:, 1]
+weights = np.random.default_rng(0).integers(0, 3, 1500)
+MODELS = {
+    "soft": lambda kernel: SoftMargin(X, y, 3, kernel, weights),
+    "squared": lambda kernel: SoftMargin(X, y, 3, kernel, weights, "squared_hinge"),
+    "hard": lambda kernel: svmqp.HardMargin(X, X[:, 0] > 3, kernel, np.abs(X[:, 0] - 3) > 0.05),
+    "nu": lambda kernel: svmqp.NuClassification(X, y, 0.5, kernel, weights),
+    "epsilon": lambda kernel: svmqp.EpsilonRegression(X, t, 1, 0.1, kernel, weights),
+    "nu-regression": lambda kernel: svmqp.NuRegression(X, t, 1, 0.3, kernel),
+    "one-class": lambda kernel: svmqp.OneClass(X, 0.2, kernel),
+}
+
+
+@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("kernel", [kernels.Linear(), kernels.RBF(0.1)], ids=["linear", "rbf"])
+def test_engines_agree_and_pass_a_fresh_certificate(model, kernel):
+    problem = MODELS[model](kernel)
+    smo, newton = solve(problem, "smo"), solve(problem, "newton")
+    assert smo.objective == pytest.approx(newton.objective, rel=2e-9)
+    assert_allclose(smo.decision_function(X), newton.decision, atol=1e-6 * np.ptp(newton.decision))
+    for solution in (smo, newton):
+        assert solution.finished_by in ("polish", "rational")
+        assert certify(problem, dual_coef=solution.dual_coef).optimal
+
+
+@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("kernel", [kernels.Linear(), kernels.RBF(0.1)], ids=["linear", "rbf"])
+def test_start_at_the_optimum_stays_there(model, kernel):
+    first = solve(MODELS[model](kernel))
+    assert solve(first.problem, start=first).objective == pytest.approx(first.objective, rel=2e-9)
+
+
+@pytest.mark.parametrize("kernel", [kernels.Linear(), kernels.RBF(0.1)], ids=["linear", "rbf"])
+def test_start_changes_nothing_but_the_time(kernel):
+    problem, solution = MODELS["soft"](kernel), solve(MODELS["nu"](kernel))
+    for C in (0.01, 0.02, 30, 0.5):
+        solution = solve(problem.with_C(C), start=solution)
+        assert solution.objective == pytest.approx(solve(problem.with_C(C)).objective, rel=2e-9)
+
+
+@pytest.mark.parametrize("kernel", [kernels.Linear(), kernels.RBF(1)], ids=["linear", "rbf"])
+def test_text_like_data_is_never_made_dense(kernel):
+    # Dense, this would take 24 GB.
+    rng = np.random.default_rng(0)
+    rows, columns = np.repeat(np.arange(3000), 20), (rng.pareto(0.3, 60_000) % 10**6).astype(int)
+    words = sparse.csr_array((np.full(60_000, 0.1), (rows, columns)), shape=(3000, 10**6))
+    labels = words[:, :50] @ rng.standard_normal(50) > 0
+    solution = solve(SoftMargin(words, labels, kernel=kernel))
+    assert solution.certificate.gap <= 1e-9
+    assert_allclose(solution.decision_function(words[:40]), solution.decision[:40], atol=1e-9)
+
+
+@pytest.mark.parametrize("kernel", [kernels.Linear(), kernels.RBF()], ids=["linear", "rbf"])
+def test_wide_dense_data(kernel):
+    problem = SoftMargin(*blobs(900, 1100, apart=4), kernel=kernel)
+    solution = solve(problem)
+    assert certify(problem, solution.alpha, solution.b).optimal
