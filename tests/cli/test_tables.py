@@ -145,7 +145,9 @@ points = st.integers(1, 4).flatmap(
 styles = st.fixed_dictionaries(
     {
         "marks": st.sampled_from([",.", ";.", ";,", "\t.", "\t,", "|."]),
-        "classes": st.sampled_from([(0, 1), (-1, 1), ("猫", "犬"), ("a, b", "c; d"), ("NA", "été")]),
+        "classes": st.sampled_from(
+            [(0, 1), (-1, 1), ("猫", "犬"), ("a, b", "c; d"), ("NA", "été"), ("class 1", "class 2")]
+        ),
         "top": st.sampled_from([0, 1, 2]),
         "quoting": st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
         "end": st.sampled_from(["\n", "\r\n"]),

@@ -45,12 +45,12 @@ def split_cells(lines: list[str], separator: str | None) -> Cells:
     return Cells(text, columns, starts, numbers[starts[:-1]])
 
 
-def _fitness(lines: Iterable[str], separator: str) -> tuple[float, float]:
-    """The share of numbers among a typical row's cells; failing that, among all."""
+def _fitness(lines: Iterable[str], separator: str) -> tuple[bool, float, float]:
+    """The share of numbers among a typical row's cells; failing that, among all. Spaces are a last resort."""
     rows = [[cell for part in line.split(separator) if (cell := part.strip().strip('"'))] for line in lines]
     shares = [statistics.fmean(map(is_number, row)) if len(row) > 1 else 0.0 for row in rows]
     typical = statistics.median_high(shares)
-    return typical, 0 if typical else sum(shares)
+    return typical > 0 and separator != " ", typical, 0 if typical else sum(shares)
 
 
 def _chunks(lines: list[str], separator: str) -> Iterator[tuple[Array, Indices, Indices]]:

@@ -47,8 +47,8 @@ def find_layout(cells: Cells, label: str | None, ignore: list[str], header: bool
 
 def _counts_from(cells: list[str]) -> int | None:
     """The first of several whole numbers that rise by one, if the cells are that."""
-    first = as_label(cells[0])
-    if len(cells) < 2 or not isinstance(first, int):
+    first = as_label(cells[0]) if len(cells) > 1 else None
+    if not isinstance(first, int):
         return None
     return first if cells == [str(first + step) for step in range(len(cells))] else None
 
