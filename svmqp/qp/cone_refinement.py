@@ -29,6 +29,7 @@ def refinements(program: ConeProgram, start: Pair, damping: float, budget: Budge
     scaling = balancing(program, start)
     scaled, pair = scaling.apply(program), scaling.enter(start)
     x_size, z_size = np.abs(pair.x).max(), np.abs(pair.z).max()
+    x_size, z_size = x_size or z_size, z_size or x_size
     cones, slope, solve = program.cones, None, None
     for _ in range(STEPS):
         if budget.expired or not pair.is_finite:

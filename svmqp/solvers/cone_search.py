@@ -41,7 +41,7 @@ def search(program: ConeProgram, claim: Claim, solver: str, budget: Budget) -> F
             claim, by = claim_of_clarabel(scaling.apply(program), budget), "clarabel, rescaled, and refinement"
             claim = replace(claim, pair=scaling.leave(claim.pair))
         if claim.kind == "optimum":
-            best = min(best, *_refined(program, claim.pair, by, budget), best, key=lambda found: found.rank)
+            best = min([best, *_refined(program, claim.pair, by, budget)], key=lambda found: found.rank)
         elif _is_proved(program, claim, budget):
             return replace(best, proved=claim.kind)
         if best.certificate.optimal or budget.expired:
@@ -60,8 +60,10 @@ def _units(program: ConeProgram, claim: Claim) -> Iterator[Scaling | None]:
 def _refined(program: ConeProgram, start: Pair, by: str, budget: Budget) -> Iterator[Found]:
     """Ever better answers, until one is certified and further steps gain nothing."""
     best = None
-    for damping in DAMPINGS:
-        for candidates in refinements(program, start, damping, budget):
+    # Where all of x or of z is zero at the optimum, the solver's noise in it would set the wrong units.
+    zeroed = (Pair(0 * start.x, start.z), Pair(start.x, 0 * start.z))
+    for first, damping in [*((start, damping) for damping in DAMPINGS), *((pair, DAMPINGS[0]) for pair in zeroed)]:
+        for candidates in refinements(program, first, damping, budget):
             found = min((Found(pair, judge_cone(program, pair), by) for pair in candidates), key=lambda f: f.rank)
             if best is None or found.rank < best.rank:
                 yield (best := found)

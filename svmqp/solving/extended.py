@@ -12,7 +12,7 @@ from svmqp.errors import InputError, NotCertifiedError
 from svmqp.inputs import Floats
 from svmqp.kernels import Linear
 from svmqp.kernels.features import FeatureGram, Hyperplane
-from svmqp.kernels.gram import Expansion
+from svmqp.kernels.gram import ROUNDING, Expansion
 from svmqp.problems import Problem
 from svmqp.qp.certificate import TOLERANCE, Certificate
 from svmqp.qp.cone_expressions import held_to_expressions
@@ -101,11 +101,13 @@ class _Reading:
 
     def require_margin(self) -> None:
         """A ν-classifier is divided by ρ, and a one-class model with f = 0 decides nothing."""
-        terms = float(self.problem.gram.magnitude @ np.abs(self.coef))
-        is_flat = np.linalg.norm(self.w) <= Point.at(self.problem.standard_dual, self.optimum("dual").beta).w_noise()
-        if self.problem.scale(self.width) <= 0 or (is_flat and terms):
-            if error := self.problem.zero_margin_error():
-                raise error
+        problem = self.problem
+        is_flat = np.linalg.norm(self.w) <= ROUNDING * (problem.gram.magnitude @ np.abs(self.coef))
+        if problem.zero_margin_error() and (is_flat or problem.scale(self.width) <= 0):
+            raise InputError(
+                "the margin is zero at the extended problem's optimum, so no classifier results. "
+                "Loosen the added constraints, lower the penalties, or raise nu."
+            )
 
 
 def _read(formulation: Formulation, run: ConicRun) -> _Reading:
