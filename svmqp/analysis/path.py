@@ -1,0 +1,250 @@
+"""The regularization path: α, w and b as piecewise-linear functions of C."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import dataclass
+from functools import cached_property
+from numbers import Real
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+
+from svmqp.analysis.path_pivoting import TIE
+from svmqp.analysis.path_tracing import PATH_ROWS, Trace, trace
+from svmqp.errors import InputError, NotCertifiedError, TooLargeError
+from svmqp.inputs import Floats, as_number, as_time_limit, frozen
+from svmqp.kernels.features import FeatureGram
+from svmqp.problems import Classification, HardMargin, Problem, SoftMargin
+from svmqp.qp.certificate import CONDITIONS, TOLERANCE
+from svmqp.qp.dual import Category
+from svmqp.qp.point import Point
+from svmqp.runtime import Budget, own_threads
+from svmqp.solution import ReadOnly, Solution, require_linear
+from svmqp.solvers.attempt import Attempt
+from svmqp.solving import solve
+from svmqp.solving.finishing import SLACK_SHARE, Finished
+from svmqp.solving.naming import certified, raw_of
+from svmqp.solving.routes import finish_declared
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Margin = TypeVar("Margin", HardMargin, SoftMargin)
+# The most numbers in the table of w (400 MB).
+W_ENTRIES = 50_000_000
+
+
+@dataclass(frozen=True)
+class Event:
+    """At `C`, the multiplier of `row` passes from the category `before` to the category `after`."""
+
+    C: float
+    row: int
+    before: Category
+    after: Category
+
+    def __repr__(self) -> str:
+        return f"Event(C={self.C:.8g}, row {self.row}: {self.before} → {self.after})"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class RegularizationPath(ReadOnly):
+    """`alpha`, `w`, `b` and `b_interval` have one row for each entry of `C`, and are linear in between.
+
+    `problem` is the soft margin at C = 1.
+    """
+
+    problem: SoftMargin
+    trace: Trace
+
+    @property
+    def C(self) -> Floats:
+        """0, the breakpoints, and `C_max` or, if that is infinite, a point on the last stretch."""
+        return self.trace.C
+
+    @property
+    def C_max(self) -> float:
+        return self.trace.end
+
+    @property
+    def breakpoints(self) -> Floats:
+        """Each C at which α or an end of b's interval changes slope, in ascending order."""
+        return self.C[1:-1]
+
+    @cached_property
+    def alpha(self) -> Floats:
+        table = np.zeros((len(self.C), self.problem.size))
+        table[:, self.problem.standard_dual.rows] = self.trace.alpha
+        return frozen(table)
+
+    @cached_property
+    def w(self) -> Floats:
+        require_linear(self.problem)
+        if self.trace.w is not None:
+            return self.trace.w
+        if (entries := len(self.C) * self.problem.X.shape[1]) > W_ENTRIES:
+            raise TooLargeError(f"w has {entries:,} entries here, and the limit is {W_ENTRIES:,}. Use at(C).w.")
+        return frozen(self._times(None))
+
+    def _times(self, vector: Floats | None) -> Floats:
+        """w at each knot, from α, or its product with a vector."""
+        gram = self.problem.gram
+        assert isinstance(gram, FeatureGram)
+        return np.asarray(
+            (self.alpha * self.problem.signs) @ (gram.features if vector is None else gram.features @ vector)
+        )
+
+    @cached_property
+    def b_interval(self) -> Floats:
+        gram, w = self.problem.gram, self.trace.w
+        if not isinstance(gram, FeatureGram):
+            return self.trace.offsets
+        return frozen(self.trace.offsets - (self._times(gram.centre) if w is None else w @ gram.centre)[:, None])
+
+    @cached_property
+    def b(self) -> Floats:
+        """The midpoint of `b_interval`."""
+        return frozen((self.b_interval[:, 0] + self.b_interval[:, 1]) / 2)
+
+    @cached_property
+    def events(self) -> tuple[Event, ...]:
+        """Every change of category, in order of C and then of row."""
+        names, rows = list(Category), self.problem.standard_dual.rows
+        codes = np.int8(1) - self.trace.is_zero + self.trace.is_bounded
+        return tuple(
+            Event(float(self.C[k + 1]), int(rows[j]), names[codes[k, j]], names[codes[k + 1, j]])
+            for k, j in np.argwhere(codes[1:] != codes[:-1])
+        )
+
+    @property
+    def hard_margin_from(self) -> float | None:
+        """The least C from which the solution is the hard margin's, or None if the path does not get there."""
+        is_still = np.array_equal(self.trace.alpha[-1], self.trace.alpha[-2])
+        return float(self.C[-2]) if is_still and not self.trace.is_bounded[-1].any() else None
+
+    def to_frame(self) -> pd.DataFrame:
+        """The events as a table with the columns C, row, from and to."""
+        import pandas as pd
+
+        rows = [(event.C, event.row, event.before.value, event.after.value) for event in self.events]
+        return pd.DataFrame(rows, columns=["C", "row", "from", "to"])
+
+    def at(self, C: float) -> Solution:
+        """The certified solution at C; `math.inf` gives the hard margin. Its `raw` is the path's own value."""
+        began, C = time.perf_counter(), _as_C(C, "C")
+        is_settled = self.hard_margin_from is not None
+        if self.C_max < C and not is_settled:
+            raise InputError(
+                f"the path ends at C = {self.C_max:g}, so it has no value at C = {C:g}. Raise C_max, or call solve."
+            )
+        if np.inf == C and not is_settled:
+            raise InputError("the path never reaches a hard margin, as the classes overlap. Give a finite C.")
+        problem: Problem = recast(self.problem, HardMargin) if np.inf == C else self.problem.with_C(C)
+        with own_threads(), np.errstate(all="ignore"):
+            point, offsets = self._read(problem, min(C, self.C[-1]) if is_settled else C)
+            objective = float(np.abs(point.beta).sum()) - point.squared_norm() / 2
+            passed, seconds = int(np.searchsorted(self.breakpoints, C)), time.perf_counter() - began
+            attempt = Attempt("optimal", objective, point.beta, offsets, point.values, point.w, passed, seconds)
+            raw, finished = raw_of(problem, attempt), _finished(problem, point, attempt)
+        solution = Solution(problem, finished.certificate, "path", raw, finished.by, finished.optimum)
+        if not solution.certificate.optimal:
+            raise NotCertifiedError(
+                f"float64 cannot certify the path at C = {C:g}: rounding alone could explain "
+                f"{solution.certificate.rounding:.1e}. Standardise the features, or lower C. "
+                "The best answer so far is in error.solution.",
+                solution,
+            )
+        return solution
+
+    def _read(self, problem: Problem, C: float) -> tuple[Point, Floats]:
+        """The standard dual's point and offset at C, by interpolation."""
+        trace, dual = self.trace, problem.standard_dual
+        k = int(np.searchsorted(self.breakpoints, C))
+        share = (C - self.C[k]) / (self.C[k + 1] - self.C[k])
+        # A breakpoint such as 1/3 is known only to rounding, and must still give the categories that hold at it.
+        knot = k + int(share > 0.5)
+        is_knot = abs(C - self.C[knot]) <= TIE * C
+
+        def between(table: Floats) -> Floats:
+            result: Floats = table[knot] if is_knot else table[k] + share * (table[k + 1] - table[k])
+            return result
+
+        alpha = between(trace.alpha)
+        is_bounded = trace.is_bounded[k] | (is_knot & (alpha == self.C[knot] * self.problem.standard_dual.caps))
+        is_bounded &= dual.caps < np.inf
+        beta = dual.signs * np.where(is_bounded, dual.caps, alpha.clip(0, dual.caps))
+        offsets = between(trace.offsets).mean(keepdims=True)
+        if trace.w is None or not isinstance(dual.gram, FeatureGram):
+            return Point.at(dual, beta), offsets
+        w = between(trace.w)
+        return Point(dual, beta, dual.gram.features @ w, w), offsets
+
+    def __repr__(self) -> str:
+        size = f"{self.problem.size} × {self.problem.X.shape[1]}, kernel={self.problem.kernel!r}"
+        end = "" if self.hard_margin_from is None else f", the hard margin from C = {self.hard_margin_from:.6g}"
+        counts = f"{len(self.breakpoints)} breakpoints, {len(self.events)} events"
+        return f"RegularizationPath({size}, C up to {self.C_max:.6g}: {counts}{end})"
+
+
+def regularization_path(
+    problem: HardMargin | SoftMargin, C_max: float | None = None, *, time_limit: float | None = None
+) -> RegularizationPath:
+    """The soft margin on the problem's data, kernel and weights, for every C in (0, C_max].
+
+    Without `C_max` it goes as far as float64 can follow it, and a HardMargin must then be separable.
+
+    >>> path = regularization_path(HardMargin([[3, 3], [4, 3], [1, 1]], [1, 1, -1]))
+    >>> path.events
+    (Event(C=0.25, row 0: bounded → free), Event(C=0.25, row 2: bounded → free))
+    >>> path.at(0.1).w.round(9)
+    array([0.2, 0.2])
+    """
+    _check(problem)
+    end = np.inf if C_max is None else _as_C(C_max, "C_max")
+    with Budget(as_time_limit(time_limit)) as budget, own_threads(), np.errstate(all="ignore"):
+        problem.require_definite()
+        if isinstance(problem, HardMargin) and end == np.inf:
+            solve(problem, time_limit=time_limit)  # raises with a witness if there is no hard margin to end at
+        unit = problem.with_C(1.0) if isinstance(problem, SoftMargin) else recast(problem, SoftMargin)
+        traced = trace(unit, end, budget)
+    if traced.end < end < np.inf:
+        raise InputError(
+            f"float64 can follow this path only up to C = {traced.end:.3g}, short of C_max = {end:g}. "
+            "Leave C_max out, or lower it."
+        )
+    return RegularizationPath(unit, traced)
+
+
+def _finished(problem: Problem, point: Point, attempt: Attempt) -> Finished:
+    """The point as it is, if it is well within the tolerance: polish might move it to another optimal α."""
+    optimum, certificate = certified(problem, point)
+    worst = max(getattr(certificate, name) for name in ("gap", *CONDITIONS))
+    if certificate.optimal and worst <= SLACK_SHARE * TOLERANCE and certificate.rounding <= TOLERANCE:
+        return Finished(optimum, certificate, "path")
+    return finish_declared(problem, attempt, Budget())
+
+
+def _check(problem: Any) -> None:
+    if not isinstance(problem, HardMargin | SoftMargin):
+        raise InputError(f"regularization_path needs a SoftMargin or a HardMargin, but got {type(problem).__name__}.")
+    if isinstance(problem, SoftMargin) and problem.loss != "hinge":
+        raise InputError(
+            "with the squared hinge, α is not piecewise linear in C. "
+            'Use loss="hinge", or call solve(problem.with_C(C)) for each C.'
+        )
+    if (rows := problem.standard_dual.size) > PATH_ROWS:
+        raise TooLargeError(
+            f"the path is limited to {PATH_ROWS:,} rows, and this problem has {rows:,}. "
+            "Call solve(problem.with_C(C), start=earlier) for the values of C that you need."
+        )
+
+
+def _as_C(value: Any, name: str) -> float:
+    return np.inf if isinstance(value, Real) and value == np.inf else as_number(value, name, positive=True)
+
+
+def recast(problem: Classification, model: type[Margin]) -> Margin:
+    """Another model on the same data, kernel and weights."""
+    result = model(problem.X, problem.y, kernel=problem.kernel, sample_weight=problem.sample_weight)
+    return result.altered(feature_names=problem.feature_names, gram=problem.gram)
