@@ -1,0 +1,57 @@
+"""What a picture may be given, and the names that it shows."""
+
+from __future__ import annotations
+
+from typing import Any, TypeAlias
+
+from svmqp.errors import InputError
+from svmqp.problems import Problem, Regression
+from svmqp.qp.formulation import Formulation
+from svmqp.solution import Solution
+from svmqp.solving import solve
+
+Subject: TypeAlias = Solution | Problem | Formulation
+
+
+def problem_of(subject: Any, picture: str) -> Problem:
+    if isinstance(subject, Formulation) and subject.is_extended:
+        raise InputError(f"{picture} draws the built-in models, and this formulation is extended. Pass its .problem.")
+    if not isinstance(subject, Subject):
+        raise InputError(
+            f"{picture} needs a Solution or a problem, such as SoftMargin(X, y), but got {type(subject).__name__}."
+        )
+    return subject if isinstance(subject, Problem) else subject.problem
+
+
+def solution_of(subject: Subject, picture: str) -> Solution:
+    problem_of(subject, picture)
+    solution = subject if isinstance(subject, Solution) else solve(subject)
+    assert isinstance(solution, Solution)
+    return solution
+
+
+def refuse_regression(subject: Subject, picture: str) -> None:
+    if isinstance(problem_of(subject, picture), Regression):
+        raise InputError(f"regression separates nothing, so {picture} has nothing to draw. Use plots.tube.")
+
+
+def title_of(solution: Solution) -> str:
+    problem = solution.problem
+    settings = [f"{name} = {float(getattr(problem, name)):.4g}" for name in problem.parameters]
+    settings += ["squared hinge"] * problem.standard_dual.has_ridge
+    remarks = ["w = 0"] * (not solution.optimum.squared_norm) + ["NOT certified"] * (not solution.certificate.optimal)
+    return ", ".join([type(problem).__name__, *settings, kernel_name(problem), *remarks])
+
+
+def kernel_name(problem: Problem) -> str:
+    return f"{type(problem.kernel).__name__} kernel"
+
+
+def feature_name(problem: Problem, column: int) -> str:
+    if problem.feature_names:
+        return str(problem.feature_names[column])
+    return f"x{subscript(column + 1)}" if problem.X.shape[1] > 1 else "x"
+
+
+def subscript(number: int) -> str:
+    return str(number).translate(str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉"))

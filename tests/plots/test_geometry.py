@@ -1,0 +1,131 @@
+"""What is drawn is where the mathematics puts it."""
+
+import numpy as np
+import pytest
+from matplotlib.path import Path
+
+import svmqp
+from svmqp import HardMargin, SoftMargin, kernels, plots, solve
+
+TEXTBOOK = HardMargin([[3, 3], [4, 3], [1, 1]], [1, 1, -1])
+X = np.random.default_rng(0).normal(size=(30, 4))
+Y = X[:, 0] + X[:, 3] > 0.3
+MODELS = [
+    HardMargin(X, Y),
+    SoftMargin(X[:, :2], Y, C=2, sample_weight=np.arange(30) % 3),
+    SoftMargin(X, Y, loss="squared_hinge", kernel=kernels.RBF(), sample_weight=1 + np.arange(30) % 2),
+    svmqp.NuClassification(X, Y, nu=0.4),
+    svmqp.OneClass(X, nu=0.3, kernel=kernels.RBF()),
+    svmqp.EpsilonRegression(X[:, :1], X[:, 1] + 50, C=3, epsilon=0.3),
+    svmqp.NuRegression(X[:, :3], X[:, 3], kernel=kernels.RBF()),
+]
+
+
+def named(ax, name):
+    return next(a for a in (*ax.collections, *ax.lines) if (a.get_gid() or a.get_label()).startswith(name))
+
+
+def marked(ax, *categories):
+    return np.vstack([np.asarray(c.get_offsets()) for c in ax.collections if c.get_gid() in categories])
+
+
+def test_boundary_and_margins_of_the_textbook_example(ax):
+    plots.boundary(TEXTBOOK, ax=ax)
+    assert named(ax, "boundary").get_paths()[0].vertices.sum(axis=1) == pytest.approx(4)
+    for path, total in zip(named(ax, "margins").get_paths(), (2, 6), strict=True):
+        assert path.vertices.sum(axis=1) == pytest.approx(total)
+    assert marked(ax, "free").tolist() == [[3, 3], [1, 1]]
+    assert marked(ax, "zero").tolist() == [[4, 3]]
+
+
+def test_slack_runs_along_w_to_the_points_own_margin(ax):
+    solution = solve(SoftMargin(X[:, :2], Y))
+    starts, ends = np.swapaxes(named(plots.boundary(solution, ax=ax), "slack").get_segments(), 0, 1)
+    assert starts == pytest.approx(X[solution.slack > 0, :2])
+    assert solution.decision_function(ends) == pytest.approx(np.where(Y, 1, -1)[solution.slack > 0])
+    assert (ends - starts) @ [solution.w[1], -solution.w[0]] == pytest.approx(0)
+
+
+def test_more_features_show_the_hyperplane_edge_on(ax):
+    plots.boundary(MODELS[0], ax=ax)
+    assert np.abs(marked(ax, "free")[:, 1]) == pytest.approx(1)
+    assert (np.abs(marked(ax, "zero")[:, 1]) > 1).all()
+
+
+@pytest.mark.parametrize("problem", MODELS, ids=repr)
+def test_every_multiplier_lies_on_the_kkt_line(problem, ax):
+    corners = named(plots.multipliers(problem, ax=ax), "KKT").get_xydata()
+    points = marked(ax, "zero", "free", "bounded")
+    assert len(points) == np.count_nonzero(problem.sample_weight)
+    to_corners = np.linalg.norm(points[:, None] - corners, axis=2)
+    detours = to_corners[:, 1:] + to_corners[:, :-1] - np.linalg.norm(np.diff(corners, axis=0), axis=1)
+    assert detours.min(axis=1) == pytest.approx(0, abs=1e-8)
+
+
+@pytest.mark.parametrize("problem", MODELS, ids=repr)
+def test_objectives_bracket_the_optimum_and_meet(problem, ax):
+    plots.duality(problem, ax=ax)
+    primal, dual = named(ax, "primal").get_ydata(), named(ax, "dual objective").get_ydata()
+    optimum = problem.primal().cvxpy.solve(solver="CLARABEL")
+    assert (primal[-1], dual[-1]) == pytest.approx((optimum, optimum), rel=1e-6)
+    assert np.nanmin(primal[:-1]) > primal[-1]
+    assert (np.diff(dual) > 0).all()
+
+
+def test_objectives_are_those_of_feasible_points(ax):
+    """On the points ±1 with C = 1, α = (t/2, t/2) gives w = t: the primal is t²/2 + 2(1 − t), the dual t − t²/2."""
+    t, primal = named(plots.duality(SoftMargin([[-1], [1]], [0, 1]), ax=ax), "primal").get_xydata().T
+    assert primal == pytest.approx(t**2 / 2 + 2 * (1 - t))
+    assert named(ax, "dual objective").get_ydata() == pytest.approx(t - t**2 / 2)
+
+
+def test_path_draws_the_closed_form(ax):
+    C, alpha = plots.path(TEXTBOOK, ax=ax).lines[0].get_xydata().T
+    assert alpha == pytest.approx(np.minimum(C, 0.25))
+    ax.clear()
+    C, b = plots.path(svmqp.regularization_path(TEXTBOOK), show="b", ax=ax).lines[0].get_xydata().T
+    assert b == pytest.approx(np.maximum.reduce([1 - 13 * C, -8 * C, -2 + 0 * C]))
+
+
+def test_lifted_plane_is_the_circle_between_the_classes(ax3d):
+    """Radii 1 and 3 lift to x₁² + x₂² = 1 and 9, so the plane is x₁² + x₂² = 5."""
+    ring = np.array([[np.cos(t), np.sin(t)] for t in np.arange(8) * np.pi / 4])
+    problem = HardMargin(np.vstack([ring, 3 * ring]), [0] * 8 + [1] * 8, kernels.Polynomial(2))
+    plots.lift(problem, ax=ax3d)
+    ax3d.figure.draw_without_rendering()
+    projected = named(ax3d, "plane").get_paths()[0].vertices
+    (left, right), (front, back), (bottom, top) = ax3d.get_xlim(), ax3d.get_ylim(), ax3d.get_zlim()
+    assert (left, right) == pytest.approx((bottom, top))
+    corners = np.array([[x, y, 5 - x, 1] for x in (left, 5 - left) for y in (front, back)]) @ ax3d.get_proj().T
+    expected = corners[:, :2] / corners[:, 3:]
+    assert np.linalg.norm(expected[:, None] - projected, axis=2).min(axis=1) == pytest.approx(0, abs=1e-8)
+
+
+def test_closest_point_can_lie_on_an_edge(ax):
+    plots.hulls(HardMargin([[0, 0], [0, 4], [-1, 2], [2, 1]], [1, 1, 1, 0]), ax=ax)
+    assert named(ax, "closest").get_xydata() == pytest.approx(np.array([[0, 1], [2, 1]]))
+
+
+@pytest.mark.parametrize("kernel", [kernels.Linear(), kernels.RBF()])
+def test_projected_hulls_keep_their_distance(kernel, ax):
+    solution = solve(HardMargin(X, Y, kernel))
+    first, second = named(plots.hulls(solution, ax=ax), "closest").get_xydata()
+    assert first - second == pytest.approx([solution.margin_width, 0], abs=1e-8)
+    assert ax.patches[0].get_xy()[:, 0].min() == pytest.approx(first[0])
+
+
+def test_witness_lies_in_both_hulls(ax):
+    plots.hulls(HardMargin([[0, 0], [1, 1], [0, 1], [1, 0]], [1, 1, 0, 0]), ax=ax)
+    assert named(ax, "a point in both").get_xydata() == pytest.approx(np.array([[0.5, 0.5]]))
+    ax.clear()
+    (witness,) = named(plots.hulls(SoftMargin(X, np.arange(30) % 2), ax=ax), "a point in both").get_xydata()
+    assert [Path(patch.get_xy()).contains_point(witness) for patch in ax.patches] == [True, True]
+
+
+@pytest.mark.parametrize("problem", MODELS[-2:], ids=repr)
+def test_slack_ends_on_the_tube(problem, ax):
+    solution = solve(problem)
+    starts, ends = np.swapaxes(named(plots.tube(solution, ax=ax), "slack").get_segments(), 0, 1)
+    outside = solution.slack > 0
+    assert starts[:, 1] == pytest.approx(problem.y[outside])
+    assert np.abs(ends[:, 1] - solution.decision[outside]) == pytest.approx(solution.epsilon)
