@@ -38,6 +38,8 @@ class Gram(ABC):
     magnitude: Floats
     # Distinct points have independent features, as with the RBF kernel.
     strictly_definite = False
+    # An entry takes longer to compute than to read from memory.
+    is_costly = False
 
     @property
     def size(self) -> int:
@@ -75,9 +77,13 @@ class Gram(ABC):
         """The same matrix, evaluated by compiled code where that is faster. It may import Numba."""
         return self
 
-    def rough(self, memory: float) -> Gram:
+    def rough(self) -> Gram:
         """The same matrix to about six digits, where that is faster."""
         return self
+
+    def write_rows(self, rows: Indices, out: Floats) -> None:
+        """out[:] = K[rows]."""
+        out[:] = self.block(rows, np.arange(self.size))
 
     def whole(self) -> Floats:
         if self.size > DENSE_ROWS:
@@ -111,8 +117,12 @@ class SubGram(Gram):
     def noise(self, cols: Indices, coef: Floats) -> Floats:
         return self.parent.noise(self.rows[cols], coef)[self.rows]
 
-    def rough(self, memory: float) -> Gram:
-        return SubGram(self.parent.rough(memory), self.rows)
+    def rough(self) -> Gram:
+        return SubGram(self.parent.rough(), self.rows)
+
+    @cached_property
+    def definiteness(self) -> Definiteness:
+        return self.parent.definiteness
 
 
 def support_of(coef: Floats) -> Indices:

@@ -1,4 +1,4 @@
-"""A vector of 512 bytes for Numba, held in registers.
+"""A vector of several registers, for Numba.
 
 Numba's loops keep their arrays in memory, and call a scalar exp. With this type a kernel value goes from
 its inner product to the running sum without leaving the registers. LLVM splits the vector into whatever
@@ -14,10 +14,11 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
+from numba.core import cgutils, codegen, config
 from numba.extending import intrinsic, models, overload, register_model
 
-LANE_BYTES = 512
+# Three of these vectors must fit in the registers, with a few to spare.
+LANE_BYTES = 512 if "+avx512f" in (config.CPU_FEATURES or codegen.get_host_cpu_features()) else 128
 # By bits in a float: the bits in its mantissa, and the degree at which a polynomial for 2^x is within one ulp.
 MANTISSA, DEGREE = {32: 23, 64: 52}, {32: 5, 64: 11}
 

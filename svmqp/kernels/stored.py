@@ -75,6 +75,11 @@ class StoredGram(Gram):
     def definiteness(self) -> Definiteness:
         return definiteness.examine(self)
 
+    def compiled(self) -> Gram:
+        from svmqp.kernels.cached import HeldGram
+
+        return HeldGram(self, self.K)
+
     def repaired(self) -> StoredGram:
         """This matrix, clipped if it is indefinite only through rounding to float32."""
         eigenvalue = self.definiteness.negative_eigenvalue
@@ -98,6 +103,8 @@ def clipped_gram(
 
 class FunctionGram(Gram):
     """A user's kernel function, called for one block at a time."""
+
+    is_costly = True
 
     def __init__(self, X: Matrix, function: Function) -> None:
         self.X, self.function = X, function

@@ -21,6 +21,8 @@ CHUNK_ROWS = 1 << 14
 SINGLE_PRECISION_REACH = 256.0
 # Kernel values within this range, and their squares, are normal float32 numbers.
 SINGLE_PRECISION_RANGE = 1e12
+# With this many stored values a point, reading a kernel value from memory beats computing it.
+COSTLY_ENTRIES = 128
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +48,7 @@ class TiledGram(Gram):
         self.strictly_definite = tiles.link is Link.EXP
         self.centre = row_tools.centre_of(X) if self.strictly_definite else np.zeros(X.shape[1])
         self.points = tiles.points(row_tools.centred(X, self.centre))
+        self.is_costly = self.points.X.size >= COSTLY_ENTRIES * X.shape[0]
         self.diagonal = self.magnitude = np.ones(X.shape[0])
         if not self.strictly_definite:
             inner = tiles.scale * row_tools.squared_norms(self.points.X)
@@ -55,6 +58,9 @@ class TiledGram(Gram):
 
     def block(self, rows: Indices, cols: Indices) -> Floats:
         return self.tiles.block(self.points, rows, self.points, cols)
+
+    def write_rows(self, rows: Indices, out: Floats) -> None:
+        self.tiles.block(self.points, rows, self.points, np.arange(self.size), out)
 
     def product(self, cols: Indices, coef: Floats, rows: Indices | None = None) -> Floats:
         rows = np.arange(self.size) if rows is None else rows
@@ -85,7 +91,7 @@ class TiledGram(Gram):
         result.tiles = CompiledTiles(**vars(self.tiles))
         return result
 
-    def rough(self, memory: float) -> Gram:
+    def rough(self) -> Gram:
         if self.strictly_definite:
             # Outliers have few neighbours, so their errors matter little.
             suits = np.count_nonzero(self.points.shift < -SINGLE_PRECISION_REACH) <= self.size // 100

@@ -34,14 +34,17 @@ class Points:
     X: Matrix
     shift: Floats
 
-    def __getitem__(self, rows: Indices | slice) -> Points:
+    def __getitem__(self, rows: Indices) -> Points:
+        # A run of rows needs no copy.
+        if len(rows) and rows[-1] - rows[0] == len(rows) - 1 and (rows[1:] > rows[:-1]).all():
+            return Points(self.X[rows[0] : rows[-1] + 1], self.shift[rows[0] : rows[-1] + 1])
         return Points(self.X[rows], self.shift[rows])
 
     def astype(self, dtype: Any) -> Points:
         return Points(self.X.astype(dtype), self.shift.astype(dtype))
 
     @cached_property
-    def scratch(self) -> dict[str, Any]:
+    def scratch(self) -> dict[Any, Any]:
         return {}
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -93,22 +96,21 @@ class Tiles:
             i, j = rows[start : start + step], cols[start : start + step]
             tile[i, j] = -self.scale / 2 * row_tools.squared_norms(A.X[i] - B.X[j])
 
-    def block(self, A: Points, rows: Indices, B: Points, cols: Indices) -> Floats:
+    def block(self, A: Points, rows: Indices, B: Points, cols: Indices, out: Floats | None = None) -> Floats:
         """The kernel between A[rows] and B[cols]."""
-        result = np.empty((len(rows), len(cols)), A.shift.dtype)
+        result = np.empty((len(rows), len(cols)), A.shift.dtype) if out is None else out
         row_spans, col_spans = _spans(A, len(rows), len(cols))
         strips = [(span, B[cols[span]]) for span in col_spans]
         mirrored = rows is cols and A is B
 
-        def fill(span: slice) -> None:
-            left = A[rows[span]]
-            for col_span, right in strips:
-                if not mirrored or col_span.start <= span.start:
-                    result[span, col_span] = tile = self.tile(left, right)
-                    if mirrored and col_span.stop <= span.start:
-                        result[col_span, span] = tile.T
+        def fill(job: tuple[slice, slice, Points]) -> None:
+            span, col_span, right = job
+            result[span, col_span] = tile = self.tile(A[rows[span]], right)
+            if mirrored and col_span.stop <= span.start:
+                result[col_span, span] = tile.T
 
-        spread(fill, row_spans[::-1])
+        jobs = [(span, *strip) for span in row_spans for strip in strips]
+        spread(fill, [job for job in jobs if not mirrored or job[1].start <= job[0].start])
         return result
 
     def product(self, A: Points, rows: Indices, B: Points, cols: Indices, coef: Floats) -> Floats:
@@ -132,4 +134,6 @@ def spans(count: int, step: int) -> list[slice]:
 
 def _spans(A: Points, rows: int, cols: int) -> tuple[list[slice], list[slice]]:
     tall = A.X.shape[1] >= WIDE_FEATURES or cols <= TILE_ROWS
-    return spans(rows, TILE_COLS if tall else TILE_ROWS), spans(cols, TILE_COLS)
+    height = min(TILE_COLS if tall else TILE_ROWS, rows or 1)
+    # A few rows, as in predicting one point, take the columns in longer strips.
+    return spans(rows, height), spans(cols, max(TILE_COLS, TILE_ROWS * TILE_COLS // height))

@@ -68,7 +68,7 @@ def own_threads() -> Iterator[None]:
 
 def worker_count() -> int:
     """How many threads a solve may use. Call it inside `own_threads`."""
-    return min(_shared.limits, default=os.cpu_count() or 1)
+    return min(_shared.limits or [os.cpu_count() or 1])
 
 
 def spread(work: Callable[[Job], None], jobs: Sequence[Job]) -> None:

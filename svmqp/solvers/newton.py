@@ -15,7 +15,8 @@ from svmqp.kernels.rows import without_empty_columns
 from svmqp.qp.dual import StandardDual
 from svmqp.runtime import Budget
 from svmqp.runtime.jit import compiled_sums
-from svmqp.solvers.curvature import curvature_for
+from svmqp.solvers.coordinates import descend_coordinates
+from svmqp.solvers.curvature import NARROW, curvature_for
 
 GROWTH = 5.0
 MOST_ROUNDS, MOST_STEPS = 60, 60
@@ -117,14 +118,19 @@ def run_newton(
     """
     features = without_empty_columns(features)[0]
     width, groups = features.shape[1], len(dual.groups)
+    beta, steps = beta.copy(), 0
+    if width > NARROW and not isinstance(features, np.ndarray):
+        converged, steps = descend_coordinates(dual, features, beta, tolerance, budget)
+        if converged:
+            return beta, steps
     z = np.zeros(width + groups)
     whole = inner = _Inner(dual, features, z, budget)
-    beta, active = beta.copy(), np.arange(dual.size)
+    active = np.arange(dual.size)
     pull = whole.transposed(beta)
     pull[width:] -= dual.totals
     diagonal = float(dual.gram.diagonal.mean()) or 1.0
     weights, penalty, unit = _first_penalty(dual, diagonal, pull[:width], beta)
-    steps, last = 0, None
+    last = None
     for _ in range(MOST_ROUNDS):
         sigma, before, old_z = penalty * weights[active], beta[active], z.copy()
         response, count = inner.minimise(z, before, pull, sigma, 0.1, budget)

@@ -49,7 +49,7 @@ def run_smo(point: Point, slack_share: float, budget: Budget) -> int:
         point.move(everything, beta)
         return steps
     search = _Search(dual, budget)
-    gram = dual.gram.rough(budget.memory / 2)
+    gram = dual.gram.rough()
     for _ in range(3):
         beta = point.beta.copy()
         converged = search.descend(gram, beta, point.gradient(), ROUGH)

@@ -22,12 +22,20 @@ from svmqp.solving.finishing import SLACK_SHARE, Finished, finish
 ENGINES = ("smo", "newton")
 # Below this many variables, looking for copies costs more than merging them could save.
 MERGE_FROM = 700
+# The part of the memory that kernel rows may take. Polish has the rest.
+CACHE_SHARE = 0.6
 
 
 def run_engine(problem: Problem, name: str, start: Solution | None, budget: Budget) -> tuple[Attempt, Finished]:
     """The engine's own answer, and the finished one."""
     began = time.perf_counter()
-    dual = replace(problem.standard_dual, gram=problem.gram.compiled())
+    gram = problem.gram.compiled()
+    if gram.is_costly and name == "smo":
+        from svmqp.kernels.cached import CachedGram
+
+        gram = CachedGram(gram, CACHE_SHARE * budget.memory)
+        budget.memory -= gram.memory
+    dual = replace(problem.standard_dual, gram=gram)
     beta = np.zeros(dual.size) if start is None else _carried_over(start, dual)
     merged = merge(dual) if dual.size > MERGE_FROM else None
     if merged:

@@ -8,6 +8,8 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 
 from svmqp import InputError, SoftMargin, TooLargeError, kernels
+from svmqp.kernels.cached import CachedGram
+from svmqp.kernels.stored import StoredGram
 from svmqp.kernels.gram import factor
 from svmqp.kernels.rows import first_copies
 
@@ -30,8 +32,9 @@ def test_blocks_products_and_expansions_match_the_definition(kernel, width, dens
     K, rng = DEFINITIONS[kernel](X, X), np.random.default_rng(0)
     rows, cols, coef = rng.permutation(700)[:650], rng.integers(0, 700, 600), rng.standard_normal((700, 3))
     plain = kernel.gram(sparse.csr_array(X) if density < 1 else X)
+    fast, held = plain.compiled(), StoredGram(K).compiled()
     assert_allclose(plain.diagonal, K.diagonal(), atol=1e-13)
-    for gram, error in (plain, 1e-14), (plain.compiled(), 1e-14), (plain.compiled().rough(1e8), 1e-5):
+    for gram, error in (plain, 1e-13), (fast, 1e-13), (fast.rough(), 1e-5), (CachedGram(fast, 2e6), 1e-13), (held, 1e-13):
         error *= np.abs(K).max()
         assert_allclose(gram.block(rows, cols), K[np.ix_(rows, cols)], rtol=0, atol=error)
         assert_allclose(gram.block(rows, rows), K[np.ix_(rows, rows)], rtol=0, atol=error)

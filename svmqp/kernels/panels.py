@@ -1,0 +1,141 @@
+"""The compiled loops behind kernel tiles.
+
+A panel of points is laid out by feature, one point a lane. Each point of the other side then costs, for the
+whole panel, one fused multiply-add for each of its stored values and one exp.
+
+Both entry points add K(A[rows], B[cols]) @ coef to `sums` or, if `block` has rows, write Kᵀ into it.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from svmqp.inputs import Array, Indices
+from svmqp.kernels.lanes import LANE_BYTES, at_least, at_most, exp2, load, store
+from svmqp.kernels.tiles import NEGLIGIBLE_EXPONENT, Link
+from svmqp.runtime.jit import compiled
+
+EXP, POWER = int(Link.EXP), int(Link.POWER)
+# What each link's argument is multiplied by, so that a power of two can stand in for exp.
+BASES = {Link.EXP: 1 / math.log(2), Link.POWER: 1.0, Link.TANH: 2 / math.log(2)}
+LOWEST_POWER = NEGLIGIBLE_EXPONENT * BASES[Link.EXP]
+# Inner products are made for this many points, which stay in the L1 cache until the link is applied.
+BATCH = 24
+# Partial sums move to float64 after this many terms, which keeps their rounding small.
+RUN = 10 * BATCH
+# Rows are transposed this many at a time, which fills whole cache lines.
+TRANSPOSED = 16
+
+
+@compiled
+def _aligned(size: int, like: Array) -> Array:
+    """Zeros that start on a cache line, so that no load straddles two."""
+    memory = np.zeros(size + 64, like.dtype)
+    return memory[(64 - np.intp(memory.ctypes.data) % 64) // like.itemsize :]
+
+
+@compiled
+def _finish(link: int, degree: int, inner: Array, start: int, stop: int, coef: Array, totals: Array, block: Array, column: int, count: int) -> None:
+    """Apply the link to a batch of inner products with `count` lanes in use, and sum or store the values."""
+    lanes = LANE_BYTES // inner.itemsize
+    for j in range(start, stop):
+        value = load(inner, (j - start) * lanes)
+        if link == EXP:
+            value = exp2(at_most(at_least(value, LOWEST_POWER), 0.0))
+        elif link == POWER:
+            factor = value
+            for _ in range(degree - 1):
+                value = value * factor
+        else:
+            value = exp2(at_most(at_least(value, LOWEST_POWER), -LOWEST_POWER))
+            value = (value + -1.0) / (value + 1.0)
+        if not len(block):
+            for k in range(coef.shape[1]):
+                store(totals, k * lanes, value * coef[j, k] + load(totals, k * lanes))
+        elif count == lanes:
+            store(block, j * block.shape[1] + column, value)
+        else:
+            store(totals, 0, value)
+            for lane in range(count):
+                block[j, column + lane] = totals[lane]
+
+
+@compiled
+def _flush(totals: Array, sums: Array, first: int, count: int) -> None:
+    lanes = LANE_BYTES // totals.itemsize
+    for k in range(sums.shape[1]):
+        for lane in range(count):
+            sums[first + lane, k] += totals[k * lanes + lane]
+            totals[k * lanes + lane] = 0
+
+
+@compiled
+def dense_panels(link: int, degree: int, base: float, scale: float, A: Any, rows: Indices, B: Any, cols: Indices, coef: Array, sums: Array, block: Array, column: int) -> None:
+    (a_values, a_shift), (b_values, b_shift) = A, B
+    lanes, width = LANE_BYTES // a_shift.itemsize, a_values.shape[1]
+    panel, inner = _aligned((width + 1) * lanes, a_shift), _aligned(BATCH * lanes, a_shift)
+    totals, last = _aligned(max(coef.shape[1], 1) * lanes, a_shift), len(cols) - 1
+    for first in range(0, len(rows), lanes):
+        count = min(lanes, len(rows) - first)
+        for lane in range(count):
+            panel[width * lanes + lane] = base * a_shift[rows[first + lane]]
+        for part in range(0, count, TRANSPOSED):
+            for k in range(width):
+                for lane in range(part, min(part + TRANSPOSED, count)):
+                    panel[np.uintp(k * lanes + lane)] = base * scale * a_values[np.uintp(rows[np.uintp(first + lane)]), k]
+        for start in range(0, len(cols), BATCH):
+            stop = min(start + BATCH, len(cols))
+            # Three points at once fill the registers, and share each load from the panel.
+            for j in range(start, stop, 3):
+                p, q, r = np.uintp(cols[j]), np.uintp(cols[min(j + 1, last)]), np.uintp(cols[min(j + 2, last)])
+                shift = load(panel, width * lanes)
+                u, v, w = shift + base * b_shift[p], shift + base * b_shift[q], shift + base * b_shift[r]
+                for k in range(width):
+                    line = load(panel, k * lanes)
+                    u, v, w = line * b_values[p, k] + u, line * b_values[q, k] + v, line * b_values[r, k] + w
+                store(inner, (j - start) * lanes, u)
+                store(inner, (j - start + 1) * lanes, v)
+                store(inner, (j - start + 2) * lanes, w)
+            _finish(link, degree, inner, start, stop, coef, totals, block, column + first, count)
+            if stop % RUN == 0 or stop == len(cols):
+                _flush(totals, sums, first, count)
+
+
+@compiled
+def sparse_panels(link: int, degree: int, base: float, scale: float, A: Any, rows: Indices, B: Any, cols: Indices, coef: Array, sums: Array, block: Array, column: int) -> None:
+    (a_starts, a_features, a_values, a_shift, width), (b_starts, b_features, b_values, b_shift, _) = A, B
+    lanes, longest = LANE_BYTES // a_shift.itemsize, 0
+    for row in rows:
+        longest = max(longest, a_starts[row + 1] - a_starts[row])
+    # Line 0 stays zero, for the features that the panel lacks; line 1 holds the shifts.
+    panel, inner = _aligned((2 + min(width, lanes * longest)) * lanes, a_shift), _aligned(BATCH * lanes, a_shift)
+    totals, line_of = _aligned(max(coef.shape[1], 1) * lanes, a_shift), np.zeros(width, np.uint32)
+    for first in range(0, len(rows), lanes):
+        members, lines = rows[first : first + lanes], 2
+        for lane, row in enumerate(members):
+            panel[lanes + lane] = base * a_shift[row]
+            for p in range(a_starts[row], a_starts[row + 1]):
+                if line_of[a_features[p]] == 0:
+                    line_of[a_features[p]] = lines * lanes
+                    lines += 1
+                panel[line_of[a_features[p]] + lane] = base * scale * a_values[p]
+        for start in range(0, len(cols), BATCH):
+            stop = min(start + BATCH, len(cols))
+            for j in range(start, stop):
+                col = np.uintp(cols[j])
+                value = load(panel, lanes) + base * b_shift[col]
+                for p in range(np.uintp(b_starts[col]), np.uintp(b_starts[col + np.uintp(1)])):
+                    value = load(panel, line_of[b_features[p]]) * b_values[p] + value
+                store(inner, (j - start) * lanes, value)
+            _finish(link, degree, inner, start, stop, coef, totals, block, column + first, len(members))
+            if stop % RUN == 0 or stop == len(cols):
+                _flush(totals, sums, first, len(members))
+        for lane, row in enumerate(members):
+            for p in range(a_starts[row], a_starts[row + 1]):
+                panel[line_of[a_features[p]] + lane] = 0
+        for row in members:
+            for p in range(a_starts[row], a_starts[row + 1]):
+                line_of[a_features[p]] = 0
