@@ -1,6 +1,8 @@
 """Checks and comparisons built on `solve`."""
 
+from svmqp.analysis.auditing import Audit, audit
+from svmqp.analysis.comparing import compare
 from svmqp.analysis.crosscheck import CrossCheck, cross_check
 from svmqp.analysis.path import RegularizationPath, regularization_path
 
-__all__ = ["CrossCheck", "RegularizationPath", "cross_check", "regularization_path"]
+__all__ = ["Audit", "CrossCheck", "RegularizationPath", "audit", "compare", "cross_check", "regularization_path"]

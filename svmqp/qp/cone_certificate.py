@@ -42,7 +42,8 @@ def judge_cone(program: ConeProgram, pair: Pair) -> Certificate:
     gap += max(residuals["stationarity"], residuals["primal_feasibility"]) ** 2 * square
 
     objective = program.objective(x)
-    scale = max(abs(objective), abs(objective - program.offset), x @ (program.P @ x) / 2) or np.finfo(float).tiny
+    scale = max(abs(objective), abs(objective - program.offset), x @ (program.P @ x) / 2)
+    scale = scale or ROUNDING * square or np.finfo(float).tiny  # an objective of exactly 0 has no size of its own
     first_order = np.abs(z) @ row_terms + np.abs(x) @ column_terms
     gap_noise = (ROUNDING * first_order + ROUNDING**2 * square) / scale if gap else 0.0
     rounding = float(max(gap_noise, ROUNDING))

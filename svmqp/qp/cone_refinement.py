@@ -24,13 +24,16 @@ STEPS = 25
 BLURS = (1e-14, 1e-11)
 
 
-def refinements(program: ConeProgram, start: Pair, damping: float, budget: Budget) -> Iterator[list[Pair]]:
+def refinements(
+    program: ConeProgram, start: Pair, damping: float, budget: Budget, by_slack: bool = False
+) -> Iterator[list[Pair]]:
     """After each step, the candidates for the optimum."""
-    scaling = balancing(program, start)
+    scaling = balancing(program, start, by_slack)
     scaled, pair = scaling.apply(program), scaling.enter(start)
-    x_size, z_size = np.abs(pair.x).max(), np.abs(pair.z).max()
-    x_size, z_size = x_size or z_size, z_size or x_size
-    cones, slope, solve = program.cones, None, None
+    # A huge C makes some multipliers huge, so the smaller of the two sides sets what counts as zero.
+    size = min(np.abs(side).max() or np.inf for side in (pair.x, pair.z))
+    cones, solve = program.cones, None
+    slope: Matrix = None
     for _ in range(STEPS):
         if budget.expired or not pair.is_finite:
             return
@@ -45,15 +48,19 @@ def refinements(program: ConeProgram, start: Pair, damping: float, budget: Budge
         # Writing the new z as Π(z − s) + Ju makes the system symmetric.
         step = solve(np.concatenate([-scaled.gradient(Pair(pair.x, nearest)), slope @ (pair.z - nearest)]))
         pair = Pair(pair.x + step[: len(pair.x)], nearest + slope @ step[len(pair.x) :])
-        yield [scaling.leave(Pair(_zeroed(pair.x, blur * x_size), _zeroed(pair.z, blur * z_size))) for blur in BLURS]
+        yield [scaling.leave(Pair(_zeroed(pair.x, blur * size), _zeroed(pair.z, blur * size))) for blur in BLURS]
 
 
-def balancing(program: ConeProgram, pair: Pair) -> Scaling:
-    """Units in which the data is equilibrated, and z is as large as the slack that it is compared with."""
+def balancing(program: ConeProgram, pair: Pair, by_slack: bool = False) -> Scaling:
+    """Units in which the data is equilibrated, and z is as large as the slack that it is compared with.
+
+    With a huge C no units suit every row. Those of the largest z decide, or `by_slack` those of the largest slack.
+    """
     scaling = Scaling.equilibrating(program)
     for _ in range(2):
         slack, z = scaling.rows * program.slack_terms(pair.x), np.abs(scaling.enter(pair).z)
-        ratio = (slack @ z) / (z @ z)
+        weights = slack if by_slack else z
+        ratio = float((slack @ weights) / (z @ weights))
         if not 0 < ratio < np.inf:
             break
         scaling = Scaling.equilibrating(program, scaling.cost * ratio)

@@ -72,7 +72,7 @@ class Formulation:
         return self._extended(self.cvxpy.objective, flat)
 
     def plus(self, penalty: cp.Expression) -> Self:
-        """A new formulation with a scalar term added to the objective."""
+        """A new formulation with a scalar term added to the objective. A dual is maximised: subtract a penalty."""
         import cvxpy as cp
 
         if not isinstance(penalty, cp.Expression) or not penalty.is_scalar():
@@ -87,15 +87,20 @@ class Formulation:
         if not program.is_dcp() or program.is_mixed_integer():
             raise InputError(
                 "the extended problem is not convex by CVXPY's rules (DCP), so no answer could be certified. "
-                "Add only convex constraints and penalties, on continuous variables."
+                "Add only convex constraints and penalties, on continuous variables. A dual is maximised, so a term "
+                "added to it must be concave."
             )
         return replace(self, cvxpy=program, added_constraints=(*self.added_constraints, *constraints), is_extended=True)
 
+    @property
+    def sizes(self) -> tuple[int, int]:
+        """How many scalar variables and constraints were declared."""
+        return sum(v.size for v in self.cvxpy.variables()), sum(c.size for c in self.cvxpy.constraints)
+
     def __repr__(self) -> str:
-        sizes = self.cvxpy.size_metrics
-        constraints = sizes.num_scalar_eq_constr + sizes.num_scalar_leq_constr
+        variables, constraints = self.sizes
         name = f"{'extended ' * self.is_extended}{self.kind}"
-        return f"<{name} of {self.problem!r}: {sizes.num_scalar_variables} variables, {constraints} constraints>"
+        return f"<{name} of {self.problem!r}: {variables} variables, {constraints} constraints>"
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import chain, product
 
 import numpy as np
 
@@ -62,8 +63,10 @@ def _refined(program: ConeProgram, start: Pair, by: str, budget: Budget) -> Iter
     best = None
     # Where all of x or of z is zero at the optimum, the solver's noise in it would set the wrong units.
     zeroed = (Pair(0 * start.x, start.z), Pair(start.x, 0 * start.z))
-    for first, damping in [*((start, damping) for damping in DAMPINGS), *((pair, DAMPINGS[0]) for pair in zeroed)]:
-        for candidates in refinements(program, first, damping, budget):
+    for first, damping, by_slack in chain(
+        product([start], DAMPINGS, (False, True)), product(zeroed, DAMPINGS[:1], [False])
+    ):
+        for candidates in refinements(program, first, damping, budget, by_slack):
             found = min((Found(pair, judge_cone(program, pair), by) for pair in candidates), key=lambda f: f.rank)
             if best is None or found.rank < best.rank:
                 yield (best := found)

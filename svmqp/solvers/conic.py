@@ -70,13 +70,13 @@ class Compiled:
     def __init__(self, program: Any, solver: str) -> None:
         import cvxpy as cp
 
+        if any(parameter.value is None for parameter in program.parameters()):
+            raise InputError("a cp.Parameter in this problem has no value. Set its .value first.")
         self.solver, self._began = solver, time.perf_counter()
         try:
             self._data, self._chain, self._inverse = cp.Problem(
                 program.objective, program.constraints
             ).get_problem_data(solver.upper(), solver_opts={}, ignore_dpp=True)
-        except cp.error.ParameterError:
-            raise InputError("a cp.Parameter in this problem has no value. Set its .value first.") from None
         except cp.SolverError as error:
             reason = 'it solves only quadratic programs. Use solver="clarabel".' if solver == "osqp" else error
             raise InputError(f"{solver} cannot take this problem: {reason}") from None
