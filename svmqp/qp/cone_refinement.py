@@ -13,6 +13,7 @@ from scipy import sparse
 from scipy.sparse.linalg import splu
 
 from svmqp.inputs import Floats, Matrix
+from svmqp.qp.certificate import TOLERANCE
 from svmqp.qp.cone_program import ConeProgram, Pair, Scaling
 from svmqp.runtime import Budget
 
@@ -20,8 +21,8 @@ from svmqp.runtime import Budget
 DAMPINGS = (1e-8, 1e-11, 1e-5)
 # From a solver's answer a few steps suffice. Many more mean that the active set is cycling.
 STEPS = 25
-# An entry this far below the largest may be a zero that rounding has blurred. The certificate decides.
-BLURS = (1e-14, 1e-11)
+# An entry of x or of z this far below the largest may be a zero that rounding has blurred. The certificate decides.
+BLURS = ((1e-14, 1e-14), (1e-11, 1e-11), (1e-14, 0.0))
 
 
 def refinements(
@@ -48,7 +49,7 @@ def refinements(
         # Writing the new z as Π(z − s) + Ju makes the system symmetric.
         step = solve(np.concatenate([-scaled.gradient(Pair(pair.x, nearest)), slope @ (pair.z - nearest)]))
         pair = Pair(pair.x + step[: len(pair.x)], nearest + slope @ step[len(pair.x) :])
-        yield [scaling.leave(Pair(_zeroed(pair.x, blur * size), _zeroed(pair.z, blur * size))) for blur in BLURS]
+        yield [scaling.leave(_sharpened(scaled, pair, x_blur * size, z_blur * size)) for x_blur, z_blur in BLURS]
 
 
 def balancing(program: ConeProgram, pair: Pair, by_slack: bool = False) -> Scaling:
@@ -67,8 +68,12 @@ def balancing(program: ConeProgram, pair: Pair, by_slack: bool = False) -> Scali
     return scaling
 
 
-def _zeroed(values: Floats, blur: float) -> Floats:
-    return np.where(np.abs(values) <= blur, 0.0, values)
+def _sharpened(program: ConeProgram, pair: Pair, x_blur: float, z_blur: float) -> Pair:
+    """The pair with its blurred zeros made exact."""
+    sharp = Pair(np.where(np.abs(pair.x) <= x_blur, 0.0, pair.x), np.where(np.abs(pair.z) <= z_blur, 0.0, pair.z))
+    # A kernel factor's last columns are tiny, and so truly is w there: its own equation needs it.
+    is_needed = np.abs(program.gradient(sharp)) > TOLERANCE * program.gradient_terms(sharp)
+    return Pair(np.where(is_needed & (program.P.diagonal() > 0), pair.x, sharp.x), sharp.z)
 
 
 def _factorised(P: Matrix, A: Matrix, bend: Matrix, damping: float) -> Callable[[Floats], Floats] | None:

@@ -180,3 +180,9 @@ def test_what_cannot_be_solved_is_refused_with_the_remedy():
     ]:
         with pytest.raises(InputError, match=message):
             solve(primal.subject_to(constraint), solver)
+
+
+@both_solvers
+def test_tiny_entry_of_w_is_not_mistaken_for_a_zero(solver):
+    primal = SoftMargin([[1, 1e-17], [-1, -1e-17]], [1, -1]).primal()
+    assert solve(primal.subject_to(primal.b == 0), solver).w == approx([1, 1e-17], rel=1e-9, abs=0)
