@@ -21,7 +21,7 @@ from svmqp.estimators.calibration import calibrate
 from svmqp.estimators.checks import as_input_errors
 from svmqp.estimators.multiclass import Binary, OneVsOne, OneVsRest, unopposed
 from svmqp.estimators.subproblems import Model, solve_all, solve_model
-from svmqp.inputs import Array, Data, Floats, Indices
+from svmqp.inputs import Array, Data, Floats, Indices, Mask
 from svmqp.problems import HardMargin, NuClassification, SoftMargin
 
 # scikit-learn's own default, which is False up to 1.8 and "deprecated" in 1.9.
@@ -40,12 +40,13 @@ class _Classifier(ClassifierMixin, BaseSVM, ABC):  # type: ignore[misc]
         training = self._begin(X, y, sample_weight)
         codes = self._read_classes(training.y)
         weights = self._row_weights(training.weights, codes)
-        if np.count_nonzero(np.bincount(codes, weights)) < 2:
+        is_weightless = np.bincount(codes, weights) == 0
+        if np.count_nonzero(~is_weightless) < 2:
             raise InputError(
                 "fewer than two classes have any weight. Give rows of two classes a positive sample_weight "
                 "and class_weight."
             )
-        scheme = self._scheme = self._choose_scheme(len(self.classes_))
+        scheme = self._scheme = self._choose_scheme(is_weightless)
         subproblems = scheme.split(self.classes_, codes, weights)
         settled = [unopposed(subproblem) for subproblem in subproblems]
         contested = [subproblem for subproblem, answer in zip(subproblems, settled, strict=True) if not answer]
@@ -106,16 +107,17 @@ class _Classifier(ClassifierMixin, BaseSVM, ABC):  # type: ignore[misc]
             raise InputError(f"each class_weight must be finite and ≥ 0, but they are {self.class_weight!r}.")
         return codes
 
-    def _choose_scheme(self, count: int) -> OneVsOne | OneVsRest:
+    def _choose_scheme(self, is_weightless: Mask) -> OneVsOne | OneVsRest:
+        count = len(is_weightless)
         if count == 2:
-            return Binary()
+            return Binary(is_weightless)
         if self.multiclass == "ovo":
             return OneVsOne(count)
         if self.decision_function_shape == "ovo":
             raise InputError(
                 'multiclass="ovr" solves no pairs, so decision_function_shape cannot be "ovo". Change one of them.'
             )
-        return OneVsRest()
+        return OneVsRest(is_weightless)
 
 
 class SVC(_Classifier):

@@ -69,6 +69,7 @@ class FormulaSums:
             runs.append((np.arange(start, stop), functions, part[:, functions].toarray()))
         return runs
 
+    @own_threads()
     def __call__(self, X: Matrix) -> Floats:
         gram = self._gram
         points = self.tiles.points(row_tools.centred(X, gram.centre))
@@ -78,9 +79,8 @@ class FormulaSums:
 
         tiles, rows = CompiledTiles(**vars(self.tiles)), np.arange(X.shape[0])
         sums = np.zeros((self.coef.shape[0], len(rows)))
-        with own_threads():
-            for vectors, functions, coef in self._runs:
-                sums[functions] += tiles.product(points, rows, gram.points, vectors, coef).T
+        for vectors, functions, coef in self._runs:
+            sums[functions] += tiles.product(points, rows, gram.points, vectors, coef).T
         return sums.T
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -13,16 +13,18 @@ from scipy import sparse
 from svmqp.errors import TooLargeError
 from svmqp.estimators.functions import coefficient_matrix
 from svmqp.estimators.subproblems import Answer, Subproblem
-from svmqp.inputs import Array, Floats, Indices
+from svmqp.inputs import Array, Floats, Indices, Mask
 from svmqp.qp.certificate import Certificate
 
 # The most classes for one against one. They make half a million problems, which take many minutes.
 MOST_PAIRED_CLASSES = 1000
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class OneVsRest:
     """Problem c has class c as +1 and every other as −1."""
+
+    is_weightless: Mask  # for each class
 
     def split(self, classes: Array, codes: Indices, weights: Floats) -> list[Subproblem]:
         rows = np.flatnonzero(weights)
@@ -33,13 +35,15 @@ class OneVsRest:
         return np.asarray(coefficient_matrix(answers, support).toarray())
 
     def scores(self, values: Floats) -> Floats:
-        return values
+        if not self.is_weightless.any():
+            return values
+        # A class with no weight has f = −1 everywhere, which would win wherever the others are lower still.
+        return np.where(self.is_weightless, values.min(axis=1, keepdims=True) - 1, values)
 
     def winners(self, values: Floats) -> Indices:
-        return values.argmax(axis=1)  # type: ignore[no-any-return]
+        return self.scores(values).argmax(axis=1)  # type: ignore[no-any-return]
 
 
-@dataclass(frozen=True)
 class Binary(OneVsRest):
     """Two classes make one problem, with the second as +1."""
 

@@ -15,14 +15,12 @@ from svmqp.kernels import Kernel
 from svmqp.kernels.features import Hyperplane
 from svmqp.problems import Problem
 from svmqp.qp.certificate import Certificate, name_rows
-from svmqp.runtime import own_threads, spread
+from svmqp.runtime import own_threads
 from svmqp.solution import Solution
 from svmqp.solving.routes import engine_for, solve
 
 # Called as a problem's class is, with X, any targets, `kernel` and `sample_weight`. It pickles.
 Model = Callable[..., Solution]
-# Problems of up to this many rows run side by side. A larger one fills the threads, and the memory, alone.
-SIDE_BY_SIDE_ROWS = 4000
 
 
 def solve_model(kind: Callable[..., Problem], *data: Any, **settings: Any) -> Solution:
@@ -86,25 +84,12 @@ def solve_all(
     model: Model, kernel: Kernel, X: Matrix, subproblems: Sequence[Subproblem], n_jobs: int | None = 1
 ) -> list[Answer]:
     """The answers, in order. Each problem's rows are copied only when its turn comes."""
-
-    def arguments(subproblem: Subproblem) -> tuple[Any, ...]:
-        return model, kernel, subproblem.data(X, kernel), subproblem, X.shape[0]
-
+    jobs = ((model, kernel, subproblem.data(X, kernel), subproblem, X.shape[0]) for subproblem in subproblems)
     if len(subproblems) > 1 and effective_n_jobs(n_jobs) > 1:
-        return list(Parallel(n_jobs)(delayed(_solve)(*arguments(subproblem)) for subproblem in subproblems))
-    answers: dict[int, Answer] = {}
-
-    def run(k: int) -> None:
-        answers[k] = _solve(*arguments(subproblems[k]))
-
-    sizes = np.array([len(subproblem.rows) for subproblem in subproblems])
-    largest_first = np.argsort(-sizes, kind="stable").tolist()
-    large = int(np.count_nonzero(sizes > SIDE_BY_SIDE_ROWS))
+        return list(Parallel(n_jobs)(delayed(_solve)(*job) for job in jobs))
+    # One after another, sharing one pool: small solves hold the GIL too much to gain from a thread each.
     with own_threads():
-        for k in largest_first[:large]:
-            run(k)
-        spread(run, largest_first[large:])
-    return [answers[k] for k in range(len(subproblems))]
+        return [_solve(*job) for job in jobs]
 
 
 def _solve(model: Model, kernel: Kernel, X: Matrix, subproblem: Subproblem, training_rows: int) -> Answer:
