@@ -116,9 +116,10 @@ class Solution(ReadOnly):
 
     @cached_property
     def _scale(self) -> float:
-        # Only an unfinished answer to a ν problem can lack a positive margin.
+        # An unfinished answer to a ν problem may lack a positive margin. So may a KKT point of an indefinite
+        # one, and there we divide all the same, as LIBSVM does.
         scale = self.problem.scale(self._offsets[1])
-        return scale if scale > 0 else 1.0
+        return scale if scale > 0 or (scale < 0 and not self.certificate.violations) else 1.0
 
     @property
     def objective(self) -> float:
@@ -155,7 +156,7 @@ class Solution(ReadOnly):
         """The multipliers of ξ ≥ 0: Cᵢ − αᵢ."""
         if self.problem.caps[0] == np.inf:
             raise AttributeError("mu = C − α does not exist here: α has no upper bound in this model.")
-        return frozen(self.problem.caps / self._scale - self.alpha)
+        return frozen(self.problem.caps / abs(self._scale) - self.alpha)
 
     @property
     def categories(self) -> Array:
@@ -178,7 +179,7 @@ class Solution(ReadOnly):
     @cached_property
     def _excess(self) -> Floats:
         excess = self.problem.excess(self.decision, self._offsets[1])
-        return np.where(np.abs(excess) <= self.optimum.tolerance / self._scale, 0.0, excess)
+        return np.where(np.abs(excess) <= self.optimum.tolerance / abs(self._scale), 0.0, excess)
 
     @cached_property
     def slack(self) -> Floats:
@@ -251,7 +252,7 @@ class Solution(ReadOnly):
         labels, columns = problem.describe_rows(self.decision, self._norm)
         place = 1 + np.sign(excess).astype(int)
         if len(problem.places) > 3:
-            on_boundary = np.abs(self.decision) <= self.optimum.tolerance / self._scale
+            on_boundary = np.abs(self.decision) <= self.optimum.tolerance / abs(self._scale)
             place = np.where(on_boundary, 3, np.where(excess > 1, 4, place))
         mu = getattr(self, "mu", np.nan)
         table = {"label": labels, "alpha": self.alpha, "mu": mu, "slack": self.slack, **columns}

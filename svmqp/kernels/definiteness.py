@@ -11,22 +11,22 @@ from svmqp.kernels.gram import DENSE_ROWS, ROUNDING, Definiteness, Gram
 # Other programs lose a few digits in a kernel value, as when they expand ‖a − b‖². Relative to the diagonal.
 ENTRY_ERROR = 1e-12
 SINGLE_ROUNDING = float(np.finfo(np.float32).eps)
-# A matrix too large to test whole is tested on about this many evenly spaced rows.
-TESTED_ROWS = 1000
+# The rows in the first test, and in the last one of a matrix too large to test whole.
+QUICK_ROWS, TESTED_ROWS = 32, 1000
 
 
 def examine(gram: Gram) -> Definiteness:
-    """Test the whole matrix or, if it is too large, a principal submatrix."""
-    if gram.size <= DENSE_ROWS:
-        return Definiteness(negative_eigenvalue(gram.whole()))
-    rows = np.arange(0, gram.size, gram.size // TESTED_ROWS)
-    K = gram.block(rows, rows)
-    eigenvalue = negative_eigenvalue(K)
-    if eigenvalue is not None and not is_single_precision_error(K, eigenvalue):
-        return Definiteness(eigenvalue)
+    """Test a few rows, which exposes most indefinite kernels at once; then all rows, or as many as we can."""
+    for rows in (QUICK_ROWS, gram.size if gram.size <= DENSE_ROWS else TESTED_ROWS):
+        if rows >= gram.size:
+            return Definiteness(negative_eigenvalue(gram.whole()))
+        sample = np.linspace(0, gram.size - 1, rows).astype(np.intp)
+        K = gram.block(sample, sample)
+        eigenvalue = negative_eigenvalue(K)
+        if eigenvalue is not None and not is_single_precision_error(K, eigenvalue):
+            return Definiteness(eigenvalue)
     return Definiteness(
-        note=f"The Gram matrix is assumed positive semidefinite: only {len(rows):,} of its "
-        f"{gram.size:,} rows were tested."
+        note=f"The Gram matrix is assumed positive semidefinite: only {rows:,} of its {gram.size:,} rows were tested."
     )
 
 

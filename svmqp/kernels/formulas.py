@@ -24,6 +24,8 @@ from svmqp.kernels.tiled import TiledGram, require_no_overflow
 from svmqp.kernels.tiles import Link, Tiles
 
 # A polynomial with this few monomials is solved on its explicit features, which is faster and keeps digits.
+# With many rows for each, more monomials still pay.
+FEW_MONOMIALS, ROWS_A_MONOMIAL = 64, 40
 LIFTED_FEATURES, LIFTED_ENTRIES = 500, 20_000_000
 # The most that `feature_map` writes out: features for one point, and numbers in all (800 MB).
 MAPPED_FEATURES, MAPPED_ENTRIES = 100_000, 100_000_000
@@ -136,7 +138,8 @@ class Polynomial(_Tiled):
 
     def gram(self, X: Matrix) -> Gram:
         count = self.feature_count(X.shape[1])
-        if self.coef0 < 0 or count > LIFTED_FEATURES or count * X.shape[0] > LIFTED_ENTRIES:
+        most = min(max(FEW_MONOMIALS, X.shape[0] // ROWS_A_MONOMIAL), LIFTED_FEATURES, LIFTED_ENTRIES // X.shape[0])
+        if self.coef0 < 0 or count > most:
             return super().gram(X)
         require_no_overflow(float(self.gamma) * row_tools.squared_norms(X) + float(self.coef0), self.degree)
         return FeatureGram(self.feature_map(X), lift=self.feature_map)

@@ -25,7 +25,7 @@ Expansion: TypeAlias = Callable[[Matrix], Floats]
 
 @dataclass(frozen=True)
 class Definiteness:
-    """What is known of the matrix's eigenvalues. The default is "positive semidefinite, nothing to add"."""
+    """`negative_eigenvalue` is None for a PSD matrix, and else an upper bound on the lowest eigenvalue."""
 
     negative_eigenvalue: float | None = None
     note: str | None = None

@@ -38,7 +38,18 @@ def _aligned(size: int, like: Array) -> Array:
 
 
 @compiled
-def _finish(link: int, degree: int, inner: Array, start: int, stop: int, coef: Array, totals: Array, block: Array, column: int, count: int) -> None:
+def _finish(
+    link: int,
+    degree: int,
+    inner: Array,
+    start: int,
+    stop: int,
+    coef: Array,
+    totals: Array,
+    block: Array,
+    column: int,
+    count: int,
+) -> None:
     """Apply the link to a batch of inner products with `count` lanes in use, and sum or store the values."""
     lanes = LANE_BYTES // inner.itemsize
     for j in range(start, stop):
@@ -73,11 +84,54 @@ def _flush(totals: Array, sums: Array, first: int, count: int) -> None:
 
 
 @compiled
-def dense_panels(link: int, degree: int, base: float, scale: float, A: Any, rows: Indices, B: Any, cols: Indices, coef: Array, sums: Array, block: Array, column: int) -> None:
+def _inner_products(panel: Array, X: Array, shifts: Array, cols: Indices, base: float, inner: Array) -> None:
+    """Three points at once fill the registers, and share each load from the panel."""
+    lanes, width, last = LANE_BYTES // X.itemsize, X.shape[1], len(cols) - 1
+    for j in range(0, len(cols), 3):
+        p, q, r = np.uintp(cols[j]), np.uintp(cols[min(j + 1, last)]), np.uintp(cols[min(j + 2, last)])
+        shift = load(panel, width * lanes)
+        u, v, w = shift + base * shifts[p], shift + base * shifts[q], shift + base * shifts[r]
+        for k in range(width):
+            line = load(panel, k * lanes)
+            u, v, w = line * X[p, k] + u, line * X[q, k] + v, line * X[r, k] + w
+        store(inner, j * lanes, u)
+        store(inner, (j + 1) * lanes, v)
+        store(inner, (j + 2) * lanes, w)
+
+
+@compiled
+def _distances(panel: Array, X: Array, cols: Indices, factor: float, inner: Array) -> None:
+    lanes = LANE_BYTES // X.itemsize
+    for j, col in enumerate(cols):
+        total = load(panel, 0) * 0.0
+        for k in range(X.shape[1]):
+            difference = load(panel, k * lanes) + -X[np.uintp(col), k]
+            total = difference * difference + total
+        store(inner, j * lanes, total * factor)
+
+
+@compiled
+def dense_panels(
+    link: int,
+    degree: int,
+    base: float,
+    scale: float,
+    A: Any,
+    rows: Indices,
+    B: Any,
+    cols: Indices,
+    coef: Array,
+    sums: Array,
+    block: Array,
+    column: int,
+    subtract: bool,
+) -> None:
+    """With `subtract`, the RBF exponent comes from the differences, which keeps its digits far from the centre."""
     (a_values, a_shift), (b_values, b_shift) = A, B
+    factor = 1.0 if subtract else base * scale
     lanes, width = LANE_BYTES // a_shift.itemsize, a_values.shape[1]
     panel, inner = _aligned((width + 1) * lanes, a_shift), _aligned(BATCH * lanes, a_shift)
-    totals, last = _aligned(max(coef.shape[1], 1) * lanes, a_shift), len(cols) - 1
+    totals = _aligned(max(coef.shape[1], 1) * lanes, a_shift)
     for first in range(0, len(rows), lanes):
         count = min(lanes, len(rows) - first)
         for lane in range(count):
@@ -85,27 +139,33 @@ def dense_panels(link: int, degree: int, base: float, scale: float, A: Any, rows
         for part in range(0, count, TRANSPOSED):
             for k in range(width):
                 for lane in range(part, min(part + TRANSPOSED, count)):
-                    panel[np.uintp(k * lanes + lane)] = base * scale * a_values[np.uintp(rows[np.uintp(first + lane)]), k]
+                    panel[np.uintp(k * lanes + lane)] = factor * a_values[np.uintp(rows[np.uintp(first + lane)]), k]
         for start in range(0, len(cols), BATCH):
             stop = min(start + BATCH, len(cols))
-            # Three points at once fill the registers, and share each load from the panel.
-            for j in range(start, stop, 3):
-                p, q, r = np.uintp(cols[j]), np.uintp(cols[min(j + 1, last)]), np.uintp(cols[min(j + 2, last)])
-                shift = load(panel, width * lanes)
-                u, v, w = shift + base * b_shift[p], shift + base * b_shift[q], shift + base * b_shift[r]
-                for k in range(width):
-                    line = load(panel, k * lanes)
-                    u, v, w = line * b_values[p, k] + u, line * b_values[q, k] + v, line * b_values[r, k] + w
-                store(inner, (j - start) * lanes, u)
-                store(inner, (j - start + 1) * lanes, v)
-                store(inner, (j - start + 2) * lanes, w)
+            if subtract:
+                _distances(panel, b_values, cols[start:stop], -base * scale / 2, inner)
+            else:
+                _inner_products(panel, b_values, b_shift, cols[start:stop], base, inner)
             _finish(link, degree, inner, start, stop, coef, totals, block, column + first, count)
             if stop % RUN == 0 or stop == len(cols):
                 _flush(totals, sums, first, count)
 
 
 @compiled
-def sparse_panels(link: int, degree: int, base: float, scale: float, A: Any, rows: Indices, B: Any, cols: Indices, coef: Array, sums: Array, block: Array, column: int) -> None:
+def sparse_panels(
+    link: int,
+    degree: int,
+    base: float,
+    scale: float,
+    A: Any,
+    rows: Indices,
+    B: Any,
+    cols: Indices,
+    coef: Array,
+    sums: Array,
+    block: Array,
+    column: int,
+) -> None:
     (a_starts, a_features, a_values, a_shift, width), (b_starts, b_features, b_values, b_shift, _) = A, B
     lanes, longest = LANE_BYTES // a_shift.itemsize, 0
     for row in rows:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from scipy import sparse
 
-from svmqp.inputs import Floats, Indices, Matrix, dense
+from svmqp.inputs import Array, Floats, Indices, Matrix, dense, frozen
 
 # A median of this many evenly spaced rows is central enough, and costs nothing on large data.
 SAMPLE_ROWS = 127
@@ -69,6 +69,15 @@ def without_empty_columns(X: Matrix) -> tuple[Matrix, Indices | slice]:
     is_used[X.indices] = True
     columns, places = np.flatnonzero(is_used), np.cumsum(is_used, dtype=X.indices.dtype) - 1
     return sparse.csr_array((X.data, places[X.indices], X.indptr), (X.shape[0], len(columns))), columns
+
+
+def row_arrays(X: Matrix) -> tuple[Array, Array, Array]:
+    """Row starts, columns and values for compiled loops, always in the same types. Dense rows list no columns."""
+    if isinstance(X, np.ndarray):
+        parts = np.arange(X.shape[0] + 1) * X.shape[1], np.zeros(0, np.uint32), X.ravel()
+    else:
+        parts = X.indptr.astype(np.intp), X.indices.astype(np.uint32), X.data
+    return frozen(parts[0]), frozen(parts[1]), frozen(parts[2].view())
 
 
 def squared(X: Matrix) -> Matrix:

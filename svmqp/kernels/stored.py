@@ -11,7 +11,7 @@ import numpy as np
 from svmqp.errors import InputError
 from svmqp.inputs import Floats, Indices, Matrix
 from svmqp.kernels import definiteness
-from svmqp.kernels.gram import Definiteness, Expansion, Gram, support_of
+from svmqp.kernels.gram import DENSE_ROWS, Definiteness, Expansion, Gram, support_of
 from svmqp.kernels.tiles import spans
 
 Function = Callable[[Matrix, Matrix], Floats]
@@ -74,6 +74,9 @@ class StoredGram(Gram):
     @cached_property
     def definiteness(self) -> Definiteness:
         return definiteness.examine(self)
+
+    def whole(self) -> Floats:
+        return self.K if self.size <= DENSE_ROWS else super().whole()
 
     def compiled(self) -> Gram:
         from svmqp.kernels.cached import HeldGram

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from svmqp.errors import InputError
-from svmqp.inputs import LARGEST_VALUE, Floats, Indices, Matrix
+from svmqp.inputs import LARGEST_VALUE, Floats, Indices, Matrix, dense
 from svmqp.kernels import rows as row_tools
 from svmqp.kernels.definiteness import examine
 from svmqp.kernels.gram import ROUNDING, Definiteness, Expansion, Gram, support_of
@@ -48,6 +48,8 @@ class TiledGram(Gram):
         self.strictly_definite = tiles.link is Link.EXP
         self.centre = row_tools.centre_of(X) if self.strictly_definite else np.zeros(X.shape[1])
         self.points = tiles.points(row_tools.centred(X, self.centre))
+        if isinstance(X, np.ndarray) and tiles.reaches_far(self.points):
+            self.points = Points(dense(self.points.X), self.points.shift)  # only the dense loop can subtract
         self.is_costly = self.points.X.size >= COSTLY_ENTRIES * X.shape[0]
         self.diagonal = self.magnitude = np.ones(X.shape[0])
         if not self.strictly_definite:

@@ -47,6 +47,10 @@ class Points:
     def scratch(self) -> dict[Any, Any]:
         return {}
 
+    @cached_property
+    def lowest_shift(self) -> float:
+        return float(self.shift.min(initial=0))
+
     def __reduce__(self) -> tuple[Any, ...]:
         return Points, (self.X, self.shift)
 
@@ -64,6 +68,9 @@ class Tiles:
         if self.link is Link.EXP:
             return Points(X, -self.scale / 2 * row_tools.squared_norms(X))
         return Points(X, np.full(X.shape[0], self.constant / 2))
+
+    def reaches_far(self, points: Points) -> bool:
+        return self.link is Link.EXP and points.lowest_shift < -FAR
 
     def apply_link(self, tile: Floats) -> Floats:
         if self.link is Link.EXP:
@@ -83,7 +90,7 @@ class Tiles:
         tile *= self.scale
         tile += A.shift[:, None]
         tile += B.shift
-        if self.link is Link.EXP and A.shift.min() < -FAR:
+        if self.reaches_far(A):
             self._redo_far_pairs(tile, A, B)
         return self.apply_link(tile)
 

@@ -26,7 +26,8 @@ from svmqp.inputs import (
 from svmqp.kernels import Kernel, Linear, Precomputed
 from svmqp.kernels.exact import ExactGram, Reader, binary_fraction, decimal_fraction, fractions
 from svmqp.kernels.features import FeatureGram
-from svmqp.kernels.gram import Gram
+from svmqp.kernels.gram import DENSE_ROWS, Gram
+from svmqp.kernels.definiteness import negative_eigenvalue
 from svmqp.kernels.stored import StoredGram
 from svmqp.qp.dual import Block, StandardDual
 from svmqp.qp.formulation import Dual, Geometry, Primal
@@ -154,8 +155,10 @@ class Problem(ABC):
 
     def require_definite(self) -> None:
         if (eigenvalue := self.gram.definiteness.negative_eigenvalue) is not None:
+            if is_small := self.size <= DENSE_ROWS:
+                eigenvalue = negative_eigenvalue(self.gram.whole()) or eigenvalue
             raise IndefiniteKernelError(
-                f"the Gram matrix of {self.kernel!r} has the negative eigenvalue {eigenvalue:.3g}, so the "
+                f"the Gram matrix of {self.kernel!r} has the eigenvalue {eigenvalue:.3g}{' or lower' * (not is_small)}, so the "
                 "problem is not convex and has no dual. Repair it with kernels.Clipped(kernel), or call "
                 "solve(problem, allow_indefinite=True) for a KKT point that is not certified.",
                 eigenvalue,

@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from svmqp.inputs import Floats, Indices, Mask
+from svmqp.inputs import Floats, Indices, Mask, dense
 from svmqp.kernels.features import FeatureGram
 from svmqp.kernels.gram import ROUNDING
 from svmqp.qp.dual import StandardDual
@@ -25,6 +25,8 @@ from svmqp.qp.point import Point
 TOLERANCE = 1e-9
 # Where rounding alone could explain more than this, float64 proves too little to call anything optimal.
 ROUNDING_LIMIT = 1e-6
+# For `_absorb`: the most free points and features, and the smallest singular value that it relies on.
+ABSORBING_SIZE, ABSORBING_RANK_TOLERANCE = 1000, 1e-11
 SHOWN_ROWS = 8
 CONDITIONS = ("stationarity", "primal_feasibility", "dual_feasibility", "complementarity")
 
@@ -149,7 +151,7 @@ def judge(point: Point, offsets: Floats, noise: Floats) -> Certificate:
     notes = [definiteness.note] if definiteness.note else []
     if definiteness.negative_eigenvalue is not None:
         notes.append(
-            f"The kernel is indefinite (eigenvalue {definiteness.negative_eigenvalue:.3g}): the KKT "
+            f"The kernel is indefinite (an eigenvalue ≤ {definiteness.negative_eigenvalue:.3g}): the KKT "
             "conditions do not prove a minimum, and the gap bounds nothing."
         )
     if not rounding <= ROUNDING_LIMIT:
@@ -167,6 +169,12 @@ def judge(point: Point, offsets: Floats, noise: Floats) -> Certificate:
     )
 
 
+def is_past_float64(dual: StandardDual, beta: Floats, unit: float) -> bool:
+    """Whether Kβ is so much rounding on every support vector that no β of this size can be certified."""
+    noise = dual.gram.noise(dual.rows, beta)[dual.rows[beta != 0]]
+    return bool(len(noise) and np.median(noise) > 4 * ROUNDING_LIMIT * unit)
+
+
 def _imbalance(dual: StandardDual, beta: Floats) -> float:
     missing = max(abs(beta[group].sum() - total) for group, total in zip(dual.groups, dual.totals, strict=True))
     return float(missing / (np.abs(beta).sum() + sum(map(abs, dual.totals)))) if missing else 0.0
@@ -177,12 +185,35 @@ def _check_w(point: Point, unit: float, findings: _Findings) -> tuple[float, flo
     gram, rows = point.dual.gram, point.dual.rows
     if not isinstance(gram, FeatureGram) or point.w is None:
         return 0.0, 0.0, 0.0
-    drift = float(np.linalg.norm(point.w - gram.weights(rows, point.beta)))
+    error = point.w - gram.weights(rows, point.beta)
     lengths, noise = gram.magnitude[rows], point.w_noise()
     # Where w is about zero, compare with the w that would move a typical point by one unit.
     scale = max(float(np.linalg.norm(point.w)), unit / (float(lengths.mean()) or 1.0))
+    if noise > ROUNDING_LIMIT * scale and (absorbed := _absorb(point, gram, error)):
+        error, noise = absorbed
+    drift = float(np.linalg.norm(error))
     findings.overall("stationarity", drift / scale, noise / scale)
     return drift, noise, noise / scale
+
+
+def _absorb(point: Point, gram: FeatureGram, error: Floats) -> tuple[Floats, float] | None:
+    """What is left of w − Σβφ, and of its rounding, once the free β have taken up all that they can.
+
+    With a huge C or one huge feature, float64 cannot write β finely enough to make Σβφ equal w. But a real β
+    close by does, within the span of the free points, provided that the change keeps it inside its box.
+    """
+    dual = point.dual
+    room = np.minimum(point.beta - dual.lower, dual.upper - point.beta)
+    free = np.flatnonzero(room > 0)
+    if not 0 < len(free) <= ABSORBING_SIZE or len(error) > ABSORBING_SIZE:
+        return None
+    noise = 2 * ROUNDING * (np.abs(dual.by_row(point.beta)) @ abs(gram.features))
+    features = dual.levelled(dense(gram.features[dual.rows[free]]), free)
+    inverse = np.linalg.pinv(features, rtol=ABSORBING_RANK_TOLERANCE)
+    if (np.abs(error) > 4 * noise).any() or (5 * noise @ np.abs(inverse) > room[free]).any():
+        return None
+    remainder = np.eye(len(error)) - inverse @ features
+    return remainder @ error, float(np.linalg.norm(np.abs(remainder) @ noise))
 
 
 def _drift(point: Point, feasible: Point) -> float:

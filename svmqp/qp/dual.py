@@ -129,9 +129,20 @@ class StandardDual:
 
     def offset_intervals(self, beta: Array, gradient: Array) -> list[tuple[Any, Any]]:
         """For each group, the least and the greatest offset that β allows. They cross unless β is optimal."""
-        rising = np.where(beta < self.upper, gradient, -np.inf)
-        falling = np.where(beta > self.lower, gradient, np.inf)
+        return self.extremes(*self.movable(beta, gradient))
+
+    def movable(self, beta: Array, gradient: Array) -> tuple[Array, Array]:
+        """The gradient where β can rise (else −∞), and where it can fall (else +∞)."""
+        return np.where(beta < self.upper, gradient, -np.inf), np.where(beta > self.lower, gradient, np.inf)
+
+    def extremes(self, rising: Array, falling: Array) -> list[tuple[Any, Any]]:
         return [(rising[g].max(initial=-np.inf), falling[g].min(initial=np.inf)) for g in self.groups]
+
+    def levelled(self, values: Array, variables: Indices) -> Array:
+        """These variables' values less their group's mean: the part that no offset can explain."""
+        members = self.group_of[variables, None] == np.arange(len(self.groups))
+        result: Array = values - members @ ((members / np.maximum(members.sum(axis=0), 1)).T @ values)
+        return result
 
     def fill(self, beta: Array, variables: Indices, amount: Any) -> Any:
         """Add `amount` to β in place, taking the variables in turn to their bounds. Returns what is left."""

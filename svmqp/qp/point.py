@@ -84,7 +84,7 @@ class Point:
 
     def is_flat(self) -> bool:
         """Whether w is zero but for rounding."""
-        return self.squared_norm() <= self.w_noise() ** 2 / (1 if self.w is not None else 4 * ROUNDING)
+        return abs(self.squared_norm()) <= self.w_noise() ** 2 / (1 if self.w is not None else 4 * ROUNDING)
 
     def unit(self) -> float:
         """The natural size of a residual: the targets', or else that of the margin, about ‖w‖² / Σα."""

@@ -13,7 +13,7 @@ import numpy as np
 from svmqp.inputs import Floats, Indices, Mask
 from svmqp.kernels.features import FeatureGram
 from svmqp.kernels.gram import ROUNDING
-from svmqp.qp.certificate import ROUNDING_LIMIT
+from svmqp.qp.certificate import is_past_float64
 from svmqp.qp.dual import StandardDual, UnboundedError, midpoint
 from svmqp.qp.patch import FeaturePatch, MatrixPatch, Patch, Sweep
 from svmqp.qp.point import Point
@@ -24,12 +24,16 @@ from svmqp.runtime import Budget
 SUSPECT_DISTANCE = 1e-8
 # Rounds in a row that may gain no more than rounding before polish gives up.
 PATIENCE = 4
+# However it fares, it stops after this many rounds, plus one for each variable.
+MOST_ROUNDS = 100
 # Beyond the free variables, a patch takes about this many that are closest to moving.
 SPARE_VARIABLES = 150
 # Steps on one patch before the rest of the data is consulted again.
 STEPS_A_PATCH = 25
 # A factorisation of this size takes under a second, which bounds the wait after Ctrl-C.
 LARGEST_BLOCK = 5500
+# With more variables than this, digits that the certificate will not use cost too much to work for.
+MANY_VARIABLES = 2000
 
 
 def largest_face(dual: StandardDual, budget: Budget) -> int:
@@ -77,8 +81,10 @@ def polish(point: Point, budget: Budget, sweep: Sweep | None = None, slack: floa
 def _cancel_pairs(point: Point) -> None:
     """In a tube of width zero a row's α and α* may both be free. If they cancel, make them cancel exactly."""
     dual = point.dual
-    net = dual.by_row(point.beta)[dual.rows]
-    is_dust = (net != 0) & (np.abs(net) <= 4 * ROUNDING * np.abs(point.beta).sum()) & (net != point.beta)
+    net, alpha = dual.by_row(point.beta)[dual.rows], np.abs(point.beta)
+    is_free = (alpha > 0) & (alpha < dual.caps)
+    is_pair = is_free & (dual.by_row(1.0 * (alpha > 0))[dual.rows] == 2)
+    is_dust = (np.abs(net) <= 4 * ROUNDING * np.abs(point.beta).sum()) & is_pair
     if len(dust := np.flatnonzero(is_dust & (net * dual.signs > 0))):
         point.move(dust, point.beta[dust] - net[dust], point.w)
 
@@ -92,9 +98,8 @@ def _near_bounds(point: Point, distance: float) -> tuple[Indices, Floats]:
 
 def _violation(dual: StandardDual, beta: Floats, gradient: Floats, noise: Floats) -> float:
     """By how much, beyond noise, no offset satisfies the KKT conditions. It is ≤ 0 at an optimum."""
-    rising = np.where(beta < dual.upper, gradient - noise, -np.inf)
-    falling = np.where(beta > dual.lower, gradient + noise, np.inf)
-    return float(max(rising[g].max(initial=-np.inf) - falling[g].min(initial=np.inf) for g in dual.groups))
+    rising, falling = dual.movable(beta, gradient)
+    return float(max(top - bottom for top, bottom in dual.extremes(rising - noise, falling + noise)))
 
 
 def _urges(dual: StandardDual, beta: Floats, gradient: Floats) -> tuple[Floats, Mask]:
@@ -136,14 +141,19 @@ def _choose(point: Point, gradient: Floats, violation: float, capacity: int) -> 
 
 def _converge(point: Point, budget: Budget, sweep: Sweep | None, slack: float, free_first: bool = False) -> bool:
     dual, idle, least = point.dual, 0, np.inf
-    while True:
+    for _ in range(MOST_ROUNDS + dual.size):
         gradient, noise = point.gradient(), point.noise() + slack
         violation = _violation(dual, point.beta, gradient, noise)
         if violation <= 0:
             return True
-        if dual.may_be_unbounded and point.w is None and point.beta.any():
-            if point.is_flat() or noise[point.beta != 0].max() > 10 * ROUNDING_LIMIT:
+        if not dual.target_size and point.w is not None and point.is_flat():
+            return False  # without targets, w = 0 is the least that the objective can be
+        if point.w is None and point.beta.any():
+            is_hopeless = is_past_float64(dual, point.beta, point.unit())
+            if dual.may_be_unbounded and (is_hopeless or point.is_flat()):
                 raise UnboundedError(point.beta)
+            if is_hopeless and dual.size > MANY_VARIABLES:
+                return False
         if idle >= PATIENCE or budget.expired or not np.isfinite(violation):
             return False
         budget.report("polishing", violation / point.unit())
@@ -163,11 +173,12 @@ def _converge(point: Point, budget: Budget, sweep: Sweep | None, slack: float, f
         gained = step @ slope > np.abs(step) @ (patch.noise + dual.gram.noise(dual.rows, point.beta)[patch.dual.rows])
         idle = 0 if gained or violation < least / 2 else idle + 1
         least, free_first = min(least, violation), False
+    return False
 
 
 def _settle(patch: Patch, budget: Budget, sweep: Sweep | None, free_first: bool) -> None:
     dual, noise = patch.dual, patch.noise / 2
-    size = np.abs(patch.point.beta).sum()
+    size, is_stuck = np.abs(patch.point.beta).sum(), False
     for step in range(STEPS_A_PATCH):
         closing_in = sweep is not None and patch.sweep(sweep, float(noise.min()))
         if _violation(dual, patch.beta, patch.gradient, noise) <= 0 or budget.expired:
@@ -176,9 +187,12 @@ def _settle(patch: Patch, budget: Budget, sweep: Sweep | None, free_first: bool)
             continue
         urges, members = _urges(dual, patch.beta, patch.gradient)
         if step or not free_first:
-            count = 2 + int(np.count_nonzero(members)) // 4
+            # Released together, variables can block each other. The worst pair alone always moves.
+            count = 1 if is_stuck else 2 + int(np.count_nonzero(members)) // 4
             members = members | _strongest(dual, patch.beta, urges, ~members & (urges > noise), count)
+        before = patch.beta.copy()
         if np.count_nonzero(members) > 1:
             patch.descend(np.flatnonzero(members), budget)
+        is_stuck = np.array_equal(before, patch.beta)
         if np.abs(patch.beta).sum() > 4 * size:
             return  # β has outgrown the estimate of the noise

@@ -176,7 +176,7 @@ def _svd_step(face: Face, features: Floats, loose: Mask) -> tuple[Floats, bool]:
 
 def _slide(face: Face, members: Indices, loose: Mask, basis: _Basis, flat: Floats) -> bool:
     """Follow the part of the gradient that leaves w unchanged, from bound to bound, as in a linear program."""
-    noise, moved = face.noise[members], False
+    noise, moved = face.noise[members] + 8 * ROUNDING * np.abs(face.gradient[members]).max(), False
     direction = np.zeros(len(loose))
     while basis.count < len(basis.vectors):
         flat = basis.remainder(flat) * loose[members]

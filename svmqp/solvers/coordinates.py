@@ -1,4 +1,4 @@
-"""Coordinate descent on the dual, for sparse data too wide for the Newton matrix.
+"""Coordinate descent on the dual, for data too wide for the Newton matrix.
 
 Such rows are nearly orthogonal, so one variable at a time converges fast. Each sum constraint enters as an
 augmented Lagrangian term, whose multiplier is the offset b.
@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from svmqp.inputs import Array, Floats, Indices, Matrix
+from svmqp.inputs import Floats, Indices, Matrix
+from svmqp.kernels.rows import row_arrays
 from svmqp.qp.dual import StandardDual
 from svmqp.runtime import Budget
 from svmqp.runtime.jit import compiled_sums
@@ -24,7 +25,18 @@ SHRINK_BAND = 1.0
 
 
 @compiled_sums
-def _one_pass(rows: Any, facts: Floats, order: Indices, split: int, weight: float, band: float, beta: Floats, w: Floats, sums: Floats, offsets: Floats) -> tuple[int, float]:
+def _one_pass(
+    rows: Any,
+    facts: Floats,
+    order: Indices,
+    split: int,
+    weight: float,
+    band: float,
+    beta: Floats,
+    w: Floats,
+    sums: Floats,
+    offsets: Floats,
+) -> tuple[int, float]:
     """Visit the variables in `order`, and move those still active to its front. Counts them and the violation."""
     starts, columns, values = rows
     kept, violation = 0, 0.0
@@ -32,29 +44,40 @@ def _one_pass(rows: Any, facts: Floats, order: Indices, split: int, weight: floa
         target, lower, upper, ridge, diagonal = facts[j]
         first, end, group = np.uintp(starts[j]), np.uintp(starts[j + 1]), int(j >= split)
         residual = target - ridge * beta[j] - offsets[group] - weight * sums[group]
-        for p in range(first, end):
-            residual -= values[p] * w[np.uintp(columns[p])]
+        row = values[first:end]
+        if len(columns):
+            for p in range(first, end):
+                residual -= values[p] * w[np.uintp(columns[p])]
+        else:
+            for k in range(len(row)):
+                residual -= row[k] * w[k]
         new = min(max(beta[j] + residual / (diagonal + ridge + weight), lower), upper)
         step = new - beta[j]
         if step != 0:
             beta[j], violation = new, max(violation, abs(residual))
             sums[group] += step
-            for p in range(first, end):
-                w[np.uintp(columns[p])] += step * values[p]
+            if len(columns):
+                for p in range(first, end):
+                    w[np.uintp(columns[p])] += step * values[p]
+            else:
+                for k in range(len(row)):
+                    w[k] += step * row[k]
         if step != 0 or abs(residual) <= band or lower < new < upper:
             order[kept] = j
             kept += 1
     return kept, violation
 
 
-def descend_coordinates(dual: StandardDual, X: Matrix, beta: Floats, tolerance: float, budget: Budget) -> tuple[bool, int]:
+def descend_coordinates(
+    dual: StandardDual, X: Matrix, beta: Floats, tolerance: float, budget: Budget
+) -> tuple[bool, int]:
     """Update β in place. Says whether it reached the relative tolerance, and in how many passes."""
     diagonal = dual.gram.diagonal[dual.rows]
     facts = np.column_stack([dual.target, dual.lower, dual.upper, dual.ridge, diagonal])
     weight, w = SUM_WEIGHT * (float(diagonal.mean()) or 1.0), beta @ X
     sums = np.array([beta[group].sum() - total for group, total in zip(dual.groups, dual.totals, strict=True)])
     offsets, rng = np.zeros(len(sums)), np.random.default_rng(0)
-    rows: tuple[Array, ...] = X.indptr, X.indices, X.data
+    rows = row_arrays(X)
     order, violation, least, woken, waited, passes = np.arange(dual.size), np.inf, np.inf, np.inf, 0, 0
     while waited < PATIENCE and not budget.expired:
         rng.shuffle(order)
@@ -70,5 +93,7 @@ def descend_coordinates(dual: StandardDual, X: Matrix, beta: Floats, tolerance: 
         if violation <= max(tolerance * unit, woken / 1000):
             # Now and then every variable is woken, in case one was set aside too early.
             order, woken = np.arange(dual.size), violation
-        least, waited = (violation, 0) if violation < least / 2 or (is_whole and violation > 10 * least) else (least, waited + 1)
+        least, waited = (
+            (violation, 0) if violation < least / 2 or (is_whole and violation > 10 * least) else (least, waited + 1)
+        )
     return False, passes

@@ -11,6 +11,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from svmqp.inputs import Array, Floats, Indices, Mask, Matrix
+from svmqp.kernels.rows import row_arrays
 from svmqp.kernels.tiles import spans
 from svmqp.qp.dual import StandardDual
 from svmqp.qp.steps import cholesky
@@ -42,17 +43,23 @@ def _add_outer_products(
 @compiled
 def _add_rows(result: Floats, starts: Array, columns: Array, values: Array, coef: Floats) -> None:
     for row in range(len(coef)):
-        if coef[row]:
+        if coef[row] and len(columns):
             for p in range(np.uintp(starts[row]), np.uintp(starts[row + 1])):
                 result[np.uintp(columns[p])] += coef[row] * values[p]
+        elif coef[row]:
+            line = values[starts[row] : starts[row + 1]]
+            for column in range(len(line)):
+                result[column] += coef[row] * line[column]
 
 
 @compiled
-def _add_dense_rows(result: Floats, X: Array, coef: Floats) -> None:
-    for row in range(len(coef)):
-        if coef[row]:
-            for column in range(X.shape[1]):
-                result[column] += coef[row] * X[row, column]
+def _mirrored(lower: Floats) -> Floats:
+    """The symmetric matrix with this lower triangle."""
+    result = np.empty_like(lower)
+    for i in range(len(lower)):
+        for j in range(i + 1):
+            result[i, j] = result[j, i] = lower[i, j]
+    return result
 
 
 class Curvature(ABC):
@@ -60,14 +67,12 @@ class Curvature(ABC):
 
     def __init__(self, features: Matrix, dual: StandardDual) -> None:
         self.features, self.dual, self.width = features, dual, features.shape[1]
+        self.arrays = row_arrays(features)
 
     def transposed(self, coef: Floats) -> Floats:
         """Σ coefⱼ aⱼ. It costs only as much as coef has entries other than zero."""
-        X, result = self.features, np.zeros(self.width + len(self.dual.groups))
-        if isinstance(X, np.ndarray):
-            _add_dense_rows(result, X, coef)
-        else:
-            _add_rows(result, X.indptr, X.indices, X.data, coef)
+        result = np.zeros(self.width + len(self.dual.groups))
+        _add_rows(result, *self.arrays, coef)
         result[self.width :] = [coef[group].sum() for group in self.dual.groups]
         return result
 
@@ -91,7 +96,7 @@ class _Factored(Curvature):
                 part = X[rows[chunk]]
                 H[:width, :width] += (part.T * weights[chunk]) @ part
         else:
-            _add_outer_products(H, X.indptr, X.indices, X.data, rows, weights)
+            _add_outer_products(H, *self.arrays, rows, weights)
         for k in range(len(self.dual.groups)):
             coef = np.zeros(self.dual.size)
             coef[rows] = weights * (self.dual.group_of[rows] == k)
@@ -105,8 +110,7 @@ class _Factored(Curvature):
         self._add(changed, np.where(inside[changed], rate[changed], -rate[changed]))
         ridge = np.ones(len(right))
         ridge[self.width :] = OFFSET_CURVATURE * rate.max()
-        lower = np.tril(self.H, -1)
-        triangle = cholesky(lower + lower.T + np.diag(np.abs(self.H.diagonal())), ridge)
+        triangle = cholesky(_mirrored(self.H), ridge)
         return lapack.dpotrs(triangle, right, lower=1)[0]  # type: ignore[no-any-return]
 
 
@@ -130,5 +134,5 @@ class _Iterative(Curvature):
         return cg(LinearOperator(shape, times, dtype=float), right, rtol=CG_ACCURACY, maxiter=CG_STEPS)[0]
 
 
-def curvature_for(features: Matrix, dual: StandardDual, budget: Budget) -> Curvature:
+def curvature_for(features: Matrix, dual: StandardDual) -> Curvature:
     return _Factored(features, dual) if features.shape[1] <= NARROW else _Iterative(features, dual)

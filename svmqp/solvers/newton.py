@@ -11,7 +11,8 @@ from __future__ import annotations
 import numpy as np
 
 from svmqp.inputs import Floats, Indices, Matrix
-from svmqp.kernels.rows import without_empty_columns
+from svmqp.kernels.gram import ROUNDING
+from svmqp.kernels.rows import sample, squared, without_empty_columns
 from svmqp.qp.dual import StandardDual
 from svmqp.runtime import Budget
 from svmqp.runtime.jit import compiled_sums
@@ -59,9 +60,9 @@ def _line_search(
 class _Inner:
     """The inner problem on the active variables. `pull` is Σp·(x, group) − (0, total) over all of them."""
 
-    def __init__(self, dual: StandardDual, features: Matrix, z: Floats, budget: Budget) -> None:
+    def __init__(self, dual: StandardDual, features: Matrix, z: Floats) -> None:
         self.dual, self.features, self.width = dual, features, features.shape[1]
-        self.curvature = curvature_for(features, dual, budget)
+        self.curvature = curvature_for(features, dual)
         self.residual = dual.target - self.times(z)
 
     def times(self, z: Floats) -> Floats:
@@ -119,16 +120,16 @@ def run_newton(
     features = without_empty_columns(features)[0]
     width, groups = features.shape[1], len(dual.groups)
     beta, steps = beta.copy(), 0
-    if width > NARROW and not isinstance(features, np.ndarray):
+    if width > NARROW:
         converged, steps = descend_coordinates(dual, features, beta, tolerance, budget)
         if converged:
             return beta, steps
     z = np.zeros(width + groups)
-    whole = inner = _Inner(dual, features, z, budget)
+    whole = inner = _Inner(dual, features, z)
     active = np.arange(dual.size)
     pull = whole.transposed(beta)
     pull[width:] -= dual.totals
-    diagonal = float(dual.gram.diagonal.mean()) or 1.0
+    diagonal = _typical_diagonal(features)
     weights, penalty, unit = _first_penalty(dual, diagonal, pull[:width], beta)
     last = None
     for _ in range(MOST_ROUNDS):
@@ -154,21 +155,16 @@ def run_newton(
             break
         if dual.may_be_unbounded and np.abs(beta).sum() * diagonal > STIFFEST * 1e3:
             break
+        if not dual.target_size and np.linalg.norm(z[:width]) <= ROUNDING * np.abs(beta).sum() * diagonal**0.5:
+            break  # the margin is zero
         last = state
-        import os
-
-        if os.environ.get("TR"):
-            print(
-                f"pen {penalty:.0e} steps {count} active {len(active)} viol {violation:.1e} strays {strays:.1e}",
-                np.bincount(np.abs(state).astype(int)),
-            )
         if strays <= violation:
             penalty = min(penalty * GROWTH, max(penalty, STIFFEST / diagonal))
         band = SHRINK_BAND * max(violation, strays, float(np.abs(inner.times(z - old_z)).mean()) / unit * 3) * unit
         wanted = _near(dual, beta, whole.residual, band)
         if strays > 0 or len(wanted) < 0.7 * len(active):
             active = np.union1d(wanted, active) if strays > 0 else wanted
-            inner = _Inner(dual.select(active), features[active], z, budget)
+            inner = _Inner(dual.select(active), features[active], z)
     return beta, steps
 
 
@@ -178,6 +174,14 @@ def _near(dual: StandardDual, beta: Floats, residual: Floats, band: float) -> In
     for group, ends in zip(dual.groups, dual.offset_intervals(beta, residual), strict=True):
         near[group] |= (residual[group] == ends[0]) | (residual[group] == ends[1])
     return np.flatnonzero(near)
+
+
+def _typical_diagonal(features: Matrix) -> float:
+    """The mean Kᵢᵢ, less what a few features of huge scale add. Newton steps take those in their stride."""
+    few = sample(features)
+    squares = np.ones(few.shape[0]) @ squared(few) / few.shape[0]
+    used = squares[squares > 0]
+    return float(np.minimum(used, 100 * np.quantile(used, 0.5, method="lower")).sum()) if len(used) else 1.0
 
 
 def _first_penalty(dual: StandardDual, diagonal: float, w: Floats, beta: Floats) -> tuple[Floats, float, float]:

@@ -8,10 +8,10 @@ import numpy as np
 
 from svmqp.inputs import Floats, Indices
 from svmqp.kernels.gram import ROUNDING, Gram
-from svmqp.qp.certificate import ROUNDING_LIMIT
+from svmqp.qp.certificate import is_past_float64
 from svmqp.qp.dual import StandardDual
 from svmqp.qp.point import Point
-from svmqp.qp.polish import largest_face
+from svmqp.qp.polish import SPARE_VARIABLES, largest_face
 from svmqp.runtime import Budget
 from svmqp.solvers.pairs import pair_steps
 
@@ -20,13 +20,22 @@ WORKING_SET = 512
 ONE_BLOCK = 700
 # Pair steps allowed for each variable of a block. More would mean a block that Newton steps solve better.
 STEPS_A_VARIABLE = 20
-# The violation, relative to the targets, at which the active set is nearly right and polish is faster.
+# A block is solved until its violation falls to this share; the rest of the data has changed by then.
+BLOCK_SHARE = 0.1
+# The violation, relative to the targets, at which the active set is nearly right and polish is faster...
 ROUGH = 3e-3
+# ...unless many variables are still in doubt. SMO then goes on, as far as float32 can see.
+FINEST_ROUGH = 1e-6
+# One search in float32 is trusted to cut the violation by this much.
+REFINEMENT = 1e-4
 # A variable is set aside when it is held on its bound by this share of the current violation.
 SHRINK_BAND = 0.3
-# Rounds without halving the violation, for each working set's worth of variables, before polish takes over.
+# Rounds without halving the violation before polish takes over, for every four working sets of variables.
 PATIENCE = 30
-SINGLE_ROUNDING = float(np.finfo(np.float32).eps)
+# Polish costs more with more free variables, so SMO also waits (their number / this)² rounds.
+PATIENCE_ROOT = 150
+# The violation jumps about, so progress is judged by its mean over this many rounds.
+TREND_ROUNDS = 10
 
 
 def sweep(dual: StandardDual, K: Floats, beta: Floats, gradient: Floats, tolerance: float) -> None:
@@ -34,135 +43,154 @@ def sweep(dual: StandardDual, K: Floats, beta: Floats, gradient: Floats, toleran
     pair_steps(dual, K, beta, gradient, tolerance, 0.0, dual.size * (4 + dual.size // 500))
 
 
-def run_smo(point: Point, slack_share: float, budget: Budget) -> int:
-    """Move the point close enough to the optimum for polish. Returns the number of pair steps."""
-    dual = point.dual
-    everything = np.arange(dual.size)
+def run_smo(point: Point, finest: float, budget: Budget) -> int:
+    """Move the point close enough to the optimum for polish. Returns the number of pair steps.
+
+    If the free variables are too many for polish to factor, SMO goes on to the relative violation `finest`.
+    """
+    dual, everything = point.dual, np.arange(point.dual.size)
     if dual.size <= ONE_BLOCK:
         beta, tolerance = point.beta.copy(), float(ROUNDING * (point.unit() + np.abs(point.values).max()))
-        K = dual.gram.block(dual.rows, dual.rows)
-        steps = (
-            0
-            if budget.expired
-            else pair_steps(dual, K, beta, point.gradient(), tolerance, 0.0, STEPS_A_VARIABLE * dual.size)
-        )
+        limit = 0 if budget.expired else STEPS_A_VARIABLE * dual.size
+        steps = pair_steps(dual, dual.gram.block(dual.rows, dual.rows), beta, point.gradient(), tolerance, 0.0, limit)
         point.move(everything, beta)
         return steps
-    search = _Search(dual, budget)
-    gram = dual.gram.rough()
-    for _ in range(3):
-        beta = point.beta.copy()
-        converged = search.descend(gram, beta, point.gradient(), ROUGH)
-        point.move(everything, beta)
-        if not converged or point.violation() < 10 * ROUGH:
-            break
-        gram = dual.gram if search.drifted else gram
-    free = np.count_nonzero((point.beta > dual.lower) & (point.beta < dual.upper))
-    if free > 0.8 * largest_face(dual, budget):
-        # The free block is too large to factor, so SMO must go all the way. Each pass refines the last.
-        while (
-            not budget.expired and (violation := point.violation()) > slack_share + point.noise().max() / point.unit()
-        ):
-            beta = point.beta.copy()
-            search.descend(gram, beta, point.gradient(), max(violation * 1e-4, slack_share / 2), patient=True)
-            point.move(everything, beta)
-            if point.violation() > violation / 2:
-                if gram is dual.gram:
-                    break
-                gram = dual.gram
-    return search.steps
+    gram, steps, tolerance, least = dual.gram.rough(), 0, ROUGH, np.inf
+    while True:
+        search = _Search(point, gram, tolerance, budget)
+        converged = search.run()
+        point.move(everything, search.beta)
+        steps, violation = steps + search.steps, point.violation()
+        is_as_found = converged and violation < 10 * search.tolerance
+        if budget.expired or is_past_float64(dual, point.beta, point.unit()):
+            return steps
+        if violation <= finest + point.noise().max() / point.unit():
+            return steps
+        if search.fits_polish() and (is_as_found or not converged):
+            return steps
+        if not violation < least / 2:
+            if gram is dual.gram:
+                return steps
+            gram = dual.gram  # float32 has shown all that it can
+        least = min(least, violation)
+        tolerance = max(violation * REFINEMENT, finest / 2) if is_as_found else search.tolerance
 
 
 class _Search:
-    def __init__(self, dual: StandardDual, budget: Budget) -> None:
-        self.dual, self.budget, self.steps, self.drifted = dual, budget, 0, False
-        self.seconds_an_entry = 0.0
-        # At the start all gradients tie; a fixed shuffle spreads the first choices over the data.
-        self.jitter = np.random.default_rng(0).random(dual.size)
+    """One descent from a point. `dual`, `part` and `gradient` cover the variables still active."""
 
-    def descend(self, gram: Gram, beta: Floats, gradient: Floats, tolerance: float, patient: bool = False) -> bool:
-        """Update β in place until the variables still active violate by less than `tolerance`, relatively."""
-        dual, active, part = self.dual, np.arange(self.dual.size), beta
-        working: Indices = np.zeros(0, np.intp)
-        least, waited, aside = np.inf, 0, 0.0
-        gradient = gradient + self.jitter * (1e-3 * tolerance * dual.target_size)
-        start = beta.copy()
-        for round_number in range(1, 10**9):
-            rising = np.where(part < dual.upper, gradient, -np.inf)
-            falling = np.where(part > dual.lower, gradient, np.inf)
-            ends = [(rising[g].max(initial=-np.inf), falling[g].min(initial=np.inf)) for g in dual.groups]
-            unit = dual.target_size or abs(aside - part @ gradient) / np.abs(beta).sum()
-            violation = max(top - bottom for top, bottom in ends)
-            least, waited = (violation, 0) if violation < least / 2 else (least, waited + 1)
-            if not violation > tolerance * unit or self._must_stop(beta, waited, patient):
-                break
-            self.budget.report("SMO", violation / unit)
-            if round_number % 3 == 0:
-                keep = np.empty(dual.size, bool)
-                for g, (top, bottom) in zip(dual.groups, ends, strict=True):
-                    band = SHRINK_BAND * violation
-                    keep[g] = (rising[g] > min(top, bottom) - band) | (falling[g] < max(top, bottom) + band)
-                if np.count_nonzero(keep) < 0.85 * dual.size:
-                    aside -= part[~keep] @ gradient[~keep]
-                    working, kept = (np.cumsum(keep) - 1)[working[keep[working]]], np.flatnonzero(keep)
-                    dual = dual.select(kept)
-                    active, part, gradient, rising, falling = (
-                        a[kept] for a in (active, part, gradient, rising, falling)
-                    )
-            working = _choose(dual, part, rising, falling, working)
-            block, moved = dual.select(working), part[working]
-            share = 0.1 if dual.size > WORKING_SET else 0.0
-            K = gram.block(block.rows, block.rows)
-            steps = pair_steps(
-                block,
-                K,
-                moved,
-                gradient[working],
-                0.9 * tolerance * unit,
-                share,
-                STEPS_A_VARIABLE * WORKING_SET,
+    def __init__(self, point: Point, gram: Gram, tolerance: float, budget: Budget) -> None:
+        self.whole = self.dual = point.dual
+        self.gram, self.tolerance, self.budget = gram, tolerance, budget
+        self.beta, self.part, self.active = point.beta.copy(), point.beta.copy(), np.arange(self.dual.size)
+        # At the start all gradients tie; a fixed jitter spreads the first choices over the data.
+        jitter = np.random.default_rng(0).random(self.dual.size) * 1e-4 * min(tolerance, FINEST_ROUGH)
+        self.gradient = point.gradient() + jitter * self.dual.target_size
+        self.working: Indices = np.zeros(0, np.intp)
+        self.steps, self.norm_set_aside, self.seconds_an_entry = 0, 0.0, np.inf
+
+    def run(self) -> bool:
+        """Says whether the active variables reached the tolerance."""
+        trend, peak, waited, rounds = 0.0, np.inf, 0, 0
+        while not self._is_out_of_time():
+            dual, rounds = self.dual, rounds + 1
+            rising, falling = dual.movable(self.part, self.gradient)
+            ends = dual.extremes(rising, falling)
+            unit = (
+                self.whole.target_size or abs(self.norm_set_aside - self.part @ self.gradient) / np.abs(self.beta).sum()
             )
-            self.steps += steps
-            change = moved - part[working]
-            part[working] = beta[active[working]] = moved
-            changed = np.flatnonzero(change)
-            if not len(changed):
-                break
-            began = time.perf_counter()
-            gradient -= gram.product(block.rows[changed], change[changed], dual.rows)
-            gradient[working] -= block.ridge * change
-            if round_number == 2:
-                self.seconds_an_entry = (time.perf_counter() - began) / (len(changed) * dual.size)
-        travelled = float(np.linalg.norm((beta - start) * self.dual.gram.magnitude[self.dual.rows]))
-        self.drifted = bool(10 * SINGLE_ROUNDING * travelled * self.dual.gram.magnitude.mean() > ROUGH * unit)
-        return bool(violation <= tolerance * unit)
+            violation = max(top - bottom for top, bottom in ends)
+            self.budget.report("SMO", violation / unit)
+            trend += (violation - trend) / min(rounds, TREND_ROUNDS)
+            peak, waited = (trend, 0) if trend < peak / 2 else (max(peak, trend), waited + 1)
+            if not violation > self.tolerance * unit:
+                if self.tolerance <= FINEST_ROUGH or not self._has_many_in_doubt(rising, falling, ends, violation):
+                    return True
+                self.tolerance /= 4
+            patience = PATIENCE * (1 + dual.size // (4 * WORKING_SET))
+            if waited > patience and waited > patience + min(self._free_count() / PATIENCE_ROOT, 60) ** 2:
+                return False
+            if rounds % 3 == 0:
+                if is_past_float64(self.whole, self.beta, unit):
+                    return False
+                if self._shrink(self._near(rising, falling, ends, SHRINK_BAND * violation)):
+                    continue
+            self._choose(rising, falling)
+            if not self._solve_block(0.9 * self.tolerance * unit):
+                return False
+        return False
 
-    def _must_stop(self, beta: Floats, waited: int, patient: bool) -> bool:
-        dual, budget = self.dual, self.budget
-        if budget.seconds is not None:
+    def _free_count(self) -> int:
+        return int(np.count_nonzero((self.part > self.dual.lower) & (self.part < self.dual.upper)))
+
+    def fits_polish(self) -> bool:
+        return self._free_count() < 0.8 * largest_face(self.whole, self.budget)
+
+    def _is_out_of_time(self) -> bool:
+        if self.budget.seconds is not None and self.seconds_an_entry < np.inf:
             # Certifying the best answer so far takes a float64 pass, and that must fit in the time too.
-            if budget.remaining < 2 * self.seconds_an_entry * dual.size * np.count_nonzero(beta):
-                budget.expire()
-            if budget.expired:
-                return True
-        if dual.may_be_unbounded and dual.gram.noise(dual.rows, beta).min() > ROUNDING_LIMIT:
-            return True
-        return waited > PATIENCE * (1 + dual.size // (4 * WORKING_SET)) * (10 if patient else 1)
+            entries = self.whole.size * np.count_nonzero(self.beta)
+            if self.budget.remaining < 2 * self.seconds_an_entry * entries:
+                self.budget.expire()
+        return self.budget.expired
 
+    def _near(self, rising: Floats, falling: Floats, ends: list[tuple[float, float]], band: float) -> Indices:
+        """The variables that are not held on a bound by more than `band`."""
+        near = np.empty(self.dual.size, bool)
+        for group, (top, bottom) in zip(self.dual.groups, ends, strict=True):
+            near[group] = (rising[group] > min(top, bottom) - band) | (falling[group] < max(top, bottom) + band)
+        return np.flatnonzero(near)
 
-def _choose(dual: StandardDual, beta: Floats, rising: Floats, falling: Floats, previous: Indices) -> Indices:
-    """The last set's free variables, which keeps steps from zigzagging, and the worst violators each way."""
-    if dual.size <= WORKING_SET:
-        return np.arange(dual.size)
-    kept = previous[(beta[previous] > dual.lower[previous]) & (beta[previous] < dual.upper[previous])]
-    if len(kept) > WORKING_SET // 2:
-        kept = np.random.default_rng(len(kept)).permutation(kept)[: WORKING_SET // 2]
-    rising[kept], falling[kept] = -np.inf, np.inf
-    count = (WORKING_SET - len(kept)) // (2 * len(dual.groups))
-    chosen = np.zeros(dual.size, bool)
-    chosen[kept] = True
-    for group in dual.groups:
-        for scores in (-rising[group], falling[group]):
-            best = np.argpartition(scores, count)[:count] if count < len(scores) else np.arange(len(scores))
-            chosen[group.start + best[scores[best] < np.inf]] = True
-    return np.flatnonzero(chosen)
+    def _has_many_in_doubt(
+        self, rising: Floats, falling: Floats, ends: list[tuple[float, float]], violation: float
+    ) -> bool:
+        free = self._free_count()
+        return len(self._near(rising, falling, ends, violation)) - free > 2 * SPARE_VARIABLES + free // 8
+
+    def _shrink(self, kept: Indices) -> bool:
+        if len(kept) > 0.85 * self.dual.size:
+            return False
+        place = np.full(self.dual.size, -1)
+        place[kept] = np.arange(len(kept))
+        self.norm_set_aside -= float(self.part[place < 0] @ self.gradient[place < 0])
+        self.working = place[self.working][place[self.working] >= 0]
+        self.dual, self.active = self.dual.select(kept), self.active[kept]
+        self.part, self.gradient = self.part[kept], self.gradient[kept]
+        return True
+
+    def _choose(self, rising: Floats, falling: Floats) -> None:
+        """The last set's free variables, which keeps steps from zigzagging, and the worst violators each way."""
+        dual, previous = self.dual, self.working
+        if dual.size <= WORKING_SET:
+            self.working = np.arange(dual.size)
+            return
+        kept = previous[np.isfinite(rising[previous] + falling[previous])]
+        if len(kept) > WORKING_SET // 2:
+            kept = np.random.default_rng(self.steps).permutation(kept)[: WORKING_SET // 2]
+        rising[kept], falling[kept] = -np.inf, np.inf
+        count = (WORKING_SET - len(kept)) // (2 * len(dual.groups))
+        chosen = np.zeros(dual.size, bool)
+        chosen[kept] = True
+        for group in dual.groups:
+            for scores in (-rising[group], falling[group]):
+                best = np.argpartition(scores, count)[:count] if count < len(scores) else np.arange(len(scores))
+                chosen[group.start + best[scores[best] < np.inf]] = True
+        self.working = np.flatnonzero(chosen)
+
+    def _solve_block(self, tolerance: float) -> bool:
+        """Improve the working set and update the gradient. Says whether anything moved."""
+        working, gram = self.working, self.gram
+        block, moved = self.dual.select(working), self.part[working]
+        share, limit = BLOCK_SHARE * (self.dual.size > WORKING_SET), STEPS_A_VARIABLE * WORKING_SET
+        K = gram.block(block.rows, block.rows)
+        self.steps += pair_steps(block, K, moved, self.gradient[working], tolerance, share, limit)
+        change = moved - self.part[working]
+        self.part[working] = self.beta[self.active[working]] = moved
+        if not len(changed := np.flatnonzero(change)):
+            return False
+        began = time.perf_counter()
+        self.gradient -= gram.product(block.rows[changed], change[changed], self.dual.rows)
+        self.gradient[working] -= block.ridge * change
+        seconds = time.perf_counter() - began
+        self.seconds_an_entry = min(self.seconds_an_entry, seconds / (len(changed) * self.dual.size))
+        return True

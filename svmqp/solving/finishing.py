@@ -14,7 +14,7 @@ from svmqp.qp.dual import UnboundedError
 from svmqp.qp.merging import Merged
 from svmqp.qp.patch import Sweep
 from svmqp.qp.point import Point
-from svmqp.qp.polish import polish
+from svmqp.qp.polish import MANY_VARIABLES, polish
 from svmqp.runtime import Budget
 from svmqp.solution import Optimum
 from svmqp.solvers.rational import exact_ray, rays_exist
@@ -26,9 +26,9 @@ from svmqp.solving.separation import not_separable, refine_ray
 LAST_RESORT_SECONDS = 60.0
 # With this few free variables rational arithmetic is quick, and worth it whenever rounding is above 1e-9.
 FEW_FREE = 16
-# With more variables than this, the last digits cost more than they are worth: polish stops at a violation
-# of this share of the certificate's tolerance, and goes on only if the certificate asks for more.
-MANY_VARIABLES, SLACK_SHARE = 2000, 0.05
+# With many variables, polish stops at a violation of this share of the certificate's tolerance, and goes on
+# only if the certificate asks for more.
+SLACK_SHARE = 0.05
 
 
 @dataclass(frozen=True)
@@ -51,9 +51,9 @@ def finish(
         whole = merged.expand(point) if merged else point
         whole = Point(problem.standard_dual, whole.beta, whole.values, whole.w)
         optimum, certificate = certified(problem, whole, compiled=sweep is not None)
-        if ray is not None or (certificate.optimal and certificate.gap <= TOLERANCE):
+        if ray is not None or (not certificate.violations and certificate.gap <= TOLERANCE):
             break
-    if not optimum.squared_norm and not budget.expired and (zero := problem.zero_margin_error()):
+    if (zero := problem.zero_margin_error()) and whole.is_flat() and not budget.expired:
         raise zero
     is_cheap = np.count_nonzero(optimum.on_margin) <= FEW_FREE
     if certificate.optimal and (certificate.rounding <= TOLERANCE or not is_cheap):
@@ -64,9 +64,8 @@ def finish(
     if exact:
         return Finished(*exact, by="rational")
     # A formula with exact values is called non-separable only on exact proof, if that is within reach.
-    if ray is not None and not problem.gram.strictly_definite:
-        if problem.kernel.is_supplied or not _can_confirm(problem, ray):
-            raise not_separable(problem, whole.dual.rows, ray, exact=False)
+    if ray is not None and not problem.gram.strictly_definite and not _can_confirm(problem, ray):
+        raise not_separable(problem, whole.dual.rows, ray, exact=False)
     return Finished(optimum, certificate)
 
 

@@ -90,10 +90,8 @@ def _settle_w(point: Point) -> None:
     free = np.flatnonzero((point.beta > dual.lower) & (point.beta < dual.upper))
     if not isinstance(gram, FeatureGram) or point.w is None or not 0 < len(free) * len(point.w) <= 1e6:
         return
-    members = dual.group_of[free, None] == np.arange(len(dual.groups))
     features, gradient = dense(gram.features[dual.rows[free]]), point.gradient()[free]
-    means = members / np.maximum(members.sum(axis=0), 1)
-    change = np.linalg.lstsq(features - members @ (means.T @ features), gradient - members @ (means.T @ gradient))[0]
+    change = np.linalg.lstsq(dual.levelled(features, free), dual.levelled(gradient, free))[0]
     if np.linalg.norm(change) <= point.w_noise():
         point.w = point.w + change
         point.values = gram.features @ point.w

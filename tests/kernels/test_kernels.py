@@ -34,7 +34,13 @@ def test_blocks_products_and_expansions_match_the_definition(kernel, width, dens
     plain = kernel.gram(sparse.csr_array(X) if density < 1 else X)
     fast, held = plain.compiled(), StoredGram(K).compiled()
     assert_allclose(plain.diagonal, K.diagonal(), atol=1e-13)
-    for gram, error in (plain, 1e-13), (fast, 1e-13), (fast.rough(), 1e-5), (CachedGram(fast, 2e6), 1e-13), (held, 1e-13):
+    for gram, error in (
+        (plain, 1e-13),
+        (fast, 1e-13),
+        (fast.rough(), 1e-5),
+        (CachedGram(fast, 2e6), 1e-13),
+        (held, 1e-13),
+    ):
         error *= np.abs(K).max()
         assert_allclose(gram.block(rows, cols), K[np.ix_(rows, cols)], rtol=0, atol=error)
         assert_allclose(gram.block(rows, rows), K[np.ix_(rows, rows)], rtol=0, atol=error)

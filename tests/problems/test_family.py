@@ -124,3 +124,9 @@ def test_zero_margin_is_explained(route):
         route(NuClassification(X, y, nu=0.05))
     with pytest.raises(InputError, match=r"margin is zero.*origin"):
         route(OneClass(X - X.mean(axis=0)))
+
+
+@pytest.mark.parametrize("solver", ["smo", "newton"])
+def test_with_one_point_repeated_the_tube_spans_the_quartiles(solver):
+    solution = solve(NuRegression(np.ones((802, 1)), np.arange(802), nu=0.5), solver)
+    assert (solution.b, solution.epsilon, solution.finished_by) == (400.5, 200.5, "polish")
