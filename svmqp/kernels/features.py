@@ -80,6 +80,11 @@ class FeatureGram(Gram):
         column_scales, row_lengths = self._scales
         return ROUNDING * float(np.linalg.norm(column_scales * w)) * row_lengths
 
+    @property
+    def column_sizes(self) -> Floats:
+        """Each feature's root mean square."""
+        return self._scales[0] / self.size**0.5
+
     @cached_property
     def _scales(self) -> tuple[Floats, Floats]:
         squares = row_tools.squared(self.features)

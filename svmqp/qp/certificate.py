@@ -15,18 +15,16 @@ from typing import Any
 
 import numpy as np
 
-from svmqp.inputs import Floats, Indices, Mask, dense
-from svmqp.kernels.features import FeatureGram
+from svmqp.inputs import Floats, Indices, Mask
 from svmqp.kernels.gram import ROUNDING
 from svmqp.qp.dual import StandardDual
 from svmqp.qp.point import Point
+from svmqp.qp.stationarity import check_w
 
 # The relative gap and the scaled KKT residuals that count as zero.
 TOLERANCE = 1e-9
 # Where rounding alone could explain more than this, float64 proves too little to call anything optimal.
 ROUNDING_LIMIT = 1e-6
-# For `_absorb`: the most free points and features, and the smallest singular value that it relies on.
-ABSORBING_SIZE, ABSORBING_RANK_TOLERANCE = 1000, 1e-11
 SHOWN_ROWS = 8
 CONDITIONS = ("stationarity", "primal_feasibility", "dual_feasibility", "complementarity")
 
@@ -119,7 +117,9 @@ def judge(point: Point, offsets: Floats, noise: Floats) -> Certificate:
     findings.each("dual_feasibility", outside / largest)
     imbalance = _imbalance(dual, beta)
     findings.overall("stationarity", imbalance)
-    drift, drift_noise, w_rounding = _check_w(point, unit, findings)
+    w_check = check_w(point, unit, TOLERANCE, ROUNDING_LIMIT)
+    findings.overall("stationarity", w_check.residual, w_check.rounding)
+    drift = w_check.distance
 
     push = dual.signs * residual
     if dual.may_be_unbounded:
@@ -143,8 +143,8 @@ def judge(point: Point, offsets: Floats, noise: Floats) -> Certificate:
     # Only variables on or near the margin let rounding into the gap and the residuals.
     exposed: Mask = (np.abs(residual) <= noise) | (room > 0)
     weight = np.abs(beta) if dual.has_unit_margin or dual.has_ridge else dual.caps
-    gap_noise = (float(weight[exposed] @ noise[exposed]) + drift_noise**2) / scale if gap else 0.0
-    rounding = max(float(noise[exposed].max(initial=0)) / unit, gap_noise, w_rounding, ROUNDING)
+    gap_noise = (float(weight[exposed] @ noise[exposed]) + w_check.distance_noise**2) / scale if gap else 0.0
+    rounding = max(float(noise[exposed].max(initial=0)) / unit, gap_noise, w_check.rounding, ROUNDING)
     relative_gap = gap / scale if gap < np.inf else np.inf
 
     definiteness = dual.gram.definiteness
@@ -178,42 +178,6 @@ def is_past_float64(dual: StandardDual, beta: Floats, unit: float) -> bool:
 def _imbalance(dual: StandardDual, beta: Floats) -> float:
     missing = max(abs(beta[group].sum() - total) for group, total in zip(dual.groups, dual.totals, strict=True))
     return float(missing / (np.abs(beta).sum() + sum(map(abs, dual.totals)))) if missing else 0.0
-
-
-def _check_w(point: Point, unit: float, findings: _Findings) -> tuple[float, float, float]:
-    """Check w = Σβφ. Returns ‖w − Σβφ‖, the rounding in it, and that rounding relative to w."""
-    gram, rows = point.dual.gram, point.dual.rows
-    if not isinstance(gram, FeatureGram) or point.w is None:
-        return 0.0, 0.0, 0.0
-    error = point.w - gram.weights(rows, point.beta)
-    lengths, noise = gram.magnitude[rows], point.w_noise()
-    # Where w is about zero, compare with the w that would move a typical point by one unit.
-    scale = max(float(np.linalg.norm(point.w)), unit / (float(lengths.mean()) or 1.0))
-    if noise > ROUNDING_LIMIT * scale and (absorbed := _absorb(point, gram, error)):
-        error, noise = absorbed
-    drift = float(np.linalg.norm(error))
-    findings.overall("stationarity", drift / scale, noise / scale)
-    return drift, noise, noise / scale
-
-
-def _absorb(point: Point, gram: FeatureGram, error: Floats) -> tuple[Floats, float] | None:
-    """What is left of w − Σβφ, and of its rounding, once the free β have taken up all that they can.
-
-    With a huge C or one huge feature, float64 cannot write β finely enough to make Σβφ equal w. But a real β
-    close by does, within the span of the free points, provided that the change keeps it inside its box.
-    """
-    dual = point.dual
-    room = np.minimum(point.beta - dual.lower, dual.upper - point.beta)
-    free = np.flatnonzero(room > 0)
-    if not 0 < len(free) <= ABSORBING_SIZE or len(error) > ABSORBING_SIZE:
-        return None
-    noise = 2 * ROUNDING * (np.abs(dual.by_row(point.beta)) @ abs(gram.features))
-    features = dual.levelled(dense(gram.features[dual.rows[free]]), free)
-    inverse = np.linalg.pinv(features, rtol=ABSORBING_RANK_TOLERANCE)
-    if (np.abs(error) > 4 * noise).any() or (5 * noise @ np.abs(inverse) > room[free]).any():
-        return None
-    remainder = np.eye(len(error)) - inverse @ features
-    return remainder @ error, float(np.linalg.norm(np.abs(remainder) @ noise))
 
 
 def _drift(point: Point, feasible: Point) -> float:

@@ -9,7 +9,8 @@ from svmqp.errors import TooLargeError
 from svmqp.inputs import Floats, Indices, Mask, dense
 from svmqp.kernels.exact import echelon
 from svmqp.kernels.features import FeatureGram
-from svmqp.kernels.gram import DENSE_ROWS, Gram, factor
+from svmqp.kernels.gram import DENSE_ROWS, ROUNDING, Gram, factor
+from svmqp.kernels.rows import without_empty_columns
 from svmqp.qp.dual import StandardDual
 
 # A singular value this small, with every column scaled to length one, is zero but for rounding.
@@ -46,6 +47,16 @@ def is_unique(dual: StandardDual, beta: Floats, on_margin: Mask) -> bool:
     sums = (groups[:, None] == np.unique(groups)).astype(float)
     matrix = sparse.hstack([sparse.csr_array(features), sparse.csr_array(sums)], format="csr")
     return not _has_direction(matrix[:, np.unique(matrix.indices)], ways)
+
+
+def sensitivity(dual: StandardDual, margin: Indices) -> float:
+    """The relative error in α that rounding can cause, along the directions in which α is determined."""
+    if len(margin) < 2:
+        return 0.0
+    features = dense(without_empty_columns(_features(dual.gram, dual.rows[margin]))[0])
+    values = np.linalg.svd(dual.levelled(features, margin), compute_uv=False)
+    curvatures = np.append(values[values > 16 * ROUNDING * values[0]] ** 2, [0.0] * dual.has_ridge)
+    return float(ROUNDING * values[0] ** 2 / (curvatures + dual.ridge[margin].min()).min(initial=np.inf))
 
 
 def _features(gram: Gram, rows: Indices) -> Floats:

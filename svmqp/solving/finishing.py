@@ -15,6 +15,7 @@ from svmqp.qp.merging import Merged
 from svmqp.qp.patch import Sweep
 from svmqp.qp.point import Point
 from svmqp.qp.polish import MANY_VARIABLES, polish
+from svmqp.qp.uniqueness import sensitivity
 from svmqp.runtime import Budget
 from svmqp.solution import Optimum
 from svmqp.solvers.rational import exact_ray, rays_exist
@@ -24,8 +25,10 @@ from svmqp.solving.separation import not_separable, refine_ray
 
 # The rational solver is an unasked-for fallback, so it gets this many seconds at most.
 LAST_RESORT_SECONDS = 60.0
-# With this few free variables rational arithmetic is quick, and worth it whenever rounding is above 1e-9.
-FEW_FREE = 16
+# With this few points on the margin and values in X, rational arithmetic takes a moment.
+FEW_ON_MARGIN, FEW_VALUES = 16, 6000
+# A margin of which rounding explains this share is zero, as far as float64 can tell.
+MOSTLY_ROUNDING = 0.01
 # With many variables, polish stops at a violation of this share of the certificate's tolerance, and goes on
 # only if the certificate asks for more.
 SLACK_SHARE = 0.05
@@ -53,10 +56,10 @@ def finish(
         optimum, certificate = certified(problem, whole, compiled=sweep is not None)
         if ray is not None or (not certificate.violations and certificate.gap <= TOLERANCE):
             break
-    if (zero := problem.zero_margin_error()) and whole.is_flat() and not budget.expired:
+    is_lost_in_rounding = not whole.dual.target_size and certificate.rounding > MOSTLY_ROUNDING
+    if (zero := problem.zero_margin_error()) and (whole.is_flat() or is_lost_in_rounding) and not budget.expired:
         raise zero
-    is_cheap = np.count_nonzero(optimum.on_margin) <= FEW_FREE
-    if certificate.optimal and (certificate.rounding <= TOLERANCE or not is_cheap):
+    if certificate.optimal and not _deserves_rationals(problem, optimum, certificate):
         return Finished(optimum, certificate)
     if ray is not None and (ray := refine_ray(whole.dual, ray, budget)) is not None:
         _confirm_exactly(problem, ray, budget)
@@ -67,6 +70,14 @@ def finish(
     if ray is not None and not problem.gram.strictly_definite and not _can_confirm(problem, ray):
         raise not_separable(problem, whole.dual.rows, ray, exact=False)
     return Finished(optimum, certificate)
+
+
+def _deserves_rationals(problem: Problem, optimum: Optimum, certificate: Certificate) -> bool:
+    """Whether a certified answer may still have doubtful digits in α, which are cheap to settle."""
+    margin = np.flatnonzero(optimum.on_margin)
+    if not problem.kernel.is_rational or len(margin) > FEW_ON_MARGIN or problem.X.size > FEW_VALUES:
+        return False
+    return certificate.rounding > TOLERANCE or sensitivity(problem.standard_dual, margin) > TOLERANCE
 
 
 def _slack(point: Point) -> float:

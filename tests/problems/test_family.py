@@ -130,3 +130,15 @@ def test_zero_margin_is_explained(route):
 def test_with_one_point_repeated_the_tube_spans_the_quartiles(solver):
     solution = solve(NuRegression(np.ones((802, 1)), np.arange(802), nu=0.5), solver)
     assert (solution.b, solution.epsilon, solution.finished_by) == (400.5, 200.5, "polish")
+
+
+@every_route
+def test_copies_with_both_labels_leave_even_rbf_no_margin(route):
+    points = np.vstack([np.zeros((20, 3)), X[:10]])
+    with pytest.raises(InputError, match="margin is zero"):
+        route(NuClassification(points, y[:30], 0.3, kernels.RBF()))
+
+
+def test_indefinite_one_class_has_a_kkt_point():
+    solution = solve(OneClass(X - X.mean(axis=0), kernel=kernels.Sigmoid(1, 0)), allow_indefinite=True)
+    assert not solution.certificate.violations and solution.alpha.sum() == pytest.approx(40)

@@ -54,5 +54,5 @@ def test_what_has_no_exact_answer_is_refused():
 
 
 def test_last_resort_is_named():
-    solution = solve(HardMargin([[4, 70001], [3, 70001]], [1, -1], kernels.Polynomial(5, coef0=1)))
+    solution = solve(HardMargin([[1e-14], [-1e-14], [1], [2], [3]], [1, -1, 1, 1, 1]))
     assert (solution.finished_by, solution.certificate.basis, solution.certificate.gap) == ("rational", "rational", 0)

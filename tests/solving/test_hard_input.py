@@ -12,6 +12,7 @@ from svmqp import (
     IndefiniteKernelError,
     NotCertifiedError,
     NotSeparableError,
+    NuRegression,
     SoftMargin,
     kernels,
     solve,
@@ -168,3 +169,17 @@ def test_rbf_keeps_its_digits_in_clusters_far_apart():
     # Two copies too far apart to interact have twice one copy's objective.
     twice = solve(SoftMargin(np.vstack([X, X + 1e7]), np.tile(y, 2), kernel=kernels.RBF(1)))
     assert twice.objective == pytest.approx(2 * solve(SoftMargin(X, y, kernel=kernels.RBF(1))).objective, rel=1e-10)
+
+
+@every_route
+def test_multipliers_that_the_small_features_decide_are_exact(route):
+    X = [[0, -2e1, 2e4], [-2e6, 1e1, -1e4], [-2e6, 0, 1e4], [0, 2e1, -2e4]]
+    # w = (−1e-6, 0, 0) = Σαyx has this solution alone.
+    assert_allclose(route(SoftMargin(X, [-1, 1, 1, -1])).alpha, [1.25e-13, 5e-13, 0, 3.75e-13], rtol=1e-9)
+
+
+@every_route
+def test_rounding_in_w_is_judged_by_its_effect_on_f(route):
+    # The free rows differ only in the small feature, so they do not pin down w on the huge ones: it is 0.
+    X = [[0, 2e6, -2e4], [-1, -2e6, -1e4], [-2, -2e6, -1e4]]
+    assert route(NuRegression(X, [-1, -2, 1], C=1 / 8, nu=0.5)).b == pytest.approx(-41 / 64, abs=1e-9)
