@@ -1,0 +1,101 @@
+"""Run the notebooks. One fails if it raises, writes to stderr or takes longer than a minute."""
+
+import argparse
+import math
+import os
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import matplotlib.font_manager  # noqa: F401  (a kernel that had to build the font cache would say so on stderr)
+import nbformat
+from jupyter_client.kernelspec import KernelSpecManager
+from jupyter_client.manager import AsyncKernelManager
+from nbclient import NotebookClient
+from nbclient.exceptions import CellExecutionError, CellTimeoutError, DeadKernelError
+
+FOLDER = Path(__file__).resolve().parent
+SECONDS = 60
+WIDGET = "application/vnd.jupyter.widget-view+json"
+
+
+class NotebookError(Exception):
+    """The notebook reached its end, but broke a rule."""
+
+
+def own_kernel(scratch: Path) -> AsyncKernelManager:
+    """With no folder of installed kernels to search, "python3" can only mean this interpreter."""
+    return AsyncKernelManager(
+        kernel_name="python3",
+        kernel_spec_manager=KernelSpecManager(kernel_dirs=[]),
+        connection_file=str(scratch / "kernel.json"),
+        transport="tcp" if os.name == "nt" else "ipc",  # a kernel warns that TCP is not encrypted
+    )
+
+
+def execute(path: Path, scratch: Path) -> nbformat.NotebookNode:
+    notebook: nbformat.NotebookNode = nbformat.read(path, as_version=4)  # type: ignore[no-untyped-call]
+    deadline = time.monotonic() + SECONDS
+    client = NotebookClient(
+        notebook,
+        km=own_kernel(scratch),
+        timeout_func=lambda cell: max(1, math.ceil(deadline - time.monotonic())),
+        shutdown_kernel="immediate",
+        record_timing=False,
+        coalesce_streams=True,
+        force_raise_errors=True,
+    )
+    environment = os.environ | {"MPLBACKEND": "module://matplotlib_inline.backend_inline"}
+    client.execute(cleanup_kc=True, cwd=path.parent, env=environment)
+    if time.monotonic() > deadline:
+        raise NotebookError(f"it took longer than {SECONDS} s")
+    for cell in notebook.cells:
+        for output in cell.get("outputs", []):
+            if output.get("name") == "stderr":
+                raise NotebookError(f"this cell wrote to stderr:\n{cell.source}\n\n{output.text}")
+    return notebook
+
+
+def save(notebook: nbformat.NotebookNode, path: Path) -> None:
+    """Store the outputs, except widgets, which show only an error without their kernel."""
+    for cell in notebook.cells:
+        if cell.cell_type == "code":
+            cell.outputs = [output for output in cell.outputs if WIDGET not in output.get("data", {})]
+    notebook.metadata.pop("widgets", None)
+    notebook.metadata.language_info = {"name": "python", "pygments_lexer": "ipython3"}
+    path.write_text(nbformat.writes(notebook) + "\n", encoding="utf-8", newline="\n")  # type: ignore[no-untyped-call]
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", help="paths, or the starts of names such as 02 (default: all)")
+    parser.add_argument("--save", action="store_true", help="store the outputs of each notebook that passes")
+    arguments = parser.parse_args()
+
+    course, paths = sorted(FOLDER.glob("*.ipynb")), []
+    for name in arguments.names or [""]:
+        is_path = name.endswith(".ipynb") and Path(name).is_file()
+        matches = [Path(name)] if is_path else [path for path in course if path.name.startswith(name)]
+        if not matches:
+            parser.error(f"no notebook matches {name!r}. Choose from: {', '.join(path.stem for path in course)}")
+        paths += matches
+
+    failures = 0
+    for path in paths:
+        start = time.monotonic()
+        try:
+            with tempfile.TemporaryDirectory() as scratch:
+                notebook = execute(path, Path(scratch))
+        except (CellExecutionError, CellTimeoutError, DeadKernelError, NotebookError) as error:
+            failures += 1
+            print(f"FAILED {path.name}: {error}", flush=True)
+            continue
+        if arguments.save:
+            save(notebook, path)
+        print(f"ok {time.monotonic() - start:5.1f} s  {path.name}", flush=True)
+    return 1 if failures else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
