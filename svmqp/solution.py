@@ -67,6 +67,9 @@ class Optimum(ReadOnly):
     intercept: float
     function: Callable[[Matrix], Floats] | None
     compiled: bool = False
+    # The float64 point's Kβ and the steps behind it, for a later solve to start from.
+    values: Floats | None = None
+    travelled: float = 0.0
 
 
 def split_offsets(problem: Problem, offsets: Any) -> tuple[Any, Any]:

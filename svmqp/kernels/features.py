@@ -93,6 +93,10 @@ class FeatureGram(Gram):
         return np.sqrt(columns), np.sqrt(squares @ inverse)
 
     def first_copies(self) -> Indices:
+        return self._first_copies
+
+    @cached_property
+    def _first_copies(self) -> Indices:
         return row_tools.first_copies(self.features)
 
     def take(self, rows: Indices) -> FeatureGram:

@@ -171,6 +171,15 @@ class Problem(ABC):
                 "Use a linear, polynomial or precomputed kernel, or call solve for a certified answer."
             )
 
+    def has_points_of(self, other: Problem) -> bool:
+        """Whether the two have the same Gram matrix, in the same coordinates."""
+        if self.kernel.is_supplied:
+            return self.gram is other.gram
+        if (self.kernel, self.is_translation_invariant) != (other.kernel, other.is_translation_invariant):
+            return False
+        is_comparable = self.X.shape == other.X.shape and type(self.X) is type(other.X)
+        return self.X is other.X or (is_comparable and not (self.X != other.X).sum())
+
     def new_points(self, X: Data) -> Matrix:
         """X, checked for use with this problem's decision function."""
         unit = "kernel values, one for each training row" if self.kernel.takes_gram else "features"

@@ -53,4 +53,4 @@ class Classification(Problem):
 def margin_columns(margins: Floats, norm: float) -> dict[str, Floats]:
     """With w = 0 there is no hyperplane, and so no distance to it."""
     distances = np.abs(margins) / norm if norm else np.full(len(margins), np.nan)
-    return {"functional_margin": margins, "distance": distances}
+    return {"functional_margin": margins + 0.0, "distance": distances}

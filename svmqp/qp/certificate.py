@@ -96,7 +96,7 @@ class _Findings:
             self.violations.append(Violation(condition, (), float(size)))
 
     def each(self, condition: str, sizes: Floats, noise: Floats | float = 0.0) -> None:
-        self.worst[condition] = worst = max(float(sizes.max()), 0.0)
+        self.worst[condition] = worst = max(float(sizes.max()), 0.0) + 0.0
         if worst <= TOLERANCE:
             return
         broken = ~(sizes <= np.maximum(TOLERANCE, noise))

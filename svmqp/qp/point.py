@@ -109,6 +109,11 @@ class Point:
             intervals.append((float(low), float(high)))
         return np.array([midpoint(*interval) for interval in intervals], float), intervals
 
+    def residual(self) -> Floats:
+        """g − b for each variable, which is 0 on the margin."""
+        gradient = self.gradient()
+        return gradient - self.offsets(gradient, np.zeros(len(gradient)))[0][self.dual.group_of]
+
     def balance(self) -> None:
         """Restore each group's sum, if it is off by more than rounding."""
         beta = balanced(self.dual, self.beta, self.gradient())
@@ -124,7 +129,11 @@ def balanced(dual: StandardDual, beta: Floats, gradient: Floats | None = None) -
         if abs(missing) <= ROUNDING * np.abs(part).sum():
             continue
         room = np.minimum(part - dual.lower[group], dual.upper[group] - part)
-        gain = np.zeros(len(part)) if gradient is None else np.sign(missing) * gradient[group]
+        if room.max() >= abs(missing):
+            order = room.argmax()[None]
+        else:
+            gain = np.zeros(len(part)) if gradient is None else np.sign(missing) * gradient[group]
+            order = np.lexsort((-gain, -room))
         beta = beta.copy()
-        dual.fill(beta, group.start + np.lexsort((-gain, -room)), missing)
+        dual.fill(beta, group.start + order, missing)
     return beta

@@ -41,15 +41,16 @@ def _add_outer_products(
 
 
 @compiled
-def _add_rows(result: Floats, starts: Array, columns: Array, values: Array, coef: Floats) -> None:
-    for row in range(len(coef)):
-        if coef[row] and len(columns):
+def _add_rows(result: Floats, starts: Array, columns: Array, values: Array, rows: Indices, coef: Floats) -> None:
+    for k, row in enumerate(rows):
+        weight = coef[k]
+        if len(columns):
             for p in range(np.uintp(starts[row]), np.uintp(starts[row + 1])):
-                result[np.uintp(columns[p])] += coef[row] * values[p]
-        elif coef[row]:
-            line = values[starts[row] : starts[row + 1]]
-            for column in range(len(line)):
-                result[column] += coef[row] * line[column]
+                result[np.uintp(columns[p])] += weight * values[p]
+        else:
+            first = np.uintp(starts[row])
+            for column in range(np.uintp(starts[row + 1] - starts[row])):
+                result[column] += weight * values[first + column]
 
 
 @compiled
@@ -69,11 +70,13 @@ class Curvature(ABC):
         self.features, self.dual, self.width = features, dual, features.shape[1]
         self.arrays = row_arrays(features)
 
-    def transposed(self, coef: Floats) -> Floats:
-        """Σ coefⱼ aⱼ. It costs only as much as coef has entries other than zero."""
+    def combine(self, rows: Indices, coef: Floats) -> Floats:
+        """Σ coef · a over these variables, in ascending order."""
         result = np.zeros(self.width + len(self.dual.groups))
-        _add_rows(result, *self.arrays, coef)
-        result[self.width :] = [coef[group].sum() for group in self.dual.groups]
+        _add_rows(result, *self.arrays, rows, coef)
+        split = rows.searchsorted(self.dual.groups[0].stop)
+        result[self.width] = coef[:split].sum()
+        result[-1] += coef[split:].sum()
         return result
 
     @abstractmethod
@@ -97,10 +100,9 @@ class _Factored(Curvature):
                 H[:width, :width] += (part.T * weights[chunk]) @ part
         else:
             _add_outer_products(H, *self.arrays, rows, weights)
-        for k in range(len(self.dual.groups)):
-            coef = np.zeros(self.dual.size)
-            coef[rows] = weights * (self.dual.group_of[rows] == k)
-            H[width + k] += self.transposed(coef)
+        for k, group in enumerate(self.dual.groups):
+            members = slice(rows.searchsorted(group.start), rows.searchsorted(group.stop))
+            H[width + k] += self.combine(rows[members], weights[members])
 
     def solve(self, inside: Mask, rate: Floats, right: Floats) -> Floats:
         changed = np.flatnonzero(inside != self.inside)

@@ -14,17 +14,25 @@ from svmqp.inputs import Floats, Indices, Matrix
 from svmqp.kernels.gram import ROUNDING
 from svmqp.kernels.rows import sample, squared, without_empty_columns
 from svmqp.qp.dual import StandardDual
+from svmqp.qp.point import Point
 from svmqp.runtime import Budget
 from svmqp.runtime.jit import compiled_sums
 from svmqp.solvers.coordinates import descend_coordinates
 from svmqp.solvers.curvature import NARROW, curvature_for
 
-GROWTH = 5.0
+# σ·Kᵢᵢ starts no higher than the first of these, and σ grows by the second each round.
+FIRST_STIFFNESS, GROWTH = 30.0, 4.0
+# The inner problem is solved until its error is this share of the round's step in β.
+INNER_ACCURACY = 0.02
 MOST_ROUNDS, MOST_STEPS = 60, 60
 # σ·Kᵢᵢ stays below this, beyond which the Newton system has no digits left.
 STIFFEST = 1e11
-# A variable stays active while its residual is within this many times the last round's largest change.
-SHRINK_BAND = 1.0
+# A variable stays active while its residual is within this many times the last round's mean change.
+SHRINK_BAND = 3.0
+# Below this relative violation, an active set that holds for a round is taken as final.
+SETTLED = 1e-4
+# A warm start skips about four rounds, and begins with the variables this close to the earlier margin.
+WARM_STIFFENING, WARM_BAND = 200.0, 0.15
 
 
 @compiled_sums
@@ -60,10 +68,10 @@ def _line_search(
 class _Inner:
     """The inner problem on the active variables. `pull` is Σp·(x, group) − (0, total) over all of them."""
 
-    def __init__(self, dual: StandardDual, features: Matrix, z: Floats) -> None:
+    def __init__(self, dual: StandardDual, features: Matrix, residual: Floats) -> None:
         self.dual, self.features, self.width = dual, features, features.shape[1]
         self.curvature = curvature_for(features, dual)
-        self.residual = dual.target - self.times(z)
+        self.residual = residual
 
     def times(self, z: Floats) -> Floats:
         result: Floats = self.features @ z[: self.width]
@@ -72,11 +80,10 @@ class _Inner:
         return result
 
     def transposed(self, coef: Floats) -> Floats:
-        return self.curvature.transposed(coef)
+        rows = (coef != 0).nonzero()[0]
+        return self.curvature.combine(rows, coef[rows])
 
-    def minimise(
-        self, z: Floats, beta: Floats, pull: Floats, sigma: Floats, accuracy: float, budget: Budget
-    ) -> tuple[Floats, int]:
+    def minimise(self, z: Floats, beta: Floats, pull: Floats, sigma: Floats, budget: Budget) -> tuple[Floats, int]:
         """Update z and `pull` in place. Returns the responses, and the number of steps."""
         dual, width = self.dual, self.width
         damping = 1 / (1 + sigma * dual.ridge)
@@ -95,7 +102,7 @@ class _Inner:
             slope = float(gradient @ direction)
             # Rockafellar's rule: the inner error need only be small beside this round's step in β.
             moved = response - beta
-            if not slope < 0 or (step and -slope < accuracy * (moved @ (moved / sigma))):
+            if not slope < 0 or (step and -slope < INNER_ACCURACY * (moved @ (moved / sigma))):
                 break
             change = self.times(direction)
             quadratic = float(direction[:width] @ direction[:width])
@@ -111,61 +118,105 @@ class _Inner:
 
 
 def run_newton(
-    dual: StandardDual, features: Matrix, beta: Floats, tolerance: float, budget: Budget
+    dual: StandardDual, features: Matrix, beta: Floats, earlier: Point | None, tolerance: float, budget: Budget
 ) -> tuple[Floats, int]:
-    """Multipliers near the optimum, from a start `beta`, and the number of Newton steps.
+    """Multipliers near the optimum, from a start `beta`, and the number of steps.
 
-    `features` has one row a variable. `tolerance` is the relative change in the residuals at which to stop.
+    `features` has one row a variable. `tolerance` is the relative violation at which to stop.
     """
-    features = without_empty_columns(features)[0]
-    width, groups = features.shape[1], len(dual.groups)
-    beta, steps = beta.copy(), 0
-    if width > NARROW:
-        converged, steps = descend_coordinates(dual, features, beta, tolerance, budget)
+    features, columns = without_empty_columns(features)
+    beta, passes = beta.copy(), 0
+    if features.shape[1] > NARROW:
+        converged, passes = descend_coordinates(dual, features, beta, tolerance, budget)
         if converged:
-            return beta, steps
-    z = np.zeros(width + groups)
-    whole = inner = _Inner(dual, features, z)
-    active = np.arange(dual.size)
-    pull = whole.transposed(beta)
-    pull[width:] -= dual.totals
-    diagonal = _typical_diagonal(features)
-    weights, penalty, unit = _first_penalty(dual, diagonal, pull[:width], beta)
-    last = None
-    for _ in range(MOST_ROUNDS):
-        sigma, before, old_z = penalty * weights[active], beta[active], z.copy()
-        response, count = inner.minimise(z, before, pull, sigma, 0.1, budget)
-        beta[active], steps = response, steps + count
-        if not dual.target_size:
-            unit = float(z[:width] @ z[:width]) / np.abs(beta).sum() or unit
-        violation = float((np.abs(response - before) / sigma).max(initial=0)) / unit
-        budget.report("Newton", violation)
-        if inner is not whole:
-            whole.residual = dual.target - whole.times(z)
-        pushed = np.where(whole.residual > 0, beta < dual.upper, beta > dual.lower)
-        pushed[active] = False
-        strays = float(np.abs(whole.residual[pushed]).max(initial=0)) / unit
-        state = np.sign(beta) * (1 + (np.abs(beta) == dual.caps))
-        is_settled = last is not None and inner.curvature.is_exact and violation < 1e-4 and np.array_equal(state, last)
-        if (
-            budget.expired
-            or not np.isfinite(violation)
-            or (strays <= tolerance and (violation <= tolerance or is_settled))
-        ):
-            break
-        if dual.may_be_unbounded and np.abs(beta).sum() * diagonal > STIFFEST * 1e3:
-            break
-        if not dual.target_size and np.linalg.norm(z[:width]) <= ROUNDING * np.abs(beta).sum() * diagonal**0.5:
-            break  # the margin is zero
-        last = state
-        if strays <= violation:
-            penalty = min(penalty * GROWTH, max(penalty, STIFFEST / diagonal))
-        band = SHRINK_BAND * max(violation, strays, float(np.abs(inner.times(z - old_z)).mean()) / unit * 3) * unit
-        wanted = _near(dual, beta, whole.residual, band)
-        if strays > 0 or len(wanted) < 0.7 * len(active):
-            active = np.union1d(wanted, active) if strays > 0 else wanted
-            inner = _Inner(dual.select(active), features[active], z)
-    return beta, steps
+            return beta, passes
+    rounds = _Rounds(dual, features, beta)
+    if earlier is not None and earlier.w is not None:
+        rounds.resume(earlier.w[columns], (earlier.gradient() - earlier.residual())[[g.start for g in dual.groups]])
+    return beta, passes + rounds.run(tolerance, budget)
+
+
+class _Rounds:
+    """The outer loop, which updates β in place. z is (w, offsets)."""
+
+    def __init__(self, dual: StandardDual, features: Matrix, beta: Floats) -> None:
+        self.dual, self.features, self.beta, self.width = dual, features, beta, features.shape[1]
+        self.z, self.active = np.zeros(self.width + len(dual.groups)), np.arange(dual.size)
+        self.whole = self.inner = _Inner(dual, features, dual.target.copy())
+        self.pull = self.whole.transposed(beta)
+        self.pull[self.width :] -= dual.totals
+        self.diagonal = _typical_diagonal(features)
+        # The first penalty smooths the loss over about one margin, in proportion to each variable's cost.
+        self.unit = float(np.abs(dual.target).mean()) or self.diagonal * float(np.abs(beta).sum()) / 100
+        costs = (
+            1 / dual.ridge if dual.has_ridge else np.ones(dual.size) if dual.may_be_unbounded else dual.caps / self.unit
+        )
+        typical = float(np.median(sample(costs)))
+        self.shares, self.smoothing = costs / typical, np.inf if dual.may_be_unbounded else typical / 2
+        self.penalty = min(self.smoothing, FIRST_STIFFNESS / self.diagonal)
+
+    def resume(self, w: Floats, offsets: Floats) -> None:
+        """Begin at an earlier answer, with the penalty and the active set of a later round."""
+        self.z[:] = np.concatenate([w, offsets])
+        self.whole.residual = self.dual.target - self.whole.times(self.z)
+        if self.dual.target_size and self.smoothing < np.inf:
+            self.penalty = WARM_STIFFENING * self.smoothing
+            self._activate(_near(self.dual, self.beta, self.whole.residual, WARM_BAND * self.unit))
+
+    def _activate(self, variables: Indices) -> None:
+        self.active = variables
+        self.inner = _Inner(self.dual.select(variables), self.features[variables], self.whole.residual[variables])
+
+    def run(self, tolerance: float, budget: Budget) -> int:
+        dual, beta, steps = self.dual, self.beta, 0
+        for _ in range(MOST_ROUNDS):
+            inner, sigma = self.inner, self.penalty * self.shares[self.active]
+            before, old_residual = beta[self.active], inner.residual.copy()
+            response, count = inner.minimise(self.z, before, self.pull, sigma, budget)
+            beta[self.active], steps = response, steps + count
+            if not dual.target_size:
+                self.unit = float(self.z[: self.width] @ self.z[: self.width] / np.abs(beta).sum()) or self.unit
+            violation, strays = float((np.abs(response - before) / sigma).max()), self._stray_violation()
+            budget.report("Newton", violation / self.unit)
+            # Once no variable changes its category, one step of polish ends it.
+            is_settled = (
+                inner.curvature.is_exact
+                and violation < SETTLED * self.unit
+                and _keeps_categories(inner.dual, before, response)
+            )
+            if max(strays, 0 if is_settled else violation) <= tolerance * self.unit:
+                break
+            if budget.expired or not np.isfinite(violation) or self._has_no_margin():
+                break
+            if count == MOST_STEPS:
+                self.penalty /= GROWTH
+            elif strays <= violation:
+                self.penalty = min(self.penalty * GROWTH, max(self.penalty, STIFFEST / self.diagonal))
+            band = max(violation, strays, SHRINK_BAND * float(np.abs(inner.residual - old_residual).mean()))
+            if strays > 0:
+                self._activate(np.union1d(_near(dual, beta, self.whole.residual, band), self.active))
+            elif len(near := _near(inner.dual, response, inner.residual, band)) < 0.7 * len(self.active):
+                self._activate(self.active[near])
+        return steps
+
+    def _stray_violation(self) -> float:
+        """How hard the variables that were set aside are pushed off their bounds."""
+        if self.inner is self.whole:
+            return 0.0
+        residual = self.whole.residual = self.dual.target - self.whole.times(self.z)
+        pushed = ((residual > 0) & (self.beta < self.dual.upper)) | ((residual < 0) & (self.beta > self.dual.lower))
+        pushed[self.active] = False
+        return float(np.abs(residual[pushed]).max(initial=0))
+
+    def _has_no_margin(self) -> bool:
+        """Whether w is lost in the rounding of Σβx, in a model where that means that there is no answer."""
+        if self.dual.target_size and not self.dual.may_be_unbounded:
+            return False
+        return bool(np.linalg.norm(self.z[: self.width]) <= ROUNDING * np.abs(self.beta).sum() * self.diagonal**0.5)
+
+
+def _keeps_categories(dual: StandardDual, before: Floats, after: Floats) -> bool:
+    return all(np.array_equal(before == bound, after == bound) for bound in (dual.lower, dual.upper))
 
 
 def _near(dual: StandardDual, beta: Floats, residual: Floats, band: float) -> Indices:
@@ -182,12 +233,3 @@ def _typical_diagonal(features: Matrix) -> float:
     squares = np.ones(few.shape[0]) @ squared(few) / few.shape[0]
     used = squares[squares > 0]
     return float(np.minimum(used, 100 * np.quantile(used, 0.5, method="lower")).sum()) if len(used) else 1.0
-
-
-def _first_penalty(dual: StandardDual, diagonal: float, w: Floats, beta: Floats) -> tuple[Floats, float, float]:
-    """Each variable's share of the penalty; a penalty that smooths the loss over about a margin; that margin."""
-    unit = dual.target_size and float(np.abs(dual.target).mean())
-    unit = unit or diagonal * float(np.abs(beta).sum()) / 100
-    costs = 1 / dual.ridge if dual.has_ridge else np.ones(dual.size) if dual.may_be_unbounded else dual.caps / unit
-    typical = float(np.median(costs[:: 1 + dual.size // 1000]))
-    return costs / typical, min(np.inf if dual.may_be_unbounded else typical / 2, 100 / diagonal), unit

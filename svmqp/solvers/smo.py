@@ -48,14 +48,14 @@ def run_smo(point: Point, finest: float, budget: Budget) -> int:
 
     If the free variables are too many for polish to factor, SMO goes on to the relative violation `finest`.
     """
-    dual, everything = point.dual, np.arange(point.dual.size)
+    dual, everything, steps = point.dual, np.arange(point.dual.size), 0
     if dual.size <= ONE_BLOCK:
         beta, tolerance = point.beta.copy(), float(ROUNDING * (point.unit() + np.abs(point.values).max()))
         limit = 0 if budget.expired else STEPS_A_VARIABLE * dual.size
         steps = pair_steps(dual, dual.gram.block(dual.rows, dual.rows), beta, point.gradient(), tolerance, 0.0, limit)
         point.move(everything, beta)
         return steps
-    gram, steps, tolerance, least = dual.gram.rough(), 0, ROUGH, np.inf
+    gram, tolerance, least = dual.gram.rough(), ROUGH, np.inf
     while True:
         search = _Search(point, gram, tolerance, budget)
         converged = search.run()

@@ -52,7 +52,7 @@ def finish(
         except UnboundedError as error:
             ray = merged.spread(error.ray) if merged else error.ray
         whole = merged.expand(point) if merged else point
-        whole = Point(problem.standard_dual, whole.beta, whole.values, whole.w)
+        whole = Point(problem.standard_dual, whole.beta, whole.values, whole.w, whole.travelled)
         optimum, certificate = certified(problem, whole, compiled=sweep is not None)
         if ray is not None or (not certificate.violations and certificate.gap <= TOLERANCE):
             break

@@ -41,7 +41,7 @@ def certify(problem: Problem, alpha: Data = None, b: float | None = None, *, dua
         point = Point.at(dual, beta)
         _settle_w(point)
         noise = point.noise()
-        offsets = point.offsets(point.gradient(), noise)[0]
+        offsets = _best_offsets(point)
         if b is not None:
             shift = origin(problem, point.w)
             given = as_number(b, "b") * scale - shift
@@ -54,6 +54,23 @@ def certify(problem: Problem, alpha: Data = None, b: float | None = None, *, dua
         return certificate
     size = float(np.abs(coef[stray]).max() / np.abs(coef).max())
     return certificate.with_violation(Violation("dual_feasibility", tuple(stray.tolist()), size))
+
+
+def _best_offsets(point: Point) -> Floats:
+    """The offsets that suit w best. They cannot be read from the free points, as α may never be exactly 0."""
+    dual, gradient, offsets = point.dual, point.gradient(), []
+    for group, total in zip(dual.groups, dual.totals, strict=True):
+        values, alpha = gradient[group], np.abs(point.beta[group])
+        if dual.may_be_unbounded:
+            offsets.append((values[dual.signs > 0].max() + values[dual.signs < 0].min()) / 2)
+        elif dual.has_ridge:
+            offsets.append(alpha @ values / alpha.sum() if alpha.any() else 0.0)
+        else:
+            # The loss is piecewise linear in b, and least at a weighted quantile.
+            order = np.argsort(-values)
+            slopes = dual.lower[group].sum() + np.cumsum(dual.caps[group][order])
+            offsets.append(values[order[min(slopes.searchsorted(total), len(order) - 1)]])
+    return np.array(offsets)
 
 
 def _b_noise(problem: Problem, point: Point) -> float:

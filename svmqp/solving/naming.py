@@ -68,5 +68,7 @@ def certified(problem: Problem, point: Point, compiled: bool = False) -> tuple[O
         intercept=intercept,
         function=gram.hyperplane(point.w) if isinstance(gram, FeatureGram) and point.w is not None else None,
         compiled=compiled,
+        values=point.values,
+        travelled=point.travelled,
     )
     return optimum, certificate

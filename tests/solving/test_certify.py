@@ -85,3 +85,11 @@ def test_bad_multipliers_are_bad_input():
         certify(HardMargin(*THREE), alpha=[1, 1])
     with pytest.raises(InputError, match="NaN at row 1"):
         certify(HardMargin(*THREE), alpha=[1, np.nan, 1])
+
+
+@pytest.mark.parametrize(
+    "problem", [HardMargin(*FIVE), SoftMargin(*blobs()), SoftMargin(*blobs(), loss="squared_hinge")]
+)
+def test_b_is_found_for_an_interior_point_answer(problem):
+    raw = solve(problem).raw
+    assert certify(problem, raw.alpha).gap <= 1e-7
