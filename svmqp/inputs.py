@@ -229,10 +229,16 @@ def _converts(item: Any) -> bool:
     return True
 
 
+def is_usable(values: Floats) -> bool:
+    """One quick pass that passes all ordinary data, and nothing that holds NaN, infinity or a huge value."""
+    flat = values.ravel(order="K")
+    return bool(np.einsum("i,i->", flat, flat) <= LARGEST_VALUE**2)
+
+
 def _first_unusable(values: Floats) -> int | None:
-    if not values.size or -LARGEST_VALUE <= values.min() <= values.max() <= LARGEST_VALUE:
+    if is_usable(values):
         return None
-    return int(np.argmin(np.abs(values) <= LARGEST_VALUE))
+    return next((int(entry) for entry in np.flatnonzero(~(np.abs(values) <= LARGEST_VALUE))), None)
 
 
 def _unusable(name: str, value: float, place: str) -> InputError:

@@ -11,7 +11,7 @@ import numpy as np
 
 from svmqp.inputs import Array, Data, Floats, Indices, Mask, Matrix, frozen
 from svmqp.kernels import Linear
-from svmqp.problems import Problem
+from svmqp.problems import OneClass, Problem
 from svmqp.qp.certificate import Certificate
 from svmqp.qp.dual import Category, midpoint
 from svmqp.qp.uniqueness import is_unique
@@ -241,11 +241,12 @@ class Solution(ReadOnly):
 
     def predict(self, X: Data) -> Array:
         """The user's labels; in regression f itself; in the one-class model +1 for an inlier, else −1."""
-        decision = self.decision_function(X)
-        if not self.problem.is_translation_invariant:
-            # The one-class margin is its boundary, so rounding alone must not turn a point on it out.
-            decision += np.median(self.optimum.tolerance)
-        return self.problem.predictions(decision)
+        return self.problem.predictions(self.decision_function(X) + self.boundary_tolerance)
+
+    @cached_property
+    def boundary_tolerance(self) -> float:
+        """The one-class margin is its boundary, and f this close to 0 is on it. In other models this is 0."""
+        return float(np.median(self.optimum.tolerance)) if isinstance(self.problem, OneClass) else 0.0
 
     def kkt_table(self) -> pd.DataFrame:
         """One row a point. `category` is where α lies, and `place` where the point lies: separate facts."""

@@ -93,7 +93,9 @@ def aggregate(optimum: Solution, kept: Indices) -> Aggregate:
     return Aggregate(problem, problem.on_gram(leaders, gram, **fields), means, kept)
 
 
-def _gram_of_means(gram: Gram, means: sparse.csr_array, kept: Indices, clusters: list[Indices]) -> Gram:
+def _gram_of_means(
+    gram: Gram, means: sparse.csr_array, kept: Indices, clusters: list[Indices]
+) -> FeatureGram | StoredGram:
     if isinstance(gram, FeatureGram):
         return FeatureGram(means @ gram.features)
     gram, count = gram.compiled(), len(kept)

@@ -10,10 +10,11 @@ import numpy as np
 from scipy import sparse
 
 from svmqp.errors import InputError
-from svmqp.inputs import Array, Data, Floats, Matrix, as_labels, as_matrix, as_weights, dense
-from svmqp.kernels import RBF, Custom, Kernel, Linear, Polynomial, Precomputed, Sigmoid
+from svmqp.inputs import Array, Data, Floats, as_labels, as_matrix, as_weights, dense
+from svmqp.kernels import RBF, Custom, Linear, Polynomial, Precomputed
 from svmqp.kernels import rows as row_tools
 from svmqp.kernels.gram import ROUNDING
+from svmqp.kernels.named import choose_kernel
 from svmqp.problems import Classification, HardMargin, NuClassification, SoftMargin
 from svmqp.qp.certificate import TOLERANCE, name_rows
 from svmqp.qp.dual import categorise
@@ -122,7 +123,8 @@ def _problem(model: Any, X: Data, y: Data, sample_weight: Data) -> Classificatio
         raise _other_data(f"its classes are {model.classes_.tolist()}, and those of y are {classes.tolist()}")
     weights = as_weights(sample_weight, size)
     if not callable(model.kernel):
-        kernel = _formula(model)
+        # What "scale" or "auto" became has no public name.
+        kernel = choose_kernel(model.kernel, float(model._gamma), model.degree, model.coef0)
     elif isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind == "f":
         kernel = Custom(model.kernel)
     else:  # the function may read anything, such as text or named columns
@@ -131,22 +133,6 @@ def _problem(model: Any, X: Data, y: Data, sample_weight: Data) -> Classificatio
         return NuClassification(X, y, model.nu, kernel, weights)
     weights = weights * model.class_weight_[(signs > 0).astype(np.intp)]
     return HardMargin(X, y, kernel, weights) if math.inf == model.C else SoftMargin(X, y, model.C, kernel, weights)
-
-
-def _formula(model: Any) -> Kernel:
-    if model.kernel in ("linear", "precomputed"):
-        return Linear() if model.kernel == "linear" else Precomputed()
-    gamma = float(model._gamma)  # what "scale" or "auto" became has no public name
-    if not gamma or (model.kernel == "poly" and not model.degree):
-        return Custom(_constant)
-    if model.kernel == "poly":
-        return Polynomial(model.degree, gamma, model.coef0)
-    return RBF(gamma) if model.kernel == "rbf" else Sigmoid(gamma, model.coef0)
-
-
-def _constant(A: Matrix, B: Matrix) -> Floats:
-    """Σαy = 0, so every constant kernel gives the same problem."""
-    return np.ones((A.shape[0], B.shape[0]))
 
 
 def _dual_coef(model: Any, problem: Classification) -> Floats:

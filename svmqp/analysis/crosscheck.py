@@ -114,7 +114,8 @@ class CrossCheck:
     def _repr_html_(self) -> str:
         title, lines = self._lines()
         table = self._table().to_html() if self.comparisons else ""
-        return f"<div><p><strong>{html.escape(title)}</strong></p>{table}<p>{'<br>'.join(map(html.escape, lines))}</p></div>"
+        notes = "<br>".join(map(html.escape, lines))
+        return f"<div><p><strong>{html.escape(title)}</strong></p>{table}<p>{notes}</p></div>"
 
 
 def cross_check(

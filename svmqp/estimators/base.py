@@ -14,11 +14,12 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted, c
 from svmqp.errors import InputError
 from svmqp.estimators import functions
 from svmqp.estimators.checks import as_input_errors, check_parameters
-from svmqp.estimators.kernel_choice import call_kernel, choose_kernel, count_rows, resolve_gamma, take_rows
+from svmqp.estimators.kernel_choice import call_kernel, count_rows, resolve_gamma, take_rows
 from svmqp.estimators.subproblems import Answer, Model, Subproblem, solve_all
-from svmqp.inputs import Array, Data, Floats, Indices, Matrix, as_matrix, as_weights, frozen
+from svmqp.inputs import Array, Data, Floats, Indices, Matrix, as_matrix, as_weights, frozen, is_usable
 from svmqp.kernels import RBF, Kernel, Linear, Polynomial, Sigmoid
 from svmqp.kernels.features import Hyperplane
+from svmqp.kernels.named import choose_kernel
 from svmqp.kernels.tiled import CHUNK_ROWS
 from svmqp.qp.dual import Category
 
@@ -41,6 +42,9 @@ class Training:
                 if needs_y:
                     self.y = column_or_1d(y, warn=True)
                     check_consistent_length(X, self.y)
+            elif _is_plain(X, y, needs_y):
+                estimator.__dict__.pop("feature_names_in_", None)
+                estimator.n_features_in_, self.y = X.shape[1], y if needs_y else None
             elif needs_y:
                 X, self.y = validate_data(estimator, X, y, y_numeric=is_regressor(estimator), **estimator._format)
             else:
@@ -54,6 +58,14 @@ class Training:
                 f"Precomputed matrix must be a square matrix, but X is {self.X.shape[0]} × {self.X.shape[1]}. "
                 "Pass the kernel values between the training rows, or choose another kernel."
             )
+
+
+def _is_plain(X: Data, y: Data, needs_y: bool) -> bool:
+    """Whether scikit-learn's checks, which take longer than a small fit, would have nothing to say."""
+    if not (type(X) is np.ndarray and X.dtype == np.float64 and X.ndim == 2 and X.size and is_usable(X)):
+        return False
+    is_vector = type(y) is np.ndarray and y.shape == X.shape[:1] and y.dtype.kind in "bif"
+    return not needs_y or (is_vector and bool(np.isfinite(y).all()))
 
 
 class BaseSVM(BaseEstimator):  # type: ignore[misc]

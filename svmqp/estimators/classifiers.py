@@ -95,7 +95,8 @@ class _Classifier(ClassifierMixin, BaseSVM, ABC):  # type: ignore[misc]
     def _read_classes(self, y: Data) -> Indices:
         """Set `classes_` and `class_weight_`, and return each row's place in them."""
         with as_input_errors():
-            check_classification_targets(y)
+            if y.dtype.kind not in "bi":
+                check_classification_targets(y)
             self.classes_: Array
             self.classes_, codes = np.unique(y, return_inverse=True)
             self.class_weight_: Floats = np.ones(len(self.classes_))

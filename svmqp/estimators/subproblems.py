@@ -74,7 +74,7 @@ class Answer:
             b=solution.b,
             certificate=solution.certificate,
             iterations=solution.raw.iterations,
-            tolerance=float(np.median(solution.optimum.tolerance)),
+            tolerance=solution.boundary_tolerance,
             hyperplane=hyperplane,
             hyperplane_b=hyperplane_b,
         )

@@ -45,6 +45,7 @@ class CompiledTiles(Tiles):
 
     def _run(self, A: Points, rows: Indices, B: Points, cols: Indices, coef: Array, sums: Array, block: Array) -> None:
         from svmqp.kernels import panels
+        from svmqp.kernels.lanes import LANE_BYTES
 
         if not len(rows) or not len(cols):
             return
@@ -52,7 +53,7 @@ class CompiledTiles(Tiles):
         loop: Any = panels.dense_panels if is_dense else panels.sparse_panels
         options = (self.reaches_far(A) and self.reaches_far(B),) if is_dense else ()
         settings = int(self.link), self.degree, panels.BASES[self.link], self.scale
-        left, right, lanes = _layout(A, is_dense), _layout(B, is_dense), panels.LANE_BYTES // A.shift.itemsize
+        left, right, lanes = _layout(A, is_dense), _layout(B, is_dense), LANE_BYTES // A.shift.itemsize
         cost = len(cols) * (LINK_COST + B.X.size // len(B.shift))
         job = min(max(cost * len(rows) // 8, SMALLEST_JOB), LARGEST_JOB)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -83,7 +84,7 @@ class FeatureGram(Gram):
     @property
     def column_sizes(self) -> Floats:
         """Each feature's root mean square."""
-        return self._scales[0] / self.size**0.5
+        return self._scales[0] / math.sqrt(self.size)
 
     @cached_property
     def _scales(self) -> tuple[Floats, Floats]:

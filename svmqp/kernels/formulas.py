@@ -148,7 +148,8 @@ class Polynomial(_Tiled):
         return Polynomial(self.degree, read(self.gamma), read(self.coef0))
 
     def exact_block(self, X: Array, rows: Array, cols: Array) -> Array:
-        block: Array = (self.gamma * exact_product(X[rows], X[cols].T) + self.coef0) ** int(self.degree)
+        inner: Any = exact_product(X[rows], X[cols].T)
+        block: Array = (self.gamma * inner + self.coef0) ** int(self.degree)
         return block
 
     def feature_map(self, X: Data, *, merge: bool = True) -> Array:

@@ -11,14 +11,14 @@ import numpy as np
 from svmqp.errors import InputError
 from svmqp.inputs import Floats, Indices, Matrix
 from svmqp.kernels import definiteness
-from svmqp.kernels.gram import DENSE_ROWS, Definiteness, Expansion, Gram, support_of
+from svmqp.kernels.gram import DENSE_ROWS, ROUNDING, Definiteness, Expansion, Gram, support_of
 from svmqp.kernels.tiles import spans
 
 Function = Callable[[Matrix, Matrix], Floats]
 # A user's kernel function is asked for at most this many values at a time (32 MB).
 CALL_ENTRIES = 1 << 22
-# A square of this side and its mirror image fit in cache together.
-MIRROR_SIDE = 128
+# A function's diagonal is read from squares of this side, and a matrix's rows this many values at a time.
+SQUARE_SIDE, CHUNK_ENTRIES = 128, 1 << 16
 # Asymmetry that rounding explains, relative to the diagonal: half the digits of the matrix's precision.
 DOUBLE_ASYMMETRY, SINGLE_ASYMMETRY = 1e-8, 1e-4
 
@@ -64,7 +64,7 @@ class StoredGram(Gram):
             values = self.K @ np.bincount(cols, coef, self.size)
         else:
             values = np.zeros(self.size)
-            for chunk in spans(len(cols), 1 + MIRROR_SIDE * MIRROR_SIDE * 4 // self.size):
+            for chunk in spans(len(cols), 1 + CHUNK_ENTRIES // self.size):
                 values += coef[chunk] @ self.K[cols[chunk]]
         return values if rows is None else values[rows]
 
@@ -111,7 +111,7 @@ class FunctionGram(Gram):
 
     def __init__(self, X: Matrix, function: Function) -> None:
         self.X, self.function = X, function
-        squares = (symmetrised(function(X[s], X[s]), s.start) for s in spans(X.shape[0], MIRROR_SIDE))
+        squares = (symmetrised(function(X[s], X[s]), s.start) for s in spans(X.shape[0], SQUARE_SIDE))
         self.diagonal = np.concatenate([square.diagonal().copy() for square in squares])
         self.magnitude = np.sqrt(np.abs(self.diagonal))
 
@@ -141,9 +141,10 @@ def symmetrised(K: Floats, first_row: int = 0) -> Floats:
             f"a precomputed Gram matrix must be square, but X is {K.shape[0]} × {K.shape[1]}. "
             "Pass K[i, j] = K(xᵢ, xⱼ) for the training rows, or choose another kernel for raw features."
         )
-    sides = spans(len(K), MIRROR_SIDE)
-    pairs = ((i, j) for k, i in enumerate(sides) for j in sides[k:])
-    if all(np.array_equal(K[i, j], K[j, i].T) for i, j in pairs):
+    # Kv = Kᵀv for a random v shows symmetry to rounding, far sooner than comparing the entries would.
+    probe, lengths = np.random.default_rng(0).uniform(1, 2, len(K)), np.sqrt(np.abs(K.diagonal()))
+    probe[::2] *= -1
+    if (np.abs(K @ probe - probe @ K) <= 4 * ROUNDING * np.linalg.norm(lengths) * lengths).all():
         return K
     difference = np.abs(K - K.T)
     allowed = SINGLE_ASYMMETRY if definiteness.is_single_precision(K) else DOUBLE_ASYMMETRY

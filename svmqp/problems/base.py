@@ -24,10 +24,10 @@ from svmqp.inputs import (
     frozen,
 )
 from svmqp.kernels import Kernel, Linear, Precomputed
+from svmqp.kernels.definiteness import negative_eigenvalue
 from svmqp.kernels.exact import ExactGram, Reader, binary_fraction, decimal_fraction, fractions
 from svmqp.kernels.features import FeatureGram
 from svmqp.kernels.gram import DENSE_ROWS, Gram
-from svmqp.kernels.definiteness import negative_eigenvalue
 from svmqp.kernels.stored import StoredGram
 from svmqp.qp.dual import Block, StandardDual
 from svmqp.qp.formulation import Dual, Geometry, Primal
@@ -158,7 +158,8 @@ class Problem(ABC):
             if is_small := self.size <= DENSE_ROWS:
                 eigenvalue = negative_eigenvalue(self.gram.whole()) or eigenvalue
             raise IndefiniteKernelError(
-                f"the Gram matrix of {self.kernel!r} has the eigenvalue {eigenvalue:.3g}{' or lower' * (not is_small)}, so the "
+                f"the Gram matrix of {self.kernel!r} has the negative eigenvalue {eigenvalue:.3g}"
+                f"{'' if is_small else ' or a lower one'}, so the "
                 "problem is not convex and has no dual. Repair it with kernels.Clipped(kernel), or call "
                 "solve(problem, allow_indefinite=True) for a KKT point that is not certified.",
                 eigenvalue,

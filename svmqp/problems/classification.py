@@ -35,7 +35,7 @@ class Classification(Problem):
 
     @property
     def class_weights(self) -> Floats:
-        return np.bincount(self.signs > 0, self.sample_weight)
+        return np.bincount(self.signs > 0, self.sample_weight).astype(float)
 
     def on_rows(self, rows: Indices, **fields: Any) -> Self:
         return super().on_rows(rows, y=self.y[rows], **fields)

@@ -75,7 +75,8 @@ class SoftMargin(Classification, Penalised):
         return self.costs if self.loss == "hinge" else np.full(self.size, np.inf)
 
     def _ridge(self) -> Floats:
-        return 1 / (2 * np.where(self.costs > 0, self.costs, 1))
+        ridge: Floats = 1 / (2 * np.where(self.costs > 0, self.costs, 1))
+        return ridge
 
     def _blocks(self) -> tuple[list[Block], tuple[float, ...]]:
         ridge = 0 if self.loss == "hinge" else self._ridge()

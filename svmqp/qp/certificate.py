@@ -170,14 +170,15 @@ def judge(point: Point, offsets: Floats, noise: Floats) -> Certificate:
 
 
 def is_past_float64(dual: StandardDual, beta: Floats, unit: float) -> bool:
-    """Whether Kβ is so much rounding on every support vector that no β of this size can be certified."""
-    noise = dual.gram.noise(dual.rows, beta)[dual.rows[beta != 0]]
-    return bool(len(noise) and np.median(noise) > 4 * ROUNDING_LIMIT * unit)
+    """Whether Kβ is so much rounding on a typical support vector that no β of this size can be certified."""
+    sizes = np.abs(beta)
+    reach = dual.gram.magnitude[dual.rows] @ sizes
+    return bool(ROUNDING * reach**2 > 4 * ROUNDING_LIMIT * unit * sizes.sum())
 
 
 def _imbalance(dual: StandardDual, beta: Floats) -> float:
-    missing = max(abs(beta[group].sum() - total) for group, total in zip(dual.groups, dual.totals, strict=True))
-    return float(missing / (np.abs(beta).sum() + sum(map(abs, dual.totals)))) if missing else 0.0
+    missing = max(abs(float(beta[group].sum()) - total) for group, total in zip(dual.groups, dual.totals, strict=True))
+    return float(missing / (np.abs(beta).sum() + np.abs(dual.totals).sum())) if missing else 0.0
 
 
 def _drift(point: Point, feasible: Point) -> float:

@@ -31,7 +31,7 @@ class Category(StrEnum):
 
 def categorise(alpha: Array, caps: Array) -> Array:
     """By exact comparison: polish and the rational solver put a multiplier exactly on its bound."""
-    return np.array([category.value for category in Category])[(alpha != 0) * (1 + (alpha == caps))]
+    return np.take([category.value for category in Category], (alpha != 0) * (1 + (alpha == caps)))  # type: ignore[no-any-return]
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from svmqp.inputs import Floats, Indices, dense
+from svmqp.inputs import Array, Floats, Indices, dense
 from svmqp.kernels.features import FeatureGram
 from svmqp.kernels.rows import without_empty_columns
 from svmqp.qp.dual import StandardDual, UnboundedError
@@ -32,7 +32,15 @@ class Patch(ABC):
     def descend(self, members: Indices, budget: Budget) -> None:
         """Move to the optimum of the face where only `members` vary, or of a face of that."""
         dual = self.dual
-        parts = self.beta, dual.lower, dual.upper, dual.group_of, self.gradient, dual.ridge, self.noise
+        parts: tuple[Array, ...] = (
+            self.beta,
+            dual.lower,
+            dual.upper,
+            dual.group_of,
+            self.gradient,
+            dual.ridge,
+            self.noise,
+        )
         face = Face(*(part[members] for part in parts))
         try:
             self._step(face, members, budget)

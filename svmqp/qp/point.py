@@ -32,7 +32,7 @@ class Point:
         if isinstance(gram, FeatureGram):
             w = gram.weights(dual.rows[support], beta[support])
             return cls(dual, beta, gram.features @ w, w)
-        return cls(dual, beta, gram.product(dual.rows[support], beta[support]))
+        return cls(dual, beta, gram.product(dual.rows[support], beta[support]) if len(support) else np.zeros(gram.size))
 
     def copy(self) -> Point:
         return Point(self.dual, self.beta.copy(), self.values, self.w, self.travelled)
@@ -130,7 +130,7 @@ def balanced(dual: StandardDual, beta: Floats, gradient: Floats | None = None) -
             continue
         room = np.minimum(part - dual.lower[group], dual.upper[group] - part)
         if room.max() >= abs(missing):
-            order = room.argmax()[None]
+            order = np.array([room.argmax()])
         else:
             gain = np.zeros(len(part)) if gradient is None else np.sign(missing) * gradient[group]
             order = np.lexsort((-gain, -room))

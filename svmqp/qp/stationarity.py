@@ -42,10 +42,11 @@ def check_w(point: Point, unit: float, wanted: float, needed: float) -> WCheck:
         norm = float(np.linalg.norm(vector))
         return norm, max(norm / w_scale, float(np.abs(vector) @ sizes) / f_scale)
 
-    error, noise = w - gram.weights(dual.rows, point.beta), point.w_noise()
+    error: Floats = w - gram.weights(dual.rows, point.beta)
+    noise = point.w_noise()
     rounding = noise * max(1 / w_scale, length / f_scale)
     if rounding > (wanted if len(w) <= FEW_FEATURES else needed):
-        noises = 2 * ROUNDING * (np.abs(dual.by_row(point.beta)) @ abs(gram.features))
+        noises: Floats = 2 * ROUNDING * (np.abs(dual.by_row(point.beta)) @ abs(gram.features))
         # The steps that made w have spread the large features' rounding over the small ones.
         error, noises = _absorb(point, gram, error, np.maximum(noises, np.minimum(np.abs(error), noise)))
         noise, rounding = measure(noises)

@@ -15,7 +15,6 @@ from svmqp.kernels.rows import row_arrays
 from svmqp.kernels.tiles import spans
 from svmqp.qp.dual import StandardDual
 from svmqp.qp.steps import cholesky
-from svmqp.runtime import Budget
 from svmqp.runtime.jit import compiled
 
 # Up to this many features, factoring the matrix costs less than conjugate gradients.
@@ -24,6 +23,7 @@ NARROW = 1000
 OFFSET_CURVATURE = 1e-9
 # Rows are copied this many values at a time, which stays in cache.
 CHUNK_ENTRIES = 1 << 16
+# An inexact Newton step needs only this relative residual, and gets at most this many iterations.
 CG_ACCURACY, CG_STEPS = 1e-2, 200
 
 
@@ -130,10 +130,10 @@ class _Iterative(Curvature):
 
         def times(z: Floats) -> Floats:
             coef = weights * (X @ z[:width] + z[width:][groups])
-            return floor * z + np.concatenate([coef @ X, np.bincount(groups, coef, count)])
+            return np.asarray(floor * z + np.concatenate([coef @ X, np.bincount(groups, coef, count)]))
 
         shape = (len(right), len(right))
-        return cg(LinearOperator(shape, times, dtype=float), right, rtol=CG_ACCURACY, maxiter=CG_STEPS)[0]
+        return np.asarray(cg(LinearOperator(shape, times, dtype=float), right, rtol=CG_ACCURACY, maxiter=CG_STEPS)[0])
 
 
 def curvature_for(features: Matrix, dual: StandardDual) -> Curvature:

@@ -107,7 +107,7 @@ class _Inner:
             change = self.times(direction)
             quadratic = float(direction[:width] @ direction[:width])
             length = _line_search(
-                level, rate, change, dual.lower, dual.upper, slope + response @ change, quadratic, slope
+                level, rate, change, dual.lower, dual.upper, slope + float(response @ change), quadratic, slope
             )
             z += length * direction
             change *= length

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from svmqp.inputs import Array, Floats
@@ -15,8 +17,8 @@ LEAST_CURVATURE = 1e-12
 
 
 @compiled
-def _ranked(score: float, index: int) -> int:
-    return np.int32((np.float32(score).view(np.int32) & np.int32(~INDEX_MASK)) | np.int32(index))  # type: ignore[return-value]
+def _ranked(score: Any, index: int) -> np.int32:
+    return np.int32((np.float32(score).view(np.int32) & np.int32(~INDEX_MASK)) | np.int32(index))
 
 
 @compiled

@@ -127,7 +127,7 @@ class _ActiveSet:
                 entering = int(violators[0 if stalled else np.abs(residual[violators]).argmax()])
                 follow = self.solve(-self.kkt_rows(basis, np.array([entering]))[:, 0])
                 self.basis.append(entering)
-                direction = np.append(follow, Fraction(1)) * (1 if residual[entering] > 0 else -1)
+                direction = np.array([*follow, Fraction(1)]) * (1 if residual[entering] > 0 else -1)
                 length, blocker = self.advance(np.array(self.basis), direction, abs(residual[entering]))
                 stalled = length == 0
             if blocker is not None:

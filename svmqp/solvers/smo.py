@@ -18,6 +18,8 @@ from svmqp.solvers.pairs import pair_steps
 WORKING_SET = 512
 # A problem this small is one block, solved in float64 to the end.
 ONE_BLOCK = 700
+# Above this size, that block shrinks once, at this relative violation.
+SHRINK_FROM, COARSE = 250, 0.02
 # Pair steps allowed for each variable of a block. More would mean a block that Newton steps solve better.
 STEPS_A_VARIABLE = 20
 # A block is solved until its violation falls to this share; the rest of the data has changed by then.
@@ -40,7 +42,7 @@ TREND_ROUNDS = 10
 
 def sweep(dual: StandardDual, K: Floats, beta: Floats, gradient: Floats, tolerance: float) -> None:
     """Pair steps for polish, between its Newton steps. They may cost about as much as one factorisation."""
-    pair_steps(dual, K, beta, gradient, tolerance, 0.0, dual.size * (4 + dual.size // 500))
+    pair_steps(dual, K, beta, gradient, tolerance, 0.0, 2000 + dual.size * (4 + dual.size // 500))
 
 
 def run_smo(point: Point, finest: float, budget: Budget) -> int:
@@ -50,11 +52,7 @@ def run_smo(point: Point, finest: float, budget: Budget) -> int:
     """
     dual, everything, steps = point.dual, np.arange(point.dual.size), 0
     if dual.size <= ONE_BLOCK:
-        beta, tolerance = point.beta.copy(), float(ROUNDING * (point.unit() + np.abs(point.values).max()))
-        limit = 0 if budget.expired else STEPS_A_VARIABLE * dual.size
-        steps = pair_steps(dual, dual.gram.block(dual.rows, dual.rows), beta, point.gradient(), tolerance, 0.0, limit)
-        point.move(everything, beta)
-        return steps
+        return 0 if budget.expired else _solve_as_one_block(point)
     gram, tolerance, least = dual.gram.rough(), ROUGH, np.inf
     while True:
         search = _Search(point, gram, tolerance, budget)
@@ -74,6 +72,38 @@ def run_smo(point: Point, finest: float, budget: Budget) -> int:
             gram = dual.gram  # float32 has shown all that it can
         least = min(least, violation)
         tolerance = max(violation * REFINEMENT, finest / 2) if is_as_found else search.tolerance
+
+
+def _solve_as_one_block(point: Point) -> int:
+    dual, beta, gradient, unit = point.dual, point.beta.copy(), point.gradient(), point.unit()
+    K, limit = dual.gram.block(dual.rows, dual.rows), STEPS_A_VARIABLE * dual.size
+    rounding, variables, steps = float(ROUNDING * (unit + np.abs(point.values).max())), np.arange(dual.size), 0
+    part, moved = dual, beta
+    if dual.size > SHRINK_FROM and dual.target_size:
+        # Most steps go on the last digits, and by then most variables are out of play.
+        steps = pair_steps(dual, K, beta, gradient, COARSE * unit, 0.0, limit)
+        rising, falling = dual.movable(beta, gradient)
+        near = _near(dual, rising, falling, dual.extremes(rising, falling), 4 * COARSE * unit)
+        if 0 < len(near) < dual.size / 2:
+            part, variables, K, moved, gradient = (
+                dual.select(near),
+                near,
+                K[near][:, near].copy(),
+                beta[near],
+                gradient[near],
+            )
+    steps += pair_steps(part, K, moved, gradient, rounding, 0.0, limit - steps)
+    beta[variables] = moved
+    point.move(np.arange(dual.size), beta)
+    return steps
+
+
+def _near(dual: StandardDual, rising: Floats, falling: Floats, ends: list[tuple[float, float]], band: float) -> Indices:
+    """The variables that are not held on a bound by more than `band`."""
+    near = np.empty(dual.size, bool)
+    for group, (top, bottom) in zip(dual.groups, ends, strict=True):
+        near[group] = (rising[group] > min(top, bottom) - band) | (falling[group] < max(top, bottom) + band)
+    return np.flatnonzero(near)
 
 
 class _Search:
@@ -113,7 +143,7 @@ class _Search:
             if rounds % 3 == 0:
                 if is_past_float64(self.whole, self.beta, unit):
                     return False
-                if self._shrink(self._near(rising, falling, ends, SHRINK_BAND * violation)):
+                if self._shrink(_near(self.dual, rising, falling, ends, SHRINK_BAND * violation)):
                     continue
             self._choose(rising, falling)
             if not self._solve_block(0.9 * self.tolerance * unit):
@@ -134,18 +164,11 @@ class _Search:
                 self.budget.expire()
         return self.budget.expired
 
-    def _near(self, rising: Floats, falling: Floats, ends: list[tuple[float, float]], band: float) -> Indices:
-        """The variables that are not held on a bound by more than `band`."""
-        near = np.empty(self.dual.size, bool)
-        for group, (top, bottom) in zip(self.dual.groups, ends, strict=True):
-            near[group] = (rising[group] > min(top, bottom) - band) | (falling[group] < max(top, bottom) + band)
-        return np.flatnonzero(near)
-
     def _has_many_in_doubt(
         self, rising: Floats, falling: Floats, ends: list[tuple[float, float]], violation: float
     ) -> bool:
         free = self._free_count()
-        return len(self._near(rising, falling, ends, violation)) - free > 2 * SPARE_VARIABLES + free // 8
+        return len(_near(self.dual, rising, falling, ends, violation)) - free > 2 * SPARE_VARIABLES + free // 8
 
     def _shrink(self, kept: Indices) -> bool:
         if len(kept) > 0.85 * self.dual.size:

@@ -92,7 +92,8 @@ def finish_declared(problem: Problem, attempt: Attempt, budget: Budget) -> Finis
 def _check_arguments(problem: Any, start: Any, memory_limit: float) -> None:
     if not isinstance(problem, Problem):
         raise InputError(
-            f"solve needs a problem, such as SoftMargin(X, y), or its primal() or dual(), but got {type(problem).__name__}."
+            f"solve needs a problem, such as SoftMargin(X, y), or its primal() or dual(), "
+            f"but got {type(problem).__name__}."
         )
     if start is not None and not (isinstance(start, Solution) and start.problem.size == problem.size):
         raise InputError(f"start must be a Solution of a problem with the same {problem.size} rows.")

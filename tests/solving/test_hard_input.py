@@ -39,7 +39,7 @@ def test_unscaled_breast_cancer_has_a_hard_margin(route):
 def test_an_offset_changes_only_b(route, kernel, offset):
     X, y = blobs()
     X = np.round(X * 1024) / 1024  # so that adding the offset is exact
-    moved = X + [offset, 0, 0]
+    moved = X + np.array([offset, 0, 0])
     near, far = (route(SoftMargin(points, y, kernel=kernel)) for points in (X, moved))
     assert_allclose(far.alpha, near.alpha, atol=1e-9)
     assert_allclose(far.decision_function(moved), near.decision_function(X), atol=1e-9)

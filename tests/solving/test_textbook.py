@@ -83,7 +83,16 @@ def test_kkt_table_names_all_five_places(route):
     y = [-1, 1, 1, 1, 1, 1, -1, -1, -1]
     weights = [1000, 1000, 1, 0.01, 0.01, 0, 0.01, 0.01, 0]
     table = route(SoftMargin(X, y, sample_weight=weights)).kkt_table()
-    assert list(table.columns) == "label alpha mu slack functional_margin distance category place".split()
+    assert list(table.columns) == [
+        "label",
+        "alpha",
+        "mu",
+        "slack",
+        "functional_margin",
+        "distance",
+        "category",
+        "place",
+    ]
     assert list(table.place[1:6]) == [
         "on the margin",
         "outside the margin",
