@@ -33,9 +33,7 @@ def _layout(points: Points, as_dense: bool) -> tuple[Any, ...]:
 
 class CompiledTiles(Tiles):
     def _suits(self, points: Points, lanes: int) -> bool:
-        if isinstance(points.X, np.ndarray):
-            return lanes >= FEWEST_LANES and points.X.shape[1] <= MOST_DENSE_FEATURES
-        return True
+        return lanes >= FEWEST_LANES and (points.X.shape[1] <= MOST_DENSE_FEATURES or sparse.issparse(points.X))
 
     def _far(self, points: Points, rows: Indices, other: Points) -> Indices:
         """Which rows the sparse loop would get wrong. float32 is only ever a rough guide, and does without."""

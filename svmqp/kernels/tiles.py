@@ -36,6 +36,8 @@ class Points:
 
     def __getitem__(self, rows: Indices) -> Points:
         # A run of rows needs no copy.
+        if len(rows) == len(self.shift) and np.array_equal(rows, np.arange(len(rows))):
+            return self
         if len(rows) and rows[-1] - rows[0] == len(rows) - 1 and (rows[1:] > rows[:-1]).all():
             return Points(self.X[rows[0] : rows[-1] + 1], self.shift[rows[0] : rows[-1] + 1])
         return Points(self.X[rows], self.shift[rows])
@@ -86,7 +88,8 @@ class Tiles:
         return result
 
     def tile(self, A: Points, B: Points) -> Floats:
-        tile = dense(A.X @ B.X.T)
+        # SciPy is far quicker with the sparse matrix on the left.
+        tile = (B.X @ A.X.T).T if isinstance(A.X, np.ndarray) and not isinstance(B.X, np.ndarray) else dense(A.X @ B.X.T)
         tile *= self.scale
         tile += A.shift[:, None]
         tile += B.shift

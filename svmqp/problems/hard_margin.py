@@ -35,7 +35,7 @@ class HardMargin(Classification):
         alpha = cp.Variable(self.size, name="alpha")
         balance = self.signs @ alpha == 0
         left_out = [alpha[self.sample_weight == 0] == 0] if not self.sample_weight.all() else []
-        objective = cp.Maximize(cp.sum(alpha) - self.geometry.squared_norm(cp.multiply(self.signs, alpha)) / 2)
+        objective = cp.Maximize(cp.sum(alpha) - self.geometry.squared_norm(alpha, self.signs) / 2)
         return Dual(self, cp.Problem(objective, [balance, alpha >= 0, *left_out]), alpha, balance)
 
     @property

@@ -54,7 +54,7 @@ class NuClassification(Classification):
 
         alpha = cp.Variable(self.size, name="alpha")
         balance, budget = self.signs @ alpha == 0, cp.sum(alpha) == self.nu * self.total_weight
-        objective = cp.Maximize(-self.geometry.squared_norm(cp.multiply(self.signs, alpha)) / 2)
+        objective = cp.Maximize(-self.geometry.squared_norm(alpha, self.signs) / 2)
         constraints = [balance, budget, alpha >= 0, alpha <= self.sample_weight]
         return Dual(self, cp.Problem(objective, constraints), alpha, balance, budget=budget)
 

@@ -62,7 +62,7 @@ class SoftMargin(Classification, Penalised):
 
         alpha = cp.Variable(self.size, name="alpha")
         balance = self.signs @ alpha == 0
-        value = cp.sum(alpha) - self.geometry.squared_norm(cp.multiply(self.signs, alpha)) / 2
+        value = cp.sum(alpha) - self.geometry.squared_norm(alpha, self.signs) / 2
         if self.loss == "hinge":
             bounds = [alpha >= 0, alpha <= self.costs]
         else:

@@ -186,7 +186,7 @@ def _drift(point: Point, feasible: Point) -> float:
     if point.w is not None and feasible.w is not None:
         return float(np.linalg.norm(point.w - feasible.w))
     change = (point.values - feasible.values)[point.dual.rows]
-    return float(np.sqrt(max((point.beta - feasible.beta) @ change, 0)))
+    return float(np.sqrt(max(float((point.beta - feasible.beta) @ change), 0)))
 
 
 def _dual_objective(point: Point) -> float:

@@ -38,17 +38,17 @@ class Geometry:
         matrix = None if self.matrix is None else self.matrix[np.ix_(rows, rows)] / scale**2
         return Geometry(self.features[rows] / scale, matrix)
 
-    def squared_norm(self, coef: cp.Expression) -> cp.Expression:
-        """‖Σ coefᵢ φ(xᵢ)‖² = Σᵢⱼ coefᵢ coefⱼ Kᵢⱼ."""
+    def squared_norm(self, alpha: cp.Expression, signs: Floats | None = None) -> cp.Expression:
+        """‖Σ αᵢyᵢφ(xᵢ)‖² = Σᵢⱼ αᵢαⱼyᵢyⱼKᵢⱼ, where y is `signs` or else 1."""
         import cvxpy as cp
 
         rows, width = self.features.shape
         entries = self.features.size  # for a sparse matrix, the stored ones
         if width <= FEW_FEATURES or entries <= LOW_RANK_SHARE * rows**2:
-            return cp.sum_squares(self.features.T @ coef)
+            return cp.sum_squares(self.features.T @ (alpha if signs is None else cp.multiply(signs, alpha)))
         K = dense(self.features @ self.features.T) if self.matrix is None else self.matrix
         # The problem has tested definiteness already, and CVXPY's own test rejects valid matrices.
-        return cp.quad_form(coef, cp.psd_wrap(K))
+        return cp.quad_form(alpha, cp.psd_wrap(K if signs is None else K * np.outer(signs, signs)))
 
 
 @dataclass(frozen=True, eq=False, repr=False)

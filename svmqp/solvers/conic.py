@@ -22,10 +22,12 @@ from svmqp.runtime import Budget, own_threads, worker_count
 CONIC_SOLVERS = ("clarabel", "osqp")
 # At these tolerances each solver's own objective is within about 1e-9 on well-scaled data.
 CLARABEL_TOLERANCE, OSQP_TOLERANCE, OSQP_ITERATIONS = 1e-10, 1e-8, 200_000
-# OSQP's default step, and the iterations that it takes before the step is first retuned.
-OSQP_FIRST_RHO, OSQP_FIRST_LEG = 0.1, 100
+# A first step that suits conditioned problems, and the iterations before it is first retuned.
+OSQP_FIRST_RHO, OSQP_FIRST_LEG = 0.3, 200
 # The supernodal factorisation wins once the matrices have this many entries.
 SUPERNODAL_FROM = 30_000
+# An objective with this many entries for each variable holds a dense Gram matrix.
+GRAM_ENTRIES_A_VARIABLE = 40
 # How long after the deadline Clarabel may take to end its iteration, and how often we look, in seconds.
 GRACE, POLL = 0.3, 0.1
 # OSQP swaps the process's Ctrl-C handler while it runs, which is not safe from two threads.
@@ -197,14 +199,22 @@ def _clarabel(data: dict[str, Any], budget: Budget) -> Any:
         settings.max_threads = worker_count()
     abandoned = threading.Event()
 
-    def work() -> Any:
-        solver = clarabel.DefaultSolver(
-            P, data["c"], data["A"], data["b"], dims_to_solver_cones(data["dims"]), settings
-        )
+    def attempt(refining: bool) -> Any:
+        settings.iterative_refinement_enable = refining
+        cones = dims_to_solver_cones(data["dims"])
+        solver = clarabel.DefaultSolver(P, data["c"], data["A"], data["b"], cones, settings)
         solver.set_termination_callback(lambda _: abandoned.is_set())
         settings.time_limit = max(budget.remaining, 0)
         solver.update(settings=settings)
         return solver.solve()
+
+    def work() -> Any:
+        # Refining each linear solve takes a third of the time on a Gram matrix, and is seldom needed there.
+        if P.nnz > GRAM_ENTRIES_A_VARIABLE * size:
+            result = attempt(refining=False)
+            if str(result.status) == "Solved" or budget.expired or abandoned.is_set():
+                return result
+        return attempt(refining=True)
 
     if budget.expired:
         return None
