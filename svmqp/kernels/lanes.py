@@ -17,8 +17,8 @@ from numba import types
 from numba.core import cgutils, codegen, config
 from numba.extending import intrinsic, models, overload, register_model
 
-# Three of these vectors must fit in the registers, with a few to spare.
-LANE_BYTES = 512 if "+avx512f" in (config.CPU_FEATURES or codegen.get_host_cpu_features()) else 128
+# Six of these vectors must fit in the registers, with a few to spare.
+LANE_BYTES = 256 if "+avx512f" in (config.CPU_FEATURES or codegen.get_host_cpu_features()) else 64
 # By bits in a float: the bits in its mantissa, and the degree at which a polynomial for 2^x is within one ulp.
 MANTISSA, DEGREE = {32: 23, 64: 52}, {32: 5, 64: 11}
 

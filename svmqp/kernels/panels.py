@@ -85,18 +85,20 @@ def _flush(totals: Array, sums: Array, first: int, count: int) -> None:
 
 @compiled
 def _inner_products(panel: Array, X: Array, shifts: Array, cols: Indices, base: float, inner: Array) -> None:
-    """Three points at once fill the registers, and share each load from the panel."""
+    """Six points at once fill the registers, and share each load from the panel."""
     lanes, width, last = LANE_BYTES // X.itemsize, X.shape[1], len(cols) - 1
-    for j in range(0, len(cols), 3):
-        p, q, r = np.uintp(cols[j]), np.uintp(cols[min(j + 1, last)]), np.uintp(cols[min(j + 2, last)])
+    for j in range(0, len(cols), 6):
+        a, b, c = np.uintp(cols[j]), np.uintp(cols[min(j + 1, last)]), np.uintp(cols[min(j + 2, last)])
+        d, e, f = np.uintp(cols[min(j + 3, last)]), np.uintp(cols[min(j + 4, last)]), np.uintp(cols[min(j + 5, last)])
         shift = load(panel, width * lanes)
-        u, v, w = shift + base * shifts[p], shift + base * shifts[q], shift + base * shifts[r]
+        p, q, r = shift + base * shifts[a], shift + base * shifts[b], shift + base * shifts[c]
+        s, t, u = shift + base * shifts[d], shift + base * shifts[e], shift + base * shifts[f]
         for k in range(width):
             line = load(panel, k * lanes)
-            u, v, w = line * X[p, k] + u, line * X[q, k] + v, line * X[r, k] + w
-        store(inner, j * lanes, u)
-        store(inner, (j + 1) * lanes, v)
-        store(inner, (j + 2) * lanes, w)
+            p, q, r = line * X[a, k] + p, line * X[b, k] + q, line * X[c, k] + r
+            s, t, u = line * X[d, k] + s, line * X[e, k] + t, line * X[f, k] + u
+        for place, total in enumerate((p, q, r, s, t, u)):
+            store(inner, (j + place) * lanes, total)
 
 
 @compiled
