@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from dataclasses import fields, is_dataclass
+from numbers import Real
 from typing import ClassVar
 
 from svmqp.errors import InputError
@@ -30,6 +32,13 @@ class Kernel(ABC):
         if left.shape[1] != right.shape[1]:
             raise InputError(f"A has {left.shape[1]} features and B has {right.shape[1]}. They must match.")
         return self.block(left, right)
+
+    def __repr__(self) -> str:
+        def short(value: object) -> str:
+            return f"{float(value):g}" if isinstance(value, Real) else getattr(value, "__name__", None) or repr(value)
+
+        names: list[str] = [field.name for field in fields(self) if field.repr] if is_dataclass(self) else []
+        return f"{type(self).__name__}({', '.join(f'{name}={short(getattr(self, name))}' for name in names)})"
 
     @abstractmethod
     def block(self, A: Matrix, B: Matrix) -> Floats:

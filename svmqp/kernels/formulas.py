@@ -67,7 +67,7 @@ class _Tiled(Kernel):
         return gram
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class RBF(_Tiled):
     """K(x, x′) = exp(−γ‖x − x′‖²). A problem resolves "scale" to 1 / Σ (weighted feature variances)."""
 
@@ -95,7 +95,7 @@ class RBF(_Tiled):
         return _Tiled.block(self.resolved(B, np.ones(B.shape[0])), A, B)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Sigmoid(_Tiled):
     """K(x, x′) = tanh(γ x·x′ + coef0). It is often indefinite; see `Clipped`."""
 
@@ -110,7 +110,7 @@ class Sigmoid(_Tiled):
         return Tiles(Link.TANH, float(self.gamma), float(self.coef0))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Polynomial(_Tiled):
     """K(x, x′) = (γ x·x′ + coef0)^degree."""
 

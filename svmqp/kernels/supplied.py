@@ -37,7 +37,7 @@ class Precomputed(Kernel):
         return block if np.array_equal(block, mirror) else (block + mirror) / 2
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Custom(Kernel):
     """`function(A, B)` returns the Gram block between the rows of two matrices."""
 

@@ -14,7 +14,7 @@ from svmqp.kernels.features import FeatureGram
 from svmqp.plots.canvas import BOUNDARY, INK, axes, caption, keep_angles
 from svmqp.plots.coordinates import box, distances, own_features, principal
 from svmqp.plots.marks import MOST_POINTS, groups, marker_area, note_sample, sample
-from svmqp.plots.subjects import Subject, kernel_name, problem_of
+from svmqp.plots.subjects import Subject, problem_of, with_kernel
 from svmqp.problems import Classification, HardMargin
 from svmqp.solution import Solution
 from svmqp.solving import solve
@@ -47,7 +47,7 @@ def hulls(subject: Subject, *, ax: Axes | None = None) -> Axes:
     low, high = box(points[problem.sample_weight > 0])
     ax.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]))
     keep_angles(ax, high - low)
-    return caption(ax, f"{finding} ({kernel_name(problem)})", *names)
+    return caption(ax, with_kernel(finding, problem.kernel), *names)
 
 
 def _closest(subject: Subject, problem: Classification) -> tuple[Solution | None, Floats]:

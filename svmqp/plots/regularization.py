@@ -15,7 +15,7 @@ from svmqp.inputs import Floats
 from svmqp.kernels import Linear
 from svmqp.plots.canvas import BLUE, GREEN, GREY, INK, MARGIN, ORANGE, PURPLE, SKY, VERMILION, axes, caption, key
 from svmqp.plots.marks import groups, marker_area, note_sample, sample
-from svmqp.plots.subjects import Subject, feature_name, kernel_name, problem_of
+from svmqp.plots.subjects import Subject, feature_name, problem_of, with_kernel
 
 MOST_CURVES, CURVE_POINTS = 200, 600
 COLOURS = (BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY)
@@ -45,7 +45,7 @@ def path(
     if traced.hard_margin_from is not None:
         ax.axvline(traced.hard_margin_from, label=f"hard margin from\nC = {traced.hard_margin_from:.4g}", **MARGIN)
     ax.set(xscale="log", xlim=(left, right))
-    return caption(ax, f"Regularization path, {kernel_name(problem)}", "C", name)
+    return caption(ax, with_kernel("Regularization path", problem.kernel), "C", name)
 
 
 def _read(traced: RegularizationPath, table: Floats, C: Floats) -> Floats:

@@ -5,12 +5,15 @@ from __future__ import annotations
 from typing import Any, TypeAlias
 
 from svmqp.errors import InputError
+from svmqp.kernels import Clipped, Kernel
 from svmqp.problems import Problem, Regression
 from svmqp.qp.formulation import Formulation
 from svmqp.solution import Solution
 from svmqp.solving import solve
 
 Subject: TypeAlias = Solution | Problem | Formulation
+SYMBOLS = {"nu": "ν", "epsilon": "ε", "gamma": "γ"}
+KERNEL_PARAMETERS = ("degree", "gamma", "coef0")
 
 
 def problem_of(subject: Any, picture: str) -> Problem:
@@ -19,6 +22,7 @@ def problem_of(subject: Any, picture: str) -> Problem:
     if not isinstance(subject, Subject):
         raise InputError(
             f"{picture} needs a Solution or a problem, such as SoftMargin(X, y), but got {type(subject).__name__}."
+            + " Pass its .problem." * hasattr(subject, "problem")
         )
     return subject if isinstance(subject, Problem) else subject.problem
 
@@ -37,14 +41,21 @@ def refuse_regression(subject: Subject, picture: str) -> None:
 
 def title_of(solution: Solution) -> str:
     problem = solution.problem
-    settings = [f"{name} = {float(getattr(problem, name)):.4g}" for name in problem.parameters]
-    settings += ["squared hinge"] * problem.standard_dual.has_ridge
+    settings = _settings(problem, problem.parameters) + ["squared hinge"] * problem.standard_dual.has_ridge
     remarks = ["w = 0"] * (not solution.optimum.squared_norm) + ["NOT certified"] * (not solution.certificate.optimal)
-    return ", ".join([type(problem).__name__, *settings, kernel_name(problem), *remarks])
+    return with_kernel(", ".join([type(problem).__name__, *settings, *remarks]), problem.kernel)
 
 
-def kernel_name(problem: Problem) -> str:
-    return f"{type(problem.kernel).__name__} kernel"
+def with_kernel(title: str, kernel: Kernel) -> str:
+    """A kernel with parameters gets a line of its own, so that the title fits over narrow Axes."""
+    inner = kernel.kernel if isinstance(kernel, Clipped) else kernel
+    name = "clipped " * (inner is not kernel) + f"{type(inner).__name__} kernel"
+    settings = _settings(inner, KERNEL_PARAMETERS)
+    return title + ("\n" if settings else ", ") + ", ".join([name, *settings])
+
+
+def _settings(owner: Problem | Kernel, names: tuple[str, ...]) -> list[str]:
+    return [f"{SYMBOLS.get(name, name)} = {float(getattr(owner, name)):.4g}" for name in names if hasattr(owner, name)]
 
 
 def feature_name(problem: Problem, column: int) -> str:

@@ -34,13 +34,13 @@ def derive(
     >>> "$b = -2$" in derivation.to_markdown()
     True
     """
-    say = Wording(language)
-    require_choice("part", part, ("both", "general", "example"))
     if not isinstance(problem, HardMargin | SoftMargin):
         raise InputError(
             "derive covers two-class problems: pass HardMargin(X, y) or SoftMargin(X, y), "
-            f"not {type(problem).__name__}."
+            f"not {type(problem).__name__}." + " Pass its .problem." * hasattr(problem, "problem")
         )
+    say = Wording(language)
+    require_choice("part", part, ("both", "general", "example"))
     loss = loss_of(problem)
     blocks = say.passage(f"{loss}.title")
     if part != "example":
