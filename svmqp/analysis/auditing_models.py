@@ -65,8 +65,8 @@ def read_model(model: Any, X: Data, y: Data, sample_weight: Data) -> Fitted:
 def _other_data(evidence: str) -> InputError:
     return InputError(
         f"the model was not fitted on this data: {evidence}. Pass the X, y and sample_weight that fit was given, "
-        "in the same order, and leave the model's parameters as they were. In a Pipeline, transform must give "
-        "what fit_transform gave."
+        "in the same order, and leave the model's parameters as they were. If it is a Pipeline's last step, audit the "
+        "whole Pipeline, whose transform must give what fit_transform gave."
     )
 
 

@@ -44,11 +44,12 @@ def compare(
     formulations: str | Iterable[str] = KINDS,
     solvers: str | Iterable[str] = CONIC_SOLVERS,
     time_limit: float | None = 60,
+    progress: bool = False,
 ) -> pd.DataFrame:
     """One row for each problem, formulation and solver. A route that fails is a row whose `error` says why.
 
     `problems` is a problem or a formulation, a list of them, or a dict that names them. `solvers` may include
-    "smo" and "newton". `time_limit` is the seconds allowed to each row.
+    "smo" and "newton". `time_limit` is the seconds allowed to each row. `progress` shows a bar over the rows.
 
     >>> from svmqp import HardMargin
     >>> table = compare({"three points": HardMargin([[3, 3], [4, 3], [1, 1]], [1, 1, -1])}, solvers="osqp")
@@ -57,6 +58,8 @@ def compare(
     0  three points      primal       0.25     2
     1  three points        dual       0.25     2
     """
+    from tqdm import tqdm
+
     from svmqp.analysis.comparing_table import Table
 
     entries, seconds = _named(problems), as_time_limit(time_limit)
@@ -65,10 +68,10 @@ def compare(
     for solver in names:
         # A first call loads the solver, which is no part of any row's time.
         solve(SoftMargin([[0], [1]], [0, 1]), solver)
+    routes = [(name, entry, *route) for name, entry in entries for route in _routes(entry, kinds, names)]
     rows = [
         {"problem": name, "formulation": kind, "solver": solver} | _warm_row(entry, kind, solver, seconds)
-        for name, entry in entries
-        for kind, solver in _routes(entry, kinds, names)
+        for name, entry, kind, solver in (tqdm(routes, "comparing", leave=False, unit="row") if progress else routes)
     ]
     return Table(rows, columns=list(COLUMNS)).astype(COLUMNS)
 

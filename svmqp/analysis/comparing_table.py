@@ -33,4 +33,6 @@ class Table(pd.DataFrame):  # type: ignore[misc]
         return frame.astype(object).where(frame.notna(), None).to_markdown(*args, **options)
 
     def to_latex(self, *args: Any, **options: Any) -> Any:
-        return pd.DataFrame(self).to_latex(*args, **{"escape": True, "na_rep": ""} | options)
+        # pandas' six fixed decimals would print every gap as zero.
+        defaults = {"escape": True, "na_rep": "", "float_format": "{:.6g}".format}
+        return pd.DataFrame(self).to_latex(*args, **defaults | options)

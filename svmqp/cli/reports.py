@@ -41,7 +41,8 @@ def of_check(result: CrossCheck) -> Outcome:
         record[kind] = None if solution is None else {name: getattr(solution.raw, name) for name in RAW_FIELDS}
     lines = [repr(result)]
     if w is not None:
-        lines.append(f"w = {np.array2string(w, precision=6, threshold=6, separator=', ', suppress_small=True)}")
+        entries = np.array2string(w, max_line_width=120, precision=6, threshold=6, separator=", ", suppress_small=True)
+        lines.append(f"w = {entries}")
     return Outcome(Status.AGREES if result.ok else Status.NO_AGREEMENT, _plain(record), "\n".join(lines))
 
 

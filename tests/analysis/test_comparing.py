@@ -68,3 +68,16 @@ def test_names_stay_text_in_every_export():
 def test_bad_arguments_raise_instead_of_filling_rows(problems, options, message):
     with pytest.raises(InputError, match=message):
         compare(problems, **options)
+
+
+def test_latex_keeps_the_digits_of_small_numbers():
+    # Two points 2000 apart have ‖w‖ = 1/1000, and so the objective 5e-7.
+    table = compare(HardMargin([[0], [2000]], [0, 1]), formulations="dual", solvers="clarabel")
+    assert "5e-07" in table[["objective"]].to_latex()
+
+
+def test_progress_is_shown_only_when_asked_for(capsys):
+    compare(HARD, solvers="clarabel")
+    assert capsys.readouterr() == ("", "")
+    compare(HARD, solvers="clarabel", progress=True)
+    assert "0/2" in capsys.readouterr().err
