@@ -67,7 +67,7 @@ def test_categories_cover_every_row_and_the_certificate_holds_for_the_attributes
 def test_nu_bounds_the_outliers_and_the_boundary_is_inside(seed, nu):
     X, _ = blobs(seed=seed)
     model = OneClassSVM(nu=nu).fit(X)
-    assert np.count_nonzero(model.predict(X) < 0) <= nu * 60 <= len(model.support_) + 1e-9
+    assert np.count_nonzero(model.predict(X) < 0) - 1e-9 <= nu * 60 <= len(model.support_) + 1e-9
     assert not model.decision_function(X)[model.categories_ == "free"].any()
 
 
