@@ -19,11 +19,12 @@ from svmqp.problems import Classification, HardMargin, Problem, SoftMargin
 from svmqp.qp.certificate import CONDITIONS, TOLERANCE
 from svmqp.qp.dual import Category
 from svmqp.qp.point import Point
+from svmqp.qp.polish import NEGLIGIBLE
 from svmqp.runtime import Budget, own_threads
 from svmqp.solution import ReadOnly, Solution, require_linear
 from svmqp.solvers.attempt import Attempt
 from svmqp.solving import solve
-from svmqp.solving.finishing import SLACK_SHARE, Finished
+from svmqp.solving.finishing import Finished
 from svmqp.solving.naming import certified, raw_of
 from svmqp.solving.routes import finish_declared
 
@@ -220,7 +221,7 @@ def _finished(problem: Problem, point: Point, attempt: Attempt) -> Finished:
     """The point as it is, if it is well within the tolerance: polish might move it to another optimal α."""
     optimum, certificate = certified(problem, point)
     worst = max(getattr(certificate, name) for name in ("gap", *CONDITIONS))
-    if certificate.optimal and worst <= SLACK_SHARE * TOLERANCE and certificate.rounding <= TOLERANCE:
+    if certificate.optimal and worst <= NEGLIGIBLE and certificate.rounding <= TOLERANCE:
         return Finished(optimum, certificate, "path")
     return finish_declared(problem, attempt, Budget())
 

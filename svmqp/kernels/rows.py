@@ -13,6 +13,8 @@ SAMPLE_ROWS = 127
 SPARSE_SHARE = 0.25
 # ...once it is large enough to repay the conversion.
 SPARSE_FROM_ENTRIES = 200_000
+# A feature counts as huge from this many times the median feature's mean square.
+HUGE_FEATURE = 100
 
 
 def sample(X: Matrix) -> Matrix:
@@ -87,6 +89,16 @@ def squared(X: Matrix) -> Matrix:
 def squared_norms(X: Matrix) -> Floats:
     norms: Floats = np.einsum("ij,ij->i", X, X) if isinstance(X, np.ndarray) else squared(X).sum(axis=1)
     return norms
+
+
+def typical_squared_norm(X: Matrix) -> float:
+    """The mean ‖x‖², less what a few huge features add. Scaling by those would drown all the others."""
+    few = sample(X)
+    squares = np.ones(few.shape[0]) @ squared(few) / few.shape[0]
+    used = squares[squares > 0]
+    if not len(used):
+        return 1.0
+    return float(np.minimum(used, HUGE_FEATURE * np.sort(used)[(len(used) - 1) // 2]).sum())
 
 
 def variances(X: Matrix, weights: Floats) -> Floats:

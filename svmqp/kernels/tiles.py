@@ -89,7 +89,9 @@ class Tiles:
 
     def tile(self, A: Points, B: Points) -> Floats:
         # SciPy is far quicker with the sparse matrix on the left.
-        tile = (B.X @ A.X.T).T if isinstance(A.X, np.ndarray) and not isinstance(B.X, np.ndarray) else dense(A.X @ B.X.T)
+        tile = (
+            (B.X @ A.X.T).T if isinstance(A.X, np.ndarray) and not isinstance(B.X, np.ndarray) else dense(A.X @ B.X.T)
+        )
         tile *= self.scale
         tile += A.shift[:, None]
         tile += B.shift

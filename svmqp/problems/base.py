@@ -65,7 +65,7 @@ class Problem(ABC):
         kernel = Linear() if kernel is None else kernel
         if not isinstance(kernel, Kernel):
             raise InputError(
-                f"kernel must be an object from svmqp.kernels, such as kernels.RBF(gamma=0.5), but it is "
+                f"kernel must be an object from svmqp.kernels, such as kernels.RBF() with its brackets, but it is "
                 f"{kernel!r}. Wrap a function of your own in kernels.Custom."
             )
         matrix = frozen(as_matrix(X))

@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from svmqp.inputs import Floats, Indices, Mask
+from svmqp.kernels.features import FeatureGram
 from svmqp.kernels.gram import ROUNDING
 from svmqp.qp.dual import StandardDual
 from svmqp.qp.point import Point
@@ -133,7 +134,8 @@ def judge(point: Point, offsets: Floats, noise: Floats) -> Certificate:
 
     feasible = point
     if outside.max() > 0 or imbalance > 4 * ROUNDING:
-        feasible = Point.at(dual, np.clip(beta, dual.lower, dual.upper))
+        feasible = point.copy()
+        feasible.move(np.arange(dual.size), np.clip(beta, dual.lower, dual.upper))
         feasible.balance()
         drift = _drift(point, feasible)
     primal, gap = _objectives(point, feasible.beta, offsets, residual, drift)
@@ -142,10 +144,13 @@ def judge(point: Point, offsets: Floats, noise: Floats) -> Certificate:
 
     # Only variables on or near the margin let rounding into the gap and the residuals.
     exposed: Mask = (np.abs(residual) <= noise) | (room > 0)
-    weight = np.abs(beta) if dual.has_unit_margin or dual.has_ridge else dual.caps
-    gap_noise = (float(weight[exposed] @ noise[exposed]) + w_check.distance_noise**2) / scale if gap else 0.0
-    rounding = max(float(noise[exposed].max(initial=0)) / unit, gap_noise, w_check.rounding, ROUNDING)
     relative_gap = gap / scale if gap < np.inf else np.inf
+    sizes = np.abs(dual.by_row(beta)[dual.rows] if dual.is_paired else beta)
+    gap_noise = (float(sizes[exposed] @ noise[exposed]) + w_check.distance_noise**2) / scale if gap else 0.0
+    if not (dual.has_unit_margin or dual.has_ridge):
+        # With no stretch to hide it, each rounded residual is charged at C. That can explain the gap found.
+        gap_noise = max(gap_noise, min(relative_gap, float(dual.caps[exposed] @ noise[exposed]) / scale))
+    rounding = max(float(noise[exposed].max(initial=0)) / unit, gap_noise, w_check.rounding, ROUNDING)
 
     definiteness = dual.gram.definiteness
     notes = [definiteness.note] if definiteness.note else []
@@ -171,9 +176,9 @@ def judge(point: Point, offsets: Floats, noise: Floats) -> Certificate:
 
 def is_past_float64(dual: StandardDual, beta: Floats, unit: float) -> bool:
     """Whether Kβ is so much rounding on a typical support vector that no β of this size can be certified."""
-    sizes = np.abs(beta)
-    reach = dual.gram.magnitude[dual.rows] @ sizes
-    return bool(ROUNDING * reach**2 > 4 * ROUNDING_LIMIT * unit * sizes.sum())
+    rows, coef = dual.terms(beta)
+    reach = dual.gram.magnitude[rows] @ np.abs(coef)
+    return bool(ROUNDING * reach**2 > 4 * ROUNDING_LIMIT * unit * np.abs(coef).sum())
 
 
 def _imbalance(dual: StandardDual, beta: Floats) -> float:
@@ -183,15 +188,16 @@ def _imbalance(dual: StandardDual, beta: Floats) -> float:
 
 def _drift(point: Point, feasible: Point) -> float:
     """The distance between the two points' w."""
-    if point.w is not None and feasible.w is not None:
-        return float(np.linalg.norm(point.w - feasible.w))
+    if point.w is not None and isinstance(gram := point.dual.gram, FeatureGram):
+        return float(np.linalg.norm(point.w - gram.weights(point.dual.rows, feasible.beta)))
     change = (point.values - feasible.values)[point.dual.rows]
     return float(np.sqrt(max(float((point.beta - feasible.beta) @ change), 0)))
 
 
 def _dual_objective(point: Point) -> float:
     dual, beta = point.dual, point.beta
-    return float(dual.target @ beta - (Point.at(dual, beta).squared_norm() + dual.ridge @ beta**2) / 2)
+    norm = (point if point.w is None else Point.at(dual, beta)).squared_norm()
+    return float(dual.target @ beta - (norm + dual.ridge @ beta**2) / 2)
 
 
 def _objectives(point: Point, beta: Floats, offsets: Floats, residual: Floats, drift: float) -> tuple[float, float]:

@@ -121,6 +121,12 @@ class StandardDual:
         np.add.at(result, self.rows, beta)
         return result
 
+    def terms(self, beta: Array) -> tuple[Indices, Array]:
+        """The rows and coefficients of Σβφ, without zeros, and with a row's α and α* netted."""
+        coef = self.by_row(beta) if self.is_paired else beta
+        used = (coef != 0).nonzero()[0]
+        return used if self.is_paired else self.rows[used], coef[used]
+
     def select(self, variables: Indices) -> StandardDual:
         """The dual on some variables, in ascending order, with the others held at zero."""
         ends = [0, *np.searchsorted(variables, [group.stop for group in self.groups]).tolist()]

@@ -28,22 +28,23 @@ class Point:
 
     @classmethod
     def at(cls, dual: StandardDual, beta: Floats) -> Point:
-        gram, support = dual.gram, np.flatnonzero(beta)
+        gram, (rows, coef) = dual.gram, dual.terms(beta)
         if isinstance(gram, FeatureGram):
-            w = gram.weights(dual.rows[support], beta[support])
+            w = gram.weights(rows, coef)
             return cls(dual, beta, gram.features @ w, w)
-        return cls(dual, beta, gram.product(dual.rows[support], beta[support]) if len(support) else np.zeros(gram.size))
+        return cls(dual, beta, gram.product(rows, coef) if len(rows) else np.zeros(gram.size))
 
     def copy(self) -> Point:
         return Point(self.dual, self.beta.copy(), self.values, self.w, self.travelled)
 
     def move(self, variables: Indices, beta: Floats, w: Floats | None = None, path: float = 0.0) -> None:
         """Set β on some variables. A caller that tracked w itself passes it, with the length of its path."""
-        gram, step = self.dual.gram, beta - self.beta[variables]
+        gram, change = self.dual.gram, np.zeros(self.dual.size)
+        change[variables] = beta - self.beta[variables]
         self.beta[variables] = beta
+        rows, step = self.dual.terms(change)
         self.travelled += max(path, float(np.abs(step).sum()))
-        rows, step = self.dual.rows[variables[step != 0]], step[step != 0]
-        if self.travelled > 4 * np.abs(self.beta).sum():
+        if self.travelled > 4 * np.abs(self.dual.terms(self.beta)[1]).sum():
             vars(self).update(vars(Point.at(self.dual, self.beta)))
         elif isinstance(gram, FeatureGram) and self.w is not None:
             self.w = self.w + gram.weights(rows, step) if w is None else w
@@ -67,7 +68,9 @@ class Point:
         if isinstance(gram, FeatureGram) and self.w is not None:
             noise = gram.noise_of(self.w)
         else:
-            noise = gram.noise(self.dual.rows, self.beta)
+            noise = gram.noise(*self.dual.terms(self.beta))
+            if self.dual.is_paired:  # α − α* can be written only as finely as they are
+                noise = noise + ROUNDING * np.abs(self.beta).max() * np.abs(gram.diagonal)
         return noise + 2 * ROUNDING * self.dual.target_size
 
     def noise(self) -> Floats:

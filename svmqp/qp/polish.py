@@ -13,7 +13,7 @@ import numpy as np
 from svmqp.inputs import Floats, Indices, Mask
 from svmqp.kernels.features import FeatureGram
 from svmqp.kernels.gram import ROUNDING
-from svmqp.qp.certificate import is_past_float64
+from svmqp.qp.certificate import TOLERANCE, is_past_float64
 from svmqp.qp.dual import StandardDual, UnboundedError, midpoint
 from svmqp.qp.patch import FeaturePatch, MatrixPatch, Patch, Sweep
 from svmqp.qp.point import Point
@@ -24,6 +24,8 @@ from svmqp.runtime import Budget
 SUSPECT_DISTANCE = 1e-8
 # Rounds in a row that may gain no more than rounding before polish gives up.
 PATIENCE = 4
+# A relative violation that the certificate does not see. Polish goes below it only while that is quick.
+NEGLIGIBLE = TOLERANCE / 20
 # However it fares, it stops after this many rounds, plus one for each variable.
 MOST_ROUNDS = 100
 # Beyond the free variables, a patch takes about this many that are closest to moving.
@@ -140,11 +142,13 @@ def _choose(point: Point, gradient: Floats, violation: float, capacity: int) -> 
 
 
 def _converge(point: Point, budget: Budget, sweep: Sweep | None, slack: float, free_first: bool = False) -> bool:
-    dual, idle, least = point.dual, 0, np.inf
+    dual, idle, dithering, least = point.dual, 0, 0, np.inf
     for _ in range(MOST_ROUNDS + dual.size):
         gradient, noise = point.gradient(), point.noise() + slack
         violation = _violation(dual, point.beta, gradient, noise)
-        if violation <= 0:
+        # Where w is about 0, all points are nearly on the margin, and each round only stirs up others.
+        dithering += least / 2 <= violation <= NEGLIGIBLE * point.unit()
+        if violation <= 0 or dithering > PATIENCE:
             return True
         if not dual.target_size and point.w is not None and point.is_flat():
             return False  # without targets, w = 0 is the least that the objective can be
@@ -170,7 +174,7 @@ def _converge(point: Point, budget: Budget, sweep: Sweep | None, slack: float, f
         patch.commit()
         point.balance()
         # Rounding also moves w by as much as Σβφ errs, and undoing that is no progress.
-        gained = step @ slope > np.abs(step) @ (patch.noise + dual.gram.noise(dual.rows, point.beta)[patch.dual.rows])
+        gained = step @ slope > np.abs(step) @ (patch.noise + dual.gram.noise(*dual.terms(point.beta))[patch.dual.rows])
         idle = 0 if gained or violation < least / 2 else idle + 1
         least, free_first = min(least, violation), False
     return False

@@ -18,6 +18,8 @@ from svmqp.runtime import Budget
 
 # After this many pins, a new factorisation is cheaper than extending the Schur complement.
 MOST_PINS = 300
+# Below this ratio of singular values, one projection does not restore orthogonality to rounding.
+TILTED = 1e-7
 
 
 @dataclass(eq=False)
@@ -68,7 +70,7 @@ class _Basis:
     def add(self, vector: Floats) -> None:
         rest = self.remainder(vector)
         length = np.linalg.norm(rest)
-        if length > ROUNDING * len(vector) * np.linalg.norm(vector):
+        if self.count < len(vector) and length > ROUNDING * len(vector) * np.linalg.norm(vector):
             self.vectors[self.count] = rest / length
             self.count += 1
 
@@ -161,6 +163,11 @@ def _svd_step(face: Face, features: Floats, loose: Mask) -> tuple[Floats, bool]:
     left, values, right = _svd(matrix)
     rank = min(np.count_nonzero(values > floor), len(members) - len(sums))
     left, values, right = left[:, :rank], values[:rank], right[:rank]
+    # Rounding tilts the vectors of small singular values towards the sums, and `_Basis` would amplify that.
+    left = left - sums.T @ (sums @ left)
+    if rank and values[-1] < TILTED * values[0]:
+        orthonormal, triangle = np.linalg.qr(np.hstack([sums.T, left]))
+        left = (orthonormal * np.sign(triangle.diagonal()))[:, len(sums) :]
     basis = _Basis(np.vstack([sums, left.T]), min(len(members), MOST_PINS))
     flat = basis.remainder(gradient)
     if not has_ridge and _slide(face, members, loose, basis, flat):

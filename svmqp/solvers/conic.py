@@ -22,8 +22,12 @@ from svmqp.runtime import Budget, own_threads, worker_count
 CONIC_SOLVERS = ("clarabel", "osqp")
 # At these tolerances each solver's own objective is within about 1e-9 on well-scaled data.
 CLARABEL_TOLERANCE, OSQP_TOLERANCE, OSQP_ITERATIONS = 1e-10, 1e-8, 200_000
+# At its default of 1e-8, Clarabel calls data with a thin margin infeasible.
+CLARABEL_INFEASIBILITY = 1e-14
 # A first step that suits conditioned problems, and the iterations before it is first retuned.
 OSQP_FIRST_RHO, OSQP_FIRST_LEG = 0.3, 200
+# More than OSQP's factorisation achieves, in operations a second.
+OSQP_FLOPS = 4e9
 # The supernodal factorisation wins once the matrices have this many entries.
 SUPERNODAL_FROM = 30_000
 # An objective with this many entries for each variable holds a dense Gram matrix.
@@ -130,6 +134,8 @@ class Compiled:
 
 
 def run_conic(program: Any, solver: str, budget: Budget) -> ConicRun:
+    if budget.expired:
+        return ConicRun("user_limit", np.nan, {}, {}, 0, 0.0)
     return Compiled(program, solver).run(budget)
 
 
@@ -146,6 +152,15 @@ def _claim(program: ConeProgram, result: Any) -> Claim:
     return Claim(kind, Pair(np.array(result.x), np.array(result.z)))
 
 
+def _factor_seconds(data: dict[str, Any]) -> float:
+    """A low estimate of the time that OSQP takes to factor: the cube of the size of the largest dense block."""
+    largest = 0
+    for matrix in (sparse.csc_array(data[name]) for name in "PF"):
+        counts = np.sort(np.diff(matrix.indptr))[::-1]
+        largest = max(largest, int(np.count_nonzero(counts > np.arange(len(counts)))))
+    return float(largest) ** 3 / 3 / OSQP_FLOPS
+
+
 def _osqp(data: dict[str, Any], chain: Any, budget: Budget) -> Any:
     """OSQP's own rule retunes its step ρ at fixed intervals, and on nearly linear programs that oscillates for
     ever. We run it in ever longer legs and retune between them, so that ρ settles and it converges."""
@@ -160,7 +175,11 @@ def _osqp(data: dict[str, Any], chain: Any, budget: Budget) -> Any:
     def limits() -> dict[str, float]:
         return {"max_iter": min(leg, OSQP_ITERATIONS - done), "time_limit": min(max(budget.remaining, 1e-6), 1e9)}
 
+    # Nothing interrupts a factorisation, so one that cannot end in time is not begun.
+    factor_seconds = 0.0 if budget.seconds is None else _factor_seconds(data)
     with _osqp_lock:
+        if budget.remaining < factor_seconds:
+            budget.expire()
         if budget.expired:
             return None
         try:
@@ -176,7 +195,7 @@ def _osqp(data: dict[str, Any], chain: Any, budget: Budget) -> Any:
                 return result
             budget.report("osqp")
             leg, wanted = leg * 3 // 2, result.info.rho_estimate
-            if wanted > 4 * rho or wanted < rho / 4:
+            if (wanted > 4 * rho or wanted < rho / 4) and budget.remaining > 2 * factor_seconds:
                 rho = min(max(wanted, rho / 10), rho * 10)
                 solver.update_settings(rho=rho)
             solver.update_settings(**limits())
@@ -194,6 +213,7 @@ def _clarabel(data: dict[str, Any], budget: Budget) -> Any:
     settings = clarabel.DefaultSettings()
     settings.verbose = False
     settings.tol_gap_abs = settings.tol_gap_rel = settings.tol_feas = CLARABEL_TOLERANCE
+    settings.tol_infeas_abs = settings.tol_infeas_rel = CLARABEL_INFEASIBILITY
     settings.direct_solve_method = "faer" if P.nnz + data["A"].nnz > SUPERNODAL_FROM else "qdldl"
     with own_threads():
         settings.max_threads = worker_count()

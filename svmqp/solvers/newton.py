@@ -12,7 +12,7 @@ import numpy as np
 
 from svmqp.inputs import Floats, Indices, Matrix
 from svmqp.kernels.gram import ROUNDING
-from svmqp.kernels.rows import sample, squared, without_empty_columns
+from svmqp.kernels.rows import sample, typical_squared_norm, without_empty_columns
 from svmqp.qp.dual import StandardDual
 from svmqp.qp.point import Point
 from svmqp.runtime import Budget
@@ -145,7 +145,7 @@ class _Rounds:
         self.whole = self.inner = _Inner(dual, features, dual.target.copy())
         self.pull = self.whole.transposed(beta)
         self.pull[self.width :] -= dual.totals
-        self.diagonal = _typical_diagonal(features)
+        self.diagonal = typical_squared_norm(features)
         # The first penalty smooths the loss over about one margin, in proportion to each variable's cost.
         self.unit = float(np.abs(dual.target).mean()) or self.diagonal * float(np.abs(beta).sum()) / 100
         costs = (
@@ -225,11 +225,3 @@ def _near(dual: StandardDual, beta: Floats, residual: Floats, band: float) -> In
     for group, ends in zip(dual.groups, dual.offset_intervals(beta, residual), strict=True):
         near[group] |= (residual[group] == ends[0]) | (residual[group] == ends[1])
     return np.flatnonzero(near)
-
-
-def _typical_diagonal(features: Matrix) -> float:
-    """The mean Kᵢᵢ, less what a few features of huge scale add. Newton steps take those in their stride."""
-    few = sample(features)
-    squares = np.ones(few.shape[0]) @ squared(few) / few.shape[0]
-    used = squares[squares > 0]
-    return float(np.minimum(used, 100 * np.quantile(used, 0.5, method="lower")).sum()) if len(used) else 1.0

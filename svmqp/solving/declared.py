@@ -8,7 +8,7 @@ import numpy as np
 
 from svmqp.inputs import Floats
 from svmqp.kernels.features import FeatureGram
-from svmqp.kernels.rows import without_empty_columns
+from svmqp.kernels.rows import typical_squared_norm, without_empty_columns
 from svmqp.kernels.stored import StoredGram
 from svmqp.problems import Problem
 from svmqp.qp.formulation import Dual, Formulation, Geometry, Primal
@@ -23,8 +23,11 @@ def _power_of_two(value: float) -> float:
 
 def _scales(problem: Problem) -> tuple[float, float]:
     """Divisors for the features and for f that bring Kᵢᵢ and the targets to about 1, without rounding."""
-    dual = problem.standard_dual
-    diagonal = float(dual.gram.diagonal[dual.rows].mean())
+    dual, gram = problem.standard_dual, problem.gram
+    if isinstance(gram, FeatureGram):
+        diagonal = typical_squared_norm(gram.features[dual.rows])
+    else:
+        diagonal = float(gram.diagonal[dual.rows].mean())
     if not dual.target_size:
         features = _power_of_two(math.sqrt(diagonal))
         return features, features**2

@@ -10,14 +10,15 @@ import numpy as np
 from svmqp.inputs import Matrix
 from svmqp.kernels.features import FeatureGram
 from svmqp.problems import Problem
-from svmqp.qp.certificate import ROUNDING_LIMIT, TOLERANCE
+from svmqp.qp.certificate import ROUNDING_LIMIT
 from svmqp.qp.dual import StandardDual
 from svmqp.qp.merging import Merged, merge
 from svmqp.qp.point import Point
+from svmqp.qp.polish import NEGLIGIBLE
 from svmqp.runtime import Budget
 from svmqp.solution import Solution
 from svmqp.solvers.attempt import Attempt
-from svmqp.solving.finishing import SLACK_SHARE, Finished, finish
+from svmqp.solving.finishing import Finished, finish
 from svmqp.solving.starting import starting_point
 
 ENGINES = ("smo", "newton")
@@ -44,12 +45,12 @@ def run_engine(problem: Problem, name: str, start: Solution | None, budget: Budg
         from svmqp.solvers import smo
 
         point, sweep = origin.point(), smo.sweep
-        iterations = smo.run_smo(point, SLACK_SHARE * TOLERANCE, budget)
+        iterations = smo.run_smo(point, NEGLIGIBLE, budget)
     else:
         from svmqp.solvers.newton import run_newton
 
         features = _features(problem, dual, merged)
-        beta, iterations = run_newton(dual, features, origin.beta, origin.earlier, SLACK_SHARE * TOLERANCE, budget)
+        beta, iterations = run_newton(dual, features, origin.beta, origin.earlier, NEGLIGIBLE, budget)
         point = Point.at(dual, beta if np.isfinite(beta).all() else origin.beta)
     own = merged.expand(point) if merged else point.copy()
     attempt = _attempt(own, iterations, time.perf_counter() - began, budget)

@@ -1,4 +1,4 @@
-"""Solving in rational arithmetic: on request, and as the last resort where float64 proves too little."""
+"""`solve_exactly`: the optimum in rational arithmetic."""
 
 from __future__ import annotations
 
@@ -11,26 +11,21 @@ import numpy as np
 from scipy import linalg
 
 from svmqp.errors import IndefiniteKernelError, InputError, NotCertifiedError, TooLargeError
-from svmqp.inputs import EXACT_ENTRIES, Array, Floats, as_time_limit, frozen
-from svmqp.kernels import Linear, Polynomial
+from svmqp.inputs import EXACT_ENTRIES, Array, as_time_limit, frozen
+from svmqp.kernels import Polynomial
 from svmqp.kernels.exact import (
-    ExactGram,
-    ExactSum,
     Reader,
-    binary_fraction,
     decimal_fraction,
+    exact_product,
     is_exactly_semidefinite,
 )
-from svmqp.kernels.features import Hyperplane
-from svmqp.kernels.gram import ROUNDING
 from svmqp.problems import Problem
-from svmqp.qp.certificate import TOLERANCE, Certificate
 from svmqp.qp.dual import UnboundedError, categorise
 from svmqp.qp.point import Point
 from svmqp.qp.polish import polish
 from svmqp.qp.uniqueness import is_unique
 from svmqp.runtime import Budget, own_threads
-from svmqp.solution import Optimum, Raw, Solution, name_offsets, require_linear, split_offsets
+from svmqp.solution import Raw, Solution, name_offsets, require_linear
 from svmqp.solvers.rational import ExactOptimum, NegativeCurvatureError, solve_rationally
 from svmqp.solving.naming import certified
 from svmqp.solving.separation import not_separable
@@ -65,7 +60,7 @@ class ExactSolution:
     @cached_property
     def w(self) -> tuple[Fraction, ...]:
         require_linear(self.problem)
-        return self._scaled(_weights(self.problem, self._coef))
+        return self._scaled(exact_product(self.problem.X.T, self._coef))
 
     @property
     def b(self) -> Fraction:
@@ -121,16 +116,15 @@ def _short(value: Fraction) -> str:
     return f"≈{float(value):.12g}" if is_long else str(value)
 
 
-def _weights(exact: Problem, coef: Array) -> Array:
-    gram: Any = exact.gram
-    assert isinstance(gram, ExactGram)
-    return gram.weights(np.flatnonzero(coef), coef[coef != 0])
+def _rank_bound(problem: Problem) -> int:
+    rows, width = problem.X.shape
+    return int(min(rows, problem.kernel.feature_count(width) if isinstance(problem.kernel, Polynomial) else width))
 
 
 def size_refusal(problem: Problem) -> str | None:
     """Why the problem is too large for rational arithmetic, if it is."""
     rows, width = problem.X.shape
-    rank = min(rows, problem.kernel.feature_count(width) if isinstance(problem.kernel, Polynomial) else width)
+    rank = _rank_bound(problem)
     for size, limit, what in (
         (rows, EXACT_ROWS, "rows"),
         (rank, EXACT_RANK, "as the rank of K"),
@@ -147,6 +141,10 @@ def run_rationally(problem: Problem, near: Point, read: Reader, budget: Budget) 
     dual = exact.standard_dual
     alpha = np.abs(near.beta)
     guess = np.where(alpha >= near.dual.caps, 1, np.where(alpha > 0, 0.5, 0))
+    if not dual.has_ridge:
+        # No more than this can be independent, and exact arithmetic on the rest would be wasted.
+        free = np.flatnonzero(guess == 0.5)
+        guess[free[np.argsort(-alpha[free])[2 * _rank_bound(problem) + 4 :]]] = 0
     try:
         if not problem.kernel.is_always_semidefinite:
             rows = np.unique(dual.rows)
@@ -205,47 +203,3 @@ def solve_exactly(problem: Problem, *, time_limit: float | None = None) -> Exact
         f"the time limit of {time_limit:g} s ran out before the exact optimum was found. Raise it, or use solve.",
         Solution(problem, certificate, "rational", raw, "polish", optimum),
     )
-
-
-def rounded(problem: Problem, solution: ExactSolution) -> tuple[Optimum, Certificate]:
-    """An exact optimum of the problem as float64 holds it, with each figure rounded once."""
-    exact, optimum = solution.problem, solution.optimum
-    dual, coef = exact.standard_dual, solution._coef
-    b = split_offsets(problem, optimum.offsets)[0]
-    decision, support = optimum.values + b, np.flatnonzero(coef)
-    w: Floats | None = None
-    function: Any = None
-    intercept = float(b)
-    if isinstance(problem.kernel, Linear):
-        # Measured from a row on the margin, f keeps its digits where they matter.
-        row = dual.rows[np.abs(optimum.residual).argmin()]
-        w = _weights(exact, coef).astype(float)
-        function, intercept = Hyperplane(w, exact.X[row].astype(float)), float(decision[row])
-    elif problem.gram.noise(support, coef[support].astype(float)).max() > TOLERANCE or hasattr(problem.gram, "lift"):
-        function, intercept = ExactSum(exact.kernel, support, exact.X[support], coef[support], b), 0.0
-    values = decision.astype(float)
-    result = Optimum(
-        beta=optimum.beta.astype(float),
-        on_margin=optimum.residual == 0,
-        categories=solution.categories,
-        decision=values,
-        tolerance=ROUNDING * (np.abs(values) + problem.standard_dual.target_size + abs(problem.target_centre)),
-        squared_norm=float(optimum.beta @ optimum.values[dual.rows]),
-        w=w,
-        intervals=[(float(low), float(high)) for low, high in optimum.intervals],
-        intercept=intercept,
-        function=function,
-    )
-    objective = float(optimum.objective)
-    return result, Certificate(True, objective, objective, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, basis="rational")
-
-
-def last_resort(problem: Problem, near: Point, budget: Budget) -> tuple[Optimum, Certificate] | None:
-    """The exact optimum of the floats' binary values, where the kernel and the size allow."""
-    if not problem.kernel.is_rational or size_refusal(problem) or problem.gram.definiteness.note:
-        return None
-    try:
-        solution = run_rationally(problem, near, binary_fraction, budget)
-        return None if solution is None else rounded(problem, solution)
-    except (IndefiniteKernelError, OverflowError):
-        return None

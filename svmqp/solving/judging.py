@@ -8,7 +8,7 @@ from svmqp.errors import InputError
 from svmqp.inputs import Data, Floats, as_number, as_vector, dense
 from svmqp.kernels.features import FeatureGram
 from svmqp.problems import Problem, Regression
-from svmqp.qp.certificate import ROUNDING_LIMIT, Certificate, Violation, judge
+from svmqp.qp.certificate import ROUNDING_LIMIT, TOLERANCE, Certificate, Violation, judge
 from svmqp.qp.dual import StandardDual
 from svmqp.qp.point import Point
 from svmqp.runtime import own_threads
@@ -69,7 +69,9 @@ def _best_offsets(point: Point) -> Floats:
             # The loss is piecewise linear in b, and least at a weighted quantile.
             order = np.argsort(-values)
             slopes = dual.lower[group].sum() + np.cumsum(dual.caps[group][order])
-            offsets.append(values[order[min(slopes.searchsorted(total), len(order) - 1)]])
+            doubt = TOLERANCE * dual.caps[group].min()
+            ends = np.minimum(slopes.searchsorted([total - doubt, total + doubt]), len(order) - 1)
+            offsets.append(values[order[ends]].mean())
     return np.array(offsets)
 
 

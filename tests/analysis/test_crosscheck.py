@@ -3,6 +3,7 @@ from dataclasses import replace
 import cvxpy as cp
 import numpy as np
 import pytest
+from sklearn.datasets import load_breast_cancer
 
 import svmqp
 from svmqp import SoftMargin, cross_check, kernels
@@ -93,3 +94,8 @@ def test_report_shows_raw_beside_certified_and_escapes_text():
     report = cross_check(SoftMargin(*THREE, kernel=kernels.Custom(lambda A, B: np.dot(A, B.T))))
     assert "certified" in repr(report) and "raw primal" in repr(report)
     assert "<lambda>" in repr(report) and "<lambda>" not in report._repr_html_()
+
+
+@pytest.mark.parametrize("C", [1, 1e4])
+def test_unscaled_real_data_agrees(C):
+    assert cross_check(SoftMargin(*load_breast_cancer(return_X_y=True), C)).ok

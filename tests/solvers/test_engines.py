@@ -68,3 +68,16 @@ def test_wide_dense_data(kernel):
     problem = SoftMargin(*blobs(900, 1100, apart=4), kernel=kernel)
     solution = solve(problem)
     assert certify(problem, solution.alpha, solution.b).optimal
+
+
+def test_a_rare_class_inside_the_other_leaves_w_at_zero():
+    # Every point of the large class is then on the margin, and each of the 15 others pays 2C.
+    rng = np.random.default_rng(0)
+    solution = solve(SoftMargin(rng.standard_normal((1500, 1)), np.arange(1500) < 15, 1e-3, kernels.RBF(0.1)))
+    assert (solution.objective, solution.b) == pytest.approx((0.03, -1), rel=1e-6)
+
+
+def test_regression_that_interpolates_at_a_large_c():
+    points, _ = blobs(800, 30)
+    solution = solve(svmqp.EpsilonRegression(points, np.sin(points[:, 0]), 1e4, 0.1, kernels.RBF()))
+    assert not solution.slack.any() and solution.counts["bounded"] == 0

@@ -25,3 +25,14 @@ def test_polish_reaches_the_optimum_through_ties_and_near_ties(kernel, seed, blu
             polish(point, Budget())
         assert all(low <= high + 1e-12 for low, high in dual.offset_intervals(point.beta, point.gradient()))
         assert [point.beta[group].sum() for group in dual.groups] == pytest.approx(dual.totals, abs=1e-13)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_polish_alone_solves_unscaled_data_with_rare_features(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.exponential(size=(400, 30)) * (rng.random((400, 30)) < 0.15) * np.logspace(-2, 4, 30)
+    dual = SoftMargin(X, (X > 0) @ rng.standard_normal(30) > 0).standard_dual
+    point = Point.at(dual, np.zeros(400))
+    with np.errstate(all="ignore"):
+        polish(point, Budget())
+    assert point.violation() <= 1e-9

@@ -61,11 +61,12 @@ def test_svmguide1(shared, scaled, gamma, C, objective, correct):
     assert np.count_nonzero(solution.predict(X_test) == y_test) == correct
 
 
+@pytest.mark.parametrize("solver", [None, "clarabel"])
 @pytest.mark.parametrize("name", ["spam", "magic"])
-def test_raw_data_solves_with_the_linear_kernel(shared, name):
+def test_raw_data_solves_with_the_linear_kernel(shared, name, solver):
     data = np.load(shared / f"{name}.npz")
     problem = SoftMargin(data["X"], data["y"])
-    solution = solve(problem)
+    solution = solve(problem, solver)
     primal = (
         solution.w @ solution.w / 2 + np.maximum(1 - problem.signs * (problem.X @ solution.w + solution.b), 0).sum()
     )
