@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import dataclass
 from decimal import Decimal
 from numbers import Real
 from typing import Any, TypeAlias, TypeVar
@@ -30,6 +31,13 @@ EXACT_ENTRIES = 250_000
 Value = TypeVar("Value")
 
 
+@dataclass(frozen=True)
+class Lent:
+    """A checked matrix that will not change while the problem made from it lives, and so needs no copy."""
+
+    matrix: Matrix
+
+
 def frozen(value: Value) -> Value:
     """Make a dense or sparse array read-only. Anything else passes through."""
     if isinstance(value, np.ndarray):
@@ -51,6 +59,8 @@ def column_names(X: Data) -> tuple[Any, ...] | None:
 
 def as_matrix(X: Data, name: str = "X", *, copy: bool = True) -> Matrix:
     """X as a finite float64 matrix: CSR if it came sparse, else dense in row order."""
+    if isinstance(X, Lent):
+        return X.matrix.view() if isinstance(X.matrix, np.ndarray) else X.matrix.copy()
     given = X if sparse.issparse(X) else as_array(X, name)
     if 0 in given.shape:
         raise InputError(f"{name} is empty (shape {given.shape}). Give at least one row and one column.")
@@ -73,7 +83,7 @@ def as_matrix(X: Data, name: str = "X", *, copy: bool = True) -> Matrix:
 
 def exact_source(values: Data) -> Array | None:
     """A copy of checked input as it was given, if float64 would change the decimals that it stands for."""
-    if values is None or sparse.issparse(values):
+    if values is None or isinstance(values, Lent) or sparse.issparse(values):
         return None
     array = np.asarray(values)
     if array.dtype.kind == "f" and isinstance(values, list | tuple) and np.abs(array).max() > EXACT_INTEGERS:

@@ -134,7 +134,7 @@ def cross_check(
     clock = Budget(as_time_limit(time_limit))
 
     def run(target: object, name: str | None) -> Solution:
-        seconds = None if time_limit is None else max(clock.remaining, 1e-3)
+        seconds = None if time_limit is None else clock.as_limit()
         return solve(target, name, time_limit=seconds, progress=progress)  # type: ignore[arg-type]
 
     if aggregation.fits_cvxpy(problem.gram, np.arange(problem.size), aggregation.WHOLE_ROWS, aggregation.WHOLE_ENTRIES):

@@ -10,7 +10,7 @@ import numpy as np
 from joblib import Parallel, delayed, effective_n_jobs
 
 from svmqp.errors import NotSeparableError, SvmqpError, Witness
-from svmqp.inputs import Array, Floats, Indices, Matrix, frozen
+from svmqp.inputs import Array, Floats, Indices, Lent, Matrix, frozen
 from svmqp.kernels import Kernel
 from svmqp.kernels.features import Hyperplane
 from svmqp.problems import Problem
@@ -93,7 +93,7 @@ def solve_all(
 
 
 def _solve(model: Model, kernel: Kernel, X: Matrix, subproblem: Subproblem, training_rows: int) -> Answer:
-    data = (X,) if subproblem.targets is None else (X, subproblem.targets)
+    data = (Lent(X),) if subproblem.targets is None else (Lent(X), subproblem.targets)
     try:
         return Answer.of(model(*data, kernel=kernel, sample_weight=subproblem.weights), subproblem.rows)
     except NotSeparableError as error:

@@ -11,7 +11,7 @@ import numpy as np
 from svmqp.errors import InputError
 from svmqp.inputs import Floats, Indices, Matrix
 from svmqp.kernels import definiteness
-from svmqp.kernels.gram import DENSE_ROWS, ROUNDING, Definiteness, Expansion, Gram, support_of
+from svmqp.kernels.gram import DENSE_ROWS, Definiteness, Expansion, Gram, support_of
 from svmqp.kernels.tiles import spans
 
 Function = Callable[[Matrix, Matrix], Floats]
@@ -144,7 +144,7 @@ def symmetrised(K: Floats, first_row: int = 0) -> Floats:
     # Kv = Kᵀv for a random v shows symmetry to rounding, far sooner than comparing the entries would.
     probe, lengths = np.random.default_rng(0).uniform(1, 2, len(K)), np.sqrt(np.abs(K.diagonal()))
     probe[::2] *= -1
-    if (np.abs(K @ probe - probe @ K) <= 4 * ROUNDING * np.linalg.norm(lengths) * lengths).all():
+    if (np.abs(K @ probe - probe @ K) <= definiteness.ENTRY_ERROR * np.linalg.norm(lengths) * lengths).all():
         return K
     difference = np.abs(K - K.T)
     allowed = SINGLE_ASYMMETRY if definiteness.is_single_precision(K) else DOUBLE_ASYMMETRY

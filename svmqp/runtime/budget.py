@@ -10,6 +10,8 @@ from typing import Any
 DEFAULT_MEMORY = 1e9
 # Reaching the certified tolerance from a cold start takes about this many tenfold cuts of the violation.
 DIGITS = 10
+# Seconds that stand for no time at all, and for no limit.
+MOMENT, AGES = 1e-6, 1e9
 
 
 class Budget:
@@ -32,6 +34,10 @@ class Budget:
     @property
     def expired(self) -> bool:
         return self.remaining <= 0
+
+    def as_limit(self) -> float:
+        """The time left, as the positive, finite number that a solver's own option must be."""
+        return min(max(self.remaining, MOMENT), AGES)
 
     def at_most(self, seconds: float) -> Budget:
         """This budget, for a stage that may take only so long."""

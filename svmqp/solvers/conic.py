@@ -173,7 +173,7 @@ def _osqp(data: dict[str, Any], chain: Any, budget: Budget) -> Any:
     options = {"eps_abs": OSQP_TOLERANCE, "eps_rel": OSQP_TOLERANCE, "polishing": False, "adaptive_rho": False}
 
     def limits() -> dict[str, float]:
-        return {"max_iter": min(leg, OSQP_ITERATIONS - done), "time_limit": min(max(budget.remaining, 1e-6), 1e9)}
+        return {"max_iter": min(leg, OSQP_ITERATIONS - done), "time_limit": budget.as_limit()}
 
     # Nothing interrupts a factorisation, so one that cannot end in time is not begun.
     factor_seconds = 0.0 if budget.seconds is None else _factor_seconds(data)

@@ -24,6 +24,9 @@ from svmqp.solvers.curvature import NARROW, curvature_for
 FIRST_STIFFNESS, GROWTH = 30.0, 4.0
 # The inner problem is solved until its error is this share of the round's step in β.
 INNER_ACCURACY = 0.02
+# The line search ends at this share of the first slope; a length this close to 1 is a full Newton step.
+LINE_ACCURACY, FULL_STEP = 0.01, 1e-3
+# Past this many rounds, or steps in a round, polish is the better way.
 MOST_ROUNDS, MOST_STEPS = 60, 60
 # σ·Kᵢᵢ stays below this, beyond which the Newton system has no digits left.
 STIFFEST = 1e11
@@ -56,7 +59,7 @@ def _line_search(
             response = min(max(free, lower[k]), upper[k])
             value -= response * change[k]
             bend += speed * change[k] if response == free else 0.0
-        if abs(value) <= 0.01 * abs(slope):
+        if abs(value) <= LINE_ACCURACY * abs(slope):
             break
         low, high = (length, high) if value < 0 else (low, length)
         length -= value / bend
@@ -113,7 +116,7 @@ class _Inner:
             change *= length
             self.residual -= change
             level -= rate * change
-            previous = inside if abs(length - 1) < 1e-3 else None
+            previous = inside if abs(length - 1) < FULL_STEP else None
         return response, step
 
 

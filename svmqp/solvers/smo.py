@@ -114,7 +114,7 @@ class _Search:
         self.gram, self.tolerance, self.budget = gram, tolerance, budget
         self.beta, self.part, self.active = point.beta.copy(), point.beta.copy(), np.arange(self.dual.size)
         # At the start all gradients tie; a fixed jitter spreads the first choices over the data.
-        jitter = np.random.default_rng(0).random(self.dual.size) * 1e-4 * min(tolerance, FINEST_ROUGH)
+        jitter = np.random.default_rng(0).random(self.dual.size) * REFINEMENT * min(tolerance, FINEST_ROUGH)
         self.gradient = point.gradient() + jitter * self.dual.target_size
         self.working: Indices = np.zeros(0, np.intp)
         self.steps, self.norm_set_aside, self.seconds_an_entry = 0, 0.0, np.inf
