@@ -19,6 +19,8 @@ from svmqp.runtime import Budget
 Sweep = Callable[[StandardDual, Floats, Floats, Floats, float], None]
 # An SVD of this many multiplications takes about a millisecond, so its accuracy is always worth having.
 CHEAP_SVD = 1e6
+# A sweep that cuts the violation by this factor is doing better than a factorisation would.
+CLOSING_IN = 30
 
 
 class Patch(ABC):
@@ -75,7 +77,7 @@ class MatrixPatch(Patch):
     def sweep(self, sweep: Sweep, tolerance: float) -> bool:
         before = self.violation()
         sweep(self.dual, self.K, self.beta, self.gradient, tolerance)
-        return self.violation() < before / 30
+        return self.violation() < before / CLOSING_IN
 
     def _step(self, face: Face, members: Indices, budget: Budget) -> None:
         step_by_cholesky(face, self.K.take(members, 0).take(members, 1), budget)

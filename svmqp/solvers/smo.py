@@ -10,16 +10,21 @@ from svmqp.inputs import Floats, Indices
 from svmqp.kernels.gram import ROUNDING, Gram
 from svmqp.qp.certificate import is_past_float64
 from svmqp.qp.dual import StandardDual
+from svmqp.qp.patch import CLOSING_IN
 from svmqp.qp.point import Point
 from svmqp.qp.polish import SPARE_VARIABLES, largest_face
 from svmqp.runtime import Budget
-from svmqp.solvers.pairs import pair_steps
+from svmqp.solvers.pairs import INDEX_MASK, pair_steps
 
 WORKING_SET = 512
 # A problem this small is one block, solved in float64 to the end.
 ONE_BLOCK = 700
 # Above this size, that block shrinks once, at this relative violation.
 SHRINK_FROM, COARSE = 250, 0.02
+# A float64 block larger than this outgrows the cache.
+LARGE_BLOCK = 1500
+# A search that took fewer steps than this for each free variable has a well-conditioned free block.
+EASY_STEPS = 7
 # Pair steps allowed for each variable of a block. More would mean a block that Newton steps solve better.
 STEPS_A_VARIABLE = 20
 # A block is solved until its violation falls to this share; the rest of the data has changed by then.
@@ -42,7 +47,11 @@ TREND_ROUNDS = 10
 
 def sweep(dual: StandardDual, K: Floats, beta: Floats, gradient: Floats, tolerance: float) -> None:
     """Pair steps for polish, between its Newton steps. They may cost about as much as one factorisation."""
-    pair_steps(dual, K, beta, gradient, tolerance, 0.0, 2000 + dual.size * (4 + dual.size // 500))
+    pair_steps(dual, K, beta, gradient, tolerance, 0.0, _sweep_limit(dual))
+
+
+def _sweep_limit(dual: StandardDual) -> int:
+    return 2000 + dual.size * (4 + dual.size // 500)
 
 
 def run_smo(point: Point, finest: float, budget: Budget) -> int:
@@ -62,6 +71,9 @@ def run_smo(point: Point, finest: float, budget: Budget) -> int:
         is_as_found = converged and violation < 10 * search.tolerance
         if budget.expired or is_past_float64(dual, point.beta, point.unit()):
             return steps
+        if is_as_found and tolerance == ROUGH and (search.was_easy() or not search.fits_polish()):
+            steps += _refine_in_memory(point, gram, finest, budget)
+            violation = point.violation()
         if violation <= finest + point.noise().max() / point.unit():
             return steps
         if search.fits_polish() and (is_as_found or not converged):
@@ -72,6 +84,26 @@ def run_smo(point: Point, finest: float, budget: Budget) -> int:
             gram = dual.gram  # float32 has shown all that it can
         least = min(least, violation)
         tolerance = max(violation * REFINEMENT, finest / 2) if is_as_found else search.tolerance
+
+
+def _refine_in_memory(point: Point, gram: Gram, finest: float, budget: Budget) -> int:
+    """With thousands of free variables, pair steps on their rough block beat factoring it, while they converge."""
+    dual, steps, violation = point.dual, 0, point.violation()
+    rising, falling = dual.movable(point.beta, point.gradient())
+    near = _near(dual, rising, falling, dual.extremes(rising, falling), 2 * violation * point.unit())
+    if not LARGE_BLOCK < len(near) <= INDEX_MASK or 10 * len(near) ** 2 > budget.memory:
+        return 0
+    part = dual.select(near)
+    K = gram.block(part.rows, part.rows)
+    while violation > finest and not budget.expired:
+        budget.report("SMO", violation)
+        beta, tolerance = point.beta[near], finest * point.unit() / 2
+        steps += pair_steps(part, K, beta, point.gradient()[near], tolerance, REFINEMENT, _sweep_limit(part))
+        point.move(near, beta)
+        before, violation = violation, point.violation()
+        if violation > before / CLOSING_IN:
+            break
+    return steps
 
 
 def _solve_as_one_block(point: Point) -> int:
@@ -152,6 +184,10 @@ class _Search:
 
     def _free_count(self) -> int:
         return int(np.count_nonzero((self.part > self.dual.lower) & (self.part < self.dual.upper)))
+
+    def was_easy(self) -> bool:
+        free = self._free_count()
+        return free > LARGE_BLOCK and self.steps < EASY_STEPS * free
 
     def fits_polish(self) -> bool:
         return self._free_count() < 0.8 * largest_face(self.whole, self.budget)

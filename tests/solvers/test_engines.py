@@ -81,3 +81,10 @@ def test_regression_that_interpolates_at_a_large_c():
     points, _ = blobs(800, 30)
     solution = solve(svmqp.EpsilonRegression(points, np.sin(points[:, 0]), 1e4, 0.1, kernels.RBF()))
     assert not solution.slack.any() and solution.counts["bounded"] == 0
+
+
+def test_thousands_of_free_points_pass_a_fresh_certificate():
+    problem = SoftMargin(*blobs(2500, 40), 100, kernels.RBF(0.05))
+    solution = solve(problem)
+    assert solution.counts["free"] > 2000
+    assert certify(problem, solution.alpha, solution.b).optimal
