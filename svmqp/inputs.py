@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from svmqp.errors import InputError
+from svmqp.errors import InputError, TooLargeError
 
 Floats: TypeAlias = NDArray[np.floating[Any]]
 Indices: TypeAlias = NDArray[np.intp]
@@ -23,6 +23,8 @@ Data: TypeAlias = Any  # what a user passes: lists, NumPy, pandas or SciPy spars
 
 # Sums of squares of larger values, and their products with multipliers, would overflow float64.
 LARGEST_VALUE = 1e100
+# Even sparse data needs a few dense vectors with one entry a column: 270 MB each at this width.
+MOST_COLUMNS = 2**25
 # float64 holds every integer up to here, and its shortest decimal is that integer.
 EXACT_INTEGERS = 2**53
 # The most numbers that are ever read as Fractions.
@@ -72,6 +74,10 @@ def as_matrix(X: Data, name: str = "X", *, copy: bool = True) -> Matrix:
     if isinstance(given, np.ndarray):
         return _finite_floats(given, name, column_names(X), copy)
     _require_real(given, name)
+    if given.shape[1] > MOST_COLUMNS:
+        raise TooLargeError(
+            f"{name} has {given.shape[1]:,} columns, and the limit is {MOST_COLUMNS:,}. Drop the empty ones."
+        )
     matrix = sparse.csr_array(given, dtype=np.float64, copy=True)
     matrix.sum_duplicates()
     matrix.eliminate_zeros()

@@ -94,3 +94,8 @@ def test_problems_and_solutions_are_immutable_and_own_their_data():
 
 def test_every_public_name_loads():
     assert all(getattr(svmqp, name) is not None for name in svmqp.__all__)
+
+
+def test_sparse_matrix_with_billions_of_columns_is_refused_at_once():
+    with pytest.raises(svmqp.TooLargeError, match="Drop the empty"):
+        SoftMargin(sparse.csr_array(([1.0, -1.0], ([0, 1], [0, 3 * 10**9])), (2, 4 * 10**9)), [0, 1])

@@ -140,7 +140,7 @@ def run_rationally(problem: Problem, near: Point, read: Reader, budget: Budget) 
     exact = problem.in_fractions(read)
     dual = exact.standard_dual
     alpha = np.abs(near.beta)
-    guess = np.where(alpha >= near.dual.caps, 1, np.where(alpha > 0, 0.5, 0))
+    guess = np.where((alpha >= near.dual.caps) & np.isfinite(alpha), 1, np.where(alpha > 0, 0.5, 0))
     if not dual.has_ridge:
         # No more than this can be independent, and exact arithmetic on the rest would be wasted.
         free = np.flatnonzero(guess == 0.5)

@@ -130,6 +130,9 @@ def _explain(solution: Solution, budget: Budget) -> str:
     if budget.expired:
         cause = f"the time limit of {budget.seconds:g} s ran out at a relative gap of {certificate.gap:.1e}"
         remedy = "Raise time_limit, or continue with start=error.solution"
+    elif solution.problem.gram.definiteness.negative_eigenvalue is not None:
+        cause = "the kernel is indefinite, and SMO found no KKT point: the objective may fall without end"
+        remedy = "Use kernels.Clipped(kernel), or a bounded problem such as SoftMargin"
     else:
         cause = (
             f"float64 cannot settle this problem: the relative gap is {certificate.gap:.1e}, and rounding "

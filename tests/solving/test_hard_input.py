@@ -183,3 +183,13 @@ def test_rounding_in_w_is_judged_by_its_effect_on_f(route):
     # The free rows differ only in the small feature, so they do not pin down w on the huge ones: it is 0.
     X = [[0, 2e6, -2e4], [-1, -2e6, -1e4], [-2, -2e6, -1e4]]
     assert route(NuRegression(X, [-1, -2, 1], C=1 / 8, nu=0.5)).b == pytest.approx(-41 / 64, abs=1e-9)
+
+
+def test_an_objective_beyond_the_range_of_float64_is_refused():
+    with pytest.raises(NotCertifiedError, match="Standardise"):
+        solve(HardMargin([[1e-200], [-1e-200]], [1, -1]))
+
+
+def test_indefinite_hard_margin_may_have_no_kkt_point():
+    with pytest.raises(NotCertifiedError, match="indefinite"):
+        solve(HardMargin(*blobs(), kernels.Sigmoid(1, 1)), allow_indefinite=True)
