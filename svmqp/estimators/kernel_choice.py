@@ -20,7 +20,7 @@ def resolve_gamma(name: Any, gamma: float | str, X: Matrix, weights: Floats) -> 
         return 1 / width
     # Measured from the columns' centres, constant data has a variance of exactly 0.
     centre = row_tools.centre_of(X if weights.all() else X[weights > 0])
-    means = centre - centre[0] + weights / weights.sum() @ row_tools.minus(X, centre)
+    means = centre - centre[0] + row_tools.weighted_sum(weights / weights.sum(), row_tools.minus(X, centre))
     variance = float(row_tools.variances(X, weights).mean() + means.var())
     return 1 / (width * variance) if variance else 1.0
 

@@ -101,11 +101,17 @@ def typical_squared_norm(X: Matrix) -> float:
     return float(np.minimum(used, HUGE_FEATURE * np.sort(used)[(len(used) - 1) // 2]).sum())
 
 
+def weighted_sum(weights: Floats, X: Matrix) -> Floats:
+    """weights @ X without BLAS, whose rounding depends on how many threads it has."""
+    result: Floats = np.einsum("i,ij->j", weights, X) if isinstance(X, np.ndarray) else weights @ X
+    return result
+
+
 def variances(X: Matrix, weights: Floats) -> Floats:
     """The weighted variance of each column, unaffected by an offset."""
     shares = weights / weights.sum()
     near = minus(X, centre_of(X if weights.all() else X[weights > 0]))
-    result: Floats = np.maximum(shares @ squared(near) - (shares @ near) ** 2, 0)
+    result: Floats = np.maximum(weighted_sum(shares, squared(near)) - weighted_sum(shares, near) ** 2, 0)
     return result
 
 
