@@ -13,7 +13,7 @@ from svmqp.inputs import Array, Data, Floats, Indices, Mask, Matrix, frozen
 from svmqp.kernels import Linear
 from svmqp.problems import OneClass, Problem
 from svmqp.qp.certificate import Certificate
-from svmqp.qp.dual import Category, midpoint
+from svmqp.qp.dual import CATEGORY_NAMES, Category, midpoint
 from svmqp.qp.uniqueness import is_unique
 
 if TYPE_CHECKING:
@@ -172,7 +172,7 @@ class Solution(ReadOnly):
     @property
     def counts(self) -> dict[str, int]:
         """How many rows are in each category."""
-        return {category.value: int(np.count_nonzero(self.categories == category.value)) for category in Category}
+        return {name: int(np.count_nonzero(self.categories == name)) for name in CATEGORY_NAMES}
 
     @cached_property
     def decision(self) -> Floats:

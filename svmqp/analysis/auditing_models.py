@@ -13,6 +13,7 @@ from svmqp.errors import InputError
 from svmqp.inputs import Array, Data, Floats, as_labels, as_matrix, as_weights, dense
 from svmqp.kernels import RBF, Custom, Linear, Polynomial, Precomputed
 from svmqp.kernels import rows as row_tools
+from svmqp.kernels.definiteness import SINGLE_ROUNDING
 from svmqp.kernels.gram import ROUNDING
 from svmqp.kernels.named import choose_kernel
 from svmqp.problems import Classification, HardMargin, NuClassification, SoftMargin
@@ -23,7 +24,7 @@ from svmqp.qp.point import Point
 # A transformer's `fit_transform` and `transform` differ by this much of the largest value, if run in float32.
 SAME_VALUE = 1e-4
 # LIBSVM keeps kernel values in float32, so its own view of f errs by this share of the terms.
-SINGLE_ROUNDING = 4 * float(np.finfo(np.float32).eps)
+LIBSVM_ROUNDING = 4 * SINGLE_ROUNDING
 
 
 @dataclass(frozen=True, eq=False)
@@ -175,7 +176,7 @@ def _require_converged(tol: float, problem: Classification, coef: Floats, decisi
 def _libsvm_noise(problem: Classification, coef: Floats) -> float:
     """The error in LIBSVM's own view of f. It does not centre the data, so this grows away from the origin."""
     kernel, squares = problem.kernel, row_tools.squared_norms(problem.X)
-    lengths, share = problem.gram.magnitude, SINGLE_ROUNDING
+    lengths, share = problem.gram.magnitude, LIBSVM_ROUNDING
     if isinstance(kernel, Linear):
         lengths = np.sqrt(squares)
     elif isinstance(kernel, Polynomial):

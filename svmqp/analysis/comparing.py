@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from svmqp.errors import InputError, NotCertifiedError, SvmqpError
 from svmqp.inputs import as_time_limit
 from svmqp.problems import Problem, SoftMargin
-from svmqp.qp.dual import Category
+from svmqp.qp.dual import CATEGORY_NAMES
 from svmqp.qp.formulation import Formulation
 from svmqp.solution import Solution
 from svmqp.solvers.conic import CONIC_SOLVERS
@@ -33,7 +33,7 @@ COLUMNS = {
     **dict.fromkeys(("raw_objective", "objective", "gap"), "float64"),
     "iterations": "Int64",
     **dict.fromkeys(("seconds", "margin_width"), "float64"),
-    **dict.fromkeys(("support", *(category.value for category in Category)), "Int64"),
+    **dict.fromkeys(("support", *CATEGORY_NAMES), "Int64"),
     **dict.fromkeys(("finished_by", "error"), "object"),
 }
 

@@ -21,7 +21,7 @@ from svmqp.kernels import RBF, Kernel, Linear, Polynomial, Sigmoid
 from svmqp.kernels.features import Hyperplane
 from svmqp.kernels.named import choose_kernel
 from svmqp.kernels.tiled import CHUNK_ROWS
-from svmqp.qp.dual import Category
+from svmqp.qp.dual import CATEGORY_NAMES, Category
 
 # Prediction holds about this many decision values, or supplied kernel values, at a time (8 MB).
 CHUNK_VALUES = 1 << 20
@@ -112,7 +112,7 @@ class BaseSVM(BaseEstimator):  # type: ignore[misc]
             )
         codes = np.zeros(self.shape_fit_[0], np.intp)
         codes[self.support_] = 1 + self._is_bounded
-        return np.array([category.value for category in Category])[codes]
+        return np.array(CATEGORY_NAMES)[codes]
 
     def _require_fitted(self) -> None:
         if not self.__sklearn_is_fitted__():

@@ -12,6 +12,7 @@ import numpy as np
 from svmqp.inputs import Floats, Indices, Matrix, dense
 from svmqp.kernels import rows as row_tools
 from svmqp.kernels.gram import ROUNDING, Expansion, Gram
+from svmqp.kernels.tiles import spans
 
 Lift = Callable[[Matrix], Matrix]
 # New points are lifted and centred this many values at a time, which stays in cache.
@@ -31,7 +32,7 @@ class Hyperplane:
             return np.asarray(X @ self.w)
         width = len(self.w) if self.lift or isinstance(X, np.ndarray) else np.count_nonzero(self.centre)
         step = 1 + CHUNK_ENTRIES // int(width)
-        chunks = (X[start : start + step] for start in range(0, X.shape[0], step))
+        chunks = (X[span] for span in spans(X.shape[0], step))
         lifted = chunks if self.lift is None else map(self.lift, chunks)
         return np.concatenate([row_tools.minus(chunk, self.centre) @ self.w for chunk in lifted])
 

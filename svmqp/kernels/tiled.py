@@ -13,7 +13,7 @@ from svmqp.inputs import LARGEST_VALUE, Floats, Indices, Matrix, dense
 from svmqp.kernels import rows as row_tools
 from svmqp.kernels.definiteness import examine
 from svmqp.kernels.gram import ROUNDING, Definiteness, Expansion, Gram, support_of
-from svmqp.kernels.tiles import FAR, Link, Points, Tiles
+from svmqp.kernels.tiles import FAR, Link, Points, Tiles, spans
 
 # New points are centred this many rows at a time, so that prediction needs no second copy of them.
 CHUNK_ROWS = 1 << 14
@@ -36,7 +36,7 @@ class KernelSum:
 
     def __call__(self, X: Matrix) -> Floats:
         if X.shape[0] > CHUNK_ROWS:
-            return np.concatenate([self(X[k : k + CHUNK_ROWS]) for k in range(0, X.shape[0], CHUNK_ROWS)])
+            return np.concatenate([self(X[span]) for span in spans(X.shape[0], CHUNK_ROWS)])
         points = self.tiles.points(row_tools.centred(X, self.centre))
         rows, cols = np.arange(X.shape[0]), np.arange(len(self.coef))
         return self.tiles.product(points, rows, self.support, cols, self.coef)

@@ -140,14 +140,13 @@ class Problem(ABC):
             K = gram.whole()
             self.require_definite()
             return Geometry.of_matrix(K)
-        features = self.X if gram.lift is None else gram.lift(self.X)
         if gram.features.size > DECLARED_ENTRIES:
             raise TooLargeError(
                 f"this declaration would hold {gram.features.size:,} feature values, and the limit is "
                 f'{DECLARED_ENTRIES:,}. Use solve(problem) or solver="newton", and cross_check(problem), '
                 "which aggregates the rows first."
             )
-        return Geometry(features)
+        return Geometry(self.X if gram.lift is None else gram.lift(self.X))
 
     @cached_property
     def standard_dual(self) -> StandardDual:

@@ -29,9 +29,12 @@ class Category(StrEnum):
     BOUNDED = "bounded"
 
 
+CATEGORY_NAMES = tuple(category.value for category in Category)
+
+
 def categorise(alpha: Array, caps: Array) -> Array:
     """By exact comparison: polish and the rational solver put a multiplier exactly on its bound."""
-    return np.take([category.value for category in Category], (alpha != 0) * (1 + (alpha == caps)))  # type: ignore[no-any-return]
+    return np.take(CATEGORY_NAMES, (alpha != 0) * (1 + (alpha == caps)))  # type: ignore[no-any-return]
 
 
 @dataclass(frozen=True)
@@ -136,6 +139,16 @@ class StandardDual:
     def offset_intervals(self, beta: Array, gradient: Array) -> list[tuple[Any, Any]]:
         """For each group, the least and the greatest offset that β allows. They cross unless β is optimal."""
         return self.extremes(*self.movable(beta, gradient))
+
+    def violation(self, beta: Array, gradient: Array, noise: Array | None = None) -> float:
+        """By how much, beyond any noise, no offset satisfies the KKT conditions. It is ≤ 0 at an optimum."""
+        rising, falling = self.movable(beta, gradient)
+        if noise is not None:
+            rising, falling = rising - noise, falling + noise
+        return float(max(top - bottom for top, bottom in self.extremes(rising, falling)))
+
+    def is_free(self, beta: Array) -> Mask:
+        return (beta > self.lower) & (beta < self.upper)
 
     def movable(self, beta: Array, gradient: Array) -> tuple[Array, Array]:
         """The gradient where β can rise (else −∞), and where it can fall (else +∞)."""

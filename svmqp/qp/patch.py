@@ -71,13 +71,10 @@ class MatrixPatch(Patch):
         super().__init__(point, variables, gradient, noise)
         self.K = point.dual.gram.block(self.dual.rows, self.dual.rows)
 
-    def violation(self) -> float:
-        return float(max(low - high for low, high in self.dual.offset_intervals(self.beta, self.gradient)))
-
     def sweep(self, sweep: Sweep, tolerance: float) -> bool:
-        before = self.violation()
+        before = self.dual.violation(self.beta, self.gradient)
         sweep(self.dual, self.K, self.beta, self.gradient, tolerance)
-        return self.violation() < before / CLOSING_IN
+        return self.dual.violation(self.beta, self.gradient) < before / CLOSING_IN
 
     def _step(self, face: Face, members: Indices, budget: Budget) -> None:
         step_by_cholesky(face, self.K.take(members, 0).take(members, 1), budget)

@@ -58,9 +58,7 @@ class Point:
 
     def violation(self) -> float:
         """By how much no offset satisfies the KKT conditions, relative to `unit()`."""
-        return float(
-            max(low - high for low, high in self.dual.offset_intervals(self.beta, self.gradient())) / self.unit()
-        )
+        return self.dual.violation(self.beta, self.gradient()) / self.unit()
 
     def row_noise(self) -> Floats:
         """The rounding error to expect in `values`, and in comparing them with the targets."""
@@ -111,11 +109,6 @@ class Point:
                     low = high = midpoint(low, high)
             intervals.append((float(low), float(high)))
         return np.array([midpoint(*interval) for interval in intervals], float), intervals
-
-    def residual(self) -> Floats:
-        """g − b for each variable, which is 0 on the margin."""
-        gradient = self.gradient()
-        return gradient - self.offsets(gradient, np.zeros(len(gradient)))[0][self.dual.group_of]
 
     def balance(self) -> None:
         """Restore each group's sum, if it is off by more than rounding."""

@@ -83,9 +83,8 @@ def polish(point: Point, budget: Budget, sweep: Sweep | None = None, slack: floa
 def _cancel_pairs(point: Point) -> None:
     """In a tube of width zero a row's α and α* may both be free. If they cancel, make them cancel exactly."""
     dual = point.dual
-    net, alpha = dual.by_row(point.beta)[dual.rows], np.abs(point.beta)
-    is_free = (alpha > 0) & (alpha < dual.caps)
-    is_pair = is_free & (dual.by_row(1.0 * (alpha > 0))[dual.rows] == 2)
+    net = dual.by_row(point.beta)[dual.rows]
+    is_pair = dual.is_free(point.beta) & (dual.by_row(1.0 * (point.beta != 0))[dual.rows] == 2)
     is_dust = (np.abs(net) <= 4 * ROUNDING * np.abs(point.beta).sum()) & is_pair
     if len(dust := np.flatnonzero(is_dust & (net * dual.signs > 0))):
         point.move(dust, point.beta[dust] - net[dust], point.w)
@@ -98,15 +97,9 @@ def _near_bounds(point: Point, distance: float) -> tuple[Indices, Floats]:
     return near, np.where(below[near] < above[near], point.dual.lower[near], point.dual.upper[near])
 
 
-def _violation(dual: StandardDual, beta: Floats, gradient: Floats, noise: Floats) -> float:
-    """By how much, beyond noise, no offset satisfies the KKT conditions. It is ≤ 0 at an optimum."""
-    rising, falling = dual.movable(beta, gradient)
-    return float(max(top - bottom for top, bottom in dual.extremes(rising - noise, falling + noise)))
-
-
 def _urges(dual: StandardDual, beta: Floats, gradient: Floats) -> tuple[Floats, Mask]:
     """How strongly each variable on a bound is pushed off it (negative if held there), and who is free."""
-    free = (beta > dual.lower) & (beta < dual.upper)
+    free = dual.is_free(beta)
     residual = gradient.copy()
     for group, interval in zip(dual.groups, dual.offset_intervals(beta, gradient), strict=True):
         residual[group] -= gradient[group][free[group]].mean() if free[group].any() else midpoint(*interval)
@@ -145,7 +138,7 @@ def _converge(point: Point, budget: Budget, sweep: Sweep | None, slack: float, f
     dual, idle, dithering, least = point.dual, 0, 0, np.inf
     for _ in range(MOST_ROUNDS + dual.size):
         gradient, noise = point.gradient(), point.noise() + slack
-        violation = _violation(dual, point.beta, gradient, noise)
+        violation = dual.violation(point.beta, gradient, noise)
         # Where w is about 0, all points are nearly on the margin, and each round only stirs up others.
         dithering += least / 2 <= violation <= NEGLIGIBLE * point.unit()
         if violation <= 0 or dithering > PATIENCE:
@@ -185,7 +178,7 @@ def _settle(patch: Patch, budget: Budget, sweep: Sweep | None, free_first: bool)
     size, is_stuck = np.abs(patch.point.beta).sum(), False
     for step in range(STEPS_A_PATCH):
         closing_in = sweep is not None and patch.sweep(sweep, float(noise.min()))
-        if _violation(dual, patch.beta, patch.gradient, noise) <= 0 or budget.expired:
+        if dual.violation(patch.beta, patch.gradient, noise) <= 0 or budget.expired:
             return
         if closing_in:
             continue

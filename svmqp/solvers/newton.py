@@ -135,7 +135,7 @@ def run_newton(
             return beta, passes
     rounds = _Rounds(dual, features, beta)
     if earlier is not None and earlier.w is not None:
-        rounds.resume(earlier.w[columns], (earlier.gradient() - earlier.residual())[[g.start for g in dual.groups]])
+        rounds.resume(earlier.w[columns], earlier.offsets(earlier.gradient(), np.zeros(dual.size))[0])
     return beta, passes + rounds.run(tolerance, budget)
 
 

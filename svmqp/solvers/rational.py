@@ -47,11 +47,8 @@ class _ActiveSet:
             gain = guessed_gradient[group] * (1 if missing > 0 else -1)
             if missing:
                 dual.fill(self.beta, group.start + np.lexsort((-gain, ~free[group])), missing)
-        self.basis = self._independent(np.flatnonzero(free | self.interior()))
+        self.basis = self._independent(np.flatnonzero(free | dual.is_free(self.beta)))
         self.gradient = dual.target - self.times_hessian(np.arange(dual.size), self.beta)
-
-    def interior(self) -> Array:
-        return (self.beta > self.dual.lower) & (self.beta < self.dual.upper)
 
     def _independent(self, candidates: Indices) -> list[int]:
         groups = self.dual.group_of

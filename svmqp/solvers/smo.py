@@ -183,7 +183,7 @@ class _Search:
         return False
 
     def _free_count(self) -> int:
-        return int(np.count_nonzero((self.part > self.dual.lower) & (self.part < self.dual.upper)))
+        return int(np.count_nonzero(self.dual.is_free(self.part)))
 
     def was_easy(self) -> bool:
         free = self._free_count()

@@ -106,7 +106,7 @@ def _variables(problem: Problem, dual: StandardDual, coef: Floats) -> tuple[Floa
 def _settle_w(point: Point) -> None:
     """α gives w only to the rounding in Σαyx. Within that, take the w that puts the free points on the margin."""
     dual, gram = point.dual, point.dual.gram
-    free = np.flatnonzero((point.beta > dual.lower) & (point.beta < dual.upper))
+    free = np.flatnonzero(dual.is_free(point.beta))
     if not isinstance(gram, FeatureGram) or point.w is None or not 0 < len(free) * len(point.w) <= 1e6:
         return
     features, gradient = dense(gram.features[dual.rows[free]]), point.gradient()[free]

@@ -52,13 +52,12 @@ def certified(problem: Problem, point: Point, compiled: bool = False) -> tuple[O
     # The free points are on the margin by definition, so their error shows what "on" can mean here.
     achieved = min(max(certificate.complementarity, certificate.primal_feasibility), TOLERANCE) * point.unit()
     tolerance = 2 * (row_noise + achieved + min(certificate.rounding, TOLERANCE) * point.unit())
-    alpha = dual.signs * point.beta
     on_margin = np.abs(gradient - offsets[dual.group_of]) <= tolerance[dual.rows]
     intercept = float(split_offsets(problem, offsets)[0]) + problem.target_centre
     shift = origin(problem, point.w)
     optimum = Optimum(
         beta=point.beta.copy(),
-        on_margin=on_margin | ((alpha > 0) & (alpha < dual.caps)),
+        on_margin=on_margin | dual.is_free(point.beta),
         categories=categorise(np.abs(dual.by_row(point.beta)), problem.caps),
         decision=point.values + intercept,
         tolerance=tolerance,
