@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from svmqp import estimators as estimators
     from svmqp import kernels as kernels
+    from svmqp import losses as losses
     from svmqp import plots as plots
     from svmqp.analysis import audit as audit
     from svmqp.analysis import compare as compare
@@ -17,6 +18,10 @@ if TYPE_CHECKING:
     from svmqp.errors import NotSeparableError as NotSeparableError
     from svmqp.errors import SvmqpError as SvmqpError
     from svmqp.errors import TooLargeError as TooLargeError
+    from svmqp.formulation import Formulation as Formulation
+    from svmqp.pipeline import certify as certify
+    from svmqp.pipeline import solve as solve
+    from svmqp.pipeline import solve_exactly as solve_exactly
     from svmqp.problems import EpsilonRegression as EpsilonRegression
     from svmqp.problems import HardMargin as HardMargin
     from svmqp.problems import NuClassification as NuClassification
@@ -25,25 +30,21 @@ if TYPE_CHECKING:
     from svmqp.problems import SoftMargin as SoftMargin
     from svmqp.qp.certificate import Certificate as Certificate
     from svmqp.qp.dual import Category as Category
-    from svmqp.qp.formulation import Formulation as Formulation
     from svmqp.solution import Solution as Solution
-    from svmqp.solving import certify as certify
-    from svmqp.solving import solve as solve
-    from svmqp.solving import solve_exactly as solve_exactly
     from svmqp.teaching import derive as derive
     from svmqp.teaching import exercise as exercise
 else:
     # Each name loads on first use, so that importing the package takes no time.
-    _PACKAGES = ("estimators", "kernels", "plots")
+    _PACKAGES = ("estimators", "kernels", "losses", "plots")
     _HOMES = {
         "analysis": "audit compare cross_check regularization_path",
         "errors": "IndefiniteKernelError InputError NotCertifiedError NotSeparableError SvmqpError TooLargeError",
         "problems": "EpsilonRegression HardMargin NuClassification NuRegression OneClass SoftMargin",
         "qp.certificate": "Certificate",
         "qp.dual": "Category",
-        "qp.formulation": "Formulation",
+        "formulation": "Formulation",
         "solution": "Solution",
-        "solving": "certify solve solve_exactly",
+        "pipeline": "certify solve solve_exactly",
         "teaching": "derive exercise",
     }
     _MODULE_OF = {name: module for module, names in _HOMES.items() for name in names.split()}

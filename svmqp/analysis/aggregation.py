@@ -12,10 +12,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
+from svmqp.gram.features import FeatureGram
+from svmqp.gram.operator import Definiteness, Gram
+from svmqp.gram.stored import StoredGram
 from svmqp.inputs import Floats, Indices
-from svmqp.kernels.features import FeatureGram
-from svmqp.kernels.gram import Definiteness, Gram
-from svmqp.kernels.stored import StoredGram
 from svmqp.problems import Problem
 from svmqp.qp.dual import Category
 from svmqp.solution import Solution

@@ -12,10 +12,10 @@ import numpy as np
 from svmqp.analysis.auditing_models import Fitted, read_model
 from svmqp.errors import TooLargeError
 from svmqp.inputs import Array, Data, Indices
+from svmqp.pipeline import certify, solve
 from svmqp.qp.certificate import ROUNDING_LIMIT, SHOWN_ROWS, Certificate, name_rows
 from svmqp.qp.dual import Category
 from svmqp.solution import ReadOnly, Solution
-from svmqp.solving import certify, solve
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -10,16 +10,16 @@ import numpy as np
 from scipy import sparse
 
 from svmqp.errors import InputError
+from svmqp.gram import rows as row_tools
+from svmqp.gram.definiteness import SINGLE_ROUNDING
+from svmqp.gram.operator import ROUNDING
 from svmqp.inputs import Array, Data, Floats, as_labels, as_matrix, as_weights, dense
 from svmqp.kernels import RBF, Custom, Linear, Polynomial, Precomputed
-from svmqp.kernels import rows as row_tools
-from svmqp.kernels.definiteness import SINGLE_ROUNDING
-from svmqp.kernels.gram import ROUNDING
 from svmqp.kernels.named import choose_kernel
 from svmqp.problems import Classification, HardMargin, NuClassification, SoftMargin
 from svmqp.qp.certificate import TOLERANCE, name_rows
 from svmqp.qp.dual import categorise
-from svmqp.qp.point import Point
+from svmqp.qp.iterate import Point
 
 # A transformer's `fit_transform` and `transform` differ by this much of the largest value, if run in float32.
 SAME_VALUE = 1e-4

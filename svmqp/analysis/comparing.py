@@ -7,15 +7,15 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
+from svmqp.cones.compiling import CONIC_SOLVERS
 from svmqp.errors import InputError, NotCertifiedError, SvmqpError
+from svmqp.formulation import Formulation
 from svmqp.inputs import as_time_limit
+from svmqp.pipeline import solve
+from svmqp.pipeline.engines import ENGINES
 from svmqp.problems import Problem, SoftMargin
 from svmqp.qp.dual import CATEGORY_NAMES
-from svmqp.qp.formulation import Formulation
 from svmqp.solution import Solution
-from svmqp.solvers.conic import CONIC_SOLVERS
-from svmqp.solving import solve
-from svmqp.solving.engines import ENGINES
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -13,16 +13,16 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 
 from svmqp.analysis import aggregation
+from svmqp.cones.compiling import CONIC_SOLVERS
 from svmqp.errors import InputError, TooLargeError
 from svmqp.inputs import as_time_limit
+from svmqp.pipeline import certify, solve
+from svmqp.pipeline.declared import attempt_declared
+from svmqp.pipeline.naming import raw_of
 from svmqp.problems import Problem
 from svmqp.qp.certificate import Certificate
 from svmqp.runtime import Budget
 from svmqp.solution import Raw, Solution
-from svmqp.solvers.conic import CONIC_SOLVERS
-from svmqp.solving import certify, solve
-from svmqp.solving.declared import attempt_declared
-from svmqp.solving.naming import raw_of
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -13,20 +13,20 @@ import numpy as np
 from svmqp.analysis.path_pivoting import TIE
 from svmqp.analysis.path_tracing import PATH_ROWS, Trace, trace
 from svmqp.errors import InputError, NotCertifiedError, TooLargeError
+from svmqp.gram.features import FeatureGram
 from svmqp.inputs import Floats, as_number, as_time_limit, frozen
-from svmqp.kernels.features import FeatureGram
+from svmqp.pipeline import solve
+from svmqp.pipeline.finishing import Finished
+from svmqp.pipeline.naming import certified, raw_of
+from svmqp.pipeline.solving import finish_declared
 from svmqp.problems import Classification, HardMargin, Problem, SoftMargin
 from svmqp.qp.certificate import CONDITIONS, TOLERANCE
 from svmqp.qp.dual import Category
-from svmqp.qp.point import Point
+from svmqp.qp.iterate import Point
 from svmqp.qp.polish import NEGLIGIBLE
 from svmqp.runtime import Budget, own_threads
 from svmqp.solution import ReadOnly, Solution, require_linear
 from svmqp.solvers.attempt import Attempt
-from svmqp.solving import solve
-from svmqp.solving.finishing import Finished
-from svmqp.solving.naming import certified, raw_of
-from svmqp.solving.routes import finish_declared
 
 if TYPE_CHECKING:
     import pandas as pd

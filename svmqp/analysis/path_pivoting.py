@@ -13,8 +13,8 @@ from __future__ import annotations
 import numpy as np
 
 from svmqp.analysis.path_basis import Basis
+from svmqp.gram.operator import ROUNDING
 from svmqp.inputs import Floats, Mask
-from svmqp.kernels.gram import ROUNDING
 from svmqp.qp.certificate import ROUNDING_LIMIT
 from svmqp.qp.dual import StandardDual
 

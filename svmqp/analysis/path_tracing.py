@@ -8,9 +8,9 @@ import numpy as np
 
 from svmqp.analysis.path_pivoting import WIDEST_TIE, Pivoting
 from svmqp.errors import TooLargeError
+from svmqp.gram.features import FeatureGram
+from svmqp.gram.operator import factor
 from svmqp.inputs import Floats, Indices, Mask, dense
-from svmqp.kernels.features import FeatureGram
-from svmqp.kernels.gram import factor
 from svmqp.problems import SoftMargin
 from svmqp.qp.merging import merge
 from svmqp.runtime import Budget

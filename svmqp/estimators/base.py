@@ -16,11 +16,11 @@ from svmqp.estimators import functions
 from svmqp.estimators.checks import as_input_errors, check_parameters
 from svmqp.estimators.kernel_choice import call_kernel, count_rows, resolve_gamma, take_rows
 from svmqp.estimators.subproblems import Answer, Model, Subproblem, solve_all
+from svmqp.gram.features import Hyperplane
+from svmqp.gram.tiled import CHUNK_ROWS
 from svmqp.inputs import Array, Data, Floats, Indices, Matrix, as_matrix, as_weights, frozen, is_usable
 from svmqp.kernels import RBF, Kernel, Linear, Polynomial, Sigmoid
-from svmqp.kernels.features import Hyperplane
 from svmqp.kernels.named import choose_kernel
-from svmqp.kernels.tiled import CHUNK_ROWS
 from svmqp.qp.dual import CATEGORY_NAMES, Category
 
 # Prediction holds about this many decision values, or supplied kernel values, at a time (8 MB).

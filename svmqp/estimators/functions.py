@@ -13,11 +13,11 @@ from scipy import sparse
 
 from svmqp.estimators.kernel_choice import call_kernel, count_rows, take_rows
 from svmqp.estimators.subproblems import Answer
+from svmqp.gram import rows as row_tools
+from svmqp.gram.features import Hyperplane
+from svmqp.gram.tiled import TiledGram
+from svmqp.gram.tiles import Tiles
 from svmqp.inputs import Data, Floats, Indices, Matrix
-from svmqp.kernels import rows as row_tools
-from svmqp.kernels.features import Hyperplane
-from svmqp.kernels.tiled import TiledGram
-from svmqp.kernels.tiles import Tiles
 from svmqp.runtime import own_threads
 
 # Up to this many kernel values, one NumPy tile is quicker than starting threads, and needs no compiler.
@@ -75,7 +75,7 @@ class FormulaSums:
         points = self.tiles.points(row_tools.centred(X, gram.centre))
         if X.shape[0] == 1 or X.shape[0] * gram.size <= ONE_TILE:
             return np.asarray(self.coef @ self.tiles.tile(points, gram.points).T).T
-        from svmqp.kernels.compiled import CompiledTiles
+        from svmqp.gram.compiled import CompiledTiles
 
         tiles, rows = CompiledTiles(**vars(self.tiles)), np.arange(X.shape[0])
         sums = np.zeros((self.coef.shape[0], len(rows)))

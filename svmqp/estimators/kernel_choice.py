@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from svmqp.errors import InputError
+from svmqp.gram import rows as row_tools
 from svmqp.inputs import Data, Floats, Indices, Matrix, as_matrix, dense
-from svmqp.kernels import rows as row_tools
 
 
 def resolve_gamma(name: Any, gamma: float | str, X: Matrix, weights: Floats) -> float:

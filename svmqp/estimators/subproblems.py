@@ -10,14 +10,14 @@ import numpy as np
 from joblib import Parallel, delayed, effective_n_jobs
 
 from svmqp.errors import NotSeparableError, SvmqpError, Witness
+from svmqp.gram.features import Hyperplane
 from svmqp.inputs import Array, Floats, Indices, Lent, Matrix, frozen
 from svmqp.kernels import Kernel
-from svmqp.kernels.features import Hyperplane
+from svmqp.pipeline.solving import engine_for, solve
 from svmqp.problems import Problem
 from svmqp.qp.certificate import Certificate, name_rows
 from svmqp.runtime import own_threads
 from svmqp.solution import Solution
-from svmqp.solving.routes import engine_for, solve
 
 # Called as a problem's class is, with X, any targets, `kernel` and `sample_weight`. It pickles.
 Model = Callable[..., Solution]

@@ -8,9 +8,9 @@ from numbers import Real
 from typing import ClassVar
 
 from svmqp.errors import InputError
+from svmqp.gram.exact import Reader
+from svmqp.gram.operator import Gram
 from svmqp.inputs import Array, Data, Floats, Matrix, as_matrix
-from svmqp.kernels.exact import Reader
-from svmqp.kernels.gram import Gram
 
 
 class Kernel(ABC):

@@ -14,14 +14,14 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 
 from svmqp.errors import InputError, TooLargeError
+from svmqp.gram import rows as row_tools
+from svmqp.gram.exact import Reader, decimal_fraction, exact_product
+from svmqp.gram.features import FeatureGram
+from svmqp.gram.operator import Definiteness, Gram
+from svmqp.gram.tiled import TiledGram, require_no_overflow
+from svmqp.gram.tiles import Link, Tiles
 from svmqp.inputs import Array, Data, Floats, Matrix, as_array, as_matrix, as_number, dense
-from svmqp.kernels import rows as row_tools
 from svmqp.kernels.base import Kernel
-from svmqp.kernels.exact import Reader, decimal_fraction, exact_product
-from svmqp.kernels.features import FeatureGram
-from svmqp.kernels.gram import Definiteness, Gram
-from svmqp.kernels.tiled import TiledGram, require_no_overflow
-from svmqp.kernels.tiles import Link, Tiles
 
 # A polynomial with this few monomials is solved on its explicit features, which is faster and keeps digits.
 # With many rows for each, more monomials still pay.

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from svmqp.gram.features import FeatureGram
 from svmqp.inputs import Floats, Matrix
 from svmqp.kernels.base import Kernel
-from svmqp.kernels.features import FeatureGram
 from svmqp.kernels.formulas import RBF, Linear, Polynomial, Sigmoid
 from svmqp.kernels.supplied import Precomputed
 

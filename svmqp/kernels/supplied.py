@@ -10,11 +10,11 @@ from typing import Any, ClassVar
 import numpy as np
 
 from svmqp.errors import InputError
+from svmqp.gram.definiteness import positive_part
+from svmqp.gram.operator import DENSE_ROWS, Gram
+from svmqp.gram.stored import ColumnSum, FunctionGram, StoredGram, clipped_gram, function_sum, symmetrised
 from svmqp.inputs import Array, Floats, Matrix, as_array, as_matrix, dense
 from svmqp.kernels.base import Kernel
-from svmqp.kernels.definiteness import positive_part
-from svmqp.kernels.gram import DENSE_ROWS, Gram
-from svmqp.kernels.stored import ColumnSum, FunctionGram, StoredGram, clipped_gram, function_sum, symmetrised
 
 
 @dataclass(frozen=True)

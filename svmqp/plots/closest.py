@@ -8,16 +8,16 @@ from scipy.spatial import ConvexHull
 
 from svmqp.analysis.path import recast
 from svmqp.errors import InputError, NotSeparableError, TooLargeError
+from svmqp.gram.features import FeatureGram
 from svmqp.inputs import Floats
 from svmqp.kernels import Linear
-from svmqp.kernels.features import FeatureGram
+from svmqp.pipeline import solve
 from svmqp.plots.canvas import BOUNDARY, INK, axes, caption, keep_angles
 from svmqp.plots.coordinates import box, distances, own_features, principal
 from svmqp.plots.marks import MOST_POINTS, groups, marker_area, note_sample, sample
 from svmqp.plots.subjects import Subject, problem_of, with_kernel
 from svmqp.problems import Classification, HardMargin
 from svmqp.solution import Solution
-from svmqp.solving import solve
 
 # Without explicit features, a hard margin on noisy data keeps most rows free, and its cost grows as rows³.
 KERNEL_ROWS = 2000

@@ -8,9 +8,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from mpl_toolkits.mplot3d.art3d import Poly3DCollection
 
+from svmqp.gram.features import FeatureGram
 from svmqp.inputs import Floats, dense
 from svmqp.kernels import Linear, Polynomial
-from svmqp.kernels.features import FeatureGram
 from svmqp.plots.canvas import GREEN, axes, caption, key
 from svmqp.plots.coordinates import box, own_features, principal
 from svmqp.plots.marks import MOST_POINTS, draw_points, sample

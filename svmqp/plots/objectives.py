@@ -9,7 +9,7 @@ from svmqp.inputs import Floats
 from svmqp.plots.canvas import BLUE, GREY, INK, MARGIN, VERMILION, axes, caption
 from svmqp.plots.subjects import Subject, problem_of, solution_of, title_of
 from svmqp.qp.dual import StandardDual
-from svmqp.qp.point import Point
+from svmqp.qp.iterate import Point
 from svmqp.runtime import own_threads
 from svmqp.solution import Solution
 

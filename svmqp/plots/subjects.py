@@ -5,11 +5,11 @@ from __future__ import annotations
 from typing import Any, TypeAlias
 
 from svmqp.errors import InputError
+from svmqp.formulation import Formulation
 from svmqp.kernels import Clipped, Kernel
+from svmqp.pipeline import solve
 from svmqp.problems import Problem, Regression
-from svmqp.qp.formulation import Formulation
 from svmqp.solution import Solution
-from svmqp.solving import solve
 
 Subject: TypeAlias = Solution | Problem | Formulation
 SYMBOLS = {"nu": "ν", "epsilon": "ε", "gamma": "γ"}

@@ -8,6 +8,12 @@ from functools import cached_property
 from typing import Any, ClassVar, Self
 
 from svmqp.errors import IndefiniteKernelError, InputError, TooLargeError
+from svmqp.formulation import Dual, Geometry, Primal
+from svmqp.gram.definiteness import negative_eigenvalue
+from svmqp.gram.exact import ExactGram, Reader, binary_fraction, decimal_fraction, fractions
+from svmqp.gram.features import FeatureGram
+from svmqp.gram.operator import DENSE_ROWS, Gram
+from svmqp.gram.stored import StoredGram
 from svmqp.inputs import (
     Array,
     Data,
@@ -24,13 +30,7 @@ from svmqp.inputs import (
     frozen,
 )
 from svmqp.kernels import Kernel, Linear, Precomputed
-from svmqp.kernels.definiteness import negative_eigenvalue
-from svmqp.kernels.exact import ExactGram, Reader, binary_fraction, decimal_fraction, fractions
-from svmqp.kernels.features import FeatureGram
-from svmqp.kernels.gram import DENSE_ROWS, Gram
-from svmqp.kernels.stored import StoredGram
 from svmqp.qp.dual import Block, StandardDual
-from svmqp.qp.formulation import Dual, Geometry, Primal
 
 # The most feature values in a declaration. CVXPY and Clarabel need about 300 bytes for each.
 DECLARED_ENTRIES = 10_000_000

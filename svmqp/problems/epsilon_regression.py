@@ -5,11 +5,11 @@ from __future__ import annotations
 from typing import Any, ClassVar
 
 from svmqp.errors import InputError
+from svmqp.formulation import Dual, Primal
 from svmqp.inputs import Data, Floats
 from svmqp.kernels import Kernel
 from svmqp.problems.regression import Regression
 from svmqp.qp.dual import Block
-from svmqp.qp.formulation import Dual, Primal
 
 
 class EpsilonRegression(Regression):

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
+from svmqp.formulation import Dual, Primal
 from svmqp.inputs import Floats
 from svmqp.problems.classification import Classification
 from svmqp.qp.dual import Block
-from svmqp.qp.formulation import Dual, Primal
 
 
 class HardMargin(Classification):

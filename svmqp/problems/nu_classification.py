@@ -5,12 +5,12 @@ from __future__ import annotations
 from typing import ClassVar
 
 from svmqp.errors import InputError
+from svmqp.formulation import Dual, Primal
+from svmqp.gram.operator import ROUNDING
 from svmqp.inputs import Data, Floats
 from svmqp.kernels import Kernel
-from svmqp.kernels.gram import ROUNDING
 from svmqp.problems.classification import Classification
 from svmqp.qp.dual import Block
-from svmqp.qp.formulation import Dual, Primal
 
 
 class NuClassification(Classification):

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import ClassVar
 
+from svmqp.formulation import Dual, Primal
 from svmqp.inputs import Data
 from svmqp.kernels import Kernel
 from svmqp.problems.regression import Regression
 from svmqp.qp.dual import Block
-from svmqp.qp.formulation import Dual, Primal
 
 
 class NuRegression(Regression):

@@ -7,12 +7,12 @@ from typing import ClassVar
 import numpy as np
 
 from svmqp.errors import InputError
+from svmqp.formulation import Dual, Primal
 from svmqp.inputs import Array, Data, Floats
 from svmqp.kernels import Kernel
 from svmqp.problems.base import Problem
 from svmqp.problems.classification import margin_columns
 from svmqp.qp.dual import Block
-from svmqp.qp.formulation import Dual, Primal
 
 
 class OneClass(Problem):

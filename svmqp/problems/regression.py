@@ -6,9 +6,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from svmqp.gram.rows import centre_of
 from svmqp.inputs import Array, Data, Floats, as_vector, exact_source
 from svmqp.kernels import Kernel
-from svmqp.kernels.rows import centre_of
 from svmqp.problems.base import Penalised
 from svmqp.qp.dual import Block
 

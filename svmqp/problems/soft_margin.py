@@ -7,12 +7,12 @@ from typing import ClassVar, Literal
 import numpy as np
 
 from svmqp.errors import InputError
+from svmqp.formulation import Dual, Primal
 from svmqp.inputs import Data, Floats
 from svmqp.kernels import Kernel
 from svmqp.problems.base import Penalised
 from svmqp.problems.classification import Classification
 from svmqp.qp.dual import Block
-from svmqp.qp.formulation import Dual, Primal
 
 
 class SoftMargin(Classification, Penalised):

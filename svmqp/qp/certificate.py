@@ -15,11 +15,11 @@ from typing import Any
 
 import numpy as np
 
+from svmqp.gram.features import FeatureGram
+from svmqp.gram.operator import ROUNDING
 from svmqp.inputs import Floats, Indices, Mask
-from svmqp.kernels.features import FeatureGram
-from svmqp.kernels.gram import ROUNDING
 from svmqp.qp.dual import StandardDual
-from svmqp.qp.point import Point
+from svmqp.qp.iterate import Point
 from svmqp.qp.stationarity import check_w
 
 # The relative gap and the scaled KKT residuals that count as zero.

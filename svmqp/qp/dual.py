@@ -17,8 +17,8 @@ from typing import Any
 
 import numpy as np
 
+from svmqp.gram.operator import Gram
 from svmqp.inputs import Array, Indices, Mask
-from svmqp.kernels.gram import Gram
 
 
 class Category(StrEnum):

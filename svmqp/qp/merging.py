@@ -8,7 +8,7 @@ import numpy as np
 
 from svmqp.inputs import Floats, Indices
 from svmqp.qp.dual import StandardDual
-from svmqp.qp.point import Point
+from svmqp.qp.iterate import Point
 
 
 @dataclass(frozen=True, eq=False)

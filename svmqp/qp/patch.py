@@ -7,11 +7,11 @@ from collections.abc import Callable
 
 import numpy as np
 
+from svmqp.gram.features import FeatureGram
+from svmqp.gram.rows import without_empty_columns
 from svmqp.inputs import Array, Floats, Indices, dense
-from svmqp.kernels.features import FeatureGram
-from svmqp.kernels.rows import without_empty_columns
 from svmqp.qp.dual import StandardDual, UnboundedError
-from svmqp.qp.point import Point
+from svmqp.qp.iterate import Point
 from svmqp.qp.steps import Face, step_by_cholesky, step_by_svd
 from svmqp.runtime import Budget
 

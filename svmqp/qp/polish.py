@@ -10,13 +10,13 @@ import math
 
 import numpy as np
 
+from svmqp.gram.features import FeatureGram
+from svmqp.gram.operator import ROUNDING
 from svmqp.inputs import Floats, Indices, Mask
-from svmqp.kernels.features import FeatureGram
-from svmqp.kernels.gram import ROUNDING
 from svmqp.qp.certificate import TOLERANCE, is_past_float64
 from svmqp.qp.dual import StandardDual, UnboundedError, midpoint
+from svmqp.qp.iterate import Point
 from svmqp.qp.patch import FeaturePatch, MatrixPatch, Patch, Sweep
-from svmqp.qp.point import Point
 from svmqp.runtime import Budget
 
 # A free β this close to a bound, relative to the largest β, is tried on the bound. If it does not belong

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from svmqp.gram.features import FeatureGram
+from svmqp.gram.operator import ROUNDING
 from svmqp.inputs import Floats, dense
-from svmqp.kernels.features import FeatureGram
-from svmqp.kernels.gram import ROUNDING
-from svmqp.qp.point import Point
+from svmqp.qp.iterate import Point
 
 # The finer check takes microseconds with the first many features, and is not tried beyond the second.
 FEW_FEATURES, MOST_FEATURES = 32, 1000

@@ -11,8 +11,8 @@ import numpy as np
 from scipy import linalg
 from scipy.linalg import blas, lapack
 
+from svmqp.gram.operator import ROUNDING
 from svmqp.inputs import Floats, Indices, Mask
-from svmqp.kernels.gram import ROUNDING
 from svmqp.qp.dual import UnboundedError
 from svmqp.runtime import Budget
 

@@ -6,11 +6,11 @@ import numpy as np
 from scipy import linalg, sparse
 
 from svmqp.errors import TooLargeError
+from svmqp.gram.exact import echelon
+from svmqp.gram.features import FeatureGram
+from svmqp.gram.operator import DENSE_ROWS, ROUNDING, Gram, factor
+from svmqp.gram.rows import without_empty_columns
 from svmqp.inputs import Floats, Indices, Mask, dense
-from svmqp.kernels.exact import echelon
-from svmqp.kernels.features import FeatureGram
-from svmqp.kernels.gram import DENSE_ROWS, ROUNDING, Gram, factor
-from svmqp.kernels.rows import without_empty_columns
 from svmqp.qp.dual import StandardDual
 
 # A singular value this small, with every column scaled to length one, is zero but for rounding.

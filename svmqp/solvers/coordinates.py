@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from svmqp.gram.rows import row_arrays
 from svmqp.inputs import Floats, Indices, Matrix
-from svmqp.kernels.rows import row_arrays
 from svmqp.qp.dual import StandardDual
 from svmqp.runtime import Budget
 from svmqp.runtime.jit import compiled_sums

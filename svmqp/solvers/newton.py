@@ -10,11 +10,11 @@ from __future__ import annotations
 
 import numpy as np
 
+from svmqp.gram.operator import ROUNDING
+from svmqp.gram.rows import sample, typical_squared_norm, without_empty_columns
 from svmqp.inputs import Floats, Indices, Matrix
-from svmqp.kernels.gram import ROUNDING
-from svmqp.kernels.rows import sample, typical_squared_norm, without_empty_columns
 from svmqp.qp.dual import StandardDual
-from svmqp.qp.point import Point
+from svmqp.qp.iterate import Point
 from svmqp.runtime import Budget
 from svmqp.runtime.jit import compiled_sums
 from svmqp.solvers.coordinates import descend_coordinates

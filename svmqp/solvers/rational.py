@@ -13,8 +13,8 @@ from typing import Any
 
 import numpy as np
 
+from svmqp.gram.exact import echelon, exact_solve
 from svmqp.inputs import Array, Floats, Indices
-from svmqp.kernels.exact import echelon, exact_solve
 from svmqp.qp.dual import StandardDual, UnboundedError, midpoint
 from svmqp.runtime import Budget
 

@@ -6,12 +6,12 @@ import time
 
 import numpy as np
 
+from svmqp.gram.operator import ROUNDING, Gram
 from svmqp.inputs import Floats, Indices
-from svmqp.kernels.gram import ROUNDING, Gram
 from svmqp.qp.certificate import is_past_float64
 from svmqp.qp.dual import StandardDual
+from svmqp.qp.iterate import Point
 from svmqp.qp.patch import CLOSING_IN
-from svmqp.qp.point import Point
 from svmqp.qp.polish import SPARE_VARIABLES, largest_face
 from svmqp.runtime import Budget
 from svmqp.solvers.pairs import INDEX_MASK, pair_steps

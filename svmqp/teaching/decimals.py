@@ -1,8 +1,8 @@
 """The certified active set in decimals, for a problem that cannot be shown in fractions."""
 
 from svmqp.kernels import Linear
+from svmqp.pipeline import solve
 from svmqp.problems import SoftMargin
-from svmqp.solving import solve
 from svmqp.teaching import notation
 from svmqp.teaching.blocks import Block, Columns, Text, Verbatim, formula, table
 from svmqp.teaching.example import Problem, is_weighted

@@ -7,8 +7,8 @@ from numbers import Integral
 from typing import Literal
 
 from svmqp.errors import InputError, NotSeparableError
+from svmqp.pipeline import solve_exactly
 from svmqp.problems import HardMargin, SoftMargin
-from svmqp.solving import solve_exactly
 from svmqp.teaching import notation
 from svmqp.teaching.blocks import table
 from svmqp.teaching.cases import MOST_POINTS, list_cases

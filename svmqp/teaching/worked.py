@@ -6,7 +6,7 @@ import sympy as sp
 
 from svmqp.errors import IndefiniteKernelError, SvmqpError
 from svmqp.kernels import Precomputed
-from svmqp.solving import solve_exactly
+from svmqp.pipeline import solve_exactly
 from svmqp.teaching import recovery, search, setting, verification
 from svmqp.teaching.blocks import Block
 from svmqp.teaching.cases import best, list_cases

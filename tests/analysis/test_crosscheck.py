@@ -8,7 +8,7 @@ from sklearn.datasets import load_breast_cancer
 import svmqp
 from svmqp import SoftMargin, cross_check, kernels
 from svmqp.analysis import aggregation
-from svmqp.solvers import conic
+from svmqp.cones import compiling as conic
 from tests.routes import THREE, blobs
 
 

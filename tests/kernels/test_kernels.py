@@ -8,10 +8,10 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 
 from svmqp import InputError, SoftMargin, TooLargeError, kernels
-from svmqp.kernels.cached import CachedGram
-from svmqp.kernels.gram import factor
-from svmqp.kernels.rows import first_copies
-from svmqp.kernels.stored import StoredGram
+from svmqp.gram.cached import CachedGram
+from svmqp.gram.operator import factor
+from svmqp.gram.rows import first_copies
+from svmqp.gram.stored import StoredGram
 
 DEFINITIONS = {
     kernels.RBF(0.3): lambda A, B: np.exp(-0.3 * cdist(A, B, "sqeuclidean")),

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from svmqp import HardMargin, SoftMargin
+from svmqp.cones.compiling import CONIC_SOLVERS, run_conic
 from svmqp.runtime import Budget
-from svmqp.solvers.conic import CONIC_SOLVERS, run_conic
 from tests.routes import THREE, XOR
 
 pytestmark = pytest.mark.parametrize("solver", CONIC_SOLVERS)

@@ -1,0 +1,1 @@
+"""General cone programs: compile, refine, certify and dualize."""

@@ -1,0 +1,56 @@
+"""A check of an answer against the user's own expressions.
+
+CVXPY writes u² ≤ t as ‖(1 − t, 2u)‖ ≤ 1 + t, which loses a tiny t. An answer can then be optimal for
+the cone program to the last digit, and still break the constraint that was written.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from svmqp.cones.program import nonzero
+from svmqp.inputs import Floats
+from svmqp.qp.certificate import ROUNDING_LIMIT, TOLERANCE, Certificate, Violation
+
+
+def held_to_expressions(certificate: Certificate, program: Any, values: dict[int, Any]) -> Certificate:
+    """The certificate, failed if `values` break a curved constraint of the CVXPY problem or miss its objective."""
+    import cvxpy as cp
+
+    inequalities = (cp.constraints.Inequality, cp.constraints.NonNeg)
+    for constraint in program.constraints:
+        if isinstance(constraint, inequalities) and not constraint.expr.is_pwl():
+            excess = -constraint.expr if isinstance(constraint, cp.constraints.NonNeg) else constraint.expr
+            size = float(np.max(_value(excess, values) / nonzero(_terms(excess, values))))
+            if not size <= TOLERANCE:
+                certificate = certificate.with_violation(Violation("primal_feasibility", (), size))
+    objective = program.objective.expr
+    if not objective.is_qpwa():
+        error = np.abs(_value(objective, values) - certificate.primal_objective)
+        if not (size := float(np.max(error / nonzero(_terms(objective, values))))) <= TOLERANCE:
+            certificate = certificate.with_violation(Violation("primal_feasibility", (), size))
+    return certificate
+
+
+def _terms(expression: Any, values: dict[int, Any]) -> Floats:
+    """The expression's size: its value, and its response to a relative change of the variables."""
+    value, rng = _value(expression, values), np.random.default_rng(0)
+    size = np.abs(value)
+    for lowest in (1, -1):  # all entries alike, then each its own way
+        moved = {key: x * (1 + ROUNDING_LIMIT * rng.uniform(lowest, 1, np.shape(x))) for key, x in values.items()}
+        size = size + np.nan_to_num(np.abs(_value(expression, moved) - value) / ROUNDING_LIMIT, posinf=0)
+    return size
+
+
+def _value(expression: Any, values: dict[int, Any]) -> Floats:
+    """The expression's value, without setting its variables, which other formulations share."""
+    import cvxpy as cp
+
+    def substituted(part: Any) -> Any:
+        if isinstance(part, cp.Variable):
+            return cp.Constant(values[part.id])
+        return part.copy([substituted(arg) for arg in part.args]) if part.args else part
+
+    return np.asarray(substituted(expression).value, float)

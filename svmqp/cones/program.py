@@ -1,0 +1,113 @@
+"""What CVXPY compiles a formulation to:  minimise ½xᵀPx + cᵀx + offset  subject to  b − Ax ∈ K.
+
+x is optimal when some z in the dual cone has  Px + c + Aᵀz = 0  and  zᵀ(b − Ax) = 0.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from svmqp.cones.product import Cones
+from svmqp.inputs import Floats, Matrix
+
+# Each sweep of equilibration halves the logarithm of the imbalance that is left.
+SWEEPS = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Pair:
+    """A primal point and a multiplier for each row."""
+
+    x: Floats
+    z: Floats
+
+    @property
+    def is_finite(self) -> bool:
+        return bool(np.isfinite(self.x).all() and np.isfinite(self.z).all())
+
+
+@dataclass(frozen=True, eq=False)
+class ConeProgram:
+    P: Matrix
+    c: Floats
+    offset: float
+    A: Matrix
+    b: Floats
+    cones: Cones
+
+    def objective(self, x: Floats) -> float:
+        return float(x @ (self.P @ x) / 2 + self.c @ x + self.offset)
+
+    def slack(self, x: Floats) -> Floats:
+        return np.asarray(self.b - self.A @ x)
+
+    def gradient(self, pair: Pair) -> Floats:
+        """The Lagrangian's, in x."""
+        return np.asarray(self.P @ pair.x + self.c + pair.z @ self.A)
+
+    @cached_property
+    def absolute(self) -> ConeProgram:
+        return replace(self, P=abs(self.P), c=np.abs(self.c), A=abs(self.A), b=np.abs(self.b))
+
+    def slack_terms(self, x: Floats) -> Floats:
+        """The size of the terms that are summed in each row of `slack`, or in the largest row of its cone."""
+        return self.cones.largest(self.absolute.b + self.absolute.A @ np.abs(x))
+
+    def gradient_terms(self, pair: Pair) -> Floats:
+        """The size of the terms that are summed in each entry of `gradient`."""
+        return self.absolute.gradient(Pair(np.abs(pair.x), self.cones.largest(np.abs(pair.z))))
+
+    def homogeneous(self) -> ConeProgram:
+        """Without the objective and the constants. Its solutions are the rays of this program and its dual."""
+        return replace(self, P=sparse.csr_array(self.P.shape), c=0 * self.c, offset=0.0, b=0 * self.b)
+
+
+@dataclass(frozen=True, eq=False)
+class Scaling:
+    """New units: x is divided by `columns`, each row multiplied by `rows`, and the objective by `cost`."""
+
+    columns: Floats
+    rows: Floats
+    cost: float
+
+    @classmethod
+    def equilibrating(cls, program: ConeProgram, cost: float = 1.0) -> Scaling:
+        """Ruiz's method: the largest entry of each row and column becomes about 1. A cone's rows share a factor."""
+        P, A = program.absolute.P.tocoo(), program.absolute.A.tocoo()
+        columns, rows = np.ones(A.shape[1]), np.ones(A.shape[0])
+        for _ in range(SWEEPS):
+            entries = A.data * rows[A.row] * columns[A.col]
+            in_column, in_row = np.zeros(len(columns)), np.zeros(len(rows))
+            np.maximum.at(in_row, A.row, entries)
+            np.maximum.at(in_column, A.col, entries)
+            np.maximum.at(in_column, P.col, cost * P.data * columns[P.row] * columns[P.col])
+            columns /= np.sqrt(nonzero(in_column))
+            rows /= np.sqrt(nonzero(program.cones.largest(in_row)))
+        # Powers of two change no digit.
+        return cls(np.exp2(np.log2(columns).round()), np.exp2(np.log2(rows).round()), 2.0 ** np.log2(cost).round())
+
+    def apply(self, program: ConeProgram) -> ConeProgram:
+        columns, rows = sparse.diags_array(self.columns), sparse.diags_array(self.rows)
+        return ConeProgram(
+            P=self.cost * (columns @ program.P @ columns),
+            c=self.cost * self.columns * program.c,
+            offset=self.cost * program.offset,
+            A=rows @ program.A @ columns,
+            b=self.rows * program.b,
+            cones=program.cones,
+        )
+
+    def enter(self, pair: Pair) -> Pair:
+        return Pair(pair.x / self.columns, pair.z * self.cost / self.rows)
+
+    def leave(self, pair: Pair) -> Pair:
+        return Pair(pair.x * self.columns, pair.z * self.rows / self.cost)
+
+
+def nonzero(sizes: Floats) -> Floats:
+    """Sizes to divide by. Where one is zero, so is whatever it measures."""
+    return np.where(sizes > 0, sizes, 1.0)

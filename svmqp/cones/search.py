@@ -1,0 +1,93 @@
+"""From a solver's answer to a certified optimum of a cone program, or a proof that there is none."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import chain, product
+
+import numpy as np
+
+from svmqp.cones.certificate import SETTLED, judge_cone, proves_infeasible, proves_unbounded, worst_residual
+from svmqp.cones.compiling import Claim, claim_of_clarabel
+from svmqp.cones.program import ConeProgram, Pair, Scaling
+from svmqp.cones.refinement import DAMPINGS, balancing, refinements
+from svmqp.qp.certificate import Certificate
+from svmqp.runtime import Budget
+
+# A solver's ray is good to about this share of its largest entry, so smaller entries may stand for zeros.
+RAY_BLURS = (0.0, 1e-6, 1e-3)
+
+
+@dataclass(frozen=True, eq=False)
+class Found:
+    """The best pair. `proved` is "infeasible" or "unbounded" if a ray showed that there is no optimum."""
+
+    pair: Pair
+    certificate: Certificate
+    by: str
+    proved: str | None = None
+
+    @property
+    def rank(self) -> tuple[bool, float]:
+        error = np.max([worst_residual(self.certificate), self.certificate.gap])
+        return not self.certificate.optimal, float(np.nan_to_num(error, nan=np.inf, posinf=np.inf))
+
+
+def search(program: ConeProgram, claim: Claim, solver: str, budget: Budget) -> Found:
+    """Refine the solver's claim. If that leads nowhere, ask Clarabel again in better units."""
+    best, by = Found(claim.pair, judge_cone(program, claim.pair), solver), "refinement"
+    for scaling in _units(program, claim):
+        if scaling is not None:
+            claim, by = claim_of_clarabel(scaling.apply(program), budget), "clarabel, rescaled, and refinement"
+            claim = replace(claim, pair=scaling.leave(claim.pair))
+        if claim.kind == "optimum":
+            best = min([best, *_refined(program, claim.pair, by, budget)], key=lambda found: found.rank)
+        elif _is_proved(program, claim, budget):
+            return replace(best, proved=claim.kind)
+        if best.certificate.optimal or budget.expired:
+            break
+    return best
+
+
+def _units(program: ConeProgram, claim: Claim) -> Iterator[Scaling | None]:
+    yield None
+    if claim.kind == "optimum" and claim.pair.is_finite:
+        yield balancing(program, claim.pair)
+    yield Scaling.equilibrating(program)
+    yield Scaling.equilibrating(program, 1 / (np.abs(program.c).max() or 1.0))
+
+
+def _refined(program: ConeProgram, start: Pair, by: str, budget: Budget) -> Iterator[Found]:
+    """Ever better answers, until one is certified and further steps gain nothing."""
+    best = None
+    # Where all of x or of z is zero at the optimum, the solver's noise in it would set the wrong units.
+    zeroed = (Pair(0 * start.x, start.z), Pair(start.x, 0 * start.z))
+    for first, damping, by_slack in chain(
+        product([start], DAMPINGS, (False, True)), product(zeroed, DAMPINGS[:1], [False])
+    ):
+        for candidates in refinements(program, first, damping, budget, by_slack):
+            found = min((Found(pair, judge_cone(program, pair), by) for pair in candidates), key=lambda f: f.rank)
+            if best is None or found.rank < best.rank:
+                yield (best := found)
+            elif best.certificate.optimal:
+                return
+            if best.certificate.optimal and best.rank[1] <= SETTLED:
+                return
+        if best is not None and best.certificate.optimal:
+            return
+
+
+def _is_proved(program: ConeProgram, claim: Claim, budget: Budget) -> bool:
+    is_infeasible = claim.kind == "infeasible"
+    ray = claim.pair.z if is_infeasible else claim.pair.x
+    for blur in RAY_BLURS:
+        sharp = np.where(np.abs(ray) > blur * np.abs(ray).max(), ray, 0)
+        start = (
+            Pair(0 * program.c, sharp) if is_infeasible else Pair(sharp * (program.P.diagonal() == 0), 0 * program.b)
+        )
+        for candidates in refinements(program.homogeneous(), start, DAMPINGS[0], budget):
+            for pair in candidates:
+                if proves_infeasible(program, pair.z) if is_infeasible else proves_unbounded(program, pair.x):
+                    return True
+    return False

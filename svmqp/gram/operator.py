@@ -1,0 +1,154 @@
+"""The Gram matrix of the training rows as an operator, so that no caller needs all n × n entries."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeAlias
+
+import numpy as np
+from scipy.linalg import lapack
+
+from svmqp.errors import TooLargeError
+from svmqp.inputs import Floats, Indices, Matrix
+
+# The relative error that we allow one float64 inner product: a few units in the last place.
+ROUNDING = 4 * float(np.finfo(np.float64).eps)
+# The most rows for which a whole Gram matrix is built. Clarabel needs about 2 GB and a minute at this size.
+DENSE_ROWS = 4000
+
+# Maps checked new points to Σ coefᵢ K(xᵢ, ·). It pickles, and holds only the rows that it needs.
+Expansion: TypeAlias = Callable[[Matrix], Floats]
+
+
+@dataclass(frozen=True)
+class Definiteness:
+    """`negative_eigenvalue` is None for a PSD matrix, and else an upper bound on the lowest eigenvalue."""
+
+    negative_eigenvalue: float | None = None
+    note: str | None = None
+
+
+class Gram(ABC):
+    """`magnitude` bounds the entries: |Kᵢⱼ| ≤ magnitudeᵢ · magnitudeⱼ."""
+
+    diagonal: Floats
+    magnitude: Floats
+    # Distinct points have independent features, as with the RBF kernel.
+    strictly_definite = False
+    # An entry takes longer to compute than to read from memory.
+    is_costly = False
+
+    @property
+    def size(self) -> int:
+        return len(self.diagonal)
+
+    @abstractmethod
+    def block(self, rows: Indices, cols: Indices) -> Floats:
+        """K[rows, cols], as a new array."""
+
+    @abstractmethod
+    def product(self, cols: Indices, coef: Floats, rows: Indices | None = None) -> Floats:
+        """K[rows, cols] @ coef, for all rows by default. `cols` may repeat."""
+
+    @abstractmethod
+    def expansion(self, coef: Floats) -> Expansion:
+        """The function Σ coefᵢ K(xᵢ, ·). `coef` has one entry a row, or one column a function."""
+
+    @cached_property
+    def definiteness(self) -> Definiteness:
+        return Definiteness()
+
+    def noise(self, cols: Indices, coef: Floats) -> Floats:
+        """The rounding error to expect in each row of `product(cols, coef)`."""
+        return ROUNDING * float(self.magnitude[cols] @ np.abs(coef)) * self.magnitude
+
+    def centred(self) -> Gram:
+        """The Gram matrix of the features less a centre, where that keeps digits. With Σβ = 0 only b changes."""
+        return self
+
+    def at_centre(self, cols: Indices, coef: Floats) -> float:
+        """w·centre for w = Σ coef·φ: what centring took out of every value of f."""
+        return 0.0
+
+    def plain_block(self, rows: Indices, cols: Indices) -> Floats:
+        """K[rows, cols] from the kernel's definition, by none of the code that `product` runs."""
+        return self.block(rows, cols)
+
+    def first_copies(self) -> Indices:
+        """For each row, the first row known to be the same point."""
+        return np.arange(self.size)
+
+    def take(self, rows: Indices) -> Gram:
+        """The Gram matrix of some of the rows."""
+        return SubGram(self, rows)
+
+    def compiled(self) -> Gram:
+        """The same matrix, evaluated by compiled code where that is faster. It may import Numba."""
+        return self
+
+    def rough(self) -> Gram:
+        """The same matrix to about six digits, where that is faster."""
+        return self
+
+    def write_rows(self, rows: Indices, out: Floats) -> None:
+        """out[:] = K[rows]."""
+        out[:] = self.block(rows, np.arange(self.size))
+
+    def whole(self) -> Floats:
+        if self.size > DENSE_ROWS:
+            raise TooLargeError(
+                f"this needs the whole {self.size:,} × {self.size:,} Gram matrix, and the limit is "
+                f'{DENSE_ROWS:,} rows. Use solve(problem) or solver="smo", which never hold it, '
+                "and cross_check(problem), which aggregates the rows first."
+            )
+        rows = np.arange(self.size)
+        return self.block(rows, rows)
+
+
+class SubGram(Gram):
+    """Some rows of another Gram matrix, without a copy."""
+
+    def __init__(self, parent: Gram, rows: Indices) -> None:
+        self.parent, self.rows = parent, rows
+        self.diagonal, self.magnitude = parent.diagonal[rows], parent.magnitude[rows]
+
+    def block(self, rows: Indices, cols: Indices) -> Floats:
+        return self.parent.block(self.rows[rows], self.rows[cols])
+
+    def product(self, cols: Indices, coef: Floats, rows: Indices | None = None) -> Floats:
+        return self.parent.product(self.rows[cols], coef, self.rows if rows is None else self.rows[rows])
+
+    def expansion(self, coef: Floats) -> Expansion:
+        every = np.zeros((self.parent.size, *coef.shape[1:]))
+        np.add.at(every, self.rows, coef)
+        return self.parent.expansion(every)
+
+    def noise(self, cols: Indices, coef: Floats) -> Floats:
+        return self.parent.noise(self.rows[cols], coef)[self.rows]
+
+    def rough(self) -> Gram:
+        return SubGram(self.parent.rough(), self.rows)
+
+    @cached_property
+    def definiteness(self) -> Definiteness:
+        return self.parent.definiteness
+
+
+def support_of(coef: Floats) -> Indices:
+    """The rows with a coefficient other than zero."""
+    return np.flatnonzero(coef if coef.ndim == 1 else coef.any(axis=1))
+
+
+def factor(K: Floats) -> Floats:
+    """Features L with K = LLᵀ and as few columns as K's numerical rank, by pivoted Cholesky."""
+    # On a unit diagonal, a point of small norm keeps its digits beside a point of large norm.
+    lengths = np.sqrt(np.maximum(K.diagonal(), 0))
+    inverse = np.divide(1, lengths, out=np.zeros(len(K)), where=lengths > 0)
+    scaled = K * inverse * inverse[:, None]
+    triangle, order, rank, _ = lapack.dpstrf(scaled.T, tol=len(K) * ROUNDING, lower=1, overwrite_a=1)
+    features = np.zeros((len(K), max(rank, 1)))
+    features[order - 1, :rank] = np.tril(triangle[:, :rank])
+    return features * lengths[:, None]

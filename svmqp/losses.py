@@ -1,0 +1,345 @@
+"""Convex losses L(u), where u = 1 − y·f in classification and u = y − f in regression.
+
+Each loss is written twice: with CVXPY's own atoms for the primal, and as a sum of pieces for the dual. The two
+are independent, and the cross-check tests one against the other.
+
+>>> loss = Hinge() + 2 * Hinge().shifted(1)
+>>> loss, loss([-1, 0.5, 2])
+(Hinge() + 2 * Hinge().shifted(1), array([0. , 0.5, 4. ]))
+"""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, fields, replace
+from fractions import Fraction
+from typing import Any, Self
+
+import numpy as np
+
+from svmqp.errors import InputError
+from svmqp.gram.exact import Reader
+from svmqp.inputs import Data, as_number
+
+__all__ = [
+    "EpsilonInsensitive",
+    "Hinge",
+    "Huber",
+    "HuberHinge",
+    "Loss",
+    "Piece",
+    "Pinball",
+    "Quantile",
+    "Squared",
+    "SquaredHinge",
+]
+
+HALF = Fraction(1, 2)
+
+
+@dataclass(frozen=True)
+class Piece:
+    """The function  u ↦ max over 0 ≤ a ≤ cap of  a·(sign·u − offset) − ½·ridge·a².  `cap` may be infinite."""
+
+    sign: int
+    offset: Any = 0
+    cap: Any = math.inf
+    ridge: Any = 0
+
+    def __call__(self, u: Any) -> Any:
+        number: Any = (lambda value: value) if np.asarray(u).dtype == object else float
+        cap, ridge = number(self.cap), number(self.ridge)
+        excess = np.maximum(self.sign * u - number(self.offset), 0)
+        if not ridge:
+            return cap * excess
+        a = np.minimum(excess / ridge, cap)
+        return a * (excess - ridge * a / 2)
+
+
+class Loss(ABC):
+    """`a + b`, `2 * a`, `a.shifted(t)` and `a.mirrored()` are losses too, and `a(u)` gives the values."""
+
+    # NumPy's numbers then leave `np.float64(2) * loss` to `__rmul__`.
+    __array_ufunc__ = None
+
+    @property
+    @abstractmethod
+    def pieces(self) -> tuple[Piece, ...]:
+        """The pieces whose sum is this loss."""
+
+    @abstractmethod
+    def expression(self, u: Any) -> Any:
+        """L at each entry of a CVXPY expression."""
+
+    def __call__(self, u: Data) -> Any:
+        values = np.asarray(u)
+        values = values if values.dtype == object else values.astype(float)
+        return sum((piece(values) for piece in self.pieces), np.zeros_like(values))
+
+    def shifted(self, by: float) -> Loss:
+        """u ↦ L(u − by)."""
+        return Shifted(self, by)
+
+    def mirrored(self) -> Loss:
+        """u ↦ L(−u)."""
+        return Mirrored(self)
+
+    def __add__(self, other: Loss) -> Loss:
+        if isinstance(other, int) and other == 0:  # where sum() starts
+            return self
+        if not isinstance(other, Loss):
+            raise InputError(f"only a loss can be added to a loss, but got {other!r}. To move a loss, use shifted.")
+        return Sum(self, other)
+
+    def __mul__(self, factor: float) -> Loss:
+        return Multiple(factor, self)
+
+    __radd__, __rmul__ = __add__, __mul__
+
+    def __truediv__(self, divisor: float) -> Loss:
+        as_number(divisor, "the divisor of a loss", positive=True)
+        return Multiple(Fraction(1) / divisor, self)
+
+    def __neg__(self) -> Loss:
+        return Multiple(-1, self)
+
+    def __sub__(self, other: Loss) -> Loss:
+        return self + -other
+
+    def with_numbers(self, read: Reader | type[float]) -> Self:
+        """This loss with each of its numbers read as a Fraction, or as a float."""
+        this: Any = self
+        parts = {field.name: getattr(self, field.name) for field in fields(this)}
+        changed = {name: v.with_numbers(read) if isinstance(v, Loss) else read(v) for name, v in parts.items()}
+        result: Self = replace(this, **changed)
+        return result
+
+    def __repr__(self) -> str:
+        this: Any = self
+        return f"{type(self).__name__}({', '.join(f'{float(getattr(self, f.name)):g}' for f in fields(this))})"
+
+
+def _require(holds: bool, name: str, value: Any, rule: str) -> None:
+    if not holds:
+        raise InputError(f"{name} must be {rule}, but it is {value!r}.")
+
+
+@dataclass(frozen=True, repr=False)
+class Hinge(Loss):
+    """max(0, u)."""
+
+    @property
+    def pieces(self) -> tuple[Piece, ...]:
+        return (Piece(+1, cap=1),)
+
+    def expression(self, u: Any) -> Any:
+        import cvxpy as cp
+
+        return cp.pos(u)
+
+
+@dataclass(frozen=True, repr=False)
+class SquaredHinge(Loss):
+    """max(0, u)²."""
+
+    @property
+    def pieces(self) -> tuple[Piece, ...]:
+        return (Piece(+1, ridge=HALF),)
+
+    def expression(self, u: Any) -> Any:
+        import cvxpy as cp
+
+        return cp.square(cp.pos(u))
+
+
+@dataclass(frozen=True, repr=False)
+class Squared(Loss):
+    """u²."""
+
+    @property
+    def pieces(self) -> tuple[Piece, ...]:
+        return Piece(+1, ridge=HALF), Piece(-1, ridge=HALF)
+
+    def expression(self, u: Any) -> Any:
+        import cvxpy as cp
+
+        return cp.square(u)
+
+
+@dataclass(frozen=True, repr=False)
+class HuberHinge(Loss):
+    """0 below 0, u²/(2δ) up to δ, and then u − δ/2."""
+
+    delta: float = 1
+
+    def __post_init__(self) -> None:
+        as_number(self.delta, "delta", positive=True, remedy="The limit δ = 0 is Hinge().")
+
+    @property
+    def pieces(self) -> tuple[Piece, ...]:
+        return (Piece(+1, cap=1, ridge=self.delta),)
+
+    def expression(self, u: Any) -> Any:
+        import cvxpy as cp
+
+        return cp.huber(cp.pos(u), float(self.delta)) / (2 * float(self.delta))
+
+
+@dataclass(frozen=True, repr=False)
+class Huber(Loss):
+    """u²/2 within ±δ, and then δ(|u| − δ/2)."""
+
+    delta: float = 1
+
+    def __post_init__(self) -> None:
+        as_number(self.delta, "delta", positive=True, remedy="For |u|, use EpsilonInsensitive(0).")
+
+    @property
+    def pieces(self) -> tuple[Piece, ...]:
+        return Piece(+1, cap=self.delta, ridge=1), Piece(-1, cap=self.delta, ridge=1)
+
+    def expression(self, u: Any) -> Any:
+        import cvxpy as cp
+
+        return cp.huber(u, float(self.delta)) / 2
+
+
+@dataclass(frozen=True, repr=False)
+class Pinball(Loss):
+    """max(u, −τu). At τ = 0 it is the hinge."""
+
+    tau: float = 0.5
+
+    def __post_init__(self) -> None:
+        _require(as_number(self.tau, "tau") >= 0, "tau", self.tau, "≥ 0")
+
+    @property
+    def pieces(self) -> tuple[Piece, ...]:
+        return (Piece(+1, cap=1), Piece(-1, cap=self.tau))[: 2 if self.tau else 1]
+
+    def expression(self, u: Any) -> Any:
+        import cvxpy as cp
+
+        return cp.maximum(u, -float(self.tau) * u)
+
+
+@dataclass(frozen=True, repr=False)
+class Quantile(Loss):
+    """max(qu, (q − 1)u). In regression, f estimates the q-quantile of y."""
+
+    q: float = 0.5
+
+    def __post_init__(self) -> None:
+        _require(0 < as_number(self.q, "q") < 1, "q", self.q, "strictly between 0 and 1, such as 0.9")
+
+    @property
+    def pieces(self) -> tuple[Piece, ...]:
+        return Piece(+1, cap=self.q), Piece(-1, cap=1 - self.q)
+
+    def expression(self, u: Any) -> Any:
+        import cvxpy as cp
+
+        return cp.maximum(float(self.q) * u, (float(self.q) - 1) * u)
+
+
+@dataclass(frozen=True, repr=False)
+class EpsilonInsensitive(Loss):
+    """max(0, |u| − ε)."""
+
+    epsilon: float = 0.1
+
+    def __post_init__(self) -> None:
+        _require(as_number(self.epsilon, "epsilon") >= 0, "epsilon, the tube's half-width,", self.epsilon, "≥ 0")
+
+    @property
+    def pieces(self) -> tuple[Piece, ...]:
+        return Piece(+1, self.epsilon, cap=1), Piece(-1, self.epsilon, cap=1)
+
+    def expression(self, u: Any) -> Any:
+        import cvxpy as cp
+
+        return cp.pos(cp.abs(u) - float(self.epsilon))
+
+
+@dataclass(frozen=True, repr=False)
+class Sum(Loss):
+    """`left + right`."""
+
+    left: Loss
+    right: Loss
+
+    @property
+    def pieces(self) -> tuple[Piece, ...]:
+        return self.left.pieces + self.right.pieces
+
+    def expression(self, u: Any) -> Any:
+        return self.left.expression(u) + self.right.expression(u)
+
+    def __repr__(self) -> str:
+        return f"{self.left!r} + {self.right!r}"
+
+
+@dataclass(frozen=True, repr=False)
+class Multiple(Loss):
+    """`factor * loss`. Its multipliers are `factor` times as large."""
+
+    factor: float
+    loss: Loss
+
+    def __post_init__(self) -> None:
+        name = "a loss's multiple"
+        _require(as_number(self.factor, name) >= 0, name, self.factor, "≥ 0, or the loss would not be convex")
+
+    @property
+    def pieces(self) -> tuple[Piece, ...]:
+        pieces = self.loss.pieces if self.factor else ()
+        return tuple(replace(p, cap=p.cap * self.factor, ridge=p.ridge / self.factor) for p in pieces)
+
+    def expression(self, u: Any) -> Any:
+        return float(self.factor) * self.loss.expression(u) if self.factor else 0 * u
+
+    def __repr__(self) -> str:
+        return f"{float(self.factor):g} * {_bracketed(self.loss, Sum)}"
+
+
+@dataclass(frozen=True, repr=False)
+class Shifted(Loss):
+    """`loss.shifted(by)`."""
+
+    loss: Loss
+    by: float
+
+    def __post_init__(self) -> None:
+        as_number(self.by, "a loss's shift")
+
+    @property
+    def pieces(self) -> tuple[Piece, ...]:
+        return tuple(replace(piece, offset=piece.offset + piece.sign * self.by) for piece in self.loss.pieces)
+
+    def expression(self, u: Any) -> Any:
+        return self.loss.expression(u - float(self.by))
+
+    def __repr__(self) -> str:
+        return f"{_bracketed(self.loss, Sum, Multiple)}.shifted({float(self.by):g})"
+
+
+@dataclass(frozen=True, repr=False)
+class Mirrored(Loss):
+    """`loss.mirrored()`."""
+
+    loss: Loss
+
+    @property
+    def pieces(self) -> tuple[Piece, ...]:
+        return tuple(replace(piece, sign=-piece.sign) for piece in self.loss.pieces)
+
+    def expression(self, u: Any) -> Any:
+        return self.loss.expression(-u)
+
+    def __repr__(self) -> str:
+        return f"{_bracketed(self.loss, Sum, Multiple)}.mirrored()"
+
+
+def _bracketed(loss: Loss, *kinds: type) -> str:
+    return f"({loss!r})" if isinstance(loss, kinds) else repr(loss)

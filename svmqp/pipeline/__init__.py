@@ -1,0 +1,8 @@
+"""From a problem to a certified solution: choose a solver, polish, certify."""
+
+from svmqp.pipeline.certifying import certify
+from svmqp.pipeline.exactly import ExactSolution, solve_exactly
+from svmqp.pipeline.extended_solution import ExtendedSolution
+from svmqp.pipeline.solving import solve
+
+__all__ = ["ExactSolution", "ExtendedSolution", "certify", "solve", "solve_exactly"]

@@ -1,0 +1,91 @@
+from types import SimpleNamespace
+
+import cvxpy as cp
+import numpy as np
+import pytest
+from scipy import sparse
+
+from svmqp.cones.certificate import judge_cone, proves_infeasible, proves_unbounded
+from svmqp.cones.expressions import held_to_expressions
+from svmqp.cones.product import Cones
+from svmqp.cones.program import ConeProgram, Pair
+
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # `solve` silences the unused branches
+
+
+def cones(**counts):
+    return Cones(SimpleNamespace(**{"zero": 0, "nonneg": 0, "soc": [], "psd": [], "exp": 0, "p3d": []} | counts))
+
+
+def smallest_eigenvalue(v):
+    a, b, c, d, e, f = v / np.sqrt([1, 2, 1, 2, 2, 1])
+    return np.linalg.eigvalsh([[a, b, d], [b, c, e], [d, e, f]])[0]
+
+
+def in_exponential(x, y, z):
+    return z - y * np.exp(x / y) if y > 1e-9 else min(-x, y, z)
+
+
+def in_power(x, y, z):
+    return min(x, y, (abs(x) + 1e-14) ** 0.3 * (abs(y) + 1e-14) ** 0.7 - abs(z))
+
+
+# Each kind, its size, and functions that are ≥ 0 on the cone and on its dual.
+KINDS = {
+    "second-order": ({"soc": [4]}, 4, *[lambda v: v[0] - np.linalg.norm(v[1:])] * 2),
+    "semidefinite": ({"psd": [3]}, 6, smallest_eigenvalue, smallest_eigenvalue),
+    "exponential": ({"exp": 1}, 3, lambda v: in_exponential(*v), lambda v: in_exponential(-v[1], -v[0], np.e * v[2])),
+    "power": ({"p3d": [0.3]}, 3, lambda v: in_power(*v), lambda v: in_power(*(v / [0.3, 0.7, 1]))),
+}
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_projection_is_moreaus_decomposition_and_has_the_stated_derivative(kind):
+    counts, size, in_cone, in_dual = KINDS[kind]
+    product = cones(**{name: count * 200 for name, count in counts.items()})
+    v, direction = np.random.default_rng(0).standard_normal((2, 200 * size))
+    z = product.project_dual(v)
+    assert min(map(in_dual, z.reshape(-1, size))) > -1e-6
+    assert min(map(in_cone, (z - v).reshape(-1, size))) > -1e-6
+    assert np.abs(product.sums(z * (z - v))).max() < 1e-12
+    difference = (product.project_dual(v + 1e-6 * direction) - product.project_dual(v - 1e-6 * direction)) / 2e-6
+    assert product.derivative(v)[0] @ direction == pytest.approx(difference, abs=1e-6)
+
+
+def program(curvature, c, A, b):
+    P, A = sparse.csr_array([[float(curvature)]]), sparse.csr_array(np.array(A, float)[:, None])
+    return ConeProgram(P, np.array([float(c)]), 0.0, A, np.array(b, float), cones(nonneg=len(b)))
+
+
+@pytest.mark.parametrize("unit", [1e-12, 1, 1e12])
+@pytest.mark.parametrize(
+    ("x", "z", "broken"),
+    [
+        (1, [1, 0], None),
+        (1, [1.001, 0], "stationarity"),
+        (0.999, [0.999, 0], "primal_feasibility"),
+        (2, [2, 0], "complementarity"),
+        (3, [0, -3], "dual_feasibility"),
+    ],
+)
+def test_certificate_names_the_broken_condition_in_any_units(unit, x, z, broken):
+    between_one_and_three = program(1, 0, [-1, 1], [-unit, 3 * unit])
+    certificate = judge_cone(between_one_and_three, Pair(unit * np.array([x], float), unit * np.array(z, float)))
+    assert certificate.optimal == (broken is None)
+    assert broken is None or broken in [violation.condition for violation in certificate.violations]
+
+
+def test_only_a_true_ray_is_a_proof():
+    assert proves_infeasible(program(1, 0, [-1, 1], [-3, 1]), np.ones(2))
+    assert not proves_infeasible(program(1, 0, [-1, 1], [-1, 3]), np.ones(2))
+    assert not proves_infeasible(program(1, 0, [-1e-12], [-1]), np.ones(1))
+    assert proves_unbounded(program(0, -1, [-1], [0]), np.ones(1))
+    assert not proves_unbounded(program(1e-20, -1, [-1], [0]), np.ones(1))
+    assert not proves_unbounded(program(0, -1, [1e-20], [1]), np.ones(1))
+
+
+@pytest.mark.parametrize(("value", "holds"), [(1e-8, True), (2e-8, False)])
+def test_tiny_curved_terms_are_checked_as_written(value, holds):
+    u, at_zero = cp.Variable(), judge_cone(program(1, 0, [1], [1]), Pair(np.zeros(1), np.zeros(1)))
+    for written in (cp.Problem(cp.Minimize(0), [u**2 - 1e-16 <= 0]), cp.Problem(cp.Minimize(u**4 - 1e-32))):
+        assert held_to_expressions(at_zero, written, {u.id: value}).optimal == holds

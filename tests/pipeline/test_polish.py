@@ -1,0 +1,38 @@
+"""Polish alone, from a vertex, where no solver has helped it."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from svmqp import NuClassification, SoftMargin, kernels
+from svmqp.qp.iterate import Point
+from svmqp.qp.polish import polish
+from svmqp.runtime import Budget
+
+
+@pytest.mark.parametrize("kernel", [kernels.Linear(), kernels.RBF(1)], ids=["linear", "rbf"])
+@settings(max_examples=150)
+@given(seed=st.integers(0, 2**32), blur=st.sampled_from([0, 1e-9]))
+def test_polish_reaches_the_optimum_through_ties_and_near_ties(kernel, seed, blur):
+    rng = np.random.default_rng(seed)
+    X, y = rng.integers(0, 3, (8, 3)) + blur * rng.standard_normal((8, 3)), np.append([0, 1], rng.integers(0, 2, 6))
+    largest_nu = min(y.mean(), 1 - y.mean()) * 2
+    for problem in (SoftMargin(X, y, kernel=kernel), NuClassification(X, y, largest_nu, kernel)):
+        dual = problem.standard_dual
+        point = Point.at(dual, np.zeros(dual.size))
+        with np.errstate(all="ignore"):
+            polish(point, Budget())
+        assert all(low <= high + 1e-12 for low, high in dual.offset_intervals(point.beta, point.gradient()))
+        assert [point.beta[group].sum() for group in dual.groups] == pytest.approx(dual.totals, abs=1e-13)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_polish_alone_solves_unscaled_data_with_rare_features(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.exponential(size=(400, 30)) * (rng.random((400, 30)) < 0.15) * np.logspace(-2, 4, 30)
+    dual = SoftMargin(X, (X > 0) @ rng.standard_normal(30) > 0).standard_dual
+    point = Point.at(dual, np.zeros(400))
+    with np.errstate(all="ignore"):
+        polish(point, Budget())
+    assert point.violation() <= 1e-9
