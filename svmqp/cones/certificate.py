@@ -73,7 +73,7 @@ def _reach(program: ConeProgram, row_terms: Floats, column_terms: Floats) -> Flo
     curvature = program.P.diagonal()
     reach: Floats = np.where(curvature > 0, column_terms / nonzero(curvature), 0)
     curved = np.flatnonzero(curvature > 0)
-    equations = program.absolute.A[: program.cones.dims.zero][:, curved].tocsr()
+    equations = program.absolute.A[: program.cones.zero][:, curved].tocsr()
     equations.eliminate_zeros()
     rows = np.flatnonzero(np.diff(equations.indptr) == 1)
     entries = equations.indptr[rows]

@@ -1,54 +1,32 @@
-"""Runs a CVXPY problem on Clarabel or OSQP, leaving the problem and its variables untouched."""
+"""A CVXPY problem as a cone program, and a point of that program read back as CVXPY's variables and multipliers.
+
+`problem.solve` would warn, and keep stale values. This leaves the problem and its variables untouched.
+"""
 
 from __future__ import annotations
 
-import threading
 import time
-from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
-from functools import cached_property
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from svmqp.cones import clarabel_adapter, osqp_adapter
 from svmqp.cones.product import Cones
-from svmqp.cones.program import ConeProgram, Pair
+from svmqp.cones.program import Claim, ConeProgram, Pair
 from svmqp.errors import InputError
-from svmqp.inputs import Floats
-from svmqp.runtime import Budget, own_threads, worker_count
+from svmqp.inputs import Floats, Indices
+from svmqp.runtime import Budget
 
-CONIC_SOLVERS = ("clarabel", "osqp")
-# At these tolerances each solver's own objective is within about 1e-9 on well-scaled data.
-CLARABEL_TOLERANCE, OSQP_TOLERANCE, OSQP_ITERATIONS = 1e-10, 1e-8, 200_000
-# At its default of 1e-8, Clarabel calls data with a thin margin infeasible.
-CLARABEL_INFEASIBILITY = 1e-14
-# A first step that suits conditioned problems, and the iterations before it is first retuned.
-OSQP_FIRST_RHO, OSQP_FIRST_LEG = 0.3, 200
-# More than OSQP's factorisation achieves, in operations a second.
-OSQP_FLOPS = 4e9
-# The supernodal factorisation wins once the matrices have this many entries.
-SUPERNODAL_FROM = 30_000
-# An objective with this many entries for each variable holds a dense Gram matrix.
-GRAM_ENTRIES_A_VARIABLE = 40
-# How long after the deadline Clarabel may take to end its iteration, and how often we look, in seconds.
-GRACE, POLL = 0.3, 0.1
-# OSQP swaps the process's Ctrl-C handler while it runs, which is not safe from two threads.
-_osqp_lock = threading.Lock()
-
-
-@dataclass(frozen=True, eq=False)
-class Claim:
-    """Where a solver stopped on the cone program: at an "optimum", or on an "infeasible" or "unbounded" ray."""
-
-    kind: str
-    pair: Pair
+ADAPTERS = {"clarabel": clarabel_adapter.run, "osqp": osqp_adapter.run}
+CONIC_SOLVERS = tuple(ADAPTERS)
 
 
 @dataclass(frozen=True, eq=False)
 class ConicRun:
-    """An answer by CVXPY id. `result` is the solver's own, and `answer` CVXPY's reading of it."""
+    """An answer, by CVXPY id. Whatever it lacks reads as NaN."""
 
     status: str
     objective: float
@@ -56,197 +34,91 @@ class ConicRun:
     multipliers: dict[int, Any]
     iterations: int
     seconds: float
-    result: Any = None
-    answer: Any = None
 
     def value(self, variable: Any) -> Floats:
         return _shaped(self.variables.get(variable.id), variable.shape)
 
-    def multiplier(self, constraint: Any) -> Floats:
-        return _shaped(self.multipliers.get(constraint.id) if self.variables else None, constraint.shape)
+    def multiplier(self, constraint: Any) -> Any:
+        """As the constraint's `dual_value` would be: an array, or for a cone a list with one for each argument."""
+        parts = self.multiplier_parts(constraint)
+        return parts[0] if len(parts) == 1 else parts
+
+    def multiplier_parts(self, constraint: Any) -> list[Floats]:
+        # Each kind of constraint shapes its own multiplier. A copy keeps it out of the user's.
+        copy = constraint.copy()
+        if constraint.id in self.multipliers:
+            copy.save_dual_value(self.multipliers[constraint.id])
+        return [_shaped(part.value, part.shape) for part in copy.dual_variables]
 
 
 def _shaped(value: Any, shape: tuple[int, ...]) -> Floats:
-    return np.full(shape, np.nan) if value is None else np.reshape(np.asarray(value, float), shape, order="F")
+    if value is None:
+        return np.full(shape, np.nan)
+    return np.reshape(value.toarray() if sparse.issparse(value) else value, shape, order="F")
 
 
 class Compiled:
-    """A CVXPY problem, reduced for one solver. `program.solve` would warn, and keep stale values."""
+    """`program` is minimised. If the problem is maximised, `sense` is −1 and `program` holds its negative."""
 
-    def __init__(self, program: Any, solver: str) -> None:
+    def __init__(self, problem: Any) -> None:
         import cvxpy as cp
 
-        if any(parameter.value is None for parameter in program.parameters()):
+        if any(parameter.value is None for parameter in problem.parameters()):
             raise InputError("a cp.Parameter in this problem has no value. Set its .value first.")
-        self.solver, self._began = solver, time.perf_counter()
+        self.problem, self.sense = problem, -1 if isinstance(problem.objective, cp.Maximize) else 1
+        began, distinct = time.perf_counter(), {constraint.id: constraint for constraint in problem.constraints}
         try:
-            self._data, self._chain, self._inverse = cp.Problem(
-                program.objective, program.constraints
-            ).get_problem_data(solver.upper(), solver_opts={}, ignore_dpp=True)
+            data, self._chain, self._inverse = cp.Problem(problem.objective, [*distinct.values()]).get_problem_data(
+                cp.CLARABEL, solver_opts={}, ignore_dpp=True
+            )
         except cp.SolverError as error:
-            reason = 'it solves only quadratic programs. Use solver="clarabel".' if solver == "osqp" else error
-            raise InputError(f"{solver} cannot take this problem: {reason}") from None
+            raise InputError(f"this problem is no cone program: {error}") from None
+        self.program = _cone_program(data, float(self._inverse[-1]["offset"]))
+        self._layout, self._seconds = data["param_prob"], time.perf_counter() - began
 
-    def run(self, budget: Budget) -> ConicRun:
-        budget.report(self.solver)
-        result = _osqp(self._data, self._chain, budget) if self.solver == "osqp" else _clarabel(self._data, budget)
-        seconds = time.perf_counter() - self._began
-        if result is None:
-            return ConicRun("user_limit" if budget.expired else "solver_error", np.nan, {}, {}, 0, seconds)
-        return self._read(result, seconds)
+    def run(self, solver: str, budget: Budget) -> tuple[Claim, ConicRun]:
+        """The solver's own answer, on the cone program and by CVXPY id."""
+        program, began = self.program, time.perf_counter()
+        if solver == "osqp" and program.cones.tables:
+            raise InputError('osqp cannot take this problem: it solves only quadratic programs. Use solver="clarabel".')
+        budget.report(solver)
+        claim = ADAPTERS[solver](program, budget) if program.is_finite else Claim.of_nothing(program, "solver_error")
+        seconds = self._seconds + time.perf_counter() - began
+        if claim.kind == "optimum" and claim.status != "solver_error" and claim.pair.is_finite:
+            return claim, self.at(claim.pair, claim.status, claim.iterations, seconds)
+        objective = self.sense * {"infeasible": np.inf, "unbounded": -np.inf, "optimum": np.nan}[claim.kind]
+        return claim, ConicRun(claim.status, objective, {}, {}, claim.iterations, seconds)
 
-    def _read(self, result: Any, seconds: float) -> ConicRun:
-        answer = self._chain.invert(result, self._inverse)
-        iterations = result.info.iter if self.solver == "osqp" else result.iterations
-        objective = np.nan if answer.opt_val is None else float(answer.opt_val)
-        variables, multipliers = answer.primal_vars or {}, answer.dual_vars or {}
-        return ConicRun(answer.status, objective, variables, multipliers, int(iterations), seconds, result, answer)
+    def at(self, pair: Pair, status: str = "optimal", iterations: int = 0, seconds: float = 0.0) -> ConicRun:
+        """Any pair, by CVXPY id. CVXPY reads only a solver's result, so the pair is dressed as one."""
+        result = SimpleNamespace(status="Solved", x=pair.x, z=pair.z, obj_val=0.0, iterations=0, solve_time=0.0)
+        answer, objective = self._chain.invert(result, self._inverse), self.sense * self.program.objective(pair.x)
+        return ConicRun(status, objective, answer.primal_vars, answer.dual_vars or {}, iterations, seconds)
 
-    @cached_property
-    def cone_program(self) -> ConeProgram:
-        data = self._data
-        if self.solver == "osqp":
-            c, A, b = data["q"], sparse.vstack([data["A"], data["F"]]), np.concatenate([data["b"], data["G"]])
-        else:
-            c, A, b = data["c"], data["A"], data["b"]
-        # A bound of infinity holds for every x, as 0 ≤ 1 does.
-        is_bound = (b != np.inf) | (np.arange(len(b)) < data["dims"].zero)
-        A, b = sparse.csr_array(sparse.diags_array(1.0 * is_bound) @ A), np.where(is_bound, b, 1.0)
-        P, offset = sparse.csr_array(data.get("P", (len(c), len(c)))), float(self._inverse[-1]["offset"])
-        if not all(np.isfinite(part).all() for part in (P.data, c, offset, A.data, b)):
-            raise InputError("an added constraint or penalty holds NaN or infinity. Give it finite numbers.")
-        return ConeProgram(P, c, offset, A, b, Cones(data["dims"]))
-
-    def claim(self, run: ConicRun) -> Claim:
-        if self.solver != "osqp" or run.result is None:
-            return _claim(self.cone_program, run.result)
-        kind, result = run.status.removesuffix("_inaccurate"), run.result
-        if kind in ("infeasible", "unbounded"):
-            return Claim(kind, Pair(np.array(result.dual_inf_cert), np.array(result.prim_inf_cert)))
-        return Claim("optimum", Pair(np.array(result.x), np.array(result.y)))
-
-    def at(self, pair: Pair) -> ConicRun:
-        """Any pair by CVXPY id. CVXPY reads only a solver's result, so the pair is dressed as one."""
-        value = self.cone_program.objective(pair.x) - self.cone_program.offset
-        info = SimpleNamespace(status_val=1, obj_val=value, iter=0, run_time=0.0)
-        clarabel_fields = {"status": "Solved", "z": pair.z, "obj_val": value, "iterations": 0, "solve_time": 0.0}
-        return self._read(SimpleNamespace(x=pair.x, y=pair.z, info=info, **clarabel_fields), 0.0)
+    def columns(self, variable: Any) -> Indices:
+        """A variable's place in x. For one with attributes, CVXPY puts a plain one of the same name."""
+        compiled = self._layout.id_to_var
+        twin = compiled.get(variable.id)
+        twin = next(other for other in compiled.values() if other.name() == variable.name()) if twin is None else twin
+        return np.asarray(self._layout.var_id_to_col[twin.id] + np.arange(twin.size))
 
 
 def run_conic(program: Any, solver: str, budget: Budget) -> ConicRun:
+    """One solver's own answer to a CVXPY problem."""
     if budget.expired:
         return ConicRun("user_limit", np.nan, {}, {}, 0, 0.0)
-    return Compiled(program, solver).run(budget)
+    return Compiled(program).run(solver, budget)[1]
 
 
-def claim_of_clarabel(program: ConeProgram, budget: Budget) -> Claim:
-    data = {"P": program.P, "c": program.c, "A": program.A.tocsc(), "b": program.b, "dims": program.cones.dims}
-    return _claim(program, _clarabel(data, budget))
-
-
-def _claim(program: ConeProgram, result: Any) -> Claim:
-    if result is None:
-        return Claim("optimum", Pair(np.nan * program.c, np.nan * program.b))
-    kinds = {"PrimalInfeasible": "infeasible", "DualInfeasible": "unbounded"}
-    kind = kinds.get(str(result.status).removeprefix("Almost"), "optimum")
-    return Claim(kind, Pair(np.array(result.x), np.array(result.z)))
-
-
-def _factor_seconds(data: dict[str, Any]) -> float:
-    """A low estimate of the time that OSQP takes to factor: the cube of the size of the largest dense block."""
-    largest = 0
-    for matrix in (sparse.csc_array(data[name]) for name in "PF"):
-        counts = np.sort(np.diff(matrix.indptr))[::-1]
-        largest = max(largest, int(np.count_nonzero(counts > np.arange(len(counts)))))
-    return float(largest) ** 3 / 3 / OSQP_FLOPS
-
-
-def _osqp(data: dict[str, Any], chain: Any, budget: Budget) -> Any:
-    """OSQP's own rule retunes its step ρ at fixed intervals, and on nearly linear programs that oscillates for
-    ever. We run it in ever longer legs and retune between them, so that ρ settles and it converges."""
-    import cvxpy as cp
-    import osqp
-
-    leg, rho, done = min(OSQP_FIRST_LEG, OSQP_ITERATIONS), OSQP_FIRST_RHO, 0
-    status, cache = osqp.SolverStatus, dict[str, Any]()
-    concluded = status.OSQP_SOLVED, status.OSQP_PRIMAL_INFEASIBLE, status.OSQP_DUAL_INFEASIBLE, status.OSQP_NON_CVX
-    options = {"eps_abs": OSQP_TOLERANCE, "eps_rel": OSQP_TOLERANCE, "polishing": False, "adaptive_rho": False}
-
-    def limits() -> dict[str, float]:
-        return {"max_iter": min(leg, OSQP_ITERATIONS - done), "time_limit": budget.as_limit()}
-
-    # Nothing interrupts a factorisation, so one that cannot end in time is not begun.
-    factor_seconds = 0.0 if budget.seconds is None else _factor_seconds(data)
-    with _osqp_lock:
-        if budget.remaining < factor_seconds:
-            budget.expire()
-        if budget.expired:
-            return None
-        try:
-            result = chain.solver.solve_via_data(data, False, False, options | limits() | {"rho": rho}, cache)
-        except cp.SolverError:
-            return None
-        solver = cache["OSQP"][0]
-        while result.info.status_val != status.OSQP_SIGINT:
-            done = result.info.iter = done + result.info.iter
-            if result.info.status_val == status.OSQP_TIME_LIMIT_REACHED:
-                budget.expire()
-            if result.info.status_val in concluded or done >= OSQP_ITERATIONS or budget.expired:
-                return result
-            budget.report("osqp")
-            leg, wanted = leg * 3 // 2, result.info.rho_estimate
-            if (wanted > 4 * rho or wanted < rho / 4) and budget.remaining > 2 * factor_seconds:
-                rho = min(max(wanted, rho / 10), rho * 10)
-                solver.update_settings(rho=rho)
-            solver.update_settings(**limits())
-            result = solver.solve(raise_error=False)
-    raise KeyboardInterrupt
-
-
-def _clarabel(data: dict[str, Any], budget: Budget) -> Any:
-    """Clarabel ignores signals while it runs, so it runs on another thread and we wait on this one."""
-    import clarabel
-    from cvxpy.reductions.solvers.conic_solvers.clarabel_conif import dims_to_solver_cones
-
-    size = len(data["c"])
-    P = sparse.triu(data.get("P", sparse.csc_array((size, size))), format="csc")
-    settings = clarabel.DefaultSettings()
-    settings.verbose = False
-    settings.tol_gap_abs = settings.tol_gap_rel = settings.tol_feas = CLARABEL_TOLERANCE
-    settings.tol_infeas_abs = settings.tol_infeas_rel = CLARABEL_INFEASIBILITY
-    settings.direct_solve_method = "faer" if P.nnz + data["A"].nnz > SUPERNODAL_FROM else "qdldl"
-    with own_threads():
-        settings.max_threads = worker_count()
-    abandoned = threading.Event()
-
-    def attempt(refining: bool) -> Any:
-        settings.iterative_refinement_enable = refining
-        cones = dims_to_solver_cones(data["dims"])
-        solver = clarabel.DefaultSolver(P, data["c"], data["A"], data["b"], cones, settings)
-        solver.set_termination_callback(lambda _: abandoned.is_set())
-        settings.time_limit = max(budget.remaining, 0)
-        solver.update(settings=settings)
-        return solver.solve()
-
-    def work() -> Any:
-        # Refining each linear solve takes a third of the time on a Gram matrix, and is seldom needed there.
-        if P.nnz > GRAM_ENTRIES_A_VARIABLE * size:
-            result = attempt(refining=False)
-            if str(result.status) == "Solved" or budget.expired or abandoned.is_set():
-                return result
-        return attempt(refining=True)
-
-    if budget.expired:
-        return None
-    pool = ThreadPoolExecutor(1)
-    try:
-        running = pool.submit(work)
-        while not wait([running], POLL).done:
-            budget.report("clarabel")
-            if budget.remaining < -GRACE:
-                return None
-        pool.shutdown()
-        return running.result()
-    finally:
-        abandoned.set()
-        pool.shutdown(wait=False)
+def _cone_program(data: dict[str, Any], offset: float) -> ConeProgram:
+    dims, c, A, b = data["dims"], data["c"], sparse.csc_array(data["A"]), data["b"]
+    if getattr(dims, "pnd", None):
+        raise InputError(
+            "a power cone in more than three dimensions cannot be certified. "
+            "Write it with cp.geo_mean in its default form, or with cp.PowCone3D."
+        )
+    cones = Cones(int(dims.zero), int(dims.nonneg), tuple(dims.soc), tuple(dims.psd), int(dims.exp), tuple(dims.p3d))
+    # A bound of infinity holds for every x, as 0 ≤ 1 does.
+    if (is_idle := (b == np.inf) & (np.arange(len(b)) >= cones.zero)).any():
+        A, b = sparse.diags_array(1.0 * ~is_idle) @ A, np.where(is_idle, 1.0, b)
+    return ConeProgram(sparse.csc_array(data.get("P", (len(c), len(c)))), c, offset, A, b, cones)

@@ -15,8 +15,9 @@ from svmqp.inputs import Floats
 from svmqp.qp.certificate import ROUNDING_LIMIT, TOLERANCE, Certificate, Violation
 
 
-def held_to_expressions(certificate: Certificate, program: Any, values: dict[int, Any]) -> Certificate:
-    """The certificate, failed if `values` break a curved constraint of the CVXPY problem or miss its objective."""
+@np.errstate(all="ignore")
+def held_to_expressions(certificate: Certificate, program: Any, values: dict[int, Any], value: float) -> Certificate:
+    """The certificate, failed if `values` break a curved constraint of the CVXPY problem or miss its `value`."""
     import cvxpy as cp
 
     inequalities = (cp.constraints.Inequality, cp.constraints.NonNeg)
@@ -28,7 +29,7 @@ def held_to_expressions(certificate: Certificate, program: Any, values: dict[int
                 certificate = certificate.with_violation(Violation("primal_feasibility", (), size))
     objective = program.objective.expr
     if not objective.is_qpwa():
-        error = np.abs(_value(objective, values) - certificate.primal_objective)
+        error = np.abs(_value(objective, values) - value)
         if not (size := float(np.max(error / nonzero(_terms(objective, values))))) <= TOLERANCE:
             certificate = certificate.with_violation(Violation("primal_feasibility", (), size))
     return certificate

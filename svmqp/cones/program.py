@@ -31,6 +31,25 @@ class Pair:
 
 
 @dataclass(frozen=True, eq=False)
+class Claim:
+    """Where a solver stopped, which nobody trusts. If it says "infeasible" or "unbounded", `pair` holds its ray."""
+
+    status: str
+    pair: Pair
+    iterations: int = 0
+
+    @classmethod
+    def of_nothing(cls, program: ConeProgram, status: str) -> Claim:
+        return cls(status, Pair(np.full(len(program.c), np.nan), np.full(len(program.b), np.nan)))
+
+    @property
+    def kind(self) -> str:
+        """What is claimed: "infeasible", "unbounded" or an "optimum"."""
+        status = self.status.removesuffix("_inaccurate")
+        return status if status in ("infeasible", "unbounded") else "optimum"
+
+
+@dataclass(frozen=True, eq=False)
 class ConeProgram:
     P: Matrix
     c: Floats
@@ -38,6 +57,10 @@ class ConeProgram:
     A: Matrix
     b: Floats
     cones: Cones
+
+    @property
+    def is_finite(self) -> bool:
+        return all(np.isfinite(part).all() for part in (self.P.data, self.c, self.offset, self.A.data, self.b))
 
     def objective(self, x: Floats) -> float:
         return float(x @ (self.P @ x) / 2 + self.c @ x + self.offset)

@@ -32,7 +32,7 @@ def refinements(
     scaling = balancing(program, start, by_slack)
     scaled, pair = scaling.apply(program), scaling.enter(start)
     # A huge C makes some multipliers huge, so the smaller of the two sides sets what counts as zero.
-    size = min(np.abs(side).max() or np.inf for side in (pair.x, pair.z))
+    size = min(np.abs(side).max(initial=0) or np.inf for side in (pair.x, pair.z))
     cones, solve = program.cones, None
     slope: Matrix = None
     for _ in range(STEPS):

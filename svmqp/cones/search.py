@@ -8,9 +8,9 @@ from itertools import chain, product
 
 import numpy as np
 
+from svmqp.cones import clarabel_adapter
 from svmqp.cones.certificate import SETTLED, judge_cone, proves_infeasible, proves_unbounded, worst_residual
-from svmqp.cones.compiling import Claim, claim_of_clarabel
-from svmqp.cones.program import ConeProgram, Pair, Scaling
+from svmqp.cones.program import Claim, ConeProgram, Pair, Scaling
 from svmqp.cones.refinement import DAMPINGS, balancing, refinements
 from svmqp.qp.certificate import Certificate
 from svmqp.runtime import Budget
@@ -21,7 +21,7 @@ RAY_BLURS = (0.0, 1e-6, 1e-3)
 
 @dataclass(frozen=True, eq=False)
 class Found:
-    """The best pair. `proved` is "infeasible" or "unbounded" if a ray showed that there is no optimum."""
+    """The best pair. `proved` is "infeasible" or "unbounded" if it is a ray that shows that there is no optimum."""
 
     pair: Pair
     certificate: Certificate
@@ -39,12 +39,12 @@ def search(program: ConeProgram, claim: Claim, solver: str, budget: Budget) -> F
     best, by = Found(claim.pair, judge_cone(program, claim.pair), solver), "refinement"
     for scaling in _units(program, claim):
         if scaling is not None:
-            claim, by = claim_of_clarabel(scaling.apply(program), budget), "clarabel, rescaled, and refinement"
+            claim, by = clarabel_adapter.run(scaling.apply(program), budget), "clarabel, rescaled, and refinement"
             claim = replace(claim, pair=scaling.leave(claim.pair))
         if claim.kind == "optimum":
             best = min([best, *_refined(program, claim.pair, by, budget)], key=lambda found: found.rank)
-        elif _is_proved(program, claim, budget):
-            return replace(best, proved=claim.kind)
+        elif ray := _proved_ray(program, claim, budget):
+            return replace(best, pair=ray, proved=claim.kind)
         if best.certificate.optimal or budget.expired:
             break
     return best
@@ -78,7 +78,7 @@ def _refined(program: ConeProgram, start: Pair, by: str, budget: Budget) -> Iter
             return
 
 
-def _is_proved(program: ConeProgram, claim: Claim, budget: Budget) -> bool:
+def _proved_ray(program: ConeProgram, claim: Claim, budget: Budget) -> Pair | None:
     is_infeasible = claim.kind == "infeasible"
     ray = claim.pair.z if is_infeasible else claim.pair.x
     for blur in RAY_BLURS:
@@ -89,5 +89,5 @@ def _is_proved(program: ConeProgram, claim: Claim, budget: Budget) -> bool:
         for candidates in refinements(program.homogeneous(), start, DAMPINGS[0], budget):
             for pair in candidates:
                 if proves_infeasible(program, pair.z) if is_infeasible else proves_unbounded(program, pair.x):
-                    return True
-    return False
+                    return pair
+    return None

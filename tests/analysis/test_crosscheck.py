@@ -8,7 +8,7 @@ from sklearn.datasets import load_breast_cancer
 import svmqp
 from svmqp import SoftMargin, cross_check, kernels
 from svmqp.analysis import aggregation
-from svmqp.cones import compiling as conic
+from svmqp.cones import osqp_adapter
 from tests.routes import THREE, blobs
 
 
@@ -78,7 +78,7 @@ def test_too_many_margin_points_leave_the_certificate():
 
 
 def test_a_solver_that_does_not_converge_is_inconclusive(monkeypatch):
-    monkeypatch.setattr(conic, "OSQP_ITERATIONS", 5)
+    monkeypatch.setattr(osqp_adapter, "ITERATIONS", 5)
     report = cross_check(SoftMargin(*blobs()), "osqp")
     assert (report.verdict, report.primal.raw.status) == ("inconclusive", "user_limit")
     assert report.primal.objective == pytest.approx(report.dual.objective, rel=1e-12)

@@ -1,5 +1,3 @@
-from types import SimpleNamespace
-
 import cvxpy as cp
 import numpy as np
 import pytest
@@ -11,10 +9,6 @@ from svmqp.cones.product import Cones
 from svmqp.cones.program import ConeProgram, Pair
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # `solve` silences the unused branches
-
-
-def cones(**counts):
-    return Cones(SimpleNamespace(**{"zero": 0, "nonneg": 0, "soc": [], "psd": [], "exp": 0, "p3d": []} | counts))
 
 
 def smallest_eigenvalue(v):
@@ -42,7 +36,7 @@ KINDS = {
 @pytest.mark.parametrize("kind", KINDS)
 def test_projection_is_moreaus_decomposition_and_has_the_stated_derivative(kind):
     counts, size, in_cone, in_dual = KINDS[kind]
-    product = cones(**{name: count * 200 for name, count in counts.items()})
+    product = Cones(**{name: count * 200 for name, count in counts.items()})
     v, direction = np.random.default_rng(0).standard_normal((2, 200 * size))
     z = product.project_dual(v)
     assert min(map(in_dual, z.reshape(-1, size))) > -1e-6
@@ -54,7 +48,7 @@ def test_projection_is_moreaus_decomposition_and_has_the_stated_derivative(kind)
 
 def program(curvature, c, A, b):
     P, A = sparse.csr_array([[float(curvature)]]), sparse.csr_array(np.array(A, float)[:, None])
-    return ConeProgram(P, np.array([float(c)]), 0.0, A, np.array(b, float), cones(nonneg=len(b)))
+    return ConeProgram(P, np.array([float(c)]), 0.0, A, np.array(b, float), Cones(nonneg=len(b)))
 
 
 @pytest.mark.parametrize("unit", [1e-12, 1, 1e12])
@@ -88,4 +82,4 @@ def test_only_a_true_ray_is_a_proof():
 def test_tiny_curved_terms_are_checked_as_written(value, holds):
     u, at_zero = cp.Variable(), judge_cone(program(1, 0, [1], [1]), Pair(np.zeros(1), np.zeros(1)))
     for written in (cp.Problem(cp.Minimize(0), [u**2 - 1e-16 <= 0]), cp.Problem(cp.Minimize(u**4 - 1e-32))):
-        assert held_to_expressions(at_zero, written, {u.id: value}).optimal == holds
+        assert held_to_expressions(at_zero, written, {u.id: value}, 0.0).optimal == holds

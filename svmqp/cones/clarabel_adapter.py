@@ -1,0 +1,97 @@
+"""Clarabel, an interior-point method for every cone."""
+
+from __future__ import annotations
+
+import threading
+from concurrent.futures import ThreadPoolExecutor, wait
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from svmqp.cones.product import Cones
+from svmqp.cones.program import Claim, ConeProgram, Pair
+from svmqp.runtime import Budget
+
+# At this tolerance Clarabel's own objective is within about 1e-9 on well-scaled data.
+ACCURACY = 1e-10
+# At its default of 1e-8, Clarabel calls data with a thin margin infeasible.
+INFEASIBILITY = 1e-14
+# The supernodal factorisation wins once the matrices have this many entries.
+SUPERNODAL_FROM = 30_000
+# An objective with this many entries for each variable holds a dense Gram matrix.
+GRAM_ENTRIES_A_VARIABLE = 40
+# How long after the deadline Clarabel may take to end its iteration, and how often we look, in seconds.
+GRACE, POLL = 0.3, 0.1
+STATUSES = {
+    "Solved": "optimal",
+    "AlmostSolved": "optimal_inaccurate",
+    "PrimalInfeasible": "infeasible",
+    "AlmostPrimalInfeasible": "infeasible_inaccurate",
+    "DualInfeasible": "unbounded",
+    "AlmostDualInfeasible": "unbounded_inaccurate",
+    "MaxIterations": "user_limit",
+    "MaxTime": "user_limit",
+}
+
+
+def run(program: ConeProgram, budget: Budget) -> Claim:
+    """Clarabel ignores signals while it runs, so it runs on another thread and we wait on this one."""
+    if budget.expired:
+        return Claim.of_nothing(program, "user_limit")
+    abandoned, pool = threading.Event(), ThreadPoolExecutor(1)
+    try:
+        running = pool.submit(_solve, program, budget, abandoned)
+        while not wait([running], POLL).done:
+            budget.report("clarabel")
+            if budget.remaining < -GRACE:
+                return Claim.of_nothing(program, "user_limit")
+        pool.shutdown()
+        return running.result()
+    finally:
+        abandoned.set()
+        pool.shutdown(wait=False)
+
+
+def _solve(program: ConeProgram, budget: Budget, abandoned: threading.Event) -> Claim:
+    import clarabel
+
+    P, A = sparse.triu(program.P, format="csc"), program.A.tocsc()
+    settings = clarabel.DefaultSettings()
+    settings.verbose = False
+    settings.tol_gap_abs = settings.tol_gap_rel = settings.tol_feas = ACCURACY
+    settings.tol_infeas_abs = settings.tol_infeas_rel = INFEASIBILITY
+    settings.direct_solve_method = "faer" if P.nnz + A.nnz > SUPERNODAL_FROM else "qdldl"
+    settings.max_iter = int(min(settings.max_iter, getattr(budget, "iterations", np.inf)))
+    # More threads would start a pool for the whole process, on which a forked child then waits for ever.
+    settings.max_threads = 1
+
+    def attempt(refining: bool) -> Claim:
+        settings.iterative_refinement_enable = refining
+        solver = clarabel.DefaultSolver(P, program.c, A, program.b, _cones(program.cones), settings)
+        solver.set_termination_callback(lambda _: abandoned.is_set())
+        settings.time_limit = max(budget.remaining, 0)
+        solver.update(settings=settings)
+        result = solver.solve()
+        status = STATUSES.get(str(result.status), "solver_error")
+        return Claim(status, Pair(np.array(result.x), np.array(result.z)), result.iterations)
+
+    # Refining each linear solve takes a third of the time on a Gram matrix, and is seldom needed there.
+    if P.nnz > GRAM_ENTRIES_A_VARIABLE * len(program.c):
+        claim = attempt(refining=False)
+        if claim.status == "optimal" or budget.expired or abandoned.is_set():
+            return claim
+    return attempt(refining=True)
+
+
+def _cones(cones: Cones) -> list[Any]:
+    import clarabel
+
+    return [
+        *[clarabel.ZeroConeT(cones.zero)] * (cones.zero > 0),
+        *[clarabel.NonnegativeConeT(cones.nonneg)] * (cones.nonneg > 0),
+        *map(clarabel.SecondOrderConeT, cones.soc),
+        *map(clarabel.PSDTriangleConeT, cones.psd),
+        *[clarabel.ExponentialConeT()] * cones.exp,
+        *map(clarabel.PowerConeT, cones.p3d),
+    ]
