@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 if TYPE_CHECKING:
     from svmqp.inputs import Floats
@@ -19,11 +19,27 @@ class SvmqpError(Exception):
 
 
 class InputError(SvmqpError, ValueError):
-    """The data or a parameter does not describe a problem that can be solved."""
+    """The data or a parameter does not describe a problem that can be solved.
+
+    A fault in kernel values has a `cause`, and the `rows` of X whose value it is.
+    """
+
+    def __init__(
+        self, message: str, cause: Literal["asymmetry", "overflow"] | None = None, rows: tuple[int, ...] = ()
+    ) -> None:
+        super().__init__(message)
+        self.cause, self.rows = cause, rows
 
 
 class TooLargeError(SvmqpError):
-    """The job is past a stated size limit, and was refused before any large allocation."""
+    """The job is past a stated size limit, and was refused before any large allocation.
+
+    Where the limit is on the data, it has `size` of some `unit`, such as "rows", and `limit` are allowed.
+    """
+
+    def __init__(self, message: str, size: int = 0, limit: int = 0, unit: str = "") -> None:
+        super().__init__(message)
+        self.size, self.limit, self.unit = size, limit, unit
 
 
 class IndefiniteKernelError(SvmqpError):

@@ -102,7 +102,10 @@ class Gram(ABC):
             raise TooLargeError(
                 f"this needs the whole {self.size:,} × {self.size:,} Gram matrix, and the limit is "
                 f'{DENSE_ROWS:,} rows. Use solve(problem) or solver="smo", which never hold it, '
-                "and cross_check(problem), which aggregates the rows first."
+                "and cross_check(problem), which aggregates the rows first.",
+                size=self.size,
+                limit=DENSE_ROWS,
+                unit="rows",
             )
         rows = np.arange(self.size)
         return self.block(rows, rows)

@@ -154,7 +154,9 @@ def symmetrised(K: Floats, first_row: int = 0) -> Floats:
     if difference[i, j] > allowed:
         raise InputError(
             f"the Gram matrix is not symmetric: row {first_row + i}, column {first_row + j} is {K[i, j]:g}, "
-            f"but its mirror image is {K[j, i]:g}. A kernel needs K(a, b) = K(b, a)."
+            f"but its mirror image is {K[j, i]:g}. A kernel needs K(a, b) = K(b, a).",
+            cause="asymmetry",
+            rows=(int(first_row + i), int(first_row + j)),
         )
     mean = (K + K.T) / 2
     return mean.astype(np.float32).astype(np.float64) if allowed == SINGLE_ASYMMETRY else mean

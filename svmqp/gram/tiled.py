@@ -115,5 +115,7 @@ def require_no_overflow(inner: Floats, degree: int) -> None:
     if inner.max() > LARGEST_VALUE ** (2 / degree):
         raise InputError(
             f"the polynomial kernel of degree {degree} overflows at row {inner.argmax()}. "
-            "Rescale the features, or lower gamma or the degree."
+            "Rescale the features, or lower gamma or the degree.",
+            cause="overflow",
+            rows=(int(inner.argmax()),),
         )
