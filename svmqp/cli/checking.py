@@ -4,27 +4,28 @@ from __future__ import annotations
 
 import sys
 from argparse import Namespace
+from dataclasses import fields
 from typing import Any
 
 from svmqp import kernels
 from svmqp.analysis.crosscheck import cross_check
-from svmqp.cli import reports
-from svmqp.cli.files import Dataset, read_data
-from svmqp.cli.files.gram import in_lines, without_serial_numbers
+from svmqp.cli import failures, reports
+from svmqp.cli.files import Dataset, Request, read_data
 from svmqp.cli.options import KERNEL_PARAMETERS
 from svmqp.cli.outcome import Outcome
-from svmqp.errors import IndefiniteKernelError, InputError, NotCertifiedError, NotSeparableError
+from svmqp.cli.scaling import standardized
+from svmqp.errors import InputError, SvmqpError
 from svmqp.problems import HardMargin, SoftMargin
 
-FILE_OPTIONS = ("label", "ignore", "header", "skip", "separator", "decimal", "encoding", "format", "zero_based")
 DEFAULT_DEGREE = 3
 
 
 def run(options: Namespace) -> Outcome:
     kernel = _kernel(options)
-    data = read_data(options.file, **{name: getattr(options, name) for name in FILE_OPTIONS})
-    if kernel.takes_gram:
-        data = without_serial_numbers(data)
+    given = vars(options) | {"precomputed": kernel.takes_gram}
+    data = read_data(options.file, **{field.name: given[field.name] for field in fields(Request)})
+    if options.standardize:
+        data = standardized(data, kernel)
     return check(options.file, data, kernel, None if options.hard else options.C, options)
 
 
@@ -37,14 +38,8 @@ def check(title: str, data: Dataset, kernel: kernels.Kernel, C: float | None, op
         outcome = reports.of_check(
             cross_check(problem, options.solver, time_limit=options.time_limit, progress=progress)
         )
-    except InputError as error:
-        raise in_lines(error, data) from None
-    except NotSeparableError as error:
-        outcome = reports.of_inseparable(error, data)
-    except IndefiniteKernelError as error:
-        outcome = reports.of_indefinite(error)
-    except NotCertifiedError as error:
-        outcome = reports.of_uncertified(error)
+    except SvmqpError as error:
+        outcome = failures.explain(error, data, options)
     return reports.with_source(outcome, title, data)
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import argparse
 import contextlib
 import io
-import math
 from importlib.metadata import version
 from typing import NoReturn
 
@@ -19,6 +18,9 @@ KERNEL_PARAMETERS = {
     "sigmoid": ("gamma", "coef0"),
     "precomputed": (),
 }
+# The library's own limit, which is not imported, so that help loads no NumPy.
+LARGEST_NUMBER = 1e100
+FORMATS = ("csv", "libsvm", "xlsx", "arff", "mat", "npz")
 SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 STATUSES = "Exit status: 0 primal and dual agree; 1 they do not, or there is no solution; 2 bad input."
 
@@ -51,9 +53,10 @@ def _parser() -> argparse.ArgumentParser:
         return command
 
     add_command("demo", "Cross-check a three-point example and a real data set.")
-    check = add_command("check", "Cross-check a two-class problem read from a CSV or LIBSVM file.")
-    check.add_argument("file", metavar="FILE", help="a table with one row a point, or a LIBSVM file")
+    check = add_command("check", "Cross-check a two-class problem read from a file.")
+    check.add_argument("file", metavar="FILE", help="CSV, .xlsx, ARFF, LIBSVM, MATLAB or .npz, with one row a point")
     _add_model_options(check)
+    _add_data_options(check)
     _add_file_options(check)
     return parser
 
@@ -66,22 +69,33 @@ def _add_model_options(parser: argparse.ArgumentParser) -> None:
     add = group.add_argument
     add("--kernel", type=_kernel_name, choices=KERNEL_PARAMETERS, default="linear", help="default: linear")
     add("--gamma", type=_gamma, help="such as 0.5 or 1/13 (default: scale for rbf, else 1)")
-    add("--degree", type=int, help="of the polynomial (default: 3)")
+    add("--degree", type=_degree, help="of the polynomial (default: 3)")
     add("--coef0", type=_number, help="the constant in the polynomial or sigmoid (default: 0)")
     add("--clip", action="store_true", help="set the Gram matrix's negative eigenvalues to zero")
 
 
+def _add_data_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("data").add_argument
+    add("--label", metavar="COLUMN", help="a name, or a position from 1 (default: the last column)")
+    add("--ignore", metavar="COLUMN", action="append", help="leave a column out; may be repeated")
+    add("--keep", metavar="COLUMN", action="append", help="use an id or a row number as a feature; may be repeated")
+    add("--categorical", metavar="COLUMN", action="append", help="read a column as categories; may be repeated")
+    add("--classes", nargs=2, metavar=("A", "B"), help="use only the rows of these two classes")
+    add("--drop-incomplete", action="store_true", help="leave out rows with a missing value, and count them")
+    add("--standardize", "--standardise", action="store_true", help="give each feature mean 0 and deviation 1")
+
+
 def _add_file_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("file").add_argument
-    add("--label", metavar="COLUMN", help="a name, or a position from 1 (default: the last column)")
-    add("--ignore", metavar="COLUMN", action="append", default=[], help="leave a column out; may be repeated")
     add("--header", action=argparse.BooleanOptionalAction, help="whether the first row holds the column names")
     add("--skip", type=int, default=0, metavar="LINES", help="pass over this many lines at the top")
     add("--separator", type=lambda text: SEPARATOR_NAMES.get(text, text), help="one character, tab or space")
     add("--decimal", metavar="MARK", help="the decimal mark, '.' or ','; the other may then group thousands")
     add("--encoding", default="utf-8", help="default: utf-8")
-    add("--format", type=str.lower, choices=("csv", "libsvm"), help="default: told from the first lines")
+    add("--format", type=str.lower, choices=FORMATS, help="default: told from the suffix or the first lines")
     add("--zero-based", action="store_true", help="a LIBSVM file's indices start at 0, not 1")
+    add("--sheet", help="a workbook's sheet, by name or position (default: the first with a table)")
+    add("--features", metavar="VARIABLE", help="the matrix in a MATLAB or NumPy file, where --label names the labels")
 
 
 def _kernel_name(text: str) -> str:
@@ -91,15 +105,21 @@ def _kernel_name(text: str) -> str:
 def _number(text: str) -> float:
     numerator, slash, denominator = text.partition("/")
     with contextlib.suppress(ValueError, ZeroDivisionError):
-        if math.isfinite(value := float(numerator) / (float(denominator) if slash else 1)):
+        if abs(value := float(numerator) / (float(denominator) if slash else 1)) <= LARGEST_NUMBER:
             return value
-    raise argparse.ArgumentTypeError(f"{text!r} is not a finite number such as 0.5 or 1/13")
+    raise argparse.ArgumentTypeError(f"{text!r} is not a number such as 0.5 or 1/13, of size up to {LARGEST_NUMBER:g}")
 
 
 def _positive(text: str) -> float:
     if (value := _number(text)) <= 0:
         raise argparse.ArgumentTypeError(f"must be greater than 0, but it is {text}")
     return value
+
+
+def _degree(text: str) -> int:
+    if not (value := _positive(text)).is_integer():
+        raise argparse.ArgumentTypeError(f"must be a whole number, but it is {text}")
+    return int(value)
 
 
 def _gamma(text: str) -> float | str:

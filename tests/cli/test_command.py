@@ -8,26 +8,12 @@ import sys
 import pytest
 
 from svmqp import SoftMargin
-from svmqp.cli import checking, main
+from svmqp.cli import checking, main, scaling
+from svmqp.qp.certificate import Certificate
 
 THREE = "3,3,1\n4,3,1\n1,1,-1\n"
 XOR = "a,b,kind\n1,1,p\n-1,-1,p\n1,-1,q\n-1,1,q\n"
 PAIR = "1,1\n-1,-1\n"
-
-
-def strict(text):
-    return json.loads(text, parse_constant=pytest.fail)
-
-
-@pytest.fixture
-def check(tmp_path, capsys):
-    def check(text, options=""):
-        (tmp_path / "data").write_text(text)
-        status = main(["check", str(tmp_path / "data"), *options.split()])
-        out, err = capsys.readouterr()
-        return status, strict(out) if "--json" in options else out, err
-
-    return check
 
 
 @pytest.mark.parametrize("solver", ["clarabel", "osqp"])
@@ -64,7 +50,7 @@ def test_each_kernel_takes_its_parameters(check, text, options, difference):
 def test_heart_scale_has_its_published_optimum(shared, capsys):
     options = ["--kernel", "rbf", "--gamma", "0.0769230769230769", "--json"]
     assert main(["check", str(shared / "heart_scale"), *options]) == 0
-    record = strict(capsys.readouterr().out)
+    record = json.loads(capsys.readouterr().out)
     assert record["objective"] == pytest.approx(100.87729, abs=5e-6)
     assert (record["counts"]["free"], record["counts"]["bounded"]) == (25, 107)
 
@@ -78,11 +64,16 @@ def test_heart_scale_has_its_published_optimum(shared, capsys):
         ("\n2,1,1\n0,2,-1\n", "--kernel precomputed", 2, "bad input", "line 2, kernel value 2"),
         ("1 1:1\n-1 3000000000:1\n", "", 2, "too large", "line 2"),
         (THREE + "1,x,1\n", "", 2, "bad input", "line 4, column 2"),
+        ("1,2,3,4,p\n4,5,6,7,q\n", "--kernel precomputed", 2, "bad input", "another --kernel"),
+        ("2,1,p\n1,2,q\n", "--kernel precomputed --standardize", 2, "bad input", "--standardize is for features"),
+        ("\n1,p\n1e60,q\n", "--kernel poly", 2, "bad input", "line 3. Use --standardize, or a lower --gamma"),
+        pytest.param(PAIR * 2001, "--kernel sigmoid --clip", 2, "too large", "--clip is limited to 4,000", id="clip"),
+        (THREE, "--C 1e200", 2, "bad input", "--C"),
         (THREE, "--C 0", 2, "bad input", "--C"),
         (THREE, "--C nan", 2, "bad input", "--C"),
         (THREE, "--C 2 --hard", 2, "bad input", "--hard"),
         (THREE, "--gamma 1", 2, "bad input", "--kernel"),
-        (THREE, "--kernel poly --degree 0", 2, "bad input", "degree"),
+        (THREE, "--kernel poly --degree 0", 2, "bad input", "--degree"),
         (THREE, "--solver smo", 2, "bad input", "clarabel"),
         (THREE, "--unheard-of", 2, "bad input", "--unheard-of"),
     ],
@@ -106,6 +97,35 @@ def test_a_wrong_declaration_disagrees(check, monkeypatch):
     status, out, _ = check(THREE, "--C 0.1")
     assert status == 1
     assert "DISAGREE" in out
+
+
+def test_an_assumption_is_shown_beside_the_word_certified(check, monkeypatch):
+    note, true = "The matrix is assumed to be fine.", Certificate.__init__
+
+    def assuming(self, *arguments, **fields):
+        true(self, *arguments, **fields)
+        object.__setattr__(self, "notes", (note,))
+
+    monkeypatch.setattr(Certificate, "__init__", assuming)
+    assert note in check(THREE)[1].partition("certified:")[2]
+    record = check(THREE, "--json")[1]
+    assert note in record["notes"]
+    assert note in record["certificate"]["notes"]
+    assert note in check(XOR, "--kernel rbf --time-limit 1e-9")[2]
+
+
+# Standardised, any two points are at ±1 in each feature that varies. With two such, w = (½, ½).
+@pytest.mark.parametrize("text", ["1000,7,0.1,p\n5000,7.001,0.1,q\n", "-1 3:0.1\n1 1:4000 2:0.001 3:0.1\n"])
+def test_standardising_removes_the_units(check, text):
+    record = check(text, "--standardize --hard --json")[1]
+    assert [record["objective"], record["b"], *record["w"]] == pytest.approx([0.25, 0, 0.5, 0.5, 0], abs=1e-9)
+
+
+def test_a_large_sparse_matrix_is_scaled_and_stays_sparse(check, monkeypatch):
+    monkeypatch.setattr(scaling, "MOST_CENTRED", 0)
+    text = "-1 3:0.1\n1 1:4000 2:0.001 3:0.1\n"
+    assert check(text, "--standardize --hard --json")[1]["objective"] == pytest.approx(0.25)
+    assert check(text, "--standardize --kernel poly --json")[1]["verdict"] == "too large"
 
 
 def test_an_infinite_margin_is_null(check):
@@ -143,7 +163,7 @@ def test_help_is_no_error(capsys):
 
 def test_the_demo_gives_one_object(capsys):
     assert main(["demo", "--json"]) == 0
-    record = strict(capsys.readouterr().out)
+    record = json.loads(capsys.readouterr().out)
     assert (record["objective"], record["b"]) == pytest.approx((0.25, -2))
     assert [part["ok"] for part in record["checks"]] == [True, True]
 

@@ -27,7 +27,8 @@ def test_zero_based_is_taken_at_its_word(tmp_path):
     [
         ("1 0:2", "item 2.*--zero-based"),
         ("1 1:2 3:x", "item 3: '3:x'"),
-        ("1 1:nan", "item 2"),
+        ("1 1:nan", "index 1.*--drop-incomplete"),
+        ("1 1:inf", "item 2"),
         ("1 1:0,5", "item 2"),
         ("1 1:1_0", "item 2"),
         ("1 -1:2", "item 2"),

@@ -7,7 +7,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from svmqp import InputError
-from svmqp.cli.files import read_data
 
 X = [[3, 3.5], [4.25, 3], [1, -1.5], [0.5, 2]]
 ROWS = "3,3.5,1\n4.25,3,1\n1,-1.5,-1\n0.5,2,-1\n"
@@ -18,17 +17,6 @@ LABEL_FIRST = "Kind,a,b\n1,3,3.5\n1,4.25,3\n-1,1,-1.5\n-1,0.5,2\n"
 
 def prefixed(cells):
     return "".join(f"{cell},{line}\n" for cell, line in zip(cells, TABLE.splitlines(), strict=True))
-
-
-@pytest.fixture(scope="module")
-def read(tmp_path_factory):
-    path = tmp_path_factory.mktemp("tables") / "data.csv"
-
-    def read(content, **options):
-        path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return read_data(path, **options)
-
-    return read
 
 
 SAME = {
@@ -74,13 +62,13 @@ def test_a_table_is_the_same_however_it_is_saved(read, content, options):
 
 REFUSED = {
     "empty": ("\n \n", {}, "empty"),
-    "only separators": (",,\n,,\n", {}, "no rows of numbers"),
-    "only a header": ("a,b,kind\n", {}, "no rows of numbers"),
+    "only separators": (",,\n,,\n", {}, "no data"),
+    "only a header": ("a,b,kind\n", {}, "no data below line 1"),
     "one column": ("1\n2\n", {}, "two columns"),
     "one class": ("1,2,p\n3,4,p\n", {}, "only one class"),
     "three classes": ("0,1,p\n2,3,q\n4,5,r\n", {}, "line 1 .* third class"),
     "footer": (TABLE + "Total,7,0\n", {}, r"line 6, column 1 \('a'\): 'Total'"),
-    "short footer": (TABLE + "\nEnd of report\n", {}, "line 7, column 2"),
+    "short footer": (TABLE + "\nEnd of report\n", {}, "line 7, column 1"),
     "footer of numbers": (TABLE + "8.75,7,sum\n", {}, "line 6, column 3.*3 classes"),
     "second header": (TABLE + TABLE, {}, "line 6, column 1"),
     "long row": (TABLE + "1,2,1,5\n", {}, "line 6, column 4"),
@@ -100,9 +88,11 @@ REFUSED = {
     "unnamed column": (prefixed(["", 1, 1, 2, 2]), {}, "column 1.*no name"),
     "label left first": ("kind,a,b\np,1,2\nq,3,4\n", {}, "--label 1"),
     "unknown label": (TABLE, {"label": "sort"}, "'sort' names no column.*'kind'"),
+    "label first, last in two values": ("a,b,c\np,1,2\nq,3,4\n", {}, "--label 1 or --label 3"),
+    "class first, last an indicator": ("class,a,b\n1,5,0\n2,6,1\n", {}, "--label 1 or --label 3"),
     "label 0": (TABLE, {"label": 0}, "position from 1"),
     "label twice": ("k,a,k\n" + ROWS, {"label": "k"}, "columns 1 and 3"),
-    "name or position": ("0,1,2\n" + ROWS, {"label": 2, "header": True}, "ambiguous.* -1"),
+    "name or position": ("0,1,2\n" + ROWS, {"label": 2, "header": True}, "ambiguous.* -2 .* -1"),
     "unclosed quote": ('"Survey\n' + TABLE, {}, "line 1 .*quote"),
     "another encoding": (ROWS.encode() + b"1,2,\xe9\n", {}, "line 5 .*--encoding"),
     "unknown encoding": (TABLE, {"encoding": "klingon"}, "klingon"),

@@ -1,6 +1,7 @@
-"""Two-class data from a CSV or LIBSVM file. Every message counts lines and columns from 1, as editors do."""
+"""Two-class data from a file. Every message counts lines and columns from 1, as editors do."""
 
 from svmqp.cli.files.dataset import Dataset
 from svmqp.cli.files.reading import read_data
+from svmqp.cli.files.request import Request
 
-__all__ = ["Dataset", "read_data"]
+__all__ = ["Dataset", "Request", "read_data"]

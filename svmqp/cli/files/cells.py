@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import statistics
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
@@ -11,6 +12,7 @@ from itertools import islice
 import numpy as np
 from numpy.dtypes import StringDType
 
+from svmqp.cli.files.dataset import Places
 from svmqp.cli.files.numbers import is_number
 from svmqp.errors import InputError
 from svmqp.inputs import Array, Indices
@@ -25,12 +27,12 @@ CHUNK_CELLS = 100_000
 
 @dataclass(frozen=True, eq=False)
 class Cells:
-    """The cells that are not blank, in reading order. Row i, from line `lines[i]`, starts at `starts[i]`."""
+    """The cells that are not blank, in reading order. Row i starts at `starts[i]`."""
 
     text: Array
     columns: Indices
     starts: Indices
-    lines: Indices
+    places: Places
 
     def row(self, index: int) -> dict[int, str]:
         part = slice(self.starts[index], self.starts[index + 1])
@@ -40,45 +42,63 @@ class Cells:
 def split_cells(lines: list[str], separator: str | None) -> Cells:
     head = list(islice(filter(str.strip, lines), HEAD_ROWS))
     separator = separator or max(SEPARATORS, key=lambda candidate: _fitness(head, candidate))
-    text, columns, numbers = (np.concatenate(parts) for parts in zip(*_chunks(lines, separator), strict=True))
+    return gather_cells(_rows(lines, separator), "line")
+
+
+def gather_cells(rows: Iterable[tuple[int, list[str]]], unit: str) -> Cells:
+    """From rows of cells, each after its number in the file."""
+    text, columns, numbers = (np.concatenate(parts) for parts in zip(*_chunks(rows), strict=True))
+    if not len(text):
+        raise InputError("there is no data. Give one row a point: its features, and its label.")
     starts = np.flatnonzero(np.diff(numbers, prepend=0, append=0))
-    return Cells(text, columns, starts, numbers[starts[:-1]])
+    return Cells(text, columns, starts, Places(numbers[starts[:-1]], unit))
 
 
-def _fitness(lines: Iterable[str], separator: str) -> tuple[bool, float, float]:
-    """The share of numbers among a typical row's cells; failing that, among all. Spaces are a last resort."""
+def _fitness(lines: list[str], separator: str) -> tuple[float, ...]:
+    """The share of numbers among a typical row's cells, or in a table of words how many rows split alike.
+
+    Spaces are a last resort.
+    """
     rows = [[cell for part in line.split(separator) if (cell := part.strip().strip('"'))] for line in lines]
     shares = [statistics.fmean(map(is_number, row)) if len(row) > 1 else 0.0 for row in rows]
     typical = statistics.median_high(shares)
-    return typical > 0 and separator != " ", typical, 0 if typical else sum(shares)
+    alike = max(Counter(len(row) for row in rows if len(row) > 1).values(), default=0) / len(rows)
+    is_mark = separator != " "
+    failing_that = (0, 0) if typical else (alike + sum(shares), sum(line.count(separator) for line in lines) * is_mark)
+    return is_mark and typical > 0, is_mark and alike > 0.5, typical, *failing_that
 
 
-def _chunks(lines: list[str], separator: str) -> Iterator[tuple[Array, Indices, Indices]]:
+def _rows(lines: list[str], separator: str) -> Iterator[tuple[int, list[str]]]:
     reader = csv.reader((line + "\n" for line in lines), delimiter=separator, skipinitialspace=True)
-    cells: list[str] = []
-    widths: list[int] = []
-    numbers: list[int] = []
     line = 1
     try:
         for row in reader:
             # An open quote swallows the lines below it, and they would be lost in a title or an ignored cell.
             if reader.line_num > line and _swallows_rows(row, separator):
                 raise csv.Error("a quoted cell runs on over other rows")
-            cells += row
-            widths.append(len(row))
-            numbers.append(line)
+            yield line, row
             line = reader.line_num + 1
-            if len(cells) >= CHUNK_CELLS:
-                yield _filled(cells, widths, numbers)
-                cells, widths, numbers = [], [], []
     except csv.Error as error:
         raise InputError(f"line {line} cannot be split into cells: {error}. Look for an unclosed quote.") from None
+
+
+def _chunks(rows: Iterable[tuple[int, list[str]]]) -> Iterator[tuple[Array, Indices, Indices]]:
+    cells: list[str] = []
+    widths: list[int] = []
+    numbers: list[int] = []
+    for number, row in rows:
+        cells += row
+        widths.append(len(row))
+        numbers.append(number)
+        if len(cells) >= CHUNK_CELLS:
+            yield _filled(cells, widths, numbers)
+            cells, widths, numbers = [], [], []
     yield _filled(cells, widths, numbers)
 
 
 def _swallows_rows(row: list[str], separator: str) -> bool:
     inner_lines = (line.split(separator) for cell in row for line in cell.split("\n")[1:])
-    return any(len(parts) > 1 and any(map(is_number, parts)) for parts in inner_lines)
+    return any(len(parts) > 1 and (len(parts) >= len(row) or any(map(is_number, parts))) for parts in inner_lines)
 
 
 def _filled(cells: list[str], widths: list[int], numbers: list[int]) -> tuple[Array, Indices, Indices]:

@@ -5,10 +5,11 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from svmqp.cli.files.dataset import quoted
 from svmqp.cli.files.numbers import is_number
+from svmqp.cli.files.request import Request
 from svmqp.errors import InputError
 
 Row = dict[int, str]  # the cells that are not blank, by column
@@ -16,49 +17,70 @@ Row = dict[int, str]  # the cells that are not blank, by column
 
 @dataclass(frozen=True)
 class Columns:
-    """Positions from 0. A column that is blank in the data is none of these, unless it is ignored."""
+    """Positions from 0. A column that is blank in the data is none of these, unless it is ignored.
+
+    Of the features, options have named those that are `kept` and `categorical`, and the file those that are `nominal`.
+    """
 
     label: int
     features: list[int]
     ignored: list[int]
+    kept: list[int]
+    categorical: list[int]
+    last: int
+    nominal: list[int] = field(default_factory=list)
 
 
-def choose_columns(head: list[Row], label: str | None, ignore: list[str]) -> Columns:
-    numbers = [sum(map(is_number, row.values())) for row in head]
-    if not any(numbers):
-        raise InputError("there are no rows of numbers. Give one row a point: its features, and its label.")
+def choose_columns(head: list[Row], request: Request) -> Columns:
     # Each number votes for its row's width, so that titles and stray rows have little say.
+    weights = [sum(map(is_number, row.values())) for row in head]
+    if 2 * sum(map(bool, weights)) < len(head) and sum(weights) <= len(head) / 10:
+        weights = list(map(len, head))
     votes: Counter[int] = Counter()
-    for row, count in zip(head, numbers, strict=True):
-        votes[max(row)] += count
+    for row, weight in zip(head, weights, strict=True):
+        votes[max(row)] += weight
     last = max(votes, key=lambda column: (votes[column], column))
-    used = sorted({k for row, count in zip(head, numbers, strict=True) if count and max(row) == last for k in row})
-    ignored = sorted({_locate("--ignore", column, head, last) for column in ignore})
-    kept = [column for column in used if column not in ignored]
-    if len(kept) < 2:
+    used = {k for row, weight in zip(head, weights, strict=True) if weight and max(row) == last for k in row}
+    return columns_among(sorted(used), head, request)
+
+
+def columns_among(used: list[int], head: list[Row], request: Request) -> Columns:
+    """What the options make of the columns in use. Their names are somewhere in `head`."""
+    asked: dict[str, list[int]] = {"--label": [], "--ignore": [], "--keep": [], "--categorical": []}
+    owners: dict[int, str] = {}
+    for option, wanted in request.columns():
+        asked[option].append(column := _locate(option, wanted, head, used[-1]))
+        if (other := owners.setdefault(column, option)) != option and other != "--keep":
+            raise InputError(f"column {column + 1} is both {other} and {option}. Choose one.")
+    ignored = sorted(set(asked["--ignore"]))
+    remaining = [column for column in used if column not in ignored]
+    if len(remaining) < 2:
         raise InputError(
             "a table needs at least two columns, a feature and the label. If it has them, name what is between "
             "them with --separator; for a LIBSVM file, use --format libsvm."
         )
-    chosen = kept[-1] if label is None else _locate("--label", label, head, last)
-    if chosen in ignored:
-        raise InputError(f"column {chosen + 1} is both --label and --ignore. Choose one.")
-    return Columns(chosen, [column for column in kept if column != chosen], ignored)
+    features = {*asked["--keep"], *asked["--categorical"]}
+    label = asked["--label"][0] if asked["--label"] else max({*remaining} - features or remaining)
+    others = [column for column in remaining if column != label]
+    return Columns(label, others, ignored, asked["--keep"], asked["--categorical"], used[-1])
 
 
-def require_named(columns: Columns, names: Row, label: str | None, ignore: list[str]) -> None:
-    """Columns were located before the header was known, so check what was asked for against it."""
-    last = max(columns.label, *columns.features, *columns.ignored)
+def require_named(columns: Columns, names: Row, request: Request, header: str = "") -> None:
+    """Columns were located before the header was known, so check what was asked for against it.
+
+    `header` is the options that fix the header, which may be in doubt once the label is another column.
+    """
+    last = columns.last
     known = {folded(name): column for column, name in names.items()}
-    asked = [("--ignore", wanted) for wanted in ignore] + ([] if label is None else [("--label", label)])
-    for option, wanted in asked:
-        if not _is_position(wanted, last, last):
+    for option, wanted in request.columns():
+        if not _is_position(wanted, last, max([last, *columns.ignored])):
             if folded(wanted) not in known:
                 raise _unknown(option, wanted, names, last)
-        elif (column := known.get(wanted, int(wanted) - 1)) != int(wanted) - 1:
+        elif 0 <= (position := int(wanted) - 1) != (column := known.get(wanted, position)):
             raise InputError(
-                f"{option} {wanted} is ambiguous: it is a position, and also the name of column {column + 1}. "
-                f"Count from the end instead: that column is {column - last - 1}."
+                f"{option} {wanted} is ambiguous: it is a position, and also the name of column {column + 1}. Count "
+                f"from the end instead: {option} {position - last - 1}{header} for column {wanted}, or "
+                f"{option} {column - last - 1}{header} for the column named {quoted(wanted)}."
             )
 
 

@@ -2,28 +2,52 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import replace
 
 import numpy as np
 
-from svmqp.cli.files.dataset import Dataset
+from svmqp.cli.files.dataset import Dataset, counted
 from svmqp.errors import InputError
-from svmqp.inputs import dense
+from svmqp.inputs import Floats, Indices, Mask, dense
 
 
-def without_serial_numbers(data: Dataset) -> Dataset:
-    """LIBSVM starts each row of a Gram matrix with its number, as 0:i."""
-    rows, columns = data.X.shape
-    if columns != rows + 1 or not np.array_equal(dense(data.X[:, :1]).ravel(), np.arange(1, rows + 1)):
-        return data
-    return replace(data, X=data.X[:, 1:], notes=(*data.notes, "The Gram matrix starts after each row's number."))
+def as_gram(data: Dataset, kept: Mask) -> Dataset:
+    """The values among the rows that are kept, where each of the file's rows has one for every row."""
+    width = data.X.shape[1]
+    if width == len(kept):
+        return _among(data, np.flatnonzero(kept), first=0)
+    serials = _first_column(data)
+    if width == len(kept) + 1 and _are_serial(serials, width).all() and len(set(serials)) == len(serials):
+        return by_serial_numbers(data)
+    raise InputError(
+        f"a Gram matrix must be square, but the file has {counted(len(kept), 'row')} of {counted(width, 'value')}. "
+        "Leave out other columns with --ignore, or choose another --kernel if these are features."
+    )
 
 
-def in_lines(error: InputError, data: Dataset) -> InputError:
-    """A complaint about an entry of X, with the entry named as the file has it."""
+def by_serial_numbers(data: Dataset) -> Dataset:
+    """In LIBSVM's form a row starts with its number i, and K(·, xᵢ) is the column after that by i.
 
-    def place(match: re.Match[str]) -> str:
-        return f"line {data.lines[int(match[1])]}, kernel value {int(match[2]) + 1}"
+    So the rows may be any of the whole matrix's, in any order.
+    """
+    serials, width = _first_column(data), data.X.shape[1]
+    if not (valid := _are_serial(serials, width)).all():
+        raise InputError(
+            f"{data.places.name(int(valid.argmin()))}: a row of a Gram matrix starts with 0:i, where i is its number "
+            f"from 1 to {width - 1:,}. Correct it, or use --zero-based if index 0 holds kernel values."
+        )
+    noted = replace(data, notes=(*data.notes, "The Gram matrix starts after each row's number."))
+    return _among(noted, serials.astype(np.intp) - 1, first=1)
 
-    return InputError(re.sub(r"row (\d+), column (\d+)", place, str(error)))
+
+def _first_column(data: Dataset) -> Floats:
+    return dense(data.X[:, :1]).ravel()
+
+
+def _are_serial(numbers: Floats, width: int) -> Mask:
+    return np.isin(numbers, np.arange(1, width))
+
+
+def _among(data: Dataset, points: Indices, first: int) -> Dataset:
+    names = tuple(f"kernel value {point + 1}" for point in points)
+    return replace(data, X=data.X[:, points + first], names=names)

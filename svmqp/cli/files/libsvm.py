@@ -11,14 +11,18 @@ import numpy as np
 from scipy import sparse
 
 from svmqp.cli.files.cells import HEAD_ROWS
-from svmqp.cli.files.dataset import Dataset, quoted
-from svmqp.cli.files.labels import read_labels
+from svmqp.cli.files.dataset import Dataset, Places, quoted
+from svmqp.cli.files.gram import as_gram, by_serial_numbers
+from svmqp.cli.files.labels import Labels
+from svmqp.cli.files.matrices import select_rows
+from svmqp.cli.files.request import Request
 from svmqp.errors import InputError, SvmqpError, TooLargeError
 from svmqp.inputs import LARGEST_VALUE, Floats, Matrix
 
 # w has an entry for every index up to the largest, used or not.
 LARGEST_INDEX = 10_000_000
 _PAIRS = re.compile(r"[^\s,;]+\s+(qid|-?\d+):[^\s,;:]*(,\d+)?(\s+\S+:|\s*$)")
+_SERIAL_NUMBER = re.compile(r"\S+\s+0:")
 _BARE_LABEL = re.compile(r"[^\s,;|]+")
 
 
@@ -28,20 +32,26 @@ def looks_like_libsvm(lines: list[str]) -> bool:
     return bool(head) and 2 * sum(bool(_PAIRS.match(row)) for row in head) >= len(head)
 
 
-def read_libsvm(lines: list[str], zero_based: bool) -> Dataset:
+def read_libsvm(lines: list[str], request: Request) -> Dataset:
     numbers = np.flatnonzero([bool(_content(line)) for line in lines]) + 1
     rows = [_content(lines[number - 1]) for number in numbers]
     if not rows:
         raise InputError("there is no data, only comments.")
+    has_serials = request.precomputed and any(map(_SERIAL_NUMBER.match, rows))
+    zero_based = request.zero_based or has_serials
     parsed = _parse(rows, zero_based)
     if parsed is None:
         row = _first_faulty(rows, zero_based)
         raise _explain(rows[row].split(), int(numbers[row]), zero_based)
-    X, labels = parsed
-    y = read_labels(
-        list(map(repr, labels.tolist())), numbers, lambda row: f"line {numbers[row]}", "Correct the labels."
-    )
-    return Dataset(sparse.csr_array(X), y, numbers)
+    X, places = sparse.csr_array(parsed[0]), Places(numbers)
+    labels = Labels(list(map(repr, parsed[1].tolist())), places, request)
+    selection = select_rows(X, labels, lambda column: f"index {column + (not zero_based)}")
+    kept = selection.kept
+    data = Dataset(X[kept], labels.read(kept), places[kept], selection.notes)
+    # A square matrix whose indices are said to start at 0 has no room for its rows' numbers.
+    if has_serials and not (request.zero_based and X.shape[0] == X.shape[1]):
+        return by_serial_numbers(data)
+    return as_gram(data, kept) if request.precomputed else data
 
 
 def _content(line: str) -> str:
@@ -59,7 +69,7 @@ def _parse(rows: list[str], zero_based: bool) -> tuple[Matrix, Floats] | None:
         X, labels = load_svmlight_file(io.BytesIO(text.encode()), zero_based=zero_based)
     except (ValueError, OverflowError):
         return None
-    is_usable = X.shape[1] - zero_based <= LARGEST_INDEX and (np.abs(X.data) <= LARGEST_VALUE).all()
+    is_usable = X.shape[1] - zero_based <= LARGEST_INDEX and not (np.abs(X.data) > LARGEST_VALUE).any()
     return (X, labels) if is_usable else None
 
 
@@ -85,7 +95,10 @@ def _explain(items: list[str], line: int, zero_based: bool) -> SvmqpError:
         return InputError(f"{place} is not a number. A LIBSVM line starts with one numeric label.")
     index = float(match[1]) if (match := re.match(r"(\d+):", item)) else None
     if index == 0 and position == 1 and not zero_based:
-        return InputError(f"{place} has the index 0, but LIBSVM indices start at 1. Use --zero-based if these do not.")
+        return InputError(
+            f"{place} has the index 0, but LIBSVM indices start at 1. Use --zero-based if these do not, or "
+            "--kernel precomputed if it is the row's number in a Gram matrix."
+        )
     if index is not None and index > LARGEST_INDEX:
         return TooLargeError(f"{place} has an index above the limit of {LARGEST_INDEX:,}. Renumber the features.")
     if position > 1 and _parse([f"1 {item}"], zero_based=True) is not None:

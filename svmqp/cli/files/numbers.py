@@ -7,11 +7,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from svmqp.cli.files.dataset import quoted
 from svmqp.errors import InputError
 from svmqp.inputs import LARGEST_VALUE, Array, Floats, Mask
 
-NOT_A_NUMBER = "is not a number. Correct it, or delete that line."
+# The error for the cell at an index, given the reason, or None if the cell is simply no number.
+Refusal = Callable[[int, str | None], InputError]
+
 _GROUPED = {mark: re.compile(rf"[-+−]?[1-9]\d{{0,2}}(\{other}\d{{3}})+(\{mark}\d*)?") for mark, other in (".,", ",.")}
 
 
@@ -29,19 +30,16 @@ def is_number(cell: str) -> bool:
     return to_number(cell) is not None or any(pattern.fullmatch(cell) for pattern in _GROUPED.values())
 
 
-def read_numbers(text: Array, decimal: str | None, place: Callable[[int], str]) -> Floats:
-    """A flat array of cells as finite numbers. `place` names a cell, given its index."""
-
-    def refuse(index: int, reason: str) -> InputError:
-        return InputError(f"{place(index)}: {quoted(text[index])} {reason}")
-
+def read_numbers(text: Array, decimal: str | None, refuse: Refusal) -> Floats:
+    """A flat array of cells as finite numbers."""
     has = {mark: np.strings.find(text, mark) >= 0 for mark in ",._−"}
     if decimal is None:
         decimal = _decimal_mark(text, has[","], has["."], refuse)
     other = "," if decimal == "." else "."
+    reason = f"is not a number with the decimal mark {decimal!r}. Correct it, or use --decimal {other!r}."
     for index in np.flatnonzero(has[other]).tolist():
         if not _GROUPED[decimal].fullmatch(text[index]):
-            raise refuse(index, f"is not a number with the decimal mark {decimal!r}. Correct it, or delete that line.")
+            raise refuse(index, reason if is_number(text[index]) else None)
     plain = text
     for old, new in ((other, ""), (",", "."), ("−", "-"), ("_", "?")):
         if has[old].any():
@@ -51,14 +49,14 @@ def read_numbers(text: Array, decimal: str | None, place: Callable[[int], str]) 
             values: Floats = plain.astype(np.float64)
     except ValueError:
         first = next(index for index, cell in enumerate(plain) if to_number(cell) is None)
-        raise refuse(first, NOT_A_NUMBER) from None
+        raise refuse(first, None) from None
     if not (usable := np.abs(values) <= LARGEST_VALUE).all():
-        reason = f"is not a finite number of size up to {LARGEST_VALUE:g}. Correct it, or delete that line."
+        reason = f"is not a finite number of size up to {LARGEST_VALUE:g}. Correct it, or delete that row."
         raise refuse(int(np.argmin(usable)), reason)
     return values
 
 
-def _decimal_mark(text: Array, commas: Mask, points: Mask, refuse: Callable[[int, str], InputError]) -> str:
+def _decimal_mark(text: Array, commas: Mask, points: Mask, refuse: Refusal) -> str:
     """The mark that the cells prove: by standing last in 1,234.5, or by a comma that cannot group thousands."""
     if not commas.any():
         return "."
@@ -69,6 +67,6 @@ def _decimal_mark(text: Array, commas: Mask, points: Mask, refuse: Callable[[int
         return ","
     odd_one = int(np.argmax(points if 0 < points.sum() < commas.sum() else commas))
     if not is_number(text[odd_one]):
-        raise refuse(odd_one, NOT_A_NUMBER)
+        raise refuse(odd_one, None)
     cause = "the table has both commas and points" if points.any() else "its comma may mark decimals or thousands"
     raise refuse(odd_one, f"is ambiguous: {cause}. Correct it, or name the mark with --decimal ',' or --decimal '.'")

@@ -1,75 +1,99 @@
-"""Decoding a file, and handing it to the reader of its format."""
+"""Opening a file, and handing it to the reader of its format."""
 
 from __future__ import annotations
 
+import io
 import os
-from collections.abc import Sequence
+import warnings
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
+from typing import Any, TypeVar
 
-from svmqp.cli.files.cells import split_cells
+from svmqp.cli.files import arrays, workbook
+from svmqp.cli.files.arff import looks_like_arff, read_arff
+from svmqp.cli.files.cells import Cells, split_cells
 from svmqp.cli.files.dataset import Dataset
 from svmqp.cli.files.layout import find_layout
 from svmqp.cli.files.libsvm import looks_like_libsvm, read_libsvm
+from svmqp.cli.files.request import FORMAT_NAMES, Request
 from svmqp.cli.files.table import read_table
 from svmqp.errors import InputError, TooLargeError
 
-NOT_TEXT = "Name its encoding, as in --encoding cp1252 or utf-16. Export a workbook as CSV; unpack an archive."
+SUFFIXES = {".xlsx": "xlsx", ".xlsm": "xlsx", ".arff": "arff", ".mat": "mat", ".npz": "npz"}
+HOW_TO_SAVE = {"xlsx": "as .xlsx, with no password", "mat": "with save -v7", "npz": "with numpy.savez, with no objects"}
+NOT_TEXT = (
+    "Name its encoding, as in --encoding cp1252 or utf-16, or its --format. Save other workbooks as .xlsx; "
+    "unpack an archive."
+)
+
+Loaded = TypeVar("Loaded")
 
 
-def read_data(
-    path: str | os.PathLike[str],
-    *,
-    label: str | int | None = None,
-    ignore: Sequence[str | int] = (),
-    header: bool | None = None,
-    skip: int = 0,
-    separator: str | None = None,
-    decimal: str | None = None,
-    encoding: str = "utf-8",
-    format: str | None = None,
-    zero_based: bool = False,
-) -> Dataset:
-    """Read a file as `svmqp check` does. The keywords are that command's options."""
-    if skip < 0:
-        raise InputError(f"--skip counts lines, so it cannot be {skip}.")
-    if separator is not None and (len(separator) != 1 or separator in '"\r\n'):
-        raise InputError(f"--separator must be one character, and no quote or line end, but it is {separator!r}.")
-    if decimal not in (None, ".", ","):
-        raise InputError(f"--decimal must be '.' or ',', but it is {decimal!r}.")
-    if format not in (None, "csv", "libsvm"):
-        raise InputError(f"--format must be csv or libsvm, but it is {format!r}.")
-    ignored = [ignore] if isinstance(ignore, str) else [str(column) for column in ignore]
+def read_data(path: str | os.PathLike[str], **options: Any) -> Dataset:
+    """Read a file as `svmqp check` does. The keywords are the fields of `Request`."""
+    request = Request.of(**options)
     try:
-        lines = _lines(Path(path), encoding)
-        # Blanked, not removed, so that the rest keep their numbers.
-        lines[:skip] = [""] * min(skip, len(lines))
-        if not any(map(str.strip, lines)):
-            raise InputError("there is no data: the file is empty" + " below the skipped lines" * (skip > 0) + ".")
-        if format == "libsvm" or (format is None and looks_like_libsvm(lines)):
-            for_tables = {"label": label, "header": header, "separator": separator, "decimal": decimal}
-            for name, value in (for_tables | {"ignore": ignored or None}).items():
-                if value is not None:
-                    raise InputError(f"--{name} is for tables, but this is a LIBSVM file. Leave it out.")
-            data = read_libsvm(lines, zero_based)
-        elif zero_based:
-            raise InputError("--zero-based is for LIBSVM files, but this is a table. Leave it out.")
-        else:
-            cells = split_cells(lines, separator)
-            del lines
-            data = read_table(
-                cells, find_layout(cells, None if label is None else str(label), ignored, header), decimal
-            )
+        data = _read(Path(path), request)
     except (InputError, TooLargeError) as error:
         raise type(error)(f"{os.fspath(path)}: {error}") from None
-    return replace(data, notes=(f"Skipped up to line {skip}, as asked.",) * (skip > 0) + data.notes)
+    skipped = f"Skipped up to {data.places.unit} {request.skip}, as asked."
+    return replace(data, notes=(skipped,) * (request.skip > 0) + data.notes)
 
 
-def _lines(path: Path, encoding: str) -> list[str]:
+def _read(path: Path, request: Request) -> Dataset:
+    format = request.format or SUFFIXES.get(path.suffix.lower())
+    if format == "xlsx":
+        sheet, note = workbook.choose_sheet(_load(workbook.load_sheets, path, format, request), request.sheet)
+        try:
+            data = _table(workbook.cells_of(sheet, request), request)
+        except InputError as error:
+            raise InputError(f"{error} {note}") from None
+        return replace(data, notes=(note, *data.notes))
+    if format in ("mat", "npz"):
+        loader = arrays.load_matlab if format == "mat" else arrays.load_numpy
+        return arrays.read_arrays(_load(loader, path, format, request), request)
+    lines = _lines(path, request)
+    format = format or ("arff" if looks_like_arff(lines) else "libsvm" if looks_like_libsvm(lines) else "csv")
+    request.require_fit(format)
+    if format != "csv":
+        return read_arff(lines, request) if format == "arff" else read_libsvm(lines, request)
+    cells = split_cells(lines, request.separator)
+    del lines
+    return _table(cells, request)
+
+
+def _table(cells: Cells, request: Request) -> Dataset:
+    return read_table(cells, find_layout(cells, request), request)
+
+
+def _bytes(path: Path) -> bytes:
     try:
-        text = path.read_text(encoding=encoding)
+        return path.read_bytes()
     except OSError as error:
         raise InputError(f"cannot read the file: {error.strerror}. Check the path.") from None
+
+
+def _load(loader: Callable[[bytes], Loaded], path: Path, format: str, request: Request) -> Loaded:
+    request.require_fit(format)
+    content = _bytes(path)
+    try:
+        # The libraries warn of styles and the like, and on a damaged file raise errors of a dozen types.
+        with warnings.catch_warnings(action="ignore"):
+            return loader(content)
+    except MemoryError:
+        raise
+    except Exception:
+        raise InputError(
+            f"this is not {FORMAT_NAMES[format]} that can be read: it is damaged, or of another version. "
+            f"Save it again {HOW_TO_SAVE[format]}, or name what it is with --format."
+        ) from None
+
+
+def _lines(path: Path, request: Request) -> list[str]:
+    encoding, skip = request.encoding, request.skip
+    try:
+        text = io.TextIOWrapper(io.BytesIO(_bytes(path)), encoding).read()
     except LookupError:
         raise InputError(f"unknown --encoding {encoding!r}. Use a name such as utf-8, cp1252 or gbk.") from None
     except UnicodeDecodeError as error:
@@ -80,4 +104,9 @@ def _lines(path: Path, encoding: str) -> list[str]:
     if (position := text.find("\0")) >= 0:
         line = text.count("\n", 0, position) + 1
         raise InputError(f"line {line} holds a NUL character, so the file is not {encoding} text. {NOT_TEXT}")
-    return text.removeprefix("\ufeff").split("\n")
+    lines = text.removeprefix("\ufeff").split("\n")
+    # Blanked, not removed, so that the rest keep their numbers.
+    lines[:skip] = [""] * min(skip, len(lines))
+    if not any(map(str.strip, lines)):
+        raise InputError("there is no data: the file is empty" + " below the skipped lines" * (skip > 0) + ".")
+    return lines
