@@ -7,7 +7,7 @@ import numpy as np
 from svmqp.inputs import Floats, dense
 from svmqp.kernels import Linear
 from svmqp.plots.marks import sample
-from svmqp.plots.subjects import feature_name
+from svmqp.plots.words import feature_name, is_flat
 from svmqp.problems import Problem
 from svmqp.solution import Solution
 
@@ -29,7 +29,7 @@ def own_features(problem: Problem, most: int) -> tuple[Floats, list[str]] | None
 
 def distances(solution: Solution) -> Floats:
     """Each row's signed distance from the hyperplane in feature space, or 0 if there is no hyperplane."""
-    return solution.decision * (solution.margin_width / 2 if solution.optimum.squared_norm > 0 else 0)
+    return solution.decision * (0 if is_flat(solution) else solution.margin_width / 2)
 
 
 def principal(problem: Problem, count: int, across: Solution | None = None) -> tuple[Floats, list[str]]:

@@ -6,21 +6,21 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.colors import to_rgba
 
 from svmqp.inputs import Floats, Indices, Mask
-from svmqp.plots.canvas import BLUE, GREY, INK, VERMILION, key
-from svmqp.problems import Classification, Problem
+from svmqp.plots.charges import Charge, charge_of
+from svmqp.plots.panel import Panel
+from svmqp.plots.style import BLUE, GREY, INK, VERMILION
+from svmqp.plots.words import number
+from svmqp.problems import Classification, Problem, Regression
 from svmqp.solution import Solution
 
 # More points than this only hide one another, and more slack segments hide the points.
 MOST_POINTS, MOST_SEGMENTS = 2000, 300
-# Markers keep their full size up to this many points, and then shrink.
-ROOMY = 60
-# Lines at this zorder cover all points but the free ones, so that no crowd hides them.
-ABOVE_MOST = 4.5
+# Markers keep this area up to this many points, and then shrink. In a narrow panel they have this share of it.
+AREA, ROOMY, NARROW_SHARE = 50, 60, 0.36
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,13 +50,13 @@ def sample(problem: Problem, most: int) -> Indices:
     return np.sort(np.concatenate([rng.permutation(m)[: max(most * len(m) // total, most // 10)] for m in members]))
 
 
-def note_sample(ax: Axes, problem: Problem, rows: Indices) -> None:
+def note_sample(panel: Panel, problem: Problem, rows: Indices) -> None:
     if len(rows) < (total := np.count_nonzero(problem.sample_weight)):
-        key(ax, f"{len(rows):,} of {total:,} rows drawn", linestyle="")
+        panel.key(f"{len(rows):,} of {total:,} rows drawn")
 
 
-def marker_area(count: int) -> float:
-    return 50 * min(1.0, float(np.sqrt(ROOMY / count)))
+def marker_area(panel: Panel, count: int = 1) -> float:
+    return AREA * min(1.0, float(np.sqrt(ROOMY / count))) * (NARROW_SHARE if panel.is_narrow else 1)
 
 
 def _look(category: str, colour: str, area: float) -> dict[str, Any]:
@@ -65,12 +65,12 @@ def _look(category: str, colour: str, area: float) -> dict[str, Any]:
         "free": (1.7, colour, INK, 1.5),
         "bounded": (1.0, "white", colour, 1.3),
     }[category]
-    return {"s": size * area, "facecolor": face, "edgecolor": edge, "linewidth": width * np.sqrt(area / 50)}
+    return {"s": size * area, "facecolor": face, "edgecolor": edge, "linewidth": width * np.sqrt(area / AREA)}
 
 
-def draw_points(ax: Axes, solution: Solution, rows: Indices, points: Floats) -> None:
+def draw_points(panel: Panel, solution: Solution, rows: Indices, points: Floats) -> None:
     """Draw `rows` at `points`, which has one row for each, and put their key in the legend."""
-    problem, area = solution.problem, marker_area(len(rows))
+    ax, problem, area = panel.ax, solution.problem, marker_area(panel, len(rows))
     flat: dict[str, Any] = {"depthshade": False} if ax.name == "3d" else {}
     for group in groups(problem):
         for layer, category in enumerate(("zero", "bounded", "free")):
@@ -78,21 +78,39 @@ def draw_points(ax: Axes, solution: Solution, rows: Indices, points: Floats) -> 
             look = _look(category, group.colour, area) | flat
             ax.scatter(*chosen.T, marker=group.marker, zorder=3 + layer, gid=category, **look)
         if group.label:
-            key(ax, group.label, color=group.colour, marker=group.marker, linestyle="")
-    has_cap = problem.caps[0] < np.inf
-    cap = "C" if "C" in problem.parameters else "cap"
-    ranges = {"zero": "α = 0", "free": f"0 < α < {cap}" if has_cap else "α > 0", "bounded": f"α = {cap}"}
-    for category in list(ranges)[: 2 + has_cap]:
+            size = np.sqrt(0.72 * marker_area(panel))
+            panel.key(group.label, color=group.colour, marker=group.marker, markersize=size, linestyle="")
+    for category, values in _ranges(charge_of(solution)).items():
         count = np.count_nonzero((solution.categories == category) & (problem.sample_weight > 0))
-        look = _look(category, GREY if isinstance(problem, Classification) else BLUE, 50)
-        ax.scatter([], [], label=f"{category}, {ranges[category]} ({count:,})", **look, **flat)
-    note_sample(ax, problem, rows)
+        look = _look(category, GREY if isinstance(problem, Classification) else BLUE, marker_area(panel))
+        ax.scatter([], [], label=values if panel.is_terse else f"{category}, {values} ({count:,})", **look, **flat)
+    note_sample(panel, problem, rows)
 
 
-def draw_slack(ax: Axes, points: Floats, steps: Floats) -> None:
+def _ranges(charge: Charge) -> dict[str, str]:
+    """The values of α in each category that the model has."""
+    low, high = charge.slopes
+    if low == -high and isinstance(charge.solution.problem, Regression):
+        low = 0  # α is the size of the signed multiplier
+    below, above = (_multiple(end, charge.price_name) for end in (low, high))
+    free = {
+        (True, True): f"{below} < α < {above}",
+        (True, False): f"α > {below}",
+        (False, True): f"α < {above}",
+        (False, False): "α ≠ 0",
+    }[low > -np.inf, high < np.inf]
+    ends = [name for name, end in ((below, low), (above, high)) if 0 < abs(end) < np.inf]
+    return {"zero": "α = 0", "free": free} | ({"bounded": f"α = {' or '.join(ends)}"} if ends else {})
+
+
+def _multiple(factor: float, name: str) -> str:
+    return {0: "0", 1: name, -1: f"−{name}"}.get(factor, f"{number(factor)}{name}")  # type: ignore[call-overload,no-any-return]
+
+
+def draw_slack(panel: Panel, points: Floats, steps: Floats) -> None:
     """Join each point that has slack to its margin, which is one step away."""
     has_slack = steps.any(axis=1)
     if 0 < np.count_nonzero(has_slack) <= MOST_SEGMENTS:
-        segments = np.stack([points, points + steps], axis=1)[has_slack]
-        width = np.sqrt(marker_area(len(points)) / 50)
-        ax.add_collection(LineCollection(list(segments), color=GREY, linewidth=width, label="slack ξ", zorder=2))
+        segments = list(np.stack([points, points + steps], axis=1)[has_slack])
+        width = np.sqrt(marker_area(panel, len(points)) / AREA)
+        panel.ax.add_collection(LineCollection(segments, color=GREY, linewidth=width, label="slack ξ", zorder=2))

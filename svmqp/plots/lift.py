@@ -11,38 +11,41 @@ from mpl_toolkits.mplot3d.art3d import Poly3DCollection
 from svmqp.gram.features import FeatureGram
 from svmqp.inputs import Floats, dense
 from svmqp.kernels import Linear, Polynomial
-from svmqp.plots.canvas import GREEN, axes, caption, key
 from svmqp.plots.coordinates import box, own_features, principal
 from svmqp.plots.marks import MOST_POINTS, draw_points, sample
-from svmqp.plots.subjects import Subject, feature_name, refuse_regression, solution_of, title_of
+from svmqp.plots.panel import LegendPlace, Panel
+from svmqp.plots.style import GREEN
+from svmqp.plots.subjects import Subject, refuse_regression, solution_of
+from svmqp.plots.words import feature_name, is_flat, title_of
 from svmqp.solution import Solution
 
 # The camera looks down by this many degrees, and meets the plane at an angle with this sine: nearly edge-on.
 ELEVATION, GLANCE = 12, 0.12
 
 
-def lift(subject: Subject, *, ax: Axes | None = None) -> Axes:
+def lift(subject: Subject, *, ax: Axes | None = None, legend: LegendPlace = True, title: bool | str = True) -> Axes:
     """The points in three dimensions, with the plane f = 0. `ax` needs `projection="3d"`.
 
     A φ with three components is drawn as it is. Otherwise the height is f, which is φ's component along w.
     """
     refuse_regression(subject, "lift")
     solution = solution_of(subject, "lift")
-    ax, rows = axes(ax, "3d"), sample(solution.problem, MOST_POINTS)
+    panel = Panel(ax, legend, title, "3d")
+    ax, rows = panel.ax, sample(solution.problem, MOST_POINTS)
     points, names, normal, offset = _feature_map(solution) or _by_height(solution)
     low, high = box(points[rows])
-    draw_points(ax, solution, rows, points[rows])
-    corners = _section(normal, offset, low, high) if solution.optimum.squared_norm else []
+    draw_points(panel, solution, rows, points[rows])
+    corners = [] if is_flat(solution) else _section(normal, offset, low, high)
     if len(corners):
         look = {"facecolor": (GREEN, 0.25), "edgecolor": GREEN}
         ax.add_collection(Poly3DCollection([corners], label="plane f = 0", **look), autolim=False)
     else:
-        key(ax, "no plane meets the data", linestyle="")
+        panel.key("no plane meets the data")
     ax.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]), zlim=(low[2], high[2]))
     ax.locator_params(nbins=4)
     ax.set_box_aspect((1, 1, 1), zoom=0.95)  # type: ignore[arg-type, call-arg]
     ax.view_init(ELEVATION, _azimuth(normal * (high - low)))  # type: ignore[attr-defined]
-    return caption(ax, title_of(solution), *names)
+    return panel.caption(title_of(solution), *names)
 
 
 def _feature_map(solution: Solution) -> tuple[Floats, list[str], Floats, float] | None:
@@ -65,7 +68,7 @@ def _by_height(solution: Solution) -> tuple[Floats, list[str], Floats, float]:
     if len(names) == 1:
         second, more = principal(problem, 1, across=solution)
         floor, names = np.hstack([floor, second]), names + more
-    heights = solution.decision if solution.optimum.squared_norm else np.full(problem.size, solution.b)
+    heights = np.full(problem.size, solution.b) if is_flat(solution) else solution.decision
     return np.column_stack([floor, heights]), [*names, "f(x) = w·φ(x) + b"], np.array([0.0, 0, 1]), 0.0
 
 

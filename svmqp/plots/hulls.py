@@ -12,10 +12,12 @@ from svmqp.gram.features import FeatureGram
 from svmqp.inputs import Floats
 from svmqp.kernels import Linear
 from svmqp.pipeline import solve
-from svmqp.plots.canvas import BOUNDARY, INK, axes, caption, keep_angles
 from svmqp.plots.coordinates import box, distances, own_features, principal
 from svmqp.plots.marks import MOST_POINTS, groups, marker_area, note_sample, sample
-from svmqp.plots.subjects import Subject, problem_of, with_kernel
+from svmqp.plots.panel import LegendPlace, Panel
+from svmqp.plots.style import BOUNDARY, INK
+from svmqp.plots.subjects import Subject, problem_of
+from svmqp.plots.words import with_kernel
 from svmqp.problems import Classification, HardMargin
 from svmqp.solution import Solution
 
@@ -25,7 +27,7 @@ KERNEL_ROWS = 2000
 MOST_SPOKES = 12
 
 
-def hulls(subject: Subject, *, ax: Axes | None = None) -> Axes:
+def hulls(subject: Subject, *, ax: Axes | None = None, legend: LegendPlace = True, title: bool | str = True) -> Axes:
     """The classes' convex hulls in feature space, with their closest points or with a point that lies in both.
 
     Beyond two dimensions they are projected on a plane that keeps the distance between them.
@@ -34,20 +36,21 @@ def hulls(subject: Subject, *, ax: Axes | None = None) -> Axes:
     if not isinstance(problem, Classification):
         raise InputError(f"hulls needs two classes, which {type(problem).__name__} lacks. Use plots.boundary or tube.")
     solution, weights = _closest(subject, problem)
-    ax, (points, names) = axes(ax), _view(problem, solution)
-    ends = _draw_hulls(ax, problem, points, weights)
+    panel, (points, names) = Panel(ax, legend, title), _view(problem, solution)
+    ax, size = panel.ax, np.sqrt(marker_area(panel))
+    ends = _draw_hulls(panel, problem, points, weights)
     if solution is None:
-        ax.plot(*ends[0], "*", color=INK, markersize=16, markeredgecolor="white", zorder=6, label="a point in both")
+        ax.plot(
+            *ends[0], "*", color=INK, markersize=2.3 * size, markeredgecolor="white", zorder=6, label="a point in both"
+        )
         finding = "The hulls overlap: no hard margin"
     else:
-        ax.plot(*ends.T, "D-", color=INK, markersize=6, linewidth=1.2, zorder=6, label="closest points")
+        ax.plot(*ends.T, "D-", color=INK, markersize=0.85 * size, linewidth=1.2, zorder=6, label="closest points")
         middle, (right, up) = ends.mean(axis=0), ends[0] - ends[1]
         ax.axline(middle, slope=-right / up if up else np.inf, label="boundary", **BOUNDARY)
         finding = f"The hulls are 2/‖w‖ = {solution.margin_width:.4g} apart"
-    low, high = box(points[problem.sample_weight > 0])
-    ax.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]))
-    keep_angles(ax, high - low)
-    return caption(ax, with_kernel(finding, problem.kernel), *names)
+    panel.frame(*box(points[problem.sample_weight > 0]))
+    return panel.caption(with_kernel([finding], problem.kernel), *names)
 
 
 def _closest(subject: Subject, problem: Classification) -> tuple[Solution | None, Floats]:
@@ -77,19 +80,20 @@ def _view(problem: Classification, solution: Solution | None) -> tuple[Floats, l
     return np.column_stack([distances(solution), across]), ["signed distance from the boundary", *names]
 
 
-def _draw_hulls(ax: Axes, problem: Classification, points: Floats, weights: Floats) -> Floats:
+def _draw_hulls(panel: Panel, problem: Classification, points: Floats, weights: Floats) -> Floats:
     """Draw each class's rows and hull, and return its weighted mean."""
-    rows, ends = sample(problem, MOST_POINTS), []
+    ax, rows, ends = panel.ax, sample(problem, MOST_POINTS), []
+    area = marker_area(panel, len(rows))
     for group in groups(problem):
         members, colour = points[group.members], group.colour
         ax.fill(*_outline(members).T, facecolor=(colour, 0.15), edgecolor=colour, linewidth=1.5)
         x, y = points[rows[group.members[rows]]].T
-        ax.scatter(x, y, s=marker_area(len(rows)), c=colour, marker=group.marker, linewidth=0, label=group.label)
+        ax.scatter(x, y, s=area, c=colour, marker=group.marker, linewidth=0, label=group.label)
         ends.append(np.average(members, axis=0, weights=weights[group.members]))
         if len(sources := members[weights[group.members] > 0]) <= MOST_SPOKES:
             for source in sources:
                 ax.plot(*np.transpose([source, ends[-1]]), color=colour, linestyle=":", linewidth=1.5)
-    note_sample(ax, problem, rows)
+    note_sample(panel, problem, rows)
     return np.array(ends)
 
 
