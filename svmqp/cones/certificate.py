@@ -1,5 +1,9 @@
 """The certificate of a cone program, from its data alone.
 
+For  min ½xᵀPx + cᵀx  subject to  s = b − Ax ∈ K,  a pair (x, z) is optimal when
+
+    g = Px + c + Aᵀz = 0,    s ∈ K,    z ∈ K*,    zᵀs = 0.
+
 Each residual is divided by the terms that were summed in its own row or column, never by a norm of the
 whole. So no choice of units can hide it, and it is the relative change in the data that would cancel it.
 """
@@ -9,13 +13,11 @@ from __future__ import annotations
 import numpy as np
 
 from svmqp.cones.program import ConeProgram, Pair, nonzero
-from svmqp.gram.operator import ROUNDING
+from svmqp.cones.terms import SETTLED, Terms
 from svmqp.inputs import Floats
 from svmqp.qp.certificate import CONDITIONS, ROUNDING_LIMIT, TOLERANCE, Certificate, Violation
 
 BASIS = "cone program"
-# Residuals this small are what a long float64 sum leaves, and no refinement lowers them.
-SETTLED = 16 * ROUNDING
 
 
 def judge_cone(program: ConeProgram, pair: Pair) -> Certificate:
@@ -23,36 +25,22 @@ def judge_cone(program: ConeProgram, pair: Pair) -> Certificate:
     if not pair.is_finite:
         unknown = dict.fromkeys(("gap", "rounding", *CONDITIONS), np.inf)
         return Certificate(False, np.inf, -np.inf, basis=BASIS, **unknown)  # type: ignore[arg-type]
-    x, z, cones = pair.x, pair.z, program.cones
-    slack, gradient = program.slack(x), program.gradient(pair)
-    row_terms, column_terms = program.slack_terms(x), program.gradient_terms(pair)
-    unit_slack, unit_z = slack / nonzero(row_terms), z / nonzero(cones.largest(np.abs(z)))
-    outside = np.abs(cones.project_dual(-unit_slack))
+    terms = Terms(program, pair)
     residuals = {
-        "stationarity": _worst(gradient / nonzero(column_terms)),
-        "primal_feasibility": _worst(outside),
-        "dual_feasibility": _worst(unit_z - cones.project_dual(unit_z)),
-        "complementarity": _worst((unit_z - cones.project_dual(unit_z - unit_slack)) * (unit_z != 0)),
+        "stationarity": _worst(_stationarity(terms)),
+        "primal_feasibility": _worst(_primal_feasibility(terms)),
+        "dual_feasibility": _worst(_dual_feasibility(terms)),
+        "complementarity": _worst(_complementarity(terms)),
     }
-    # The objectives differ by zᵀs + xᵀ(gradient). Summing sizes lets no error cancel another.
-    gap = np.abs(cones.sums(z * slack)).sum() + np.abs(z) @ (outside * row_terms) + np.abs(x) @ np.abs(gradient)
-    curvature = program.P.diagonal()
-    reach = _reach(program, row_terms, column_terms)
-    square = curvature @ reach**2 / 2
-    gap += max(residuals["stationarity"], residuals["primal_feasibility"]) ** 2 * square
-
-    objective = program.objective(x)
-    scale = max(abs(objective), abs(objective - program.offset), x @ (program.P @ x) / 2)
-    scale = scale or ROUNDING * square or np.finfo(float).tiny  # an objective of exactly 0 has no size of its own
-    first_order = np.abs(z) @ row_terms + np.abs(x) @ column_terms
-    gap_noise = (ROUNDING * first_order + ROUNDING**2 * square) / scale if gap else 0.0
-    rounding = float(max(gap_noise, ROUNDING))
     violations = tuple(Violation(name, (), size) for name, size in residuals.items() if not size <= TOLERANCE)
+    shares = _gap_shares(terms)
+    gap, gap_rounding = terms.relative(shares), terms.relative(terms.rounding_shares) if shares.any() else 0.0
+    rounding, objective = max(gap_rounding, terms.cancellation), program.objective(pair.x)
     return Certificate(
-        optimal=bool(not violations and gap / scale <= max(TOLERANCE, gap_noise) and rounding <= ROUNDING_LIMIT),
+        optimal=not violations and gap <= max(TOLERANCE, gap_rounding) and rounding <= ROUNDING_LIMIT,
         primal_objective=objective,
-        dual_objective=float(objective - gap),
-        gap=float(gap / scale),
+        dual_objective=float(objective - shares.sum()),
+        gap=gap,
         rounding=rounding,
         violations=violations,
         basis=BASIS,
@@ -60,25 +48,38 @@ def judge_cone(program: ConeProgram, pair: Pair) -> Certificate:
     )
 
 
+def _stationarity(terms: Terms) -> Floats:
+    """Px + c + Aᵀz = 0."""
+    return terms.gradient / nonzero(terms.column_scale)
+
+
+def _primal_feasibility(terms: Terms) -> Floats:
+    """s ∈ K. By Moreau's identity, the part of s outside K is minus the projection of −s on K*."""
+    return terms.program.cones.project_dual(-terms.unit_slack)
+
+
+def _dual_feasibility(terms: Terms) -> Floats:
+    """z ∈ K*."""
+    return terms.unit_z - terms.program.cones.project_dual(terms.unit_z)
+
+
+def _complementarity(terms: Terms) -> Floats:
+    """z = Π(z − s), with Π the projection on K*. For an inequality this says that z or s is 0."""
+    z = terms.unit_z
+    return (z - terms.program.cones.project_dual(z - terms.unit_slack)) * (z != 0)
+
+
+def _gap_shares(terms: Terms) -> Floats:
+    """The two objectives differ by zᵀs + xᵀg, and by what it would cost to bring s into K and to follow g along the
+    curvature. This is each row's share and each column's, as sizes, so that none cancels another."""
+    residuals = np.abs(np.concatenate([_primal_feasibility(terms), _stationarity(terms)]))
+    complementary = np.abs(terms.program.cones.means(terms.pair.z * terms.slack))
+    curved = _worst(residuals) ** 2 * terms.curvature_at_reach
+    return terms.prices * residuals + np.concatenate([complementary, curved])
+
+
 def _worst(residuals: Floats) -> float:
     return float(np.abs(residuals).max(initial=0))
-
-
-def _reach(program: ConeProgram, row_terms: Floats, column_terms: Floats) -> Floats:
-    """How far each variable of the quadratic term moves for a unit relative residual.
-
-    It is set by its own column, as w is by w = Σαyx in a primal, or by an equation, as in a dual. Data far
-    from the origin makes those sums cancel, and then a tiny residual can stand for a wholly different w.
-    """
-    curvature = program.P.diagonal()
-    reach: Floats = np.where(curvature > 0, column_terms / nonzero(curvature), 0)
-    curved = np.flatnonzero(curvature > 0)
-    equations = program.absolute.A[: program.cones.zero][:, curved].tocsr()
-    equations.eliminate_zeros()
-    rows = np.flatnonzero(np.diff(equations.indptr) == 1)
-    entries = equations.indptr[rows]
-    np.maximum.at(reach, curved[equations.indices[entries]], row_terms[rows] / equations.data[entries])
-    return reach
 
 
 def proves_infeasible(program: ConeProgram, z: Floats) -> bool:

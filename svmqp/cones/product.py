@@ -68,9 +68,9 @@ class Cones:
         """For each row, the largest of the values in its cone."""
         return np.repeat(np.maximum.reduceat(values, self._starts), self.sizes)
 
-    def sums(self, values: Floats) -> Floats:
-        """For each cone, the sum of its values."""
-        return np.add.reduceat(values, self._starts)
+    def means(self, values: Floats) -> Floats:
+        """For each row, the mean of the values in its cone."""
+        return np.repeat(np.add.reduceat(values, self._starts) / self.sizes, self.sizes)
 
     def _opposites(self, v: Floats) -> Iterator[tuple[Indices, Projection]]:
         projections: dict[str, Callable[[Floats], Projection]] = {

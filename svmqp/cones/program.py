@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from svmqp.cones.product import Cones
-from svmqp.inputs import Floats, Matrix
+from svmqp.inputs import Floats, Indices, Matrix
 
 # Each sweep of equilibration halves the logarithm of the imbalance that is left.
 SWEEPS = 10
@@ -83,6 +83,15 @@ class ConeProgram:
     def gradient_terms(self, pair: Pair) -> Floats:
         """The size of the terms that are summed in each entry of `gradient`."""
         return self.absolute.gradient(Pair(np.abs(pair.x), self.cones.largest(np.abs(pair.z))))
+
+    @cached_property
+    def defining_equations(self) -> tuple[Indices, Indices, Floats]:
+        """The equations that hold just one variable of the quadratic term: their rows, its column and its |entry|."""
+        curved = np.flatnonzero(self.P.diagonal() > 0)
+        equations = self.absolute.A[: self.cones.zero][:, curved].tocsr()
+        equations.eliminate_zeros()
+        rows = np.flatnonzero(np.diff(equations.indptr) == 1)
+        return rows, curved[equations.indices[equations.indptr[rows]]], equations.data[equations.indptr[rows]]
 
     def homogeneous(self) -> ConeProgram:
         """Without the objective and the constants. Its solutions are the rays of this program and its dual."""

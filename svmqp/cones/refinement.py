@@ -22,12 +22,12 @@ DAMPINGS = (1e-8, 1e-11, 1e-5)
 # From a solver's answer a few steps suffice. Many more mean that the active set is cycling.
 STEPS = 25
 # An entry of x or of z this far below the largest may be a zero that rounding has blurred. The certificate decides.
-BLURS = ((1e-14, 1e-14), (1e-11, 1e-11), (1e-14, 0.0))
+BLURS = ((1e-14, 1e-14), (1e-11, 1e-11), (1e-14, 0.0), (1e-14, 1e-6))
 
 
 def refinements(
     program: ConeProgram, start: Pair, damping: float, budget: Budget, by_slack: bool = False
-) -> Iterator[list[Pair]]:
+) -> Iterator[Iterator[Pair]]:
     """After each step, the candidates for the optimum."""
     scaling = balancing(program, start, by_slack)
     scaled, pair = scaling.apply(program), scaling.enter(start)
@@ -49,7 +49,7 @@ def refinements(
         # Writing the new z as Π(z − s) + Ju makes the system symmetric.
         step = solve(np.concatenate([-scaled.gradient(Pair(pair.x, nearest)), slope @ (pair.z - nearest)]))
         pair = Pair(pair.x + step[: len(pair.x)], nearest + slope @ step[len(pair.x) :])
-        yield [scaling.leave(_sharpened(scaled, pair, x_blur * size, z_blur * size)) for x_blur, z_blur in BLURS]
+        yield map(scaling.leave, _sharpenings(scaled, pair, size))
 
 
 def balancing(program: ConeProgram, pair: Pair, by_slack: bool = False) -> Scaling:
@@ -66,6 +66,16 @@ def balancing(program: ConeProgram, pair: Pair, by_slack: bool = False) -> Scali
             break
         scaling = Scaling.equilibrating(program, scaling.cost * ratio)
     return scaling
+
+
+def _sharpenings(program: ConeProgram, pair: Pair, size: float) -> Iterator[Pair]:
+    """The distinct ways to read the pair's tiny entries as zeros."""
+    seen = set()
+    for x_blur, z_blur in BLURS:
+        sharp = _sharpened(program, pair, x_blur * size, z_blur * size)
+        if (zeros := (np.count_nonzero(sharp.x), np.count_nonzero(sharp.z))) not in seen:
+            seen.add(zeros)
+            yield sharp
 
 
 def _sharpened(program: ConeProgram, pair: Pair, x_blur: float, z_blur: float) -> Pair:

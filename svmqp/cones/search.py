@@ -9,9 +9,10 @@ from itertools import chain, product
 import numpy as np
 
 from svmqp.cones import clarabel_adapter
-from svmqp.cones.certificate import SETTLED, judge_cone, proves_infeasible, proves_unbounded, worst_residual
+from svmqp.cones.certificate import judge_cone, proves_infeasible, proves_unbounded, worst_residual
 from svmqp.cones.program import Claim, ConeProgram, Pair, Scaling
 from svmqp.cones.refinement import DAMPINGS, balancing, refinements
+from svmqp.cones.terms import SETTLED
 from svmqp.qp.certificate import Certificate
 from svmqp.runtime import Budget
 

@@ -41,7 +41,7 @@ def test_projection_is_moreaus_decomposition_and_has_the_stated_derivative(kind)
     z = product.project_dual(v)
     assert min(map(in_dual, z.reshape(-1, size))) > -1e-6
     assert min(map(in_cone, (z - v).reshape(-1, size))) > -1e-6
-    assert np.abs(product.sums(z * (z - v))).max() < 1e-12
+    assert np.abs(product.means(z * (z - v))).max() < 1e-12
     difference = (product.project_dual(v + 1e-6 * direction) - product.project_dual(v - 1e-6 * direction)) / 2e-6
     assert product.derivative(v)[0] @ direction == pytest.approx(difference, abs=1e-6)
 
