@@ -104,6 +104,4 @@ def _gram_of_means(
     members = np.concatenate([kept, *clusters])
     for k, rows in enumerate(clusters, count):
         K[k] = K[:, k] = means[:, members] @ gram.product(rows, means[[k]].toarray()[0, rows], members)
-    result = StoredGram((K + K.T) / 2)
-    result.definiteness = Definiteness()
-    return result
+    return StoredGram((K + K.T) / 2, Definiteness())

@@ -16,10 +16,9 @@ from svmqp.estimators import functions
 from svmqp.estimators.checks import as_input_errors, check_parameters
 from svmqp.estimators.kernel_choice import call_kernel, count_rows, resolve_gamma, take_rows
 from svmqp.estimators.subproblems import Answer, Model, Subproblem, solve_all
-from svmqp.gram.features import Hyperplane
-from svmqp.gram.tiled import CHUNK_ROWS
+from svmqp.gram.expansion import CHUNK_ROWS, Expansion
 from svmqp.inputs import Array, Data, Floats, Indices, Matrix, as_matrix, as_weights, frozen, is_usable
-from svmqp.kernels import RBF, Kernel, Linear, Polynomial, Sigmoid
+from svmqp.kernels import Kernel, Linear
 from svmqp.kernels.named import choose_kernel
 from svmqp.qp.dual import CATEGORY_NAMES, Category
 
@@ -143,8 +142,8 @@ class BaseSVM(BaseEstimator):  # type: ignore[misc]
             self.intercept_,
         )
         container = _sparse_container if sparse.issparse(X) else np.asarray
-        is_linear = isinstance(kernel, Linear) and isinstance(self._sums, Hyperplane)
-        self._coef = container(self._sums.w.T) if is_linear else None
+        is_linear = isinstance(kernel, Linear) and isinstance(self._sums, Expansion)
+        self._coef = container(self._sums.coef.T) if is_linear else None
         self._gamma = training.gamma
         self._chunk_rows = min(CHUNK_ROWS, 1 + CHUNK_VALUES // max(len(answers), len(support) * kernel.takes_gram))
         self._is_bounded = None
@@ -165,11 +164,9 @@ class BaseSVM(BaseEstimator):  # type: ignore[misc]
             return functions.NoSums(len(answers))
         kernel: Kernel = training.kernel
         coef = functions.coefficient_matrix(answers, support)
-        if isinstance(kernel, RBF | Polynomial | Sigmoid):
-            return functions.FormulaSums(kernel.tiles(), vectors, counts, coef)
         if callable(self.kernel):
             return functions.FunctionSums(self.kernel, take_rows(training.given, support), coef)
-        return functions.ColumnSums(support, coef)
+        return Expansion(kernel, support if kernel.takes_gram else vectors, coef.T.tocsr(), runs=counts)
 
     def _new_points(self, X: Data) -> Data:
         self._require_fitted()

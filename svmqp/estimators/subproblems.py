@@ -10,7 +10,7 @@ import numpy as np
 from joblib import Parallel, delayed, effective_n_jobs
 
 from svmqp.errors import NotSeparableError, SvmqpError, Witness
-from svmqp.gram.features import Hyperplane
+from svmqp.gram.expansion import Expansion
 from svmqp.inputs import Array, Floats, Indices, Lent, Matrix, frozen
 from svmqp.kernels import Kernel
 from svmqp.pipeline.solving import engine_for, solve
@@ -57,15 +57,15 @@ class Answer:
     certificate: Certificate
     iterations: int = 0
     tolerance: float = 0.0  # how close to 0 f must be to be called 0
-    hyperplane: Hyperplane | None = None
+    hyperplane: Expansion | None = None
     hyperplane_b: float = 0.0
 
     @classmethod
     def of(cls, solution: Solution, rows: Indices) -> Answer:
         support, hyperplane, hyperplane_b = solution.support, None, 0.0
-        if isinstance(plane := solution.optimum.function, Hyperplane):
+        if isinstance(plane := solution.optimum.function, Expansion) and plane.centre is not None:
             predictor = solution.predictor
-            hyperplane = Hyperplane(plane.w / predictor.scale, plane.centre, plane.lift)
+            hyperplane = Expansion.of_weights(plane.coef / predictor.scale, plane.centre, plane.kernel)
             hyperplane_b = predictor.intercept / predictor.scale
         return cls(
             support=rows[support],

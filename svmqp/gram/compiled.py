@@ -1,82 +1,139 @@
-"""Kernel tiles by compiled loops, spread over threads."""
+"""The Numba back end: compiled loops, spread over threads."""
 
 from __future__ import annotations
 
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-from svmqp.gram.rows import row_arrays
-from svmqp.gram.tiles import FAR, Points, Tiles, spans
-from svmqp.inputs import Array, Floats, Indices, dense, frozen
+from svmqp.gram import panels
+from svmqp.gram.backends import Backend
+from svmqp.gram.lanes import LANE_BYTES
+from svmqp.gram.rows import spans
+from svmqp.gram.tiles import FAR, Formula, Points
+from svmqp.inputs import Array, Floats, Indices, frozen
 from svmqp.runtime import spread
+from svmqp.runtime.jit import compiled
 
 # A job of this many multiplications repays a thread's start; one of the largest takes tens of milliseconds.
 SMALLEST_JOB, LARGEST_JOB = 1 << 23, 1 << 31
+# The same, for entries that are only read.
+JOB_ENTRIES = 1 << 20
 # An exp costs about as much as this many features.
 LINK_COST = 16
 # With fewer points than this most lanes would be empty, and with more features a panel outgrows the cache.
 FEWEST_LANES, MOST_DENSE_FEATURES = 4, 4096
+# Stored rows are summed in runs of this many, which keeps the rounding of a long sum small.
+RUN = 64
 
 
-def _layout(points: Points, as_dense: bool) -> tuple[Any, ...]:
-    """The arrays that the loops read, in one set of types so that one compilation serves all."""
-    if as_dense not in points.scratch:
-        shift = frozen(points.shift.view())
-        if as_dense:
-            points.scratch[as_dense] = frozen(np.ascontiguousarray(dense(points.X)).view()), shift
-        else:
-            points.scratch[as_dense] = *row_arrays(sparse.csr_array(points.X)), shift, points.X.shape[1]
-    return points.scratch[as_dense]  # type: ignore[no-any-return]
-
-
-class CompiledTiles(Tiles):
-    def _suits(self, points: Points, lanes: int) -> bool:
-        return lanes >= FEWEST_LANES and (points.X.shape[1] <= MOST_DENSE_FEATURES or sparse.issparse(points.X))
-
-    def _far(self, points: Points, rows: Indices, other: Points) -> Indices:
-        """Which rows the sparse loop would get wrong. float32 is only ever a rough guide, and does without."""
-        if isinstance(other.X, np.ndarray) or points.shift.itemsize < 8 or not self.reaches_far(points):
-            return rows[:0]
-        return np.flatnonzero(points.shift[rows] < -FAR)
-
-    def _run(self, A: Points, rows: Indices, B: Points, cols: Indices, coef: Array, sums: Array, block: Array) -> None:
-        from svmqp.gram import panels
-        from svmqp.gram.lanes import LANE_BYTES
-
-        if not len(rows) or not len(cols):
-            return
-        is_dense = isinstance(B.X, np.ndarray)
-        loop: Any = panels.dense_panels if is_dense else panels.sparse_panels
-        options = (self.reaches_far(A) and self.reaches_far(B),) if is_dense else ()
-        settings = int(self.link), self.degree, panels.BASES[self.link], self.scale
-        left, right, lanes = _layout(A, is_dense), _layout(B, is_dense), LANE_BYTES // A.shift.itemsize
-        cost = len(cols) * (LINK_COST + B.X.size // len(B.shift))
-        job = min(max(cost * len(rows) // 8, SMALLEST_JOB), LARGEST_JOB)
-
-        def fill(span: slice) -> None:
-            loop(*settings, left, rows[span], right, cols, coef, sums[span], block, span.start, *options)
-
-        spread(fill, spans(len(rows), lanes * max(1, round(job / (lanes * cost)))))
-
-    def block(self, A: Points, rows: Indices, B: Points, cols: Indices, out: Floats | None = None) -> Floats:
-        if not self._suits(A, len(cols)):
-            return super().block(A, rows, B, cols, out)
+class CompiledBackend(Backend):
+    def block(
+        self, formula: Formula, A: Points, rows: Indices, B: Points, cols: Indices, out: Floats | None = None
+    ) -> Floats:
+        if not _suits(A, len(cols)):
+            return super().block(formula, A, rows, B, cols, out)
         result = np.empty((len(rows), len(cols)), A.shift.dtype) if out is None else out
-        self._run(B, cols, A, rows, np.empty((0, 0), result.dtype), np.empty((0, 0)), result)
-        if len(far := self._far(A, rows, A)):
-            result[far] = super().block(A, rows[far], B, cols)
+        far, no_coef, no_sums = _far(A, rows, B), np.empty((0, 0), result.dtype), np.empty((0, 0))
+        subtract = len(far) == len(rows) > 0
+        if subtract and not _can_subtract(A):
+            return super().block(formula, A, rows, B, cols, result)
+        _run(formula, B, cols, A, rows, no_coef, no_sums, result, subtract)
+        if len(far) and not subtract:
+            result[far] = self.block(formula, A, rows[far], B, cols)
         return result
 
-    def product(self, A: Points, rows: Indices, B: Points, cols: Indices, coef: Floats) -> Floats:
-        far = self._far(A, rows, B)
-        if len(far) == len(rows) or not len(cols) or not self._suits(B, len(rows)):
-            return super().product(A, rows, B, cols, coef)
+    def product(self, formula: Formula, A: Points, rows: Indices, B: Points, cols: Indices, coef: Floats) -> Floats:
+        far = _far(A, rows, B)
+        subtract = len(far) == len(rows) > 0
+        if not len(cols) or not _suits(B, len(rows)) or (subtract and not _can_subtract(B)):
+            return super().product(formula, A, rows, B, cols, coef)
         weights = coef.reshape(len(cols), -1).astype(A.shift.dtype, order="C")
         sums = np.zeros((len(rows), weights.shape[1]))
-        self._run(A, rows, B, cols, weights, sums, np.empty((0, 0), weights.dtype))
+        _run(formula, A, rows, B, cols, weights, sums, np.empty((0, 0), weights.dtype), subtract)
         result = sums.reshape(len(rows), *coef.shape[1:])
-        if len(far):
-            result[far] = super().product(A, rows[far], B, cols, coef)
+        if len(far) and not subtract:
+            result[far] = self.product(formula, A, rows[far], B, cols, coef)
         return result
+
+    def pick(self, matrix: Floats, lines: Indices, cols: Indices) -> Floats:
+        result, matrix = np.empty((len(lines), len(cols))), frozen(matrix.view())
+        parts = spans(len(lines), 1 + JOB_ENTRIES // (8 * len(cols) + 1))
+        spread(lambda part: _gather(matrix, lines[part], cols, result[part]), parts)
+        return result
+
+    def combine(self, matrix: Floats, lines: Indices, coef: Floats) -> Floats:
+        result, matrix = np.zeros(matrix.shape[1]), frozen(matrix.view())
+        parts = spans(len(result), max(len(result) // 4 + 1, JOB_ENTRIES // (len(lines) + 1)))
+        spread(lambda part: _add_rows(matrix, lines, coef, part.start, result[part]), parts)
+        return result
+
+
+def _suits(points: Points, lanes: int) -> bool:
+    return lanes >= FEWEST_LANES and (points.X.shape[1] <= MOST_DENSE_FEATURES or not isinstance(points.X, np.ndarray))
+
+
+def _can_subtract(points: Points) -> bool:
+    is_dense = isinstance(points.given, np.ndarray) or isinstance(points.X, np.ndarray)
+    return is_dense and points.X.shape[1] <= MOST_DENSE_FEATURES
+
+
+def _far(A: Points, rows: Indices, B: Points) -> Indices:
+    """Which of `rows` to evaluate by subtracting the points: those that need it, or all if many do."""
+    # On sparse points float32, which is only ever a rough guide, does without.
+    if A.given is None or B.given is None or (A.shift.itemsize < 8 and not _can_subtract(A)):
+        return rows[:0]
+    far = np.flatnonzero(A.shift[rows] < -FAR)
+    return np.arange(len(rows)) if 2 * len(far) > len(rows) and _can_subtract(A) else far
+
+
+def _run(
+    formula: Formula,
+    A: Points,
+    rows: Indices,
+    B: Points,
+    cols: Indices,
+    coef: Array,
+    sums: Array,
+    block: Array,
+    subtract: bool,
+) -> None:
+    if not len(rows) or not len(cols):
+        return
+    loop: Any = panels.dense_panels
+    left: tuple[Any, ...]
+    if subtract:
+        left, right, options = A.given_arrays, B.given_arrays, [True]
+    elif isinstance(B.X, np.ndarray):
+        left, right, options = A.dense_arrays, B.dense_arrays, [False]
+    else:
+        loop, left, right, options = panels.sparse_panels, A.sparse_arrays, B.sparse_arrays, []
+    settings, lanes = panels.settings_of(formula), LANE_BYTES // A.shift.itemsize
+    cost = len(cols) * (LINK_COST + B.X.size // len(B.shift))
+    job = min(max(cost * len(rows) // 8, SMALLEST_JOB), LARGEST_JOB)
+
+    def fill(span: slice) -> None:
+        loop(*settings, left, rows[span], right, cols, coef, sums[span], block, span.start, *options)
+
+    spread(fill, spans(len(rows), lanes * max(1, round(job / (lanes * cost)))))
+
+
+@compiled
+def _add_rows(matrix: Array, lines: Indices, coef: Floats, start: int, result: Floats) -> None:
+    partial = np.zeros(len(result))
+    for k, line in enumerate(lines):
+        row = matrix[line, start : start + len(result)]
+        for column in range(len(result)):
+            partial[column] += coef[k] * row[column]
+        if (k + 1) % RUN == 0 or k + 1 == len(lines):
+            for column in range(len(result)):
+                result[column] += partial[column]
+                partial[column] = 0
+
+
+@compiled
+def _gather(matrix: Array, rows: Indices, cols: Indices, result: Array) -> None:
+    for i, line in enumerate(rows):
+        row = matrix[line]
+        for j, column in enumerate(cols):
+            result[i, j] = row[np.uintp(column)]

@@ -1,44 +1,158 @@
-"""Whether a Gram matrix is positive semidefinite, and the nearest one that is."""
+"""Whether a Gram matrix is positive semidefinite.
+
+Every test scales the matrix to about a unit diagonal first, so that one huge row hides nothing in the others.
+"""
 
 from __future__ import annotations
+
+import math
+from functools import cached_property
 
 import numpy as np
 from scipy import linalg
 
-from svmqp.gram.operator import DENSE_ROWS, ROUNDING, Definiteness, Gram
-from svmqp.inputs import Floats
+from svmqp.gram.operator import DENSE_ROWS, ROUNDING, STRIP_ENTRIES, Definiteness, Gram
+from svmqp.gram.rows import spans
+from svmqp.inputs import Floats, Indices
 
 # Other programs lose a few digits in a kernel value, as when they expand ‖a − b‖². Relative to the diagonal.
 ENTRY_ERROR = 1e-12
 SINGLE_ROUNDING = float(np.finfo(np.float32).eps)
-# The rows in the first test, and in the last one of a matrix too large to test whole.
-QUICK_ROWS, TESTED_ROWS = 32, 1000
+# Blocks of this many evenly spaced rows are tested first, which exposes most indefinite kernels at once.
+SAMPLES = 32, 1000
+# The search for a negative direction spans this many, built in 2 to 8 passes over the matrix.
+DIRECTIONS, FEWEST_PASSES, MOST_PASSES = 256, 2, 8
 
 
-def examine(gram: Gram) -> Definiteness:
-    """Test a few rows, which exposes most indefinite kernels at once; then all rows, or as many as we can."""
-    for rows in (QUICK_ROWS, gram.size if gram.size <= DENSE_ROWS else TESTED_ROWS):
-        if rows >= gram.size:
-            return Definiteness(negative_eigenvalue(gram.whole()))
-        sample = np.linspace(0, gram.size - 1, rows).astype(np.intp)
+class TestedGram(Gram):
+    """A matrix that is tested, unless its definiteness is `known`."""
+
+    known: Definiteness | None = None
+    # The most entries that the search for a negative direction may ask for.
+    affordable_entries = math.inf
+
+    @cached_property
+    def definiteness(self) -> Definiteness:
+        return self.known or examine(self, self.affordable_entries)
+
+    def definiteness_on(self, rows: Indices) -> Definiteness:
+        overall, rows = self.definiteness, np.unique(rows)
+        if not overall.is_assumed or len(rows) in (0, self.size):
+            return overall
+        found = examine(self.take(rows), self.affordable_entries, _is_rounded(self))
+        if found.negative_eigenvalue is not None:
+            return found
+        passed = "the same tests" if found.is_assumed else "a complete test"
+        return Definiteness(None, f"{overall.note} The {len(rows):,} support vectors' block passed {passed}.", True)
+
+    def bounds(self) -> Floats:
+        """A `magnitude` for a matrix known only through its entries. Only in a PSD one does the diagonal bound them."""
+        if self.definiteness.negative_eigenvalue is None:
+            return np.sqrt(np.abs(self.diagonal))
+        # Of a matrix that is costly to compute, some columns must stand for all.
+        cols = _evenly(self.size, int(min(self.size, self.affordable_entries / self.size / 8 + 1)))
+        parts = spans(self.size, 1 + STRIP_ENTRIES // len(cols))
+        rows = np.arange(self.size)
+        strips = (self.strip(part) if len(cols) == self.size else self.block(rows[part], cols) for part in parts)
+        largest: Floats = np.concatenate([np.abs(K).max(axis=1) for K in strips])
+        return np.sqrt(largest + np.abs(self.diagonal))
+
+
+def examine(gram: Gram, affordable_entries: float = math.inf, is_rounded: bool = False) -> Definiteness:
+    """Test all of a small matrix. In a large one, look for a proof that it is indefinite, and say where."""
+    size = gram.size
+    for count in SAMPLES[: (size > SAMPLES[0]) + (size > DENSE_ROWS)]:
+        sample = _evenly(size, count)
         K = gram.block(sample, sample)
-        eigenvalue = negative_eigenvalue(K)
-        if eigenvalue is not None and not is_single_precision_error(K, eigenvalue):
+        if (eigenvalue := negative_eigenvalue(K, is_rounded or is_single_precision(K))) is not None:
             return Definiteness(eigenvalue)
+    if size <= DENSE_ROWS:
+        return Definiteness(negative_eigenvalue(gram.whole(), is_rounded))
+    is_rounded = is_rounded or _is_rounded(gram)
+    count = int(min(size, math.sqrt(affordable_entries / FEWEST_PASSES)))
+    passes = int(min(MOST_PASSES, affordable_entries / count**2))
+    eigenvalue = _search(gram if count == size else gram.take(_evenly(size, count)), passes, is_rounded)
+    if eigenvalue is not None:
+        return Definiteness(eigenvalue)
     return Definiteness(
-        note=f"The Gram matrix is assumed positive semidefinite: only {rows:,} of its {gram.size:,} rows were tested."
+        note=f"The Gram matrix is assumed positive semidefinite{', to float32 rounding' * is_rounded}: with "
+        f"{size:,} rows it is too large to test whole. Every 2 × 2 minor and a search of {DIRECTIONS} directions"
+        f"{f', on {count:,} of the rows,' * (count < size)} showed nothing negative.",
+        is_assumed=True,
     )
 
 
-def negative_eigenvalue(K: Floats) -> float | None:
-    """K's lowest eigenvalue, if float64 rounding cannot explain it."""
-    diagonal = np.abs(K.diagonal())
-    padded = K.copy()
-    padding = (ENTRY_ERROR + len(K) * ROUNDING) * (diagonal + diagonal.mean()) + np.finfo(float).tiny
-    padded.flat[:: len(K) + 1] += padding
+def negative_eigenvalue(K: Floats, is_rounded: bool = False) -> float | None:
+    """K's lowest eigenvalue, if rounding cannot explain it: that of float64, or with `is_rounded` of float32."""
+    lengths = lengths_of(K.diagonal())
+    padded = K / lengths
+    padded /= lengths[:, None]
+    padded.flat[:: len(K) + 1] += _allowance(padded, len(K), is_rounded)
     if linalg.lapack.dpotrf(padded.T, lower=1, overwrite_a=1, clean=0)[1] == 0:
         return None
-    return float(linalg.eigvalsh(K, subset_by_index=(0, 0), check_finite=False)[0])
+    lowest = float(linalg.eigvalsh(K, subset_by_index=(0, 0), check_finite=False)[0])
+    if lowest < -len(K) * ROUNDING * max(K.max(), -K.min()):
+        return lowest
+    # A huge row has drowned it, so settle for a Rayleigh quotient.
+    values, vectors = linalg.eigh(K / lengths / lengths[:, None], subset_by_index=(0, 0), check_finite=False)
+    return float(values[0] / np.sum((vectors[:, 0] / lengths) ** 2))
+
+
+def _search(gram: Gram, passes: int, is_rounded: bool) -> float | None:
+    """Block Lanczos for a negative Rayleigh quotient. Its first pass also checks every 2 × 2 minor."""
+    size, width, lengths = gram.size, DIRECTIONS // passes, lengths_of(gram.diagonal)
+    roots = np.sqrt(np.abs(gram.diagonal) + _allowance(np.ones(4), size, is_rounded) * lengths**2)
+    if (lowest := float((gram.diagonal / lengths**2).min())) < -_allowance(np.ones(1), size, is_rounded):
+        return min(float(gram.diagonal.min()), lowest * np.finfo(float).tiny)
+    basis, projected = np.empty((passes * width, size)), np.zeros((passes * width,) * 2)
+    images = np.random.default_rng(0).standard_normal((width, size))
+    for done in range(0, passes * width, width):
+        for _ in range(2):  # once more, as a matrix of low rank leaves nothing but rounding
+            images = np.linalg.qr((images - images @ basis[:done].T @ basis[:done]).T)[0].T
+        basis[done : done + width] = images
+        directions = images / lengths
+        for part in spans(size, 1 + STRIP_ENTRIES // size):
+            strip = gram.strip(part)
+            images[:, part] = directions @ strip.T / lengths[part]
+            if not done and (eigenvalue := _broken_minor(gram, strip, part.start, roots)) is not None:
+                return eigenvalue
+        projected[done : done + width, : done + width] = images @ basis[: done + width].T
+    values, vectors = linalg.eigh(projected, lower=True, check_finite=False)
+    if values[0] >= -4 * _allowance(values, size, is_rounded):
+        return None
+    return float(values[0] / np.sum((vectors[:, 0] @ basis / lengths) ** 2))
+
+
+def _broken_minor(gram: Gram, strip: Floats, first: int, roots: Floats) -> float | None:
+    """The negative eigenvalue of a 2 × 2 block with Kᵢⱼ² > KᵢᵢKⱼⱼ, if these rows have one."""
+    shares = strip / roots
+    broken = np.flatnonzero(np.maximum(shares.max(axis=1), -shares.min(axis=1)) > roots[first : first + len(strip)])
+    if not len(broken):
+        return None
+    i, j = broken[0], np.abs(shares[broken[0]]).argmax()
+    a, b, c = gram.diagonal[first + i], strip[i, j], gram.diagonal[j]
+    return float((a * c - b * b) / ((a + c) / 2 + math.hypot((a - c) / 2, b)))
+
+
+def _allowance(entries: Floats, size: int, is_rounded: bool) -> float:
+    """How far rounding can lower an eigenvalue of a scaled matrix with this Frobenius norm."""
+    return ENTRY_ERROR + size * ROUNDING + (8 * SINGLE_ROUNDING * float(np.linalg.norm(entries)) if is_rounded else 0)
+
+
+def lengths_of(diagonal: Floats) -> Floats:
+    """Each row's scale: its own length, but no less than a typical one, as other programs err relative to that."""
+    sizes = np.abs(diagonal)
+    used = np.sort(sizes[sizes > 0])
+    return np.sqrt(sizes + (used[(len(used) - 1) // 2] if len(used) else 1e-100))
+
+
+def _evenly(size: int, count: int) -> Indices:
+    return np.linspace(0, size - 1, count).astype(np.intp)
+
+
+def _is_rounded(gram: Gram) -> bool:
+    sample = _evenly(gram.size, 4 * SAMPLES[0])
+    return is_single_precision(gram.block(sample, sample))
 
 
 def is_single_precision(K: Floats) -> bool:
@@ -46,13 +160,8 @@ def is_single_precision(K: Floats) -> bool:
         return all(np.array_equal(row, row.astype(np.float32)) for row in K)
 
 
-def is_single_precision_error(K: Floats, eigenvalue: float) -> bool:
-    """Whether K holds float32 values, and a few roundings of each could cause this eigenvalue."""
-    return -eigenvalue <= 8 * SINGLE_ROUNDING * float(np.linalg.norm(K)) and is_single_precision(K)
-
-
-def positive_part(K: Floats, floor: float = 0.0) -> tuple[Floats, Floats]:
-    """K's eigenvalues that are above rounding and above `floor`, and their eigenvectors."""
+def positive_part(K: Floats, margin: float = 0.0) -> tuple[Floats, Floats]:
+    """K's eigenvalues above rounding and above `margin` times the most negative one's size, and their vectors."""
     values, vectors = linalg.eigh(K, driver="evd", check_finite=False)
-    kept = values > max(floor, ROUNDING * np.abs(values).max())
+    kept = values > max(-margin * values[0], ROUNDING * np.abs(values).max())
     return values[kept], vectors[:, kept]

@@ -4,50 +4,35 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from svmqp.gram import rows as row_tools
-from svmqp.gram.operator import ROUNDING, Expansion, Gram
-from svmqp.gram.tiles import spans
+from svmqp.gram.expansion import Expansion
+from svmqp.gram.operator import ROUNDING, Gram
 from svmqp.inputs import Floats, Indices, Matrix, dense
 
-Lift = Callable[[Matrix], Matrix]
-# New points are lifted and centred this many values at a time, which stays in cache.
-CHUNK_ENTRIES = 1 << 17
-
-
-@dataclass(frozen=True, eq=False)
-class Hyperplane:
-    """x ↦ (φ(x) − centre)·w. Subtracting first keeps the digits of data far from the origin."""
-
-    w: Floats
-    centre: Floats
-    lift: Lift | None = None
-
-    def __call__(self, X: Matrix) -> Floats:
-        if self.lift is None and not self.centre.any():
-            return np.asarray(X @ self.w)
-        width = len(self.w) if self.lift or isinstance(X, np.ndarray) else np.count_nonzero(self.centre)
-        step = 1 + CHUNK_ENTRIES // int(width)
-        chunks = (X[span] for span in spans(X.shape[0], step))
-        lifted = chunks if self.lift is None else map(self.lift, chunks)
-        return np.concatenate([row_tools.minus(chunk, self.centre) @ self.w for chunk in lifted])
+if TYPE_CHECKING:
+    from svmqp.kernels.base import Kernel
 
 
 class FeatureGram(Gram):
-    """`features` are φ(X) − `centre`; φ is `lift`, or the identity."""
+    """`features` are φ(X) − `centre`; φ is `kernel.features`, or the identity."""
 
-    def __init__(self, features: Matrix, centre: Floats | None = None, lift: Lift | None = None) -> None:
-        self.features, self.lift = features, lift
+    def __init__(self, features: Matrix, centre: Floats | None = None, kernel: Kernel | None = None) -> None:
+        self.features, self.kernel = features, kernel
         self.centre = np.zeros(features.shape[1]) if centre is None else centre
+
+    @property
+    def lift(self) -> Callable[[Matrix], Matrix] | None:
+        return None if self.kernel is None else self.kernel.features
 
     def compacted(self, centring: bool) -> FeatureGram:
         """The features in their fastest format and, with `centring`, moved to the origin."""
         centre = row_tools.centre_of(self.features) if centring else self.centre
-        return FeatureGram(row_tools.centred(self.features, centre), centre, self.lift)
+        return FeatureGram(row_tools.centred(self.features, centre), centre, self.kernel)
 
     @cached_property
     def diagonal(self) -> Floats:  # type: ignore[override]
@@ -74,8 +59,8 @@ class FeatureGram(Gram):
     def expansion(self, coef: Floats) -> Expansion:
         return self.hyperplane(self.features.T @ coef)
 
-    def hyperplane(self, w: Floats) -> Hyperplane:
-        return Hyperplane(w, self.centre, self.lift)
+    def hyperplane(self, w: Floats) -> Expansion:
+        return Expansion.of_weights(w, self.centre, self.kernel)
 
     def noise_of(self, w: Floats) -> Floats:
         """The rounding error to expect in `features @ w`: Σ|xₖwₖ|, bounded with each column at its scale."""
@@ -102,4 +87,4 @@ class FeatureGram(Gram):
         return row_tools.first_copies(self.features)
 
     def take(self, rows: Indices) -> FeatureGram:
-        return FeatureGram(self.features[rows], self.centre, self.lift)
+        return FeatureGram(self.features[rows], self.centre, self.kernel)

@@ -18,7 +18,8 @@ from numba.core import cgutils, codegen, config
 from numba.extending import intrinsic, models, overload, register_model
 
 # Six of these vectors must fit in the registers, with a few to spare.
-LANE_BYTES = 256 if "+avx512f" in (config.CPU_FEATURES or codegen.get_host_cpu_features()) else 64
+_FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+LANE_BYTES = 256 if "+avx512f" in _FEATURES else 64
 # By bits in a float: the bits in its mantissa, and the degree at which a polynomial for 2^x is within one ulp.
 MANTISSA, DEGREE = {32: 23, 64: 52}, {32: 5, 64: 11}
 
@@ -99,18 +100,20 @@ _define(at_least, lambda builder, a, b: builder.select(builder.fcmp_ordered(">",
 _define(at_most, lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
 
 
-def _exp2_coefficients(degree: int) -> list[float]:
-    """A near-minimax polynomial for 2^x on [−½, ½]: the Taylor series, less its high Chebyshev terms."""
-    taylor = np.array([(math.log(2) / 2) ** k / math.factorial(k) for k in range(degree + 6)])
+def _coefficients(degree: int, first: int) -> list[float]:
+    """A near-minimax polynomial on [−½, ½] for 2^x or, from term 1, for (2^x − 1)/x.
+
+    It is the Taylor series, less its high Chebyshev terms.
+    """
+    taylor = np.array([math.log(2) ** (k + first) / 2**k / math.factorial(k + first) for k in range(degree + 6)])
     high = np.polynomial.chebyshev.poly2cheb(taylor)
     high[: degree + 1] = 0
     kept = (taylor - np.polynomial.chebyshev.cheb2poly(high))[: degree + 1]
     return [float(value) * 2**k for k, value in enumerate(kept)]
 
 
-@intrinsic
-def exp2(_: Any, lanes: Any) -> Any:
-    """2^x, for x well inside the range of exponents: a polynomial in its fraction, and a shift by the rest."""
+def _power_of_two(lanes: Any, less_one: bool) -> Any:
+    """For x well inside the range of exponents: a polynomial in its fraction, and a shift by the rest."""
     bits = lanes.dtype.bitwidth
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -119,15 +122,35 @@ def exp2(_: Any, lanes: Any) -> Any:
         def constant(value: float) -> Any:
             return ir.Constant(floats, [value] * lanes.count)
 
+        def fused(a: Any, b: Any, c: Any) -> Any:
+            return builder.fadd(builder.fmul(a, b, flags=_FUSE), c, flags=_FUSE)
+
+        def shifted(value: Any) -> Any:
+            shift = ir.Constant(integers, [MANTISSA[bits]] * lanes.count)
+            exponent = builder.shl(builder.bitcast(rounded, integers), shift)
+            return builder.bitcast(builder.add(builder.bitcast(value, integers), exponent), floats)
+
         # Adding this rounds to a whole number, which then stands in the low bits.
         rounder = constant(1.5 * 2.0 ** MANTISSA[bits])
         rounded = builder.fadd(values[0], rounder)
         fraction = builder.fsub(values[0], builder.fsub(rounded, rounder))
-        *rest, result = map(constant, _exp2_coefficients(DEGREE[bits]))
+        *rest, result = map(constant, _coefficients(DEGREE[bits], int(less_one)))
         for coefficient in reversed(rest):
-            result = builder.fadd(builder.fmul(result, fraction, flags=_FUSE), coefficient, flags=_FUSE)
-        shift = ir.Constant(integers, [MANTISSA[bits]] * lanes.count)
-        exponent = builder.shl(builder.bitcast(rounded, integers), shift)
-        return builder.bitcast(builder.add(builder.bitcast(result, integers), exponent), floats)
+            result = fused(result, fraction, coefficient)
+        if not less_one:
+            return shifted(result)
+        whole = shifted(constant(1.0))
+        return fused(whole, builder.fmul(result, fraction), builder.fsub(whole, constant(1.0)))
 
     return lanes(lanes), emit
+
+
+@intrinsic
+def exp2(_: Any, lanes: Any) -> Any:
+    return _power_of_two(lanes, less_one=False)
+
+
+@intrinsic
+def exp2m1(_: Any, lanes: Any) -> Any:
+    """2^x − 1, which keeps its digits near 0."""
+    return _power_of_two(lanes, less_one=True)

@@ -3,32 +3,36 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeAlias
+from typing import Self
 
 import numpy as np
 from scipy.linalg import lapack
 
 from svmqp.errors import TooLargeError
-from svmqp.inputs import Floats, Indices, Matrix
+from svmqp.gram.expansion import Expansion
+from svmqp.gram.rows import spans
+from svmqp.inputs import Floats, Indices
 
 # The relative error that we allow one float64 inner product: a few units in the last place.
 ROUNDING = 4 * float(np.finfo(np.float64).eps)
 # The most rows for which a whole Gram matrix is built. Clarabel needs about 2 GB and a minute at this size.
 DENSE_ROWS = 4000
-
-# Maps checked new points to Σ coefᵢ K(xᵢ, ·). It pickles, and holds only the rows that it needs.
-Expansion: TypeAlias = Callable[[Matrix], Floats]
+# A matrix that is never held whole is gone through this many entries at a time (8 MB).
+STRIP_ENTRIES = 1 << 20
 
 
 @dataclass(frozen=True)
 class Definiteness:
-    """`negative_eigenvalue` is None for a PSD matrix, and else an upper bound on the lowest eigenvalue."""
+    """`negative_eigenvalue` is None for a PSD matrix, and else an upper bound on the lowest eigenvalue.
+
+    `is_assumed` says that the matrix was too large to test whole. `note` then says what was tested.
+    """
 
     negative_eigenvalue: float | None = None
     note: str | None = None
+    is_assumed: bool = False
 
 
 class Gram(ABC):
@@ -61,6 +65,10 @@ class Gram(ABC):
     def definiteness(self) -> Definiteness:
         return Definiteness()
 
+    def definiteness_on(self, rows: Indices) -> Definiteness:
+        """`definiteness`, after a further test of these rows' block wherever it was only assumed."""
+        return self.definiteness
+
     def noise(self, cols: Indices, coef: Floats) -> Floats:
         """The rounding error to expect in each row of `product(cols, coef)`."""
         return ROUNDING * float(self.magnitude[cols] @ np.abs(coef)) * self.magnitude
@@ -85,17 +93,23 @@ class Gram(ABC):
         """The Gram matrix of some of the rows."""
         return SubGram(self, rows)
 
-    def compiled(self) -> Gram:
+    def compiled(self) -> Self:
         """The same matrix, evaluated by compiled code where that is faster. It may import Numba."""
         return self
 
-    def rough(self) -> Gram:
+    def rough(self) -> Self:
         """The same matrix to about six digits, where that is faster."""
         return self
 
     def write_rows(self, rows: Indices, out: Floats) -> None:
         """out[:] = K[rows]."""
-        out[:] = self.block(rows, np.arange(self.size))
+        for span in spans(len(rows), 1 + STRIP_ENTRIES // self.size):
+            out[span] = self.block(rows[span], np.arange(self.size))
+
+    def strip(self, span: slice) -> Floats:
+        """K[span], only to be read."""
+        rows = np.arange(self.size)
+        return self.block(rows[span], rows)
 
     def whole(self) -> Floats:
         if self.size > DENSE_ROWS:
@@ -132,17 +146,24 @@ class SubGram(Gram):
     def noise(self, cols: Indices, coef: Floats) -> Floats:
         return self.parent.noise(self.rows[cols], coef)[self.rows]
 
-    def rough(self) -> Gram:
-        return SubGram(self.parent.rough(), self.rows)
+    def plain_block(self, rows: Indices, cols: Indices) -> Floats:
+        return self.parent.plain_block(self.rows[rows], self.rows[cols])
+
+    def at_centre(self, cols: Indices, coef: Floats) -> float:
+        return self.parent.at_centre(self.rows[cols], coef)
+
+    def compiled(self) -> Self:
+        return type(self)(self.parent.compiled(), self.rows)
+
+    def rough(self) -> Self:
+        return type(self)(self.parent.rough(), self.rows)
 
     @cached_property
     def definiteness(self) -> Definiteness:
         return self.parent.definiteness
 
-
-def support_of(coef: Floats) -> Indices:
-    """The rows with a coefficient other than zero."""
-    return np.flatnonzero(coef if coef.ndim == 1 else coef.any(axis=1))
+    def definiteness_on(self, rows: Indices) -> Definiteness:
+        return self.parent.definiteness_on(self.rows[rows])
 
 
 def factor(K: Floats) -> Floats:

@@ -13,12 +13,12 @@ from typing import Any
 
 import numpy as np
 
-from svmqp.gram.lanes import LANE_BYTES, at_least, at_most, exp2, load, store
-from svmqp.gram.tiles import NEGLIGIBLE_EXPONENT, Link
+from svmqp.gram.lanes import LANE_BYTES, at_least, at_most, exp2, exp2m1, load, store
+from svmqp.gram.tiles import NEGLIGIBLE_EXPONENT, Formula, Link
 from svmqp.inputs import Array, Indices
 from svmqp.runtime.jit import compiled
 
-EXP, POWER = int(Link.EXP), int(Link.POWER)
+EXP, POWER, TANH, EXPM1 = int(Link.EXP), int(Link.POWER), int(Link.TANH), len(Link)
 # What each link's argument is multiplied by, so that a power of two can stand in for exp.
 BASES = {Link.EXP: 1 / math.log(2), Link.POWER: 1.0, Link.TANH: 2 / math.log(2)}
 LOWEST_POWER = NEGLIGIBLE_EXPONENT * BASES[Link.EXP]
@@ -28,6 +28,14 @@ BATCH = 24
 RUN = 10 * BATCH
 # Rows are transposed this many at a time, which fills whole cache lines.
 TRANSPOSED = 16
+# The link's code, the degree, and the constant r in (t + r)^degree − r^degree.
+Finish = tuple[int, int, float]
+
+
+def settings_of(formula: Formula) -> tuple[Finish, float, float]:
+    """The first three arguments of both entry points."""
+    code = EXPM1 if formula.is_reduced and formula.link is Link.EXP else int(formula.link)
+    return (code, formula.degree, formula.constant * formula.is_reduced), BASES[formula.link], formula.scale
 
 
 @compiled
@@ -39,8 +47,7 @@ def _aligned(size: int, like: Array) -> Array:
 
 @compiled
 def _finish(
-    link: int,
-    degree: int,
+    finish: Finish,
     inner: Array,
     start: int,
     stop: int,
@@ -51,18 +58,21 @@ def _finish(
     count: int,
 ) -> None:
     """Apply the link to a batch of inner products with `count` lanes in use, and sum or store the values."""
-    lanes = LANE_BYTES // inner.itemsize
+    (link, degree, constant), lanes = finish, LANE_BYTES // inner.itemsize
     for j in range(start, stop):
         value = load(inner, (j - start) * lanes)
         if link == EXP:
             value = exp2(at_most(at_least(value, LOWEST_POWER), 0.0))
+        elif link == EXPM1:
+            value = exp2m1(at_most(at_least(value, LOWEST_POWER), 0.0))
         elif link == POWER:
-            factor = value
+            factor, term = value + constant, value
             for _ in range(degree - 1):
-                value = value * factor
+                term = term * constant
+                value = value * factor + term
         else:
-            value = exp2(at_most(at_least(value, LOWEST_POWER), -LOWEST_POWER))
-            value = (value + -1.0) / (value + 1.0)
+            value = exp2m1(at_most(at_least(value, LOWEST_POWER), -LOWEST_POWER))
+            value = value / (value + 2.0)
         if not len(block):
             for k in range(coef.shape[1]):
                 store(totals, k * lanes, value * coef[j, k] + load(totals, k * lanes))
@@ -114,8 +124,7 @@ def _distances(panel: Array, X: Array, cols: Indices, factor: float, inner: Arra
 
 @compiled
 def dense_panels(
-    link: int,
-    degree: int,
+    finish: Finish,
     base: float,
     scale: float,
     A: Any,
@@ -148,15 +157,14 @@ def dense_panels(
                 _distances(panel, b_values, cols[start:stop], -base * scale / 2, inner)
             else:
                 _inner_products(panel, b_values, b_shift, cols[start:stop], base, inner)
-            _finish(link, degree, inner, start, stop, coef, totals, block, column + first, count)
+            _finish(finish, inner, start, stop, coef, totals, block, column + first, count)
             if stop % RUN == 0 or stop == len(cols):
                 _flush(totals, sums, first, count)
 
 
 @compiled
 def sparse_panels(
-    link: int,
-    degree: int,
+    finish: Finish,
     base: float,
     scale: float,
     A: Any,
@@ -192,7 +200,7 @@ def sparse_panels(
                 for p in range(np.uintp(b_starts[col]), np.uintp(b_starts[col + np.uintp(1)])):
                     value = load(panel, line_of[b_features[p]]) * b_values[p] + value
                 store(inner, (j - start) * lanes, value)
-            _finish(link, degree, inner, start, stop, coef, totals, block, column + first, len(members))
+            _finish(finish, inner, start, stop, coef, totals, block, column + first, len(members))
             if stop % RUN == 0 or stop == len(cols):
                 _flush(totals, sums, first, len(members))
         for lane, row in enumerate(members):

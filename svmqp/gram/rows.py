@@ -17,6 +17,10 @@ SPARSE_FROM_ENTRIES = 200_000
 HUGE_FEATURE = 100
 
 
+def spans(count: int, step: int) -> list[slice]:
+    return [slice(start, start + step) for start in range(0, count, step)]
+
+
 def sample(X: Matrix) -> Matrix:
     return X[:: 1 + (X.shape[0] - 1) // SAMPLE_ROWS]
 
@@ -89,6 +93,22 @@ def squared(X: Matrix) -> Matrix:
 def squared_norms(X: Matrix) -> Floats:
     norms: Floats = np.einsum("ij,ij->i", X, X) if isinstance(X, np.ndarray) else squared(X).sum(axis=1)
     return norms
+
+
+def squared_distances(A: Matrix, B: Matrix) -> Floats:
+    """‖a − b‖² for each pair of rows, by subtracting them. It is meant for a few rows of A."""
+    from scipy.spatial.distance import cdist
+
+    if isinstance(B, np.ndarray):
+        return np.asarray(cdist(dense(A), B, "sqeuclidean"))
+    # In the columns where all of A is zero, the differences are B's own values.
+    used = np.unique(sparse.csr_array(A).indices)
+    elsewhere = np.where(np.isin(B.indices, used), 0, B.data)
+    distances = np.tile(squared_norms(sparse.csr_array((elsewhere, B.indices, B.indptr), B.shape)), (A.shape[0], 1))
+    left, right = dense(A[:, used]), B[:, used]
+    for span in spans(B.shape[0] if len(used) else 0, 1 + SPARSE_FROM_ENTRIES // max(len(used), 1)):
+        distances[:, span] += cdist(left, dense(right[span]), "sqeuclidean")
+    return distances
 
 
 def typical_squared_norm(X: Matrix) -> float:

@@ -1,114 +1,142 @@
-"""The Gram matrix of a kernel given by a formula, computed from the points on demand."""
+"""The Gram matrix of a kernel given by a formula."""
 
 from __future__ import annotations
 
 import copy
-from dataclasses import dataclass
+import math
+from dataclasses import replace
 from functools import cached_property
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
 from svmqp.errors import InputError
-from svmqp.gram import rows as row_tools
-from svmqp.gram.definiteness import examine
-from svmqp.gram.operator import ROUNDING, Definiteness, Expansion, Gram, support_of
-from svmqp.gram.tiles import FAR, Link, Points, Tiles, spans
-from svmqp.inputs import LARGEST_VALUE, Floats, Indices, Matrix, dense
+from svmqp.gram.backends import NUMPY, TILE_COLS, TILE_ROWS, fastest_backend
+from svmqp.gram.computed import ComputedGram, Runs
+from svmqp.gram.operator import ROUNDING
+from svmqp.gram.rows import centre_of, first_copies, sample, squared_norms
+from svmqp.gram.tiles import FAR, Formula, Link
+from svmqp.inputs import LARGEST_VALUE, Floats, Indices, Matrix
+from svmqp.runtime import own_threads
 
-# New points are centred this many rows at a time, so that prediction needs no second copy of them.
-CHUNK_ROWS = 1 << 14
+if TYPE_CHECKING:
+    from svmqp.kernels.formulas import FormulaKernel
+
 # float32 leaves an error of about 1e-7 · γ‖x‖² in an RBF value; this keeps it near 1e-5.
 SINGLE_PRECISION_REACH = 256.0
 # Kernel values within this range, and their squares, are normal float32 numbers.
 SINGLE_PRECISION_RANGE = 1e12
 # With this many stored values a point, reading a kernel value from memory beats computing it.
 COSTLY_ENTRIES = 128
+# A constant swamps a kernel that typically differs from it by less than this share.
+SWAMPED = 1 / 32
 
 
-@dataclass(frozen=True, eq=False)
-class KernelSum:
-    """x ↦ Σ coefᵢ K(xᵢ, x) over the support vectors."""
+class TiledGram(ComputedGram):
+    kernel: FormulaKernel
 
-    tiles: Tiles
-    centre: Floats
-    support: Points
-    coef: Floats
-
-    def __call__(self, X: Matrix) -> Floats:
-        if X.shape[0] > CHUNK_ROWS:
-            return np.concatenate([self(X[span]) for span in spans(X.shape[0], CHUNK_ROWS)])
-        points = self.tiles.points(row_tools.centred(X, self.centre))
-        rows, cols = np.arange(X.shape[0]), np.arange(len(self.coef))
-        return self.tiles.product(points, rows, self.support, cols, self.coef)
-
-
-class TiledGram(Gram):
-    def __init__(self, X: Matrix, tiles: Tiles) -> None:
-        self.tiles = tiles
-        self.strictly_definite = tiles.link is Link.EXP
-        self.centre = row_tools.centre_of(X) if self.strictly_definite else np.zeros(X.shape[1])
-        self.points = tiles.points(row_tools.centred(X, self.centre))
-        if isinstance(X, np.ndarray) and tiles.reaches_far(self.points):
-            self.points = Points(dense(self.points.X), self.points.shift)  # only the dense loop can subtract
-        self.is_costly = self.points.X.size >= COSTLY_ENTRIES * X.shape[0]
-        self.diagonal = self.magnitude = np.ones(X.shape[0])
+    def __init__(self, kernel: FormulaKernel, X: Matrix, formula: Formula) -> None:
+        super().__init__(kernel, X)
+        self.formula, self.backend, self.strictly_definite = formula, NUMPY, formula.link is Link.EXP
+        self.centre = centre_of(X) if self.strictly_definite else np.zeros(X.shape[1])
+        self.points = formula.points(X, self.centre)
+        self.is_costly = self.points.X.size >= COSTLY_ENTRIES * self.size
+        # What enters the link scales as γ‖x‖², and so does its rounding.
+        self.reach = -self.points.shift if self.strictly_definite else formula.scale * squared_norms(self.points.X)
+        # The rounding of an inner product grows as the root of its length.
+        self.growth = max(1.0, math.sqrt(self.points.X.size / self.size) / 4)
+        self.diagonal = self.magnitude = np.ones(self.size)
+        if formula.link is Link.POWER:
+            require_no_overflow(self.reach + abs(formula.constant), formula.degree)
+            self.magnitude = (self.reach + abs(formula.constant)) ** (formula.degree / 2)
         if not self.strictly_definite:
-            inner = tiles.scale * row_tools.squared_norms(self.points.X)
-            if tiles.link is Link.POWER:
-                self.magnitude = _power_bound(inner + abs(tiles.constant), tiles.degree)
-            self.diagonal = tiles.apply_link(inner + tiles.constant)
+            self.diagonal = formula.apply_link(self.reach + (0 if formula.is_reduced else formula.constant))
+        elif formula.is_reduced:
+            self.diagonal = np.zeros(self.size)
+        if formula.is_reduced:
+            self.magnitude = np.sqrt(np.minimum(self.reach, 1) if self.strictly_definite else self.diagonal)
+
+    @property
+    def is_compiled(self) -> bool:
+        return self.backend is not NUMPY
 
     def block(self, rows: Indices, cols: Indices) -> Floats:
-        return self.tiles.block(self.points, rows, self.points, cols)
+        return self.backend.block(self.formula, self.points, rows, self.points, cols)
 
     def write_rows(self, rows: Indices, out: Floats) -> None:
-        self.tiles.block(self.points, rows, self.points, np.arange(self.size), out)
+        self.backend.block(self.formula, self.points, rows, self.points, np.arange(self.size), out)
 
     def product(self, cols: Indices, coef: Floats, rows: Indices | None = None) -> Floats:
         rows = np.arange(self.size) if rows is None else rows
-        return self.tiles.product(self.points, rows, self.points, cols, coef)
+        return self.backend.product(self.formula, self.points, rows, self.points, cols, coef)
 
-    def expansion(self, coef: Floats) -> Expansion:
-        support = support_of(coef)
-        return KernelSum(self.tiles, self.centre, self.points[support], coef[support])
+    def values(self, X: Matrix) -> Floats:
+        new = self.formula.points(X, self.centre)
+        if X.shape[0] == 1 or X.shape[0] * self.size <= TILE_ROWS * TILE_COLS:
+            return self.formula.tile(new, self.points)
+        return self.backend.block(self.formula, new, np.arange(X.shape[0]), self.points, np.arange(self.size))
+
+    def sums(self, X: Matrix, runs: Runs) -> list[Floats]:
+        new, rows = self.formula.points(X, self.centre), np.arange(X.shape[0])
+        with own_threads():
+            return [self.backend.product(self.formula, new, rows, self.points, *run) for run in runs]
+
+    def definition(self, A: Matrix, B: Matrix) -> Floats:
+        return self.kernel.reduced_definition(A, B) if self.formula.is_reduced else self.kernel.definition(A, B)
 
     def noise(self, cols: Indices, coef: Floats) -> Floats:
-        if not self.strictly_definite:
-            return self.tiles.degree * super().noise(cols, coef)
-        # Each exponent also errs in proportion to γ‖x‖², with signs that differ from term to term.
-        reach = np.minimum(-self.points.shift, FAR)
-        return ROUNDING * (np.abs(coef).sum() + np.sqrt(coef @ coef) * reach)  # type: ignore[no-any-return]
+        """The rounding of the sum, and that of the inner products, whose signs differ from term to term."""
+        if self.strictly_definite and self.formula.is_reduced:
+            # |K − 1| is at most about γ‖a‖² + γ‖b‖², and at most 1.
+            sizes, bounds = np.abs(coef), self.magnitude**2
+            summing = ROUNDING * (bounds * sizes.sum() + bounds[cols] @ sizes)
+        else:
+            summing = self.formula.degree * super().noise(cols, coef)
+        lengths = self._lengths
+        return np.asarray(summing + ROUNDING * self.growth * float(np.linalg.norm(lengths[cols] * coef)) * lengths)
 
     @cached_property
-    def definiteness(self) -> Definiteness:
-        return examine(self)
+    def _lengths(self) -> Floats:
+        """An entry errs by about lengthsᵢ · lengthsⱼ roundings."""
+        if self.formula.link is Link.POWER:
+            return math.sqrt(self.formula.degree) * self.magnitude
+        return np.sqrt(np.minimum(self.reach, FAR) if self.strictly_definite else self.reach)
+
+    @cached_property
+    def level(self) -> float:  # type: ignore[override]
+        formula, reach = self.formula, sample(self.reach)
+        if formula.is_reduced or formula.link is Link.TANH or not len(reach := np.sort(reach[reach > 0])):
+            return 0.0
+        typical = reach[len(reach) // 2]
+        if self.strictly_definite:
+            return float(typical < SWAMPED)
+        return formula.constant**formula.degree if formula.degree * typical < SWAMPED * formula.constant else 0.0
+
+    def reduced(self) -> Self:
+        return type(self)(self.kernel, self.X, replace(self.formula, is_reduced=True)) if self.level else self
 
     def first_copies(self) -> Indices:
-        return row_tools.first_copies(self.points.X)
+        return first_copies(self.points.X if self.points.given is None else self.X)
 
-    def compiled(self) -> Gram:
-        from svmqp.gram.compiled import CompiledTiles
-
+    def compiled(self) -> Self:
         result = copy.copy(self)
-        result.tiles = CompiledTiles(**vars(self.tiles))
+        result.backend = fastest_backend()
         return result
 
-    def rough(self) -> Gram:
+    def rough(self) -> Self:
+        suits = fits_single_precision(self.formula.scale) and fits_single_precision(self.magnitude.max() ** 2)
         if self.strictly_definite:
             # Outliers have few neighbours, so their errors matter little.
-            suits = np.count_nonzero(self.points.shift < -SINGLE_PRECISION_REACH) <= self.size // 100
-        else:
-            suits = 1 / SINGLE_PRECISION_RANGE < self.magnitude.max() ** 2 < SINGLE_PRECISION_RANGE
-        if not suits or not 1 / SINGLE_PRECISION_RANGE < self.tiles.scale < SINGLE_PRECISION_RANGE:
+            suits &= int(np.count_nonzero(self.reach > SINGLE_PRECISION_REACH)) <= self.size // 100
+        if not suits or self.reach.max() > SINGLE_PRECISION_RANGE**2:
             return self
         result = copy.copy(self)
-        result.points = self.points.astype(np.float32)
+        result.points = self.points.in_single_precision()
         return result
 
 
-def _power_bound(inner: Floats, degree: int) -> Floats:
-    require_no_overflow(inner, degree)
-    return inner ** (degree / 2)
+def fits_single_precision(value: float) -> bool:
+    return bool(1 / SINGLE_PRECISION_RANGE < value < SINGLE_PRECISION_RANGE)
 
 
 def require_no_overflow(inner: Floats, degree: int) -> None:

@@ -1,4 +1,4 @@
-"""Kernel values of the form link(scale · a·b + shift(a) + shift(b)), a cache-sized tile at a time."""
+"""Kernel values of the form link(scale · a·b + shift(a) + shift(b)), one tile at a time."""
 
 from __future__ import annotations
 
@@ -8,17 +8,17 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
-from svmqp.gram import rows as row_tools
-from svmqp.inputs import Floats, Indices, Matrix, dense
-from svmqp.runtime import spread
+from svmqp.gram.rows import centred, row_arrays, spans, squared_norms
+from svmqp.inputs import Array, Floats, Indices, Matrix, dense, frozen
 
-# One tile of this shape fits in the L2 cache. Wide data is bound by arithmetic, and prefers larger tiles.
-TILE_ROWS, TILE_COLS, WIDE_FEATURES = 128, 512, 128
 # Where γ‖x‖² is above this, expanding ‖a − b‖² loses three digits or more, so we subtract the points.
 FAR = 1024.0
 # exp of anything lower is below the rounding of any sum that has a diagonal term.
 NEGLIGIBLE_EXPONENT = -50.0
+# Pairs of far points are subtracted this many values at a time.
+SUBTRACTED_ENTRIES = 1 << 16
 
 
 class Link(IntEnum):
@@ -29,58 +29,77 @@ class Link(IntEnum):
 
 @dataclass(frozen=True, eq=False)
 class Points:
-    """Rows ready for tiles. `scratch` keeps what compiled code derives from them."""
+    """Rows ready for tiles. If some are FAR, `given` has them as they were before centring rounded them."""
 
     X: Matrix
     shift: Floats
+    given: Matrix | None = None
 
     def __getitem__(self, rows: Indices) -> Points:
+        chosen: Indices | slice = rows
         # A run of rows needs no copy.
-        if len(rows) == len(self.shift) and np.array_equal(rows, np.arange(len(rows))):
-            return self
         if len(rows) and rows[-1] - rows[0] == len(rows) - 1 and (rows[1:] > rows[:-1]).all():
-            return Points(self.X[rows[0] : rows[-1] + 1], self.shift[rows[0] : rows[-1] + 1])
-        return Points(self.X[rows], self.shift[rows])
+            if len(rows) == len(self.shift):
+                return self
+            chosen = slice(rows[0], rows[-1] + 1)
+        return Points(self.X[chosen], self.shift[chosen], None if self.given is None else self.given[chosen])
 
-    def astype(self, dtype: Any) -> Points:
-        return Points(self.X.astype(dtype), self.shift.astype(dtype))
+    def in_single_precision(self) -> Points:
+        X = self.X.astype(np.float32)
+        return Points(X, self.shift.astype(np.float32), None if self.given is None else X)
+
+    # What compiled loops read, always in the same types so that one compilation serves all.
 
     @cached_property
-    def scratch(self) -> dict[Any, Any]:
-        return {}
+    def dense_arrays(self) -> tuple[Array, Array]:
+        return _contiguous(self.X), _contiguous(self.shift)
 
     @cached_property
-    def lowest_shift(self) -> float:
-        return float(self.shift.min(initial=0))
+    def given_arrays(self) -> tuple[Array, Array]:
+        return _contiguous(self.given), _contiguous(self.shift)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Points, (self.X, self.shift)
+    @cached_property
+    def sparse_arrays(self) -> tuple[Any, ...]:
+        return *row_arrays(sparse.csr_array(self.X)), _contiguous(self.shift), self.X.shape[1]
+
+
+def _contiguous(matrix: Matrix) -> Array:
+    return frozen(np.ascontiguousarray(dense(matrix)).view())
 
 
 @dataclass(frozen=True)
-class Tiles:
-    """Evaluates one kernel with NumPy, in the precision of the points."""
+class Formula:
+    """exp(−scale/2 · ‖a − b‖²), (scale · a·b + constant)^degree or tanh(scale · a·b + constant).
+
+    If `is_reduced`, the value at a = b = 0 is taken off, and what is left keeps its digits however small it is.
+    """
 
     link: Link
     scale: float
     constant: float = 0.0
     degree: int = 1
+    is_reduced: bool = False
 
-    def points(self, X: Matrix) -> Points:
-        if self.link is Link.EXP:
-            return Points(X, -self.scale / 2 * row_tools.squared_norms(X))
-        return Points(X, np.full(X.shape[0], self.constant / 2))
-
-    def reaches_far(self, points: Points) -> bool:
-        return self.link is Link.EXP and points.lowest_shift < -FAR
+    def points(self, X: Matrix, centre: Floats) -> Points:
+        near = centred(X, centre)
+        if self.link is not Link.EXP:
+            return Points(near, np.full(X.shape[0], 0.0 if self.is_reduced else self.constant / 2))
+        shift = -self.scale / 2 * squared_norms(near)
+        return Points(near, shift, X if shift.min() < -FAR else None)
 
     def apply_link(self, tile: Floats) -> Floats:
         if self.link is Link.EXP:
             # Clipping keeps exp off its slow path and the products off subnormal numbers.
-            return np.exp(np.clip(tile, NEGLIGIBLE_EXPONENT, 0, out=tile), out=tile)
+            np.minimum(np.maximum(tile, NEGLIGIBLE_EXPONENT, out=tile), 0, out=tile)
+            return (np.expm1 if self.is_reduced else np.exp)(tile, out=tile)
         if self.link is Link.TANH:
             return np.tanh(tile, out=tile)
         result = tile.copy()
+        if self.is_reduced:
+            # Dₖ = (t + r)ᵏ − rᵏ obeys Dₖ₊₁ = (t + r)Dₖ + t·rᵏ, in which nothing cancels.
+            for k in range(1, self.degree):
+                result = (tile + self.constant) * result + tile * self.constant**k
+            return result
         for bit in bin(self.degree)[3:]:
             result *= result
             if bit == "1":
@@ -88,64 +107,17 @@ class Tiles:
         return result
 
     def tile(self, A: Points, B: Points) -> Floats:
+        """The kernel between all of A and all of B, in the precision of the points."""
         # SciPy is far quicker with the sparse matrix on the left.
-        tile = (
-            (B.X @ A.X.T).T if isinstance(A.X, np.ndarray) and not isinstance(B.X, np.ndarray) else dense(A.X @ B.X.T)
-        )
+        is_mixed = isinstance(A.X, np.ndarray) and not isinstance(B.X, np.ndarray)
+        tile = (B.X @ A.X.T).T if is_mixed else dense(A.X @ B.X.T)
         tile *= self.scale
         tile += A.shift[:, None]
         tile += B.shift
-        if self.reaches_far(A):
-            self._redo_far_pairs(tile, A, B)
+        if A.given is not None and B.given is not None:
+            doubt = 64 * np.finfo(tile.dtype).eps * A.shift
+            rows, cols = np.nonzero(tile > np.where(A.shift < -FAR, NEGLIGIBLE_EXPONENT + doubt, np.inf)[:, None])
+            for span in spans(len(rows), SUBTRACTED_ENTRIES // min(A.X.shape[1], 512)):
+                i, j = rows[span], cols[span]
+                tile[i, j] = -self.scale / 2 * squared_norms(A.given[i] - B.given[j])
         return self.apply_link(tile)
-
-    def _redo_far_pairs(self, tile: Floats, A: Points, B: Points) -> None:
-        doubt = 64 * np.finfo(tile.dtype).eps * A.shift
-        floor = np.where(A.shift < -FAR, NEGLIGIBLE_EXPONENT + doubt, np.inf)
-        rows, cols = np.nonzero(tile > floor[:, None])
-        step = TILE_ROWS * TILE_COLS // min(A.X.shape[1], TILE_COLS)
-        for start in range(0, len(rows), step):
-            i, j = rows[start : start + step], cols[start : start + step]
-            tile[i, j] = -self.scale / 2 * row_tools.squared_norms(A.X[i] - B.X[j])
-
-    def block(self, A: Points, rows: Indices, B: Points, cols: Indices, out: Floats | None = None) -> Floats:
-        """The kernel between A[rows] and B[cols]."""
-        result = np.empty((len(rows), len(cols)), A.shift.dtype) if out is None else out
-        row_spans, col_spans = _spans(A, len(rows), len(cols))
-        strips = [(span, B[cols[span]]) for span in col_spans]
-        mirrored = rows is cols and A is B
-
-        def fill(job: tuple[slice, slice, Points]) -> None:
-            span, col_span, right = job
-            result[span, col_span] = tile = self.tile(A[rows[span]], right)
-            if mirrored and col_span.stop <= span.start:
-                result[col_span, span] = tile.T
-
-        jobs = [(span, *strip) for span in row_spans for strip in strips]
-        spread(fill, [job for job in jobs if not mirrored or job[1].start <= job[0].start])
-        return result
-
-    def product(self, A: Points, rows: Indices, B: Points, cols: Indices, coef: Floats) -> Floats:
-        """`block(A, rows, B, cols) @ coef`, summed in float64."""
-        result = np.zeros((len(rows), *coef.shape[1:]))
-        row_spans, col_spans = _spans(A, len(rows), len(cols))
-        strips = [(B[cols[span]], coef[span].astype(A.shift.dtype)) for span in col_spans]
-
-        def fill(span: slice) -> None:
-            left = A[rows[span]]
-            for right, weights in strips:
-                result[span] += self.tile(left, right) @ weights
-
-        spread(fill, row_spans)
-        return result
-
-
-def spans(count: int, step: int) -> list[slice]:
-    return [slice(start, start + step) for start in range(0, count, step)]
-
-
-def _spans(A: Points, rows: int, cols: int) -> tuple[list[slice], list[slice]]:
-    tall = A.X.shape[1] >= WIDE_FEATURES or cols <= TILE_ROWS
-    height = min(TILE_COLS if tall else TILE_ROWS, rows or 1)
-    # A few rows, as in predicting one point, take the columns in longer strips.
-    return spans(rows, height), spans(cols, max(TILE_COLS, TILE_ROWS * TILE_COLS // height))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from abc import abstractmethod
 from collections import Counter
 from dataclasses import dataclass
 from fractions import Fraction
@@ -14,89 +13,120 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 
 from svmqp.errors import InputError, TooLargeError
-from svmqp.gram import rows as row_tools
+from svmqp.gram.computed import ComputedGram
 from svmqp.gram.exact import Reader, decimal_fraction, exact_product
 from svmqp.gram.features import FeatureGram
-from svmqp.gram.operator import Definiteness, Gram
-from svmqp.gram.tiled import TiledGram, require_no_overflow
-from svmqp.gram.tiles import Link, Tiles
+from svmqp.gram.operator import Gram
+from svmqp.gram.rows import spans, squared_distances, variances
+from svmqp.gram.tiled import TiledGram
+from svmqp.gram.tiles import Formula, Link
 from svmqp.inputs import Array, Data, Floats, Matrix, as_array, as_matrix, as_number, dense
 from svmqp.kernels.base import Kernel
 
-# A polynomial with this few monomials is solved on its explicit features, which is faster and keeps digits.
-# With many rows for each, more monomials still pay.
-FEW_MONOMIALS, ROWS_A_MONOMIAL = 64, 40
-LIFTED_FEATURES, LIFTED_ENTRIES = 500, 20_000_000
 # The most that `feature_map` writes out: features for one point, and numbers in all (800 MB).
 MAPPED_FEATURES, MAPPED_ENTRIES = 100_000, 100_000_000
+# It makes this many numbers at a time, which stay in cache.
+CHUNK_ENTRIES = 1 << 15
+
+
+class FormulaKernel(Kernel):
+    def reduced_definition(self, A: Matrix, B: Matrix) -> Floats:
+        """K(a, b) − K(0, 0). A kernel in which that constant can swamp the rest writes it without cancellation."""
+        return self.definition(A, B)
 
 
 @dataclass(frozen=True)
-class Linear(Kernel):
+class Linear(FormulaKernel):
     """K(x, x′) = x·x′."""
 
     is_rational: ClassVar[bool] = True
+    is_always_semidefinite: ClassVar[bool] = True
 
-    @property
-    def is_always_semidefinite(self) -> bool:
-        return True
-
-    def block(self, A: Matrix, B: Matrix) -> Floats:
+    def definition(self, A: Matrix, B: Matrix) -> Floats:
         return dense(A @ B.T)
 
-    def gram(self, X: Matrix) -> Gram:
+    block = definition
+
+    def operator(self, X: Matrix) -> ComputedGram:
+        return TiledGram(self, X, Formula(Link.POWER, 1.0))
+
+    def gram(self, X: Matrix, memory: float = math.inf) -> Gram:
         return FeatureGram(X)
+
+    def feature_count(self, dimension: int) -> float:
+        return dimension
+
+    def features(self, X: Matrix) -> Matrix:
+        return X
 
     def exact_block(self, X: Array, rows: Array, cols: Array) -> Array:
         return exact_product(X[rows], X[cols].T)
 
 
-class _Tiled(Kernel):
-    @abstractmethod
-    def tiles(self) -> Tiles: ...
+@dataclass(frozen=True, repr=False)
+class Constant(Kernel):
+    """K(x, x′) = value. Where Σβ is fixed, as with an intercept, adding it moves no multiplier."""
 
-    def block(self, A: Matrix, B: Matrix) -> Floats:
-        gram = TiledGram(B, self.tiles())
-        points = gram.tiles.points(row_tools.centred(A, gram.centre))
-        return gram.tiles.block(points, np.arange(A.shape[0]), gram.points, np.arange(B.shape[0]))
+    value: float | Fraction
+    is_rational: ClassVar[bool] = True
+    is_always_semidefinite: ClassVar[bool] = True
 
-    def gram(self, X: Matrix) -> Gram:
-        gram = TiledGram(X, self.tiles())
-        if self.is_always_semidefinite:
-            gram.definiteness = Definiteness()
-        return gram
+    def __post_init__(self) -> None:
+        if as_number(self.value, "a constant kernel") < 0:
+            raise InputError(f"a constant kernel must be ≥ 0 to be positive semidefinite, but it is {self.value!r}.")
+
+    def definition(self, A: Matrix, B: Matrix) -> Floats:
+        return np.full((A.shape[0], B.shape[0]), float(self.value))
+
+    def feature_count(self, dimension: int) -> float:
+        return 1
+
+    def features(self, X: Matrix) -> Matrix:
+        return np.full((X.shape[0], 1), math.sqrt(self.value))
+
+    def in_fractions(self, read: Reader) -> Constant:
+        return Constant(read(self.value))
+
+    def exact_block(self, X: Array, rows: Array, cols: Array) -> Array:
+        return np.full((len(rows), len(cols)), Fraction(self.value), object)
 
 
 @dataclass(frozen=True, repr=False)
-class RBF(_Tiled):
+class RBF(FormulaKernel):
     """K(x, x′) = exp(−γ‖x − x′‖²). A problem resolves "scale" to 1 / Σ (weighted feature variances)."""
 
     gamma: float | Literal["scale"] = "scale"
+    is_always_semidefinite: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         if not (isinstance(self.gamma, str) and self.gamma == "scale"):
             as_number(self.gamma, "gamma", positive=True, remedy='Give such a number, or "scale".')
 
     @property
-    def is_always_semidefinite(self) -> bool:
-        return True
+    def is_resolved(self) -> bool:  # type: ignore[override]
+        return self.gamma != "scale"
 
     def resolved(self, X: Matrix, weights: Floats) -> RBF:
-        if self.gamma != "scale":
+        if self.is_resolved:
             return self
-        spread = float(row_tools.variances(X, weights).sum())
+        spread = float(variances(X, weights).sum())
         return RBF(1 / spread if spread > 0 else 1.0)
 
-    def tiles(self) -> Tiles:
-        return Tiles(Link.EXP, 2 * float(self.gamma))
+    def definition(self, A: Matrix, B: Matrix) -> Floats:
+        return np.asarray(np.exp(-float(self.gamma) * squared_distances(A, B)))
 
-    def block(self, A: Matrix, B: Matrix) -> Floats:
-        """Outside a problem, "scale" is resolved on B, which stands for the training rows."""
-        return _Tiled.block(self.resolved(B, np.ones(B.shape[0])), A, B)
+    def reduced_definition(self, A: Matrix, B: Matrix) -> Floats:
+        return np.asarray(np.expm1(-float(self.gamma) * squared_distances(A, B)))
+
+    def diagonal(self, X: Matrix) -> Floats:
+        return np.ones(X.shape[0])
+
+    def operator(self, X: Matrix) -> ComputedGram:
+        return TiledGram(self, X, Formula(Link.EXP, 2 * float(self.gamma)))
 
 
 @dataclass(frozen=True, repr=False)
-class Sigmoid(_Tiled):
+class Sigmoid(FormulaKernel):
     """K(x, x′) = tanh(γ x·x′ + coef0). It is often indefinite; see `Clipped`."""
 
     gamma: float = 1
@@ -106,12 +136,15 @@ class Sigmoid(_Tiled):
         as_number(self.gamma, "gamma", positive=True)
         as_number(self.coef0, "coef0")
 
-    def tiles(self) -> Tiles:
-        return Tiles(Link.TANH, float(self.gamma), float(self.coef0))
+    def definition(self, A: Matrix, B: Matrix) -> Floats:
+        return np.tanh(float(self.gamma) * dense(A @ B.T) + float(self.coef0))
+
+    def operator(self, X: Matrix) -> ComputedGram:
+        return TiledGram(self, X, Formula(Link.TANH, float(self.gamma), float(self.coef0)))
 
 
 @dataclass(frozen=True, repr=False)
-class Polynomial(_Tiled):
+class Polynomial(FormulaKernel):
     """K(x, x′) = (γ x·x′ + coef0)^degree."""
 
     degree: int
@@ -125,24 +158,26 @@ class Polynomial(_Tiled):
         as_number(self.gamma, "gamma", positive=True)
         as_number(self.coef0, "coef0")
 
-    def tiles(self) -> Tiles:
-        return Tiles(Link.POWER, float(self.gamma), float(self.coef0), int(self.degree))
-
     @property
-    def is_always_semidefinite(self) -> bool:
+    def is_always_semidefinite(self) -> bool:  # type: ignore[override]
         return self.coef0 >= 0
 
-    def feature_count(self, dimension: int) -> int:
-        """The length of φ(x) for x of this dimension."""
-        return math.comb(dimension + (self.coef0 != 0) + self.degree - 1, self.degree)
+    def definition(self, A: Matrix, B: Matrix) -> Floats:
+        return (float(self.gamma) * dense(A @ B.T) + float(self.coef0)) ** int(self.degree)
 
-    def gram(self, X: Matrix) -> Gram:
-        count = self.feature_count(X.shape[1])
-        most = min(max(FEW_MONOMIALS, X.shape[0] // ROWS_A_MONOMIAL), LIFTED_FEATURES, LIFTED_ENTRIES // X.shape[0])
-        if self.coef0 < 0 or count > most:
-            return super().gram(X)
-        require_no_overflow(float(self.gamma) * row_tools.squared_norms(X) + float(self.coef0), self.degree)
-        return FeatureGram(self.feature_map(X), lift=self.feature_map)
+    def reduced_definition(self, A: Matrix, B: Matrix) -> Floats:
+        # uᵈ − rᵈ = (u − r) Σ uᵏ rᵈ⁻¹⁻ᵏ
+        inner, constant = float(self.gamma) * dense(A @ B.T), float(self.coef0)
+        return np.asarray(inner * np.polyval(constant ** np.arange(self.degree), inner + constant))
+
+    def operator(self, X: Matrix) -> ComputedGram:
+        return TiledGram(self, X, Formula(Link.POWER, float(self.gamma), float(self.coef0), int(self.degree)))
+
+    def feature_count(self, dimension: int) -> float:
+        return math.inf if self.coef0 < 0 else math.comb(dimension + (self.coef0 != 0) + self.degree - 1, self.degree)
+
+    def features(self, X: Matrix) -> Matrix:
+        return self._monomials(X, math.sqrt, merge=True)
 
     def in_fractions(self, read: Reader) -> Polynomial:
         return Polynomial(self.degree, read(self.gamma), read(self.coef0))
@@ -172,21 +207,26 @@ class Polynomial(_Tiled):
         count = math.comb(width + self.degree - 1, self.degree) if merge else width**self.degree
         if count > MAPPED_FEATURES or count * math.prod(points.shape[:1]) > MAPPED_ENTRIES:
             raise TooLargeError(f"this feature map has {count:,} features a point. Call the kernel instead.")
-        root: Any = math.sqrt
         if points.dtype == object and any(hasattr(item, "free_symbols") for item in points.flat):
             import sympy
 
-            root = lambda number: sympy.sqrt(decimal_fraction(number))  # noqa: E731
-        else:
-            points = dense(as_matrix(points, copy=False))
-        # (γ x·x′ + r)^d = (z·z′)^d for z = (√r, √γ x), and that expands by the multinomial theorem.
-        z = np.vstack([np.full(len(points), root(self.coef0))] * int(self.coef0 != 0) + [points.T * root(self.gamma)])
+            return self._monomials(points, lambda number: sympy.sqrt(decimal_fraction(number)), merge)
+        return self._monomials(as_matrix(points, copy=False), math.sqrt, merge)
+
+    def _monomials(self, X: Matrix, root: Any, merge: bool) -> Array:
+        """(γ x·x′ + r)^d = (z·z′)^d for z = (√r, √γ x), and that expands by the multinomial theorem."""
+        constants = [root(self.coef0)] * int(self.coef0 != 0)
         choose: Any = combinations_with_replacement if merge else lambda items, k: product(items, repeat=k)
-        terms = list(choose(range(width), self.degree))
-        features: Array = np.array([root(_orderings(term) if merge else 1) for term in terms])[:, None]
-        for factors in np.array(terms).T:
-            features = features * z[factors]
-        return np.ascontiguousarray(features.T)
+        terms = list(choose(range(len(constants) + X.shape[1]), self.degree))
+        weights, factors = np.array([root(_orderings(term) if merge else 1) for term in terms]), np.array(terms).T
+        features = np.empty((X.shape[0], len(terms)), X.dtype)
+        for span in spans(X.shape[0], 16 + CHUNK_ENTRIES // len(terms)):
+            points, monomials = dense(X[span]).T * root(self.gamma), weights[:, None]
+            z = np.vstack([*(np.full(points.shape[1], constant) for constant in constants), points])
+            for chosen in factors:
+                monomials = monomials * z[chosen]
+            features[span] = monomials.T
+        return features
 
 
 def _orderings(term: tuple[int, ...]) -> int:

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
 
-from svmqp.errors import InputError
+from svmqp.errors import InputError, SvmqpError
 from svmqp.gram.definiteness import positive_part
-from svmqp.gram.operator import DENSE_ROWS, Gram
-from svmqp.gram.stored import ColumnSum, FunctionGram, StoredGram, clipped_gram, function_sum, symmetrised
+from svmqp.gram.operator import Gram
+from svmqp.gram.stored import ClippedGram, StoredGram, symmetrised
 from svmqp.inputs import Array, Floats, Matrix, as_array, as_matrix, dense
-from svmqp.kernels.base import Kernel
+from svmqp.kernels.base import Kernel, call_function
 
 
 @dataclass(frozen=True)
@@ -25,10 +25,10 @@ class Precomputed(Kernel):
     is_supplied: ClassVar[bool] = True
     takes_gram: ClassVar[bool] = True
 
-    def block(self, A: Matrix, B: Matrix) -> Floats:
+    def definition(self, A: Matrix, B: Matrix) -> Floats:
         return dense(A).copy()
 
-    def gram(self, X: Matrix) -> Gram:
+    def gram(self, X: Matrix, memory: float = math.inf) -> Gram:
         return StoredGram(symmetrised(dense(X))).repaired()
 
     def exact_block(self, X: Array, rows: Array, cols: Array) -> Array:
@@ -48,10 +48,19 @@ class Custom(Kernel):
         if not callable(self.function):
             raise InputError(f"Custom needs a function of two matrices, but got {self.function!r}.")
 
-    def block(self, A: Matrix, B: Matrix) -> Floats:
+    @property
+    def is_resolved(self) -> bool:  # type: ignore[override]
+        return not isinstance(self.function, Kernel) or self.function.is_resolved
+
+    def resolved(self, X: Matrix, weights: Floats) -> Custom:
+        return Custom(self.function.resolved(X, weights)) if isinstance(self.function, Kernel) else self
+
+    def definition(self, A: Matrix, B: Matrix) -> Floats:
         name = "the custom kernel's result"
         try:
-            values = self.function(A, B)
+            values = call_function(self.function, A, B)
+        except SvmqpError:
+            raise
         except ValueError as error:
             raise InputError(
                 f"the custom kernel failed on matrices of shapes {A.shape} and {B.shape}: {error}. "
@@ -65,20 +74,6 @@ class Custom(Kernel):
             )
         return dense(as_matrix(values, name))
 
-    def gram(self, X: Matrix) -> Gram:
-        if X.shape[0] > DENSE_ROWS:
-            return FunctionGram(X, self.block)
-        return StoredGram(symmetrised(self.block(X, X)), partial(function_sum, self.block, X)).repaired()
-
-
-@dataclass(frozen=True, eq=False)
-class _Spectrum:
-    """The training rows, and the positive eigenvalues of their Gram matrix with their eigenvectors."""
-
-    X: Matrix
-    values: Floats
-    vectors: Floats
-
 
 @dataclass(frozen=True)
 class Clipped(Kernel):
@@ -89,7 +84,8 @@ class Clipped(Kernel):
     """
 
     kernel: Kernel
-    spectrum: _Spectrum | None = field(default=None, repr=False, compare=False, kw_only=True)
+    # Once resolved: the training rows, Λ and V.
+    spectrum: tuple[Matrix, Floats, Floats] | None = field(default=None, repr=False, compare=False, kw_only=True)
     is_supplied: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
@@ -100,21 +96,22 @@ class Clipped(Kernel):
     def takes_gram(self) -> bool:  # type: ignore[override]
         return self.kernel.takes_gram
 
+    @property
+    def is_resolved(self) -> bool:  # type: ignore[override]
+        return self.spectrum is not None
+
     def resolved(self, X: Matrix, weights: Floats) -> Clipped:
         kernel = self.kernel.resolved(X, weights)
-        return Clipped(kernel, spectrum=_spectrum(kernel, X))
+        return Clipped(kernel, spectrum=Clipped(kernel)._spectrum_on(X))
 
-    def block(self, A: Matrix, B: Matrix) -> Floats:
-        spectrum = self.spectrum or _spectrum(self.kernel, B)
-        to_features = spectrum.vectors / np.sqrt(spectrum.values)
-        left, right = (self.kernel.block(points, spectrum.X) @ to_features for points in (A, B))
-        return left @ right.T
+    def _spectrum_on(self, X: Matrix) -> tuple[Matrix, Floats, Floats]:
+        return self.spectrum or (X, *positive_part(self.kernel.gram(X).whole()))
 
-    def gram(self, X: Matrix) -> Gram:
-        spectrum = self.spectrum or _spectrum(self.kernel, X)
-        source = ColumnSum if self.takes_gram else partial(function_sum, self.kernel.block, X)
-        return clipped_gram(spectrum.values, spectrum.vectors, source)
+    def definition(self, A: Matrix, B: Matrix) -> Floats:
+        X, values, vectors = self._spectrum_on(B)
+        left, right = (self.kernel.block(points, X) @ vectors for points in (A, B))
+        return left / values @ right.T
 
-
-def _spectrum(kernel: Kernel, X: Matrix) -> _Spectrum:
-    return _Spectrum(X, *positive_part(kernel.gram(X).whole()))
+    def gram(self, X: Matrix, memory: float = math.inf) -> Gram:
+        _, values, vectors = self._spectrum_on(X)
+        return ClippedGram(values, vectors, np.ones(X.shape[0]), None if self.takes_gram else self.kernel.operator(X))

@@ -18,7 +18,6 @@ from svmqp.gram.exact import (
     is_exactly_semidefinite,
 )
 from svmqp.inputs import EXACT_ENTRIES, Array, as_time_limit, frozen
-from svmqp.kernels import Polynomial
 from svmqp.pipeline.naming import certified
 from svmqp.pipeline.separation import not_separable
 from svmqp.problems import Problem
@@ -118,7 +117,7 @@ def _short(value: Fraction) -> str:
 
 def _rank_bound(problem: Problem) -> int:
     rows, width = problem.X.shape
-    return int(min(rows, problem.kernel.feature_count(width) if isinstance(problem.kernel, Polynomial) else width))
+    return int(min(rows, problem.kernel.feature_count(width)))
 
 
 def size_refusal(problem: Problem) -> str | None:

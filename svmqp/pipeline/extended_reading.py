@@ -11,8 +11,9 @@ from svmqp.cones.compiling import ConicRun
 from svmqp.cones.program import nonzero
 from svmqp.errors import InputError
 from svmqp.formulation import Dual, Formulation, Primal
-from svmqp.gram.features import FeatureGram, Hyperplane
-from svmqp.gram.operator import ROUNDING, Expansion
+from svmqp.gram.expansion import Expansion
+from svmqp.gram.features import FeatureGram
+from svmqp.gram.operator import ROUNDING
 from svmqp.gram.rows import squared_norms
 from svmqp.inputs import Floats, dense
 from svmqp.kernels import Linear
@@ -47,7 +48,7 @@ class Reading:
         dual, gram, spread = problem.standard_dual, problem.gram, problem.width_sign * self.width
         function: Expansion
         if isinstance(gram, FeatureGram):
-            function = Hyperplane(self.w, np.zeros(len(self.w)), gram.lift)
+            function = Expansion.of_weights(self.w, np.zeros(len(self.w)), gram.kernel)
         else:
             function = gram.expansion(self.coef if kind == "dual" else _coefficients(problem.features, self.w))
         return Optimum(

@@ -8,7 +8,7 @@ import numpy as np
 
 from svmqp.errors import IndefiniteKernelError
 from svmqp.gram.exact import ExactSum, binary_fraction
-from svmqp.gram.features import Hyperplane
+from svmqp.gram.expansion import Expansion
 from svmqp.gram.operator import ROUNDING
 from svmqp.inputs import EXACT_ENTRIES, Floats
 from svmqp.kernels import Linear
@@ -51,7 +51,7 @@ def _rounded(problem: Problem, solution: ExactSolution, rough: Optimum) -> tuple
         # Measured from a row on the margin, f keeps its digits where they matter.
         row = dual.rows[np.abs(optimum.residual).argmin()]
         w = np.array(solution.w, float) * float(exact.scale(split_offsets(problem, optimum.offsets)[1]))
-        function, intercept = Hyperplane(w, exact.X[row].astype(float)), float(decision[row])
+        function, intercept = Expansion.of_weights(w, exact.X[row].astype(float)), float(decision[row])
     elif rough.function and (np.abs(rough.decision - values) <= TOLERANCE * (1 + np.abs(values))).all():
         # Only α was in doubt, and the float64 function is far quicker than an exact one.
         function, intercept = rough.function, rough.intercept

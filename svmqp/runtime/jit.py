@@ -1,25 +1,106 @@
-"""Compilation by Numba. Importing this module imports Numba, so the classroom path must not."""
+"""Compilation by Numba. Importing this module imports Numba, so the classroom path must not.
+
+Numba's own cache cannot be trusted with a certificate. It sees neither a change in another file nor a global
+such as the vector width, it fails on a damaged file, and two processes can file different code under one
+number. So we keep its format for the code, and file that ourselves.
+"""
 
 from __future__ import annotations
 
+import hashlib
+import os
+import pickle
+import sys
+import uuid
 from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
+from numba.core import caching, serialize
+from numba.core.compiler_lock import global_compiler_lock
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+# NUMBA_DISABLE_JIT=1 leaves every compiled function as plain Python.
+IS_ENABLED = not numba.config.DISABLE_JIT
+DIGEST_BYTES = 32
+
+if hasattr(os, "register_at_fork"):
+    # A child would wait for ever on a lock held by a thread that it lacks.
+    _release = global_compiler_lock.release
+    os.register_at_fork(before=global_compiler_lock.acquire, after_in_parent=_release, after_in_child=_release)
 
 
 def compiled(function: Function, freedoms: tuple[str, ...] = ("contract", "nsz")) -> Function:
     """Compile on first use, without the GIL, and keep the result on disk wherever a folder is writable."""
-    options = {"nogil": True, "error_model": "numpy", "fastmath": set(freedoms)}
-    try:
-        result: Function = numba.njit(cache=True, **options)(function)
-    except RuntimeError:  # no folder is writable
-        result = numba.njit(**options)(function)
-    return result
+    result: Any = numba.njit(nogil=True, error_model="numpy", fastmath=set(freedoms))(function)
+    if IS_ENABLED:
+        with suppress(RuntimeError, OSError):  # no folder is writable, or there is no source file
+            result._cache = _Cache(function)  # what `cache=True` does, with our class
+    return result  # type: ignore[no-any-return]
 
 
 def compiled_sums(function: Function) -> Function:
     """Like `compiled`, and free to reorder floating-point sums, which lets them vectorise."""
     return compiled(function, ("contract", "nsz", "reassoc"))
+
+
+class _Cache(caching.FunctionCache):  # type: ignore[misc]
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        _source(function.__module__)  # read now, while it is still the code that was imported
+        self._cache_file = _Files(Path(self.cache_path), function)
+
+
+class _Files:
+    """One file for each signature and processor: a digest of all that the code depends on, and then the code."""
+
+    def __init__(self, folder: Path, function: Callable[..., Any]) -> None:
+        self.folder, self.module, self.name = folder, function.__module__, function.__name__
+
+    def _path(self, key: Any) -> Path:
+        signature, processor = key[:2]
+        label = hashlib.sha256(repr((signature, processor, sys.implementation.cache_tag)).encode()).hexdigest()
+        return self.folder / f"{self.module.rpartition('.')[2]}.{self.name}-{label[:16]}.nbc"
+
+    def _digest(self, key: Any, code: bytes) -> bytes:
+        return hashlib.sha256(repr((key, numba.__version__)).encode() + _stamp(self.module) + code).digest()
+
+    def load(self, key: Any) -> Any:
+        try:
+            content = self._path(key).read_bytes()
+        except OSError:
+            return None
+        code = content[DIGEST_BYTES:]
+        return pickle.loads(code) if content[:DIGEST_BYTES] == self._digest(key, code) else None
+
+    def save(self, key: Any, data: Any) -> None:
+        code, draft = serialize.dumps(data), self.folder / f"{uuid.uuid4().hex}.tmp"
+        try:
+            draft.write_bytes(self._digest(key, code) + code)
+            draft.replace(self._path(key))
+        except OSError:  # a full or read-only disk costs only a compilation next time
+            with suppress(OSError):
+                draft.unlink()
+
+    def flush(self) -> None:
+        """Numba calls this to forget stale code, which `load` never returns."""
+
+
+@cache
+def _source(module: str) -> bytes:
+    return Path(sys.modules[module].__file__ or "").read_bytes()
+
+
+@cache
+def _stamp(module: str) -> bytes:
+    """A digest of a module's source and numeric constants, and of the modules whose compiled code it calls."""
+    names, package = vars(sys.modules[module]), module.partition(".")[0]
+    numbers = sorted((name, value) for name, value in names.items() if isinstance(value, int | float))
+    called = {value.__module__ for value in names.values() if type(value).__module__.startswith("numba.")}
+    others = sorted(name for name in called - {module} if name.partition(".")[0] == package)
+    parts = _source(__name__), _source(module), repr(numbers).encode(), *map(_stamp, others)
+    return hashlib.sha256(b"".join(parts)).digest()

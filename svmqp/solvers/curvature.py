@@ -10,8 +10,7 @@ from abc import ABC, abstractmethod
 import numpy as np
 from scipy.linalg import lapack
 
-from svmqp.gram.rows import row_arrays
-from svmqp.gram.tiles import spans
+from svmqp.gram.rows import row_arrays, spans
 from svmqp.inputs import Array, Floats, Indices, Mask, Matrix
 from svmqp.qp.dual import StandardDual
 from svmqp.qp.steps import cholesky

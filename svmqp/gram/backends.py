@@ -1,0 +1,87 @@
+"""The loops behind Gram matrices: their interface, the NumPy back end, and the choice of the compiled one."""
+
+from __future__ import annotations
+
+from functools import cache
+
+import numpy as np
+
+from svmqp.gram.rows import spans
+from svmqp.gram.tiles import Formula, Points
+from svmqp.inputs import Floats, Indices
+from svmqp.runtime import spread
+
+# One tile of this shape fits in the L2 cache. Wide data is bound by arithmetic, and prefers larger tiles.
+TILE_ROWS, TILE_COLS, WIDE_FEATURES = 128, 512, 128
+
+
+class Backend:
+    """NumPy alone. It starts at once, so it serves the conic route, which must not wait for a compiler."""
+
+    def block(
+        self, formula: Formula, A: Points, rows: Indices, B: Points, cols: Indices, out: Floats | None = None
+    ) -> Floats:
+        """The kernel between A[rows] and B[cols]."""
+        result = np.empty((len(rows), len(cols)), A.shift.dtype) if out is None else out
+        row_spans, col_spans = _tiling(A, len(rows), len(cols))
+        mirrored = rows is cols and A is B
+
+        def fill(col_span: slice) -> None:
+            right = B[cols[col_span]]
+            for span in row_spans:
+                if not mirrored or col_span.start <= span.start:
+                    result[span, col_span] = tile = formula.tile(A[rows[span]], right)
+                if mirrored and col_span.stop <= span.start:
+                    result[col_span, span] = tile.T
+
+        spread(fill, col_spans)
+        return result
+
+    def product(self, formula: Formula, A: Points, rows: Indices, B: Points, cols: Indices, coef: Floats) -> Floats:
+        """`block(formula, A, rows, B, cols) @ coef`, summed in float64."""
+        result = np.zeros((len(rows), *coef.shape[1:]))
+        row_spans, col_spans = _tiling(A, len(rows), len(cols))
+        strips = [(B[cols[span]], coef[span].astype(A.shift.dtype)) for span in col_spans]
+
+        def fill(span: slice) -> None:
+            left = A[rows[span]]
+            for right, weights in strips:
+                result[span] += formula.tile(left, right) @ weights
+
+        spread(fill, row_spans)
+        return result
+
+    def pick(self, matrix: Floats, lines: Indices, cols: Indices) -> Floats:
+        """matrix[lines][:, cols]."""
+        return matrix[lines[:, None], cols]
+
+    def combine(self, matrix: Floats, lines: Indices, coef: Floats) -> Floats:
+        """coef @ matrix[lines]."""
+        if 3 * len(lines) > len(matrix) == matrix.shape[1]:
+            return np.bincount(lines, coef, len(matrix)) @ matrix
+        result = np.zeros(matrix.shape[1])
+        for span in spans(len(lines), 1 + TILE_ROWS * TILE_COLS // matrix.shape[1]):
+            result += coef[span] @ matrix[lines[span]]
+        return result
+
+
+NUMPY = Backend()
+
+
+@cache
+def fastest_backend() -> Backend:
+    """The compiled back end, unless Numba is switched off. This imports Numba."""
+    from svmqp.runtime.jit import IS_ENABLED
+
+    if not IS_ENABLED:
+        return NUMPY
+    from svmqp.gram.compiled import CompiledBackend
+
+    return CompiledBackend()
+
+
+def _tiling(A: Points, rows: int, cols: int) -> tuple[list[slice], list[slice]]:
+    tall = A.X.shape[1] >= WIDE_FEATURES or cols <= TILE_ROWS
+    height = min(TILE_COLS if tall else TILE_ROWS, rows or 1)
+    # A few rows take the columns in longer strips.
+    return spans(rows, height), spans(cols, max(TILE_COLS, TILE_ROWS * TILE_COLS // height))

@@ -1,0 +1,130 @@
+"""Gram matrices computed from the points on demand, and the plainest of them: by calls of a function."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+
+from svmqp.gram.centred import CentredGram, centred_if_definite
+from svmqp.gram.definiteness import TestedGram
+from svmqp.gram.expansion import Expansion, support_of
+from svmqp.gram.operator import ROUNDING, STRIP_ENTRIES, Definiteness, Gram
+from svmqp.gram.rows import first_copies, sample, spans
+from svmqp.gram.stored import symmetrised
+from svmqp.inputs import Floats, Indices, Matrix
+
+if TYPE_CHECKING:
+    from svmqp.kernels.base import Kernel
+
+# Some of a Gram matrix's rows, and their coefficients: one column a function.
+Runs = Sequence[tuple[Indices, Floats]]
+# A function's diagonal is read from squares of this side, and a product from blocks at most this wide.
+SQUARE_SIDE, BLOCK_COLS = 128, 2048
+# The definition is evaluated on this many stored values of the points at a time.
+PLAIN_ENTRIES = 1 << 17
+
+
+class ComputedGram(TestedGram):
+    """The Gram matrix of `kernel` on the rows of X. It can also take new points against those rows."""
+
+    affordable_entries = 2.0**29
+    # If not 0, a constant in K that swamps the rest of it. `reduced()` is K without it.
+    level = 0.0
+
+    def __init__(self, kernel: Kernel, X: Matrix) -> None:
+        self.kernel, self.X = kernel, X
+        self.known = Definiteness() if kernel.is_always_semidefinite else None
+
+    @property
+    def size(self) -> int:
+        return int(self.X.shape[0])
+
+    @property
+    def is_compiled(self) -> bool:
+        return False
+
+    @abstractmethod
+    def values(self, X: Matrix) -> Floats:
+        """The kernel between new points and all rows, as a new array."""
+
+    def sums(self, X: Matrix, runs: Runs) -> list[Floats]:
+        """`values(X)[:, rows] @ coef` for each run."""
+        results = [np.empty((X.shape[0], coef.shape[1])) for _, coef in runs]
+        for span in spans(X.shape[0], 1 + STRIP_ENTRIES // self.size):
+            values = self.values(X[span])
+            for result, (rows, coef) in zip(results, runs, strict=True):
+                result[span] = values[:, rows[0] : rows[-1] + 1] @ coef
+        return list(results)
+
+    def product(self, cols: Indices, coef: Floats, rows: Indices | None = None) -> Floats:
+        rows = np.arange(self.size) if rows is None else rows
+        result = np.zeros(len(rows))
+        for part in spans(len(cols), BLOCK_COLS):
+            for span in spans(len(rows), STRIP_ENTRIES // len(cols[part])):
+                block = self.block(rows[span], cols[part])
+                result[span] += block @ coef[part].astype(block.dtype)
+        return result
+
+    def plain_block(self, rows: Indices, cols: Indices) -> Floats:
+        result, left = np.empty((len(rows), len(cols))), self.X[rows]
+        for part in spans(len(cols) if len(rows) else 0, 1 + PLAIN_ENTRIES * self.size // (self.X.size + self.size)):
+            result[:, part] = self.definition(left, self.X[cols[part]])
+        return result
+
+    def definition(self, A: Matrix, B: Matrix) -> Floats:
+        return self.kernel.definition(A, B)
+
+    def expansion(self, coef: Floats) -> Expansion:
+        support = support_of(coef)
+        return Expansion(self.kernel, self.X[support], coef[support], compiled=self.is_compiled)
+
+    def first_copies(self) -> Indices:
+        return first_copies(self.X)
+
+    def reduced(self) -> Self:
+        return self
+
+    def centred(self) -> Gram:
+        if self.kernel.is_supplied:
+            return centred_if_definite(self)
+        return CentredGram(self.reduced(), self.known) if self.level and self.known else self
+
+
+class FunctionGram(ComputedGram):
+    """The kernel's definition, such as a user's function, called for one block at a time and on one thread."""
+
+    is_costly = True
+
+    @cached_property
+    def diagonal(self) -> Floats:  # type: ignore[override]
+        X, parts = self.X, spans(self.size, SQUARE_SIDE)
+        return np.concatenate([symmetrised(self.definition(X[s], X[s]), s.start).diagonal().copy() for s in parts])
+
+    @cached_property
+    def magnitude(self) -> Floats:  # type: ignore[override]
+        return self.bounds()
+
+    def block(self, rows: Indices, cols: Indices) -> Floats:
+        if not len(rows) or not len(cols):
+            return np.zeros((len(rows), len(cols)))
+        return self.definition(self.X[rows], self.X[cols])
+
+    def values(self, X: Matrix) -> Floats:
+        return self.definition(X, self.X)
+
+    def noise(self, cols: Indices, coef: Floats) -> Floats:
+        scatter = self._entry_error * float(np.linalg.norm(self.magnitude[cols] * coef))
+        return super().noise(cols, coef) + scatter * self.magnitude
+
+    @cached_property
+    def _entry_error(self) -> float:
+        """How much the function's value for a pair varies with the call that asks for it, relative to `magnitude`."""
+        few = sample(np.arange(self.size))
+        some = few[::16]
+        differences = np.vstack([self.block(row[None], few) for row in some]) - self.block(few, some).T
+        scales = self.magnitude[some, None] * self.magnitude[few]
+        return ROUNDING + 4 * float(np.max(np.abs(differences[scales > 0]) / scales[scales > 0], initial=0))
