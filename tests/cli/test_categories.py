@@ -43,6 +43,7 @@ def test_a_table_may_hold_only_words(read, top):
         (["12%", "7.5%", "3 %", "1%"], "amount"),
         (["1 200", "3 400", "1 200", "9 000"], "amount"),
         (["2024-01-02", "2024-01-03", "2024-02-03", "2024-01-03"], "date"),
+        (["red", "Red", "blue", "red"], "'red' is nearly 'Red'"),
         (list("abcdefghijkl"), "differs in nearly every row"),
     ],
 )

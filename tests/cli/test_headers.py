@@ -12,7 +12,8 @@ DOUBTFUL = {
     "features and label numbered apart": "0,1,0\n5,7,0\n6,8,1\n9,1,1\n",
     "years and a class": "2019,2020,1\n5,7,1\n6,8,0\n9,1,0\n",
     "two numbers over fractions": "0,1\n0.5,1\n1.5,0\n2.5,0\n",
-    "a word over one class": "400,410,kind\n5,7,1\n6,8,1\n",
+    "any numbers over one class": "10,20,30\n3,4,1\n5,6,1\n7,9,1\n",
+    "a word over one class": "400,410,state\n5,7,1\n6,8,1\n",
     "words, and the name of a class": "colour,spam\nred,spam\nred,ham\nblue,ham\n",
 }
 
@@ -22,6 +23,14 @@ def test_what_may_be_a_header_is_asked_about(read, text):
     with pytest.raises(InputError, match=r"line 1 may be a header.*--header.*--no-header"):
         read(text)
     assert read(text, header=False).lines[0] == 1
+
+
+def test_a_lone_class_in_the_usual_coding_may_come_first(read):
+    assert read("1,1,-1\n3,3,1\n4,3,1\n5,3,1\n").y.tolist() == [-1, 1, 1, 1]
+
+
+def test_an_id_shows_the_header(read):
+    assert read("id,400,410,state\nA,3,4,p\nB,5,6,q\n").X.tolist() == [[3, 4], [5, 6]]
 
 
 def test_a_name_shows_the_header(check):

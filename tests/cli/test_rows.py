@@ -35,6 +35,10 @@ def test_a_first_row_of_gaps_is_not_the_header(read):
     assert (data.names, data.notes[-1]) == (("a", "b"), "Dropped 1 incomplete row of 3: line 2.")
 
 
+def test_the_last_column_may_be_mostly_blank(read):
+    assert read("a,b,kind\n1,2,\n2,3,\n3,1,\n3,4,p\n5,6,q\n", drop_incomplete=True).lines.tolist() == [5, 6]
+
+
 def test_libsvm_rows_are_chosen_too(read):
     data = read("1 1:5\n2 1:nan\n3 1:6\n2 2:7\n", classes=[1, 2], drop_incomplete=True)
     assert (data.X.toarray().tolist(), data.lines.tolist()) == ([[5, 0], [0, 7]], [1, 4])

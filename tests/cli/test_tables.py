@@ -108,7 +108,14 @@ def test_a_fault_is_named_by_its_place(read, content, options, message):
 
 @pytest.mark.parametrize(
     ("cell", "decimal", "value"),
-    [("1,234", ",", 1.234), ("1,234", ".", 1234), ("1,234.5", None, 1234.5), ("1.234,5", None, 1234.5)],
+    [
+        ("1,234", ",", 1.234),
+        ("1,234", ".", 1234),
+        ("1,234.5", None, 1234.5),
+        ("1.234,5", None, 1234.5),
+        ("1\u202f234,5", None, 1234.5),
+        ("－１２．５", None, -12.5),
+    ],
 )
 def test_thousands_are_read_only_once_the_decimal_mark_is_known(read, cell, decimal, value):
     assert read(f"{cell};p\n5;q\n", decimal=decimal).X[0, 0] == value

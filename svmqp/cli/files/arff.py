@@ -15,8 +15,13 @@ from svmqp.cli.files.request import Request
 from svmqp.cli.files.table import read_table
 from svmqp.errors import InputError, TooLargeError
 
-# The library rounds an integer attribute's values down, which Weka does not, and has no dates.
-_TYPE = re.compile(r"""(@attribute\s+(?:'.*'|".*"|\S+)\s+)(?:(integer|real|numeric)|date)\b.*""", re.IGNORECASE)
+_QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
+_VALUE = rf"""\s*(?:{_QUOTED}|[^\s,'"{{}}]+)\s*"""
+_ATTRIBUTE = re.compile(
+    rf"@attribute\s+(?P<name>{_QUOTED}|[^\s{{]+)\s*"
+    rf"(?:(?P<values>\{{{_VALUE}(?:,{_VALUE})*\}})\s*(?:%.*)?|(?P<number>integer|real|numeric)\b.*|(?:string|date)\b.*)",
+    re.IGNORECASE,
+)
 
 
 def looks_like_arff(lines: list[str]) -> bool:
@@ -63,11 +68,21 @@ def _parse(lines: list[str]) -> tuple[list[tuple[str, Any]], Cells]:
     except InputError:
         raise
     except (arff.ArffException, ValueError, TypeError, IndexError):
-        fault = "is not ARFF: that is @relation, each @attribute, @data, and rows. Correct it, or name another --format"
+        fault = (
+            "does not fit ARFF, which is @relation, each @attribute with its type, @data, and rows of values. "
+            "Put quotes round a value with a space, or name another --format"
+        )
     raise InputError(f"line {number} {fault}.")
 
 
 def _declaration(line: str) -> str:
-    if match := _TYPE.fullmatch(line):
-        line = match[1] + ("real" if match[2] else "string")
-    return line.replace("\t", " ")
+    """A line of the header in the form that the library reads rightly.
+
+    It rounds integer attributes down, which Weka does not, has no dates, and hangs on a faulty list of values.
+    """
+    if not line.lower().startswith("@attribute"):
+        return "@relation data" if line.lower().startswith("@relation") else line
+    if (match := _ATTRIBUTE.fullmatch(line)) is None:
+        raise ValueError(line)
+    values = match["values"] and "{" + ",".join(map(str.strip, re.findall(_VALUE, match["values"]))) + "}"
+    return f"@attribute {match['name']} {values or ('real' if match['number'] else 'string')}"

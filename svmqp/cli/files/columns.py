@@ -40,7 +40,9 @@ def choose_columns(head: list[Row], request: Request) -> Columns:
     for row, weight in zip(head, weights, strict=True):
         votes[max(row)] += weight
     last = max(votes, key=lambda column: (votes[column], column))
-    used = {k for row, weight in zip(head, weights, strict=True) if weight and max(row) == last for k in row}
+    # A header vouches for a last column that most rows leave blank.
+    ends = {last, *(max(row) for row in head if len(row) > last + 1 and not any(map(is_number, row.values())))}
+    used = {k for row, weight in zip(head, weights, strict=True) if weight and max(row) in ends for k in row}
     return columns_among(sorted(used), head, request)
 
 

@@ -100,7 +100,7 @@ class Labels:
         return np.take([str(label) for label in classes] if has_word else classes, compact)
 
     def _rows(self, labels: set[Label]) -> Mask:
-        return np.array([value in labels for value in self.values])[self.codes]
+        return np.isin(self.codes, [code for code, value in enumerate(self.values) if value in labels])
 
     def _absent(self) -> set[Label]:
         """The labels that mean that there is none. As one of only two words, NA is a region."""
@@ -119,5 +119,5 @@ class Labels:
                 common = [self.values[code] for code, _ in Counter(self.codes.tolist()).most_common()]
                 raise InputError(
                     f"--classes {argument(label)}: no row has that label{self.column and ' in' + self.column[1:]}. "
-                    f"Choose from {quoted(common)}."
+                    f"Choose from {quoted(common)}{', or name another column with --label' * bool(self.column)}."
                 )

@@ -16,8 +16,14 @@ from svmqp.cli.files.numbers import is_number
 from svmqp.cli.files.request import Request
 from svmqp.errors import InputError
 
+# Headers that name the labels, and seldom a feature.
+CLASS_NAMES = frozenset({"label", "labels", "class", "target", "outcome", "kind", "species", "diagnosis"})
 # These show a header for what it is, even where all the other names are numbers.
-LABEL_NAMES = frozenset({"label", "labels", "class", "target", "y", "outcome", "category"})
+LABEL_NAMES = CLASS_NAMES | {"y", "category"}
+# The numbers that two classes are commonly coded as.
+CLASS_CODES = ({0, 1}, {-1, 1}, {1, 2})
+# Above this many rows of one class, the only row of another is more likely a header.
+LEAST_ALIKE = 3
 # Where numbers that name columns begin, besides pandas' 0.
 YEARS = range(1900, 2100)
 
@@ -155,14 +161,17 @@ class _Top:
         if is_missing(label) or not classes:
             return False
         is_class = as_label(label) in classes
-        is_named = not is_class and folded(label) in self.label_names
-        if is_named and len(classes) > 1:
+        is_named = folded(label) in self.label_names or any(map(names_an_id, self._cells(row)))
+        if is_named and not is_class and len(classes) > 1:
             return True
         if below_names:
             return False
         stands_out = label.isalpha() and not any(isinstance(other, str) for other in classes)
         if is_class or len(classes) == 1:
-            if self._is_numbering(index) or (not is_class and (stands_out or (is_named and len(label) > 1))):
+            is_alone = classes.total() >= LEAST_ALIKE and {as_label(label), *classes} not in CLASS_CODES
+            if self._is_numbering(index) or (
+                not is_class and (stands_out or is_alone or (is_named and len(label) > 1))
+            ):
                 raise self._doubt(index, "the")
             return False
         first = _counts_from(list(row.values()) if is_number(label) else self._cells(row))
@@ -228,4 +237,6 @@ class _Top:
             raise InputError(
                 f"{places.name(index)}, {quoted(list(row.values()))}, fits neither as the header nor as a row of the "
                 f"table below it. Give it a cell for every column, or if it is a title use --skip {line}."
+                + " Add --ignore 1 if the first column holds row names."
+                * (len(row) == self.columns.last)
             )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from itertools import takewhile
 
 import numpy as np
 
@@ -14,15 +15,22 @@ from svmqp.inputs import LARGEST_VALUE, Array, Floats, Mask
 Refusal = Callable[[int, str | None], InputError]
 
 _GROUPED = {mark: re.compile(rf"[-+−]?[1-9]\d{{0,2}}(\{other}\d{{3}})+(\{mark}\d*)?") for mark, other in (".,", ",.")}
+_THOUSANDS_SPACE = re.compile(r"(?<=\d)[\u00a0\u2009\u202f’](?=\d{3}(?!\d))")
+_TYPOGRAPHY = str.maketrans("−－＋．", "--+.")
 
 
 def to_number(cell: str) -> float | None:
     """The cell's value, taking a comma as the decimal mark."""
     try:
         # Python alone reads 1_0 as ten.
-        return None if "_" in cell else float(cell.replace(",", ".").replace("−", "-"))
+        return None if "_" in cell else float(_plain(cell).replace(",", "."))
     except ValueError:
         return None
+
+
+def _plain(cell: str) -> str:
+    """Without typography: a true minus, full-width digits, or no-break spaces between thousands."""
+    return cell if cell.isascii() else _THOUSANDS_SPACE.sub("", cell).translate(_TYPOGRAPHY)
 
 
 def is_number(cell: str) -> bool:
@@ -32,7 +40,7 @@ def is_number(cell: str) -> bool:
 
 def read_numbers(text: Array, decimal: str | None, refuse: Refusal) -> Floats:
     """A flat array of cells as finite numbers."""
-    has = {mark: np.strings.find(text, mark) >= 0 for mark in ",._−"}
+    has = {mark: np.strings.find(text, mark) >= 0 for mark in ",._"}
     if decimal is None:
         decimal = _decimal_mark(text, has[","], has["."], refuse)
     other = "," if decimal == "." else "."
@@ -41,15 +49,17 @@ def read_numbers(text: Array, decimal: str | None, refuse: Refusal) -> Floats:
         if not _GROUPED[decimal].fullmatch(text[index]):
             raise refuse(index, reason if is_number(text[index]) else None)
     plain = text
-    for old, new in ((other, ""), (",", "."), ("−", "-"), ("_", "?")):
+    for old, new in ((other, ""), (",", "."), ("_", "?")):
         if has[old].any():
             plain = np.strings.replace(plain, old, new)
     try:
         with np.errstate(over="ignore"):
             values: Floats = plain.astype(np.float64)
     except ValueError:
-        first = next(index for index, cell in enumerate(plain) if to_number(cell) is None)
-        raise refuse(first, None) from None
+        numbers = list(takewhile(lambda number: number is not None, map(to_number, plain)))
+        if len(numbers) < len(plain):
+            raise refuse(len(numbers), None) from None
+        values = np.array(numbers)
     if not (usable := np.abs(values) <= LARGEST_VALUE).all():
         reason = f"is not a finite number of size up to {LARGEST_VALUE:g}. Correct it, or delete that row."
         raise refuse(int(np.argmin(usable)), reason)

@@ -12,7 +12,7 @@ from svmqp.cli.files.dataset import MOST_VALUES, Dataset, Places, counted, quote
 from svmqp.cli.files.gram import as_gram
 from svmqp.cli.files.identifiers import is_identifier, is_unnamed
 from svmqp.cli.files.labels import Label, Labels, as_label
-from svmqp.cli.files.layout import LABEL_NAMES, Layout
+from svmqp.cli.files.layout import CLASS_CODES, CLASS_NAMES, LABEL_NAMES, Layout
 from svmqp.cli.files.missing import DROP, is_missing
 from svmqp.cli.files.numbers import read_numbers
 from svmqp.cli.files.request import Request
@@ -22,9 +22,6 @@ from svmqp.inputs import Array, Floats, Mask
 # Fewer rows than this count 1, 2, 3 by chance.
 LEAST_COUNTED = 5
 SHOWN_COLUMNS = 3
-# Headers that name the labels and seldom a feature, and the numbers that classes are commonly coded as.
-CLASS_NAMES = (LABEL_NAMES - {"y", "category"}) | {"kind", "species", "diagnosis"}
-CLASS_CODES = ({0, 1}, {-1, 1}, {1, 2})
 
 
 def read_table(cells: Cells, layout: Layout, request: Request) -> Dataset:
@@ -117,7 +114,8 @@ class _Table:
                 f"is not a number, though others in its column are. Correct it, or delete that row. If the column "
                 f"holds categories, use --categorical {k + 1}; to leave it out, --ignore {k + 1}."
             )
-            return InputError(f"{place}: {quoted(cell)} {reason}")
+            may_be_header = index % len(places) == 0 and not (self.layout.names or self.layout.start)
+            return InputError(f"{place}: {quoted(cell)} {reason}{' If it is a header, use --header.' * may_be_header}")
 
         values = read_numbers(flat, self.request.decimal, refuse)
         return dict(zip(columns, values.reshape(len(columns), -1), strict=True))
@@ -164,7 +162,7 @@ class _Table:
     def require_one_candidate(self, y: Array) -> None:
         """The last column is the label only by default, which is not enough where another looks more like it."""
         layout, label = self.layout, self.layout.columns.label
-        if self.request.label is not None or self.request.classes or self._header(label) in CLASS_NAMES | LABEL_NAMES:
+        if self.request.label is not None or self.request.classes or self._header(label) in LABEL_NAMES:
             return
         like_a_feature = y.dtype.kind != "U" and set(np.unique(y).tolist()) not in CLASS_CODES
         for k in self.features:
@@ -188,7 +186,7 @@ def _block(cells: Cells, layout: Layout) -> dict[int, Array]:
         k = int(positions[index])
         raise InputError(
             f"{places.name(rows[index])}, {layout.name(k)}: {quoted(text[index])} is in a column that other rows lack. "
-            "Remove it, or put quotes round a cell that holds the separator."
+            f"Remove it, put quotes round a cell that holds the separator, or use --ignore {k + 1}."
         )
     if (column := min(layout.names.keys() - {*wanted, *columns.ignored}, default=None)) is not None:
         raise _empty(layout, places, column)
