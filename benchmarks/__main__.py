@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from benchmarks import declared, family, fitting, growth, sweep
+from benchmarks import declared, family, fitting, growth, playground, sweep
 from benchmarks.datasets import Datasets
 
 TABLES = {
@@ -22,6 +22,7 @@ TABLES = {
     "growth": growth.growth,
     "estimators": sweep.estimators,
     "features": sweep.features,
+    "playground": playground.playground,
 }
 
 

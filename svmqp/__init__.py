@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from svmqp.solution import Solution as Solution
     from svmqp.teaching import derive as derive
     from svmqp.teaching import exercise as exercise
+    from svmqp.widgets import playground as playground
 else:
     # Each name loads on first use, so that importing the package takes no time.
     _PACKAGES = ("estimators", "kernels", "losses", "plots")
@@ -46,6 +47,7 @@ else:
         "solution": "Solution",
         "pipeline": "certify solve solve_exactly",
         "teaching": "derive exercise",
+        "widgets": "playground",
     }
     _MODULE_OF = {name: module for module, names in _HOMES.items() for name in names.split()}
     __all__ = [*_PACKAGES, *_MODULE_OF]

@@ -54,12 +54,12 @@ def _draw(panel: Panel, course: Floats, heads: str, colour: str, text: str) -> N
     right, up = course[-1] - course[0]
     style: dict[str, Any] = {"color": colour, "fontsize": size, "ha": "center", "va": "center", "zorder": 5.5}
     if heads == "-|>":
-        words = ax.text(*course[-1] + 0.25 * np.array([right, up]), text, fontweight="bold", path_effects=HALO, **style)
+        words = ax.annotate(text, tuple(course[-1] + 0.25 * np.array([right, up])), fontweight="bold", path_effects=HALO, **style)
     else:
         # As on a drawing, a measure is written along its line.
         angle = (np.degrees(np.arctan2(up, right)) + 90) % 180 - 90
         style |= {"rotation": angle, "rotation_mode": "anchor", "transform_rotates_text": True, "va": "bottom"}
         backing = {"facecolor": "white", "linewidth": 0, "pad": 0, "alpha": 0.85}
-        words = ax.text(*course[len(course) // 2], text, bbox=backing, **style)
+        words = ax.annotate(text, tuple(course[len(course) // 2]), bbox=backing, **style)
     for artist in (shaft, words):
         artist.set_in_layout(False)

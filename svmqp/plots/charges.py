@@ -49,7 +49,7 @@ class Charge:
     @property
     def knots(self) -> Floats:
         """The u at which a piece begins to charge. These are the margins, or the edges of a tube."""
-        return np.unique([piece.sign * float(piece.offset) for piece in self.pieces]) + 0.0
+        return np.unique(np.array([piece.sign * piece.offset + 0.0 for piece in self.pieces], float))
 
     @property
     def slopes(self) -> tuple[float, float]:
@@ -74,7 +74,7 @@ class Charge:
         """The corners (u, α) of the subdifferential from u = `low` to `high`, for a finite price."""
         places = np.unique(np.clip([low, *corners_of(self.loss), high], low, high))
         corners = [(u, sum(_slope(piece, u, side) for piece in self.pieces)) for u in places for side in (-1, 1)]
-        return np.array(list(dict.fromkeys(corners))) * [1, self.price]
+        return np.array([(u, self.price * slope) for u, slope in dict.fromkeys(corners)])
 
 
 def corners_of(loss: Loss) -> Floats:

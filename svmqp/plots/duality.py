@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
@@ -50,7 +52,7 @@ def _draw(panel: Panel, solution: Solution, way: Iterates) -> None:
     values = np.array([(each.primal_objective, each.dual_objective) for each in certificates])
     primal, dual = np.where(np.isfinite(values), values, np.nan).T
     has_markers = way.are_steps and len(places) <= MOST_MARKERS
-    look = {"linewidth": 0.2 * panel.font_size, "markersize": 0.5 * panel.font_size}
+    look: dict[str, Any] = {"linewidth": 0.2 * panel.font_size, "markersize": 0.5 * panel.font_size}
     word = "" if panel.is_terse else " objective"
     ax.plot(places, primal, "o-" if has_markers else "-", color=VERMILION, label=f"primal{word}", **look)
     ax.plot(places, dual, "s-." if has_markers else "-.", color=BLUE, label=f"dual{word}", **look)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from itertools import cycle
 from typing import TypeAlias
 
@@ -22,7 +22,7 @@ from svmqp.plots.subjects import Subject, solution_of
 from svmqp.plots.words import title_of
 from svmqp.problems import Classification
 
-Losses: TypeAlias = Loss | Sequence[Loss] | Mapping[str, Loss]
+Losses: TypeAlias = Loss | list[Loss] | tuple[Loss, ...] | Mapping[str, Loss]
 CURVE_POINTS = 401
 
 

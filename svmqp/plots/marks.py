@@ -80,14 +80,14 @@ def draw_points(panel: Panel, solution: Solution, rows: Indices, points: Floats)
         if group.label:
             size = np.sqrt(0.72 * marker_area(panel))
             panel.key(group.label, color=group.colour, marker=group.marker, markersize=size, linestyle="")
-    for category, values in _ranges(charge_of(solution)).items():
+    for category, values in category_ranges(charge_of(solution)).items():
         count = np.count_nonzero((solution.categories == category) & (problem.sample_weight > 0))
         look = _look(category, GREY if isinstance(problem, Classification) else BLUE, marker_area(panel))
         ax.scatter([], [], label=values if panel.is_terse else f"{category}, {values} ({count:,})", **look, **flat)
     note_sample(panel, problem, rows)
 
 
-def _ranges(charge: Charge) -> dict[str, str]:
+def category_ranges(charge: Charge) -> dict[str, str]:
     """The values of α in each category that the model has."""
     low, high = charge.slopes
     if low == -high and isinstance(charge.solution.problem, Regression):

@@ -152,7 +152,8 @@ class Panel:
 
     def _shared_legend(self) -> Legend:
         """One legend under the figure, for the panels drawn so far."""
-        figure, entries = self.ax.figure.figure, {}
+        figure = self.ax.figure.figure
+        entries: dict[str, Any] = {}
         for earlier in [legend for legend in figure.legends if legend.get_gid() == __name__]:
             earlier.remove()
         for ax in figure.axes:
@@ -161,7 +162,8 @@ class Panel:
                 entries |= dict(zip(labels, handles, strict=True))
         columns = _columns(list(entries), 0.97 * 72 * figure.get_figwidth() / self.font_size)
         place: dict[str, Any] = {"loc": "outside lower center", "ncols": columns, "fontsize": self.font_size}
-        legend = figure.legend(list(entries.values()), list(entries), **place, **TIGHT_LEGEND | {"borderaxespad": 0.3})
+        place["borderaxespad"] = 0.3
+        legend = figure.legend(list(entries.values()), list(entries), **TIGHT_LEGEND | place)
         legend.set_gid(__name__)
         return legend
 
@@ -181,7 +183,7 @@ def _axes(ax: Axes | None, projection: str) -> Axes:
 
 def _room(ax: Axes, is_laid_out: bool) -> Floats:
     """The width and height, in points, that the Axes and their captions may fill."""
-    shares, spec = ax.get_position(original=True).size * WITH_GAPS, ax.get_subplotspec()
+    shares, spec = np.multiply(ax.get_position(original=True).size, WITH_GAPS), ax.get_subplotspec()
     if is_laid_out and spec is not None and spec.get_topmost_subplotspec() == spec:
         grid = spec.get_gridspec()
         spans = (grid.get_width_ratios(), spec.colspan), (grid.get_height_ratios(), spec.rowspan)
