@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import time
 from dataclasses import dataclass
+from functools import cached_property
 from types import SimpleNamespace
 from typing import Any
 
@@ -95,12 +96,16 @@ class Compiled:
         answer, objective = self._chain.invert(result, self._inverse), self.sense * self.program.objective(pair.x)
         return ConicRun(status, objective, answer.primal_vars, answer.dual_vars or {}, iterations, seconds)
 
-    def columns(self, variable: Any) -> Indices:
-        """A variable's place in x. For one with attributes, CVXPY puts a plain one of the same name."""
-        compiled = self._layout.id_to_var
-        twin = compiled.get(variable.id)
-        twin = next(other for other in compiled.values() if other.name() == variable.name()) if twin is None else twin
-        return np.asarray(self._layout.var_id_to_col[twin.id] + np.arange(twin.size))
+    @cached_property
+    def owners(self) -> Indices:
+        """For each entry of x, its variable's position in `problem.variables()`, or −1 if CVXPY added it."""
+        variables, owners = self.problem.variables(), np.full(len(self.program.c), -1)
+        # For a variable with attributes, CVXPY puts a plain one of the same name.
+        numbers = {key: k for k, variable in enumerate(variables) for key in (variable.id, variable.name())}
+        for twin in self._layout.id_to_var.values():
+            first = self._layout.var_id_to_col[twin.id]
+            owners[first : first + twin.size] = numbers.get(twin.id, numbers.get(twin.name(), -1))
+        return owners
 
 
 def run_conic(program: Any, solver: str, budget: Budget) -> ConicRun:

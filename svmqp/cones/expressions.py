@@ -24,12 +24,12 @@ def held_to_expressions(certificate: Certificate, program: Any, values: dict[int
     for constraint in program.constraints:
         if isinstance(constraint, inequalities) and not constraint.expr.is_pwl():
             excess = -constraint.expr if isinstance(constraint, cp.constraints.NonNeg) else constraint.expr
-            size = float(np.max(_value(excess, values) / nonzero(_terms(excess, values))))
+            size = float(np.max(value_at(excess, values) / nonzero(_terms(excess, values))))
             if not size <= TOLERANCE:
                 certificate = certificate.with_violation(Violation("primal_feasibility", (), size))
     objective = program.objective.expr
     if not objective.is_qpwa():
-        error = np.abs(_value(objective, values) - value)
+        error = np.abs(value_at(objective, values) - value)
         if not (size := float(np.max(error / nonzero(_terms(objective, values))))) <= TOLERANCE:
             certificate = certificate.with_violation(Violation("primal_feasibility", (), size))
     return certificate
@@ -37,15 +37,15 @@ def held_to_expressions(certificate: Certificate, program: Any, values: dict[int
 
 def _terms(expression: Any, values: dict[int, Any]) -> Floats:
     """The expression's size: its value, and its response to a relative change of the variables."""
-    value, rng = _value(expression, values), np.random.default_rng(0)
+    value, rng = value_at(expression, values), np.random.default_rng(0)
     size = np.abs(value)
     for lowest in (1, -1):  # all entries alike, then each its own way
         moved = {key: x * (1 + ROUNDING_LIMIT * rng.uniform(lowest, 1, np.shape(x))) for key, x in values.items()}
-        size = size + np.nan_to_num(np.abs(_value(expression, moved) - value) / ROUNDING_LIMIT, posinf=0)
+        size = size + np.nan_to_num(np.abs(value_at(expression, moved) - value) / ROUNDING_LIMIT, posinf=0)
     return size
 
 
-def _value(expression: Any, values: dict[int, Any]) -> Floats:
+def value_at(expression: Any, values: dict[int, Any]) -> Floats:
     """The expression's value, without setting its variables, which other formulations share."""
     import cvxpy as cp
 

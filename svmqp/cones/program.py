@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from svmqp.cones.product import Cones
-from svmqp.inputs import Floats, Indices, Matrix
+from svmqp.inputs import Floats, Indices, Mask, Matrix
 
 # Each sweep of equilibration halves the logarithm of the imbalance that is left.
 SWEEPS = 10
@@ -92,6 +92,17 @@ class ConeProgram:
         equations.eliminate_zeros()
         rows = np.flatnonzero(np.diff(equations.indptr) == 1)
         return rows, curved[equations.indices[equations.indptr[rows]]], equations.data[equations.indptr[rows]]
+
+    def among(self, rows: Mask) -> ConeProgram:
+        """With only these constraints."""
+        return replace(self, A=self.A.tocsr()[np.flatnonzero(rows)], b=self.b[rows], cones=self.cones.among(rows))
+
+    def with_rows(self, A: Matrix, b: Floats, are_equations: bool) -> ConeProgram:
+        """With Ax = b or Ax ≤ b as well. The new rows follow the old equations."""
+        cones, old, first = self.cones, self.A.tocsr(), self.cones.zero
+        cones = replace(cones, zero=first + len(b)) if are_equations else replace(cones, nonneg=cones.nonneg + len(b))
+        A = sparse.vstack([old[:first], sparse.csr_array(A), old[first:]], format="csr")
+        return replace(self, A=A, b=np.insert(self.b, first, b), cones=cones)
 
     def homogeneous(self) -> ConeProgram:
         """Without the objective and the constants. Its solutions are the rays of this program and its dual."""

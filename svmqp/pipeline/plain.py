@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import sys
 from dataclasses import dataclass
 from typing import Any
 
 from svmqp.cones.answering import ConicAnswer, answer
 from svmqp.cones.compiling import CONIC_SOLVERS, ConicRun
+from svmqp.cones.dualizing import LagrangeDual
 from svmqp.errors import InputError, NotCertifiedError
 from svmqp.inputs import Floats
 from svmqp.qp.certificate import Certificate
@@ -48,6 +50,15 @@ class PlainSolution:
             *(f"note         {note}" for note in certificate.notes),
         ]
         return "\n  ".join(["Solution of a CVXPY problem", *lines])
+
+
+def plain_problem(item: Any) -> Any:
+    """The cvxpy.Problem that `item` is or, as a result of `dualize`, holds. For anything else, None."""
+    if isinstance(item, LagrangeDual):
+        return item.cvxpy
+    # Whoever holds such a problem has imported CVXPY, and nobody else should wait for it.
+    cvxpy = sys.modules.get("cvxpy")
+    return item if cvxpy is not None and isinstance(item, cvxpy.Problem) else None
 
 
 def conic_solver(solver: Any) -> str:

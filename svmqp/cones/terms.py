@@ -1,0 +1,150 @@
+"""The scales on which a pair is judged: the terms of each row, of each column, and of the objective.
+
+One wild target or weight makes a few terms of the objective dwarf the rest, and a tolerance relative to their sum would
+then prove nothing about the rest. So wild variables and multipliers count in every scale only by their rounding.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from svmqp.cones.program import ConeProgram, Pair, nonzero
+from svmqp.gram.operator import ROUNDING
+from svmqp.inputs import Floats, Mask
+from svmqp.qp.certificate import TOLERANCE
+
+# Residuals this small are what a long float64 sum leaves, and no refinement lowers them.
+SETTLED = 16 * ROUNDING
+# A term is wild if it is this many times the sum of all smaller ones, and those are the majority.
+WILD = 1e3
+
+
+def ordinary_sum(sizes: Floats) -> float:
+    """The sum of the sizes that are not wild."""
+    ascending = np.sort(sizes[sizes > 0])
+    below = np.cumsum(ascending)
+    steps = np.flatnonzero(ascending[1:] > WILD * below[:-1])
+    steps = steps[steps >= len(ascending) // 2]
+    return float(below[steps[0]] if len(steps) else ascending.sum())
+
+
+@dataclass(frozen=True, eq=False)
+class Terms:
+    """Vectors of shares have an entry for each row and then for each column, in the objective's units."""
+
+    program: ConeProgram
+    pair: Pair
+
+    @cached_property
+    def slack(self) -> Floats:
+        return self.program.slack(self.pair.x)
+
+    @cached_property
+    def gradient(self) -> Floats:
+        return self.program.gradient(self.pair)
+
+    @cached_property
+    def unit_slack(self) -> Floats:
+        return self.slack / nonzero(self.row_scale)
+
+    @cached_property
+    def unit_z(self) -> Floats:
+        return self.pair.z / nonzero(self.program.cones.largest(np.abs(self.pair.z)))
+
+    @property
+    def row_scale(self) -> Floats:
+        return self._scales[: len(self.pair.z)]
+
+    @property
+    def column_scale(self) -> Floats:
+        return self._scales[len(self.pair.z) :]
+
+    @cached_property
+    def is_wild(self) -> Mask:
+        """The rows and columns whose share dwarfs the objective's ordinary terms, if it has wild ones."""
+        if self._ordinary_objective == np.inf:
+            return np.zeros(len(self._sums), bool)
+        return self._shares > WILD * self._ordinary_objective
+
+    @property
+    def cancellation(self) -> float:
+        """The most that the rounding of wild terms can hide of the ordinary ones in the same row or column."""
+        return ROUNDING * float((self._sums / nonzero(self._ordinary_sums)).max(initial=1))
+
+    @cached_property
+    def rounding_shares(self) -> Floats:
+        """What float64 alone may add to the gap."""
+        return ROUNDING * self._shares + ROUNDING**2 * np.concatenate([0 * self.pair.z, self.curvature_at_reach])
+
+    @cached_property
+    def prices(self) -> Floats:
+        """What a unit relative residual adds to the gap. A multiplier or variable of 0 does not make one free."""
+        shares = np.abs(np.concatenate([self.pair.z, self.pair.x])) * self._scales
+        counted = shares[(shares > 0) & ~self.is_wild]
+        return np.where(shares > 0, shares, np.median(counted) if len(counted) else 0.0)
+
+    def relative(self, shares: Floats) -> float:
+        """Their sum over the objective's size or, if that is more, the same for the ordinary ones alone."""
+        return float(max(shares.sum() / self.objective_size, shares[~self.is_wild].sum() / self._ordinary_objective))
+
+    @cached_property
+    def curvature_at_reach(self) -> Floats:
+        """½Pⱼⱼrⱼ², where rⱼ is how far variable j moves for a unit relative residual.
+
+        That is set by its own column, as w is by w = Σαyx in a primal, or by an equation, as in a dual. Data far
+        from the origin makes those sums cancel, and then a tiny residual can stand for a wholly different w.
+        """
+        curvature = self.program.P.diagonal()
+        reach: Floats = np.where(curvature > 0, self.column_scale / nonzero(curvature), 0)
+        rows, columns, coefficients = self.program.defining_equations
+        np.maximum.at(reach, columns, self.row_scale[rows] / coefficients)
+        return np.asarray(curvature * reach**2 / 2)
+
+    def _sums_at(self, pair: Pair) -> Floats:
+        return np.concatenate([self.program.slack_terms(pair.x), self.program.gradient_terms(pair)])
+
+    @cached_property
+    def _sums(self) -> Floats:
+        return self._sums_at(self.pair)
+
+    @cached_property
+    def _shares(self) -> Floats:
+        return np.asarray(np.abs(np.concatenate([self.pair.z, self.pair.x])) * self._sums)
+
+    @cached_property
+    def _ordinary_sums(self) -> Floats:
+        """Without the wild terms. A sum that has no others hides nothing, and stays whole."""
+        if not self.is_wild.any():
+            return self._sums
+        wild_z, wild_x = np.split(self.is_wild, [len(self.pair.z)])
+        sums = self._sums_at(Pair(self.pair.x * ~wild_x, self.pair.z * ~wild_z))
+        return np.where(sums > 0, sums, self._sums)
+
+    @cached_property
+    def _scales(self) -> Floats:
+        return np.maximum(self._ordinary_sums, SETTLED / TOLERANCE * self._sums)
+
+    @cached_property
+    def _own_terms(self) -> Floats:
+        """The size of the objective's term in each variable."""
+        x = self.pair.x
+        return np.asarray(np.abs(self.program.c * x) + np.abs(x * (self.program.P @ x)) / 2)
+
+    @cached_property
+    def _ordinary_objective(self) -> float:
+        """The size of both objectives without their wild terms. If they have none, it is infinite, and idle."""
+        sizes = np.concatenate([self._own_terms, np.abs(self.program.b * self.pair.z)])
+        ordinary = ordinary_sum(sizes)
+        return ordinary if WILD * ordinary < sizes.sum() else np.inf
+
+    @cached_property
+    def objective_size(self) -> float:
+        """Without the offset, which proves nothing. An objective of 0 has no size: its gap must be mere rounding."""
+        program, x = self.program, self.pair.x
+        square, linear = x @ (program.P @ x) / 2, program.c @ x
+        is_zero = square == 0 and abs(linear) <= ROUNDING * self._own_terms.sum()
+        size = SETTLED / TOLERANCE * self._shares.sum() if is_zero else max(abs(square + linear), square)
+        return float(size or ROUNDING * self.curvature_at_reach.sum() or np.finfo(float).tiny)
