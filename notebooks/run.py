@@ -1,8 +1,11 @@
-"""Run the notebooks. One fails if it raises, writes to stderr or takes longer than a minute."""
+"""Run the notebooks. One fails if it raises, writes to stderr, takes over a minute or rejects its own solutions."""
 
 import argparse
+import ast
+import itertools
 import math
 import os
+import re
 import sys
 import tempfile
 import time
@@ -18,6 +21,7 @@ from nbclient.exceptions import CellExecutionError, CellTimeoutError, DeadKernel
 FOLDER = Path(__file__).resolve().parent
 SECONDS = 60
 WIDGET = "application/vnd.jupyter.widget-view+json"
+SOLUTION = re.compile(r"<summary>Solution</summary>.*?```python\n(.*?)```", re.DOTALL)
 
 
 class NotebookError(Exception):
@@ -34,8 +38,21 @@ def own_kernel(scratch: Path) -> AsyncKernelManager:
     )
 
 
+def solution_cells(notebook: nbformat.NotebookNode) -> list[nbformat.NotebookNode]:
+    """For each exercise, a cell which asserts that its check passes the printed solution, and not the blank."""
+    cells = []
+    for exercise, text in itertools.pairwise(notebook.cells):
+        if solution := SOLUTION.search(text.source):
+            check = ast.unparse(ast.parse(exercise.source).body[-1])
+            source = f"{exercise.source}\nassert not {check}\n{solution[1]}\nassert {check}"
+            cells.append(nbformat.v4.new_code_cell(source))  # type: ignore[no-untyped-call]
+    return cells
+
+
 def execute(path: Path, scratch: Path) -> nbformat.NotebookNode:
     notebook: nbformat.NotebookNode = nbformat.read(path, as_version=4)  # type: ignore[no-untyped-call]
+    length = len(notebook.cells)
+    notebook.cells += solution_cells(notebook)
     deadline = time.monotonic() + SECONDS
     client = NotebookClient(
         notebook,
@@ -54,6 +71,7 @@ def execute(path: Path, scratch: Path) -> nbformat.NotebookNode:
         for output in cell.get("outputs", []):
             if output.get("name") == "stderr":
                 raise NotebookError(f"this cell wrote to stderr:\n{cell.source}\n\n{output.text}")
+    del notebook.cells[length:]
     return notebook
 
 

@@ -1,5 +1,6 @@
-"""What runs live in a notebook."""
+"""What answers its reader in a running notebook."""
 
+from svmqp.widgets.check import check
 from svmqp.widgets.playground import playground
 
-__all__ = ["playground"]
+__all__ = ["check", "playground"]
