@@ -26,7 +26,7 @@ def test_text_becomes_the_indicators_that_pandas_makes(read, rows, separator):
         assert sum("indicator" in note for note in data.notes) == 2
 
 
-@pytest.mark.parametrize("top", ["", "cap,smell,edible\n", "Mushrooms of 2024\ncap,smell,edible\n"])
+@pytest.mark.parametrize("top", ["", "cap,smell,edible\n", "Mushrooms, 2024\ncap,smell,edible\n"])
 def test_a_table_may_hold_only_words(read, top):
     data = read(top + "flat,foul,no\nbell,none,yes\nflat,none,yes\nbell,foul,no\n")
     assert data.X.tolist() == [[0, 1, 1, 0], [1, 0, 0, 1], [0, 1, 0, 1], [1, 0, 1, 0]]

@@ -34,7 +34,8 @@ class Columns:
 def choose_columns(head: list[Row], request: Request) -> Columns:
     # Each number votes for its row's width, so that titles and stray rows have little say.
     weights = [sum(map(is_number, row.values())) for row in head]
-    if 2 * sum(map(bool, weights)) < len(head) and sum(weights) <= len(head) / 10:
+    if sum(map(bool, weights)) <= max(1, len(head) / 10):
+        # In a table of words, each cell does.
         weights = list(map(len, head))
     votes: Counter[int] = Counter()
     for row, weight in zip(head, weights, strict=True):

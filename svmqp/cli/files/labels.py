@@ -86,8 +86,8 @@ class Labels:
         if len(classes) > 2:
             order = np.argsort(-counts, kind="stable")
             shown = ", ".join(
-                f"{quoted(classes[k])} {'on' if counts[k] == 1 else f'{counts[k]:,} times from'} "
-                f"{places.name(firsts[k])}"
+                f"{quoted(classes[k])} ({'on' if counts[k] == 1 else f'{counts[k]:,} times from'} "
+                f"{places.name(firsts[k])})"
                 for k in order[:SHOWN_CLASSES]
             )
             raise refuse(
