@@ -7,6 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import fields, is_dataclass
+from fractions import Fraction
 from numbers import Real
 from typing import Any, ClassVar
 
@@ -17,7 +18,7 @@ from svmqp.gram.choice import gram_of
 from svmqp.gram.computed import ComputedGram, FunctionGram
 from svmqp.gram.exact import Reader
 from svmqp.gram.operator import Gram
-from svmqp.inputs import Array, Data, Floats, Matrix, as_matrix
+from svmqp.inputs import Array, Data, Floats, Matrix, as_matrix, as_number
 
 _inside_function = ContextVar("inside_function", default=False)
 
@@ -107,7 +108,7 @@ class Kernel(ABC):
             return Sum(self, Constant(other)) if other else self  # the built-in sum starts from 0
         return Sum(self, other) if isinstance(other, Kernel) else NotImplemented
 
-    def __mul__(self, other: Kernel | float) -> Kernel:
+    def __mul__(self, other: Kernel | float | Fraction) -> Kernel:
         from svmqp.kernels import Product, Scaled
 
         if isinstance(other, Real):
@@ -117,7 +118,8 @@ class Kernel(ABC):
     __radd__, __rmul__ = __add__, __mul__
 
     def __truediv__(self, divisor: float) -> Kernel:
-        return self.__mul__(1 / divisor) if isinstance(divisor, Real) else NotImplemented
+        as_number(divisor, "a kernel's divisor", positive=True)
+        return self * (Fraction(1) / divisor)
 
     def __neg__(self) -> Kernel:
         return self * -1

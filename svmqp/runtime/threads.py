@@ -20,23 +20,82 @@ from threadpoolctl import ThreadpoolController
 
 Job = TypeVar("Job")
 
-
-class _Shared:
-    """The process-wide BLAS limit: the first solve in sets it, and the last one out restores it."""
-
-    def __init__(self) -> None:
-        self.lock = threading.Lock()
-        self.users = 0
-        self.limits: list[int] = []
-
-
-_shared = _Shared()
-_local = threading.local()
+# What joblib and users set to limit a BLAS that threadpoolctl cannot see, such as Apple's Accelerate.
+LIMIT_VARIABLES = "OMP_NUM_THREADS", "VECLIB_MAXIMUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"
 
 
 @cache
 def _blas_libraries() -> list[Any]:
-    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
+    found = ThreadpoolController().select(user_api="blas").lib_controllers
+    return [library for library in found if library.num_threads]
+
+
+def _set_threads(library: Any, count: int) -> None:
+    # From 3.8, threadpoolctl's OpenBLAS setter binds itself to the first thread that calls it, and ignores all
+    # others. We could then neither restore the limit from another thread, nor leave the user free to set it.
+    getattr(library, "_real_set_num_threads", library.set_num_threads)(count)
+
+
+def _hold_blas() -> dict[Any, int]:
+    """Set each library to one thread, as seen from this thread. Returns the counts that this changed."""
+    found = {library: count for library in _blas_libraries() if (count := library.num_threads) > 1}
+    for library in found:
+        _set_threads(library, 1)
+    return found
+
+
+def _allowed_threads() -> int:
+    if libraries := _blas_libraries():
+        return int(min(library.num_threads for library in libraries))
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    settings = (os.environ.get(name, "").partition(",")[0] for name in LIMIT_VARIABLES)
+    return min([cores, *(int(text) for text in settings if text.isdecimal() and int(text))])
+
+
+class _Solves:
+    """The threads that are inside `own_threads`, and the BLAS limits that they must give back.
+
+    A library's limit holds either for the process, and the last solve out restores it, or for one thread, as
+    under OpenMP and MKL. A limit is of the second kind if a later solve still finds it unset.
+    """
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.found: dict[int, dict[Any, int]] = {}
+        self.shared: dict[Any, int] = {}
+        self.workers = 1
+
+    def enter(self) -> None:
+        with self.lock:
+            is_first = not self.found
+            if is_first:
+                self.workers = _allowed_threads()
+            found = self.found[threading.get_ident()] = _hold_blas()
+            self.shared = dict(found) if is_first else {k: n for k, n in self.shared.items() if k not in found}
+
+    def leave(self, thread: int) -> None:
+        with self.lock:
+            own = {k: n for k, n in self.found.pop(thread, {}).items() if k not in self.shared}
+            if not self.found:
+                own, self.shared = own | self.shared, {}
+            for library, count in own.items():
+                _set_threads(library, count)
+
+    def after_fork(self) -> None:
+        """Only the thread that forked lives on in the child, and its pool has no threads."""
+        self.lock.release()
+        for thread in set(self.found) - {threading.get_ident()}:
+            self.leave(thread)
+        if hasattr(_local, "pool"):
+            _local.pool = None
+
+
+_solves = _Solves()
+_local = threading.local()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_solves.lock.acquire, after_in_parent=_solves.lock.release, after_in_child=_solves.after_fork
+    )
 
 
 @contextmanager
@@ -45,30 +104,23 @@ def own_threads() -> Iterator[None]:
     if hasattr(_local, "pool"):
         yield
         return
-    with _shared.lock:
-        if not _shared.users:
-            _shared.limits = [library.num_threads for library in _blas_libraries()]
-            for library in _blas_libraries():
-                library.set_num_threads(1)
-        _shared.users += 1
     _local.pool = None
     try:
+        _solves.enter()
         yield
     finally:
         pool = _local.pool
         del _local.pool
-        with _shared.lock:
-            _shared.users -= 1
-            if not _shared.users:
-                for library, limit in zip(_blas_libraries(), _shared.limits, strict=True):
-                    library.set_num_threads(limit)
-        if pool is not None:
-            pool.shutdown()
+        try:
+            if pool is not None:
+                pool.shutdown()
+        finally:
+            _solves.leave(threading.get_ident())
 
 
 def worker_count() -> int:
     """How many threads a solve may use. Call it inside `own_threads`."""
-    return min(_shared.limits or [os.cpu_count() or 1])
+    return _solves.workers
 
 
 def spread(work: Callable[[Job], None], jobs: Sequence[Job]) -> None:
@@ -88,7 +140,7 @@ def spread(work: Callable[[Job], None], jobs: Sequence[Job]) -> None:
     with own_threads():
         helpers = min(worker_count(), len(jobs)) - 1
         if helpers > 0 and _local.pool is None:
-            _local.pool = ThreadPoolExecutor(worker_count() - 1)
+            _local.pool = ThreadPoolExecutor(worker_count() - 1, initializer=_hold_blas)
         running = [_local.pool.submit(drain) for _ in range(helpers)]
         try:
             drain()

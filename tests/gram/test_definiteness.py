@@ -1,0 +1,119 @@
+"""Negative eigenvalues planted in matrices too large to test whole, and matrices that only look wrong."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.metrics import euclidean_distances
+
+from svmqp import IndefiniteKernelError, InputError, SoftMargin, solve
+from svmqp.estimators import SVC
+from svmqp.gram.stored import StoredGram
+from svmqp.kernels import RBF, Custom, Precomputed
+from tests.routes import blobs
+
+X, y = blobs(1500, 5)
+
+
+@pytest.fixture
+def small_limit(monkeypatch):
+    """1,500 rows then count as too many to test whole."""
+    monkeypatch.setattr("svmqp.gram.definiteness.DENSE_ROWS", 500)
+    monkeypatch.setattr("svmqp.gram.definiteness.SAMPLES", (32, 100))
+
+
+def test_one_wrong_pair_among_4001_rows_is_found():
+    points, labels = blobs(4001, 5)
+    K = points @ points.T
+    K[1, 2] = K[2, 1] = 50
+    with pytest.raises(IndefiniteKernelError) as caught:
+        solve(SoftMargin(K, labels, kernel=Precomputed()))
+    assert caught.value.eigenvalue <= np.linalg.eigvalsh(K[1:3, 1:3])[0] * (1 - 1e-12)
+
+
+def broken_minor(K):
+    K[1, 2] = K[2, 1] = 1.001 * np.sqrt(K[1, 1] * K[2, 2])
+
+
+def negative_diagonal(K):
+    K[1] = K[:, 1] = 0
+    K[1, 1] = -1e-6
+
+
+def broken_triangle(K):
+    lengths = np.sqrt(K.diagonal()[1:4])
+    K[1:4, 1:4] = (1.9 * np.eye(3) - 0.9) * np.outer(lengths, lengths)
+
+
+def nudged_pair(K):
+    K[1, 2] = K[2, 1] = 0.9 * K[1, 2] - 0.01
+
+
+def beside_a_wild_row(K):
+    broken_triangle(K)
+    K[0] *= 1e12
+    K[:, 0] *= 1e12
+
+
+@pytest.mark.parametrize("kernel", [np.inner, RBF(0.05)], ids=["linear", "rbf"])
+@pytest.mark.parametrize("spoil", [broken_minor, negative_diagonal, broken_triangle, nudged_pair, beside_a_wild_row])
+def test_a_fault_outside_every_sample_is_found(small_limit, kernel, spoil):
+    K = kernel(X, X)
+    spoil(K)
+    assert StoredGram(K).definiteness.negative_eigenvalue < 0
+
+
+def test_a_wild_row_hides_nothing_in_a_small_matrix():
+    K = X[:100] @ X[:100].T
+    beside_a_wild_row(K)
+    assert Precomputed().gram(K).definiteness.negative_eigenvalue < 0
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize("kernel", [np.inner, RBF(0.05), RBF(5)], ids=["linear", "smooth", "sharp"])
+def test_a_valid_matrix_passes_and_says_what_is_assumed(small_limit, kernel, dtype):
+    points = X * np.logspace(-3, 3, len(X))[:, None]
+    gram = StoredGram(kernel(points, points).astype(dtype).astype(float))
+    for found in gram.definiteness, gram.definiteness_on(np.arange(300)), gram.definiteness_on(np.arange(700)):
+        assert found.negative_eigenvalue is None and found.is_assumed
+        assert "assumed" in found.note and ("float32" in found.note) == (dtype == np.float32)
+
+
+def test_the_support_block_shows_what_the_search_cannot(small_limit):
+    """One eigenvalue of −2e-6 below a spectrum that is spread evenly over many decades."""
+    K = RBF(0.5)(X) + 1e-6 * np.eye(len(X))
+    values, vectors = np.linalg.eigh(K[:400, :400])
+    K[:400, :400] -= (values[0] + 2e-6) * np.outer(vectors[:, 0], vectors[:, 0])
+    gram = StoredGram(K).take(np.arange(len(X)))
+    assert gram.definiteness.is_assumed
+    assert gram.definiteness_on(np.arange(400)).negative_eigenvalue == pytest.approx(-2e-6)
+
+
+def test_a_function_is_searched_too(small_limit):
+    def function(A, B):
+        return A @ B.T - 1e-3 * np.outer(A[:, 0] == X[1, 0], B[:, 0] == X[1, 0])
+
+    assert Custom(function).operator(X).definiteness.negative_eigenvalue < 0
+
+
+@pytest.mark.filterwarnings("ignore:.*certified")
+def test_negated_distances_are_symmetric_and_fit():
+    K = -euclidean_distances(5 * X[:200] + 30)
+    assert (K != K.T).any()
+    assert SVC(kernel="precomputed").fit(K, y[:200]).score(K, y[:200]) > 0.7
+    K[3, 7] *= 1.001
+    with pytest.raises(InputError, match="row 3, column 7"):
+        Precomputed().gram(K)
+
+
+def test_a_matrix_that_is_semidefinite_only_on_balanced_vectors_is_centred():
+    """−½‖x − x′‖² is the linear kernel, up to terms in x alone and in x′ alone."""
+    points, everything, coef = X[:60], np.arange(60), y[:60].astype(float)
+    K = -euclidean_distances(points, squared=True) / 2
+    plain = Precomputed().gram(K)
+    gram = plain.centred()
+    assert plain.definiteness.negative_eigenvalue < 0 and gram.definiteness.negative_eigenvalue is None
+    values = gram.product(everything, coef)
+    assert coef @ values == pytest.approx(np.sum((coef @ points) ** 2))
+    assert_allclose(values + gram.at_centre(everything, coef), K @ coef, atol=1e-10)
+    assert_allclose(gram.expansion(coef)(K), values, atol=1e-10)
+    assert Precomputed().gram(-K).centred().definiteness.negative_eigenvalue < 0

@@ -1,0 +1,71 @@
+"""Compiled code is never stale, whatever has happened to its cache."""
+
+import os
+import subprocess
+import sys
+
+import numba
+import pytest
+
+LOOPS = """
+from svmqp.runtime.jit import compiled
+from toy.inner import step
+
+@compiled
+def outer(x):
+    return 10 * step(x)
+"""
+INNER = """
+import os
+from svmqp.runtime.jit import compiled
+
+WIDTH = int(os.environ["WIDTH"])
+
+@compiled
+def step(x):
+    return x + WIDTH
+"""
+
+
+def run_python(code, folder=None, **variables):
+    command, environment = [sys.executable, "-B", "-c", code], os.environ | variables
+    return subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True, check=True).stdout
+
+
+@pytest.mark.skipif(numba.config.DISABLE_JIT, reason="needs the compiler")
+def test_cache_sees_constants_and_other_files_and_survives_damage(tmp_path):
+    (package := tmp_path / "toy").mkdir()
+    (package / "loops.py").write_text(LOOPS)
+    (package / "inner.py").write_text(INNER)
+
+    def result_and_hits(width):
+        code = "from toy.loops import outer; print(outer(1), len(outer.stats.cache_hits))"
+        return run_python(code, tmp_path, WIDTH=width, NUMBA_CACHE_DIR=str(tmp_path / "cache")).split()
+
+    assert result_and_hits("1") == ["20", "0"]
+    assert result_and_hits("2") == ["30", "0"]
+    (package / "inner.py").write_text(INNER.replace("x + WIDTH", "x - WIDTH"))
+    assert result_and_hits("2") == ["-10", "0"]
+    files = list(tmp_path.rglob("*.nbc"))
+    assert len(files) == 2
+    for file in files:
+        file.write_bytes(file.read_bytes()[:500])
+    assert result_and_hits("2") == ["-10", "0"]
+    assert result_and_hits("2") == ["-10", "1"]
+
+
+def test_a_generic_processor_gets_narrow_vectors_on_any_machine():
+    code = "from svmqp.gram.lanes import LANE_BYTES; print(LANE_BYTES)"
+    assert run_python(code, NUMBA_CPU_NAME="generic").split() == ["64"]
+
+
+def test_engines_work_with_the_compiler_switched_off():
+    """Two points at distance 1, twenty times each: Σα = 2 / (1 − 1/e) with RBF, and 4 with the linear kernel."""
+    code = """
+from svmqp import HardMargin, kernels, solve
+for kernel, solver in (kernels.RBF(1), "smo"), (kernels.Linear(), "newton"):
+    solution = solve(HardMargin([[0], [1]] * 20, [0, 1] * 20, kernel), solver)
+    print(solution.alpha.sum(), solution.decision_function([[1]] * 5000).mean())
+"""
+    values = map(float, run_python(code, NUMBA_DISABLE_JIT="1").split())
+    assert list(values) == pytest.approx([2 / (1 - 0.36787944117144233), 1, 4, 1])

@@ -1,0 +1,121 @@
+"""Overlapping solves and forks leave BLAS as it was."""
+
+import multiprocessing
+import os
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+
+import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
+
+from svmqp.runtime import own_threads, spread, threads, worker_count
+
+
+def blas_threads():
+    return {library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"}
+
+
+@pytest.fixture
+def two_threads():
+    with threadpool_limits(2, "blas"):
+        if blas_threads() != {2}:
+            pytest.skip("needs a BLAS whose threads can be set")
+        yield
+
+
+class Solve:
+    """A thread that enters and leaves `own_threads` when told to, and stays alive."""
+
+    def __init__(self, pool):
+        self.pool, self.stack = pool, ExitStack()
+
+    def run(self, function, *arguments):
+        return self.pool.submit(function, *arguments).result()
+
+    def enter(self):
+        self.run(self.stack.enter_context, own_threads())
+
+    def leave(self):
+        self.run(self.stack.close)
+
+
+@pytest.fixture
+def solves():
+    with ThreadPoolExecutor(1) as first, ThreadPoolExecutor(1) as second:
+        yield Solve(first), Solve(second)
+
+
+def test_the_last_of_two_overlapping_solves_restores_the_limit(two_threads, solves):
+    first, second = solves
+    first.enter()
+    second.enter()
+    first.leave()
+    during = second.run(blas_threads), second.run(worker_count)
+    second.leave()
+    assert (during, blas_threads()) == (({1}, 2), {2})
+
+
+def test_limits_can_be_set_from_another_thread_afterwards(solves):
+    def limited(count):
+        with threadpool_limits(count, "blas"):
+            return blas_threads()
+
+    solves[0].enter()
+    solves[0].leave()
+    assert limited(1) <= {1} and limited(2) <= {2}
+
+
+class PerThreadBlas:
+    def __init__(self):
+        self.local = threading.local()
+
+    @property
+    def num_threads(self):
+        return getattr(self.local, "count", 3)
+
+    def set_num_threads(self, count):
+        self.local.count = count
+
+
+def test_a_limit_for_each_thread_is_restored_on_each(monkeypatch, solves):
+    blas, seen, together = PerThreadBlas(), [], threading.Barrier(3)
+    monkeypatch.setattr(threads, "_blas_libraries", lambda: [blas])
+    for solve in solves:
+        solve.enter()
+    solves[1].run(spread, lambda _: (together.wait(30), seen.append(blas.num_threads)), range(3))
+    for solve in solves:
+        solve.leave()
+    assert seen == [1, 1, 1]
+    assert [solve.run(lambda: blas.num_threads) for solve in solves] == [3, 3]
+
+
+def test_an_unseen_blas_leaves_the_limit_to_the_environment(monkeypatch):
+    monkeypatch.setattr(threads, "_blas_libraries", list)
+    monkeypatch.setenv("VECLIB_MAXIMUM_THREADS", "1")
+    with own_threads():
+        assert worker_count() == 1
+
+
+def _spread_in_child(expected):
+    together = threading.Barrier(2)
+    spread(lambda _: together.wait(20), range(2))
+    assert blas_threads() == expected
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_child_forked_during_a_solve_has_its_threads(two_threads, solves):
+    def exit_code(expected):
+        child = multiprocessing.get_context("fork").Process(target=_spread_in_child, args=(expected,), daemon=True)
+        child.start()
+        child.join(30)
+        return child.exitcode
+
+    solves[0].enter()
+    beside = exit_code({2})
+    solves[0].leave()
+    with own_threads():
+        _spread_in_child({1})
+        inside = exit_code({1})
+    assert (beside, inside) == (0, 0)
