@@ -20,13 +20,13 @@ from sklearn.datasets import make_moons
 widget = svmqp.playground(svmqp.SoftMargin(*make_moons(50, noise=0.25, random_state=1)))
 widget"""
 FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
-SECONDS, START_SECONDS = 3, 90
-# A frame counts when the browser paints, and the boundary has changed since it last did.
+SECONDS, START_SECONDS = 3, 60
+# A frame counts when the browser paints, and the certified objectives have changed since it last did.
 COUNT_FRAMES = """() => {
   window.painted = 0;
   let last;
   const look = () => {
-    const now = document.querySelector(".svmqp .boundary").getAttribute("d");
+    const now = document.querySelector(".svmqp .facts")?.textContent;
     window.painted += Boolean(now) && now !== last;
     last = now;
     requestAnimationFrame(look);
@@ -72,7 +72,7 @@ def running(cell: str) -> Iterator:
         page = browser.new_page(viewport={"width": 1300, "height": 900})
         page.set_default_timeout(1000 * START_SECONDS)
         page.goto(address)
-        page.wait_for_selector(".jp-Notebook-ExecutionIndicator[data-status=idle]")
+        page.wait_for_selector("text=| Idle")
         page.click(".jp-Notebook .cm-content")
         page.keyboard.press("Control+Enter")
         page.wait_for_selector(".svmqp .point")
@@ -81,15 +81,15 @@ def running(cell: str) -> Iterator:
 
 
 def drag_rate(page) -> float:
-    """Drag a free point to and fro, and count the new boundaries painted in a second."""
-    box = page.locator(".svmqp .plane .free").first.bounding_box()
+    """Drag a point that has slack to and fro, and count the new optima painted in a second."""
+    box = page.locator(".svmqp .plane .bounded").first.bounding_box()
     x, y = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
     page.mouse.move(x, y)
     page.mouse.down()
     first, start = page.evaluate("window.painted"), time.monotonic()
     while (elapsed := time.monotonic() - start) < SECONDS:
-        swing = 40 * (1 - abs(2 * (elapsed % 1) - 1))
-        page.mouse.move(x + swing, y + swing)
+        swing = 8 * (1 - abs(2 * (elapsed % 1) - 1))
+        page.mouse.move(x - swing, y - swing)
     rate = (page.evaluate("window.painted") - first) / elapsed
     page.mouse.up()
     return rate

@@ -54,7 +54,9 @@ def _draw(panel: Panel, course: Floats, heads: str, colour: str, text: str) -> N
     right, up = course[-1] - course[0]
     style: dict[str, Any] = {"color": colour, "fontsize": size, "ha": "center", "va": "center", "zorder": 5.5}
     if heads == "-|>":
-        words = ax.annotate(text, tuple(course[-1] + 0.25 * np.array([right, up])), fontweight="bold", path_effects=HALO, **style)
+        words = ax.annotate(
+            text, tuple(course[-1] + 0.25 * np.array([right, up])), fontweight="bold", path_effects=HALO, **style
+        )
     else:
         # As on a drawing, a measure is written along its line.
         angle = (np.degrees(np.arctan2(up, right)) + 90) % 180 - 90

@@ -58,4 +58,4 @@ def _compare(answer: Any, expected: Any, tolerance: float) -> bool | Verdict:
         return Verdict(False, '✗ Not yet. Give numbers, such as 0.25 or "1/4".')
     if values.size != expected.size:
         return Verdict(False, f"✗ Not yet. Give {expected.size} number{'s' * (expected.size != 1)}, not {values.size}.")
-    return bool(np.allclose(values, expected.ravel(), rtol=tolerance, atol=ZERO * np.abs(expected).max(initial=1)))
+    return bool(np.allclose(values, expected.ravel(), rtol=tolerance, atol=ZERO * np.abs(expected).max(initial=0)))

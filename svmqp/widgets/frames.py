@@ -67,7 +67,8 @@ class View:
 def frame_of(solution: Solution, view: View) -> dict[str, Any]:
     across, down, points = view.grid
     f = np.full(len(points), solution.b) if is_flat(solution) else solution.decision_function(points)
-    curves = contour_generator(across, down, f.reshape(len(down), -1), line_type="Separate", fill_type="OuterOffset")
+    f = f.reshape(len(down), len(across))
+    curves: Any = contour_generator(across, down, f, line_type="Separate", fill_type="OuterOffset")
     levels, charge, certificate = margin_levels(solution), charge_of(solution), solution.certificate
     areas, offsets = curves.filled(0, np.inf)
     outlines = [line for area, ends in zip(areas, offsets, strict=True) for line in np.split(area, ends[1:-1])]

@@ -1,4 +1,4 @@
-"""The playground's state. The browser edits the inputs, and each change is answered with a new frame."""
+"""The playground's state. The browser asks for changes of the inputs, and each is answered with a new frame."""
 
 from __future__ import annotations
 
@@ -37,13 +37,13 @@ class Playground(AnyWidget):  # type: ignore[misc]
     _esm = Path(__file__).with_name("playground.js")
     _css = Path(__file__).with_name("playground.css")
 
-    points = traitlets.List(traitlets.List(traitlets.CFloat(), minlen=4, maxlen=4), maxlen=MOST_POINTS).tag(sync=True)
-    C = traitlets.CFloat(None, allow_none=True).tag(sync=True)
-    nu = traitlets.CFloat(None, allow_none=True).tag(sync=True)
-    hard = traitlets.Bool(None, allow_none=True).tag(sync=True)
-    kernel = traitlets.Unicode().tag(sync=True)
-    gamma = traitlets.CFloat().tag(sync=True)
-    degree = traitlets.CInt().tag(sync=True)
+    points = traitlets.List(traitlets.List(traitlets.CFloat(), minlen=4, maxlen=4), maxlen=MOST_POINTS)
+    C = traitlets.CFloat(None, allow_none=True)
+    nu = traitlets.CFloat(None, allow_none=True)
+    hard = traitlets.Bool(None, allow_none=True)
+    kernel = traitlets.Unicode()
+    gamma = traitlets.CFloat()
+    degree = traitlets.CInt()
     setting = traitlets.Dict().tag(sync=True)
     frame = traitlets.Dict().tag(sync=True)
 
@@ -80,9 +80,10 @@ class Playground(AnyWidget):  # type: ignore[misc]
             "axes": [feature_name(problem, column) for column in (0, 1)],
             "most": MOST_POINTS,
         }
-        self._answered: dict[str, Any] = {}
+        self._is_receiving = False
         self._answer()
-        self.observe(self._answer, INPUTS)
+        self.observe(self._follow, INPUTS)
+        self.on_msg(self._receive)
 
     @property
     def problem(self) -> Problem:
@@ -109,18 +110,29 @@ class Playground(AnyWidget):  # type: ignore[misc]
     def _chosen_kernel(self) -> Kernel:
         if self.kernel not in self._kernels:
             raise InputError(f"kernel must be one of {list(self._kernels)}, but it is {self.kernel!r}.")
-        changes = {"rbf": {"gamma": self.gamma}, "polynomial": {"degree": self.degree}}.get(self.kernel)
-        kernel: Kernel = replace(self._kernels[self.kernel], **changes) if changes else self._kernels[self.kernel]
-        return kernel
+        kernel = self._kernels[self.kernel]
+        if self.kernel == "polynomial":
+            kernel = replace(kernel, degree=self.degree)
+        return RBF(self.gamma) if self.kernel == "rbf" else kernel
 
     def _inputs(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in INPUTS}
 
-    def _answer(self, change: object = None) -> None:
-        # One message may change several inputs, and each of them calls this.
-        if self._inputs() == self._answered:
-            return
-        self._answered = self._inputs()
+    def _follow(self, change: object) -> None:
+        if not self._is_receiving:
+            self._answer()
+
+    def _receive(self, widget: object, request: dict[str, Any], buffers: object) -> None:
+        """One request may change several inputs. It always gets one frame, because the browser waits for it."""
+        self._is_receiving = True
+        try:
+            for name in request["inputs"].keys() & INPUTS:
+                setattr(self, name, request["inputs"][name])
+        finally:
+            self._is_receiving = False
+            self._answer(request["sender"])
+
+    def _answer(self, sender: str | None = None) -> None:
         self._view = self._view.holding(np.reshape(self.points, (-1, 4))[:, :2])
         self._outcome: Solution | SvmqpError
         try:
@@ -129,7 +141,8 @@ class Playground(AnyWidget):  # type: ignore[misc]
             self._outcome, frame = error, {"message": _message(error)}
         else:
             frame = frame_of(self._outcome, self._view)
-        self.frame = frame | {"view": self._view.to_json(), "number": self.frame.get("number", 0) + 1}
+        number = self.frame.get("number", 0) + 1
+        self.frame = frame | {"view": self._view.to_json(), "inputs": self._inputs(), "number": number, "for": sender}
 
     def __repr__(self) -> str:
         return f"<Playground of {len(self.points)} points: it shows in a running notebook>"

@@ -1,0 +1,125 @@
+"""The widget's state follows its inputs, and each frame is that of the true optimum."""
+
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import svmqp
+from svmqp import HardMargin, InputError, SoftMargin, kernels, playground
+from tests.routes import THREE
+
+pytest.importorskip("anywidget")
+XOR = [[1, -1], [-1, 1], [1, 1], [-1, -1]], [1, 1, -1, -1]
+
+
+def request(widget, **inputs):
+    widget._handle_msg(
+        {"content": {"data": {"method": "custom", "content": {"inputs": inputs, "sender": "me"}}}, "buffers": []}
+    )
+    return json.loads(json.dumps(widget.frame, allow_nan=False))
+
+
+def vertices(frame, name):
+    low, high, size = (np.array(frame["view"][key]) for key in ("low", "high", "size"))
+    shares = np.array(frame[name].replace("M", " ").split(), float).reshape(-1, 2) / size
+    return low + np.column_stack([shares[:, 0], 1 - shares[:, 1]]) * (high - low)
+
+
+def test_first_frame_is_the_textbook_answer():
+    frame = playground(HardMargin(*THREE)).frame
+    assert frame["alpha"] == pytest.approx([1 / 4, 0, 1 / 4]) and frame["categories"] == ["free", "zero", "free"]
+    assert frame["facts"]["primal objective"] == frame["facts"]["dual objective"] == "0.25"
+    assert vertices(frame, "boundary").sum(axis=1) == pytest.approx(4, abs=0.01)
+    assert np.abs(vertices(frame, "margins").sum(axis=1) - 4) == pytest.approx(2, abs=0.01)
+    assert vertices(frame, "positive").sum(axis=1).min() == pytest.approx(4, abs=0.01)
+
+
+def test_one_request_gets_one_frame_whatever_it_changes():
+    widget = playground(HardMargin(*THREE))
+    frame = request(widget, hard=False, C=0.1)
+    assert (frame["number"], frame["for"]) == (2, "me")
+    assert frame["alpha"] == pytest.approx([0.1, 0, 0.1]) and frame["facts"]["dual objective"] == "0.16"
+    assert request(widget, C=0.1)["number"] == 3
+
+
+def test_points_set_from_python_move_the_boundary_and_stay_in_view():
+    widget = playground(HardMargin(*THREE))
+    widget.points = [[30, 0, 1, 1], [10, 0, -1, 1]]
+    assert [*widget.solution.w, widget.solution.b] == pytest.approx([0.1, 0, -2])
+    assert vertices(widget.frame, "boundary")[:, 0] == pytest.approx(20, abs=0.01)
+
+
+def test_a_kernel_mends_what_no_line_separates():
+    widget = playground(HardMargin(*XOR))
+    assert "no hard margin" in widget.frame["message"] and "boundary" not in widget.frame
+    with pytest.raises(svmqp.NotSeparableError):
+        _ = widget.solution
+    assert request(widget, kernel="polynomial")["alpha"] == pytest.approx([1 / 8] * 4)
+
+
+@pytest.mark.parametrize(
+    "inputs",
+    [{"points": []}, {"points": [[0, 0, 1, 1]]}, {"C": -1}, {"kernel": "cubic"}, {"kernel": "rbf", "gamma": 0}],
+)
+def test_a_state_with_no_solution_says_why_and_can_be_left(inputs):
+    widget = playground(SoftMargin(*THREE))
+    assert request(widget, **inputs)["message"]
+    assert request(widget, **widget.setting["start"])["alpha"] == pytest.approx([1 / 4, 0, 1 / 4])
+
+
+X = np.random.default_rng(0).normal(size=(12, 2))
+Y = np.where(X[:, 0] > 0, "yes", "no")
+
+
+@pytest.mark.parametrize(
+    "problem",
+    [
+        SoftMargin(pd.DataFrame(X, columns=["a", "b"]), Y, C=3, sample_weight=np.arange(12) % 3),
+        SoftMargin(X, Y, loss="squared_hinge", kernel=kernels.Polynomial(3, 0.5, 2)),
+        SoftMargin(X, Y, kernel=kernels.Clipped(kernels.Sigmoid(0.1))),
+        svmqp.NuClassification(X, Y, nu=0.3, kernel=kernels.RBF()),
+        svmqp.OneClass(X, nu=0.3, kernel=kernels.RBF(2)),
+    ],
+    ids=repr,
+)
+def test_it_starts_from_the_problem_that_it_was_given(problem):
+    widget = playground(problem)
+    assert repr(widget.problem) == repr(problem) and widget.problem.feature_names == problem.feature_names
+    assert widget.solution.decision == pytest.approx(svmqp.solve(problem).decision)
+    assert "message" not in request(widget, kernel="rbf")
+
+
+@pytest.mark.parametrize(
+    ("subject", "message"),
+    [
+        (SoftMargin([[0], [1]], [0, 1]), "two features"),
+        (SoftMargin(np.eye(2), [0, 1], kernel=kernels.Precomputed()), "no points to move"),
+        (svmqp.EpsilonRegression(X, X[:, 0]), "plots.tube"),
+        (X, "needs a Solution or a problem"),
+    ],
+)
+def test_what_cannot_be_played_with_is_refused(subject, message):
+    with pytest.raises(InputError, match=message):
+        playground(subject)
+
+
+def test_an_extension_is_refused_and_not_dropped():
+    primal = HardMargin(*THREE).primal()
+    extended = primal.subject_to(primal.w[0] == 0)
+    for subject in (extended, svmqp.solve(extended)):
+        with pytest.raises(InputError, match="extended"):
+            playground(subject)
+
+
+def test_too_many_points_are_refused():
+    with pytest.raises(svmqp.TooLargeError, match="up to 300"):
+        playground(SoftMargin(np.zeros((301, 2)), np.arange(301) % 2))
+
+
+def test_without_the_extra_the_error_names_it():
+    program = "import sys; sys.modules['anywidget'] = None; import svmqp; svmqp.playground()"
+    assert b".[playground]" in subprocess.run([sys.executable, "-c", program], capture_output=True).stderr
