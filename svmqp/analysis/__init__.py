@@ -1,6 +1,7 @@
 """Checks and comparisons built on `solve`."""
 
-from svmqp.analysis.auditing import Audit, audit
+from svmqp.analysis.auditing import audit
+from svmqp.analysis.auditing_reports import Audit
 from svmqp.analysis.comparing import compare
 from svmqp.analysis.crosscheck import CrossCheck, cross_check
 from svmqp.analysis.path import RegularizationPath, regularization_path

@@ -1,123 +1,37 @@
-"""`audit`: how far a fitted classifier is from the optimum of its own problem."""
+"""`audit`: how far a fitted model is from the optimum of its own problem."""
 
 from __future__ import annotations
 
 import contextlib
-import html
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from svmqp.analysis.auditing_models import Fitted, read_model
+from svmqp.analysis.auditing_reports import Audit, ManyClassAudit
+from svmqp.analysis.class_pairs import ClassPairs, pair_name, rest_name
+from svmqp.analysis.fitted import Part
+from svmqp.analysis.fitted.evidence import multipliers
+from svmqp.analysis.fitted.kernel_models import is_paired
+from svmqp.analysis.fitted.reading import last_step, own_values, parts_of
 from svmqp.errors import TooLargeError
-from svmqp.inputs import Array, Data, Indices
+from svmqp.inputs import Array, Data, Floats, Indices, Mask, as_time_limit
 from svmqp.pipeline import certify, solve
-from svmqp.qp.certificate import ROUNDING_LIMIT, SHOWN_ROWS, Certificate, name_rows
-from svmqp.qp.dual import Category
-from svmqp.solution import ReadOnly, Solution
+from svmqp.problems import Classification, OneClass
+from svmqp.qp.certificate import ROUNDING_LIMIT, TOLERANCE, Certificate, Violation
+from svmqp.runtime import Budget
+from svmqp.solution import Solution
 
-if TYPE_CHECKING:
-    import pandas as pd
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Audit(ReadOnly):
-    """`certificate` judges the model's answer, and `optimum` is the certified one.
-
-    The differences are ascending rows. `category_differences` is None unless α is known to be unique.
-    """
-
-    certificate: Certificate
-    optimum: Solution
-    category_differences: Indices | None
-    prediction_differences: Indices
-    notes: tuple[str, ...]
-    _fitted: Fitted
-    _optimal_predictions: Array
-
-    @property
-    def gap(self) -> float:
-        """The model's relative duality gap. NaN with an indefinite kernel, which has no duality."""
-        return self.certificate.gap if self.optimum.certificate.optimal else np.nan
-
-    @property
-    def suboptimality(self) -> float:
-        """How far the model's objective lies above the optimum, relative to it."""
-        if not self.optimum.certificate.optimal:
-            return np.nan
-        return max(self.certificate.primal_objective - self.optimum.objective, 0) / abs(self.optimum.objective)
-
-    def to_frame(self) -> pd.DataFrame:
-        """The rows whose category or prediction differs, with the model's values beside the optimum's."""
-        from svmqp.analysis.comparing_table import Table
-
-        fitted, rows = self._fitted, self.prediction_differences
-        if self.category_differences is not None:
-            rows = np.union1d(rows, self.category_differences)
-        columns = {
-            "label": fitted.problem.y,
-            "model_alpha": np.abs(fitted.dual_coef),
-            "optimal_alpha": self.optimum.alpha,
-            "model_category": fitted.categories,
-            "optimal_category": self.optimum.categories,
-            "model_prediction": fitted.predictions,
-            "optimal_prediction": self._optimal_predictions,
-        }
-        return Table({name: values[rows] for name, values in columns.items()}, index=rows).rename_axis("row")
-
-    def _summary(self) -> pd.DataFrame:
-        import pandas as pd
-
-        def column(certificate: Certificate, b: float, categories: Array) -> dict[str, str]:
-            return {
-                "objective": f"{certificate.primal_objective:.10g}",
-                "relative gap": f"{certificate.gap:.1e}",
-                "b": f"{b:.8g}",
-                "support vectors": f"{np.count_nonzero(categories != Category.ZERO.value):,}",
-                "bounded": f"{np.count_nonzero(categories == Category.BOUNDED.value):,}",
-            }
-
-        fitted, optimum = self._fitted, self.optimum
-        other = "optimum" if optimum.certificate.optimal else "KKT point"
-        return pd.DataFrame(
-            {
-                "model": column(self.certificate, fitted.b, fitted.categories),
-                other: column(optimum.certificate, optimum.b, optimum.categories),
-            }
-        )
-
-    def _lines(self) -> tuple[str, list[str]]:
-        verdict = "optimal" if self.certificate.optimal else "NOT optimal"
-        verdict = verdict if self.optimum.certificate.optimal else "no optimum can be proved"
-        lines = [
-            f"{name} differ at {name_rows(rows.tolist())}" if len(rows) else f"{name} agree on every row"
-            for name, rows in (("categories", self.category_differences), ("predictions", self.prediction_differences))
-            if rows is not None
-        ]
-        return f"Audit of {self._fitted.name} as {self.optimum.problem!r}: {verdict}", [*lines, *self.notes]
-
-    def __repr__(self) -> str:
-        title, lines = self._lines()
-        return "\n".join([title, self._summary().to_string(), *lines])
-
-    def _repr_html_(self) -> str:
-        title, lines = self._lines()
-        rows = self.to_frame()
-        parts = [
-            f"<p><strong>{html.escape(title)}</strong></p>",
-            self._summary().to_html(),
-            f"<p>{'<br>'.join(map(html.escape, lines))}</p>",
-            rows.to_html(max_rows=SHOWN_ROWS) if len(rows) else "",
-        ]
-        # The classes keep a notebook from reading dollar signs in the labels as mathematics.
-        return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+# Two regression predictions differ if they are this share of the predictions' standard deviation apart.
+NOTICEABLE = 1e-3
 
 
-def audit(model: Any, X: Data, y: Data, sample_weight: Data = None, *, time_limit: float | None = None) -> Audit:
-    """Hold a fitted binary SVC or NuSVC against the certified optimum. Pass the data that `fit` was given.
+def audit(
+    model: Any, X: Data, y: Data = None, sample_weight: Data = None, *, time_limit: float | None = None
+) -> Audit | ManyClassAudit:
+    """Hold a fitted SVM against the certified optimum. Pass the data that `fit` was given.
 
-    The model may be at the end of a Pipeline, or the best of a search.
+    The model is ours, scikit-learn's or a loaded one. It may end a Pipeline, or be the best of a search.
 
     >>> from sklearn.svm import SVC
     >>> X, y = [[3, 3], [4, 3], [1, 1]], [1, 1, -1]
@@ -125,32 +39,110 @@ def audit(model: Any, X: Data, y: Data, sample_weight: Data = None, *, time_limi
     >>> report.certificate.optimal, report.optimum.w.round(9)
     (True, array([0.5, 0.5]))
     """
-    with np.errstate(all="ignore"):
-        fitted = read_model(model, X, y, sample_weight)
-    problem = fitted.problem
-    optimum = solve(problem, time_limit=time_limit, allow_indefinite=True)
-    certificate = certify(problem, dual_coef=fitted.dual_coef, b=fitted.b)
-    notes, is_unique = list(certificate.notes), False
-    if optimum.certificate.optimal:
-        with contextlib.suppress(TooLargeError):
-            is_unique = optimum.alpha_is_unique
+    budget = Budget(as_time_limit(time_limit))
+    svm, X, _ = last_step(model, X)
+    parts, predictions, kind = parts_of(svm, X, y, sample_weight), np.asarray(svm.predict(X)), type(svm).__name__
+    if not parts[0].name:
+        return _audit_part(kind, parts[0], predictions, budget)
+    audits = {part.name: _audit_part(kind, part, part.problem.predictions(part.decision), budget) for part in parts}
+    optimal = _optimal_classes(svm, X, parts, audits, predictions)
+    return ManyClassAudit(kind, audits, np.flatnonzero(predictions != optimal), np.ravel(y), predictions, optimal)
+
+
+def _audit_part(kind: str, part: Part, predictions: Array, budget: Budget) -> Audit:
+    problem = part.problem
+    optimum = solve(problem, time_limit=budget.seconds and budget.as_limit(), allow_indefinite=True)
+    columns = {"label": getattr(problem, "y", np.ones(problem.size, int))}
+    notes, category_differences = list(part.notes), None
+    if part.dual_coef is None:
+        certificate = _certify_weights(part, optimum)
+        notes.append("The model keeps no multipliers, so its w is judged with the optimum's.")
     else:
+        certificate = certify(problem, dual_coef=part.dual_coef, b=part.b)
+        alpha, bounds = multipliers(problem, part.dual_coef)
+        categories = np.select([alpha == 0, alpha == bounds], ["zero", "bounded"], "free")
+        columns |= {"model_alpha": np.abs(part.dual_coef), "optimal_alpha": optimum.alpha}
+        columns |= {"model_category": categories, "optimal_category": optimum.categories}
+        if _has_unique_alpha(optimum):
+            category_differences = part.rows[categories != optimum.categories]
+        else:
+            notes.append("α is not known to be unique, so the categories are not compared.")
+    if not optimum.certificate.optimal:
         notes.append("Predictions are compared with another KKT point, which need not be better.")
-    if not is_unique:
-        notes.append("α is not known to be unique, so the categories are not compared.")
     low, high = optimum.b_interval
     if low < high:
         notes.append(f"Every b in [{low:.8g}, {high:.8g}] is optimal. Predictions use the one nearest the model's.")
-    decision = optimum.decision + (np.clip(fitted.b, low, high) - optimum.b)
-    # On the boundary itself, either label is the optimum's.
-    is_tie = np.abs(decision) <= np.minimum(optimum.optimum.tolerance, ROUNDING_LIMIT)
-    predictions = np.where(is_tie, fitted.predictions, problem.predictions(decision))
+    optimal, differs = _compare_predictions(optimum, optimum.decision + _shift(part, optimum), predictions)
     return Audit(
+        kind=kind,
         certificate=certificate,
         optimum=optimum,
-        category_differences=np.flatnonzero(fitted.categories != optimum.categories) if is_unique else None,
-        prediction_differences=np.flatnonzero(fitted.predictions != predictions),
-        notes=tuple(notes),
-        _fitted=fitted,
-        _optimal_predictions=predictions,
+        b=part.b,
+        rows=part.rows,
+        category_differences=category_differences,
+        prediction_differences=part.rows[differs],
+        notes=tuple(dict.fromkeys([*certificate.notes, *optimum.certificate.notes, *notes])),
+        _columns=columns | {"model_prediction": predictions, "optimal_prediction": optimal},
     )
+
+
+def _has_unique_alpha(optimum: Solution) -> bool:
+    with contextlib.suppress(TooLargeError):
+        return optimum.certificate.optimal and optimum.alpha_is_unique
+    return False
+
+
+def _shift(part: Part, optimum: Solution) -> float:
+    """From the optimum's b to the optimal b nearest the model's."""
+    return float(np.clip(part.b, *optimum.b_interval) - optimum.b)
+
+
+def _compare_predictions(optimum: Solution, decision: Floats, predictions: Array) -> tuple[Array, Mask]:
+    """What the optimum predicts, and where that is not what the model does."""
+    problem = optimum.problem
+    if not isinstance(problem, Classification | OneClass):
+        least = NOTICEABLE * decision.std() + TOLERANCE * np.abs(decision)
+        return decision, np.abs(predictions - decision) > least
+    # On the boundary itself, either label is the optimum's. Elsewhere f is measured against the margin or ρ.
+    unit = abs(optimum.b) if isinstance(problem, OneClass) else 1
+    optimal = np.where(np.abs(decision) <= TOLERANCE * unit, predictions, problem.predictions(decision))
+    return optimal, optimal != predictions
+
+
+def _certify_weights(part: Part, optimum: Solution) -> Certificate:
+    """The certificate of the model's w beside the optimum's α. That α is feasible, and its Σαyx is the optimal w."""
+    problem: Any = part.problem
+    assert part.w is not None
+    f = problem.X @ part.w
+    errors = 1 - problem.signs * f if isinstance(problem, Classification) else problem.y - f
+    objective = float(part.w @ part.w / 2 + problem.C * problem.sample_weight @ problem.loss_function(errors))
+    proof = optimum.certificate
+    gap = max(objective - proof.dual_objective, 0) / (objective or 1)
+    distance = float(np.linalg.norm(part.w - optimum.w) / (max(map(np.linalg.norm, (optimum.w, part.w))) or 1))
+    certificate = replace(proof, primal_objective=objective, gap=gap, optimal=proof.optimal and gap <= ROUNDING_LIMIT)
+    if distance <= max(TOLERANCE, proof.rounding):
+        return certificate
+    return certificate.with_violation(Violation("stationarity", (), distance))
+
+
+def _optimal_classes(svm: Any, X: Data, parts: list[Part], audits: dict[str, Audit], predictions: Array) -> Array:
+    """The class of each row, when each of the model's functions is replaced by the optimal one."""
+    labels, own = svm.classes_.tolist(), own_values(svm, X)
+    pairs = ClassPairs(len(labels), getattr(svm, "_ranks", None)) if is_paired(svm) else None
+    if pairs:
+        names = [pair_name(labels[i], labels[j]) for i, j in zip(pairs.first, pairs.second, strict=True)]
+    else:
+        names = list(map(rest_name, labels))
+    columns, values = {name: k for k, name in enumerate(names)}, own.copy()
+    for part in parts:
+        optimum, k = audits[part.name].optimum, columns[part.name]
+        decision = (optimum.decision_function(part.points(X)) + _shift(part, optimum)) * (-1 if pairs else 1)
+        values[:, k] = np.where(np.abs(decision) <= TOLERANCE, own[:, k], decision)
+
+    def winners(values: Floats) -> Indices:
+        if pairs and not svm.break_ties:
+            return pairs.winners(values)
+        return (pairs.scores(values) if pairs else values).argmax(axis=1)  # type: ignore[no-any-return]
+
+    best = winners(values)
+    return np.where(best == winners(own), predictions, svm.classes_[best])

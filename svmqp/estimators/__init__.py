@@ -1,7 +1,18 @@
 """Certified stand-ins for scikit-learn's support vector machines."""
 
+from svmqp.estimators.advice import IndefiniteKernelWarning
 from svmqp.estimators.classifiers import SVC, NuSVC
+from svmqp.estimators.libsvm import load_libsvm, save_libsvm
 from svmqp.estimators.outliers import OneClassSVM
 from svmqp.estimators.regressors import SVR, NuSVR
 
-__all__ = ["SVC", "SVR", "NuSVC", "NuSVR", "OneClassSVM"]
+__all__ = [
+    "SVC",
+    "SVR",
+    "IndefiniteKernelWarning",
+    "NuSVC",
+    "NuSVR",
+    "OneClassSVM",
+    "load_libsvm",
+    "save_libsvm",
+]

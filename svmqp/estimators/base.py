@@ -1,4 +1,4 @@
-"""What the five estimators share: reading data, keeping the answers, and evaluating them in chunks."""
+"""What the five kernel estimators share: keeping the answers, and evaluating them."""
 
 from __future__ import annotations
 
@@ -7,73 +7,61 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn import get_config
-from sklearn.base import BaseEstimator, is_regressor
-from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d, validate_data
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted, validate_data
 
-from svmqp.errors import InputError
-from svmqp.estimators import functions
+from svmqp.analysis.class_pairs import ClassPairs
+from svmqp.estimators.advice import warn_of_unproved
 from svmqp.estimators.checks import as_input_errors, check_parameters
-from svmqp.estimators.kernel_choice import call_kernel, count_rows, resolve_gamma, take_rows
+from svmqp.estimators.kernel_choice import is_function, reads_anything, take_rows, takes_gram
+from svmqp.estimators.prediction import Functions, sparse_container, stacked_planes
 from svmqp.estimators.subproblems import Answer, Model, Subproblem, solve_all
-from svmqp.gram.expansion import CHUNK_ROWS, Expansion
-from svmqp.inputs import Array, Data, Floats, Indices, Matrix, as_matrix, as_weights, frozen, is_usable
-from svmqp.kernels import Kernel, Linear
-from svmqp.kernels.named import choose_kernel
-from svmqp.qp.dual import CATEGORY_NAMES, Category
-
-# Prediction holds about this many decision values, or supplied kernel values, at a time (8 MB).
-CHUNK_VALUES = 1 << 20
+from svmqp.estimators.training import Training, table_format
+from svmqp.inputs import Array, Data, Floats, Indices, Mask, Matrix, as_matrix, frozen
+from svmqp.kernels import Linear
+from svmqp.qp.dual import CATEGORY_NAMES
 
 
-class Training:
-    """Checked training data. With a kernel function, `X` is the Gram matrix of the points `given`."""
+class Estimator(BaseEstimator):  # type: ignore[misc]
+    """What all of svmqp's estimators share."""
 
-    def __init__(self, estimator: BaseSVM, X: Data, y: Data, sample_weight: Data) -> None:
-        check_parameters(estimator)
-        self.given, self.y = X, None
-        is_function, needs_y = callable(estimator.kernel), estimator.__sklearn_tags__().target_tags.required
-        with as_input_errors():
-            if is_function:
-                # The function may read anything, such as text, so there are no columns to check.
-                for name in ("n_features_in_", "feature_names_in_"):
-                    estimator.__dict__.pop(name, None)
-                if needs_y:
-                    self.y = column_or_1d(y, warn=True)
-                    check_consistent_length(X, self.y)
-            elif _is_plain(X, y, needs_y):
-                estimator.__dict__.pop("feature_names_in_", None)
-                estimator.n_features_in_, self.y = X.shape[1], y if needs_y else None
-            elif needs_y:
-                X, self.y = validate_data(estimator, X, y, y_numeric=is_regressor(estimator), **estimator._format)
-            else:
-                X = validate_data(estimator, X, **estimator._format)
-        self.X = call_kernel(estimator.kernel, X, X) if is_function else as_matrix(X, copy=False)
-        self.weights = as_weights(sample_weight, self.X.shape[0])
-        self.gamma = resolve_gamma(estimator.kernel, estimator.gamma, self.X, self.weights)
-        self.kernel = choose_kernel(estimator.kernel, self.gamma, int(estimator.degree), float(estimator.coef0))
-        if self.kernel.takes_gram and self.X.shape[0] != self.X.shape[1]:
-            raise InputError(
-                f"Precomputed matrix must be a square matrix, but X is {self.X.shape[0]} × {self.X.shape[1]}. "
-                "Pass the kernel values between the training rows, or choose another kernel."
-            )
+    def _remember_width(self, width: int | None) -> None:
+        """Record columns that have no names, or with None that there are no columns."""
+        for name in ("n_features_in_", "feature_names_in_"):
+            self.__dict__.pop(name, None)
+        if width is not None:
+            self.n_features_in_ = width
+
+    def _forget_fit(self) -> None:
+        """A fit that fails must not leave the last model in use under the new columns and classes."""
+        for name in [name for name in self.__dict__ if name.endswith("_") and not name.startswith("_")]:
+            del self.__dict__[name]
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "intercept_" in self.__dict__
+
+    def _require_fitted(self) -> None:
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
 
 
-def _is_plain(X: Data, y: Data, needs_y: bool) -> bool:
-    """Whether scikit-learn's checks, which take longer than a small fit, would have nothing to say."""
-    if not (type(X) is np.ndarray and X.dtype == np.float64 and X.ndim == 2 and X.size and is_usable(X)):
-        return False
-    is_vector = type(y) is np.ndarray and y.shape == X.shape[:1] and y.dtype.kind in "bif"
-    return not needs_y or (is_vector and bool(np.isfinite(y).all()))
+class BaseSVM(Estimator):
+    """A pickle holds the parameters, the public attributes and the fields below. `_prepare` derives the rest."""
 
-
-class BaseSVM(BaseEstimator):  # type: ignore[misc]
     kernel: Any
     degree: int
     gamma: float | str
     coef0: float
-    _sums: Any
-    _intercepts: Floats
+
+    _kernel: Any  # as fitted: a Kernel with its γ resolved, or the user's function
+    _gamma: float
+    _vectors: Data  # the support vectors as a kernel function reads them, else None
+    # With explicit features f is evaluated as (φ(x) − centre)·w + b, which keeps more digits: w, centre and b.
+    _planes: tuple[Floats, Floats, Floats] | None
+    _is_bounded: Mask | None  # for each support vector of a single problem
+    _takes_wider: bool = False  # a file does not say how many columns its model saw
+
+    _DERIVED: tuple[str, ...] = ("_functions",)
 
     def _keep_parameters(self, arguments: dict[str, Any]) -> None:
         """Store a constructor's `locals()` untouched, as `clone` requires."""
@@ -81,24 +69,26 @@ class BaseSVM(BaseEstimator):  # type: ignore[misc]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.pairwise = self.kernel == "precomputed"
-        tags.input_tags.sparse = self.kernel != "precomputed"
+        tags.input_tags.pairwise = takes_gram(self.kernel)
+        tags.input_tags.sparse = not takes_gram(self.kernel)
         return tags
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "certificates_")
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in super().__getstate__().items() if name not in self._DERIVED}
 
-    @property
-    def _format(self) -> dict[str, Any]:
-        return {"dtype": np.float64, "accept_sparse": "csr" if self.kernel != "precomputed" else False}
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if self.__sklearn_is_fitted__():
+            self._prepare()
 
     @property
     def coef_(self) -> Matrix:
         """w, one row for each problem. It exists only for the linear kernel."""
         self._require_fitted()
-        if self._coef is None:
+        if not isinstance(self._kernel, Linear):
             raise AttributeError("coef_ is only available when using a linear kernel")
-        return frozen(self._coef)
+        w = self._functions.weights()
+        return frozen(sparse_container(w) if sparse.issparse(self.support_vectors_) else w)
 
     @property
     def categories_(self) -> Array:
@@ -106,21 +96,27 @@ class BaseSVM(BaseEstimator):  # type: ignore[misc]
         self._require_fitted()
         if self._is_bounded is None:
             raise AttributeError(
-                f"categories_ exists only for a single problem, and this model has {len(self.certificates_)}: "
-                "a row can be free in one and bounded in another. Fit two classes to see it."
+                "categories_ exists only for a single problem that was solved here: with many classes a row can be "
+                "free in one and bounded in another, and a file lists no training rows. Use audit to see them."
             )
         codes = np.zeros(self.shape_fit_[0], np.intp)
         codes[self.support_] = 1 + self._is_bounded
         return np.array(CATEGORY_NAMES)[codes]
 
-    def _require_fitted(self) -> None:
-        if not self.__sklearn_is_fitted__():
-            check_is_fitted(self)
+    def to_sklearn(self) -> Any:
+        """scikit-learn's estimator of the same name, fitted with these coefficients. It needs no svmqp."""
+        from svmqp.estimators.exporting import kernel_model_to_sklearn
+
+        self._require_fitted()
+        return kernel_model_to_sklearn(self)
 
     def _begin(self, X: Data, y: Data, sample_weight: Data) -> Training:
-        # A fit that fails must not leave the last model in use under the new columns and classes.
-        self.__dict__.pop("certificates_", None)
-        return Training(self, X, y, sample_weight)
+        check_parameters(self)
+        self._forget_fit()
+        return Training.of(self, X, y, sample_weight)
+
+    def _model_of(self, kind: Callable[..., Any], method: type[Model] = Model, **settings: Any) -> Model:
+        return method(kind, settings, None if self.max_iter == -1 else int(self.max_iter), bool(self.verbose))
 
     def _fit_single(self, model: Model, training: Training, targets: Floats | None) -> Answer:
         rows = np.flatnonzero(training.weights)
@@ -134,69 +130,59 @@ class BaseSVM(BaseEstimator):  # type: ignore[misc]
         self, training: Training, answers: Sequence[Answer], support: Indices, counts: Indices, dual_coef: Floats
     ) -> None:
         """Set the fitted attributes. `support` comes in runs of `counts`."""
-        X, kernel = training.X, training.kernel
-        vectors = np.empty((0, 0)) if kernel.takes_gram else X[support]
-        self.intercept_ = np.array([answer.b for answer in answers])
-        self._sums, self._intercepts = functions.stack_hyperplanes(answers) or (
-            self._kernel_sums(training, answers, support, counts, vectors),
-            self.intercept_,
-        )
-        container = _sparse_container if sparse.issparse(X) else np.asarray
-        is_linear = isinstance(kernel, Linear) and isinstance(self._sums, Expansion)
-        self._coef = container(self._sums.coef.T) if is_linear else None
-        self._gamma = training.gamma
-        self._chunk_rows = min(CHUNK_ROWS, 1 + CHUNK_VALUES // max(len(answers), len(support) * kernel.takes_gram))
-        self._is_bounded = None
-        if len(answers) == 1:
-            self._is_bounded = np.isin(support, answers[0].support[answers[0].categories == Category.BOUNDED.value])
+        X, kernel = training.X, training.fitted_kernel
+        warn_of_unproved(self, answers, None if training.kernel.takes_gram else X)
+        self._kernel, self._gamma, self._planes = kernel, training.gamma, stacked_planes(answers)
+        self._vectors = take_rows(training.points, support) if is_function(kernel) else None
+        self._is_bounded = np.isin(support, answers[0].support[answers[0].is_bounded]) if len(answers) == 1 else None
+        self._takes_wider = False
+        container = sparse_container if sparse.issparse(X) else np.asarray
+        self.support_vectors_ = container(np.empty((0, 0)) if training.kernel.takes_gram else X[support])
         self.support_, self.n_support_ = support.astype(np.int32), counts.astype(np.int32)
-        self.support_vectors_, self.dual_coef_ = container(vectors), container(dual_coef)
-        self.shape_fit_ = getattr(training.given, "shape", (X.shape[0],)) if callable(self.kernel) else X.shape
-        self.fit_status_ = 0
-        # A start that is already optimal still takes one pass to confirm.
-        self.n_iter_ = np.array([max(answer.iterations, 1) for answer in answers], np.int32)
+        self.dual_coef_, self.intercept_ = container(dual_coef), np.array([answer.b for answer in answers])
+        self.shape_fit_ = getattr(training.points, "shape", X.shape[:1])
+        self.fit_status_ = int(any(answer.has_stopped_early for answer in answers))
+        self.n_iter_ = np.array([answer.iterations for answer in answers], np.int32)
         self.certificates_ = [answer.certificate for answer in answers]
+        self._prepare()
 
-    def _kernel_sums(
-        self, training: Training, answers: Sequence[Answer], support: Indices, counts: Indices, vectors: Matrix
-    ) -> Any:
-        if not len(support):
-            return functions.NoSums(len(answers))
-        kernel: Kernel = training.kernel
-        coef = functions.coefficient_matrix(answers, support)
-        if callable(self.kernel):
-            return functions.FunctionSums(self.kernel, take_rows(training.given, support), coef)
-        return Expansion(kernel, support if kernel.takes_gram else vectors, coef.T.tocsr(), runs=counts)
+    def _adopt(self, stored: Any) -> None:
+        """Become the model that a file holds, which has no certificates and knows no training rows."""
+        self._kernel, self._gamma, self._takes_wider = stored.kernel, stored.gamma, stored.takes_wider
+        self._planes = self._vectors = self._is_bounded = None
+        self.n_features_in_, self.n_support_ = stored.width, stored.counts.astype(np.int32)
+        self.support_vectors_, self.dual_coef_, self.intercept_ = stored.vectors, stored.dual_coef, stored.intercept
+        if stored.support is not None:
+            self.support_ = stored.support.astype(np.int32)
+        self._prepare()
 
-    def _new_points(self, X: Data) -> Data:
+    def _prepare(self) -> None:
+        """Derive what pickles leave out. It does no work until the first prediction."""
+        if is_function(self._kernel):
+            points = self._vectors
+        else:
+            points = self.support_ if self._kernel.takes_gram else self.support_vectors_
+        sums = (points, self.n_support_, self.dual_coef_, self.intercept_.copy())
+        self._functions = Functions(self._kernel, *sums, self._planes, self._pairs())
+
+    def _pairs(self) -> ClassPairs | None:
+        """The pairs, if `dual_coef_` is packed by pair. Otherwise it has one row a problem."""
+        return None
+
+    def _evaluate(self, X: Data, read: Callable[[Floats], Array]) -> Array:
+        """`read` of the decision values at X, which have one column a problem."""
         self._require_fitted()
-        if callable(self.kernel):
-            return X
+        if reads_anything(self._kernel):
+            return self._functions.evaluate(X, read)
+        if self._takes_wider and (X := as_matrix(X, copy=False)).shape[1] > self.n_features_in_:
+            return self._functions.widened(X.shape[1]).evaluate(X, read)
         # scikit-learn's checks take longer than predicting one row, and have nothing to say about these.
         is_plain = type(X) is np.ndarray and X.dtype == np.float64 and X.shape[1:] == (self.n_features_in_,)
         if not is_plain or hasattr(self, "feature_names_in_"):
             with as_input_errors():
-                X = validate_data(self, X, reset=False, **self._format)
-        return as_matrix(X, copy=False)
-
-    def _evaluate(self, X: Data, read: Callable[[Floats], Array]) -> Array:
-        """`read` of the decision values, which have one column a problem and are never all held at once."""
-        X = self._new_points(X)
-        count, step = count_rows(X), self._chunk_rows
-        if count <= step:
-            return np.ascontiguousarray(read(self._sums(X) + self._intercepts))
-        for start in range(0, count, step):
-            part = read(self._sums(functions.chunk_of(X, start, start + step)) + self._intercepts)
-            if not start:
-                result = np.empty((count, *part.shape[1:]), part.dtype)
-            result[start : start + step] = part
-        return result
+                X = validate_data(self, X, reset=False, **table_format(self.__sklearn_tags__()))
+        return self._functions.evaluate(as_matrix(X, copy=False), read)
 
 
 def only_column(values: Floats) -> Floats:
     return values[:, 0]
-
-
-def _sparse_container(matrix: Matrix) -> Matrix:
-    """The sparse type that scikit-learn is set to return."""
-    return (sparse.csr_array if get_config().get("sparse_interface") == "sparray" else sparse.csr_matrix)(matrix)

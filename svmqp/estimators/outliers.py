@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import OutlierMixin
 
 from svmqp.estimators.base import BaseSVM, only_column
-from svmqp.estimators.subproblems import solve_model
 from svmqp.inputs import Data, Floats, Indices
 from svmqp.problems import OneClass
 
@@ -40,7 +38,7 @@ class OneClassSVM(OutlierMixin, BaseSVM):  # type: ignore[misc]
     def fit(self, X: Data, y: Data = None, sample_weight: Data = None) -> Self:
         """Solve and certify the problem. `y` is ignored."""
         training = self._begin(X, None, sample_weight)
-        self._tolerance = self._fit_single(partial(solve_model, OneClass, nu=self.nu), training, None).tolerance
+        self._tolerance = self._fit_single(self._model_of(OneClass, nu=self.nu), training, None).tolerance
         self.offset_: Floats = -self.intercept_
         return self
 
@@ -55,3 +53,7 @@ class OneClassSVM(OutlierMixin, BaseSVM):  # type: ignore[misc]
     def predict(self, X: Data) -> Indices:
         """+1 for an inlier and −1 for an outlier."""
         return np.where(self.decision_function(X) >= 0, 1, -1)
+
+    def _adopt(self, stored: Any) -> None:
+        self._tolerance, self.offset_ = 0.0, -stored.intercept
+        super()._adopt(stored)

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from contextlib import suppress
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -13,10 +11,9 @@ from sklearn.base import RegressorMixin
 
 from svmqp.errors import InputError, NotCertifiedError
 from svmqp.estimators.base import BaseSVM, only_column
-from svmqp.estimators.subproblems import Model, solve_model
-from svmqp.inputs import Data, Floats, Matrix, as_vector
+from svmqp.estimators.subproblems import Model
+from svmqp.inputs import Data, Floats, as_vector
 from svmqp.problems import EpsilonRegression, NuRegression
-from svmqp.qp.dual import Category
 from svmqp.solution import Solution
 
 # Multiples of the natural size of α to try as C for a hard tube. Past the last, float64 certifies nothing.
@@ -41,7 +38,7 @@ class SVR(_Regressor):
     """ε-regression, with the parameters and fitted attributes of `sklearn.svm.SVR`.
 
     It adds `certificates_` and `categories_`. With `C=math.inf` every target must lie in the tube.
-    `tol`, `max_iter`, `shrinking`, `cache_size` and `verbose` change nothing.
+    `tol`, `shrinking` and `cache_size` change nothing.
 
     >>> SVR(kernel="linear", C=10, epsilon=0.5).fit([[0], [1], [2]], [0, 2, 4]).coef_.round(9)
     array([[1.5]])
@@ -66,8 +63,8 @@ class SVR(_Regressor):
 
     def _model(self) -> Model:
         if math.isinf(self.C):
-            return partial(_solve_hard_tube, epsilon=self.epsilon)
-        return partial(solve_model, EpsilonRegression, C=self.C, epsilon=self.epsilon)
+            return self._model_of(EpsilonRegression, _HardTube, epsilon=self.epsilon)
+        return self._model_of(EpsilonRegression, C=self.C, epsilon=self.epsilon)
 
 
 class NuSVR(_Regressor):
@@ -93,19 +90,22 @@ class NuSVR(_Regressor):
     def _model(self) -> Model:
         if math.isinf(self.C):
             raise InputError("NuSVR needs a finite C, as the tube's width costs νC. For a hard tube use SVR.")
-        return partial(solve_model, NuRegression, C=self.C, nu=self.nu)
+        return self._model_of(NuRegression, C=self.C, nu=self.nu)
 
 
-def _solve_hard_tube(X: Matrix, y: Floats, *, sample_weight: Floats, **settings: Any) -> Solution:
-    """An optimum with no multiplier at C is optimal at every greater C, and so at C = ∞."""
-    problem = EpsilonRegression(X, y, **settings)
-    natural = float(np.ptp(y) or 1) / float(np.abs(problem.gram.diagonal).mean() or 1)
-    with suppress(NotCertifiedError):
-        for step in HARD_TUBE_STEPS:
-            solution = solve_model(problem.with_C, natural * step)
-            if not solution.counts[Category.BOUNDED.value]:
-                return solution
-    raise InputError(
-        f"C = inf needs every target within epsilon = {problem.epsilon:g} of the function, and no such function "
-        "was found within float64's reach. Use a finite C, a larger epsilon or a more flexible kernel."
-    )
+class _HardTube(Model):
+    def solve(self, problem: Any) -> Solution:
+        """An optimum with no multiplier at C is optimal at every greater C, and so at C = ∞."""
+        natural = float(np.ptp(problem.y) or 1) / float(np.abs(problem.gram.diagonal).mean() or 1)
+        try:
+            for step in HARD_TUBE_STEPS:
+                solution = super().solve(problem.with_C(natural * step))
+                if not solution.counts["bounded"]:
+                    return solution
+        except NotCertifiedError as error:
+            if getattr(error, "cause", None) == "iterations":
+                raise
+        raise InputError(
+            f"C = inf needs every target within epsilon = {problem.epsilon:g} of the function, and no such function "
+            "was found within float64's reach. Use a finite C, a larger epsilon or a more flexible kernel."
+        )

@@ -2,40 +2,54 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from joblib import Parallel, delayed, effective_n_jobs
 
-from svmqp.errors import NotSeparableError, SvmqpError, Witness
+from svmqp.errors import InputError, NotCertifiedError, NotSeparableError, SvmqpError
+from svmqp.estimators.advice import not_separable, reworded
 from svmqp.gram.expansion import Expansion
-from svmqp.inputs import Array, Floats, Indices, Lent, Matrix, frozen
+from svmqp.inputs import Floats, Indices, Lent, Mask, Matrix
 from svmqp.kernels import Kernel
 from svmqp.pipeline.solving import engine_for, solve
 from svmqp.problems import Problem
-from svmqp.qp.certificate import Certificate, name_rows
+from svmqp.qp.certificate import Certificate
 from svmqp.runtime import own_threads
 from svmqp.solution import Solution
 
-# Called as a problem's class is, with X, any targets, `kernel` and `sample_weight`. It pickles.
-Model = Callable[..., Solution]
+Item = TypeVar("Item")
 
 
-def solve_model(kind: Callable[..., Problem], *data: Any, **settings: Any) -> Solution:
-    problem = kind(*data, **settings)
-    return solve(problem, engine_for(problem), allow_indefinite=True)
+@dataclass(frozen=True, eq=False)
+class Model:
+    """How an estimator solves: `kind` is called as a problem's class is, with `settings`. It pickles."""
+
+    kind: Callable[..., Problem]
+    settings: dict[str, Any]
+    max_iter: int | None = None
+    verbose: bool = False
+
+    def problem(self, X: Matrix, subproblem: Subproblem, kernel: Kernel) -> Problem:
+        data = (Lent(X),) if subproblem.targets is None else (Lent(X), subproblem.targets)
+        return self.kind(*data, kernel=kernel, sample_weight=subproblem.weights, **self.settings)
+
+    def solve(self, problem: Problem) -> Solution:
+        limit = {} if self.max_iter is None else {"max_iter": self.max_iter}
+        return solve(problem, engine_for(problem), allow_indefinite=True, progress=self.verbose, **limit)
 
 
 @dataclass(frozen=True, eq=False)
 class Subproblem:
-    """The training `rows` that have weight in one problem, with their targets and weights."""
+    """The training `rows` of one problem, with their targets and weights. A row of no weight is held out."""
 
     rows: Indices
     targets: Floats | None
     weights: Floats
     name: str = ""
+    wants_decision: bool = False
 
     def data(self, X: Matrix, kernel: Kernel) -> Matrix:
         if len(self.rows) == X.shape[0]:
@@ -44,39 +58,47 @@ class Subproblem:
 
 
 @dataclass(frozen=True, eq=False)
-class Answer:
-    """f = Σ coef · K(support, ·) + b. With explicit features it is also `hyperplane` + `hyperplane_b`.
+class Plane:
+    """f = (φ(x) − centre)·w + intercept, where φ is the kernel's feature map."""
 
-    `support` counts rows of the whole training set, and `categories` has an entry for each of those.
+    w: Floats
+    centre: Floats
+    intercept: float
+
+
+@dataclass(frozen=True, eq=False)
+class Answer:
+    """f = Σ coef · K(support, ·) + b. With explicit features it is also `plane`.
+
+    `support` counts rows of the whole training set, and `is_bounded` has an entry for each of those.
     """
 
     support: Indices
     coef: Floats
-    categories: Array
+    is_bounded: Mask
     b: float
     certificate: Certificate
-    iterations: int = 0
+    iterations: int = 1
+    has_stopped_early: bool = False
     tolerance: float = 0.0  # how close to 0 f must be to be called 0
-    hyperplane: Expansion | None = None
-    hyperplane_b: float = 0.0
+    plane: Plane | None = None
+    decision: Floats | None = None  # f at the subproblem's rows, if it wants them
 
     @classmethod
-    def of(cls, solution: Solution, rows: Indices) -> Answer:
-        support, hyperplane, hyperplane_b = solution.support, None, 0.0
-        if isinstance(plane := solution.optimum.function, Expansion) and plane.centre is not None:
-            predictor = solution.predictor
-            hyperplane = Expansion.of_weights(plane.coef / predictor.scale, plane.centre, plane.kernel)
-            hyperplane_b = predictor.intercept / predictor.scale
+    def of(cls, solution: Solution, subproblem: Subproblem, has_stopped_early: bool = False) -> Answer:
+        support = solution.support
         return cls(
-            support=rows[support],
+            support=subproblem.rows[support],
             coef=solution.dual_coef[support],
-            categories=solution.categories[support],
+            is_bounded=solution.categories[support] == "bounded",
             b=solution.b,
             certificate=solution.certificate,
-            iterations=solution.raw.iterations,
+            # A start that is already optimal still takes one pass to confirm.
+            iterations=max(solution.raw.iterations, not has_stopped_early),
+            has_stopped_early=has_stopped_early,
             tolerance=solution.boundary_tolerance,
-            hyperplane=hyperplane,
-            hyperplane_b=hyperplane_b,
+            plane=_plane(solution),
+            decision=solution.decision if subproblem.wants_decision else None,
         )
 
 
@@ -84,34 +106,47 @@ def solve_all(
     model: Model, kernel: Kernel, X: Matrix, subproblems: Sequence[Subproblem], n_jobs: int | None = 1
 ) -> list[Answer]:
     """The answers, in order. Each problem's rows are copied only when its turn comes."""
-    jobs = ((model, kernel, subproblem.data(X, kernel), subproblem, X.shape[0]) for subproblem in subproblems)
-    if len(subproblems) > 1 and effective_n_jobs(n_jobs) > 1:
-        return list(Parallel(n_jobs)(delayed(_solve)(*job) for job in jobs))
-    # One after another, sharing one pool: small solves hold the GIL too much to gain from a thread each.
-    with own_threads():
-        return [_solve(*job) for job in jobs]
+    waiting = with_progress(subproblems, "solving", model.verbose)
+    jobs = ((model, kernel, subproblem.data(X, kernel), subproblem, X.shape[0]) for subproblem in waiting)
+    try:
+        if len(subproblems) > 1 and effective_n_jobs(n_jobs) > 1:
+            return list(Parallel(n_jobs)(delayed(_solve)(*job) for job in jobs))
+        # One after another, sharing one pool: small solves hold the GIL too much to gain from a thread each.
+        with own_threads():
+            return [_solve(*job) for job in jobs]
+    except InputError as error:
+        if not error.rows:
+            raise
+        failure = error
+    # The kernel named rows as one problem counts them. On all the data it names the training rows.
+    kernel.gram(X)
+    raise failure
+
+
+def with_progress(items: Sequence[Item], activity: str, verbose: bool) -> Iterable[Item]:
+    if not verbose:
+        return items
+    from tqdm import tqdm
+
+    return tqdm(items, desc=activity, unit="problem")  # type: ignore[no-any-return]
 
 
 def _solve(model: Model, kernel: Kernel, X: Matrix, subproblem: Subproblem, training_rows: int) -> Answer:
-    data = (Lent(X),) if subproblem.targets is None else (Lent(X), subproblem.targets)
+    problem = None
     try:
-        return Answer.of(model(*data, kernel=kernel, sample_weight=subproblem.weights), subproblem.rows)
+        problem = model.problem(X, subproblem, kernel)
+        return Answer.of(model.solve(problem), subproblem)
     except NotSeparableError as error:
-        raise _in_training_rows(error.witness, subproblem, training_rows) from None
+        raise not_separable(error.witness, subproblem, training_rows) from None
     except SvmqpError as error:
-        if subproblem.name:
-            error.args = (f"{subproblem.name}: {error}",)
-        raise
+        if isinstance(error, NotCertifiedError) and getattr(error, "cause", None) == "iterations":
+            return Answer.of(error.solution, subproblem, has_stopped_early=True)
+        raise reworded(error, problem, subproblem.name) from None
 
 
-def _in_training_rows(witness: Witness, subproblem: Subproblem, training_rows: int) -> NotSeparableError:
-    weights = np.zeros(training_rows)
-    weights[subproblem.rows] = witness.weights
-    first, second = (
-        name_rows(subproblem.rows[(witness.weights > 0) & (subproblem.targets == sign)].tolist()) for sign in (1, -1)
-    )
-    return NotSeparableError(
-        f"{subproblem.name}: no hyperplane separates them, as the convex hull of {first} meets that of {second}"
-        f"{'' if witness.exact else ', to within rounding'}. Use a finite C, or a kernel that separates them.",
-        Witness(frozen(weights), witness.exact),
-    )
+def _plane(solution: Solution) -> Plane | None:
+    function = solution.optimum.function
+    if not isinstance(function, Expansion) or function.points is not None:
+        return None
+    predictor = solution.predictor
+    return Plane(function.coef / predictor.scale, function.centre, predictor.intercept / predictor.scale)

@@ -8,7 +8,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.svm import SVC, SVR, LinearSVC, NuSVC
+from sklearn.svm import SVC, NuSVC
 
 from svmqp import InputError, audit, estimators
 from tests.routes import blobs
@@ -115,9 +115,7 @@ def test_constant_kernel_pays_for_every_row():
     [
         (SVC(), "not fitted"),
         (make_pipeline(StandardScaler(), SVC()), "not fitted"),
-        (SVC().fit(X, np.arange(50) % 3), "3 classes"),
-        (LinearSVC().fit(X, y), "penalises the intercept"),
-        (SVR().fit(X, y), "got SVR"),
+        (StandardScaler().fit(X), "got StandardScaler"),
         (GridSearchCV(SVC(), {"C": [1]}, cv=2, refit=False).fit(X, y), "refit"),
         (X, "got ndarray"),
     ],

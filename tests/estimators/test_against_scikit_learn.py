@@ -108,6 +108,7 @@ def test_defaults_fit_unscaled_data(kind, load):
     ],
     ids=str,
 )
+@pytest.mark.filterwarnings("ignore::svmqp.estimators.IndefiniteKernelWarning")
 def test_edge_kernels_give_the_same_function(kind, settings):
     X, y = data_for(kind, 2, rows=61)
     ours = kind(**settings).fit(X, y)

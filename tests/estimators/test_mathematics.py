@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import svmqp
-from svmqp.estimators import SVC, SVR, NuSVC, OneClassSVM
+from svmqp.estimators import SVC, SVR, IndefiniteKernelWarning, NuSVC, OneClassSVM
 from tests.estimators.cases import ALL, blobs, data_for, values
 
 
@@ -73,7 +73,8 @@ def test_nu_bounds_the_outliers_and_the_boundary_is_inside(seed, nu):
 
 def test_an_indefinite_kernel_gives_a_kkt_point_that_is_not_called_optimal():
     X, y = blobs(2)
-    model = SVC(kernel="sigmoid", gamma=0.5).fit(X, y)
+    with pytest.warns(IndefiniteKernelWarning):
+        model = SVC(kernel="sigmoid", gamma=0.5).fit(X, y)
     margins, categories = (2 * y - 1) * model.decision_function(X), model.categories_
     assert margins[categories == "zero"].min() >= 1 - 1e-9
     assert margins[categories != "zero"].max() <= 1 + 1e-9

@@ -79,6 +79,7 @@ def test_prediction_asks_for_each_support_vectors_kernel_values_once():
 
 @pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize("settings", [{"decision_function_shape": "ovo"}, {"multiclass": "ovr"}, {"kernel": "sigmoid"}])
+@pytest.mark.filterwarnings("ignore::svmqp.estimators.IndefiniteKernelWarning")
 def test_bulk_prediction_equals_row_by_row(settings, layout):
     X, y = blobs(5, rows=100)
     model = SVC(**settings).fit(layout(X), y)

@@ -1,0 +1,125 @@
+"""Errors and warnings in an estimator's own terms, with the remedies that suit its data and parameters."""
+
+from __future__ import annotations
+
+import copy
+import warnings
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from svmqp import errors
+from svmqp.errors import NotCertifiedError, NotSeparableError, SvmqpError, Witness
+from svmqp.gram import rows as row_tools
+from svmqp.inputs import Matrix, dense, frozen
+from svmqp.kernels import RBF, Linear, Polynomial
+from svmqp.problems import HardMargin, NuClassification, OneClass, Problem
+from svmqp.qp.certificate import name_rows
+
+if TYPE_CHECKING:
+    from svmqp.estimators.subproblems import Answer, Subproblem
+
+# Columns that either usual scaler has made have a root mean square below the first, and a value above the second.
+SCALED_SIZE, SCALED_REACH = 4.0, 0.05
+# Where γ times the data's variance is below this, every RBF value is close to 1.
+FLAT_RBF = 1e-3
+
+
+class IndefiniteKernelWarning(UserWarning):
+    """The kernel is indefinite, so the fit is a KKT point that cannot be certified."""
+
+
+def warn_of_unproved(estimator: Any, answers: Sequence[Answer], features: Matrix | None) -> None:
+    """One warning a fit for each reason why some answer has no proof."""
+    if any(answer.has_stopped_early for answer in answers):
+        warn_of_early_stop(f"Solver terminated early (max_iter={estimator.max_iter}).", features)
+    if count := sum(not (answer.certificate.optimal or answer.has_stopped_early) for answer in answers):
+        where = f" in {count:,} of the {len(answers):,} problems" * (len(answers) > 1)
+        warnings.warn(
+            f"The kernel is indefinite on this data{where}, so the fit is a KKT point, as LIBSVM's is, and is not "
+            'certified optimal. For a certified fit use kernel="rbf", or wrap the kernel in svmqp.kernels.Clipped.',
+            IndefiniteKernelWarning,
+            stacklevel=4,
+        )
+
+
+def warn_of_early_stop(opening: str, features: Matrix | None) -> None:
+    """It opens with scikit-learn's words, which programs filter on."""
+    if features is None or is_unscaled(features):
+        opening += "  Consider pre-processing your data with StandardScaler or MinMaxScaler."
+    message = f"{opening} The fit is not optimal, and certificates_ says by how much. Raise max_iter, or lower C."
+    warnings.warn(message, ConvergenceWarning, stacklevel=5)
+
+
+def is_unscaled(X: Matrix) -> bool:
+    sizes = np.sqrt(np.asarray(row_tools.squared(X).mean(axis=0)))
+    reach = dense(abs(X).max(axis=0))
+    return bool(sizes.max() > SCALED_SIZE or ((reach > 0) & (reach < SCALED_REACH)).any())
+
+
+def reworded(error: SvmqpError, problem: Problem | None, name: str) -> SvmqpError:
+    """A copy of the error that names its binary problem, and advises only what an estimator can be told."""
+    message = str(error)
+    if isinstance(error, NotCertifiedError):
+        message = _not_certified(error)
+    elif isinstance(error, getattr(errors, "ZeroMarginError", ())):
+        message = _zero_margin(problem)
+    result = copy.copy(error)
+    result.args = (f"{name}: {message}" if name else message,)
+    return result
+
+
+def not_separable(witness: Witness, subproblem: Subproblem, training_rows: int) -> NotSeparableError:
+    weights = np.zeros(training_rows)
+    weights[subproblem.rows] = witness.weights
+    first, second = (
+        name_rows(subproblem.rows[(witness.weights > 0) & (subproblem.targets == sign)].tolist()) for sign in (1, -1)
+    )
+    return NotSeparableError(
+        f"{subproblem.name}: no hyperplane separates them, as the convex hull of {first} meets that of {second}"
+        f"{'' if witness.exact else ', to within rounding'}. Use a finite C, or a kernel that separates them.",
+        Witness(frozen(weights), witness.exact),
+    )
+
+
+def _not_certified(error: NotCertifiedError) -> str:
+    problem, certificate = error.solution.problem, error.solution.certificate
+    if getattr(error, "cause", None) == "indefinite":
+        first = "Use a finite C" if isinstance(problem, HardMargin) else "Lower C"
+        return (
+            "the kernel is indefinite on this data, and no KKT point was found. "
+            f'{first}, use kernel="rbf", or wrap the kernel in svmqp.kernels.Clipped.'
+        )
+    remedies = _remedies(problem)
+    advice = ", or ".join(remedies)
+    return (
+        f"float64 cannot settle this problem: the relative gap is {certificate.gap:.1e}, and rounding alone could "
+        f"explain {certificate.rounding:.1e}. {advice[0].upper()}{advice[1:]}."
+    )
+
+
+def _remedies(problem: Any) -> list[str]:
+    kernel, remedies = problem.kernel, []
+    if not kernel.takes_gram and is_unscaled(problem.X):
+        remedies.append("standardise the features, with a StandardScaler before this step in a Pipeline")
+    if isinstance(kernel, Polynomial):
+        remedies.append("lower degree or gamma")
+    if (
+        isinstance(kernel, RBF)
+        and kernel.gamma * row_tools.variances(problem.X, problem.sample_weight).sum() < FLAT_RBF
+    ):
+        remedies.append(f"raise gamma from {float(kernel.gamma):g}")
+    if isinstance(problem, NuClassification | OneClass):
+        return [*remedies, f"raise nu from {problem.nu:g}"]
+    return [*remedies, "use a finite C" if isinstance(problem, HardMargin) else f"lower C from {problem.C:g}"]
+
+
+def _zero_margin(problem: Any) -> str:
+    opening = f"the margin is zero at nu = {problem.nu:g}, so w = 0 and the model would decide nothing"
+    flexible = "raise gamma" if isinstance(problem.kernel, RBF) else 'use kernel="rbf"'
+    if isinstance(problem, NuClassification):
+        return f"{opening}: the classes overlap in more than that share of the rows. Raise nu, {flexible}, or use SVC."
+    centred = ", as it does in centred data" * isinstance(problem.kernel, Linear)
+    return f"{opening}: the origin of feature space lies amid the points{centred}. Leave them uncentred, or {flexible}."
