@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from svmqp.cones.compiling import Compiled, ConicRun
-from svmqp.cones.convexity import require_convex
+from svmqp.cones.convexity import require_convex, require_semidefinite
 from svmqp.cones.expressions import held_to_expressions
 from svmqp.cones.search import Found, search
 from svmqp.errors import InputError, TooLargeError
@@ -103,4 +103,5 @@ def compile_convex(problem: Any, name: str) -> Compiled:
     compiled = Compiled(problem)
     if not compiled.program.is_finite:
         raise InputError(f"a constraint or a term of {name} holds NaN or infinity. Give it finite numbers.")
+    require_semidefinite(problem, name)
     return compiled

@@ -26,14 +26,15 @@ def judge_cone(program: ConeProgram, pair: Pair) -> Certificate:
         unknown = dict.fromkeys(("gap", "rounding", *CONDITIONS), np.inf)
         return Certificate(False, np.inf, -np.inf, basis=BASIS, **unknown)  # type: ignore[arg-type]
     terms = Terms(program, pair)
+    in_rows, in_columns = _primal_feasibility(terms), _stationarity(terms)
     residuals = {
-        "stationarity": _worst(_stationarity(terms)),
-        "primal_feasibility": _worst(_primal_feasibility(terms)),
+        "stationarity": _worst(in_columns),
+        "primal_feasibility": _worst(in_rows),
         "dual_feasibility": _worst(_dual_feasibility(terms)),
         "complementarity": _worst(_complementarity(terms)),
     }
     violations = tuple(Violation(name, (), size) for name, size in residuals.items() if not size <= TOLERANCE)
-    shares = _gap_shares(terms)
+    shares = _gap_shares(terms, np.abs(np.concatenate([in_rows, in_columns])))
     gap, gap_rounding = terms.relative(shares), terms.relative(terms.rounding_shares) if shares.any() else 0.0
     rounding, objective = max(gap_rounding, terms.cancellation), program.objective(pair.x)
     return Certificate(
@@ -69,10 +70,9 @@ def _complementarity(terms: Terms) -> Floats:
     return (z - terms.program.cones.project_dual(z - terms.unit_slack)) * (z != 0)
 
 
-def _gap_shares(terms: Terms) -> Floats:
+def _gap_shares(terms: Terms, residuals: Floats) -> Floats:
     """The two objectives differ by zᵀs + xᵀg, and by what it would cost to bring s into K and to follow g along the
     curvature. This is each row's share and each column's, as sizes, so that none cancels another."""
-    residuals = np.abs(np.concatenate([_primal_feasibility(terms), _stationarity(terms)]))
     complementary = np.abs(terms.program.cones.means(terms.pair.z * terms.slack))
     curved = _worst(residuals) ** 2 * terms.curvature_at_reach
     return terms.prices * residuals + np.concatenate([complementary, curved])

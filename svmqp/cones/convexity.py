@@ -4,8 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
 from svmqp.cones.naming import written
 from svmqp.errors import InputError
+from svmqp.gram.definiteness import negative_eigenvalue
+from svmqp.inputs import Matrix
 
 
 def require_convex(problem: Any, name: str = "the problem") -> None:
@@ -24,6 +30,31 @@ def require_convex(problem: Any, name: str = "the problem") -> None:
                 f"{name} is not convex by CVXPY's rules (DCP): {fault}. Check the term's sign; if it is right, write "
                 "it with atoms whose curvature CVXPY knows, such as cp.sum_squares or cp.quad_form."
             )
+
+
+def require_semidefinite(problem: Any, name: str) -> None:
+    """cp.psd_wrap checks nothing, and with an indefinite matrix a point that meets the KKT conditions is no optimum."""
+    waiting = [problem.objective, *problem.constraints]
+    while waiting:
+        part = waiting.pop()
+        waiting += part.args
+        sign = {"psd_wrap": 1, "nsd_wrap": -1}.get(type(part).__name__)
+        if sign and part.is_constant() and not _is_semidefinite(sign * part.value):
+            raise InputError(
+                f"{name} is not convex: the {' × '.join(map(str, part.shape))} matrix in cp.{type(part).__name__} has an "
+                "eigenvalue of the wrong sign. Check the matrix, or set such eigenvalues to 0."
+            )
+
+
+def _is_semidefinite(matrix: Matrix) -> bool:
+    matrix = (matrix + matrix.T) / 2
+    if sparse.issparse(matrix):
+        # Blocks that share no row are tested apart, and most are single entries.
+        matrix = sparse.csr_array(matrix)
+        labels = connected_components(matrix, directed=False)[1]
+        blocks = (np.flatnonzero(labels == label) for label in np.flatnonzero(np.bincount(labels) > 1))
+        return matrix.diagonal().min() >= 0 and all(_is_semidefinite(matrix[b][:, b].toarray()) for b in blocks)
+    return negative_eigenvalue(np.asarray(matrix, float)) is None
 
 
 def _fault(part: Any) -> str | None:

@@ -52,6 +52,12 @@ def value_at(expression: Any, values: dict[int, Any]) -> Floats:
     def substituted(part: Any) -> Any:
         if isinstance(part, cp.Variable):
             return cp.Constant(values[part.id])
-        return part.copy([substituted(arg) for arg in part.args]) if part.args else part
+        if not part.args:
+            return part
+        copy = part.copy([substituted(arg) for arg in part.args])
+        if not part.is_atom_affine() and not np.isfinite(copy.value).all():
+            # The certificate has bounded how far an argument can be outside its domain, as in entr(−1e-30).
+            return part.copy([cp.Constant(np.maximum(arg.value, 0)) for arg in copy.args])
+        return copy
 
     return np.asarray(substituted(expression).value, float)

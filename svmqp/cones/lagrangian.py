@@ -92,7 +92,7 @@ class LinkedDual:
         return self.program.with_rows(self.M, z - self.m, are_equations=True)
 
     def distance(self, z: Floats, units: Floats) -> ConeProgram:
-        """min t over the feasible set, with |Mv + m − z| ≤ t · units. t is last, and its rows follow the equations."""
+        """min t over the feasible set, with |Mv + m − z| ≤ t · units. Those rows follow the equations."""
         program, count = self.program, len(self.program.c) + 1
         A = sparse.hstack([program.A, sparse.csc_array((len(program.b), 1))])
         widened = ConeProgram(sparse.csc_array((count, count)), np.eye(1, count, count - 1)[0], 0, A, program.b, program.cones)

@@ -109,7 +109,7 @@ def _on_curve(
 
     def is_below(rho: Floats) -> Mask:
         ray, normal, turn, _ = frame(rho)
-        across = np.cross(ray, normal, axis=0)
+        across = ray[[1, 2, 0]] * normal[[2, 0, 1]] - ray[[2, 0, 1]] * normal[[1, 2, 0]]  # np.cross is slow
         return np.asarray(np.sign((across * V.T).sum(axis=0)) * (across * turn).sum(axis=0) > 0)
 
     low, high = np.clip([low, high], -LARGEST_LOGARITHM, LARGEST_LOGARITHM)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import chain, product
+from itertools import chain, islice, product
 
 import numpy as np
 
@@ -35,15 +35,18 @@ class Found:
         return not self.certificate.optimal, float(np.nan_to_num(error, nan=np.inf, posinf=np.inf))
 
 
-def search(program: ConeProgram, claim: Claim, solver: str, budget: Budget) -> Found:
-    """Refine the solver's claim. If that leads nowhere, ask Clarabel again in better units."""
+def search(program: ConeProgram, claim: Claim, solver: str, budget: Budget, tries: int | None = None) -> Found:
+    """Refine the solver's claim. If that leads nowhere, ask Clarabel again in better units.
+
+    `tries` limits how many units are tried, and how many ways to refine in each.
+    """
     best, by = Found(claim.pair, judge_cone(program, claim.pair), solver), "refinement"
-    for scaling in _units(program, claim):
+    for scaling in islice(_units(program, claim), tries):
         if scaling is not None:
             claim, by = clarabel_adapter.run(scaling.apply(program), budget), "clarabel, rescaled, and refinement"
             claim = replace(claim, pair=scaling.leave(claim.pair))
         if claim.kind == "optimum":
-            best = min([best, *_refined(program, claim.pair, by, budget)], key=lambda found: found.rank)
+            best = min([best, *_refined(program, claim.pair, by, budget, tries)], key=lambda found: found.rank)
         elif ray := _proved_ray(program, claim, budget):
             return replace(best, pair=ray, proved=claim.kind)
         if best.certificate.optimal or budget.expired:
@@ -59,14 +62,13 @@ def _units(program: ConeProgram, claim: Claim) -> Iterator[Scaling | None]:
     yield Scaling.equilibrating(program, 1 / (np.abs(program.c).max() or 1.0))
 
 
-def _refined(program: ConeProgram, start: Pair, by: str, budget: Budget) -> Iterator[Found]:
+def _refined(program: ConeProgram, start: Pair, by: str, budget: Budget, tries: int | None) -> Iterator[Found]:
     """Ever better answers, until one is certified and further steps gain nothing."""
     best = None
     # Where all of x or of z is zero at the optimum, the solver's noise in it would set the wrong units.
     zeroed = (Pair(0 * start.x, start.z), Pair(start.x, 0 * start.z))
-    for first, damping, by_slack in chain(
-        product([start], DAMPINGS, (False, True)), product(zeroed, DAMPINGS[:1], [False])
-    ):
+    ways = chain(product([start], DAMPINGS, (False, True)), product(zeroed, DAMPINGS[:1], [False]))
+    for first, damping, by_slack in islice(ways, tries):
         for candidates in refinements(program, first, damping, budget, by_slack):
             found = min((Found(pair, judge_cone(program, pair), by) for pair in candidates), key=lambda f: f.rank)
             if best is None or found.rank < best.rank:
@@ -81,14 +83,14 @@ def _refined(program: ConeProgram, start: Pair, by: str, budget: Budget) -> Iter
 
 def _proved_ray(program: ConeProgram, claim: Claim, budget: Budget) -> Pair | None:
     is_infeasible = claim.kind == "infeasible"
-    ray = claim.pair.z if is_infeasible else claim.pair.x
+    ray, rays = (claim.pair.z if is_infeasible else claim.pair.x), program.homogeneous()
+    if not is_infeasible and len(curved := np.flatnonzero(program.P.diagonal())):
+        rays = rays.with_rows(program.P.tocsr()[curved], np.zeros(len(curved)), are_equations=True)
     for blur in RAY_BLURS:
         sharp = np.where(np.abs(ray) > blur * np.abs(ray).max(), ray, 0)
-        start = (
-            Pair(0 * program.c, sharp) if is_infeasible else Pair(sharp * (program.P.diagonal() == 0), 0 * program.b)
-        )
-        for candidates in refinements(program.homogeneous(), start, DAMPINGS[0], budget):
+        start = Pair(0 * rays.c, sharp) if is_infeasible else Pair(sharp, 0 * rays.b)
+        for candidates in refinements(rays, start, DAMPINGS[0], budget):
             for pair in candidates:
                 if proves_infeasible(program, pair.z) if is_infeasible else proves_unbounded(program, pair.x):
-                    return pair
+                    return pair if is_infeasible else Pair(pair.x, 0 * program.b)
     return None

@@ -1,4 +1,4 @@
-"""`cross_check`: solve the primal and the dual independently, and hold both against the certified optimum.
+"""The cross-check of a stock model: solve both declarations, and hold them against the certified optimum.
 
 Polish would repair the answer to a wrong declaration, so the verdict rests on the solvers' raw answers.
 """
@@ -6,132 +6,29 @@ Polish would repair the answer to a wrong declaration, so the verdict rests on t
 from __future__ import annotations
 
 import contextlib
-import html
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Literal
+from dataclasses import replace
+from typing import Literal
 
 import numpy as np
 
 from svmqp.analysis import aggregation
-from svmqp.cones.compiling import CONIC_SOLVERS
-from svmqp.errors import InputError, TooLargeError
-from svmqp.inputs import as_time_limit
+from svmqp.analysis.crosscheck.report import KINDS, OBJECTIVE_TOLERANCE, SOLUTION_TOLERANCE, Comparison, CrossCheck
+from svmqp.errors import TooLargeError
 from svmqp.pipeline import certify, solve
 from svmqp.pipeline.declared import attempt_declared
 from svmqp.pipeline.naming import raw_of
 from svmqp.problems import Problem
-from svmqp.qp.certificate import Certificate
 from svmqp.runtime import Budget
 from svmqp.solution import Raw, Solution
 
-if TYPE_CHECKING:
-    import pandas as pd
-
-# The solvers' objectives are good to about 1e-9, and dropping a constraint can move one by only 7e-5.
-OBJECTIVE_TOLERANCE = 1e-6
-# An error of 1e-6 in a strongly convex objective allows its square root in the solution.
-SOLUTION_TOLERANCE = 1e-3
 # Two dual points whose objectives are this close are the same answer to these solvers.
 INDISTINGUISHABLE = 1e-8
 # A solver that ends in one of these has made a claim, which is then right or wrong.
 CONCLUSIVE = ("optimal", "infeasible", "unbounded")
-KINDS = ("primal", "dual")
 
 
-@dataclass(frozen=True)
-class Comparison:
-    """One quantity: the certified figure, each solver's own, and their errors relative to its scale."""
-
-    quantity: str
-    certified: float
-    primal: float
-    dual: float
-    primal_error: float
-    dual_error: float
-    tolerance: float
-
-    @property
-    def ok(self) -> bool:
-        return self.primal_error <= self.tolerance and self.dual_error <= self.tolerance
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class CrossCheck:
-    """`primal` and `dual` are None only if the problem was too large for CVXPY even when aggregated."""
-
-    verdict: Literal["agree", "disagree", "inconclusive"]
-    solver: str
-    optimum: Solution
-    primal: Solution | None
-    dual: Solution | None
-    comparisons: tuple[Comparison, ...]
-    aggregated: bool
-    notes: tuple[str, ...]
-
-    @property
-    def ok(self) -> bool:
-        return self.verdict == "agree"
-
-    @property
-    def certificate(self) -> Certificate:
-        return self.optimum.certificate
-
-    def to_frame(self) -> pd.DataFrame:
-        """One row a quantity. A vector is shown by its largest entry, and compared in every entry."""
-        import pandas as pd
-
-        columns = [*Comparison.__dataclass_fields__, "ok"]
-        rows = [[getattr(comparison, name) for name in columns] for comparison in self.comparisons]
-        return pd.DataFrame(rows, columns=columns).set_index("quantity")
-
-    def _table(self) -> pd.DataFrame:
-        frame = self.to_frame()
-        table = frame[["certified", *KINDS]].map("{:.9g}".format)
-        table.columns = ["certified", "raw primal", "raw dual"]
-        table["error"] = np.maximum(frame.primal_error, frame.dual_error).map("{:.0e}".format)
-        table["allowed"] = frame.tolerance.map("{:.0e}".format)
-        table[""] = np.where(frame.ok, "ok", "DIFFERS")
-        return table.rename_axis(None)
-
-    def _lines(self) -> tuple[str, list[str]]:
-        certificate, (low, high) = self.certificate, self.optimum.b_interval
-        counts = ", ".join(f"{count:,} {name}" for name, count in self.optimum.counts.items())
-        lines = [f"certified: relative gap {certificate.gap:.0e}; multipliers {counts}"]
-        lines += [f"every b in [{low:.8g}, {high:.8g}] is optimal"] * (low < high)
-        for kind, solution in zip(KINDS, (self.primal, self.dual), strict=True):
-            if solution is not None:
-                raw = solution.raw
-                lines.append(
-                    f"{kind} on {self.solver}: {raw.status}, {raw.iterations:,} iterations, {raw.seconds:.2f} s"
-                )
-        return f"{self.verdict.upper()}: {self.optimum.problem!r}", [*lines, *self.notes, *certificate.notes]
-
-    def __repr__(self) -> str:
-        title, lines = self._lines()
-        table = [self._table().to_string()] if self.comparisons else []
-        return "\n".join([title, *table, *lines])
-
-    def _repr_html_(self) -> str:
-        title, lines = self._lines()
-        table = self._table().to_html() if self.comparisons else ""
-        notes = "<br>".join(map(html.escape, lines))
-        return f"<div><p><strong>{html.escape(title)}</strong></p>{table}<p>{notes}</p></div>"
-
-
-def cross_check(
-    problem: Problem, solver: str = "clarabel", *, time_limit: float | None = None, progress: bool = False
-) -> CrossCheck:
-    """Solve both declarations on "clarabel" or "osqp" and compare. Large problems are aggregated first.
-
-    >>> from svmqp import HardMargin
-    >>> cross_check(HardMargin([[3, 3], [4, 3], [1, 1]], [1, 1, -1])).verdict
-    'agree'
-    """
-    if not isinstance(problem, Problem):
-        raise InputError(f"cross_check needs a problem, such as SoftMargin(X, y), but got {type(problem).__name__}.")
-    if not isinstance(solver, str) or (solver := solver.lower()) not in CONIC_SOLVERS:
-        raise InputError(f"unknown solver {solver!r} for a cross-check. Choose from {', '.join(CONIC_SOLVERS)}.")
-    clock = Budget(as_time_limit(time_limit))
+def check_stock(problem: Problem, solver: str, time_limit: float | None, progress: bool) -> CrossCheck:
+    clock = Budget(time_limit)
 
     def run(target: object, name: str | None) -> Solution:
         seconds = None if time_limit is None else clock.as_limit()

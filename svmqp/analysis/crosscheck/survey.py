@@ -1,0 +1,173 @@
+"""A whole round of probes: where to probe, how the signs of equations are read, and what was found."""
+
+from __future__ import annotations
+
+import contextlib
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import product
+from typing import Any, TypeVar
+
+import numpy as np
+
+from svmqp.analysis.crosscheck import wording
+from svmqp.analysis.crosscheck.links import Links
+from svmqp.analysis.crosscheck.probing import Certified, Probe, Prober, Rough, UnsettledError
+from svmqp.analysis.crosscheck.report import SOLUTION_TOLERANCE, Slip
+from svmqp.cones.answering import ConicAnswer
+from svmqp.cones.lagrangian import LinkedDual
+from svmqp.cones.terms import Terms
+from svmqp.inputs import Floats
+from svmqp.runtime import Budget
+
+# The distances of the probes from the optimum, in typical multipliers. The most telling come first.
+SCALES = (1.0, 1e4, 10.0, 0.1, 1e2, 1e3)
+# Probing stops after this many seconds, or after the fewer once a slip is proved, but never before FEWEST points.
+SECONDS, SECONDS_AFTER_A_SLIP, FEWEST = 20.0, 1.0, 5
+# Up to this many linked equations, every choice of their signs is tried.
+MOST_SIGNS = 4
+# After this many probes that could not be certified, only a first slip is worth another attempt.
+MOST_FAILURES = 3
+
+Result = TypeVar("Result")
+
+
+@dataclass(eq=False)
+class Survey:
+    """`slips` has the first proved slip of each kind. `signs` has −1 for each link that was read as its negative.
+
+    `suspicion` is a slip that was too large to be a solver's error, but could be neither proved nor refuted.
+    """
+
+    signs: Floats
+    slips: dict[str, Slip] = field(default_factory=dict)
+    probes: list[Probe] = field(default_factory=list)
+    unsettled: int = 0
+    suspicion: Slip | None = None
+    hint: str | None = None
+    _refuted: list[float] = field(default_factory=list)
+
+    @property
+    def is_conclusive(self) -> bool:
+        compared = sum(np.isfinite(probe.true) for probe in self.probes)
+        return bool(compared >= FEWEST // 2 and len(self.probes) > self.unsettled and self.suspicion is None)
+
+    def take(self, locate: Callable[[Rough], Floats], test: Callable[..., Probe], budget: Budget) -> None:
+        """Run one probe: roughly, and if that shows a new kind of slip or nothing at all, with proof."""
+        rough = _attempt(lambda: test(locate(Rough(budget)), Rough(budget)))
+        if rough and (rough.slip is None or rough.slip.kind in self.slips):
+            self.probes.append(rough)
+        elif rough and len(self._refuted) >= MOST_FAILURES and rough.error <= self._noise:
+            return
+        elif self.unsettled >= MOST_FAILURES and (rough is None or self.slips):
+            self.unsettled += 1
+        else:
+            self._prove(rough, _attempt(partial(locate, Certified(budget))), partial(test, solver=Certified(budget)))
+
+    @property
+    def _noise(self) -> float:
+        """An error that the solver is known to make here, and which therefore says nothing."""
+        return min(10 * max(self._refuted), SOLUTION_TOLERANCE)
+
+    def _prove(self, rough: Probe | None, z: Floats | None, test: Callable[[Floats], Probe]) -> None:
+        proved = None if z is None else _attempt(partial(test, z))
+        if proved is None:
+            self.unsettled += 1
+            if z is not None and rough and rough.error > SOLUTION_TOLERANCE:
+                self.suspicion = self.suspicion or rough.slip
+            return
+        self.probes.append(proved)
+        if proved.slip:
+            self.slips.setdefault(proved.slip.kind, proved.slip)
+        elif rough:
+            self._refuted.append(rough.error)
+
+
+def _attempt(work: Callable[[], Result]) -> Result | None:
+    try:
+        return work()
+    except UnsettledError:
+        return None
+
+
+def survey(links: Links, primal: ConicAnswer, dual: ConicAnswer, budget: Budget) -> Survey:
+    """Probe the dual around the primal's optimal multipliers."""
+    optimum, rough, began = primal.found.pair.z[links.rows], Rough(budget), time.perf_counter()
+    prober = _prober(links, primal, dual.compiled.problem)
+    try:
+        centre = prober.centre(prober.claimed, rough)
+        signs = _signs(prober, optimum, centre, dual, rough)
+    except UnsettledError:
+        return Survey(np.ones(len(links.each)), unsettled=1)
+    prober, result = replace(prober, signs=signs[links.owners]), Survey(signs)
+    centre, true_centre = prober.signs * centre, optimum
+    with contextlib.suppress(UnsettledError):
+        true_centre = prober.centre(prober.true, rough)
+
+    for count, step in enumerate(_steps(prober, optimum), 1):
+        result.take(partial(prober.inside, prober.claimed, optimum + step, centre), prober.compare, budget)
+        if "extra constraint" not in result.slips:
+            result.take(partial(prober.inside, prober.true, optimum + step, true_centre), prober.admit, budget)
+        allowed = SECONDS_AFTER_A_SLIP if result.slips else SECONDS
+        if budget.expired or (count >= FEWEST and time.perf_counter() - began > allowed):
+            break
+    if "objective" in result.slips:
+        result.hint = wording.mended_objective(prober, result.probes)
+    return result
+
+
+def typical(values: Floats, otherwise: float = 1.0) -> float:
+    """The median size of the entries that are not zero."""
+    sizes = np.abs(values[np.abs(values) > 0])
+    return float(np.median(sizes)) if len(sizes) else otherwise
+
+
+def _prober(links: Links, primal: ConicAnswer, dual: Any) -> Prober:
+    pair = primal.found.pair
+    z = pair.z[links.rows]
+    # A multiplier that is 0 but for rounding has no size of its own.
+    overall = typical(z, typical(pair.z))
+    units = np.array([max(typical(z[links.owners == k], overall), 1e-6 * overall) for k in range(len(links.each))])
+    size = Terms(primal.compiled.program, pair).objective_size
+    value_unit = size if size > np.finfo(float).tiny else 1.0
+    linked = LinkedDual.of(dual, links.expression)
+    return Prober(links, dual, np.ones(len(z)), units[links.owners], typical(pair.x), value_unit, linked)
+
+
+def _steps(prober: Prober, optimum: Floats) -> Iterator[Floats]:
+    """Each random step is taken both ways, so that every entry is pushed against both of its bounds."""
+    rng, units = np.random.default_rng(0), prober.units
+    # A bound such as α ≤ C may lie beyond all the usual scales. It is then a cost of the primal or a constant here.
+    constants = np.concatenate([optimum, prober.lagrangian.primal.c, prober.claimed.program.b])
+    far = 10 * np.abs(constants).max() / units.min()
+    for number, scale in enumerate([*SCALES[:2], *[far] * int(far > max(SCALES)), *SCALES[2:]]):
+        step = scale * units * rng.standard_normal(len(units))
+        yield from (step, -step)
+        if scale == 1:
+            yield 0 * step
+        if number < 2 or scale == far:  # a bound on a sum is met only by a step of one sign
+            yield from (np.abs(step), -np.abs(step))
+
+
+def _signs(prober: Prober, optimum: Floats, centre: Floats, dual: ConicAnswer, rough: Rough) -> Floats:
+    """Whether an equation's multiplier is ν or −ν is a convention, so take the signs under which the dual fits."""
+    links = prober.links
+    signs, equations = np.ones(len(links.each)), [k for k, link in enumerate(links.each) if links.is_equation(link)]
+    if not equations:
+        return signs
+    if dual.final.variables:
+        for k in equations:
+            signs[k] = -1 if links.each[k].value(dual.final) @ links.multiplier(links.each[k], optimum) < 0 else 1
+    # The optimum cannot tell where a multiplier is 0 or not unique, but a point away from it can.
+    choices = product((1, -1), repeat=len(equations)) if len(equations) <= MOST_SIGNS else [(1,), (-1,)]
+    step = prober.units * np.random.default_rng(0).standard_normal(len(optimum))
+    z = prober.inside(prober.claimed, centre + step, centre, rough)
+    for choice in (signs[equations], *choices):
+        tried = signs.copy()
+        tried[equations] = choice
+        signed = replace(prober, signs=tried[links.owners])
+        if (probe := _attempt(partial(signed.compare, signed.signs * z, rough))) and probe.error <= SOLUTION_TOLERANCE:
+            return tried
+    return signs
