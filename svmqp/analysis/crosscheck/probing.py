@@ -192,6 +192,8 @@ class Prober:
         miss = self._miss(equivalence.program, solver)
         if miss.value <= OUTSIDE:
             return Probe(is_excused=distance > INWARD)
+        if solver.minimum(self.lagrangian.at(z), self.x_unit, self.value_unit).value == -np.inf:
+            raise UnsettledError  # rounding has let z out of the true dual's set
         suspects = wording.constraints_under(equivalence, miss.pair.z, self.dual.constraints)
         culprit, weights = self._culprit(z, units, suspects, Rough(solver.budget))
         return Probe(wording.excluded(self, z, culprit, weights), miss.value)
