@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from svmqp.errors import TooLargeError as TooLargeError
     from svmqp.formulation import Formulation as Formulation
     from svmqp.pipeline import certify as certify
+    from svmqp.pipeline import dualize as dualize
     from svmqp.pipeline import solve as solve
     from svmqp.pipeline import solve_exactly as solve_exactly
     from svmqp.problems import EpsilonRegression as EpsilonRegression
@@ -45,7 +46,7 @@ else:
         "qp.dual": "Category",
         "formulation": "Formulation",
         "solution": "Solution",
-        "pipeline": "certify solve solve_exactly",
+        "pipeline": "certify dualize solve solve_exactly",
         "teaching": "derive exercise",
         "widgets": "playground",
     }

@@ -41,8 +41,8 @@ def require_semidefinite(problem: Any, name: str) -> None:
         sign = {"psd_wrap": 1, "nsd_wrap": -1}.get(type(part).__name__)
         if sign and part.is_constant() and not _is_semidefinite(sign * part.value):
             raise InputError(
-                f"{name} is not convex: the {' × '.join(map(str, part.shape))} matrix in cp.{type(part).__name__} has an "
-                "eigenvalue of the wrong sign. Check the matrix, or set such eigenvalues to 0."
+                f"{name} is not convex: the {' × '.join(map(str, part.shape))} matrix in cp.{type(part).__name__} "
+                "has an eigenvalue of the wrong sign. Check the matrix, or set such eigenvalues to 0."
             )
 
 

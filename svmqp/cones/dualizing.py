@@ -76,7 +76,9 @@ def lagrange_dual(compiled: Compiled) -> LagrangeDual:
             multipliers[constraint] = z.put(place.from_z.indices, variable)
             in_cones += [] if is_free else [variable >= 0]
     in_cones += fill_dual_cone(z, program.cones)
-    multipliers |= {constraint: _read(z, place) for constraint, place in placed.items() if constraint not in multipliers}
+    multipliers |= {
+        constraint: _read(z, place) for constraint, place in placed.items() if constraint not in multipliers
+    }
 
     x, squares, stationarity = Blocks(len(program.c)), [], []
     is_curved, groups = program.P.diagonal() > 0, _column_groups(compiled)
@@ -95,7 +97,7 @@ def lagrange_dual(compiled: Compiled) -> LagrangeDual:
 
 
 def fill_dual_cone(z: Blocks, cones: Cones) -> list[Any]:
-    """Give the entries of z that are still open variables of their own. Returns the constraints that hold them in K*."""
+    """Give the entries of z that are still open variables of their own. Returns the constraints for z ∈ K*."""
     import cvxpy as cp
 
     constraints = []

@@ -1,8 +1,9 @@
 """From a problem to a certified solution: choose a solver, polish, certify."""
 
 from svmqp.pipeline.certifying import certify
+from svmqp.pipeline.dualizing import dualize
 from svmqp.pipeline.exactly import ExactSolution, solve_exactly
 from svmqp.pipeline.extended_solution import ExtendedSolution
 from svmqp.pipeline.solving import solve
 
-__all__ = ["ExactSolution", "ExtendedSolution", "certify", "solve", "solve_exactly"]
+__all__ = ["ExactSolution", "ExtendedSolution", "certify", "dualize", "solve", "solve_exactly"]

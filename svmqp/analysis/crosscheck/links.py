@@ -106,7 +106,9 @@ def _parts(place: Placement, other: Any, given: Any) -> tuple[Any, ...]:
     about, shapes = f"the multiplier of {written(place.constraint)}", place.shapes
     parts = given if len(shapes) > 1 else [given]
     if not isinstance(parts, list | tuple) or len(parts) != len(shapes):
-        raise InputError(f"{about} has {len(shapes)} parts, of shapes {shapes}. Give a list with an expression for each.")
+        raise InputError(
+            f"{about} has {len(shapes)} parts, of shapes {shapes}. Give a list with an expression for each."
+        )
     known = {variable.id for variable in other.variables()}
     checked = []
     for part, shape in zip(parts, shapes, strict=True):
@@ -115,7 +117,9 @@ def _parts(place: Placement, other: Any, given: Any) -> tuple[Any, ...]:
         except (TypeError, ValueError):
             raise InputError(f"{about} must be a CVXPY expression, but it is {part!r}.") from None
         if not part.is_affine():
-            raise InputError(f"{about} must be affine, but {written(part)} is not. Leave it out, or give it a variable.")
+            raise InputError(
+                f"{about} must be affine, but {written(part)} is not. Leave it out, or give it a variable."
+            )
         if strangers := [variable.name() for variable in part.variables() if variable.id not in known]:
             raise InputError(f"{about} uses {strangers[0]}, which is not a variable of the other problem.")
         if part.size == 1 < np.prod(shape) and part.is_constant():

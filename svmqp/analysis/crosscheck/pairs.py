@@ -61,7 +61,9 @@ class Pairing:
             doubt = sum(doubt_of(side.compiled.program, side.found) for side in (primal, dual))
             error = abs(ours - theirs) / size
             if error > OBJECTIVE_TOLERANCE + doubt / size:
-                self.slips.append(Slip("optimum", f"the primal's optimum is {ours:.10g}, but your dual's is {theirs:.10g}."))
+                self.slips.append(
+                    Slip("optimum", f"the primal's optimum is {ours:.10g}, but your dual's is {theirs:.10g}.")
+                )
         self.matches.append(Match("objective", ours, theirs, error, OBJECTIVE_TOLERANCE))
 
     def probe(self, links: Links) -> Floats:
@@ -112,7 +114,9 @@ class Pairing:
             else:
                 if not match.ok:
                     where = written(link.place.constraint)
-                    message = f"{link.name} is {match.primal:.6g} in the primal, but {match.dual:.6g} by {where} in the dual."
+                    message = (
+                        f"{link.name} is {match.primal:.6g} in the primal, but {match.dual:.6g} by {where} in the dual."
+                    )
                     self.slips.append(Slip("multiplier", message))
             self.matches.append(match)
 
@@ -175,12 +179,14 @@ def against(
     for key in given:
         if key not in forward and key not in backward:
             raise InputError(
-                f"multipliers has the key {written(key) if hasattr(key, 'args') else repr(key)}, which is no constraint "
-                "of the primal. Keep each constraint in a variable, and use that very object in both places."
+                f"multipliers has the key {written(key) if hasattr(key, 'args') else repr(key)}, which is no "
+                "constraint of the primal. Keep each in a variable, and use that very object in both places."
             )
     links = Links.of(primal.compiled, dual, forward)
     pairing = Pairing(primal, answer(dual, primal.solver, budget, "the dual"), budget)
-    back_links = Links.of(pairing.dual.compiled, problem, {key: backward[key] for key in backward if key not in forward})
+    back_links = Links.of(
+        pairing.dual.compiled, problem, {key: backward[key] for key in backward if key not in forward}
+    )
     pairing.compare_optima()
     if links.each:
         pairing.compare_multipliers(links, pairing.probe(links))

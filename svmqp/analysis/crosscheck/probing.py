@@ -1,8 +1,8 @@
 """Probing a claimed dual against the primal's Lagrangian, away from the optimum.
 
 The dual function is g(z) = min L(x, z). A claimed dual is right if it allows just the z where g is finite, and equals g
-there. So we project random points on its feasible set, and compare its objective with g at each. Then we project them on
-the true dual's set, and ask whether the claimed one allows them.
+there. So we project random points on its feasible set, and compare its objective with g at each. Then we project them
+on the true dual's set, and ask whether the claimed one allows them.
 
 A probe first takes the solver's word. Only if that shows a slip is it repeated with every answer certified, so that a
 slip is always proved.
@@ -108,7 +108,7 @@ class Probe:
 
 @dataclass(frozen=True, eq=False)
 class Prober:
-    """`signs` turns the user's expressions into z. `units` are z's typical sizes; the others are x's and the value's."""
+    """`signs` turns the user's expressions into z. The units are the typical sizes of z, of x and of the value."""
 
     links: Links
     dual: Any
@@ -199,7 +199,7 @@ class Prober:
         return Probe(wording.excluded(self, z, culprit, weights), miss.value)
 
     def _culprit(self, z: Floats, units: Floats, suspects: list[Any], solver: Rough) -> tuple[list[Any], Floats]:
-        """The first suspect that excludes z by itself, or else all of them; and how much each entry of z is to blame."""
+        """The first suspect that excludes z by itself, or else all of them; and the blame on each entry of z."""
         alone = ([], *([suspect] for suspect in suspects))
         misses = ((self._miss(self._equivalence(z, units, chosen).program, solver), chosen) for chosen in alone)
         culprits = next((chosen for miss, chosen in misses if miss.value > OUTSIDE), suspects)
@@ -215,7 +215,7 @@ class Prober:
         return replace(minimum, value=minimum.value / self._z_unit)
 
     def _equivalence(self, z: Floats, units: Floats, constraints: list[Any]) -> Compiled:
-        """Its minimum is 0 if these constraints allow a z′ that does all that z does, so that nothing is lost without z.
+        """Its minimum is 0 if these constraints allow a z′ that does all that z does, so that z is not missed.
 
         That is where a share d of z prices only redundant constraints, and z′ gives the same Lagrangian as z − d.
         By Farkas's lemma, d is redundant if Aᵀ(−d, u) = 0 and bᵀ(−d, u) ≤ 0 for some multipliers u of the kept rows.

@@ -52,8 +52,8 @@ def other_value(prober: Prober, z: Floats, claimed: float, true: float) -> Slip:
     sense = prober.links.compiled.sense
     return Slip(
         "objective",
-        f"at {_point(prober, z, np.abs(z) + np.finfo(float).tiny)}, your dual's objective is {sense * claimed:.8g}, but the "
-        f"Lagrangian's {'minimum' if sense > 0 else 'maximum'} is {sense * true:.8g}: "
+        f"at {_point(prober, z, np.abs(z) + np.finfo(float).tiny)}, your dual's objective is {sense * claimed:.8g}, "
+        f"but the Lagrangian's {'minimum' if sense > 0 else 'maximum'} is {sense * true:.8g}: "
         "a term of the objective is wrong, or a constraint on the dual's other variables is.",
     )
 
