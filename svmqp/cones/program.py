@@ -154,3 +154,9 @@ class Scaling:
 def nonzero(sizes: Floats) -> Floats:
     """Sizes to divide by. Where one is zero, so is whatever it measures."""
     return np.where(sizes > 0, sizes, 1.0)
+
+
+def typical(values: Floats, otherwise: float = 1.0) -> float:
+    """The median size of the entries that are not zero."""
+    sizes = np.abs(values[np.abs(values) > 0])
+    return float(np.median(sizes)) if len(sizes) else otherwise

@@ -10,14 +10,17 @@ import numpy as np
 
 from svmqp.cones import clarabel_adapter
 from svmqp.cones.certificate import judge_cone, proves_infeasible, proves_unbounded, worst_residual
-from svmqp.cones.program import Claim, ConeProgram, Pair, Scaling
+from svmqp.cones.program import Claim, ConeProgram, Pair, Scaling, nonzero, typical
 from svmqp.cones.refinement import DAMPINGS, balancing, refinements
 from svmqp.cones.terms import SETTLED
+from svmqp.inputs import Floats
 from svmqp.qp.certificate import Certificate
 from svmqp.runtime import Budget
 
 # A solver's ray is good to about this share of its largest entry, so smaller entries may stand for zeros.
 RAY_BLURS = (0.0, 1e-6, 1e-3)
+# A constant is cut down to this many times the typical one.
+TAMED = 1e3
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +54,43 @@ def search(program: ConeProgram, claim: Claim, solver: str, budget: Budget, trie
             return replace(best, pair=ray, proved=claim.kind)
         if best.certificate.optimal or budget.expired:
             break
+        if scaling is None and (pair := _from_tamed(program, budget, tries)):
+            found = Found(pair, judge_cone(program, pair), "clarabel on a tamed copy, and extrapolation")
+            if found.certificate.optimal:
+                return found
     return best
+
+
+def _from_tamed(program: ConeProgram, budget: Budget, tries: int | None) -> Pair | None:
+    """A guess for a program with wild constants, which defeat a solver.
+
+    Once a target or a weight is large enough, the active set stops changing, and the optimum of a quadratic program
+    moves along a line. So solve two copies with those constants cut down, and follow the line back.
+    """
+    b, c = _cut_down(program.b), _cut_down(program.c)
+    excess = max(np.abs(whole / nonzero(np.abs(cut))).max(initial=1) for whole, cut in ((program.b, b), (program.c, c)))
+    if excess < TAMED:
+        return None
+    ends = []
+    for share in (0, 1 / excess):
+        copy = replace(program, b=b + share * (program.b - b), c=c + share * (program.c - c))
+        refined = _refined(copy, clarabel_adapter.run(copy, budget).pair, "", budget, tries)
+        found = min(refined, key=lambda found: found.rank, default=None)
+        if found is None or not found.certificate.optimal:
+            return None
+        ends.append(found.pair)
+    return Pair(_extrapolated(ends[0].x, ends[1].x, excess), _extrapolated(ends[0].z, ends[1].z, excess))
+
+
+def _extrapolated(first: Floats, second: Floats, steps: float) -> Floats:
+    """Only what grows with the wild constants is followed. The rest differs by rounding, or is not unique."""
+    step = second - first
+    return first + steps * step * (np.abs(step) > np.sqrt(TAMED) * typical(first))
+
+
+def _cut_down(constants: Floats) -> Floats:
+    limit = TAMED * typical(constants)
+    return np.clip(constants, -limit, limit)
 
 
 def _units(program: ConeProgram, claim: Claim) -> Iterator[Scaling | None]:

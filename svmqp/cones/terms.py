@@ -11,7 +11,7 @@ from functools import cached_property
 
 import numpy as np
 
-from svmqp.cones.program import ConeProgram, Pair, nonzero
+from svmqp.cones.program import ConeProgram, Pair, nonzero, typical
 from svmqp.gram.operator import ROUNDING
 from svmqp.inputs import Floats, Mask
 from svmqp.qp.certificate import TOLERANCE
@@ -65,9 +65,9 @@ class Terms:
     @cached_property
     def is_wild(self) -> Mask:
         """The rows and columns whose share dwarfs the objective's ordinary terms, if it has wild ones."""
-        if self._ordinary_objective == np.inf:
+        if self.ordinary_objective == np.inf:
             return np.zeros(len(self._sums), bool)
-        return self._shares > WILD * self._ordinary_objective
+        return self._shares > WILD * self.ordinary_objective
 
     @property
     def cancellation(self) -> float:
@@ -83,12 +83,11 @@ class Terms:
     def prices(self) -> Floats:
         """What a unit relative residual adds to the gap. A multiplier or variable of 0 does not make one free."""
         shares = np.abs(np.concatenate([self.pair.z, self.pair.x])) * self._scales
-        counted = shares[(shares > 0) & ~self.is_wild]
-        return np.where(shares > 0, shares, np.median(counted) if len(counted) else 0.0)
+        return np.where(shares > 0, shares, typical(shares[~self.is_wild], 0.0))
 
     def relative(self, shares: Floats) -> float:
         """Their sum over the objective's size or, if that is more, the same for the ordinary ones alone."""
-        return float(max(shares.sum() / self.objective_size, shares[~self.is_wild].sum() / self._ordinary_objective))
+        return float(max(shares.sum() / self.objective_size, shares[~self.is_wild].sum() / self.ordinary_objective))
 
     @cached_property
     def curvature_at_reach(self) -> Floats:
@@ -116,12 +115,12 @@ class Terms:
 
     @cached_property
     def _ordinary_sums(self) -> Floats:
-        """Without the wild terms. A sum that has no others hides nothing, and stays whole."""
+        """Without the wild terms. A sum that has no other unknown hides nothing, and stays whole."""
         if not self.is_wild.any():
             return self._sums
         wild_z, wild_x = np.split(self.is_wild, [len(self.pair.z)])
         sums = self._sums_at(Pair(self.pair.x * ~wild_x, self.pair.z * ~wild_z))
-        return np.where(sums > 0, sums, self._sums)
+        return np.where(sums > self._sums_at(Pair(0 * self.pair.x, 0 * self.pair.z)), sums, self._sums)
 
     @cached_property
     def _scales(self) -> Floats:
@@ -134,7 +133,7 @@ class Terms:
         return np.asarray(np.abs(self.program.c * x) + np.abs(x * (self.program.P @ x)) / 2)
 
     @cached_property
-    def _ordinary_objective(self) -> float:
+    def ordinary_objective(self) -> float:
         """The size of both objectives without their wild terms. If they have none, it is infinite, and idle."""
         sizes = np.concatenate([self._own_terms, np.abs(self.program.b * self.pair.z)])
         ordinary = ordinary_sum(sizes)

@@ -11,12 +11,13 @@ from svmqp.analysis.crosscheck import wording
 from svmqp.analysis.crosscheck.links import Link, Links
 from svmqp.analysis.crosscheck.probing import Certified, UnsettledError, doubt_of
 from svmqp.analysis.crosscheck.report import OBJECTIVE_TOLERANCE, SOLUTION_TOLERANCE, DualCheck, Match, Slip, Verdict
-from svmqp.analysis.crosscheck.survey import Survey, survey, typical
+from svmqp.analysis.crosscheck.survey import Survey, survey
 from svmqp.cones.answering import ConicAnswer, answer
 from svmqp.cones.dualizing import lagrange_dual
 from svmqp.cones.lagrangian import Lagrangian
 from svmqp.cones.multipliers import placements
 from svmqp.cones.naming import written
+from svmqp.cones.program import typical
 from svmqp.cones.terms import Terms
 from svmqp.errors import InputError
 from svmqp.inputs import Floats

@@ -18,6 +18,7 @@ from svmqp.analysis.crosscheck.probing import Certified, Probe, Prober, Rough, U
 from svmqp.analysis.crosscheck.report import SOLUTION_TOLERANCE, Slip
 from svmqp.cones.answering import ConicAnswer
 from svmqp.cones.lagrangian import LinkedDual
+from svmqp.cones.program import typical
 from svmqp.cones.terms import Terms
 from svmqp.inputs import Floats
 from svmqp.runtime import Budget
@@ -118,19 +119,14 @@ def survey(links: Links, primal: ConicAnswer, dual: ConicAnswer, budget: Budget)
     return result
 
 
-def typical(values: Floats, otherwise: float = 1.0) -> float:
-    """The median size of the entries that are not zero."""
-    sizes = np.abs(values[np.abs(values) > 0])
-    return float(np.median(sizes)) if len(sizes) else otherwise
-
-
 def _prober(links: Links, primal: ConicAnswer, dual: Any) -> Prober:
     pair = primal.found.pair
     z = pair.z[links.rows]
     # A multiplier that is 0 but for rounding has no size of its own.
     overall = typical(z, typical(pair.z))
     units = np.array([max(typical(z[links.owners == k], overall), 1e-6 * overall) for k in range(len(links.each))])
-    size = Terms(primal.compiled.program, pair).objective_size
+    terms = Terms(primal.compiled.program, pair)
+    size = min(terms.objective_size, terms.ordinary_objective)
     value_unit = size if size > np.finfo(float).tiny else 1.0
     linked = LinkedDual.of(dual, links.expression)
     return Prober(links, dual, np.ones(len(z)), units[links.owners], typical(pair.x), value_unit, linked)

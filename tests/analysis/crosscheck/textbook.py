@@ -140,7 +140,11 @@ def largest_eigenvalue(s, slip):
     S, M = s.X.T @ s.X, cp.Variable((s.d, s.d), symmetric=True, name="M")
     above = s.b * np.eye(s.d) - S >> 0
     constraints = {"trace": cp.trace(M) == 1, "cone": M >> 0}
-    return minimise(s.b, above), declared(slip, cp.Maximize, {"inner": cp.trace(S @ M)}, constraints, M >= 0), {above: M}
+    return (
+        minimise(s.b, above),
+        declared(slip, cp.Maximize, {"inner": cp.trace(S @ M)}, constraints, M >= 0),
+        {above: M},
+    )
 
 
 @model("no ball", "no normal", "minus inner")
