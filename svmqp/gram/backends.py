@@ -13,6 +13,8 @@ from svmqp.runtime import spread
 
 # One tile of this shape fits in the L2 cache. Wide data is bound by arithmetic, and prefers larger tiles.
 TILE_ROWS, TILE_COLS, WIDE_FEATURES = 128, 512, 128
+# With fewer points than this most lanes of a compiled loop would be empty, and one tile is quicker.
+FEWEST_LANES = 4
 
 
 class Backend:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from abc import abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property, reduce
 from typing import TYPE_CHECKING, Self
 
@@ -86,8 +86,8 @@ class SumGram(_Combined):
     def product(self, cols: Indices, coef: Floats, rows: Indices | None = None) -> Floats:
         return self._join(part.product(cols, coef, rows) for part in self.parts)
 
-    def sums(self, X: Matrix, runs: Runs) -> list[Floats]:
-        return [self._join(terms) for terms in zip(*(part.sums(X, runs) for part in self.parts), strict=True)]
+    def sums(self, X: Matrix, runs: Runs) -> Iterator[Floats]:
+        return map(self._join, zip(*(part.sums(X, runs) for part in self.parts), strict=True))
 
     def noise(self, cols: Indices, coef: Floats) -> Floats:
         return self._join(part.noise(cols, coef) for part in self.parts)

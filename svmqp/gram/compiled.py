@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
 
 from svmqp.gram import panels
-from svmqp.gram.backends import Backend
-from svmqp.gram.lanes import LANE_BYTES
+from svmqp.gram.backends import FEWEST_LANES, Backend
+from svmqp.gram.lanes import LINE_BYTES
 from svmqp.gram.rows import spans
 from svmqp.gram.tiles import FAR, Formula, Points
 from svmqp.inputs import Array, Floats, Indices, frozen
@@ -21,8 +22,10 @@ SMALLEST_JOB, LARGEST_JOB = 1 << 23, 1 << 31
 JOB_ENTRIES = 1 << 20
 # An exp costs about as much as this many features.
 LINK_COST = 16
-# With fewer points than this most lanes would be empty, and with more features a panel outgrows the cache.
-FEWEST_LANES, MOST_DENSE_FEATURES = 4, 4096
+# With more features than this a panel outgrows the cache.
+MOST_DENSE_FEATURES = 4096
+# From this many multiplications an entry, half of a symmetric block is quicker to copy than to compute.
+MIRRORED_FROM = 64
 # Stored rows are summed in runs of this many, which keeps the rounding of a long sum small.
 RUN = 64
 
@@ -108,14 +111,29 @@ def _run(
         left, right, options = A.dense_arrays, B.dense_arrays, [False]
     else:
         loop, left, right, options = panels.sparse_panels, A.sparse_arrays, B.sparse_arrays, []
-    settings, lanes = panels.settings_of(formula), LANE_BYTES // A.shift.itemsize
-    cost = len(cols) * (LINK_COST + B.X.size // len(B.shift))
+    settings, lanes = panels.settings_of(formula), LINE_BYTES // A.shift.itemsize
+    work = LINK_COST + B.X.size // len(B.shift)
+    cost = len(cols) * work
     job = min(max(cost * len(rows) // 8, SMALLEST_JOB), LARGEST_JOB)
+    jobs = spans(len(rows), lanes * math.ceil(len(rows) / lanes / max(1, cost * len(rows) // job)))
+    is_mirrored = rows is cols and A is B and len(block) > 0 and work >= MIRRORED_FROM
 
     def fill(span: slice) -> None:
-        loop(*settings, left, rows[span], right, cols, coef, sums[span], block, span.start, *options)
+        needed = cols[: span.stop] if is_mirrored else cols
+        loop(*settings, left, rows[span], right, needed, coef, sums[span], block, span.start, *options)
+        if is_mirrored:
+            _mirror(block, span.start, len(needed))
 
-    spread(fill, spans(len(rows), lanes * max(1, round(job / (lanes * cost)))))
+    spread(fill, jobs[::-1] if is_mirrored else jobs)
+
+
+@compiled
+def _mirror(block: Array, start: int, stop: int) -> None:
+    """block[start:stop, :start] = block[:start, start:stop].T, a few cache lines at a time."""
+    for first in range(0, start, 32):
+        for i in range(np.uintp(start), np.uintp(stop)):
+            for j in range(np.uintp(first), np.uintp(min(first + 32, start))):
+                block[i, j] = block[j, i]
 
 
 @compiled

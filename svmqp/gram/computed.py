@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
@@ -51,14 +51,14 @@ class ComputedGram(TestedGram):
     def values(self, X: Matrix) -> Floats:
         """The kernel between new points and all rows, as a new array."""
 
-    def sums(self, X: Matrix, runs: Runs) -> list[Floats]:
+    def sums(self, X: Matrix, runs: Runs) -> Iterator[Floats]:
         """`values(X)[:, rows] @ coef` for each run."""
         results = [np.empty((X.shape[0], coef.shape[1])) for _, coef in runs]
         for span in spans(X.shape[0], 1 + STRIP_ENTRIES // self.size):
             values = self.values(X[span])
             for result, (rows, coef) in zip(results, runs, strict=True):
                 result[span] = values[:, rows[0] : rows[-1] + 1] @ coef
-        return list(results)
+        return iter(results)
 
     def product(self, cols: Indices, coef: Floats, rows: Indices | None = None) -> Floats:
         rows = np.arange(self.size) if rows is None else rows

@@ -11,8 +11,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from svmqp.gram.backends import FEWEST_LANES
 from svmqp.gram.rows import minus, spans
 from svmqp.inputs import Floats, Indices, Matrix
+from svmqp.runtime import own_threads
 
 if TYPE_CHECKING:
     from svmqp.gram.computed import ComputedGram
@@ -59,10 +61,12 @@ class Expansion:
         evaluate, constant = self._prepared
         count = X.shape[0]
         if count == 1 or count <= (step := self._chunk_rows(X)):
-            return evaluate(X) + constant
-        result = np.empty((count, *self.coef.shape[1:]))
-        for span in spans(count, step):
-            result[span] = evaluate(X[span]) + constant
+            result = evaluate(X)
+        else:
+            result = np.empty((count, *self.coef.shape[1:]))
+            for span in spans(count, step):
+                result[span] = evaluate(X[span])
+        result += constant
         return result
 
     def _chunk_rows(self, X: Matrix) -> int:
@@ -98,12 +102,13 @@ class Expansion:
 
     def _kernel_sums(self, gram: ComputedGram, X: Matrix) -> Floats:
         count = X.shape[0]
-        if count == 1 or count * self.coef.shape[0] <= ONE_TILE * len(self._runs):
+        if count < FEWEST_LANES or count * self.coef.shape[0] <= ONE_TILE * len(self._runs):
             return self._combine(gram.values(X))
         parts = (gram.compiled() if self.compiled else gram).sums(X, [(run, coef) for run, _, coef in self._runs])
         sums = np.zeros((math.prod(self.coef.shape[1:]), count))
-        for (_, functions, _), part in zip(self._runs, parts, strict=True):
-            sums[functions] += part.T
+        with own_threads():
+            for (_, functions, _), part in zip(self._runs, parts, strict=True):
+                sums[functions] += part.T
         return sums.T.reshape(count, *self.coef.shape[1:])
 
     def _combine(self, values: Matrix) -> Floats:

@@ -20,14 +20,16 @@ from numba.extending import intrinsic, models, overload, register_model
 # Six of these vectors must fit in the registers, with a few to spare.
 _FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 LANE_BYTES = 256 if "+avx512f" in _FEATURES else 64
+# A whole line of a panel, which is one or several of those. It fills half the registers at most.
+LINE_BYTES = 256
 # By bits in a float: the bits in its mantissa, and the degree at which a polynomial for 2^x is within one ulp.
 MANTISSA, DEGREE = {32: 23, 64: 52}, {32: 5, 64: 11}
 
 
 class Lanes(types.Type):  # type: ignore[misc]
-    def __init__(self, dtype: Any) -> None:
-        self.dtype, self.count = dtype, 8 * LANE_BYTES // dtype.bitwidth
-        super().__init__(f"Lanes({dtype})")
+    def __init__(self, dtype: Any, size: int) -> None:
+        self.dtype, self.count = dtype, 8 * size // dtype.bitwidth
+        super().__init__(f"Lanes({dtype}, {self.count})")
 
 
 @register_model(Lanes)
@@ -37,23 +39,34 @@ class _Model(models.PrimitiveModel):  # type: ignore[misc]
         super().__init__(manager, lanes, ir.VectorType(element, lanes.count))
 
 
-def _address(context: Any, builder: Any, array_type: Any, array: Any, offset: Any) -> Any:
+def _address(context: Any, builder: Any, array_type: Any, lanes: Lanes, array: Any, offset: Any) -> Any:
     start = builder.gep(context.make_array(array_type)(context, builder, array).data, [offset])
-    return builder.bitcast(start, context.get_value_type(Lanes(array_type.dtype)).as_pointer())
+    return builder.bitcast(start, context.get_value_type(lanes).as_pointer())
+
+
+def _loader(array: Any, size: int) -> Any:
+    lanes = Lanes(array.dtype, size)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load(_address(context, builder, array, lanes, *values), align=1)
+
+    return lanes(array, types.intp), emit
 
 
 @intrinsic
 def load(_: Any, array: Any, offset: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(_address(context, builder, array, *values), align=1)
+    return _loader(array, LANE_BYTES)
 
-    return Lanes(array.dtype)(array, types.intp), emit
+
+@intrinsic
+def load_line(_: Any, array: Any, offset: Any) -> Any:
+    return _loader(array, LINE_BYTES)
 
 
 @intrinsic
 def store(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        builder.store(values[2], _address(context, builder, array, *values[:2]), align=1)
+        builder.store(values[2], _address(context, builder, array, lanes, *values[:2]), align=1)
 
     return types.void(array, types.intp, lanes), emit
 

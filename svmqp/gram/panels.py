@@ -13,21 +13,21 @@ from typing import Any
 
 import numpy as np
 
-from svmqp.gram.lanes import LANE_BYTES, at_least, at_most, exp2, exp2m1, load, store
+from svmqp.gram.lanes import LANE_BYTES, LINE_BYTES, at_least, at_most, exp2, exp2m1, load, load_line, store
 from svmqp.gram.tiles import NEGLIGIBLE_EXPONENT, Formula, Link
 from svmqp.inputs import Array, Indices
-from svmqp.runtime.jit import compiled
+from svmqp.runtime.jit import compiled, inlined
 
 EXP, POWER, TANH, EXPM1 = int(Link.EXP), int(Link.POWER), int(Link.TANH), len(Link)
 # What each link's argument is multiplied by, so that a power of two can stand in for exp.
 BASES = {Link.EXP: 1 / math.log(2), Link.POWER: 1.0, Link.TANH: 2 / math.log(2)}
 LOWEST_POWER = NEGLIGIBLE_EXPONENT * BASES[Link.EXP]
 # Inner products are made for this many points, which stay in the L1 cache until the link is applied.
-BATCH = 24
+BATCH = 48
 # Partial sums move to float64 after this many terms, which keeps their rounding small.
-RUN = 10 * BATCH
-# Rows are transposed this many at a time, which fills whole cache lines.
-TRANSPOSED = 16
+RUN = 5 * BATCH
+# Rows are transposed this many at a time.
+TRANSPOSED = 4
 # The link's code, the degree, and the constant r in (t + r)^degree − r^degree.
 Finish = tuple[int, int, float]
 
@@ -45,10 +45,36 @@ def _aligned(size: int, like: Array) -> Array:
     return memory[(64 - np.intp(memory.ctypes.data) % 64) // like.itemsize :]
 
 
+@inlined
+def _exp(value: Any) -> Any:
+    return exp2(at_most(at_least(value, LOWEST_POWER), 0.0))
+
+
+@compiled
+def _apply_link(finish: Finish, inner: Array, size: int) -> None:
+    (link, degree, constant), lanes = finish, LANE_BYTES // inner.itemsize
+    for place in range(0, size, lanes):
+        value = load(inner, place)
+        if link == EXP:
+            value = _exp(value)
+        elif link == EXPM1:
+            value = exp2m1(at_most(at_least(value, LOWEST_POWER), 0.0))
+        elif link == TANH:
+            value = exp2m1(at_most(at_least(value, LOWEST_POWER), -LOWEST_POWER))
+            value = value / (value + 2.0)
+        else:
+            factor, term = value + constant, value
+            for _ in range(degree - 1):
+                term = term * constant
+                value = value * factor + term
+        store(inner, place, value)
+
+
 @compiled
 def _finish(
     finish: Finish,
     inner: Array,
+    stride: int,
     start: int,
     stop: int,
     coef: Array,
@@ -58,68 +84,95 @@ def _finish(
     count: int,
 ) -> None:
     """Apply the link to a batch of inner products with `count` lanes in use, and sum or store the values."""
-    (link, degree, constant), lanes = finish, LANE_BYTES // inner.itemsize
-    for j in range(start, stop):
-        value = load(inner, (j - start) * lanes)
-        if link == EXP:
-            value = exp2(at_most(at_least(value, LOWEST_POWER), 0.0))
-        elif link == EXPM1:
-            value = exp2m1(at_most(at_least(value, LOWEST_POWER), 0.0))
-        elif link == POWER:
-            factor, term = value + constant, value
-            for _ in range(degree - 1):
-                term = term * constant
-                value = value * factor + term
+    lanes, line = LANE_BYTES // inner.itemsize, LINE_BYTES // inner.itemsize
+    # The two common cases take one pass, in which the exps hide the time of the sums and stores.
+    if finish[0] == EXP and coef.shape[1] == 1:
+        for j in range(start, stop):
+            for lane in range(0, line, lanes):
+                value = _exp(load(inner, (j - start) * stride + lane))
+                store(totals, lane, value * coef[np.uintp(j), 0] + load(totals, lane))
+        return
+    if finish[0] == EXP and len(block) and count == line:
+        for j in range(start, stop):
+            for lane in range(0, line, lanes):
+                store(block, j * block.shape[1] + column + lane, _exp(load(inner, (j - start) * stride + lane)))
+        return
+    _apply_link(finish, inner, (stop - start) * stride)
+    for k in range(coef.shape[1]):
+        sums = load_line(totals, k * line)
+        for j in range(start, stop):
+            sums = load_line(inner, (j - start) * stride) * coef[np.uintp(j), k] + sums
+        store(totals, k * line, sums)
+    for j in range(start, stop if len(block) else start):
+        if count == line:
+            store(block, j * block.shape[1] + column, load_line(inner, (j - start) * stride))
         else:
-            value = exp2m1(at_most(at_least(value, LOWEST_POWER), -LOWEST_POWER))
-            value = value / (value + 2.0)
-        if not len(block):
-            for k in range(coef.shape[1]):
-                store(totals, k * lanes, value * coef[j, k] + load(totals, k * lanes))
-        elif count == lanes:
-            store(block, j * block.shape[1] + column, value)
-        else:
-            store(totals, 0, value)
             for lane in range(count):
-                block[j, column + lane] = totals[lane]
+                block[np.uintp(j), np.uintp(column + lane)] = inner[np.uintp((j - start) * stride + lane)]
 
 
 @compiled
 def _flush(totals: Array, sums: Array, first: int, count: int) -> None:
-    lanes = LANE_BYTES // totals.itemsize
+    line = LINE_BYTES // totals.itemsize
     for k in range(sums.shape[1]):
         for lane in range(count):
-            sums[first + lane, k] += totals[k * lanes + lane]
-            totals[k * lanes + lane] = 0
+            sums[np.uintp(first + lane), k] += totals[np.uintp(k * line + lane)]
+    totals[:] = 0
 
 
-@compiled
-def _inner_products(panel: Array, X: Array, shifts: Array, cols: Indices, base: float, inner: Array) -> None:
+@inlined
+def _six(array: Array, start: int) -> tuple[Any, ...]:
+    part = array[start:]
+    return part[0], part[1], part[2], part[3], part[4], part[5]
+
+
+@inlined
+def _inner_products(
+    panel: Array, X: Array, cols: Array, shifts: Array, start: int, stop: int, inner: Array, used: int
+) -> None:
     """Six points at once fill the registers, and share each load from the panel."""
-    lanes, width, last = LANE_BYTES // X.itemsize, X.shape[1], len(cols) - 1
-    for j in range(0, len(cols), 6):
-        a, b, c = np.uintp(cols[j]), np.uintp(cols[min(j + 1, last)]), np.uintp(cols[min(j + 2, last)])
-        d, e, f = np.uintp(cols[min(j + 3, last)]), np.uintp(cols[min(j + 4, last)]), np.uintp(cols[min(j + 5, last)])
-        shift = load(panel, width * lanes)
-        p, q, r = shift + base * shifts[a], shift + base * shifts[b], shift + base * shifts[c]
-        s, t, u = shift + base * shifts[d], shift + base * shifts[e], shift + base * shifts[f]
-        for k in range(width):
-            line = load(panel, k * lanes)
-            p, q, r = line * X[a, k] + p, line * X[b, k] + q, line * X[c, k] + r
-            s, t, u = line * X[d, k] + s, line * X[e, k] + t, line * X[f, k] + u
-        for place, total in enumerate((p, q, r, s, t, u)):
-            store(inner, (j + place) * lanes, total)
+    lanes, width = LANE_BYTES // X.itemsize, X.shape[1]
+    for j in range(start, stop, 6):
+        a, b, c, d, e, f = _six(cols, j)
+        own = _six(shifts, j)
+        for lane in range(0, used if LANE_BYTES < LINE_BYTES else lanes, lanes):
+            origin = lane * (width + 1)
+            shift = load(panel, origin + width * lanes)
+            p, q, r = shift + own[0], shift + own[1], shift + own[2]
+            s, t, u = shift + own[3], shift + own[4], shift + own[5]
+            for k in range(width):
+                line = load(panel, origin + k * lanes)
+                p, q, r = line * X[a, k] + p, line * X[b, k] + q, line * X[c, k] + r
+                s, t, u = line * X[d, k] + s, line * X[e, k] + t, line * X[f, k] + u
+            for place, total in enumerate((p, q, r, s, t, u)):
+                store(inner, (j - start + place) * used + lane, total)
 
 
 @compiled
-def _distances(panel: Array, X: Array, cols: Indices, factor: float, inner: Array) -> None:
-    lanes = LANE_BYTES // X.itemsize
+def _distances(panel: Array, X: Array, cols: Indices, factor: float, inner: Array, used: int) -> None:
+    lanes, width = LANE_BYTES // X.itemsize, X.shape[1]
     for j, col in enumerate(cols):
-        total = load(panel, 0) * 0.0
-        for k in range(X.shape[1]):
-            difference = load(panel, k * lanes) + -X[np.uintp(col), k]
-            total = difference * difference + total
-        store(inner, j * lanes, total * factor)
+        for lane in range(0, used, lanes):
+            total = load(panel, lane * (width + 1)) * 0.0
+            for k in range(width):
+                difference = load(panel, lane * (width + 1) + k * lanes) + -X[np.uintp(col), k]
+                total = difference * difference + total
+            store(inner, j * used + lane, total * factor)
+
+
+@compiled
+def _transpose(X: Array, shifts: Array, rows: Indices, factor: float, base: float, panel: Array) -> None:
+    """Lay the rows out a vector at a time: all of its features, and then its shifts."""
+    lanes, width = LANE_BYTES // X.itemsize, X.shape[1]
+    for first in range(0, len(rows), TRANSPOSED):
+        origin, last = first // lanes * lanes * width + first, len(rows) - 1
+        for lane in range(first, min(first + TRANSPOSED, len(rows))):
+            panel[origin + width * lanes + lane - first] = base * shifts[rows[lane]]
+        a, b = X[rows[first]], X[rows[min(first + 1, last)]]
+        c, d = X[rows[min(first + 2, last)]], X[rows[min(first + 3, last)]]
+        for k in range(width):
+            for lane, value in enumerate((a[k], b[k], c[k], d[k])):
+                panel[np.uintp(origin + k * lanes + lane)] = factor * value
 
 
 @compiled
@@ -139,25 +192,24 @@ def dense_panels(
 ) -> None:
     """With `subtract`, the RBF exponent comes from the differences, which keeps its digits far from the centre."""
     (a_values, a_shift), (b_values, b_shift) = A, B
-    factor = 1.0 if subtract else base * scale
-    lanes, width = LANE_BYTES // a_shift.itemsize, a_values.shape[1]
-    panel, inner = _aligned((width + 1) * lanes, a_shift), _aligned(BATCH * lanes, a_shift)
-    totals = _aligned(max(coef.shape[1], 1) * lanes, a_shift)
-    for first in range(0, len(rows), lanes):
-        count = min(lanes, len(rows) - first)
-        for lane in range(count):
-            panel[width * lanes + lane] = base * a_shift[rows[first + lane]]
-        for part in range(0, count, TRANSPOSED):
-            for k in range(width):
-                for lane in range(part, min(part + TRANSPOSED, count)):
-                    panel[np.uintp(k * lanes + lane)] = factor * a_values[np.uintp(rows[np.uintp(first + lane)]), k]
+    lanes, line = LANE_BYTES // a_shift.itemsize, LINE_BYTES // a_shift.itemsize
+    panel, inner = _aligned((a_values.shape[1] + 1) * line, a_shift), _aligned(BATCH * line, a_shift)
+    totals = _aligned(coef.shape[1] * line, a_shift)
+    # The last six points may run past the end.
+    padded, shifts = np.zeros(len(cols) + 5, np.uintp), np.zeros(len(cols) + 5, b_shift.dtype)
+    for j, col in enumerate(cols):
+        padded[j], shifts[j] = col, base * b_shift[col]
+    for first in range(0, len(rows), line):
+        count = min(line, len(rows) - first)
+        used = (count + lanes - 1) // lanes * lanes
+        _transpose(a_values, a_shift, rows[first : first + count], 1.0 if subtract else base * scale, base, panel)
         for start in range(0, len(cols), BATCH):
             stop = min(start + BATCH, len(cols))
             if subtract:
-                _distances(panel, b_values, cols[start:stop], -base * scale / 2, inner)
+                _distances(panel, b_values, cols[start:stop], -base * scale / 2, inner, used)
             else:
-                _inner_products(panel, b_values, b_shift, cols[start:stop], base, inner)
-            _finish(finish, inner, start, stop, coef, totals, block, column + first, count)
+                _inner_products(panel, b_values, padded, shifts, start, stop, inner, used)
+            _finish(finish, inner, used, start, stop, coef, totals, block, column + first, count)
             if stop % RUN == 0 or stop == len(cols):
                 _flush(totals, sums, first, count)
 
@@ -177,12 +229,12 @@ def sparse_panels(
     column: int,
 ) -> None:
     (a_starts, a_features, a_values, a_shift, width), (b_starts, b_features, b_values, b_shift, _) = A, B
-    lanes, longest = LANE_BYTES // a_shift.itemsize, 0
+    lanes, longest = LINE_BYTES // a_shift.itemsize, 0
     for row in rows:
         longest = max(longest, a_starts[row + 1] - a_starts[row])
     # Line 0 stays zero, for the features that the panel lacks; line 1 holds the shifts.
     panel, inner = _aligned((2 + min(width, lanes * longest)) * lanes, a_shift), _aligned(BATCH * lanes, a_shift)
-    totals, line_of = _aligned(max(coef.shape[1], 1) * lanes, a_shift), np.zeros(width, np.uint32)
+    totals, line_of = _aligned(coef.shape[1] * lanes, a_shift), np.zeros(width, np.uint32)
     for first in range(0, len(rows), lanes):
         members, lines = rows[first : first + lanes], 2
         for lane, row in enumerate(members):
@@ -196,11 +248,11 @@ def sparse_panels(
             stop = min(start + BATCH, len(cols))
             for j in range(start, stop):
                 col = np.uintp(cols[j])
-                value = load(panel, lanes) + base * b_shift[col]
+                value = load_line(panel, lanes) + base * b_shift[col]
                 for p in range(np.uintp(b_starts[col]), np.uintp(b_starts[col + np.uintp(1)])):
-                    value = load(panel, line_of[b_features[p]]) * b_values[p] + value
+                    value = load_line(panel, line_of[b_features[p]]) * b_values[p] + value
                 store(inner, (j - start) * lanes, value)
-            _finish(finish, inner, start, stop, coef, totals, block, column + first, len(members))
+            _finish(finish, inner, lanes, start, stop, coef, totals, block, column + first, len(members))
             if stop % RUN == 0 or stop == len(cols):
                 _flush(totals, sums, first, len(members))
         for lane, row in enumerate(members):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import math
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
@@ -11,13 +12,12 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 
 from svmqp.errors import InputError
-from svmqp.gram.backends import NUMPY, TILE_COLS, TILE_ROWS, fastest_backend
+from svmqp.gram.backends import FEWEST_LANES, NUMPY, TILE_COLS, TILE_ROWS, fastest_backend
 from svmqp.gram.computed import ComputedGram, Runs
 from svmqp.gram.operator import ROUNDING
 from svmqp.gram.rows import centre_of, first_copies, sample, squared_norms
 from svmqp.gram.tiles import FAR, Formula, Link
 from svmqp.inputs import LARGEST_VALUE, Floats, Indices, Matrix
-from svmqp.runtime import own_threads
 
 if TYPE_CHECKING:
     from svmqp.kernels.formulas import FormulaKernel
@@ -72,14 +72,13 @@ class TiledGram(ComputedGram):
 
     def values(self, X: Matrix) -> Floats:
         new = self.formula.points(X, self.centre)
-        if X.shape[0] == 1 or X.shape[0] * self.size <= TILE_ROWS * TILE_COLS:
+        if X.shape[0] < FEWEST_LANES or X.shape[0] * self.size <= TILE_ROWS * TILE_COLS:
             return self.formula.tile(new, self.points)
         return self.backend.block(self.formula, new, np.arange(X.shape[0]), self.points, np.arange(self.size))
 
-    def sums(self, X: Matrix, runs: Runs) -> list[Floats]:
+    def sums(self, X: Matrix, runs: Runs) -> Iterator[Floats]:
         new, rows = self.formula.points(X, self.centre), np.arange(X.shape[0])
-        with own_threads():
-            return [self.backend.product(self.formula, new, rows, self.points, *run) for run in runs]
+        return (self.backend.product(self.formula, new, rows, self.points, cols, coef) for cols, coef in runs)
 
     def definition(self, A: Matrix, B: Matrix) -> Floats:
         return self.kernel.reduced_definition(A, B) if self.formula.is_reduced else self.kernel.definition(A, B)

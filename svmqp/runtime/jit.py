@@ -48,6 +48,11 @@ def compiled_sums(function: Function) -> Function:
     return compiled(function, ("contract", "nsz", "reassoc"))
 
 
+def inlined(function: Function) -> Function:
+    """A helper whose body is copied into each compiled function that calls it."""
+    return numba.njit(inline="always")(function)  # type: ignore[no-any-return]
+
+
 class _Cache(caching.FunctionCache):  # type: ignore[misc]
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
