@@ -8,12 +8,14 @@ from pathlib import Path
 
 import pandas as pd
 
-from benchmarks import declared, family, fitting, growth, playground, sweep
+from benchmarks import declared, family, fitting, growth, playground, sweep, wide
+from benchmarks.avx2 import restart_with_avx2
 from benchmarks.datasets import Datasets
 
 TABLES = {
     "declared": declared.declarations,
     "kernel": fitting.kernel_fits,
+    "wide": wide.wide_fits,
     "linear": fitting.linear_fits,
     "predict": fitting.predictions,
     "small": fitting.small_problems,
@@ -30,9 +32,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("tables", nargs="*", metavar="TABLE", help=f"any of {', '.join(TABLES)} (default: all)")
     parser.add_argument("--data", type=Path, help="a folder of real sets, NAME.npz with X and y (default: generated)")
+    parser.add_argument("--avx2", action="store_true", help="keep every contestant from using AVX-512")
     arguments = parser.parse_args()
     if unknown := set(arguments.tables) - set(TABLES):
         parser.error(f"unknown table {unknown.pop()!r}")
+    if arguments.avx2:
+        restart_with_avx2()
+        print("AVX2 only")
     datasets = Datasets(arguments.data)
     print(f"{os.cpu_count()} cores, Python {platform.python_version()}, scikit-learn {version('scikit-learn')}")
     print(f"{'real' if arguments.data else 'generated'} data; seconds; ratio = fastest peer / svmqp")
