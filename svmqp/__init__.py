@@ -23,8 +23,10 @@ if TYPE_CHECKING:
     from svmqp.pipeline import dualize as dualize
     from svmqp.pipeline import solve as solve
     from svmqp.pipeline import solve_exactly as solve_exactly
+    from svmqp.problems import SVDD as SVDD
     from svmqp.problems import EpsilonRegression as EpsilonRegression
     from svmqp.problems import HardMargin as HardMargin
+    from svmqp.problems import LossRegression as LossRegression
     from svmqp.problems import NuClassification as NuClassification
     from svmqp.problems import NuRegression as NuRegression
     from svmqp.problems import OneClass as OneClass
@@ -41,7 +43,8 @@ else:
     _HOMES = {
         "analysis": "audit compare cross_check regularization_path",
         "errors": "IndefiniteKernelError InputError NotCertifiedError NotSeparableError SvmqpError TooLargeError",
-        "problems": "EpsilonRegression HardMargin NuClassification NuRegression OneClass SoftMargin",
+        "problems": "EpsilonRegression HardMargin LossRegression NuClassification NuRegression "
+        "OneClass SoftMargin SVDD",
         "qp.certificate": "Certificate",
         "qp.dual": "Category",
         "formulation": "Formulation",

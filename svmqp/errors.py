@@ -9,6 +9,13 @@ if TYPE_CHECKING:
     from svmqp.inputs import Floats
     from svmqp.solution import Solution
 
+SHOWN_ROWS = 8
+
+
+def name_rows(rows: tuple[int, ...] | list[int]) -> str:
+    more = f" and {len(rows) - SHOWN_ROWS:,} more" if len(rows) > SHOWN_ROWS else ""
+    return f"row{'s' * (len(rows) > 1)} {', '.join(map(str, rows[:SHOWN_ROWS]))}{more}"
+
 
 class SvmqpError(Exception):
     """The base of every error that svmqp raises on purpose."""
@@ -29,6 +36,10 @@ class InputError(SvmqpError, ValueError):
     ) -> None:
         super().__init__(message)
         self.cause, self.rows = cause, rows
+
+
+class ZeroMarginError(InputError):
+    """The optimum has w = 0, in a model that then decides nothing."""
 
 
 class TooLargeError(SvmqpError):
@@ -69,10 +80,34 @@ class NotSeparableError(SvmqpError):
         super().__init__(message)
         self.witness = witness
 
+    @classmethod
+    def of(
+        cls, witness: Witness, signs: Any, labels: Any, intercept: bool = True, remedy: str = "Use SoftMargin"
+    ) -> NotSeparableError:
+        """The error in words. `signs` are −1 and +1 for the rows of `labels[0]` and `labels[1]`."""
+        sides = []
+        for sign, label in zip((-1, 1), labels, strict=True):
+            if rows := ((witness.weights > 0) & (signs == sign)).nonzero()[0].tolist():
+                sides.append(f"{'a weighted mean of ' * (len(rows) > 1)}{name_rows(rows)} (label {label!r})")
+        if intercept:
+            fact = f"no hyperplane separates the classes: {' coincides with '.join(sides)}"
+        else:
+            fact = f"no hyperplane through the origin separates the classes: {' is in line with '.join(sides)}"
+            fact += " as seen from the origin" if len(sides) > 1 else " is the origin itself"
+        return cls(
+            f"{fact}{'' if witness.exact else ', to within rounding'}. {remedy}, or a kernel that separates them.",
+            witness,
+        )
+
 
 class NotCertifiedError(SvmqpError):
     """No answer could be proved optimal. `solution` is the best so far, with its failed certificate."""
 
-    def __init__(self, message: str, solution: Solution) -> None:
+    def __init__(
+        self,
+        message: str,
+        solution: Solution,
+        cause: Literal["time", "iterations", "rounding", "indefinite"] = "rounding",
+    ) -> None:
         super().__init__(message)
-        self.solution = solution
+        self.solution, self.cause = solution, cause

@@ -7,15 +7,20 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
-from svmqp.errors import InputError
-from svmqp.gram.operator import factor
+from svmqp.errors import InputError, TooLargeError
+from svmqp.gram.features import FeatureGram
+from svmqp.gram.operator import Gram, factor
 from svmqp.inputs import Floats, Indices, Matrix, dense
+from svmqp.qp.attempt import Attempt
 
 if TYPE_CHECKING:
     import cvxpy as cp
 
+    from svmqp.cones.compiling import ConicRun
     from svmqp.problems import Problem
 
+# The most feature values in a declaration. CVXPY and Clarabel need about 300 bytes for each.
+DECLARED_ENTRIES = 10_000_000
 # A dense factor with fewer columns than this share of its rows makes a faster dual than the Gram matrix.
 LOW_RANK_SHARE = 0.2
 # With this few features the factor costs nothing, and it keeps the digits that squaring would lose.
@@ -30,8 +35,18 @@ class Geometry:
     matrix: Floats | None = None
 
     @classmethod
-    def of_matrix(cls, K: Floats) -> Geometry:
-        return cls(factor(K), K)
+    def of(cls, gram: Gram) -> Geometry:
+        if not isinstance(gram, FeatureGram):
+            return cls(factor(K := gram.whole()), K)
+        if (size := gram.features.size) > DECLARED_ENTRIES:
+            raise TooLargeError(
+                f"this declaration would hold {size:,} feature values, and the limit is {DECLARED_ENTRIES:,}. Use "
+                'solve(problem) or solver="newton", and cross_check(problem), which aggregates the rows first.',
+                size=size,
+                limit=DECLARED_ENTRIES,
+                unit="feature values",
+            )
+        return cls(gram.features)
 
     def take(self, rows: Indices, scale: float = 1.0) -> Geometry:
         """Some of the points, with their features divided by `scale`."""
@@ -92,6 +107,14 @@ class Formulation:
             )
         return replace(self, cvxpy=program, added_constraints=(*self.added_constraints, *constraints), is_extended=True)
 
+    def read(self, run: ConicRun) -> Attempt:
+        """A solver's answer, with w in the coordinates of `problem.features`."""
+        raise NotImplementedError
+
+    def _attempt(self, run: ConicRun, coef: Floats, w: Floats, b: float, width: float) -> Attempt:
+        values = np.asarray(self.problem.features @ w)
+        return Attempt(run.status, run.objective, coef, w, values, b, width, run.iterations, run.seconds)
+
     @property
     def sizes(self) -> tuple[int, int]:
         """How many scalar variables and constraints were declared."""
@@ -119,13 +142,39 @@ class Primal(Formulation):
     slack_star: cp.Variable | None = None
     width: cp.Variable | None = None
 
+    def read(self, run: ConicRun) -> Attempt:
+        alpha = run.multiplier(self.margin) - (0 if self.margin_star is None else run.multiplier(self.margin_star))
+        w, b = self.problem.coef_factor * run.value(self.w), float(_value(self.b, run))
+        return self._attempt(
+            run, self.problem.coef_of(alpha), w, b, 0.0 if self.width is None else float(run.value(self.width))
+        )
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Dual(Formulation):
-    """The multiplier of `balance` is b. That of `budget`, in a ν model, is −ρ or ε."""
+    """The multiplier of `balance` is b; without an intercept there is none. That of `budget`, in a ν model, is −ρ or ε.
+
+    With a loss from `svmqp.losses`, `pieces` are the variables and `alpha` is their signed sum.
+    """
 
     kind: ClassVar[str] = "dual"
-    alpha: cp.Variable
-    balance: cp.Constraint
+    alpha: cp.Expression
+    balance: cp.Constraint | None = None
     alpha_star: cp.Variable | None = None
     budget: cp.Constraint | None = None
+    pieces: tuple[cp.Variable, ...] = ()
+
+    def read(self, run: ConicRun) -> Attempt:
+        coef = self.problem.coef_of(
+            _value(self.alpha, run) - (0 if self.alpha_star is None else run.value(self.alpha_star))
+        )
+        b = 0.0 if self.balance is None else float(run.multiplier(self.balance))
+        width = 0.0 if self.budget is None else self.problem.width_sign * float(run.multiplier(self.budget))  # type: ignore[attr-defined]
+        return self._attempt(run, coef, np.asarray(coef @ self.problem.features), b, width)
+
+
+def _value(expression: Any, run: ConicRun) -> Floats:
+    """An affine expression's value. Its variables are not set, as other formulations share them."""
+    if expression.args:
+        return expression.numeric([_value(part, run) for part in expression.args])  # type: ignore[no-any-return]
+    return run.value(expression) if expression.variables() else np.asarray(expression.value)

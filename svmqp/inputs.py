@@ -118,7 +118,7 @@ def as_new_points(X: Data, width: int, names: tuple[Any, ...] | None, unit: str 
 
 
 def as_vector(values: Data, size: int, name: str) -> Floats:
-    return _finite_floats(_one_per_row(values, size, name), name, None, True)
+    return _finite_floats(one_per_row(values, size, name), name, None, True)
 
 
 def as_weights(weights: Data, size: int) -> Floats:
@@ -135,7 +135,7 @@ def as_weights(weights: Data, size: int) -> Floats:
 
 def as_labels(y: Data, size: int) -> tuple[Array, Array, Floats]:
     """The labels, their two classes in ascending order, and the signs: +1 for the larger class."""
-    labels = _one_per_row(y, size, "y").copy()
+    labels = one_per_row(y, size, "y").copy()
     # NumPy turns a list that mixes text with numbers or NaN into text, which would hide the mixture.
     items = np.array(y, dtype=object).ravel() if labels.dtype.kind in "US" and isinstance(y, list) else labels
     if items.dtype.kind in "fOMm":
@@ -200,7 +200,7 @@ def as_array(values: Data, name: str) -> Array:
         ) from None
 
 
-def _one_per_row(values: Data, size: int, name: str) -> Array:
+def one_per_row(values: Data, size: int, name: str) -> Array:
     array = as_array(values, name)
     if array.ndim == 2 and array.shape[1] == 1:
         array = array[:, 0]

@@ -107,8 +107,8 @@ class Loss(ABC):
     def __sub__(self, other: Loss) -> Loss:
         return self + -other
 
-    def with_numbers(self, read: Reader | type[float]) -> Self:
-        """This loss with each of its numbers read as a Fraction, or as a float."""
+    def with_numbers(self, read: Reader) -> Self:
+        """This loss with each of its numbers read as a Fraction."""
         this: Any = self
         parts = {field.name: getattr(self, field.name) for field in fields(this)}
         changed = {name: v.with_numbers(read) if isinstance(v, Loss) else read(v) for name, v in parts.items()}
@@ -339,6 +339,24 @@ class Mirrored(Loss):
 
     def __repr__(self) -> str:
         return f"{_bracketed(self.loss, Sum, Multiple)}.mirrored()"
+
+
+@dataclass(frozen=True, repr=False)
+class Rescaled(Loss):
+    """u ↦ L(unit·u) / unit: the same loss, for targets measured in `unit`s."""
+
+    loss: Loss
+    unit: float
+
+    @property
+    def pieces(self) -> tuple[Piece, ...]:
+        return tuple(replace(p, offset=p.offset / self.unit, ridge=p.ridge / self.unit) for p in self.loss.pieces)
+
+    def expression(self, u: Any) -> Any:
+        return self.loss.expression(self.unit * u) / self.unit
+
+    def __repr__(self) -> str:
+        return f"Rescaled({self.loss!r}, {self.unit:g})"
 
 
 def _bracketed(loss: Loss, *kinds: type) -> str:

@@ -1,35 +1,42 @@
-"""A certified answer, with its parts named."""
+"""A certified answer in floats, and the solver's own that it was made from."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from svmqp.inputs import Array, Data, Floats, Indices, Mask, Matrix, frozen
+from svmqp.answer import Answer, ReadOnly, listing
+from svmqp.gram.exact import ExactSum, binary_fraction, fractions
+from svmqp.gram.expansion import Expansion
+from svmqp.gram.features import FeatureGram
+from svmqp.gram.operator import ROUNDING
+from svmqp.inputs import Array, Data, Floats, Matrix, dense
 from svmqp.kernels import Linear
-from svmqp.problems import OneClass, Problem
-from svmqp.qp.certificate import Certificate
-from svmqp.qp.dual import CATEGORY_NAMES, Category, midpoint
-from svmqp.qp.uniqueness import is_unique
+from svmqp.problems import Problem
+from svmqp.qp.attempt import Attempt
+from svmqp.qp.certificate import TOLERANCE, Certificate
+from svmqp.qp.dual import midpoint
+from svmqp.qp.iterate import Iterate
+from svmqp.qp.judging import claim_of, judge
+from svmqp.qp.uniqueness import leeway_of
+from svmqp.solvers.table import ENGINES
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
-class ReadOnly:
-    """Keeps a frozen dataclass's arrays read-only, also after pickling."""
-
-    def __post_init__(self) -> None:
-        for value in vars(self).values():
-            frozen(value)
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self.__post_init__()
+def uncentred(problem: Problem, coef: Floats, w: Floats) -> tuple[Floats, float]:
+    """w, and what to add to b, for an answer that was found on `problem.gram`, which may be centred."""
+    gram = problem.gram
+    if isinstance(gram, FeatureGram):
+        return problem.uncentred(w, gram.centre)
+    support = np.flatnonzero(coef)
+    return w, -gram.at_centre(support, coef[support])
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,243 +57,163 @@ class Raw(ReadOnly):
     width: float = field(repr=False)
     dual_coef: Floats | None = field(default=None, repr=False)
 
-
-@dataclass(frozen=True, eq=False)
-class Optimum(ReadOnly):
-    """The standard dual's answer, in the declared problem's scale and the user's coordinates."""
-
-    beta: Floats
-    on_margin: Mask  # for each variable
-    categories: Array
-    decision: Floats  # f at each row
-    tolerance: Floats  # how close to a value f must be, at each row, to be called equal to it
-    squared_norm: float
-    w: Floats | None
-    intervals: list[tuple[float, float]]  # each group's optimal offsets
-    # f = function + intercept. Without a function, it is the Gram matrix's expansion of β.
-    intercept: float
-    function: Callable[[Matrix], Floats] | None
-    compiled: bool = False
-    # The float64 point's Kβ and the steps behind it, for a later solve to start from.
-    values: Floats | None = None
-    travelled: float = 0.0
-
-
-def split_offsets(problem: Problem, offsets: Any) -> tuple[Any, Any]:
-    """b, and a ν model's ρ or ε, from the groups' offsets."""
-    return (offsets[0] + offsets[-1]) / 2, problem.width_sign * (offsets[0] - offsets[-1]) / 2
-
-
-def name_offsets(
-    problem: Problem, intervals: list[tuple[Any, Any]]
-) -> tuple[Any, Any, tuple[Any, Any], tuple[Any, Any]]:
-    """b and the width at the intervals' midpoints; the optimal b at that width; all optimal widths."""
-    middles = [midpoint(*interval) for interval in intervals]
-    b, width = split_offsets(problem, middles)
-    if len(intervals) == 1:
-        return b, width, intervals[0], (width, width)
-    below = max(low - middle for (low, _), middle in zip(intervals, middles, strict=True))
-    above = min(high - middle for (_, high), middle in zip(intervals, middles, strict=True))
-    ends = sorted(split_offsets(problem, (intervals[0][k], intervals[1][1 - k]))[1] for k in (0, 1))
-    return b, width, (b + below, b + above), (ends[0], ends[1])
-
-
-def require_linear(problem: Problem) -> None:
-    if not isinstance(problem.kernel, Linear):
-        raise AttributeError(
-            f"w exists only for the linear kernel: with {problem.kernel!r} it lies in feature space. "
-            "Use dual_coef or decision_function."
+    @classmethod
+    def of(cls, problem: Problem, attempt: Attempt) -> Raw:
+        """From an attempt on `problem.gram`."""
+        scale, coef = np.float64(problem.scale(attempt.width)), attempt.coef
+        w, shift = uncentred(problem, coef, attempt.w)
+        return cls(
+            status=attempt.status,
+            objective=float(attempt.objective),
+            w=w / scale if isinstance(problem.kernel, Linear) else None,
+            b=float((attempt.b + shift) / scale),
+            alpha=problem.orientation(coef) * coef / (problem.coef_factor * scale),
+            iterations=attempt.iterations,
+            seconds=attempt.seconds,
+            decision=(attempt.values + problem.own_terms() + attempt.b) / scale,
+            width=float(attempt.width),
+            dual_coef=coef / scale,
         )
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Solution(ReadOnly):
-    """The answer to a problem. Every array has one entry for each input row, in input order.
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Solution(Answer):
+    """`solver` is the solver that was asked, `raw` its own answer, and `finished_by` what made this one."""
 
-    `solver` is the solver that was asked, `raw` its own answer, and `finished_by` what made this one.
-    """
-
-    problem: Problem
     certificate: Certificate
     solver: str
     raw: Raw
     finished_by: str
-    optimum: Optimum
+    # Where Σ coef·K cancels beyond float64's reach, the coefficients as Fractions, with b last.
+    rational_terms: tuple[Any, ...] = ()
+    # For a later solve to start from.
+    iterate: Iterate | None = field(default=None, metadata={"saved": False})
 
-    @cached_property
-    def _offsets(self) -> tuple[Any, Any, tuple[Any, Any], tuple[Any, Any]]:
-        return name_offsets(self.problem, self.optimum.intervals)
+    @classmethod
+    def of(cls, problem: Problem, iterate: Iterate, solver: str, raw: Raw, finished_by: str = "polish") -> Solution:
+        """Judge an iterate of the problem's standard dual, and name its parts."""
+        dual, row_noise = iterate.dual, iterate.row_noise()
+        noise = iterate.noise(row_noise)
+        intervals = iterate.offset_intervals(iterate.gradient(), noise)
+        offsets = np.array([midpoint(*interval) for interval in intervals], float)
+        claim = claim_of(iterate, offsets, noise)
+        certificate = judge(iterate, offsets, claim)
 
-    @cached_property
-    def _scale(self) -> float:
+        coef, squared_norm = dual.by_row(iterate.beta), 0.0 if iterate.is_flat() else max(iterate.squared_norm(), 0.0)
+        w, shift = uncentred(problem, coef, iterate.weights)
+        ends = [(low + base, high + base) for (low, high), base in zip(intervals, iterate.reference, strict=True)]
+        named, centred_b = problem.read_offsets(ends, squared_norm, shift), (offsets + iterate.reference).mean()
+        decision = iterate.values + problem.own_terms() + centred_b
+        # The free rows are on the margin by definition, so their error shows what "on" can mean here.
+        achieved = max(certificate.complementarity, certificate.primal_feasibility) + certificate.rounding
+        slack = 2 * min(achieved, TOLERANCE) * float(claim.fine_unit[0])
+        is_active = (np.abs(claim.residual) <= 2 * noise + slack) | dual.is_free(iterate.beta)
         # An unfinished answer to a ν problem may lack a positive margin. So may a KKT point of an indefinite
         # one, and there we divide all the same, as LIBSVM does.
-        scale = self.problem.scale(self._offsets[1])
-        return scale if scale > 0 or (scale < 0 and not self.certificate.violations) else 1.0
+        scale = problem.scale(named.width)
+        return cls(
+            problem=problem,
+            offsets=named,
+            scale=float(scale) if scale > 0 or (scale < 0 and not certificate.violations) else 1.0,
+            declared_coef=coef,
+            declared_decision=decision,
+            declared_w=w,
+            squared_norm=squared_norm,
+            tolerance=slack + 2 * row_noise + 4 * ROUNDING * (np.abs(decision) + abs(centred_b) + dual.unit),
+            row_categories=dual.categories(coef),
+            leeway=leeway_of(dual, iterate.beta, is_active),
+            certificate=certificate,
+            solver=solver,
+            raw=raw,
+            finished_by=finished_by,
+            iterate=iterate.on(problem.standard_dual),
+        )
 
     @property
     def objective(self) -> float:
         return self.certificate.primal_objective
 
-    @cached_property
-    def w(self) -> Floats:
-        require_linear(self.problem)
-        assert self.optimum.w is not None
-        return frozen(self.optimum.w / self._scale)
-
     @property
-    def b(self) -> float:
-        """The midpoint of `b_interval`."""
-        return float(self._offsets[0] / self._scale)
-
-    @property
-    def b_interval(self) -> tuple[float, float]:
-        """Every optimal b. It is a single point unless no multiplier is free."""
-        low, high = self._offsets[2]
-        return float(low / self._scale), float(high / self._scale)
-
-    @cached_property
-    def dual_coef(self) -> Floats:
-        """The signed coefficients of f = Σ dual_coefᵢ K(xᵢ, ·) + b."""
-        return frozen(self.problem.standard_dual.by_row(self.optimum.beta) / self._scale + 0.0)
-
-    @cached_property
-    def alpha(self) -> Floats:
-        return frozen(np.abs(self.dual_coef))
-
-    @cached_property
-    def mu(self) -> Floats:
-        """The multipliers of ξ ≥ 0: Cᵢ − αᵢ."""
-        if self.problem.caps[0] == np.inf:
-            raise AttributeError("mu = C − α does not exist here: α has no upper bound in this model.")
-        return frozen(self.problem.caps / abs(self._scale) - self.alpha)
-
-    @property
-    def categories(self) -> Array:
-        return self.optimum.categories
-
-    @cached_property
-    def support(self) -> Indices:
-        return frozen(np.flatnonzero(self.categories != Category.ZERO.value))
-
-    @property
-    def counts(self) -> dict[str, int]:
-        """How many rows are in each category."""
-        return {name: int(np.count_nonzero(self.categories == name)) for name in CATEGORY_NAMES}
-
-    @cached_property
-    def decision(self) -> Floats:
-        """f at each training row."""
-        return frozen(self.optimum.decision / self._scale)
-
-    @cached_property
-    def _excess(self) -> Floats:
-        excess = self.problem.excess(self.decision, self._offsets[1])
-        return np.where(np.abs(excess) <= self.optimum.tolerance / abs(self._scale), 0.0, excess)
-
-    @cached_property
-    def slack(self) -> Floats:
-        """ξ: how far each row lies past its margin. It is exactly 0 on the margin."""
-        return frozen(np.maximum(self._excess, 0))
-
-    @property
-    def _norm(self) -> float:
-        return float(np.sqrt(self.optimum.squared_norm)) / self._scale
+    def _is_rational(self) -> bool:
+        return self.certificate.basis == "rational"
 
     @property
     def margin_width(self) -> float:
         """2/‖w‖, which is infinite when w = 0."""
-        return 2 / self._norm if self._norm else np.inf
-
-    @property
-    def C(self) -> float:
-        """The problem's C or, in ν-classification, the C at which the soft margin has this solution."""
-        return 1 / self._scale if self.problem.width_name == "rho" else self._parameter("C")
-
-    @property
-    def epsilon(self) -> float:
-        """The half-width of a regression tube."""
-        is_variable = self.problem.width_name == "epsilon"
-        return max(float(self._offsets[1]), 0.0) if is_variable else self._parameter("epsilon")
-
-    @property
-    def width_interval(self) -> tuple[float, float]:
-        """Every optimal value of a ν model's ρ or ε. The solution takes the midpoint."""
-        if self.problem.width_name is None:
-            raise AttributeError("width_interval exists only in NuClassification and NuRegression.")
-        return max(float(self._offsets[3][0]), 0.0), max(float(self._offsets[3][1]), 0.0)
-
-    def _parameter(self, name: str) -> float:
-        if name not in self.problem.parameters:
-            raise AttributeError(f"{name} is not part of a {type(self.problem).__name__} problem.")
-        return float(getattr(self.problem, name))
+        return 2 * self.scale / math.sqrt(self.squared_norm) if self.squared_norm else math.inf
 
     @cached_property
-    def alpha_is_unique(self) -> bool:
-        """If False, other α are optimal too, and α and the categories may differ between solvers."""
-        return is_unique(self.problem.standard_dual, self.optimum.beta, self.optimum.on_margin)
+    def predictor(self) -> Callable[[Matrix], Floats]:
+        """f on checked points, less the problem's `own_terms`. It keeps no training rows but the support vectors."""
+        problem = self.problem
+        if self.rational_terms:
+            return self._rational_predictor()
+        # f is measured from a training row on the margin, so it keeps its digits where they matter.
+        row = int(np.where(self.on_margin | (not self.on_margin.any()), self.tolerance, np.inf).argmin())
+        point, function = problem.X[row : row + 1], self._expansion(row)
+        constant = self.decision[row] - (function(point) + problem.own_terms(point) / self.scale)[0]
+        return replace(function, constant=function.constant + constant)
 
-    @cached_property
-    def predictor(self) -> Predictor:
-        """f on checked points. It pickles, and keeps no training rows but the support vectors."""
-        function = self.optimum.function
-        if function is None:
-            gram = self.problem.gram.compiled() if self.optimum.compiled else self.problem.gram
-            function = gram.expansion(self.problem.standard_dual.by_row(self.optimum.beta))
-        return Predictor(function, self.optimum.intercept, self._scale)
+    def _expansion(self, row: int) -> Expansion:
+        """w·φ(x), up to a constant."""
+        problem, gram = self.problem, self.problem.gram
+        if not isinstance(gram, FeatureGram) or not len(self.declared_w):
+            return (gram.compiled() if self.solver in ENGINES else gram).expansion(self.declared_coef / self.scale)
+        w = (self.declared_w - problem.uncentred(0 * self.declared_w, gram.centre)[0]) / self.scale
+        is_dense = isinstance(problem.X, np.ndarray)
+        return Expansion.of_weights(
+            w, problem.kernel.features(problem.X[[row]])[0] if is_dense else gram.centre, gram.kernel
+        )
+
+    def _rational_predictor(self) -> ExactSum:
+        problem, (*coef, b) = self.problem, self.rational_terms
+        points = fractions(dense(problem.X[self.support]), binary_fraction)
+        return ExactSum(problem.kernel.in_fractions(binary_fraction), self.support, points, np.array(coef), b)
 
     def decision_function(self, X: Data) -> Floats:
         """f at each row of X. With a precomputed kernel, X holds kernel values against the training rows."""
-        return self.predictor(self.problem.new_points(X))
+        points = self.problem.new_points(X)
+        return self.problem.own_terms(points) + self.predictor(points)  # type: ignore[no-any-return]
 
     def predict(self, X: Data) -> Array:
-        """The user's labels; in regression f itself; in the one-class model +1 for an inlier, else −1."""
-        return self.problem.predictions(self.decision_function(X) + self.boundary_tolerance)
+        """The user's labels; in regression f itself; without labels, +1 for an inlier and else −1."""
+        return self.problem.predictions(self.decision_function(X), self.boundary_tolerance)
+
+    def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
+        """The accuracy on these rows or, in regression, R²."""
+        return self.problem.score(self.predict(X), y, sample_weight)
 
     @cached_property
     def boundary_tolerance(self) -> float:
-        """The one-class margin is its boundary, and f this close to 0 is on it. In other models this is 0."""
-        return float(np.median(self.optimum.tolerance)) if isinstance(self.problem, OneClass) else 0.0
+        """How close to 0 f must be to be called 0."""
+        return float(np.median(self.tolerance))
 
     def kkt_table(self) -> pd.DataFrame:
         """One row a point. `category` is where α lies, and `place` where the point lies: separate facts."""
         import pandas as pd
 
-        problem, excess = self.problem, self._excess
-        labels, columns = problem.describe_rows(self.decision, self._norm)
-        place = 1 + np.sign(excess).astype(int)
-        if len(problem.places) > 3:
-            on_boundary = np.abs(self.decision) <= self.optimum.tolerance / abs(self._scale)
-            place = np.where(on_boundary, 3, np.where(excess > 1, 4, place))
-        mu = getattr(self, "mu", np.nan)
-        table = {"label": labels, "alpha": self.alpha, "mu": mu, "slack": self.slack, **columns}
-        return pd.DataFrame(table | {"category": self.categories, "place": np.array(problem.places)[place]})
+        problem = self.problem
+        labels, columns = problem.describe_rows(self.decision, 2 / self.margin_width)
+        places = problem.name_places(self.decision, self._excess, self.tolerance / abs(self.scale))
+        table = {
+            "label": labels,
+            "alpha": self.alpha,
+            "mu": getattr(self, "mu", np.nan),
+            "slack": self.slack,
+            **columns,
+        }
+        return pd.DataFrame(table | {"category": self.categories, "place": places})
+
+    def _lines(self) -> dict[str, str]:
+        certificate = self.certificate
+        proof = "certified" if certificate.optimal else "NOT certified"
+        return {
+            "objective": f"{self.objective:.10g} ({proof}, relative gap {certificate.gap:.1e})",
+            **self._figure_lines(),
+            "alpha": ", ".join(f"{count} {name}" for name, count in getattr(self, "counts", {}).items()),
+            "solver": f"{self.solver}, finished by {self.finished_by}",
+            **({"note": " ".join(certificate.notes)} if certificate.notes else {}),
+        }
 
     def __repr__(self) -> str:
-        low, high = self.b_interval
-        proof = "certified" if self.certificate.optimal else "NOT certified"
-        lines = [
-            f"Solution of {self.problem!r}",
-            f"  objective  {self.objective:.10g} ({proof}, relative gap {self.certificate.gap:.1e})",
-        ]
-        if hasattr(self, "w"):
-            lines.append(f"  w          {np.array2string(self.w, precision=6, threshold=8, suppress_small=True)}")
-        lines.append(f"  b          {self.b:.8g}" + f", or any in [{low:.8g}, {high:.8g}]" * (low < high))
-        if self.problem.width_name:
-            low, high = self.width_interval
-            choice = f", or any in [{low:.8g}, {high:.8g}]" * (low < high)
-            lines.append(f"  {self.problem.width_name:<11}{midpoint(low, high):.8g}{choice}")
-        lines.append(f"  alpha      {', '.join(f'{count} {name}' for name, count in self.counts.items())}")
-        return "\n".join([*lines, f"  solver     {self.solver}, finished by {self.finished_by}"])
-
-
-@dataclass(frozen=True, eq=False)
-class Predictor:
-    """x ↦ (function(x) + intercept) / scale."""
-
-    function: Callable[[Matrix], Floats]
-    intercept: float
-    scale: float
-
-    def __call__(self, X: Matrix) -> Floats:
-        return (self.function(X) + self.intercept) / self.scale
+        return listing(f"Solution of {self.problem!r}", self._lines())

@@ -1,8 +1,8 @@
 """A small problem with the same optimum as a large one, so that CVXPY can check the large one.
 
-Rows near the margin stay, rows with α = 0 go, and the bounded rows of each sign become one point: their
-centroid in feature space, with their summed weight. The loss is convex, so the small optimum is a lower
-bound on the large one, and it is equal only if the partition was right.
+Rows near a kink of the loss stay, and rows with α = 0 go. The others are grouped by the stretch of the loss that they
+lie on, and each group becomes one point: its centroid in feature space, weighted by α. That point pulls on w just as
+its rows did, so the optimum stays where it was only if every row was on the stretch that it was said to be on.
 """
 
 from __future__ import annotations
@@ -17,12 +17,11 @@ from svmqp.gram.operator import Definiteness, Gram
 from svmqp.gram.stored import StoredGram
 from svmqp.inputs import Floats, Indices
 from svmqp.problems import Problem
-from svmqp.qp.dual import Category
+from svmqp.problems.penalised import LossModel
+from svmqp.qp.attempt import Attempt
 from svmqp.solution import Solution
-from svmqp.solvers.attempt import Attempt
 
-# Of the rows off the margin, the nearest this many of each sign and category stay as they are. They include
-# those that set the ends of b's interval.
+# Of each group, this many rows stay as they are: those nearest the margin, which set the ends of b's interval.
 NEIGHBOURS = 25
 # A problem is declared whole up to this many rows with a kernel, or feature values without: a few seconds.
 WHOLE_ROWS, WHOLE_ENTRIES = 800, 100_000
@@ -40,57 +39,81 @@ def fits_cvxpy(gram: Gram, rows: Indices, most_rows: int, most_entries: int) -> 
 
 @dataclass(frozen=True, eq=False)
 class Aggregate:
-    """Row k of `small` is the mean of the original rows with the weights `means[k]`."""
+    """Row k of `small` is the mean of the original rows with the weights `means[k]`.
+
+    Where the loss is curved, a centroid pays less than its rows did, by `shortfall` in all.
+    """
 
     original: Problem
     small: Problem
     means: sparse.csr_array
     kept: Indices
+    shortfall: float
 
     def lift(self, attempt: Attempt) -> Attempt:
         """The small problem's answer on all rows: each row takes its share of its centroid's multiplier."""
-        dual, small = self.original.standard_dual, self.small.standard_dual
-        by_sign = np.zeros((2, self.small.size))
-        by_sign[(small.signs > 0).astype(int), small.rows] = attempt.beta
-        beta = (by_sign @ self.means)[(dual.signs > 0).astype(int), dual.rows]
-        if isinstance(dual.gram, FeatureGram):
-            return replace(attempt, beta=beta, values=dual.gram.features @ attempt.w)
-        support = np.flatnonzero(beta)
-        values = dual.gram.compiled().product(dual.rows[support], np.nan_to_num(beta[support]))
-        values[self.kept] = attempt.values[: len(self.kept)]
-        return replace(attempt, beta=beta, values=values)
+        gram, coef = self.original.gram, attempt.coef @ self.means
+        if isinstance(gram, FeatureGram):
+            values = gram.features @ attempt.w
+        else:
+            support = np.flatnonzero(coef)
+            values = gram.compiled().product(support, np.nan_to_num(coef[support]))
+            values[self.kept] = attempt.values[: len(self.kept)]
+        return replace(attempt, objective=attempt.objective + self.shortfall, coef=coef, values=values)
+
+
+def _groups(optimum: Solution) -> list[Indices]:
+    """The rows with weight, by their label and by which of their variables are on which bound."""
+    problem, dual = optimum.problem, optimum.problem.standard_dual
+    beta = problem.variables_of(optimum.declared_coef)
+    states = np.select([beta == dual.lower, beta == dual.upper, beta > 0], [1, 2, 3], 4)
+    keys = np.zeros((dual.block_of[-1] + 3, problem.size), int)
+    keys[dual.block_of, dual.rows] = states
+    keys[-2], keys[-1] = np.sign(optimum.declared_coef), problem.orientation(np.ones(problem.size))
+    rows = np.flatnonzero(problem.has_weight)
+    kinds = np.unique(keys[:, rows], axis=1, return_inverse=True)[1].ravel()
+    return [rows[kinds == kind] for kind in range(kinds.max() + 1)]
 
 
 def margin_rows(optimum: Solution) -> Indices:
     """The rows that an aggregate keeps as they are."""
-    dual, answer = optimum.problem.standard_dual, optimum.optimum
-    gradient = dual.target - answer.decision[dual.rows]
-    kept = answer.on_margin.copy()
-    for sign in (1, -1):
-        for is_zero in (True, False):
-            members = np.flatnonzero((dual.signs == sign) & ((answer.beta == 0) == is_zero) & ~answer.on_margin)
-            nearness = gradient[members] * sign * (-1 if is_zero else 1)
-            kept[members[np.argsort(nearness)[:NEIGHBOURS]]] = True
-    return np.unique(dual.rows[kept])
+    problem, dual, kept = optimum.problem, optimum.problem.standard_dual, optimum.leeway.any(axis=(0, 1))
+    values = optimum.declared_decision - problem.own_terms() - optimum.offsets.b
+    gradient = dual.target - values[dual.rows]
+    # A variable that is not at a kink is nearest to one where its gradient is most like that of those that can move.
+    beta = problem.variables_of(optimum.declared_coef)
+    nearness = np.where(beta < dual.upper, gradient, -gradient)
+    for rows in _groups(optimum):
+        for block in range(dual.block_of[-1] + 1):
+            members = np.flatnonzero(np.isin(dual.rows, rows) & (dual.block_of == block) & ~kept[dual.rows])
+            kept[dual.rows[members[np.argsort(-nearness[members])[:NEIGHBOURS]]]] = True
+    return np.flatnonzero(kept)
 
 
 def aggregate(optimum: Solution, kept: Indices) -> Aggregate:
-    problem = optimum.problem
-    bounded = optimum.categories == Category.BOUNDED.value
-    bounded[kept] = False
-    clusters = [rows for sign in (1, -1) if len(rows := np.flatnonzero(bounded & (sign * optimum.dual_coef > 0)))]
-    weights = np.concatenate([problem.sample_weight[kept], [problem.sample_weight[rows].sum() for rows in clusters]])
-    members = np.concatenate([kept, *clusters])
-    owner = np.repeat(np.arange(len(weights)), [1] * len(kept) + [len(rows) for rows in clusters])
-    means = sparse.csr_array(
-        (problem.sample_weight[members] / weights[owner], (owner, members)), (len(weights), problem.size)
-    )
+    problem, coef = optimum.problem, optimum.declared_coef
+    clusters = [rest for rows in _groups(optimum) if coef[rest := np.setdiff1d(rows, kept)].any()]
+    shares = [coef[rows] / coef[rows].sum() for rows in clusters]
+    # Along one stretch a multiplier per unit of weight is linear in f, so the centroid's is the mean of its rows'.
+    weights = [
+        coef[rows].sum() / (share @ (coef[rows] / problem.sample_weight[rows]))
+        for rows, share in zip(clusters, shares, strict=True)
+    ]
+    owner = np.repeat(np.arange(len(kept) + len(clusters)), [1] * len(kept) + [len(rows) for rows in clusters])
+    entries = np.concatenate([np.ones(len(kept)), *shares]), (owner, np.concatenate([kept, *clusters]))
+    means = sparse.csr_array(entries, (len(kept) + len(clusters), problem.size))
     leaders = np.concatenate([kept, [rows[0] for rows in clusters]]).astype(np.intp)
-    fields: dict[str, Floats] = {"sample_weight": weights}
-    if "y" in problem.row_fields:
-        fields["y"] = means @ vars(problem)["y"]
     gram = _gram_of_means(problem.gram, means, kept, clusters)
-    return Aggregate(problem, problem.on_gram(leaders, gram, **fields), means, kept)
+    small = problem.on_gram(
+        leaders, gram, sample_weight=np.append(problem.sample_weight[kept], weights), **problem.averaged(means, gram)
+    )
+    return Aggregate(problem, small, means, kept, _shortfall(problem, small, optimum.decision, means))
+
+
+def _shortfall(problem: Problem, small: Problem, decision: Floats, means: sparse.csr_array) -> float:
+    if not (isinstance(problem, LossModel) and isinstance(small, LossModel)):
+        return 0.0
+    return problem.penalty(decision) - small.penalty(means @ decision)
 
 
 def _gram_of_means(

@@ -10,9 +10,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from svmqp.answer import ReadOnly
+from svmqp.errors import SHOWN_ROWS, name_rows
 from svmqp.inputs import Array, Indices
-from svmqp.qp.certificate import SHOWN_ROWS, Certificate, name_rows
-from svmqp.solution import ReadOnly, Solution
+from svmqp.qp.certificate import Certificate
+from svmqp.solution import Solution
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -12,10 +12,10 @@ from svmqp.errors import InputError, NotCertifiedError, SvmqpError
 from svmqp.formulation import Formulation
 from svmqp.inputs import as_time_limit
 from svmqp.pipeline import solve
-from svmqp.pipeline.engines import ENGINES
 from svmqp.problems import Problem, SoftMargin
 from svmqp.qp.dual import CATEGORY_NAMES
 from svmqp.solution import Solution
+from svmqp.solvers.table import ENGINES
 
 if TYPE_CHECKING:
     import pandas as pd

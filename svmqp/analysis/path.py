@@ -12,21 +12,21 @@ import numpy as np
 
 from svmqp.analysis.path_pivoting import TIE
 from svmqp.analysis.path_tracing import PATH_ROWS, Trace, trace
+from svmqp.answer import ReadOnly, require_linear
 from svmqp.errors import InputError, NotCertifiedError, TooLargeError
 from svmqp.gram.features import FeatureGram
 from svmqp.inputs import Floats, as_number, as_time_limit, frozen
+from svmqp.losses import Hinge
 from svmqp.pipeline import solve
-from svmqp.pipeline.finishing import Finished
-from svmqp.pipeline.naming import certified, raw_of
-from svmqp.pipeline.solving import finish_declared
+from svmqp.pipeline.finishing import finish
 from svmqp.problems import Classification, HardMargin, Problem, SoftMargin
-from svmqp.qp.certificate import CONDITIONS, TOLERANCE
+from svmqp.qp.attempt import Attempt
+from svmqp.qp.certificate import TOLERANCE
 from svmqp.qp.dual import Category
-from svmqp.qp.iterate import Point
-from svmqp.qp.polish import NEGLIGIBLE
+from svmqp.qp.iterate import FeatureIterate, Iterate, iterate_at
 from svmqp.runtime import Budget, own_threads
-from svmqp.solution import ReadOnly, Solution, require_linear
-from svmqp.solvers.attempt import Attempt
+from svmqp.solution import Raw, Solution
+from svmqp.solvers.declared import hand_over
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -143,12 +143,13 @@ class RegularizationPath(ReadOnly):
             raise InputError("the path never reaches a hard margin, as the classes overlap. Give a finite C.")
         problem: Problem = recast(self.problem, HardMargin) if np.inf == C else self.problem.with_C(C)
         with own_threads(), np.errstate(all="ignore"):
-            point, offsets = self._read(problem, min(C, self.C[-1]) if is_settled else C)
+            point, b = self._read(problem, min(C, self.C[-1]) if is_settled else C)
             objective = float(np.abs(point.beta).sum()) - point.squared_norm() / 2
             passed, seconds = int(np.searchsorted(self.breakpoints, C)), time.perf_counter() - began
-            attempt = Attempt("optimal", objective, point.beta, offsets, point.values, point.w, passed, seconds)
-            raw, finished = raw_of(problem, attempt), _finished(problem, point, attempt)
-        solution = Solution(problem, finished.certificate, "path", raw, finished.by, finished.optimum)
+            attempt = Attempt(
+                "optimal", objective, point.dual.by_row(point.beta), point.weights, point.values, b, 0, passed, seconds
+            )
+            solution = _finished(problem, point, attempt)
         if not solution.certificate.optimal:
             raise NotCertifiedError(
                 f"float64 cannot certify the path at C = {C:g}: rounding alone could explain "
@@ -158,8 +159,8 @@ class RegularizationPath(ReadOnly):
             )
         return solution
 
-    def _read(self, problem: Problem, C: float) -> tuple[Point, Floats]:
-        """The standard dual's point and offset at C, by interpolation."""
+    def _read(self, problem: Problem, C: float) -> tuple[Iterate, float]:
+        """The standard dual's iterate and offset at C, by interpolation."""
         trace, dual = self.trace, problem.standard_dual
         k = int(np.searchsorted(self.breakpoints, C))
         share = (C - self.C[k]) / (self.C[k + 1] - self.C[k])
@@ -172,14 +173,13 @@ class RegularizationPath(ReadOnly):
             return result
 
         alpha = between(trace.alpha)
-        is_bounded = trace.is_bounded[k] | (is_knot & (alpha == self.C[knot] * self.problem.standard_dual.caps))
-        is_bounded &= dual.caps < np.inf
-        beta = dual.signs * np.where(is_bounded, dual.caps, alpha.clip(0, dual.caps))
-        offsets = between(trace.offsets).mean(keepdims=True)
-        if trace.w is None or not isinstance(dual.gram, FeatureGram):
-            return Point.at(dual, beta), offsets
-        w = between(trace.w)
-        return Point(dual, beta, dual.gram.features @ w, w), offsets
+        caps, weights = dual.upper - dual.lower, self.problem.sample_weight[dual.rows]
+        is_bounded = (trace.is_bounded[k] | (is_knot & (alpha == self.C[knot] * weights))) & (caps < np.inf)
+        iterate = iterate_at(dual, dual.target * np.where(is_bounded, caps, alpha.clip(0, caps)))
+        if trace.w is not None and isinstance(iterate, FeatureIterate):
+            iterate.set_w(between(trace.w))
+            iterate.flatten()
+        return iterate, float(between(trace.offsets).mean())
 
     def __repr__(self) -> str:
         size = f"{self.problem.size} × {self.problem.X.shape[1]}, kernel={self.problem.kernel!r}"
@@ -217,23 +217,27 @@ def regularization_path(
     return RegularizationPath(unit, traced)
 
 
-def _finished(problem: Problem, point: Point, attempt: Attempt) -> Finished:
-    """The point as it is, if it is well within the tolerance: polish might move it to another optimal α."""
-    optimum, certificate = certified(problem, point)
-    worst = max(getattr(certificate, name) for name in ("gap", *CONDITIONS))
-    if certificate.optimal and worst <= NEGLIGIBLE and certificate.rounding <= TOLERANCE:
-        return Finished(optimum, certificate, "path")
-    return finish_declared(problem, attempt, Budget())
+def _finished(problem: Problem, iterate: Iterate, attempt: Attempt) -> Solution:
+    """The iterate as it is, if that is certified: polish might move it to another optimal α."""
+    iterate.recentre()
+    solution = Solution.of(problem, iterate, "path", Raw.of(problem, attempt), "path")
+    certificate, budget = solution.certificate, Budget()
+    if certificate.optimal and certificate.rounding <= TOLERANCE:
+        return solution
+    return finish(problem, "path", hand_over(problem, attempt, budget), budget)
 
 
 def _check(problem: Any) -> None:
     if not isinstance(problem, HardMargin | SoftMargin):
         raise InputError(f"regularization_path needs a SoftMargin or a HardMargin, but got {type(problem).__name__}.")
-    if isinstance(problem, SoftMargin) and problem.loss != "hinge":
+    if isinstance(problem, SoftMargin) and problem.loss_function != Hinge():
         raise InputError(
-            "with the squared hinge, α is not piecewise linear in C. "
-            'Use loss="hinge", or call solve(problem.with_C(C)) for each C.'
+            f"the path is followed only for the hinge, and this loss is {problem.loss_function!r}. With a curved one, "
+            'such as the squared hinge, α is not piecewise linear in C. Use loss="hinge", or call '
+            "solve(problem.with_C(C)) for each C."
         )
+    if not problem.intercept:
+        raise InputError("the path needs an intercept. With intercept=False, call solve(problem.with_C(C)) for each C.")
     if (rows := problem.standard_dual.size) > PATH_ROWS:
         raise TooLargeError(
             f"the path is limited to {PATH_ROWS:,} rows, and this problem has {rows:,}. "
@@ -247,5 +251,11 @@ def _as_C(value: Any, name: str) -> float:
 
 def recast(problem: Classification, model: type[Margin]) -> Margin:
     """Another model on the same data, kernel and weights."""
-    result = model(problem.X, problem.y, kernel=problem.kernel, sample_weight=problem.sample_weight)
-    return result.altered(feature_names=problem.feature_names, gram=problem.gram)
+    result = model(
+        problem.X,
+        problem.y,
+        kernel=problem.kernel,
+        sample_weight=problem.sample_weight,
+        positive=problem.classes.tolist()[1],
+    )
+    return result.altered(feature_names=problem.feature_names, source_gram=problem.source_gram, gram=problem.gram)

@@ -33,14 +33,15 @@ class Pivoting:
     def __init__(self, dual: StandardDual, features: Floats, is_explicit: bool) -> None:
         self.dual, self.features, self.is_explicit = dual, features, is_explicit
         self.lengths = np.linalg.norm(features, axis=1)
+        self.signs, self.caps = dual.target, dual.upper - dual.lower
         self.C, self.alpha = 0.0, np.zeros(dual.size)
         self.w, self.values = np.zeros(features.shape[1]), np.zeros(dual.size)
         # As C → 0 the lighter class is bounded, and the heavier one, whose label is b, must match its weight.
-        excess = dual.signs @ dual.caps
-        self.is_heavy = dual.signs == (1 if excess > 0 else -1)
-        margins = dual.signs * (features @ ((dual.signs * dual.caps) @ features))
+        excess = self.signs @ self.caps
+        self.is_heavy = self.signs == (1 if excess > 0 else -1)
+        margins = self.signs * (features @ ((self.signs * self.caps) @ features))
         farthest = np.flatnonzero(self.is_heavy)[np.argsort(-margins[self.is_heavy])]
-        beta = dual.signs * dual.caps
+        beta = self.signs * self.caps
         dual.fill(beta, farthest, -excess)
         self.rates = np.abs(beta)
         self.basis = Basis(features, int(farthest[(self.rates[farthest] > 0).argmax()]))
@@ -50,7 +51,7 @@ class Pivoting:
     def improve_start(self) -> bool:
         """One active-set step towards the rates with the shortest w, which hold as C → 0. False once there."""
         members = np.array(self.basis.members)
-        rates, goal, caps = self.rates[members], self.alpha_slope[members], self.dual.caps[members]
+        rates, goal, caps = self.rates[members], self.alpha_slope[members], self.caps[members]
         outside = np.flatnonzero((goal < 0) | (goal > caps))
         if len(outside):
             shares = ((goal.clip(0, caps) - rates) / (goal - rates))[outside]
@@ -71,7 +72,7 @@ class Pivoting:
 
     def _aim(self) -> None:
         """The slopes under this basis: w moves by the part of the others' pull that the basis cannot cancel."""
-        signs, caps, members = self.dual.signs, self.dual.caps, np.array(self.basis.members)
+        signs, caps, members = self.signs, self.caps, np.array(self.basis.members)
         slope = signs * self.rates
         slope[members] = 0
         slope[members[0]] = -slope.sum()
@@ -95,7 +96,7 @@ class Pivoting:
     @property
     def states(self) -> Floats:
         """α/C where that stays on a bound along this stretch, and NaN where α is free."""
-        caps = self.dual.caps
+        caps = self.caps
         is_zero = (self.alpha == 0) & (self.alpha_slope == 0)
         is_bounded = (self.alpha == self.C * caps) & (self.alpha_slope == caps)
         return np.where(is_zero, 0, np.where(is_bounded, caps, np.nan))
@@ -110,14 +111,14 @@ class Pivoting:
         gradient = self.dual.target - self.values
         if np.isnan(states).any():
             return (float(gradient[self.basis.members[0]]),) * 2
-        low, high = self.dual.offset_intervals(self.dual.signs * states, gradient)[0]
+        low, high = self.dual.offset_intervals(self.signs * states, gradient)[0]
         return min(low, high), high
 
     def next_kink(self, states: Floats) -> float:
         """With no α free, the length to where an end of b's interval passes from one class to the other."""
         if np.isnan(states).any():
             return np.inf
-        signs, lengths = self.dual.signs, [np.inf]
+        signs, lengths = self.signs, [np.inf]
         can_rise = (states == 0) == (signs > 0)
         for end, side in ((1, can_rise), (-1, ~can_rise)):
             # Here f − b is proportional to C, so each class offers the line ±1 − C · slope to each end.
@@ -130,11 +131,11 @@ class Pivoting:
 
     def next_pivot(self) -> tuple[float, int]:
         """How far C can grow under this basis, and the variable that stops it."""
-        signs, members = self.dual.signs, np.array(self.basis.members)
+        signs, members = self.signs, np.array(self.basis.members)
         drift, closes = self._drift()
         room = (1 - signs * (self.values - self.values[members[0]] + signs[members[0]])) * np.sign(drift)
         lengths = np.where(closes, np.where(room <= TIE, 0, room / np.abs(drift)), np.inf)
-        alpha, slope, caps = self.alpha[members], self.alpha_slope[members], self.dual.caps[members]
+        alpha, slope, caps = self.alpha[members], self.alpha_slope[members], self.caps[members]
         to_cap = np.where(slope > caps, (self.C * caps - alpha) / (slope - caps), np.inf)
         lengths[members] = np.where(slope < 0, alpha / -slope, to_cap)
         return self._first(lengths)
@@ -142,7 +143,7 @@ class Pivoting:
     def _drift(self) -> tuple[Floats, Mask]:
         """The slope of each y·f, and the points outside the basis that it carries towards the margin."""
         anchor = self.basis.members[0]
-        drift = self.dual.signs * (self.values_slope - self.values_slope[anchor])
+        drift = self.signs * (self.values_slope - self.values_slope[anchor])
         noise = 2 * ROUNDING * np.linalg.norm(self.w_slope) if self.is_explicit else self.w_noise
         closes = np.where(self.rates > 0, drift, -drift) > noise * (self.lengths + self.lengths[anchor])
         closes[self.basis.members] = False
@@ -171,13 +172,13 @@ class Pivoting:
         self.w, self.values = self.w + length * self.w_slope, self.values + length * self.values_slope
         self.alpha = self.C * self.alpha_slope
         if len(members) > 1:
-            caps = self.C * self.dual.caps[members]
+            caps = self.C * self.caps[members]
             moved = _snapped(moved.clip(0, caps), caps, TIE * moved.max())
             self.alpha[members] = np.where(np.isnan(states), moved, self.C * states)
 
     def pivot(self, variable: int) -> None:
         if variable in self.basis.members:
-            self.rates[variable] = 0 if self.alpha_slope[variable] < 0 else self.dual.caps[variable]
+            self.rates[variable] = 0 if self.alpha_slope[variable] < 0 else self.caps[variable]
             self.alpha[variable] = self.C * self.rates[variable]
             self.basis.remove(variable)
         else:

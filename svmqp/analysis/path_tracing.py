@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from svmqp.analysis.path_pivoting import WIDEST_TIE, Pivoting
+from svmqp.answer import ReadOnly
 from svmqp.errors import TooLargeError
 from svmqp.gram.features import FeatureGram
 from svmqp.gram.operator import factor
@@ -14,7 +15,6 @@ from svmqp.inputs import Floats, Indices, Mask, dense
 from svmqp.problems import SoftMargin
 from svmqp.qp.merging import merge
 from svmqp.runtime import Budget
-from svmqp.solution import ReadOnly
 
 # A path takes a few pivots a row, and its table of α has an entry for each pivot and row.
 PATH_ROWS, PATH_PIVOTS = 2000, 25_000
@@ -54,7 +54,7 @@ def trace(problem: SoftMargin, C_max: float, budget: Budget) -> Trace:
     into: Indices = merged.into if merged else np.arange(dual.size)
     C, alpha = np.array(record.C), np.array(record.alpha)[:, into] * (merged.shares if merged else 1)
     is_zero, is_bounded = np.array(record.is_zero)[:, into], np.array(record.is_bounded)[:, into]
-    caps = C[:, None] * whole.caps
+    caps = C[:, None] * (whole.upper - whole.lower)
     np.minimum(alpha, caps, out=alpha)
     for ends in (slice(None, -1), slice(1, None)):
         np.copyto(alpha[ends], 0, where=is_zero)

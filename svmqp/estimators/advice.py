@@ -11,12 +11,11 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from svmqp import errors
-from svmqp.errors import NotCertifiedError, NotSeparableError, SvmqpError, Witness
+from svmqp.errors import NotCertifiedError, NotSeparableError, SvmqpError, Witness, name_rows
 from svmqp.gram import rows as row_tools
 from svmqp.inputs import Matrix, dense, frozen
 from svmqp.kernels import RBF, Linear, Polynomial
 from svmqp.problems import HardMargin, NuClassification, OneClass, Problem
-from svmqp.qp.certificate import name_rows
 
 if TYPE_CHECKING:
     from svmqp.estimators.subproblems import Answer, Subproblem

@@ -14,11 +14,12 @@ from svmqp.estimators.advice import not_separable, reworded
 from svmqp.gram.expansion import Expansion
 from svmqp.inputs import Floats, Indices, Lent, Mask, Matrix
 from svmqp.kernels import Kernel
-from svmqp.pipeline.solving import engine_for, solve
+from svmqp.pipeline.solving import solve
 from svmqp.problems import Problem
 from svmqp.qp.certificate import Certificate
 from svmqp.runtime import own_threads
 from svmqp.solution import Solution
+from svmqp.solvers.table import engine_for
 
 Item = TypeVar("Item")
 
@@ -145,8 +146,6 @@ def _solve(model: Model, kernel: Kernel, X: Matrix, subproblem: Subproblem, trai
 
 
 def _plane(solution: Solution) -> Plane | None:
-    function = solution.optimum.function
-    if not isinstance(function, Expansion) or function.points is not None:
+    if not len(solution.declared_w) or not isinstance(function := solution.predictor, Expansion):
         return None
-    predictor = solution.predictor
-    return Plane(function.coef / predictor.scale, function.centre, predictor.intercept / predictor.scale)
+    return Plane(function.coef, function.centre, float(function.constant))

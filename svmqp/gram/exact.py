@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import cached_property
 from numbers import Rational
 from typing import TYPE_CHECKING, Any
 
@@ -85,6 +86,10 @@ class ExactGram:
         self._columns.update(zip(missing.tolist(), computed, strict=True))
         columns = np.array([self._columns[col][rows] for col in cols], dtype=object)
         return columns.reshape(len(cols), len(rows)).T
+
+    @cached_property
+    def diagonal(self) -> Array:
+        return np.array([self.kernel.exact_block(self.X, row, row)[0, 0] for row in np.arange(self.size)[:, None]])
 
     def weights(self, cols: Indices, coef: Array) -> Array:
         return exact_product(self.X[cols].T, coef)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -11,11 +9,14 @@ import numpy as np
 
 from svmqp.gram import rows as row_tools
 from svmqp.gram.expansion import Expansion
-from svmqp.gram.operator import ROUNDING, Gram
+from svmqp.gram.operator import Gram
 from svmqp.inputs import Floats, Indices, Matrix, dense
 
 if TYPE_CHECKING:
     from svmqp.kernels.base import Kernel
+
+# A row is wild if it is this many times as long as the typical one.
+WILD_LENGTH = 16
 
 
 class FeatureGram(Gram):
@@ -25,14 +26,12 @@ class FeatureGram(Gram):
         self.features, self.kernel = features, kernel
         self.centre = np.zeros(features.shape[1]) if centre is None else centre
 
-    @property
-    def lift(self) -> Callable[[Matrix], Matrix] | None:
-        return None if self.kernel is None else self.kernel.features
+    def compacted(self) -> FeatureGram:
+        return FeatureGram(row_tools.centred(self.features, 0 * self.centre), self.centre, self.kernel)
 
-    def compacted(self, centring: bool) -> FeatureGram:
-        """The features in their fastest format and, with `centring`, moved to the origin."""
-        centre = row_tools.centre_of(self.features) if centring else self.centre
-        return FeatureGram(row_tools.centred(self.features, centre), centre, self.kernel)
+    def centred(self) -> FeatureGram:
+        centre = row_tools.centre_of(self.features)
+        return FeatureGram(row_tools.centred(self.features, centre), self.centre + centre, self.kernel)
 
     @cached_property
     def diagonal(self) -> Floats:  # type: ignore[override]
@@ -62,22 +61,17 @@ class FeatureGram(Gram):
     def hyperplane(self, w: Floats) -> Expansion:
         return Expansion.of_weights(w, self.centre, self.kernel)
 
-    def noise_of(self, w: Floats) -> Floats:
-        """The rounding error to expect in `features @ w`: Σ|xₖwₖ|, bounded with each column at its scale."""
-        column_scales, row_lengths = self._scales
-        return ROUNDING * float(np.linalg.norm(column_scales * w)) * row_lengths
-
-    @property
-    def column_sizes(self) -> Floats:
-        """Each feature's root mean square."""
-        return self._scales[0] / math.sqrt(self.size)
+    @cached_property
+    def absolute(self) -> Matrix:
+        """|features|, which bounds the rounding in products with them."""
+        return abs(self.features)
 
     @cached_property
-    def _scales(self) -> tuple[Floats, Floats]:
-        squares = row_tools.squared(self.features)
-        columns = np.ones(self.size) @ squares
-        inverse = np.divide(1, columns, out=np.zeros(len(columns)), where=columns > np.finfo(float).tiny)
-        return np.sqrt(columns), np.sqrt(squares @ inverse)
+    def column_sizes(self) -> Floats:
+        """Each feature's mean size, with any wild row scaled down first."""
+        lengths = self.magnitude
+        longest = WILD_LENGTH * float(np.median(row_tools.sample(lengths[lengths > 0]))) if lengths.any() else 1.0
+        return np.asarray((longest / self.size / np.maximum(lengths, longest)) @ self.absolute)
 
     def first_copies(self) -> Indices:
         return self._first_copies

@@ -73,6 +73,10 @@ class Gram(ABC):
         """The rounding error to expect in each row of `product(cols, coef)`."""
         return ROUNDING * float(self.magnitude[cols] @ np.abs(coef)) * self.magnitude
 
+    def compacted(self) -> Gram:
+        """The same matrix, in the format that solves fastest."""
+        return self
+
     def centred(self) -> Gram:
         """The Gram matrix of the features less a centre, where that keeps digits. With Σβ = 0 only b changes."""
         return self

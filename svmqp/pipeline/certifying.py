@@ -7,12 +7,15 @@ import numpy as np
 from svmqp.errors import InputError
 from svmqp.gram.features import FeatureGram
 from svmqp.inputs import Data, Floats, as_number, as_vector, dense
-from svmqp.pipeline.naming import origin
 from svmqp.problems import Problem, Regression
-from svmqp.qp.certificate import ROUNDING_LIMIT, TOLERANCE, Certificate, Violation, judge
-from svmqp.qp.dual import StandardDual
-from svmqp.qp.iterate import Point
+from svmqp.qp.certificate import ROUNDING_LIMIT, TOLERANCE, Certificate, Violation
+from svmqp.qp.iterate import FeatureIterate, Iterate, iterate_at
+from svmqp.qp.judging import claim_of, judge
 from svmqp.runtime import own_threads
+from svmqp.solution import uncentred
+
+# Beyond this many values in the free rows, w is taken as α gives it.
+SETTLED_ENTRIES = 1e6
 
 
 def certify(problem: Problem, alpha: Data = None, b: float | None = None, *, dual_coef: Data = None) -> Certificate:
@@ -23,94 +26,90 @@ def certify(problem: Problem, alpha: Data = None, b: float | None = None, *, dua
     >>> from svmqp import HardMargin
     >>> problem = HardMargin([[3, 3], [4, 3], [1, 1]], [1, 1, -1])
     >>> print(*certify(problem, alpha=[1.5, -1, 0.5]).violations)
-    dual feasibility is off by 0.667 at row 1
+    dual feasibility is off by 1 at row 1
     """
-    if not isinstance(problem, Problem):
-        raise InputError(f"certify needs a problem, such as SoftMargin(X, y), but got {type(problem).__name__}.")
-    if (alpha is None) == (dual_coef is None):
-        raise InputError("give either alpha or dual_coef, with one entry for each row.")
-    if dual_coef is None and isinstance(problem, Regression):
-        raise InputError("in regression alpha has lost its signs. Give dual_coef, which is α − α*.")
-    if dual_coef is None:
-        coef = as_vector(alpha, problem.size, "alpha") * getattr(problem, "signs", 1)
-    else:
-        coef = as_vector(dual_coef, problem.size, "dual_coef")
-    dual = problem.standard_dual
+    coef = _coef_of(problem, alpha, dual_coef)
+    if b is not None and as_number(b, "b") and not problem.intercept:
+        raise InputError(f"this problem has no intercept, so b is 0, but it is given as {b!r}. Leave b out.")
     with own_threads(), np.errstate(all="ignore"):
-        beta, scale = _variables(problem, dual, coef)
-        point = Point.at(dual, beta)
-        _settle_w(point)
-        noise = point.noise()
-        offsets = _best_offsets(point)
-        if b is not None:
-            shift = origin(problem, point.w)
-            given = as_number(b, "b") * scale - shift
-            # A b that is as close to the best one as float64 can write it counts as that one.
-            if abs(given - offsets.mean()) > _b_noise(problem, point):
-                offsets += given - offsets.mean()
-        certificate = judge(point, offsets, noise)
-    stray = np.flatnonzero((problem.sample_weight == 0) & (coef != 0))
-    if not len(stray):
+        dual, scale = problem.standard_dual, problem.declared_scale(coef)
+        beta = problem.variables_of(scale * coef)
+        # Scaling, or a product of C and a weight, may leave a bounded α one rounding off its cap.
+        for bound in (dual.lower, dual.upper):
+            beta = np.where(np.abs(beta - bound) <= 4 * np.spacing(np.abs(bound)), bound, beta)
+        iterate = iterate_at(dual, beta)
+        iterate.recentre()
+        if isinstance(iterate, FeatureIterate):
+            _settle_w(iterate)
+        offsets = _best_offsets(iterate)
+        if b is not None and problem.intercept:
+            offsets += _b_change(problem, iterate, offsets, float(b) * scale)
+        certificate = judge(iterate, offsets, claim_of(iterate, offsets, iterate.noise()))
+    if not len(stray := np.flatnonzero(~problem.has_weight & (coef != 0))):
         return certificate
     size = float(np.abs(coef[stray]).max() / np.abs(coef).max())
     return certificate.with_violation(Violation("dual_feasibility", tuple(stray.tolist()), size))
 
 
-def _best_offsets(point: Point) -> Floats:
+def _coef_of(problem: Problem, alpha: Data, dual_coef: Data) -> Floats:
+    if not isinstance(problem, Problem):
+        raise InputError(f"certify needs a problem, such as SoftMargin(X, y), but got {type(problem).__name__}.")
+    if (alpha is None) == (dual_coef is None):
+        raise InputError("give either alpha or dual_coef, with one entry for each row.")
+    if dual_coef is not None:
+        return as_vector(dual_coef, problem.size, "dual_coef")
+    if isinstance(problem, Regression):
+        raise InputError("in regression alpha has lost its signs. Give dual_coef, which is α − α*.")
+    return problem.coef_of(as_vector(alpha, problem.size, "alpha"))
+
+
+def _best_offsets(iterate: Iterate) -> Floats:
     """The offsets that suit w best. They cannot be read from the free points, as α may never be exactly 0."""
-    dual, gradient, offsets = point.dual, point.gradient(), []
-    for group, total in zip(dual.groups, dual.totals, strict=True):
-        values, alpha = gradient[group], np.abs(point.beta[group])
+    dual, gradient = iterate.dual, iterate.gradient()
+    offsets = np.zeros(len(dual.groups))
+    for k, (group, total) in enumerate(zip(dual.groups, dual.totals, strict=False)):
+        values, lower, upper, beta = gradient[group], dual.lower[group], dual.upper[group], iterate.beta[group]
         if dual.may_be_unbounded:
-            offsets.append((values[dual.signs > 0].max() + values[dual.signs < 0].min()) / 2)
+            offsets[k] = (values[upper > 0].max() + values[lower < 0].min()) / 2
         elif dual.has_ridge:
-            offsets.append(alpha @ values / alpha.sum() if alpha.any() else 0.0)
+            offsets[k] = _root(values + dual.ridge[group] * beta, lower, upper, dual.ridge[group], total)
         else:
             # The loss is piecewise linear in b, and least at a weighted quantile.
             order = np.argsort(-values)
-            slopes = dual.lower[group].sum() + np.cumsum(dual.caps[group][order])
-            doubt = TOLERANCE * dual.caps[group].min()
+            slopes = np.cumsum(upper[order]) + np.append(np.cumsum(lower[order][::-1])[-2::-1], 0)
+            doubt = TOLERANCE * (upper - lower).min()
             ends = np.minimum(slopes.searchsorted([total - doubt, total + doubt]), len(order) - 1)
-            offsets.append(values[order[ends]].mean())
-    return np.array(offsets)
+            offsets[k] = values[order[ends]].mean()
+    return offsets
 
 
-def _b_noise(problem: Problem, point: Point) -> float:
-    """An error in w moves the b that goes with it in proportion to the data's distance from the origin."""
-    gram, noise = problem.gram, np.spacing(abs(problem.target_centre))
-    if isinstance(gram, FeatureGram) and point.w is not None:
-        noise += 64 * np.spacing(np.abs(gram.centre) @ np.abs(point.w))
-    return float(min(noise, ROUNDING_LIMIT * point.unit()))
+def _root(r: Floats, lower: Floats, upper: Floats, ridge: Floats, total: float) -> float:
+    """The b at which the losses' slopes at r − b sum to the total, by bisection down to neighbouring floats."""
+    low, high = float(r.min()), float(r.max())
+    while low < (middle := (low + high) / 2) < high:
+        slopes = np.where(r == middle, 0, np.clip((r - middle) / ridge, lower, upper)).sum()
+        low, high = (middle, high) if slopes > total else (low, middle) if slopes < total else (middle, middle)
+    return middle
 
 
-def _variables(problem: Problem, dual: StandardDual, coef: Floats) -> tuple[Floats, float]:
-    """The standard dual's β for these coefficients, and the factor that a ν-classifier's were divided by."""
-    beta, scale = coef[dual.rows], 1.0
-    if isinstance(problem, Regression):
-        beta = dual.signs * np.maximum(dual.signs * beta, 0)
-        if problem.width_name:
-            # With ε = 0 the budget is not spent, and any equal rise of α and α* spends it.
-            room = np.maximum(dual.caps - np.abs(coef[dual.rows]), 0)
-            spare = 2 * dual.totals[0] - np.abs(beta).sum()
-            if ROUNDING_LIMIT * dual.totals[0] < spare <= room.sum():
-                beta += dual.signs * room * spare / room.sum()
-    elif problem.width_name and beta.any():
-        scale = 2 * dual.totals[0] / float(np.abs(beta).sum())
-        beta = beta * scale
-    # Scaling or a product of C and a weight may leave a bounded α one rounding off its cap.
-    return np.where(
-        np.abs(np.abs(beta) - dual.caps) <= 4 * np.spacing(dual.caps), np.sign(beta) * dual.caps, beta
-    ), scale
+def _b_change(problem: Problem, iterate: Iterate, offsets: Floats, b: float) -> float:
+    """From the best b to the given one. One that is as close as float64 can write it counts as the best."""
+    shift = uncentred(problem, iterate.dual.by_row(iterate.beta), iterate.weights)[1]
+    change = (b - shift - iterate.reference.mean()) - offsets.mean()
+    # An error in w moves the b that goes with it in proportion to the data's distance from the origin.
+    gram = problem.gram
+    reach = np.abs(gram.centre) @ np.abs(iterate.weights) if isinstance(gram, FeatureGram) else abs(shift)
+    noise = 2 * np.spacing(abs(b)) + 64 * np.spacing(reach)
+    return float(change) if abs(change) > min(noise, ROUNDING_LIMIT * iterate.coarse_unit()) else 0.0
 
 
-def _settle_w(point: Point) -> None:
+def _settle_w(iterate: FeatureIterate) -> None:
     """α gives w only to the rounding in Σαyx. Within that, take the w that puts the free points on the margin."""
-    dual, gram = point.dual, point.dual.gram
-    free = np.flatnonzero(dual.is_free(point.beta))
-    if not isinstance(gram, FeatureGram) or point.w is None or not 0 < len(free) * len(point.w) <= 1e6:
-        return
-    features, gradient = dense(gram.features[dual.rows[free]]), point.gradient()[free]
-    change = np.linalg.lstsq(dual.levelled(features, free), dual.levelled(gradient, free))[0]
-    if np.linalg.norm(change) <= point.w_noise():
-        point.w = point.w + change
-        point.values = gram.features @ point.w
+    dual = iterate.dual
+    free = np.flatnonzero(dual.is_free(iterate.beta))
+    if 0 < len(free) * len(iterate.w) <= SETTLED_ENTRIES:
+        features, gradient = dense(iterate.features()[dual.rows[free]]), iterate.gradient()[free]
+        change = np.linalg.lstsq(dual.levelled(features, free), dual.levelled(gradient, free))[0]
+        if np.linalg.norm(change) <= iterate.w_noise():
+            iterate.set_w(iterate.w + change)
+    iterate.flatten()

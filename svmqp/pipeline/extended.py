@@ -11,12 +11,13 @@ from svmqp.cones.answering import ConicAnswer, answer
 from svmqp.cones.compiling import ConicRun
 from svmqp.errors import NotCertifiedError
 from svmqp.formulation import Formulation
-from svmqp.pipeline.extended_reading import Reading, read
+from svmqp.pipeline.extended_reading import Reading
 from svmqp.pipeline.extended_solution import ExtendedSolution
 from svmqp.pipeline.finishing import finish
 from svmqp.qp.certificate import ROUNDING_LIMIT, Certificate
-from svmqp.qp.iterate import Point
 from svmqp.runtime import Budget
+from svmqp.solution import Raw
+from svmqp.solvers.declared import hand_over
 
 _INSEPARABLE = {"primal": "infeasible", "dual": "unbounded"}
 
@@ -27,21 +28,19 @@ def solve_extended(formulation: Formulation, solver: str, budget: Budget) -> Ext
     found = answer(formulation.cvxpy, solver, budget, name)
     if problem.standard_dual.may_be_unbounded and found.proved == _INSEPARABLE[formulation.kind]:
         # If the data is at fault and not the extension, this raises NotSeparableError with its witness.
-        finish(problem, Point.at(problem.standard_dual, np.zeros(problem.standard_dual.size)), budget)
+        finish(
+            problem, solver, hand_over(problem, formulation.read(ConicRun("", np.nan, {}, {}, 0, 0)), budget), budget
+        )
     found.require_an_optimum(name)
-    run, final = found.raw, found.final
-    reading = read(formulation, final)
-    solution = ExtendedSolution(
-        problem=problem,
+    final = found.final
+    reading = Reading.of(formulation, final)
+    solution = reading.solution(
         certificate=_certificate(formulation, found, reading),
         solver=solver,
-        raw=read(formulation, run).raw(run),
+        raw=Raw.of(reading.uncentred, formulation.read(found.raw)),
         finished_by=found.finished_by,
-        optimum=reading.optimum(formulation.kind),
         kind=formulation.kind,
         multipliers=tuple(_multiplier(constraint, final) for constraint in formulation.added_constraints),
-        _coef=reading.coef,
-        _slack=reading.slack,
     )
     if not solution.certificate.violations and final.variables:
         reading.require_margin()

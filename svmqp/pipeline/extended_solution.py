@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from svmqp.inputs import Floats, Indices, frozen
+from svmqp.gram.expansion import Expansion
+from svmqp.inputs import Floats, frozen
 from svmqp.solution import Solution
 
 
@@ -21,7 +22,7 @@ def _lacking(name: str, reason: str) -> Any:
 _STOCK_ONLY = "it rests on the stock KKT conditions, which an extension changes. Use alpha, support or multipliers"
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class ExtendedSolution(Solution):
     """A Solution read from the CVXPY problem as written. `kind` is "primal" or "dual".
 
@@ -30,8 +31,8 @@ class ExtendedSolution(Solution):
 
     kind: str
     multipliers: tuple[Any, ...]
-    _coef: Floats
-    _slack: Floats | None
+    function_coef: Floats  # c with w = Σcᵢφ(xᵢ), which in a primal is no longer αy
+    declared_slack: Floats | None
 
     categories = _lacking("categories", _STOCK_ONLY)
     counts = _lacking("counts", _STOCK_ONLY)
@@ -52,31 +53,27 @@ class ExtendedSolution(Solution):
         return self.certificate.primal_objective if self.kind == "primal" else self.certificate.dual_objective
 
     @property
-    def alpha(self) -> Floats:
-        """A dual's variable, or the multipliers of a primal's margin constraints."""
-        return frozen(np.abs(self._coef) / self._scale)
-
-    @property
-    def support(self) -> Indices:
-        return frozen(np.flatnonzero(self._coef))
-
-    @property
     def dual_coef(self) -> Floats:
         if self.kind == "primal":
             raise AttributeError(
                 "dual_coef does not exist for an extended primal: w is no longer Σαyφ(x). Use w or decision_function."
             )
-        return frozen(self._coef / self._scale + 0.0)
+        return frozen(self.declared_coef / self.scale + 0.0)
 
     @property
     def slack(self) -> Floats:
         """The primal's ξ; in regression, ξ + ξ*."""
-        if self._slack is None:
+        if self.declared_slack is None:
             raise AttributeError(
                 "slack does not exist for an extended dual: changing the dual changes the primal's loss. "
                 "Use decision, which is f at each training row."
             )
-        return frozen(self._slack / self._scale)
+        return frozen(self.declared_slack / self.scale)
+
+    def _expansion(self, row: int) -> Expansion:
+        if len(self.declared_w):
+            return super()._expansion(row)
+        return self.problem.declared_gram.expansion(self.function_coef / self.scale)
 
     def __repr__(self) -> str:
         proof = "certified" if self.certificate.optimal else "NOT certified"

@@ -1,65 +1,92 @@
-"""From any starting point to a certified optimum, a proof that there is none, or the best that we have."""
+"""From where a solver stopped to a certified optimum, a proof that there is none, or the best that we have."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import replace
 
 import numpy as np
 
-from svmqp.pipeline.fallback import can_confirm, confirm_exactly, deserves_rationals, last_resort
-from svmqp.pipeline.naming import certified
-from svmqp.pipeline.separation import not_separable, refine_ray
+from svmqp.inputs import Floats
+from svmqp.pipeline.last_resort import deserves_rationals, last_resort
+from svmqp.pipeline.separation import can_confirm, confirm_exactly, not_separable, refine_ray
 from svmqp.problems import Problem
-from svmqp.qp.certificate import TOLERANCE, Certificate
+from svmqp.qp.certificate import TOLERANCE
 from svmqp.qp.dual import UnboundedError
-from svmqp.qp.iterate import Point
-from svmqp.qp.merging import Merged
-from svmqp.qp.patch import Sweep
+from svmqp.qp.iterate import Iterate, iterate_at
 from svmqp.qp.polish import MANY_VARIABLES, NEGLIGIBLE, polish
 from svmqp.runtime import Budget
-from svmqp.solution import Optimum
+from svmqp.solution import Raw, Solution
+from svmqp.solvers.job import Handover
 
 # A margin of which rounding explains this share is zero, as far as float64 can tell.
 MOSTLY_ROUNDING = 0.01
 
 
-@dataclass(frozen=True)
-class Finished:
-    optimum: Optimum
-    certificate: Certificate
-    by: str = "polish"
+def finish(problem: Problem, solver: str, handover: Handover, budget: Budget) -> Solution:
+    """Polish and certify. If that proves nothing, begin again from zero where that is cheap, and then in rationals."""
+    raw, dual = Raw.of(problem, handover.attempt), handover.merged.dual
+    has_answer = bool(np.isfinite(handover.attempt.coef).all())
+    solution, ray = _polished(problem, solver, raw, handover, budget)
+    if (
+        has_answer
+        and dual.size <= MANY_VARIABLES
+        and ray is None
+        and solution.certificate.violations
+        and not budget.expired
+    ):
+        afresh = replace(handover, iterate=iterate_at(dual, np.zeros(dual.size)), sweep=None)
+        second, ray = _polished(problem, solver, raw, afresh, budget)
+        solution, has_answer = (second, False) if second.certificate.optimal else (solution, True)
+    if not has_answer:
+        solution = replace(solution, finished_by="polish from zero")
+    if budget.expired:
+        return solution
 
-
-def finish(
-    problem: Problem, point: Point, budget: Budget, sweep: Sweep | None = None, merged: Merged | None = None
-) -> Finished:
-    """Polish and certify. `point` belongs to the problem's standard dual, or to `merged`."""
-    ray = None
-    for slack in (_slack(point), 0.0) if point.dual.size > MANY_VARIABLES else (0.0,):
-        try:
-            polish(point, budget, sweep, slack)
-        except UnboundedError as error:
-            ray = merged.spread(error.ray) if merged else error.ray
-        whole = merged.expand(point) if merged else point
-        whole = Point(problem.standard_dual, whole.beta, whole.values, whole.w, whole.travelled)
-        optimum, certificate = certified(problem, whole, compiled=sweep is not None)
-        if ray is not None or budget.expired or (not certificate.violations and certificate.gap <= TOLERANCE):
-            break
-    is_lost_in_rounding = not whole.dual.target_size and certificate.rounding > MOSTLY_ROUNDING
-    if (zero := problem.zero_margin_error()) and (whole.is_flat() or is_lost_in_rounding) and not budget.expired:
-        raise zero
-    if certificate.optimal and not deserves_rationals(problem, optimum, certificate):
-        return Finished(optimum, certificate)
-    if ray is not None and (ray := refine_ray(whole.dual, ray, budget)) is not None:
+    zero_margin = problem.zero_margin_error()
+    if zero_margin and (
+        (solution.iterate and solution.iterate.is_flat()) or solution.certificate.rounding > MOSTLY_ROUNDING
+    ):
+        raise zero_margin
+    if solution.certificate.optimal and not deserves_rationals(solution):
+        return solution
+    if ray is not None and (ray := refine_ray(problem.standard_dual, ray, budget)) is not None:
         confirm_exactly(problem, ray, budget)
-    if exact := last_resort(problem, whole, optimum, budget):
-        return Finished(*exact, by="rational")
+    if exact := last_resort(solution, budget):
+        return exact
     # A formula with exact values is called non-separable only on exact proof, if that is within reach.
     if ray is not None and not problem.gram.strictly_definite and not can_confirm(problem, ray):
-        raise not_separable(problem, whole.dual.rows, ray, exact=False)
-    return Finished(optimum, certificate)
+        raise not_separable(problem, problem.standard_dual.rows, ray, exact=False)
+    return solution
 
 
-def _slack(point: Point) -> float:
+def _polished(
+    problem: Problem, solver: str, raw: Raw, handover: Handover, budget: Budget
+) -> tuple[Solution, Floats | None]:
+    """The solution where polish ends, and any suspected ray that it met."""
+    iterate, merged, ray = handover.iterate, handover.merged, None
+    for slack in (_slack(iterate), 0.0) if iterate.dual.size > MANY_VARIABLES else (0.0, 0.0):
+        try:
+            iterate = polish(iterate, budget, handover.sweep, slack)
+        except UnboundedError as error:
+            ray = merged.spread(error.ray)
+        solution = Solution.of(problem, merged.expand(iterate), solver, raw)
+        certificate = solution.certificate
+        if certificate.stationarity > TOLERANCE and ray is None and not budget.expired:
+            iterate.refresh()  # the steps have left too much rounding behind
+        elif (
+            ray is not None
+            or budget.expired
+            or not slack
+            or (not certificate.violations and certificate.gap <= TOLERANCE)
+        ):
+            break
+    return solution, ray
+
+
+def _has_no_margin(solution: Solution) -> bool:
+    return solution.certificate.rounding > MOSTLY_ROUNDING or bool(solution.iterate and solution.iterate.is_flat())
+
+
+def _slack(iterate: Iterate) -> float:
     """With many variables polish stops at this violation, and goes on only if the certificate asks for more."""
-    return NEGLIGIBLE * min(point.unit(), float(np.ptp(point.values)))
+    return NEGLIGIBLE * min(iterate.unit(), float(np.ptp(iterate.values)))

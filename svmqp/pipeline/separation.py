@@ -2,36 +2,28 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import numpy as np
 
 from svmqp.errors import NotSeparableError, Witness
 from svmqp.gram import rows as row_tools
+from svmqp.gram.exact import binary_fraction
 from svmqp.gram.features import FeatureGram
-from svmqp.inputs import Array, Floats, Indices, frozen
+from svmqp.inputs import EXACT_ENTRIES, Array, Floats, Indices, frozen
 from svmqp.problems import Classification, Problem
-from svmqp.qp.certificate import name_rows
-from svmqp.qp.dual import StandardDual, UnboundedError
-from svmqp.qp.iterate import Point
+from svmqp.qp.dual import Block, StandardDual, UnboundedError
+from svmqp.qp.iterate import iterate_at
 from svmqp.qp.polish import polish
 from svmqp.runtime import Budget
+from svmqp.solvers.rational import EXACT_RANK, EXACT_ROWS, LAST_RESORT_SECONDS, exact_ray, rays_exist
 
 
 def not_separable(problem: Problem, rows: Indices, ray: Array, exact: bool) -> NotSeparableError:
-    """The error for a ray of the dual, which has Σβφ = 0 and Σβ = 0 on these rows."""
+    """The error for a ray of the dual, which has Σβφ = 0 on these rows and, with an intercept, Σβ = 0."""
     assert isinstance(problem, Classification)
     weights = np.zeros(problem.size)
-    sides = []
-    for sign, label in zip((-1, 1), problem.classes.tolist(), strict=True):
-        members = sign * ray > 0
-        weights[rows[members]] = ray[members] / ray[members].sum()
-        named = f"{name_rows(np.sort(rows[members]).tolist())} (label {label!r})"
-        sides.append(named if np.count_nonzero(members) == 1 else f"a weighted mean of {named}")
-    return NotSeparableError(
-        f"no hyperplane separates the classes: {sides[0]} coincides with {sides[1]}"
-        f"{'' if exact else ', to within rounding'}. Use SoftMargin, or a kernel that separates them.",
-        Witness(frozen(weights), exact),
+    weights[rows] = 2 * np.abs(ray) / np.abs(ray).sum()
+    return NotSeparableError.of(
+        Witness(frozen(weights), exact), problem.signs, problem.classes.tolist(), problem.intercept
     )
 
 
@@ -39,40 +31,54 @@ def require_no_contradiction(problem: Problem) -> None:
     """No kernel separates two copies of a point with different labels. For RBF, nothing else prevents it."""
     dual = problem.standard_dual
     first = row_tools.first_copies(problem.X[dual.rows])
-    clashes = np.flatnonzero(dual.signs != dual.signs[first])
-    if len(clashes):
+    if len(clashes := np.flatnonzero(dual.target != dual.target[first])):
         pair = np.array([first[clashes[0]], clashes[0]])
-        raise not_separable(problem, dual.rows[pair], dual.signs[pair], exact=True)
+        raise not_separable(problem, dual.rows[pair], dual.target[pair], exact=True)
 
 
 def refine_ray(dual: StandardDual, ray: Floats, budget: Budget) -> Floats | None:
     """A suspected ray, moved to where the hulls of its rows are closest. None if they do not meet there."""
-    if isinstance(dual.gram, FeatureGram) and np.count_nonzero(ray) > dual.gram.features.shape[1] + 2:
+    has_features = isinstance(dual.gram, FeatureGram)
+    if has_features and np.count_nonzero(ray) > len(iterate_at(dual, ray).weights) + 2:
         # Started from nothing, polish keeps its rows independent, and so finds a ray on d + 2 at most.
         try:
-            polish(Point.at(dual, np.zeros(dual.size)), budget)
+            polish(iterate_at(dual, np.zeros(dual.size)), budget)
         except UnboundedError as error:
             ray = error.ray
-    variables = np.concatenate([np.flatnonzero(sign * ray > 0) for sign in (1, -1)])
-    split = int(np.count_nonzero(ray > 0))
-    if not 0 < split < len(variables):
+    coef = dual.by_row(ray)
+    sides = [side for side in (coef > 0, coef < 0) if side.any()]
+    if len(sides) <= len(dual.totals):
         return None
-    hulls = replace(
-        dual,
-        rows=dual.rows[variables],
-        signs=dual.signs[variables],
-        target=np.zeros(len(variables)),
-        caps=np.full(len(variables), 2.0),  # never reached, as each class's weights sum to 1
-        ridge=np.zeros(len(variables)),
-        groups=(slice(0, split), slice(split, len(variables))),
-        totals=(1.0, -1.0),
-    )
-    point = Point.at(hulls, ray[variables] / np.where(hulls.signs > 0, ray[ray > 0].sum(), -ray[ray < 0].sum()))
+    for side in sides:
+        coef[side] /= np.abs(coef[side]).sum() if dual.totals else np.abs(ray).sum()
+    # The caps are never reached, as each class's weights sum to 1 at most.
+    blocks = [Block(side, -2.0 * (coef < 0), 2.0 * (coef > 0), group=k) for k, side in enumerate(sides)]
+    hulls = StandardDual.of(dual.gram, blocks, tuple(float(coef[side].sum()) for side in sides))
+    iterate = iterate_at(hulls, coef[hulls.rows])
     # A flat squared distance leaves the distance itself at 1e-8, so without features polish goes on.
-    if point.w is None or not point.is_flat():
-        polish(point, budget)
-    if not point.is_flat():
-        return None
-    refined = np.zeros(dual.size)
-    refined[variables] = point.beta
-    return refined
+    if not has_features or not iterate.is_flat():
+        iterate = polish(iterate, budget)
+    return hulls.by_row(iterate.beta)[dual.rows] if iterate.is_flat() else None
+
+
+def can_confirm(problem: Problem, ray: Floats) -> bool:
+    count = np.count_nonzero(ray)
+    is_formula = problem.kernel.is_rational and problem.kernel.is_always_semidefinite
+    return bool(is_formula and count <= EXACT_RANK and count * problem.X.shape[1] <= EXACT_ENTRIES)
+
+
+def confirm_exactly(problem: Problem, ray: Floats, budget: Budget) -> None:
+    """Raise NotSeparableError if an exact ray exists on this ray's rows, or on those and a sample of others."""
+    if not can_confirm(problem, ray):
+        return
+    dual, support = problem.standard_dual, np.flatnonzero(ray)
+    stage, extra = budget.at_most(LAST_RESORT_SECONDS), 0
+    # Features that depend on each other only to rounding are independent here, and need more rows to overlap.
+    while extra < min(dual.size, EXACT_ROWS, EXACT_ENTRIES // problem.X.shape[1]) and not stage.expired:
+        variables = np.union1d(support, np.linspace(0, dual.size - 1, extra).astype(np.intp))
+        rows = dual.rows[variables]
+        part = problem.on_rows(rows, X=problem.X[rows]).in_fractions(binary_fraction).standard_dual
+        found = rays_exist(part, ray[variables], stage) if extra else exact_ray(part, ray[variables])
+        if found is not None:
+            raise not_separable(problem, rows, found, exact=True)
+        extra = 2 * (extra or len(support))

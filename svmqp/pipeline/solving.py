@@ -2,31 +2,27 @@
 
 from __future__ import annotations
 
+import math
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from svmqp.cones.compiling import CONIC_SOLVERS
 from svmqp.errors import InputError, NotCertifiedError
 from svmqp.formulation import Formulation
-from svmqp.gram.features import FeatureGram
 from svmqp.inputs import as_number, as_time_limit
-from svmqp.pipeline.declared import attempt_declared
-from svmqp.pipeline.engines import ENGINES, run_engine
+from svmqp.pipeline.advice import remedy_for_rounding
 from svmqp.pipeline.extended import solve_extended
-from svmqp.pipeline.finishing import Finished, finish
-from svmqp.pipeline.naming import raw_of
+from svmqp.pipeline.finishing import finish
+from svmqp.pipeline.plain import plain_problem, solve_plain
 from svmqp.pipeline.separation import require_no_contradiction
 from svmqp.problems import Problem
 from svmqp.qp.certificate import ROUNDING_LIMIT
-from svmqp.qp.iterate import Point
-from svmqp.qp.polish import round_to_bounds
 from svmqp.runtime import DEFAULT_MEMORY, Budget, own_threads
 from svmqp.solution import Solution
-from svmqp.solvers.attempt import Attempt
+from svmqp.solvers.job import Job
+from svmqp.solvers.table import choose
 
-# Up to here Clarabel takes a moment, and the engines' compiler need not be loaded.
-CLASSROOM_ROWS = 300
 # Below this, the fixed buffers would take most of the budget.
 LEAST_MEMORY = 2e7
 
@@ -38,105 +34,85 @@ def solve(
     start: Solution | None = None,
     time_limit: float | None = None,
     memory_limit: float = DEFAULT_MEMORY,
+    max_iter: int | None = None,
     progress: bool = False,
     allow_indefinite: bool = False,
 ) -> Solution:
-    """A certified optimum, or an error. There is no tolerance to set.
+    """A certified optimum of a problem, a formulation or a convex cvxpy.Problem, or an error. There is no tolerance.
 
     A formulation goes to "clarabel" or "osqp". A problem also takes "smo" and "newton"; by default it
     goes to Clarabel up to 300 rows, and to one of those two beyond.
 
     `start` is a solution on the same rows, at another C or γ, for the engines to begin from. `time_limit`
-    is in seconds. `memory_limit` is what the engines may use beyond the data, in bytes. With
-    `allow_indefinite`, an indefinite kernel gives SMO's KKT point, whose certificate is not optimal.
+    is in seconds, and `max_iter` in the solver's own steps. `memory_limit` is what the engines may use beyond
+    the data, in bytes. With `allow_indefinite`, an indefinite kernel gives SMO's KKT point, which is not certified.
     """
-    formulation, model = (problem, problem.problem) if isinstance(problem, Formulation) else (None, problem)
-    _check_arguments(model, start, memory_limit)
-    with (
-        Budget(as_time_limit(time_limit), memory_limit, progress) as budget,
-        own_threads(),
-        np.errstate(all="ignore"),
-    ):
+    with _budget(time_limit, memory_limit, max_iter, progress) as budget, own_threads(), np.errstate(all="ignore"):
+        if (program := plain_problem(problem)) is not None:
+            return solve_plain(program, solver, budget)  # type: ignore[return-value]
+        formulation, model = (problem, problem.problem) if isinstance(problem, Formulation) else (None, problem)
+        _check_arguments(model, start)
+        model = model if formulation else model.within(memory_limit)
         is_indefinite = model.gram.definiteness.negative_eigenvalue is not None
-        name = _choose(model, solver, formulation is not None, is_indefinite and allow_indefinite)
-        if not (allow_indefinite and name == "smo"):
+        chosen = choose(model, solver, formulation is not None, is_indefinite and allow_indefinite)
+        allow_indefinite = allow_indefinite and chosen.takes_indefinite
+        if not allow_indefinite:
             model.require_definite()
         if formulation and formulation.is_extended:
-            return solve_extended(formulation, name, budget)
+            return solve_extended(formulation, chosen.name, budget)
         if model.standard_dual.may_be_unbounded:
             require_no_contradiction(model)
-        if name in ENGINES:
-            attempt, finished = run_engine(model, name, start, budget)
-        else:
-            attempt = attempt_declared(model, formulation.kind if formulation else "dual", name, budget)
-            finished = finish_declared(model, attempt, budget)
-        solution = Solution(model, finished.certificate, name, raw_of(model, attempt), finished.by, finished.optimum)
-        if solution.certificate.optimal or (is_indefinite and _is_kkt_point(solution)):
-            return solution
-        raise NotCertifiedError(_explain(solution, budget), solution)
+        handover = chosen.run(Job(model, formulation.kind if formulation else "dual", start), budget)
+        return _certified(finish(model, chosen.name, handover, budget), budget, allow_indefinite)
 
 
-def finish_declared(problem: Problem, attempt: Attempt, budget: Budget) -> Finished:
-    """Finish from a conic solver's answer or, if that is missing or leads nowhere, from nothing."""
-    dual = problem.standard_dual
-    if np.isfinite(attempt.beta).all():
-        guess = Point(dual, attempt.beta, attempt.values, attempt.w)
-        residual = guess.gradient() - attempt.offsets[dual.group_of]
-        finished = finish(problem, Point.at(dual, round_to_bounds(dual, attempt.beta, residual, guess.unit())), budget)
-        if finished.certificate.optimal or budget.expired:
-            return finished
-    afresh = finish(problem, Point.at(dual, np.zeros(dual.size)), budget)
-    return afresh if afresh.by != "polish" else Finished(afresh.optimum, afresh.certificate, "polish from zero")
+def _budget(time_limit: Any, memory_limit: Any, max_iter: Any, progress: bool) -> Budget:
+    if as_number(memory_limit, "memory_limit") < LEAST_MEMORY:
+        raise InputError(f"memory_limit is in bytes and must be at least {LEAST_MEMORY:g}, but it is {memory_limit!r}.")
+    if max_iter is not None and (not isinstance(max_iter, Integral) or max_iter < 0):
+        raise InputError(f"max_iter must be a whole number ≥ 0, or None for no limit, but it is {max_iter!r}.")
+    return Budget(as_time_limit(time_limit), memory_limit, progress, math.inf if max_iter is None else int(max_iter))
 
 
-def _check_arguments(problem: Any, start: Any, memory_limit: float) -> None:
+def _check_arguments(problem: Any, start: Any) -> None:
     if not isinstance(problem, Problem):
         raise InputError(
-            f"solve needs a problem, such as SoftMargin(X, y), or its primal() or dual(), "
+            f"solve needs a problem, such as SoftMargin(X, y), its primal() or dual(), or a cvxpy.Problem, "
             f"but got {type(problem).__name__}."
         )
     if start is not None and not (isinstance(start, Solution) and start.problem.size == problem.size):
         raise InputError(f"start must be a Solution of a problem with the same {problem.size} rows.")
-    if as_number(memory_limit, "memory_limit") < LEAST_MEMORY:
-        raise InputError(f"memory_limit is in bytes and must be at least {LEAST_MEMORY:g}, but it is {memory_limit!r}.")
 
 
-def engine_for(problem: Problem) -> str:
-    """The engine that suits a problem: Newton where the features are explicit, else SMO."""
-    return "newton" if isinstance(problem.gram, FeatureGram) else "smo"
-
-
-def _choose(problem: Problem, solver: Any, is_declared: bool, needs_smo: bool) -> str:
-    if solver is None:
-        if needs_smo:
-            return "smo"
-        return "clarabel" if is_declared or problem.size <= CLASSROOM_ROWS else engine_for(problem)
-    name = solver.lower() if isinstance(solver, str) else ""
-    if name not in (*CONIC_SOLVERS, *ENGINES):
-        raise InputError(f"unknown solver {solver!r}. Choose from {', '.join((*CONIC_SOLVERS, *ENGINES))}.")
-    if is_declared and name in ENGINES:
-        raise InputError(
-            f"solver {solver!r} does not read CVXPY declarations. Use clarabel or osqp, or pass the problem itself."
+def _certified(solution: Solution, budget: Budget, allow_indefinite: bool) -> Solution:
+    """The solution if it keeps the promise, and else the error that says why not."""
+    certificate, problem = solution.certificate, solution.problem
+    if certificate.optimal:
+        return solution
+    eigenvalue = None if budget.expired else problem.gram.definiteness_on(solution.support).negative_eigenvalue
+    if eigenvalue is not None and not allow_indefinite:
+        problem.require_definite(eigenvalue)
+    is_kkt_point = not certificate.violations and certificate.rounding <= ROUNDING_LIMIT
+    if is_kkt_point and allow_indefinite and (eigenvalue or problem.gram.definiteness.negative_eigenvalue):
+        return solution
+    gap, rest = f"a relative gap of {certificate.gap:.1e}", "The best answer so far is in error.solution."
+    if budget.is_out_of_iterations:
+        message = (
+            f"max_iter = {budget.iterations} steps ended at {gap}. Raise it, or continue with start=error.solution."
         )
-    return name
-
-
-def _is_kkt_point(solution: Solution) -> bool:
-    return not solution.certificate.violations and solution.certificate.rounding <= ROUNDING_LIMIT
-
-
-def _explain(solution: Solution, budget: Budget) -> str:
-    certificate = solution.certificate
+        raise NotCertifiedError(f"{message} {rest}", solution, "iterations")
     if budget.expired:
-        cause = f"the time limit of {budget.seconds:g} s ran out at a relative gap of {certificate.gap:.1e}"
-        remedy = "Raise time_limit, or continue with start=error.solution"
-    elif solution.problem.gram.definiteness.negative_eigenvalue is not None:
-        cause = "the kernel is indefinite, and SMO found no KKT point: the objective may fall without end"
-        remedy = "Use kernels.Clipped(kernel), or a bounded problem such as SoftMargin"
-    else:
-        cause = (
-            f"float64 cannot settle this problem: the relative gap is {certificate.gap:.1e}, and rounding "
-            f"alone could explain {certificate.rounding:.1e} (the limit is {ROUNDING_LIMIT:g})"
+        message = f"the time limit of {budget.seconds:g} s ran out at {gap}. Raise time_limit, or continue with"
+        raise NotCertifiedError(f"{message} start=error.solution. {rest}", solution, "time")
+    if eigenvalue is not None:
+        message = (
+            "the kernel is indefinite, and SMO found no KKT point: the objective may fall without end. "
+            "Use kernels.Clipped(kernel), or a bounded problem such as SoftMargin."
         )
-        remedy = "Standardise the features, or ask less of the margin: a lower C, a higher nu, or SoftMargin"
-    return f"{cause}. {remedy}. The best answer so far is in error.solution."
+        raise NotCertifiedError(f"{message} {rest}", solution, "indefinite")
+    broken = "".join(f", {violation}" for violation in certificate.violations)
+    message = (
+        f"float64 cannot settle this problem: it ends at {gap}{broken}, and rounding alone could explain "
+        f"{certificate.rounding:.1e} (the limit is {ROUNDING_LIMIT:g}). {remedy_for_rounding(problem)}"
+    )
+    raise NotCertifiedError(f"{message} {rest}", solution, "rounding")

@@ -1,14 +1,18 @@
-"""What all models share: checked data, a kernel, and the copies that solvers work on."""
+"""What all models share: checked data, a kernel, and the way from a standard dual's answer to the model's own terms."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from dataclasses import FrozenInstanceError
+from dataclasses import FrozenInstanceError, dataclass
 from functools import cached_property
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
-from svmqp.errors import IndefiniteKernelError, InputError, TooLargeError
+import numpy as np
+from scipy import sparse
+
+from svmqp.errors import IndefiniteKernelError, InputError, ZeroMarginError
 from svmqp.formulation import Dual, Geometry, Primal
+from svmqp.gram.choice import BYTES_A_FEATURE
 from svmqp.gram.definiteness import negative_eigenvalue
 from svmqp.gram.exact import ExactGram, Reader, binary_fraction, decimal_fraction, fractions
 from svmqp.gram.features import FeatureGram
@@ -19,6 +23,7 @@ from svmqp.inputs import (
     Data,
     Floats,
     Indices,
+    Mask,
     Matrix,
     as_matrix,
     as_new_points,
@@ -30,38 +35,49 @@ from svmqp.inputs import (
     frozen,
 )
 from svmqp.kernels import Kernel, Linear, Precomputed
-from svmqp.qp.dual import Block, StandardDual
+from svmqp.qp.dual import StandardDual, midpoint
+from svmqp.qp.splitting import split
 
-# The most feature values in a declaration. CVXPY and Clarabel need about 300 bytes for each.
-DECLARED_ENTRIES = 10_000_000
+if TYPE_CHECKING:
+    from svmqp.answer import Answer
+
 # Everything here follows from the other fields, so copies and pickles leave it out.
-_DERIVED = ("gram", "geometry", "standard_dual")
-PLACES = ("outside the margin", "on the margin", "inside the margin")
+_DERIVED = ("source_gram", "gram", "geometry", "standard_dual", "target_centre")
+Interval = tuple[Any, Any]
+
+
+@dataclass(frozen=True)
+class Offsets:
+    """b with all its optimal values, and likewise the margin's width in a model where that is a variable."""
+
+    b: Any
+    b_interval: Interval
+    width: Any = 0
+    width_interval: Interval = (0, 0)
 
 
 class Problem(ABC):
-    """An immutable SVM problem. A model adds `primal`, `dual` and `_blocks`, and says how to read f."""
+    """An immutable SVM problem. A model adds `primal`, `dual` and `_standard_dual`, and says how to read f."""
 
     X: Matrix
     kernel: Kernel
     sample_weight: Floats
     total_weight: float
     feature_names: tuple[Any, ...] | None
+    intercept: bool = True
     # Numbers as the user gave them, wherever float64 would change how they are read exactly.
     _given: dict[str, Any]
 
     parameters: ClassVar[tuple[str, ...]] = ()
     row_fields: ClassVar[tuple[str, ...]] = ("sample_weight",)
-    # Σβ = 0, so that moving every point alike changes only b.
-    is_translation_invariant: ClassVar[bool] = True
-    # A ν model has a second offset: its groups' offsets are b ± width_sign · (its variable `width_name`).
-    width_name: ClassVar[str | None] = None
-    width_sign: ClassVar[int] = 1
-    places: ClassVar[tuple[str, ...]] = PLACES
-    # The standard dual's targets are measured from here.
-    target_centre: float = 0
+    # What a row is called when its `excess` is below, at and above 0.
+    places: ClassVar[tuple[str, ...]] = ("outside the margin", "on the margin", "inside the margin")
+    # Scaling the features leaves α as it is, and scales f by the square.
+    is_scale_free: ClassVar[bool] = False
+    # f's coefficients, and so its w, are this many times the declared α and w.
+    coef_factor: ClassVar[int] = 1
 
-    def __init__(self, X: Data, kernel: Kernel | None, sample_weight: Data) -> None:
+    def __init__(self, X: Data, kernel: Kernel | None = None, sample_weight: Data = None) -> None:
         kernel = Linear() if kernel is None else kernel
         if not isinstance(kernel, Kernel):
             raise InputError(
@@ -79,7 +95,9 @@ class Problem(ABC):
             _given={"X": exact_source(X), "sample_weight": exact_source(sample_weight)},
         )
         if kernel.is_supplied:
-            _ = self.gram  # a bad matrix or function is bad input, so it is reported here
+            _ = self.source_gram  # a bad matrix or function is bad input, so it is reported here
+
+    # What a model states.
 
     @abstractmethod
     def primal(self) -> Primal: ...
@@ -88,40 +106,95 @@ class Problem(ABC):
     def dual(self) -> Dual: ...
 
     @abstractmethod
-    def _blocks(self) -> tuple[list[Block], tuple[float, ...]]:
-        """The standard dual's variables, and each group's total."""
-
-    @property
-    @abstractmethod
-    def caps(self) -> Floats:
-        """The upper bound on each row's α in the declared dual."""
+    def _standard_dual(self) -> StandardDual:
+        """`StandardDual.of(self.gram, blocks, totals, unit)`."""
 
     @abstractmethod
-    def excess(self, decision: Floats, width: float) -> Floats:
+    def excess(self, decision: Array, width: Any) -> Array:
         """How far each row lies past its margin, given f there. Where positive, it is the slack."""
 
     @abstractmethod
     def describe_rows(self, decision: Floats, norm: float) -> tuple[Array, dict[str, Floats]]:
         """Each row's label, and the KKT table's columns that follow from f and ‖w‖."""
 
-    def predictions(self, decision: Floats) -> Array:
+    # How its answer is read, where that differs from the plain way.
+
+    def predictions(self, decision: Floats, tolerance: float = 0.0) -> Array:
+        """From f, which is known to within `tolerance`."""
         return decision
 
-    def scale(self, width: float) -> float:
+    def score(self, predictions: Array, y: Data, sample_weight: Data) -> float:
+        raise InputError(f"{type(self).__name__} has no labels to score against. Compare predict(X) with your own.")
+
+    def name_places(self, decision: Floats, excess: Floats, tolerance: Floats) -> Array:
+        return np.take(self.places, 1 + np.sign(excess).astype(int))  # type: ignore[no-any-return]
+
+    def orientation(self, coef: Array) -> Any:
+        """The signs that turn f's coefficients into α."""
+        return 1
+
+    def coef_of(self, alpha: Floats) -> Floats:
+        """f's coefficients, from α or, in regression, from α − α*."""
+        return self.coef_factor * self.orientation(np.ones(self.size)) * alpha  # type: ignore[no-any-return]
+
+    def read_offsets(self, intervals: list[Interval], squared_norm: Any, shift: Any) -> Offsets:
+        """From the standard dual's optimal offsets. `shift` is what undoing the centring adds to b."""
+        low, high = intervals[0]
+        return Offsets(midpoint(low, high) + shift, (low + shift, high + shift))
+
+    def standard_offsets(self, b: float, width: float) -> Floats:
+        """The standard dual's offsets, for this b and width."""
+        return np.array([b])
+
+    def scale(self, width: Any) -> Any:
         """The declared problem's answer is divided by this to give the reported one."""
         return 1
 
-    def zero_margin_error(self) -> InputError | None:
+    def own_terms(self, X: Matrix | None = None) -> Any:
+        """What f adds to w·φ + b at each of these points, or else at each row."""
+        return 0
+
+    def uncentred(self, w: Floats, centre: Floats) -> tuple[Floats, float]:
+        """w, and what to add to b, where the features were measured from `centre`."""
+        return w, -float(centre @ w)
+
+    def figures(self, answer: Answer) -> dict[str, Any]:
+        """The members that only this model's solutions have."""
+        return {name: getattr(self, name) for name in self.parameters}
+
+    def variables_of(self, coef: Floats) -> Floats:
+        """The standard dual's β that best gives these coefficients."""
+        return split(self.standard_dual, coef)
+
+    def declared_scale(self, coef: Floats) -> float:
+        """The `scale` that reported coefficients have been divided by."""
+        return 1.0
+
+    def zero_margin_error(self) -> ZeroMarginError | None:
         """The error to raise if w = 0, for a model that then decides nothing."""
         return None
 
     def in_units(self, cost_scale: float, value_scale: float) -> dict[str, Any]:
-        """The fields that change when α is multiplied by `cost_scale` and f divided by `value_scale`."""
+        """The fields that change when α is times `cost_scale`, and f − `target_centre` over `value_scale`."""
         return {}
+
+    def averaged(self, means: sparse.csr_array, gram: Gram) -> dict[str, Any]:
+        """The fields that change when rows are replaced by these weighted means, whose Gram matrix is `gram`."""
+        return {}
+
+    @cached_property
+    def target_centre(self) -> float:
+        return 0.0
+
+    # The points.
 
     @property
     def size(self) -> int:
         return len(self.sample_weight)
+
+    @property
+    def has_weight(self) -> Mask:
+        return self.sample_weight > 0
 
     @property
     def features(self) -> Matrix:
@@ -129,31 +202,51 @@ class Problem(ABC):
         return self.geometry.features
 
     @cached_property
+    def source_gram(self) -> Gram:
+        """K as the kernel defines it."""
+        return self.kernel.gram(self.X)
+
+    @cached_property
     def gram(self) -> Gram:
-        gram = self.kernel.gram(self.X)
-        return gram.compacted(self.is_translation_invariant) if isinstance(gram, FeatureGram) else gram
+        """K as solvers see it. With Σβ = 0, moving every point alike changes only b, and centring keeps digits."""
+        return self.source_gram.centred() if self.intercept else self.source_gram.compacted()
 
     @cached_property
     def geometry(self) -> Geometry:
-        gram = self.gram
-        if not isinstance(gram, FeatureGram):
-            K = gram.whole()
-            self.require_definite()
-            return Geometry.of_matrix(K)
-        if gram.features.size > DECLARED_ENTRIES:
-            raise TooLargeError(
-                f"this declaration would hold {gram.features.size:,} feature values, and the limit is "
-                f'{DECLARED_ENTRIES:,}. Use solve(problem) or solver="newton", and cross_check(problem), '
-                "which aggregates the rows first."
-            )
-        return Geometry(self.X if gram.lift is None else gram.lift(self.X))
+        self.require_definite()
+        return Geometry.of(self.declared_gram)
+
+    @property
+    def declared_gram(self) -> Gram:
+        """K in the declarations: as the kernel defines it, unless only centring makes it semidefinite."""
+        return self.source_gram if self.source_gram.definiteness.negative_eigenvalue is None else self.gram
 
     @cached_property
     def standard_dual(self) -> StandardDual:
-        return StandardDual.of(self.gram, *self._blocks(), self.sample_weight.dtype)
+        return self._standard_dual()
 
-    def require_definite(self) -> None:
-        if (eigenvalue := self.gram.definiteness.negative_eigenvalue) is not None:
+    @property
+    def caps(self) -> Array:
+        """The upper bound on each row's α."""
+        return self.caps_at(np.zeros(self.size))
+
+    def caps_at(self, coef: Array) -> Array:
+        """The bound on each row's α on the side where these coefficients are."""
+        dual = self.standard_dual
+        ends = np.where(self.orientation(coef) > 0, dual.by_row(dual.upper), -dual.by_row(dual.lower))
+        return ends / self.coef_factor
+
+    def within(self, memory: float) -> Self:
+        """This problem or, if writing out its features would take more than `memory` bytes, a copy that does not."""
+        width = self.X.shape[1]
+        count = self.kernel.feature_count(width)
+        if self.kernel.is_supplied or not max(width, memory / (BYTES_A_FEATURE * self.size)) < count < np.inf:
+            return self
+        return self.altered(source_gram=self.kernel.gram(self.X, memory))
+
+    def require_definite(self, eigenvalue: float | None = None) -> None:
+        """`eigenvalue` is a negative one that has turned up since the Gram matrix was tested."""
+        if (eigenvalue := eigenvalue or self.gram.definiteness.negative_eigenvalue) is not None:
             if is_small := self.size <= DENSE_ROWS:
                 eigenvalue = negative_eigenvalue(self.gram.whole()) or eigenvalue
             raise IndefiniteKernelError(
@@ -173,9 +266,14 @@ class Problem(ABC):
 
     def has_points_of(self, other: Problem) -> bool:
         """Whether the two have the same Gram matrix, in the same coordinates."""
-        if self.kernel.is_supplied:
+        if self.gram is other.gram or self.kernel.is_supplied:
             return self.gram is other.gram
-        if (self.kernel, self.is_translation_invariant) != (other.kernel, other.is_translation_invariant):
+        if (type(self), self.kernel, self.intercept, type(self.gram)) != (
+            type(other),
+            other.kernel,
+            other.intercept,
+            type(other.gram),
+        ):
             return False
         is_comparable = self.X.shape == other.X.shape and type(self.X) is type(other.X)
         return self.X is other.X or (is_comparable and not (self.X != other.X).sum())
@@ -184,6 +282,8 @@ class Problem(ABC):
         """X, checked for use with this problem's decision function."""
         unit = "kernel values, one for each training row" if self.kernel.takes_gram else "features"
         return as_new_points(X, self.X.shape[1], self.feature_names, unit)
+
+    # Copies.
 
     def in_fractions(self, read: Reader = decimal_fraction) -> Self:
         """A copy whose numbers are Fractions, with `gram` exact. By default 0.1 is read as 1/10."""
@@ -197,10 +297,7 @@ class Problem(ABC):
             return fractions(dense(value), read).reshape(getattr(self, name).shape)
 
         fields = {name: exact(name) for name in ("X", *self.row_fields, *self.parameters)}
-        kernel = self.kernel.in_fractions(read)
-        gram = ExactGram(fields["X"], kernel, linear=isinstance(kernel, Linear))
-        total = fields["sample_weight"].sum()
-        return self.altered(**fields, kernel=kernel, gram=gram, total_weight=total, target_centre=0)
+        return self.altered(**fields, kernel=self.kernel.in_fractions(read), total_weight=fields["sample_weight"].sum())
 
     def on_rows(self, rows: Indices, **fields: Any) -> Self:
         """A copy with only these rows' labels and weights, and with `fields` replaced."""
@@ -209,16 +306,21 @@ class Problem(ABC):
     def on_gram(self, rows: Indices, gram: FeatureGram | StoredGram, **fields: Any) -> Self:
         """A copy with these rows' labels and weights, on points known through features or a matrix."""
         X, kernel = (gram.features, Linear()) if isinstance(gram, FeatureGram) else (gram.K, Precomputed())
-        return self.on_rows(rows, X=X, kernel=kernel, gram=gram, feature_names=None, _given={}, **fields)
+        grams = {"source_gram": gram, "gram": gram}
+        return self.on_rows(rows, X=X, kernel=kernel, feature_names=None, _given={}, **grams, **fields)
 
     def altered(self, **fields: Any) -> Self:
         """A copy with some fields replaced, unchecked."""
         result = object.__new__(type(self))
-        result._set(**self.__getstate__() | fields)
+        result.__setstate__(self.__getstate__() | fields)
         return result
 
+    def sharing_points(self, **fields: Any) -> Self:
+        """`altered`, for fields that leave the Gram matrix as it is."""
+        return self.altered(source_gram=self.source_gram, gram=self.gram, **fields)
+
     def _set(self, **fields: Any) -> None:
-        vars(self).update({name: frozen(value) for name, value in fields.items()})
+        self.__dict__.update({name: frozen(value) for name, value in fields.items()})
 
     def _set_number(self, name: str, value: Any, remedy: str = "", positive: bool = True) -> None:
         number = as_number(value, name, positive=positive, remedy=remedy)
@@ -229,14 +331,39 @@ class Problem(ABC):
             raise InputError(f"nu is a fraction of the rows, so it must lie in (0, 1], but it is {nu!r}.")
         self._set_number("nu", nu)
 
+    def _set_intercept(self, intercept: Any) -> None:
+        if not isinstance(intercept, bool | np.bool_):
+            raise InputError(f"intercept must be True or False, but it is {intercept!r}.")
+        self._set(intercept=bool(intercept))
+
+    def _declared_b(self) -> Any:
+        import cvxpy as cp
+
+        return cp.Variable(name="b") if self.intercept else cp.Constant(0.0)
+
+    def _declared_balance(self, total: Any) -> list[Any]:
+        """A dual's constraint Σβ = 0. It is the condition on b, and so goes with it."""
+        return [total == 0] if self.intercept else []
+
+    def _left_out(self, alpha: Any) -> list[Any]:
+        """A dual's constraint on the rows of weight 0, where α has no cap to hold it."""
+        return [] if self.has_weight.all() else [alpha[~self.has_weight] == 0]
+
+    @property
+    def _balance_totals(self) -> tuple[int, ...]:
+        return (0,) if self.intercept else ()
+
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in _DERIVED}
+        return {name: value for name, value in self.__dict__.items() if name not in _DERIVED}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self._set(**state)
+        if self.X.dtype == object:
+            gram = ExactGram(self.X, self.kernel, linear=isinstance(self.kernel, Linear))
+            self._set(source_gram=gram, gram=gram)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if "X" in vars(self) and hasattr(self, name):
+        if "X" in self.__dict__ and hasattr(self, name):
             raise FrozenInstanceError(f"a problem is immutable: make a new one instead of setting {name!r}")
         super().__setattr__(name, value)
 
@@ -245,30 +372,4 @@ class Problem(ABC):
 
     def __repr__(self) -> str:
         parts = [f"{self.size} × {self.X.shape[1]}", *self._settings(), f"kernel={self.kernel!r}"]
-        return f"{type(self).__name__}({', '.join(parts)})"
-
-
-class Penalised(Problem):
-    """A model that charges Cᵢ = C · sample_weightᵢ for slack."""
-
-    C: float
-
-    @property
-    def costs(self) -> Floats:
-        return self.C * self.sample_weight
-
-    @property
-    def caps(self) -> Floats:
-        return self.costs
-
-    def with_C(self, C: float) -> Self:
-        """The same problem at another C. It shares the data, so it costs nothing to make."""
-        result = self.altered(gram=self.gram)
-        result._set_C(C)
-        return result
-
-    def _set_C(self, C: float) -> None:
-        self._set_number("C", C, "Larger C charges more for slack; HardMargin is the limit C = ∞.")
-
-    def in_units(self, cost_scale: float, value_scale: float) -> dict[str, Any]:
-        return super().in_units(cost_scale, value_scale) | {"C": self.C * cost_scale}
+        return f"{type(self).__name__}({', '.join(parts + ['intercept=False'] * (not self.intercept))})"

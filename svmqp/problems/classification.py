@@ -7,23 +7,32 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from svmqp.errors import InputError
-from svmqp.inputs import Array, Data, Floats, Indices, as_labels
+from svmqp.inputs import Array, Data, Floats, Indices, as_labels, as_weights, one_per_row
 from svmqp.kernels import Kernel
-from svmqp.problems.base import PLACES, Problem
+from svmqp.problems.base import Problem
 
 
 class Classification(Problem):
-    """`y` holds the user's labels, `classes` the two in ascending order, and `signs` −1 and +1 for them."""
+    """`y` holds the user's labels, `classes` the negative and the positive one, and `signs` −1 and +1 for them.
+
+    The positive class is `positive`, or else the one that sorts last.
+    """
 
     y: Array
     classes: Array
     signs: Floats
     row_fields: ClassVar[tuple[str, ...]] = ("sample_weight", "signs")
-    places: ClassVar[tuple[str, ...]] = (*PLACES, "on the boundary", "misclassified")
 
-    def __init__(self, X: Data, y: Data, kernel: Kernel | None = None, sample_weight: Data = None) -> None:
-        super().__init__(X, kernel, sample_weight)
+    def __init__(
+        self, X: Data, y: Data, kernel: Kernel | None = None, sample_weight: Data = None, *, positive: Any = None
+    ) -> None:
+        Problem.__init__(self, X, kernel, sample_weight)
         labels, classes, signs = as_labels(y, self.size)
+        if positive is not None:
+            if np.ndim(positive) or positive not in classes.tolist():
+                raise InputError(f"positive must be one of the two labels {classes.tolist()}, but it is {positive!r}.")
+            if positive == classes.tolist()[0]:
+                classes, signs = classes[::-1].copy(), -signs
         self._set(y=labels, classes=classes, signs=signs)
         if sample_weight is not None:
             for label, weight in zip(classes.tolist(), self.class_weights, strict=True):
@@ -35,16 +44,34 @@ class Classification(Problem):
 
     @property
     def class_weights(self) -> Floats:
-        return np.bincount(self.signs > 0, self.sample_weight).astype(float)
+        return np.bincount(self.signs > 0, self.sample_weight, 2).astype(float)
 
     def on_rows(self, rows: Indices, **fields: Any) -> Self:
-        return super().on_rows(rows, y=self.y[rows], **fields)
+        return super().on_rows(rows, **{"y": self.y[rows]} | fields)
 
-    def excess(self, decision: Floats, width: float) -> Floats:
+    def orientation(self, coef: Array) -> Any:
+        return self.signs
+
+    def excess(self, decision: Array, width: Any) -> Array:
         return 1 - self.signs * decision
 
-    def predictions(self, decision: Floats) -> Array:
+    def predictions(self, decision: Floats, tolerance: float = 0.0) -> Array:
         return self.classes[(decision > 0).astype(np.intp)]
+
+    def score(self, predictions: Array, y: Data, sample_weight: Data) -> float:
+        labels = one_per_row(y, len(predictions), "y")
+        if len(unknown := np.flatnonzero((labels != self.classes[0]) & (labels != self.classes[1]))):
+            raise InputError(
+                f"y has the label {labels.tolist()[unknown[0]]!r} at row {unknown[0]}, but the model knows only "
+                f"{self.classes.tolist()}. Use the same labels as in training."
+            )
+        return float(np.average(predictions == labels, weights=as_weights(sample_weight, len(labels))))
+
+    def name_places(self, decision: Floats, excess: Floats, tolerance: Floats) -> Array:
+        margins = self.signs * decision
+        inside = np.where(np.abs(1 - margins) <= tolerance, 0, 1 - margins)
+        wrong = np.where(margins < 0, "misclassified", super().name_places(decision, inside, tolerance))
+        return np.where(np.abs(margins) <= tolerance, "on the boundary", wrong)
 
     def describe_rows(self, decision: Floats, norm: float) -> tuple[Array, dict[str, Floats]]:
         return self.y, margin_columns(self.signs * decision, norm)

@@ -6,17 +6,19 @@ from typing import Any, ClassVar
 
 from svmqp.errors import InputError
 from svmqp.formulation import Dual, Primal
-from svmqp.inputs import Data, Floats
+from svmqp.inputs import Array, Data
 from svmqp.kernels import Kernel
+from svmqp.losses import EpsilonInsensitive, Loss
+from svmqp.problems.penalised import LossModel
 from svmqp.problems.regression import Regression
-from svmqp.qp.dual import Block
 
 
-class EpsilonRegression(Regression):
+class EpsilonRegression(Regression, LossModel):
     """Row i pays Cᵢ = C · sample_weightᵢ for each unit by which |yᵢ − f(xᵢ)| exceeds ε."""
 
     epsilon: float
     parameters: ClassVar[tuple[str, ...]] = ("C", "epsilon")
+    excess = LossModel.excess
 
     def __init__(
         self,
@@ -26,7 +28,10 @@ class EpsilonRegression(Regression):
         epsilon: float = 0.1,
         kernel: Kernel | None = None,
         sample_weight: Data = None,
+        *,
+        intercept: bool = True,
     ) -> None:
+        self._set_intercept(intercept)
         super().__init__(X, y, C, kernel, sample_weight)
         self._set_number("epsilon", epsilon, positive=False)
         if self.epsilon < 0:
@@ -37,7 +42,7 @@ class EpsilonRegression(Regression):
         import cvxpy as cp
 
         n, d = self.features.shape
-        w, b = cp.Variable(d, name="w"), cp.Variable(name="b")
+        w, b = cp.Variable(d, name="w"), self._declared_b()
         over, under = cp.Variable(n, name="xi"), cp.Variable(n, name="xi_star")
         error = self.y - (self.features @ w + b)
         above, below = error <= self.epsilon + over, -error <= self.epsilon + under
@@ -51,16 +56,18 @@ class EpsilonRegression(Regression):
 
         alpha, star = cp.Variable(self.size, name="alpha"), cp.Variable(self.size, name="alpha_star")
         beta = alpha - star
-        balance = cp.sum(beta) == 0
+        balance = self._declared_balance(cp.sum(beta))
         value = self.y @ beta - self.epsilon * cp.sum(alpha + star) - self.geometry.squared_norm(beta) / 2
         bounds = [alpha >= 0, star >= 0, alpha <= self.costs, star <= self.costs]
-        return Dual(self, cp.Problem(cp.Maximize(value), [balance, *bounds]), alpha, balance, star)
+        return Dual(self, cp.Problem(cp.Maximize(value), [*balance, *bounds]), alpha, *balance, alpha_star=star)  # type: ignore[misc]
 
-    def _blocks(self) -> tuple[list[Block], tuple[float, ...]]:
-        return self._tube_blocks(self.epsilon), (0,)
+    @property
+    def loss_function(self) -> Loss:
+        return EpsilonInsensitive(self.epsilon)
 
-    def excess(self, decision: Floats, width: float) -> Floats:
-        return super().excess(decision, self.epsilon)
+    @property
+    def _sides_and_levels(self) -> tuple[Any, Array]:
+        return 1, self.y
 
     def in_units(self, cost_scale: float, value_scale: float) -> dict[str, Any]:
         return super().in_units(cost_scale, value_scale) | {"epsilon": self.epsilon / value_scale}

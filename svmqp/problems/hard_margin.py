@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from svmqp.formulation import Dual, Primal
-from svmqp.inputs import Floats
+from svmqp.inputs import Data
+from svmqp.kernels import Kernel
 from svmqp.problems.classification import Classification
-from svmqp.qp.dual import Block
+from svmqp.qp.dual import Block, StandardDual
 
 
 class HardMargin(Classification):
-    """`HardMargin(X, y, kernel=Linear())`. A `sample_weight` of 0 leaves a row out; others change nothing.
+    """A `sample_weight` of 0 leaves a row out; others change nothing.
 
     >>> from svmqp import solve
     >>> solution = solve(HardMargin([[3, 3], [4, 3], [1, 1]], [1, 1, -1]))
@@ -19,12 +22,24 @@ class HardMargin(Classification):
     (array([0.25, 0.  , 0.25]), array([0.5, 0.5]), -2.0)
     """
 
+    def __init__(
+        self,
+        X: Data,
+        y: Data,
+        kernel: Kernel | None = None,
+        sample_weight: Data = None,
+        *,
+        intercept: bool = True,
+        positive: Any = None,
+    ) -> None:
+        self._set_intercept(intercept)
+        super().__init__(X, y, kernel, sample_weight, positive=positive)
+
     def primal(self) -> Primal:
         """minimise ½‖w‖²  subject to  yᵢ(w·φ(xᵢ) + b) ≥ 1."""
         import cvxpy as cp
 
-        w, b = cp.Variable(self.features.shape[1], name="w"), cp.Variable(name="b")
-        kept = self.sample_weight > 0
+        w, b, kept = cp.Variable(self.features.shape[1], name="w"), self._declared_b(), self.has_weight
         margin = cp.multiply(kept * self.signs, self.features @ w + b) >= 1.0 * kept
         return Primal(self, cp.Problem(cp.Minimize(cp.sum_squares(w) / 2), [margin]), w, b, margin)
 
@@ -33,14 +48,10 @@ class HardMargin(Classification):
         import cvxpy as cp
 
         alpha = cp.Variable(self.size, name="alpha")
-        balance = self.signs @ alpha == 0
-        left_out = [alpha[self.sample_weight == 0] == 0] if not self.sample_weight.all() else []
+        balance = self._declared_balance(self.signs @ alpha)
         objective = cp.Maximize(cp.sum(alpha) - self.geometry.squared_norm(alpha, self.signs) / 2)
-        return Dual(self, cp.Problem(objective, [balance, alpha >= 0, *left_out]), alpha, balance)
+        return Dual(self, cp.Problem(objective, [*balance, alpha >= 0, *self._left_out(alpha)]), alpha, *balance)
 
-    @property
-    def caps(self) -> Floats:
-        return np.full(self.size, np.inf)
-
-    def _blocks(self) -> tuple[list[Block], tuple[float, ...]]:
-        return [Block(self.sample_weight > 0, sign=self.signs, target=self.signs, cap=np.inf)], (0,)
+    def _standard_dual(self) -> StandardDual:
+        lower, upper = np.where(self.signs > 0, 0, -np.inf), np.where(self.signs > 0, np.inf, 0)
+        return StandardDual.of(self.gram, [Block(self.has_weight, lower, upper, self.signs)], self._balance_totals, 1.0)

@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
-from typing import ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
-from svmqp.errors import InputError
+from svmqp.errors import InputError, ZeroMarginError
 from svmqp.formulation import Dual, Primal
 from svmqp.gram.operator import ROUNDING
 from svmqp.inputs import Data, Floats
 from svmqp.kernels import Kernel
 from svmqp.problems.classification import Classification
-from svmqp.qp.dual import Block
+from svmqp.problems.free_width import FreeWidth
+from svmqp.qp.dual import Block, StandardDual
+
+if TYPE_CHECKING:
+    from svmqp.answer import Answer
 
 
-class NuClassification(Classification):
+class NuClassification(Classification, FreeWidth):
     """At most a fraction ν of the weight is bounded, and at least ν of it is support vectors.
 
     Below, sᵢ are the sample weights and S is their sum. As in LIBSVM, a solution's w, b, α and ξ are the
@@ -22,13 +26,20 @@ class NuClassification(Classification):
 
     nu: float
     parameters: ClassVar[tuple[str, ...]] = ("nu",)
-    width_name: ClassVar[str | None] = "rho"
+    is_scale_free: ClassVar[bool] = True
     width_sign: ClassVar[int] = -1
 
     def __init__(
-        self, X: Data, y: Data, nu: float = 0.5, kernel: Kernel | None = None, sample_weight: Data = None
+        self,
+        X: Data,
+        y: Data,
+        nu: float = 0.5,
+        kernel: Kernel | None = None,
+        sample_weight: Data = None,
+        *,
+        positive: Any = None,
     ) -> None:
-        super().__init__(X, y, kernel, sample_weight)
+        super().__init__(X, y, kernel, sample_weight, positive=positive)
         self._set_nu(nu)
         largest = 2 * self.class_weights.min() / self.total_weight
         if self.nu > largest * (1 + ROUNDING):
@@ -58,23 +69,28 @@ class NuClassification(Classification):
         constraints = [balance, budget, alpha >= 0, alpha <= self.sample_weight]
         return Dual(self, cp.Problem(objective, constraints), alpha, balance, budget=budget)
 
-    @property
-    def caps(self) -> Floats:
-        return self.sample_weight
-
-    def _blocks(self) -> tuple[list[Block], tuple[float, ...]]:
-        kept = self.sample_weight > 0
-        blocks = [Block(kept & (self.signs == sign), sign, target=0, cap=self.caps) for sign in (1, -1)]
+    def _standard_dual(self) -> StandardDual:
+        weights, positive = self.sample_weight, self.signs > 0
+        blocks = [
+            Block(self.has_weight & positive, 0, weights),
+            Block(self.has_weight & ~positive, -weights, 0, group=1),
+        ]
         # The largest ν may be a rounding above what the smaller class can supply.
-        half = min(self.nu * self.total_weight / 2, *(self.caps[block.where].sum() for block in blocks))
-        return blocks, (half, -half)
+        half = min(self.nu * self.total_weight / 2, *(weights[block.where].sum() for block in blocks))
+        return StandardDual.of(self.gram, blocks, (half, -half))
 
-    def scale(self, width: float) -> float:
+    def scale(self, width: Any) -> Any:
         return width
 
-    def zero_margin_error(self) -> InputError:
-        return InputError(
-            f"the margin is zero at nu = {self.nu:g}: the classes' reduced convex hulls still overlap, so "
+    def declared_scale(self, coef: Floats) -> float:
+        return 2 * float(self.standard_dual.totals[0] / abs(coef).sum()) if coef.any() else 1.0
+
+    def figures(self, answer: Answer) -> dict[str, Any]:
+        return super().figures(answer) | {"C": 1 / answer.scale, "rho": answer.offsets.width}
+
+    def zero_margin_error(self) -> ZeroMarginError:
+        return ZeroMarginError(
+            f"the margin is zero at nu = {float(self.nu):g}: the classes' reduced convex hulls still overlap, so "
             "w = 0 and ρ = 0 to float64 precision, and no classifier results. ν must exceed the share of "
             "points that cannot be separated: raise nu, use a more flexible kernel, or use SoftMargin."
         )

@@ -2,21 +2,28 @@
 
 from __future__ import annotations
 
-from typing import ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
 
 from svmqp.formulation import Dual, Primal
-from svmqp.inputs import Data
+from svmqp.inputs import Data, Floats
 from svmqp.kernels import Kernel
+from svmqp.problems.free_width import FreeWidth
 from svmqp.problems.regression import Regression
-from svmqp.qp.dual import Block
+from svmqp.qp.certificate import ROUNDING_LIMIT
+from svmqp.qp.dual import Block, StandardDual
+
+if TYPE_CHECKING:
+    from svmqp.answer import Answer
 
 
-class NuRegression(Regression):
+class NuRegression(Regression, FreeWidth):
     """The solution is ε-regression's at `solution.epsilon`. Below, Cᵢ = C · sample_weightᵢ."""
 
     nu: float
     parameters: ClassVar[tuple[str, ...]] = ("C", "nu")
-    width_name: ClassVar[str | None] = "epsilon"
+    width_sign: ClassVar[int] = 1
 
     def __init__(
         self,
@@ -58,5 +65,19 @@ class NuRegression(Regression):
     def _budget(self) -> float:
         return self.nu * self.C * self.total_weight
 
-    def _blocks(self) -> tuple[list[Block], tuple[float, ...]]:
-        return self._tube_blocks(0), (self._budget / 2, -self._budget / 2)
+    def _standard_dual(self) -> StandardDual:
+        blocks = [
+            Block(self.has_weight, 0, self.costs, self.y),
+            Block(self.has_weight, -self.costs, 0, self.y, group=1),
+        ]
+        return StandardDual.of(self.gram, blocks, (self._budget / 2, -self._budget / 2), self._unit)
+
+    def variables_of(self, coef: Floats) -> Floats:
+        net, caps = coef[self.has_weight], self.costs[self.has_weight]
+        # With ε = 0 the budget is not spent, and any equal rise of α and α* spends it.
+        room, spare = np.maximum(caps - np.abs(net), 0), (self._budget - np.abs(net).sum()) / 2
+        rise = room * spare / room.sum() if ROUNDING_LIMIT * self._budget / 4 < spare <= room.sum() else 0
+        return np.concatenate([np.maximum(net, 0) + rise, np.minimum(net, 0) - rise])
+
+    def figures(self, answer: Answer) -> dict[str, Any]:
+        return super().figures(answer) | {"epsilon": max(answer.offsets.width, 0.0)}

@@ -2,41 +2,61 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
+from scipy import sparse
 
+from svmqp.gram.operator import Gram
 from svmqp.gram.rows import centre_of
-from svmqp.inputs import Array, Data, Floats, as_vector, exact_source
+from svmqp.inputs import Array, Data, Floats, as_vector, as_weights, exact_source
 from svmqp.kernels import Kernel
-from svmqp.problems.base import Penalised
-from svmqp.qp.dual import Block
+from svmqp.problems.penalised import Penalised
+from svmqp.qp.scales import typical
 
 
 class Regression(Penalised):
-    """Each row has two multipliers: α for lying above the tube and α* for lying below it."""
+    """A row's coefficient in f is positive where y lies above f, and its α is the size of that."""
 
     y: Floats
     row_fields: ClassVar[tuple[str, ...]] = ("sample_weight", "y")
     places: ClassVar[tuple[str, ...]] = ("inside the tube", "on the tube", "outside the tube")
 
-    def __init__(self, X: Data, y: Data, C: float, kernel: Kernel | None, sample_weight: Data) -> None:
+    def __init__(
+        self, X: Data, y: Data, C: float = 1.0, kernel: Kernel | None = None, sample_weight: Data = None
+    ) -> None:
         super().__init__(X, kernel, sample_weight)
         self._set_C(C)
-        targets = as_vector(y, self.size, "y")
-        centre = float(centre_of(targets[self.sample_weight > 0, None])[0])
-        self._set(y=targets, target_centre=centre, _given=self._given | {"y": exact_source(y)})
+        self._set(y=as_vector(y, self.size, "y"), _given=self._given | {"y": exact_source(y)})
 
-    def _tube_blocks(self, epsilon: float) -> list[Block]:
-        kept, targets = self.sample_weight > 0, self.y - self.target_centre
-        return [Block(kept, sign, target=targets - sign * epsilon, cap=self.costs) for sign in (1, -1)]
+    @cached_property
+    def target_centre(self) -> float:
+        return float(centre_of(self.y[self.has_weight, None].astype(float))[0]) if self.intercept else 0.0
+
+    @property
+    def _unit(self) -> float:
+        """The typical distance of a target from their median, which a few wild ones do not change."""
+        distances = np.abs(self.y[self.has_weight].astype(float) - self.target_centre)
+        return float(typical(distances)[0]) or abs(self.target_centre) or 1.0
+
+    def orientation(self, coef: Array) -> Any:
+        return np.where(coef < 0, -1, 1)
+
+    def excess(self, decision: Array, width: Any) -> Array:
+        return np.abs(self.y - decision) - width  # type: ignore[no-any-return]
+
+    def score(self, predictions: Array, y: Data, sample_weight: Data) -> float:
+        """R². If y is constant, that is 1 for a perfect fit and else 0."""
+        targets, weights = as_vector(y, len(predictions), "y"), as_weights(sample_weight, len(predictions))
+        error, spread = (weights @ (targets - fit) ** 2 for fit in (predictions, np.average(targets, weights=weights)))
+        return float(1 - error / spread if spread else not error)
 
     def describe_rows(self, decision: Floats, norm: float) -> tuple[Array, dict[str, Floats]]:
         return self.y, {"prediction": decision, "residual": self.y - decision}
 
-    def excess(self, decision: Floats, width: float) -> Floats:
-        return np.abs(self.y - decision) - width
-
     def in_units(self, cost_scale: float, value_scale: float) -> dict[str, Any]:
-        targets = {"y": (self.y - self.target_centre) / value_scale, "target_centre": 0}
-        return super().in_units(cost_scale, value_scale) | targets
+        return super().in_units(cost_scale, value_scale) | {"y": (self.y - self.target_centre) / value_scale}
+
+    def averaged(self, means: sparse.csr_array, gram: Gram) -> dict[str, Any]:
+        return {"y": self.target_centre + means @ (self.y - self.target_centre)}

@@ -2,24 +2,26 @@
 
 from __future__ import annotations
 
-from typing import ClassVar, Literal
+from typing import Any, ClassVar
 
 import numpy as np
 
-from svmqp.errors import InputError
 from svmqp.formulation import Dual, Primal
-from svmqp.inputs import Data, Floats
+from svmqp.inputs import Array, Data
 from svmqp.kernels import Kernel
-from svmqp.problems.base import Penalised
+from svmqp.losses import Hinge, Loss, SquaredHinge
 from svmqp.problems.classification import Classification
-from svmqp.qp.dual import Block
+from svmqp.problems.penalised import LossModel
+
+NAMED_LOSSES = {"hinge": Hinge(), "squared_hinge": SquaredHinge()}
 
 
-class SoftMargin(Classification, Penalised):
-    """Row i pays Cᵢ = C · sample_weightᵢ for its slack ξᵢ, or for ξᵢ² with `loss="squared_hinge"`."""
+class SoftMargin(Classification, LossModel):
+    """Row i pays Cᵢ = C · sample_weightᵢ for its slack ξᵢ or, with another `loss`, for L(1 − yᵢf(xᵢ))."""
 
-    loss: str
     parameters: ClassVar[tuple[str, ...]] = ("C",)
+    excess = LossModel.excess
+    _unit = 1.0
 
     def __init__(
         self,
@@ -28,13 +30,18 @@ class SoftMargin(Classification, Penalised):
         C: float = 1.0,
         kernel: Kernel | None = None,
         sample_weight: Data = None,
-        loss: Literal["hinge", "squared_hinge"] = "hinge",
+        loss: Loss | str = "hinge",
+        *,
+        intercept: bool = True,
+        positive: Any = None,
     ) -> None:
-        if loss not in ("hinge", "squared_hinge"):
-            raise InputError(f'loss must be "hinge" or "squared_hinge", but it is {loss!r}.')
-        super().__init__(X, y, kernel, sample_weight)
+        if isinstance(loss, str) and loss in NAMED_LOSSES:
+            self._set(loss=loss)
+        else:
+            self._set_loss(loss, '"hinge", "squared_hinge" or ')
+        self._set_intercept(intercept)
+        super().__init__(X, y, kernel, sample_weight, positive=positive)
         self._set_C(C)
-        self._set(loss=loss)
 
     def primal(self) -> Primal:
         """minimise ½‖w‖² + Σ Cᵢξᵢ  subject to  yᵢ(w·φ(xᵢ) + b) ≥ 1 − ξᵢ,  ξ ≥ 0.
@@ -43,10 +50,12 @@ class SoftMargin(Classification, Penalised):
         """
         import cvxpy as cp
 
+        if self.loss_function not in NAMED_LOSSES.values():
+            return super().primal()
         n, d = self.features.shape
-        w, b, slack = cp.Variable(d, name="w"), cp.Variable(name="b"), cp.Variable(n, name="xi")
+        w, b, slack = cp.Variable(d, name="w"), self._declared_b(), cp.Variable(n, name="xi")
         margin = cp.multiply(self.signs, self.features @ w + b) >= 1 - slack
-        if self.loss == "hinge":
+        if self.loss_function == Hinge():
             penalty, constraints = self.costs @ slack, [margin, slack >= 0]
         else:
             penalty, constraints = self.costs @ cp.square(slack), [margin]
@@ -60,27 +69,25 @@ class SoftMargin(Classification, Penalised):
         """
         import cvxpy as cp
 
+        if self.loss_function not in NAMED_LOSSES.values():
+            return super().dual()
         alpha = cp.Variable(self.size, name="alpha")
-        balance = self.signs @ alpha == 0
+        balance = self._declared_balance(self.signs @ alpha)
         value = cp.sum(alpha) - self.geometry.squared_norm(alpha, self.signs) / 2
-        if self.loss == "hinge":
+        if self.loss_function == Hinge():
             bounds = [alpha >= 0, alpha <= self.costs]
         else:
-            value -= self._ridge() @ cp.square(alpha) / 2
-            bounds = [alpha >= 0] if self.costs.all() else [alpha >= 0, alpha[self.costs == 0] == 0]
-        return Dual(self, cp.Problem(cp.Maximize(value), [balance, *bounds]), alpha, balance)
+            value -= 1 / (4 * np.where(self.has_weight, self.costs, 1)) @ cp.square(alpha)
+            bounds = [alpha >= 0, *self._left_out(alpha)]
+        return Dual(self, cp.Problem(cp.Maximize(value), [*balance, *bounds]), alpha, *balance)
 
     @property
-    def caps(self) -> Floats:
-        return self.costs if self.loss == "hinge" else np.full(self.size, np.inf)
+    def loss_function(self) -> Loss:
+        return NAMED_LOSSES[self.loss] if isinstance(self.loss, str) else super().loss_function
 
-    def _ridge(self) -> Floats:
-        ridge: Floats = 1 / (2 * np.where(self.costs > 0, self.costs, 1))
-        return ridge
-
-    def _blocks(self) -> tuple[list[Block], tuple[float, ...]]:
-        ridge = 0 if self.loss == "hinge" else self._ridge()
-        return [Block(self.sample_weight > 0, self.signs, target=self.signs, cap=self.caps, ridge=ridge)], (0,)
+    @property
+    def _sides_and_levels(self) -> tuple[Any, Array]:
+        return self.signs, self.signs
 
     def _settings(self) -> list[str]:
         return super()._settings() + [f"loss={self.loss!r}"] * (self.loss != "hinge")

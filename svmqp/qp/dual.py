@@ -1,9 +1,10 @@
-"""The standard dual, to which every model reduces.
+"""The standard dual, to which the stock models and every loss reduce.
 
     minimise ½ βᵀ(K + ridge)β − tᵀβ   subject to   lower ≤ β ≤ upper,   Σ β = total in each group.
 
 With g = t − (K + ridge)β, a point is optimal when each group has an offset b with g ≤ b wherever β can
 rise and g ≥ b wherever β can fall. The offsets are the primal's b, and g − b is each variable's residual.
+Without sum constraints there is no intercept: all variables form one group, whose offset is 0.
 """
 
 from __future__ import annotations
@@ -11,14 +12,18 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
+from fractions import Fraction
 from functools import cached_property
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
 
-from svmqp.gram.operator import Gram
-from svmqp.inputs import Array, Indices, Mask
+from svmqp.errors import InputError
+from svmqp.gram.exact import ExactGram
+from svmqp.gram.operator import ROUNDING, Gram
+from svmqp.inputs import Array, Floats, Indices, Mask
+from svmqp.qp.certificate import TOLERANCE
 
 
 class Category(StrEnum):
@@ -30,91 +35,148 @@ class Category(StrEnum):
 
 
 CATEGORY_NAMES = tuple(category.value for category in Category)
-
-
-def categorise(alpha: Array, caps: Array) -> Array:
-    """By exact comparison: polish and the rational solver put a multiplier exactly on its bound."""
-    return np.take(CATEGORY_NAMES, (alpha != 0) * (1 + (alpha == caps)))  # type: ignore[no-any-return]
+# The arrays with one entry a variable.
+_COLUMNS = ("rows", "block_of", "level", "shift", "lower", "upper", "ridge")
 
 
 @dataclass(frozen=True)
 class Block:
-    """Variables β = sign · α with 0 ≤ α ≤ cap, one for each row in `where`. Fields hold a value a row."""
+    """One variable for each row in `where`. A field is one number, or one for each row.
+
+    The target is level + shift. Kept apart, a large level cannot round a small shift away.
+    """
 
     where: Mask
-    sign: Any
-    target: Any
-    cap: Any
+    lower: Any
+    upper: Any
+    level: Any = 0
+    shift: Any = 0
     ridge: Any = 0
+    group: int = 0
 
 
 @dataclass(frozen=True, eq=False)
 class StandardDual:
-    """Variable j belongs to row `rows[j]` of `gram`. The arrays hold floats, or Fractions."""
+    """Variable j belongs to row `rows[j]` of `gram`. The arrays hold floats, or Fractions.
+
+    `totals` has an entry for each group, or none. `unit` is the size of a residual that matters, such as the
+    margin's 1; it is 0 where the solution sets its own scale. The model's objective is this one
+    over `objective_divisor`.
+    """
 
     gram: Gram
     rows: Indices
-    signs: Array
-    target: Array
-    caps: Array
+    block_of: Indices
+    level: Array
+    shift: Array
+    lower: Array
+    upper: Array
     ridge: Array
     groups: tuple[slice, ...]
     totals: tuple[Any, ...]
+    unit: float = 0.0
+    objective_divisor: Any = 1
 
     @classmethod
-    def of(cls, gram: Gram, blocks: Sequence[Block], totals: tuple[Any, ...], dtype: Any) -> StandardDual:
-        """With one total, all blocks form one group; with two, each block is a group."""
-        parts = [np.flatnonzero(block.where) for block in blocks]
-        ends = [0]
-        for part in parts:
-            ends.append(ends[-1] + len(part))
-        fields = np.empty((4, ends[-1]), dtype)
-        for block, part, (start, stop) in zip(blocks, parts, pairwise(ends), strict=True):
-            for k, value in enumerate((block.sign, block.target, block.cap, block.ridge)):
-                fields[k, start:stop] = value[part] if isinstance(value, np.ndarray) else value
-        groups = tuple(slice(*pair) for pair in pairwise(ends if len(totals) > 1 else [0, ends[-1]]))
-        return cls(gram, np.concatenate(parts), fields[0], fields[1], fields[2], fields[3], groups, totals)
+    def of(
+        cls,
+        gram: Gram,
+        blocks: Sequence[Block],
+        totals: tuple[Any, ...] = (),
+        unit: float = 0.0,
+        objective_divisor: Any = 1,
+    ) -> StandardDual:
+        """The dual of these blocks, or an InputError if no answer to it could be certified."""
+        dual = cls.unchecked(gram, blocks, totals, unit, objective_divisor)
+        dual._require_certifiable()
+        return dual
+
+    @classmethod
+    def unchecked(cls, gram: Gram, blocks: Sequence[Block], totals: tuple[Any, ...], *more: Any) -> StandardDual:
+        group_count = max(len(totals), 1)
+        if {block.group for block in blocks} != set(range(group_count)):
+            raise InputError(f"with {len(totals)} totals, the blocks must fill the groups 0 to {group_count - 1}.")
+        blocks = sorted(blocks, key=lambda block: block.group)
+        parts = [block.where.nonzero()[0] for block in blocks]
+        ends = [0, *accumulate(map(len, parts))]
+        fields, block_of = (
+            np.empty((5, ends[-1]), object if isinstance(gram, ExactGram) else float),
+            np.empty(ends[-1], np.intp),
+        )
+        for k, (block, part, span) in enumerate(zip(blocks, parts, pairwise(ends), strict=True)):
+            block_of[slice(*span)], rows = k, part if len(part) < gram.size else slice(None)
+            for field, value in zip(
+                fields, (block.level, block.shift, block.lower, block.upper, block.ridge), strict=True
+            ):
+                field[slice(*span)] = value[rows] if isinstance(value, np.ndarray) else value
+        stops = {block.group: end for block, end in zip(blocks, ends[1:], strict=True)}
+        groups = tuple(slice(*span) for span in pairwise([0, *stops.values()]))
+        level, shift, lower, upper, ridge = fields if fields.dtype != object else _as_fractions(fields)
+        rows = np.concatenate(parts)
+        return cls(gram, rows, block_of, level, shift, lower, upper, ridge, groups, totals, *more)
+
+    def _require_certifiable(self) -> None:
+        if not (self.lower.max() <= 0 <= self.upper.min() and 0 <= self.ridge.min() <= self.ridge.max() < np.inf):
+            raise InputError(
+                "each variable of a standard dual needs a range that contains 0, and a finite ridge ≥ 0. "
+                "Bring C, the weights and the loss's parameters nearer to 1."
+            )
+        if self.may_be_unbounded and not self.has_margin:
+            raise InputError(
+                "a variable with neither a cap nor a ridge is a hard constraint, and only those of the form "
+                "y·f ≥ margin can be certified here. Give it a cap, or declare the model by its primal alone."
+            )
+        for group, total in zip(self.groups, self.totals, strict=False):
+            if total and abs(total) > abs((self.upper if total > 0 else self.lower)[group].sum()) * (1 + TOLERANCE):
+                raise InputError(f"the multipliers cannot sum to {float(total):g} within their bounds. Loosen those.")
 
     @property
     def size(self) -> int:
         return len(self.rows)
 
     @cached_property
-    def lower(self) -> Array:
-        return np.where(self.signs > 0, 0, -self.caps)
+    def target(self) -> Array:
+        return self.level + self.shift  # type: ignore[no-any-return]
 
     @cached_property
-    def upper(self) -> Array:
-        return np.where(self.signs > 0, self.caps, 0)
+    def edges(self) -> Indices:
+        """Where each group starts, and where the last one ends."""
+        return np.array([0, *(group.stop for group in self.groups)])
 
     @cached_property
     def group_of(self) -> Indices:
-        result = np.zeros(self.size, np.intp)
-        result[self.groups[0].stop :] = 1
-        return result
+        return np.arange(len(self.groups)).repeat(self.edges[1:] - self.edges[:-1])
+
+    @cached_property
+    def members(self) -> Floats:
+        """One column for each sum constraint, which is 1 on its variables."""
+        return (self.group_of[:, None] == np.arange(len(self.totals))).astype(float)
 
     @cached_property
     def has_ridge(self) -> bool:
-        return bool(self.ridge[0] > 0)
+        return bool(self.ridge.any())
 
     @cached_property
-    def is_paired(self) -> bool:
-        """Some row has two variables, as every row does in regression."""
-        return bool(np.bincount(self.rows).max() > 1)
+    def shares_rows(self) -> bool:
+        """Some row has several variables, as every row has in a tube."""
+        return bool(self.block_of[0] != self.block_of[-1] and np.bincount(self.rows).max() > 1)
 
     @cached_property
     def may_be_unbounded(self) -> bool:
-        """Only with neither caps nor a ridge can the objective fall for ever: the hard margin."""
-        return bool(self.caps[0] == np.inf) and not self.has_ridge
+        """Only along variables with neither a cap nor a ridge can the objective fall for ever."""
+        return bool(((self.upper - self.lower == np.inf) & (self.ridge == 0)).any())
 
     @cached_property
-    def has_unit_margin(self) -> bool:
-        """Every constraint reads sign · f ≥ 1, so scaling (w, b) up moves every point off the margin."""
-        return bool((self.target == self.signs).all())
+    def has_margin(self) -> bool:
+        """Every variable prices a constraint y·f ≥ margin > 0, so scaling (w, b) up eases them all."""
+        is_one_sided = np.where(self.target > 0, self.lower, self.upper) == 0
+        return not self.has_ridge and not any(self.totals) and bool(self.target.all() and is_one_sided.all())
 
     @cached_property
-    def target_size(self) -> float:
-        return float(np.abs(self.target).max())
+    def row_weights(self) -> Floats:
+        """In proportion to each variable's weight in its block: its range, or else 1 / ridge, or else 1."""
+        spans = self.upper - self.lower
+        return np.where(spans < np.inf, spans, 1 / np.where(self.ridge > 0, self.ridge, 1))
 
     def by_row(self, beta: Array) -> Array:
         """Each row's coefficient in f: the sum of its variables."""
@@ -125,27 +187,25 @@ class StandardDual:
         return result
 
     def terms(self, beta: Array) -> tuple[Indices, Array]:
-        """The rows and coefficients of Σβφ, without zeros, and with a row's α and α* netted."""
-        coef = self.by_row(beta) if self.is_paired else beta
+        """The rows and coefficients of Σβφ, one a row and without zeros."""
+        coef = self.by_row(beta) if self.shares_rows else beta
         used = (coef != 0).nonzero()[0]
-        return used if self.is_paired else self.rows[used], coef[used]
+        return used if self.shares_rows else self.rows[used], coef[used]
+
+    def categories(self, coef: Array) -> Array:
+        """Each row's category, by exact comparison: polish and the rational solver put β exactly on its bounds."""
+        is_at_end = (coef == self.by_row(self.lower)) | (coef == self.by_row(self.upper))
+        return np.take(CATEGORY_NAMES, (coef != 0) * (1 + is_at_end))  # type: ignore[no-any-return]
 
     def select(self, variables: Indices) -> StandardDual:
         """The dual on some variables, in ascending order, with the others held at zero."""
-        ends = [0, *np.searchsorted(variables, [group.stop for group in self.groups]).tolist()]
-        fields = {name: getattr(self, name)[variables] for name in ("rows", "signs", "target", "caps", "ridge")}
-        return replace(self, groups=tuple(slice(*pair) for pair in pairwise(ends)), **fields)
+        groups = tuple(slice(*span) for span in pairwise(variables.searchsorted(self.edges).tolist()))
+        columns = (getattr(self, name)[variables] for name in _COLUMNS)
+        return StandardDual(self.gram, *columns, groups, self.totals, self.unit, self.objective_divisor)  # type: ignore[arg-type, call-arg]
 
-    def offset_intervals(self, beta: Array, gradient: Array) -> list[tuple[Any, Any]]:
-        """For each group, the least and the greatest offset that β allows. They cross unless β is optimal."""
-        return self.extremes(*self.movable(beta, gradient))
-
-    def violation(self, beta: Array, gradient: Array, noise: Array | None = None) -> float:
-        """By how much, beyond any noise, no offset satisfies the KKT conditions. It is ≤ 0 at an optimum."""
-        rising, falling = self.movable(beta, gradient)
-        if noise is not None:
-            rising, falling = rising - noise, falling + noise
-        return float(max(top - bottom for top, bottom in self.extremes(rising, falling)))
+    def on(self, gram: Gram) -> StandardDual:
+        """The same dual, on another way to evaluate the same matrix."""
+        return self if gram is self.gram else replace(self, gram=gram)
 
     def is_free(self, beta: Array) -> Mask:
         return (beta > self.lower) & (beta < self.upper)
@@ -155,26 +215,61 @@ class StandardDual:
         return np.where(beta < self.upper, gradient, -np.inf), np.where(beta > self.lower, gradient, np.inf)
 
     def extremes(self, rising: Array, falling: Array) -> list[tuple[Any, Any]]:
-        return [(rising[g].max(initial=-np.inf), falling[g].min(initial=np.inf)) for g in self.groups]
+        low, high = (-np.inf, np.inf) if self.totals else (0, 0)
+        return [(rising[g].max(initial=low), falling[g].min(initial=high)) for g in self.groups]
+
+    def offset_intervals(self, beta: Array, gradient: Array, noise: Floats | None = None) -> list[tuple[Any, Any]]:
+        """For each group, the least and the greatest offset that β allows. They cross unless β is optimal."""
+        rising, falling = self.movable(beta, gradient)
+        return self.extremes(rising, falling) if noise is None else self.extremes(rising - noise, falling + noise)
+
+    def violation(self, beta: Array, gradient: Array, noise: Floats | None = None) -> float:
+        """By how much, beyond any noise, no offset satisfies the KKT conditions. It is ≤ 0 at an optimum."""
+        return float(max(low - high for low, high in self.offset_intervals(beta, gradient, noise)))
 
     def levelled(self, values: Array, variables: Indices) -> Array:
         """These variables' values less their group's mean: the part that no offset can explain."""
-        members = self.group_of[variables, None] == np.arange(len(self.groups))
+        members = self.members[variables]
         result: Array = values - members @ ((members / np.maximum(members.sum(axis=0), 1)).T @ values)
         return result
 
-    def fill(self, beta: Array, variables: Indices, amount: Any) -> Any:
-        """Add `amount` to β in place, taking the variables in turn to their bounds. Returns what is left."""
+    def fill(self, beta: Array, variables: Indices, amount: Any) -> None:
+        """Add `amount` to β in place, taking the variables in turn to their bounds."""
         bounds = (self.upper if amount > 0 else self.lower)[variables]
         reach = np.cumsum(np.minimum(np.abs(bounds - beta[variables]), 2 * abs(amount)))
         count = int(np.searchsorted(reach, abs(amount), side="right"))
         amount -= (bounds[:count] - beta[variables[:count]]).sum()
         beta[variables[:count]] = bounds[:count]
-        if count == len(variables):
-            return amount
-        last = variables[count]
-        beta[last] = min(max(beta[last] + amount, self.lower[last]), self.upper[last])
-        return 0
+        if count < len(variables):
+            last = variables[count]
+            beta[last] = min(max(beta[last] + amount, self.lower[last]), self.upper[last])
+
+    def balanced(self, beta: Floats, gradient: Floats | None = None) -> Floats:
+        """β with each group's sum restored: by a free variable if one has room, else where it costs least."""
+        for group, total in zip(self.groups, self.totals, strict=False):
+            part = beta[group]
+            missing = total - part.sum()
+            if abs(missing) <= ROUNDING * np.abs(part).sum():
+                continue
+            room = np.minimum(part - self.lower[group], self.upper[group] - part)
+            if room.max() >= abs(missing):
+                # The shortest of them changes w least.
+                lengths = np.where(room >= abs(missing), self.gram.magnitude[self.rows[group]], np.inf)
+                order = np.where(lengths <= 4 * lengths.min(), np.minimum(room, np.abs(part)), -1).argmax(
+                    0, keepdims=True
+                )
+            else:
+                gain = np.zeros(len(part)) if gradient is None else np.sign(missing) * gradient[group]
+                order = np.lexsort((-gain, -room))
+            beta = beta.copy()
+            self.fill(beta, group.start + order, missing)
+        return beta
+
+
+@np.vectorize(otypes=[object])
+def _as_fractions(number: Any) -> Any:
+    """So that a float 0 among Fractions cannot turn a sum into a float."""
+    return number if abs(number) == np.inf else Fraction(number)
 
 
 def midpoint(low: Any, high: Any) -> Any:

@@ -1,135 +1,383 @@
-"""A point β of the standard dual, with Kβ computed in float64 from the data."""
+"""A point β of the standard dual, with f computed in float64 from the data: by a kernel, or by explicit features."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import copy
+import math
+import time
+from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
 from svmqp.gram.features import FeatureGram
-from svmqp.gram.operator import ROUNDING
-from svmqp.inputs import Floats, Indices
+from svmqp.gram.operator import ROUNDING, factor
+from svmqp.gram.rows import sample
+from svmqp.inputs import Floats, Indices, Matrix
+from svmqp.qp import scales, stationarity
+from svmqp.qp.certificate import ROUNDING_LIMIT
 from svmqp.qp.dual import StandardDual, midpoint
+from svmqp.qp.stationarity import WError
+from svmqp.qp.working_set import FeatureWorkingSet, KernelWorkingSet, WorkingSet
+from svmqp.runtime import Budget
+
+if TYPE_CHECKING:
+    from svmqp.qp.conditions import Claim
+
+# A factorisation of this size takes under a second, which bounds the wait after Ctrl-C.
+LARGEST_BLOCK = 5500
+# Under a time limit, this many kernel values are timed before a larger sum is begun.
+TRIAL_ENTRIES = 30_000_000
 
 
-@dataclass(eq=False)
-class Point:
-    """`values` is f − b at each row. No solver supplies it: `at` and `move` compute it.
+class Iterate(ABC):
+    """`values` is w·φ at each row. No solver supplies it: `refresh` and `move` compute it.
 
-    With explicit features, `w` is a variable of its own and `values` comes from it. On unscaled data Σβφ
-    cancels and loses half its digits, so steps are added to w, which then refines β's answer.
+    `target`, and every offset here, is measured from `reference`: in each group, a target near b. So w·φ keeps
+    its digits in the residuals even where it is far smaller than the targets.
     """
 
-    dual: StandardDual
-    beta: Floats
     values: Floats
-    w: Floats | None = None
-    travelled: float = 0.0  # Σ|steps| since Kβ was computed afresh, which sets the rounding they left
+    # Σ|steps| since `refresh`, which sets the rounding that they have left in `values`.
+    path_length: float
 
-    @classmethod
-    def at(cls, dual: StandardDual, beta: Floats) -> Point:
-        gram, (rows, coef) = dual.gram, dual.terms(beta)
-        if isinstance(gram, FeatureGram):
-            w = gram.weights(rows, coef)
-            return cls(dual, beta, gram.features @ w, w)
-        return cls(dual, beta, gram.product(rows, coef) if len(rows) else np.zeros(gram.size))
+    def __init__(self, dual: StandardDual, beta: Floats) -> None:
+        self.dual, self.beta = dual, beta
+        samples = (sample(np.arange(group.start, group.stop)) for group in dual.groups)
+        self._measure_from([some[dual.target[some].argsort()[len(some) // 2]] for some in samples])
 
-    def copy(self) -> Point:
-        return Point(self.dual, self.beta.copy(), self.values, self.w, self.travelled)
+    def _measure_from(self, anchors: list[int]) -> None:
+        dual = self.dual
+        if not dual.totals:
+            self.target, self.reference = dual.target, np.zeros(1)
+            return
+        self.target, self.reference = np.empty(dual.size), dual.target[anchors]
+        for group, j in zip(dual.groups, anchors, strict=True):
+            self.target[group] = (dual.level[group] - dual.level[j]) + (dual.shift[group] - dual.shift[j])
 
-    def move(self, variables: Indices, beta: Floats, w: Floats | None = None, path: float = 0.0) -> None:
-        """Set β on some variables. A caller that tracked w itself passes it, with the length of its path."""
-        gram, change = self.dual.gram, np.zeros(self.dual.size)
+    def recentre(self) -> None:
+        """Measure from the targets nearest the offsets, if those in use are so far off that they cost digits."""
+        dual, gradient = self.dual, self.gradient()
+        anchors, is_far = [], False
+        for group, interval in zip(dual.groups, dual.offset_intervals(self.beta, gradient), strict=True):
+            distances = np.abs(self.target[group] - (offset := midpoint(*interval)))
+            anchors.append(group.start + int(distances.argmin()))
+            is_far |= abs(offset) > 16 * distances.min()
+        if is_far:
+            self._measure_from(anchors)
+
+    def copy(self) -> Self:
+        result = copy.copy(self)
+        result.beta = self.beta.copy()
+        return result
+
+    def on(self, dual: StandardDual) -> Self:
+        """A copy for the same dual on another back end."""
+        result = self.copy()
+        result.dual = dual
+        return result
+
+    def moved_to(
+        self, dual: StandardDual, beta: Floats, rows: Indices | slice = slice(None), times: float = 1.0
+    ) -> Self:
+        """An iterate of another dual whose w is this one's `times` a factor. Its rows are these `rows`."""
+        result = copy.copy(self)
+        Iterate.__init__(result, dual, beta)
+        result._scale(rows, times)
+        return result
+
+    def _scale(self, rows: Indices | slice, times: float) -> None:
+        # Scaling rounds once more, so it counts as a little way towards the next `refresh`.
+        self.path_length = times * self.path_length + (times != 1) * float(np.abs(self.beta).sum()) / 8
+        self.values = times * self.values[rows]
+
+    def move(self, variables: Indices, beta: Floats) -> None:
+        """Set β on some variables."""
+        rows, step = self._step_to(variables, beta)
+        if self._is_due_for_refresh(float(np.abs(step).sum())):
+            self.refresh()
+        elif len(rows):
+            self._add(rows, step)
+
+    def _step_to(self, variables: Indices, beta: Floats) -> tuple[Indices, Floats]:
+        change = np.zeros(self.dual.size)
         change[variables] = beta - self.beta[variables]
         self.beta[variables] = beta
-        rows, step = self.dual.terms(change)
-        self.travelled += max(path, float(np.abs(step).sum()))
-        if self.travelled > 4 * np.abs(self.dual.terms(self.beta)[1]).sum():
-            vars(self).update(vars(Point.at(self.dual, self.beta)))
-        elif isinstance(gram, FeatureGram) and self.w is not None:
-            self.w = self.w + gram.weights(rows, step) if w is None else w
-            self.values = gram.features @ self.w
-        elif len(rows):
-            self.values = self.values + gram.product(rows, step)
+        return self.dual.terms(change)
+
+    def _is_due_for_refresh(self, length: float) -> bool:
+        self.path_length += length
+        return bool(self.path_length > 4 * np.abs(self.dual.terms(self.beta)[1]).sum())
+
+    def balance(self) -> None:
+        """Restore each group's sum, if it is off by more than rounding."""
+        if (beta := self.dual.balanced(self.beta, self.gradient())) is not self.beta:
+            changed = np.flatnonzero(beta != self.beta)
+            self.move(changed, beta[changed])
 
     def gradient(self) -> Floats:
-        gradient: Floats = self.dual.target - self.values[self.dual.rows]
+        gradient: Floats = self.target - self.values[self.dual.rows]
         return gradient - self.dual.ridge * self.beta if self.dual.has_ridge else gradient
+
+    def noise(self, row_noise: Floats | None = None) -> Floats:
+        """A bound on the rounding in `gradient()`, given that in `values`."""
+        dual, terms = self.dual, np.abs(self.target)
+        if dual.has_ridge:
+            terms += np.abs(dual.ridge * self.beta)
+        return (self.row_noise() if row_noise is None else row_noise)[dual.rows] + 2 * ROUNDING * terms
+
+    def coarse_unit(self) -> float:
+        return self.dual.unit or float(scales.coarse_unit(0, self.beta, self.squared_norm())[0]) or 1.0
+
+    def unit(self) -> float:
+        """The size of a residual that matters."""
+        coarse = self.coarse_unit()
+        return float(scales.fine_unit(np.full(1, coarse), self.beta, self.values[self.dual.rows])[0]) or coarse
 
     def violation(self) -> float:
         """By how much no offset satisfies the KKT conditions, relative to `unit()`."""
         return self.dual.violation(self.beta, self.gradient()) / self.unit()
 
-    def row_noise(self) -> Floats:
-        """The rounding error to expect in `values`, and in comparing them with the targets."""
-        gram = self.dual.gram
-        if isinstance(gram, FeatureGram) and self.w is not None:
-            noise = gram.noise_of(self.w)
-        else:
-            noise = gram.noise(*self.dual.terms(self.beta))
-            if self.dual.is_paired:  # α − α* can be written only as finely as they are
-                noise = noise + ROUNDING * np.abs(self.beta).max() * np.abs(gram.diagonal)
-        return noise + 2 * ROUNDING * self.dual.target_size
-
-    def noise(self) -> Floats:
-        """The rounding error to expect in `gradient()`."""
-        return self.row_noise()[self.dual.rows]
-
-    def squared_norm(self) -> float:
-        """‖w‖²."""
-        return float(self.beta @ self.values[self.dual.rows] if self.w is None else self.w @ self.w)
-
-    def w_noise(self) -> float:
-        """The rounding error to expect in the vector Σβφ."""
-        return 2 * ROUNDING * float(self.dual.gram.magnitude[self.dual.rows] @ np.abs(self.beta))
-
-    def is_flat(self) -> bool:
-        """Whether w is zero but for rounding."""
-        return abs(self.squared_norm()) <= self.w_noise() ** 2 / (1 if self.w is not None else 4 * ROUNDING)
-
-    def unit(self) -> float:
-        """The natural size of a residual: the targets', or else that of the margin, about ‖w‖² / Σα."""
-        if self.dual.target_size:
-            return self.dual.target_size
-        size = float(np.abs(self.beta).sum())
-        return (abs(self.squared_norm()) / size if size else 0.0) or 1.0
-
-    def offsets(self, gradient: Floats, noise: Floats) -> tuple[Floats, list[tuple[float, float]]]:
-        """Each group's offset b, and the interval of optimal offsets, a single point if any β is free."""
+    def offset_intervals(self, gradient: Floats, noise: Floats) -> list[tuple[float, float]]:
+        """Each group's optimal offsets: a single one if any β is free."""
         dual, intervals = self.dual, []
+        if not dual.totals:
+            return [(0.0, 0.0)]
         free = (self.beta != dual.lower) & (self.beta != dual.upper)
-        for k, group in enumerate(dual.groups):
+        for k, (least, most) in enumerate(dual.offset_intervals(self.beta, gradient, noise)):
+            group = dual.groups[k]
             if free[group].any():
-                errors = noise[group][free[group]] + np.finfo(float).tiny
+                errors = noise[group][free[group]] + scales.TINY
                 trust = (errors.min() / errors) ** 2
-                low = high = trust @ gradient[group][free[group]] / trust.sum()
+                mean = trust @ gradient[group][free[group]] / trust.sum()
+                low = high = min(max(mean, least), most) if least <= most else mean
             else:
                 low, high = dual.offset_intervals(self.beta, gradient)[k]
-                if high - low <= 2 * noise[group][np.abs(gradient[group] - low).argmin()]:
-                    low = high = midpoint(low, high)
+                if high - low <= (low - least) + (most - high):
+                    low = high = midpoint(least, most)
             intervals.append((float(low), float(high)))
-        return np.array([midpoint(*interval) for interval in intervals], float), intervals
+        return intervals
 
-    def balance(self) -> None:
-        """Restore each group's sum, if it is off by more than rounding."""
-        beta = balanced(self.dual, self.beta, self.gradient())
-        if len(changed := np.flatnonzero(beta != self.beta)):
-            self.move(changed, beta[changed])
+    def offset_cost(self, offsets: Floats) -> float:
+        """Σ total·b, the offsets' part in the primal objective."""
+        totals, common = self.dual.totals, self.reference[0]
+        return float((offsets + (self.reference - common)) @ totals + sum(totals) * common) if any(totals) else 0.0
+
+    def dual_objective(self) -> float:
+        beta, norm = self.beta, iterate_at(self.dual, self.beta).squared_norm()
+        return float(self.target @ beta - (norm + self.dual.ridge @ beta**2) / 2) + self.offset_cost(0 * self.reference)
+
+    def w_noise(self) -> float:
+        """A bound on the rounding in the vector Σβφ."""
+        return 2 * ROUNDING * float(self.dual.gram.magnitude[self.dual.rows] @ np.abs(self.beta))
+
+    @abstractmethod
+    def refresh(self) -> None:
+        """Compute w·φ from β afresh."""
+
+    @abstractmethod
+    def _add(self, rows: Indices, step: Floats) -> None:
+        """Add Σ step·φ to w."""
+
+    @abstractmethod
+    def round_off(self, variables: Indices, beta: Floats) -> None:
+        """Set β on some variables, where the change is below the rounding of w."""
+
+    @abstractmethod
+    def row_noise(self) -> Floats:
+        """A bound on the rounding in `values`."""
+
+    @abstractmethod
+    def squared_norm(self) -> float:
+        """‖w‖²."""
+
+    @abstractmethod
+    def is_flat(self) -> bool:
+        """Whether w is zero but for rounding."""
+
+    @abstractmethod
+    def is_past_float64(self) -> bool:
+        """Whether no β of this size can be certified."""
+
+    @abstractmethod
+    def w_error(self, claim: Claim) -> WError:
+        """How far w is from Σβφ."""
+
+    @abstractmethod
+    def distance_to(self, other: Self) -> float:
+        """The distance between the two iterates' w."""
+
+    @abstractmethod
+    def working_set(self, variables: Indices, gradient: Floats, noise: Floats, careful: bool) -> WorkingSet:
+        """The subproblem on these variables. `careful` asks for accuracy before speed."""
+
+    @abstractmethod
+    def features(self) -> Matrix:
+        """φ for each row."""
+
+    @property
+    @abstractmethod
+    def weights(self) -> Floats:
+        """w in the explicit features. A kernel has none, so it is empty there."""
+
+    def largest_working_set(self, memory: float) -> int:
+        """The most variables that polish can move at once. A block needs room for three copies."""
+        return min(LARGEST_BLOCK, math.isqrt(int(memory) // 32))
 
 
-def balanced(dual: StandardDual, beta: Floats, gradient: Floats | None = None) -> Floats:
-    """β with each group's sum restored: by the free variables if they have room, else where it costs least."""
-    for group, total in zip(dual.groups, dual.totals, strict=True):
-        part = beta[group]
-        missing = total - part.sum()
-        if abs(missing) <= ROUNDING * np.abs(part).sum():
-            continue
-        room = np.minimum(part - dual.lower[group], dual.upper[group] - part)
-        if room.max() >= abs(missing):
-            order = np.array([room.argmax()])
+class KernelIterate(Iterate):
+    """w is Σβφ by definition, and `values` is Kβ."""
+
+    def __init__(self, dual: StandardDual, beta: Floats, budget: Budget | None = None) -> None:
+        super().__init__(dual, beta)
+        if budget is None or self._can_refresh_within(budget):
+            self.refresh()
         else:
-            gain = np.zeros(len(part)) if gradient is None else np.sign(missing) * gradient[group]
-            order = np.lexsort((-gain, -room))
-        beta = beta.copy()
-        dual.fill(beta, group.start + order, missing)
-    return beta
+            budget.expire()
+            self.values, self.path_length = np.full(dual.gram.size, np.nan), 0.0
+
+    def _can_refresh_within(self, budget: Budget) -> bool:
+        gram, (rows, coef) = self.dual.gram, self.dual.terms(self.beta)
+        count = 1 + TRIAL_ENTRIES // gram.size
+        if budget.seconds is None or len(rows) < 4 * count:
+            return True
+        gram.product(rows[:1], coef[:1])  # compiles, if need be
+        began = time.perf_counter()
+        gram.product(rows[:count], coef[:count])
+        return (time.perf_counter() - began) * len(rows) / count < budget.remaining
+
+    def refresh(self) -> None:
+        gram, (rows, coef) = self.dual.gram, self.dual.terms(self.beta)
+        self.values, self.path_length = gram.product(rows, coef) if len(rows) else np.zeros(gram.size), 0.0
+
+    def _add(self, rows: Indices, step: Floats) -> None:
+        self.values = self.values + self.dual.gram.product(rows, step)
+
+    def round_off(self, variables: Indices, beta: Floats) -> None:
+        self.move(variables, beta)
+
+    def row_noise(self) -> Floats:
+        dual = self.dual
+        if not dual.shares_rows:
+            return dual.gram.noise(*dual.terms(self.beta))
+        # A row's sum can be written only as finely as its parts, and that moves its own f most.
+        parts = dual.by_row(np.abs(self.beta))
+        return dual.gram.noise(*dual.terms(self.beta)) + ROUNDING * parts * np.abs(dual.gram.diagonal)
+
+    def squared_norm(self) -> float:
+        return float(self.beta @ self.values[self.dual.rows])
+
+    def is_flat(self) -> bool:
+        return abs(self.squared_norm()) <= self.w_noise() ** 2 / (4 * ROUNDING)
+
+    def is_past_float64(self) -> bool:
+        return is_past_float64(self.dual, self.beta, self.coarse_unit())
+
+    def w_error(self, claim: Claim) -> WError:
+        return stationarity.of_kernel_sums(self.dual, claim)
+
+    def distance_to(self, other: Self) -> float:
+        return math.sqrt(max(float((self.beta - other.beta) @ (self.values - other.values)[self.dual.rows]), 0))
+
+    def working_set(self, variables: Indices, gradient: Floats, noise: Floats, careful: bool) -> WorkingSet:
+        return KernelWorkingSet(self, variables, gradient, noise)
+
+    def features(self) -> Matrix:
+        return factor(self.dual.gram.whole())
+
+    @property
+    def weights(self) -> Floats:
+        return np.zeros(0)
+
+
+class FeatureIterate(Iterate):
+    """w is a variable of its own. On unscaled data Σβφ cancels and loses half its digits, so steps are added to w."""
+
+    w: Floats
+
+    def __init__(self, dual: StandardDual, beta: Floats) -> None:
+        super().__init__(dual, beta)
+        self.refresh()
+
+    @property
+    def gram(self) -> FeatureGram:
+        return self.dual.gram  # type: ignore[return-value]
+
+    def set_w(self, w: Floats) -> None:
+        self.w, self.values = w, self.gram.features @ w
+
+    def refresh(self) -> None:
+        self.set_w(self.gram.weights(*self.dual.terms(self.beta)))
+        self.path_length = 0.0
+
+    def _add(self, rows: Indices, step: Floats) -> None:
+        self.set_w(self.w + self.gram.weights(rows, step))
+
+    def _scale(self, rows: Indices | slice, times: float) -> None:
+        super()._scale(rows, times)
+        self.w = times * self.w
+
+    def move_with(self, variables: Indices, beta: Floats, w: Floats, path_length: float) -> None:
+        """Set β on some variables, and the w that the steps to it have made."""
+        self.beta[variables] = beta
+        if self._is_due_for_refresh(path_length):
+            self.refresh()
+        else:
+            self.set_w(w)
+        self.flatten()
+
+    def flatten(self) -> None:
+        """Make w zero if each entry is only rounding. Where w = 0 is optimal, steps would shrink that for ever."""
+        if self.is_flat():
+            noises = 2 * ROUNDING * (np.abs(self.dual.by_row(self.beta)) @ self.gram.absolute)
+            if (np.abs(self.w) <= noises).all():
+                self.set_w(np.zeros(len(self.w)))
+
+    def round_off(self, variables: Indices, beta: Floats) -> None:
+        self.beta[variables] = beta
+
+    def row_noise(self) -> Floats:
+        return ROUNDING * (self.gram.absolute @ np.abs(self.w))  # type: ignore[no-any-return]
+
+    def squared_norm(self) -> float:
+        return float(self.w @ self.w)
+
+    def is_flat(self) -> bool:
+        is_invisible = not self.dual.unit or np.abs(self.w) @ self.gram.column_sizes <= ROUNDING_LIMIT * self.dual.unit
+        return bool(math.sqrt(self.squared_norm()) <= self.w_noise() and is_invisible)
+
+    def is_past_float64(self) -> bool:
+        return False
+
+    def w_error(self, claim: Claim) -> WError:
+        return stationarity.of_features(self.dual, self.gram, self.w, self.w_noise(), claim)
+
+    def distance_to(self, other: Self) -> float:
+        return float(np.linalg.norm(self.w - other.w))
+
+    def working_set(self, variables: Indices, gradient: Floats, noise: Floats, careful: bool) -> WorkingSet:
+        return FeatureWorkingSet(self, variables, gradient, noise, careful)
+
+    def features(self) -> Matrix:
+        return self.gram.features
+
+    @property
+    def weights(self) -> Floats:
+        return self.w
+
+    def largest_working_set(self, memory: float) -> int:
+        block, width = super().largest_working_set(memory), len(self.w)
+        return max(block, int(memory) // (64 * width)) if width < block / 8 else block
+
+
+def iterate_at(dual: StandardDual, beta: Floats, budget: Budget | None = None) -> Iterate:
+    """The iterate at β. If Kβ cannot be computed within the budget, that expires, and the values are NaN."""
+    return FeatureIterate(dual, beta) if isinstance(dual.gram, FeatureGram) else KernelIterate(dual, beta, budget)
+
+
+def is_past_float64(dual: StandardDual, beta: Floats, unit: float) -> bool:
+    """Whether Kβ is so much rounding on a typical support vector that no β of this size can be certified."""
+    rows, coef = dual.terms(beta)
+    reach = dual.gram.magnitude[rows] @ np.abs(coef)
+    residuals = max(unit * np.abs(coef).sum(), dual.ridge @ beta**2 if dual.has_ridge else 0)
+    return bool(ROUNDING * reach**2 > 4 * ROUNDING_LIMIT * residuals)

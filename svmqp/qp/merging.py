@@ -1,4 +1,4 @@
-"""Copies of a point with the same target act as one variable with their caps added."""
+"""Copies of a point in the same block, with the same target, act as one variable with their weights added."""
 
 from __future__ import annotations
 
@@ -6,62 +6,95 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from svmqp.inputs import Floats, Indices
+from svmqp.inputs import Floats, Indices, Mask
 from svmqp.qp.dual import StandardDual
-from svmqp.qp.iterate import Point
+from svmqp.qp.iterate import Iterate
 
 
 @dataclass(frozen=True, eq=False)
 class Merged:
-    """`dual` is the smaller problem. Each original variable takes `shares` of the one it went `into`."""
+    """`dual` is the problem that a solver sees. This base is for one with no copies, where it is the original."""
 
     dual: StandardDual
     original: StandardDual
+
+    @property
+    def rows(self) -> Indices | slice:
+        """The original rows that `dual` keeps."""
+        return slice(None)
+
+    @property
+    def row_into(self) -> Indices | slice:
+        """For each original row, the row of `dual` that it went into."""
+        return slice(None)
+
+    def gather(self, beta: Floats) -> Floats:
+        return beta
+
+    def spread(self, beta: Floats) -> Floats:
+        return beta
+
+    def expand(self, iterate: Iterate) -> Iterate:
+        """The iterate in the original problem."""
+        return iterate
+
+
+@dataclass(frozen=True, eq=False)
+class MergedCopies(Merged):
+    """Each original variable takes `shares` of the one that it went `into`."""
+
     into: Indices
     shares: Floats
-    rows: Indices  # the original rows that the smaller problem keeps
-    row_into: Indices
+    is_first: Mask
+    places: Indices
+
+    @property
+    def row_into(self) -> Indices:
+        return self.places
+
+    @property
+    def rows(self) -> Indices:
+        return np.flatnonzero(self.is_first)
 
     def gather(self, beta: Floats) -> Floats:
         return np.bincount(self.into, beta, self.dual.size).clip(self.dual.lower, self.dual.upper)
 
     def spread(self, beta: Floats) -> Floats:
-        original = self.original
-        bounded = (np.abs(beta) == self.dual.caps)[self.into]
-        return original.signs * np.where(
-            bounded, original.caps, np.minimum(np.abs(beta)[self.into] * self.shares, original.caps)
-        )
+        lower, upper = self.original.lower, self.original.upper
+        inside = np.clip(beta[self.into] * self.shares, lower, upper)
+        at_lower, at_upper = (beta == self.dual.lower)[self.into], (beta == self.dual.upper)[self.into]
+        return np.where(at_lower, lower, np.where(at_upper, upper, inside))
 
-    def expand(self, point: Point) -> Point:
-        return Point(self.original, self.spread(point.beta), point.values[self.row_into], point.w, point.travelled)
+    def expand(self, iterate: Iterate) -> Iterate:
+        result = iterate.moved_to(self.original, self.spread(iterate.beta), self.row_into)
+        result.recentre()
+        return result
 
 
-def merge(dual: StandardDual) -> Merged | None:
+def merge(dual: StandardDual) -> MergedCopies | None:
     """The dual with copies merged, or None if there are none."""
     first = dual.gram.first_copies()
     is_first = first == np.arange(len(first))
     if is_first.all():
         return None
     row_into = (np.cumsum(is_first) - 1)[first]
-    keys = dual.target, 2 * (row_into[dual.rows] + len(first) * dual.group_of) + (dual.signs > 0)
+    # Within a block, a row of the other class has the mirrored range.
+    kinds = 2 * (row_into[dual.rows] + len(first) * dual.block_of) + (dual.upper > -dual.lower)
+    keys = dual.shift, dual.level, kinds
     order = np.lexsort(keys)
     is_new = np.ones(dual.size, bool)
-    is_new[1:] = np.logical_or(*(np.diff(key[order]) != 0 for key in keys))
+    is_new[1:] = np.any([np.diff(key[order]) != 0 for key in keys], axis=0)
     into = np.empty(dual.size, np.intp)
     into[order] = np.cumsum(is_new) - 1
     leaders = order[is_new]
-    # With no cap, a copy's share is its part of the penalty 1 / ridge, or else an equal one.
-    weights = 1 / dual.ridge if dual.has_ridge else np.ones(dual.size) if dual.may_be_unbounded else dual.caps
-    totals = np.bincount(into, weights)
-    split = int(np.count_nonzero(dual.group_of[leaders] == 0))
+    shares = dual.row_weights / np.bincount(into, dual.row_weights)[into]
+    # The leaders are in order of block, which is all that `select` needs to find the groups.
     smaller = replace(
-        dual,
+        dual.select(leaders),
         gram=dual.gram.take(np.flatnonzero(is_first)),
         rows=row_into[dual.rows[leaders]],
-        signs=dual.signs[leaders],
-        target=dual.target[leaders],
-        caps=np.bincount(into, dual.caps),
-        ridge=1 / totals if dual.has_ridge else np.zeros(len(leaders)),
-        groups=(slice(0, split), slice(split, len(leaders)))[: len(dual.groups)],
+        lower=np.bincount(into, dual.lower),
+        upper=np.bincount(into, dual.upper),
+        ridge=(dual.ridge * shares)[leaders],
     )
-    return Merged(smaller, dual, into, weights / totals[into], np.flatnonzero(is_first), row_into)
+    return MergedCopies(smaller, dual, into, shares, is_first, row_into)

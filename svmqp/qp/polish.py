@@ -1,49 +1,37 @@
 """Polish: an active-set method from a solver's answer to the optimum, with β exactly on its bounds.
 
-It takes Newton steps on the free variables, pins those that block, releases those that violate, and
+It takes Newton steps on the free variables, fixes those that block, releases those that violate, and
 repeats until only rounding is left. No threshold decides a category.
 """
 
 from __future__ import annotations
 
-import math
-
 import numpy as np
 
-from svmqp.gram.features import FeatureGram
 from svmqp.gram.operator import ROUNDING
 from svmqp.inputs import Floats, Indices, Mask
-from svmqp.qp.certificate import TOLERANCE, is_past_float64
+from svmqp.qp.certificate import TOLERANCE
 from svmqp.qp.dual import StandardDual, UnboundedError, midpoint
-from svmqp.qp.iterate import Point
-from svmqp.qp.patch import FeaturePatch, MatrixPatch, Patch, Sweep
+from svmqp.qp.iterate import Iterate
+from svmqp.qp.scales import TINY, typical
+from svmqp.qp.working_set import Sweep, WorkingSet
 from svmqp.runtime import Budget
 
 # A free β this close to a bound, relative to the largest β, is tried on the bound. If it does not belong
 # there it violates the KKT conditions and is released, so this number affects only the time.
-SUSPECT_DISTANCE = 1e-8
+NEAR_BOUND = 1e-8
 # Rounds in a row that may gain no more than rounding before polish gives up.
 PATIENCE = 4
 # A relative violation that the certificate does not see. Polish goes below it only while that is quick.
 NEGLIGIBLE = TOLERANCE / 20
 # However it fares, it stops after this many rounds, plus one for each variable.
 MOST_ROUNDS = 100
-# Beyond the free variables, a patch takes about this many that are closest to moving.
+# Beyond the free variables, a working set takes about this many that are closest to moving.
 SPARE_VARIABLES = 150
-# Steps on one patch before the rest of the data is consulted again.
-STEPS_A_PATCH = 25
-# A factorisation of this size takes under a second, which bounds the wait after Ctrl-C.
-LARGEST_BLOCK = 5500
+# Steps on one working set before the rest of the data is consulted again.
+STEPS_A_ROUND = 25
 # With more variables than this, digits that the certificate will not use cost too much to work for.
 MANY_VARIABLES = 2000
-
-
-def largest_face(dual: StandardDual, budget: Budget) -> int:
-    """The most variables that polish can move at once. A block needs room for three copies."""
-    block = min(LARGEST_BLOCK, math.isqrt(int(budget.memory) // 32))
-    if isinstance(dual.gram, FeatureGram) and (width := dual.gram.features.shape[1]) < block / 8:
-        return max(block, int(budget.memory) // (64 * width))
-    return block
 
 
 def round_to_bounds(dual: StandardDual, beta: Floats, residual: Floats, unit: float) -> Floats:
@@ -54,142 +42,162 @@ def round_to_bounds(dual: StandardDual, beta: Floats, residual: Floats, unit: fl
     return np.where(on_bound, bounds, beta)
 
 
-def polish(point: Point, budget: Budget, sweep: Sweep | None = None, slack: float = 0.0) -> None:
-    """Move the point to the optimum, or as near as rounding and time allow; the certificate judges it.
+def polish(iterate: Iterate, budget: Budget, sweep: Sweep | None = None, slack: float = 0.0) -> Iterate:
+    """The optimum, or as near as rounding and time allow; the certificate judges it. `iterate` is used up.
 
     `slack` is a violation to accept beyond rounding. Raises UnboundedError with a suspected ray.
     """
-    point.balance()
-    if not _converge(point, budget, sweep, slack):
-        return
-    dual = point.dual
-    # A β that moves f by less than rounding is suspect too, even if no other is larger.
-    invisible = ROUNDING * dual.target_size / (dual.gram.diagonal.max() or np.inf)
-    suspects, bounds = _near_bounds(point, max(SUSPECT_DISTANCE * np.abs(point.beta).max(), 16 * invisible))
-    if len(suspects):
-        trial = point.copy()
-        trial.move(suspects, bounds)
+    iterate.balance()
+    if not _converge(iterate, budget, sweep, slack):
+        return iterate
+    dual = iterate.dual
+    # A β that moves f by less than rounding is near its bound too, even if no other is larger.
+    invisible = 16 * ROUNDING * iterate.unit() / (dual.gram.diagonal.max() or np.inf)
+    near, bounds = _near_bounds(iterate, max(NEAR_BOUND * np.abs(iterate.beta).max(), invisible))
+    if len(near):
+        trial = iterate.copy()
+        trial.move(near, bounds)
         trial.balance()
         if _converge(trial, budget, None, slack, free_first=True):
-            vars(point).update(vars(trial))
-        # What is left within the rounding of the sums is dust. It is below the rounding of w too, so w stays.
-        dust, bounds = _near_bounds(point, ROUNDING * np.abs(point.beta).sum())
-        if len(dust) and not dual.has_ridge:
-            point.move(dust, bounds, point.w)
-    if dual.is_paired:
-        _cancel_pairs(point)
+            iterate = trial
+        near, bounds = _near_bounds(iterate, _resolution(iterate))
+        iterate.round_off(near, bounds)
+    if dual.shares_rows:
+        _cancel_within_rows(iterate)
+    return iterate
 
 
-def _cancel_pairs(point: Point) -> None:
-    """In a tube of width zero a row's α and α* may both be free. If they cancel, make them cancel exactly."""
-    dual = point.dual
-    net = dual.by_row(point.beta)[dual.rows]
-    is_pair = dual.is_free(point.beta) & (dual.by_row(1.0 * (point.beta != 0))[dual.rows] == 2)
-    is_dust = (np.abs(net) <= 4 * ROUNDING * np.abs(point.beta).sum()) & is_pair
-    if len(dust := np.flatnonzero(is_dust & (net * dual.signs > 0))):
-        point.move(dust, point.beta[dust] - net[dust], point.w)
+def _resolution(iterate: Iterate) -> Floats:
+    """For each β, a change that is lost in the rounding of Σβ, of Σβφ and of its own residual."""
+    dual, in_sum = iterate.dual, ROUNDING * np.abs(iterate.beta).sum()
+    in_w = iterate.w_noise() / (dual.gram.magnitude[dual.rows] + TINY)
+    return np.minimum(
+        np.minimum(in_sum, in_w), (iterate.noise() + TINY) / (dual.ridge + TINY) + (dual.ridge == 0) * in_sum
+    )
 
 
-def _near_bounds(point: Point, distance: float) -> tuple[Indices, Floats]:
-    below, above = point.beta - point.dual.lower, point.dual.upper - point.beta
-    room = np.minimum(below, above)
+def _cancel_within_rows(iterate: Iterate) -> None:
+    """Where a row's pieces cancel but for rounding, as α and α* can in a tube of width zero, make that exact."""
+    dual = iterate.dual
+    net = dual.by_row(iterate.beta)[dual.rows]
+    is_lost = (net != 0) & (np.abs(net) <= 4 * _resolution(iterate)) & (np.abs(net) < np.abs(iterate.beta) / 2)
+    candidates = np.flatnonzero(is_lost & dual.is_free(iterate.beta))
+    if len(chosen := candidates[np.unique(dual.rows[candidates], return_index=True)[1]]):
+        iterate.round_off(chosen, np.clip(iterate.beta[chosen] - net[chosen], dual.lower[chosen], dual.upper[chosen]))
+
+
+def _near_bounds(iterate: Iterate, distance: Floats | float) -> tuple[Indices, Floats]:
+    """The variables just off a bound or off 0, where the category changes too, and those values."""
+    dual, beta = iterate.dual, iterate.beta
+    ends = np.where(beta > 0, dual.upper, dual.lower)
+    room = np.minimum(np.abs(beta), np.abs(ends - beta))
     near = np.flatnonzero((room > 0) & (room <= distance))
-    return near, np.where(below[near] < above[near], point.dual.lower[near], point.dual.upper[near])
+    return near, np.where(room[near] == np.abs(beta[near]), 0.0, ends[near])
 
 
-def _urges(dual: StandardDual, beta: Floats, gradient: Floats) -> tuple[Floats, Mask]:
-    """How strongly each variable on a bound is pushed off it (negative if held there), and who is free."""
-    free = dual.is_free(beta)
-    residual = gradient.copy()
-    for group, interval in zip(dual.groups, dual.offset_intervals(beta, gradient), strict=True):
-        residual[group] -= gradient[group][free[group]].mean() if free[group].any() else midpoint(*interval)
+def _violations(dual: StandardDual, beta: Floats, gradient: Floats) -> tuple[Floats, Mask]:
+    """How hard each residual pushes its variable off its bound (negative if it holds it there), and who is free."""
+    free, residual = dual.is_free(beta), gradient.copy()
+    for k, group in enumerate(dual.groups[: len(dual.totals)]):
+        if free[group].any():
+            residual[group] -= gradient[group][free[group]].mean()
+        else:
+            residual[group] -= midpoint(*dual.offset_intervals(beta, gradient)[k])
     return np.where(beta < dual.upper, residual, -residual), free
 
 
-def _strongest(dual: StandardDual, beta: Floats, urges: Floats, eligible: Mask, count: int) -> Mask:
-    """The eligible variables with the strongest urges: `count` each way in each group, so sums can hold."""
+def _worst(dual: StandardDual, rising: Mask, violations: Floats, eligible: Mask, count: int) -> Mask:
+    """The eligible variables that violate most: `count` each way in each group, so that the sums can hold."""
     if np.count_nonzero(eligible) <= count:
         return eligible
     chosen = np.zeros(dual.size, bool)
-    rising = beta < dual.upper
     for group in dual.groups:
         for way in (rising, ~rising):
             members = group.start + np.flatnonzero((eligible & way)[group])
             if len(members) > count:
-                members = members[np.argpartition(-urges[members], count)[:count]]
+                members = members[np.argpartition(-violations[members], count)[:count]]
             chosen[members] = True
     return chosen
 
 
-def _choose(point: Point, gradient: Floats, violation: float, capacity: int) -> Indices:
-    dual = point.dual
-    urges, free = _urges(dual, point.beta, gradient)
+def _choose(iterate: Iterate, gradient: Floats, violation: float, capacity: int) -> Indices:
+    dual = iterate.dual
+    violations, free = _violations(dual, iterate.beta, gradient)
     free_count = int(np.count_nonzero(free))
     spare = min(SPARE_VARIABLES + free_count // 16, capacity // 8) // len(dual.groups)
-    near = _strongest(dual, point.beta, urges, ~free & (urges > -3 * violation), spare)
-    room = (capacity - np.count_nonzero(near)) // (2 * len(dual.groups))
+    near = _worst(dual, iterate.beta < dual.upper, violations, ~free & (violations > -3 * violation), spare)
     if free_count + np.count_nonzero(near) > capacity:
-        # Too many to move at once: take those that pull hardest either way.
-        free = _strongest(dual, np.where(urges > 0, dual.lower, dual.upper), np.abs(urges), free, int(room))
+        room = (capacity - int(np.count_nonzero(near))) // (2 * len(dual.groups))
+        free = _worst(dual, violations > 0, np.abs(violations), free, room)
     return np.flatnonzero(free | near)
 
 
-def _converge(point: Point, budget: Budget, sweep: Sweep | None, slack: float, free_first: bool = False) -> bool:
-    dual, idle, dithering, least = point.dual, 0, 0, np.inf
+def _is_hopeless(iterate: Iterate) -> bool:
+    """Whether more rounds are of no use. Raises UnboundedError where β has become a ray."""
+    dual = iterate.dual
+    if not iterate.beta.any():
+        return False
+    is_lost = iterate.is_past_float64()
+    if dual.may_be_unbounded and (is_lost or iterate.is_flat()):
+        raise UnboundedError(iterate.beta)
+    # Without targets, w = 0 is the least that the objective can be.
+    return (is_lost and dual.size > MANY_VARIABLES) or (not dual.unit and iterate.is_flat())
+
+
+def _converge(iterate: Iterate, budget: Budget, sweep: Sweep | None, slack: float, free_first: bool = False) -> bool:
+    dual, idle, stagnant, least = iterate.dual, 0, 0, np.inf
     for _ in range(MOST_ROUNDS + dual.size):
-        gradient, noise = point.gradient(), point.noise() + slack
-        violation = dual.violation(point.beta, gradient, noise)
-        # Where w is about 0, all points are nearly on the margin, and each round only stirs up others.
-        dithering += least / 2 <= violation <= NEGLIGIBLE * point.unit()
-        if violation <= 0 or dithering > PATIENCE:
+        iterate.recentre()
+        gradient, noise = iterate.gradient(), iterate.noise() + slack
+        if (violation := dual.violation(iterate.beta, gradient, noise)) <= 0:
             return True
-        if not dual.target_size and point.w is not None and point.is_flat():
-            return False  # without targets, w = 0 is the least that the objective can be
-        if point.w is None and point.beta.any():
-            is_hopeless = is_past_float64(dual, point.beta, point.unit())
-            if dual.may_be_unbounded and (is_hopeless or point.is_flat()):
-                raise UnboundedError(point.beta)
-            if is_hopeless and dual.size > MANY_VARIABLES:
-                return False
-        if idle >= PATIENCE or budget.expired or not np.isfinite(violation):
+        # Where w is about 0, all points are nearly on the margin, and each round only disturbs others.
+        stagnant += least / 2 <= violation <= NEGLIGIBLE * iterate.unit()
+        if stagnant > PATIENCE:
+            return True
+        if idle >= PATIENCE or budget.expired or not np.isfinite(violation) or _is_hopeless(iterate):
             return False
-        budget.report("polishing", violation / point.unit())
-        variables = _choose(point, gradient, violation, largest_face(dual, budget))
-        if point.w is None:
-            patch: Patch = MatrixPatch(point, variables, gradient, noise)
-        else:
-            patch = FeaturePatch(point, variables, gradient, noise, careful=idle > 0)
-        before = patch.beta.copy()
-        _settle(patch, budget, sweep, free_first)
-        step, slope = patch.beta - before, (gradient[variables] + patch.gradient) / 2
-        for group in patch.dual.groups:
-            slope[group] -= np.abs(step[group]) @ slope[group] / (np.abs(step[group]).sum() or 1.0)
-        patch.commit()
-        point.balance()
-        # Rounding also moves w by as much as Σβφ errs, and undoing that is no progress.
-        gained = step @ slope > np.abs(step) @ (patch.noise + dual.gram.noise(*dual.terms(point.beta))[patch.dual.rows])
-        idle = 0 if gained or violation < least / 2 else idle + 1
+        budget.report("polishing", violation / iterate.unit())
+        variables = _choose(iterate, gradient, violation, iterate.largest_working_set(budget.memory))
+        working = iterate.working_set(variables, gradient, noise, careful=idle > 0)
+        before = working.beta.copy()
+        _solve(working, budget, sweep, free_first)
+        working.commit()
+        iterate.balance()
+        has_gained = _has_gained(working, working.beta - before, gradient[variables])
+        idle = 0 if has_gained or violation < least / 2 else idle + 1
         least, free_first = min(least, violation), False
     return False
 
 
-def _settle(patch: Patch, budget: Budget, sweep: Sweep | None, free_first: bool) -> None:
-    dual, noise = patch.dual, patch.noise / 2
-    size, is_stuck = np.abs(patch.point.beta).sum(), False
-    for step in range(STEPS_A_PATCH):
-        closing_in = sweep is not None and patch.sweep(sweep, float(noise.min()))
-        if dual.violation(patch.beta, patch.gradient, noise) <= 0 or budget.expired:
+def _has_gained(working: WorkingSet, step: Floats, gradient: Floats) -> bool:
+    """Whether a step lowered the objective by more than rounding, which also moves w by as much as Σβφ errs."""
+    dual, slope = working.iterate.dual, (gradient + working.gradient) / 2
+    for group in working.dual.groups[: len(dual.totals)]:
+        slope[group] -= np.abs(step[group]) @ slope[group] / (np.abs(step[group]).sum() or 1.0)
+    noise = working.noise + dual.gram.noise(*dual.terms(working.iterate.beta))[working.dual.rows]
+    return bool(step @ slope > np.abs(step) @ noise)
+
+
+def _solve(working: WorkingSet, budget: Budget, sweep: Sweep | None, free_first: bool) -> None:
+    dual, noise = working.dual, working.noise / 2
+    size, is_stuck = np.abs(working.iterate.beta).sum(), False
+    for step in range(STEPS_A_ROUND):
+        is_converging = sweep is not None and working.sweep(sweep, float(typical(noise)[0]) / 2)
+        if dual.violation(working.beta, working.gradient, noise) <= 0 or budget.expired:
             return
-        if closing_in:
+        if is_converging:
             continue
-        urges, members = _urges(dual, patch.beta, patch.gradient)
+        violations, members = _violations(dual, working.beta, working.gradient)
         if step or not free_first:
             # Released together, variables can block each other. The worst pair alone always moves.
             count = 1 if is_stuck else 2 + int(np.count_nonzero(members)) // 4
-            members = members | _strongest(dual, patch.beta, urges, ~members & (urges > noise), count)
-        before = patch.beta.copy()
-        if np.count_nonzero(members) > 1:
-            patch.descend(np.flatnonzero(members), budget)
-        is_stuck = np.array_equal(before, patch.beta)
-        if np.abs(patch.beta).sum() > 4 * size:
-            return  # β has outgrown the estimate of the noise
+            members = members | _worst(
+                dual, working.beta < dual.upper, violations, ~members & (violations > noise), count
+            )
+        before = working.beta.copy()
+        if np.count_nonzero(members) > bool(dual.totals):
+            working.descend(np.flatnonzero(members), budget)
+        is_stuck = np.array_equal(before, working.beta)
+        if np.abs(working.beta).sum() > 4 * size:
+            return  # β has outgrown the bound on the rounding

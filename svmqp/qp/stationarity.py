@@ -1,74 +1,100 @@
-"""The condition w = Σβφ, where w is a variable of its own, and how finely float64 can check it."""
+"""The condition ∂L/∂w = 0:  w = Σβφ.
+
+With a kernel, w is that sum by definition, and what can be wrong is Kβ. With explicit features, w is a variable of
+its own, and the two vectors are compared.
+"""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from svmqp.gram.features import FeatureGram
 from svmqp.gram.operator import ROUNDING
 from svmqp.inputs import Floats, dense
-from svmqp.qp.iterate import Point
+from svmqp.qp.certificate import ROUNDING_LIMIT, TOLERANCE
+from svmqp.qp.dual import StandardDual
+from svmqp.qp.scales import TINY, typical
+
+if TYPE_CHECKING:
+    from svmqp.qp.conditions import Claim
 
 # The finer check takes microseconds with the first many features, and is not tried beyond the second.
 FEW_FEATURES, MOST_FEATURES = 32, 1000
-# The free points are trusted to span only the directions whose singular values are above this share.
+# A singular value below this share of the largest is zero but for rounding.
 RANK_TOLERANCE = 1e-11
+# Kβ is updated by steps of up to four times its own size, and the plain sum has its own rounding.
+UPDATE_ROUNDING = 8
 
 
 @dataclass(frozen=True)
-class WCheck:
-    """‖w − Σβφ‖ and the rounding in it; then both again, relative to w or to f, whichever shows them more."""
+class WError:
+    """‖w − Σβφ‖ and the rounding in it; then the error and the rounding relative to w or to f."""
 
     distance: float = 0.0
-    distance_noise: float = 0.0
-    residual: float = 0.0
+    noise: float = 0.0
+    relative: float = 0.0
     rounding: float = 0.0
+    notes: tuple[str, ...] = ()
+
+    def at_distance(self, distance: float) -> WError:
+        return replace(self, distance=distance)
 
 
-def check_w(point: Point, unit: float, wanted: float, needed: float) -> WCheck:
-    """Looks closer if the rounding is above `needed` or, where that is cheap, above `wanted`."""
-    dual, gram, w = point.dual, point.dual.gram, point.w
-    if not isinstance(gram, FeatureGram) or w is None:
-        return WCheck()
-    sizes = gram.column_sizes
+def of_kernel_sums(dual: StandardDual, claim: Claim) -> WError:
+    """Compare a few rows of Kβ, which came from the solver's own loops, with the kernel's plain definition."""
+    cols, coef = dual.terms(claim.beta)
+    if not len(cols):
+        return WError()
+    # The row nearest the margin matters most; the last one is where a loop's remainder is.
+    variables = np.array([np.abs(claim.residual).argmin(), dual.size // 2, dual.size - 1])
+    errors = np.abs(dual.gram.plain_block(dual.rows[variables], cols) @ coef - claim.values[variables])
+    worst = float((errors / claim.f_scale[variables]).max()) / UPDATE_ROUNDING
+    note = "The solver's kernel sums differ from the kernel's definition, so they prove nothing."
+    return WError() if worst <= TOLERANCE else WError(relative=worst, notes=(note,))
+
+
+def of_features(dual: StandardDual, gram: FeatureGram, w: Floats, noise: float, claim: Claim) -> WError:
+    """The error in w, relative to w or by its effect on f, whichever is more. `noise` bounds that in Σβφ."""
+    sizes, norm, unit = gram.column_sizes, float(np.linalg.norm(w)), float(claim.coarse_unit[0])
     length = float(np.linalg.norm(sizes)) or 1.0
-    # Where w is about zero, compare with the w that would move a typical point by one unit.
-    w_scale = max(float(np.linalg.norm(w)), unit / length)
-    f_scale = max(unit, float(np.linalg.norm(point.values)) / gram.size**0.5)
+    f_scale = max(unit, float(typical(np.abs(claim.values))[0])) + TINY
+    # Where w is about 0, its rounding is compared with a w that would move f, or with one row's part in Σβφ.
+    w_scale = max(norm, min(unit / length, float(typical(np.abs(claim.beta))[0]) * length)) + TINY
 
-    def measure(vector: Floats) -> tuple[float, float]:
-        norm = float(np.linalg.norm(vector))
-        return norm, max(norm / w_scale, float(np.abs(vector) @ sizes) / f_scale)
-
-    error: Floats = w - gram.weights(dual.rows, point.beta)
-    noise = point.w_noise()
-    rounding = noise * max(1 / w_scale, length / f_scale)
-    if rounding > (wanted if len(w) <= FEW_FEATURES else needed):
-        noises: Floats = 2 * ROUNDING * (np.abs(dual.by_row(point.beta)) @ abs(gram.features))
+    error: Floats = w - gram.weights(dual.rows, claim.beta)
+    f_noise = noise * length
+    if max(noise / w_scale, f_noise / f_scale) > (TOLERANCE if len(w) <= FEW_FEATURES else ROUNDING_LIMIT):
+        noises: Floats = 2 * ROUNDING * (np.abs(dual.by_row(claim.beta)) @ gram.absolute)
         # The steps that made w have spread the large features' rounding over the small ones.
-        error, noises = _absorb(point, gram, error, np.maximum(noises, np.minimum(np.abs(error), noise)))
-        noise, rounding = measure(noises)
-    distance, residual = measure(error)
-    return WCheck(distance, noise, residual, rounding)
+        error, noises = _absorb(dual, gram, claim.beta, error, np.maximum(noises, np.minimum(np.abs(error), noise)))
+        noise, f_noise = float(np.linalg.norm(noises)), float(noises @ sizes)
+    distance = float(np.linalg.norm(error))
+    in_w = distance / (max(norm, noise / TOLERANCE) + TINY)
+    in_f = float(np.abs(error) @ sizes) / max(f_scale, f_noise / TOLERANCE)
+    return WError(distance, noise, max(in_w, in_f), max(noise / w_scale, f_noise / f_scale))
 
 
-def _absorb(point: Point, gram: FeatureGram, error: Floats, noises: Floats) -> tuple[Floats, Floats]:
+def _absorb(
+    dual: StandardDual, gram: FeatureGram, beta: Floats, error: Floats, noises: Floats
+) -> tuple[Floats, Floats]:
     """What is left of w − Σβφ, and of its rounding, once the free β have taken up all that they can.
 
     With a huge C or one huge feature, float64 cannot write β finely enough to make Σβφ equal w. But a real β
     close by does, within the span of the free points, provided that the change keeps it inside its box.
     """
-    dual = point.dual
-    room = np.minimum(point.beta - dual.lower, dual.upper - point.beta)
+    room = np.minimum(beta - dual.lower, dual.upper - beta)
     free = np.flatnonzero(room > 0)
     if not len(free) or len(error) > MOST_FEATURES:
         return error, noises
     free = free[np.argsort(-room[free])[: 2 * MOST_FEATURES]]
+    # With a ridge, a change in β also moves its residual, which must stay within the tolerance.
+    room = np.minimum(room[free], TOLERANCE * dual.unit / (dual.ridge[free] + TINY) if dual.has_ridge else np.inf)
     features = dual.levelled(dense(gram.features[dual.rows[free]]), free)
     inverse = np.linalg.pinv(features, rtol=RANK_TOLERANCE)
-    if ((noises + np.abs(error)) @ np.abs(inverse) > room[free]).any():
+    if ((noises + np.abs(error)) @ np.abs(inverse) > room).any():
         return error, noises
     remainder = np.eye(len(error)) - inverse @ features
     return remainder @ error, np.abs(remainder) @ noises

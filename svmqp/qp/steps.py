@@ -11,15 +11,20 @@ import numpy as np
 from scipy import linalg
 from scipy.linalg import blas, lapack
 
+from svmqp.gram.features import WILD_LENGTH
 from svmqp.gram.operator import ROUNDING
+from svmqp.gram.rows import squared_norms
 from svmqp.inputs import Floats, Indices, Mask
 from svmqp.qp.dual import UnboundedError
+from svmqp.qp.scales import typical
 from svmqp.runtime import Budget
 
 # After this many pins, a new factorisation is cheaper than extending the Schur complement.
 MOST_PINS = 300
 # Below this ratio of singular values, one projection does not restore orthogonality to rounding.
 TILTED = 1e-7
+# Beside variables with a ridge, the others get this share of one. The step is then a proximal one, and nearly Newton's.
+PROXIMAL = 1e-9
 
 
 @dataclass(eq=False)
@@ -29,14 +34,13 @@ class Face:
     beta: Floats
     lower: Floats
     upper: Floats
-    group_of: Indices
+    members: Floats  # one column for each sum constraint
     gradient: Floats
     ridge: Floats
     noise: Floats
 
     def indicators(self) -> list[Floats]:
-        members = [self.group_of == group for group in range(self.group_of[-1] + 1)]
-        return [member.astype(float) for member in members if member.any()]
+        return [indicator for indicator in self.members.T if indicator.any()]
 
     def advance(self, direction: Floats, longest: float) -> tuple[float, Indices]:
         """Move along the direction as far as the box allows. Returns the length, and who blocked it."""
@@ -138,7 +142,7 @@ def step_by_svd(face: Face, features: Floats, budget: Budget) -> tuple[Floats, f
     """Descend on the features themselves, never squaring their condition. Returns Δw and the path length."""
     change, path = np.zeros(features.shape[1]), 0.0
     loose = np.ones(len(features), bool)
-    while np.count_nonzero(loose) > 1 and not budget.expired:
+    while np.count_nonzero(loose) > bool(face.members.size) and not budget.expired:
         before = face.beta.copy()
         step, pinned = _svd_step(face, features, loose)
         change += step
@@ -152,10 +156,10 @@ def step_by_svd(face: Face, features: Floats, budget: Budget) -> tuple[Floats, f
 def _svd_step(face: Face, features: Floats, loose: Mask) -> tuple[Floats, bool]:
     """One factorisation's worth of descent. Clears `loose` where it pins, and says whether it did."""
     members = np.flatnonzero(loose)
-    has_ridge = bool(face.ridge[0] > 0)
-    # Scaling the rows turns the ridge into the identity; projecting out the indicators keeps the sums.
-    scales = face.ridge[members] ** -0.5 if has_ridge else np.ones(len(members))
+    has_ridge, scales = bool(face.ridge[members].any()), _row_scales(face.ridge[members], features[members])
+    # Projecting out the indicators keeps the sums.
     sums = np.array([v / np.linalg.norm(v) for i in face.indicators() if (v := i[members] * scales).any()])
+    sums = sums.reshape(-1, len(members))
     matrix, gradient = features[members] * scales[:, None], face.gradient[members] * scales
     floor = ROUNDING * 4 * np.linalg.norm(matrix)
     matrix -= sums.T @ (sums @ matrix)
@@ -170,7 +174,7 @@ def _svd_step(face: Face, features: Floats, loose: Mask) -> tuple[Floats, bool]:
         left = (orthonormal * np.sign(triangle.diagonal()))[:, len(sums) :]
     basis = _Basis(np.vstack([sums, left.T]), min(len(members), MOST_PINS))
     flat = basis.remainder(gradient)
-    if not has_ridge and _slide(face, members, loose, basis, flat):
+    if not has_ridge and _slide(face, members, loose, basis, flat, scales):
         return np.zeros(features.shape[1]), True
     amounts = (gradient @ left) / (values**2 + has_ridge)
     inner = left @ amounts + has_ridge * flat
@@ -181,16 +185,25 @@ def _svd_step(face: Face, features: Floats, loose: Mask) -> tuple[Floats, bool]:
     return length * (amounts * values) @ right, length < 1
 
 
-def _slide(face: Face, members: Indices, loose: Mask, basis: _Basis, flat: Floats) -> bool:
+def _row_scales(ridge: Floats, features: Floats) -> Floats:
+    """Factors for the rows that turn any ridge into the identity, or else keep a wild row from drowning the rest."""
+    lengths = np.sqrt(squared_norms(features))
+    usual = float(typical(lengths)[0]) or 1.0
+    if not ridge.any():
+        return WILD_LENGTH * usual / np.maximum(lengths, WILD_LENGTH * usual)
+    return np.where(ridge > 0, ridge, PROXIMAL * min(usual**2, ridge[ridge > 0].min())) ** -0.5
+
+
+def _slide(face: Face, members: Indices, loose: Mask, basis: _Basis, flat: Floats, scales: Floats) -> bool:
     """Follow the part of the gradient that leaves w unchanged, from bound to bound, as in a linear program."""
-    noise, moved = face.noise[members] + 8 * ROUNDING * np.abs(face.gradient[members]).max(), False
+    noise, moved = scales * face.noise[members] + 8 * ROUNDING * np.abs(scales * face.gradient[members]).max(), False
     direction = np.zeros(len(loose))
     while basis.count < len(basis.vectors):
         flat = basis.remainder(flat) * loose[members]
         if flat @ flat <= np.abs(flat) @ noise / 2:
             break
         # An entry that is only rounding must not block a true ray.
-        direction[members] = np.where(np.abs(flat) > 64 * ROUNDING * np.abs(flat).max(), flat, 0)
+        direction[members] = np.where(np.abs(flat) > 64 * ROUNDING * np.abs(flat).max(), scales * flat, 0)
         blockers = face.advance(direction, np.inf)[1][: len(basis.vectors) - basis.count]
         loose[blockers], moved = False, True
         for place in np.searchsorted(members, blockers):

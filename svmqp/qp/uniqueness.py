@@ -1,4 +1,4 @@
-"""Whether α is unique. w always is, so the question is whether β can move and keep w and the sums."""
+"""Whether the multipliers are unique. w always is, so the question is whether they can move and keep w and the sums."""
 
 from __future__ import annotations
 
@@ -6,47 +6,54 @@ import numpy as np
 from scipy import linalg, sparse
 
 from svmqp.errors import TooLargeError
-from svmqp.gram.exact import echelon
 from svmqp.gram.features import FeatureGram
 from svmqp.gram.operator import DENSE_ROWS, ROUNDING, Gram, factor
 from svmqp.gram.rows import without_empty_columns
-from svmqp.inputs import Floats, Indices, Mask, dense
-from svmqp.qp.dual import StandardDual
-
-# A singular value this small, with every column scaled to length one, is zero but for rounding.
-RANK_TOLERANCE = 1e-11
+from svmqp.inputs import Array, Floats, Indices, Mask, dense
+from svmqp.qp.dual import Block, StandardDual
+from svmqp.qp.stationarity import RANK_TOLERANCE
 
 
-def is_unique(dual: StandardDual, beta: Floats, on_margin: Mask) -> bool:
-    """Only variables on the margin can move, and those on a bound only away from it."""
-    if dual.has_ridge:
+def leeway_of(dual: StandardDual, beta: Array, on_margin: Mask) -> Mask:
+    """For each group, the rows whose multiplier can rise, and those where it can fall, with no change in the loss.
+
+    Only a variable on its margin can move, and not one with a ridge, which its residual determines.
+    """
+    leeway = np.zeros((len(dual.groups), 2, dual.gram.size), bool)
+    j = np.flatnonzero(on_margin & (dual.ridge == 0))
+    for way, can_move in enumerate((beta[j] < dual.upper[j], beta[j] > dual.lower[j])):
+        leeway[dual.group_of[j[can_move]], way, dual.rows[j[can_move]]] = True
+    return leeway
+
+
+def directions(dual: StandardDual, leeway: Mask) -> StandardDual | None:
+    """The ways in which the multipliers can move, as a dual whose rays they are. None if no row can move."""
+    if (leeway.any(axis=1).sum(axis=0) > 1).any():
+        # A tube of width zero puts a row on the margins of two groups, so only the sum of all is fixed.
+        leeway = leeway.any(axis=0, keepdims=True)
+    blocks = [
+        Block(rises | falls, np.where(falls, -np.inf, 0), np.where(rises, np.inf, 0), 1 * rises - 1 * falls, group=k)
+        for k, (rises, falls) in enumerate(part for part in leeway if part.any())
+    ]
+    return StandardDual.unchecked(dual.gram, blocks, (0,) * len(blocks) if dual.totals else ()) if blocks else None
+
+
+def is_unique(dual: StandardDual, leeway: Mask) -> bool:
+    cone = directions(dual, leeway)
+    if cone is None:
         return True
-    variables = np.flatnonzero(on_margin)
-    ways = (beta < dual.upper).astype(float)[variables] - (beta > dual.lower)[variables]  # 0: either way
-    rows, groups = dual.rows[variables], dual.group_of[variables]
-    if len(np.unique(rows)) < len(rows):
-        # A tube of width zero puts both of a row's variables on the margin. Only their sum matters.
-        rows, first = np.unique(rows, return_index=True)
-        net, caps = dual.by_row(beta)[rows], dual.caps[variables[first]]
-        ways, groups = (net <= -caps).astype(float) - (net >= caps), np.zeros(len(rows), np.intp)
-    if beta.dtype == object:
-        # The echelon form has the Gram block's null space, and its exact rank survives rounding.
-        features = echelon(dual.gram.block(rows, rows))[0].T.astype(float)
-    elif dual.gram.strictly_definite:
-        # Distinct points are independent, so β can move only between copies of a point.
-        _, points, counts = np.unique(dual.gram.first_copies()[rows], return_inverse=True, return_counts=True)
-        copied = counts[points] > 1
-        ways, groups, points = ways[copied], groups[copied], points[copied]
-        features = sparse.csr_array(
-            (np.ones(len(points)), (np.arange(len(points)), points)), (len(points), len(counts))
-        )
+    if dual.gram.strictly_definite:
+        # Distinct points are independent, so multipliers can move only between copies of a point.
+        _, points, counts = np.unique(dual.gram.first_copies()[cone.rows], return_inverse=True, return_counts=True)
+        copied = np.flatnonzero(counts[points] > 1)
+        if not len(copied):
+            return True
+        cone, shape = cone.select(copied), (len(copied), len(counts))
+        features = sparse.csr_array((np.ones(len(copied)), (np.arange(len(copied)), points[copied])), shape)
     else:
-        features = _features(dual.gram, rows)
-    if not len(ways):
-        return True
-    sums = (groups[:, None] == np.unique(groups)).astype(float)
-    matrix = sparse.hstack([sparse.csr_array(features), sparse.csr_array(sums)], format="csr")
-    return not _has_direction(matrix[:, np.unique(matrix.indices)], ways)
+        features = _features(dual.gram, cone.rows)
+    matrix = sparse.hstack([sparse.csr_array(features), sparse.csr_array(cone.members)], format="csr")
+    return not _has_direction(matrix[:, np.unique(matrix.indices)], cone.target)
 
 
 def sensitivity(dual: StandardDual, margin: Indices) -> float:
@@ -55,8 +62,9 @@ def sensitivity(dual: StandardDual, margin: Indices) -> float:
         return 0.0
     features = dense(without_empty_columns(_features(dual.gram, dual.rows[margin]))[0])
     values = np.linalg.svd(dual.levelled(features, margin), compute_uv=False)
-    curvatures = np.append(values[values > 16 * ROUNDING * values[0]] ** 2, [0.0] * dual.has_ridge)
-    return float(ROUNDING * values[0] ** 2 / (curvatures + dual.ridge[margin].min()).min(initial=np.inf))
+    ridge = dual.ridge[margin].min()
+    curvatures = np.append(values[values > 16 * ROUNDING * values[0]] ** 2, [0.0] * bool(ridge))
+    return float(ROUNDING * values[0] ** 2 / (curvatures + ridge).min(initial=np.inf))
 
 
 def _features(gram: Gram, rows: Indices) -> Floats:
@@ -79,6 +87,8 @@ def _has_direction(matrix: sparse.csr_array, ways: Floats) -> bool:
     from scipy.optimize import linprog
 
     free = ways == 0
+    if not matrix.shape[1]:
+        return True
     if np.count_nonzero(free) > matrix.shape[1]:
         return True
     _require_small(min(matrix.shape))

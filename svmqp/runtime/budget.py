@@ -17,8 +17,15 @@ MOMENT, AGES = 1e-6, 1e9
 class Budget:
     """Long loops ask `expired` and stop with what they have; they call `report` as they go."""
 
-    def __init__(self, seconds: float | None = None, memory: float = DEFAULT_MEMORY, progress: bool = False):
-        self.seconds, self.memory = seconds, memory
+    def __init__(
+        self,
+        seconds: float | None = None,
+        memory: float = DEFAULT_MEMORY,
+        progress: bool = False,
+        iterations: float = math.inf,
+    ):
+        self.seconds, self.memory, self.iterations = seconds, memory, iterations
+        self.is_out_of_iterations = False
         self._deadline = math.inf if seconds is None else time.perf_counter() + seconds
         self._bar: Any = None
         if progress:
@@ -48,6 +55,11 @@ class Budget:
     def expire(self) -> None:
         """End the solve early, when the time left is needed to certify what it has."""
         self._deadline = -math.inf
+
+    def exhaust(self) -> None:
+        """End the solve because a solver has used all its iterations."""
+        self.is_out_of_iterations = True
+        self.expire()
 
     def report(self, stage: str, violation: float = 1.0) -> None:
         if self._bar is not None:

@@ -13,10 +13,11 @@ import numpy as np
 from svmqp.gram.rows import row_arrays
 from svmqp.inputs import Floats, Indices, Matrix
 from svmqp.qp.dual import StandardDual
+from svmqp.qp.scales import typical
 from svmqp.runtime import Budget
 from svmqp.runtime.jit import compiled_sums
 
-# The weight of a sum constraint, relative to the mean Kᵢᵢ: enough to hold it, too little to shorten the steps.
+# The weight of a sum constraint, relative to the typical Kᵢᵢ: enough to hold it, too little to shorten the steps.
 SUM_WEIGHT = 0.02
 # Passes without halving the violation, after which Newton steps take over.
 PATIENCE = 300
@@ -29,7 +30,6 @@ def _one_pass(
     rows: Any,
     facts: Floats,
     order: Indices,
-    split: int,
     weight: float,
     band: float,
     beta: Floats,
@@ -41,8 +41,8 @@ def _one_pass(
     starts, columns, values = rows
     kept, violation = 0, 0.0
     for j in order:
-        target, lower, upper, ridge, diagonal = facts[j]
-        first, end, group = np.uintp(starts[j]), np.uintp(starts[j + 1]), int(j >= split)
+        target, lower, upper, ridge, diagonal, place = facts[j]
+        first, end, group = np.uintp(starts[j]), np.uintp(starts[j + 1]), int(place)
         residual = target - ridge * beta[j] - offsets[group] - weight * sums[group]
         row = values[first:end]
         if len(columns):
@@ -69,23 +69,23 @@ def _one_pass(
 
 
 def descend_coordinates(
-    dual: StandardDual, X: Matrix, beta: Floats, tolerance: float, budget: Budget
+    dual: StandardDual, X: Matrix, target: Floats, beta: Floats, tolerance: float, budget: Budget
 ) -> tuple[bool, int]:
     """Update β in place. Says whether it reached the relative tolerance, and in how many passes."""
     diagonal = dual.gram.diagonal[dual.rows]
-    facts = np.column_stack([dual.target, dual.lower, dual.upper, dual.ridge, diagonal])
-    weight, w = SUM_WEIGHT * (float(diagonal.mean()) or 1.0), beta @ X
-    sums = np.array([beta[group].sum() - total for group, total in zip(dual.groups, dual.totals, strict=True)])
+    facts = np.column_stack([target, dual.lower, dual.upper, dual.ridge, diagonal, dual.group_of])
+    weight, w = SUM_WEIGHT * (float(typical(diagonal)[0]) or 1.0) * bool(dual.totals), beta @ X
+    sums = beta @ dual.members - dual.totals if dual.totals else np.zeros(1)
     offsets, rng = np.zeros(len(sums)), np.random.default_rng(0)
     rows = row_arrays(X)
     order, violation, least, woken, waited, passes = np.arange(dual.size), np.inf, np.inf, np.inf, 0, 0
-    while waited < PATIENCE and not budget.expired:
+    while waited < PATIENCE and passes < budget.iterations and not budget.expired:
         rng.shuffle(order)
         is_whole, band = len(order) == dual.size, SHRINK_BAND * violation
-        kept, violation = _one_pass(rows, facts, order, dual.groups[0].stop, weight, band, beta, w, sums, offsets)
+        kept, violation = _one_pass(rows, facts, order, weight, band, beta, w, sums, offsets)
         offsets += weight * sums
         violation = max(violation, weight * float(np.abs(sums).max()))
-        unit = dual.target_size or float(w @ w / np.abs(beta).sum())
+        unit = dual.unit or float(w @ w / np.abs(beta).sum())
         budget.report("coordinate descent", violation / unit)
         passes, order = passes + 1, order[:kept]
         if violation <= tolerance * unit and is_whole:

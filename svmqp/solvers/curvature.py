@@ -6,6 +6,7 @@ The identity covers w only. Narrow data keeps the matrix and updates it; wide da
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from itertools import pairwise
 
 import numpy as np
 from scipy.linalg import lapack
@@ -71,12 +72,15 @@ class Curvature(ABC):
 
     def combine(self, rows: Indices, coef: Floats) -> Floats:
         """Σ coef · a over these variables, in ascending order."""
-        result = np.zeros(self.width + len(self.dual.groups))
+        result = np.zeros(self.width + len(self.dual.totals))
         _add_rows(result, *self.arrays, rows, coef)
-        split = rows.searchsorted(self.dual.groups[0].stop)
-        result[self.width] = coef[:split].sum()
-        result[-1] += coef[split:].sum()
+        for k, span in enumerate(self._spans(rows)):
+            result[self.width + k] = coef[span].sum()
         return result
+
+    def _spans(self, rows: Indices) -> list[slice]:
+        """For each sum constraint, where its variables are among these."""
+        return [slice(*span) for span in pairwise(rows.searchsorted(self.dual.edges))][: len(self.dual.totals)]
 
     @abstractmethod
     def solve(self, inside: Mask, rate: Floats, right: Floats) -> Floats: ...
@@ -89,7 +93,7 @@ class _Factored(Curvature):
         super().__init__(features, dual)
         self.rate: Floats | None = None
         self.inside = np.zeros(dual.size, bool)
-        self.H = np.zeros((self.width + len(dual.groups),) * 2)
+        self.H = np.zeros((self.width + len(dual.totals),) * 2)
 
     def _add(self, rows: Indices, weights: Floats) -> None:
         X, width, H = self.features, self.width, self.H
@@ -99,8 +103,7 @@ class _Factored(Curvature):
                 H[:width, :width] += (part.T * weights[chunk]) @ part
         else:
             _add_outer_products(H, *self.arrays, rows, weights)
-        for k, group in enumerate(self.dual.groups):
-            members = slice(rows.searchsorted(group.start), rows.searchsorted(group.stop))
+        for k, members in enumerate(self._spans(rows)):
             H[width + k] += self.combine(rows[members], weights[members])
 
     def solve(self, inside: Mask, rate: Floats, right: Floats) -> Floats:
@@ -122,14 +125,13 @@ class _Iterative(Curvature):
         from scipy.sparse.linalg import LinearOperator, cg
 
         rows, width = np.flatnonzero(inside), self.width
-        X, weights, groups = self.features[rows], rate[rows], self.dual.group_of[rows]
-        count = len(self.dual.groups)
+        X, weights, members = self.features[rows], rate[rows], self.dual.members[rows]
         floor = np.ones(len(right))
         floor[width:] = OFFSET_CURVATURE * rate.max()
 
         def times(z: Floats) -> Floats:
-            coef = weights * (X @ z[:width] + z[width:][groups])
-            return np.asarray(floor * z + np.concatenate([coef @ X, np.bincount(groups, coef, count)]))
+            coef = weights * (X @ z[:width] + members @ z[width:])
+            return np.asarray(floor * z + np.concatenate([coef @ X, coef @ members]))
 
         shape = (len(right), len(right))
         return np.asarray(cg(LinearOperator(shape, times, dtype=float), right, rtol=CG_ACCURACY, maxiter=CG_STEPS)[0])

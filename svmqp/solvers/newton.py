@@ -13,8 +13,10 @@ import numpy as np
 from svmqp.gram.operator import ROUNDING
 from svmqp.gram.rows import sample, typical_squared_norm, without_empty_columns
 from svmqp.inputs import Floats, Indices, Matrix
-from svmqp.qp.dual import StandardDual
-from svmqp.qp.iterate import Point
+from svmqp.qp.certificate import ROUNDING_LIMIT
+from svmqp.qp.dual import StandardDual, midpoint
+from svmqp.qp.iterate import Iterate, iterate_at
+from svmqp.qp.scales import W_HEADROOM
 from svmqp.runtime import Budget
 from svmqp.runtime.jit import compiled_sums
 from svmqp.solvers.coordinates import descend_coordinates
@@ -34,6 +36,8 @@ STIFFEST = 1e11
 SHRINK_BAND = 3.0
 # Below this relative violation, an active set that holds for a round is taken as final.
 SETTLED = 1e-4
+# A wild weight stiffens its own row by no more than this, which would cost the Newton system its digits.
+HEAVIEST = 1e4
 # A warm start skips about four rounds, and begins with the variables this close to the earlier margin.
 WARM_STIFFENING, WARM_BAND = 200.0, 0.15
 
@@ -78,7 +82,7 @@ class _Inner:
 
     def times(self, z: Floats) -> Floats:
         result: Floats = self.features @ z[: self.width]
-        for k, group in enumerate(self.dual.groups):
+        for k, group in enumerate(self.dual.groups[: len(self.dual.totals)]):
             result[group] += z[self.width + k]
         return result
 
@@ -86,20 +90,22 @@ class _Inner:
         rows = (coef != 0).nonzero()[0]
         return self.curvature.combine(rows, coef[rows])
 
-    def minimise(self, z: Floats, beta: Floats, pull: Floats, sigma: Floats, budget: Budget) -> tuple[Floats, int]:
+    def minimise(
+        self, z: Floats, beta: Floats, pull: Floats, sigma: Floats, budget: Budget, limit: int
+    ) -> tuple[Floats, int]:
         """Update z and `pull` in place. Returns the responses, and the number of steps."""
         dual, width = self.dual, self.width
         damping = 1 / (1 + sigma * dual.ridge)
         rate, level, response = sigma * damping, (beta + sigma * self.residual) * damping, beta
         previous = None
-        for step in range(MOST_STEPS + 1):
+        for step in range(limit + 1):
             clipped = np.minimum(np.maximum(level, dual.lower), dual.upper)
             pull += self.transposed(clipped - response)
             response, inside = clipped, clipped == level
             gradient = -pull
             gradient[:width] += z[:width]
             is_exact = self.curvature.is_exact and previous is not None and np.array_equal(previous, inside)
-            if step == MOST_STEPS or is_exact or budget.expired:
+            if step == limit or is_exact or budget.expired:
                 break
             direction = self.curvature.solve(inside, rate, -gradient)
             slope = float(gradient @ direction)
@@ -120,65 +126,74 @@ class _Inner:
         return response, step
 
 
-def run_newton(
-    dual: StandardDual, features: Matrix, beta: Floats, earlier: Point | None, tolerance: float, budget: Budget
-) -> tuple[Floats, int]:
-    """Multipliers near the optimum, from a start `beta`, and the number of steps.
-
-    `features` has one row a variable. `tolerance` is the relative violation at which to stop.
-    """
-    features, columns = without_empty_columns(features)
-    beta, passes = beta.copy(), 0
+def run_newton(start: Iterate, earlier: Iterate | None, tolerance: float, budget: Budget) -> tuple[Iterate, int]:
+    """An iterate near the optimum, and the number of steps. `tolerance` is the relative violation at which to stop."""
+    dual, beta, features = start.dual, start.beta.copy(), start.features()
+    is_row_by_row = dual.size == dual.gram.size and np.array_equal(dual.rows, np.arange(dual.size))
+    features, columns = without_empty_columns(features if is_row_by_row else features[dual.rows])
+    converged, steps = False, 0
     if features.shape[1] > NARROW:
-        converged, passes = descend_coordinates(dual, features, beta, tolerance, budget)
-        if converged:
-            return beta, passes
-    rounds = _Rounds(dual, features, beta)
-    if earlier is not None and earlier.w is not None:
-        rounds.resume(earlier.w[columns], earlier.offsets(earlier.gradient(), np.zeros(dual.size))[0])
-    return beta, passes + rounds.run(tolerance, budget)
+        converged, steps = descend_coordinates(dual, features, start.target, beta, tolerance, budget)
+    if not converged:
+        rounds = _Rounds(dual, features, start.target, beta)
+        if earlier is not None and len(earlier.weights):
+            intervals = earlier.offset_intervals(earlier.gradient(), np.zeros(dual.size))[: len(dual.totals)]
+            rounds.resume(np.append(earlier.weights[columns], [midpoint(*interval) for interval in intervals]))
+        steps += rounds.run(tolerance, budget, budget.iterations - steps)
+    return iterate_at(dual, beta) if np.isfinite(beta).all() else start, steps
 
 
 class _Rounds:
     """The outer loop, which updates β in place. z is (w, offsets)."""
 
-    def __init__(self, dual: StandardDual, features: Matrix, beta: Floats) -> None:
-        self.dual, self.features, self.beta, self.width = dual, features, beta, features.shape[1]
-        self.z, self.active = np.zeros(self.width + len(dual.groups)), np.arange(dual.size)
-        self.whole = self.inner = _Inner(dual, features, dual.target.copy())
+    def __init__(self, dual: StandardDual, features: Matrix, target: Floats, beta: Floats) -> None:
+        self.dual, self.features, self.target, self.beta, self.width = dual, features, target, beta, features.shape[1]
+        self.z, self.active = np.zeros(self.width + len(dual.totals)), np.arange(dual.size)
+        self.whole = self.inner = _Inner(dual, features, target.copy())
         self.pull = self.whole.transposed(beta)
         self.pull[self.width :] -= dual.totals
         self.diagonal = typical_squared_norm(features)
         # The first penalty smooths the loss over about one margin, in proportion to each variable's cost.
-        self.unit = float(np.abs(dual.target).mean()) or self.diagonal * float(np.abs(beta).sum()) / 100
+        self.unit = dual.unit or self.diagonal * float(np.abs(beta).sum()) / 100
         costs = (
-            1 / dual.ridge if dual.has_ridge else np.ones(dual.size) if dual.may_be_unbounded else dual.caps / self.unit
+            np.ones(dual.size)
+            if dual.may_be_unbounded
+            else np.minimum((dual.upper - dual.lower) / self.unit, 1 / dual.ridge)
         )
-        typical = float(np.median(sample(costs)))
-        self.shares, self.smoothing = costs / typical, np.inf if dual.may_be_unbounded else typical / 2
+        usual = float(np.median(sample(costs)))
+        self.shares, self.smoothing = (
+            np.minimum(costs / usual, HEAVIEST),
+            np.inf if dual.may_be_unbounded else usual / 2,
+        )
         self.penalty = min(self.smoothing, FIRST_STIFFNESS / self.diagonal)
 
-    def resume(self, w: Floats, offsets: Floats) -> None:
+    def resume(self, z: Floats) -> None:
         """Begin at an earlier answer, with the penalty and the active set of a later round."""
-        self.z[:] = np.concatenate([w, offsets])
-        self.whole.residual = self.dual.target - self.whole.times(self.z)
-        if self.dual.target_size and self.smoothing < np.inf:
+        self.z[:] = z
+        self.whole.residual = self.target - self.whole.times(self.z)
+        if self.dual.unit and self.smoothing < np.inf:
             self.penalty = WARM_STIFFENING * self.smoothing
-            self._activate(_near(self.dual, self.beta, self.whole.residual, WARM_BAND * self.unit))
+            self._activate(_near(self.dual, self.beta, self._slopes(self.whole, self.beta), WARM_BAND * self.unit))
+
+    @staticmethod
+    def _slopes(inner: _Inner, beta: Floats) -> Floats:
+        """The dual's slope in each β: the residual, less what a ridge explains."""
+        return inner.residual - inner.dual.ridge * beta if inner.dual.has_ridge else inner.residual
 
     def _activate(self, variables: Indices) -> None:
         self.active = variables
         self.inner = _Inner(self.dual.select(variables), self.features[variables], self.whole.residual[variables])
 
-    def run(self, tolerance: float, budget: Budget) -> int:
+    def run(self, tolerance: float, budget: Budget, limit: float) -> int:
         dual, beta, steps = self.dual, self.beta, 0
         for _ in range(MOST_ROUNDS):
             inner, sigma = self.inner, self.penalty * self.shares[self.active]
             before, old_residual = beta[self.active], inner.residual.copy()
-            response, count = inner.minimise(self.z, before, self.pull, sigma, budget)
+            response, count = inner.minimise(
+                self.z, before, self.pull, sigma, budget, int(min(MOST_STEPS, limit - steps))
+            )
             beta[self.active], steps = response, steps + count
-            if not dual.target_size:
-                self.unit = float(self.z[: self.width] @ self.z[: self.width] / np.abs(beta).sum()) or self.unit
+            self._update_unit()
             violation, strays = float((np.abs(response - before) / sigma).max()), self._stray_violation()
             budget.report("Newton", violation / self.unit)
             # Once no variable changes its category, one step of polish ends it.
@@ -189,7 +204,7 @@ class _Rounds:
             )
             if max(strays, 0 if is_settled else violation) <= tolerance * self.unit:
                 break
-            if budget.expired or not np.isfinite(violation) or self._has_no_margin():
+            if budget.expired or steps >= limit or not np.isfinite(violation) or self._is_flat():
                 break
             if count == MOST_STEPS:
                 self.penalty /= GROWTH
@@ -197,8 +212,8 @@ class _Rounds:
                 self.penalty = min(self.penalty * GROWTH, max(self.penalty, STIFFEST / self.diagonal))
             band = max(violation, strays, SHRINK_BAND * float(np.abs(inner.residual - old_residual).mean()))
             if strays > 0:
-                self._activate(np.union1d(_near(dual, beta, self.whole.residual, band), self.active))
-            elif len(near := _near(inner.dual, response, inner.residual, band)) < 0.7 * len(self.active):
+                self._activate(np.union1d(_near(dual, beta, self._slopes(self.whole, beta), band), self.active))
+            elif len(near := _near(inner.dual, response, self._slopes(inner, response), band)) < 0.7 * len(self.active):
                 self._activate(self.active[near])
         return steps
 
@@ -206,16 +221,26 @@ class _Rounds:
         """How hard the variables that were set aside are pushed off their bounds."""
         if self.inner is self.whole:
             return 0.0
-        residual = self.whole.residual = self.dual.target - self.whole.times(self.z)
+        self.whole.residual = self.target - self.whole.times(self.z)
+        residual = self._slopes(self.whole, self.beta)
         pushed = ((residual > 0) & (self.beta < self.dual.upper)) | ((residual < 0) & (self.beta > self.dual.lower))
         pushed[self.active] = False
         return float(np.abs(residual[pushed]).max(initial=0))
 
-    def _has_no_margin(self) -> bool:
-        """Whether w is lost in the rounding of Σβx, in a model where that means that there is no answer."""
-        if self.dual.target_size and not self.dual.may_be_unbounded:
+    def _update_unit(self) -> None:
+        """As `Iterate.unit`, from w alone."""
+        norm = float(np.linalg.norm(self.z[: self.width]))
+        if self.dual.unit:
+            self.unit = min(self.dual.unit, W_HEADROOM * norm * self.diagonal**0.5) or self.unit
+        else:
+            self.unit = float(norm**2 / np.abs(self.beta).sum()) or self.unit
+
+    def _is_flat(self) -> bool:
+        """Whether w is lost in the rounding of Σβx, where that is invisible in f or leaves no answer."""
+        norm, dual = np.linalg.norm(self.z[: self.width]), self.dual
+        if not dual.may_be_unbounded and dual.unit and self.unit > ROUNDING_LIMIT * dual.unit:
             return False
-        return bool(np.linalg.norm(self.z[: self.width]) <= ROUNDING * np.abs(self.beta).sum() * self.diagonal**0.5)
+        return bool(0 < norm <= ROUNDING * np.abs(self.beta).sum() * self.diagonal**0.5)
 
 
 def _keeps_categories(dual: StandardDual, before: Floats, after: Floats) -> bool:

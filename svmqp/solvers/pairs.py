@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from svmqp.inputs import Array, Floats
+from svmqp.inputs import Array, Floats, Indices
 from svmqp.qp.dual import StandardDual
 from svmqp.runtime.jit import compiled
 
@@ -14,6 +14,8 @@ from svmqp.runtime.jit import compiled
 INDEX_MASK = (1 << 13) - 1
 # The curvature given to a flat pair, relative to the diagonal; the box then ends its step.
 LEAST_CURVATURE = 1e-12
+# Scores are float32 and are squared, so below this their scale is renewed.
+SMALLEST_SCORE = 1e-8
 
 
 @compiled
@@ -60,31 +62,34 @@ def _steps(
     gradient: Floats,
     lower: Floats,
     upper: Floats,
-    split: int,
+    edges: Indices,
     tolerance: float,
     share: float,
     limit: int,
 ) -> int:
     size = len(beta)
     rising, falling, halves = np.empty(size), np.empty(size), np.empty(size, np.float32)
-    edges, lows, violation, largest = (0, split, size), np.full(2, np.inf), 0.0, 0.0
+    groups, violation, largest = len(edges) - 1, 0.0, 0.0
+    lows, scales = np.full(groups, np.inf), np.empty(groups)
     for k in range(size):
         rising[k] = 0.0 if beta[k] < upper[k] else -np.inf
         falling[k] = 0.0 if beta[k] > lower[k] else np.inf
-        lows[int(k >= split)] = min(lows[int(k >= split)], gradient[k] + falling[k])
         largest = max(largest, abs(K[k, k]) + ridge[k])
     norm = 1 / largest if largest > 0 else 1.0
-    for k in range(size):
-        halves[k] = (K[k, k] + ridge[k]) * norm / 2
-        violation = max(violation, gradient[k] + rising[k] - lows[int(k >= split)])
-    stop, groups = max(tolerance, share * violation), 1 + (split < size)
+    for group in range(groups):
+        top = -np.inf
+        for k in range(edges[group], edges[group + 1]):
+            halves[k] = (K[k, k] + ridge[k]) * norm / 2
+            lows[group], top = min(lows[group], gradient[k] + falling[k]), max(top, gradient[k] + rising[k])
+        violation = max(violation, top - lows[group])
+    stop = max(tolerance, share * violation)
     if violation <= stop:
         return 0
-    scale, settled, steps, group = 1 / violation, 0, 0, 0
+    scales[:], settled, steps, group = 1 / violation, 0, 0, 0
     while settled < 2 * groups and steps < limit:
         group = (group + 1) % groups
         start, end = edges[group], edges[group + 1]
-        part, settled = gradient[start:end], settled + 1
+        part, settled, scale = gradient[start:end], settled + 1, scales[group]
         if start == end:
             continue
         i = start + _first_choice(part, rising[start:end], lows[group] - stop, scale)
@@ -94,6 +99,9 @@ def _steps(
         j += start
         lows[group] = gradient[i] - gap
         if gap <= stop or rising[i] < 0:
+            continue
+        if gap * scale < SMALLEST_SCORE:
+            scales[group], settled = 1 / gap, 0
             continue
         curvature = max(float(K[i, i]) + K[j, j] - 2.0 * K[i, j] + ridge[i] + ridge[j], LEAST_CURVATURE / norm)
         room_i, room_j = upper[i] - beta[i], beta[j] - lower[j]
@@ -116,4 +124,13 @@ def pair_steps(
     dual: StandardDual, K: Array, beta: Floats, gradient: Floats, tolerance: float, share: float, limit: int
 ) -> int:
     """Update β and the gradient until the violation is `tolerance`, or `share` of what it was. Counts the steps."""
-    return _steps(K, dual.ridge, beta, gradient, dual.lower, dual.upper, dual.groups[0].stop, tolerance, share, limit)
+    if dual.totals:
+        return _steps(K, dual.ridge, beta, gradient, dual.lower, dual.upper, dual.edges, tolerance, share, limit)
+    # Without a sum to keep, one more variable with φ = 0 and no bounds takes up what a single step adds to it.
+    parts = zip((dual.ridge, beta, gradient, dual.lower, dual.upper), (0, 0, 0, -np.inf, np.inf), strict=True)
+    ridge, moved, slopes, lower, upper = (np.append(part, more) for part, more in parts)
+    steps = _steps(
+        np.pad(K, (0, 1)), ridge, moved, slopes, lower, upper, np.array([0, len(moved)]), tolerance, share, limit
+    )
+    beta[:], gradient[:] = moved[:-1], slopes[:-1]
+    return steps

@@ -7,28 +7,20 @@ after a step of length zero the lowest index enters and leaves (Bland's rule), s
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any
 
 import numpy as np
 
 from svmqp.gram.exact import echelon, exact_solve
-from svmqp.inputs import Array, Floats, Indices
-from svmqp.qp.dual import StandardDual, UnboundedError, midpoint
+from svmqp.inputs import Array, Floats, Indices, Mask
+from svmqp.qp.dual import StandardDual, UnboundedError
+from svmqp.qp.uniqueness import directions
 from svmqp.runtime import Budget
 
-
-@dataclass(frozen=True, eq=False)
-class ExactOptimum:
-    """β, with `values` (f − b at each row) and the residuals, all in Fractions and checked."""
-
-    beta: Array
-    values: Array
-    residual: Array
-    offsets: Array
-    intervals: list[tuple[Any, Any]]
-    objective: Fraction
+# The most rows, and the highest rank of the Gram matrix. The digits of a solution grow with the rank.
+EXACT_ROWS, EXACT_RANK = 2000, 200
+# Where nobody asked for rational arithmetic, it gets this many seconds at most.
+LAST_RESORT_SECONDS = 60.0
 
 
 class NegativeCurvatureError(Exception):
@@ -37,33 +29,33 @@ class NegativeCurvatureError(Exception):
 
 class _ActiveSet:
     def __init__(self, dual: StandardDual, guess: Floats, guessed_gradient: Floats) -> None:
-        """`guess` is each |β| as a share of its cap (½ if free), from which we start."""
-        self.dual = dual
-        bounded = np.where(guess >= 1, dual.caps, 0)
-        self.beta: Array = dual.signs * bounded + Fraction(0)
-        free = (guess > 0) & (guess < 1)
-        for group, total in zip(dual.groups, dual.totals, strict=True):
-            missing = total - self.beta[group].sum()
-            gain = guessed_gradient[group] * (1 if missing > 0 else -1)
-            if missing:
+        """`guess` is −1 or 1 where a variable starts on its lower or upper bound, ½ where it is free, and else 0."""
+        self.dual, self.sums = dual, len(dual.totals)
+        self.beta: Array = np.select([guess == -1, guess == 1], [dual.lower, dual.upper], 0) + Fraction(0)
+        free = guess == 0.5
+        for group, total in zip(dual.groups, dual.totals, strict=False):
+            if missing := total - self.beta[group].sum():
+                gain = guessed_gradient[group] * (1 if missing > 0 else -1)
                 dual.fill(self.beta, group.start + np.lexsort((-gain, ~free[group])), missing)
-        self.basis = self._independent(np.flatnonzero(free | dual.is_free(self.beta)))
+        self.basis = self._independent(np.flatnonzero(free | (dual.is_free(self.beta) & (self.beta != 0))))
         self.gradient = dual.target - self.times_hessian(np.arange(dual.size), self.beta)
 
     def _independent(self, candidates: Indices) -> list[int]:
-        groups = self.dual.group_of
-        absent = [group.start for k, group in enumerate(self.dual.groups) if k not in groups[candidates]]
+        """Variables with a ridge are always independent. Of the others, those whose columns are."""
+        dual = self.dual
+        absent = [group.start for k, group in enumerate(dual.groups[: self.sums]) if k not in dual.group_of[candidates]]
         candidates = np.concatenate([candidates, np.array(absent, np.intp)])
-        return [int(j) for j in candidates[echelon(self.kkt_rows(candidates, candidates))[1]]]
+        curved, flat = candidates[dual.ridge[candidates] != 0], candidates[dual.ridge[candidates] == 0]
+        return [*curved.tolist(), *(flat[echelon(self.kkt_rows(flat, flat))[1]].tolist() if len(flat) else [])]
 
     def kkt_rows(self, rows: Indices, cols: Indices) -> Array:
-        """(K + ridge)[rows, cols], above one row a group that marks its members among `cols`."""
+        """(K + ridge)[rows, cols], above one row a sum constraint that marks its members among `cols`."""
         dual = self.dual
         block = dual.gram.block(dual.rows[rows], dual.rows[cols])
         if dual.has_ridge:
-            block = block + (rows[:, None] == cols) * dual.ridge[cols]
-        members = np.arange(len(dual.groups))[:, None] == dual.group_of[cols]
-        return np.vstack([block, members.astype(int).astype(object)])
+            i, j = np.nonzero(rows[:, None] == cols)
+            block[i, j] += dual.ridge[cols[j]]
+        return np.vstack([block, dual.members[cols].T.astype(int).astype(object)])
 
     def times_hessian(self, variables: Indices, amounts: Array) -> Array:
         dual, used = self.dual, amounts != 0
@@ -73,11 +65,13 @@ class _ActiveSet:
 
     def solve(self, right: Array) -> Array:
         """The step on the basis that the KKT system gives for this right-hand side."""
-        basis, groups = np.array(self.basis), len(self.dual.groups)
+        basis, count = np.array(self.basis, np.intp), len(self.basis)
+        if not count:
+            return right
         left = self.kkt_rows(basis, basis)
-        border = np.vstack([left[-groups:].T, np.zeros((groups, groups), object)])
+        border = np.vstack([left[count:].T, np.zeros((self.sums, self.sums), object)])
         try:
-            return exact_solve(np.hstack([left, border]), right)[:-groups]
+            return exact_solve(np.hstack([left, border]), right)[:count]
         except ZeroDivisionError:
             raise NegativeCurvatureError from None
 
@@ -105,16 +99,16 @@ class _ActiveSet:
     def residual(self) -> Array:
         """g − b, with each b read from a basic variable."""
         anchors = {self.dual.group_of[j]: self.gradient[j] for j in self.basis}
-        offsets = np.array([anchors[k] for k in range(len(anchors))], object)
+        offsets = np.array([anchors[k] for k in range(self.sums)] or [0], object)
         return self.gradient - offsets[self.dual.group_of]  # type: ignore[no-any-return]
 
     def run(self, budget: Budget) -> bool:
         dual, stalled = self.dual, False
         while not budget.expired:
             budget.report("rational arithmetic")
-            residual, basis = self.residual(), np.array(self.basis)
+            residual, basis = self.residual(), np.array(self.basis, np.intp)
             if residual[basis].any():
-                direction = self.solve(np.concatenate([residual[basis], np.zeros(len(dual.groups), object)]))
+                direction = self.solve(np.concatenate([residual[basis], np.zeros(self.sums, object)]))
                 blocker = self.advance(basis, direction, direction @ residual[basis])[1]
             else:
                 movable = np.where(residual > 0, self.beta < dual.upper, self.beta > dual.lower)
@@ -132,41 +126,36 @@ class _ActiveSet:
         return False
 
 
-def solve_rationally(dual: StandardDual, guess: Floats, gradient: Floats, budget: Budget) -> ExactOptimum | None:
-    """The exact optimum of a dual in Fractions, or None if time ran out. Raises UnboundedError with a ray."""
+def solve_rationally(dual: StandardDual, guess: Floats, gradient: Floats, budget: Budget) -> Array | None:
+    """The optimal β of a dual in Fractions, or None if time ran out. Raises UnboundedError with a ray."""
     search = _ActiveSet(dual, guess, gradient)
-    return _checked(dual, search.beta) if search.run(budget) else None
-
-
-def _checked(dual: StandardDual, beta: Array) -> ExactOptimum:
-    """Recompute everything from β alone, and verify feasibility and the KKT conditions exactly."""
-    support = np.flatnonzero(beta)
-    values = dual.gram.product(dual.rows[support], beta[support])
-    gradient = dual.target - values[dual.rows] - dual.ridge * beta
-    intervals = dual.offset_intervals(beta, gradient)
-    in_box = (dual.lower <= beta).all() and (beta <= dual.upper).all()
-    sums = tuple(beta[group].sum() for group in dual.groups)
-    if not (in_box and sums == dual.totals and all(low <= high for low, high in intervals)):
-        raise AssertionError("the rational solver stopped at a point that is not optimal")
-    offsets = np.array([midpoint(*interval) for interval in intervals], object)
-    objective = (dual.target + gradient) @ beta / 2
-    return ExactOptimum(beta, values, gradient - offsets[dual.group_of], offsets, intervals, objective)
+    return search.beta if search.run(budget) else None
 
 
 def exact_ray(dual: StandardDual, ray: Floats) -> Array | None:
     """An exact ray near this one, if there is one: Σβφ = 0 and Σβ = 0, with every sign right."""
-    ones = np.ones((1, dual.size), object)
+    ones = np.ones((len(dual.totals), dual.size), object)
     reduced, pivots = echelon(np.vstack([dual.gram.block(dual.rows, dual.rows), ones]))
     exact = np.array([Fraction(float(entry)) for entry in ray], object)
     exact[pivots] = Fraction(0)
     exact[pivots] = -reduced @ exact
-    return exact if exact.any() and (exact * dual.signs >= 0).all() else None
+    return exact if exact.any() and (exact * dual.target >= 0).all() else None
 
 
-def rays_exist(dual: StandardDual, ray: Floats, budget: Budget) -> Array | None:
-    """Any exact ray of a hard-margin dual, searched for from the rows of this one."""
+def rays_exist(dual: StandardDual, ray: Array, budget: Budget) -> Array | None:
+    """Any exact ray of a dual, searched for from the rows of this one."""
     try:
         solve_rationally(dual, (ray != 0) / 2, np.zeros(dual.size), budget)
     except UnboundedError as error:
         return error.ray
     return None
+
+
+def is_exactly_unique(dual: StandardDual, leeway: Mask) -> bool:
+    """Whether no direction within the leeway keeps w and the sums: among the free rows, or leaving a bound."""
+    if (cone := directions(dual, leeway)) is None:
+        return True
+    free = cone.target == 0
+    if free.any() and not set(np.flatnonzero(free)) <= set(_ActiveSet(cone, free / 2, np.zeros(cone.size)).basis):
+        return False
+    return rays_exist(cone, free, Budget()) is None

@@ -7,12 +7,12 @@ import time
 import numpy as np
 
 from svmqp.gram.operator import ROUNDING, Gram
+from svmqp.gram.rows import sample
 from svmqp.inputs import Floats, Indices
-from svmqp.qp.certificate import is_past_float64
 from svmqp.qp.dual import StandardDual
-from svmqp.qp.iterate import Point
-from svmqp.qp.patch import CLOSING_IN
-from svmqp.qp.polish import SPARE_VARIABLES, largest_face
+from svmqp.qp.iterate import Iterate, is_past_float64
+from svmqp.qp.polish import SPARE_VARIABLES
+from svmqp.qp.working_set import FAST_CONVERGENCE
 from svmqp.runtime import Budget
 from svmqp.solvers.pairs import INDEX_MASK, pair_steps
 
@@ -54,27 +54,30 @@ def _sweep_limit(dual: StandardDual) -> int:
     return 2000 + dual.size * (4 + dual.size // 500)
 
 
-def run_smo(point: Point, finest: float, budget: Budget) -> int:
-    """Move the point close enough to the optimum for polish. Returns the number of pair steps.
+def run_smo(iterate: Iterate, finest: float, budget: Budget) -> int:
+    """Move the iterate close enough to the optimum for polish. Returns the number of pair steps.
 
     If the free variables are too many for polish to factor, SMO goes on to the relative violation `finest`.
     """
-    dual, everything, steps = point.dual, np.arange(point.dual.size), 0
+    dual, everything, steps = iterate.dual, np.arange(iterate.dual.size), 0
+    if budget.expired:
+        return 0
     if dual.size <= ONE_BLOCK:
-        return 0 if budget.expired else _solve_as_one_block(point)
+        return _solve_as_one_block(iterate, budget)
     gram, tolerance, least = dual.gram.rough(), ROUGH, np.inf
     while True:
-        search = _Search(point, gram, tolerance, budget)
+        search = _Search(iterate, gram, tolerance, budget, budget.iterations - steps)
         converged = search.run()
-        point.move(everything, search.beta)
-        steps, violation = steps + search.steps, point.violation()
+        iterate.move(everything, search.beta)
+        iterate.recentre()
+        steps, violation = steps + search.steps, iterate.violation()
         is_as_found = converged and violation < 10 * search.tolerance
-        if budget.expired or is_past_float64(dual, point.beta, point.unit()):
+        if budget.expired or steps >= budget.iterations or is_past_float64(dual, iterate.beta, iterate.coarse_unit()):
             return steps
         if is_as_found and tolerance == ROUGH and (search.was_easy() or not search.fits_polish()):
-            steps += _refine_in_memory(point, gram, finest, budget)
-            violation = point.violation()
-        if violation <= finest + point.noise().max() / point.unit():
+            steps += _refine_in_memory(iterate, gram, finest, budget, budget.iterations - steps)
+            violation = iterate.violation()
+        if violation <= finest + np.median(sample(iterate.noise())) / iterate.unit():
             return steps
         if search.fits_polish() and (is_as_found or not converged):
             return steps
@@ -86,32 +89,34 @@ def run_smo(point: Point, finest: float, budget: Budget) -> int:
         tolerance = max(violation * REFINEMENT, finest / 2) if is_as_found else search.tolerance
 
 
-def _refine_in_memory(point: Point, gram: Gram, finest: float, budget: Budget) -> int:
+def _refine_in_memory(iterate: Iterate, gram: Gram, finest: float, budget: Budget, limit: float) -> int:
     """With thousands of free variables, pair steps on their rough block beat factoring it, while they converge."""
-    dual, steps, violation = point.dual, 0, point.violation()
-    rising, falling = dual.movable(point.beta, point.gradient())
-    near = _near(dual, rising, falling, dual.extremes(rising, falling), 2 * violation * point.unit())
+    dual, steps, violation = iterate.dual, 0, iterate.violation()
+    rising, falling = dual.movable(iterate.beta, iterate.gradient())
+    near = _near(dual, rising, falling, dual.extremes(rising, falling), 2 * violation * iterate.unit())
     if not LARGE_BLOCK < len(near) <= INDEX_MASK or 10 * len(near) ** 2 > budget.memory:
         return 0
     part = dual.select(near)
     K = gram.block(part.rows, part.rows)
-    while violation > finest and not budget.expired:
+    while violation > finest and not budget.expired and steps < limit:
         budget.report("SMO", violation)
-        beta, tolerance = point.beta[near], finest * point.unit() / 2
-        steps += pair_steps(part, K, beta, point.gradient()[near], tolerance, REFINEMENT, _sweep_limit(part))
-        point.move(near, beta)
-        before, violation = violation, point.violation()
-        if violation > before / CLOSING_IN:
+        beta, tolerance = iterate.beta[near], finest * iterate.unit() / 2
+        steps += pair_steps(
+            part, K, beta, iterate.gradient()[near], tolerance, REFINEMENT, int(min(_sweep_limit(part), limit - steps))
+        )
+        iterate.move(near, beta)
+        before, violation = violation, iterate.violation()
+        if violation > before / FAST_CONVERGENCE:
             break
     return steps
 
 
-def _solve_as_one_block(point: Point) -> int:
-    dual, beta, gradient, unit = point.dual, point.beta.copy(), point.gradient(), point.unit()
-    K, limit = dual.gram.block(dual.rows, dual.rows), STEPS_A_VARIABLE * dual.size
-    rounding, variables, steps = float(ROUNDING * (unit + np.abs(point.values).max())), np.arange(dual.size), 0
+def _solve_as_one_block(iterate: Iterate, budget: Budget) -> int:
+    dual, beta, gradient, unit = iterate.dual, iterate.beta.copy(), iterate.gradient(), iterate.unit()
+    K, limit = dual.gram.block(dual.rows, dual.rows), int(min(STEPS_A_VARIABLE * dual.size, budget.iterations))
+    rounding, variables, steps = float(ROUNDING * (unit + np.abs(iterate.values).mean())), np.arange(dual.size), 0
     part, moved = dual, beta
-    if dual.size > SHRINK_FROM and dual.target_size:
+    if dual.size > SHRINK_FROM and dual.unit:
         # Most steps go on the last digits, and by then most variables are out of play.
         steps = pair_steps(dual, K, beta, gradient, COARSE * unit, 0.0, limit)
         rising, falling = dual.movable(beta, gradient)
@@ -126,7 +131,7 @@ def _solve_as_one_block(point: Point) -> int:
             )
     steps += pair_steps(part, K, moved, gradient, rounding, 0.0, limit - steps)
     beta[variables] = moved
-    point.move(np.arange(dual.size), beta)
+    iterate.move(np.arange(dual.size), beta)
     return steps
 
 
@@ -139,28 +144,29 @@ def _near(dual: StandardDual, rising: Floats, falling: Floats, ends: list[tuple[
 
 
 class _Search:
-    """One descent from a point. `dual`, `part` and `gradient` cover the variables still active."""
+    """One descent from a iterate. `dual`, `part` and `gradient` cover the variables still active."""
 
-    def __init__(self, point: Point, gram: Gram, tolerance: float, budget: Budget) -> None:
-        self.whole = self.dual = point.dual
+    def __init__(self, iterate: Iterate, gram: Gram, tolerance: float, budget: Budget, limit: float) -> None:
+        self.whole = self.dual = iterate.dual
+        self.limit, self.unit, self.capacity = limit, iterate.unit(), iterate.largest_working_set(budget.memory)
         self.gram, self.tolerance, self.budget = gram, tolerance, budget
-        self.beta, self.part, self.active = point.beta.copy(), point.beta.copy(), np.arange(self.dual.size)
+        self.beta, self.part, self.active = iterate.beta.copy(), iterate.beta.copy(), np.arange(self.dual.size)
         # At the start all gradients tie; a fixed jitter spreads the first choices over the data.
         jitter = np.random.default_rng(0).random(self.dual.size) * REFINEMENT * min(tolerance, FINEST_ROUGH)
-        self.gradient = point.gradient() + jitter * self.dual.target_size
+        self.gradient = iterate.gradient() + jitter * self.unit * bool(self.dual.unit)
         self.working: Indices = np.zeros(0, np.intp)
         self.steps, self.norm_set_aside, self.seconds_an_entry = 0, 0.0, np.inf
 
     def run(self) -> bool:
         """Says whether the active variables reached the tolerance."""
         trend, peak, waited, rounds = 0.0, np.inf, 0, 0
-        while not self._is_out_of_time():
+        while self.steps < self.limit and not self._is_out_of_time():
             dual, rounds = self.dual, rounds + 1
             rising, falling = dual.movable(self.part, self.gradient)
             ends = dual.extremes(rising, falling)
-            unit = (
-                self.whole.target_size or abs(self.norm_set_aside - self.part @ self.gradient) / np.abs(self.beta).sum()
-            )
+            if not self.whole.unit:
+                self.unit = abs(self.norm_set_aside - self.part @ self.gradient) / np.abs(self.beta).sum()
+            unit = self.unit
             violation = max(top - bottom for top, bottom in ends)
             self.budget.report("SMO", violation / unit)
             trend += (violation - trend) / min(rounds, TREND_ROUNDS)
@@ -173,7 +179,7 @@ class _Search:
             if waited > patience and waited > patience + min(self._free_count() / PATIENCE_ROOT, 60) ** 2:
                 return False
             if rounds % 3 == 0:
-                if is_past_float64(self.whole, self.beta, unit):
+                if is_past_float64(self.whole, self.beta, self.whole.unit or unit):
                     return False
                 if self._shrink(_near(self.dual, rising, falling, ends, SHRINK_BAND * violation)):
                     continue
@@ -190,7 +196,7 @@ class _Search:
         return free > LARGE_BLOCK and self.steps < EASY_STEPS * free
 
     def fits_polish(self) -> bool:
-        return self._free_count() < 0.8 * largest_face(self.whole, self.budget)
+        return self._free_count() < 0.8 * self.capacity
 
     def _is_out_of_time(self) -> bool:
         if self.budget.seconds is not None and self.seconds_an_entry < np.inf:
@@ -240,7 +246,10 @@ class _Search:
         """Improve the working set and update the gradient. Says whether anything moved."""
         working, gram = self.working, self.gram
         block, moved = self.dual.select(working), self.part[working]
-        share, limit = BLOCK_SHARE * (self.dual.size > WORKING_SET), STEPS_A_VARIABLE * WORKING_SET
+        share, limit = (
+            BLOCK_SHARE * (self.dual.size > WORKING_SET),
+            int(min(STEPS_A_VARIABLE * WORKING_SET, self.limit - self.steps)),
+        )
         K = gram.block(block.rows, block.rows)
         self.steps += pair_steps(block, K, moved, self.gradient[working], tolerance, share, limit)
         change = moved - self.part[working]

@@ -15,11 +15,10 @@ from svmqp.analysis import aggregation
 from svmqp.analysis.crosscheck.report import KINDS, OBJECTIVE_TOLERANCE, SOLUTION_TOLERANCE, Comparison, CrossCheck
 from svmqp.errors import TooLargeError
 from svmqp.pipeline import certify, solve
-from svmqp.pipeline.declared import attempt_declared
-from svmqp.pipeline.naming import raw_of
 from svmqp.problems import Problem
 from svmqp.runtime import Budget
 from svmqp.solution import Raw, Solution
+from svmqp.solvers.declared import attempt_declared
 
 # Two dual points whose objectives are this close are the same answer to these solvers.
 INDISTINGUISHABLE = 1e-8
@@ -52,7 +51,7 @@ def check_stock(problem: Problem, solver: str, time_limit: float | None, progres
         np.errstate(all="ignore"),
     ):
         raws = [
-            raw_of(problem, aggregate.lift(attempt_declared(aggregate.small, kind, solver, budget))) for kind in KINDS
+            Raw.of(problem, aggregate.lift(attempt_declared(aggregate.small, kind, solver, budget))) for kind in KINDS
         ]
     primal, dual = (
         replace(optimum, solver=solver, raw=raw, finished_by=f"{optimum.solver} and {optimum.finished_by}")
@@ -122,10 +121,10 @@ def _measure(optimum: Solution, raw: Raw | None, with_alpha: bool) -> dict[str, 
     reference, decision = optimum.decision[rows], answer.decision[rows]
     # Measured at the data's centre, b and the rest of f are independent, however far away the origin is.
     shift = float(np.mean(decision - reference))
-    margin = problem.standard_dual.target_size or (1.0 if problem.width_name else abs(optimum.b))
+    margin = problem.standard_dual.unit or (1.0 if hasattr(optimum, "width_interval") else abs(optimum.b))
     scale = max(float(np.abs(reference - reference.mean()).max()), margin) or 1.0
     play = [optimum.b_interval]
-    if problem.width_name:
+    if hasattr(optimum, "width_interval"):
         play.append(tuple(np.divide(optimum.width_interval, problem.scale(float(np.mean(optimum.width_interval))))))
     low, high = optimum.b_interval
     allowed = max(end - start for start, end in play) / 2

@@ -8,12 +8,11 @@ import numpy as np
 from scipy import sparse
 
 from svmqp.analysis.fitted.parts import Part, other_data
-from svmqp.errors import InputError
+from svmqp.errors import InputError, name_rows
 from svmqp.gram import rows as row_tools
 from svmqp.inputs import Floats, Indices, Matrix, as_matrix, dense
 from svmqp.kernels import RBF, Linear, Polynomial
 from svmqp.problems import Classification, HardMargin, NuClassification, NuRegression, OneClass, Problem
-from svmqp.qp.certificate import name_rows
 
 # A transformer's `fit_transform` and `transform` differ by this much of the largest value, if run in float32.
 SAME_VALUE = 1e-4

@@ -1,60 +1,54 @@
-"""The standard dual restricted to the variables near the margin, with all that steps on them need."""
+"""The subproblem on a working set: the variables near the margin, with all that steps on them need."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from svmqp.gram.features import FeatureGram
 from svmqp.gram.rows import without_empty_columns
-from svmqp.inputs import Array, Floats, Indices, dense
+from svmqp.inputs import Floats, Indices, dense
 from svmqp.qp.dual import StandardDual, UnboundedError
-from svmqp.qp.iterate import Point
 from svmqp.qp.steps import Face, step_by_cholesky, step_by_svd
 from svmqp.runtime import Budget
+
+if TYPE_CHECKING:
+    from svmqp.qp.iterate import FeatureIterate, Iterate
 
 # Cheap pair steps on a block: (dual, K, β, gradient, tolerance). It updates β and the gradient in place.
 Sweep = Callable[[StandardDual, Floats, Floats, Floats, float], None]
 # An SVD of this many multiplications takes about a millisecond, so its accuracy is always worth having.
 CHEAP_SVD = 1e6
-# A sweep that cuts the violation by this factor is doing better than a factorisation would.
-CLOSING_IN = 30
+# Pair steps that cut the violation by this factor are doing better than a factorisation would.
+FAST_CONVERGENCE = 30
 
 
-class Patch(ABC):
+class WorkingSet(ABC):
     """`dual` holds the chosen variables; all others stay where they are."""
 
-    def __init__(self, point: Point, variables: Indices, gradient: Floats, noise: Floats) -> None:
-        self.point, self.variables = point, variables
-        self.dual = point.dual.select(variables)
-        self.beta, self.gradient, self.noise = point.beta[variables], gradient[variables], noise[variables]
+    def __init__(self, iterate: Iterate, variables: Indices, gradient: Floats, noise: Floats) -> None:
+        self.iterate, self.variables = iterate, variables
+        self.dual = iterate.dual.select(variables)
+        self.beta, self.gradient, self.noise = iterate.beta[variables], gradient[variables], noise[variables]
 
     def descend(self, members: Indices, budget: Budget) -> None:
         """Move to the optimum of the face where only `members` vary, or of a face of that."""
         dual = self.dual
-        parts: tuple[Array, ...] = (
-            self.beta,
-            dual.lower,
-            dual.upper,
-            dual.group_of,
-            self.gradient,
-            dual.ridge,
-            self.noise,
-        )
+        parts = self.beta, dual.lower, dual.upper, dual.members, self.gradient, dual.ridge, self.noise
         face = Face(*(part[members] for part in parts))
         try:
             self._step(face, members, budget)
         except UnboundedError as error:
-            ray = np.zeros(self.point.dual.size)
+            ray = np.zeros(self.iterate.dual.size)
             ray[self.variables[members]] = error.ray
             raise UnboundedError(ray) from None
         self.gradient[members] -= face.ridge * (face.beta - self.beta[members])
         self.beta[members] = face.beta
 
     def sweep(self, sweep: Sweep, tolerance: float) -> bool:
-        """Take cheap steps, if this patch can. Says whether they are closing in fast."""
+        """Take pair steps, if the block of K is at hand. Says whether they converge fast."""
         return False
 
     @abstractmethod
@@ -63,18 +57,18 @@ class Patch(ABC):
 
     @abstractmethod
     def commit(self) -> None:
-        """Write the result into the point."""
+        """Move the iterate to the result."""
 
 
-class MatrixPatch(Patch):
-    def __init__(self, point: Point, variables: Indices, gradient: Floats, noise: Floats) -> None:
-        super().__init__(point, variables, gradient, noise)
-        self.K = point.dual.gram.block(self.dual.rows, self.dual.rows)
+class KernelWorkingSet(WorkingSet):
+    def __init__(self, iterate: Iterate, variables: Indices, gradient: Floats, noise: Floats) -> None:
+        super().__init__(iterate, variables, gradient, noise)
+        self.K = iterate.dual.gram.block(self.dual.rows, self.dual.rows)
 
     def sweep(self, sweep: Sweep, tolerance: float) -> bool:
         before = self.dual.violation(self.beta, self.gradient)
         sweep(self.dual, self.K, self.beta, self.gradient, tolerance)
-        return self.dual.violation(self.beta, self.gradient) < before / CLOSING_IN
+        return self.dual.violation(self.beta, self.gradient) < before / FAST_CONVERGENCE
 
     def _step(self, face: Face, members: Indices, budget: Budget) -> None:
         step_by_cholesky(face, self.K.take(members, 0).take(members, 1), budget)
@@ -83,17 +77,18 @@ class MatrixPatch(Patch):
         self.gradient -= self.K @ step
 
     def commit(self) -> None:
-        self.point.move(self.variables, self.beta)
+        self.iterate.move(self.variables, self.beta)
 
 
-class FeaturePatch(Patch):
+class FeatureWorkingSet(WorkingSet):
     """Tracks w. It takes the SVD where that is cheap or `careful` asks for it, else the faster Cholesky."""
 
-    def __init__(self, point: Point, variables: Indices, gradient: Floats, noise: Floats, careful: bool):
-        super().__init__(point, variables, gradient, noise)
-        assert isinstance(point.dual.gram, FeatureGram) and point.w is not None
-        self.features = point.dual.gram.features[self.dual.rows]
-        self.w, self.path, self.careful = point.w.copy(), 0.0, careful
+    iterate: FeatureIterate
+
+    def __init__(self, iterate: FeatureIterate, variables: Indices, gradient: Floats, noise: Floats, careful: bool):
+        super().__init__(iterate, variables, gradient, noise)
+        self.features = iterate.features()[self.dual.rows]
+        self.w, self.path_length, self.careful = iterate.w.copy(), 0.0, careful
 
     def _step(self, face: Face, members: Indices, budget: Budget) -> None:
         features, used = without_empty_columns(self.features[members])
@@ -102,14 +97,14 @@ class FeaturePatch(Patch):
         change = np.zeros(len(self.w))
         affordable = 32 * count * width < budget.memory
         if affordable and (self.careful or svd_cost < max(CHEAP_SVD, count**2 * (count / 3 + width) / 12)):
-            change[used], path = step_by_svd(face, dense(features), budget)
+            change[used], length = step_by_svd(face, dense(features), budget)
         else:
             features = dense(features) if affordable and width < 4 * count else features
             step = step_by_cholesky(face, np.ascontiguousarray(dense(features @ features.T)), budget)
-            change[used], path = step @ features, float(np.abs(step).sum())
+            change[used], length = step @ features, float(np.abs(step).sum())
         self.w += change
-        self.path += path
+        self.path_length += length
         self.gradient -= self.features @ change
 
     def commit(self) -> None:
-        self.point.move(self.variables, self.beta, self.w, self.path)
+        self.iterate.move_with(self.variables, self.beta, self.w, self.path_length)

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from svmqp import NuClassification, SoftMargin, kernels
-from svmqp.qp.iterate import Point
+from svmqp.qp.iterate import iterate_at
 from svmqp.qp.polish import polish
 from svmqp.runtime import Budget
 
@@ -20,9 +20,9 @@ def test_polish_reaches_the_optimum_through_ties_and_near_ties(kernel, seed, blu
     largest_nu = min(y.mean(), 1 - y.mean()) * 2
     for problem in (SoftMargin(X, y, kernel=kernel), NuClassification(X, y, largest_nu, kernel)):
         dual = problem.standard_dual
-        point = Point.at(dual, np.zeros(dual.size))
+        point = iterate_at(dual, np.zeros(dual.size))
         with np.errstate(all="ignore"):
-            polish(point, Budget())
+            point = polish(point, Budget())
         assert all(low <= high + 1e-12 for low, high in dual.offset_intervals(point.beta, point.gradient()))
         assert [point.beta[group].sum() for group in dual.groups] == pytest.approx(dual.totals, abs=1e-13)
 
@@ -32,7 +32,7 @@ def test_polish_alone_solves_unscaled_data_with_rare_features(seed):
     rng = np.random.default_rng(seed)
     X = rng.exponential(size=(400, 30)) * (rng.random((400, 30)) < 0.15) * np.logspace(-2, 4, 30)
     dual = SoftMargin(X, (X > 0) @ rng.standard_normal(30) > 0).standard_dual
-    point = Point.at(dual, np.zeros(400))
+    point = iterate_at(dual, np.zeros(400))
     with np.errstate(all="ignore"):
-        polish(point, Budget())
+        point = polish(point, Budget())
     assert point.violation() <= 1e-9

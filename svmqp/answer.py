@@ -1,0 +1,205 @@
+"""What every answer to a model has, whether in floats or in Fractions: the optimum, with its parts named."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from svmqp.gram.exact import binary_fraction
+from svmqp.inputs import Array, Indices, Mask, frozen
+from svmqp.kernels import Linear
+from svmqp.problems import Problem
+from svmqp.problems.base import Offsets
+from svmqp.qp.dual import CATEGORY_NAMES
+from svmqp.qp.uniqueness import is_unique
+from svmqp.solvers.rational import is_exactly_unique
+
+# The members that only some models have, and which.
+MODEL_MEMBERS = {
+    "C": "models with a C, and NuClassification",
+    "epsilon": "regression",
+    "rho": "NuClassification",
+    "width_interval": "NuClassification and NuRegression",
+    "radius": "SVDD",
+    "squared_radius": "SVDD",
+    "centre": "SVDD with the linear kernel",
+}
+
+
+class ReadOnly:
+    """Keeps a frozen dataclass's arrays read-only. Its pickle holds its fields, and nothing derived from them."""
+
+    def __post_init__(self) -> None:
+        for value in self.__dict__.values():
+            frozen(value)
+
+    def __getstate__(self) -> dict[str, Any]:
+        this: Any = self
+        return {field.name: getattr(self, field.name) for field in fields(this) if field.metadata.get("saved", True)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        self.__post_init__()
+
+
+def require_linear(problem: Problem) -> None:
+    if not isinstance(problem.kernel, Linear):
+        raise AttributeError(
+            f"w exists only for the linear kernel: with {problem.kernel!r} it lies in feature space. "
+            "Use dual_coef or decision_function."
+        )
+
+
+def _model_member(name: str) -> Any:
+    def read(answer: Answer) -> Any:
+        if name not in answer._figures:
+            raise AttributeError(
+                f"{name} is not part of a {type(answer.problem).__name__} problem, only of {MODEL_MEMBERS[name]}."
+            )
+        return answer._figures[name]
+
+    return property(read)
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Answer(ReadOnly):
+    """The fields are the declared problem's, and the members are those divided by `scale`, which is mostly 1.
+
+    Every array has one entry for each input row, in input order.
+    """
+
+    problem: Problem
+    offsets: Offsets
+    scale: Any
+    declared_coef: Array
+    declared_decision: Array
+    declared_w: Array  # in the kernel's explicit features; empty if they were not used
+    squared_norm: Any
+    tolerance: Any  # how close to a value f must be, at each row, to be called equal to it
+    row_categories: Array
+    leeway: Mask  # see `qp.uniqueness.leeway_of`
+
+    def _vector(self, values: Array) -> Any:
+        """The form in which a vector is handed out."""
+        return frozen(values + 0.0)
+
+    def _number(self, value: Any) -> Any:
+        return float(value)
+
+    @cached_property
+    def w(self) -> Any:
+        require_linear(self.problem)
+        return self._vector(self.declared_w / self.scale)
+
+    @property
+    def b(self) -> Any:
+        """The midpoint of `b_interval`."""
+        return self._number(self.offsets.b / self.scale)
+
+    @property
+    def b_interval(self) -> tuple[Any, Any]:
+        """Every optimal b. It is a single point unless no multiplier is free."""
+        low, high = self.offsets.b_interval
+        return self._number(low / self.scale), self._number(high / self.scale)
+
+    @cached_property
+    def dual_coef(self) -> Any:
+        """The signed coefficients of f = Σ dual_coefᵢ K(xᵢ, ·) + b."""
+        return self._vector(self.declared_coef / self.scale)
+
+    @property
+    def _alpha(self) -> Array:
+        problem, coef = self.problem, self.declared_coef
+        return problem.orientation(coef) * coef / (problem.coef_factor * abs(self.scale))  # type: ignore[no-any-return]
+
+    @cached_property
+    def alpha(self) -> Any:
+        """The multipliers. One is negative only where a classifier's loss also charges for lying outside the margin."""
+        return self._vector(self._alpha)
+
+    @cached_property
+    def mu(self) -> Any:
+        """The multipliers of ξ ≥ 0: Cᵢ − αᵢ."""
+        caps = self.problem.caps_at(self.declared_coef)
+        if (caps == np.inf).any():
+            raise AttributeError("mu = C − α does not exist here: α has no upper bound in this model.")
+        return self._vector(caps / abs(self.scale) - self._alpha)
+
+    @property
+    def categories(self) -> Array:
+        return self.row_categories
+
+    @cached_property
+    def support(self) -> Indices:
+        return frozen(np.flatnonzero(self.declared_coef))
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """How many rows are in each category."""
+        return {name: int(np.count_nonzero(self.categories == name)) for name in CATEGORY_NAMES}
+
+    @cached_property
+    def decision(self) -> Any:
+        """f at each training row."""
+        return self._vector(self.declared_decision / self.scale)
+
+    @cached_property
+    def _excess(self) -> Array:
+        excess = self.problem.excess(self.declared_decision / self.scale, self.offsets.width)
+        return np.where(np.abs(excess) <= self.tolerance / abs(self.scale), 0 * excess, excess)
+
+    @cached_property
+    def slack(self) -> Any:
+        """ξ: how far each row lies past its margin, which is where its loss begins. It is exactly 0 on the margin."""
+        return self._vector(np.maximum(self._excess, 0 * self._excess))
+
+    @cached_property
+    def on_margin(self) -> Mask:
+        return frozen(self._excess == 0)
+
+    @cached_property
+    def _figures(self) -> dict[str, Any]:
+        return self.problem.figures(self)
+
+    C, epsilon, rho, width_interval, radius, squared_radius, centre = map(_model_member, MODEL_MEMBERS)
+
+    @property
+    def _is_rational(self) -> bool:
+        return True
+
+    @cached_property
+    def alpha_is_unique(self) -> bool:
+        """If False, other α are optimal too, and α and the categories may differ between solvers."""
+        problem = self.problem
+        if not self._is_rational:
+            return is_unique(problem.standard_dual, self.leeway)
+        exact = problem if problem.X.dtype == object else problem.in_fractions(binary_fraction)
+        return is_exactly_unique(exact.standard_dual, self.leeway)
+
+    def _shown(self, value: Any) -> str:
+        if np.ndim(value):
+            return np.array2string(value, precision=6, threshold=8, suppress_small=True)
+        return f"{value:.8g}"
+
+    def _figure_lines(self) -> dict[str, str]:
+        """w, b and the model's own variables, for a repr."""
+
+        def among(value: Any, interval: tuple[Any, Any]) -> str:
+            low, high = map(self._shown, interval)
+            return self._shown(value) + f", or any in [{low}, {high}]" * bool(interval[0] < interval[1])
+
+        names = [name for name in ("centre", "w") if hasattr(self, name)][:1]
+        lines = {name: self._shown(getattr(self, name)) for name in names}
+        lines["b"] = among(self.b, getattr(self, "b_interval", (0, 0)))
+        for name in ("rho", "epsilon", "radius"):
+            if name in self._figures and name not in self.problem.parameters and self._figures[name]:
+                lines[name] = among(self._figures[name], getattr(self, "width_interval", (0, 0)))
+        return lines
+
+
+def listing(title: str, lines: dict[str, str]) -> str:
+    width = max(map(len, lines)) + 2
+    return "\n".join([title, *(f"  {name:<{width}}{text}" for name, text in lines.items())])

@@ -1,0 +1,115 @@
+"""Support vector data description: the smallest ball in feature space that holds most of the data."""
+
+from __future__ import annotations
+
+import math
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+from scipy import sparse
+
+from svmqp.formulation import Dual, Primal
+from svmqp.gram.features import FeatureGram
+from svmqp.gram.operator import Gram
+from svmqp.gram.rows import minus, squared_norms
+from svmqp.inputs import Array, Data, Floats, Matrix
+from svmqp.kernels import Kernel, Linear
+from svmqp.problems.base import Interval, Offsets
+from svmqp.problems.novelty import Novelty
+from svmqp.qp.dual import Block, StandardDual, midpoint
+from svmqp.qp.scales import typical
+
+if TYPE_CHECKING:
+    from svmqp.answer import Answer
+
+
+class SVDD(Novelty):
+    """f = R² − ‖φ(x) − centre‖², which is 2·centre·φ(x) + b − K(x, x) for b = R² − ‖centre‖².
+
+    Below, sᵢ are the sample weights and S is their sum. The centre is Σαᵢφ(xᵢ), so `dual_coef` is 2α.
+
+    >>> from svmqp import solve
+    >>> solution = solve(SVDD([[0, 0], [6, 8], [3, 3]], nu=0.1))
+    >>> solution.centre.round(9), round(solution.radius, 9)
+    (array([3., 4.]), 5.0)
+    """
+
+    # Where a row stands for the mean of several, their mean squared distance from it.
+    scatter: Floats
+    row_fields: ClassVar[tuple[str, ...]] = ("sample_weight", "scatter")
+    coef_factor: ClassVar[int] = 2
+
+    def __init__(self, X: Data, nu: float = 0.5, kernel: Kernel | None = None, sample_weight: Data = None):
+        super().__init__(X, nu, kernel, sample_weight)
+        self._set(scatter=np.zeros(self.size))
+
+    @property
+    def costs(self) -> Floats:
+        return self.sample_weight / (self.nu * self.total_weight)
+
+    def primal(self) -> Primal:
+        """minimise R² + Σ sᵢξᵢ/(νS)  subject to  ‖φ(xᵢ) − centre‖² ≤ R² + ξᵢ,  ξ ≥ 0.
+
+        In terms of b = R² − ‖centre‖² the constraints are linear, so this is a QP.
+        """
+        import cvxpy as cp
+
+        n, d = self.features.shape
+        centre, b, slack = cp.Variable(d, name="centre"), cp.Variable(name="b"), cp.Variable(n, name="xi")
+        margin = squared_norms(self.features) + self.scatter - 2 * (self.features @ centre) <= b + slack
+        objective = cp.Minimize(cp.sum_squares(centre) + b + self.costs @ slack)
+        return Primal(self, cp.Problem(objective, [margin, slack >= 0]), centre, b, margin, slack)
+
+    def dual(self) -> Dual:
+        """maximise Σ αᵢKᵢᵢ − Σ αᵢαⱼKᵢⱼ  subject to  Σαᵢ = 1,  0 ≤ αᵢ ≤ sᵢ/(νS)."""
+        import cvxpy as cp
+
+        alpha = cp.Variable(self.size, name="alpha")
+        balance = cp.sum(alpha) == 1
+        value = (squared_norms(self.features) + self.scatter) @ alpha - self.geometry.squared_norm(alpha)
+        return Dual(self, cp.Problem(cp.Maximize(value), [balance, alpha >= 0, alpha <= self.costs]), alpha, balance)
+
+    def _standard_dual(self) -> StandardDual:
+        levels, caps = -self.own_terms(), 2 * self.costs
+        # At ν = 1 the caps may sum to a rounding less than 2.
+        total, unit = min(2, caps.sum()), float(typical(levels[self.has_weight].astype(float))[0]) or 1.0
+        return StandardDual.of(
+            self.gram, [Block(self.has_weight, 0, caps, levels)], (total,), unit, objective_divisor=2
+        )
+
+    @cached_property
+    def gram(self) -> Gram:
+        """Moving every point alike moves the ball with them, so explicit features are centred."""
+        return self.source_gram.centred() if isinstance(self.source_gram, FeatureGram) else self.source_gram
+
+    def own_terms(self, X: Matrix | None = None) -> Any:
+        gram = self.gram
+        if X is None:
+            return -(gram.diagonal + self.scatter)
+        if isinstance(gram, FeatureGram):
+            return -squared_norms(minus(self.kernel.features(X), gram.centre))
+        return -self.kernel.diagonal(X)
+
+    def uncentred(self, w: Floats, centre: Floats) -> tuple[Floats, float]:
+        return w + 2 * centre, -float(centre @ (w + centre))
+
+    def read_offsets(self, intervals: list[Interval], squared_norm: Any, shift: Any) -> Offsets:
+        """The width is R²."""
+        low, high = intervals[0]
+        least, most = low + squared_norm / 4, high + squared_norm / 4
+        return Offsets(midpoint(low, high) + shift, (low + shift, high + shift), midpoint(least, most), (least, most))
+
+    def figures(self, answer: Answer) -> dict[str, Any]:
+        squared = max(answer.offsets.width, 0)
+        centre = {"centre": np.asarray(answer.w) / 2} if isinstance(self.kernel, Linear) else {}
+        return {"radius": math.sqrt(squared), "squared_radius": squared, **centre}
+
+    def describe_rows(self, decision: Floats, norm: float) -> tuple[Array, dict[str, Floats]]:
+        return np.ones(self.size, int), {"functional_margin": decision + 0.0}
+
+    def in_units(self, cost_scale: float, value_scale: float) -> dict[str, Any]:
+        return {"scatter": self.scatter / value_scale}
+
+    def averaged(self, means: sparse.csr_array, gram: Gram) -> dict[str, Any]:
+        return {"scatter": means @ -self.own_terms() - gram.diagonal}
