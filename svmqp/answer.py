@@ -158,7 +158,7 @@ class Answer(ReadOnly):
 
     @cached_property
     def on_margin(self) -> Mask:
-        return frozen(self._excess == 0)
+        return frozen(self._excess == 0)  # type: ignore[no-any-return]
 
     @cached_property
     def _figures(self) -> dict[str, Any]:

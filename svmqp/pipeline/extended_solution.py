@@ -58,7 +58,7 @@ class ExtendedSolution(Solution):
             raise AttributeError(
                 "dual_coef does not exist for an extended primal: w is no longer Σαyφ(x). Use w or decision_function."
             )
-        return frozen(self.declared_coef / self.scale + 0.0)
+        return frozen(self.declared_coef / self.scale + 0.0)  # type: ignore[no-any-return]
 
     @property
     def slack(self) -> Floats:
@@ -68,7 +68,7 @@ class ExtendedSolution(Solution):
                 "slack does not exist for an extended dual: changing the dual changes the primal's loss. "
                 "Use decision, which is f at each training row."
             )
-        return frozen(self.declared_slack / self.scale)
+        return frozen(self.declared_slack / self.scale)  # type: ignore[no-any-return]
 
     def _expansion(self, row: int) -> Expansion:
         if len(self.declared_w):

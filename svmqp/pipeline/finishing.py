@@ -43,9 +43,7 @@ def finish(problem: Problem, solver: str, handover: Handover, budget: Budget) ->
         return solution
 
     zero_margin = problem.zero_margin_error()
-    if zero_margin and (
-        (solution.iterate and solution.iterate.is_flat()) or solution.certificate.rounding > MOSTLY_ROUNDING
-    ):
+    if zero_margin and _has_no_margin(solution):
         raise zero_margin
     if solution.certificate.optimal and not deserves_rationals(solution):
         return solution

@@ -59,7 +59,7 @@ def _rounded(exact: ExactSolution, rough: Solution) -> Solution:
         if len(rough.declared_w) and (np.abs(rough.declared_decision - decision) <= TOLERANCE * unit).all():
             w = rough.declared_w  # only α was in doubt, and a float64 function is far quicker than an exact one
         elif problem.gram.noise(exact.support, coef[exact.support]).max() > TOLERANCE * unit:
-            terms = (*np.array(exact.dual_coef)[exact.support], exact.b)  # type: ignore[assignment]
+            terms = (*np.array(exact.dual_coef)[exact.support], exact.b)
     (low, high), (least, most) = offsets.b_interval, offsets.width_interval
     return replace(
         rough,

@@ -29,7 +29,7 @@ class FreeWidth(Problem):
         return Offsets(b, (b + below, b + above), width, (least, most))
 
     def standard_offsets(self, b: float, width: float) -> Floats:
-        return b + self.width_sign * width * np.array([1.0, -1.0])
+        return b + self.width_sign * width * np.array([1.0, -1.0])  # type: ignore[no-any-return]
 
     def figures(self, answer: Answer) -> dict[str, Any]:
         return super().figures(answer) | {

@@ -73,7 +73,7 @@ class Claim:
     @cached_property
     def f_scale(self) -> Floats:
         """What each residual is relative to. Where rounding is larger than the tolerance, it takes its place."""
-        return np.maximum(self.fine_unit, self.noise / TOLERANCE) + TINY
+        return np.maximum(self.fine_unit, self.noise / TOLERANCE) + TINY  # type: ignore[no-any-return]
 
     @cached_property
     def beta_scale(self) -> Floats:
@@ -130,7 +130,7 @@ def enlarged(claim: Claim, margins: Floats) -> tuple[Floats, Floats]:
 
 def exposed(claim: Claim) -> Mask:
     """The variables on or near their margin. Rounding cannot change the verdict on any other."""
-    return (np.abs(claim.residual) <= claim.noise) | (claim.room > 0)  # type: ignore[no-any-return]
+    return (np.abs(claim.residual) <= claim.noise) | (claim.room > 0)
 
 
 def rounding(claim: Claim, is_exposed: Mask) -> Floats:
@@ -142,4 +142,4 @@ def rounding(claim: Claim, is_exposed: Mask) -> Floats:
     # Wild multipliers that cancel would drown the others in Σβ. Those that are on their way to 0 do not count.
     usual = typical(np.where(claim.residual * claim.beta >= -TOLERANCE * claim.f_scale * sizes, sizes, 0))
     in_sums = ROUNDING * ratio(total(sizes), total(np.minimum(sizes, usual))) * (usual > 0)
-    return np.maximum(in_f.max(axis=-1, keepdims=True), np.maximum(in_sums, ROUNDING))
+    return np.maximum(in_f.max(axis=-1, keepdims=True), np.maximum(in_sums, ROUNDING))  # type: ignore[no-any-return]

@@ -136,7 +136,7 @@ class StandardDual:
 
     @cached_property
     def target(self) -> Array:
-        return self.level + self.shift  # type: ignore[no-any-return]
+        return self.level + self.shift
 
     @cached_property
     def edges(self) -> Indices:
@@ -150,7 +150,7 @@ class StandardDual:
     @cached_property
     def members(self) -> Floats:
         """One column for each sum constraint, which is 1 on its variables."""
-        return (self.group_of[:, None] == np.arange(len(self.totals))).astype(float)
+        return (self.group_of[:, None] == np.arange(len(self.totals))).astype(float)  # type: ignore[no-any-return]
 
     @cached_property
     def has_ridge(self) -> bool:
@@ -201,7 +201,7 @@ class StandardDual:
         """The dual on some variables, in ascending order, with the others held at zero."""
         groups = tuple(slice(*span) for span in pairwise(variables.searchsorted(self.edges).tolist()))
         columns = (getattr(self, name)[variables] for name in _COLUMNS)
-        return StandardDual(self.gram, *columns, groups, self.totals, self.unit, self.objective_divisor)  # type: ignore[arg-type, call-arg]
+        return StandardDual(self.gram, *columns, groups, self.totals, self.unit, self.objective_divisor)  # type: ignore[call-arg]
 
     def on(self, gram: Gram) -> StandardDual:
         """The same dual, on another way to evaluate the same matrix."""

@@ -35,7 +35,7 @@ class Verdict:
         holds = (self.relative_gap <= np.maximum(TOLERANCE, self.gap_noise)) & (self.rounding <= ROUNDING_LIMIT)
         for errors in self.errors.values():
             holds &= (errors <= TOLERANCE).all(axis=-1, keepdims=True)
-        return holds  # type: ignore[no-any-return]
+        return holds
 
 
 def weigh(claim: Claim, w_error: WError, feasible: Floats, offset_cost: Any, margins: Floats | None) -> Verdict:

@@ -71,7 +71,7 @@ def _resolution(iterate: Iterate) -> Floats:
     """For each β, a change that is lost in the rounding of Σβ, of Σβφ and of its own residual."""
     dual, in_sum = iterate.dual, ROUNDING * np.abs(iterate.beta).sum()
     in_w = iterate.w_noise() / (dual.gram.magnitude[dual.rows] + TINY)
-    return np.minimum(
+    return np.minimum(  # type: ignore[no-any-return]
         np.minimum(in_sum, in_w), (iterate.noise() + TINY) / (dual.ridge + TINY) + (dual.ridge == 0) * in_sum
     )
 

@@ -18,7 +18,7 @@ W_HEADROOM = 100
 
 
 def total(values: Floats) -> Floats:
-    return np.add.reduce(values, axis=-1, keepdims=True)  # type: ignore[no-any-return]
+    return np.add.reduce(values, axis=-1, keepdims=True)
 
 
 def ratio(part: Any, whole: Any) -> Floats:
