@@ -1,12 +1,17 @@
+from dataclasses import replace
+
 import cvxpy as cp
 import numpy as np
 import pytest
 from scipy import sparse
 
+from svmqp.cones.answering import answer
 from svmqp.cones.certificate import judge_cone, proves_infeasible, proves_unbounded
 from svmqp.cones.expressions import held_to_expressions
 from svmqp.cones.product import Cones
 from svmqp.cones.program import ConeProgram, Pair
+from svmqp.runtime import Budget
+from tests.routes import blobs
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # `solve` silences the unused branches
 
@@ -67,6 +72,37 @@ def test_certificate_names_the_broken_condition_in_any_units(unit, x, z, broken)
     certificate = judge_cone(between_one_and_three, Pair(unit * np.array([x], float), unit * np.array(z, float)))
     assert certificate.optimal == (broken is None)
     assert broken is None or broken in [violation.condition for violation in certificate.violations]
+
+
+@pytest.mark.parametrize(("excess", "optimal"), [(1e-10, True), (1e-8, False)])
+def test_gap_alone_can_fail_the_certificate(excess, optimal):
+    # min t  subject to  t + u ≥ 1001,  u ≤ 1000. Beside 1000, t's excess is too small for any residual to see.
+    A, b = sparse.csr_array([[-1.0, -1], [0, 1]]), np.array([-1001.0, 1000])
+    far = ConeProgram(sparse.csr_array((2, 2)), np.array([1.0, 0]), 1e9, A, b, Cones(nonneg=2))
+    certificate = judge_cone(far, Pair(np.array([1 + excess, 1000]), np.ones(2)))
+    assert (certificate.optimal, certificate.violations) == (optimal, ())
+    assert certificate.gap == pytest.approx(excess, rel=0.01)
+
+
+def test_broken_constraint_without_a_multiplier_still_counts():
+    # min t  subject to  t + u ≥ 10⁸ + 1,  u ≤ 10⁸,  t + u ≥ 10⁸ + 1.01. The pair ignores the last.
+    A, b = sparse.csr_array([[-1.0, -1], [0, 1], [-1, -1]]), np.array([-1e8 - 1, 1e8, -1e8 - 1.01])
+    far = ConeProgram(sparse.csr_array((2, 2)), np.array([1.0, 0]), 0.0, A, b, Cones(nonneg=3))
+    assert not judge_cone(far, Pair(np.array([1, 1e8]), np.array([1.0, 1, 0]))).optimal
+
+
+@pytest.mark.parametrize("regulariser", [cp.sum_squares, cp.norm1])
+def test_wild_weights_loosen_nothing_for_the_other_rows(regulariser):
+    X, y = blobs(20)
+    X[1], y[1], costs = X[0], -y[0], np.array([1e8] * 2 + [1] * 18)
+    w, b = cp.Variable(2), cp.Variable()
+    loss = costs @ cp.pos(1 - cp.multiply(y, X @ w + b))
+    found = answer(cp.Problem(cp.Minimize(regulariser(w) + loss)), "clarabel", Budget())
+    program = found.compiled.program
+    assert found.certificate.optimal
+    # The pull of the two wild rows on w cancels, and beside it a pull of 0.001 is below any relative tolerance.
+    tilted = replace(program, c=program.c + 1e-3 * (found.compiled.owners == 0))
+    assert not judge_cone(tilted, found.found.pair).optimal
 
 
 def test_only_a_true_ray_is_a_proof():
