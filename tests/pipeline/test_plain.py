@@ -22,7 +22,7 @@ def known():
     return {
         "linear": (high(x[0] + 2 * x[1] + 5), [x >= 0, cp.sum(x) <= 1], 7),
         "no constraints": (low(cp.quad_form(x, S) - 6 * cp.sum(x)), [], -6),
-        "matrix": (low(cp.sum_squares(M)), [M[:1] >= [[1], [2]], M[1] == [3, -4]], 30),
+        "matrix": (low(cp.sum_squares(M)), [M[:1] >= np.array([[1, 2]]), M[1] == [3, -4]], 30),
         "repeated": (low(cp.sum_squares(x)), [twice, twice, x <= np.inf], 2),
         "zero": (low(cp.norm1(S @ x - [0.1, 0.7])), [], 0),
         "cancelling": (low(x[0] - x[1]), [x[0] >= x[1], x >= 0.1, x <= 3], 0),
