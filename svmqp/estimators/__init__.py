@@ -3,6 +3,7 @@
 from svmqp.estimators.advice import IndefiniteKernelWarning
 from svmqp.estimators.classifiers import SVC, NuSVC
 from svmqp.estimators.libsvm import load_libsvm, save_libsvm
+from svmqp.estimators.linear import LinearSVC, LinearSVR
 from svmqp.estimators.outliers import OneClassSVM
 from svmqp.estimators.regressors import SVR, NuSVR
 
@@ -10,6 +11,8 @@ __all__ = [
     "SVC",
     "SVR",
     "IndefiniteKernelWarning",
+    "LinearSVC",
+    "LinearSVR",
     "NuSVC",
     "NuSVR",
     "OneClassSVM",

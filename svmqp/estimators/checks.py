@@ -57,13 +57,26 @@ _RULES: dict[str, Rule] = {
     "multiclass": _word("ovo", "ovr"),
     "n_jobs": _either(_number(lambda value: value != 0, "a whole number other than 0", Integral), _NONE),
 }
+_LINEAR_RULES = _RULES | {
+    "C": _POSITIVE,
+    "max_iter": _COUNT,
+    "penalty": _word("l1", "l2"),
+    "dual": _either(_FLAG, _word("auto")),
+    "multi_class": _word("ovr", "crammer_singer"),
+    "fit_intercept": _FLAG,
+    "intercept_scaling": _POSITIVE,
+}
 
 
 def check_parameters(estimator: object) -> None:
+    rules = _RULES
+    if hasattr(estimator, "intercept_scaling"):
+        loss = "epsilon_insensitive" if hasattr(estimator, "epsilon") else "hinge"
+        rules = _LINEAR_RULES | {"loss": _word(loss, f"squared_{loss}")}
     for name, value in vars(estimator).items():
-        if name in _RULES and not _RULES[name][0](value):
+        if name in rules and not rules[name][0](value):
             raise InputError(
-                f"The {name!r} parameter of {type(estimator).__name__} must be {_RULES[name][1]}, but it is {value!r}."
+                f"The {name!r} parameter of {type(estimator).__name__} must be {rules[name][1]}, but it is {value!r}."
             )
 
 

@@ -14,7 +14,8 @@ from scipy import sparse
 from svmqp.analysis.class_pairs import ClassPairs, pair_name, rest_name
 from svmqp.analysis.fitted.evidence import require_answer_fits, require_same_vectors
 from svmqp.analysis.fitted.loaded import find_vectors, recover_class_weights, recover_parameters
-from svmqp.analysis.fitted.parts import Part, class_codes, class_weights, has_both_sides, is_ours, other_data
+from svmqp.analysis.fitted.parts import Part, class_codes, has_both_sides, is_ours, other_data
+from svmqp.analysis.liblinear import class_weights
 from svmqp.inputs import Array, Data, Floats, Indices, Matrix, as_matrix, as_vector, as_weights, dense
 from svmqp.kernels import Custom, Kernel, Precomputed
 from svmqp.kernels.base import call_function
@@ -55,7 +56,7 @@ def kernel_parts(model: Any, X: Data, y: Data, sample_weight: Data, values: Floa
         if parameters["C"] is None:
             parameters["C"], class_weight = recover_class_weights(model, weights[support], values[support])
         elif is_loaded:
-            class_weight = class_weights(model.class_weight, model.classes_, targets)
+            class_weight = class_weights(model.class_weight, model.classes_, targets, np.ones(size))
         else:
             class_weight = model.class_weight_
         weights = weights * class_weight[targets]

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from functools import partial
-from inspect import signature
 from typing import Any
 
 import numpy as np
 
 from svmqp.analysis.class_pairs import rest_name
-from svmqp.analysis.fitted.parts import Part, class_codes, class_weights, has_both_sides
-from svmqp.analysis.liblinear import constant_of, linear_problem, one_against_rest_weights, with_constant
+from svmqp.analysis.fitted.parts import Part, class_codes, has_both_sides
+from svmqp.analysis.liblinear import class_weights, constant_of, linear_problem, one_against_rest_weights, with_constant
 from svmqp.errors import InputError
 from svmqp.inputs import Data, Floats, Matrix, as_matrix, as_weights, dense
 
@@ -41,7 +40,7 @@ def linear_parts(model: Any, X: Data, y: Data, sample_weight: Data, values: Floa
     if not hasattr(model, "classes_"):
         return [part(0, "", y, weights)]
     codes = class_codes(model.classes_, y, size)
-    class_weight = _class_weights(model, codes, weights)
+    class_weight = class_weights(model.class_weight, model.classes_, codes, weights)
     if len(model.classes_) == 2:
         return [part(0, "", model.classes_[codes], one_against_rest_weights(weights, class_weight, codes, 1))]
     return [
@@ -53,13 +52,3 @@ def linear_parts(model: Any, X: Data, y: Data, sample_weight: Data, values: Floa
 
 def _features(X: Data, constant: float) -> Matrix:
     return with_constant(as_matrix(X, copy=False), constant)
-
-
-def _class_weights(model: Any, codes: Any, weights: Floats) -> Floats:
-    """Ours keeps them. scikit-learn's does not, and counts sample weights in "balanced" from version 1.7."""
-    from sklearn.utils.class_weight import compute_class_weight
-
-    if hasattr(model, "class_weight_"):
-        return np.asarray(model.class_weight_)
-    counted = {"sample_weight": weights} if "sample_weight" in signature(compute_class_weight).parameters else {}
-    return class_weights(model.class_weight, model.classes_, codes, **counted)

@@ -60,12 +60,6 @@ def class_codes(classes: Array, y: Data, size: int) -> Indices:
     return codes
 
 
-def class_weights(class_weight: Any, classes: Array, codes: Indices, **options: Any) -> Floats:
-    from sklearn.utils.class_weight import compute_class_weight
-
-    return np.asarray(compute_class_weight(class_weight, classes=classes, y=classes[codes], **options))
-
-
 def has_both_sides(is_positive: Array, weights: Floats) -> bool:
     """Where one side has no weight, there is no problem to solve."""
     return bool(weights[is_positive].any() and weights[~is_positive].any())
