@@ -118,16 +118,22 @@ def normalised(scores: Floats, sigmoids: Floats) -> Floats:
     return np.asarray(softmax(log_expit(-(sigmoids[0] * scores + sigmoids[1])), axis=1))
 
 
-def coupled(values: Floats, sigmoids: Floats, pairs: ClassPairs) -> Floats:
-    """The p that best explains each pair's rᵢⱼ ≈ pᵢ / (pᵢ + pⱼ): it minimises Σ (rⱼᵢpᵢ − rᵢⱼpⱼ)² with Σp = 1."""
+def coupled(values: Floats, sigmoids: Floats, pairs: ClassPairs, is_weightless: Mask) -> Floats:
+    """The p that best explains each pair's rᵢⱼ ≈ pᵢ / (pᵢ + pⱼ): it minimises Σ (rⱼᵢpᵢ − rᵢⱼpⱼ)² with Σp = 1.
+
+    A class of no weight is left out, or it would be given whatever the other pairs disagree about.
+    """
     odds, count = -(sigmoids[0] * values + sigmoids[1]), pairs.count
     if count == 2:
         return np.asarray(expit(odds * [1, -1]))
     r = np.zeros((len(values), count, count))
     r[:, pairs.first, pairs.second] = np.clip(expit(odds), LEAST_PROBABILITY, 1 - LEAST_PROBABILITY)
     r[:, pairs.second, pairs.first] = 1 - r[:, pairs.first, pairs.second]
+    kept = np.flatnonzero(~is_weightless)
+    r, result = r[:, kept[:, None], kept], np.zeros((len(values), count))
     Q = -r * r.transpose(0, 2, 1)
-    Q[:, np.arange(count), np.arange(count)] = (r**2).sum(axis=1)
+    Q[:, np.arange(len(kept)), np.arange(len(kept))] = (r**2).sum(axis=1)
     # The optimum has Qp ∝ 1. Adding 11ᵀ keeps that direction, and makes Q regular.
-    p = np.maximum(np.linalg.solve(Q + 1, np.ones(count)), np.finfo(float).tiny)
-    return np.asarray(p / p.sum(axis=1, keepdims=True))
+    p = np.maximum(np.linalg.solve(Q + 1, np.ones(len(kept))), np.finfo(float).tiny)
+    result[:, kept] = p / p.sum(axis=1, keepdims=True)
+    return result

@@ -136,7 +136,7 @@ class _Classifier(ClassifierMixin, BaseSVM, ABC):  # type: ignore[misc]
         if by_pair is None:
             raise NotFittedError("predict_proba is not available when fitted with probability=False. Fit again.")
         pairs, sign = (scheme, 1) if isinstance(scheme, OneVsOne) else (ClassPairs(2), -1)
-        return self._evaluate(X, lambda values: calibration.coupled(sign * values, by_pair, pairs))
+        return self._evaluate(X, lambda values: calibration.coupled(sign * values, by_pair, pairs, self._is_weightless))
 
     @available_if(_wants_probability)  # type: ignore[untyped-decorator]
     def predict_log_proba(self, X: Data) -> Floats:

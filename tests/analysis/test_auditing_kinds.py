@@ -97,7 +97,7 @@ def test_what_only_our_estimators_offer_is_audited(model):
 def test_other_data_is_refused(kind):
     X, y = data_for(kind, 4)
     model = getattr(svm, kind.__name__)().fit(X, y)
-    for data in [(X[::-1], y), (X, y, np.full(60, 0.5)), *[(X, y[::-1])] * (kind is not estimators.OneClassSVM)]:
+    for data in [(X[::-1], y), (X, y, 0.1 + np.arange(60) % 2), *[(X, y[::-1])] * (kind is not estimators.OneClassSVM)]:
         with pytest.raises(InputError, match="not fitted on this data"):
             audit(model, *data)
 

@@ -19,7 +19,6 @@ def test_distant_classes_are_the_most_probable_at_their_own_rows_at_any_C(classe
     y = np.arange(classes).repeat(6)
     X = (20 * y + np.tile(np.arange(6), classes))[:, None]
     model = SVC(C=C, probability=True, **settings).fit(X, y)
-    # No line parts the middle class from the rest, but that is not asked of any model here.
     assert_array_equal(model.predict_proba(X).argmax(axis=1), y)
 
 
@@ -41,7 +40,7 @@ def test_the_sigmoid_meets_platts_targets_where_it_can():
 def test_coupling_recovers_probabilities_that_the_pairs_agree_on():
     p, pairs = np.random.default_rng(0).dirichlet(np.ones(5), 20), ClassPairs(5)
     log_odds = np.log(p[:, pairs.first] / p[:, pairs.second])
-    assert_allclose(coupled(log_odds, np.array([[-1.0], [0.0]]), pairs), p)
+    assert_allclose(coupled(log_odds, np.array([[-1.0], [0.0]]), pairs, np.zeros(5, bool)), p)
 
 
 @pytest.mark.parametrize(
@@ -66,9 +65,9 @@ def test_whatever_can_be_fitted_can_be_calibrated(model, sizes):
 
 
 def test_a_fold_with_no_margin_does_not_fail_the_fit():
-    # At ν = 0.41 the stray row is less than half of what its class supplies, but not in a fold that keeps it.
+    # The reduced hulls are the means of five rows, 9.2 and 9.8. In a fold they are of four, and overlap.
     X, y = np.r_[np.arange(9), 20, np.arange(11, 20), -1][:, None], np.arange(2).repeat(10)
-    model = NuSVC(kernel="linear", nu=0.36, probability=True).fit(X, y)
+    model = NuSVC(kernel="linear", nu=0.5, probability=True).fit(X, y)
     assert model.probA_ < 0
 
 

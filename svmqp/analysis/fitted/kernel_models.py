@@ -100,7 +100,7 @@ def _kernel_and_points(model: Any, X: Data) -> tuple[Kernel, Matrix, tuple[Any, 
     if isinstance(kernel, Kernel):
         # A repaired kernel was repaired on all the rows, so a pair must not repair it again.
         is_function = kernel.is_supplied and not isinstance(kernel, Precomputed | Custom)
-        return Custom(kernel) if is_function else kernel, as_matrix(X, copy=False), ()
+        return Custom(kernel.block) if is_function else kernel, as_matrix(X, copy=False), ()
     if isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind == "f":
         return Custom(kernel), as_matrix(X, copy=False), ()
     # The function may read anything, such as text or named columns.
