@@ -28,7 +28,7 @@ class ClassPairs:
     def place(self, one: Indices, other: Indices) -> Indices:
         """Where the pairs of these classes stand."""
         i, j = np.minimum(one, other), np.maximum(one, other)
-        return i * (2 * self.count - i - 3) // 2 + j - 1
+        return np.asarray(i * (2 * self.count - i - 3) // 2 + j - 1)
 
     def packed(self, by_pair: sparse.csr_array, codes: Indices) -> Floats:
         """`dual_coef_`: the column of a vector of class `codes` lists its coefficient against each other class."""

@@ -162,7 +162,7 @@ class BaseSVM(Estimator):
             points = self._vectors
         else:
             points = self.support_ if self._kernel.takes_gram else self.support_vectors_
-        sums = (points, self.n_support_, self.dual_coef_, self.intercept_.copy())
+        sums: tuple[Data, Array, Matrix, Floats] = (points, self.n_support_, self.dual_coef_, self.intercept_.copy())
         self._functions = Functions(self._kernel, *sums, self._planes, self._pairs())
 
     def _pairs(self) -> ClassPairs | None:

@@ -248,7 +248,7 @@ class NuSVC(_Classifier):
 
     def _model(self, subproblems: Sequence[Subproblem]) -> Model:
         # The most lopsided problem sets the limit, so that the advice holds for all of them.
-        shares = [1 - abs(each.weights @ each.targets) / each.weights.sum() for each in subproblems]
+        shares = [1 - abs(each.weights @ np.asarray(each.targets)) / each.weights.sum() for each in subproblems]
         if self.nu > (largest := min(shares)) + NU_ROUNDING:
             step = 10 ** (math.floor(math.log10(largest or NU_ROUNDING)) - 3)
             raise InputError(

@@ -71,7 +71,7 @@ def _filled(model: Any, kept: Indices, counts: Indices, dual_coef: Floats, inter
         fields = {"_BaseLibSVM__Xfit": take_rows(points, kept)}
         settings, support, shape, is_sparse = {"kernel": model._kernel}, np.arange(len(kept)), (len(kept),), False
     if callable(settings["kernel"]) or settings["kernel"] == "precomputed":
-        vectors = np.empty((0, 0))
+        vectors: Matrix = np.empty((0, 0))
     else:
         vectors = _narrow_indices(model.support_vectors_[kept]) if is_sparse else dense(model.support_vectors_[kept])
     sigmoids = getattr(model, "_pair_sigmoids", None)

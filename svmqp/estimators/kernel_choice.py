@@ -11,7 +11,13 @@ from svmqp.kernels import RBF, Constant, Kernel, Linear, Polynomial, Precomputed
 from svmqp.kernels.base import call_function
 from svmqp.kernels.named import choose_kernel
 
-KERNEL_NAMES = {Linear: "linear", Polynomial: "poly", RBF: "rbf", Sigmoid: "sigmoid", Precomputed: "precomputed"}
+KERNEL_NAMES: dict[type, str] = {
+    Linear: "linear",
+    Polynomial: "poly",
+    RBF: "rbf",
+    Sigmoid: "sigmoid",
+    Precomputed: "precomputed",
+}
 
 
 def reads_anything(kernel: Any) -> bool:

@@ -181,7 +181,9 @@ def test_probabilities_pass_both_ways(classes, libsvm, path):
 
     def theirs():
         model = libsvm.svm_load_model(str(path))
-        return np.array(libsvm.svm_predict([], libsvm_rows(NEW), model, "-q -b 1")[2])[:, np.argsort(model.get_labels())]
+        return np.array(libsvm.svm_predict([], libsvm_rows(NEW), model, "-q -b 1")[2])[
+            :, np.argsort(model.get_labels())
+        ]
 
     model = SVC(probability=True).fit(X, y)
     save_libsvm(model, path)
@@ -222,7 +224,12 @@ SV
 
 
 @pytest.mark.parametrize(
-    "text", [HAND_WRITTEN, "\ufeff" + HAND_WRITTEN.replace("\n", " \r\n") + "\r\n", HAND_WRITTEN.replace("1:1 2", "0:1 1").replace("2:-", "1:-")]
+    "text",
+    [
+        HAND_WRITTEN,
+        "\ufeff" + HAND_WRITTEN.replace("\n", " \r\n") + "\r\n",
+        HAND_WRITTEN.replace("1:1 2", "0:1 1").replace("2:-", "1:-"),
+    ],
 )
 def test_a_file_means_what_the_format_says_and_unlisted_columns_are_zero(text, path):
     path.write_bytes(text.encode())
@@ -272,7 +279,9 @@ def test_a_damaged_file_is_named_with_its_fault(old, new, message, path):
         load_libsvm(path)
 
 
-@given(place=st.integers(0, len(HAND_WRITTEN)), noise=st.text("0123456789:-.e \nSV", max_size=12), cut=st.integers(0, 3))
+@given(
+    place=st.integers(0, len(HAND_WRITTEN)), noise=st.text("0123456789:-.e \nSV", max_size=12), cut=st.integers(0, 3)
+)
 def test_any_edit_gives_a_model_or_one_of_our_errors(tmp_path_factory, place, noise, cut):
     path = tmp_path_factory.getbasetemp() / "edited"
     path.write_text(HAND_WRITTEN[:place] + noise + HAND_WRITTEN[place + cut :])

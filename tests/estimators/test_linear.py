@@ -79,7 +79,9 @@ def test_an_audits_gap_is_the_excess_of_the_penalised_objective():
     model = svm.LinearSVC().fit(X, y)
     model.coef_, model.intercept_ = np.array([[1.0]]), np.array([0.5])
     report = audit(model, X, y)
-    assert_allclose([report.certificate.primal_objective, report.optimum.objective, report.gap], [7 / 8, 2 / 5, 19 / 35])
+    assert_allclose(
+        [report.certificate.primal_objective, report.optimum.objective, report.gap], [7 / 8, 2 / 5, 19 / 35]
+    )
 
 
 @pytest.mark.parametrize("model", [LinearSVC(), LinearSVR()], ids=repr)

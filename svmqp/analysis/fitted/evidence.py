@@ -72,6 +72,8 @@ def require_answer_fits(part: Part, dual_coef: Floats, tol: float) -> None:
 
 def _violation(problem: Any, dual_coef: Floats, may_rise: Any, decision: Floats) -> float:
     """How far a row that could take a greater α lies past its margin, or a support vector short of it."""
+    past: Floats
+    short: Floats
     if isinstance(problem, Classification):
         past = short = 1 - problem.signs * decision
     elif isinstance(problem, OneClass):

@@ -164,7 +164,7 @@ def _shares(model: Any, targets: Any, weights: Floats) -> Iterator[_Share]:
 
 
 def _problem(
-    is_classifier: bool, settings: dict[str, float], X: Matrix, y: Array | None, kernel: Kernel, weights: Floats
+    is_classifier: bool, settings: dict[str, Any], X: Matrix, y: Array | None, kernel: Kernel, weights: Floats
 ) -> Problem:
     shared: dict[str, Any] = {"kernel": kernel, "sample_weight": weights}
     if y is None:

@@ -66,7 +66,7 @@ def recover_class_weights(model: Any, weights: Floats, values: Floats) -> tuple[
 
 
 def recover_parameters(
-    model: Any, settings: dict[str, Any], targets: Array | None, weights: Floats, dual_coef: Floats, decision: Floats
+    model: Any, settings: dict[str, Any], targets: Any, weights: Floats, dual_coef: Floats, decision: Floats
 ) -> tuple[dict[str, float], tuple[str, ...]]:
     """`settings` with each None replaced by what the answer implies, and a note of it."""
     alpha, settings = np.abs(dual_coef), dict(settings)

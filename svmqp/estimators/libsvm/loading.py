@@ -72,7 +72,7 @@ def load_libsvm(path: str | os.PathLike[str], *, n_features: int | None = None, 
 def _stored(file: ModelFile, n_features: int | None) -> Stored:
     order = np.argsort(file.contents.labels)
     contents = file.contents.reordered(order) if len(order) else file.contents
-    settings = {"gamma": 0.0, "degree": 3, "coef0": 0.0} | file.settings
+    settings: dict[str, Any] = {"gamma": 0.0, "degree": 3, "coef0": 0.0} | file.settings
     kernel = choose_kernel(KERNELS[file.kernel][0], settings["gamma"], settings["degree"], settings["coef0"])
     vectors, support = contents.vectors, None
     if kernel.takes_gram:
