@@ -93,6 +93,8 @@ def _kernel_and_points(model: Any, X: Data) -> tuple[Kernel, Matrix, tuple[Any, 
     """The kernel, X as it takes them, and the steps that make such points."""
     if is_ours(model):
         kernel = model._kernel
+    elif isinstance(model.kernel, Kernel):  # scikit-learn calls it with all the training rows, unweighted
+        kernel = model.kernel.resolved(as_matrix(X, copy=False), np.ones(model.shape_fit_[0]))
     elif callable(model.kernel):
         kernel = model.kernel
     else:  # what "scale" or "auto" became has no public name
