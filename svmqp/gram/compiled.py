@@ -103,15 +103,17 @@ def _run(
 ) -> None:
     if not len(rows) or not len(cols):
         return
-    loop: Any = panels.dense_panels
+    loop: Any = panels.dense_panels if subtract or isinstance(B.X, np.ndarray) else panels.sparse_panels
+    settings, lanes = panels.settings_of(formula), LINE_BYTES // A.shift.itemsize
     left: tuple[Any, ...]
     if subtract:
-        left, right, options = A.given_arrays, B.given_arrays, [True]
+        left, right, option = A.given_arrays, B.given_arrays, True
     elif isinstance(B.X, np.ndarray):
-        left, right, options = A.dense_arrays, B.dense_arrays, [False]
+        left, right, option = A.dense_arrays, B.dense_arrays, False
+    elif A.rates is not None and B.rates is not None and not B.is_new:
+        left, right, option, settings = A.factor_arrays, B.factor_arrays, True, (panels.IDENTITY, 1.0, 1.0)
     else:
-        loop, left, right, options = panels.sparse_panels, A.sparse_arrays, B.sparse_arrays, []
-    settings, lanes = panels.settings_of(formula), LINE_BYTES // A.shift.itemsize
+        left, right, option = A.sparse_arrays, B.sparse_arrays, False
     work = LINK_COST + B.X.size // len(B.shift)
     cost = len(cols) * work
     job = min(max(cost * len(rows) // 8, SMALLEST_JOB), LARGEST_JOB)
@@ -120,7 +122,7 @@ def _run(
 
     def fill(span: slice) -> None:
         needed = cols[: span.stop] if is_mirrored else cols
-        loop(*settings, left, rows[span], right, needed, coef, sums[span], block, span.start, *options)
+        loop(*settings, left, rows[span], right, needed, coef, sums[span], block, span.start, option)
         if is_mirrored:
             _mirror(block, span.start, len(needed))
 

@@ -64,6 +64,27 @@ def load_line(_: Any, array: Any, offset: Any) -> Any:
 
 
 @intrinsic
+def load_four(_: Any, array: Any, offset: Any) -> Any:
+    return _loader(array, array.dtype.bitwidth // 2)
+
+
+@intrinsic
+def transposed(_: Any, square: Any) -> Any:
+    """The columns of a tuple of four vectors of four."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        def shuffles(pairs: Any, masks: Any) -> list[Any]:
+            indices = ir.VectorType(cgutils.int32_t, 4)
+            return [builder.shuffle_vector(*pair, ir.Constant(indices, mask)) for mask in masks for pair in pairs]
+
+        a, b, c, d = cgutils.unpack_tuple(builder, values[0])
+        p, q, r, s = shuffles([(a, b), (c, d)], [[0, 4, 2, 6], [1, 5, 3, 7]])
+        return context.make_tuple(builder, square, shuffles([(p, q), (r, s)], [[0, 1, 4, 5], [2, 3, 6, 7]]))
+
+    return square(square), emit
+
+
+@intrinsic
 def store(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         builder.store(values[2], _address(context, builder, array, lanes, *values[:2]), align=1)

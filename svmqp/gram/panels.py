@@ -13,7 +13,19 @@ from typing import Any
 
 import numpy as np
 
-from svmqp.gram.lanes import LANE_BYTES, LINE_BYTES, at_least, at_most, exp2, exp2m1, load, load_line, store
+from svmqp.gram.lanes import (
+    LANE_BYTES,
+    LINE_BYTES,
+    at_least,
+    at_most,
+    exp2,
+    exp2m1,
+    load,
+    load_four,
+    load_line,
+    store,
+    transposed,
+)
 from svmqp.gram.tiles import NEGLIGIBLE_EXPONENT, Formula, Link
 from svmqp.inputs import Array, Indices
 from svmqp.runtime.jit import compiled, inlined
@@ -26,10 +38,9 @@ LOWEST_POWER = NEGLIGIBLE_EXPONENT * BASES[Link.EXP]
 BATCH = 48
 # Partial sums move to float64 after this many terms, which keeps their rounding small.
 RUN = 5 * BATCH
-# Rows are transposed this many at a time.
-TRANSPOSED = 4
 # The link's code, the degree, and the constant r in (t + r)^degree − r^degree.
 Finish = tuple[int, int, float]
+IDENTITY = POWER, 1, 0.0
 
 
 def settings_of(formula: Formula) -> tuple[Finish, float, float]:
@@ -97,7 +108,8 @@ def _finish(
             for lane in range(0, line, lanes):
                 store(block, j * block.shape[1] + column + lane, _exp(load(inner, (j - start) * stride + lane)))
         return
-    _apply_link(finish, inner, (stop - start) * stride)
+    if finish != IDENTITY:
+        _apply_link(finish, inner, (stop - start) * stride)
     for k in range(coef.shape[1]):
         sums = load_line(totals, k * line)
         for j in range(start, stop):
@@ -163,16 +175,20 @@ def _distances(panel: Array, X: Array, cols: Indices, factor: float, inner: Arra
 @compiled
 def _transpose(X: Array, shifts: Array, rows: Indices, factor: float, base: float, panel: Array) -> None:
     """Lay the rows out a vector at a time: all of its features, and then its shifts."""
-    lanes, width = LANE_BYTES // X.itemsize, X.shape[1]
-    for first in range(0, len(rows), TRANSPOSED):
-        origin, last = first // lanes * lanes * width + first, len(rows) - 1
-        for lane in range(first, min(first + TRANSPOSED, len(rows))):
-            panel[origin + width * lanes + lane - first] = base * shifts[rows[lane]]
-        a, b = X[rows[first]], X[rows[min(first + 1, last)]]
-        c, d = X[rows[min(first + 2, last)]], X[rows[min(first + 3, last)]]
-        for k in range(width):
-            for lane, value in enumerate((a[k], b[k], c[k], d[k])):
-                panel[np.uintp(origin + k * lanes + lane)] = factor * value
+    lanes, width, last = LANE_BYTES // X.itemsize, X.shape[1], len(rows) - 1
+    for first in range(0, len(rows), 4):
+        origin = first // lanes * lanes * width + first
+        four = rows[first], rows[min(first + 1, last)], rows[min(first + 2, last)], rows[min(first + 3, last)]
+        a, b, c, d = four[0] * width, four[1] * width, four[2] * width, four[3] * width
+        for start in range(0, width if width >= 4 else 0, 4):
+            k = min(start, width - 4)  # the last square may overlap the one before
+            square = load_four(X, a + k), load_four(X, b + k), load_four(X, c + k), load_four(X, d + k)
+            for step, values in enumerate(transposed(square)):
+                store(panel, origin + (k + step) * lanes, values * factor)
+        for lane, row in enumerate(four):
+            panel[np.uintp(origin + width * lanes + lane)] = base * shifts[np.uintp(row)]
+            for k in range(width if width < 4 else 0):
+                panel[origin + k * lanes + lane] = factor * X[row, k]
 
 
 @compiled
@@ -227,37 +243,48 @@ def sparse_panels(
     sums: Array,
     block: Array,
     column: int,
+    multiply: bool,
 ) -> None:
+    """With `multiply`, values and shifts hold their exps already, so a kernel value is a product of them."""
     (a_starts, a_features, a_values, a_shift, width), (b_starts, b_features, b_values, b_shift, _) = A, B
     lanes, longest = LINE_BYTES // a_shift.itemsize, 0
     for row in rows:
         longest = max(longest, a_starts[row + 1] - a_starts[row])
-    # Line 0 stays zero, for the features that the panel lacks; line 1 holds the shifts.
+    # Line 0 stays blank, for the features that the panel lacks; line 1 holds the shifts.
     panel, inner = _aligned((2 + min(width, lanes * longest)) * lanes, a_shift), _aligned(BATCH * lanes, a_shift)
     totals, line_of = _aligned(coef.shape[1] * lanes, a_shift), np.zeros(width, np.uint32)
+    # What each panel has written, so that clearing it needs no second walk through the rows.
+    places, features = np.empty(lanes * longest, np.uint32), np.empty(lanes * longest, np.uint32)
+    factor, blank = a_shift.dtype.type(base * scale), a_shift.dtype.type(multiply)
+    panel[:] = blank
     for first in range(0, len(rows), lanes):
-        members, lines = rows[first : first + lanes], 2
-        for lane, row in enumerate(members):
-            panel[lanes + lane] = base * a_shift[row]
-            for p in range(a_starts[row], a_starts[row + 1]):
-                if line_of[a_features[p]] == 0:
-                    line_of[a_features[p]] = lines * lanes
-                    lines += 1
-                panel[line_of[a_features[p]] + lane] = base * scale * a_values[p]
+        count, free, written = min(lanes, len(rows) - first), 2 * lanes, np.uintp(0)
+        for lane in range(count):
+            row = np.uintp(rows[np.uintp(first + lane)])
+            panel[np.uintp(lanes + lane)] = base * a_shift[row]
+            for p in range(np.uintp(a_starts[row]), np.uintp(a_starts[row + np.uintp(1)])):
+                feature = a_features[p]
+                if line_of[feature] == 0:
+                    line_of[feature], free = free, free + lanes
+                place = np.uintp(line_of[feature] + lane)
+                panel[place], places[written], features[written] = factor * a_values[p], place, feature
+                written += np.uintp(1)
         for start in range(0, len(cols), BATCH):
             stop = min(start + BATCH, len(cols))
             for j in range(start, stop):
-                col = np.uintp(cols[j])
-                value = load_line(panel, lanes) + base * b_shift[col]
-                for p in range(np.uintp(b_starts[col]), np.uintp(b_starts[col + np.uintp(1)])):
-                    value = load_line(panel, line_of[b_features[p]]) * b_values[p] + value
+                col = np.uintp(cols[np.uintp(j)])
+                entries = range(np.uintp(b_starts[col]), np.uintp(b_starts[col + np.uintp(1)]))
+                if multiply:
+                    value = load_line(panel, lanes) * b_shift[col]
+                    for p in entries:
+                        value = load_line(panel, line_of[b_features[p]]) * value
+                else:
+                    value = load_line(panel, lanes) + base * b_shift[col]
+                    for p in entries:
+                        value = load_line(panel, line_of[b_features[p]]) * b_values[p] + value
                 store(inner, (j - start) * lanes, value)
-            _finish(finish, inner, lanes, start, stop, coef, totals, block, column + first, len(members))
+            _finish(finish, inner, lanes, start, stop, coef, totals, block, column + first, count)
             if stop % RUN == 0 or stop == len(cols):
-                _flush(totals, sums, first, len(members))
-        for lane, row in enumerate(members):
-            for p in range(a_starts[row], a_starts[row + 1]):
-                panel[line_of[a_features[p]] + lane] = 0
-        for row in members:
-            for p in range(a_starts[row], a_starts[row + 1]):
-                line_of[a_features[p]] = 0
+                _flush(totals, sums, first, count)
+        for p in range(written):
+            panel[places[p]], line_of[features[p]] = blank, 0

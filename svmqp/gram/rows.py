@@ -52,12 +52,12 @@ def minus(X: Matrix, centre: Floats) -> Matrix:
     return result
 
 
-def centred(X: Matrix, centre: Floats) -> Matrix:
+def centred(X: Matrix, centre: Floats, share: float = SPARSE_SHARE) -> Matrix:
     """`minus(X, centre)`, as a sparse matrix if it is large and mostly zero, else as a dense one."""
     if X.shape[0] * X.shape[1] < SPARSE_FROM_ENTRIES:
         return minus(dense(X), centre)
     few = minus(sample(X), centre)
-    if (few != 0).sum() > SPARSE_SHARE * few.shape[0] * few.shape[1]:
+    if (few != 0).sum() > share * few.shape[0] * few.shape[1]:
         return minus(dense(X), centre)
     if not isinstance(X, np.ndarray):
         return minus(X, centre)

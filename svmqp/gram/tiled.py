@@ -71,13 +71,13 @@ class TiledGram(ComputedGram):
         return self.backend.product(self.formula, self.points, rows, self.points, cols, coef)
 
     def values(self, X: Matrix) -> Floats:
-        new = self.formula.points(X, self.centre)
+        new = self.formula.points(X, self.centre, self.points)
         if X.shape[0] < FEWEST_LANES or X.shape[0] * self.size <= TILE_ROWS * TILE_COLS:
             return self.formula.tile(new, self.points)
         return self.backend.block(self.formula, new, np.arange(X.shape[0]), self.points, np.arange(self.size))
 
     def sums(self, X: Matrix, runs: Runs) -> Iterator[Floats]:
-        new, rows = self.formula.points(X, self.centre), np.arange(X.shape[0])
+        new, rows = self.formula.points(X, self.centre, self.points), np.arange(X.shape[0])
         return (self.backend.product(self.formula, new, rows, self.points, cols, coef) for cols, coef in runs)
 
     def definition(self, A: Matrix, B: Matrix) -> Floats:
@@ -91,6 +91,9 @@ class TiledGram(ComputedGram):
             summing = ROUNDING * (bounds * sizes.sum() + bounds[cols] @ sizes)
         else:
             summing = self.formula.degree * super().noise(cols, coef)
+        if self.points.rates is not None:
+            # Equal factors err alike, each by up to half a unit in the last place.
+            summing *= 1 + np.diff(self.points.X.indptr) / 8
         lengths = self._lengths
         return np.asarray(summing + ROUNDING * self.growth * float(np.linalg.norm(lengths[cols] * coef)) * lengths)
 

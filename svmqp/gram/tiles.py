@@ -17,6 +17,12 @@ from svmqp.inputs import Array, Floats, Indices, Matrix, dense, frozen
 FAR = 1024.0
 # exp of anything lower is below the rounding of any sum that has a diagonal term.
 NEGLIGIBLE_EXPONENT = -50.0
+# Up to this γ‖x‖², no partial product of an RBF value's factors leaves the range of float32.
+FACTORED_REACH = 32.0
+# With more factors a row, the exp that they save is a small part of the work.
+MOST_FACTORS = 32
+# The compiled loops are quicker on sparse rows up to this share of entries.
+SPARSE_SHARE = 0.3
 # Pairs of far points are subtracted this many values at a time.
 SUBTRACTED_ENTRIES = 1 << 16
 
@@ -29,11 +35,18 @@ class Link(IntEnum):
 
 @dataclass(frozen=True, eq=False)
 class Points:
-    """Rows ready for tiles. If some are FAR, `given` has them as they were before centring rounded them."""
+    """Rows ready for tiles. If some are FAR, `given` has them as they were before centring rounded them.
+
+    Where each column of the training rows holds 0 or one other value vₖ, as indicators do, an RBF value needs
+    no exp: it is exp(shift(a)) · exp(shift(b)) · Π exp(scale · vₖ · aₖ) over the columns of a training row b.
+    `rates` is then scale · v.
+    """
 
     X: Matrix
     shift: Floats
     given: Matrix | None = None
+    rates: Floats | None = None
+    is_new: bool = False
 
     def __getitem__(self, rows: Indices) -> Points:
         chosen: Indices | slice = rows
@@ -46,7 +59,7 @@ class Points:
 
     def in_single_precision(self) -> Points:
         X = self.X.astype(np.float32)
-        return Points(X, self.shift.astype(np.float32), None if self.given is None else X)
+        return Points(X, self.shift.astype(np.float32), None if self.given is None else X, self.rates)
 
     # What compiled loops read, always in the same types so that one compilation serves all.
 
@@ -61,6 +74,12 @@ class Points:
     @cached_property
     def sparse_arrays(self) -> tuple[Any, ...]:
         return *row_arrays(sparse.csr_array(self.X)), _contiguous(self.shift), self.X.shape[1]
+
+    @cached_property
+    def factor_arrays(self) -> tuple[Any, ...]:
+        starts, columns, values, shift, width = self.sparse_arrays
+        factors = np.exp(values * np.asarray(self.rates)[columns]).astype(values.dtype)
+        return starts, columns, frozen(factors), frozen(np.exp(shift)), width
 
 
 def _contiguous(matrix: Matrix) -> Array:
@@ -80,12 +99,22 @@ class Formula:
     degree: int = 1
     is_reduced: bool = False
 
-    def points(self, X: Matrix, centre: Floats) -> Points:
-        near = centred(X, centre)
+    def points(self, X: Matrix, centre: Floats, training: Points | None = None) -> Points:
+        """The training rows, or new points to be taken against those."""
+        near = centred(X, centre, SPARSE_SHARE)
         if self.link is not Link.EXP:
             return Points(near, np.full(X.shape[0], 0.0 if self.is_reduced else self.constant / 2))
         shift = -self.scale / 2 * squared_norms(near)
-        return Points(near, shift, X if shift.min() < -FAR else None)
+        if (lowest := shift.min()) < -FACTORED_REACH or self.is_reduced:
+            return Points(near, shift, X if lowest < -FAR else None)
+        return Points(near, shift, None, training.rates if training else self._rates(near), bool(training))
+
+    def _rates(self, X: Matrix) -> Floats | None:
+        if isinstance(X, np.ndarray) or X.nnz > MOST_FACTORS * X.shape[0]:
+            return None
+        values = np.zeros(X.shape[1])
+        values[X.indices] = X.data
+        return self.scale * values if np.array_equal(values[X.indices], X.data) else None
 
     def apply_link(self, tile: Floats) -> Floats:
         if self.link is Link.EXP:

@@ -72,3 +72,15 @@ def test_prediction_makes_no_copy_of_the_new_points():
     X = rng.random((20_000, 500))
     expansion = Expansion(RBF(0.01), X[:20], np.ones(20), compiled=False)
     assert peak_of(lambda: expansion(X)) < X.nbytes / 3
+
+
+@pytest.mark.parametrize("size", [1, 30])
+def test_any_new_points_against_rows_of_indicators(size):
+    """RBF values of such rows are products of stored factors, which holds for the training side alone."""
+    X = (rng.random((2500, 100)) < 0.1) * rng.standard_normal(100)
+    new, coef = size * rng.standard_normal((80, 100)) * (rng.random((80, 100)) < 0.1), rng.standard_normal(2500)
+    K, gram = np.exp(-0.1 * cdist(new, X, "sqeuclidean")), RBF(0.1).gram(X).compiled()
+    assert_allclose(gram.expansion(coef)(new), K @ coef, atol=1e-12)
+    assert_allclose(gram.values(sparse.csr_array(np.tile(new, (30, 1))))[:80], K, atol=1e-14)
+    rows = np.arange(70)
+    assert_allclose(gram.rough().block(rows, rows), np.exp(-0.1 * cdist(X[rows], X[rows], "sqeuclidean")), atol=1e-5)

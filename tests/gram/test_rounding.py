@@ -35,6 +35,8 @@ def data(shape, rows=400):
     rng = np.random.default_rng(0)
     if shape == "wide":
         return rng.random((rows, 400)) / 5
+    if shape == "indicators":
+        return (rng.random((rows, 600)) < np.where(np.arange(600) < 70, 0.4, 0.001)) * 0.1
     if shape == "sparse":
         return rng.random((rows, 600)) * (rng.random((rows, 600)) < 0.02)
     X = rng.standard_normal((rows, 4))
@@ -52,7 +54,7 @@ def forms(gram):
 
 
 @extended
-@pytest.mark.parametrize("shape", ["narrow", "wide", "sparse", "clusters", "wild"])
+@pytest.mark.parametrize("shape", ["narrow", "wide", "sparse", "indicators", "clusters", "wild"])
 @pytest.mark.parametrize("name", KERNELS)
 def test_noise_covers_the_error_of_a_product_and_of_the_plain_definition(name, shape):
     (kernel, definition), X, rng = KERNELS[name], data(shape), np.random.default_rng(1)

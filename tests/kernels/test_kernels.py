@@ -110,3 +110,14 @@ def test_clipped_zeroes_the_negative_eigenvalues():
 def test_copies_are_found_and_near_copies_are_not(convert):
     X = np.array([[1e20, 1], [0, 2], [1e20, 2], [0, 2], [0, 0], [0, 2]])
     assert list(first_copies(convert(X))) == [0, 1, 2, 1, 4, 1]
+
+
+@pytest.mark.parametrize("width", [2, 3, 4, 5, 9, 70])
+def test_compiled_loops_handle_every_ragged_edge(width):
+    X, rng = points(150, width, 1), np.random.default_rng(0)
+    K, gram = DEFINITIONS[kernels.RBF(0.3)](X, X), kernels.RBF(0.3).gram(X).compiled()
+    for count, other in rng.integers(0, 150, (25, 2)):
+        rows, cols, coef = rng.integers(0, 150, count), rng.integers(0, 150, other), rng.standard_normal(other)
+        for form, error in (gram, 1e-13), (gram.rough(), 1e-4):
+            assert_allclose(form.block(rows, cols), K[np.ix_(rows, cols)], rtol=0, atol=error)
+            assert_allclose(form.product(cols, coef, rows), K[np.ix_(rows, cols)] @ coef, rtol=0, atol=error)
