@@ -17,11 +17,11 @@ ARROW, PLACES = 0.16, 61
 
 
 def draw_arrows(
-    panel: Panel, gradient: Floats, offset: float, points: Floats, arrow: bool, level: float | None, width: float
+    panel: Panel, gradient: Floats, offset: float, points: Floats, arrow: bool, level: float | None, norm: float
 ) -> Floats:
     """Draw w's direction if `arrow`, and the way from f = −`level` to `level`. Return the places that they cover.
 
-    In the picture f = gradient·x + offset, and `width` is 2/‖w‖.
+    In the picture f = gradient·x + offset, and `norm` is ‖w‖.
     """
     low, high = np.transpose([panel.ax.get_xlim(), panel.ax.get_ylim()])
     centre, ranges = (low + high) / 2, high - low
@@ -32,7 +32,7 @@ def draw_arrows(
     covered = np.empty((0, 2))
     wanted = []
     if level is not None:
-        text = f"{number(2 * level)}/‖w‖ = {number(level * width)}"
+        text = f"{number(2 * level)}/‖w‖ = {number(2 * level / norm)}"
         wanted.append((-level * step, level * step, "<|-|>", INK, text))
     if arrow:
         wanted.append((0 * step, ARROW * step / np.linalg.norm(step / ranges), "-|>", GREEN, "w"))

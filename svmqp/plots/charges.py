@@ -1,4 +1,4 @@
-"""What a solution's model charges each row, as a convex function of one number u.
+"""What a model charges each row, as a convex function of one number u.
 
 u is 1 − y·f in classification, y − f in regression and −f in the one-class models. A row's multiplier is a slope of
 that function at its u, so the function alone gives the margins, the slack and the KKT line.
@@ -10,41 +10,21 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from svmqp import losses
 from svmqp.inputs import Floats
-from svmqp.losses import Loss, Piece
-from svmqp.problems import Classification, HardMargin, Regression, SoftMargin
-from svmqp.solution import Solution
+from svmqp.losses import EpsilonInsensitive, Hinge, Loss, Piece
+from svmqp.problems import SVDD, Classification, HardMargin, NuClassification, NuRegression, Problem, Regression
 
 
 @dataclass(frozen=True, eq=False)
 class Charge:
-    """Row i pays `price` · `weights[i]` · `loss(u[i])`, where u = `targets` − `signs` · f.
+    """A row of weight 1 pays `price` · `loss(u)`. A hard margin's price is infinite."""
 
-    A hard margin's price is infinite. `price_name` is what the legend calls the price.
-    """
-
-    solution: Solution
     loss: Loss
     price: float
-    price_name: str
-    weights: Floats
-    targets: Floats
-    signs: Floats
-    u_name: str
 
     @property
-    def u(self) -> Floats:
-        return self.targets - self.signs * self.solution.decision
-
-    @property
-    def pieces(self) -> list[Piece]:
-        return list(self.loss.with_numbers(float).pieces)
-
-    @property
-    def multipliers(self) -> Floats:
-        """Each row's signed α, per unit of its weight."""
-        return self.signs * self.solution.dual_coef / np.where(self.weights > 0, self.weights, 1)
+    def pieces(self) -> tuple[Piece, ...]:
+        return self.loss.with_numbers(float).pieces
 
     @property
     def knots(self) -> Floats:
@@ -63,15 +43,10 @@ class Charge:
         low = max((-piece.offset for piece in self.pieces if piece.sign < 0), default=-np.inf)
         return low, min((piece.offset for piece in self.pieces if piece.sign > 0), default=np.inf)
 
-    @property
-    def shortfalls(self) -> Floats:
-        """The least change in f that would leave each row with nothing to pay, if any would."""
-        low, high = self.free_of_charge
-        has_slack = (self.solution.slack > 0) & (low <= high)
-        return np.where(has_slack, self.signs * (self.u - np.clip(self.u, low, high)), 0)
-
-    def kkt_line(self, low: float, high: float) -> Floats:
-        """The corners (u, α) of the subdifferential from u = `low` to `high`, for a finite price."""
+    def kkt_line(self, low: float, high: float, tallest: float) -> Floats:
+        """The corners (u, α) of the subdifferential from u = `low` to `high`. A hard margin's rises to `tallest`."""
+        if self.price == np.inf:
+            return np.array([(low, 0), (self.knots[0], 0), (self.knots[0], tallest)])
         places = np.unique(np.clip([low, *corners_of(self.loss), high], low, high))
         corners = [(u, sum(_slope(piece, u, side) for piece in self.pieces)) for u in places for side in (-1, 1)]
         return np.array([(u, self.price * slope) for u, slope in dict.fromkeys(corners)])
@@ -93,18 +68,27 @@ def _slope(piece: Piece, u: float, side: int) -> float:
     return float(piece.sign * piece.cap if excess > 0 or (excess == 0 and side == piece.sign) else 0)
 
 
-def charge_of(solution: Solution) -> Charge:
-    problem, ones = solution.problem, np.ones(solution.problem.size)
-    weights, name = problem.sample_weight, "C" if "C" in problem.parameters else "cap"
-    loss: Loss = losses.Hinge()
-    if isinstance(problem, SoftMargin) and problem.loss != "hinge":
-        loss = losses.SquaredHinge()
-    if isinstance(problem, Regression):
-        loss = losses.EpsilonInsensitive(solution.epsilon)
-        return Charge(solution, loss, solution.C, name, weights, problem.y, ones, "y − f(x)")
+def sides_of(problem: Problem) -> Floats:
+    """How fast each row's u falls as f rises."""
+    return problem.signs if isinstance(problem, Classification) else np.ones(problem.size)
+
+
+def u_of(problem: Problem, decision: Floats) -> Floats:
+    level = problem.y if isinstance(problem, Regression) else isinstance(problem, Classification)
+    return np.asarray(level - sides_of(problem) * decision)
+
+
+def weights_of(problem: Problem) -> Floats:
+    """What multiplies each row's price. The hard margin takes no notice of weights."""
+    return np.ones(problem.size) if isinstance(problem, HardMargin) else problem.sample_weight
+
+
+def stock_charge(problem: Problem, alpha: Floats, epsilon: float) -> Charge:
+    """A built-in model's charge. A ν model's follows from its answer: `alpha`, or the tube's `epsilon`."""
     if isinstance(problem, HardMargin):
-        return Charge(solution, loss, np.inf, name, np.sign(weights), ones, problem.signs, "1 − y·f(x)")
-    if isinstance(problem, Classification):
-        return Charge(solution, loss, solution.C, name, weights, ones, problem.signs, "1 − y·f(x)")
-    price = float((solution.alpha + solution.mu).sum() / weights.sum())
-    return Charge(solution, loss, price, name, weights, 0 * ones, ones, "−f(x)")
+        return Charge(Hinge(), np.inf)
+    if isinstance(problem, NuClassification | SVDD):  # Σα is ν times the sum of the caps
+        return Charge(Hinge(), float(alpha.sum()) / (problem.nu * problem.total_weight))
+    if isinstance(problem, NuRegression):
+        return Charge(EpsilonInsensitive(epsilon), problem.C)
+    return Charge(getattr(problem, "loss_function", Hinge()), getattr(problem, "C", 1.0))

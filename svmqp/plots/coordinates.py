@@ -1,15 +1,14 @@
-"""Where to draw the rows: at their own features, or on principal axes of feature space."""
+"""Where to draw rows that have too many features: on principal axes of feature space."""
 
 from __future__ import annotations
 
 import numpy as np
 
-from svmqp.inputs import Floats, dense
+from svmqp.inputs import Floats
 from svmqp.kernels import Linear
+from svmqp.plots.fits import Fit
 from svmqp.plots.marks import sample
-from svmqp.plots.words import feature_name, is_flat
 from svmqp.problems import Problem
-from svmqp.solution import Solution
 
 # This many rows settle the leading principal axes well enough for a picture.
 LANDMARKS = 200
@@ -19,35 +18,23 @@ LEAST_VARIANCE = 1e-12
 BORDER = 0.08
 
 
-def own_features(problem: Problem, most: int) -> tuple[Floats, list[str]] | None:
-    """X and its columns' names, if it holds at most this many features."""
-    width = problem.X.shape[1]
-    if problem.kernel.takes_gram or width > most:
-        return None
-    return dense(problem.X), [feature_name(problem, column) for column in range(width)]
-
-
-def distances(solution: Solution) -> Floats:
-    """Each row's signed distance from the hyperplane in feature space, or 0 if there is no hyperplane."""
-    return solution.decision * (0 if is_flat(solution) else solution.margin_width / 2)
-
-
-def principal(problem: Problem, count: int, across: Solution | None = None) -> tuple[Floats, list[str]]:
-    """The rows' φ projected on its leading principal axes, and their names. They are at right angles to `across.w`."""
+def principal(problem: Problem, count: int, across: Fit | None = None) -> tuple[Floats, list[str]]:
+    """The rows' φ projected on its leading principal axes, and their names. They are at right angles to a fit's w."""
     landmarks = sample(problem, LANDMARKS)
-    K = problem.gram.block(np.arange(problem.size), landmarks)
+    K = np.array(problem.gram.block(np.arange(problem.size), landmarks))
     floor = LEAST_VARIANCE * np.abs(K[landmarks]).max() * len(landmarks)
     K -= K.mean(axis=1, keepdims=True)
     K -= K[landmarks].mean(axis=0)
-    if across is not None:
-        along = distances(across) - distances(across)[landmarks].mean()
+    name = "" if isinstance(problem.kernel, Linear) else " of φ(x)"
+    if across is not None and across.norm > 0:
+        along = (across.decision - across.decision[landmarks].mean()) / across.norm
         K -= np.outer(along, along[landmarks])
+        name += " across w"
     values, vectors = np.linalg.eigh(K[landmarks])
     leading = np.flatnonzero(values > floor)[::-1][:count]
     points = np.zeros((problem.size, count))
     points[:, : len(leading)] = K @ (vectors[:, leading] / np.sqrt(values[leading]))
-    space = "" if isinstance(problem.kernel, Linear) else " of φ(x)"
-    return points, [f"principal axis {k + 1}{space}{' across w' * (across is not None)}" for k in range(count)]
+    return points, [f"principal axis {k + 1}{name}" for k in range(count)]
 
 
 def box(points: Floats) -> tuple[Floats, Floats]:

@@ -13,7 +13,7 @@ from svmqp.pipeline import certify
 from svmqp.plots.iterates import Iterates, Steps, iterates_of
 from svmqp.plots.panel import LegendPlace, Panel
 from svmqp.plots.style import BLUE, GREY, INK, MARGIN, VERMILION
-from svmqp.plots.subjects import Subject, problem_of, solution_of
+from svmqp.plots.subjects import Subject, problem_of, read, solution_of
 from svmqp.plots.words import title_of
 from svmqp.solution import Solution
 
@@ -24,8 +24,12 @@ MOST_MARKERS = 40
 
 
 def duality(
-    subject: Subject | Steps,
+    subject: Subject,
+    X: Data = None,
+    y: Data = None,
     *,
+    sample_weight: Data = None,
+    part: int | None = None,
     solver: str | None = None,
     iterates: Data = None,
     ax: Axes | None = None,
@@ -37,13 +41,14 @@ def duality(
     By default these lie on the straight way from a simple feasible α. Real steps come from `smo_steps(problem)` as
     the subject, from `solver="smo"` or `"newton"`, or from your own `iterates`, one α a row.
     """
-    model = subject.problem if isinstance(subject, Steps) else subject
+    model = read("duality", subject.problem if isinstance(subject, Steps) else subject, X, y, sample_weight, part)
     problem_of(model, "duality").require_definite()
     solution = solution_of(model, "duality")
     way = iterates_of(solution, subject if isinstance(subject, Steps) else None, solver, iterates)
     panel = Panel(ax, legend, title)
     _draw(panel, solution, way)
-    return panel.caption(title_of(solution), way.short_name if panel.is_narrow else way.name, "objective")
+    heading = title_of(solution.problem, *["NOT certified"] * (not solution.certificate.optimal))
+    return panel.caption(heading, way.short_name if panel.is_narrow else way.name, "objective")
 
 
 def _draw(panel: Panel, solution: Solution, way: Iterates) -> None:

@@ -9,14 +9,15 @@ from scipy.spatial import ConvexHull
 from svmqp.analysis.path import recast
 from svmqp.errors import InputError, NotSeparableError, TooLargeError
 from svmqp.gram.features import FeatureGram
-from svmqp.inputs import Floats
+from svmqp.inputs import Data, Floats
 from svmqp.kernels import Linear
 from svmqp.pipeline import solve
-from svmqp.plots.coordinates import box, distances, own_features, principal
+from svmqp.plots.coordinates import box, principal
+from svmqp.plots.fits import fit_of_solution, own_columns
 from svmqp.plots.marks import MOST_POINTS, groups, marker_area, note_sample, sample
 from svmqp.plots.panel import LegendPlace, Panel
 from svmqp.plots.style import BOUNDARY, INK
-from svmqp.plots.subjects import Subject, problem_of
+from svmqp.plots.subjects import Subject, problem_of, read
 from svmqp.plots.words import with_kernel
 from svmqp.problems import Classification, HardMargin
 from svmqp.solution import Solution
@@ -27,15 +28,31 @@ KERNEL_ROWS = 2000
 MOST_SPOKES = 12
 
 
-def hulls(subject: Subject, *, ax: Axes | None = None, legend: LegendPlace = True, title: bool | str = True) -> Axes:
+def hulls(
+    subject: Subject,
+    X: Data = None,
+    y: Data = None,
+    *,
+    sample_weight: Data = None,
+    part: int | None = None,
+    ax: Axes | None = None,
+    legend: LegendPlace = True,
+    title: bool | str = True,
+) -> Axes:
     """The classes' convex hulls in feature space, with their closest points or with a point that lies in both.
 
     Beyond two dimensions they are projected on a plane that keeps the distance between them.
     """
-    problem = problem_of(subject, "hulls")
+    source = read("hulls", subject, X, y, sample_weight, part)
+    problem = problem_of(source, "hulls")
     if not isinstance(problem, Classification):
         raise InputError(f"hulls needs two classes, which {type(problem).__name__} lacks. Use plots.boundary or tube.")
-    solution, weights = _closest(subject, problem)
+    if not problem.intercept:
+        raise InputError(
+            "the closest points of the hulls give a boundary with an intercept, and this problem has none. "
+            "Use plots.boundary."
+        )
+    solution, weights = _closest(source, problem)
     panel, (points, names) = Panel(ax, legend, title), _view(problem, solution)
     ax, size = panel.ax, np.sqrt(marker_area(panel))
     ends = _draw_hulls(panel, problem, points, weights)
@@ -71,13 +88,14 @@ def _closest(subject: Subject, problem: Classification) -> tuple[Solution | None
 
 def _view(problem: Classification, solution: Solution | None) -> tuple[Floats, list[str]]:
     """Coordinates that are linear in φ, so that the hull of the picture is the picture of the hull."""
-    if isinstance(problem.kernel, Linear) and (own := own_features(problem, 2)):
+    if isinstance(problem.kernel, Linear) and (own := own_columns(problem)):
         points, names = own
         return np.pad(points, ((0, 0), (0, 2 - len(names)))), names
     if solution is None:
         return principal(problem, 2)
-    across, names = principal(problem, 1, across=solution)
-    return np.column_stack([distances(solution), across]), ["signed distance from the boundary", *names]
+    fit = fit_of_solution(solution)
+    across, names = principal(problem, 1, across=fit)
+    return np.column_stack([fit.decision / fit.norm, across]), ["signed distance from the boundary", *names]
 
 
 def _draw_hulls(panel: Panel, problem: Classification, points: Floats, weights: Floats) -> Floats:
@@ -93,7 +111,7 @@ def _draw_hulls(panel: Panel, problem: Classification, points: Floats, weights: 
         if len(sources := members[weights[group.members] > 0]) <= MOST_SPOKES:
             for source in sources:
                 ax.plot(*np.transpose([source, ends[-1]]), color=colour, linestyle=":", linewidth=1.5)
-    note_sample(panel, problem, rows)
+    note_sample(panel, len(rows), np.count_nonzero(problem.sample_weight))
     return np.array(ends)
 
 

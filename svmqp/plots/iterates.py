@@ -8,13 +8,17 @@ from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
-from svmqp.errors import InputError
+from svmqp.errors import InputError, NotCertifiedError
 from svmqp.inputs import Data, Floats, as_matrix, dense
+from svmqp.pipeline import solve
+from svmqp.plots.charges import sides_of
 from svmqp.problems import Classification, HardMargin, NuClassification, Problem, Regression
-from svmqp.solution import Solution
+from svmqp.solution import Raw, Solution
+from svmqp.solvers.table import ENGINES
 
 # Each stop costs a product with the Gram matrix. There are as many as this number of its entries allows.
 STOPS, STOP_ENTRIES = (11, 101), 1e9
+MOST_RUNS = 60
 
 
 @runtime_checkable
@@ -48,7 +52,28 @@ def iterates_of(solution: Solution, steps: Steps | None, solver: str | None, giv
         return _counted(problem, np.array(alphas, float), "SMO step")
     if given is not None:
         return _counted(problem, dense(as_matrix(given, "iterates")), "step")
-    return _straight(solution)
+    return _straight(solution) if solver is None else _of_engine(solution, solver)
+
+
+def _of_engine(solution: Solution, solver: str) -> Iterates:
+    """The engine's own answers, unpolished, when it is stopped after 0, 1, 2, … steps."""
+    if solver not in ENGINES:
+        raise InputError(f"solver must be one of the engines, {' or '.join(ENGINES)}, but it is {solver!r}.")
+    total = solve(solution.problem, solver).raw.iterations
+    # Each stop is a new run, so a long one is sampled, most closely at its start.
+    stops = np.arange(total + 1)
+    if total > (most := min(MOST_RUNS, _stop_count(solution))):
+        stops = np.unique(np.round(np.linspace(0, 1, most) ** 2 * total))
+    runs = {raw.iterations: raw.dual_coef for raw in (_stopped(solution.problem, solver, int(k)) for k in stops)}
+    name = {"smo": "SMO step", "newton": "Newton step"}[solver]
+    return Iterates(np.array(list(runs), float), np.array(list(runs.values())), name, name)
+
+
+def _stopped(problem: Problem, solver: str, steps: int) -> Raw:
+    try:
+        return solve(problem, solver, max_iter=steps).raw
+    except NotCertifiedError as error:
+        return error.solution.raw
 
 
 def _counted(problem: Problem, alphas: Floats, name: str) -> Iterates:
@@ -57,7 +82,7 @@ def _counted(problem: Problem, alphas: Floats, name: str) -> Iterates:
             f"each row of iterates needs one multiplier for each of the {problem.size:,} points, "
             f"but has {alphas.shape[1]:,}."
         )
-    return Iterates(np.arange(len(alphas), dtype=float), alphas * getattr(problem, "signs", 1), name, name)
+    return Iterates(np.arange(len(alphas), dtype=float), np.array([problem.coef_of(a) for a in alphas]), name, name)
 
 
 def _stop_count(solution: Solution) -> int:
@@ -76,9 +101,14 @@ def _start(solution: Solution) -> Floats:
     is_even = isinstance(problem, HardMargin | NuClassification)
     if isinstance(problem, Regression) or (isinstance(problem, Classification) and not is_even):
         return np.zeros(problem.size)
-    signs = getattr(problem, "signs", np.ones(problem.size))
+    signs = sides_of(problem)
     classes = (signs > 0).astype(np.intp)
-    even = signs * weights * np.bincount(classes, solution.alpha)[classes] / np.bincount(classes, weights)[classes]
+    even = (
+        signs
+        * weights
+        * np.bincount(classes, np.abs(solution.dual_coef))[classes]
+        / np.bincount(classes, weights)[classes]
+    )
     if not isinstance(problem, HardMargin):
         return np.asarray(even)
     # Half the length that is best for the dual along this direction.

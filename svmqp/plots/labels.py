@@ -10,12 +10,11 @@ from matplotlib.patheffects import withStroke
 
 from svmqp.errors import InputError
 from svmqp.inputs import Floats, Indices
-from svmqp.plots.charges import charge_of
+from svmqp.plots.fits import Fit
 from svmqp.plots.marks import marker_area
 from svmqp.plots.panel import CHARACTER, Panel
 from svmqp.plots.style import INK
 from svmqp.plots.words import fraction_or_number, subscript
-from svmqp.solution import Solution
 
 Numbering: TypeAlias = bool | Literal["rows"]
 # More labels than this cover one another in any figure.
@@ -31,14 +30,15 @@ class Labels:
     texts: dict[int, str]
 
     @classmethod
-    def of(cls, solution: Solution, rows: Indices, numbers: Numbering, alphas: bool) -> Labels:
+    def of(cls, fit: Fit, rows: Indices, numbers: Numbering, alphas: bool) -> Labels:
         if numbers not in (True, False, "rows"):
             raise InputError(f'numbers must be True (from 1), "rows" (from 0) or False, but it is {numbers!r}.')
         first = int(numbers != "rows")
         texts = {row: str(row + first) for row in rows.tolist()} if numbers else {}
         if alphas:
-            values = charge_of(solution).signs * solution.dual_coef
-            for row in rows.tolist() if numbers else np.intersect1d(rows, solution.support).tolist():
+            if (values := fit.alpha) is None:
+                raise InputError("this model keeps no multipliers. Leave out alphas=True.")
+            for row in rows.tolist() if numbers else rows[values[rows] != 0].tolist():
                 texts[row] = f"α{subscript(row + first) * bool(numbers)} = {fraction_or_number(values[row])}"
         if len(texts) > MOST_LABELS:
             raise InputError(

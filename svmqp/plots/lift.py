@@ -8,34 +8,43 @@ import numpy as np
 from matplotlib.axes import Axes
 from mpl_toolkits.mplot3d.art3d import Poly3DCollection
 
-from svmqp.gram.features import FeatureGram
-from svmqp.inputs import Floats, dense
+from svmqp.inputs import Data, Floats, dense
 from svmqp.kernels import Linear, Polynomial
-from svmqp.plots.coordinates import box, own_features, principal
+from svmqp.plots.coordinates import box, principal
+from svmqp.plots.fits import Fit
 from svmqp.plots.marks import MOST_POINTS, draw_points, sample
 from svmqp.plots.panel import LegendPlace, Panel
 from svmqp.plots.style import GREEN
-from svmqp.plots.subjects import Subject, refuse_regression, solution_of
-from svmqp.plots.words import feature_name, is_flat, title_of
-from svmqp.solution import Solution
+from svmqp.plots.subjects import Subject, fit_of, read, refuse_regression
+from svmqp.plots.words import feature_name
 
 # The camera looks down by this many degrees, and meets the plane at an angle with this sine: nearly edge-on.
 ELEVATION, GLANCE = 12, 0.12
 
 
-def lift(subject: Subject, *, ax: Axes | None = None, legend: LegendPlace = True, title: bool | str = True) -> Axes:
+def lift(
+    subject: Subject,
+    X: Data = None,
+    y: Data = None,
+    *,
+    sample_weight: Data = None,
+    part: int | None = None,
+    ax: Axes | None = None,
+    legend: LegendPlace = True,
+    title: bool | str = True,
+) -> Axes:
     """The points in three dimensions, with the plane f = 0. `ax` needs `projection="3d"`.
 
     A φ with three components is drawn as it is. Otherwise the height is f, which is φ's component along w.
     """
-    refuse_regression(subject, "lift")
-    solution = solution_of(subject, "lift")
-    panel = Panel(ax, legend, title, "3d")
-    ax, rows = panel.ax, sample(solution.problem, MOST_POINTS)
-    points, names, normal, offset = _feature_map(solution) or _by_height(solution)
+    source = read("lift", subject, X, y, sample_weight, part)
+    refuse_regression(source, "lift")
+    fit, panel = fit_of(source, "lift"), Panel(ax, legend, title, "3d")
+    ax, rows = panel.ax, sample(fit.problem, MOST_POINTS)
+    points, names, normal, offset = _feature_map(fit) or _by_height(fit)
     low, high = box(points[rows])
-    draw_points(panel, solution, rows, points[rows])
-    corners = [] if is_flat(solution) else _section(normal, offset, low, high)
+    draw_points(panel, fit, rows, points[rows])
+    corners = [] if fit.is_flat else _section(normal, offset, low, high)
     if len(corners):
         look = {"facecolor": (GREEN, 0.25), "edgecolor": GREEN}
         ax.add_collection(Poly3DCollection([corners], label="plane f = 0", **look), autolim=False)
@@ -45,31 +54,35 @@ def lift(subject: Subject, *, ax: Axes | None = None, legend: LegendPlace = True
     ax.locator_params(nbins=4)
     ax.set_box_aspect((1, 1, 1), zoom=0.95)  # type: ignore[arg-type, call-arg]
     ax.view_init(ELEVATION, _azimuth(normal * (high - low)))  # type: ignore[attr-defined]
-    return panel.caption(title_of(solution), *names)
+    return panel.caption(fit.title, *names)
 
 
-def _feature_map(solution: Solution) -> tuple[Floats, list[str], Floats, float] | None:
-    """φ(X), its components' names, w and b, if φ has three components."""
-    problem = solution.problem
-    kernel, gram = problem.kernel, problem.gram
-    if not isinstance(gram, FeatureGram) or gram.features.shape[1] != 3:
+def _feature_map(fit: Fit) -> tuple[Floats, list[str], Floats, float] | None:
+    """φ(X), its components' names, w and b, if φ has three components and the rows' f fixes the plane."""
+    problem, width = fit.problem, fit.problem.X.shape[1]
+    if problem.kernel.feature_count(width) != 3 or not fit.norm > 0:
         return None
-    names = [feature_name(problem, column) for column in range(problem.X.shape[1])]
-    points = dense(problem.X) if isinstance(kernel, Linear) else dense(gram.features) + gram.centre
-    if isinstance(kernel, Polynomial):
-        is_textbook = kernel == Polynomial(2)
-        names = [f"{names[0]}²", f"√2 {names[0]} {names[1]}", f"{names[1]}²"] if is_textbook else ["φ₁", "φ₂", "φ₃"]
-    return points, names, solution.dual_coef @ dense(gram.features), solution.b
+    points = dense(problem.kernel.features(problem.X))
+    centre = points.mean(axis=0)
+    w = np.linalg.lstsq(points - centre, fit.decision - fit.decision.mean())[0]
+    # Rows that lie in one plane leave a part of w open. The shortest w is right only if it has the right length.
+    if not np.isclose(np.linalg.norm(w), fit.norm, rtol=1e-3):
+        return None
+    names = [feature_name(problem.feature_names, column, width) for column in range(width)]
+    if problem.kernel == Polynomial(2):
+        names = [f"{names[0]}²", f"√2 {names[0]} {names[1]}", f"{names[1]}²"]
+    elif width != 3 or not isinstance(problem.kernel, Linear):
+        names = ["φ₁", "φ₂", "φ₃"]
+    return points, names, w, fit.decision.mean() - w @ centre
 
 
-def _by_height(solution: Solution) -> tuple[Floats, list[str], Floats, float]:
-    problem = solution.problem
-    floor, names = own_features(problem, 2) or principal(problem, 2, across=solution)
+def _by_height(fit: Fit) -> tuple[Floats, list[str], Floats, float]:
+    floor, names = (fit.features.points, fit.features.names) if fit.features else principal(fit.problem, 2, across=fit)
     if len(names) == 1:
-        second, more = principal(problem, 1, across=solution)
+        second, more = principal(fit.problem, 1, across=fit)
         floor, names = np.hstack([floor, second]), names + more
-    heights = np.full(problem.size, solution.b) if is_flat(solution) else solution.decision
-    return np.column_stack([floor, heights]), [*names, "f(x) = w·φ(x) + b"], np.array([0.0, 0, 1]), 0.0
+    height = "f(x)" + " = w·φ(x) + b" * bool(fit.norm > 0)
+    return np.column_stack([floor, fit.heights]), [*names, height], np.array([0.0, 0, 1]), 0.0
 
 
 def _section(normal: Floats, offset: float, low: Floats, high: Floats) -> list[Floats]:

@@ -10,25 +10,28 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from svmqp.errors import InputError
-from svmqp.inputs import Floats
+from svmqp.inputs import Data, Floats
 from svmqp.losses import Loss
-from svmqp.plots.charges import charge_of, corners_of
+from svmqp.plots.charges import corners_of
 from svmqp.plots.coordinates import box
 from svmqp.plots.labels import Labels, Numbering
 from svmqp.plots.marks import MOST_POINTS, draw_points, sample
 from svmqp.plots.panel import LegendPlace, Panel
 from svmqp.plots.style import COLOURS, DASHES, GREY, INK
-from svmqp.plots.subjects import Subject, solution_of
-from svmqp.plots.words import title_of
-from svmqp.problems import Classification
+from svmqp.plots.subjects import Subject, fit_of, read
+from svmqp.problems import Classification, Regression
 
 Losses: TypeAlias = Loss | list[Loss] | tuple[Loss, ...] | Mapping[str, Loss]
 CURVE_POINTS = 401
 
 
 def loss(
-    subject: Losses | Subject,
+    subject: Subject,
+    X: Data = None,
+    y: Data = None,
     *,
+    sample_weight: Data = None,
+    part: int | None = None,
     ax: Axes | None = None,
     numbers: Numbering = False,
     legend: LegendPlace = True,
@@ -40,21 +43,24 @@ def loss(
             raise InputError("a loss alone has no points to number. Pass a problem or a Solution.")
         named = _named(subject)
         return _curves(Panel(ax, legend, title), named)
-    solution = solution_of(subject, "loss")
-    charge, rows = charge_of(solution), sample(solution.problem, MOST_POINTS)
+    fit = fit_of(read("loss", subject, X, y, sample_weight, part), "loss")
+    problem, charge, rows = fit.problem, fit.charge, sample(fit.problem, MOST_POINTS)
+    if charge is None:
+        raise InputError("the loss of an extended or user-written model is not known here. Use plots.multipliers.")
     if charge.price == np.inf:
         raise InputError("a hard margin has no loss: it forbids all slack. Use SoftMargin, or plots.multipliers.")
-    labels, panel = Labels.of(solution, rows, numbers, alphas=False), Panel(ax, legend, title)
-    points = np.column_stack([charge.u[rows], charge.loss(charge.u[rows])])
-    draw_points(panel, solution, rows, points)
-    is_classifier = isinstance(solution.problem, Classification)
+    labels, panel = Labels.of(fit, rows, numbers, alphas=False), Panel(ax, legend, title)
+    points = np.column_stack([fit.u[rows], charge.loss(fit.u[rows])])
+    draw_points(panel, fit, rows, points)
+    is_classifier = isinstance(problem, Classification)
     (low,), (high,) = box(np.concatenate([points[:, 0], charge.knots, [is_classifier]])[:, None])
     u = _places([charge.loss], low, high)
     panel.ax.plot(u, charge.loss(u), color=INK, linewidth=1.5, zorder=1, label=repr(charge.loss))
     if is_classifier:
         panel.ax.axvline(1, color=GREY, linewidth=1, linestyle=":", zorder=1, label="boundary")
     labels.draw(panel, rows, points)
-    return panel.caption(title_of(solution), f"u = {charge.u_name}", "L(u)")
+    name = "1 − y·f(x)" if is_classifier else "y − f(x)" if isinstance(problem, Regression) else "−f(x)"
+    return panel.caption(fit.title, f"u = {name}", "L(u)")
 
 
 def _named(losses: Losses) -> list[tuple[str, Loss]]:

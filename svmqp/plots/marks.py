@@ -10,17 +10,17 @@ from matplotlib.collections import LineCollection
 from matplotlib.colors import to_rgba
 
 from svmqp.inputs import Floats, Indices, Mask
-from svmqp.plots.charges import Charge, charge_of
+from svmqp.plots.fits import Fit
 from svmqp.plots.panel import Panel
 from svmqp.plots.style import BLUE, GREY, INK, VERMILION
 from svmqp.plots.words import number
 from svmqp.problems import Classification, Problem, Regression
-from svmqp.solution import Solution
 
 # More points than this only hide one another, and more slack segments hide the points.
 MOST_POINTS, MOST_SEGMENTS = 2000, 300
-# Markers keep this area up to this many points, and then shrink. In a narrow panel they have this share of it.
-AREA, ROOMY, NARROW_SHARE = 50, 60, 0.36
+# Markers keep this area up to this many points, and then shrink. They shrink with the panel too.
+AREA, ROOMY = 50, 60
+LAYERS = {"zero": 3, "unknown": 3, "bounded": 4, "support": 4, "free": 5}
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,19 +44,23 @@ def groups(problem: Problem) -> list[Group]:
 
 
 def sample(problem: Problem, most: int) -> Indices:
-    """At most about `most` rows, the same each time: each group's share, but a tenth or all of a rare one."""
-    rng, total = np.random.default_rng(0), np.count_nonzero(problem.sample_weight)
-    members = [np.flatnonzero(group.members) for group in groups(problem)]
-    return np.sort(np.concatenate([rng.permutation(m)[: max(most * len(m) // total, most // 10)] for m in members]))
+    return sample_of([group.members for group in groups(problem)], most)
 
 
-def note_sample(panel: Panel, problem: Problem, rows: Indices) -> None:
-    if len(rows) < (total := np.count_nonzero(problem.sample_weight)):
-        panel.key(f"{len(rows):,} of {total:,} rows drawn")
+def sample_of(masks: list[Mask], most: int) -> Indices:
+    """At most about `most` rows, the same each time: each group's share, but enough of a rare one to be seen."""
+    rng, members = np.random.default_rng(0), [np.flatnonzero(mask) for mask in masks]
+    total, least = sum(map(len, members)), most // (5 * len(members))
+    return np.sort(np.concatenate([rng.permutation(m)[: max(most * len(m) // total, least)] for m in members]))
+
+
+def note_sample(panel: Panel, drawn: int, total: int) -> None:
+    if drawn < total:
+        panel.key(f"{drawn:,} of {total:,} rows drawn")
 
 
 def marker_area(panel: Panel, count: int = 1) -> float:
-    return AREA * min(1.0, float(np.sqrt(ROOMY / count))) * (NARROW_SHARE if panel.is_narrow else 1)
+    return AREA * min(1.0, float(np.sqrt(ROOMY / count))) * panel.scale**3
 
 
 def _look(category: str, colour: str, area: float) -> dict[str, Any]:
@@ -64,35 +68,44 @@ def _look(category: str, colour: str, area: float) -> dict[str, Any]:
         "zero": (0.6, to_rgba(colour, 0.4), "none", 0.0),
         "free": (1.7, colour, INK, 1.5),
         "bounded": (1.0, "white", colour, 1.3),
+        "support": (1.0, colour, INK, 0.8),
+        "unknown": (0.8, colour, "none", 0.0),
     }[category]
     return {"s": size * area, "facecolor": face, "edgecolor": edge, "linewidth": width * np.sqrt(area / AREA)}
 
 
-def draw_points(panel: Panel, solution: Solution, rows: Indices, points: Floats) -> None:
+def draw_points(panel: Panel, fit: Fit, rows: Indices, points: Floats) -> None:
     """Draw `rows` at `points`, which has one row for each, and put their key in the legend."""
-    ax, problem, area = panel.ax, solution.problem, marker_area(panel, len(rows))
+    ax, problem, area = panel.ax, fit.problem, marker_area(panel, len(rows))
     flat: dict[str, Any] = {"depthshade": False} if ax.name == "3d" else {}
     for group in groups(problem):
-        for layer, category in enumerate(("zero", "bounded", "free")):
-            chosen = points[group.members[rows] & (solution.categories[rows] == category)]
+        for category, layer in LAYERS.items():
+            chosen = points[group.members[rows] & (fit.categories[rows] == category)]
             look = _look(category, group.colour, area) | flat
-            ax.scatter(*chosen.T, marker=group.marker, zorder=3 + layer, gid=category, **look)
+            if len(chosen):
+                ax.scatter(*chosen.T, marker=group.marker, zorder=layer, gid=category, **look)
         if group.label:
             size = np.sqrt(0.72 * marker_area(panel))
             panel.key(group.label, color=group.colour, marker=group.marker, markersize=size, linestyle="")
-    for category, values in category_ranges(charge_of(solution)).items():
-        count = np.count_nonzero((solution.categories == category) & (problem.sample_weight > 0))
+    for category, values in category_ranges(fit).items():
+        count = np.count_nonzero((fit.categories == category) & (problem.sample_weight > 0))
         look = _look(category, GREY if isinstance(problem, Classification) else BLUE, marker_area(panel))
         ax.scatter([], [], label=values if panel.is_terse else f"{category}, {values} ({count:,})", **look, **flat)
-    note_sample(panel, problem, rows)
+    note_sample(panel, len(rows), np.count_nonzero(problem.sample_weight))
 
 
-def category_ranges(charge: Charge) -> dict[str, str]:
+def category_ranges(fit: Fit) -> dict[str, str]:
     """The values of α in each category that the model has."""
-    low, high = charge.slopes
-    if low == -high and isinstance(charge.solution.problem, Regression):
+    if fit.alpha is None:
+        return {}
+    if "support" in fit.categories:
+        return {"zero": "α = 0", "support": "α ≠ 0"}
+    if fit.charge is None:
+        return {"zero": "α = 0", "free": "α inside its range", "bounded": "α at its bound"}
+    low, high = fit.charge.slopes
+    if low == -high and isinstance(fit.problem, Regression):
         low = 0  # α is the size of the signed multiplier
-    below, above = (_multiple(end, charge.price_name) for end in (low, high))
+    below, above = (_multiple(end, "C" if hasattr(fit.problem, "C") else "cap") for end in (low, high))
     free = {
         (True, True): f"{below} < α < {above}",
         (True, False): f"α > {below}",
@@ -104,7 +117,7 @@ def category_ranges(charge: Charge) -> dict[str, str]:
 
 
 def _multiple(factor: float, name: str) -> str:
-    return {0: "0", 1: name, -1: f"−{name}"}.get(factor, f"{number(factor)}{name}")  # type: ignore[call-overload,no-any-return]
+    return f"{number(factor).removesuffix('1') if abs(factor) == 1 else number(factor)}{name}" if factor else "0"
 
 
 def draw_slack(panel: Panel, points: Floats, steps: Floats) -> None:

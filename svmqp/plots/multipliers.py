@@ -5,20 +5,25 @@ from __future__ import annotations
 import numpy as np
 from matplotlib.axes import Axes
 
-from svmqp.plots.charges import charge_of
+from svmqp.errors import InputError
+from svmqp.inputs import Data
+from svmqp.plots.charges import weights_of
 from svmqp.plots.coordinates import box
 from svmqp.plots.labels import Labels, Numbering
 from svmqp.plots.marks import MOST_POINTS, draw_points, sample
 from svmqp.plots.panel import LegendPlace, Panel
 from svmqp.plots.style import GREY
-from svmqp.plots.subjects import Subject, solution_of
-from svmqp.plots.words import title_of
+from svmqp.plots.subjects import Subject, fit_of, read
 from svmqp.problems import Classification, Regression
 
 
 def multipliers(
     subject: Subject,
+    X: Data = None,
+    y: Data = None,
     *,
+    sample_weight: Data = None,
+    part: int | None = None,
     ax: Axes | None = None,
     numbers: Numbering = False,
     legend: LegendPlace = True,
@@ -28,28 +33,27 @@ def multipliers(
 
     Regression shows α − α* against the residual, and the one-class models α against f(x).
     """
-    solution = solution_of(subject, "multipliers")
-    problem, charge = solution.problem, charge_of(solution)
+    fit = fit_of(read("multipliers", subject, X, y, sample_weight, part), "multipliers")
+    if fit.alpha is None:
+        raise InputError("this model keeps no multipliers, and is too far from its optimum to take those. Use audit.")
+    problem, charge = fit.problem, fit.charge
     rows = sample(problem, MOST_POINTS)
-    labels, panel = Labels.of(solution, rows, numbers, alphas=False), Panel(ax, legend, title)
+    labels, panel = Labels.of(fit, rows, numbers, alphas=False), Panel(ax, legend, title)
     # The horizontal axis is origin + direction · u.
     origin, direction, names = 0, -1, ["f(x)", "α"]
     if isinstance(problem, Regression):
         direction, names = 1, ["y − f(x)", "α − α*"]
     elif isinstance(problem, Classification):
         origin, names = 1, ["y·f(x)", "α"]
-    points = np.column_stack([origin + direction * charge.u[rows], charge.multipliers[rows]])
-    draw_points(panel, solution, rows, points)
-
-    (low,), (high,) = box(np.concatenate([charge.u[rows], charge.knots, [origin]])[:, None])
-    if charge.price == np.inf:
-        u, alpha = np.array([low, 0, 0]), np.array([0, 0, 1.1 * points[:, 1].max()])
-    else:
-        u, alpha = charge.kkt_line(low, high).T
-    panel.ax.plot(origin + direction * u, alpha, color=GREY, linewidth=1.5, zorder=1, label="KKT conditions")
+    points = np.column_stack([origin + direction * fit.u[rows], fit.unit_alpha[rows]])
+    draw_points(panel, fit, rows, points)
+    if charge:
+        (low,), (high,) = box(np.concatenate([fit.u[rows], charge.knots, [origin]])[:, None])
+        u, alpha = charge.kkt_line(low, high, 1.1 * points[:, 1].max()).T
+        panel.ax.plot(origin + direction * u, alpha, color=GREY, linewidth=1.5, zorder=1, label="KKT conditions")
     if isinstance(problem, Classification):
         panel.ax.axvline(0, color=GREY, linewidth=1, linestyle=":", zorder=1, label="boundary")
-    if (charge.weights[rows] != 1).any():
+    if (weights_of(problem)[rows] != 1).any():
         names[1] += " per unit of sample weight"
     labels.draw(panel, rows, points)
-    return panel.caption(title_of(solution), *names)
+    return panel.caption(fit.title, *names)

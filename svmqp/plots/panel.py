@@ -14,12 +14,14 @@ from matplotlib.transforms import ScaledTranslation
 from svmqp.errors import InputError
 from svmqp.inputs import Floats
 from svmqp.plots.fonts import as_plain_text
+from svmqp.plots.words import Title
 
 LegendPlace: TypeAlias = bool | Literal["right", "below", "inside", "figure"]
 # In ems of Matplotlib's font size: a panel this wide has room for a legend at its side, and a narrower one than
-# that needs smaller type, which is 7 and 8 points by default.
-WIDE, NARROW = 35, 27
-SMALL_TYPE, SMALL_TITLE = 0.7, 0.8
+# that has its type scaled down with it, but by no more than this, which is to 7 points by default.
+WIDE, NARROW, SMALL_TYPE = 35, 27, 0.7
+# Titles are this much larger than other type.
+TITLE = 1.15
 # The mean width of a character, in ems.
 CHARACTER = 0.56
 # Matplotlib's default gap between Axes is a fifth of their size.
@@ -57,7 +59,8 @@ class Panel:
         self._em = float(rcParams["font.size"])
         self.room = _room(self.ax, self._is_laid_out)
         self.is_narrow = bool(self.room[0] < NARROW * self._em)
-        self.font_size = self._em * (SMALL_TYPE if self.is_narrow else 1)
+        self.scale = float(np.clip(self.room[0] / (NARROW * self._em), SMALL_TYPE, 1))
+        self.font_size = self._em * self.scale
         self._place = self._best_place() if legend is True else legend
 
     @property
@@ -75,10 +78,10 @@ class Panel:
         if (high - low).max() <= MOST_STRETCH * (high - low).min():
             self.ax.set_aspect("equal")
 
-    def caption(self, title: list[list[str]], *labels: str) -> Axes:
+    def caption(self, title: Title, *labels: str) -> Axes:
         """Add the title, which is lines of phrases, one label an axis, and the legend, all as plain text."""
         ax = self.ax
-        small: dict[str, Any] = {"fontsize": SMALL_TITLE * self._em} if self.is_narrow else {}
+        small: dict[str, Any] = {"fontsize": TITLE * self.font_size} if self.is_narrow else {}
         texts = [getattr(ax, f"set_{axis}label")(label, **small) for axis, label in zip("xyz", labels, strict=False)]
         if self._title:
             texts.append(ax.set_title(self._wrapped(title) if self._title is True else self._title, **small))
@@ -90,8 +93,8 @@ class Panel:
             as_plain_text(text)
         return ax
 
-    def _wrapped(self, title: list[list[str]]) -> str:
-        size = self._em * (SMALL_TITLE if self.is_narrow else 1.2)
+    def _wrapped(self, title: Title) -> str:
+        size = TITLE * self.font_size
         lines = []
         for first, *others in title:
             lines.append(first)
@@ -125,7 +128,7 @@ class Panel:
         return self._shared_legend() if self._place == "figure" else self._legend_below()
 
     def _legend_below(self) -> Legend:
-        ax, size = self.ax, self.font_size if self.is_narrow else 0.85 * self._em
+        ax, size = self.ax, min(self.font_size, 0.85 * self._em)
         labels = ax.get_legend_handles_labels()[1]
         columns = _columns(labels, 0.97 * self.room[0] / size)
         drop = 3.3 * self.font_size + 3 * (not self.is_narrow)  # past the ticks and the axis's label

@@ -11,12 +11,12 @@ from scipy.interpolate import make_interp_spline
 
 from svmqp.analysis.path import RegularizationPath, regularization_path
 from svmqp.errors import InputError
-from svmqp.inputs import Floats
+from svmqp.inputs import Data, Floats
 from svmqp.kernels import Linear
 from svmqp.plots.marks import groups, marker_area, note_sample, sample
 from svmqp.plots.panel import LegendPlace, Panel
 from svmqp.plots.style import BLUE, COLOURS, DASHES, GREY, INK, MARGIN
-from svmqp.plots.subjects import Subject, problem_of
+from svmqp.plots.subjects import Subject, problem_of, read
 from svmqp.plots.words import feature_name, with_kernel
 
 MOST_CURVES, CURVE_POINTS = 200, 600
@@ -25,8 +25,12 @@ OVERHANG = {"log": 4, "linear": 1.2}
 
 
 def path(
-    subject: RegularizationPath | Subject,
+    subject: Subject,
+    X: Data = None,
+    y: Data = None,
     *,
+    sample_weight: Data = None,
+    part: int | None = None,
     show: Literal["alpha", "w", "b"] = "alpha",
     scale: Literal["log", "linear"] = "log",
     ax: Axes | None = None,
@@ -41,7 +45,8 @@ def path(
         raise InputError(f'scale must be "log" or "linear", but it is {scale!r}.')
     if show not in ("alpha", "w", "b"):
         raise InputError(f'show must be "alpha", "w" or "b", but it is {show!r}.')
-    problem = subject.problem if isinstance(subject, RegularizationPath) else problem_of(subject, "path")
+    model = subject.problem if isinstance(subject, RegularizationPath) else subject
+    problem = problem_of(read("path", model, X, y, sample_weight, part), "path")
     if show == "w" and not isinstance(problem.kernel, Linear):
         raise InputError(f'with {problem.kernel!r}, w lies in feature space. Use show="alpha" or show="b".')
     traced = subject if isinstance(subject, RegularizationPath) else regularization_path(problem)  # type: ignore[arg-type]
@@ -86,7 +91,7 @@ def _alpha(panel: Panel, traced: RegularizationPath, C: Floats) -> str:
         ax.plot(C, curves, color=group.colour, linestyle=dashes, linewidth=width, alpha=0.8)
         panel.key(str(group.label), color=group.colour, linestyle=dashes)
     ax.plot(C, C, color=GREY, linewidth=1, zorder=1, label="the bound, " * (not panel.is_terse) + "α = C")
-    note_sample(panel, problem, rows)
+    note_sample(panel, len(rows), np.count_nonzero(problem.sample_weight))
     top = OVERHANG[scale] * alpha.max()
     ax.set(yscale=scale, ylim=(floor or -0.06 * top, top))
     return "α" + " per unit of sample weight" * bool((weights != 1).any())
@@ -96,7 +101,7 @@ def _w(panel: Panel, traced: RegularizationPath, C: Floats) -> str:
     ax, ranked = panel.ax, np.argsort(-np.abs(traced.w).max(axis=0), kind="stable")
     named, others = np.sort(ranked[: len(COLOURS)]), ranked[len(COLOURS) : MOST_CURVES]
     for column, colour, dashes in zip(named, COLOURS, cycle(DASHES), strict=False):
-        label = f"weight of {feature_name(traced.problem, column)}"
+        label = f"weight of {feature_name(traced.problem.feature_names, column, len(ranked))}"
         ax.plot(C, _read(traced, traced.w[:, column], C), color=colour, linestyle=dashes, linewidth=1.8, label=label)
     if len(others):
         ax.plot(C, _read(traced, traced.w[:, others], C), color="0.75", linewidth=0.7, zorder=1)

@@ -4,20 +4,41 @@ from __future__ import annotations
 
 from typing import Any, TypeAlias
 
+from svmqp.analysis.fitted import is_estimator
 from svmqp.errors import InputError
 from svmqp.formulation import Formulation
+from svmqp.inputs import Data
 from svmqp.pipeline import solve
 from svmqp.pipeline.extended_solution import ExtendedSolution
+from svmqp.plots.fits import Fit, fit_of_solution
+from svmqp.plots.fitted import Fitted
 from svmqp.problems import Problem, Regression
 from svmqp.solution import Solution
 
-Subject: TypeAlias = Solution | Problem | Formulation
+Model: TypeAlias = Solution | Problem | Formulation
+# A model, or an estimator, which no type describes.
+Subject: TypeAlias = Any
 
 
-def problem_of(subject: Any, picture: str) -> Problem:
+def read(picture: str, subject: Subject, X: Data, y: Data, sample_weight: Data, part: int | None) -> Model | Fitted:
+    """A model as it is, or an estimator together with its data."""
+    if is_estimator(subject):
+        return Fitted.of(subject, X, y, sample_weight, part)
+    problem_of(subject, picture)
+    if not (X is None and y is None and sample_weight is None and part is None):
+        raise InputError(
+            f"a {type(subject).__name__} holds its own data, so {picture} takes no X, y, sample_weight or part with "
+            "it. Options such as ax= are given by name."
+        )
+    return subject  # type: ignore[no-any-return]
+
+
+def problem_of(subject: Subject, picture: str) -> Problem:
+    if isinstance(subject, Fitted):
+        return subject.only_part(picture).problem
     if isinstance(subject, ExtendedSolution) or (isinstance(subject, Formulation) and subject.is_extended):
         raise InputError(f"{picture} draws the built-in models, and this formulation is extended.")
-    if not isinstance(subject, Subject):
+    if not isinstance(subject, Model):
         raise InputError(
             f"{picture} needs a Solution or a problem, such as SoftMargin(X, y), but got {type(subject).__name__}."
             + " Pass its .problem." * hasattr(subject, "problem")
@@ -25,13 +46,19 @@ def problem_of(subject: Any, picture: str) -> Problem:
     return subject if isinstance(subject, Problem) else subject.problem
 
 
-def solution_of(subject: Subject, picture: str) -> Solution:
-    problem_of(subject, picture)
-    solution = subject if isinstance(subject, Solution) else solve(subject)
+def solution_of(subject: Model | Fitted, picture: str) -> Solution:
+    """The optimum, unless a Solution is given."""
+    if isinstance(subject, Solution):
+        return subject
+    solution = solve(problem_of(subject, picture) if isinstance(subject, Fitted) else subject)
     assert isinstance(solution, Solution)
     return solution
 
 
-def refuse_regression(subject: Subject, picture: str) -> None:
+def fit_of(subject: Model | Fitted, picture: str) -> Fit:
+    return subject.fit(picture) if isinstance(subject, Fitted) else fit_of_solution(solution_of(subject, picture))
+
+
+def refuse_regression(subject: Model | Fitted, picture: str) -> None:
     if isinstance(problem_of(subject, picture), Regression):
         raise InputError(f"regression separates nothing, so {picture} has nothing to draw. Use plots.tube.")

@@ -3,34 +3,30 @@
 from __future__ import annotations
 
 from fractions import Fraction
-
-import numpy as np
+from numbers import Real
+from typing import Any, TypeAlias
 
 from svmqp.kernels import Clipped, Kernel
 from svmqp.problems import Problem
-from svmqp.solution import Solution
 
+# Lines of phrases, which a panel joins with commas where it has the room.
+Title: TypeAlias = list[list[str]]
 SYMBOLS = {"nu": "ν", "epsilon": "ε", "gamma": "γ"}
 KERNEL_PARAMETERS = ("degree", "gamma", "coef0")
 # A value within rounding of a fraction with a denominator up to this is shown as that fraction.
 LARGEST_DENOMINATOR = 30
 
 
-def title_of(solution: Solution) -> list[list[str]]:
-    problem = solution.problem
+def title_of(problem: Problem, *remarks: str, name: str = "") -> Title:
+    """The model, or the estimator's `name`, with its parameters and its kernel."""
     settings = _settings(problem, problem.parameters)
-    if (loss := getattr(problem, "loss", "hinge")) != "hinge":
+    if (loss := getattr(problem, "loss", None)) not in (None, "hinge"):
         settings.append(loss.replace("_", " ") if isinstance(loss, str) else repr(loss))
-    remarks = ["w = 0"] * is_flat(solution) + ["NOT certified"] * (not solution.certificate.optimal)
-    return with_kernel([type(problem).__name__, *settings, *remarks], problem.kernel)
+    settings += ["no intercept"] * (not problem.intercept and not name)
+    return with_kernel([name or type(problem).__name__, *settings, *remarks], problem.kernel)
 
 
-def is_flat(solution: Solution) -> bool:
-    """Whether w = 0, so that any differences in f are only rounding."""
-    return solution.margin_width == np.inf
-
-
-def with_kernel(phrases: list[str], kernel: Kernel) -> list[list[str]]:
+def with_kernel(phrases: list[str], kernel: Kernel) -> Title:
     """A title's lines. A kernel with parameters gets a line of its own."""
     inner = kernel.kernel if isinstance(kernel, Clipped) else kernel
     name = "clipped " * (inner is not kernel) + f"{type(inner).__name__} kernel"
@@ -39,13 +35,14 @@ def with_kernel(phrases: list[str], kernel: Kernel) -> list[list[str]]:
 
 
 def _settings(owner: Problem | Kernel, names: tuple[str, ...]) -> list[str]:
-    return [f"{SYMBOLS.get(name, name)} = {float(getattr(owner, name)):.4g}" for name in names if hasattr(owner, name)]
+    values = {SYMBOLS.get(name, name): getattr(owner, name, None) for name in names}
+    return [f"{name} = {float(value):.4g}" for name, value in values.items() if isinstance(value, Real)]
 
 
-def feature_name(problem: Problem, column: int) -> str:
-    if problem.feature_names:
-        return str(problem.feature_names[column])
-    return f"x{subscript(column + 1)}" if problem.X.shape[1] > 1 else "x"
+def feature_name(names: tuple[Any, ...] | None, column: int, width: int) -> str:
+    if names:
+        return str(names[column])
+    return f"x{subscript(column + 1)}" if width > 1 else "x"
 
 
 def subscript(index: int) -> str:

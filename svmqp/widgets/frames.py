@@ -11,12 +11,11 @@ from contourpy import contour_generator
 from matplotlib.ticker import MaxNLocator
 
 from svmqp.inputs import Floats
-from svmqp.plots.boundary import margin_levels
-from svmqp.plots.charges import charge_of
 from svmqp.plots.coordinates import box
+from svmqp.plots.fits import fit_of_solution
 from svmqp.plots.marks import category_ranges
 from svmqp.plots.panel import MOST_STRETCH
-from svmqp.plots.words import is_flat, number
+from svmqp.plots.words import number
 from svmqp.solution import Solution
 
 # The plane's size in SVG units, and the spacing there of the grid on which f is computed.
@@ -66,10 +65,10 @@ class View:
 
 def frame_of(solution: Solution, view: View) -> dict[str, Any]:
     across, down, points = view.grid
-    f = np.full(len(points), solution.b) if is_flat(solution) else solution.decision_function(points)
-    f = f.reshape(len(down), len(across))
+    fit = fit_of_solution(solution)
+    f = fit.at(points).reshape(len(down), len(across))
     curves: Any = contour_generator(across, down, f, line_type="Separate", fill_type="OuterOffset")
-    levels, charge, certificate = margin_levels(solution), charge_of(solution), solution.certificate
+    levels, charge, certificate = fit.margin_levels, fit.charge, solution.certificate
     areas, offsets = curves.filled(0, np.inf)
     outlines = [line for area, ends in zip(areas, offsets, strict=True) for line in np.split(area, ends[1:-1])]
     facts = {
@@ -78,17 +77,17 @@ def frame_of(solution: Solution, view: View) -> dict[str, Any]:
         "certified gap": f"{certificate.gap:.0e}",
     }
     if levels:
-        width = "∞, as w = 0" if is_flat(solution) else number(levels[-1] * solution.margin_width)
+        width = "∞, as w = 0" if fit.is_flat else number(levels[-1] * solution.margin_width)
         facts[f"margin, {number(2 * levels[-1])}/‖w‖"] = width
-    cap = charge.price * charge.slopes[1]
+    cap = charge.price * charge.slopes[1] if charge else np.inf
     return {
         "positive": _path(outlines),
         "boundary": _path(curves.lines(0)),
         "margins": _path([line for level in levels for sign in (-1, 1) for line in curves.lines(sign * level)]),
-        "categories": solution.categories.tolist(),
-        "alpha": (charge.multipliers * charge.weights).tolist(),
-        "cap": cap if cap < np.inf and (charge.weights == 1).all() else None,
-        "ranges": category_ranges(charge),
+        "categories": fit.categories.tolist(),
+        "alpha": np.asarray(fit.alpha).tolist(),
+        "cap": cap if cap < np.inf and (fit.problem.sample_weight == 1).all() else None,
+        "ranges": category_ranges(fit),
         "facts": facts,
     }
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from svmqp.errors import InputError, TooLargeError
 from svmqp.formulation import Formulation
-from svmqp.plots.subjects import Subject, problem_of
+from svmqp.plots.subjects import Model, problem_of
 from svmqp.problems import Problem, Regression, SoftMargin
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 MOST_POINTS = 300
 
 
-def playground(problem: Subject | None = None) -> Playground:
+def playground(problem: Model | None = None) -> Playground:
     """A notebook widget: drag, add and remove points, change C and the kernel, and watch the optimum follow.
 
     `problem` is a two-class or one-class model on two features. The widget's `problem` and `solution` are the
@@ -41,7 +41,7 @@ def _two_clouds() -> Problem:
     return SoftMargin(np.random.default_rng(4).normal(size=(20, 2)) + np.outer(y, [1.2, 0.8]), y)
 
 
-def _checked(subject: Subject) -> Problem:
+def _checked(subject: Model) -> Problem:
     problem = problem_of(subject, "playground")
     if isinstance(problem, Regression):
         raise InputError(f"the playground separates points, and this is a {type(problem).__name__}. Use plots.tube.")

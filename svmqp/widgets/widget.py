@@ -77,7 +77,7 @@ class Playground(AnyWidget):  # type: ignore[misc]
             "start": self._inputs(),
             "kernels": list(self._kernels),
             "classes": [{"name": group.label or "point", "colour": group.colour} for group in groups(problem)],
-            "axes": [feature_name(problem, column) for column in (0, 1)],
+            "axes": [feature_name(problem.feature_names, column, 2) for column in (0, 1)],
             "most": MOST_POINTS,
         }
         self._is_receiving = False
@@ -151,12 +151,13 @@ class Playground(AnyWidget):  # type: ignore[misc]
 def _arguments_of(problem: Problem) -> dict[str, Any]:
     """What its constructor was given, so that the same model can be made on other points."""
     names = list(inspect.signature(type(problem)).parameters)
-    if missing := [name for name in names if not hasattr(problem, name)]:
+    known = {"positive": problem.classes.tolist()[1]} if isinstance(problem, Classification) else {}
+    if missing := [name for name in names if name not in known and not hasattr(problem, name)]:
         raise InputError(
             f"the playground makes a new {type(problem).__name__} for every change, so each argument of its "
             f"constructor must be an attribute too, but {missing[0]!r} is not. Keep it as self.{missing[0]}."
         )
-    return {name: getattr(problem, name) for name in names}
+    return {name: getattr(problem, name) for name in names if name not in known} | known
 
 
 def _message(error: SvmqpError) -> str:

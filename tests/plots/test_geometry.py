@@ -5,7 +5,8 @@ import pytest
 from matplotlib.path import Path
 
 import svmqp
-from svmqp import HardMargin, SoftMargin, kernels, plots, solve
+from svmqp import HardMargin, SoftMargin, kernels, losses, plots, solve
+from tests.plots.drawn import curves, legend_of, marked, named, off_the_kkt_line
 
 TEXTBOOK = HardMargin([[3, 3], [4, 3], [1, 1]], [1, 1, -1])
 X = np.random.default_rng(0).normal(size=(30, 4))
@@ -16,17 +17,15 @@ MODELS = [
     SoftMargin(X, Y, loss="squared_hinge", kernel=kernels.RBF(), sample_weight=1 + np.arange(30) % 2),
     svmqp.NuClassification(X, Y, nu=0.4),
     svmqp.OneClass(X, nu=0.3, kernel=kernels.RBF()),
+    svmqp.SVDD(X[:, :2] + 9, nu=0.3, sample_weight=np.arange(30) % 3),
+    HardMargin(X + np.outer(2 * Y - 1, [2, 0, 0, 2]), Y, intercept=False),
+    SoftMargin(X[:, :2], Y, C=0.5, loss=losses.Pinball(0.3), intercept=False),
+    SoftMargin(X, Y, loss=losses.HuberHinge(0.5) + 2 * losses.Hinge().shifted(1), sample_weight=np.arange(30) % 3),
+    svmqp.LossRegression(X[:, :1], X[:, 1], loss=losses.Quantile(0.8) + losses.Huber(0.5).shifted(0.2)),
+    svmqp.LossRegression(X[:, :2], X[:, 3], loss=losses.Squared(), kernel=kernels.RBF(), intercept=False),
     svmqp.EpsilonRegression(X[:, :1], X[:, 1] + 50, C=3, epsilon=0.3),
     svmqp.NuRegression(X[:, :3], X[:, 3], kernel=kernels.RBF()),
 ]
-
-
-def named(ax, name):
-    return next(a for a in (*ax.collections, *ax.lines) if (a.get_gid() or a.get_label()).startswith(name))
-
-
-def marked(ax, *categories):
-    return np.vstack([np.asarray(c.get_offsets()) for c in ax.collections if c.get_gid() in categories])
 
 
 def test_boundary_and_margins_of_the_textbook_example(ax):
@@ -54,12 +53,8 @@ def test_more_features_show_the_hyperplane_edge_on(ax):
 
 @pytest.mark.parametrize("problem", MODELS, ids=repr)
 def test_every_multiplier_lies_on_the_kkt_line(problem, ax):
-    corners = named(plots.multipliers(problem, ax=ax), "KKT").get_xydata()
-    points = marked(ax, "zero", "free", "bounded")
-    assert len(points) == np.count_nonzero(problem.sample_weight)
-    to_corners = np.linalg.norm(points[:, None] - corners, axis=2)
-    detours = to_corners[:, 1:] + to_corners[:, :-1] - np.linalg.norm(np.diff(corners, axis=0), axis=1)
-    assert detours.min(axis=1) == pytest.approx(0, abs=1e-8)
+    detours = off_the_kkt_line(plots.multipliers(problem, ax=ax))
+    assert detours == pytest.approx(np.zeros(np.count_nonzero(problem.sample_weight)), abs=1e-8)
 
 
 @pytest.mark.parametrize("problem", MODELS, ids=repr)
@@ -129,3 +124,74 @@ def test_slack_ends_on_the_tube(problem, ax):
     outside = solution.slack > 0
     assert starts[:, 1] == pytest.approx(problem.y[outside])
     assert np.abs(ends[:, 1] - solution.decision[outside]) == pytest.approx(solution.epsilon)
+
+
+def test_margins_are_where_the_loss_begins(ax):
+    """On the points ±1 a hinge moved to 1/2 asks only for y·f ≥ 1/2, so f = x/2 and they lie on its margins."""
+    plots.boundary(SoftMargin([[-1, 0], [1, 0]], [0, 1], C=10, loss=losses.Hinge().shifted(0.5)), ax=ax)
+    assert [curve[:, 0].mean() for curve in curves(ax, "margins")] == pytest.approx([-1, 1])
+    assert "margins, f = ±0.5" in legend_of(ax)
+
+
+def test_two_sided_loss_has_slack_on_both_sides_of_the_margin(ax):
+    solution = solve(SoftMargin(X[:, :2], Y, loss=losses.Pinball(0.3)))
+    starts, ends = np.swapaxes(named(plots.boundary(solution, ax=ax), "slack").get_segments(), 0, 1)
+    assert len(starts) == solution.counts["bounded"] and np.abs(solution.decision_function(starts)).max() > 1
+    assert np.abs(solution.decision_function(ends)) == pytest.approx(1)
+    assert any(entry.startswith("free, −0.3C < α < C") for entry in legend_of(ax))
+
+
+def test_boundary_without_an_intercept_passes_through_the_origin(ax):
+    plots.boundary(HardMargin([[2, 1], [-1, 0]], [1, 0], intercept=False), ax=ax)
+    assert curves(ax, "boundary")[0][:, 0] == pytest.approx(0, abs=1e-9) and "no intercept" in ax.get_title()
+
+
+def test_smallest_ball_is_drawn_as_its_circle(ax):
+    plots.boundary(svmqp.SVDD([[0, 0], [6, 8], [3, 3], [6, 1]], nu=0.1), ax=ax)
+    assert np.linalg.norm(curves(ax, "boundary")[0] - [3, 4], axis=1) == pytest.approx(5, abs=1e-3)
+    assert "slack ξ" not in legend_of(ax)
+
+
+def test_uneven_tube_holds_the_residuals_that_cost_nothing(ax):
+    loss = losses.Hinge().shifted(0.5) + losses.Hinge().shifted(0.2).mirrored()
+    plots.tube(svmqp.LossRegression(X[:, :1], X[:, 1], loss=loss), ax=ax)
+    f = named(ax, "f(x)").get_ydata()
+    edges = [line.get_ydata() - f for line in ax.lines if line.get_gid() == "edge"]
+    assert np.transpose(edges) == pytest.approx(np.tile([-0.2, 0.5], (len(f), 1)))
+
+
+def test_losses_are_drawn_as_their_formulas(ax):
+    plots.loss({"mine": 2 * losses.Hinge().shifted(5), "_huber": losses.Huber(1)}, ax=ax)
+    u, values = ax.lines[0].get_xydata().T
+    assert values == pytest.approx(2 * np.maximum(u - 5, 0)) and 5 in u and u.min() < -1 and u.max() > 6
+    assert ax.lines[1].get_ydata() == pytest.approx(np.where(np.abs(u) < 1, u**2 / 2, np.abs(u) - 0.5))
+    assert [entry.strip() for entry in legend_of(ax)] == ["mine", "_huber"]
+
+
+def test_points_on_the_loss_add_up_to_the_objective(ax):
+    """At C = 1/10 the three points have w = (1/5, 1/5) and the objective 4/25."""
+    plots.loss(SoftMargin(TEXTBOOK.X, TEXTBOOK.y, C=0.1), ax=ax)
+    u, values = marked(ax, "zero", "free", "bounded").T
+    assert values == pytest.approx(np.maximum(u, 0)) and 1 / 25 + values.sum() / 10 == pytest.approx(4 / 25)
+
+
+def test_given_iterates_are_drawn_step_by_step(ax):
+    """α = (0, 2/13, 2/13) is the best on its own line, so its dual objective is half its sum."""
+    plots.duality(SoftMargin(TEXTBOOK.X, TEXTBOOK.y), iterates=[[0, 0, 0], [0, 2 / 13, 2 / 13], [0.25, 0, 0.25]], ax=ax)
+    assert named(ax, "dual objective").get_xydata() == pytest.approx(np.array([[0, 0], [1, 2 / 13], [2, 1 / 4]]))
+    assert named(ax, "primal").get_ydata()[[0, 2]] == pytest.approx([2, 1 / 4])
+
+
+def test_steps_by_hand_are_drawn(ax):
+    plots.duality(svmqp.smo_steps(SoftMargin(TEXTBOOK.X, TEXTBOOK.y), pairs=[(1, 2)]), ax=ax)
+    assert named(ax, "dual objective").get_ydata() == pytest.approx([0, 2 / 13])
+
+
+@pytest.mark.parametrize(("solver", "problem"), [("smo", MODELS[2]), ("smo", MODELS[3]), ("newton", MODELS[1])], ids=repr)
+def test_an_engines_steps_bracket_the_optimum_and_close_in(solver, problem, ax):
+    plots.duality(problem, solver=solver, ax=ax)
+    (steps, primal), dual = named(ax, "primal").get_xydata().T, named(ax, "dual objective").get_ydata()
+    optimum = problem.primal().cvxpy.solve(solver="CLARABEL")
+    assert steps[-1] == solve(problem, solver).raw.iterations and len(steps) > 2
+    assert np.nanmax(dual) <= optimum + 1e-6 and np.nanmin(primal) >= optimum - 1e-6
+    assert primal[-1] - dual[-1] < (primal[0] - dual[0]) / 20

@@ -9,11 +9,12 @@ from matplotlib.figure import Figure
 from scipy import sparse
 
 import svmqp
-from svmqp import InputError, SoftMargin, kernels, plots, solve
+from svmqp import InputError, SoftMargin, kernels, losses, plots, solve
+from tests.plots.drawn import legend_of
 
 X = np.random.default_rng(0).normal(size=(20, 3))
 Y = X[:, 0] * X[:, 1] > 0
-FOR_CLASSES = [plots.boundary, plots.multipliers, plots.duality, plots.path, plots.lift, plots.hulls]
+FOR_CLASSES = [plots.boundary, plots.multipliers, plots.duality, plots.path, plots.lift, plots.hulls, plots.loss]
 AWKWARD = {
     "w = 0": SoftMargin([[0, 0], [1, 1], [0, 1], [1, 0]], [1, 1, 0, 0]),
     "one place": SoftMargin(np.ones((3, 2)), [1, 1, 0]),
@@ -27,10 +28,6 @@ AWKWARD = {
 
 def axes_for(picture):
     return Figure(dpi=30).add_subplot(projection="3d" if picture is plots.lift else None)
-
-
-def legend_of(ax):
-    return [text.get_text() for text in ax.get_legend().get_texts()]
 
 
 @pytest.mark.parametrize("name", AWKWARD)
@@ -98,6 +95,22 @@ def test_own_figure_holds_its_legend_and_no_style_changes(picture):
         (plots.path, svmqp.NuClassification(X, Y), {}, "SoftMargin or a HardMargin"),
         (plots.path, AWKWARD["sparse"], {"show": "w"}, "feature space"),
         (plots.path, AWKWARD["sparse"], {"show": "C"}, "show must be"),
+        (plots.hulls, SoftMargin(X, Y, intercept=False), {}, "intercept"),
+        (plots.path, SoftMargin(X, Y, intercept=False), {}, "intercept"),
+        (plots.path, SoftMargin(X, Y, loss=losses.Pinball(0.3)), {}, "hinge"),
+        (plots.loss, svmqp.HardMargin([[0], [1]], [0, 1]), {}, "no loss"),
+        (plots.loss, [losses.Hinge(), "hinge"], {}, "holds a str"),
+        (plots.loss, [], {}, "holds nothing"),
+        (plots.duality, AWKWARD["w = 0"], {"solver": "clarabel"}, "engines"),
+        (plots.duality, AWKWARD["w = 0"], {"iterates": [[0, 0]]}, "each of the 4 points"),
+        (plots.boundary, AWKWARD["w = 0"], {"arrow": True}, "w = 0"),
+        (plots.boundary, AWKWARD["sparse"], {"width": True}, "feature space"),
+        (plots.boundary, svmqp.SVDD(X), {"arrow": True}, "no hyperplane"),
+        (plots.boundary, AWKWARD["sparse"], {"numbers": "all"}, "numbers must be"),
+        (plots.boundary, AWKWARD["sparse"], {"legend": "left"}, "legend must be"),
+        (plots.boundary, AWKWARD["sparse"], {"X": X}, "its own data"),
+        (plots.boundary, AWKWARD["sparse"], {"legend": "figure", "ax": Figure().add_subplot()}, "constrained"),
+        (plots.boundary, SoftMargin(np.eye(101), np.arange(101) % 2), {"numbers": True}, "at most 100"),
         (plots.duality, X, {}, "needs a Solution or a problem"),
         (plots.lift, AWKWARD["w = 0"], {"ax": Figure().add_subplot()}, 'projection="3d"'),
         (plots.boundary, AWKWARD["w = 0"], {"ax": Figure()}, "ax must be"),

@@ -78,7 +78,7 @@ def recover_parameters(
     if "nu" in unknown:
         settings["nu"] = min(float(alpha.sum() / (bound * weights.sum())), 1.0)
     if "epsilon" in unknown:
-        settings["epsilon"] = _tube_width(np.abs(targets - decision)[weights > 0], shares[weights > 0] / bound)
+        settings["epsilon"] = tube_width(np.abs(targets - decision)[weights > 0], shares[weights > 0] / bound)
     if not unknown:
         return settings, ()
     found = ", ".join(f"{name} = {settings[name]:.8g}" for name in unknown)
@@ -87,7 +87,7 @@ def recover_parameters(
     return settings, (f"A LIBSVM file records no parameters: {found} come from its coefficients, not from you.",)
 
 
-def _tube_width(errors: Floats, shares: Floats) -> float:
+def tube_width(errors: Floats, shares: Floats) -> float:
     """Free vectors lie on the tube. Without any, it passes between the bounded rows and the others."""
     if (is_free := (shares > 0) & (shares < 1)).any():
         return float(np.median(errors[is_free]))

@@ -1,0 +1,108 @@
+"""A fitted function with all that pictures show of it, whoever fitted it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from svmqp.inputs import Array, Floats, dense
+from svmqp.kernels import Linear
+from svmqp.plots.charges import Charge, sides_of, stock_charge, u_of, weights_of
+from svmqp.plots.words import Title, feature_name, title_of
+from svmqp.problems import SVDD, Classification, Problem
+from svmqp.solution import Solution
+
+# A row this close to a margin, as a share of the size of f, is on it.
+ON_MARGIN = 1e-8
+
+
+@dataclass(frozen=True, eq=False)
+class Features:
+    """The user's own one or two columns, f on such points, and f's gradient there if that is constant."""
+
+    points: Floats
+    names: list[str]
+    function: Callable[[Floats], Floats]
+    w: Floats | None
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """`decision` is f at each row, and `alpha` has the sign of the loss's slope there.
+
+    `norm` is ‖w‖, or NaN where f is not linear in φ(x). `categories` may also be "support", where α ≠ 0 is all that
+    is known, or "unknown". Without a `charge`, the model's margins and KKT conditions are not known.
+    """
+
+    problem: Problem
+    title: Title
+    decision: Floats
+    norm: float
+    features: Features | None
+    alpha: Floats | None
+    categories: Array
+    charge: Charge | None
+
+    @property
+    def is_flat(self) -> bool:
+        """Whether w = 0, so that any differences in f are only rounding."""
+        return self.norm == 0
+
+    @cached_property
+    def heights(self) -> Floats:
+        """f at each row, without the rounding of a flat f."""
+        return np.full(self.problem.size, np.median(self.decision)) if self.is_flat else self.decision
+
+    def at(self, points: Floats) -> Floats:
+        assert self.features
+        return np.full(len(points), self.heights[0]) if self.is_flat else self.features.function(points)
+
+    @cached_property
+    def u(self) -> Floats:
+        return u_of(self.problem, self.decision)
+
+    @cached_property
+    def unit_alpha(self) -> Floats:
+        """α per unit of sample weight, which puts all rows on one KKT line."""
+        assert self.alpha is not None
+        weights = weights_of(self.problem)
+        return self.alpha / np.where(weights > 0, weights, 1)
+
+    @cached_property
+    def shortfalls(self) -> Floats:
+        """The least change in f that would leave each row with nothing to pay, if any would."""
+        low, high = self.charge.free_of_charge if self.charge else (-np.inf, np.inf)
+        excess = self.u - np.clip(self.u, low, high) if low <= high else 0 * self.u
+        has_slack = np.abs(excess) > ON_MARGIN * np.ptp(self.decision)
+        return np.where(has_slack & (self.categories != "zero"), sides_of(self.problem) * excess, 0)
+
+    @property
+    def margin_levels(self) -> list[float]:
+        """The margins are the curves f = ± each of these, in ascending order."""
+        if not (self.charge and isinstance(self.problem, Classification)):
+            return []
+        return sorted({round(abs(1 - knot), 12) for knot in self.charge.knots.tolist()} - {0})
+
+
+def own_columns(problem: Problem) -> tuple[Floats, list[str]] | None:
+    """X and its columns' names, if they fit in a plane."""
+    width = problem.X.shape[1]
+    if problem.kernel.takes_gram or width > 2:
+        return None
+    return dense(problem.X), [feature_name(problem.feature_names, column, width) for column in range(width)]
+
+
+def fit_of_solution(solution: Solution) -> Fit:
+    problem = solution.problem
+    norm = np.nan if isinstance(problem, SVDD) else abs(2 / solution.margin_width)
+    features = None
+    if columns := own_columns(problem):
+        is_slope = isinstance(problem.kernel, Linear) and norm > 0
+        features = Features(*columns, solution.decision_function, solution.w if is_slope else None)
+    alpha = sides_of(problem) * solution.dual_coef / problem.coef_factor
+    charge = stock_charge(problem, alpha, getattr(solution, "epsilon", 0))
+    title = title_of(problem, *["w = 0"] * (norm == 0), *["NOT certified"] * (not solution.certificate.optimal))
+    return Fit(problem, title, solution.decision, norm, features, alpha, solution.categories, charge)

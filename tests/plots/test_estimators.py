@@ -1,0 +1,90 @@
+"""A fitted estimator is drawn as it is, in the user's own features."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.figure import Figure
+from sklearn import svm
+from sklearn.datasets import load_iris
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from svmqp import InputError, plots
+from svmqp.estimators import SVC
+from tests.plots.drawn import curves, legend_of, marked, named, off_the_kkt_line, texts_of
+from tests.routes import THREE
+
+X = np.random.default_rng(0).normal(size=(40, 2)) * [1, 3] + [5, 0]
+Y = np.where((X - [5, 0]) @ [1, 0.3] + np.random.default_rng(1).normal(size=40) / 2 > 0, "yes", "no")
+IRIS, SPECIES = load_iris(return_X_y=True)
+MODELS = [
+    SVC(),
+    svm.SVC(kernel="linear", tol=0.5),
+    svm.SVC(kernel="sigmoid", gamma=0.02),
+    svm.NuSVC(nu=0.5),
+    svm.LinearSVC(),
+    svm.OneClassSVM(nu=0.3),
+    make_pipeline(StandardScaler(), svm.SVC(kernel="linear")),
+]
+
+
+@pytest.mark.parametrize("model", MODELS, ids=repr)
+def test_boundary_is_the_models_own(model, ax):
+    table = pd.DataFrame(X, columns=["a", "b"])
+    plots.boundary(model.fit(table, Y), table, Y, ax=ax)
+    f = model.decision_function(pd.DataFrame(curves(ax, "boundary")[0], columns=["a", "b"]))
+    assert f == pytest.approx(0, abs=2e-3) and ax.get_xlabel() == "a"
+    assert sorted(marked(ax, "zero", "free", "bounded").tolist()) == sorted(X.tolist())
+    if hasattr(model, "support_"):
+        assert sorted(marked(ax, "free", "bounded").tolist()) == sorted(X[model.support_].tolist())
+
+
+@pytest.mark.parametrize("picture", [plots.multipliers, plots.duality, plots.path, plots.hulls, plots.loss, plots.lift])
+def test_every_picture_takes_an_estimator(picture):
+    ax = Figure().add_subplot(projection="3d" if picture is plots.lift else None)
+    assert legend_of(picture(svm.SVC(kernel="linear").fit(*THREE), *THREE, ax=ax))
+
+
+def test_width_of_the_textbook_example(ax):
+    plots.boundary(svm.SVC(kernel="linear", tol=1e-9).fit(*THREE), *THREE, ax=ax, width=True, alphas=True)
+    assert set(texts_of(ax)) == {"2/‖w‖ = 2.83", "α = 1/4"}
+
+
+@pytest.mark.parametrize("model", [svm.SVR(epsilon=0.5, tol=1e-9), svm.NuSVR(tol=1e-9)], ids=repr)
+def test_regressor_has_its_tube_and_its_kkt_line(model, ax):
+    data = X[:, :1], X[:, 1]
+    x, f = named(plots.tube(model.fit(*data), *data, ax=ax), "f(x)").get_xydata().T
+    assert f == pytest.approx(model.predict(x[:, None]))
+    assert off_the_kkt_line(plots.multipliers(model, *data, ax=Figure().add_subplot())) == pytest.approx(0, abs=1e-4)
+
+
+def test_many_classes_get_their_regions(ax):
+    petals = IRIS[:, 2:]
+    model = svm.SVC(kernel="linear").fit(petals, SPECIES)
+    plots.boundary(model, petals, SPECIES, ax=ax)
+    for label, point in enumerate([(1.5, 0.3), (4, 1.2), (6, 2.2)]):
+        assert [named(ax, f"region {k}").get_paths()[0].contains_point(point) for k in range(3)] == list(np.eye(3)[label])
+    assert len(marked(ax, "support")) == len(model.support_)
+    assert len(named(ax, "misclassified").get_offsets()) == np.sum(model.predict(petals) != SPECIES)
+
+
+@pytest.mark.parametrize("width", [1, 4])
+def test_many_classes_are_drawn_at_any_width(width, ax):
+    plots.boundary(SVC().fit(IRIS[:, :width], SPECIES), IRIS[:, :width], SPECIES, ax=ax)
+    assert legend_of(ax)[:3] == ["class 0", "class 1", "class 2"]
+
+
+def test_one_of_many_problems_is_chosen_by_number(ax):
+    model = SVC().fit(IRIS, SPECIES)
+    with pytest.raises(InputError, match="2 is class 1 against class 2"):
+        plots.multipliers(model, IRIS, SPECIES, ax=ax)
+    plots.multipliers(model, IRIS, SPECIES, part=2, ax=ax)
+    assert len(marked(ax, "zero", "free", "bounded")) == 100 and "class 1 against class 2" in ax.get_title()
+
+
+def test_missing_or_other_data_is_refused(ax):
+    model = svm.SVC().fit(X, Y)
+    with pytest.raises(InputError, match="Pass the X and y"):
+        plots.boundary(model, ax=ax)
+    with pytest.raises(InputError, match="not fitted on this data"):
+        plots.boundary(model, X + 1, Y, ax=ax)
