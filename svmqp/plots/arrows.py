@@ -8,7 +8,7 @@ import numpy as np
 
 from svmqp.inputs import Floats
 from svmqp.plots.labels import HALO
-from svmqp.plots.panel import Panel
+from svmqp.plots.panel import CHARACTER, Panel
 from svmqp.plots.style import GREEN, INK
 from svmqp.plots.words import number
 
@@ -23,7 +23,7 @@ def draw_arrows(
 
     In the picture f = gradient·x + offset, and `norm` is ‖w‖.
     """
-    low, high = np.transpose([panel.ax.get_xlim(), panel.ax.get_ylim()])
+    low, high = panel.view
     centre, ranges = (low + high) / 2, high - low
     step = gradient / (gradient @ gradient)  # raises f by 1
     along = gradient[::-1] * [1, -1]
@@ -58,10 +58,16 @@ def _draw(panel: Panel, course: Floats, heads: str, colour: str, text: str) -> N
             text, tuple(course[-1] + 0.25 * np.array([right, up])), fontweight="bold", path_effects=HALO, **style
         )
     else:
-        # As on a drawing, a measure is written along its line.
-        angle = (np.degrees(np.arctan2(up, right)) + 90) % 180 - 90
-        style |= {"rotation": angle, "rotation_mode": "anchor", "transform_rotates_text": True, "va": "bottom"}
-        backing = {"facecolor": "white", "linewidth": 0, "pad": 0, "alpha": 0.85}
-        words = ax.annotate(text, tuple(course[len(course) // 2]), bbox=backing, **style)
+        style["bbox"] = {"facecolor": "white", "linewidth": 0, "pad": 0.5, "alpha": 0.85}
+        middle = course[len(course) // 2]
+        if np.linalg.norm(np.array([right, up]) * panel.points_per_unit) > CHARACTER * size * len(text):
+            # As on a drawing, a measure is written along its line.
+            angle = 90 - (90 - np.degrees(np.arctan2(up, right))) % 180
+            style |= {"rotation": angle, "rotation_mode": "anchor", "transform_rotates_text": True, "va": "bottom"}
+            words = ax.annotate(text, tuple(middle), **style)
+        else:
+            side = 1 if middle[0] < panel.view[:, 0].mean() else -1
+            style |= {"ha": "left" if side > 0 else "right", "textcoords": "offset points"}
+            words = ax.annotate(text, tuple(middle), (side * size, 0), **style)
     for artist in (shaft, words):
         artist.set_in_layout(False)

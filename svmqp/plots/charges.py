@@ -24,7 +24,7 @@ class Charge:
 
     @property
     def pieces(self) -> tuple[Piece, ...]:
-        return self.loss.with_numbers(float).pieces
+        return pieces_of(self.loss)
 
     @property
     def knots(self) -> Floats:
@@ -52,9 +52,13 @@ class Charge:
         return np.array([(u, self.price * slope) for u, slope in dict.fromkeys(corners)])
 
 
+def pieces_of(loss: Loss) -> tuple[Piece, ...]:
+    return tuple(Piece(piece.sign, float(piece.offset), float(piece.cap), float(piece.ridge)) for piece in loss.pieces)
+
+
 def corners_of(loss: Loss) -> Floats:
     """The u at which the loss changes its formula."""
-    pieces = loss.with_numbers(float).pieces
+    pieces = pieces_of(loss)
     starts = [piece.sign * piece.offset for piece in pieces]
     ends = [piece.sign * (piece.offset + piece.cap * piece.ridge) for piece in pieces if piece.cap < np.inf]
     return np.unique(np.array(starts + ends, float))

@@ -56,12 +56,14 @@ def _draw(panel: Panel, solution: Solution, way: Iterates) -> None:
     certificates = [certify(solution.problem, dual_coef=coef) for coef in way.dual_coef]
     values = np.array([(each.primal_objective, each.dual_objective) for each in certificates])
     primal, dual = np.where(np.isfinite(values), values, np.nan).T
-    has_markers = way.are_steps and len(places) <= MOST_MARKERS
+    has_markers = way.are_steps and places[-1] <= MOST_MARKERS
     look: dict[str, Any] = {"linewidth": 0.2 * panel.font_size, "markersize": 0.5 * panel.font_size}
     word = "" if panel.is_terse else " objective"
     ax.plot(places, primal, "o-" if has_markers else "-", color=VERMILION, label=f"primal{word}", **look)
     ax.plot(places, dual, "s-." if has_markers else "-.", color=BLUE, label=f"dual{word}", **look)
     depth = max(optimum - np.nanmin(dual, initial=optimum), 1e-3 * abs(optimum)) or 1.0
+    if way.are_steps:  # a poor first step must not flatten all the others
+        depth = min(depth, HEADROOM * abs(optimum) or depth)
     top = optimum + np.clip(np.nan_to_num(primal, nan=np.inf).max() - optimum, depth / 4, HEADROOM * depth)
     ceiling = np.nan_to_num(primal, nan=top + depth)
     ax.fill_between(places, dual, ceiling, color=GREY, alpha=0.13, linewidth=0, label="duality gap")
@@ -71,6 +73,11 @@ def _draw(panel: Panel, solution: Solution, way: Iterates) -> None:
         ax.plot(places[-1], optimum, "o", color=INK, markersize=0.6 * panel.font_size)
     if np.isnan(primal).any():
         panel.key("no primal value until\nw separates the classes")
-    if way.are_steps:
+    if way.are_steps and places[-1] > MOST_MARKERS:
+        # Most of the gap closes in the first few steps.
+        ax.set_xscale("symlog", linthresh=1, linscale=0.3)
+        ax.xaxis.set_major_formatter("{x:,.0f}")
+        ax.set_xlim(0, 1.3 * places[-1])
+    elif way.are_steps:
         ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True))
     ax.set_ylim(optimum - 1.1 * depth, top + 0.1 * depth)

@@ -86,7 +86,7 @@ class Fitted:
         norm = 0.0 if is_flat else np.sqrt(squared_norm) if squared_norm > 0 else np.nan
         epsilon = 0.0
         if isinstance(problem, NuRegression):
-            sizes, bounds = (values[problem.has_weight] for values in multipliers(problem, part.dual_coef))
+            sizes, bounds = (values[problem.has_weight] for values in multipliers(problem, np.asarray(part.dual_coef)))
             epsilon = tube_width(np.abs(problem.y - decision)[problem.has_weight], sizes / bounds)
         charge = stock_charge(problem, np.zeros(1) if alpha is None else alpha, epsilon)
         features = None
@@ -132,7 +132,7 @@ def _gradient(part: Part, points: Floats) -> Floats | None:
     is_plain = isinstance(part.problem.kernel, Linear) and X.shape[1] <= width + (part.w is not None)
     if not (is_plain and np.array_equal(dense(X)[:, :width], points) and not np.ptp(dense(X)[:, width:], axis=0).any()):
         return None
-    return np.asarray(part.dual_coef @ points if part.w is None else part.w[:width])
+    return np.asarray(np.asarray(part.dual_coef) @ points if part.w is None else part.w[:width])
 
 
 def _listed(parts: list[Part], most: int = 6) -> str:

@@ -111,7 +111,7 @@ def _draw_hulls(panel: Panel, problem: Classification, points: Floats, weights: 
         if len(sources := members[weights[group.members] > 0]) <= MOST_SPOKES:
             for source in sources:
                 ax.plot(*np.transpose([source, ends[-1]]), color=colour, linestyle=":", linewidth=1.5)
-    note_sample(panel, len(rows), np.count_nonzero(problem.sample_weight))
+    note_sample(panel, len(rows), int(problem.has_weight.sum()))
     return np.array(ends)
 
 

@@ -18,7 +18,7 @@ from svmqp.solvers.table import ENGINES
 
 # Each stop costs a product with the Gram matrix. There are as many as this number of its entries allows.
 STOPS, STOP_ENTRIES = (11, 101), 1e9
-MOST_RUNS = 60
+MOST_RUNS = 40
 
 
 @runtime_checkable
@@ -63,7 +63,7 @@ def _of_engine(solution: Solution, solver: str) -> Iterates:
     # Each stop is a new run, so a long one is sampled, most closely at its start.
     stops = np.arange(total + 1)
     if total > (most := min(MOST_RUNS, _stop_count(solution))):
-        stops = np.unique(np.round(np.linspace(0, 1, most) ** 2 * total))
+        stops = np.unique(np.round(np.geomspace(1, total + 1, most)) - 1)
     runs = {raw.iterations: raw.dual_coef for raw in (_stopped(solution.problem, solver, int(k)) for k in stops)}
     name = {"smo": "SMO step", "newton": "Newton step"}[solver]
     return Iterates(np.array(list(runs), float), np.array(list(runs.values())), name, name)

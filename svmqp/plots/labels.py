@@ -52,10 +52,7 @@ class Labels:
         if not self.texts:
             return
         ax, size = panel.ax, panel.font_size * (1 if panel.is_narrow else 0.9)
-        low, high = np.transpose([ax.get_xlim(), ax.get_ylim()])
-        # The layout is not final yet, so places on the page are estimates, in points.
-        scales = np.minimum(0.62 * panel.room, panel.room - 9 * size).clip(1) / (high - low)
-        scales = np.full(2, scales.min()) if ax.get_aspect() == 1 else scales
+        (low, high), scales = panel.view, panel.points_per_unit
         places, radius = (points - low) * scales, np.sqrt(marker_area(panel, len(rows))) * 0.7
         centres = places if obstacles is None else np.vstack([places, (obstacles - low) * scales])
         taken = np.hstack([centres - radius, centres + radius])

@@ -91,7 +91,7 @@ def draw_points(panel: Panel, fit: Fit, rows: Indices, points: Floats) -> None:
         count = np.count_nonzero((fit.categories == category) & (problem.sample_weight > 0))
         look = _look(category, GREY if isinstance(problem, Classification) else BLUE, marker_area(panel))
         ax.scatter([], [], label=values if panel.is_terse else f"{category}, {values} ({count:,})", **look, **flat)
-    note_sample(panel, len(rows), np.count_nonzero(problem.sample_weight))
+    note_sample(panel, len(rows), int(problem.has_weight.sum()))
 
 
 def category_ranges(fit: Fit) -> dict[str, str]:

@@ -78,6 +78,17 @@ class Panel:
         if (high - low).max() <= MOST_STRETCH * (high - low).min():
             self.ax.set_aspect("equal")
 
+    @property
+    def view(self) -> Floats:
+        """The lower and the upper corner of what is on show."""
+        return np.transpose([self.ax.get_xlim(), self.ax.get_ylim()])
+
+    @property
+    def points_per_unit(self) -> Floats:
+        """Along each axis. It is an estimate, because the layout is not final until the figure is drawn."""
+        scales = np.minimum(0.62 * self.room, self.room - 9 * self.font_size).clip(1) / np.ptp(self.view, axis=0)
+        return np.full(2, scales.min()) if self.ax.get_aspect() == 1 else scales
+
     def caption(self, title: Title, *labels: str) -> Axes:
         """Add the title, which is lines of phrases, one label an axis, and the legend, all as plain text."""
         ax = self.ax

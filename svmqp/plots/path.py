@@ -91,7 +91,7 @@ def _alpha(panel: Panel, traced: RegularizationPath, C: Floats) -> str:
         ax.plot(C, curves, color=group.colour, linestyle=dashes, linewidth=width, alpha=0.8)
         panel.key(str(group.label), color=group.colour, linestyle=dashes)
     ax.plot(C, C, color=GREY, linewidth=1, zorder=1, label="the bound, " * (not panel.is_terse) + "α = C")
-    note_sample(panel, len(rows), np.count_nonzero(problem.sample_weight))
+    note_sample(panel, len(rows), int(problem.has_weight.sum()))
     top = OVERHANG[scale] * alpha.max()
     ax.set(yscale=scale, ylim=(floor or -0.06 * top, top))
     return "α" + " per unit of sample weight" * bool((weights != 1).any())

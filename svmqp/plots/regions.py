@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import cycle
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -52,15 +53,16 @@ class Regions:
                 if not is_here.all():
                     ax.contour(*grid, is_here, [0.5], colors=[INK], linewidths=BOUNDARY["linewidth"] / 2)
             members = codes[rows] == code
-            look = {"marker": marker, "facecolor": colour, "zorder": 3}
-            ax.scatter(
-                *points[rows[members & ~is_support]].T, s=0.6 * area, linewidth=0, label=f"class {label}", **look
-            )
-            ax.scatter(*points[rows[members & is_support]].T, s=area, edgecolor=INK, linewidth=1, gid="support", **look)
+            look: dict[str, Any] = {"marker": marker, "facecolor": colour, "zorder": 3}
+            x, y = points[rows[members & ~is_support]].T
+            ax.scatter(x, y, s=0.6 * area, linewidth=0, label=f"class {label}", **look)
+            x, y = points[rows[members & is_support]].T
+            ax.scatter(x, y, s=area, edgecolor=INK, linewidth=1, gid="support", **look)
         if is_support.any():
             ax.scatter([], [], s=marker_area(panel), facecolor="white", edgecolor=INK, label="support vector")
         if len(wrong := rows[(self.predicted != self.labels)[rows]]):
-            ax.scatter(*points[wrong].T, s=2 * area, c=INK, marker="x", linewidth=0.8, zorder=4, label="misclassified")
+            x, y = points[wrong].T
+            ax.scatter(x, y, s=2 * area, c=INK, marker="x", linewidth=0.8, zorder=4, label="misclassified")
         note_sample(panel, len(rows), len(points))
         if is_line:
             ax.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]), yticks=[])

@@ -6,7 +6,7 @@ from fractions import Fraction
 from numbers import Real
 from typing import Any, TypeAlias
 
-from svmqp.kernels import Clipped, Kernel
+from svmqp.kernels import Clipped, Kernel, Product, Scaled, Sum
 from svmqp.problems import Problem
 
 # Lines of phrases, which a panel joins with commas where it has the room.
@@ -28,6 +28,8 @@ def title_of(problem: Problem, *remarks: str, name: str = "") -> Title:
 
 def with_kernel(phrases: list[str], kernel: Kernel) -> Title:
     """A title's lines. A kernel with parameters gets a line of its own."""
+    if isinstance(kernel, Sum | Product | Scaled):
+        return [phrases, [repr(kernel)]]
     inner = kernel.kernel if isinstance(kernel, Clipped) else kernel
     name = "clipped " * (inner is not kernel) + f"{type(inner).__name__} kernel"
     settings = _settings(inner, KERNEL_PARAMETERS)

@@ -63,7 +63,9 @@ def test_many_classes_get_their_regions(ax):
     model = svm.SVC(kernel="linear").fit(petals, SPECIES)
     plots.boundary(model, petals, SPECIES, ax=ax)
     for label, point in enumerate([(1.5, 0.3), (4, 1.2), (6, 2.2)]):
-        assert [named(ax, f"region {k}").get_paths()[0].contains_point(point) for k in range(3)] == list(np.eye(3)[label])
+        assert [named(ax, f"region {k}").get_paths()[0].contains_point(point) for k in range(3)] == list(
+            np.eye(3)[label]
+        )
     assert len(marked(ax, "support")) == len(model.support_)
     assert len(named(ax, "misclassified").get_offsets()) == np.sum(model.predict(petals) != SPECIES)
 

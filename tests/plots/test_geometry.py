@@ -134,7 +134,7 @@ def test_margins_are_where_the_loss_begins(ax):
 
 
 def test_two_sided_loss_has_slack_on_both_sides_of_the_margin(ax):
-    solution = solve(SoftMargin(X[:, :2], Y, loss=losses.Pinball(0.3)))
+    solution = solve(SoftMargin(X[:, ::3], Y, loss=losses.Pinball(0.3)))
     starts, ends = np.swapaxes(named(plots.boundary(solution, ax=ax), "slack").get_segments(), 0, 1)
     assert len(starts) == solution.counts["bounded"] and np.abs(solution.decision_function(starts)).max() > 1
     assert np.abs(solution.decision_function(ends)) == pytest.approx(1)
@@ -187,7 +187,9 @@ def test_steps_by_hand_are_drawn(ax):
     assert named(ax, "dual objective").get_ydata() == pytest.approx([0, 2 / 13])
 
 
-@pytest.mark.parametrize(("solver", "problem"), [("smo", MODELS[2]), ("smo", MODELS[3]), ("newton", MODELS[1])], ids=repr)
+@pytest.mark.parametrize(
+    ("solver", "problem"), [("smo", MODELS[2]), ("smo", MODELS[3]), ("newton", MODELS[1])], ids=repr
+)
 def test_an_engines_steps_bracket_the_optimum_and_close_in(solver, problem, ax):
     plots.duality(problem, solver=solver, ax=ax)
     (steps, primal), dual = named(ax, "primal").get_xydata().T, named(ax, "dual objective").get_ydata()

@@ -47,7 +47,7 @@ def test_arrow_follows_w_and_the_measure_spans_the_margin(ax):
     assert sum(arrow.xyann) == pytest.approx(4) and right == pytest.approx(up) and up > 0
 
 
-@pytest.mark.parametrize("problem", [HardMargin(*THREE), SoftMargin(*THREE, C=0.1)], ids=repr)
+@pytest.mark.parametrize("problem", [HardMargin(*THREE), SoftMargin(*THREE, C=0.2)], ids=repr)
 def test_no_margin_is_cropped_to_a_corner(problem, ax):
     plots.boundary(problem, ax=ax)
     assert [np.linalg.norm(np.ptp(curve, axis=0)) > 1.5 for curve in curves(ax, "margins")] == [True, True]
@@ -77,7 +77,11 @@ def test_three_panels_across_a_page_are_readable(layout, legend):
 
 def test_linear_path_is_straight_between_its_breakpoints(ax):
     C, alpha = plots.path(TEXTBOOK, scale="linear", ax=ax).lines[0].get_xydata().T
-    assert alpha == pytest.approx(np.minimum(C, 0.25)) and C[0] == 0 and (ax.get_xscale(), ax.get_yscale()) == ("linear",) * 2
+    assert (
+        alpha == pytest.approx(np.minimum(C, 0.25))
+        and C[0] == 0
+        and (ax.get_xscale(), ax.get_yscale()) == ("linear",) * 2
+    )
 
 
 @pytest.fixture(params=["known to Matplotlib", "installed after its first run"])
