@@ -2,6 +2,8 @@
 
 import argparse
 import ast
+import base64
+import io
 import itertools
 import math
 import os
@@ -17,6 +19,7 @@ from jupyter_client.kernelspec import KernelSpecManager
 from jupyter_client.manager import AsyncKernelManager
 from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError, CellTimeoutError, DeadKernelError
+from PIL import Image
 
 FOLDER = Path(__file__).resolve().parent
 SECONDS = 60
@@ -44,7 +47,7 @@ def solution_cells(notebook: nbformat.NotebookNode) -> list[nbformat.NotebookNod
     for exercise, text in itertools.pairwise(notebook.cells):
         if solution := SOLUTION.search(text.source):
             check = ast.unparse(ast.parse(exercise.source).body[-1])
-            source = f"{exercise.source}\nassert not {check}\n{solution[1]}\nassert {check}"
+            source = f"{exercise.source}\nassert not ({check})\n{solution[1]}\nassert {check}"
             cells.append(nbformat.v4.new_code_cell(source))  # type: ignore[no-untyped-call]
     return cells
 
@@ -75,11 +78,20 @@ def execute(path: Path, scratch: Path) -> nbformat.NotebookNode:
     return notebook
 
 
+def with_palette(png: str) -> str:
+    """The same picture in a third of the bytes."""
+    picture, file = Image.open(io.BytesIO(base64.b64decode(png))).convert("RGB"), io.BytesIO()
+    picture.quantize(method=Image.Quantize.MAXCOVERAGE).save(file, "png", optimize=True)
+    return base64.b64encode(file.getvalue()).decode()
+
+
 def save(notebook: nbformat.NotebookNode, path: Path) -> None:
     """Store the outputs, except widgets, which show only an error without their kernel."""
     for cell in notebook.cells:
         if cell.cell_type == "code":
             cell.outputs = [output for output in cell.outputs if WIDGET not in output.get("data", {})]
+            for data in (output.data for output in cell.outputs if "image/png" in output.get("data", {})):
+                data["image/png"] = with_palette(data["image/png"])
     notebook.metadata.pop("widgets", None)
     notebook.metadata.language_info = {"name": "python", "pygments_lexer": "ipython3"}
     path.write_text(nbformat.writes(notebook) + "\n", encoding="utf-8", newline="\n")  # type: ignore[no-untyped-call]

@@ -20,6 +20,7 @@ from svmqp.problems import Classification, Problem, Regression
 MOST_POINTS, MOST_SEGMENTS = 2000, 300
 # Markers keep this area up to this many points, and then shrink. They shrink with the panel too.
 AREA, ROOMY = 50, 60
+FEW_FREE = 12
 LAYERS = {"zero": 3, "unknown": 3, "bounded": 4, "support": 4, "free": 5}
 
 
@@ -60,7 +61,7 @@ def note_sample(panel: Panel, drawn: int, total: int) -> None:
 
 
 def marker_area(panel: Panel, count: int = 1) -> float:
-    return AREA * min(1.0, float(np.sqrt(ROOMY / count))) * panel.scale**3
+    return AREA * min(1.0, float(np.sqrt(ROOMY / count))) * panel.scale**2.5
 
 
 def _look(category: str, colour: str, area: float) -> dict[str, Any]:
@@ -78,10 +79,12 @@ def draw_points(panel: Panel, fit: Fit, rows: Indices, points: Floats) -> None:
     """Draw `rows` at `points`, which has one row for each, and put their key in the legend."""
     ax, problem, area = panel.ax, fit.problem, marker_area(panel, len(rows))
     flat: dict[str, Any] = {"depthshade": False} if ax.name == "3d" else {}
+    # Free points stand out where they are few. Under a smooth loss they are most, and would hide the curves.
+    emphasis = np.clip(FEW_FREE / max(1, np.count_nonzero(fit.categories[rows] == "free")), 0.35, 1)
     for group in groups(problem):
         for category, layer in LAYERS.items():
             chosen = points[group.members[rows] & (fit.categories[rows] == category)]
-            look = _look(category, group.colour, area) | flat
+            look = _look(category, group.colour, area * (emphasis if category == "free" else 1)) | flat
             if len(chosen):
                 ax.scatter(*chosen.T, marker=group.marker, zorder=layer, gid=category, **look)
         if group.label:

@@ -19,7 +19,7 @@ from svmqp.plots.words import Title
 LegendPlace: TypeAlias = bool | Literal["right", "below", "inside", "figure"]
 # In ems of Matplotlib's font size: a panel this wide has room for a legend at its side, and a narrower one than
 # that has its type scaled down with it, but by no more than this, which is to 7 points by default.
-WIDE, NARROW, SMALL_TYPE = 35, 27, 0.7
+WIDE, NARROW, SMALL_TYPE = 42, 27, 0.7
 # Titles are this much larger than other type.
 TITLE = 1.15
 # The mean width of a character, in ems.
