@@ -186,7 +186,8 @@ def _axes(ax: Axes | None, projection: str) -> Axes:
     if ax is None:
         from matplotlib import pyplot
 
-        return pyplot.figure(figsize=(8, 5), layout="compressed").add_subplot(projection=projection)
+        size = (7, 6.5) if projection == "3d" else (8, 5)
+        return pyplot.figure(figsize=size, layout="compressed").add_subplot(projection=projection)
     if not isinstance(ax, Axes) or ax.name != projection:
         remedy = 'projection="3d"' * (projection == "3d")
         raise InputError(

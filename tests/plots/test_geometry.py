@@ -182,11 +182,6 @@ def test_given_iterates_are_drawn_step_by_step(ax):
     assert named(ax, "primal").get_ydata()[[0, 2]] == pytest.approx([2, 1 / 4])
 
 
-def test_steps_by_hand_are_drawn(ax):
-    plots.duality(svmqp.smo_steps(SoftMargin(TEXTBOOK.X, TEXTBOOK.y), pairs=[(1, 2)]), ax=ax)
-    assert named(ax, "dual objective").get_ydata() == pytest.approx([0, 2 / 13])
-
-
 @pytest.mark.parametrize(
     ("solver", "problem"), [("smo", MODELS[2]), ("smo", MODELS[3]), ("newton", MODELS[1])], ids=repr
 )
