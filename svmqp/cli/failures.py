@@ -79,7 +79,7 @@ def _indefinite(error: IndefiniteKernelError, data: Dataset) -> Outcome:
 
 def _uncertified(error: NotCertifiedError, options: Namespace) -> Outcome:
     certificate = error.solution.certificate
-    if getattr(error, "cause", "time" if options.time_limit else "rounding") == "time":
+    if error.cause == "time":
         reason = f"time ran out at a relative gap of {certificate.gap:.1e}. Raise --time-limit"
     else:
         reason = (
