@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from svmqp.inputs import Array, Floats, Indices, Matrix
+from svmqp.inputs import Array, Floats, Indices, Matrix, dense
 
 
 class ClassPairs:
@@ -19,42 +20,53 @@ class ClassPairs:
     def __init__(self, count: int, ranks: Indices | None = None) -> None:
         self.count = count
         self.ranks = np.arange(count) if ranks is None else ranks
-        self.first, self.second = np.triu_indices(count, 1)
-        pairs = np.tile(np.arange(len(self.first)), 2)
-        entries = np.repeat([1.0, -1.0], len(self.first)), (np.concatenate([self.first, self.second]), pairs)
-        # One row a class and one column a pair: the class's sign in that pair.
-        self._sides = sparse.csr_array(entries, shape=(count, len(self.first)))
+        self.first, self.second = np.nonzero(np.arange(count)[:, None] < np.arange(count))
 
     def place(self, one: Indices, other: Indices) -> Indices:
         """Where the pairs of these classes stand."""
         i, j = np.minimum(one, other), np.maximum(one, other)
         return np.asarray(i * (2 * self.count - i - 3) // 2 + j - 1)
 
-    def packed(self, by_pair: sparse.csr_array, codes: Indices) -> Floats:
-        """`dual_coef_`: the column of a vector of class `codes` lists its coefficient against each other class."""
-        entries = by_pair.tocoo()
-        own = codes[entries.col]
-        other = (self.first + self.second)[entries.row] - own
+    def packed(self, values: Floats, pairs: Indices, vectors: Indices, codes: Indices) -> Floats:
+        """`dual_coef_` from its entries. The column of a vector of class `codes` is against each other class in turn."""
+        own = codes[vectors]
+        other = (self.first + self.second)[pairs] - own
         result = np.zeros((self.count - 1, len(codes)))
-        result[other - (other > own), entries.col] = entries.data
+        result[other - (other > own), vectors] = values
         return result
 
-    def unpacked(self, dual_coef: Matrix, codes: Indices) -> sparse.csr_array:
-        """The inverse of `packed`: one row a pair, and one column a support vector."""
-        entries = sparse.coo_array(dual_coef)
-        own = codes[entries.col]
-        pairs = self.place(own, entries.row + (entries.row >= own))
-        return sparse.csr_array((entries.data, (pairs, entries.col)), shape=(len(self.first), len(codes)))
+    def unpacked(self, dual_coef: Matrix, codes: Indices) -> sparse.csc_array:
+        """`dual_coef_` with one row a pair."""
+        values = dense(dual_coef).T
+        vectors, slots = np.nonzero(values)
+        parts = values[vectors, slots], self._own[codes[vectors], slots], vectors.searchsorted(np.arange(len(codes) + 1))
+        return sparse.csc_array(parts, shape=(len(self.first), len(codes)))
 
     def winners(self, values: Floats) -> Indices:
         """The class with the most votes. A pair's f = 0 votes for its later class, and the earliest wins a draw."""
-        least = np.where(self.ranks[self.first] < self.ranks[self.second], np.nextafter(0, 1), 0)
-        return (self._votes(values >= least) - self.ranks / self.count).argmax(axis=1)  # type: ignore[no-any-return]
+        return (self._votes(values >= self._least_win) - self.ranks / self.count).argmax(axis=1)  # type: ignore[no-any-return]
 
     def scores(self, values: Floats) -> Floats:
         """The votes, plus each class's summed f squeezed into (−⅓, ⅓). Here f = 0 votes for the earlier class."""
         sums = (self._sides @ values.T).T
         return self._votes(values >= 0) + sums / (3 * (np.abs(sums) + 1))  # type: ignore[no-any-return]
+
+    @cached_property
+    def _least_win(self) -> Floats:
+        return np.where(self.ranks[self.first] < self.ranks[self.second], np.nextafter(0, 1), 0)
+
+    @cached_property
+    def _own(self) -> Indices:
+        """One row a class: its pairs, in the order of the other class."""
+        classes, slots = np.arange(self.count)[:, None], np.arange(self.count - 1)
+        return self.place(classes, slots + (slots >= classes))
+
+    @cached_property
+    def _sides(self) -> sparse.csr_array:
+        """One row a class and one column a pair: the class's sign in that pair."""
+        signs = np.where(self.first[self._own] == np.arange(self.count)[:, None], 1.0, -1.0)
+        parts = signs.ravel(), self._own.ravel(), (self.count - 1) * np.arange(self.count + 1)
+        return sparse.csr_array(parts, shape=(self.count, len(self.first)))
 
     def _votes(self, first_wins: Array) -> Floats:
         # Class c starts with the votes of the c pairs in which it is second, and each win of a first moves one.

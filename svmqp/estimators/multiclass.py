@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
-from scipy import sparse
 
 from svmqp.analysis.class_pairs import ClassPairs, pair_name, rest_name
 from svmqp.errors import TooLargeError
@@ -87,7 +86,7 @@ class OneVsOne(ClassPairs):
         columns = _places(support, np.concatenate([answer.support for answer in answers]))
         pairs = np.repeat(np.arange(len(answers)), [len(answer.support) for answer in answers])
         values = np.concatenate([answer.coef for answer in answers])
-        return self.packed(sparse.coo_array((values, (pairs, columns)), (len(answers), len(support))), codes[support])
+        return self.packed(values, pairs, columns, codes[support])
 
 
 def unopposed(subproblem: Subproblem) -> Answer | None:

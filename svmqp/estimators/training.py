@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_consistent_length, column_or_1d, vali
 
 from svmqp.errors import InputError
 from svmqp.estimators.checks import as_input_errors
-from svmqp.estimators.kernel_choice import call_kernel, fixed_kernel, is_function, reads_anything
+from svmqp.estimators.kernel_choice import call_kernel, fixed_kernel, is_function, reads_anything, takes_gram
 from svmqp.inputs import Data, Floats, Matrix, as_matrix, as_vector, as_weights, is_usable
 from svmqp.kernels import Kernel, Precomputed
 
@@ -38,7 +38,7 @@ class Training:
             K = call_kernel(estimator.kernel, X, X)
             return cls(X, estimator.kernel, K, Precomputed(), y, read_weights(sample_weight, len(K)), 0.0)
         X, y = read_table(estimator, X, y)
-        if estimator.__sklearn_tags__().input_tags.pairwise and X.shape[0] != X.shape[1]:
+        if takes_gram(estimator.kernel) and X.shape[0] != X.shape[1]:
             raise InputError(
                 f"Precomputed matrix must be a square matrix, but X is {X.shape[0]} × {X.shape[1]}. "
                 "Pass the kernel values between the training rows, or choose another kernel."

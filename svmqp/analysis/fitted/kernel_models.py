@@ -144,7 +144,7 @@ def _by_function(model: Any) -> sparse.csr_array:
     count = len(model.classes_)
     if len(model.n_support_) != count:
         raise other_data("it has lost a class that had no weight, and scikit-learn then mislabels the others")
-    return ClassPairs(count).unpacked(model.dual_coef_, np.repeat(np.arange(count), model.n_support_))
+    return ClassPairs(count).unpacked(model.dual_coef_, np.repeat(np.arange(count), model.n_support_)).tocsr()
 
 
 def _shares(model: Any, targets: Any, weights: Floats) -> Iterator[_Share]:

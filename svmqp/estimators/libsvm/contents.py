@@ -48,8 +48,8 @@ class Contents:
         moved = np.argsort(places[codes], kind="stable")
         first, second = order[pairs.first], order[pairs.second]
         sources, signs = pairs.place(first, second), np.where(first < second, 1.0, -1.0)
-        by_pair = sparse.diags_array(signs) @ pairs.unpacked(self.coef, codes)[sources][:, moved]
+        entries = (sparse.diags_array(signs) @ pairs.unpacked(self.coef, codes)[sources][:, moved]).tocoo()
         # When a pair's sides change places, f and the log odds A·f + B both change sign.
         sigmoids = None if self.sigmoids is None else self.sigmoids[:, sources] * [np.ones(len(signs)), signs]
-        coef, rho = pairs.packed(by_pair, places[codes][moved]), signs * self.rho[sources]
+        coef, rho = pairs.packed(entries.data, entries.row, entries.col, places[codes][moved]), signs * self.rho[sources]
         return Contents(self.labels[order], self.counts[order], self.vectors[moved], coef, rho, sigmoids)
