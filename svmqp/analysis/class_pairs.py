@@ -39,7 +39,11 @@ class ClassPairs:
         """`dual_coef_` with one row a pair."""
         values = dense(dual_coef).T
         vectors, slots = np.nonzero(values)
-        parts = values[vectors, slots], self._own[codes[vectors], slots], vectors.searchsorted(np.arange(len(codes) + 1))
+        parts = (
+            values[vectors, slots],
+            self._own[codes[vectors], slots],
+            vectors.searchsorted(np.arange(len(codes) + 1)),
+        )
         return sparse.csc_array(parts, shape=(len(self.first), len(codes)))
 
     def winners(self, values: Floats) -> Indices:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import sys
 import warnings
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -10,18 +11,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from svmqp import errors
-from svmqp.errors import NotCertifiedError, NotSeparableError, SvmqpError, Witness, name_rows
+from svmqp.errors import NotCertifiedError, NotSeparableError, SvmqpError, Witness, ZeroMarginError
 from svmqp.gram import rows as row_tools
-from svmqp.inputs import Matrix, dense, frozen
+from svmqp.inputs import Matrix, frozen
 from svmqp.kernels import RBF, Linear, Polynomial
+from svmqp.pipeline.advice import has_wild_weight, is_unscaled
 from svmqp.problems import HardMargin, NuClassification, OneClass, Problem
 
 if TYPE_CHECKING:
     from svmqp.estimators.subproblems import Answer, Subproblem
 
-# Columns that either usual scaler has made have a root mean square below the first, and a value above the second.
-SCALED_SIZE, SCALED_REACH = 4.0, 0.05
 # Where γ times the data's variance is below this, every RBF value is close to 1.
 FLAT_RBF = 1e-3
 
@@ -36,26 +35,28 @@ def warn_of_unproved(estimator: Any, answers: Sequence[Answer], features: Matrix
         warn_of_early_stop(f"Solver terminated early (max_iter={estimator.max_iter}).", features)
     if count := sum(not (answer.certificate.optimal or answer.has_stopped_early) for answer in answers):
         where = f" in {count:,} of the {len(answers):,} problems" * (len(answers) > 1)
-        warnings.warn(
+        _warn(
             f"The kernel is indefinite on this data{where}, so the fit is a KKT point, as LIBSVM's is, and is not "
             'certified optimal. For a certified fit use kernel="rbf", or wrap the kernel in svmqp.kernels.Clipped.',
             IndefiniteKernelWarning,
-            stacklevel=4,
         )
 
 
 def warn_of_early_stop(opening: str, features: Matrix | None) -> None:
     """It opens with scikit-learn's words, which programs filter on."""
-    if features is None or is_unscaled(features):
+    if features is None or is_unscaled(features, np.ones(features.shape[0])):
         opening += "  Consider pre-processing your data with StandardScaler or MinMaxScaler."
     message = f"{opening} The fit is not optimal, and certificates_ says by how much. Raise max_iter, or lower C."
-    warnings.warn(message, ConvergenceWarning, stacklevel=5)
+    _warn(message, ConvergenceWarning)
 
 
-def is_unscaled(X: Matrix) -> bool:
-    sizes = np.sqrt(np.asarray(row_tools.squared(X).mean(axis=0)))
-    reach = dense(abs(X).max(axis=0))
-    return bool(sizes.max() > SCALED_SIZE or ((reach > 0) & (reach < SCALED_REACH)).any())
+def _warn(message: str, category: type[Warning]) -> None:
+    """Warn at the line that called into svmqp."""
+    frame: Any = sys._getframe()
+    level = 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("svmqp."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
 
 
 def reworded(error: SvmqpError, problem: Problem | None, name: str) -> SvmqpError:
@@ -63,7 +64,7 @@ def reworded(error: SvmqpError, problem: Problem | None, name: str) -> SvmqpErro
     message = str(error)
     if isinstance(error, NotCertifiedError):
         message = _not_certified(error)
-    elif isinstance(error, getattr(errors, "ZeroMarginError", ())):
+    elif isinstance(error, ZeroMarginError):
         message = _zero_margin(problem)
     result = copy.copy(error)
     result.args = (f"{name}: {message}" if name else message,)
@@ -73,19 +74,15 @@ def reworded(error: SvmqpError, problem: Problem | None, name: str) -> SvmqpErro
 def not_separable(witness: Witness, subproblem: Subproblem, training_rows: int) -> NotSeparableError:
     weights = np.zeros(training_rows)
     weights[subproblem.rows] = witness.weights
-    first, second = (
-        name_rows(subproblem.rows[(witness.weights > 0) & (subproblem.targets == sign)].tolist()) for sign in (1, -1)
-    )
-    return NotSeparableError(
-        f"{subproblem.name}: no hyperplane separates them, as the convex hull of {first} meets that of {second}"
-        f"{'' if witness.exact else ', to within rounding'}. Use a finite C, or a kernel that separates them.",
-        Witness(frozen(weights), witness.exact),
-    )
+    signs = np.zeros(training_rows)
+    signs[subproblem.rows] = subproblem.targets
+    in_training_rows = Witness(frozen(weights), witness.exact)
+    return NotSeparableError.of(in_training_rows, signs, subproblem.labels, remedy="Use a finite C")
 
 
 def _not_certified(error: NotCertifiedError) -> str:
     problem, certificate = error.solution.problem, error.solution.certificate
-    if getattr(error, "cause", None) == "indefinite":
+    if error.cause == "indefinite":
         first = "Use a finite C" if isinstance(problem, HardMargin) else "Lower C"
         return (
             "the kernel is indefinite on this data, and no KKT point was found. "
@@ -101,8 +98,10 @@ def _not_certified(error: NotCertifiedError) -> str:
 
 def _remedies(problem: Any) -> list[str]:
     kernel, remedies = problem.kernel, []
-    if not kernel.takes_gram and is_unscaled(problem.X):
+    if not kernel.takes_gram and is_unscaled(problem.X, problem.sample_weight):
         remedies.append("standardise the features, with a StandardScaler before this step in a Pipeline")
+    if has_wild_weight(problem.sample_weight):
+        remedies.append("lower the largest sample_weight or class_weight")
     if isinstance(kernel, Polynomial):
         remedies.append("lower degree or gamma")
     if (

@@ -26,8 +26,11 @@ class OneVsRest:
 
     def split(self, classes: Array, codes: Indices, weights: Floats) -> list[Subproblem]:
         rows = np.flatnonzero(weights)
-        kept, names = weights[rows], map(rest_name, classes.tolist())
-        return [Subproblem(rows, signs_of(codes[rows] == c), kept, name) for c, name in enumerate(names)]
+        kept = weights[rows]
+        return [
+            Subproblem(rows, signs_of(codes[rows] == c), kept, rest_name(label), ("any other", label))
+            for c, label in enumerate(classes.tolist())
+        ]
 
     def dual_coef(self, answers: Sequence[Answer], support: Indices, codes: Indices) -> Floats:
         result = np.zeros((len(answers), len(support)))
@@ -52,8 +55,8 @@ class Binary(OneVsRest):
     ranks: Indices
 
     def split(self, classes: Array, codes: Indices, weights: Floats) -> list[Subproblem]:
-        rows = np.flatnonzero(weights)
-        return [Subproblem(rows, signs_of(codes[rows] == 1), weights[rows], pair_name(*classes.tolist()))]
+        rows, (first, second) = np.flatnonzero(weights), classes.tolist()
+        return [Subproblem(rows, signs_of(codes[rows] == 1), weights[rows], pair_name(first, second), (first, second))]
 
     def scores(self, values: Floats) -> Floats:
         return values[:, 0]
@@ -79,7 +82,9 @@ class OneVsOne(ClassPairs):
         for i, j in combinations(range(self.count), 2):
             rows = np.sort(np.concatenate([members[i], members[j]]))
             name = pair_name(labels[i], labels[j])
-            subproblems.append(Subproblem(rows, signs_of(codes[rows] == i), weights[rows], name))
+            subproblems.append(
+                Subproblem(rows, signs_of(codes[rows] == i), weights[rows], name, (labels[j], labels[i]))
+            )
         return subproblems
 
     def dual_coef(self, answers: Sequence[Answer], support: Indices, codes: Indices) -> Floats:

@@ -103,7 +103,7 @@ class _HardTube(Model):
                 if not solution.counts["bounded"]:
                     return solution
         except NotCertifiedError as error:
-            if getattr(error, "cause", None) == "iterations":
+            if error.cause == "iterations":
                 raise
         raise InputError(
             f"C = inf needs every target within epsilon = {problem.epsilon:g} of the function, and no such function "

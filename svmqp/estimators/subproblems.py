@@ -38,8 +38,7 @@ class Model:
         return self.kind(*data, kernel=kernel, sample_weight=subproblem.weights, **self.settings)
 
     def solve(self, problem: Problem) -> Solution:
-        limit = {} if self.max_iter is None else {"max_iter": self.max_iter}
-        return solve(problem, engine_for(problem), allow_indefinite=True, progress=self.verbose, **limit)
+        return solve(problem, engine_for(problem), allow_indefinite=True, max_iter=self.max_iter, progress=self.verbose)
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +49,7 @@ class Subproblem:
     targets: Floats | None
     weights: Floats
     name: str = ""
+    labels: tuple[Any, Any] = (-1, 1)  # what the targets −1 and +1 stand for
     wants_decision: bool = False
 
     def data(self, X: Matrix, kernel: Kernel) -> Matrix:
@@ -138,9 +138,9 @@ def _solve(model: Model, kernel: Kernel, X: Matrix, subproblem: Subproblem, trai
         problem = model.problem(X, subproblem, kernel)
         return Answer.of(model.solve(problem), subproblem)
     except NotSeparableError as error:
-        raise not_separable(error.witness, subproblem, training_rows) from None
+        raise reworded(not_separable(error.witness, subproblem, training_rows), problem, subproblem.name) from None
     except SvmqpError as error:
-        if isinstance(error, NotCertifiedError) and getattr(error, "cause", None) == "iterations":
+        if isinstance(error, NotCertifiedError) and error.cause == "iterations":
             return Answer.of(error.solution, subproblem, has_stopped_early=True)
         raise reworded(error, problem, subproblem.name) from None
 

@@ -76,6 +76,8 @@ def solve_plain(problem: Any, solver: str | None, budget: Budget, name: str = "t
     solution = PlainSolution.of(found)
     if not solution.certificate.optimal:
         why = found.why_uncertified(budget, name, solution.certificate)
-        raise NotCertifiedError(f"{why} The best answer so far is in error.solution.", solution)  # type: ignore[arg-type]
+        has_steps_left = found.raw.iterations < budget.iterations
+        cause = "iterations" if not has_steps_left else "time" if budget.expired else "rounding"
+        raise NotCertifiedError(f"{why} The best answer so far is in error.solution.", solution, cause)  # type: ignore[arg-type]
     found.store()
     return solution

@@ -51,5 +51,8 @@ class Contents:
         entries = (sparse.diags_array(signs) @ pairs.unpacked(self.coef, codes)[sources][:, moved]).tocoo()
         # When a pair's sides change places, f and the log odds A·f + B both change sign.
         sigmoids = None if self.sigmoids is None else self.sigmoids[:, sources] * [np.ones(len(signs)), signs]
-        coef, rho = pairs.packed(entries.data, entries.row, entries.col, places[codes][moved]), signs * self.rho[sources]
+        coef, rho = (
+            pairs.packed(entries.data, entries.row, entries.col, places[codes][moved]),
+            signs * self.rho[sources],
+        )
         return Contents(self.labels[order], self.counts[order], self.vectors[moved], coef, rho, sigmoids)
