@@ -48,7 +48,9 @@ class Backend:
         def fill(span: slice) -> None:
             left = A[rows[span]]
             for right, weights in strips:
-                result[span] += formula.tile(left, right) @ weights
+                tile = formula.tile(left, right)
+                # NumPy sums pairwise. BLAS would round many equal terms all the same way.
+                result[span] += tile @ weights if coef.ndim > 1 else np.multiply(tile, weights, out=tile).sum(axis=1)
 
         spread(fill, row_spans)
         return result

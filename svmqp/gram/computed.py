@@ -31,7 +31,7 @@ PLAIN_ENTRIES = 1 << 17
 class ComputedGram(TestedGram):
     """The Gram matrix of `kernel` on the rows of X. It can also take new points against those rows."""
 
-    affordable_entries = 2.0**29
+    affordable_entries = 2.0**28
     # If not 0, a constant in K that swamps the rest of it. `reduced()` is K without it.
     level = 0.0
 

@@ -49,12 +49,10 @@ class TestedGram(Gram):
         """A `magnitude` for a matrix known only through its entries. Only in a PSD one does the diagonal bound them."""
         if self.definiteness.negative_eigenvalue is None:
             return np.sqrt(np.abs(self.diagonal))
-        # Of a matrix that is costly to compute, some columns must stand for all.
-        cols = _evenly(self.size, int(min(self.size, self.affordable_entries / self.size / 8 + 1)))
-        parts = spans(self.size, 1 + STRIP_ENTRIES // len(cols))
-        rows = np.arange(self.size)
-        strips = (self.strip(part) if len(cols) == self.size else self.block(rows[part], cols) for part in parts)
-        largest: Floats = np.concatenate([np.abs(K).max(axis=1) for K in strips])
+        # Nothing is certified then, so some columns may stand for all.
+        rows, cols = np.arange(self.size), _evenly(self.size, min(self.size, SAMPLES[1]))
+        blocks = (self.block(rows[part], cols) for part in spans(self.size, STRIP_ENTRIES // len(cols)))
+        largest: Floats = np.concatenate([np.abs(K).max(axis=1) for K in blocks])
         return np.sqrt(largest + np.abs(self.diagonal))
 
 
@@ -69,8 +67,8 @@ def examine(gram: Gram, affordable_entries: float = math.inf, is_rounded: bool =
     if size <= DENSE_ROWS:
         return Definiteness(negative_eigenvalue(gram.whole(), is_rounded))
     is_rounded = is_rounded or _is_rounded(gram)
-    count = int(min(size, math.sqrt(affordable_entries / FEWEST_PASSES)))
-    passes = int(min(MOST_PASSES, affordable_entries / count**2))
+    count = int(min(size, math.sqrt(2 * affordable_entries / FEWEST_PASSES)))
+    passes = int(min(MOST_PASSES, 2 * affordable_entries / count**2))
     eigenvalue = _search(gram if count == size else gram.take(_evenly(size, count)), passes, is_rounded)
     if eigenvalue is not None:
         return Definiteness(eigenvalue)
@@ -110,12 +108,14 @@ def _search(gram: Gram, passes: int, is_rounded: bool) -> float | None:
         for _ in range(2):  # once more, as a matrix of low rank leaves nothing but rounding
             images = np.linalg.qr((images - images @ basis[:done].T @ basis[:done]).T)[0].T
         basis[done : done + width] = images
-        directions = images / lengths
+        directions, images = images / lengths, np.zeros_like(images)
         for part in spans(size, 1 + STRIP_ENTRIES // size):
             strip = gram.strip(part)
-            images[:, part] = directions @ strip.T / lengths[part]
+            images[:, part] += directions[:, : part.stop] @ strip.T
+            images[:, : part.start] += directions[:, part] @ strip[:, : part.start]
             if not done and (eigenvalue := _broken_minor(gram, strip, part.start, roots)) is not None:
                 return eigenvalue
+        images /= lengths
         projected[done : done + width, : done + width] = images @ basis[: done + width].T
     values, vectors = linalg.eigh(projected, lower=True, check_finite=False)
     if values[0] >= -4 * _allowance(values, size, is_rounded):
@@ -125,7 +125,7 @@ def _search(gram: Gram, passes: int, is_rounded: bool) -> float | None:
 
 def _broken_minor(gram: Gram, strip: Floats, first: int, roots: Floats) -> float | None:
     """The negative eigenvalue of a 2 × 2 block with Kᵢⱼ² > KᵢᵢKⱼⱼ, if these rows have one."""
-    shares = strip / roots
+    shares = strip / roots[: strip.shape[1]]
     broken = np.flatnonzero(np.maximum(shares.max(axis=1), -shares.min(axis=1)) > roots[first : first + len(strip)])
     if not len(broken):
         return None

@@ -111,9 +111,9 @@ class Gram(ABC):
             out[span] = self.block(rows[span], np.arange(self.size))
 
     def strip(self, span: slice) -> Floats:
-        """K[span], only to be read."""
+        """These rows as far as the diagonal, K[span, :span.stop], only to be read."""
         rows = np.arange(self.size)
-        return self.block(rows[span], rows)
+        return self.block(rows[span], rows[: span.stop])
 
     def whole(self) -> Floats:
         if self.size > DENSE_ROWS:

@@ -36,8 +36,6 @@ BASES = {Link.EXP: 1 / math.log(2), Link.POWER: 1.0, Link.TANH: 2 / math.log(2)}
 LOWEST_POWER = NEGLIGIBLE_EXPONENT * BASES[Link.EXP]
 # Inner products are made for this many points, which stay in the L1 cache until the link is applied.
 BATCH = 48
-# Partial sums move to float64 after this many terms, which keeps their rounding small.
-RUN = 5 * BATCH
 # The link's code, the degree, and the constant r in (t + r)^degree − r^degree.
 Finish = tuple[int, int, float]
 IDENTITY = POWER, 1, 0.0
@@ -124,12 +122,23 @@ def _finish(
 
 
 @compiled
-def _flush(totals: Array, sums: Array, first: int, count: int) -> None:
+def _flush(totals: Array, sums: Array, first: int, count: int, is_last: bool) -> None:
+    """Move the partial sums to `sums`. What that rounds away stays behind for next time, as in Kahan's sum."""
     line = LINE_BYTES // totals.itemsize
     for k in range(sums.shape[1]):
         for lane in range(count):
-            sums[np.uintp(first + lane), k] += totals[np.uintp(k * line + lane)]
-    totals[:] = 0
+            row, place = np.uintp(first + lane), np.uintp(k * line + lane)
+            before = sums[row, k]
+            sums[row, k] = after = before + totals[place]
+            totals[place] -= after - before
+    if is_last:
+        totals[:] = 0
+
+
+@inlined
+def _run_length(coef: Array) -> int:
+    """How many terms a partial sum takes. Equal terms round alike, so the certificate's sums need short runs."""
+    return BATCH if coef.itemsize == 8 and coef.shape[1] == 1 else 5 * BATCH
 
 
 @inlined
@@ -226,8 +235,8 @@ def dense_panels(
             else:
                 _inner_products(panel, b_values, padded, shifts, start, stop, inner, used)
             _finish(finish, inner, used, start, stop, coef, totals, block, column + first, count)
-            if stop % RUN == 0 or stop == len(cols):
-                _flush(totals, sums, first, count)
+            if stop % _run_length(coef) == 0 or stop == len(cols):
+                _flush(totals, sums, first, count, stop == len(cols))
 
 
 @compiled
@@ -284,7 +293,7 @@ def sparse_panels(
                         value = load_line(panel, line_of[b_features[p]]) * b_values[p] + value
                 store(inner, (j - start) * lanes, value)
             _finish(finish, inner, lanes, start, stop, coef, totals, block, column + first, count)
-            if stop % RUN == 0 or stop == len(cols):
-                _flush(totals, sums, first, count)
+            if stop % _run_length(coef) == 0 or stop == len(cols):
+                _flush(totals, sums, first, count, stop == len(cols))
         for p in range(written):
             panel[places[p]], line_of[features[p]] = blank, 0

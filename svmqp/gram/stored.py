@@ -49,7 +49,7 @@ class StoredGram(TestedGram):
         return self.K[cols[:, None], rows].T
 
     def strip(self, span: slice) -> Floats:
-        return self.K[span]
+        return self.K[span, : span.stop]
 
     def product(self, cols: Indices, coef: Floats, rows: Indices | None = None) -> Floats:
         values = self.backend.combine(self.K, cols, coef)

@@ -22,12 +22,14 @@ Job = TypeVar("Job")
 
 # What joblib and users set to limit a BLAS that threadpoolctl cannot see, such as Apple's Accelerate.
 LIMIT_VARIABLES = "OMP_NUM_THREADS", "VECLIB_MAXIMUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"
+UNTHREADED = "disabled", "sequential"
 
 
 @cache
 def _blas_libraries() -> list[Any]:
     found = ThreadpoolController().select(user_api="blas").lib_controllers
-    return [library for library in found if library.num_threads]
+    # CVXPY loads a BLAS that is built without threads. Its count of 1 is nobody's limit.
+    return [one for one in found if one.num_threads and getattr(one, "threading_layer", None) not in UNTHREADED]
 
 
 def _set_threads(library: Any, count: int) -> None:

@@ -95,11 +95,11 @@ def test_a_function_is_searched_too(small_limit):
     assert Custom(function).operator(X).definiteness.negative_eigenvalue < 0
 
 
-@pytest.mark.filterwarnings("ignore:.*certified")
 def test_negated_distances_are_symmetric_and_fit():
     K = -euclidean_distances(5 * X[:200] + 30)
     assert (K != K.T).any()
-    assert SVC(kernel="precomputed").fit(K, y[:200]).score(K, y[:200]) > 0.7
+    model = SVC(kernel="precomputed").fit(K, y[:200])
+    assert model.certificates_[0].optimal and model.score(K, y[:200]) > 0.7
     K[3, 7] *= 1.001
     with pytest.raises(InputError, match="row 3, column 7"):
         Precomputed().gram(K)

@@ -5,7 +5,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
+from sklearn.datasets import load_iris
+from sklearn.preprocessing import scale
 
+from svmqp.estimators import SVC
 from svmqp.gram.cached import CachedGram
 from svmqp.gram.expansion import Expansion
 from svmqp.gram.stored import StoredGram
@@ -127,3 +130,25 @@ def test_a_centred_matrix_is_semidefinite_row_by_row():
     K = RBF(1e-9).gram(X).centred().whole()
     assert K.max() < 1e-8
     assert np.linalg.eigvalsh(K / np.sqrt(np.outer(K.diagonal(), K.diagonal())))[0] > -1e-13
+
+
+@pytest.mark.parametrize("gamma", [1e-9, 1e-7, 1e-5])
+def test_iris_is_certified_at_a_tiny_gamma_and_any_C(gamma):
+    """As γ → 0 the RBF model at C is the linear one at 2γC, to within a few γ‖x‖² · 2γC."""
+    X, y = load_iris(return_X_y=True)
+    X = scale(X)
+    for C in 1e-2, 1e4, 1e7, 1e10:
+        assert all(certificate.optimal for certificate in SVC(C=C, gamma=gamma).fit(X, y).certificates_)
+    models = SVC(C=5 / gamma, gamma=gamma), SVC(C=10, kernel="linear")
+    curved, flat = (model.fit(X[50:], y[50:]).decision_function(X) for model in models)
+    assert_allclose(curved, flat, rtol=0, atol=1000 * gamma)
+
+
+@extended
+def test_noise_covers_a_long_sum_of_equal_terms():
+    gram, rows, cols = RBF(0.3).gram(np.arange(20_000.0)[:, None] % 2), np.arange(8), np.arange(20_000)
+    for size in 0.1, 0.7, 1 / 3:
+        coef = np.repeat([size, -0.999 * size], 10_000)
+        truth = gram.plain_block(rows, cols).astype(np.longdouble) @ coef
+        for form in gram, gram.compiled():
+            assert (np.abs(form.product(cols, coef, rows) - truth) <= gram.noise(cols, coef)[rows]).all()

@@ -9,11 +9,14 @@ from contextlib import ExitStack
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
+from svmqp import HardMargin, solve
 from svmqp.runtime import own_threads, spread, threads, worker_count
+from tests.routes import THREE
 
 
 def blas_threads():
-    return {library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"}
+    found = [library for library in threadpool_info() if library.get("threading_layer") != "disabled"]
+    return {library["num_threads"] for library in found if library["user_api"] == "blas"}
 
 
 @pytest.fixture
@@ -81,13 +84,20 @@ class PerThreadBlas:
 def test_a_limit_for_each_thread_is_restored_on_each(monkeypatch, solves):
     blas, seen, together = PerThreadBlas(), [], threading.Barrier(3)
     monkeypatch.setattr(threads, "_blas_libraries", lambda: [blas])
-    for solve in solves:
-        solve.enter()
+    for one in solves:
+        one.enter()
     solves[1].run(spread, lambda _: (together.wait(30), seen.append(blas.num_threads)), range(3))
-    for solve in solves:
-        solve.leave()
+    for one in solves:
+        one.leave()
     assert seen == [1, 1, 1]
-    assert [solve.run(lambda: blas.num_threads) for solve in solves] == [3, 3]
+    assert [one.run(lambda: blas.num_threads) for one in solves] == [3, 3]
+
+
+def test_a_blas_built_without_threads_limits_nothing(two_threads):
+    solve(HardMargin(*THREE).primal())
+    threads._blas_libraries.cache_clear()
+    with own_threads():
+        assert worker_count() == 2
 
 
 def test_an_unseen_blas_leaves_the_limit_to_the_environment(monkeypatch):
