@@ -101,7 +101,9 @@ def judge(iterate: Iterate, offsets: Floats, claim: Claim) -> Certificate:
     primal, gap = float(verdict.primal[0]), float(verdict.gap[0])
     lower_bound = primal - gap if gap <= abs(primal) * ROUNDING_LIMIT < np.inf else feasible.dual_objective()
     scale = max(abs(primal), abs(lower_bound), TINY)
-    definiteness, rounding = dual.gram.definiteness_on(dual.terms(beta)[0]), max(float(verdict.rounding[0]), ROUNDING)
+    # Testing the support block takes time, which an answer that has already failed may not have.
+    definiteness = dual.gram.definiteness_on(dual.terms(beta)[0]) if verdict.holds[0] else dual.gram.definiteness
+    rounding = max(float(verdict.rounding[0]), ROUNDING)
     worst: Any = {name: float(errors.max()) + 0.0 for name, errors in verdict.errors.items()}
     return Certificate(
         optimal=bool(verdict.holds[0] and definiteness.negative_eigenvalue is None),

@@ -50,7 +50,8 @@ def of_kernel_sums(dual: StandardDual, claim: Claim) -> WError:
         return WError()
     # The row nearest the margin matters most; the last one is where a loop's remainder is.
     variables = np.array([np.abs(claim.residual).argmin(), dual.size // 2, dual.size - 1])
-    errors = np.abs(dual.gram.plain_block(dual.rows[variables], cols) @ coef - claim.values[variables])
+    terms = np.ascontiguousarray(dual.gram.plain_block(dual.rows[variables], cols) * coef)
+    errors = np.abs(terms.sum(axis=1) - claim.values[variables])  # a pairwise sum, which rounds far less than BLAS
     worst = float((errors / claim.f_scale[variables]).max()) / UPDATE_ROUNDING
     note = "The solver's kernel sums differ from the kernel's definition, so they prove nothing."
     return WError() if worst <= TOLERANCE else WError(relative=worst, notes=(note,))

@@ -88,6 +88,20 @@ def test_the_support_block_shows_what_the_search_cannot(small_limit):
     assert gram.definiteness_on(np.arange(400)).negative_eigenvalue == pytest.approx(-2e-6)
 
 
+def test_the_support_block_decides_the_certificate(small_limit):
+    K = RBF(0.5)(X) + 1e-6 * np.eye(len(X))
+    problem = SoftMargin(K, y, kernel=Precomputed())
+    solution = solve(problem)
+    assert "assumed" in repr(solution.certificate) and "support vectors' block" in repr(solution.certificate)
+    block = np.ix_(*[np.flatnonzero(solution.categories == "bounded")[:450]] * 2)
+    values, vectors = np.linalg.eigh(K[block])
+    K[block] -= (values[0] + 2e-6) * np.outer(vectors[:, 0], vectors[:, 0])
+    problem = SoftMargin(K, y, sample_weight=np.isin(np.arange(len(y)), block[0]), C=1e-3, kernel=Precomputed())
+    assert problem.gram.definiteness.is_assumed
+    with pytest.raises(IndefiniteKernelError):
+        solve(problem)
+
+
 def test_a_function_is_searched_too(small_limit):
     def function(A, B):
         return A @ B.T - 1e-3 * np.outer(A[:, 0] == X[1, 0], B[:, 0] == X[1, 0])
