@@ -12,7 +12,7 @@ from svmqp.cones.compiling import Compiled, ConicRun
 from svmqp.cones.convexity import require_convex, require_semidefinite
 from svmqp.cones.expressions import held_to_expressions
 from svmqp.cones.search import Found, search
-from svmqp.errors import InputError, TooLargeError
+from svmqp.errors import InputError, NotCertifiedError, TooLargeError
 from svmqp.gram.operator import DENSE_ROWS
 from svmqp.qp.certificate import Certificate
 from svmqp.runtime import Budget
@@ -65,6 +65,8 @@ class ConicAnswer:
 
     def why_uncertified(self, budget: Budget, name: str, certificate: Certificate) -> str:
         """The cause and the remedy, for this answer's certificate or for a stricter one made from it."""
+        if budget.is_out_of_iterations:
+            return f"max_iter = {budget.iterations} steps ended at a relative gap of {certificate.gap:.1e}. Raise it."
         if budget.expired:
             return (
                 f"the time limit of {budget.seconds:g} s ran out at a relative gap of {certificate.gap:.1e}. "
@@ -76,6 +78,14 @@ class ConicAnswer:
             f"is {certificate.gap:.1e}{broken}, and rounding could explain {certificate.rounding:.1e}. It is solved "
             "as written, so standardise the features and keep C and the other terms near 1."
         )
+
+    def failure(self, budget: Budget, name: str, solution: Any) -> NotCertifiedError:
+        """The error for a solution that was made from this answer, and whose certificate is not optimal."""
+        message = (
+            f"{self.why_uncertified(budget, name, solution.certificate)} The best answer so far is in error.solution."
+        )
+        cause: Any = "iterations" if budget.is_out_of_iterations else "time" if budget.expired else "rounding"
+        return NotCertifiedError(message, solution, cause)
 
     def store(self) -> None:
         """Leave the answer where CVXPY would: in the problem's `value`, its variables and its constraints."""
@@ -91,10 +101,15 @@ def answer(problem: Any, solver: str, budget: Budget, name: str = "the problem")
     if (largest := compiled.program.cones.sizes.max(initial=0)) > DENSE_ROWS:
         raise TooLargeError(
             f"{name} has a cone of {largest:,} entries, and the limit is {DENSE_ROWS:,}. "
-            "Put cp.sum_squares in the objective instead, or use cp.norm1 or cp.norm_inf."
+            "Put cp.sum_squares in the objective instead, or use cp.norm1 or cp.norm_inf.",
+            int(largest),
+            DENSE_ROWS,
+            "entries of a cone",
         )
     with np.errstate(all="ignore"):
         claim, raw = compiled.run(solver, budget)
+        if claim.status == "user_limit" and claim.iterations >= budget.iterations:
+            budget.exhaust()
         return ConicAnswer(compiled, solver, raw, search(compiled.program, claim, solver, budget))
 
 

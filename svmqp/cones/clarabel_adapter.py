@@ -62,7 +62,7 @@ def _solve(program: ConeProgram, budget: Budget, abandoned: threading.Event) -> 
     settings.tol_gap_abs = settings.tol_gap_rel = settings.tol_feas = ACCURACY
     settings.tol_infeas_abs = settings.tol_infeas_rel = INFEASIBILITY
     settings.direct_solve_method = "faer" if P.nnz + A.nnz > SUPERNODAL_FROM else "qdldl"
-    settings.max_iter = int(min(settings.max_iter, getattr(budget, "iterations", np.inf)))
+    settings.max_iter = int(min(settings.max_iter, budget.iterations))
     # More threads would start a pool for the whole process, on which a forked child then waits for ever.
     settings.max_threads = 1
 

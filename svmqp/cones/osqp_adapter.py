@@ -48,7 +48,7 @@ def run(program: ConeProgram, budget: Budget) -> Claim:
 
     # Nothing interrupts a factorisation, so one that cannot end in time is not begun.
     factor_seconds = 0.0 if budget.seconds is None else _factor_seconds(program)
-    most = int(min(ITERATIONS, getattr(budget, "iterations", np.inf)))
+    most = int(min(ITERATIONS, budget.iterations))
     with _locks.setdefault(os.getpid(), threading.Lock()):
         if budget.remaining < factor_seconds:
             budget.expire()

@@ -13,6 +13,7 @@ from scipy import sparse
 
 from svmqp.cones.product import Cones
 from svmqp.inputs import Floats, Indices, Mask, Matrix
+from svmqp.qp import scales
 
 # Each sweep of equilibration halves the logarithm of the imbalance that is left.
 SWEEPS = 10
@@ -156,7 +157,6 @@ def nonzero(sizes: Floats) -> Floats:
     return np.where(sizes > 0, sizes, 1.0)
 
 
-def typical(values: Floats, otherwise: float = 1.0) -> float:
-    """The median size of the entries that are not zero."""
-    sizes = np.abs(values[np.abs(values) > 0])
-    return float(np.median(sizes)) if len(sizes) else otherwise
+def typical_size(values: Floats, otherwise: float = 1.0) -> float:
+    """The median size of the entries that are finite and not zero."""
+    return float(scales.typical(np.abs(values[np.isfinite(values)]))[0]) or otherwise

@@ -10,7 +10,7 @@ import numpy as np
 
 from svmqp.cones import clarabel_adapter
 from svmqp.cones.certificate import judge_cone, proves_infeasible, proves_unbounded, worst_residual
-from svmqp.cones.program import Claim, ConeProgram, Pair, Scaling, nonzero, typical
+from svmqp.cones.program import Claim, ConeProgram, Pair, Scaling, nonzero, typical_size
 from svmqp.cones.refinement import DAMPINGS, balancing, refinements
 from svmqp.cones.terms import SETTLED
 from svmqp.inputs import Floats
@@ -51,7 +51,7 @@ def search(program: ConeProgram, claim: Claim, solver: str, budget: Budget, trie
         if claim.kind == "optimum":
             best = min([best, *_refined(program, claim.pair, by, budget, tries)], key=lambda found: found.rank)
         elif ray := _proved_ray(program, claim, budget):
-            return replace(best, pair=ray, proved=claim.kind)
+            return Found(ray, replace(best.certificate, optimal=False), by, claim.kind)
         if best.certificate.optimal or budget.expired:
             break
         if scaling is None and (pair := _from_tamed(program, budget, tries)):
@@ -85,11 +85,11 @@ def _from_tamed(program: ConeProgram, budget: Budget, tries: int | None) -> Pair
 def _extrapolated(first: Floats, second: Floats, steps: float) -> Floats:
     """Only what grows with the wild constants is followed. The rest differs by rounding, or is not unique."""
     step = second - first
-    return first + steps * step * (np.abs(step) > np.sqrt(TAMED) * typical(first))
+    return first + steps * step * (np.abs(step) > np.sqrt(TAMED) * typical_size(first))
 
 
 def _cut_down(constants: Floats) -> Floats:
-    limit = TAMED * typical(constants)
+    limit = TAMED * typical_size(constants)
     return np.clip(constants, -limit, limit)
 
 

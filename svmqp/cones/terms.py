@@ -11,7 +11,7 @@ from functools import cached_property
 
 import numpy as np
 
-from svmqp.cones.program import ConeProgram, Pair, nonzero, typical
+from svmqp.cones.program import ConeProgram, Pair, nonzero, typical_size
 from svmqp.gram.operator import ROUNDING
 from svmqp.inputs import Floats, Mask
 from svmqp.qp.certificate import TOLERANCE
@@ -83,7 +83,7 @@ class Terms:
     def prices(self) -> Floats:
         """What a unit relative residual adds to the gap. A multiplier or variable of 0 does not make one free."""
         shares = np.abs(np.concatenate([self.pair.z, self.pair.x])) * self._scales
-        return np.where(shares > 0, shares, typical(shares[~self.is_wild], 0.0))
+        return np.where(shares > 0, shares, typical_size(shares[~self.is_wild], 0.0))
 
     def relative(self, shares: Floats) -> float:
         """Their sum over the objective's size or, if that is more, the same for the ordinary ones alone."""

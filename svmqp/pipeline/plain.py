@@ -9,7 +9,7 @@ from typing import Any
 from svmqp.cones.answering import ConicAnswer, answer
 from svmqp.cones.compiling import CONIC_SOLVERS, ConicRun
 from svmqp.cones.dualizing import LagrangeDual
-from svmqp.errors import InputError, NotCertifiedError
+from svmqp.errors import InputError
 from svmqp.inputs import Floats
 from svmqp.qp.certificate import Certificate
 from svmqp.runtime import Budget
@@ -75,9 +75,6 @@ def solve_plain(problem: Any, solver: str | None, budget: Budget, name: str = "t
     found.require_an_optimum(name)
     solution = PlainSolution.of(found)
     if not solution.certificate.optimal:
-        why = found.why_uncertified(budget, name, solution.certificate)
-        has_steps_left = found.raw.iterations < budget.iterations
-        cause = "iterations" if not has_steps_left else "time" if budget.expired else "rounding"
-        raise NotCertifiedError(f"{why} The best answer so far is in error.solution.", solution, cause)  # type: ignore[arg-type]
+        raise found.failure(budget, name, solution)
     found.store()
     return solution

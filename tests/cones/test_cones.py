@@ -93,7 +93,7 @@ def test_broken_constraint_without_a_multiplier_still_counts():
 
 @pytest.mark.parametrize("regulariser", [cp.sum_squares, cp.norm1])
 def test_wild_weights_loosen_nothing_for_the_other_rows(regulariser):
-    X, y = blobs(20)
+    X, y = blobs(20, 2)
     X[1], y[1], costs = X[0], -y[0], np.array([1e8] * 2 + [1] * 18)
     w, b = cp.Variable(2), cp.Variable()
     loss = costs @ cp.pos(1 - cp.multiply(y, X @ w + b))

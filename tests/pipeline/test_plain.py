@@ -28,7 +28,7 @@ def known():
         "cancelling": (low(x[0] - x[1]), [x[0] >= x[1], x >= 0.1, x <= 3], 0),
         "attributes": (high(box[0] - box[1] - cp.sum(p)), [], 3),
         "second-order": (low(t), [cp.SOC(t, x), x == [3, 4]], 5),
-        "cones by row": (low(cp.sum(x)), [cp.SOC(x, M, axis=1), M == np.array([[3, 4], [5, 12]])], 18),
+        "cones by row": (low(cp.sum(x)), [cp.SOC(x, M, axis=1), np.array([[3, 4], [5, 12]]) == M], 18),
         "exponential": (low(t), [cp.ExpCone(x[0], x[1], t), x == [2, 1]], np.exp(2)),
         "entropy": (high(cp.sum(cp.entr(p))), [cp.sum(p) == 1], np.log(3)),
         "power": (high(t), [cp.PowCone3D(x[0], x[1], t, 1 / 3), x == [8, 27]], 18),
@@ -71,7 +71,7 @@ def test_dual_of_the_hard_margin_has_the_textbook_multipliers(solver):
 
 @pytest.mark.parametrize("wild", [1e7, 1e20])
 def test_wild_target_gives_the_model_of_a_tame_one(wild):
-    X, y = blobs(20)
+    X, y = blobs(20, 2)
 
     def weights(first):
         w, b, targets = cp.Variable(2), cp.Variable(), np.append(first, y[1:])
@@ -84,7 +84,7 @@ def test_what_is_not_convex_is_named():
     w, k, v = cp.Variable(5, name="w"), cp.Variable(integer=True, name="k"), cp.Variable(complex=True, name="v")
     low, saddle = cp.Minimize, np.eye(5)[::-1] * 2 + np.eye(5)
     for objective, constraints, message in [
-        (low(cp.sum_squares(w) - cp.norm1(w)), [], r"the term -norm1\(w\) is not convex"),
+        (low(cp.sum_squares(w) - cp.norm1(w)), [], r"the term -\(?norm1\(w\)\)? is not convex"),
         (cp.Maximize(cp.sum(w) + cp.max(w)), [], r"the term max\(w\) is not concave"),
         (low(cp.abs(w[2] + w[0] * w[1])), [], r"the term w\[0\] . w\[1\] is"),
         (low(0), [cp.norm(w) >= 1], r"the term norm\(w, 2\) is not concave"),

@@ -3,49 +3,83 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from svmqp.analysis.crosscheck.declarations import check_declared
-from svmqp.analysis.crosscheck.stock import check_stock
+from svmqp.analysis.crosscheck.declarations import check_declared, check_model
+from svmqp.analysis.crosscheck.estimators import check_parts
+from svmqp.analysis.crosscheck.report import KINDS
+from svmqp.analysis.crosscheck.stock import check_stock, fits_whole
+from svmqp.analysis.fitted import is_estimator, problems_of
 from svmqp.cones.compiling import CONIC_SOLVERS
 from svmqp.errors import InputError
-from svmqp.inputs import as_time_limit
+from svmqp.inputs import Data, as_time_limit
 from svmqp.problems import Problem
 from svmqp.runtime import Budget, own_threads
 
 
 def cross_check(
     problem: Any,
+    *arguments: Any,
     solver: str = "clarabel",
-    *,
     dual: Any = None,
     multipliers: Mapping[Any, Any] | None = None,
     time_limit: float | None = None,
     progress: bool = False,
+    **data: Data,
 ) -> Any:
     """Solve a primal and a dual independently, on "clarabel" or "osqp", and compare them.
 
-    A problem is checked by its own `primal()` and `dual()`; a large one is aggregated first. A formulation or a
-    cvxpy.Problem is checked against its Lagrange dual or, if given, against your `dual`. `multipliers` maps the
-    primal's constraints to the expressions that stand for their multipliers in it.
+        cross_check(problem, solver)                    its own primal() and dual(), aggregated first if it is large
+        cross_check(primal)                             a formulation or a cvxpy.Problem, against its Lagrange dual
+        cross_check(primal, dual=, multipliers=)        against your dual; multipliers is such as {margin: alpha}
+        cross_check(estimator, X, y, sample_weight)     the problems that a fitted SVM was meant to solve
 
     >>> from svmqp import HardMargin
     >>> cross_check(HardMargin([[3, 3], [4, 3], [1, 1]], [1, 1, -1])).verdict
     'agree'
     """
-    if not isinstance(solver, str) or (solver := solver.lower()) not in CONIC_SOLVERS:
+    names = ("X", "y", "sample_weight") if is_estimator(problem) else ("solver",)
+    if len(arguments) > len(names) or not set(data) <= set(names[len(arguments) :]):
+        raise TypeError(f"cross_check of a {type(problem).__name__} takes {', '.join(names)} and its keyword options.")
+    data |= zip(names, arguments, strict=False)
+    solver = _solver(data.pop("solver", solver))
+    _check_links(problem, dual, multipliers)
+    with Budget(as_time_limit(time_limit), progress=progress) as budget, own_threads(), np.errstate(all="ignore"):
+        check = partial(_check_problem, solver=solver, budget=budget, progress=progress)
+        if is_estimator(problem):
+            if "X" not in data:
+                raise InputError("a fitted model keeps only some of its rows. Call cross_check(model, X, y).")
+            return check_parts(problems_of(problem, **data), check)
+        if not isinstance(problem, Problem):
+            return check_declared(problem, dual, multipliers, solver, budget)
+        return check(problem) if dual is None else check_declared(problem.primal(), dual, None, solver, budget)
+
+
+def _check_problem(problem: Problem, solver: str, budget: Budget, progress: bool) -> Any:
+    own = [kind for kind in KINDS if not getattr(type(problem), kind).__module__.startswith("svmqp.")]
+    if not own or (len(own) == 1 and not fits_whole(problem)):
+        return check_stock(problem, solver, budget, progress)
+    return check_model(problem, solver, budget, has_stock_w=len(own) == 1)
+
+
+def _solver(solver: Any) -> str:
+    if not isinstance(solver, str):
+        raise InputError(f"the solver must be a name, but it is a {type(solver).__name__}. Give a dual as dual=.")
+    if solver.lower() not in CONIC_SOLVERS:
         raise InputError(f"unknown solver {solver!r} for a cross-check. Choose from {', '.join(CONIC_SOLVERS)}.")
+    return solver.lower()
+
+
+def _check_links(problem: Any, dual: Any, multipliers: Any) -> None:
     if multipliers is not None and (dual is None or not isinstance(multipliers, Mapping)):
         raise InputError("multipliers goes with dual=, and is a dict such as {margin: alpha}.")
+    if is_estimator(problem) and dual is not None:
+        raise InputError("dual= goes with a primal, not with an estimator. Pass SoftMargin(X, y).primal() or the like.")
     if isinstance(problem, Problem) and multipliers:
         raise InputError(
             "multipliers names constraints of one formulation, and a problem makes a new one each time. "
             "Keep primal = problem.primal(), and pass that."
         )
-    if isinstance(problem, Problem) and dual is None:
-        return check_stock(problem, solver, as_time_limit(time_limit), progress)
-    with Budget(as_time_limit(time_limit), progress=progress) as budget, own_threads(), np.errstate(all="ignore"):
-        primal = problem.primal() if isinstance(problem, Problem) else problem
-        return check_declared(primal, dual, multipliers, solver, budget)

@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
-from svmqp.analysis.crosscheck.pairs import against, against_own_dual
+import numpy as np
+
+from svmqp.analysis.crosscheck.pairs import Pairing, against, against_own_dual
 from svmqp.analysis.crosscheck.report import DualCheck
-from svmqp.cones.answering import answer
+from svmqp.cones.answering import ConicAnswer, answer
 from svmqp.cones.convexity import require_convex
 from svmqp.cones.dualizing import LagrangeDual
 from svmqp.formulation import Dual, Formulation, Primal
 from svmqp.pipeline import solve
 from svmqp.pipeline.dualizing import cvxpy_of
+from svmqp.problems import Problem
 from svmqp.runtime import Budget
 
 
@@ -20,18 +24,47 @@ def check_declared(
     primal: Any, dual: Any, multipliers: Mapping[Any, Any] | None, solver: str, budget: Budget
 ) -> DualCheck:
     """Without a `dual`, the primal is held against its Lagrange dual."""
-    problem, claimed = cvxpy_of(primal, "cross_check"), None if dual is None else cvxpy_of(dual, "dual=")
-    if claimed is not None:
-        require_convex(claimed, "the dual")
-    solved = answer(problem, solver, budget, "the primal")
-    if solved.proved and isinstance(primal, Formulation):
-        solve(primal)  # a model can say more, as with the witness of data that is not separable
-    solved.require_an_optimum("the primal")
     subject = repr(primal) if isinstance(primal, Formulation | LagrangeDual) else "a CVXPY problem"
-    if claimed is None:
+    if dual is None:
+        solved = answer(cvxpy_of(primal, "cross_check"), solver, budget, "the primal")
+        _require_an_optimum(primal, solved, budget)
         return against_own_dual(solved, budget).report(f"{subject} against its Lagrange dual")
-    given = multipliers or known_links(primal, dual)
-    return against(solved, claimed, given, budget).report(f"{subject} against your dual")
+    links = multipliers or known_links(primal, dual)
+    pairing = _against(primal, cvxpy_of(dual, "dual="), links, solver, budget, either_sign=True)
+    return pairing.report(f"{subject} against your dual")
+
+
+def check_model(problem: Problem, solver: str, budget: Budget, has_stock_w: bool) -> DualCheck:
+    """A problem's `primal()` against its `dual()`. With `has_stock_w`, the two must also have w = Σαyφ(x)."""
+    # A faulty declaration may have been built from another problem, but it answers for this one.
+    primal, dual = replace(problem.primal(), problem=problem), replace(problem.dual(), problem=problem)
+    links = known_links(primal, dual)
+    if dual.balance in set(dual.cvxpy.constraints):
+        links[dual.balance] = primal.b
+    # The model reads b from the balance's multiplier, so there the sign is not free.
+    pairing = _against(primal, dual.cvxpy, links, solver, budget, either_sign=False)
+    if has_stock_w and pairing.is_certified:
+        ours, theirs = primal.read(pairing.primal.final).values, dual.read(pairing.dual.final).values
+        pairing.compare_values("w·φ(x)", ours - np.median(ours), theirs - np.median(theirs), problem.standard_dual.unit)
+    return pairing.report(repr(problem))
+
+
+def _against(
+    primal: Any, dual: Any, links: Mapping[Any, Any], solver: str, budget: Budget, either_sign: bool
+) -> Pairing:
+    require_convex(dual, "the dual")
+    solved = answer(cvxpy_of(primal, "cross_check"), solver, budget, "the primal")
+    pairing = against(solved, dual, links, budget, either_sign)
+    if not pairing.slips:
+        _require_an_optimum(primal, solved, budget)
+    return pairing
+
+
+def _require_an_optimum(primal: Any, solved: ConicAnswer, budget: Budget) -> None:
+    if solved.proved and isinstance(primal, Formulation):
+        # A model can say more, as with the witness of data that is not separable.
+        solve(primal, time_limit=budget.seconds and budget.as_limit())
+    solved.require_an_optimum("the primal")
 
 
 def known_links(primal: Any, dual: Any) -> dict[Any, Any]:
@@ -40,6 +73,8 @@ def known_links(primal: Any, dual: Any) -> dict[Any, Any]:
     if isinstance(dual, LagrangeDual):
         return {key: value for key, value in dual.multipliers.items() if key in set(problem.constraints)}
     if isinstance(primal, Primal) and isinstance(dual, Dual):
+        # A dual in α − α* alone has no variable for either.
+        is_alike = (primal.margin_star is None) == (dual.alpha_star is None)
         pairs = (primal.margin, dual.alpha), (primal.margin_star, dual.alpha_star)
-        return {key: value for key, value in pairs if key is not None and value is not None}
+        return {key: value for key, value in pairs if is_alike and key in set(problem.constraints)}
     return {}

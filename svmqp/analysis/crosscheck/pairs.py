@@ -17,7 +17,7 @@ from svmqp.cones.dualizing import lagrange_dual
 from svmqp.cones.lagrangian import Lagrangian
 from svmqp.cones.multipliers import placements
 from svmqp.cones.naming import written
-from svmqp.cones.program import typical
+from svmqp.cones.program import typical_size
 from svmqp.cones.terms import Terms
 from svmqp.errors import InputError
 from svmqp.inputs import Floats
@@ -56,22 +56,28 @@ class Pairing:
             theirs = sense * (np.inf if dual.proved == "unbounded" else -np.inf)
             if primal.certificate.optimal:
                 self.slips.append(_no_optimum(dual, ours))
-        error = np.inf if dual.proved else np.nan
+        if primal.proved:
+            ours = sense * (np.inf if primal.proved == "infeasible" else -np.inf)
+            if dual.certificate.optimal:
+                self.slips.append(
+                    Slip("optimum", f"the primal is {primal.proved}, but your dual has the optimum {theirs:.10g}.")
+                )
+        error = np.inf if primal.proved or dual.proved else np.nan
         if self.is_certified:
             size = max(Terms(side.compiled.program, side.found.pair).objective_size for side in (primal, dual))
             doubt = sum(doubt_of(side.compiled.program, side.found) for side in (primal, dual))
             error = abs(ours - theirs) / size
             if error > OBJECTIVE_TOLERANCE + doubt / size:
                 self.slips.append(
-                    Slip("optimum", f"the primal's optimum is {ours:.10g}, but your dual's is {theirs:.10g}.")
+                    Slip("optimum", f"the primal's optimum is {ours:.10g}, but your dual's is {theirs + 0.0:.10g}.")
                 )
         self.matches.append(Match("objective", ours, theirs, error, OBJECTIVE_TOLERANCE))
 
     def probe(self, links: Links) -> Floats:
         """Returns the sign with which each link was read."""
-        if self.dual.proved == "infeasible" or not self.primal.found.pair.is_finite:
+        if self.primal.proved or self.dual.proved == "infeasible" or not self.primal.found.pair.is_finite:
             return np.ones(len(links.each))
-        found = survey(links, self.primal, self.dual, self.budget)
+        found = survey(links, self.primal, self.dual, self.budget, is_wrong=bool(self.slips))
         self.slips[:0] = found.slips.values()
         error = max((probe.error for probe in found.probes), default=np.nan)
         self.matches.append(Match("probes of the Lagrangian", np.nan, np.nan, error, OBJECTIVE_TOLERANCE))
@@ -89,7 +95,7 @@ class Pairing:
         for link, sign in zip(links.each, signs, strict=True):
             ours = link.place.from_z @ self.primal.found.pair.z
             theirs = sign * link.place.from_z @ (link.place.to_z @ link.value(self.dual.final))
-            match = vector_match(link.name, ours, theirs, typical(self.primal.found.pair.z))
+            match = vector_match(link.name, ours, theirs, typical_size(self.primal.found.pair.z))
             if match.ok or self.slips:
                 self.matches.append(match)
             else:
@@ -104,7 +110,7 @@ class Pairing:
         for link in links.each:
             ours, theirs = link.value(self.primal.final), link.place.from_z @ self.dual.found.pair.z
             signs = (1, -1) if either_sign and links.is_equation(link) else (1,)
-            unit = typical(self.primal.found.pair.x)
+            unit = typical_size(self.primal.found.pair.x)
             match = min((vector_match(link.name, ours, sign * theirs, unit) for sign in signs), key=lambda m: m.error)
             try:
                 if not match.ok and any(_is_optimal_multiplier(self.dual, link, s * ours, self.budget) for s in signs):
@@ -120,6 +126,15 @@ class Pairing:
                     )
                     self.slips.append(Slip("multiplier", message))
             self.matches.append(match)
+
+    def compare_values(self, name: str, ours: Floats, theirs: Floats, unit: float) -> None:
+        """Values in which the objective is strongly convex, so that their doubt is about the root of its own."""
+        size = Terms(self.primal.compiled.program, self.primal.found.pair).objective_size
+        doubt = sum(doubt_of(side.compiled.program, side.found) for side in (self.primal, self.dual)) / size
+        self.matches.append(match := vector_match(name, ours, theirs, unit))
+        if match.error > SOLUTION_TOLERANCE + np.sqrt(doubt) / SOLUTION_TOLERANCE and not self.slips:
+            message = f"{name} is {match.primal:.6g} at one row by the primal, but {match.dual:.6g} by the dual."
+            self.slips.append(Slip("multiplier", message))
 
     def guess_links(self) -> dict[Any, Any]:
         """Link each constraint to a variable of the dual whose optimal value is an optimal multiplier for it."""
@@ -152,7 +167,7 @@ class Pairing:
     def report(self, title: str) -> DualCheck:
         verdict: Verdict = "agree" if self.is_settled and all(match.ok for match in self.matches) else "inconclusive"
         primal, dual = PlainSolution.of(self.primal), PlainSolution.of(self.dual)
-        notes = (*(slip.message for slip in self.slips), *self.notes)
+        notes = (*(slip.sentence for slip in self.slips), *self.notes)
         verdict = "disagree" if self.slips else verdict
         return DualCheck(verdict, primal.solver, title, primal, dual, tuple(self.matches), tuple(self.slips), notes)
 
@@ -171,9 +186,7 @@ def against_own_dual(primal: ConicAnswer, budget: Budget) -> Pairing:
     return pairing
 
 
-def against(
-    primal: ConicAnswer, dual: Any, given: Mapping[Any, Any], budget: Budget, either_sign: bool = True
-) -> Pairing:
+def against(primal: ConicAnswer, dual: Any, given: Mapping[Any, Any], budget: Budget, either_sign: bool) -> Pairing:
     """`given` may hold constraints of both problems. With `either_sign` false, those of the dual keep CVXPY's sign."""
     problem = primal.compiled.problem
     forward, backward = ({key: given[key] for key in given if key in set(side.constraints)} for side in (problem, dual))
@@ -217,7 +230,7 @@ def _probe_by_guess(pairing: Pairing) -> None:
 
 def vector_match(name: str, ours: Floats, theirs: Floats, unit: float) -> Match:
     """The entry that differs most, relative to its own size or the typical one. If all match, the largest is shown."""
-    errors = np.abs(ours - theirs) / np.maximum(np.abs(ours), max(typical(ours, unit), SOLUTION_TOLERANCE * unit))
+    errors = np.abs(ours - theirs) / np.maximum(np.abs(ours), max(typical_size(ours, unit), SOLUTION_TOLERANCE * unit))
     shown = np.argmax(errors if errors.max() > SOLUTION_TOLERANCE else np.abs(ours))
     return Match(name, float(ours[shown]), float(theirs[shown]), float(errors.max()), SOLUTION_TOLERANCE)
 
@@ -230,7 +243,7 @@ def _is_optimal_multiplier(solved: ConicAnswer, link: Link, value: Floats, budge
     if not np.allclose(lagrangian.priced.cones.project_dual(z), z, rtol=0, atol=OBJECTIVE_TOLERANCE * np.abs(z).max()):
         return False
     size = Terms(program, pair).objective_size
-    minimum = Certified(budget).minimum(lagrangian.at(z), typical(pair.x), size)
+    minimum = Certified(budget).minimum(lagrangian.at(z), typical_size(pair.x), size)
     doubt = minimum.doubt + doubt_of(program, solved.found)
     return bool(program.objective(pair.x) - minimum.value <= OBJECTIVE_TOLERANCE * size + doubt)
 

@@ -32,6 +32,10 @@ class Slip:
     kind: Literal["missing constraint", "extra constraint", "objective", "optimum", "multiplier"]
     message: str
 
+    @property
+    def sentence(self) -> str:
+        return f"Slip: {self.message}"
+
 
 @dataclass(frozen=True)
 class Comparison:
@@ -119,7 +123,7 @@ class Report(ABC):
             for kind, side in zip(KINDS, (self.primal, self.dual), strict=True)
             if side is not None
         ]
-        return [*self._proofs(), *self.certificate.notes, *runs, *(note[0].upper() + note[1:] for note in self.notes)]
+        return [*self._proofs(), *self.certificate.notes, *runs, *self.notes]
 
     def __repr__(self) -> str:
         table = [self._table().to_string()] if self.comparisons else []
@@ -183,11 +187,12 @@ class DualCheck(Report):
 
     @property
     def optimum(self) -> PlainSolution:
-        return self.primal
+        """The primal's solution or, if only the dual's is certified, that."""
+        return self.dual if self.dual.certificate.optimal > self.primal.certificate.optimal else self.primal
 
     @property
     def certificate(self) -> Certificate:
-        return self.primal.certificate
+        return self.optimum.certificate
 
     def _subject(self) -> str:
         return self.subject

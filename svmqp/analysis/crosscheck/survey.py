@@ -18,15 +18,15 @@ from svmqp.analysis.crosscheck.probing import Certified, Probe, Prober, Rough, U
 from svmqp.analysis.crosscheck.report import SOLUTION_TOLERANCE, Slip
 from svmqp.cones.answering import ConicAnswer
 from svmqp.cones.lagrangian import LinkedDual
-from svmqp.cones.program import typical
+from svmqp.cones.program import typical_size
 from svmqp.cones.terms import Terms
 from svmqp.inputs import Floats
 from svmqp.runtime import Budget
 
 # The distances of the probes from the optimum, in typical multipliers. The most telling come first.
 SCALES = (1.0, 1e4, 10.0, 0.1, 1e2, 1e3)
-# Probing stops after this many seconds, or after the fewer once a slip is proved, but never before FEWEST points.
-SECONDS, SECONDS_AFTER_A_SLIP, FEWEST = 20.0, 1.0, 5
+# Probing stops after this many seconds, though not before FEWEST points, or after the fewer once it has a slip.
+SECONDS, SECONDS_AFTER_A_SLIP, FEWEST = 20.0, 2.0, 5
 # Up to this many linked equations, every choice of their signs is tried.
 MOST_SIGNS = 4
 # After this many probes that could not be certified, only a first slip is worth another attempt.
@@ -93,8 +93,8 @@ def _attempt(work: Callable[[], Result]) -> Result | None:
         return None
 
 
-def survey(links: Links, primal: ConicAnswer, dual: ConicAnswer, budget: Budget) -> Survey:
-    """Probe the dual around the primal's optimal multipliers."""
+def survey(links: Links, primal: ConicAnswer, dual: ConicAnswer, budget: Budget, is_wrong: bool) -> Survey:
+    """Probe the dual around the primal's optimal multipliers. If it `is_wrong` already, only to say why."""
     optimum, rough, began = primal.found.pair.z[links.rows], Rough(budget), time.perf_counter()
     prober = _prober(links, primal, dual.compiled.problem)
     try:
@@ -111,8 +111,11 @@ def survey(links: Links, primal: ConicAnswer, dual: ConicAnswer, budget: Budget)
         result.take(partial(prober.inside, prober.claimed, optimum + step, centre), prober.compare, budget)
         if "extra constraint" not in result.slips:
             result.take(partial(prober.inside, prober.true, optimum + step, true_centre), prober.admit, budget)
-        allowed = SECONDS_AFTER_A_SLIP if result.slips else SECONDS
-        if budget.expired or (count >= FEWEST and time.perf_counter() - began > allowed):
+        seconds = time.perf_counter() - began
+        has_enough = (
+            seconds > SECONDS_AFTER_A_SLIP if result.slips else seconds > SECONDS and (is_wrong or count >= FEWEST)
+        )
+        if has_enough or budget.expired:
             break
     if "objective" in result.slips:
         result.hint = wording.mended_objective(prober, result.probes)
@@ -123,13 +126,13 @@ def _prober(links: Links, primal: ConicAnswer, dual: Any) -> Prober:
     pair = primal.found.pair
     z = pair.z[links.rows]
     # A multiplier that is 0 but for rounding has no size of its own.
-    overall = typical(z, typical(pair.z))
-    units = np.array([max(typical(z[links.owners == k], overall), 1e-6 * overall) for k in range(len(links.each))])
+    overall = typical_size(z, typical_size(pair.z))
+    units = np.array([max(typical_size(z[links.owners == k], overall), 1e-6 * overall) for k in range(len(links.each))])
     terms = Terms(primal.compiled.program, pair)
     size = min(terms.objective_size, terms.ordinary_objective)
     value_unit = size if size > np.finfo(float).tiny else 1.0
     linked = LinkedDual.of(dual, links.expression)
-    return Prober(links, dual, np.ones(len(z)), units[links.owners], typical(pair.x), value_unit, linked)
+    return Prober(links, dual, np.ones(len(z)), units[links.owners], typical_size(pair.x), value_unit, linked)
 
 
 def _steps(prober: Prober, optimum: Floats) -> Iterator[Floats]:

@@ -164,5 +164,6 @@ def test_bad_input_is_named():
         cross_check(primal, dual=cp.Problem(cp.Maximize(cp.sum(s.alpha) + cp.sum_squares(s.alpha))))
     with pytest.raises(InputError, match="the primal is infeasible"):
         cross_check(minimise(s.b, s.b >= 1, s.b <= 0))
+    assert cross_check(minimise(s.b, s.b >= 1, s.b <= 0), dual=dual).verdict == "disagree"
     with pytest.raises(NotSeparableError):
         cross_check(HardMargin(*XOR).primal())

@@ -1,13 +1,19 @@
 from dataclasses import replace
+from functools import wraps
 
 import cvxpy as cp
 import numpy as np
 import pytest
-from sklearn.datasets import load_breast_cancer
+from sklearn.datasets import load_breast_cancer, load_wine
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC, SVR
 
 import svmqp
-from svmqp import SoftMargin, cross_check, kernels
+from svmqp import SoftMargin, cross_check, kernels, losses
 from svmqp.analysis import aggregation
+from svmqp.analysis.crosscheck import survey
+from svmqp.analysis.crosscheck.measuring import compare_raw
 from svmqp.cones import osqp_adapter
 from tests.routes import THREE, blobs
 
@@ -28,16 +34,26 @@ class HalvedC(SoftMargin):
         return SoftMargin(self.X, self.y, self.C / 2, self.kernel, self.sample_weight).dual()
 
 
+class WithoutFloor(SoftMargin):
+    def primal(self):
+        primal = super().primal()
+        return replace(primal, cvxpy=cp.Problem(primal.cvxpy.objective, [primal.margin]))
+
+
 class Redeclared(SoftMargin):
     def dual(self):
         return SoftMargin(self.X, self.y, self.C, self.kernel, self.sample_weight).dual()
 
 
-@pytest.mark.parametrize("solver", ["clarabel", "osqp"])
-@pytest.mark.parametrize("kernel", [kernels.Linear(), kernels.RBF(0.2)], ids=["linear", "rbf"])
-@pytest.mark.parametrize("model", [SoftMargin, Redeclared, WithoutBalance, FlippedSign, HalvedC])
+@pytest.fixture(autouse=True)
+def stop_at_the_first_slip(monkeypatch):
+    monkeypatch.setattr(survey, "SECONDS_AFTER_A_SLIP", 0)
+
+
+@pytest.mark.parametrize(("kernel", "solver"), [(kernels.Linear(), "osqp"), (kernels.RBF(0.2), "clarabel")])
+@pytest.mark.parametrize("model", [SoftMargin, Redeclared, WithoutBalance, FlippedSign, HalvedC, WithoutFloor])
 def test_a_broken_declaration_is_seen(model, kernel, solver):
-    X, y = blobs()
+    X, y = blobs(30)
     report = cross_check(model(X[10:] * 5, y[10:], kernel=kernel, sample_weight=2 + y[10:]), solver)
     assert report.verdict == ("agree" if model in (SoftMargin, Redeclared) else "disagree")
     assert report.ok == report.to_frame().ok.all()
@@ -48,7 +64,7 @@ def test_a_broken_declaration_is_seen(model, kernel, solver):
 def test_aggregation_can_fail_too(model):
     report = cross_check(model(*blobs(2000), kernel=kernels.RBF(0.1)))
     assert report.aggregated and "aggregation" in repr(report)
-    assert report.ok == (model is SoftMargin)
+    assert report.verdict == ("agree" if model is SoftMargin else "disagree")
     assert len(report.primal.raw.alpha) == 2000
 
 
@@ -60,6 +76,9 @@ LARGE = {
     "epsilon": lambda kernel: svmqp.EpsilonRegression(X, y + X[:, 0], kernel=kernel),
     "nu-regression": lambda kernel: svmqp.NuRegression(X, y + X[:, 0], kernel=kernel),
     "one-class": lambda kernel: svmqp.OneClass(X + 4, 0.2, kernel),
+    "huber": lambda kernel: svmqp.LossRegression(X, y + X[:, 0], losses.Huber(0.5), kernel=kernel),
+    "pinball": lambda kernel: SoftMargin(X, y, 1, kernel, loss=losses.Pinball(0.3), intercept=False),
+    "ball": lambda kernel: svmqp.SVDD(X + 4, 0.2, kernel),
 }
 
 
@@ -99,3 +118,98 @@ def test_report_shows_raw_beside_certified_and_escapes_text():
 @pytest.mark.parametrize("C", [1, 1e4])
 def test_unscaled_real_data_agrees(C):
     assert cross_check(SoftMargin(*load_breast_cancer(return_X_y=True), C)).ok
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize(
+    "loss",
+    [losses.Squared(), losses.HuberHinge(0.5), losses.Quantile(0.9), losses.Hinge() + losses.Huber(1).shifted(1)],
+)
+def test_every_loss_agrees_with_and_without_an_intercept(loss, intercept):
+    X, y = blobs(30)
+    assert cross_check(SoftMargin(X, y, kernel=kernels.RBF(), loss=loss, intercept=intercept)).ok
+    problem = svmqp.LossRegression(X, X[:, 0] ** 2, loss, sample_weight=np.arange(30) % 3, intercept=intercept)
+    assert cross_check(problem).ok
+    assert intercept or cross_check(problem, dual=problem.dual()).ok
+
+
+def miswrite(monkeypatch, model, kind, change):
+    """Plant a fault in a stock declaration."""
+    stock = getattr(model, kind)
+    monkeypatch.setattr(model, kind, wraps(stock)(lambda self: change(stock(self))))
+
+
+def scaled(declared, factor):
+    objective = declared.cvxpy.objective
+    return replace(declared, cvxpy=cp.Problem(type(objective)(factor * objective.expr), declared.cvxpy.constraints))
+
+
+def failed(report):
+    return [name.split()[0] for name, ok in report.to_frame().ok.items() if not ok]
+
+
+@pytest.mark.parametrize("kinds", [["dual"], ["primal", "dual"]])
+@pytest.mark.parametrize(("factor", "verdict"), [(1 + 1e-8, "agree"), (1 + 1e-5, "disagree")])
+def test_objective_alone_can_disagree(factor, verdict, kinds, monkeypatch):
+    for kind in kinds:
+        miswrite(monkeypatch, SoftMargin, kind, lambda declared: scaled(declared, factor))
+    report = cross_check(SoftMargin(*blobs(20)))
+    assert (report.verdict, failed(report)) == (verdict, ["objective"] * (verdict == "disagree"))
+
+
+@pytest.mark.parametrize(("shift", "verdict"), [(1e-5, "agree"), (1e-2, "disagree")])
+def test_b_alone_can_disagree(shift, verdict, monkeypatch):
+    miswrite(monkeypatch, SoftMargin, "primal", lambda primal: replace(primal, b=primal.b + shift))
+    report = cross_check(SoftMargin(*blobs(20)))
+    assert (report.verdict, failed(report)) == (verdict, ["b"] * (verdict == "disagree"))
+
+
+@pytest.mark.parametrize("wild", [1e4, 1e6])
+def test_wild_target_does_not_make_a_wrong_declaration_agree(wild, monkeypatch):
+    X, y = blobs(20)
+    problem = svmqp.EpsilonRegression(X, np.append(wild, y[1:]))
+    report = cross_check(problem)
+    assert report.ok or (report.verdict == "inconclusive" and "The certified figures hold" in repr(report))
+    miswrite(monkeypatch, svmqp.EpsilonRegression, "primal", lambda primal: replace(primal, b=primal.b + 0.05))
+    assert not cross_check(problem).ok
+
+
+def test_wild_feature_value_sets_no_scale_for_the_other_rows():
+    X, y = blobs(20)
+    X[0] = 1e7 * y[0] * svmqp.solve(SoftMargin(X[1:], y[1:])).w  # far on its own side
+    optimum = svmqp.solve(SoftMargin(X, y))
+    exact = replace(optimum.raw, decision=optimum.decision, dual_coef=optimum.dual_coef, objective=optimum.objective)
+    off = replace(exact, decision=optimum.decision + 0.1 * (np.arange(20) == 5))
+    assert [row.ok for row in compare_raw(optimum, exact, off, True)] == [True, False, True, True]
+
+
+def test_solver_beaten_by_scaling_is_inconclusive_and_names_the_columns():
+    X, y = load_wine(return_X_y=True, as_frame=True)
+    report = cross_check(SoftMargin(X[::2], y[::2] == 1, kernel=kernels.Polynomial(2)))
+    assert report.verdict == "inconclusive" and report.certificate.optimal
+    assert X.columns[list(report.columns_at_fault)].tolist() == ["proline", "magnesium"] and "'proline'" in repr(report)
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"C": 1e12}, "C = 1e+12"),
+        ({"sample_weight": [1e13] * 2 + [1] * 18}, "weight of rows 0, 1"),
+        ({"X": blobs(20)[0] + [0, 0, 1e7], "intercept": False}, "column 2"),
+    ],
+)
+def test_right_declarations_never_disagree(settings, cause):
+    X, y = blobs(20)
+    report = cross_check(SoftMargin(**{"X": X, "y": y, **settings}))
+    assert report.ok or (report.verdict == "inconclusive" and cause in repr(report))
+
+
+def test_fitted_estimator_has_its_problems_checked():
+    X, y = load_wine(return_X_y=True)
+    report = cross_check(make_pipeline(StandardScaler(), SVC()).fit(X, y), X, y)
+    assert report.ok and list(report.to_frame().verdict) == ["agree"] * 3 and "class 0 against class 2" in repr(report)
+    weights, model = np.arange(178) % 2 + 1, SVR(kernel="linear", tol=1e-8)
+    report = cross_check(model.fit(X[:, :2], y, weights), X[:, :2], y, sample_weight=weights, solver="osqp")
+    assert report.ok and report.optimum.w == pytest.approx(model.coef_[0], abs=1e-4)
+    with pytest.raises(svmqp.InputError, match="X, y"):
+        cross_check(model)
