@@ -65,7 +65,7 @@ class Problem(ABC):
     total_weight: float
     feature_names: tuple[Any, ...] | None
     intercept: bool = True
-    # Numbers as the user gave them, wherever float64 would change how they are read exactly.
+    # As the user gave them: the kernel, and numbers wherever float64 would change how they are read exactly.
     _given: dict[str, Any]
 
     parameters: ClassVar[tuple[str, ...]] = ()
@@ -92,7 +92,7 @@ class Problem(ABC):
             total_weight=float(weights.sum()),
             feature_names=None if kernel.takes_gram else column_names(X),
             kernel=kernel.resolved(matrix, weights),
-            _given={"X": exact_source(X), "sample_weight": exact_source(sample_weight)},
+            _given={"X": exact_source(X), "sample_weight": exact_source(sample_weight), "kernel": kernel},
         )
         if kernel.is_supplied:
             _ = self.source_gram  # a bad matrix or function is bad input, so it is reported here
@@ -200,6 +200,11 @@ class Problem(ABC):
     def features(self) -> Matrix:
         """φ(xᵢ) as rows: X for the linear kernel, and otherwise a factor L of K = LLᵀ."""
         return self.geometry.features
+
+    @property
+    def given_kernel(self) -> Kernel:
+        """The kernel before it was resolved on these rows, so that γ may still be "scale"."""
+        return self._given.get("kernel", self.kernel)  # type: ignore[no-any-return]
 
     @cached_property
     def source_gram(self) -> Gram:
@@ -318,6 +323,16 @@ class Problem(ABC):
     def sharing_points(self, **fields: Any) -> Self:
         """`altered`, for fields that leave the Gram matrix as it is."""
         return self.altered(source_gram=self.source_gram, gram=self.gram, **fields)
+
+    def reweighted(self, sample_weight: Data) -> Self:
+        """The same problem and kernel with other weights, which are checked. It shares the Gram matrix."""
+        weights, given = as_weights(sample_weight, self.size), self._given | {"sample_weight": None}
+        result = self.sharing_points(sample_weight=weights, total_weight=float(weights.sum()), _given=given)
+        result._require_enough_weight()
+        return result
+
+    def _require_enough_weight(self) -> None:  # noqa: B027  (most models take any weights)
+        """Raise an InputError if the weights leave no problem to solve."""
 
     def _set(self, **fields: Any) -> None:
         self.__dict__.update({name: frozen(value) for name, value in fields.items()})

@@ -35,12 +35,15 @@ class Classification(Problem):
                 classes, signs = classes[::-1].copy(), -signs
         self._set(y=labels, classes=classes, signs=signs)
         if sample_weight is not None:
-            for label, weight in zip(classes.tolist(), self.class_weights, strict=True):
-                if weight == 0:
-                    raise InputError(
-                        f"class {label!r} has no weight: all its rows have sample_weight 0, which leaves "
-                        "one class. Give some of them a positive weight."
-                    )
+            Classification._require_enough_weight(self)
+
+    def _require_enough_weight(self) -> None:
+        for label, weight in zip(self.classes.tolist(), self.class_weights, strict=True):
+            if weight == 0:
+                raise InputError(
+                    f"class {label!r} has no weight: all its rows have sample_weight 0, which leaves "
+                    "one class. Give some of them a positive weight."
+                )
 
     @property
     def class_weights(self) -> Floats:

@@ -41,6 +41,10 @@ class NuClassification(Classification, FreeWidth):
     ) -> None:
         super().__init__(X, y, kernel, sample_weight, positive=positive)
         self._set_nu(nu)
+        self._require_enough_weight()
+
+    def _require_enough_weight(self) -> None:
+        super()._require_enough_weight()
         largest = 2 * self.class_weights.min() / self.total_weight
         if self.nu > largest * (1 + ROUNDING):
             raise InputError(

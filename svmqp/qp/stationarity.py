@@ -43,13 +43,16 @@ class WError:
         return replace(self, distance=distance)
 
 
-def of_kernel_sums(dual: StandardDual, claim: Claim) -> WError:
-    """Compare a few rows of Kβ, which came from the solver's own loops, with the kernel's plain definition."""
-    cols, coef = dual.terms(claim.beta)
+def of_kernel_sums(dual: StandardDual, claim: Claim, terms: tuple[Indices, Floats] | None = None) -> WError:
+    """Compare a few rows of Kβ, which came from the solver's own loops, with the kernel's plain definition.
+
+    A claim about several problems needs their `terms`: the rows that any of them uses, and each one's coefficients.
+    """
+    cols, coef = terms or dual.terms(claim.beta)
     if not len(cols):
         return WError()
     # The row nearest the margin matters most; the last one is where a loop's remainder is.
-    variables = np.array([np.abs(claim.residual).argmin(), dual.size // 2, dual.size - 1])
+    variables = np.array([np.abs(claim.residual).argmin() % dual.size, dual.size // 2, dual.size - 1])
     terms = np.ascontiguousarray(dual.gram.plain_block(dual.rows[variables], cols) * coef)
     errors = np.abs(terms.sum(axis=1) - claim.values[variables])  # a pairwise sum, which rounds far less than BLAS
     worst = float((errors / claim.f_scale[variables]).max()) / UPDATE_ROUNDING
