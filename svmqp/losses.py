@@ -107,8 +107,8 @@ class Loss(ABC):
     def __sub__(self, other: Loss) -> Loss:
         return self + -other
 
-    def with_numbers(self, read: Reader) -> Self:
-        """This loss with each of its numbers read as a Fraction."""
+    def with_numbers(self, read: Reader | type[float]) -> Self:
+        """This loss with each of its numbers read as a Fraction, or as a float."""
         this: Any = self
         parts = {field.name: getattr(self, field.name) for field in fields(this)}
         changed = {name: v.with_numbers(read) if isinstance(v, Loss) else read(v) for name, v in parts.items()}

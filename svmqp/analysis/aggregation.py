@@ -77,7 +77,7 @@ def _groups(optimum: Solution) -> list[Indices]:
 
 def margin_rows(optimum: Solution) -> Indices:
     """The rows that an aggregate keeps as they are."""
-    problem, dual, kept = optimum.problem, optimum.problem.standard_dual, optimum.leeway.any(axis=(0, 1))
+    problem, dual, kept = optimum.problem, optimum.problem.standard_dual, np.asarray(optimum.leeway.any(axis=(0, 1)))
     values = optimum.declared_decision - problem.own_terms() - optimum.offsets.b
     gradient = dual.target - values[dual.rows]
     # A variable that is not at a kink is nearest to one where its gradient is most like that of those that can move.

@@ -25,6 +25,9 @@ from svmqp.runtime import Budget, own_threads
 from svmqp.solution import Raw, Solution
 from svmqp.solvers.rational import EXACT_RANK, EXACT_ROWS, NegativeCurvatureError, solve_rationally
 
+# Measured on float64 data: what one Fraction costs, and an elimination for each rank⁴, as its digits grow with the rank.
+BYTES_A_FRACTION, FRACTION_SECONDS, ELIMINATION_SECONDS = 200, 6e-6, 4e-9
+
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class ExactSolution(Answer):
@@ -100,6 +103,8 @@ def too_large(problem: Problem) -> TooLargeError | None:
 
 def run_rationally(problem: Problem, near: Iterate, read: Reader, budget: Budget) -> ExactSolution | None:
     """The exact optimum, starting from a float iterate's active set. None if the budget does not reach."""
+    if not _is_affordable(problem, near, budget):
+        return None
     exact = problem.in_fractions(read)
     dual = exact.standard_dual
     try:
@@ -118,6 +123,18 @@ def run_rationally(problem: Problem, near: Iterate, read: Reader, budget: Budget
             eigenvalue,
         ) from None
     return None if beta is None else ExactSolution.of(exact, beta)
+
+
+def _is_affordable(problem: Problem, near: Iterate, budget: Budget) -> bool:
+    """Nothing interrupts reading the numbers or an elimination, so neither is begun if it cannot end in the budget."""
+    free = int(np.count_nonzero(near.dual.is_free(near.beta)))
+    rank = min(free, rank_bound(problem)) if problem.kernel.is_always_semidefinite else 2 * problem.size
+    columns = 0 if isinstance(problem.kernel, Linear) else int(np.count_nonzero(near.beta))
+    count = problem.X.size + free**2 + problem.size * (columns + rank)
+    return (
+        count * BYTES_A_FRACTION < budget.memory
+        and count * FRACTION_SECONDS + rank**4 * ELIMINATION_SECONDS < budget.remaining
+    )
 
 
 def _guess(problem: Problem, near: Iterate, size: int) -> tuple[Array, Array]:
@@ -145,7 +162,7 @@ def solve_exactly(problem: Problem, *, time_limit: float | None = None) -> Exact
         raise refusal
     problem.require_rational()
     problem.require_definite()
-    budget, dual = Budget(as_time_limit(time_limit)), problem.standard_dual
+    budget, dual = Budget(as_time_limit(time_limit), math.inf), problem.standard_dual
     with own_threads(), np.errstate(all="ignore"):
         try:
             iterate = polish(iterate_at(dual, np.zeros(dual.size)), budget)

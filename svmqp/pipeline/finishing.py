@@ -18,8 +18,8 @@ from svmqp.runtime import Budget
 from svmqp.solution import Raw, Solution
 from svmqp.solvers.job import Handover
 
-# A margin of which rounding explains this share is zero, as far as float64 can tell.
-MOSTLY_ROUNDING = 0.01
+# A margin within this many roundings of 0 is zero, as far as float64 can tell.
+MOSTLY_ROUNDING = 100
 
 
 def finish(problem: Problem, solver: str, handover: Handover, budget: Budget) -> Solution:
@@ -43,7 +43,7 @@ def finish(problem: Problem, solver: str, handover: Handover, budget: Budget) ->
         return solution
 
     zero_margin = problem.zero_margin_error()
-    if zero_margin and _has_no_margin(solution):
+    if zero_margin and solution.iterate and solution.iterate.is_flat(MOSTLY_ROUNDING):
         raise zero_margin
     if solution.certificate.optimal and not deserves_rationals(solution):
         return solution
@@ -79,10 +79,6 @@ def _polished(
         ):
             break
     return solution, ray
-
-
-def _has_no_margin(solution: Solution) -> bool:
-    return solution.certificate.rounding > MOSTLY_ROUNDING or bool(solution.iterate and solution.iterate.is_flat())
 
 
 def _slack(iterate: Iterate) -> float:

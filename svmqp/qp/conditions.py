@@ -41,6 +41,7 @@ class Claim:
     members: Floats  # one column for each sum constraint
     totals: Floats
     unit: float
+    contrast: float = 1.0  # see `Iterate.contrast`
 
     @cached_property
     def r(self) -> Floats:
@@ -68,7 +69,7 @@ class Claim:
 
     @cached_property
     def fine_unit(self) -> Floats:
-        return fine_unit(self.coarse_unit, self.beta, self.values)
+        return fine_unit(self.coarse_unit, self.beta, self.contrast * self.values)
 
     @cached_property
     def f_scale(self) -> Floats:
@@ -112,9 +113,16 @@ def gap(claim: Claim, r: Floats, beta: Floats, distance: Any) -> tuple[Floats, F
 
     `distance` bounds ‖w − Σβφ‖. Every term of the gap is ≥ 0, so nothing large cancels.
     """
-    best = np.where(r == 0, 0, np.clip(r / claim.ridge, claim.lower, claim.upper))
-    loss = total(best * (r - claim.ridge * best / 2))
-    return loss, distance**2 / 2 + total((best - beta) * (r - claim.ridge * (best + beta) / 2))
+    slope = np.where(r == 0, 0, np.clip(r / claim.ridge, claim.lower, claim.upper))
+    loss = slope * (r - claim.ridge * slope / 2)
+    terms = (slope - beta) * (r - claim.ridge * (slope + beta) / 2)
+    # A huge C or weight would multiply an r that is only rounding. Moving the target onto f costs |β·r| instead.
+    is_rounding = (np.abs(r) <= claim.noise) & (claim.ridge == 0) & (terms > np.abs(beta * r))
+    loss, terms = (
+        np.where(is_rounding, np.abs(beta * r) + beta * r, loss),
+        np.where(is_rounding, np.abs(beta * r), terms),
+    )
+    return total(loss), distance**2 / 2 + total(terms)
 
 
 def enlarged(claim: Claim, margins: Floats) -> tuple[Floats, Floats]:
@@ -134,12 +142,12 @@ def exposed(claim: Claim) -> Mask:
 
 
 def rounding(claim: Claim, is_exposed: Mask) -> Floats:
-    """The relative error that rounding could hide from the conditions above: in f, and in the sums."""
+    """The relative error that rounding could hide from the conditions above: in f, in the sums, and between rows."""
     sizes, ridge_terms = np.abs(claim.beta), np.abs(claim.ridge * claim.beta)
     # Under a squared loss a wild target moves all of f, and the residuals then set the scale.
     unit = np.maximum(claim.coarse_unit, ratio(total(sizes * ridge_terms), total(sizes)))
     in_f = np.where(is_exposed, claim.noise / (np.maximum(unit, np.abs(claim.target)) + TINY), 0)
     # Wild multipliers that cancel would drown the others in Σβ. Those that are on their way to 0 do not count.
     usual = typical(np.where(claim.residual * claim.beta >= -TOLERANCE * claim.f_scale * sizes, sizes, 0))
-    in_sums = ROUNDING * ratio(total(sizes), total(np.minimum(sizes, usual))) * (usual > 0)
-    return np.maximum(in_f.max(axis=-1, keepdims=True), np.maximum(in_sums, ROUNDING))  # type: ignore[no-any-return]
+    in_sums = ROUNDING * ratio(total(sizes) - np.abs(claim.totals.sum()), total(np.minimum(sizes, usual))) * (usual > 0)
+    return np.maximum(in_f.max(axis=-1, keepdims=True), np.maximum(in_sums, ROUNDING / (claim.contrast + ROUNDING)))  # type: ignore[no-any-return]

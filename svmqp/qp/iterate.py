@@ -28,6 +28,10 @@ if TYPE_CHECKING:
 LARGEST_BLOCK = 5500
 # Under a time limit, this many kernel values are timed before a larger sum is begun.
 TRIAL_ENTRIES = 30_000_000
+# Above this share, the room that `scales.W_HEADROOM` leaves is enough.
+LOW_CONTRAST = 1e-2
+# Multipliers on rows this many times as long as the typical one are far from optimal, and not a sign that w = 0.
+WILD_NOISE = 1e3
 
 
 class Iterate(ABC):
@@ -132,7 +136,27 @@ class Iterate(ABC):
     def unit(self) -> float:
         """The size of a residual that matters."""
         coarse = self.coarse_unit()
-        return float(scales.fine_unit(np.full(1, coarse), self.beta, self.values[self.dual.rows])[0]) or coarse
+        return (
+            float(scales.fine_unit(np.full(1, coarse), self.beta, self.contrast() * self.values[self.dual.rows])[0])
+            or coarse
+        )
+
+    def contrast(self) -> float:
+        """The share of w·φ that tells rows apart, where that is small. Without Σβ = 0, nothing centres K, and a
+        nearly constant one hides the differences that decide the categories."""
+        dual = self.dual
+        if dual.totals and not sum(dual.totals):
+            return 1.0
+        values = np.sort(self.values[few := sample(dual.rows)])
+        low, high = values[len(few) // 4], values[-1 - len(few) // 4]
+        if not (share := (high - low) / (abs(high) + scales.TINY)) < LOW_CONTRAST or not self.beta.any():
+            return 1.0
+        # Equal values can also be the answer itself, so ask the points.
+        K = dual.gram.block(few, few)
+        distances = K.diagonal() + K.diagonal()[:, None] - 2 * K
+        if not distances.any() and len(np.unique(dual.gram.first_copies()[few])) == 1:
+            return 1.0
+        return min(max(share, float(np.median(distances.max(axis=0) / (np.abs(K.diagonal()) + scales.TINY)))), 1.0)
 
     def violation(self) -> float:
         """By how much no offset satisfies the KKT conditions, relative to `unit()`."""
@@ -171,6 +195,10 @@ class Iterate(ABC):
         """A bound on the rounding in the vector Σβφ."""
         return 2 * ROUNDING * float(self.dual.gram.magnitude[self.dual.rows] @ np.abs(self.beta))
 
+    def _usual_w_noise(self) -> float:
+        lengths = sample(self.dual.gram.magnitude[self.dual.rows])
+        return min(self.w_noise(), WILD_NOISE * ROUNDING * float(scales.typical(lengths)[0] * np.abs(self.beta).sum()))
+
     @abstractmethod
     def refresh(self) -> None:
         """Compute w·φ from β afresh."""
@@ -192,8 +220,8 @@ class Iterate(ABC):
         """‖w‖²."""
 
     @abstractmethod
-    def is_flat(self) -> bool:
-        """Whether w is zero but for rounding."""
+    def is_flat(self, leeway: float = 1.0) -> bool:
+        """Whether w is zero but for rounding, or for `leeway` times that."""
 
     @abstractmethod
     def is_past_float64(self) -> bool:
@@ -267,8 +295,9 @@ class KernelIterate(Iterate):
     def squared_norm(self) -> float:
         return float(self.beta @ self.values[self.dual.rows])
 
-    def is_flat(self) -> bool:
-        return abs(self.squared_norm()) <= self.w_noise() ** 2 / (4 * ROUNDING)
+    def is_flat(self, leeway: float = 1.0) -> bool:
+        limit = abs(self.squared_norm()) * 4 * ROUNDING / leeway
+        return limit <= self.w_noise() ** 2 and limit <= self._usual_w_noise() ** 2
 
     def is_past_float64(self) -> bool:
         return is_past_float64(self.dual, self.beta, self.coarse_unit())
@@ -342,9 +371,12 @@ class FeatureIterate(Iterate):
     def squared_norm(self) -> float:
         return float(self.w @ self.w)
 
-    def is_flat(self) -> bool:
-        is_invisible = not self.dual.unit or np.abs(self.w) @ self.gram.column_sizes <= ROUNDING_LIMIT * self.dual.unit
-        return bool(math.sqrt(self.squared_norm()) <= self.w_noise() and is_invisible)
+    def is_flat(self, leeway: float = 1.0) -> bool:
+        limit, unit = math.sqrt(self.squared_norm()) / leeway, self.dual.unit
+        if limit > self.w_noise() or limit > self._usual_w_noise():
+            return False
+        # With a huge C the rounding in Σβφ can exceed a w that is plain to see in f.
+        return not unit or bool(np.abs(self.w) @ self.gram.column_sizes <= ROUNDING_LIMIT * unit)
 
     def is_past_float64(self) -> bool:
         return False

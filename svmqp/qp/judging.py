@@ -57,12 +57,7 @@ def weigh(claim: Claim, w_error: WError, feasible: Floats, offset_cost: Any, mar
 
     is_exposed = conditions.exposed(claim)
     noise = np.where(is_exposed, claim.noise, 0)
-    gap_noise = (total(np.abs(claim.beta) * noise) + w_error.noise**2) / scale
-    if margins is None:
-        # The loss multiplies each residual by up to its cap, so their rounding errors alone can add this much.
-        slopes = np.minimum(claim.upper - claim.lower, claim.noise / claim.ridge)
-        gap_noise = np.maximum(gap_noise, total(np.where(noise > 0, slopes * noise, 0)) / scale)
-    gap_noise = np.fmin(gap_noise, relative_gap)
+    gap_noise = np.where(scale > TINY, (total(np.abs(claim.beta) * noise) + w_error.noise**2) / scale, 0)
     rounding = np.maximum(np.maximum(conditions.rounding(claim, is_exposed), w_error.rounding), gap_noise)
     return Verdict(primal, gap, relative_gap, gap_noise, rounding, errors)
 
@@ -83,6 +78,7 @@ def claim_of(iterate: Iterate, offsets: Floats, noise: Floats) -> Claim:
         members=dual.members,
         totals=np.array(dual.totals, float),
         unit=dual.unit,
+        contrast=iterate.contrast(),
     )
 
 

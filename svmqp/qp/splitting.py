@@ -32,7 +32,9 @@ def split(dual: StandardDual, coef: Floats) -> Floats:
     is_beyond = (coef <= sums[:, 0]) | (coef > sums[:, -1]) | ~shares.any(axis=1)
     shares[is_beyond] = np.arange(shares.shape[1]) == (upper > lower)[is_beyond].argmax(axis=1)[:, None]
     shares /= shares.sum(axis=1, keepdims=True)
-    beta = np.where((np.abs(sums[rows, end] - coef) < np.abs(sums[rows, end - 1] - coef))[:, None], second, first)
+    beta: Floats = np.where(
+        (np.abs(sums[rows, end] - coef) < np.abs(sums[rows, end - 1] - coef))[:, None], second, first
+    )
     for _ in range(2):  # the second pass restores the digits that a far corner cost
         beta += shares * (coef - beta.sum(axis=1))[:, None]
     return beta[dual.rows, dual.block_of]  # type: ignore[no-any-return]

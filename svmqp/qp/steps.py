@@ -23,7 +23,8 @@ from svmqp.runtime import Budget
 MOST_PINS = 300
 # Below this ratio of singular values, one projection does not restore orthogonality to rounding.
 TILTED = 1e-7
-# Beside variables with a ridge, the others get this share of one. The step is then a proximal one, and nearly Newton's.
+# Beside variables with a ridge, the others and any wild rows get this share of one.
+# The step is then a proximal one, and nearly Newton's.
 PROXIMAL = 1e-9
 
 
@@ -191,7 +192,8 @@ def _row_scales(ridge: Floats, features: Floats) -> Floats:
     usual = float(typical(lengths)[0]) or 1.0
     if not ridge.any():
         return WILD_LENGTH * usual / np.maximum(lengths, WILD_LENGTH * usual)
-    return np.where(ridge > 0, ridge, PROXIMAL * min(usual**2, ridge[ridge > 0].min())) ** -0.5
+    ridge = np.where(ridge > 0, ridge, PROXIMAL * min(usual**2, ridge[ridge > 0].min()))
+    return np.where(lengths > WILD_LENGTH * usual, np.maximum(ridge, PROXIMAL * lengths**2), ridge) ** -0.5
 
 
 def _slide(face: Face, members: Indices, loose: Mask, basis: _Basis, flat: Floats, scales: Floats) -> bool:

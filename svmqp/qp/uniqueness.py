@@ -30,7 +30,7 @@ def directions(dual: StandardDual, leeway: Mask) -> StandardDual | None:
     """The ways in which the multipliers can move, as a dual whose rays they are. None if no row can move."""
     if (leeway.any(axis=1).sum(axis=0) > 1).any():
         # A tube of width zero puts a row on the margins of two groups, so only the sum of all is fixed.
-        leeway = leeway.any(axis=0, keepdims=True)
+        leeway = np.logical_or.reduce(leeway, keepdims=True)
     blocks = [
         Block(rises | falls, np.where(falls, -np.inf, 0), np.where(rises, np.inf, 0), 1 * rises - 1 * falls, group=k)
         for k, (rises, falls) in enumerate(part for part in leeway if part.any())

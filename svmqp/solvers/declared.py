@@ -34,7 +34,7 @@ def run(solver: str, job: Job, budget: Budget) -> Handover:
 def hand_over(problem: Problem, attempt: Attempt, budget: Budget) -> Handover:
     """Polish begins at the attempt, with its active set guessed, or at 0 if there is no attempt."""
     dual = problem.standard_dual
-    beta = np.zeros(dual.size)
+    beta: Floats = np.zeros(dual.size)
     if attempt.iterations >= budget.iterations and attempt.status != "optimal":
         budget.exhaust()
     if np.isfinite(attempt.coef).all():

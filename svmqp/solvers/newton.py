@@ -252,4 +252,4 @@ def _near(dual: StandardDual, beta: Floats, residual: Floats, band: float) -> In
     near = ((beta < dual.upper) & (residual > -band)) | ((beta > dual.lower) & (residual < band))
     for group, ends in zip(dual.groups, dual.offset_intervals(beta, residual), strict=True):
         near[group] |= (residual[group] == ends[0]) | (residual[group] == ends[1])
-    return np.flatnonzero(near)
+    return np.flatnonzero(near) if near.any() else np.abs(residual).argmin(0, keepdims=True)  # type: ignore[no-any-return]

@@ -109,7 +109,7 @@ class _ActiveSet:
             residual, basis = self.residual(), np.array(self.basis, np.intp)
             if residual[basis].any():
                 direction = self.solve(np.concatenate([residual[basis], np.zeros(self.sums, object)]))
-                blocker = self.advance(basis, direction, direction @ residual[basis])[1]
+                blocker = self.advance(basis, direction, (direction * residual[basis]).sum())[1]
             else:
                 movable = np.where(residual > 0, self.beta < dual.upper, self.beta > dual.lower)
                 violators = np.flatnonzero(movable & (residual != 0))
