@@ -35,9 +35,8 @@ def check(title: str, data: Dataset, kernel: kernels.Kernel, C: float | None, op
     progress = in_terminal if options.progress is None else options.progress
     try:
         problem = HardMargin(data.X, data.y, kernel) if C is None else SoftMargin(data.X, data.y, C, kernel)
-        outcome = reports.of_check(
-            cross_check(problem, options.solver, time_limit=options.time_limit, progress=progress)
-        )
+        result = cross_check(problem, options.solver, time_limit=options.time_limit, progress=progress)
+        outcome = reports.of_check(result, data, options)
     except SvmqpError as error:
         outcome = failures.explain(error, data, options)
     return reports.with_source(outcome, title, data)

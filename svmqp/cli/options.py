@@ -52,7 +52,9 @@ def _parser() -> argparse.ArgumentParser:
         add("--progress", action=argparse.BooleanOptionalAction, help="a bar on stderr (default: in a terminal)")
         return command
 
-    add_command("demo", "Cross-check a three-point example and a real data set.")
+    demo = add_command("demo", "Cross-check a three-point example and a real data set.")
+    # Advice asks what these are, and the demo has none of them to change.
+    demo.set_defaults(C=1, hard=False, clip=False, standardize=True)
     check = add_command("check", "Cross-check a two-class problem read from a file.")
     check.add_argument("file", metavar="FILE", help="CSV, .xlsx, ARFF, LIBSVM, MATLAB or .npz, with one row a point")
     _add_model_options(check)

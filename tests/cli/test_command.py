@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 from svmqp import SoftMargin
@@ -126,6 +127,17 @@ def test_a_large_sparse_matrix_is_scaled_and_stays_sparse(check, monkeypatch):
     text = "-1 3:0.1\n1 1:4000 2:0.001 3:0.1\n"
     assert check(text, "--standardize --hard --json")[1]["objective"] == pytest.approx(0.25)
     assert check(text, "--standardize --kernel poly --json")[1]["verdict"] == "too large"
+
+
+def test_a_beaten_solver_is_blamed_on_the_file_s_column(check):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(60, 2))
+    y = X.sum(axis=1) + rng.normal(size=60) > 0
+    text = "id,age,income,kind\n" + "".join(f"{k},{a},{b * 1e6},{y[k]}\n" for k, (a, b) in enumerate(X))
+    record = check(text, "--solver osqp --json")[1]
+    assert (record["verdict"], record["columns_at_fault"]) == ("inconclusive", ["income"])
+    assert "--standardize, as the scale of ['income']" in record["notes"][-1]
+    assert check(text, "--solver osqp --standardize")[0] == 0
 
 
 def test_an_infinite_margin_is_null(check):
