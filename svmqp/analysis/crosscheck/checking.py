@@ -60,7 +60,8 @@ def cross_check(
 
 def _check_problem(problem: Problem, solver: str, budget: Budget, progress: bool) -> Any:
     own = [kind for kind in KINDS if not getattr(type(problem), kind).__module__.startswith("svmqp.")]
-    if not own or (len(own) == 1 and not fits_whole(problem)):
+    is_stock = not own or type(problem).__module__.startswith("svmqp.")
+    if is_stock or (len(own) == 1 and not fits_whole(problem)):
         return check_stock(problem, solver, budget, progress)
     return check_model(problem, solver, budget, has_stock_w=len(own) == 1)
 
