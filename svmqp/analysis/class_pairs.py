@@ -28,7 +28,7 @@ class ClassPairs:
         return np.asarray(i * (2 * self.count - i - 3) // 2 + j - 1)
 
     def packed(self, values: Floats, pairs: Indices, vectors: Indices, codes: Indices) -> Floats:
-        """`dual_coef_` from its entries. The column of a vector of class `codes` is against each other class in turn."""
+        """`dual_coef_` from its entries. The column of a vector of class `codes` takes the other classes in turn."""
         own = codes[vectors]
         other = (self.first + self.second)[pairs] - own
         result = np.zeros((self.count - 1, len(codes)))

@@ -59,6 +59,7 @@ class BaseSVM(Estimator):
     # With explicit features f is evaluated as (φ(x) − centre)·w + b, which keeps more digits: w, centre and b.
     _planes: tuple[Floats, Floats, Floats] | None
     _is_bounded: Mask | None  # for each support vector of a single problem
+    _tolerance: float | Floats = 0.0  # for each problem, how close to 0 f must be to be called 0
     _takes_wider: bool = False  # a file does not say how many columns its model saw
 
     _DERIVED: tuple[str, ...] = ("_functions",)
@@ -118,13 +119,12 @@ class BaseSVM(Estimator):
     def _model_of(self, kind: Callable[..., Any], method: type[Model] = Model, **settings: Any) -> Model:
         return method(kind, settings, None if self.max_iter == -1 else int(self.max_iter), bool(self.verbose))
 
-    def _fit_single(self, model: Model, training: Training, targets: Floats | None) -> Answer:
+    def _fit_single(self, model: Model, training: Training, targets: Floats | None) -> None:
         rows = np.flatnonzero(training.weights)
         subproblem = Subproblem(rows, None if targets is None else targets[rows], training.weights[rows])
         (answer,) = solve_all(model, training.kernel, training.X, [subproblem])
         self._keep(training, [answer], answer.support, np.array([len(answer.support)]), answer.coef[None].copy())
         self.n_iter_: Any = int(self.n_iter_[0])
-        return answer
 
     def _keep(
         self, training: Training, answers: Sequence[Answer], support: Indices, counts: Indices, dual_coef: Floats
@@ -135,7 +135,7 @@ class BaseSVM(Estimator):
         self._kernel, self._gamma, self._planes = kernel, training.gamma, stacked_planes(answers)
         self._vectors = take_rows(training.points, support) if is_function(kernel) else None
         self._is_bounded = np.isin(support, answers[0].support[answers[0].is_bounded]) if len(answers) == 1 else None
-        self._takes_wider = False
+        self._takes_wider, self._tolerance = False, np.array([answer.tolerance for answer in answers])
         container = sparse_container if sparse.issparse(X) else np.asarray
         self.support_vectors_ = container(np.empty((0, 0)) if training.kernel.takes_gram else X[support])
         self.support_, self.n_support_ = support.astype(np.int32), counts.astype(np.int32)
@@ -163,7 +163,7 @@ class BaseSVM(Estimator):
         else:
             points = self.support_ if self._kernel.takes_gram else self.support_vectors_
         sums: tuple[Data, Array, Matrix, Floats] = (points, self.n_support_, self.dual_coef_, self.intercept_.copy())
-        self._functions = Functions(self._kernel, *sums, self._planes, self._pairs())
+        self._functions = Functions(self._kernel, *sums, self._planes, self._pairs(), self._tolerance)
 
     def _pairs(self) -> ClassPairs | None:
         """The pairs, if `dual_coef_` is packed by pair. Otherwise it has one row a problem."""

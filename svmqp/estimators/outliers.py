@@ -38,14 +38,13 @@ class OneClassSVM(OutlierMixin, BaseSVM):  # type: ignore[misc]
     def fit(self, X: Data, y: Data = None, sample_weight: Data = None) -> Self:
         """Solve and certify the problem. `y` is ignored."""
         training = self._begin(X, None, sample_weight)
-        self._tolerance = self._fit_single(self._model_of(OneClass, nu=self.nu), training, None).tolerance
+        self._fit_single(self._model_of(OneClass, nu=self.nu), training, None)
         self.offset_: Floats = -self.intercept_
         return self
 
     def decision_function(self, X: Data) -> Floats:
         """f, which is negative for an outlier. Within rounding of the boundary it is exactly 0."""
-        values = self._evaluate(X, only_column)
-        return np.where(np.abs(values) <= self._tolerance, 0.0, values)
+        return self._evaluate(X, only_column)
 
     def score_samples(self, X: Data) -> Floats:
         return self.decision_function(X) + self.offset_
@@ -55,5 +54,5 @@ class OneClassSVM(OutlierMixin, BaseSVM):  # type: ignore[misc]
         return np.where(self.decision_function(X) >= 0, 1, -1)
 
     def _adopt(self, stored: Any) -> None:
-        self._tolerance, self.offset_ = 0.0, -stored.intercept
+        self.offset_ = -stored.intercept
         super()._adopt(stored)

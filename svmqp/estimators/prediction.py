@@ -33,6 +33,7 @@ class Functions:
     intercepts: Floats
     planes: tuple[Floats, Floats, Floats] | None
     pairs: ClassPairs | None
+    tolerance: float | Floats  # a value this close to 0 is 0
 
     def evaluate(self, X: Data, read: Callable[[Floats], Array]) -> Array:
         """`read` of the values at X, which have one column a function and are never all held at once."""
@@ -81,7 +82,9 @@ class Functions:
             return np.tile(self.intercepts, (count_rows(X), 1))
         if is_function(self.kernel):
             X = call_kernel(self.kernel, X, self.points)
-        return self._expansion(X) + (self.planes[2] if self.planes else self.intercepts)
+        values = self._expansion(X) + (self.planes[2] if self.planes else self.intercepts)
+        values[np.abs(values) <= self.tolerance] = 0
+        return values
 
 
 def stacked_planes(answers: Sequence[Answer]) -> tuple[Floats, Floats, Floats] | None:

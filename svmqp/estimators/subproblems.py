@@ -15,13 +15,15 @@ from svmqp.gram.expansion import Expansion
 from svmqp.inputs import Floats, Indices, Lent, Mask, Matrix
 from svmqp.kernels import Kernel
 from svmqp.pipeline.solving import solve
-from svmqp.problems import Problem
+from svmqp.problems import Classification, Problem
 from svmqp.qp.certificate import Certificate
 from svmqp.runtime import own_threads
 from svmqp.solution import Solution
 from svmqp.solvers.table import engine_for
 
 Item = TypeVar("Item")
+# A classifier's f is 0 if it is this small beside its size at the support vectors: a few dozen roundings.
+TIE = 1e-14
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,7 +99,7 @@ class Answer:
             # A start that is already optimal still takes one pass to confirm.
             iterations=max(solution.raw.iterations, not has_stopped_early),
             has_stopped_early=has_stopped_early,
-            tolerance=solution.boundary_tolerance,
+            tolerance=_tolerance(solution),
             plane=_plane(solution),
             decision=solution.decision if subproblem.wants_decision else None,
         )
@@ -143,6 +145,13 @@ def _solve(model: Model, kernel: Kernel, X: Matrix, subproblem: Subproblem, trai
         if isinstance(error, NotCertifiedError) and error.cause == "iterations":
             return Answer.of(error.solution, subproblem, has_stopped_early=True)
         raise reworded(error, problem, subproblem.name) from None
+
+
+def _tolerance(solution: Solution) -> float:
+    """A point on a boundary must not fall on the side that rounding picks, which differs between dense and sparse."""
+    if not isinstance(solution.problem, Classification):
+        return solution.boundary_tolerance
+    return TIE * min(float(np.abs(solution.decision[solution.support]).max(initial=0)), 1)
 
 
 def _plane(solution: Solution) -> Plane | None:

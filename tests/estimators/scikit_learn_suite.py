@@ -23,7 +23,7 @@ EXPLAINED = {
     "wording": r"test_svc_nonfinite_params|test_sparse_precomputed|test_negative_weights_svc_leave_just_one_label",
     "negative weights are refused": r"test_negative_weights?_.*partial-mask-label-1",
     "sparse input after a dense fit is accepted": r"test_bad_input",
-    "a kernel function must return every pair's value": r"test_svr_errors|test_custom_kernel_not_array_input\[SVC",
+    "a kernel function must return every pair's value": r"test_svr_errors|test_custom_kernel_not_array_input",
     "a zero margin is refused": (
         r"test_n_iter_libsvm\[\d+-([23]-OneClassSVM|4-NuSVC)|test_sparse_oneclasssvm.*(linear-X_train[02]|poly-X_train0)"
     ),

@@ -4,6 +4,7 @@ import warnings
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from sklearn.datasets import load_breast_cancer, load_iris
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.preprocessing import scale
@@ -93,6 +94,15 @@ def test_with_break_ties_a_pair_at_exactly_zero_votes_for_its_earlier_class():
     model = SVC(kernel="linear", C=100).fit([[-1], [1], [5]], [0, 1, 2])
     assert model.predict([[0]]) == [1]
     assert model.set_params(break_ties=True).predict([[0]]) == [0]
+
+
+@pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+def test_rounding_does_not_decide_a_point_midway_between_mirror_images(kernel, layout):
+    for seed in range(10):
+        half = np.random.default_rng(seed).integers(1, 9, (4, 3))
+        model = SVC(kernel=kernel, C=100, gamma=0.1).fit(layout(np.vstack([2.0 + half, 2.0 - half])), [0] * 4 + [1] * 4)
+        assert model.decision_function([[2, 2, 2]]) == [0]
 
 
 @pytest.mark.parametrize("model", [SVR(), SVR(kernel="linear"), LinearSVR()], ids=repr)

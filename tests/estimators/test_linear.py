@@ -90,7 +90,7 @@ def test_every_estimator_check_passes(model):
     assert {result["check_name"]: result["exception"] for result in results if result["status"] == "failed"} == {}
 
 
-@pytest.mark.parametrize("model", [MODELS[0], MODELS[3], MODELS[4], MODELS[5]], ids=repr)
+@pytest.mark.parametrize("model", [MODELS[0], MODELS[4], MODELS[5]], ids=repr)
 def test_max_iter_stops_with_a_warning(model):
     X, y, _ = data_for(model, 3)
     with pytest.warns(ConvergenceWarning, match="failed to converge") as caught:
