@@ -5,8 +5,8 @@
 
 import contextlib
 import sys
-from fractions import Fraction
 from dataclasses import dataclass
+from fractions import Fraction
 
 import mpmath
 import numpy as np

@@ -25,8 +25,10 @@ from svmqp.runtime import Budget, own_threads
 from svmqp.solution import Raw, Solution
 from svmqp.solvers.rational import EXACT_RANK, EXACT_ROWS, NegativeCurvatureError, solve_rationally
 
-# Measured on float64 data: what one Fraction costs, and an elimination for each rank⁴, as its digits grow with the rank.
+# What one Fraction costs, and an elimination for each rank⁴, as the digits grow with the rank. Measured on floats.
 BYTES_A_FRACTION, FRACTION_SECONDS, ELIMINATION_SECONDS = 200, 6e-6, 4e-9
+# More than the size limits allow, as `solve_exactly` has no limit on memory of its own.
+EXACT_MEMORY = 1e11
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -162,7 +164,7 @@ def solve_exactly(problem: Problem, *, time_limit: float | None = None) -> Exact
         raise refusal
     problem.require_rational()
     problem.require_definite()
-    budget, dual = Budget(as_time_limit(time_limit), math.inf), problem.standard_dual
+    budget, dual = Budget(as_time_limit(time_limit), EXACT_MEMORY), problem.standard_dual
     with own_threads(), np.errstate(all="ignore"):
         try:
             iterate = polish(iterate_at(dual, np.zeros(dual.size)), budget)

@@ -14,6 +14,7 @@ from svmqp.gram.features import FeatureGram
 from svmqp.gram.operator import Definiteness
 from svmqp.gram.rows import typical_squared_norm, without_empty_columns
 from svmqp.gram.stored import StoredGram
+from svmqp.inputs import Floats
 from svmqp.qp.attempt import Attempt
 from svmqp.qp.iterate import iterate_at
 from svmqp.qp.merging import Merged
