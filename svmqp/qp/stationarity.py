@@ -13,7 +13,7 @@ import numpy as np
 
 from svmqp.gram.features import FeatureGram
 from svmqp.gram.operator import ROUNDING
-from svmqp.inputs import Floats, dense
+from svmqp.inputs import Floats, Indices, dense
 from svmqp.qp.certificate import ROUNDING_LIMIT, TOLERANCE
 from svmqp.qp.dual import StandardDual
 from svmqp.qp.scales import TINY, typical
@@ -53,9 +53,9 @@ def of_kernel_sums(dual: StandardDual, claim: Claim, terms: tuple[Indices, Float
         return WError()
     # The row nearest the margin matters most; the last one is where a loop's remainder is.
     variables = np.array([np.abs(claim.residual).argmin() % dual.size, dual.size // 2, dual.size - 1])
-    terms = np.ascontiguousarray(dual.gram.plain_block(dual.rows[variables], cols) * coef)
-    errors = np.abs(terms.sum(axis=1) - claim.values[variables])  # a pairwise sum, which rounds far less than BLAS
-    worst = float((errors / claim.f_scale[variables]).max()) / UPDATE_ROUNDING
+    parts = np.ascontiguousarray(dual.gram.plain_block(dual.rows[variables], cols) * coef[..., None, :])
+    errors = np.abs(parts.sum(axis=-1) - claim.values[..., variables])  # a pairwise sum rounds far less than BLAS
+    worst = float((errors / claim.f_scale[..., variables]).max()) / UPDATE_ROUNDING
     note = "The solver's kernel sums differ from the kernel's definition, so they prove nothing."
     return WError() if worst <= TOLERANCE else WError(relative=worst, notes=(note,))
 
