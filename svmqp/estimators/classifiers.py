@@ -47,9 +47,9 @@ def read_classes(y: Data, class_weight: Any) -> tuple[Array, Indices, Floats]:
     return classes, codes, weights
 
 
-def weightless_classes(codes: Indices, weights: Floats) -> Mask:
+def weightless_classes(codes: Indices, weights: Floats, needed: int = 2) -> Mask:
     is_weightless: Mask = np.bincount(codes, weights) == 0
-    if np.count_nonzero(~is_weightless) < 2:
+    if np.count_nonzero(~is_weightless) < needed:
         raise InputError(
             "Invalid input - all samples with positive weights belong to the same class. Give rows of two classes "
             "a positive sample_weight and class_weight."
@@ -83,7 +83,8 @@ class _Classifier(ClassifierMixin, BaseSVM, ABC):  # type: ignore[misc]
                 'multiclass="ovr" solves no pairs, so decision_function_shape cannot be "ovo". Change one of them.'
             )
         self._multiclass, self._ranks = self.multiclass, np.arange(len(self.classes_))
-        self._is_weightless = weightless_classes(codes, weights)
+        # A bootstrap sample may hold one class. That is no classifier, but its probability of 1 can be averaged.
+        self._is_weightless = weightless_classes(codes, weights, 1 if self._wants_probability() else 2)
         scheme = self._new_scheme()
         subproblems = scheme.split(self.classes_, codes, weights)
         settled = [unopposed(subproblem) for subproblem in subproblems]
@@ -249,7 +250,7 @@ class NuSVC(_Classifier):
     def _model(self, subproblems: Sequence[Subproblem]) -> Model:
         # The most lopsided problem sets the limit, so that the advice holds for all of them.
         shares = [1 - abs(each.weights @ np.asarray(each.targets)) / each.weights.sum() for each in subproblems]
-        if self.nu > (largest := min(shares)) + NU_ROUNDING:
+        if self.nu > (largest := min(shares, default=1)) + NU_ROUNDING:
             step = 10 ** (math.floor(math.log10(largest or NU_ROUNDING)) - 3)
             raise InputError(
                 f"{subproblems[shares.index(largest)].name}: nu = {self.nu:g} is infeasible, as each side must supply "

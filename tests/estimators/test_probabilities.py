@@ -80,6 +80,16 @@ def test_bagging_calibrates_samples_with_tiny_or_absent_classes(sizes):
     assert (bag.predict(X)[:9] == 0).all()
 
 
+@pytest.mark.parametrize("kernel", ["rbf", "linear"])
+@pytest.mark.parametrize("model", [SVC(), SVC(multiclass="ovr"), NuSVC()], ids=repr)
+@pytest.mark.parametrize(("classes", "present"), [(2, 0), (2, 1), (3, 1)])
+def test_the_only_class_in_a_bootstrap_sample_is_certain(model, kernel, classes, present):
+    X, y = blobs(classes)
+    model.set_params(probability=True, kernel=kernel).fit(X, y, y == present)
+    assert_allclose(model.predict_proba(X)[:, present], 1)
+    assert (model.predict(X) == present).all()
+
+
 @pytest.mark.parametrize("multiclass", ["ovo", "ovr"])
 def test_a_class_of_no_weight_has_no_probability(multiclass):
     X, y = blobs(4)

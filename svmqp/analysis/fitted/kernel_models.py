@@ -16,6 +16,7 @@ from svmqp.analysis.fitted.evidence import require_answer_fits, require_same_vec
 from svmqp.analysis.fitted.loaded import find_vectors, recover_class_weights, recover_parameters
 from svmqp.analysis.fitted.parts import Part, class_codes, has_both_sides, is_ours, other_data
 from svmqp.analysis.liblinear import class_weights
+from svmqp.errors import InputError
 from svmqp.inputs import Array, Data, Floats, Indices, Matrix, as_matrix, as_vector, as_weights, dense
 from svmqp.kernels import Custom, Kernel, Precomputed
 from svmqp.kernels.base import call_function
@@ -60,6 +61,9 @@ def kernel_parts(model: Any, X: Data, y: Data, sample_weight: Data, values: Floa
         else:
             class_weight = model.class_weight_
         weights = weights * class_weight[targets]
+
+    if is_classifier and len(np.unique(targets[weights > 0])) < 2:
+        raise InputError("only one class has any weight, so this model solved no problem. Give two classes weight.")
 
     parts = []
     for share in _shares(model, targets, weights):

@@ -29,7 +29,11 @@ def linear_parts(model: Any, X: Data, y: Data, sample_weight: Data, values: Floa
     planes = np.atleast_2d(dense(model.coef_))
     if constant:
         planes = np.column_stack([planes, model.intercept_ / constant])
-    notes = (f"The intercept is penalised: it is {constant:g} times the last weight.",) if constant else ()
+    notes = (
+        (f"The intercept is penalised: the problem has a last feature of constant value {constant:g}, and no b.",)
+        if constant
+        else ()
+    )
 
     def part(k: int, name: str, targets: Data, weights: Floats) -> Part:
         settings = {"loss": model.loss, "C": model.C, "epsilon": getattr(model, "epsilon", 0.0)}
