@@ -89,7 +89,7 @@ def _filled(model: Any, kept: Indices, counts: Indices, dual_coef: Floats, inter
         _dual_coef_=container(sign * dual_coef),
         _intercept_=sign * intercept,
         _n_support=np.resize(counts, max(len(counts), 2)).astype(np.int32),
-        _gamma=model._gamma,
+        _gamma=settings.get("gamma", model._gamma),
         _sparse=is_sparse,
         _probA=np.empty(0) if sigmoids is None else sigmoids[0].copy(),
         _probB=np.empty(0) if sigmoids is None else sigmoids[1].copy(),

@@ -90,7 +90,11 @@ def test_scikit_learns_own_model_computes_our_function(kind, classes, kernel, la
         assert_allclose(plain(theirs.coef_), plain(model.coef_), atol=1e-9)
 
 
-@pytest.mark.parametrize("settings", [{}, {"multiclass": "ovr"}, {"gamma": 0}, {"probability": True}], ids=str)
+@pytest.mark.parametrize(
+    "settings",
+    [{}, {"multiclass": "ovr"}, {"gamma": 0}, {"kernel": "poly", "degree": 0}, {"probability": True}],
+    ids=str,
+)
 def test_an_export_keeps_labels_columns_and_probabilities(settings):
     X, y = blobs(rows=62)
     table, new = (pd.DataFrame(points, columns=list("abcd")) for points in (X, NEW))
@@ -241,6 +245,11 @@ def test_a_file_means_what_the_format_says_and_unlisted_columns_are_zero(text, p
         load_libsvm(path, n_features=2).predict([[0, 0, 2]])
     with pytest.raises(InputError, match="'C' parameter"):
         model.fit([[0], [1]], [0, 1])
+
+
+def test_indices_count_from_zero_on_request(path):
+    path.write_text(HAND_WRITTEN)
+    assert load_libsvm(path, zero_based=True).support_vectors_.tolist() == [[0, 0, -1], [0, 1, 2]]
 
 
 def test_an_empty_last_column_is_remembered(path):

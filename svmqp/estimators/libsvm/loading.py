@@ -44,11 +44,14 @@ class Stored:
     sigmoids: Floats | None
 
 
-def load_libsvm(path: str | os.PathLike[str], *, n_features: int | None = None, **parameters: Any) -> Any:
+def load_libsvm(
+    path: str | os.PathLike[str], *, n_features: int | None = None, zero_based: bool = False, **parameters: Any
+) -> Any:
     """The estimator that a LIBSVM model file holds. It predicts as svm-predict does, and has no certificates.
 
     A file records no `C`, `nu`, `epsilon` or `class_weight`. They are None unless given here, and `audit` then
     recovers them. Nor does it record the number of columns, so without `n_features` wider points are accepted too.
+    Indices count from 1, unless the file uses index 0 or `zero_based` is set.
     """
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"path must be a file's name, but got {type(path).__name__}.")
@@ -56,7 +59,7 @@ def load_libsvm(path: str | os.PathLike[str], *, n_features: int | None = None, 
         file = ModelFile(os.fspath(path), Path(path).read_text(encoding="utf-8-sig"))
     except UnicodeDecodeError:
         raise InputError(f"{path} is not plain text, as a LIBSVM model is. Unpack it, or save it as UTF-8.") from None
-    stored, kind = _stored(file, n_features), ESTIMATORS[file.kind]
+    stored, kind = _stored(file, n_features, zero_based), ESTIMATORS[file.kind]
     unrecorded = [name for name in UNRECORDED if name in kind().get_params()]
     if stray := [name for name in parameters if name not in unrecorded]:
         raise InputError(f"a {file.kind} file leaves only {' and '.join(unrecorded)} to be given, not {stray[0]}.")
@@ -69,7 +72,7 @@ def load_libsvm(path: str | os.PathLike[str], *, n_features: int | None = None, 
     return model
 
 
-def _stored(file: ModelFile, n_features: int | None) -> Stored:
+def _stored(file: ModelFile, n_features: int | None, zero_based: bool) -> Stored:
     order = np.argsort(file.contents.labels)
     contents = file.contents.reordered(order) if len(order) else file.contents
     settings: dict[str, Any] = {"gamma": 0.0, "degree": 3, "coef0": 0.0} | file.settings
@@ -80,7 +83,7 @@ def _stored(file: ModelFile, n_features: int | None) -> Stored:
         width, vectors = _width(int(support.max(initial=0)) + 1, n_features), np.empty((0, 0))
     else:
         # Indices count from 1, unless the data's did from 0, which svm-train passes on.
-        columns = vectors.indices - (0 not in vectors.indices)
+        columns = vectors.indices - (0 if zero_based or 0 in vectors.indices else 1)
         width = _width(int(columns.max(initial=0)) + 1, n_features)
         vectors = sparse.csr_array((vectors.data, columns, vectors.indptr), shape=(vectors.shape[0], width))
         is_large = vectors.shape[0] * width > max(DENSE_CELLS, 2 * vectors.nnz)
