@@ -59,6 +59,10 @@ class Backend:
         """matrix[lines][:, cols]."""
         return matrix[lines[:, None], cols]
 
+    def place(self, matrix: Floats, cols: Indices, values: Floats) -> None:
+        """matrix[:, cols] = values."""
+        matrix[:, cols] = values
+
     def combine(self, matrix: Floats, lines: Indices, coef: Floats) -> Floats:
         """coef @ matrix[lines]."""
         if 3 * len(lines) > len(matrix) == matrix.shape[1]:

@@ -24,7 +24,7 @@ class CentredGram(TestedGram):
 
     def __init__(self, parent: TestedGram, known: Definiteness | None = None) -> None:
         self.parent, self.known, self.affordable_entries = parent, known, parent.affordable_entries
-        self.is_costly, self.strictly_definite = parent.is_costly, parent.strictly_definite
+        self.work, self.strictly_definite = parent.work, parent.strictly_definite
         few = sample(np.arange(parent.size))
         distances = parent.diagonal[few] + parent.diagonal[few, None] - 2 * parent.block(few, few)
         central = np.median(distances, axis=1).argmin()

@@ -24,7 +24,7 @@ class _Combined(ComputedGram):
     def __init__(self, kernel: Kernel, parts: Sequence[ComputedGram], factor: float = 1.0) -> None:
         super().__init__(kernel, parts[0].X)
         self.parts, self.factor = parts, factor
-        self.is_costly = any(part.is_costly for part in parts)
+        self.work = sum(part.work for part in parts)
 
     @property
     def is_compiled(self) -> bool:

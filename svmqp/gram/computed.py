@@ -97,7 +97,7 @@ class ComputedGram(TestedGram):
 class FunctionGram(ComputedGram):
     """The kernel's definition, such as a user's function, called for one block at a time and on one thread."""
 
-    is_costly = True
+    work = 1000  # nobody knows, and each call costs much
 
     @cached_property
     def diagonal(self) -> Floats:  # type: ignore[override]

@@ -19,6 +19,8 @@ from svmqp.inputs import Floats, Indices
 ROUNDING = 4 * float(np.finfo(np.float64).eps)
 # The most rows for which a whole Gram matrix is built. Clarabel needs about 2 GB and a minute at this size.
 DENSE_ROWS = 4000
+# From this many multiplications, reading a kernel value from memory beats computing it.
+COSTLY_WORK = 128
 # A matrix that is never held whole is gone through this many entries at a time (8 MB).
 STRIP_ENTRIES = 1 << 20
 
@@ -42,12 +44,17 @@ class Gram(ABC):
     magnitude: Floats
     # Distinct points have independent features, as with the RBF kernel.
     strictly_definite = False
-    # An entry takes longer to compute than to read from memory.
-    is_costly = False
+    # About how many multiplications an entry takes, if it is computed from the points.
+    work = 0
 
     @property
     def size(self) -> int:
         return len(self.diagonal)
+
+    @property
+    def is_costly(self) -> bool:
+        """Whether an entry takes longer to compute than to read from memory."""
+        return self.work >= COSTLY_WORK
 
     @abstractmethod
     def block(self, rows: Indices, cols: Indices) -> Floats:

@@ -26,8 +26,6 @@ if TYPE_CHECKING:
 SINGLE_PRECISION_REACH = 256.0
 # Kernel values within this range, and their squares, are normal float32 numbers.
 SINGLE_PRECISION_RANGE = 1e12
-# With this many stored values a point, reading a kernel value from memory beats computing it.
-COSTLY_ENTRIES = 128
 # A constant swamps a kernel that typically differs from it by less than this share.
 SWAMPED = 1 / 32
 
@@ -40,11 +38,11 @@ class TiledGram(ComputedGram):
         self.formula, self.backend, self.strictly_definite = formula, NUMPY, formula.link is Link.EXP
         self.centre = centre_of(X) if self.strictly_definite else np.zeros(X.shape[1])
         self.points = formula.points(X, self.centre)
-        self.is_costly = self.points.X.size >= COSTLY_ENTRIES * self.size
+        self.work = self.points.X.size // self.size
         # What enters the link scales as γ‖x‖², and so does its rounding.
         self.reach = -self.points.shift if self.strictly_definite else formula.scale * squared_norms(self.points.X)
         # The rounding of an inner product grows as the root of its length.
-        self.growth = max(1.0, math.sqrt(self.points.X.size / self.size) / 4)
+        self.growth = max(1.0, math.sqrt(self.work) / 4)
         self.diagonal = self.magnitude = np.ones(self.size)
         if formula.link is Link.POWER:
             require_no_overflow(self.reach + abs(formula.constant), formula.degree)

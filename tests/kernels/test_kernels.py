@@ -121,3 +121,15 @@ def test_compiled_loops_handle_every_ragged_edge(width):
         for form, error in (gram, 1e-13), (gram.rough(), 1e-4):
             assert_allclose(form.block(rows, cols), K[np.ix_(rows, cols)], rtol=0, atol=error)
             assert_allclose(form.product(cols, coef, rows), K[np.ix_(rows, cols)] @ coef, rtol=0, atol=error)
+
+
+@pytest.mark.parametrize("held", [150, 600])
+def test_a_cache_gives_the_same_values_whichever_rows_it_holds(held):
+    X, rng = points(600, 300, 1), np.random.default_rng(0)
+    K = DEFINITIONS[kernels.RBF(0.3)](X, X)
+    gram = CachedGram(kernels.RBF(0.3).gram(X).compiled(), 8 * 600 * held)
+    for count in 130, 20, 200, 50, 400:
+        cols, coef, rows = rng.integers(0, 600, count), rng.standard_normal(count), rng.permutation(600)[:300]
+        for form, error in (gram.rough(), 1e-5), (gram, 1e-13):
+            assert_allclose(form.product(cols, coef, rows), K[np.ix_(rows, cols)] @ coef, rtol=0, atol=error)
+            assert_allclose(form.block(cols, cols), K[np.ix_(cols, cols)], rtol=0, atol=error)
