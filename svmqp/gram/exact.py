@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
@@ -18,6 +19,10 @@ if TYPE_CHECKING:
 
 Reader = Callable[[Any], Fraction]
 
+# p/q is simple if |p|·q is at most this. About 2·10⁷ of the 2⁵² floats between two powers of 2 are then the nearest
+# to a simple fraction, so a random float is taken for one once in 2·10⁸ times.
+SIMPLE_FRACTION = 10**8
+
 
 def binary_fraction(number: Any) -> Fraction:
     """The value that float64 holds for a number."""
@@ -25,10 +30,15 @@ def binary_fraction(number: Any) -> Fraction:
 
 
 def decimal_fraction(number: Any) -> Fraction:
-    """A float as its shortest decimal, so that 0.1 is 1/10; an int or a Fraction as it is."""
+    """The number that was meant: 0.1 is 1/10, 0.333 is 333/1000, and the float nearest to ⅓ is ⅓."""
     if isinstance(number, Rational):
         return Fraction(int(number.numerator), int(number.denominator))
-    return Fraction(int(number) if isinstance(number, np.bool_) else str(number))
+    decimal = Fraction(int(number) if isinstance(number, np.bool_) else str(number))
+    if not isinstance(number, float) or abs(decimal.numerator) * decimal.denominator <= SIMPLE_FRACTION:
+        return decimal
+    simple = decimal.limit_denominator(int(math.sqrt(SIMPLE_FRACTION / max(abs(number), 1 / SIMPLE_FRACTION))) + 1)
+    is_meant = float(simple) == number and abs(simple.numerator) * simple.denominator <= SIMPLE_FRACTION
+    return simple if is_meant else decimal
 
 
 def fractions(values: Array, read: Reader) -> Array:
