@@ -1,7 +1,8 @@
 """The parts of a document, in no particular markup."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import count
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,14 @@ class Verbatim:
         return spelled if spelled.strip() else repr(spelled)
 
 
-Span = str | Math | Verbatim
+@dataclass(frozen=True)
+class Reference:
+    """The number of the latest formula of this name."""
+
+    name: str
+
+
+Span = str | Math | Verbatim | Reference
 Text = tuple[Span, ...]
 
 
@@ -46,9 +54,11 @@ class Bullets:
 
 @dataclass(frozen=True)
 class Formula:
-    """Displayed mathematics. Lines are aligned at their `&`."""
+    """Displayed mathematics. Lines are aligned at their `&`. `numbered` sets the number."""
 
     lines: tuple[str, ...]
+    name: str = ""
+    number: int = 0
 
     @property
     def tex(self) -> str:
@@ -63,7 +73,60 @@ class Table:
     rows: tuple[tuple[Text, ...], ...]
 
 
-Block = Heading | Paragraph | Bullets | Formula | Table
+@dataclass(frozen=True)
+class Pen:
+    """Colours are hexadecimal RGB, and the width is in points."""
+
+    colour: str
+    width: float = 0.6
+    dashed: bool = False
+    fill: str = ""
+
+
+# Centimetres from a figure's lower left corner.
+Place = tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Stroke:
+    """Straight lines through some places. It is closed if its pen has a fill."""
+
+    places: tuple[Place, ...]
+    pen: Pen
+
+
+@dataclass(frozen=True)
+class Circle:
+    centre: Place
+    radius: float
+    pen: Pen
+
+
+@dataclass(frozen=True)
+class Label:
+    centre: Place
+    tex: str
+
+
+Shape = Stroke | Circle | Label
+
+
+@dataclass(frozen=True)
+class Figure:
+    """Shapes in the order in which they are drawn."""
+
+    size: Place
+    shapes: tuple[Shape, ...]
+    caption: Text
+
+
+@dataclass(frozen=True)
+class PageBreak:
+    pass
+
+
+Display = Formula | Table | Figure | Bullets
+Block = Heading | Paragraph | PageBreak | Display
 Columns = dict[str | Text, Sequence[str | Text]]
 
 
@@ -79,3 +142,24 @@ def table(columns: Columns) -> Table:
 
     cells = [[cell(content) for content in column] for column in columns.values()]
     return Table(tuple(map(cell, columns)), tuple(zip(*cells, strict=True)))
+
+
+def numbered(blocks: Iterable[Block]) -> Iterator[Block]:
+    """The blocks with their formulas numbered from 1, and each reference replaced by its number."""
+    numbers: dict[str, int] = {}
+    counter = count(1)
+
+    def resolved(text: Text) -> Text:
+        return tuple(f"({numbers[span.name]})" if isinstance(span, Reference) else span for span in text)
+
+    for block in blocks:
+        match block:
+            case Formula(name=name):
+                numbers[name] = next(counter)
+                yield replace(block, number=numbers[name])
+            case Paragraph(text):
+                yield Paragraph(resolved(text))
+            case Bullets(items):
+                yield Bullets(tuple(map(resolved, items)))
+            case _:
+                yield block

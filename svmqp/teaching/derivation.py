@@ -4,11 +4,11 @@ from typing import Literal
 
 from svmqp.errors import InputError
 from svmqp.problems import HardMargin, SoftMargin
+from svmqp.teaching.argument.general import general_argument
 from svmqp.teaching.document import Document
-from svmqp.teaching.example import is_weighted, loss_of
-from svmqp.teaching.general import general_argument
 from svmqp.teaching.phrases import Wording, require_choice
-from svmqp.teaching.worked import worked_example
+from svmqp.teaching.worked.example import is_weighted, loss_of
+from svmqp.teaching.worked.working import worked_example
 
 
 class Derivation(Document):
@@ -34,7 +34,7 @@ def derive(
     >>> "$b = -2$" in derivation.to_markdown()
     True
     """
-    if not isinstance(problem, HardMargin | SoftMargin):
+    if not isinstance(problem, HardMargin | SoftMargin) or not loss_of(problem):
         raise InputError(
             "derive covers two-class problems: pass HardMargin(X, y) or SoftMargin(X, y), "
             f"not {type(problem).__name__}." + " Pass its .problem." * hasattr(problem, "problem")
@@ -47,4 +47,4 @@ def derive(
         blocks += general_argument(loss, is_weighted(problem), say)
     if part != "general":
         blocks += say.passage("data.heading") + worked_example(problem, say)
-    return Derivation(tuple(blocks), language)
+    return Derivation.of(blocks, language)

@@ -1,46 +1,67 @@
-"""`exercise`: a fresh problem that can be solved by hand, with its statement and its answer key."""
+"""`exercise`: a fresh problem that can be solved by hand, with its statement, its answer key and its marking."""
 
 import random
 from dataclasses import dataclass
-from itertools import product
+from functools import cached_property
 from numbers import Integral
-from typing import Literal
+from typing import Any, Literal
 
-from svmqp.errors import InputError, NotSeparableError
-from svmqp.pipeline import solve_exactly
+from svmqp.errors import InputError
+from svmqp.kernels import Linear, Polynomial
 from svmqp.problems import HardMargin, SoftMargin
-from svmqp.teaching import notation
-from svmqp.teaching.blocks import table
-from svmqp.teaching.cases import MOST_POINTS, list_cases
+from svmqp.teaching import notation, sketches
+from svmqp.teaching.blocks import Block, Bullets, table
 from svmqp.teaching.derivation import Derivation
 from svmqp.teaching.document import Document
-from svmqp.teaching.example import Example, Problem
-from svmqp.teaching.phrases import Wording, require_choice
-from svmqp.teaching.setting import point_columns
-from svmqp.teaching.worked import worked_example
+from svmqp.teaching.homework import marking
+from svmqp.teaching.homework.drawing import Brief, candidates
+from svmqp.teaching.phrases import Wording
+from svmqp.teaching.worked.cases import MOST_LISTED
+from svmqp.teaching.worked.example import Example, Margin
+from svmqp.teaching.worked.setting import point_columns, polynomial_kernel
+from svmqp.teaching.worked.working import worked_example
 
-_GRID = tuple(product(range(6), repeat=2))
-_COSTS = (0.25, 0.5, 1, 2)
-_FEWEST_POINTS = 3
-# What "tidy" means: no number of the answer has a larger numerator or denominator.
-_LARGEST_TERM = 20
+KernelChoice = Literal["linear", "polynomial"] | Linear | Polynomial
+
 _FRESH_SEEDS = 10**9
 
 
 @dataclass(frozen=True, repr=False)
 class Exercise:
-    """A problem to set. In Jupyter it shows its statement and keeps the answer key out of sight."""
+    """A problem to set. In Jupyter it shows its statement and keeps the answer key out of sight.
+
+    A sheet of a class set has that set's `seed`, and its own `number`.
+    """
 
     problem: HardMargin | SoftMargin
     statement: Document
-    answer_key: Derivation
     seed: int
+    number: int | None = None
+
+    @cached_property
+    def answer_key(self) -> Derivation:
+        say = Wording(self.statement.language)
+        title = say.passage("exercise.numbered_key" if self.number else "exercise.key", number=self.number or 0)
+        return Derivation.of(title + worked_example(self.problem, say), say.language)
+
+    def mark(self, alpha: Any = None, w: Any = None, b: Any = None) -> marking.Marking:
+        """Mark whichever parts are given: fractions, text such as "1/4", or decimals rounded to two places or more.
+
+        >>> print(exercise(seed=7).mark(alpha=["1/4", -1, 0.25], w=["-1/2", 0.5]))
+        Not yet correct
+        - Point 2: α₂ = −1, but α ≥ 0.
+        - Σᵢ αᵢ yᵢ = 1/4 + 1 − 0.25 = 1, but it must be 0.
+        - w is right.
+        - b was not handed in.
+        """
+        return marking.mark(self.problem, Wording(self.statement.language), alpha, w, b)
 
     def _repr_markdown_(self) -> str:
         return self.statement.to_markdown()
 
     def __repr__(self) -> str:
-        return f"Exercise(seed={self.seed}, problem={self.problem!r})"
+        sheet = f", number={self.number}" if self.number else ""
+        return f"Exercise(seed={self.seed}{sheet}, problem={self.problem!r})"
 
 
 def exercise(
@@ -49,55 +70,43 @@ def exercise(
     *,
     margin: Literal["hard", "soft"] = "hard",
     points: int = 3,
+    kernel: KernelChoice = "linear",
 ) -> Exercise:
     """Draw 3 to 5 points of a small grid whose α, w and b are unique and are tidy fractions.
 
     The same seed gives the same problem in every language. With no seed a fresh one is drawn, and kept
     in `.seed`. A hard margin has a point that is no support vector; a soft one has a point with slack.
+    `kernel="polynomial"` is (x·z + 1)².
 
     >>> homework = exercise(seed=7)
     >>> homework.statement, homework.answer_key
     (Document('Exercise', language='en'), Derivation('Answer key', language='en'))
     """
-    say = Wording(language)
-    require_choice("margin", margin, ("hard", "soft"))
-    if not isinstance(points, Integral) or not _FEWEST_POINTS <= points <= MOST_POINTS:
-        raise InputError(f"points is {points!r}; choose a whole number from {_FEWEST_POINTS} to {MOST_POINTS}.")
+    say, brief, seed = Wording(language), Brief.of(margin, points, kernel, roomy=False), as_seed(seed)
+    problems = (brief.problem(draw) for draw, _ in candidates(brief, brief.profiles, seed))
+    problem = next(filter(brief.accepts, problems))
+    return Exercise(problem, Document.of(say.passage("exercise.title") + question(problem, say), language), seed)
+
+
+def as_seed(seed: int | None) -> int:
     if seed is None:
-        seed = random.SystemRandom().randrange(_FRESH_SEEDS)
+        return random.SystemRandom().randrange(_FRESH_SEEDS)
     if not isinstance(seed, Integral) or seed < 0:
-        raise InputError(f"seed is {seed!r}; pass a whole number from 0 up, or None for a fresh exercise.")
+        raise InputError(f"seed is {seed!r}; pass a whole number from 0 up, or None for a fresh one.")
+    return int(seed)
 
-    generator = random.Random(int(seed))
-    while not _is_worth_setting(problem := _draw(generator, margin, int(points))):
-        pass
+
+def question(problem: Margin, say: Wording) -> list[Block]:
     example = Example.of(problem)
-    statement = say.passage(
-        f"exercise.{margin}", points=table(point_columns(example)), cost=notation.number(example.costs[0])
-    )
-    key = say.passage("exercise.key") + worked_example(problem, say)
-    return Exercise(problem, Document(tuple(statement), language), Derivation(tuple(key), language), int(seed))
-
-
-def _draw(generator: random.Random, margin: str, points: int) -> Problem:
-    X = generator.sample(_GRID, points)
-    positives = generator.randrange(1, points)
-    y = [1] * positives + [-1] * (points - positives)
-    return HardMargin(X, y) if margin == "hard" else SoftMargin(X, y, C=generator.choice(_COSTS))
-
-
-def _is_worth_setting(problem: Problem) -> bool:
-    try:
-        answer = solve_exactly(problem)
-    except NotSeparableError:
-        return False
-    numbers = (*answer.alpha, *answer.w, answer.b, *answer.decision)
-    instructive = any(answer.slack) if isinstance(problem, SoftMargin) else not all(answer.alpha)
-    return (
-        all(max(abs(number.numerator), number.denominator) <= _LARGEST_TERM for number in numbers)
-        and instructive
-        and any(answer.w)
-        and "free" in answer.categories
-        and answer.alpha_is_unique
-        and list_cases(Example.of(problem)) is not None
-    )
+    blocks = say.passage(f"exercise.{example.loss}", cost=notation.number(example.costs[0]))
+    if not example.is_linear:
+        blocks += say.passage("exercise.kernel", kernel=polynomial_kernel(example))
+    tasks = [
+        "dual",
+        "eliminate" if problem.size <= MOST_LISTED else "guess",
+        "hyperplane" if example.is_linear else "curve",
+        *["slack"] * (example.loss == "hinge"),
+        "check",
+    ]
+    listed = Bullets(tuple(say.phrase(f"exercise.task_{task}") for task in tasks))
+    return [*blocks, table(point_columns(example)), *sketches.sketch(problem, say), listed]

@@ -2,19 +2,33 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from fractions import Fraction
+from typing import Any
 
 import sympy as sp
 
-# About as many symbols as fit across an A4 page or a notebook cell.
-_LINE_WIDTH = 68
+# A Fraction, an int, infinity, or an expression of SymPy's.
+Number = Any
+
+# About as many symbols as fit across an A4 page or a notebook cell, beside an equation's number.
+_LINE_WIDTH = 62
 DECIMAL_DIGITS = 6
+# Half a line of print. Coordinates with all 17 digits of a float give fractions several times as long.
+MOST_DIGITS = 40
 
 
-def number(value: sp.Expr) -> str:
-    return str(sp.latex(value)).replace("- ", "-")
+def are_short(values: Iterable[Fraction]) -> bool:
+    return all(max(abs(value.numerator), value.denominator) < 10**MOST_DIGITS for value in values)
 
 
-def factor(value: sp.Expr) -> str:
+def number(value: Number) -> str:
+    """A fraction that is too long to print gives its first digits."""
+    if isinstance(value, Fraction) and not are_short([value]):
+        return re.sub(r"^[-\d.]+", r"\g<0>\\ldots", decimal(float(value)))
+    return str(sp.latex(sp.sympify(value))).replace("- ", "-")
+
+
+def factor(value: Number) -> str:
     """A number as one factor of a product or the subject of a minus sign."""
     return bracket(number(value)) if value < 0 else number(value)
 
@@ -24,7 +38,7 @@ def decimal(value: float, digits: int = DECIMAL_DIGITS) -> str:
     return rf"{mantissa} \times 10^{{{int(exponent)}}}" if exponent else mantissa
 
 
-def sign(value: sp.Expr) -> str:
+def sign(value: Number) -> str:
     return "+1" if value > 0 else "-1"
 
 
@@ -32,17 +46,23 @@ def bracket(tex: str) -> str:
     return rf"\left({tex}\right)"
 
 
-def vector(values: Iterable[sp.Expr]) -> str:
+def vector(values: Iterable[Number]) -> str:
     entries = [number(value) for value in values]
     return entries[0] if len(entries) == 1 else bracket(r",\ ".join(entries))
 
 
-def matrix(entries: sp.Matrix) -> str:
+def flat(values: Sequence[Fraction]) -> str:
+    """A number or a vector with its fractions on the line, for a long table."""
+    entries = r",\ ".join(map(str, values))
+    return entries if len(values) == 1 else f"({entries})"
+
+
+def matrix(entries: Number) -> str:
     rows = r" \\ ".join(" & ".join(map(number, row)) for row in entries.tolist())
-    return rf"\left(\begin{{array}}{{{'r' * entries.cols}}} {rows} \end{{array}}\right)"
+    return rf"\left(\begin{{array}}{{{'r' * entries.shape[1]}}} {rows} \end{{array}}\right)"
 
 
-def scaled(coefficient: sp.Expr, tex: str) -> str:
+def scaled(coefficient: Number, tex: str) -> str:
     """A coefficient before a symbol, with no 1 written."""
     if not tex:
         return number(coefficient)
@@ -81,6 +101,19 @@ def equation(left: str, summands: Sequence[str], ending: str = "") -> list[str]:
             lines.append(r"&\quad {}")
         lines[-1] += f" {piece}"
     return [f"{left} {lines[0]}".lstrip(), *lines[1:]]
+
+
+def listed(left: str, values: Sequence[Number]) -> list[str]:
+    """The aligned lines of `left = (values)`, broken between entries to fit the page."""
+    rows: list[list[str]] = [[]]
+    for entry in map(number, values):
+        if _width(", ".join([left, *rows[-1], entry])) + len(rows[-1]) > _LINE_WIDTH and rows[-1]:
+            rows.append([])
+        rows[-1].append(entry)
+    if len(rows) == 1:
+        return [f"{left} &= {vector(values)}"]
+    joined = ",\n&\\qquad ".join(r",\ ".join(row) for row in rows)
+    return rf"{left} &= \Bigl({joined}\Bigr)".split("\n")
 
 
 def _signed(term: str) -> str:

@@ -2,35 +2,37 @@
 
 A passage is paragraphs separated by blank lines. `#` opens a heading and `-` a list item, `$...$` is
 mathematics, backticks quote code, and `<<name>>` is a value. A paragraph that is only a value is a
-formula or a table.
+formula, a table, a list or a figure, and `[[name]]` is then that formula's number.
 """
 
 import re
 import tomllib
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from importlib.resources import files
+from numbers import Integral
 
 from svmqp.errors import InputError
 from svmqp.teaching.blocks import (
     Block,
     Bullets,
+    Display,
     Formula,
     Heading,
     Math,
     Paragraph,
+    Reference,
     Span,
-    Table,
     Text,
     Verbatim,
 )
 
-Value = str | int | Text | Formula | Table
+Value = str | int | Text | Display
 
 _FOLDER = files("svmqp.teaching") / "wording"
 _VALUE = re.compile(r"<<(\w+)>>")
-_SPAN = re.compile(r"(\$[^$]+\$|`[^`]+`|<<\w+>>)")
+_SPAN = re.compile(r"(\$[^$]+\$|`[^`]+`|<<\w+>>|\[\[\w+\]\])")
 
 LANGUAGES = tuple(sorted(f.name.removesuffix(".toml") for f in _FOLDER.iterdir() if f.name.endswith(".toml")))
 
@@ -53,8 +55,13 @@ class Wording:
         return _text(self[key], values)
 
     def listing(self, items: Iterable[Span]) -> Text:
-        spans = [span for item in items for span in (self["word.comma"], item)]
-        return tuple(spans[1:]) or self.phrase("word.none")
+        return _joined(self["word.comma"], ((item,) for item in items)) or self.phrase("word.none")
+
+    def sentences(self, sentences: Iterable[Text]) -> Text:
+        return _joined(self["word.space"], sentences)
+
+    def numbers(self, numbers: Iterable[int]) -> Text:
+        return self.listing(map(str, numbers))
 
 
 def require_choice(name: str, value: object, choices: tuple[str, ...]) -> None:
@@ -62,14 +69,24 @@ def require_choice(name: str, value: object, choices: tuple[str, ...]) -> None:
         raise InputError(f"{name} is {value!r}; choose one of {', '.join(map(repr, choices))}.")
 
 
+def whole_number(name: str, value: object, least: int, most: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
+        raise InputError(f"{name} is {value!r}; choose a whole number from {least:,} to {most:,}.")
+    return int(value)
+
+
 @cache
 def read_wording(language: str) -> dict[str, dict[str, str]]:
     return tomllib.loads((_FOLDER / f"{language}.toml").read_text(encoding="utf-8"))
 
 
+def _joined(separator: str, texts: Iterable[Text]) -> Text:
+    return tuple(span for text in texts for span in (separator, *text))[1:]
+
+
 def _block(source: str, values: dict[str, Value]) -> Block:
-    if (alone := _VALUE.fullmatch(source)) and isinstance(display := values[alone[1]], Formula | Table):
-        return display
+    if (alone := _VALUE.fullmatch(source)) and isinstance(display := values[alone[1]], Display):
+        return replace(display, name=alone[1]) if isinstance(display, Formula) else display
     if source.startswith("#"):
         marks, title = source.split(" ", 1)
         return Heading(len(marks), _text(title, values))
@@ -85,6 +102,8 @@ def _text(source: str, values: dict[str, Value]) -> Text:
             spans.append(Math(_VALUE.sub(lambda name: str(values[name[1]]), piece[1:-1])))
         elif piece.startswith("`"):
             spans.append(Verbatim(piece[1:-1]))
+        elif piece.startswith("[["):
+            spans.append(Reference(piece[2:-2]))
         elif name := _VALUE.fullmatch(piece):
             value = values[name[1]]
             spans.extend(value if isinstance(value, tuple) else [str(value)])

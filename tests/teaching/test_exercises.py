@@ -18,7 +18,7 @@ def test_answer_is_tidy_unique_and_in_the_key(seed, points, margin):
     assert max(value.denominator for value in (*answer.alpha, *answer.w, answer.b)) <= 20
     assert any(answer.slack) == (margin == "soft")
     alpha = vector(map(sympify, answer.alpha))
-    assert rf"\alpha = {alpha}" in task.answer_key.to_markdown()
+    assert rf"\alpha = {alpha}" in task.answer_key.to_markdown().replace("&", "")
     assert alpha not in task._repr_markdown_()
     for first, second in task.problem.X.astype(int):
         assert rf"({first},\ {second}\right)" in task.statement.to_markdown()

@@ -33,7 +33,7 @@ def every_kind(language):
         task.statement,
         task.answer_key,
     ]
-    return Document(tuple(block for document in documents for block in document.blocks), language)
+    return Document("All", language, "", "".join(document.to_latex(standalone=False) for document in documents))
 
 
 @pytest.mark.parametrize("language", sorted(set(LANGUAGES) - {"en"}))

@@ -6,7 +6,7 @@ import sympy as sp
 
 from svmqp import HardMargin, SoftMargin, derive, kernels, solve
 from svmqp.teaching import algebra
-from svmqp.teaching.example import is_weighted, loss_of
+from svmqp.teaching.worked.example import is_weighted, loss_of
 
 X = np.array([[3.0, 3], [4, 3], [1, 1], [0, 2], [5, 1]])
 y = np.array([1, 1, -1, -1, 1])

@@ -1,19 +1,18 @@
 """Show the KKT check of a worked example, and point out what it illustrates."""
 
 from collections.abc import Iterable
-
-import sympy as sp
+from fractions import Fraction
 
 from svmqp.teaching import notation
-from svmqp.teaching.algebra import argue
+from svmqp.teaching.argument.algebra import argue
+from svmqp.teaching.argument.typesetting import typeset
 from svmqp.teaching.blocks import Block, Columns, formula, table
-from svmqp.teaching.example import is_weighted
-from svmqp.teaching.optimum import Optimum
 from svmqp.teaching.phrases import Wording
-from svmqp.teaching.typesetting import typeset
+from svmqp.teaching.worked.example import is_weighted
+from svmqp.teaching.worked.trial import Trial
 
 
-def kkt_check(optimum: Optimum, say: Wording) -> list[Block]:
+def kkt_check(optimum: Trial, say: Wording) -> list[Block]:
     example = optimum.example
     primal = [optimum.squared_norm / 2, *([] if example.loss == "hard" else [optimum.penalty])]
     dual = -example.objective(optimum.alpha)
@@ -32,7 +31,7 @@ def kkt_check(optimum: Optimum, say: Wording) -> list[Block]:
     )
 
 
-def remarks(optimum: Optimum, alpha_is_unique: bool, say: Wording) -> list[Block]:
+def remarks(optimum: Trial, alpha_is_unique: bool, say: Wording) -> list[Block]:
     example, alpha, margins = optimum.example, optimum.alpha, optimum.margins
     illustrations = {
         "check.zero_on_margin": [k for k in example.indices if alpha[k] == 0 and margins[k] == 1],
@@ -45,8 +44,8 @@ def remarks(optimum: Optimum, alpha_is_unique: bool, say: Wording) -> list[Block
     return blocks
 
 
-def _columns(optimum: Optimum, say: Wording) -> Columns:
-    def numbers(values: Iterable[sp.Expr]) -> list[str]:
+def _columns(optimum: Trial, say: Wording) -> Columns:
+    def numbers(values: Iterable[Fraction]) -> list[str]:
         return [notation.number(value) for value in values]
 
     example, alpha, slack = optimum.example, optimum.alpha, optimum.slack
@@ -70,7 +69,7 @@ def _columns(optimum: Optimum, say: Wording) -> Columns:
     return columns
 
 
-def _place(margin: sp.Rational) -> str:
+def _place(margin: Fraction) -> str:
     if margin >= 1:
         return "on" if margin == 1 else "beyond"
     if margin == 0:

@@ -2,8 +2,9 @@
 
 import sympy as sp
 
-from svmqp.teaching import algebra, notation
-from svmqp.teaching.algebra import K, alpha, b, mu, w, x, xi, y
+from svmqp.teaching import notation
+from svmqp.teaching.argument import algebra
+from svmqp.teaching.argument.algebra import K, alpha, b, mu, w, x, xi, y
 
 _FACTOR_ORDER = (algebra.t, algebra.C, algebra.costs, b, alpha, mu, y, sp.Add, xi, w, x, algebra.point, K)
 

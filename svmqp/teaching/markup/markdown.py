@@ -1,5 +1,6 @@
 """Set blocks as Markdown with `$` mathematics, as Jupyter reads it."""
 
+import base64
 import re
 import string
 from collections.abc import Iterable
@@ -7,15 +8,18 @@ from collections.abc import Iterable
 from svmqp.teaching.blocks import (
     Block,
     Bullets,
+    Figure,
     Formula,
     Heading,
     Math,
+    PageBreak,
     Paragraph,
     Span,
     Table,
     Text,
     Verbatim,
 )
+from svmqp.teaching.markup.svg import to_svg
 
 _SAFE_BETWEEN_BACKTICKS = re.compile(r"[\w .,:;=+()'\"/-]+")
 
@@ -33,7 +37,12 @@ def _block(block: Block) -> str:
         case Bullets(items):
             return "\n".join(f"- {_text(item)}" for item in items)
         case Formula():
-            return f"$$\n{block.tex}\n$$"
+            return f"$$\n{block.tex}\n\\tag{{{block.number}}}\n$$"
+        case Figure(caption=caption):
+            image = base64.b64encode(to_svg(block).encode()).decode()
+            return f"![](data:image/svg+xml;base64,{image})\n\n{_text(caption)}"
+        case PageBreak():
+            return "---"
         case Table(header, rows):
             rule = ((":-:",),) * len(header)
             return "\n".join(f"| {' | '.join(map(_text, row))} |" for row in (header, rule, *rows))
@@ -49,8 +58,8 @@ def _span(span: Span) -> str:
             return f"${tex}$"
         case Verbatim():
             return _code(span.visible)
-        case str():
-            return span
+        case _:
+            return str(span)
 
 
 def _code(text: str) -> str:

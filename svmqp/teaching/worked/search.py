@@ -1,20 +1,17 @@
-"""Show how the multipliers are found: by listing the cases, or from the optimal active set."""
-
-import sympy as sp
+"""Show how the multipliers of two or three points are found, by listing the cases."""
 
 from svmqp.teaching import notation
 from svmqp.teaching.blocks import Block, Columns, Formula, Text, formula, table
-from svmqp.teaching.cases import Case
-from svmqp.teaching.example import Example
-from svmqp.teaching.optimum import Optimum
 from svmqp.teaching.phrases import Wording
-from svmqp.teaching.setting import LARGEST_MATRIX
+from svmqp.teaching.worked.cases import Case
+from svmqp.teaching.worked.example import Example
+from svmqp.teaching.worked.trial import Trial
 
 # With one unknown a case's objective is short enough for a table cell.
 _MOST_UNKNOWNS_IN_A_CELL = 1
 
 
-def by_cases(optimum: Optimum, cases: list[Case], say: Wording) -> list[Block]:
+def by_cases(optimum: Trial, cases: list[Case], say: Wording) -> list[Block]:
     example, (interior, *boundary) = optimum.example, cases
     arguments = ", ".join(unknown.name for unknown in interior.unknowns)
     reduced = notation.equation(f"s({arguments})", notation.terms(interior.objective, example.alpha))
@@ -31,42 +28,6 @@ def by_cases(optimum: Optimum, cases: list[Case], say: Wording) -> list[Block]:
         "search.least" if boundary else "search.interior",
         value=notation.number(example.objective(optimum.alpha)),
         alpha=formula(rf"\alpha = {notation.vector(optimum.alpha)}"),
-    )
-
-
-def by_active_set(optimum: Optimum, say: Wording) -> list[Block]:
-    example, free = optimum.example, optimum.free
-
-    def points(indices: list[int]) -> Text:
-        return say.listing(str(example.numbers[k]) for k in indices)
-
-    blocks = say.passage(
-        "active.box" if example.loss == "hinge" else "active.positive",
-        zero=points([k for k in example.indices if k not in optimum.support]),
-        free=points(free),
-        bounded=points([k for k in optimum.support if k not in free]),
-    )
-    if not free:
-        return blocks + say.passage("active.all_held")
-    if len(free) > LARGEST_MATRIX:
-        return blocks + say.passage("active.too_many", count=len(free) + 1)
-
-    b = sp.Symbol("b")
-    alpha = tuple(example.alpha[k] if k in free else optimum.alpha[k] for k in example.indices)
-    unknowns = [*(alpha[k] for k in free), b]
-    products = example.hessian * sp.Matrix(alpha)
-    system = [*(products[k] + example.signs[k] * b - 1 for k in free), example.balance(alpha)]
-    left, right = sp.linear_eq_to_matrix(system, unknowns)
-    column = sp.Matrix(unknowns)
-    values = [*(optimum.alpha[k] for k in free), optimum.b]
-    blocks += say.passage(
-        "active.system",
-        condition=r"y_i f(x_i) = 1" + (r" - \xi_i" if example.loss == "squared_hinge" else ""),
-        system=formula(f"{notation.matrix(left)} {notation.matrix(column)} = {notation.matrix(right)}"),
-    )
-    return blocks + say.passage(
-        "active.regular" if left.to_DM().rank() == len(unknowns) else "active.singular",
-        solution=formula(f"{notation.vector(unknowns)} = {notation.vector(values)}"),
     )
 
 

@@ -5,17 +5,14 @@ from svmqp.pipeline import solve
 from svmqp.problems import SoftMargin
 from svmqp.teaching import notation
 from svmqp.teaching.blocks import Block, Columns, Text, Verbatim, formula, table
-from svmqp.teaching.example import Problem, is_weighted
 from svmqp.teaching.phrases import Wording
-from svmqp.teaching.setting import LARGEST_MATRIX, labels
-
-# One page of a table.
-MOST_ROWS = 30
+from svmqp.teaching.worked.example import MOST_ROWS, Margin, is_weighted
+from svmqp.teaching.worked.setting import LARGEST_MATRIX, labels
 
 _RESIDUALS = ("gap", "stationarity", "primal_feasibility", "dual_feasibility", "complementarity")
 
 
-def in_decimals(problem: Problem, reason: Text, say: Wording) -> list[Block]:
+def in_decimals(problem: Margin, reason: Text, say: Wording) -> list[Block]:
     solution = solve(problem)
     certificate, support = solution.certificate, solution.support
     shown = support[:MOST_ROWS]

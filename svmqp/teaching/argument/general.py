@@ -2,11 +2,12 @@
 
 import sympy as sp
 
-from svmqp.teaching import algebra, notation
-from svmqp.teaching.algebra import Argument, KktCase, Loss, alpha, i, mu, xi
+from svmqp.teaching import notation
+from svmqp.teaching.argument import algebra
+from svmqp.teaching.argument.algebra import Argument, KktCase, Loss, alpha, i, mu, xi
+from svmqp.teaching.argument.typesetting import typeset
 from svmqp.teaching.blocks import Block, Columns, Formula, formula, table
 from svmqp.teaching.phrases import Wording
-from svmqp.teaching.typesetting import typeset
 
 _EVERY_POINT = r", \quad i = 1, \dots, n"
 

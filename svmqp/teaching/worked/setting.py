@@ -2,18 +2,22 @@
 
 import sympy as sp
 
+from svmqp.kernels import Polynomial
+from svmqp.problems import Classification
 from svmqp.teaching import notation
 from svmqp.teaching.blocks import Block, Columns, Formula, Verbatim, formula, table
-from svmqp.teaching.example import Example, Problem, is_weighted
 from svmqp.teaching.phrases import Wording
+from svmqp.teaching.worked.example import Example, is_weighted
 
 # A wider matrix does not fit across a page.
 LARGEST_MATRIX = 12
+# The dual of more points has too many terms to write out.
+_MOST_WRITTEN_OUT = 5
 
 SQUARED_NORM = r"\sum_{i,j} \alpha_i \alpha_j y_i y_j K_{ij}"
 
 
-def labels(problem: Problem, say: Wording) -> list[Block]:
+def labels(problem: Classification, say: Wording) -> list[Block]:
     negative, positive = map(str, problem.classes)
     if (negative, positive) in {("-1", "1"), ("-1.0", "1.0")}:
         return []
@@ -48,26 +52,28 @@ def gram(example: Example, say: Wording) -> list[Block]:
         blocks = say.passage("gram.given")
     elif example.is_linear:
         blocks = say.passage("gram.linear")
+    elif isinstance(example.kernel, Polynomial):
+        blocks = say.passage("gram.polynomial", kernel=polynomial_kernel(example))
     else:
-        blocks = say.passage("gram.polynomial", kernel=_polynomial_kernel(example))
+        blocks = say.passage("gram.other", kernel=(Verbatim(repr(example.kernel)),))
     if len(example.numbers) > LARGEST_MATRIX:
         return blocks + say.passage("gram.too_wide", count=len(example.numbers))
     return [*blocks, formula(f"K = {notation.matrix(example.gram)}")]
 
 
-def _polynomial_kernel(example: Example) -> str:
+def polynomial_kernel(example: Example) -> str:
     inner = sp.Symbol(r"x_i \cdot x_j")
     base, degree = example.kernel_power(inner)
     return f"{notation.bracket(notation.polynomial(base, [inner]))}^{{{degree}}}"
 
 
-def dual(example: Example, say: Wording, *, written_out: bool) -> list[Block]:
+def dual(example: Example, say: Wording) -> list[Block]:
     alpha = example.alpha
     cost = example.cost_symbol
     ridge = rf" + \sum_i \frac{{\alpha_i^2}}{{4 {cost}}}" if example.loss == "squared_hinge" else ""
     lines = [rf"F(\alpha) &= \frac{{1}}{{2}} {SQUARED_NORM}{ridge} - \sum_i \alpha_i"]
     balance = r"\sum_i \alpha_i y_i"
-    if written_out:
+    if len(alpha) <= _MOST_WRITTEN_OUT:
         lines += notation.equation("", notation.terms(example.objective(alpha), alpha))
         balance = notation.polynomial(example.balance(alpha), alpha)
     box = r"\alpha_i \ge 0"

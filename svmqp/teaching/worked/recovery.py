@@ -4,17 +4,18 @@ from math import comb
 
 import sympy as sp
 
+from svmqp.kernels import Linear, Polynomial
 from svmqp.teaching import notation
 from svmqp.teaching.blocks import Block, formula, table
-from svmqp.teaching.optimum import Optimum
 from svmqp.teaching.phrases import Wording
-from svmqp.teaching.setting import SQUARED_NORM
+from svmqp.teaching.worked.setting import SQUARED_NORM
+from svmqp.teaching.worked.trial import Trial
 
 # A polynomial with more terms than this says less than the kernel expansion does.
 _MOST_MONOMIALS = 36
 
 
-def weights(optimum: Optimum, say: Wording) -> list[Block]:
+def weights(optimum: Trial, say: Wording) -> list[Block]:
     example = optimum.example
     if not example.is_linear:
         length = formula(rf"\lVert w \rVert^2 = {SQUARED_NORM} = {notation.number(optimum.squared_norm)}")
@@ -23,12 +24,12 @@ def weights(optimum: Optimum, say: Wording) -> list[Block]:
     separator = r" \cdot " if len(example.coordinates) == 1 else " "
     show = notation.vector if len(example.coordinates) > 1 else lambda point: notation.factor(point[0])
     summands = [notation.number(signed[k]) + separator + show(example.points[k]) for k in optimum.support]
-    w = sp.Matrix(example.points).T * signed
+    w = example.weights(optimum.alpha)
     lines = notation.equation(r"w = \sum_i \alpha_i y_i x_i", summands, f"= {notation.vector(w)}")
     return say.passage("recover.weights", weights=formula(*lines))
 
 
-def intercept(optimum: Optimum, say: Wording) -> list[Block]:
+def intercept(optimum: Trial, say: Wording) -> list[Block]:
     example = optimum.example
     score = r"w \cdot x_j" if example.is_linear else r"\sum_i \alpha_i y_i K_{ij}"
     rows = optimum.free or list(example.indices)
@@ -60,11 +61,11 @@ def intercept(optimum: Optimum, say: Wording) -> list[Block]:
     ]
 
 
-def classifier(optimum: Optimum, say: Wording) -> list[Block]:
+def classifier(optimum: Trial, say: Wording) -> list[Block]:
     example = optimum.example
     if optimum.squared_norm == 0:
         return say.passage("recover.constant", b=notation.number(optimum.b))
-    width = notation.number(2 / sp.sqrt(optimum.squared_norm))
+    width = notation.number(2 / sp.sqrt(sp.sympify(optimum.squared_norm)))
     expanded = _expanded(optimum)
     if example.is_linear:
         lines = notation.equation("f(x)", expanded, "= 0")
@@ -76,13 +77,13 @@ def classifier(optimum: Optimum, say: Wording) -> list[Block]:
     return say.passage("recover.surface", decision=formula(*lines), width=width)
 
 
-def _expanded(optimum: Optimum) -> list[str]:
+def _expanded(optimum: Trial) -> list[str]:
     """The terms of f as a polynomial in the coordinates; none if there is no such form, or it is long."""
     example = optimum.example
-    if not example.points:
+    if not isinstance(example.kernel, Linear | Polynomial):
         return []
     x, degree = example.coordinates, example.kernel_power(sp.S.One)[1]
     if comb(len(x) + degree, degree) > _MOST_MONOMIALS:
         return []
     kernels = [sp.Pow(*example.kernel_power(sp.Matrix(point).dot(x))) for point in example.points]
-    return notation.terms(example.signed(optimum.alpha).dot(kernels) + optimum.b, x)
+    return notation.terms(example.signed(optimum.alpha) @ kernels + optimum.b, x)

@@ -1,0 +1,1 @@
+"""The general argument from a model's primal to its dual, for any number of points."""

@@ -1,0 +1,1 @@
+"""Drawing problems to set, and marking the answers."""

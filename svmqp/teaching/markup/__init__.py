@@ -1,0 +1,1 @@
+"""Blocks set as Markdown, LaTeX or plain text, and figures as SVG or TikZ."""

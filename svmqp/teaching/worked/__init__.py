@@ -1,0 +1,1 @@
+"""One problem solved as it is done by hand."""

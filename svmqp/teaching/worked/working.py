@@ -1,0 +1,82 @@
+"""The worked example: in fractions where a reader could follow them, otherwise in decimals."""
+
+import math
+
+import numpy as np
+
+from svmqp.errors import IndefiniteKernelError, SvmqpError
+from svmqp.inputs import Floats
+from svmqp.pipeline import solve_exactly
+from svmqp.teaching import notation, sketches
+from svmqp.teaching.blocks import Block
+from svmqp.teaching.phrases import Wording
+from svmqp.teaching.worked import recovery, setting, verification
+from svmqp.teaching.worked.cases import MOST_LISTED, best, list_cases
+from svmqp.teaching.worked.decimals import in_decimals
+from svmqp.teaching.worked.example import MOST_ROWS, Example, Margin
+from svmqp.teaching.worked.guesses import list_guesses
+from svmqp.teaching.worked.guessing import by_guesses
+from svmqp.teaching.worked.search import by_cases
+from svmqp.teaching.worked.trial import Trial
+
+
+def worked_example(problem: Margin, say: Wording) -> list[Block]:
+    rows, features = problem.X.shape
+    if not problem.kernel.is_rational:
+        return in_decimals(problem, say.phrase("decimals.irrational"), say)
+    if rows > MOST_ROWS:
+        return in_decimals(problem, say.phrase("decimals.many_points", count=rows, limit=MOST_ROWS), say)
+    if features > MOST_ROWS and not problem.kernel.takes_gram:
+        return in_decimals(problem, say.phrase("decimals.many_features", count=features, limit=MOST_ROWS), say)
+
+    example = Example.of(problem)
+    if notation.are_short([*example.gram.flat, *(cost for cost in example.costs if cost < math.inf)]):
+        try:
+            exact = solve_exactly(problem)
+        except IndefiniteKernelError:
+            # If more than rounding is to blame, `solve` raises the same error.
+            return in_decimals(problem, say.phrase("decimals.rounded_matrix"), say)
+        optimum = Trial(example, tuple(exact.alpha[number - 1] for number in example.numbers))
+        if notation.are_short([*optimum.alpha, *optimum.margins]):
+            return _in_fractions(optimum, exact.alpha_is_unique, say)
+    return in_decimals(problem, say.phrase("decimals.long_fractions", limit=notation.MOST_DIGITS), say)
+
+
+def _in_fractions(optimum: Trial, alpha_is_unique: bool, say: Wording) -> list[Block]:
+    example = optimum.example
+    if len(example.numbers) <= MOST_LISTED:
+        cases = list_cases(example)
+        optimum = Trial(example, best(example, cases))
+        search = by_cases(optimum, cases, say)
+    else:
+        guesses = list_guesses(example)
+        optimum = Trial(example, guesses[-1].trial.alpha) if guesses else optimum
+        search = by_guesses(optimum, guesses, say)
+    if not optimum.is_proved:
+        raise SvmqpError("the worked example fails its own KKT check. This is a fault in svmqp: report it.")
+    return [
+        *setting.data(example, say),
+        *sketches.sketch(example.problem, say),
+        *setting.gram(example, say),
+        *setting.dual(example, say),
+        *search,
+        *recovery.weights(optimum, say),
+        *recovery.intercept(optimum, say),
+        *recovery.classifier(optimum, say),
+        _picture(optimum, say),
+        *verification.kkt_check(optimum, say),
+        *verification.remarks(optimum, alpha_is_unique, say),
+    ]
+
+
+def _picture(optimum: Trial, say: Wording) -> Block:
+    example, problem = optimum.example, optimum.example.problem
+    coef = np.array(example.on_all_rows(example.signed(optimum.alpha).tolist()), float)
+    decision = np.array(example.on_all_rows([score + optimum.b for score in optimum.scores]), float)
+
+    def f(points: Floats) -> Floats:
+        if example.is_linear:
+            return points @ np.array(example.weights(optimum.alpha), float) + float(optimum.b)
+        return problem.kernel(points, problem.X) @ coef * bool(optimum.squared_norm) + float(optimum.b)
+
+    return sketches.picture(problem, f, decision, np.flatnonzero(coef), 0, say)
