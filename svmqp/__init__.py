@@ -34,8 +34,10 @@ if TYPE_CHECKING:
     from svmqp.qp.certificate import Certificate as Certificate
     from svmqp.qp.dual import Category as Category
     from svmqp.solution import Solution as Solution
+    from svmqp.teaching import class_set as class_set
     from svmqp.teaching import derive as derive
     from svmqp.teaching import exercise as exercise
+    from svmqp.teaching import smo_steps as smo_steps
     from svmqp.widgets import playground as playground
 else:
     # Each name loads on first use, so that importing the package takes no time.
@@ -50,7 +52,7 @@ else:
         "formulation": "Formulation",
         "solution": "Solution",
         "pipeline": "certify dualize solve solve_exactly",
-        "teaching": "derive exercise",
+        "teaching": "class_set derive exercise smo_steps",
         "widgets": "playground",
     }
     _MODULE_OF = {name: module for module, names in _HOMES.items() for name in names.split()}
