@@ -9,12 +9,13 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import linalg
-from scipy.linalg import blas, lapack
+from scipy.linalg import blas
 
 from svmqp.gram.features import WILD_LENGTH
 from svmqp.gram.operator import ROUNDING
 from svmqp.gram.rows import squared_norms
 from svmqp.inputs import Floats, Indices, Mask
+from svmqp.qp.cholesky import cholesky
 from svmqp.qp.dual import UnboundedError
 from svmqp.qp.scales import typical
 from svmqp.runtime import Budget
@@ -92,23 +93,6 @@ def _level(vector: Floats, indicators: list[Floats]) -> Floats:
         if count := indicator.sum():
             vector = vector - indicator * (indicator @ vector / count)
     return vector
-
-
-def cholesky(K: Floats, ridge: Floats) -> Floats:
-    """The lower factor of K + ridge, in K's memory, with the least jitter that makes it definite."""
-    size = len(K)
-    diagonal = K.diagonal() + ridge
-    scale = np.abs(diagonal) + ROUNDING * (np.abs(diagonal).mean() or 1.0)
-    jitter = ROUNDING * (4 + size / 4)
-    while True:
-        K.flat[:: size + 1] = diagonal + jitter * scale
-        triangle, failed = lapack.dpotrf(K.T, lower=1, overwrite_a=1, clean=0)
-        if not failed or not np.isfinite(jitter):
-            return np.asarray(triangle)
-        # LAPACK wrote over one triangle only, so the other restores it.
-        for row in range(size):
-            K[row, row + 1 :] = K[row + 1 :, row]
-        jitter *= 100
 
 
 def step_by_cholesky(face: Face, K: Floats, budget: Budget) -> Floats:

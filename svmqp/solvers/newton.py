@@ -18,16 +18,14 @@ from svmqp.qp.dual import StandardDual, midpoint
 from svmqp.qp.iterate import Iterate, iterate_at
 from svmqp.qp.scales import W_HEADROOM
 from svmqp.runtime import Budget
-from svmqp.runtime.jit import compiled_sums
 from svmqp.solvers.coordinates import descend_coordinates
 from svmqp.solvers.curvature import NARROW, curvature_for
+from svmqp.solvers.line_search import FULL_STEP, line_search
 
 # σ·Kᵢᵢ starts no higher than the first of these, and σ grows by the second each round.
 FIRST_STIFFNESS, GROWTH = 30.0, 4.0
 # The inner problem is solved until its error is this share of the round's step in β.
 INNER_ACCURACY = 0.02
-# The line search ends at this share of the first slope; a length this close to 1 is a full Newton step.
-LINE_ACCURACY, FULL_STEP = 0.01, 1e-3
 # Past this many rounds, or steps in a round, polish is the better way.
 MOST_ROUNDS, MOST_STEPS = 60, 60
 # σ·Kᵢᵢ stays below this, beyond which the Newton system has no digits left.
@@ -40,36 +38,6 @@ SETTLED = 1e-4
 HEAVIEST = 1e4
 # A warm start skips about four rounds, and begins with the variables this close to the earlier margin.
 WARM_STIFFENING, WARM_BAND = 200.0, 0.15
-
-
-@compiled_sums
-def _line_search(
-    level: Floats,
-    rate: Floats,
-    change: Floats,
-    lower: Floats,
-    upper: Floats,
-    linear: float,
-    quadratic: float,
-    slope: float,
-) -> float:
-    """The length t where linear + t·quadratic = Σ clip(level − t·rate·change)·change, by guarded Newton steps."""
-    low, high, length = 0.0, np.inf, 1.0
-    for _ in range(60):
-        value, bend = linear + length * quadratic, quadratic
-        for k in range(len(level)):
-            speed = rate[k] * change[k]
-            free = level[k] - length * speed
-            response = min(max(free, lower[k]), upper[k])
-            value -= response * change[k]
-            bend += speed * change[k] if response == free else 0.0
-        if abs(value) <= LINE_ACCURACY * abs(slope):
-            break
-        low, high = (length, high) if value < 0 else (low, length)
-        length -= value / bend
-        if not low < length < high:
-            length = (low + high) / 2 if high < np.inf else 4 * low
-    return length
 
 
 class _Inner:
@@ -115,7 +83,7 @@ class _Inner:
                 break
             change = self.times(direction)
             quadratic = float(direction[:width] @ direction[:width])
-            length = _line_search(
+            length = line_search(
                 level, rate, change, dual.lower, dual.upper, slope + float(response @ change), quadratic, slope
             )
             z += length * direction
