@@ -192,3 +192,8 @@ def test_an_engines_steps_bracket_the_optimum_and_close_in(solver, problem, ax):
     assert steps[-1] == solve(problem, solver).raw.iterations and len(steps) > 2
     assert np.nanmax(dual) <= optimum + 1e-6 and np.nanmin(primal) >= optimum - 1e-6
     assert primal[-1] - dual[-1] < (primal[0] - dual[0]) / 20
+
+
+def test_steps_by_hand_are_drawn(ax):
+    plots.duality(svmqp.smo_steps(SoftMargin(TEXTBOOK.X, TEXTBOOK.y), pairs=[(1, 2)]), ax=ax)
+    assert named(ax, "dual objective").get_ydata() == pytest.approx([0, 2 / 13])
