@@ -108,6 +108,10 @@ class ProductGram(_Combined):
     def magnitude(self) -> Floats:  # type: ignore[override]
         return self._join(part.magnitude for part in self.parts)
 
+    def block(self, rows: Indices, cols: Indices) -> Floats:
+        first, second = sorted((part.block(rows, cols) for part in self.parts), key=lambda block: -block.itemsize)
+        return np.multiply(first, second, out=first)
+
     def noise(self, cols: Indices, coef: Floats) -> Floats:
         first, second = (
             part.noise(cols, coef * other.magnitude[cols]) * other.magnitude

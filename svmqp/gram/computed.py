@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -16,14 +17,17 @@ from svmqp.gram.operator import ROUNDING, STRIP_ENTRIES, Definiteness, Gram
 from svmqp.gram.rows import first_copies, sample, spans
 from svmqp.gram.stored import symmetrised
 from svmqp.inputs import Floats, Indices, Matrix
+from svmqp.runtime import spread
 
 if TYPE_CHECKING:
     from svmqp.kernels.base import Kernel
 
 # Some of a Gram matrix's rows, and their coefficients: one column a function.
 Runs = Sequence[tuple[Indices, Floats]]
-# A function's diagonal is read from squares of this side, and a product from blocks at most this wide.
-SQUARE_SIDE, BLOCK_COLS = 128, 2048
+# A function's diagonal is read from squares of this side.
+SQUARE_SIDE = 128
+# A block of this many entries stays in the cache.
+CACHED_ENTRIES = 1 << 18
 # The definition is evaluated on this many stored values of the points at a time.
 PLAIN_ENTRIES = 1 << 17
 
@@ -63,10 +67,16 @@ class ComputedGram(TestedGram):
     def product(self, cols: Indices, coef: Floats, rows: Indices | None = None) -> Floats:
         rows = np.arange(self.size) if rows is None else rows
         result = np.zeros(len(rows))
-        for part in spans(len(cols), BLOCK_COLS):
-            for span in spans(len(rows), STRIP_ENTRIES // len(cols[part])):
-                block = self.block(rows[span], cols[part])
-                result[span] += block @ coef[part].astype(block.dtype)
+        # A user's function prefers few calls, and may not be safe on several threads.
+        entries = STRIP_ENTRIES if self.kernel.is_supplied else CACHED_ENTRIES
+        width = min(max(len(cols), 1), math.isqrt(entries) // 2)
+
+        def fill(span: slice) -> None:
+            for part in spans(len(cols), width):
+                block = self.block(cols[part], rows[span])
+                result[span] += coef[part].astype(block.dtype) @ block
+
+        spread(fill, spans(len(rows), entries // width), alone=self.kernel.is_supplied)
         return result
 
     def plain_block(self, rows: Indices, cols: Indices) -> Floats:

@@ -47,7 +47,7 @@ def settings_of(formula: Formula) -> tuple[Finish, float, float]:
     return (code, formula.degree, formula.constant * formula.is_reduced), BASES[formula.link], formula.scale
 
 
-@compiled
+@inlined
 def _aligned(size: int, like: Array) -> Array:
     """Zeros that start on a cache line, so that no load straddles two."""
     memory = np.zeros(size + 64, like.dtype)
@@ -59,7 +59,7 @@ def _exp(value: Any) -> Any:
     return exp2(at_most(at_least(value, LOWEST_POWER), 0.0))
 
 
-@compiled
+@inlined
 def _apply_link(finish: Finish, inner: Array, size: int) -> None:
     (link, degree, constant), lanes = finish, LANE_BYTES // inner.itemsize
     for place in range(0, size, lanes):
@@ -79,7 +79,7 @@ def _apply_link(finish: Finish, inner: Array, size: int) -> None:
         store(inner, place, value)
 
 
-@compiled
+@inlined
 def _finish(
     finish: Finish,
     inner: Array,
@@ -121,7 +121,7 @@ def _finish(
                 block[np.uintp(j), np.uintp(column + lane)] = inner[np.uintp((j - start) * stride + lane)]
 
 
-@compiled
+@inlined
 def _flush(totals: Array, sums: Array, first: int, count: int, is_last: bool) -> None:
     """Move the partial sums to `sums`. What that rounds away stays behind for next time, as in Kahan's sum."""
     line = LINE_BYTES // totals.itemsize
@@ -169,7 +169,7 @@ def _inner_products(
                 store(inner, (j - start + place) * used + lane, total)
 
 
-@compiled
+@inlined
 def _distances(panel: Array, X: Array, cols: Indices, factor: float, inner: Array, used: int) -> None:
     lanes, width = LANE_BYTES // X.itemsize, X.shape[1]
     for j, col in enumerate(cols):
@@ -181,7 +181,7 @@ def _distances(panel: Array, X: Array, cols: Indices, factor: float, inner: Arra
             store(inner, j * used + lane, total * factor)
 
 
-@compiled
+@inlined
 def _transpose(X: Array, shifts: Array, rows: Indices, factor: float, base: float, panel: Array) -> None:
     """Lay the rows out a vector at a time: all of its features, and then its shifts."""
     lanes, width, last = LANE_BYTES // X.itemsize, X.shape[1], len(rows) - 1

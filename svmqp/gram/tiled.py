@@ -124,7 +124,7 @@ class TiledGram(ComputedGram):
         return result
 
     def rough(self) -> Self:
-        suits = fits_single_precision(self.formula.scale) and fits_single_precision(self.magnitude.max() ** 2)
+        suits = fits_single_precision(self.formula.scale or 1) and fits_single_precision(self.magnitude.max() ** 2)
         if self.strictly_definite:
             # Outliers have few neighbours, so their errors matter little.
             suits &= int(np.count_nonzero(self.reach > SINGLE_PRECISION_REACH)) <= self.size // 100

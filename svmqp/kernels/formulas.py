@@ -64,7 +64,7 @@ class Linear(FormulaKernel):
 
 
 @dataclass(frozen=True, repr=False)
-class Constant(Kernel):
+class Constant(FormulaKernel):
     """K(x, x′) = value. Where Σβ is fixed, as with an intercept, adding it moves no multiplier."""
 
     value: float | Fraction
@@ -77,6 +77,9 @@ class Constant(Kernel):
 
     def definition(self, A: Matrix, B: Matrix) -> Floats:
         return np.full((A.shape[0], B.shape[0]), float(self.value))
+
+    def operator(self, X: Matrix) -> ComputedGram:
+        return TiledGram(self, X, Formula(Link.POWER, 0.0, float(self.value)))
 
     def feature_count(self, dimension: int) -> float:
         return 1

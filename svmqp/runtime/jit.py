@@ -27,6 +27,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # NUMBA_DISABLE_JIT=1 leaves every compiled function as plain Python.
 IS_ENABLED = not numba.config.DISABLE_JIT
 DIGEST_BYTES = 32
+# Compiled code may fuse a product with a sum, and ignore the sign of zero.
+FREEDOMS = "contract", "nsz"
 
 if hasattr(os, "register_at_fork"):
     # A child would wait for ever on a lock held by a thread that it lacks.
@@ -34,7 +36,7 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=global_compiler_lock.acquire, after_in_parent=_release, after_in_child=_release)
 
 
-def compiled(function: Function, freedoms: tuple[str, ...] = ("contract", "nsz")) -> Function:
+def compiled(function: Function, freedoms: tuple[str, ...] = FREEDOMS) -> Function:
     """Compile on first use, without the GIL, and keep the result on disk wherever a folder is writable."""
     result: Any = numba.njit(nogil=True, error_model="numpy", fastmath=set(freedoms))(function)
     if IS_ENABLED:
@@ -45,12 +47,14 @@ def compiled(function: Function, freedoms: tuple[str, ...] = ("contract", "nsz")
 
 def compiled_sums(function: Function) -> Function:
     """Like `compiled`, and free to reorder floating-point sums, which lets them vectorise."""
-    return compiled(function, ("contract", "nsz", "reassoc"))
+    return compiled(function, (*FREEDOMS, "reassoc"))
 
 
 def inlined(function: Function) -> Function:
-    """A helper whose body is copied into each compiled function that calls it."""
-    return numba.njit(inline="always")(function)  # type: ignore[no-any-return]
+    """A helper that only compiled functions call, and so needs neither glue for Python nor a cache of its own."""
+    options = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    result: Function = numba.njit(error_model="numpy", fastmath=set(FREEDOMS), **options)(function)
+    return result
 
 
 class _Cache(caching.FunctionCache):  # type: ignore[misc]

@@ -125,10 +125,17 @@ def worker_count() -> int:
     return _solves.workers
 
 
-def spread(work: Callable[[Job], None], jobs: Sequence[Job]) -> None:
-    """Run independent jobs on this thread and the pool. Ctrl-C stops them after the current ones."""
-    if len(jobs) == 1:
-        return work(jobs[0])
+def _become_helper() -> None:
+    _local.is_helper = True
+    _hold_blas()
+
+
+def spread(work: Callable[[Job], None], jobs: Sequence[Job], alone: bool = False) -> None:
+    """Run independent jobs on this thread and, unless `alone`, the pool. Ctrl-C stops them after the current ones."""
+    if alone or len(jobs) == 1 or hasattr(_local, "is_helper"):
+        for job in jobs:
+            work(job)
+        return
     waiting = list(reversed(jobs))
 
     def drain() -> None:
@@ -142,7 +149,7 @@ def spread(work: Callable[[Job], None], jobs: Sequence[Job]) -> None:
     with own_threads():
         helpers = min(worker_count(), len(jobs)) - 1
         if helpers > 0 and _local.pool is None:
-            _local.pool = ThreadPoolExecutor(worker_count() - 1, initializer=_hold_blas)
+            _local.pool = ThreadPoolExecutor(worker_count() - 1, initializer=_become_helper)
         running = [_local.pool.submit(drain) for _ in range(helpers)]
         try:
             drain()
@@ -151,4 +158,3 @@ def spread(work: Callable[[Job], None], jobs: Sequence[Job]) -> None:
         for helper in running:
             if not helper.cancel():
                 helper.result()
-    return None
