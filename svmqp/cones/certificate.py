@@ -67,7 +67,7 @@ def _dual_feasibility(terms: Terms) -> Floats:
 def _complementarity(terms: Terms) -> Floats:
     """z = Π(z − s), with Π the projection on K*. For an inequality this says that z or s is 0."""
     z = terms.unit_z
-    return (z - terms.program.cones.project_dual(z - terms.unit_slack)) * (z != 0)
+    return np.where(z != 0, z - terms.program.cones.project_dual(z - terms.unit_slack), 0)
 
 
 def _gap_shares(terms: Terms, residuals: Floats) -> Floats:
@@ -75,7 +75,7 @@ def _gap_shares(terms: Terms, residuals: Floats) -> Floats:
     curvature. This is each row's share and each column's, as sizes, so that none cancels another."""
     complementary = np.abs(terms.program.cones.means(terms.pair.z * terms.slack))
     curved = _worst(residuals) ** 2 * terms.curvature_at_reach
-    return terms.prices * residuals + np.concatenate([complementary, curved])
+    return np.asarray(terms.prices * residuals + np.concatenate([complementary, curved]))
 
 
 def _worst(residuals: Floats) -> float:

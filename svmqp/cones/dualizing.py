@@ -60,6 +60,15 @@ class Blocks:
         parts = ((matrix[:, places], expression) for places, expression in self._blocks)
         return [part @ expression for part, expression in parts if part.count_nonzero()]
 
+    def squares(self, P: Matrix) -> list[Any]:
+        """The terms of `self @ P @ self`: one for each block or, if P joins blocks, one for them all."""
+        import cvxpy as cp
+
+        P, blocks = sparse.csr_array(P), self._blocks
+        if blocks and sum(P[places][:, places].count_nonzero() for places, _ in blocks) < P.count_nonzero():
+            blocks = [(np.concatenate([places for places, _ in blocks]), cp.hstack([part for _, part in blocks]))]
+        return [cp.quad_form(part, cp.psd_wrap(cp.Constant(P[places][:, places]))) for places, part in blocks]
+
     def dot(self, vector: Floats) -> list[Any]:
         return [vector[places] @ expression for places, expression in self._blocks if vector[places].any()]
 
@@ -80,18 +89,15 @@ def lagrange_dual(compiled: Compiled) -> LagrangeDual:
         constraint: _read(z, place) for constraint, place in placed.items() if constraint not in multipliers
     }
 
-    x, squares, stationarity = Blocks(len(program.c)), [], []
+    x, stationarity = Blocks(len(program.c)), []
     is_curved, groups = program.P.diagonal() > 0, _column_groups(compiled)
     for name, columns in groups:
         if len(curved := columns[is_curved[columns]]):
             x.put(curved, cp.Variable(len(curved), name=name))
-    if len(curved := np.flatnonzero(is_curved)):
-        moving = _sum(x.times(sparse.eye_array(len(is_curved), format="csr")[curved]))
-        squares = [cp.quad_form(moving, cp.psd_wrap(cp.Constant(program.P[curved][:, curved] / 2)))]
     for _, columns in groups:
         terms = x.times(program.P[columns]) + z.times(program.A[:, columns].T)
         stationarity.append(_sum(terms or [cp.Constant(np.zeros(len(columns)))]) == -program.c[columns])
-    cost = _sum([*squares, *z.dot(program.b), cp.Constant(0.0 - program.offset)])
+    cost = _sum([*x.squares(program.P / 2), *z.dot(program.b), cp.Constant(0.0 - program.offset)])
     objective = cp.Maximize(-cost) if isinstance(problem.objective, cp.Minimize) else cp.Minimize(cost)
     return LagrangeDual(cp.Problem(objective, stationarity + in_cones), multipliers)
 

@@ -44,7 +44,7 @@ class Lagrangian:
         """The program whose minimum is the dual function at z."""
         c = self.primal.c + z @ self.priced.A
         is_zero = (np.abs(c) <= CANCELLED * self.coefficient_terms(z)) & (self.primal.P.diagonal() == 0)
-        return replace(self.kept, c=np.where(is_zero, 0, c), offset=self.primal.offset - z @ self.priced.b)
+        return replace(self.kept, c=np.where(is_zero, 0, c), offset=float(self.primal.offset - z @ self.priced.b))
 
 
 @dataclass(frozen=True, eq=False)

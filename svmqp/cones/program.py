@@ -87,12 +87,14 @@ class ConeProgram:
 
     @cached_property
     def defining_equations(self) -> tuple[Indices, Indices, Floats]:
-        """The equations that hold just one variable of the quadratic term: their rows, its column and its |entry|."""
-        curved = np.flatnonzero(self.P.diagonal() > 0)
-        equations = self.absolute.A[: self.cones.zero][:, curved].tocsr()
-        equations.eliminate_zeros()
-        rows = np.flatnonzero(np.diff(equations.indptr) == 1)
-        return rows, curved[equations.indices[equations.indptr[rows]]], equations.data[equations.indptr[rows]]
+        """The equations that each define a variable of the quadratic term, as u = Σαyx does in ‖u‖², and are the only
+        constraint on it: their rows, its column and its entry."""
+        A, P = sparse.csc_array(self.A, copy=True), sparse.csc_array(self.P)
+        A.eliminate_zeros()
+        columns = np.flatnonzero((np.diff(A.indptr) == 1) & (np.diff(P.indptr) == 1) & (P.diagonal() > 0))
+        rows = A.indices[A.indptr[columns]]
+        is_defining = (rows < self.cones.zero) & (np.bincount(rows)[rows] == 1)
+        return rows[is_defining], columns[is_defining], A.data[A.indptr[columns[is_defining]]]
 
     def among(self, rows: Mask) -> ConeProgram:
         """With only these constraints."""

@@ -13,8 +13,8 @@ from scipy import sparse
 from scipy.sparse.linalg import splu
 
 from svmqp.cones.program import ConeProgram, Pair, Scaling
+from svmqp.cones.terms import SETTLED
 from svmqp.inputs import Floats, Matrix
-from svmqp.qp.certificate import TOLERANCE
 from svmqp.runtime import Budget
 
 # Added to the diagonal of the equilibrated system, which is singular wherever x or z is not unique.
@@ -23,6 +23,8 @@ DAMPINGS = (1e-8, 1e-11, 1e-5)
 STEPS = 25
 # An entry of x or of z this far below the largest may be a zero that rounding has blurred. The certificate decides.
 BLURS = ((1e-14, 1e-14), (1e-11, 1e-11), (1e-14, 0.0), (1e-14, 1e-6))
+# Making zeros exact moves the sums that hold them by up to this many blurs.
+MENDED_BLURS = 100
 
 
 def refinements(
@@ -79,11 +81,25 @@ def _sharpenings(program: ConeProgram, pair: Pair, size: float) -> Iterator[Pair
 
 
 def _sharpened(program: ConeProgram, pair: Pair, x_blur: float, z_blur: float) -> Pair:
-    """The pair with its blurred zeros made exact."""
-    sharp = Pair(np.where(np.abs(pair.x) <= x_blur, 0.0, pair.x), np.where(np.abs(pair.z) <= z_blur, 0.0, pair.z))
-    # A kernel factor's last columns are tiny, and so truly is w there: its own equation needs it.
-    is_needed = np.abs(program.gradient(sharp)) > TOLERANCE * program.gradient_terms(sharp)
-    return Pair(np.where(is_needed & (program.P.diagonal() > 0), pair.x, sharp.x), sharp.z)
+    """The pair with its blurred zeros made exact.
+
+    A kernel factor's last columns are tiny, and so truly is w there. Such a variable of the quadratic term is found
+    again from its own equation: a constraint that defines it, as in a dual, or else its column, as in a primal.
+    """
+    x, z = np.where(np.abs(pair.x) <= x_blur, 0.0, pair.x), np.where(np.abs(pair.z) <= z_blur, 0.0, pair.z)
+    rows, columns, entries = program.defining_equations
+    x[columns] += _mending(program.slack(x)[rows], program.slack_terms(x)[rows], entries, x_blur)
+    gradient, terms = program.gradient(Pair(x, z)), program.gradient_terms(Pair(x, z))
+    z[rows] -= _mending(gradient[columns], terms[columns], entries, max(x_blur, z_blur))
+    others = np.setdiff1d(np.flatnonzero(program.P.diagonal()), columns)
+    x[others] -= _mending(gradient[others], terms[others], program.P.diagonal()[others], x_blur)
+    return Pair(x, z)
+
+
+def _mending(residuals: Floats, terms: Floats, slopes: Floats, blur: float) -> Floats:
+    """The steps that cancel these residuals, where they matter and are no longer than a few blurs."""
+    steps = residuals / slopes
+    return np.where((np.abs(residuals) > SETTLED * terms) & (np.abs(steps) <= MENDED_BLURS * blur), steps, 0)
 
 
 def _factorised(P: Matrix, A: Matrix, bend: Matrix, damping: float) -> Callable[[Floats], Floats] | None:

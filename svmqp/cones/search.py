@@ -85,7 +85,7 @@ def _from_tamed(program: ConeProgram, budget: Budget, tries: int | None) -> Pair
 def _extrapolated(first: Floats, second: Floats, steps: float) -> Floats:
     """Only what grows with the wild constants is followed. The rest differs by rounding, or is not unique."""
     step = second - first
-    return first + steps * step * (np.abs(step) > np.sqrt(TAMED) * typical_size(first))
+    return np.where(np.abs(step) > np.sqrt(TAMED) * typical_size(first), first + steps * step, first)
 
 
 def _cut_down(constants: Floats) -> Floats:

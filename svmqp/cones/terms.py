@@ -77,7 +77,8 @@ class Terms:
     @cached_property
     def rounding_shares(self) -> Floats:
         """What float64 alone may add to the gap."""
-        return ROUNDING * self._shares + ROUNDING**2 * np.concatenate([0 * self.pair.z, self.curvature_at_reach])
+        curved = np.concatenate([0 * self.pair.z, self.curvature_at_reach])
+        return np.asarray(ROUNDING * self._shares + ROUNDING**2 * curved)
 
     @cached_property
     def prices(self) -> Floats:
@@ -99,7 +100,7 @@ class Terms:
         curvature = self.program.P.diagonal()
         reach: Floats = np.where(curvature > 0, self.column_scale / nonzero(curvature), 0)
         rows, columns, coefficients = self.program.defining_equations
-        np.maximum.at(reach, columns, self.row_scale[rows] / coefficients)
+        np.maximum.at(reach, columns, self.row_scale[rows] / np.abs(coefficients))
         return np.asarray(curvature * reach**2 / 2)
 
     def _sums_at(self, pair: Pair) -> Floats:
@@ -124,7 +125,7 @@ class Terms:
 
     @cached_property
     def _scales(self) -> Floats:
-        return np.maximum(self._ordinary_sums, SETTLED / TOLERANCE * self._sums)
+        return np.asarray(np.maximum(self._ordinary_sums, SETTLED / TOLERANCE * self._sums))
 
     @cached_property
     def _own_terms(self) -> Floats:

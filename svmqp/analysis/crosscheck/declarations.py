@@ -13,6 +13,7 @@ from svmqp.analysis.crosscheck.report import DualCheck
 from svmqp.cones.answering import ConicAnswer, answer
 from svmqp.cones.convexity import require_convex
 from svmqp.cones.dualizing import LagrangeDual
+from svmqp.cones.program import typical_size
 from svmqp.formulation import Dual, Formulation, Primal
 from svmqp.pipeline import solve
 from svmqp.pipeline.dualizing import cvxpy_of
@@ -44,8 +45,9 @@ def check_model(problem: Problem, solver: str, budget: Budget, has_stock_w: bool
     # The model reads b from the balance's multiplier, so there the sign is not free.
     pairing = _against(primal, dual.cvxpy, links, solver, budget, either_sign=False)
     if has_stock_w and pairing.is_certified:
-        ours, theirs = primal.read(pairing.primal.final).values, dual.read(pairing.dual.final).values
-        pairing.compare_values("w·φ(x)", ours - np.median(ours), theirs - np.median(theirs), problem.standard_dual.unit)
+        ours, theirs, sizes = primal.read(pairing.primal.final), dual.read(pairing.dual.final), abs(problem.features)
+        unit = problem.standard_dual.unit or typical_size(sizes @ (np.abs(theirs.coef) @ sizes))
+        pairing.compare_values("w·φ(x)", ours.values, theirs.values, unit)
     return pairing.report(repr(problem))
 
 

@@ -4,6 +4,7 @@ wild target, weight or feature value loosens nothing for the others."""
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -19,7 +20,7 @@ INDISTINGUISHABLE = 1e-8
 
 
 def compare_raw(optimum: Solution, primal: Raw, dual: Raw, with_alpha: bool) -> list[Comparison]:
-    rows = optimum.problem.has_weight
+    rows, primal, dual = optimum.problem.has_weight, _rescaled(optimum, primal), _rescaled(optimum, dual)
 
     def compared(
         name: str, figure: Callable[[Raw | Solution], float], error: Callable[[Solution, Raw], float]
@@ -44,13 +45,20 @@ def objective_error(optimum: Solution, objective: float) -> float:
 
 def is_another_optimum(optimum: Solution, raw: Raw) -> bool:
     """Whether a raw α differs from the certified one, yet attains the true dual's optimum when made feasible."""
-    if not SOLUTION_TOLERANCE < _alpha_error(optimum, raw) < np.inf:
+    if not SOLUTION_TOLERANCE < _alpha_error(optimum, _rescaled(optimum, raw)) < np.inf:
         return False
     certificate = certify(optimum.problem, dual_coef=raw.dual_coef)
     is_feasible = max(certificate.dual_feasibility, certificate.stationarity) <= OBJECTIVE_TOLERANCE
     shares = np.abs(optimum.declared_coef) * (np.abs(optimum.slack) + _margin(optimum))
     ordinary = abs(optimum.objective) * ordinary_sum(shares) / (shares.sum() or 1.0)
     return bool(is_feasible and optimum.objective - certificate.dual_objective <= INDISTINGUISHABLE * ordinary)
+
+
+def _rescaled(optimum: Solution, raw: Raw) -> Raw:
+    """A ν-classifier is divided by its ρ, and a solver may have found another optimal one."""
+    factor = optimum.problem.scale(raw.width) / optimum.scale
+    scaled = {name: factor * getattr(raw, name) for name in ("b", "alpha", "decision", "dual_coef")}
+    return raw if factor == 1 else replace(raw, **scaled)
 
 
 def _decision_error(optimum: Solution, raw: Raw) -> float:
@@ -61,13 +69,15 @@ def _decision_error(optimum: Solution, raw: Raw) -> float:
 
 
 def _b_error(optimum: Solution, raw: Raw) -> float:
-    """How far b is outside its interval. It is measured at the data's centre, however far away the origin is."""
+    """How far b, or a ν model's width, is outside its interval. b is measured at the data's centre, not the origin."""
     shift, (low, high) = _shift(optimum, raw), optimum.b_interval
-    play = (high - low) / 2
+    play, width_errors = (high - low) / 2, []
     if hasattr(optimum, "width_interval"):  # another optimal width moves b as well
-        play = max(play, float(np.ptp(optimum.width_interval)) / abs(optimum.scale) / 2)
+        least, most = np.divide(optimum.offsets.width_interval, optimum.scale)
+        play, width = max(play, (most - least) / 2), raw.width / optimum.scale
+        width_errors = [least - width, width - most]
     low, high = (low - optimum.b, high - optimum.b) if play == np.inf else (-play, play)
-    return float(np.max([low - shift, shift - high, 0]) / _unit(optimum))
+    return float(np.max([low - shift, shift - high, *width_errors, 0]) / _unit(optimum))
 
 
 def _alpha_error(optimum: Solution, raw: Raw) -> float:

@@ -4,7 +4,7 @@ from functools import wraps
 import cvxpy as cp
 import numpy as np
 import pytest
-from sklearn.datasets import load_breast_cancer, load_wine
+from sklearn.datasets import load_breast_cancer, load_wine, make_blobs
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC, SVR
@@ -213,3 +213,11 @@ def test_fitted_estimator_has_its_problems_checked():
     assert report.ok and report.optimum.w == pytest.approx(model.coef_[0], abs=1e-4)
     with pytest.raises(svmqp.InputError, match="X, y"):
         cross_check(model)
+
+
+def test_optimum_that_is_not_unique_or_is_zero_agrees():
+    X, y = make_blobs(60, centers=[[-1, -1], [1, 1]], random_state=3)
+    report = cross_check(svmqp.NuClassification(X, y, nu=0.4))
+    assert report.ok and np.ptp(report.optimum.width_interval) > 0
+    report = cross_check(svmqp.LossRegression(X, y, losses.Hinge()))
+    assert report.ok and report.optimum.objective == 0
