@@ -21,6 +21,8 @@ INFEASIBILITY = 1e-14
 SUPERNODAL_FROM = 30_000
 # An objective with this many entries for each variable holds a dense Gram matrix.
 GRAM_ENTRIES_A_VARIABLE = 40
+# Redundant equations break the factorisation in its first steps, unless the diagonal is padded by this much.
+FIRST_STEPS, REGULARISATION = 5, 1e-6
 # How long after the deadline Clarabel may take to end its iteration, and how often we look, in seconds.
 GRACE, POLL = 0.3, 0.1
 STATUSES = {
@@ -81,6 +83,10 @@ def _solve(program: ConeProgram, budget: Budget, abandoned: threading.Event) -> 
         claim = attempt(refining=False)
         if claim.status == "optimal" or budget.expired or abandoned.is_set():
             return claim
+    claim = attempt(refining=True)
+    if claim.status != "solver_error" or claim.iterations > FIRST_STEPS or abandoned.is_set():
+        return claim
+    settings.static_regularization_constant = REGULARISATION
     return attempt(refining=True)
 
 

@@ -14,6 +14,9 @@ from svmqp.cones.program import nonzero
 from svmqp.inputs import Floats
 from svmqp.qp.certificate import ROUNDING_LIMIT, TOLERANCE, Certificate, Violation
 
+# These divide by an argument, and are 0 where both are.
+PERSPECTIVES = ("quad_over_lin", "rel_entr", "kl_div")
+
 
 @np.errstate(all="ignore")
 def held_to_expressions(certificate: Certificate, program: Any, values: dict[int, Any], value: float) -> Certificate:
@@ -55,9 +58,10 @@ def value_at(expression: Any, values: dict[int, Any]) -> Floats:
         if not part.args:
             return part
         copy = part.copy([substituted(arg) for arg in part.args])
-        if not part.is_atom_affine() and not np.isfinite(copy.value).all():
-            # The certificate has bounded how far an argument can be outside its domain, as in entr(−1e-30).
-            return part.copy([cp.Constant(np.maximum(arg.value, 0)) for arg in copy.args])
-        return copy
+        if part.is_atom_affine() or np.isfinite(copy.value).all():
+            return copy
+        # The certificate has bounded how far an argument can be outside its domain, as in entr(−1e-30).
+        value = part.copy([cp.Constant(np.maximum(arg.value, 0)) for arg in copy.args]).value
+        return cp.Constant(np.where(np.isfinite(value) | (type(part).__name__ not in PERSPECTIVES), value, 0))
 
     return np.asarray(substituted(expression).value, float)

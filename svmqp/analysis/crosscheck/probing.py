@@ -37,7 +37,7 @@ INWARD = 1e-3
 OUTSIDE = 1e-6
 # A certificate's `rounding` is a first-order estimate. A difference must be this many times larger to prove anything.
 SAFETY = 100
-# There are many probes, so each certification tries only this many units and dampings.
+# There are many probes, so as a rule a certification tries only this many units and dampings.
 TRIES = 2
 
 
@@ -65,7 +65,13 @@ class Rough:
         claim = clarabel_adapter.run(scaling.apply(program), self.budget)
         return replace(claim, pair=scaling.leave(claim.pair))
 
-    def minimum(self, program: ConeProgram, x_unit: float, value_unit: float = 1.0) -> Minimum:
+    def point(self, program: ConeProgram, x_unit: float) -> Floats:
+        """A feasible point, as near the minimum as can be."""
+        if (minimum := self.minimum(program, x_unit, 1.0)).value == -np.inf:
+            raise UnsettledError
+        return minimum.pair.x
+
+    def minimum(self, program: ConeProgram, x_unit: float, value_unit: float) -> Minimum:
         claim = self.claim(program, x_unit, value_unit)
         if claim.kind == "unbounded":
             return Minimum(claim.pair, -np.inf)
@@ -76,10 +82,18 @@ class Rough:
 
 @dataclass(frozen=True, eq=False)
 class Certified(Rough):
-    """Minimises programs with proof."""
+    """Minimises programs with proof. `tries` limits the effort, as in `search`."""
 
-    def minimum(self, program: ConeProgram, x_unit: float, value_unit: float = 1.0) -> Minimum:
-        found = search(program, self.claim(program, x_unit, value_unit), "clarabel", self.budget, TRIES)
+    tries: int | None = TRIES
+
+    def point(self, program: ConeProgram, x_unit: float) -> Floats:
+        found = search(program, self.claim(program, x_unit, 1.0), "clarabel", self.budget, self.tries)
+        if found.proved or not found.certificate.primal_feasibility <= TOLERANCE:
+            raise UnsettledError
+        return found.pair.x
+
+    def minimum(self, program: ConeProgram, x_unit: float, value_unit: float) -> Minimum:
+        found = search(program, self.claim(program, x_unit, value_unit), "clarabel", self.budget, self.tries)
         if found.proved == "unbounded":
             return Minimum(found.pair, -np.inf)
         if found.proved or not found.certificate.optimal:
@@ -138,7 +152,7 @@ class Prober:
         return float(np.median(self.units))
 
     def centre(self, side: LinkedDual, solver: Rough) -> Floats:
-        return side.z(solver.minimum(side.feasible_set(), self._z_unit).pair.x)
+        return side.z(solver.point(side.feasible_set(), self._z_unit))
 
     def inside(self, side: LinkedDual, point: Floats, centre: Floats, solver: Rough) -> Floats:
         """The allowed z nearest the point, moved a little towards the centre."""
@@ -148,10 +162,7 @@ class Prober:
         return self._nearest(side, z, solver) if isinstance(solver, Certified) else z
 
     def _nearest(self, side: LinkedDual, point: Floats, solver: Rough) -> Floats:
-        nearest = solver.minimum(side.nearest(point, self.units), self._z_unit)
-        if nearest.value == -np.inf:
-            raise UnsettledError
-        return side.z(nearest.pair.x)
+        return side.z(solver.point(side.nearest(point, self.units), self._z_unit))
 
     def compare(self, z: Floats, solver: Rough) -> Probe:
         """Hold the claimed objective against g, at a z that the claimed dual allows."""
@@ -184,12 +195,12 @@ class Prober:
         # With its objective the dual has a proper optimum at z, which a solver finds more easily than a distance of 0.
         if solver.claim(self.claimed.at(z), self._z_unit, self.value_unit).status == "optimal":
             return Probe()
-        units = (self.units + np.abs(z) + OUTSIDE * np.abs(z).max()) / self._z_unit
-        distance = self._miss(self.claimed.distance(z, units), solver).value
+        units = self.units + np.abs(z) + OUTSIDE * np.abs(z).max()
+        distance = _miss(self.claimed.distance(z, _relative(units)), units, solver).value
         if distance <= OUTSIDE:
             return Probe()
         equivalence = self._equivalence(z, units, self.dual.constraints)
-        miss = self._miss(equivalence.program, solver)
+        miss = _miss(equivalence.program, units, solver)
         if miss.value <= OUTSIDE:
             return Probe(is_excused=distance > INWARD)
         if solver.minimum(self.lagrangian.at(z), self.x_unit, self.value_unit).value == -np.inf:
@@ -201,18 +212,14 @@ class Prober:
     def _culprit(self, z: Floats, units: Floats, suspects: list[Any], solver: Rough) -> tuple[list[Any], Floats]:
         """The first suspect that excludes z by itself, or else all of them; and the blame on each entry of z."""
         alone = ([], *([suspect] for suspect in suspects))
-        misses = ((self._miss(self._equivalence(z, units, chosen).program, solver), chosen) for chosen in alone)
+        misses = ((_miss(self._equivalence(z, units, chosen).program, units, solver), chosen) for chosen in alone)
         culprits = next((chosen for miss, chosen in misses if miss.value > OUTSIDE), suspects)
         is_own = self.claimed.is_own.copy()
         for constraint, place in placements(self.claimed.compiled).items():
             is_own[place.rows] &= constraint in set(culprits)
-        program = replace(self.claimed, is_own=is_own).distance(z, units)
-        blame = self._miss(program, solver).pair.z[program.cones.zero :][: 2 * len(z)]
+        program = replace(self.claimed, is_own=is_own).distance(z, _relative(units))
+        blame = _miss(program, units, solver).pair.z[program.cones.zero :][: 2 * len(z)]
         return culprits, blame.reshape(2, -1).sum(axis=0)
-
-    def _miss(self, program: ConeProgram, solver: Rough) -> Minimum:
-        minimum = solver.minimum(program, self._z_unit, self._z_unit)
-        return replace(minimum, value=minimum.value / self._z_unit)
 
     def _equivalence(self, z: Floats, units: Floats, constraints: list[Any]) -> Compiled:
         """Its minimum is 0 if these constraints allow a z′ that does all that z does, so that z is not missed.
@@ -226,7 +233,7 @@ class Prober:
         u, d, miss = Blocks(len(kept.b)), cp.Variable(len(z), nonneg=True), cp.Variable(nonneg=True)
         is_inequality = np.isin(np.arange(len(z)), np.arange(priced.cones.zero, priced.cones.flat))
         change = cp.multiply(self.signs, self.links.expression) - z + d
-        in_columns, in_constant = miss * (units @ priced.absolute.A), miss * (units @ priced.absolute.b)
+        in_columns, in_constant = (miss * (_relative(units) @ part) for part in (priced.absolute.A, priced.absolute.b))
         constraints = [
             *constraints,
             *self.dual.objective.expr.domain,
@@ -238,3 +245,14 @@ class Prober:
             cp.abs(priced.b @ change) <= in_constant,
         ]
         return Compiled(cp.Problem(cp.Minimize(miss), constraints))
+
+
+def _relative(units: Floats) -> Floats:
+    """Units for a variable that measures a miss, which make it about as large as the others."""
+    return units / units.max()
+
+
+def _miss(program: ConeProgram, units: Floats, solver: Rough) -> Minimum:
+    """The least miss, as a share of the units."""
+    minimum = solver.minimum(program, units.max(), units.max())
+    return replace(minimum, value=minimum.value / units.max())

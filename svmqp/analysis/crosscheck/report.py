@@ -81,6 +81,7 @@ class Report(ABC):
     primal: Any
     dual: Any
     comparisons: tuple[Any, ...]
+    slips: tuple[Slip, ...]
     notes: tuple[str, ...]
 
     @property
@@ -123,7 +124,8 @@ class Report(ABC):
             for kind, side in zip(KINDS, (self.primal, self.dual), strict=True)
             if side is not None
         ]
-        return [*self._proofs(), *self.certificate.notes, *runs, *self.notes]
+        slips, notes = self.notes[: len(self.slips)], self.notes[len(self.slips) :]
+        return [*slips, *self._proofs(), *self.certificate.notes, *runs, *notes]
 
     def __repr__(self) -> str:
         table = [self._table().to_string()] if self.comparisons else []

@@ -24,7 +24,7 @@ from svmqp.inputs import Floats
 from svmqp.runtime import Budget
 
 # The distances of the probes from the optimum, in typical multipliers. The most telling come first.
-SCALES = (1.0, 1e4, 10.0, 0.1, 1e2, 1e3)
+SCALES = (1.0, 1e2, 1e4, 0.1, 10.0, 1e3)
 # Probing stops after this many seconds, though not before FEWEST points, or after the fewer once it has a slip.
 SECONDS, SECONDS_AFTER_A_SLIP, FEWEST = 20.0, 2.0, 5
 # Up to this many linked equations, every choice of their signs is tried.
@@ -37,18 +37,21 @@ Result = TypeVar("Result")
 
 @dataclass(eq=False)
 class Survey:
-    """`slips` has the first proved slip of each kind. `signs` has −1 for each link that was read as its negative.
-
-    `suspicion` is a slip that was too large to be a solver's error, but could be neither proved nor refuted.
-    """
+    """`slips` has the first proved slip of each kind. `signs` has −1 for each link that was read as its negative."""
 
     signs: Floats
     slips: dict[str, Slip] = field(default_factory=dict)
     probes: list[Probe] = field(default_factory=list)
     unsettled: int = 0
-    suspicion: Slip | None = None
     hint: str | None = None
+    _unproved: list[Slip] = field(default_factory=list)
     _refuted: list[float] = field(default_factory=list)
+
+    @property
+    def suspicion(self) -> Slip | None:
+        """A large slip that could be neither proved nor refuted. A wrong objective would show at many probes."""
+        is_common = len(self._unproved) >= max(MOST_FAILURES, len(self.probes) / FEWEST)
+        return next((slip for slip in self._unproved if is_common or slip.kind != "objective"), None)
 
     @property
     def is_conclusive(self) -> bool:
@@ -65,7 +68,9 @@ class Survey:
         elif self.unsettled >= MOST_FAILURES and (rough is None or self.slips):
             self.unsettled += 1
         else:
-            self._prove(rough, _attempt(partial(locate, Certified(budget))), partial(test, solver=Certified(budget)))
+            is_first_lead = rough and rough.error > SOLUTION_TOLERANCE and not (self.slips or self._unproved)
+            prover = Certified(budget, None) if is_first_lead else Certified(budget)
+            self._prove(rough, _attempt(partial(locate, Certified(budget))), partial(test, solver=prover))
 
     @property
     def _noise(self) -> float:
@@ -76,8 +81,8 @@ class Survey:
         proved = None if z is None else _attempt(partial(test, z))
         if proved is None:
             self.unsettled += 1
-            if z is not None and rough and rough.error > SOLUTION_TOLERANCE:
-                self.suspicion = self.suspicion or rough.slip
+            if z is not None and rough and rough.slip and rough.error > SOLUTION_TOLERANCE:
+                self._unproved.append(rough.slip)
             return
         self.probes.append(proved)
         if proved.slip:
@@ -140,14 +145,14 @@ def _steps(prober: Prober, optimum: Floats) -> Iterator[Floats]:
     rng, units = np.random.default_rng(0), prober.units
     # A bound such as α ≤ C may lie beyond all the usual scales. It is then a cost of the primal or a constant here.
     constants = np.concatenate([optimum, prober.lagrangian.primal.c, prober.claimed.program.b])
-    far = 10 * np.abs(constants).max() / units.min()
-    for number, scale in enumerate([*SCALES[:2], *[far] * int(far > max(SCALES)), *SCALES[2:]]):
-        step = scale * units * rng.standard_normal(len(units))
+    far = max(10 * np.abs(constants).max() / units.min(), *SCALES)
+    steps = {scale: scale * units * rng.standard_normal(len(units)) for scale in dict.fromkeys([*SCALES, far])}
+    # A bound on a sum is met only by a step of one sign.
+    one_way = [np.abs(steps[scale]) for scale in dict.fromkeys([far, max(SCALES), SCALES[0]])]
+    first, second, *others = steps.values()
+    for step in (first, second, one_way[0], *others, *one_way[1:]):
         yield from (step, -step)
-        if scale == 1:
-            yield 0 * step
-        if number < 2 or scale == far:  # a bound on a sum is met only by a step of one sign
-            yield from (np.abs(step), -np.abs(step))
+    yield 0 * units
 
 
 def _signs(prober: Prober, optimum: Floats, centre: Floats, dual: ConicAnswer, rough: Rough) -> Floats:
