@@ -14,23 +14,32 @@ if TYPE_CHECKING:
     from svmqp.analysis import regularization_path as regularization_path
     from svmqp.errors import IndefiniteKernelError as IndefiniteKernelError
     from svmqp.errors import InputError as InputError
+    from svmqp.errors import NoMeaningError as NoMeaningError
     from svmqp.errors import NotCertifiedError as NotCertifiedError
     from svmqp.errors import NotSeparableError as NotSeparableError
     from svmqp.errors import SvmqpError as SvmqpError
     from svmqp.errors import TooLargeError as TooLargeError
+    from svmqp.formulation import Dual as Dual
     from svmqp.formulation import Formulation as Formulation
+    from svmqp.formulation import Primal as Primal
     from svmqp.pipeline import certify as certify
     from svmqp.pipeline import dualize as dualize
     from svmqp.pipeline import solve as solve
     from svmqp.pipeline import solve_exactly as solve_exactly
     from svmqp.problems import SVDD as SVDD
+    from svmqp.problems import Classification as Classification
+    from svmqp.problems import CrammerSinger as CrammerSinger
     from svmqp.problems import EpsilonRegression as EpsilonRegression
     from svmqp.problems import HardMargin as HardMargin
     from svmqp.problems import LossRegression as LossRegression
+    from svmqp.problems import Multiclass as Multiclass
     from svmqp.problems import NuClassification as NuClassification
     from svmqp.problems import NuRegression as NuRegression
     from svmqp.problems import OneClass as OneClass
+    from svmqp.problems import Regression as Regression
+    from svmqp.problems import RobustMargin as RobustMargin
     from svmqp.problems import SoftMargin as SoftMargin
+    from svmqp.problems import SparseMargin as SparseMargin
     from svmqp.qp.certificate import Certificate as Certificate
     from svmqp.qp.dual import Category as Category
     from svmqp.solution import Solution as Solution
@@ -44,12 +53,13 @@ else:
     _PACKAGES = ("estimators", "kernels", "losses", "plots")
     _HOMES = {
         "analysis": "audit compare cross_check regularization_path",
-        "errors": "IndefiniteKernelError InputError NotCertifiedError NotSeparableError SvmqpError TooLargeError",
+        "errors": "IndefiniteKernelError InputError NotCertifiedError NotSeparableError SvmqpError TooLargeError "
+        "NoMeaningError",
         "problems": "EpsilonRegression HardMargin LossRegression NuClassification NuRegression "
-        "OneClass SoftMargin SVDD",
+        "OneClass SoftMargin SVDD SparseMargin RobustMargin CrammerSinger Classification Multiclass Regression",
         "qp.certificate": "Certificate",
         "qp.dual": "Category",
-        "formulation": "Formulation",
+        "formulation": "Dual Formulation Primal",
         "solution": "Solution",
         "pipeline": "certify dualize solve solve_exactly",
         "teaching": "class_set derive exercise smo_steps",

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from svmqp.gram.exact import binary_fraction
+from svmqp.gram.expansion import support_of
 from svmqp.inputs import Array, Indices, Mask, frozen
 from svmqp.kernels import Linear
 from svmqp.problems import Problem
@@ -87,12 +88,12 @@ class Answer(ReadOnly):
         return frozen(values + 0.0)
 
     def _number(self, value: Any) -> Any:
-        return float(value)
+        return self._vector(value) if np.ndim(value) else float(value)
 
     @cached_property
     def w(self) -> Any:
         require_linear(self.problem)
-        return self._vector(self.declared_w / self.scale)
+        return self._vector(self.declared_w.T / self.scale)
 
     @property
     def b(self) -> Any:
@@ -134,7 +135,7 @@ class Answer(ReadOnly):
 
     @cached_property
     def support(self) -> Indices:
-        return frozen(np.flatnonzero(self.declared_coef))
+        return frozen(support_of(self.declared_coef))
 
     @property
     def counts(self) -> dict[str, int]:
@@ -146,9 +147,13 @@ class Answer(ReadOnly):
         """f at each training row."""
         return self._vector(self.declared_decision / self.scale)
 
+    @property
+    def _raw_excess(self) -> Array:
+        return self.problem.excess(self.declared_decision / self.scale, self.offsets.width)
+
     @cached_property
     def _excess(self) -> Array:
-        excess = self.problem.excess(self.declared_decision / self.scale, self.offsets.width)
+        excess = self._raw_excess
         return np.where(np.abs(excess) <= self.tolerance / abs(self.scale), 0 * excess, excess)
 
     @cached_property
@@ -193,6 +198,8 @@ class Answer(ReadOnly):
 
         names = [name for name in ("centre", "w") if hasattr(self, name)][:1]
         lines = {name: self._shown(getattr(self, name)) for name in names}
+        if not hasattr(self, "b"):
+            return lines
         lines["b"] = among(self.b, getattr(self, "b_interval", (0, 0)))
         for name in ("rho", "epsilon", "radius"):
             if name in self._figures and name not in self.problem.parameters and self._figures[name]:
@@ -202,4 +209,5 @@ class Answer(ReadOnly):
 
 def listing(title: str, lines: dict[str, str]) -> str:
     width = max(map(len, lines)) + 2
-    return "\n".join([title, *(f"  {name:<{width}}{text}" for name, text in lines.items())])
+    texts = {name: text.replace("\n", "\n  " + " " * width) for name, text in lines.items()}
+    return "\n".join([title, *(f"  {name:<{width}}{text}" for name, text in texts.items())])

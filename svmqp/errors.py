@@ -42,6 +42,10 @@ class ZeroMarginError(InputError):
     """The optimum has w = 0, in a model that then decides nothing."""
 
 
+class NoMeaningError(InputError, AttributeError):
+    """A solution was asked for something that its formulation does not define. `hasattr` gives False for it."""
+
+
 class TooLargeError(SvmqpError):
     """The job is past a stated size limit, and was refused before any large allocation.
 

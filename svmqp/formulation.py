@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
+from numbers import Real
 from typing import TYPE_CHECKING, Any, ClassVar, Self
+from weakref import WeakValueDictionary
 
 import numpy as np
+from scipy import sparse
 
 from svmqp.errors import InputError, TooLargeError
 from svmqp.gram.features import FeatureGram
@@ -25,6 +28,20 @@ DECLARED_ENTRIES = 10_000_000
 LOW_RANK_SHARE = 0.2
 # With this few features the factor costs nothing, and it keeps the digits that squaring would lose.
 FEW_FEATURES = 32
+# The parts of a formulation that are constraints. The others are expressions.
+CONSTRAINTS = ("margin", "margin_star", "balance", "budget")
+# The variables that some formulation has named, by identity. Any other variable is the user's own.
+_NAMED: WeakValueDictionary[int, Any] = WeakValueDictionary()
+
+
+def require_declarable(size: int, remedy: str) -> None:
+    if size > DECLARED_ENTRIES:
+        raise TooLargeError(
+            f"this declaration would hold {size:,} feature values, and the limit is {DECLARED_ENTRIES:,}. {remedy}",
+            size=size,
+            limit=DECLARED_ENTRIES,
+            unit="feature values",
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,14 +55,11 @@ class Geometry:
     def of(cls, gram: Gram) -> Geometry:
         if not isinstance(gram, FeatureGram):
             return cls(factor(K := gram.whole()), K)
-        if (size := gram.features.size) > DECLARED_ENTRIES:
-            raise TooLargeError(
-                f"this declaration would hold {size:,} feature values, and the limit is {DECLARED_ENTRIES:,}. Use "
-                'solve(problem) or solver="newton", and cross_check(problem), which aggregates the rows first.',
-                size=size,
-                limit=DECLARED_ENTRIES,
-                unit="feature values",
-            )
+        require_declarable(
+            gram.features.size,
+            'A stock model can use solve(problem) or solver="newton", and cross_check(problem), which aggregates the '
+            "rows first. Any other needs fewer rows.",
+        )
         return cls(gram.features)
 
     def take(self, rows: Indices, scale: float = 1.0) -> Geometry:
@@ -75,6 +89,39 @@ class Formulation:
     cvxpy: cp.Problem
     added_constraints: tuple[cp.Constraint, ...] = field(default=(), kw_only=True)
     is_extended: bool = field(default=False, kw_only=True)
+    # The stock model's declaration from which this one was made, if any.
+    origin: cp.Problem | None = field(default=None, kw_only=True)
+
+    def __post_init__(self) -> None:
+        import cvxpy as cp
+
+        if not (hasattr(self.problem, "primal") and isinstance(self.cvxpy, cp.Problem)):
+            raise InputError(
+                f"{type(self).__name__} needs the model and then its cvxpy.Problem, as in {type(self).__name__}(self, "
+                f"cp.Problem(...), ...), but got {type(self.problem).__name__} and {type(self.cvxpy).__name__}."
+            )
+        for name, part in self.parts.items():
+            is_constraint = name in CONSTRAINTS
+            if not isinstance(part, cp.Constraint if is_constraint else cp.Expression):
+                wanted = "one CVXPY constraint" if is_constraint else "a CVXPY expression"
+                raise InputError(f"the {self.kind}'s {name} must be {wanted}, but it is {type(part).__name__}.")
+            _NAMED.update({id(variable): variable for variable in part.variables()})
+
+    @classmethod
+    def stock(cls, problem: Problem, program: cp.Problem, *parts: Any, **named: Any) -> Self:
+        """A declaration that describes the same problem as its model's standard dual."""
+        return cls(problem, program, *parts, **named, origin=program)
+
+    @property
+    def is_stock(self) -> bool:
+        """If False, the stock formulas do not hold for it, and it is solved as written."""
+        return self.origin is self.cvxpy and self.problem.is_standard
+
+    @property
+    def parts(self) -> dict[str, Any]:
+        """The expressions and constraints that have been named."""
+        names = (part.name for part in fields(self)[2:] if not part.kw_only and part.default != ())
+        return {name: part for name in names if (part := getattr(self, name)) is not None}
 
     def subject_to(self, *constraints: cp.Constraint) -> Self:
         """A new formulation with more constraints."""
@@ -88,32 +135,44 @@ class Formulation:
 
     def plus(self, penalty: cp.Expression) -> Self:
         """A new formulation with a scalar term added to the objective. A dual is maximised: subtract a penalty."""
+        objective = self.cvxpy.objective
+        return self._extended(type(objective)(objective.expr + _scalar(penalty, "plus")), [])
+
+    def with_objective(self, objective: Any) -> Self:
+        """A new formulation with the same constraints, in which a primal minimises this and a dual maximises it."""
         import cvxpy as cp
 
-        if not isinstance(penalty, cp.Expression) or not penalty.is_scalar():
-            raise InputError(f"plus needs a scalar CVXPY expression, such as cp.norm1(primal.w), but got {penalty!r}.")
-        objective = self.cvxpy.objective
-        return self._extended(type(objective)(objective.expr + cp.sum(penalty)), [])
+        sense = type(self.cvxpy.objective)
+        if isinstance(objective, cp.Minimize | cp.Maximize) and not isinstance(objective, sense):
+            raise InputError(f"this {self.kind} has cp.{sense.__name__}. Pass that, or only the expression.")
+        expression = objective.expr if isinstance(objective, sense) else objective
+        return self._extended(sense(_scalar(expression, "with_objective")), [])
 
     def _extended(self, objective: Any, constraints: list[cp.Constraint]) -> Self:
         import cvxpy as cp
 
+        from svmqp.cones.convexity import require_convex
+
         program = cp.Problem(objective, self.cvxpy.constraints + constraints)
-        if not program.is_dcp() or program.is_mixed_integer():
-            raise InputError(
-                "the extended problem is not convex by CVXPY's rules (DCP), so no answer could be certified. "
-                "Add only convex constraints and penalties, on continuous variables. A dual is maximised, so a term "
-                "added to it must be concave."
-            )
+        own = {id(variable) for variable in self.cvxpy.variables()}
+        for variable in program.variables():
+            if id(variable) in _NAMED and id(variable) not in own:
+                raise InputError(
+                    f"{variable.name()} is a variable of another formulation, so it would have no effect on this one. "
+                    "Each call of primal() or dual() makes new variables: keep primal = problem.primal(), and take "
+                    "them from that."
+                )
+        require_convex(program, f"the extended {self.kind}")
         return replace(self, cvxpy=program, added_constraints=(*self.added_constraints, *constraints), is_extended=True)
 
     def read(self, run: ConicRun) -> Attempt:
-        """A solver's answer, with w in the coordinates of `problem.features`."""
+        """A solver's answer, with w in the coordinates of `problem.features`. What is not known is NaN."""
         raise NotImplementedError
 
-    def _attempt(self, run: ConicRun, coef: Floats, w: Floats, b: float, width: float) -> Attempt:
-        values = np.asarray(self.problem.features @ w)
-        return Attempt(run.status, run.objective, coef, w, values, b, width, run.iterations, run.seconds)
+    def _attempt(self, run: ConicRun, coef: Floats, w: Floats, b: Any, width: Any) -> Attempt:
+        values, b = np.asarray(self.problem.features @ w), np.ravel(b)
+        offset: Any = b if w.ndim > 1 else float(b[0])
+        return Attempt(run.status, run.objective, coef, w, values, offset, float(width), run.iterations, run.seconds)
 
     @property
     def sizes(self) -> tuple[int, int]:
@@ -128,26 +187,41 @@ class Formulation:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Primal(Formulation):
-    """The multiplier of `margin` is α. Regression has a second constraint and slack, for α*.
+    """f is `problem.features` @ w + b, and only w must be named. The multiplier of `margin` is α.
 
-    `width` is the variable ρ or ε of a ν model.
+    Regression has a second constraint and slack, for α*. `width` is the variable ρ or ε of a ν model.
     """
 
     kind: ClassVar[str] = "primal"
     w: cp.Variable
-    b: cp.Variable
-    margin: cp.Constraint
+    b: cp.Variable = None  # type: ignore[assignment]
+    margin: cp.Constraint = None  # type: ignore[assignment]
     slack: cp.Variable | None = None
     margin_star: cp.Constraint | None = None
     slack_star: cp.Variable | None = None
     width: cp.Variable | None = None
 
+    def __post_init__(self) -> None:
+        import cvxpy as cp
+
+        if isinstance(self.b, Real):
+            object.__setattr__(self, "b", cp.Constant(float(self.b)))
+        super().__post_init__()
+
+    @property
+    def has_row_margins(self) -> bool:
+        """Whether `margin` has the shape of f at the rows, and so gives each its α."""
+        shape = self.problem.decision_shape
+        return self.margin is not None and len(self.margin.dual_variables) == 1 and _fits(self.margin.shape, shape)
+
     def read(self, run: ConicRun) -> Attempt:
-        alpha = run.multiplier(self.margin) - (0 if self.margin_star is None else run.multiplier(self.margin_star))
-        w, b = self.problem.coef_factor * run.value(self.w), float(_value(self.b, run))
-        return self._attempt(
-            run, self.problem.coef_of(alpha), w, b, 0.0 if self.width is None else float(run.value(self.width))
-        )
+        problem, shape = self.problem, self.problem.decision_shape
+        alpha = np.full(shape, np.nan)
+        if self.has_row_margins:
+            alpha = run.multiplier(self.margin) - (0 if self.margin_star is None else run.multiplier(self.margin_star))
+        w = problem.coef_factor * np.reshape(value_of(self.w, run), (-1, *shape[1:]))
+        b, width = (0.0 if part is None else value_of(part, run) for part in (self.b, self.width))
+        return self._attempt(run, problem.coef_of(alpha.reshape(shape)), w, b, np.ravel(width)[0])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -164,17 +238,37 @@ class Dual(Formulation):
     budget: cp.Constraint | None = None
     pieces: tuple[cp.Variable, ...] = ()
 
+    @property
+    def has_row_margins(self) -> bool:
+        return _fits(self.alpha.shape, self.problem.decision_shape)
+
     def read(self, run: ConicRun) -> Attempt:
-        coef = self.problem.coef_of(
-            _value(self.alpha, run) - (0 if self.alpha_star is None else run.value(self.alpha_star))
-        )
-        b = 0.0 if self.balance is None else float(run.multiplier(self.balance))
-        width = 0.0 if self.budget is None else self.problem.width_sign * float(run.multiplier(self.budget))  # type: ignore[attr-defined]
-        return self._attempt(run, coef, np.asarray(coef @ self.problem.features), b, width)
+        """By the stock rule, w = Σαyφ."""
+        problem, alpha = self.problem, np.full(self.problem.decision_shape, np.nan)
+        if self.has_row_margins:
+            alpha = value_of(self.alpha, run) - (0 if self.alpha_star is None else value_of(self.alpha_star, run))
+        coef = problem.coef_of(alpha.reshape(problem.decision_shape))
+        b = 0.0 if self.balance is None else run.multiplier(self.balance)
+        width = 0.0 if self.budget is None else getattr(problem, "width_sign", 0) * run.multiplier(self.budget)
+        return self._attempt(run, coef, np.asarray(problem.features.T @ coef), b, width)
 
 
-def _value(expression: Any, run: ConicRun) -> Floats:
-    """An affine expression's value. Its variables are not set, as other formulations share them."""
+def value_of(expression: Any, run: ConicRun) -> Floats:
+    """An expression's value in an answer. Its variables are not set, as other formulations share them."""
     if expression.args:
-        return expression.numeric([_value(part, run) for part in expression.args])  # type: ignore[no-any-return]
-    return run.value(expression) if expression.variables() else np.asarray(expression.value)
+        value = expression.numeric([value_of(part, run) for part in expression.args])
+        return value if sparse.issparse(value) else np.reshape(value, expression.shape)  # type: ignore[no-any-return]
+    return run.value(expression) if expression.variables() else expression.value  # type: ignore[no-any-return]
+
+
+def _fits(shape: tuple[int, ...], wanted: tuple[int, ...]) -> bool:
+    """A column counts as a vector."""
+    return shape in (wanted, (*wanted, 1))
+
+
+def _scalar(expression: Any, user: str) -> cp.Expression:
+    import cvxpy as cp
+
+    if not isinstance(expression, cp.Expression) or not expression.is_scalar():
+        raise InputError(f"{user} needs a scalar CVXPY expression, such as cp.norm1(primal.w), but got {expression!r}.")
+    return cp.sum(expression) if expression.ndim else expression

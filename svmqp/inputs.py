@@ -133,8 +133,8 @@ def as_weights(weights: Data, size: int) -> Floats:
     return vector
 
 
-def as_labels(y: Data, size: int) -> tuple[Array, Array, Floats]:
-    """The labels, their two classes in ascending order, and the signs: +1 for the larger class."""
+def as_classes(y: Data, size: int) -> tuple[Array, Array]:
+    """The labels, and their classes in ascending order. There are at least two."""
     labels = one_per_row(y, size, "y").copy()
     # NumPy turns a list that mixes text with numbers or NaN into text, which would hide the mixture.
     items = np.array(y, dtype=object).ravel() if labels.dtype.kind in "US" and isinstance(y, list) else labels
@@ -155,6 +155,12 @@ def as_labels(y: Data, size: int) -> tuple[Array, Array, Floats]:
         ) from None
     if len(classes) == 1:
         raise InputError(f"y has only one class ({classes.tolist()[0]!r}). Give rows of two classes.")
+    return labels, classes
+
+
+def as_labels(y: Data, size: int) -> tuple[Array, Array, Floats]:
+    """The labels, their two classes in ascending order, and the signs: +1 for the larger class."""
+    labels, classes = as_classes(y, size)
     if len(classes) > 2:
         shown = ", ".join(map(repr, classes[:5].tolist())) + (", ..." if len(classes) > 5 else "")
         raise InputError(

@@ -12,7 +12,7 @@ import numpy as np
 
 from svmqp.answer import Answer, ReadOnly, listing
 from svmqp.gram.exact import ExactSum, binary_fraction, fractions
-from svmqp.gram.expansion import Expansion
+from svmqp.gram.expansion import Expansion, support_of
 from svmqp.gram.features import FeatureGram
 from svmqp.gram.operator import ROUNDING
 from svmqp.inputs import Array, Data, Floats, Matrix, dense
@@ -35,7 +35,7 @@ def uncentred(problem: Problem, coef: Floats, w: Floats) -> tuple[Floats, float]
     gram = problem.gram
     if isinstance(gram, FeatureGram):
         return problem.uncentred(w, gram.centre)
-    support = np.flatnonzero(coef)
+    support = support_of(coef)
     return w, -gram.at_centre(support, coef[support])
 
 
@@ -62,11 +62,12 @@ class Raw(ReadOnly):
         """From an attempt on `problem.gram`."""
         scale, coef = np.float64(problem.scale(attempt.width)), attempt.coef
         w, shift = uncentred(problem, coef, attempt.w)
+        b = (attempt.b + shift) / scale
         return cls(
             status=attempt.status,
             objective=float(attempt.objective),
-            w=w / scale if isinstance(problem.kernel, Linear) else None,
-            b=float((attempt.b + shift) / scale),
+            w=w.T / scale if isinstance(problem.kernel, Linear) else None,
+            b=b if np.ndim(b) else float(b),
             alpha=problem.orientation(coef) * coef / (problem.coef_factor * scale),
             iterations=attempt.iterations,
             seconds=attempt.seconds,
@@ -149,7 +150,8 @@ class Solution(Answer):
         if self.rational_terms:
             return self._rational_predictor()
         # f is measured from a training row on the margin, so it keeps its digits where they matter.
-        row = int(np.where(self.on_margin | (not self.on_margin.any()), self.tolerance, np.inf).argmin())
+        is_on = self._excess == 0
+        row = int(np.where(is_on | (not is_on.any()), self.tolerance, np.inf).argmin())
         point, function = problem.X[row : row + 1], self._expansion(row)
         constant = self.decision[row] - (function(point) + problem.own_terms(point) / self.scale)[0]
         return replace(function, constant=function.constant + constant)
@@ -188,6 +190,11 @@ class Solution(Answer):
         """How close to 0 f must be to be called 0."""
         return float(np.median(self.tolerance))
 
+    @property
+    def _row_alpha(self) -> Floats:
+        """With many classes a row's total, which is its largest entry."""
+        return self.alpha.reshape(self.problem.size, -1).max(axis=1)  # type: ignore[no-any-return]
+
     def kkt_table(self) -> pd.DataFrame:
         """One row a point. `category` is where α lies, and `place` where the point lies: separate facts."""
         import pandas as pd
@@ -197,7 +204,7 @@ class Solution(Answer):
         places = problem.name_places(self.decision, self._excess, self.tolerance / abs(self.scale))
         table = {
             "label": labels,
-            "alpha": self.alpha,
+            "alpha": self._row_alpha,
             "mu": getattr(self, "mu", np.nan),
             "slack": self.slack,
             **columns,

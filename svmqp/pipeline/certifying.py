@@ -54,6 +54,7 @@ def certify(problem: Problem, alpha: Data = None, b: float | None = None, *, dua
 def _coef_of(problem: Problem, alpha: Data, dual_coef: Data) -> Floats:
     if not isinstance(problem, Problem):
         raise InputError(f"certify needs a problem, such as SoftMargin(X, y), but got {type(problem).__name__}.")
+    problem.require_standard("certify")
     if (alpha is None) == (dual_coef is None):
         raise InputError("give either alpha or dual_coef, with one entry for each row.")
     if dual_coef is not None:

@@ -8,6 +8,7 @@ from svmqp.cones.answering import compile_convex
 from svmqp.cones.dualizing import LagrangeDual, lagrange_dual
 from svmqp.errors import InputError
 from svmqp.formulation import Formulation
+from svmqp.pipeline.extended import declaration_of
 from svmqp.pipeline.plain import plain_problem
 from svmqp.problems import Problem
 
@@ -21,7 +22,7 @@ def dualize(primal: Any) -> LagrangeDual:
     >>> print(round(dual.cvxpy.solve("CLARABEL"), 6), dual.multipliers[primal.margin].value.round(6) + 0)
     0.25 [0.25 0.   0.25]
     """
-    declared = primal.primal() if isinstance(primal, Problem) else primal
+    declared = declaration_of(primal, "primal") if isinstance(primal, Problem) else primal
     return lagrange_dual(compile_convex(cvxpy_of(declared, "dualize"), "the primal"))
 
 

@@ -160,6 +160,7 @@ def solve_exactly(problem: Problem, *, time_limit: float | None = None) -> Exact
     """
     if not isinstance(problem, Problem):
         raise InputError(f"solve_exactly needs a problem, such as HardMargin(X, y), but got {problem!r}.")
+    problem.require_standard("solve_exactly")
     if refusal := too_large(problem):
         raise refusal
     problem.require_rational()

@@ -1,7 +1,8 @@
-"""Solving an extended formulation as it is written. The stock formulas and polish do not hold there."""
+"""Solving a formulation as it is written: an extended one, or that of a model with no standard dual."""
 
 from __future__ import annotations
 
+import contextlib
 from dataclasses import replace
 from typing import Any
 
@@ -9,55 +10,110 @@ import numpy as np
 
 from svmqp.cones.answering import ConicAnswer, answer
 from svmqp.cones.compiling import ConicRun
-from svmqp.errors import NotCertifiedError
-from svmqp.formulation import Formulation
-from svmqp.pipeline.extended_reading import Reading
+from svmqp.errors import InputError
+from svmqp.formulation import Dual, Formulation, Primal
+from svmqp.pipeline.extended_dual import keeps_stock_rule
+from svmqp.pipeline.extended_reading import DualReading, PrimalReading, Reading, without_function
 from svmqp.pipeline.extended_solution import ExtendedSolution
 from svmqp.pipeline.finishing import finish
-from svmqp.qp.certificate import ROUNDING_LIMIT, Certificate
+from svmqp.problems import Problem
+from svmqp.qp.attempt import Attempt
+from svmqp.qp.certificate import TOLERANCE
 from svmqp.runtime import Budget
-from svmqp.solution import Raw
 from svmqp.solvers.declared import hand_over
 
 _INSEPARABLE = {"primal": "infeasible", "dual": "unbounded"}
 
 
-def solve_extended(formulation: Formulation, solver: str, budget: Budget) -> ExtendedSolution:
-    """A certified optimum, which is also left in the CVXPY variables and constraints, or an error."""
-    name, problem = f"the extended {formulation.kind}", formulation.problem
-    found = answer(formulation.cvxpy, solver, budget, name)
-    if problem.standard_dual.may_be_unbounded and found.proved == _INSEPARABLE[formulation.kind]:
-        # If the data is at fault and not the extension, this raises NotSeparableError with its witness.
-        finish(
-            problem, solver, hand_over(problem, formulation.read(ConicRun("", np.nan, {}, {}, 0, 0)), budget), budget
+def declaration_of(problem: Problem, kind: str | None = None) -> Any:
+    """The formulation that says what a model is: its primal, unless it has changed only its parent's dual."""
+    kind = kind or ("dual" if problem.overrides & {"primal", "dual"} == {"dual"} else "primal")
+    formulation, wanted = getattr(problem, kind)(), Primal if kind == "primal" else Dual
+    name = f"{type(problem).__name__}.{kind}()"
+    if not isinstance(formulation, wanted):
+        raise InputError(
+            f"{name} must return svmqp.{wanted.__name__}(self, cp.Problem(...), ...), "
+            f"but it returned {type(formulation).__name__}."
         )
+    if formulation.problem is problem:
+        return formulation
+    theirs, ours = formulation.problem.features, problem.features
+    if theirs.shape != ours.shape or (theirs != ours).sum():
+        raise InputError(f"{name} is declared on other points, so its w would not apply to X. Use self.features.")
+    return replace(formulation, problem=problem)
+
+
+def solve_extended(formulation: Any, solver: str, budget: Budget) -> ExtendedSolution:
+    """A certified optimum, which is also left in the CVXPY variables and constraints, or an error."""
+    name = f"the {'extended ' * formulation.is_extended}{formulation.kind} of {type(formulation.problem).__name__}"
+    _require_readable(formulation, name)
+    found = answer(formulation.cvxpy, solver, budget, name)
+    if found.proved == _INSEPARABLE[formulation.kind]:
+        _require_separable(formulation.problem, solver, budget)
     found.require_an_optimum(name)
-    final = found.final
-    reading = Reading.of(formulation, final)
-    solution = reading.solution(
-        certificate=_certificate(formulation, found, reading),
-        solver=solver,
-        raw=Raw.of(reading.uncentred, formulation.read(found.raw)),
-        finished_by=found.finished_by,
-        kind=formulation.kind,
-        multipliers=tuple(_multiplier(constraint, final) for constraint in formulation.added_constraints),
-    )
-    if not solution.certificate.violations and final.variables:
+    reading: Reading
+    if isinstance(formulation, Primal):
+        reading = PrimalReading(formulation, found, formulation.read(found.final))
+    else:
+        reading = DualReading(formulation, found, _read_dual(formulation, found, budget))
+    solution = reading.solution()
+    if not solution.certificate.violations and found.final.variables and "f" not in solution.lacking:
         reading.require_margin()
     if not solution.certificate.optimal:
-        why = found.why_uncertified(budget, name, solution.certificate)
-        raise NotCertifiedError(f"{why} The best answer so far is in error.solution.", solution)
+        raise found.failure(budget, name, solution)
     found.store()
     return solution
 
 
-def _multiplier(constraint: Any, run: ConicRun) -> Any:
-    value = run.multiplier(constraint)
-    return value if isinstance(value, list) or np.ndim(value) else float(value)
+def _require_readable(formulation: Formulation, name: str) -> None:
+    """Refuse a formulation whose answer would be read as something that it is not."""
+    problem, program, model = formulation.problem, formulation.cvxpy, type(formulation.problem).__name__
+    if isinstance(formulation, Dual) and not problem.has_dual and formulation.origin is not None:
+        raise InputError(
+            f"{model} overrides primal() and inherits dual(), which is still its parent's. "
+            "Write its dual(), or derive it with svmqp.dualize."
+        )
+    if type(problem).features is not Problem.features:
+        raise InputError(
+            f"{model} overrides features, so f would not be known at new points. Transform X first, or use a kernel."
+        )
+    variables, constraints = ({id(item) for item in items} for items in (program.variables(), program.constraints))
+    for label, part in formulation.parts.items():
+        is_constraint = hasattr(part, "dual_variables")
+        if not ({id(part)} <= constraints if is_constraint else {id(each) for each in part.variables()} <= variables):
+            raise InputError(f"the {label} that {name} names is not in its cvxpy.Problem. Put it in, or leave it out.")
+    if isinstance(formulation, Primal):
+        classes = problem.decision_shape[1:]
+        shape = (problem.features.shape[1], *classes)
+        if formulation.w.size != np.prod(shape) or (classes and formulation.w.shape != shape):
+            raise InputError(
+                f"{name} has a w of shape {formulation.w.shape}, but f = features @ w + b needs {shape}. "
+                "Declare it on self.features, which a kernel makes different from X."
+            )
+        if formulation.b is not None and formulation.b.size not in (1, *classes):
+            raise InputError(f"{name} has a b of shape {formulation.b.shape}. Name the intercept there, after w.")
 
 
-def _certificate(formulation: Formulation, found: ConicAnswer, reading: Reading) -> Certificate:
-    certificate, note = found.certificate, formulation.problem.gram.definiteness.note
-    rounding = max(certificate.rounding, reading.w_rounding(certificate.stationarity))
-    optimal = certificate.optimal and rounding <= ROUNDING_LIMIT
-    return replace(certificate, optimal=optimal, rounding=rounding, notes=(*certificate.notes, *[note] * bool(note)))
+def _require_separable(problem: Problem, solver: str, budget: Budget) -> None:
+    """If a hard margin's data is at fault, and not what was added to it, raise NotSeparableError with its witness."""
+    stock = problem.as_stock()
+    if stock is not None and stock.standard_dual.may_be_unbounded:
+        nothing = stock.dual().read(ConicRun("", np.nan, {}, {}, 0, 0))
+        finish(stock, solver, hand_over(stock, nothing, budget), budget)
+
+
+def _read_dual(dual: Dual, found: ConicAnswer, budget: Budget) -> Attempt:
+    """A dual gives α. How f follows from that is the primal's to say."""
+    attempt, certificate = dual.read(found.final), found.certificate
+    if not found.final.variables or keeps_stock_rule(dual, found.final):
+        return attempt
+    if certificate.optimal:
+        with contextlib.suppress(InputError):
+            primal = declaration_of(dual.problem, "primal")
+            _require_readable(primal, "the primal")
+            other = answer(primal.cvxpy, "clarabel", budget)
+            ours, theirs = found.final.objective, other.final.objective
+            # A dual may be written as the minimum of its negative.
+            if other.certificate.optimal and abs(abs(ours) - abs(theirs)) <= 4 * TOLERANCE * abs(theirs):
+                return replace(primal.read(other.final), coef=attempt.coef)
+    return without_function(attempt)

@@ -1,109 +1,308 @@
-"""Reading w, b, α and the decision function from an extended formulation's own variables."""
+"""Reading f, α, the slack and the categories from a formulation's own variables and multipliers."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from svmqp.cones.compiling import ConicRun
-from svmqp.cones.program import nonzero
+from svmqp.cones.answering import ConicAnswer
+from svmqp.cones.program import nonzero, typical_size
 from svmqp.errors import ZeroMarginError
-from svmqp.formulation import Formulation, Primal
+from svmqp.formulation import Dual, Primal, value_of
 from svmqp.gram.features import FeatureGram
 from svmqp.gram.operator import ROUNDING
 from svmqp.gram.rows import squared_norms
 from svmqp.inputs import Floats, dense
+from svmqp.pipeline.extended_margins import Margins
 from svmqp.pipeline.extended_solution import ExtendedSolution
-from svmqp.problems import Problem
-from svmqp.qp.certificate import TOLERANCE
+from svmqp.problems import Problem, Regression
+from svmqp.problems.base import Offsets
+from svmqp.qp.attempt import Attempt
+from svmqp.qp.certificate import ROUNDING_LIMIT, TOLERANCE, Certificate
+from svmqp.qp.dual import CATEGORY_NAMES
 from svmqp.solution import Raw
+
+# A value of f is a long sum of terms that are each the end of a refinement, and so keeps this much of their rounding.
+SUMMED_ROUNDING = 64 * ROUNDING
 
 
 @dataclass(frozen=True, eq=False)
 class Reading:
-    """An answer in the declared problem's scale. `w` is in the coordinates of `problem.features`."""
+    """An answer in the declared problem's scale. `attempt.w` is in the coordinates of `problem.features`."""
 
-    problem: Problem
-    uncentred: Problem
-    w: Floats
-    b: float
-    width: float
-    coef: Floats
-    decision: Floats
-    slack: Floats | None
+    formulation: Any
+    found: ConicAnswer
+    attempt: Attempt
 
-    @classmethod
-    def of(cls, formulation: Formulation, run: ConicRun) -> Reading:
-        problem, attempt, slack = formulation.problem, formulation.read(run), None
-        uncentred = problem.altered(source_gram=problem.declared_gram, gram=problem.declared_gram)
-        scale = np.float64(problem.scale(attempt.width))
-        decision = Raw.of(uncentred, attempt).decision * scale
-        if isinstance(formulation, Primal):
-            slack = np.maximum(problem.excess(decision / scale, attempt.width) * scale, 0)
-            if parts := [run.value(part) for part in (formulation.slack, formulation.slack_star) if part is not None]:
-                # A row of weight zero pays nothing for slack, so its variable is arbitrary.
-                slack = np.where(problem.has_weight, sum(parts), slack)
-        coef = attempt.coef * problem.has_weight
-        return cls(problem, uncentred, attempt.w, attempt.b, attempt.width, coef, decision, slack)
+    @property
+    def problem(self) -> Problem:
+        return self.formulation.problem  # type: ignore[no-any-return]
 
-    def solution(self, **fields: Any) -> ExtendedSolution:
-        problem, norm = self.problem, float(self.w @ self.w)
-        has_features = isinstance(problem.declared_gram, FeatureGram)
-        is_sum = has_features or fields["kind"] == "dual"
-        scale = problem.scale(self.width)
+    @cached_property
+    def as_declared(self) -> Problem:
+        """The problem, without the centring that the stock solvers use."""
+        return self.problem.altered(source_gram=self.problem.declared_gram, gram=self.problem.declared_gram)
+
+    @cached_property
+    def scale(self) -> float:
+        scale = self.problem.scale(self.attempt.width)
+        return float(scale) if scale > 0 else 1.0
+
+    @cached_property
+    def decision(self) -> Floats:
+        return self.attempt.values + self.as_declared.own_terms() + self.attempt.b  # type: ignore[no-any-return]
+
+    @cached_property
+    def coef(self) -> Floats:
+        """αy, or α − α*."""
+        return self.attempt.coef
+
+    @cached_property
+    def excess(self) -> Floats:
+        return self.problem.excess(self.decision / self.scale, self.attempt.width) * self.scale  # type: ignore[no-any-return]
+
+    def lacking(self) -> dict[str, str]:
+        """Why each group of a solution's members has no meaning here, for those that have none."""
+        raise NotImplementedError
+
+    def own_fields(self) -> dict[str, Any]:
+        return {}
+
+    def raw(self) -> Raw:
+        return Raw.of(self.as_declared, self.formulation.read(self.found.raw))
+
+    def solution(self) -> ExtendedSolution:
+        problem, found, w, b = self.problem, self.found, self.attempt.w, self.attempt.b
+        norm, has_features = float(np.sum(w * w)), isinstance(problem.declared_gram, FeatureGram)
+        if np.ndim(b):
+            offsets = Offsets(b + np.zeros(w.shape[1]), (b, b))
+        else:
+            offsets = problem.read_offsets(
+                [(end, end) for end in problem.standard_offsets(b, self.attempt.width)], norm, 0
+            )
+        terms = _by_row(abs(problem.features) @ np.abs(w) + np.abs(b))
+        spread = typical_size(self.decision - np.median(self.decision), 0)
+        multipliers = (found.final.multiplier(constraint) for constraint in self.formulation.added_constraints)
+        fields = {
+            "declared_coef": self.coef,
+            "row_categories": np.zeros(0, str),
+            "declared_slack": None,
+            "declared_caps": None,
+        }
         return ExtendedSolution(
             problem=problem,
-            offsets=problem.read_offsets([(b, b) for b in problem.standard_offsets(self.b, self.width)], norm, 0),
-            scale=scale if scale > 0 else 1.0,
-            declared_coef=self.coef,
+            offsets=offsets,
+            scale=self.scale,
             declared_decision=self.decision,
-            declared_w=self.w if has_features else self.w[:0],
+            declared_w=w if has_features else w[:0],
             squared_norm=norm,
-            tolerance=np.full(problem.size, TOLERANCE * abs(self.b)),
-            row_categories=np.zeros(0, str),
+            tolerance=TOLERANCE * spread + SUMMED_ROUNDING * terms,
             leeway=np.zeros(0, bool),
-            function_coef=self.coef if is_sum else _coefficients(problem.features, self.w),
-            declared_slack=self.slack,
-            **fields,
+            certificate=self._certificate(),
+            solver=found.solver,
+            raw=self.raw(),
+            finished_by=found.finished_by,
+            kind=self.formulation.kind,
+            optimum=found.final.objective,
+            is_extended=self.formulation.is_extended,
+            multipliers=tuple(each if isinstance(each, list) or np.ndim(each) else float(each) for each in multipliers),
+            function_coef=self.coef if has_features or self.is_sum else _coefficients(problem.features, w),
+            declared_excess=self.excess,
+            lacking=self.lacking(),
+            **fields | self.own_fields(),
         )
 
-    def w_rounding(self, stationarity: float) -> float:
-        """The error that Σαyφ may leave in w, relative to w. With a huge C the gap cannot see it."""
+    @cached_property
+    def _sum_noise(self) -> float:
+        """The error to expect in Σαyφ."""
         lengths = np.sqrt(squared_norms(self.problem.features))
-        noise = max(ROUNDING, stationarity) * (lengths @ np.abs(self.coef))
+        return float(max(ROUNDING, self.found.certificate.stationarity) * (lengths @ _by_row(np.abs(self.coef))))
+
+    @cached_property
+    def is_sum(self) -> bool:
+        """Whether w = Σαyφ."""
+        error = np.linalg.norm(self.problem.features.T @ self.coef - self.attempt.w)
+        return bool(error <= 16 * self._sum_noise)
+
+    def _certificate(self) -> Certificate:
+        certificate, note = self.found.certificate, self.problem.gram.definiteness.note
+        rounding = max(certificate.rounding, self._w_rounding())
+        optimal = certificate.optimal and rounding <= ROUNDING_LIMIT
+        return replace(
+            certificate, optimal=optimal, rounding=rounding, notes=(*certificate.notes, *[note] * bool(note))
+        )
+
+    def _w_rounding(self) -> float:
+        """The error that Σαyφ may leave in w, relative to w. With a huge C the gap cannot see it."""
+        if not self._sum_noise > 0 or np.isnan(self.attempt.w).any():
+            return 0.0
         # Where w is about zero, compare with the w that would move a typical point by one margin.
-        size = max(np.linalg.norm(self.w), self.problem.standard_dual.unit / (lengths.mean() or 1.0))
-        error = float(noise / size) if noise else 0.0
+        length = np.sqrt(squared_norms(self.problem.features)).mean()
+        size = np.fmax(np.linalg.norm(self.attempt.w), self.problem.margin_unit / length)
+        error = float(self._sum_noise / size)
         return 0.0 if error > TOLERANCE and self._is_pinned() else error
 
     def _is_pinned(self) -> bool:
-        """Whether a primal's points on the margin fix w by themselves, so that it owes nothing to that sum."""
-        if self.slack is None or self.width:
-            return False
-        rows, moving = np.flatnonzero((self.coef != 0) & (self.slack == 0)), np.flatnonzero(self.w)
-        if len(rows) <= len(moving):
-            return False
-        equations = np.column_stack([dense(self.problem.features[rows][:, moving]), np.ones(len(rows))])
-        equations /= nonzero(np.linalg.norm(equations, axis=0))
-        return bool(np.linalg.matrix_rank(equations, ROUNDING / TOLERANCE) > len(moving))
+        return False
 
     def require_margin(self) -> None:
         """A ν-classifier is divided by ρ, and a one-class model with f = 0 decides nothing."""
         problem = self.problem
-        is_flat = np.linalg.norm(self.w) <= ROUNDING * (problem.gram.magnitude @ np.abs(self.coef))
-        if problem.zero_margin_error() and (is_flat or problem.scale(self.width) <= 0):
+        if problem.zero_margin_error() and (
+            np.linalg.norm(self.attempt.w) <= ROUNDING * (problem.gram.magnitude @ np.abs(self.coef))
+            or problem.scale(self.attempt.width) <= 0
+        ):
             raise ZeroMarginError(
                 "the margin is zero at the extended problem's optimum, so no classifier results. "
                 "Loosen the added constraints, lower the penalties, or raise nu."
             )
 
 
+@dataclass(frozen=True, eq=False)
+class PrimalReading(Reading):
+    formulation: Primal
+
+    @cached_property
+    def margins(self) -> Margins:
+        return Margins(self.formulation, self.found)
+
+    @property
+    def _is_readable(self) -> bool:
+        return self.formulation.has_row_margins and bool(self.found.final.variables)
+
+    @cached_property
+    def coef(self) -> Floats:
+        """Signed as the loss's slope, whichever way round the user wrote the constraint."""
+        import cvxpy as cp
+
+        primal, problem, coef = self.formulation, self.problem, self.attempt.coef
+        if not self._is_readable:
+            return coef
+        is_equation = isinstance(primal.margin, cp.constraints.Equality | cp.Zero)
+        if is_equation and coef.ndim == 1:
+            coef = np.where(self.margins.slopes(0) > 0, -coef, coef)
+        if isinstance(problem, Regression) and primal.origin is None:
+            residuals = problem.y - self.decision
+            is_two_sided = primal.margin_star is None and not primal.margin.expr.is_affine()
+            coef = np.copysign(coef, residuals) if is_two_sided else coef * (np.sign(coef @ residuals) or 1)
+        return coef
+
+    @cached_property
+    def _slack(self) -> Floats | None:
+        """ξ, or ξ + ξ*, if each has an entry for each row."""
+        parts = [part for part in (self.formulation.slack, self.formulation.slack_star) if part is not None]
+        if not parts or any(part.size != self.problem.size for part in parts):
+            return None
+        return np.sum([value_of(part, self.found.final).ravel() for part in parts], axis=0)  # type: ignore[no-any-return]
+
+    @cached_property
+    def _knows_margin(self) -> bool:
+        """Whether the constraints themselves say how far each row lies past its margin."""
+        is_named = self._slack is not None or (self._is_readable and self.margins.is_hard)
+        return self._is_readable and is_named and self.decision.ndim == 1
+
+    @cached_property
+    def excess(self) -> Floats:
+        import cvxpy as cp
+
+        by_model = Reading.excess.func(self)  # type: ignore[attr-defined]
+        if not self._knows_margin:
+            return by_model  # type: ignore[no-any-return]
+        final, sides = self.found.final, []
+        for k, (margin, slack) in enumerate(self.margins.sides):
+            broken = value_of(margin.expr, final).ravel() * (-1 if isinstance(margin, cp.NonNeg) else 1)
+            paid = 0 if slack is None else value_of(slack, final).ravel()
+            sides.append(broken / nonzero(np.abs(self.margins.slopes(k))) + paid)
+        # A stock model leaves a row of weight 0 out of a hard margin.
+        return np.where(self.problem.has_weight | (self._slack is not None), np.max(sides, axis=0), by_model)
+
+    def lacking(self) -> dict[str, str]:
+        primal, reasons = self.formulation, {}
+        if not self._is_readable:
+            why = "the primal names no `margin` constraint with one entry for each row"
+            why = why if self.found.final.variables else "the solver found no point"
+            reasons = dict.fromkeys(("support", "categories", *["alpha"] * (not primal.has_row_margins)), why)
+        elif self.margins.why_no_categories:
+            reasons = {"categories": self.margins.why_no_categories}
+            reasons |= {"support": self.margins.why_no_support} if self.margins.why_no_support else {}
+        if not (self._knows_margin or self._slack is not None or primal.origin is not None):
+            reasons["slack"] = "the primal names no `slack` with one entry for each row. Use decision, which is f there"
+        if primal.is_extended or not self.is_sum:
+            reasons["dual_coef"] = "w is not known to be Σαyφ(x). Use w or decision_function"
+        return reasons
+
+    def own_fields(self) -> dict[str, Any]:
+        problem, slack = self.problem, np.maximum(self.excess, 0)
+        # A row of weight zero pays nothing for slack, so its variable is arbitrary.
+        fields = {"declared_slack": slack if self._slack is None else np.where(problem.has_weight, self._slack, slack)}
+        if not self._is_readable or self.margins.why_no_categories:
+            return fields
+        alpha = _by_row(np.abs(self.coef))
+        caps, is_bounded = self.margins.caps(alpha)
+        return fields | {
+            "declared_coef": np.where(is_bounded, np.copysign(caps * problem.coef_factor, self.coef), self.coef)
+            if self.coef.ndim == 1
+            else self.coef,
+            "declared_caps": caps,
+            "row_categories": np.take(CATEGORY_NAMES, (alpha != 0) * (1 + is_bounded)),
+        }
+
+    def _is_pinned(self) -> bool:
+        """Whether the points on the margin fix w by themselves, so that it owes nothing to Σαyφ."""
+        if self.attempt.width or self.coef.ndim > 1 or not self._knows_margin:
+            return False
+        is_on = (self.coef != 0) & (True if self._slack is None else self._slack == 0)
+        rows, moving = np.flatnonzero(is_on), np.flatnonzero(self.attempt.w)
+        if len(rows) <= len(moving):
+            return False
+        equations = np.column_stack([dense(self.problem.features[rows][:, moving]), np.ones(len(rows))])
+        equations /= nonzero(np.linalg.norm(equations, axis=0))
+        return bool(np.linalg.matrix_rank(equations, ROUNDING / TOLERANCE) > len(moving))
+
+
+@dataclass(frozen=True, eq=False)
+class DualReading(Reading):
+    """`attempt` has f by the stock rule if that holds, else from a primal with the same optimum, or else NaN."""
+
+    formulation: Dual
+
+    def lacking(self) -> dict[str, str]:
+        reasons = {
+            "categories": "a dual does not say which of its bounds is the price of slack. Use alpha, or the primal",
+            "slack": "changing the dual changes the primal's loss. Use decision, which is f at each training row",
+        }
+        if not self.formulation.has_row_margins:
+            reasons |= dict.fromkeys(("alpha", "support"), "the dual's `alpha` does not have one entry for each row")
+        if self.found.final.variables and np.isnan(self.attempt.w).any():
+            reasons["f"] = (
+                "this dual may have changed how f follows from α, and no primal with the same optimum says how. "
+                "Use alpha and objective, or declare the change in the primal (SVDD is a model of its own)"
+            )
+        if not self.is_sum:
+            reasons["dual_coef"] = "w is not known to be Σαyφ(x). Use alpha"
+        return reasons
+
+    def raw(self) -> Raw:
+        attempt = self.formulation.read(self.found.raw)
+        return Raw.of(self.as_declared, attempt if self.is_sum else without_function(attempt))
+
+
+def without_function(attempt: Attempt) -> Attempt:
+    return replace(attempt, w=attempt.w * np.nan, values=attempt.values * np.nan, b=attempt.b * np.nan)
+
+
+def _by_row(values: Floats) -> Floats:
+    """With many classes, each row's largest."""
+    return values.reshape(len(values), -1).max(axis=1)  # type: ignore[no-any-return]
+
+
 def _coefficients(L: Floats, w: Floats) -> Floats:
     """c with Σcᵢφ(xᵢ) = w, for the pivoted Cholesky factor L. On its pivot rows, LLᵀ is K without truncation."""
-    coef = np.zeros(len(L))
+    coef = np.zeros((len(L), *w.shape[1:]))
     if L.any():
         last = L.shape[1] - 1 - np.argmax(L[:, ::-1] != 0, axis=1)
         shares = np.abs(L) / nonzero(np.linalg.norm(L, axis=1))[:, None]

@@ -1,25 +1,35 @@
-"""The answer to a formulation with added constraints or penalties."""
+"""The answer to a formulation that was solved as written."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
+from svmqp.answer import listing
+from svmqp.errors import NoMeaningError
 from svmqp.gram.expansion import Expansion
-from svmqp.inputs import Floats, frozen
+from svmqp.inputs import Array, Floats, frozen
+from svmqp.problems import Classification, Multiclass, Regression
+from svmqp.qp.dual import Category
 from svmqp.solution import Solution
 
-
-def _lacking(name: str, reason: str) -> Any:
-    def explain(_: object) -> None:
-        raise AttributeError(f"{name} does not exist for an extended formulation: {reason}.")
-
-    return property(explain)
-
-
-_STOCK_ONLY = "it rests on the stock KKT conditions, which an extension changes. Use alpha, support or multipliers"
+# The members that depend on how a formulation is written, by the key that `lacking` has if they have no meaning.
+GROUPS = {
+    "f": "w b decision decision_function predict score predictor margin_width radius squared_radius centre",
+    "alpha": "alpha signed_alpha",
+    "support": "support",
+    "dual_coef": "dual_coef",
+    "slack": "slack on_margin margin_level",
+    "categories": "categories counts mu caps kkt_table",
+}
+_GROUP_OF = {name: group for group, names in GROUPS.items() for name in names.split()}
+_NEVER = {
+    "b_interval": "b is one optimal value, and whether there are others is not known",
+    "width_interval": "only one optimal value is known",
+    "alpha_is_unique": "that test rests on the stock KKT conditions",
+}
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -27,48 +37,80 @@ class ExtendedSolution(Solution):
     """A Solution read from the CVXPY problem as written. `kind` is "primal" or "dual".
 
     `multipliers` has one entry for each added constraint, in order, as its `dual_value` would be.
+    A member that has no meaning for this formulation raises NoMeaningError, which says why.
     """
 
     kind: str
+    optimum: float
+    is_extended: bool
     multipliers: tuple[Any, ...]
-    function_coef: Floats  # c with w = Σcᵢφ(xᵢ), which in a primal is no longer αy
-    declared_slack: Floats | None
-
-    categories = _lacking("categories", _STOCK_ONLY)
-    counts = _lacking("counts", _STOCK_ONLY)
-    mu = _lacking("mu", _STOCK_ONLY)
-    kkt_table = _lacking("kkt_table", _STOCK_ONLY)
-    alpha_is_unique = _lacking("alpha_is_unique", _STOCK_ONLY)
-    b_interval = _lacking("b_interval", "b is one optimal value, and whether there are others is not known")
-    width_interval = _lacking("width_interval", "only one optimal value is known")
+    function_coef: Floats  # c with w = Σcᵢφ(xᵢ), which in a primal need not be αy
+    declared_excess: Floats
+    declared_slack: Any
+    declared_caps: Any
+    lacking: dict[str, str]
 
     def __post_init__(self) -> None:
         super().__post_init__()
         for multiplier in self.multipliers:
             frozen(multiplier)
 
+    def __getattribute__(self, name: str) -> Any:
+        if reason := self.lacking.get(_GROUP_OF[name]) if name in _GROUP_OF else _NEVER.get(name):
+            self._refuse(name, reason)
+        return super().__getattribute__(name)
+
+    def _refuse(self, name: str, reason: str) -> NoReturn:
+        model = type(self.problem).__name__
+        subject = f"an extended {self.kind}" if self.is_extended else f"the {self.kind} of {model}"
+        raise NoMeaningError(f"{name} does not exist for {subject}: {reason}.")
+
     @property
     def objective(self) -> float:
         """The optimal value of the problem as written, penalties included."""
-        return self.certificate.primal_objective if self.kind == "primal" else self.certificate.dual_objective
+        return self.optimum
 
     @property
-    def dual_coef(self) -> Floats:
-        if self.kind == "primal":
-            raise AttributeError(
-                "dual_coef does not exist for an extended primal: w is no longer Σαyφ(x). Use w or decision_function."
-            )
-        return frozen(self.declared_coef / self.scale + 0.0)  # type: ignore[no-any-return]
+    def signed_alpha(self) -> Floats:
+        """αy, or α − α*."""
+        return self._vector(self.declared_coef / (self.problem.coef_factor * self.scale))  # type: ignore[no-any-return]
 
     @property
-    def slack(self) -> Floats:
+    def caps(self) -> Floats:
+        """The price of each row's slack, which bounds its α. A hard margin's is infinite."""
+        return self._vector(self.declared_caps / self.scale)  # type: ignore[no-any-return]
+
+    @property
+    def mu(self) -> Floats:  # type: ignore[override]
+        if np.isinf(self.caps).any():
+            self._refuse("mu", "α has no upper bound")
+        return self._vector(np.where(self.categories == Category.BOUNDED, 0, self.caps - self._row_alpha))  # type: ignore[no-any-return]
+
+    @property
+    def slack(self) -> Floats:  # type: ignore[override]
         """The primal's ξ; in regression, ξ + ξ*."""
-        if self.declared_slack is None:
-            raise AttributeError(
-                "slack does not exist for an extended dual: changing the dual changes the primal's loss. "
-                "Use decision, which is f at each training row."
-            )
-        return frozen(self.declared_slack / self.scale)  # type: ignore[no-any-return]
+        return self._vector(self.declared_slack / self.scale)  # type: ignore[no-any-return]
+
+    @property
+    def _raw_excess(self) -> Array:
+        return self.declared_excess / self.scale
+
+    @property
+    def margin_level(self) -> float:
+        """y·f on the margin or, in regression, the tube's half-width."""
+        problem, rows = self.problem, self.problem.has_weight
+        if isinstance(problem, Classification):
+            levels = self._raw_excess + problem.signs * self.decision
+        elif isinstance(problem, Regression):
+            levels = np.abs(problem.y - self.decision) - self._raw_excess
+        elif isinstance(problem, Multiclass):
+            self._refuse("margin_level", "with many classes, the margin is not a level of one function")
+        else:
+            levels = self._raw_excess + self.decision
+        level, doubt = np.median(levels[rows]), 4 * (self.tolerance / self.scale + np.spacing(abs(self._raw_excess)))
+        if (np.abs(levels - level) > doubt)[rows].any():
+            self._refuse("margin_level", "the rows do not share one margin")
+        return float(level) if abs(level) > np.median(doubt) else 0.0
 
     def _expansion(self, row: int) -> Expansion:
         if len(self.declared_w):
@@ -76,21 +118,15 @@ class ExtendedSolution(Solution):
         return self.problem.declared_gram.expansion(self.function_coef / self.scale)
 
     def __repr__(self) -> str:
-        proof = "certified" if self.certificate.optimal else "NOT certified"
-        lines = {"objective": f"{self.objective:.10g} ({proof}, cone program, relative gap {self.certificate.gap:.1e})"}
-        if hasattr(self, "w"):
-            lines["w"] = _shown(self.w)
-        lines["b"] = f"{self.b:.8g}"
-        lines["alpha"] = f"{len(self.support)} of {self.problem.size} not zero"
-        if self.multipliers:
-            lines["multipliers"] = ", ".join(map(_shown, self.multipliers))
-        lines["solver"] = f"{self.solver}, finished by {self.finished_by}"
-        title = f"Solution of the extended {self.kind} of {self.problem!r}"
-        return "\n".join([title, *(f"  {name:<13}{text}" for name, text in lines.items())])
+        lines = self._lines()
+        if not lines["alpha"]:
+            lines["alpha"] = f"{len(self.support)} of {self.problem.size} not zero" if hasattr(self, "support") else ""
+        lines["multipliers"] = ", ".join(self._shown(_flattened(each)) for each in self.multipliers)
+        title = f"Solution of the {'extended ' * self.is_extended}{self.kind} of {self.problem!r}"
+        return listing(title, {name: text for name, text in lines.items() if text})
 
 
-def _shown(values: Any) -> str:
-    if isinstance(values, list):
-        return f"({', '.join(map(_shown, values))})"
-    entries = np.ravel(values) if np.ndim(values) else np.asarray(values)
-    return np.array2string(entries, max_line_width=200, precision=6, threshold=8, suppress_small=True)
+def _flattened(multiplier: Any) -> Any:
+    if isinstance(multiplier, list):
+        return np.concatenate([np.ravel(part) for part in multiplier])
+    return np.ravel(multiplier) if np.ndim(multiplier) else multiplier

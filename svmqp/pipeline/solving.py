@@ -12,7 +12,7 @@ from svmqp.errors import InputError, NotCertifiedError
 from svmqp.formulation import Formulation
 from svmqp.inputs import as_number, as_time_limit
 from svmqp.pipeline.advice import remedy_for_rounding
-from svmqp.pipeline.extended import solve_extended
+from svmqp.pipeline.extended import declaration_of, solve_extended
 from svmqp.pipeline.finishing import finish
 from svmqp.pipeline.plain import plain_problem, solve_plain
 from svmqp.pipeline.separation import require_no_contradiction
@@ -21,7 +21,7 @@ from svmqp.qp.certificate import ROUNDING_LIMIT
 from svmqp.runtime import DEFAULT_MEMORY, Budget, own_threads
 from svmqp.solution import Solution
 from svmqp.solvers.job import Job
-from svmqp.solvers.table import choose
+from svmqp.solvers.table import ENGINES, choose
 
 # Below this, the fixed buffers would take most of the budget.
 LEAST_MEMORY = 2e7
@@ -40,7 +40,7 @@ def solve(
 ) -> Solution:
     """A certified optimum of a problem, a formulation or a convex cvxpy.Problem, or an error. There is no tolerance.
 
-    A formulation goes to "clarabel" or "osqp". A problem also takes "smo" and "newton"; by default it
+    A formulation goes to "clarabel" or "osqp". A standard problem also takes "smo" and "newton"; by default it
     goes to Clarabel up to 300 rows, and to one of those two beyond.
 
     `start` is a solution on the same rows, at another C or γ, for the engines to begin from. `time_limit`
@@ -52,14 +52,18 @@ def solve(
             return solve_plain(program, solver, budget)  # type: ignore[return-value]
         formulation, model = (problem, problem.problem) if isinstance(problem, Formulation) else (None, problem)
         _check_arguments(model, start)
+        if not (formulation.is_stock if formulation else model.is_standard):
+            if isinstance(solver, str) and solver.lower() in ENGINES:
+                model.require_standard(f"solver {solver!r}")
+            name = choose(model, solver, True, False).name
+            model.require_definite()
+            return solve_extended(formulation or declaration_of(model), name, budget)
         model = model if formulation else model.within(memory_limit)
         is_indefinite = model.gram.definiteness.negative_eigenvalue is not None
         chosen = choose(model, solver, formulation is not None, is_indefinite and allow_indefinite)
         allow_indefinite = allow_indefinite and chosen.takes_indefinite
         if not allow_indefinite:
             model.require_definite()
-        if formulation and formulation.is_extended:
-            return solve_extended(formulation, chosen.name, budget)
         if model.standard_dual.may_be_unbounded:
             require_no_contradiction(model)
         handover = chosen.run(Job(model, formulation.kind if formulation else "dual", start), budget)
@@ -80,7 +84,7 @@ def _check_arguments(problem: Any, start: Any) -> None:
             f"solve needs a problem, such as SoftMargin(X, y), its primal() or dual(), or a cvxpy.Problem, "
             f"but got {type(problem).__name__}."
         )
-    if start is not None and not (isinstance(start, Solution) and start.problem.size == problem.size):
+    if start is not None and not (isinstance(start, Solution) and start.declared_coef.shape == problem.decision_shape):
         raise InputError(f"start must be a Solution of a problem with the same {problem.size} rows.")
 
 

@@ -13,7 +13,7 @@ from svmqp.pipeline import certify
 from svmqp.plots.iterates import Iterates, Steps, iterates_of
 from svmqp.plots.panel import LegendPlace, Panel
 from svmqp.plots.style import BLUE, GREY, INK, MARGIN, VERMILION
-from svmqp.plots.subjects import Subject, problem_of, read, solution_of
+from svmqp.plots.subjects import Subject, read, solution_of, stock_problem_of
 from svmqp.plots.words import title_of
 from svmqp.solution import Solution
 
@@ -42,7 +42,7 @@ def duality(
     the subject, from `solver="smo"` or `"newton"`, or from your own `iterates`, one α a row.
     """
     model = read("duality", subject.problem if isinstance(subject, Steps) else subject, X, y, sample_weight, part)
-    problem_of(model, "duality").require_definite()
+    stock_problem_of(model, "duality").require_definite()
     solution = solution_of(model, "duality")
     way = iterates_of(solution, subject if isinstance(subject, Steps) else None, solver, iterates)
     panel = Panel(ax, legend, title)

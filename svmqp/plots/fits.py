@@ -10,9 +10,11 @@ import numpy as np
 
 from svmqp.inputs import Array, Floats, dense
 from svmqp.kernels import Linear
+from svmqp.losses import EpsilonInsensitive, Hinge, Loss
+from svmqp.pipeline import ExtendedSolution
 from svmqp.plots.charges import Charge, sides_of, stock_charge, u_of, weights_of
 from svmqp.plots.words import Title, feature_name, title_of
-from svmqp.problems import SVDD, Classification, Problem
+from svmqp.problems import SVDD, Classification, Problem, Regression
 from svmqp.solution import Solution
 
 # A row this close to a margin, as a share of the size of f, is on it.
@@ -45,6 +47,8 @@ class Fit:
     alpha: Floats | None
     categories: Array
     charge: Charge | None
+    # What multiplies each row's price, where that is not its sample weight.
+    factors: Floats | None = None
 
     @property
     def is_flat(self) -> bool:
@@ -68,8 +72,11 @@ class Fit:
     def unit_alpha(self) -> Floats:
         """α per unit of sample weight, which puts all rows on one KKT line."""
         assert self.alpha is not None
-        weights = weights_of(self.problem)
-        return self.alpha / np.where(weights > 0, weights, 1)
+        return self.alpha / np.where(self.weights > 0, self.weights, 1)
+
+    @property
+    def weights(self) -> Floats:
+        return weights_of(self.problem) if self.factors is None else self.factors
 
     @cached_property
     def shortfalls(self) -> Floats:
@@ -102,7 +109,30 @@ def fit_of_solution(solution: Solution) -> Fit:
     if columns := own_columns(problem):
         is_slope = isinstance(problem.kernel, Linear) and norm > 0
         features = Features(*columns, solution.decision_function, solution.w if is_slope else None)
-    alpha = sides_of(problem) * solution.dual_coef / problem.coef_factor
-    charge = stock_charge(problem, alpha, getattr(solution, "epsilon", 0))
-    title = title_of(problem, *["w = 0"] * (norm == 0), *["NOT certified"] * (not solution.certificate.optimal))
-    return Fit(problem, title, solution.decision, norm, features, alpha, solution.categories, charge)
+    remarks = ["w = 0"] * (norm == 0) + ["NOT certified"] * (not solution.certificate.optimal)
+    if not isinstance(solution, ExtendedSolution):
+        alpha = sides_of(problem) * solution.dual_coef / problem.coef_factor
+        charge = stock_charge(problem, alpha, getattr(solution, "epsilon", 0))
+        title = title_of(problem, *remarks)
+        return Fit(problem, title, solution.decision, norm, features, alpha, solution.categories, charge)
+    title = title_of(problem, *[f"extended {solution.kind}"] * solution.is_extended, *remarks)
+    if not hasattr(solution, "support"):
+        return Fit(problem, title, solution.decision, norm, features, None, np.full(problem.size, "unknown"), None)
+    alpha = sides_of(problem) * solution.signed_alpha
+    categories = getattr(solution, "categories", np.where(alpha == 0, "zero", "support"))
+    return Fit(problem, title, solution.decision, norm, features, alpha, categories, *_written_charge(solution))
+
+
+def _written_charge(solution: ExtendedSolution) -> tuple[Charge | None, Floats | None]:
+    """The charge that a primal's margin and the price of its slack amount to, and each row's factor of that price."""
+    if not (hasattr(solution, "caps") and hasattr(solution, "margin_level")):
+        return None, None
+    problem, level, caps = solution.problem, solution.margin_level, solution.caps
+    price = float(np.median(caps[problem.has_weight] / problem.sample_weight[problem.has_weight]))
+    if isinstance(problem, Regression):
+        loss: Loss | None = EpsilonInsensitive(level) if level >= 0 and price < np.inf else None
+    else:
+        shift = round(isinstance(problem, Classification) - level, 12)
+        loss = Hinge().shifted(shift) if shift else Hinge()
+    factors = (caps / price).round(12) if 0 < price < np.inf else np.ones(problem.size)
+    return (Charge(loss, price), factors) if loss and price > 0 else (None, None)

@@ -17,7 +17,7 @@ from svmqp.plots.fits import fit_of_solution, own_columns
 from svmqp.plots.marks import MOST_POINTS, groups, marker_area, note_sample, sample
 from svmqp.plots.panel import LegendPlace, Panel
 from svmqp.plots.style import BOUNDARY, INK
-from svmqp.plots.subjects import Subject, problem_of, read
+from svmqp.plots.subjects import Subject, read, stock_problem_of
 from svmqp.plots.words import with_kernel
 from svmqp.problems import Classification, HardMargin
 from svmqp.solution import Solution
@@ -44,7 +44,7 @@ def hulls(
     Beyond two dimensions they are projected on a plane that keeps the distance between them.
     """
     source = read("hulls", subject, X, y, sample_weight, part)
-    problem = problem_of(source, "hulls")
+    problem = stock_problem_of(source, "hulls")
     if not isinstance(problem, Classification):
         raise InputError(f"hulls needs two classes, which {type(problem).__name__} lacks. Use plots.boundary or tube.")
     if not problem.intercept:

@@ -7,7 +7,6 @@ from matplotlib.axes import Axes
 
 from svmqp.errors import InputError
 from svmqp.inputs import Data
-from svmqp.plots.charges import weights_of
 from svmqp.plots.coordinates import box
 from svmqp.plots.labels import Labels, Numbering
 from svmqp.plots.marks import MOST_POINTS, draw_points, sample
@@ -35,7 +34,10 @@ def multipliers(
     """
     fit = fit_of(read("multipliers", subject, X, y, sample_weight, part), "multipliers")
     if fit.alpha is None:
-        raise InputError("this model keeps no multipliers, and is too far from its optimum to take those. Use audit.")
+        raise InputError(
+            "no multiplier is known for each row: either this formulation has no `margin` that gives one, or this "
+            "estimator keeps none and is too far from its optimum. Use plots.boundary, or audit."
+        )
     problem, charge = fit.problem, fit.charge
     rows = sample(problem, MOST_POINTS)
     labels, panel = Labels.of(fit, rows, numbers, alphas=False), Panel(ax, legend, title)
@@ -53,7 +55,7 @@ def multipliers(
         panel.ax.plot(origin + direction * u, alpha, color=GREY, linewidth=1.5, zorder=1, label="KKT conditions")
     if isinstance(problem, Classification):
         panel.ax.axvline(0, color=GREY, linewidth=1, linestyle=":", zorder=1, label="boundary")
-    if (weights_of(problem)[rows] != 1).any():
+    if (fit.weights[rows] != 1).any():
         names[1] += " per unit of sample weight"
     labels.draw(panel, rows, points)
     return panel.caption(fit.title, *names)

@@ -16,7 +16,7 @@ from svmqp.kernels import Linear
 from svmqp.plots.marks import groups, marker_area, note_sample, sample
 from svmqp.plots.panel import LegendPlace, Panel
 from svmqp.plots.style import BLUE, COLOURS, DASHES, GREY, INK, MARGIN
-from svmqp.plots.subjects import Subject, problem_of, read
+from svmqp.plots.subjects import Subject, read, stock_problem_of
 from svmqp.plots.words import feature_name, with_kernel
 
 MOST_CURVES, CURVE_POINTS = 200, 600
@@ -46,7 +46,7 @@ def path(
     if show not in ("alpha", "w", "b"):
         raise InputError(f'show must be "alpha", "w" or "b", but it is {show!r}.')
     model = subject.problem if isinstance(subject, RegularizationPath) else subject
-    problem = problem_of(read("path", model, X, y, sample_weight, part), "path")
+    problem = stock_problem_of(read("path", model, X, y, sample_weight, part), "path")
     if show == "w" and not isinstance(problem.kernel, Linear):
         raise InputError(f'with {problem.kernel!r}, w lies in feature space. Use show="alpha" or show="b".')
     traced = subject if isinstance(subject, RegularizationPath) else regularization_path(problem)  # type: ignore[arg-type]

@@ -12,15 +12,19 @@ from matplotlib.axes import Axes
 
 from svmqp.inputs import Array, Floats, Indices, as_array
 from svmqp.plots.coordinates import box
+from svmqp.plots.fits import own_columns
 from svmqp.plots.fitted import Fitted
 from svmqp.plots.marks import MOST_POINTS, marker_area, note_sample, sample_of
 from svmqp.plots.panel import Panel
 from svmqp.plots.style import BOUNDARY, COLOURS, INK
 from svmqp.plots.words import Title, title_of
+from svmqp.problems import Multiclass
+from svmqp.solution import Solution
 
 SIDE, SHADE = 240, 0.12
 # One more shape than colours, so that 42 classes each get a pair of their own.
 MARKERS = "os^DvP<"
+PRINCIPAL_NAMES = [f"principal axis {k} of the decision values" for k in (1, 2)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,8 +86,18 @@ def regions_of_estimator(fitted: Fitted) -> Regions:
             settings, points, names, labels, predicted, fitted.support, lambda at: model.predict(fitted.like_X(at))
         )
     points = _principal(model.decision_function(fitted.X))
-    names = [f"principal axis {k} of the decision values" for k in (1, 2)]
-    return Regions(settings, points, names, labels, predicted, fitted.support, None)
+    return Regions(settings, points, PRINCIPAL_NAMES, labels, predicted, fitted.support, None)
+
+
+def regions_of_solution(solution: Solution) -> Regions:
+    problem = solution.problem
+    assert isinstance(problem, Multiclass)
+    kept, columns = problem.has_weight, own_columns(problem)
+    points, names = columns or (_principal(solution.decision), PRINCIPAL_NAMES)
+    title, predicted = title_of(problem, f"{len(problem.classes)} classes"), problem.predictions(solution.decision)
+    support = np.flatnonzero(np.isin(np.flatnonzero(kept), getattr(solution, "support", [])))
+    predict = solution.predict if columns else None
+    return Regions(title, points[kept], names, problem.y[kept], predicted[kept], support, predict)
 
 
 def _principal(values: Floats) -> Floats:

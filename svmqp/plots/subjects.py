@@ -12,7 +12,7 @@ from svmqp.pipeline import solve
 from svmqp.pipeline.extended_solution import ExtendedSolution
 from svmqp.plots.fits import Fit, fit_of_solution
 from svmqp.plots.fitted import Fitted
-from svmqp.problems import Problem, Regression
+from svmqp.problems import Multiclass, Problem, Regression
 from svmqp.solution import Solution
 
 Model: TypeAlias = Solution | Problem | Formulation
@@ -36,14 +36,24 @@ def read(picture: str, subject: Subject, X: Data, y: Data, sample_weight: Data, 
 def problem_of(subject: Subject, picture: str) -> Problem:
     if isinstance(subject, Fitted):
         return subject.only_part(picture).problem
-    if isinstance(subject, ExtendedSolution) or (isinstance(subject, Formulation) and subject.is_extended):
-        raise InputError(f"{picture} draws the built-in models, and this formulation is extended.")
     if not isinstance(subject, Model):
         raise InputError(
             f"{picture} needs a Solution or a problem, such as SoftMargin(X, y), but got {type(subject).__name__}."
             + " Pass its .problem." * hasattr(subject, "problem")
         )
     return subject if isinstance(subject, Problem) else subject.problem
+
+
+def stock_problem_of(subject: Subject, picture: str) -> Problem:
+    """For a picture that solves the problem anew, or that rests on the stock KKT conditions."""
+    problem = problem_of(subject, picture)
+    problem.require_standard(picture)
+    if isinstance(subject, ExtendedSolution) or (isinstance(subject, Formulation) and not subject.is_stock):
+        raise InputError(
+            f"{picture} draws the stock models, and this formulation is extended or written by hand. "
+            "Use plots.boundary, tube or multipliers, which draw its own answer."
+        )
+    return problem
 
 
 def solution_of(subject: Model | Fitted, picture: str) -> Solution:
@@ -56,6 +66,8 @@ def solution_of(subject: Model | Fitted, picture: str) -> Solution:
 
 
 def fit_of(subject: Model | Fitted, picture: str) -> Fit:
+    if not isinstance(subject, Fitted) and isinstance(problem := problem_of(subject, picture), Multiclass):
+        raise InputError(f"{picture} draws one function, and {type(problem).__name__} has several. Use plots.boundary.")
     return subject.fit(picture) if isinstance(subject, Fitted) else fit_of_solution(solution_of(subject, picture))
 
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from dataclasses import FrozenInstanceError, dataclass
 from functools import cached_property
+from inspect import signature
+from numbers import Real
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -35,14 +37,13 @@ from svmqp.inputs import (
     frozen,
 )
 from svmqp.kernels import Kernel, Linear, Precomputed
+from svmqp.problems import lineage
 from svmqp.qp.dual import StandardDual, midpoint
 from svmqp.qp.splitting import split
 
 if TYPE_CHECKING:
     from svmqp.answer import Answer
 
-# Everything here follows from the other fields, so copies and pickles leave it out.
-_DERIVED = ("source_gram", "gram", "geometry", "standard_dual", "target_centre")
 Interval = tuple[Any, Any]
 
 
@@ -56,8 +57,21 @@ class Offsets:
     width_interval: Interval = (0, 0)
 
 
+class Default:
+    """An attribute that is computed unless the subclass's `__init__` sets it."""
+
+    def __init__(self, compute: Any) -> None:
+        self.compute, self.__doc__ = compute, compute.__doc__
+
+    def __get__(self, problem: Any, model: Any = None) -> Any:
+        return self if problem is None else self.compute(problem)
+
+
 class Problem(ABC):
-    """An immutable SVM problem. A model adds `primal`, `dual` and `_standard_dual`, and says how to read f."""
+    """An immutable SVM problem. A model adds `primal`, and is then solved as that is written.
+
+    A stock model also has `dual` and `_standard_dual`, which opens the engines, polish and exact arithmetic to it.
+    """
 
     X: Matrix
     kernel: Kernel
@@ -65,6 +79,8 @@ class Problem(ABC):
     total_weight: float
     feature_names: tuple[Any, ...] | None
     intercept: bool = True
+    # The size of a residual that matters.
+    _unit: Any = 1.0
     # As the user gave them: the kernel, and numbers wherever float64 would change how they are read exactly.
     _given: dict[str, Any]
 
@@ -102,12 +118,8 @@ class Problem(ABC):
     @abstractmethod
     def primal(self) -> Primal: ...
 
-    @abstractmethod
-    def dual(self) -> Dual: ...
-
-    @abstractmethod
-    def _standard_dual(self) -> StandardDual:
-        """`StandardDual.of(self.gram, blocks, totals, unit)`."""
+    def dual(self) -> Dual:
+        raise InputError(f"{type(self).__name__} declares no dual(). Write one, or derive it with svmqp.dualize.")
 
     @abstractmethod
     def excess(self, decision: Array, width: Any) -> Array:
@@ -116,6 +128,82 @@ class Problem(ABC):
     @abstractmethod
     def describe_rows(self, decision: Floats, norm: float) -> tuple[Array, dict[str, Floats]]:
         """Each row's label, and the KKT table's columns that follow from f and ‖w‖."""
+
+    # Whether the standard dual speaks for it.
+
+    @property
+    def overrides(self) -> frozenset[str]:
+        """The members in which this class differs from its stock parent, such as "primal"."""
+        parent = lineage.stock_parent(type(self))
+        if parent is None:
+            return frozenset({"primal"})
+        return lineage.overrides(type(self), parent) | ({"costs"} & self.__dict__.keys())
+
+    @property
+    def is_standard(self) -> bool:
+        """If False, only the model's own declaration says what it is, and it is solved as written."""
+        return not self.overrides
+
+    @property
+    def has_dual(self) -> bool:
+        """Whether `dual` was written for this primal, and not for a parent's or not at all."""
+        order = type(self).__mro__
+        primal, dual = (order.index(lineage.definer(type(self), name)) for name in ("primal", "dual"))
+        return dual <= primal
+
+    def require_standard(self, user: str) -> None:
+        """Refuse a model that `user`, which rests on the standard dual, would mistake for another."""
+        if not self.is_standard:
+            parent = lineage.stock_parent(type(self))
+            changed = ", ".join(sorted(self.overrides))
+            fact = f"overrides {changed} of {parent.__name__}" if parent else "has only its own declaration"
+            raise InputError(
+                f"{user} covers the stock models, and {type(self).__name__} {fact}. "
+                "Use solve(problem) and cross_check(problem), which take it as it is written."
+            )
+
+    def as_stock(self) -> Problem | None:
+        """The stock parent on the same data and parameters, if there is one."""
+        parent = lineage.stock_parent(type(self))
+        return parent and self.as_model(parent)  # type: ignore[no-any-return]
+
+    def as_model(self, model: type[Problem]) -> Problem:
+        """A parent or a subclass on the same points, labels and parameters."""
+        if model is type(self):
+            return self
+        result, own = object.__new__(model), lineage.added_fields(self) if lineage.is_built_in(model) else ()
+        points = {name: value for name, value in self.__dict__.items() if name in ("source_gram", "gram", "geometry")}
+        result.__setstate__({name: value for name, value in self.__getstate__().items() if name not in own} | points)
+        return result
+
+    # The price of slack.
+
+    @Default
+    def C(self) -> Any:
+        if lineage.stock_parent(type(self)):
+            raise AttributeError(f"{type(self).__name__} has no C.")
+        return 1.0
+
+    @Default
+    def costs(self) -> Any:
+        """Cᵢ = C · sample_weightᵢ."""
+        return self.C * self.sample_weight
+
+    def with_C(self, C: float) -> Self:
+        """The same problem at another C. It shares the data, so it costs nothing to make."""
+        name = type(self).__name__
+        if not hasattr(self, "C"):
+            raise InputError(f"{name} has no C to change. Use SoftMargin, or make the problem anew.")
+        if not self.is_standard and (
+            derived := set(lineage.added_fields(self)) - set(signature(type(self)).parameters)
+        ):
+            raise InputError(
+                f"with_C cannot tell whether {name}.__init__ computed {', '.join(sorted(derived))} from C. "
+                f"Call {name} again with the new C, or compute that inside primal()."
+            )
+        result = self.sharing_points()
+        result._set_C(C)
+        return result
 
     # How its answer is read, where that differs from the plain way.
 
@@ -160,7 +248,7 @@ class Problem(ABC):
 
     def figures(self, answer: Answer) -> dict[str, Any]:
         """The members that only this model's solutions have."""
-        return {name: getattr(self, name) for name in self.parameters}
+        return {name: getattr(self, name) for name in ("C", *self.parameters) if hasattr(self, name)}
 
     def variables_of(self, coef: Floats) -> Floats:
         """The standard dual's β that best gives these coefficients."""
@@ -191,6 +279,11 @@ class Problem(ABC):
     @property
     def size(self) -> int:
         return len(self.sample_weight)
+
+    @property
+    def decision_shape(self) -> tuple[int, ...]:
+        """The shape of f at the rows."""
+        return (self.size,)
 
     @property
     def has_weight(self) -> Mask:
@@ -228,7 +321,9 @@ class Problem(ABC):
 
     @cached_property
     def standard_dual(self) -> StandardDual:
-        return self._standard_dual()
+        """A stock model's `_standard_dual` gives `StandardDual.of(self.gram, blocks, totals, unit)`."""
+        self.require_standard("this function")
+        return self._standard_dual()  # type: ignore[attr-defined, no-any-return]
 
     @property
     def caps(self) -> Array:
@@ -240,6 +335,11 @@ class Problem(ABC):
         dual = self.standard_dual
         ends = np.where(self.orientation(coef) > 0, dual.by_row(dual.upper), -dual.by_row(dual.lower))
         return ends / self.coef_factor
+
+    @property
+    def margin_unit(self) -> float:
+        """The size of a residual that matters. It is 0 where the solution sets its own scale."""
+        return 0.0 if self.is_scale_free else float(self._unit)
 
     def within(self, memory: float) -> Self:
         """This problem or, if writing out its features would take more than `memory` bytes, a copy that does not."""
@@ -292,6 +392,7 @@ class Problem(ABC):
 
     def in_fractions(self, read: Reader = decimal_fraction) -> Self:
         """A copy whose numbers are Fractions, with `gram` exact. By default 0.1 is read as 1/10."""
+        self.require_standard("exact arithmetic")
         self.require_rational()
 
         def exact(name: str) -> Any:
@@ -306,7 +407,8 @@ class Problem(ABC):
 
     def on_rows(self, rows: Indices, **fields: Any) -> Self:
         """A copy with only these rows' labels and weights, and with `fields` replaced."""
-        return self.altered(**{name: getattr(self, name)[rows] for name in self.row_fields} | fields)
+        added = (name for name, value in lineage.added_fields(self).items() if _has_rows(value, self.size))
+        return self.altered(**{name: getattr(self, name)[rows] for name in (*self.row_fields, *added)} | fields)
 
     def on_gram(self, rows: Indices, gram: FeatureGram | StoredGram, **fields: Any) -> Self:
         """A copy with these rows' labels and weights, on points known through features or a matrix."""
@@ -341,6 +443,9 @@ class Problem(ABC):
         number = as_number(value, name, positive=positive, remedy=remedy)
         self._set(**{name: number}, _given=self._given | {name: value})
 
+    def _set_C(self, C: Any) -> None:
+        self._set_number("C", C, "Larger C charges more for slack; HardMargin is the limit C = ∞.")
+
     def _set_nu(self, nu: Any) -> None:
         if not 0 < as_number(nu, "nu") <= 1:
             raise InputError(f"nu is a fraction of the rows, so it must lie in (0, 1], but it is {nu!r}.")
@@ -369,7 +474,9 @@ class Problem(ABC):
         return (0,) if self.intercept else ()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in self.__dict__.items() if name not in _DERIVED}
+        """What is cached follows from the other fields, so copies and pickles leave it out."""
+        model, fields = type(self), self.__dict__.items()
+        return {name: value for name, value in fields if not isinstance(getattr(model, name, None), cached_property)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self._set(**state)
@@ -378,13 +485,25 @@ class Problem(ABC):
             self._set(source_gram=gram, gram=gram)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if "X" in self.__dict__ and hasattr(self, name):
-            raise FrozenInstanceError(f"a problem is immutable: make a new one instead of setting {name!r}")
+        owner = lineage.definer(type(self), name)
+        is_open = owner is None or not lineage.is_built_in(owner) or isinstance(vars(owner)[name], Default)
+        is_open = is_open and not (owner and lineage.is_built_in(type(self)))
+        if "X" in self.__dict__ and (name in self.__dict__ or not is_open):
+            raise FrozenInstanceError(
+                f"a problem is immutable, and this one already has {name!r}. Make a new problem or, in a subclass, "
+                "pass the value to super().__init__ or choose another name."
+            )
         super().__setattr__(name, value)
 
     def _settings(self) -> list[str]:
-        return [f"{name}={float(getattr(self, name)):g}" for name in self.parameters]
+        added = (name for name, value in lineage.added_fields(self).items() if isinstance(value, Real))
+        names = dict.fromkeys((*{"C"} & self.__dict__.keys(), *self.parameters, *added))
+        return [f"{name}={float(getattr(self, name)):g}" for name in names if not name.startswith("_")]
 
     def __repr__(self) -> str:
         parts = [f"{self.size} × {self.X.shape[1]}", *self._settings(), f"kernel={self.kernel!r}"]
         return f"{type(self).__name__}({', '.join(parts + ['intercept=False'] * (not self.intercept))})"
+
+
+def _has_rows(value: Any, size: int) -> bool:
+    return isinstance(value, np.ndarray | sparse.csr_array | sparse.csr_matrix) and value.shape[:1] == (size,)

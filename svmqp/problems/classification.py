@@ -1,7 +1,8 @@
-"""What the two-class models share."""
+"""What the classifiers share, and those of two classes."""
 
 from __future__ import annotations
 
+from abc import abstractmethod
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -12,21 +13,60 @@ from svmqp.kernels import Kernel
 from svmqp.problems.base import Problem
 
 
-class Classification(Problem):
-    """`y` holds the user's labels, `classes` the negative and the positive one, and `signs` −1 and +1 for them.
-
-    The positive class is `positive`, or else the one that sorts last.
-    """
+class Labelled(Problem):
+    """`y` holds the user's labels, and `classes` the distinct ones."""
 
     y: Array
     classes: Array
+
+    @abstractmethod
+    def leads(self, decision: Array) -> Array:
+        """Each row's functional margin, given f there."""
+
+    def on_rows(self, rows: Indices, **fields: Any) -> Self:
+        return super().on_rows(rows, **{"y": self.y[rows]} | fields)
+
+    def excess(self, decision: Array, width: Any) -> Array:
+        return 1 - self.leads(decision)
+
+    def score(self, predictions: Array, y: Data, sample_weight: Data) -> float:
+        labels = one_per_row(y, len(predictions), "y")
+        if len(unknown := np.flatnonzero(np.all([labels != label for label in self.classes], axis=0))):
+            raise InputError(
+                f"y has the label {labels.tolist()[unknown[0]]!r} at row {unknown[0]}, but the model knows only "
+                f"{self.classes.tolist()}. Use the same labels as in training."
+            )
+        return float(np.average(predictions == labels, weights=as_weights(sample_weight, len(labels))))
+
+    def name_places(self, decision: Floats, excess: Floats, tolerance: Floats) -> Array:
+        margins = self.leads(decision)
+        wrong = np.where(margins < 0, "misclassified", super().name_places(decision, excess, tolerance))
+        return np.where(np.abs(margins) <= tolerance, "on the boundary", wrong)
+
+
+class Classification(Labelled):
+    """`classes` holds the negative and the positive label, and `signs` −1 and +1 for them.
+
+    The positive class is `positive`, or else the one that sorts last. A subclass needs only `primal`.
+    Without `C`, that is 1.
+    """
+
     signs: Floats
     row_fields: ClassVar[tuple[str, ...]] = ("sample_weight", "signs")
 
     def __init__(
-        self, X: Data, y: Data, kernel: Kernel | None = None, sample_weight: Data = None, *, positive: Any = None
+        self,
+        X: Data,
+        y: Data,
+        kernel: Kernel | None = None,
+        sample_weight: Data = None,
+        *,
+        C: float | None = None,
+        positive: Any = None,
     ) -> None:
         Problem.__init__(self, X, kernel, sample_weight)
+        if C is not None:
+            self._set_C(C)
         labels, classes, signs = as_labels(y, self.size)
         if positive is not None:
             if np.ndim(positive) or positive not in classes.tolist():
@@ -49,32 +89,14 @@ class Classification(Problem):
     def class_weights(self) -> Floats:
         return np.bincount(self.signs > 0, self.sample_weight, 2).astype(float)
 
-    def on_rows(self, rows: Indices, **fields: Any) -> Self:
-        return super().on_rows(rows, **{"y": self.y[rows]} | fields)
-
     def orientation(self, coef: Array) -> Any:
         return self.signs
 
-    def excess(self, decision: Array, width: Any) -> Array:
-        return 1 - self.signs * decision
+    def leads(self, decision: Array) -> Array:
+        return self.signs * decision
 
     def predictions(self, decision: Floats, tolerance: float = 0.0) -> Array:
         return self.classes[(decision > 0).astype(np.intp)]
-
-    def score(self, predictions: Array, y: Data, sample_weight: Data) -> float:
-        labels = one_per_row(y, len(predictions), "y")
-        if len(unknown := np.flatnonzero((labels != self.classes[0]) & (labels != self.classes[1]))):
-            raise InputError(
-                f"y has the label {labels.tolist()[unknown[0]]!r} at row {unknown[0]}, but the model knows only "
-                f"{self.classes.tolist()}. Use the same labels as in training."
-            )
-        return float(np.average(predictions == labels, weights=as_weights(sample_weight, len(labels))))
-
-    def name_places(self, decision: Floats, excess: Floats, tolerance: Floats) -> Array:
-        margins = self.signs * decision
-        inside = np.where(np.abs(1 - margins) <= tolerance, 0, 1 - margins)
-        wrong = np.where(margins < 0, "misclassified", super().name_places(decision, inside, tolerance))
-        return np.where(np.abs(margins) <= tolerance, "on the boundary", wrong)
 
     def describe_rows(self, decision: Floats, norm: float) -> tuple[Array, dict[str, Floats]]:
         return self.y, margin_columns(self.signs * decision, norm)

@@ -19,21 +19,6 @@ from svmqp.qp.dual import Block, StandardDual
 class Penalised(Problem):
     """A model that charges Cᵢ = C · sample_weightᵢ."""
 
-    C: float
-
-    @property
-    def costs(self) -> Floats:
-        return self.C * self.sample_weight
-
-    def with_C(self, C: float) -> Self:
-        """The same problem at another C. It shares the data, so it costs nothing to make."""
-        result = self.sharing_points()
-        result._set_C(C)
-        return result
-
-    def _set_C(self, C: float) -> None:
-        self._set_number("C", C, "Larger C charges more for slack; HardMargin is the limit C = ∞.")
-
     def in_units(self, cost_scale: float, value_scale: float) -> dict[str, Any]:
         return super().in_units(cost_scale, value_scale) | {"C": self.C * cost_scale}
 
@@ -45,8 +30,6 @@ class LossModel(Penalised):
     """
 
     loss: Any = None
-    # The size of a residual that matters.
-    _unit: Any
 
     @property
     def loss_function(self) -> Loss:
@@ -97,7 +80,7 @@ class LossModel(Penalised):
         w, b, u = cp.Variable(d, name="w"), self._declared_b(), cp.Variable(n, name="u")
         margin = cp.multiply(sides, levels - (self.features @ w + b)) == u
         objective = cp.Minimize(cp.sum_squares(w) / 2 + self.costs @ self.loss_function.expression(u))
-        return Primal(self, cp.Problem(objective, [margin]), w, b, margin)
+        return Primal.stock(self, cp.Problem(objective, [margin]), w, b, margin)
 
     def dual(self) -> Dual:
         """maximise Σ levelᵢβᵢ − ½ βᵀKβ − Σ over pieces and rows of (offset·aᵢ + ridge·aᵢ²/(2Cᵢ)),
@@ -117,7 +100,9 @@ class LossModel(Penalised):
                 value -= piece.ridge / (2 * np.where(kept, costs, 1)) @ cp.square(a)
             constraints += [a >= 0, a <= piece.cap * costs] if piece.cap < np.inf else [a >= 0, *self._left_out(a)]
         balance = self._declared_balance(cp.sum(beta))
-        return Dual(self, cp.Problem(cp.Maximize(value), [*balance, *constraints]), alpha, *balance, pieces=pieces)  # type: ignore[misc]
+        return Dual.stock(
+            self, cp.Problem(cp.Maximize(value), [*balance, *constraints]), alpha, *balance, pieces=pieces
+        )  # type: ignore[misc]
 
     def _standard_dual(self) -> StandardDual:
         (sides, levels), kept = self._sides_and_levels, self.has_weight

@@ -17,17 +17,21 @@ from svmqp.qp.scales import typical
 
 
 class Regression(Penalised):
-    """A row's coefficient in f is positive where y lies above f, and its α is the size of that."""
+    """A row's coefficient in f is positive where y lies above f, and its α is the size of that.
+
+    A subclass needs only `primal`. Without `C`, that is 1.
+    """
 
     y: Floats
     row_fields: ClassVar[tuple[str, ...]] = ("sample_weight", "y")
     places: ClassVar[tuple[str, ...]] = ("inside the tube", "on the tube", "outside the tube")
 
     def __init__(
-        self, X: Data, y: Data, C: float = 1.0, kernel: Kernel | None = None, sample_weight: Data = None
+        self, X: Data, y: Data, C: float | None = None, kernel: Kernel | None = None, sample_weight: Data = None
     ) -> None:
         super().__init__(X, kernel, sample_weight)
-        self._set_C(C)
+        if C is not None or not hasattr(self, "C"):
+            self._set_C(C)
         self._set(y=as_vector(y, self.size, "y"), _given=self._given | {"y": exact_source(y)})
 
     @cached_property

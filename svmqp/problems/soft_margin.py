@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from svmqp.formulation import Dual, Primal
-from svmqp.inputs import Array, Data
+from svmqp.inputs import Array, Data, Floats
 from svmqp.kernels import Kernel
 from svmqp.losses import Hinge, Loss, SquaredHinge
 from svmqp.problems.classification import Classification
@@ -21,7 +21,6 @@ class SoftMargin(Classification, LossModel):
 
     parameters: ClassVar[tuple[str, ...]] = ("C",)
     excess = LossModel.excess
-    _unit = 1.0
 
     def __init__(
         self,
@@ -60,7 +59,7 @@ class SoftMargin(Classification, LossModel):
         else:
             penalty, constraints = self.costs @ cp.square(slack), [margin]
         objective = cp.Minimize(cp.sum_squares(w) / 2 + penalty)
-        return Primal(self, cp.Problem(objective, constraints), w, b, margin, slack)
+        return Primal.stock(self, cp.Problem(objective, constraints), w, b, margin, slack)
 
     def dual(self) -> Dual:
         """maximise Σαᵢ − ½ Σ αᵢαⱼyᵢyⱼKᵢⱼ  subject to  Σαᵢyᵢ = 0,  0 ≤ αᵢ ≤ Cᵢ.
@@ -79,7 +78,7 @@ class SoftMargin(Classification, LossModel):
         else:
             value -= 1 / (4 * np.where(self.has_weight, self.costs, 1)) @ cp.square(alpha)
             bounds = [alpha >= 0, *self._left_out(alpha)]
-        return Dual(self, cp.Problem(cp.Maximize(value), [*balance, *bounds]), alpha, *balance)
+        return Dual.stock(self, cp.Problem(cp.Maximize(value), [*balance, *bounds]), alpha, *balance)
 
     @property
     def loss_function(self) -> Loss:
@@ -88,6 +87,12 @@ class SoftMargin(Classification, LossModel):
     @property
     def _sides_and_levels(self) -> tuple[Any, Array]:
         return self.signs, self.signs
+
+    def name_places(self, decision: Floats, excess: Floats, tolerance: Floats) -> Array:
+        if self.loss_function not in NAMED_LOSSES.values():  # another loss may charge on either side of y·f = 1
+            u = self.argument(decision)
+            excess = np.where(np.abs(u) <= tolerance, 0, u)
+        return super().name_places(decision, excess, tolerance)
 
     def _settings(self) -> list[str]:
         return super()._settings() + [f"loss={self.loss!r}"] * (self.loss != "hinge")

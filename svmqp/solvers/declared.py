@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -67,8 +67,8 @@ def _scales(problem: Problem, geometry: Geometry) -> tuple[float, float]:
     return _power_of_two(math.sqrt(max(diagonal, values / cost))), values
 
 
-def attempt_declared(problem: Problem, kind: str, solver: str, budget: Budget) -> Attempt:
-    """Run the problem's own `primal` or `dual` method on a conditioned copy of it."""
+def attempt_declared(problem: Problem, kind: str, solver: str, budget: Budget, model: Any = None) -> Attempt:
+    """Run the problem's `primal` or `dual` method, or that of the subclass `model`, on a conditioned copy of it."""
     whole = Geometry.of(problem.gram)
     features, columns = without_empty_columns(whole.features)
     geometry = replace(whole, features=features)
@@ -79,7 +79,7 @@ def attempt_declared(problem: Problem, kind: str, solver: str, budget: Budget) -
     scaled = geometry.take(kept, feature_scale)
     points = FeatureGram(scaled.features) if scaled.matrix is None else StoredGram(scaled.matrix, Definiteness())
     conditioned = problem.altered(**problem.in_units(cost_scale, value_scale)).on_gram(kept, points, geometry=scaled)
-    formulation = getattr(conditioned, kind)()
+    formulation = getattr(conditioned.as_model(model or type(problem)), kind)()
     attempt: Attempt = formulation.read(run_conic(formulation.cvxpy, solver, budget))
 
     coef, w = np.zeros(problem.size), np.zeros(whole.features.shape[1])

@@ -39,6 +39,7 @@ def derive(
             "derive covers two-class problems: pass HardMargin(X, y) or SoftMargin(X, y), "
             f"not {type(problem).__name__}." + " Pass its .problem." * hasattr(problem, "problem")
         )
+    problem.require_standard("derive")
     say = Wording(language)
     require_choice("part", part, ("both", "general", "example"))
     loss = loss_of(problem)

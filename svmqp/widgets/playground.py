@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from svmqp.errors import InputError, TooLargeError
-from svmqp.formulation import Formulation
-from svmqp.plots.subjects import Model, problem_of
+from svmqp.plots.subjects import Model, stock_problem_of
 from svmqp.problems import Problem, Regression, SoftMargin
 
 if TYPE_CHECKING:
@@ -42,11 +41,9 @@ def _two_clouds() -> Problem:
 
 
 def _checked(subject: Model) -> Problem:
-    problem = problem_of(subject, "playground")
+    problem = stock_problem_of(subject, "playground")
     if isinstance(problem, Regression):
         raise InputError(f"the playground separates points, and this is a {type(problem).__name__}. Use plots.tube.")
-    if isinstance(subject, Formulation) and subject.is_extended:
-        raise InputError("an extended formulation is tied to its points, so they cannot move. Use plots.boundary.")
     if problem.kernel.takes_gram:
         raise InputError("a precomputed kernel has no points to move. Give the features and a kernel instead.")
     if problem.X.shape[1] != 2:

@@ -122,7 +122,7 @@ def test_capping_the_hard_dual_gives_the_soft_margin():
         _ = solution.slack
 
 
-@pytest.mark.parametrize("name", ["dual_coef", "categories", "mu", "b_interval", "kkt_table", "alpha_is_unique"])
+@pytest.mark.parametrize("name", ["dual_coef", "b_interval", "alpha_is_unique"])
 def test_member_that_does_not_hold_says_why(name):
     primal = SoftMargin(*THREE).primal()
     with pytest.raises(AttributeError, match=f"{name} does not exist for an extended"):

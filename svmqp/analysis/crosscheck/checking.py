@@ -10,13 +10,14 @@ import numpy as np
 
 from svmqp.analysis.crosscheck.declarations import check_declared, check_model
 from svmqp.analysis.crosscheck.estimators import check_parts
-from svmqp.analysis.crosscheck.report import KINDS
 from svmqp.analysis.crosscheck.stock import check_stock, fits_whole
 from svmqp.analysis.fitted import is_estimator, problems_of
 from svmqp.cones.compiling import CONIC_SOLVERS
 from svmqp.errors import InputError
 from svmqp.inputs import Data, as_time_limit
+from svmqp.pipeline.extended import declaration_of
 from svmqp.problems import Problem
+from svmqp.problems.lineage import added_fields
 from svmqp.runtime import Budget, own_threads
 
 
@@ -59,11 +60,15 @@ def cross_check(
 
 
 def _check_problem(problem: Problem, solver: str, budget: Budget, progress: bool) -> Any:
-    own = [kind for kind in KINDS if not getattr(type(problem), kind).__module__.startswith("svmqp.")]
-    is_stock = not own or type(problem).__module__.startswith("svmqp.")
-    if is_stock or (len(own) == 1 and not fits_whole(problem)):
+    if problem.is_standard:
         return check_stock(problem, solver, budget, progress)
-    return check_model(problem, solver, budget, has_stock_w=len(own) == 1)
+    if type(problem).dual is Problem.dual:
+        return check_declared(declaration_of(problem), None, None, solver, budget)
+    # With only one declaration rewritten, the other is the stock model's, and so is the optimum that both must have.
+    stock = problem.as_stock() if problem.overrides in ({"primal"}, {"dual"}) else None
+    if stock and not added_fields(problem) and not fits_whole(problem):
+        return check_stock(stock, solver, budget, progress, type(problem))
+    return check_model(problem, solver, budget, has_stock_w=stock is not None)
 
 
 def _solver(solver: Any) -> str:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,6 +16,7 @@ from svmqp.cones.program import typical_size
 from svmqp.formulation import Dual, Formulation, Primal
 from svmqp.pipeline import solve
 from svmqp.pipeline.dualizing import cvxpy_of
+from svmqp.pipeline.extended import declaration_of
 from svmqp.problems import Problem
 from svmqp.runtime import Budget
 
@@ -37,16 +37,15 @@ def check_declared(
 
 def check_model(problem: Problem, solver: str, budget: Budget, has_stock_w: bool) -> DualCheck:
     """A problem's `primal()` against its `dual()`. With `has_stock_w`, the two must also have w = Σαyφ(x)."""
-    # A faulty declaration may have been built from another problem, but it answers for this one.
-    primal, dual = replace(problem.primal(), problem=problem), replace(problem.dual(), problem=problem)
+    primal, dual = declaration_of(problem, "primal"), declaration_of(problem, "dual")
     links = known_links(primal, dual)
-    if dual.balance in set(dual.cvxpy.constraints):
+    if primal.b is not None and dual.balance in set(dual.cvxpy.constraints):
         links[dual.balance] = primal.b
     # The model reads b from the balance's multiplier, so there the sign is not free.
     pairing = _against(primal, dual.cvxpy, links, solver, budget, either_sign=False)
     if has_stock_w and pairing.is_certified:
         ours, theirs, sizes = primal.read(pairing.primal.final), dual.read(pairing.dual.final), abs(problem.features)
-        unit = problem.standard_dual.unit or typical_size(sizes @ (np.abs(theirs.coef) @ sizes))
+        unit = problem.margin_unit or typical_size(sizes @ (np.abs(theirs.coef) @ sizes))
         pairing.compare_values("w·φ(x)", ours.values, theirs.values, unit)
     return pairing.report(repr(problem))
 
@@ -78,5 +77,5 @@ def known_links(primal: Any, dual: Any) -> dict[Any, Any]:
         # A dual in α − α* alone has no variable for either.
         is_alike = (primal.margin_star is None) == (dual.alpha_star is None)
         pairs = (primal.margin, dual.alpha), (primal.margin_star, dual.alpha_star)
-        return {key: value for key, value in pairs if is_alike and key in set(problem.constraints)}
+        return {key: value for key, value in pairs if is_alike and key is not None and key in set(problem.constraints)}
     return {}

@@ -36,17 +36,19 @@ def fits_whole(problem: Problem) -> bool:
     return aggregation.fits_cvxpy(problem.gram, rows, aggregation.WHOLE_ROWS, aggregation.WHOLE_ENTRIES)
 
 
-def check_stock(problem: Problem, solver: str, budget: Budget, progress: bool) -> CrossCheck:
+def check_stock(problem: Problem, solver: str, budget: Budget, progress: bool, model: Any = None) -> CrossCheck:
+    """In a large problem, the declarations may be those of `model`, a subclass."""
+
     def run(target: Any, name: str | None) -> Solution:
         return solve(target, name, time_limit=budget.seconds and budget.as_limit(), progress=progress)
 
     if not fits_whole(problem):
-        return _check_aggregated(run(problem, None), solver, budget)
+        return _check_aggregated(run(problem, None), solver, budget, model or type(problem))
     primal, dual = (run(replace(getattr(problem, kind)(), problem=problem), solver) for kind in KINDS)
     return _examined(_compared(solver, dual, primal, dual, ()), problem, 0.0, budget)
 
 
-def _check_aggregated(optimum: Solution, solver: str, budget: Budget) -> CrossCheck:
+def _check_aggregated(optimum: Solution, solver: str, budget: Budget, model: type[Problem]) -> CrossCheck:
     problem, kept = optimum.problem, aggregation.margin_rows(optimum)
     if not aggregation.fits_cvxpy(problem.gram, kept, aggregation.MOST_ROWS, aggregation.MOST_ENTRIES):
         note = (
@@ -55,14 +57,16 @@ def _check_aggregated(optimum: Solution, solver: str, budget: Budget) -> CrossCh
         )
         return CrossCheck("inconclusive", solver, optimum, None, None, (), False, (note,))
     aggregate = aggregation.aggregate(optimum, kept)
-    raws = [Raw.of(problem, aggregate.lift(attempt_declared(aggregate.small, kind, solver, budget))) for kind in KINDS]
+    attempts = (attempt_declared(aggregate.small, kind, solver, budget, model) for kind in KINDS)
+    raws = [Raw.of(problem, aggregate.lift(attempt)) for attempt in attempts]
     by = f"{optimum.solver} and {optimum.finished_by}"
     primal, dual = (replace(optimum, solver=solver, raw=raw, finished_by=by) for raw in raws)
     note = (
         f"By aggregation: CVXPY solved {len(kept):,} rows near the margin and {aggregate.small.size - len(kept)} "
         f"centroids of the others. Its answers were compared on all {problem.size:,} rows."
     )
-    return _examined(_compared(solver, optimum, primal, dual, (note,)), aggregate.small, aggregate.shortfall, budget)
+    report = _compared(solver, optimum, primal, dual, (note,))
+    return _examined(report, aggregate.small.as_model(model), aggregate.shortfall, budget)
 
 
 def _compared(

@@ -1,0 +1,51 @@
+"""Whether f still follows from an extended dual by the stock rule, w = Σαyφ."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from svmqp.cones.compiling import ConicRun
+from svmqp.formulation import Dual
+from svmqp.inputs import dense
+from svmqp.problems.novelty import Novelty
+
+
+def keeps_stock_rule(dual: Dual, run: ConicRun) -> bool:
+    """A bound or a term on each α by itself changes only the primal's loss. One on a weighted sum may change w.
+
+    Without labels, f = 0 is the margin itself, so there any term in α also moves the rule for new points.
+    """
+    if dual.origin is None:
+        return False
+    stock, terms = _terms(dual.origin.objective.expr), _terms(dual.cvxpy.objective.expr)
+    added = [term for key, term in terms.items() if key not in stock and not term.is_constant()]
+    if not stock.keys() <= terms.keys() or (added and isinstance(dual.problem, Novelty)):
+        return False
+    known = {constraint.id for constraint in dual.origin.constraints}
+    binding = (c for c in dual.cvxpy.constraints if c.id not in known and any(map(np.any, run.multiplier_parts(c))))
+    curved = (part for term in added for part in _parts(term) if part.args and not part.is_atom_affine())
+    return not any(_weighs_rows(part) for whole in (*binding, *curved) for part in _parts(whole))
+
+
+def _terms(expression: Any) -> dict[int, Any]:
+    """The terms of a sum, by identity."""
+    if type(expression).__name__ != "AddExpression":
+        return {id(expression): expression}
+    return {key: term for part in expression.args for key, term in _terms(part).items()}
+
+
+def _parts(whole: Any) -> Iterator[Any]:
+    yield whole
+    for part in whole.args:
+        yield from _parts(part)
+
+
+def _weighs_rows(part: Any) -> bool:
+    """Whether it multiplies variables by a matrix, or by numbers that differ in more than their signs."""
+    if type(part).__name__ not in ("MulExpression", "multiply", "QuadForm") or part.is_constant():
+        return False
+    factors = (factor for factor in part.args if factor.is_constant() and factor.size > 1)
+    return any(factor.ndim > 1 or np.ptp(np.abs(dense(factor.value))) > 0 for factor in factors)

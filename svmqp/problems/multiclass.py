@@ -1,0 +1,55 @@
+"""What the models with one function for each class share."""
+
+from __future__ import annotations
+
+from typing import Any, ClassVar
+
+import numpy as np
+
+from svmqp.inputs import Array, Data, Floats, as_classes
+from svmqp.kernels import Kernel
+from svmqp.problems.classification import Labelled
+
+
+class Multiclass(Labelled):
+    """f has a column for each of `classes`, and the largest wins. `members` is 1 at each row's own class, else 0.
+
+    A subclass needs only `primal`, with w of shape (features, classes). Its margin has f's shape, and the multiplier
+    at (i, k) is αᵢₖ. In a solution, the entry at a row's own class is the sum of its others.
+    """
+
+    members: Floats
+    row_fields: ClassVar[tuple[str, ...]] = ("sample_weight", "members")
+
+    def __init__(
+        self, X: Data, y: Data, kernel: Kernel | None = None, sample_weight: Data = None, *, C: float | None = None
+    ) -> None:
+        super().__init__(X, kernel, sample_weight)
+        if C is not None:
+            self._set_C(C)
+        labels, classes = as_classes(y, self.size)
+        self._set(y=labels, classes=classes, members=(labels[:, None] == classes).astype(float))
+
+    @property
+    def decision_shape(self) -> tuple[int, ...]:
+        return self.members.shape
+
+    def orientation(self, coef: Array) -> Any:
+        return 2 * self.members - 1
+
+    def coef_of(self, alpha: Floats) -> Floats:
+        others = alpha * (1 - self.members)
+        return self.members * others.sum(axis=1, keepdims=True) - others  # type: ignore[no-any-return]
+
+    def uncentred(self, w: Floats, centre: Floats) -> tuple[Floats, Any]:
+        return w, -(centre @ w)
+
+    def leads(self, decision: Floats) -> Floats:
+        """By how much each row's own class beats the best of the others."""
+        return (decision * self.members).sum(axis=1) - np.where(self.members, -np.inf, decision).max(axis=1)  # type: ignore[no-any-return]
+
+    def predictions(self, decision: Floats, tolerance: float = 0.0) -> Array:
+        return self.classes[decision.argmax(axis=1)]  # type: ignore[no-any-return]
+
+    def describe_rows(self, decision: Floats, norm: float) -> tuple[Array, dict[str, Floats]]:
+        return self.y, {"functional_margin": self.leads(decision)}

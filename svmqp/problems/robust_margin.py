@@ -1,0 +1,66 @@
+"""The robust margin: the soft margin for points that may each lie anywhere in a ball."""
+
+from __future__ import annotations
+
+from typing import Any, ClassVar
+
+from svmqp.errors import InputError
+from svmqp.formulation import Dual, Primal
+from svmqp.inputs import Data
+from svmqp.kernels import Kernel
+from svmqp.problems.classification import Classification
+
+
+class RobustMargin(Classification):
+    """Each point pays for the worst place within `radius` of it. With a kernel, the ball lies in feature space.
+
+    >>> from svmqp import solve
+    >>> solve(RobustMargin([[1], [-1]], [1, -1], radius=0.5, C=10)).w.round(9)
+    array([2.])
+    """
+
+    radius: float
+    parameters: ClassVar[tuple[str, ...]] = ("C", "radius")
+
+    def __init__(
+        self,
+        X: Data,
+        y: Data,
+        radius: float = 0.1,
+        C: float = 1.0,
+        kernel: Kernel | None = None,
+        sample_weight: Data = None,
+        *,
+        intercept: bool = True,
+        positive: Any = None,
+    ) -> None:
+        self._set_intercept(intercept)
+        super().__init__(X, y, kernel, sample_weight, positive=positive)
+        self._set_C(C)
+        self._set_number("radius", radius, positive=False)
+        if self.radius < 0:
+            raise InputError(f"radius is how far a point may move, so it must be ≥ 0, but it is {radius!r}.")
+
+    def primal(self) -> Primal:
+        """minimise ½‖w‖² + Σ Cᵢξᵢ  subject to  yᵢ(w·φ(xᵢ) + b) − radius·‖w‖ ≥ 1 − ξᵢ,  ξ ≥ 0."""
+        import cvxpy as cp
+
+        n, d = self.features.shape
+        w, b, slack = cp.Variable(d, name="w"), self._declared_b(), cp.Variable(n, name="xi")
+        worst_move = self.radius * cp.norm(w) if self.radius else 0
+        margin = cp.multiply(self.signs, self.features @ w + b) - worst_move >= 1 - slack
+        objective = cp.Minimize(cp.sum_squares(w) / 2 + self.costs @ slack)
+        return Primal(self, cp.Problem(objective, [margin, slack >= 0]), w, b, margin, slack)
+
+    def dual(self) -> Dual:
+        """maximise Σαᵢ − ½t²  subject to  ‖Σαᵢyᵢφ(xᵢ)‖ − radius·Σαᵢ ≤ t,  Σαᵢyᵢ = 0,  0 ≤ αᵢ ≤ Cᵢ.
+
+        At the optimum t is ‖w‖.
+        """
+        import cvxpy as cp
+
+        alpha, t = cp.Variable(self.size, name="alpha"), cp.Variable(name="t")
+        balance = self._declared_balance(self.signs @ alpha)
+        length = cp.norm(self.features.T @ cp.multiply(self.signs, alpha)) - self.radius * cp.sum(alpha) <= t
+        objective = cp.Maximize(cp.sum(alpha) - cp.square(t) / 2)
+        return Dual(self, cp.Problem(objective, [*balance, length, alpha >= 0, alpha <= self.costs]), alpha, *balance)
