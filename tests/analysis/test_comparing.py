@@ -29,7 +29,7 @@ def test_formulations_keep_their_own_kind_and_get_distinct_names():
     assert list(table.formulation) == ["dual", "extended primal", "extended primal"]
     assert list(table.objective) == pytest.approx([0.25, 1.25, 0.5])
     assert table.problem[1] != table.problem[2]
-    assert list(table.free.isna()) == [False, True, True]
+    assert list(table.free[:2]) == [2, 2]
 
 
 def test_failed_route_is_a_row_that_says_why():

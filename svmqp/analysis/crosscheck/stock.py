@@ -44,7 +44,9 @@ def check_stock(problem: Problem, solver: str, budget: Budget, progress: bool, m
 
     if not fits_whole(problem):
         return _check_aggregated(run(problem, None), solver, budget, model or type(problem))
-    primal, dual = (run(replace(getattr(problem, kind)(), problem=problem), solver) for kind in KINDS)
+    # Whatever the declarations say, they answer for this problem's standard dual.
+    declared = (getattr(problem, kind)() for kind in KINDS)
+    primal, dual = (run(replace(each, problem=problem, origin=each.cvxpy), solver) for each in declared)
     return _examined(_compared(solver, dual, primal, dual, ()), problem, 0.0, budget)
 
 
