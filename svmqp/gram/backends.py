@@ -26,17 +26,16 @@ class Backend:
         """The kernel between A[rows] and B[cols]."""
         result = np.empty((len(rows), len(cols)), A.shift.dtype) if out is None else out
         row_spans, col_spans = _tiling(A, len(rows), len(cols))
-        mirrored = rows is cols and A is B
+        strips, mirrored = [(span, B[cols[span]]) for span in col_spans], rows is cols and A is B
 
-        def fill(col_span: slice) -> None:
-            right = B[cols[col_span]]
-            for span in row_spans:
-                if not mirrored or col_span.start <= span.start:
-                    result[span, col_span] = tile = formula.tile(A[rows[span]], right)
-                if mirrored and col_span.stop <= span.start:
-                    result[col_span, span] = tile.T
+        def fill(job: tuple[slice, slice, Points]) -> None:
+            span, col_span, right = job
+            result[span, col_span] = tile = formula.tile(A[rows[span]], right)
+            if mirrored and col_span.stop <= span.start:
+                result[col_span, span] = tile.T
 
-        spread(fill, col_spans)
+        jobs = [(span, *strip) for span in row_spans for strip in strips]
+        spread(fill, [job for job in jobs if not mirrored or job[1].start <= job[0].start])
         return result
 
     def product(self, formula: Formula, A: Points, rows: Indices, B: Points, cols: Indices, coef: Floats) -> Floats:

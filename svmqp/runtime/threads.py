@@ -8,11 +8,12 @@ its own as BLAS had. That also makes it obey limits set through threadpoolctl, j
 from __future__ import annotations
 
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, cached_property
 from typing import Any, TypeVar
 
 import scipy.linalg  # noqa: F401  (loads SciPy's BLAS, so that the controller finds it)
@@ -90,6 +91,17 @@ class _Solves:
             self.leave(thread)
         if hasattr(_local, "pool"):
             _local.pool = None
+        if sys.version_info < (3, 12):
+            _unlock_cached_properties()
+
+
+def _unlock_cached_properties() -> None:
+    """Before Python 3.12 each has one lock for all instances, which a thread lost in a fork may hold for ever."""
+    modules = [module for name, module in list(sys.modules.items()) if name.startswith("svmqp.")]
+    for kind in {value for module in modules for value in vars(module).values() if isinstance(value, type)}:
+        for member in vars(kind).values():
+            if isinstance(member, cached_property) and kind.__module__.startswith("svmqp."):
+                member.lock = threading.RLock()  # type: ignore[attr-defined]
 
 
 _solves = _Solves()

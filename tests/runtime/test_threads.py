@@ -3,13 +3,14 @@
 import multiprocessing
 import os
 import threading
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from svmqp import HardMargin, solve
+from svmqp import HardMargin, kernels, solve
 from svmqp.runtime import own_threads, spread, threads, worker_count
 from tests.routes import THREE
 
@@ -113,19 +114,37 @@ def _spread_in_child(expected):
     assert blas_threads() == expected
 
 
-@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
-@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-def test_a_child_forked_during_a_solve_has_its_threads(two_threads, solves):
-    def exit_code(expected):
-        child = multiprocessing.get_context("fork").Process(target=_spread_in_child, args=(expected,), daemon=True)
+def exit_code(target, *arguments):
+    if not hasattr(os, "fork"):
+        pytest.skip("needs fork")
+    child = multiprocessing.get_context("fork").Process(target=target, args=arguments, daemon=True)
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
         child.start()
-        child.join(30)
-        return child.exitcode
+    child.join(30)
+    child.kill()
+    return child.exitcode
 
+
+def test_a_child_solves_while_a_thread_of_its_parent_is_inside_a_kernel(solves):
+    inside, go_on = threading.Event(), threading.Event()
+
+    def waiting(A, B):
+        inside.set()
+        go_on.wait(60)
+        return A @ B.T
+
+    solves[0].pool.submit(HardMargin, *THREE, kernels.Custom(waiting))
+    inside.wait(30)
+    code = exit_code(solve, HardMargin(*THREE), "smo")
+    go_on.set()
+    assert code == 0
+
+
+def test_a_child_forked_during_a_solve_has_its_threads(two_threads, solves):
     solves[0].enter()
-    beside = exit_code({2})
+    beside = exit_code(_spread_in_child, {2})
     solves[0].leave()
     with own_threads():
         _spread_in_child({1})
-        inside = exit_code({1})
+        inside = exit_code(_spread_in_child, {1})
     assert (beside, inside) == (0, 0)
