@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import time
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from types import SimpleNamespace
 from typing import Any
 
@@ -70,7 +70,7 @@ class Compiled:
         began, distinct = time.perf_counter(), {constraint.id: constraint for constraint in problem.constraints}
         try:
             data, self._chain, self._inverse = cp.Problem(problem.objective, [*distinct.values()]).get_problem_data(
-                cp.CLARABEL, solver_opts={}, ignore_dpp=True
+                _target(), solver_opts={}, ignore_dpp=True
             )
         except cp.SolverError as error:
             raise InputError(f"this problem is no cone program: {error}") from None
@@ -115,13 +115,18 @@ def run_conic(program: Any, solver: str, budget: Budget) -> ConicRun:
     return Compiled(program).run(solver, budget)[1]
 
 
+@cache
+def _target() -> Any:
+    """Clarabel's format, without the general power cone, which CVXPY then splits into three-dimensional ones."""
+    from cvxpy import PowConeND
+    from cvxpy.reductions.solvers.conic_solvers.clarabel_conif import CLARABEL
+
+    cones = [kind for kind in CLARABEL.SUPPORTED_CONSTRAINTS if kind is not PowConeND]
+    return type("Target", (CLARABEL,), {"SUPPORTED_CONSTRAINTS": cones, "name": lambda _: "SVMQP"})()
+
+
 def _cone_program(data: dict[str, Any], offset: float) -> ConeProgram:
     dims, c, A, b = data["dims"], data["c"], sparse.csc_array(data["A"]), data["b"]
-    if getattr(dims, "pnd", None):
-        raise InputError(
-            "a power cone in more than three dimensions cannot be certified. "
-            "Write it with cp.geo_mean in its default form, or with cp.PowCone3D."
-        )
     cones = Cones(int(dims.zero), int(dims.nonneg), tuple(dims.soc), tuple(dims.psd), int(dims.exp), tuple(dims.p3d))
     # A bound of infinity holds for every x, as 0 ≤ 1 does.
     if (is_idle := (b == np.inf) & (np.arange(len(b)) >= cones.zero)).any():

@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from svmqp.cones.compiling import Compiled
+from svmqp.cones.product import Cones
 from svmqp.cones.program import Pair
 from svmqp.inputs import Floats, Indices, Matrix
 
@@ -52,7 +53,15 @@ def placements(compiled: Compiled) -> dict[Any, Placement]:
             if np.allclose(multiples * numbers**2, squares, rtol=1e-12, atol=0):
                 entries = multiples, (np.arange(len(numbers)), numbers.astype(np.intp) - 1)
                 found[constraint] = Placement(constraint, sparse.csr_array(entries, (len(numbers), count)))
-    return found
+    return {constraint: place for constraint, place in found.items() if _is_whole(place.rows, compiled.program.cones)}
+
+
+def _is_whole(rows: Indices, cones: Cones) -> bool:
+    """A wide power cone is split into several, and its multiplier is read from only some of their rows."""
+    return bool(
+        rows[-1] < cones.flat
+        or np.count_nonzero(cones.largest(np.isin(np.arange(cones.sizes.sum()), rows))) == len(rows)
+    )
 
 
 def flattened(parts: list[Floats]) -> Floats:

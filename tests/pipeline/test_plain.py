@@ -32,6 +32,7 @@ def known():
         "exponential": (low(t), [cp.ExpCone(x[0], x[1], t), x == [2, 1]], np.exp(2)),
         "entropy": (high(cp.sum(cp.entr(p))), [cp.sum(p) == 1], np.log(3)),
         "power": (high(t), [cp.PowCone3D(x[0], x[1], t, 1 / 3), x == [8, 27]], 18),
+        "wide power": (high(t), [cp.PowConeND(p, t, np.full(3, 1 / 3)), p == [1, 8, 27]], 6),
         "semidefinite": (low(t), [t * np.eye(2) >> S], 3),
         "semidefinite variable": (low(cp.trace(S @ Y)), [cp.trace(Y) == 1], 1),
         "log det": (high(cp.log_det(Y) - cp.trace(S @ Y)), [], -np.log(3) - 2),
@@ -50,7 +51,7 @@ def test_problem_its_dual_and_the_dual_of_that_have_the_known_optimum(name):
         assert certificate.dual_objective <= solution.objective <= certificate.primal_objective
     assert type(dual.cvxpy.objective) is not type(objective)
     assert problem.value == approx(optimum, abs=1e-9) and problem.status == "optimal"
-    for constraint in constraints if name != "cancelling" else []:
+    for constraint in constraints if name not in ("cancelling", "wide power") else []:
         ours, theirs = dual.multipliers[constraint], constraint.dual_value
         for part, value in zip(ours, theirs, strict=True) if isinstance(ours, list) else [(ours, theirs)]:
             assert part.value == approx(value, abs=1e-7)
