@@ -102,7 +102,7 @@ def _of_equal_difficulty(brief: Brief, count: int, seed: int) -> list[Trial]:
         if data in seen or shared[highest, values] >= most_shared:
             continue
         seen.add(data)
-        optimum = Trial(Example.of(brief.problem(draw)), alpha)
+        optimum = Trial(Example(brief.problem(draw)), alpha)
         # A point on the margin that is no support vector would make one sheet harder than the rest.
         if optimum.margins.count(Fraction(1)) > profile.free or not optimum.is_proved:
             continue

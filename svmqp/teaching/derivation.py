@@ -2,12 +2,12 @@
 
 from typing import Literal
 
-from svmqp.errors import InputError
-from svmqp.problems import HardMargin, SoftMargin
+from svmqp.problems import Problem
 from svmqp.teaching.argument.general import general_argument
 from svmqp.teaching.document import Document
 from svmqp.teaching.phrases import Wording, require_choice
-from svmqp.teaching.worked.example import is_weighted, loss_of
+from svmqp.teaching.worked.example import require_model
+from svmqp.teaching.argument.models import model_of
 from svmqp.teaching.worked.working import worked_example
 
 
@@ -16,12 +16,12 @@ class Derivation(Document):
 
 
 def derive(
-    problem: HardMargin | SoftMargin,
+    problem: Problem,
     language: str = "en",
     *,
     part: Literal["both", "general", "example"] = "both",
 ) -> Derivation:
-    """Derive the dual of a problem's model, then solve the problem as it is done by hand.
+    """Derive the dual of any stock model, with any loss, then work the problem itself.
 
     `language` is "en" or "zh". `part="general"` gives the argument alone and solves nothing;
     `part="example"` gives the worked example alone. A problem that cannot be shown in fractions gets its
@@ -34,18 +34,12 @@ def derive(
     >>> "$b = -2$" in derivation.to_markdown()
     True
     """
-    if not isinstance(problem, HardMargin | SoftMargin) or not loss_of(problem):
-        raise InputError(
-            "derive covers two-class problems: pass HardMargin(X, y) or SoftMargin(X, y), "
-            f"not {type(problem).__name__}." + " Pass its .problem." * hasattr(problem, "problem")
-        )
-    problem.require_standard("derive")
+    require_model(problem, "derive")
     say = Wording(language)
     require_choice("part", part, ("both", "general", "example"))
-    loss = loss_of(problem)
-    blocks = say.passage(f"{loss}.title")
+    blocks = say.passage(f"{model_of(problem).name}.title")
     if part != "example":
-        blocks += general_argument(loss, is_weighted(problem), say)
+        blocks += general_argument(problem, say)
     if part != "general":
         blocks += say.passage("data.heading") + worked_example(problem, say)
     return Derivation.of(blocks, language)

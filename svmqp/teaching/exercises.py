@@ -97,7 +97,7 @@ def as_seed(seed: int | None) -> int:
 
 
 def question(problem: Margin, say: Wording) -> list[Block]:
-    example = Example.of(problem)
+    example = Example(problem)
     blocks = say.passage(f"exercise.{example.loss}", cost=notation.number(example.costs[0]))
     if not example.is_linear:
         blocks += say.passage("exercise.kernel", kernel=polynomial_kernel(example))

@@ -122,5 +122,6 @@ def _signed(term: str) -> str:
 
 def _width(tex: str) -> int:
     flat = re.sub(r"\\frac\{(\d+)\}\{(\d+)\}", lambda parts: max(parts.groups(), key=len), tex)
+    flat = re.sub(r"\\sum_\{.*?\}\^\{.*?\}", "xxx", re.sub(r"\\[bB]ig[lr]", "", flat))
     flat = re.sub(r"\\[a-zA-Z]+", "x", re.sub(r"\\left|\\right", "", flat))
     return len(re.sub(r"[{}^_&\\ ]", "", flat)) + len(re.findall("[-+=]", flat))

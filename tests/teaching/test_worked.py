@@ -110,7 +110,7 @@ def test_listing_cases_finds_the_optimum_of_the_exact_solver(seed):
         sample_weight=rng.integers(1, 3, count),
         loss="hinge" if seed % 5 else "squared_hinge",
     )
-    example, exact = Example.of(problem), solve_exactly(problem)
+    example, exact = Example(problem), solve_exactly(problem)
     optimum = Trial(example, best(example, list_cases(example)))
     assert optimum.primal_objective == exact.objective == -example.objective(optimum.alpha)
     assert optimum.b_interval == tuple(exact.b_interval)
@@ -118,7 +118,7 @@ def test_listing_cases_finds_the_optimum_of_the_exact_solver(seed):
 
 
 def test_check_rejects_multipliers_that_are_feasible_but_not_optimal():
-    assert not Trial(Example.of(HardMargin(*THREE)), (0, Fraction(2, 13), Fraction(2, 13))).is_proved
+    assert not Trial(Example(HardMargin(*THREE)), (0, Fraction(2, 13), Fraction(2, 13))).is_proved
 
 
 def test_rbf_gives_the_reason_and_decimals():

@@ -1,23 +1,15 @@
-"""The general argument, carried out by SymPy for any number of points.
-
-The vectors w and x are commuting symbols. That is sound because no term holds more than two of them and
-the inner product is symmetric and bilinear: `w * x[i]` is w·xᵢ, and `w**2` is ‖w‖².
-"""
+"""From a primal to its dual, carried out by SymPy for any number of points."""
 
 from dataclasses import dataclass
-from functools import cache
-from typing import Literal
+from functools import lru_cache
 
 import sympy as sp
 
-Loss = Literal["hard", "hinge", "squared_hinge"]
+from svmqp.teaching.argument.models import Limit, Model
+from svmqp.teaching.argument.symbols import K, b, f, i, j, n, norm, point, t, total, w, x
 
-n = sp.Symbol("n", integer=True, positive=True)
-i, j = sp.symbols("i j", integer=True)
-w, b, point, t = sp.symbols("w b x t")
-x, y, alpha, mu, xi, K, costs = map(sp.IndexedBase, ["x", "y", r"\alpha", r"\mu", r"\xi", "K", "C"])
-C, norm = sp.Symbol("C", positive=True), sp.Symbol(r"\lVert w \rVert", positive=True)
-f = sp.Symbol("f(x)", real=True)
+# The terms of a sum, in reading order.
+Terms = tuple[sp.Expr, ...]
 
 
 @dataclass(frozen=True)
@@ -31,36 +23,76 @@ class Geometry:
 
 
 @dataclass(frozen=True)
-class KktCase:
-    """What complementary slackness leaves of ξᵢ, μᵢ and yᵢf(xᵢ) for one range of αᵢ."""
+class Condition:
+    """The derivative of L in a variable, and the equation left = right that says it vanishes."""
 
-    name: str
-    slack: sp.Expr
-    mu: sp.Expr
-    margin: sp.Expr
-    relation: str
+    variable: sp.Expr
+    derivative: sp.Expr
+    left: sp.Expr
+    right: sp.Expr
 
 
 @dataclass(frozen=True)
 class Argument:
-    """Each stage from the primal to the dual. A tuple holds the terms of a sum in reading order."""
+    """Each stage from the primal to the dual.
 
-    cost: sp.Expr
-    objective: sp.Expr
-    required_margin: sp.Expr
-    surplus: sp.Expr
-    lagrangian: tuple[sp.Expr, ...]
-    grouped: sp.Expr
-    gradient: dict[sp.Expr, sp.Expr]
-    weights: sp.Expr
-    balance: sp.Expr
-    eliminated: dict[sp.Expr, sp.Expr]
-    without_b: sp.Expr
-    substituted: sp.Expr
-    dual: sp.Expr
-    upper_bound: sp.Expr
-    kernel_dual: sp.Expr
-    kernel_decision: sp.Expr
+    `net` is the value of the model's letter for a point's signed multipliers. L is linear in the variables of
+    `sums` and `caps`, and strictly convex in those of `minimisers`, of which the vector is the first.
+    The dual objective is Σ gains + curvature·‖vector‖² + Σ ridges.
+    """
+
+    model: Model
+    objective: Terms
+    lagrangian: Terms
+    net: sp.Expr
+    grouped: Terms
+    sums: tuple[Condition, ...]
+    caps: tuple[Condition, ...]
+    remaining: Terms
+    minimisers: tuple[Condition, ...]
+    gains: Terms
+    curvature: sp.Expr
+    ridges: Terms
+
+    @property
+    def vector(self) -> sp.Expr:
+        return self.minimisers[0].right
+
+    @property
+    def coefficient(self) -> sp.Expr:
+        """Of xᵢ in the vector."""
+        return self.vector.function / x[i]
+
+    @property
+    def substituted(self) -> Terms:
+        return (*self.gains, self.curvature * self.vector**2, *self.ridges)
+
+    def dual(self, *, kernel: bool) -> Terms:
+        gains = (gain.subs(x[i] ** 2, K[i, i]) if kernel else gain for gain in self.gains)
+        return (*gains, self.curvature * self._squared_norm(K[i, j] if kernel else x[i] * x[j]), *self.ridges)
+
+    @property
+    def kernel_decision(self) -> sp.Expr:
+        vector = self.model.vector
+        products = {
+            vector**2: self._squared_norm(K[i, j]),
+            vector * point: total(self.coefficient * K[i, point]),
+            point**2: K[point, point],
+        }
+        terms = (term.as_coeff_Mul() for term in sp.Add.make_args(sp.expand(self.model.decision)))
+        return sp.Add(*(number * products.get(rest, rest) for number, rest in terms))
+
+    def _squared_norm(self, product: sp.Expr) -> sp.Expr:
+        return sp.Sum(self.coefficient * self.coefficient.subs(i, j) * product, (i, 1, n), (j, 1, n))
+
+
+@dataclass(frozen=True)
+class KktCase:
+    """What complementary slackness leaves of a limit for one range of its multiplier: left `relation` right."""
+
+    name: str
+    relation: int
+    right: sp.Expr
 
 
 def geometry() -> Geometry:
@@ -70,85 +102,85 @@ def geometry() -> Geometry:
     return Geometry(at_foot, step, distance, width=distance.subs(f, 1) + distance.subs(f, -1))
 
 
-@cache
-def argue(loss: Loss, weighted: bool) -> Argument:
-    cost = costs[i] if weighted else C
-    slack = 0 if loss == "hard" else xi[i]
-    penalty = cost * slack ** (2 if loss == "squared_hinge" else 1)
-    surplus = y[i] * (w * x[i] + b) - 1 + slack
-    # A negative slack never helps the squared hinge, so only the hinge constrains ξ ≥ 0.
-    summands = [penalty, -alpha[i] * surplus, -mu[i] * slack if loss == "hinge" else sp.S.Zero]
-    summand = sp.Add(*summands)
-    grouped = w**2 / 2 + _sum_by_variable(summand)
+@lru_cache(maxsize=64)
+def argue(model: Model) -> Argument:
+    vector, limits = model.vector, model.limits
+    penalties = [penalty for limit in limits for penalty in limit.penalties]
+    charges = [-limit.multiplier * limit.room for limit in limits]
+    charges += [-limit.slack_multiplier * limit.slack for limit in limits if limit.slack]
+    head, summand = sp.Add(*model.head), sp.expand(sp.Add(*penalties, *charges))
+    pull = summand.coeff(vector).coeff(x[i])
+    net = sp.expand(-pull.primitive()[1] / model.side)
 
-    gradient = {variable: grouped.diff(variable) for variable in (w, b)}
-    weights = w - gradient[w] / gradient[w].diff(w)
-    balance = -gradient[b]
-    eliminated = {}
-    if loss != "hard":
-        gradient[xi[i]] = summand.diff(xi[i])
-        unknown = mu[i] if loss == "hinge" else xi[i]
-        eliminated[unknown] = sp.solve(gradient[xi[i]], unknown)[0]
+    def summed(term: sp.Expr) -> sp.Expr:
+        """The sum over the points, with the net multiplier's letter wherever that replaces all the others."""
+        ratio = sp.cancel(term / net)
+        return total(term if any(ratio.has(limit.multiplier) for limit in limits) else ratio * model.net)
 
-    without_b = (w**2 / 2 + _sum_by_variable(summand.subs(eliminated))).subs(balance, 0)
-    substituted = without_b.subs(w, weights)
-    double_sum = sp.Sum(weights.function * weights.function.subs(i, j), (i, 1, n), (j, 1, n))
-    dual = substituted.subs(weights**2, double_sum)
+    def factor_of(monomial: sp.Expr) -> sp.Expr:
+        return head.coeff(monomial) + summed(summand.coeff(monomial))
+
+    sums = tuple(_vanishing_sum(scalar, factor_of(scalar)) for scalar in model.scalars)
+    caps = tuple(_vanishing_cap(limit, summand.coeff(limit.slack)) for limit in limits if limit.slack)
+    squared = [limit.squared_slack for limit in limits if limit.squared_slack]
+    variables = [vector, *model.scalars, *squared, *(cap.variable for cap in caps)]
+    gains = tuple(map(summed, _by_factor(summand.xreplace(dict.fromkeys(variables, sp.S.Zero)), limits)))
+    slack_terms = [summand.coeff(slack, 2) * slack**2 + summand.coeff(slack) * slack for slack in squared]
+
+    square, cross = factor_of(vector**2), factor_of(vector)
+    known_square = square.subs({condition.left: condition.right for condition in sums})
+    least = -cross / (2 * known_square)
+    minimisers = [Condition(vector, 2 * known_square * vector + cross, vector, least)]
+    for slack, term in zip(squared, slack_terms, strict=True):
+        minimisers.append(Condition(slack, term.diff(slack), slack, sp.solve(term.diff(slack), slack)[0]))
+    ridges = (total(term.subs(m.left, m.right)) for term, m in zip(slack_terms, minimisers[1:], strict=True))
     return Argument(
-        cost=cost,
-        objective=w**2 / 2 + _total(penalty),
-        required_margin=sp.S.One - slack,
-        surplus=surplus,
-        lagrangian=(w**2 / 2, *(_total(term) for term in summands if term != 0)),
-        grouped=grouped,
-        gradient=gradient,
-        weights=weights,
-        balance=balance,
-        eliminated=eliminated,
-        without_b=without_b,
-        substituted=substituted,
-        dual=dual,
-        upper_bound=sp.solve(eliminated[mu[i]], alpha[i])[0] if mu[i] in eliminated else sp.oo,
-        kernel_dual=dual.xreplace({double_sum.function: double_sum.function.subs(x[i] * x[j], K[i, j])}),
-        kernel_decision=_total((weights.function * point).subs(x[i] * point, K[i, point])) + b,
+        model,
+        objective=(*model.head, *map(total, penalties)),
+        lagrangian=(*model.head, *map(total, [*penalties, *charges])),
+        net=net,
+        grouped=(
+            square * vector**2,
+            cross * vector,
+            *(condition.derivative * condition.variable for condition in sums),
+            *(total(cap.derivative * cap.variable) for cap in caps),
+            *map(total, slack_terms),
+            *gains,
+        ),
+        sums=sums,
+        caps=caps,
+        remaining=(known_square * vector**2, cross * vector, *map(total, slack_terms), *gains),
+        minimisers=tuple(minimisers),
+        gains=gains,
+        curvature=(known_square * least**2 + cross * least) / least**2,
+        ridges=tuple(ridges),
     )
 
 
-def kkt_cases(argument: Argument) -> list[KktCase]:
-    """Settle each range of αᵢ from the signs alone: a positive multiplier makes its constraint tight."""
-    p, q = sp.symbols("p q", positive=True)
-    slack, surplus = sp.symbols("slack surplus", nonnegative=True)
-    ranges = {"zero": sp.S.Zero, "positive": p}
-    if argument.upper_bound != sp.oo:
-        ranges = {"zero": sp.S.Zero, "free": C * p / (p + q), "bounded": C}
-
-    def case(name: str, value: sp.Expr) -> KktCase:
-        def in_range(expression: sp.Expr) -> sp.Expr:
-            return sp.factor(expression.subs({alpha[i]: value, argument.cost: C}))
-
-        shown = {} if value.has(p) else {alpha[i]: value.subs(C, argument.cost)}
-        multiplier = argument.eliminated.get(mu[i], sp.S.Zero)
-        own_slack = sp.S.Zero if in_range(multiplier).is_positive else xi[i].subs(argument.eliminated)
-        margin = argument.required_margin.subs(xi[i], own_slack).subs(shown)
-        excess = in_range(margin).subs(xi[i], slack) - 1 + (0 if value.is_positive else surplus)
-        excess = sp.expand(excess)
-        signs = {"=": excess.is_zero, "<": excess.is_negative, r"\le": excess.is_nonpositive}
-        relation = next(r for r, holds in (signs | {r"\ge": excess.is_nonnegative}).items() if holds)
-        return KktCase(name, own_slack.subs(shown), multiplier.subs(shown), margin, relation)
-
-    return [case(name, value) for name, value in ranges.items()]
+def kkt_cases(argument: Argument, limit: Limit) -> list[KktCase]:
+    """A positive multiplier makes its limit tight, and one below its cap leaves no priced slack."""
+    squared_slack = limit.squared_slack.subs({m.left: m.right for m in argument.minimisers[1:]})
+    edge = limit.right - limit.sense * squared_slack
+    cases = [KktCase("zero", limit.sense, edge.subs(limit.multiplier, 0)), KktCase("free", 0, edge)]
+    if limit.slack:
+        cases.append(KktCase("bounded", -limit.sense, edge.subs(limit.multiplier, limit.price)))
+    return cases
 
 
-def _total(term: sp.Expr) -> sp.Expr:
-    """The sum of a term over the points, with whatever does not depend on the point taken outside."""
-    if term == 0:
-        return sp.S.Zero
-    outside, inside = term.as_independent(i, as_Add=False)
-    return outside * sp.Sum(inside, (i, 1, n))
+def _vanishing_sum(variable: sp.Expr, derivative: sp.Expr) -> Condition:
+    (left,) = derivative.atoms(sp.Sum)
+    return Condition(variable, derivative, left, -derivative.subs(left, 0) / derivative.coeff(left))
 
 
-def _sum_by_variable(summand: sp.Expr) -> sp.Expr:
-    """The sum over the points, as one sum for each primal variable and one for each remaining term."""
-    groups = sp.collect(sp.expand(summand), [w, b, xi[i]], evaluate=False)
-    rest = sp.Add.make_args(groups.pop(sp.S.One))
-    return sp.Add(*(_total(variable * factor) for variable, factor in groups.items()), *map(_total, rest))
+def _vanishing_cap(limit: Limit, derivative: sp.Expr) -> Condition:
+    price, multipliers = derivative.as_independent(limit.multiplier, limit.slack_multiplier, as_Add=True)
+    return Condition(limit.slack, derivative, -multipliers, price)
+
+
+def _by_factor(terms: sp.Expr, limits: tuple[Limit, ...]) -> list[sp.Expr]:
+    """The terms that share a factor such as yᵢ or ε joined, with those of the data first."""
+    groups: dict[tuple[bool, str], list[sp.Expr]] = {}
+    for term in filter(None, sp.Add.make_args(terms)):
+        factor, multiplier = term.as_coeff_Mul()[1].as_independent(*(limit.multiplier for limit in limits))
+        groups.setdefault((not factor.has(i), str(multiplier if factor == 1 else factor)), []).append(term)
+    return [sp.factor(sp.Add(*groups[key])) for key in sorted(groups)]

@@ -54,7 +54,7 @@ class _Remark:
 
 
 def mark(problem: Margin, say: Wording, alpha: Any, w: Any, b: Any) -> Marking:
-    example = Example.of(problem)
+    example = Example(problem)
     if alpha is None and w is None and b is None:
         raise InputError('there is nothing to mark. Give alpha, w or b, as in mark(alpha=["1/4", 0, 0.25], b=-2).')
     if w is not None and not example.is_linear:

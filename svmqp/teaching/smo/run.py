@@ -49,7 +49,7 @@ def smo_steps(
     say = Wording(language)
     max_steps = whole_number("max_steps", max_steps, 1, MOST_STEPS)
     _require_textbook(problem)
-    example = Example.of(problem)
+    example = Example(problem)
     chosen = None if pairs is None else _points_of(pairs, example)
     # It also refuses data with no hard margin and an indefinite matrix, on which SMO would mislead.
     exact = solve_exactly(problem)
@@ -70,7 +70,7 @@ def smo_steps(
 
 def _require_textbook(problem: Any) -> None:
     require_model(problem, "smo_steps")
-    if loss_of(problem) not in ("hard", "hinge"):
+    if loss_of(problem) not in ("hard", "hinge") or not problem.intercept:
         raise InputError(
             "smo_steps shows the textbook's SMO, which is for HardMargin, or SoftMargin with the hinge loss, with an "
             f'intercept. For {problem!r}, use derive, or solve with solver="smo".'

@@ -1,4 +1,4 @@
-"""A small two-class problem in Fractions."""
+"""A small problem in Fractions."""
 
 import math
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ import numpy as np
 import sympy as sp
 
 from svmqp.errors import InputError
-from svmqp.inputs import Array
+from svmqp.inputs import Array, Indices
 from svmqp.kernels import Kernel, Linear, Polynomial
 from svmqp.losses import Hinge, SquaredHinge
 from svmqp.problems import HardMargin, Problem, SoftMargin
@@ -33,13 +33,14 @@ def require_model(problem: Any, caller: str) -> None:
             f"{caller} needs a problem, such as HardMargin(X, y) or SoftMargin(X, y), not {type(problem).__name__}."
             + " Pass its .problem." * hasattr(problem, "problem")
         )
+    problem.require_standard(caller)
 
 
 def loss_of(problem: Problem) -> Loss | None:
-    """Which of the textbook's three classifiers this is, if any. They all have an intercept."""
-    if not isinstance(problem, Margin) or not problem.intercept:
-        return None
-    return _NAMES.get(problem.loss_function) if isinstance(problem, SoftMargin) else "hard"
+    """Which of the textbook's three classifiers this is, if any."""
+    if isinstance(problem, SoftMargin):
+        return _NAMES.get(problem.loss_function)
+    return "hard" if isinstance(problem, HardMargin) else None
 
 
 def is_weighted(problem: Problem) -> bool:
@@ -47,37 +48,66 @@ def is_weighted(problem: Problem) -> bool:
 
 
 @dataclass(frozen=True, eq=False)
-class Example:
+class Sample:
     """The rows of positive weight. Each keeps its number in the problem, counted from 1."""
 
-    problem: Margin
-    loss: Loss
-    kernel: Kernel
-    numbers: tuple[int, ...]
-    points: tuple[Numbers, ...]
-    signs: tuple[int, ...]
-    costs: tuple[Number, ...]
-    gram: Array
+    problem: Problem
 
-    @classmethod
-    def of(cls, problem: Margin) -> "Example":
-        exact, loss = problem.in_fractions(), loss_of(problem)
-        assert loss is not None
-        rows = np.flatnonzero(problem.sample_weight)
-        return cls(
-            problem,
-            loss,
-            kernel=exact.kernel,
-            numbers=tuple(int(row) + 1 for row in rows),
-            points=() if problem.kernel.takes_gram else tuple(map(tuple, exact.X[rows])),
-            signs=tuple(map(int, problem.signs[rows])),
-            costs=tuple(exact.costs[rows]) if isinstance(exact, SoftMargin) else (math.inf,) * len(rows),
-            gram=exact.kernel.exact_block(exact.X, rows, rows),
-        )
+    @cached_property
+    def exact(self) -> Any:
+        return self.problem.in_fractions()
+
+    @cached_property
+    def rows(self) -> Indices:
+        return np.flatnonzero(self.problem.sample_weight)
+
+    @cached_property
+    def numbers(self) -> tuple[int, ...]:
+        return tuple(int(row) + 1 for row in self.rows)
+
+    @cached_property
+    def points(self) -> tuple[Numbers, ...]:
+        return () if self.problem.kernel.takes_gram else tuple(map(tuple, self.exact.X[self.rows]))
+
+    @cached_property
+    def gram(self) -> Array:
+        return self.kernel.exact_block(self.exact.X, self.rows, self.rows)
+
+    @property
+    def kernel(self) -> Kernel:
+        return self.exact.kernel  # type: ignore[no-any-return]
 
     @property
     def is_linear(self) -> bool:
         return isinstance(self.kernel, Linear)
+
+    def kernel_power(self, inner_product: Any) -> tuple[sp.Expr, int]:
+        """A linear or polynomial kernel as a base and an exponent."""
+        kernel = self.kernel
+        if not isinstance(kernel, Polynomial):
+            return inner_product, 1
+        return sp.Rational(kernel.gamma) * inner_product + sp.Rational(kernel.coef0), int(kernel.degree)
+
+
+@dataclass(frozen=True, eq=False)
+class Example(Sample):
+    """One of the textbook's three classifiers, with an intercept."""
+
+    problem: Margin
+
+    @cached_property
+    def loss(self) -> Loss:
+        loss = loss_of(self.problem)
+        assert loss is not None and self.problem.intercept
+        return loss
+
+    @cached_property
+    def signs(self) -> tuple[int, ...]:
+        return tuple(map(int, self.problem.signs[self.rows]))
+
+    @cached_property
+    def costs(self) -> tuple[Number, ...]:
+        return (math.inf,) * len(self.rows) if self.loss == "hard" else tuple(self.exact.costs[self.rows])
 
     @property
     def cost_symbol(self) -> str:
@@ -138,10 +168,3 @@ class Example:
         """One value for each row of the problem, with 0 for the rows of weight 0."""
         by_number = dict(zip(self.numbers, values, strict=True))
         return tuple(by_number.get(row + 1, Fraction(0)) for row in range(self.problem.size))
-
-    def kernel_power(self, inner_product: Any) -> tuple[sp.Expr, int]:
-        """A linear or polynomial kernel as a base and an exponent."""
-        kernel = self.kernel
-        if not isinstance(kernel, Polynomial):
-            return inner_product, 1
-        return sp.Rational(kernel.gamma) * inner_product + sp.Rational(kernel.coef0), int(kernel.degree)

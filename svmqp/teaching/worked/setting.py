@@ -3,11 +3,12 @@
 import sympy as sp
 
 from svmqp.kernels import Polynomial
-from svmqp.problems import Classification
+from svmqp.problems import Classification, Problem, Regression
 from svmqp.teaching import notation
-from svmqp.teaching.blocks import Block, Columns, Formula, Verbatim, formula, table
+from svmqp.teaching.argument import symbols
+from svmqp.teaching.blocks import Block, Columns, Formula, Math, Verbatim, formula, table
 from svmqp.teaching.phrases import Wording
-from svmqp.teaching.worked.example import Example, is_weighted
+from svmqp.teaching.worked.example import Example, Sample, is_weighted
 
 # A wider matrix does not fit across a page.
 LARGEST_MATRIX = 12
@@ -17,37 +18,53 @@ _MOST_WRITTEN_OUT = 5
 SQUARED_NORM = r"\sum_{i,j} \alpha_i \alpha_j y_i y_j K_{ij}"
 
 
-def labels(problem: Classification, say: Wording) -> list[Block]:
+def labels(problem: Problem, say: Wording) -> list[Block]:
+    if not isinstance(problem, Classification):
+        return []
     negative, positive = map(str, problem.classes)
     if (negative, positive) in {("-1", "1"), ("-1.0", "1.0")}:
         return []
     return say.passage("data.labels", negative=(Verbatim(negative),), positive=(Verbatim(positive),))
 
 
-def point_columns(example: Example) -> Columns:
-    columns: Columns = {"i": [str(number) for number in example.numbers]}
-    if example.points:
-        columns["x_i"] = [notation.vector(point) for point in example.points]
-    columns["y_i"] = [notation.sign(sign) for sign in example.signs]
-    if is_weighted(example.problem):
-        columns["C_i"] = [notation.number(cost) for cost in example.costs]
+def parameters(problem: Problem, say: Wording) -> list[Block]:
+    """`problem` may be in floats or in Fractions."""
+
+    def written(name: str) -> Math:
+        value = getattr(problem, name)
+        shown = notation.decimal(value) if isinstance(value, float) else notation.number(value)
+        return Math(f"{getattr(symbols, name).name} = {shown}")
+
+    return say.passage("data.parameters", values=say.listing(map(written, problem.parameters))) * bool(problem.parameters)
+
+
+def point_columns(sample: Sample) -> Columns:
+    exact, rows = sample.exact, sample.rows
+    columns: Columns = {"i": [str(number) for number in sample.numbers]}
+    if sample.points:
+        columns["x_i"] = [notation.vector(point) for point in sample.points]
+    if isinstance(exact, Classification):
+        columns["y_i"] = [*map(notation.sign, exact.signs[rows])]
+    elif isinstance(exact, Regression):
+        columns["y_i"] = [*map(notation.number, exact.y[rows])]
+    if is_weighted(sample.problem):
+        name, values = ("C_i", exact.costs) if "C" in exact.parameters else ("s_i", exact.sample_weight)
+        columns[name] = [*map(notation.number, values[rows])]
     return columns
 
 
-def data(example: Example, say: Wording) -> list[Block]:
-    problem = example.problem
-    blocks = say.passage("data.points", count=len(example.numbers), points=table(point_columns(example)))
+def data(sample: Sample, say: Wording) -> list[Block]:
+    problem = sample.problem
+    blocks = say.passage("data.points", count=len(sample.numbers), points=table(point_columns(sample)))
     blocks += labels(problem, say)
-    if example.points and problem.feature_names is not None:
+    if sample.points and problem.feature_names is not None:
         blocks += say.passage("data.features", names=say.listing(Verbatim(str(n)) for n in problem.feature_names))
-    if absent := [str(n) for n in range(1, len(problem.signs) + 1) if n not in example.numbers]:
-        blocks += say.passage("data.weightless", points=say.listing(absent))
-    if example.loss != "hard" and not is_weighted(problem):
-        blocks += say.passage("data.cost", cost=notation.number(example.costs[0]))
-    return blocks
+    if absent := [n for n in range(1, problem.size + 1) if n not in sample.numbers]:
+        blocks += say.passage("data.weightless", points=say.numbers(absent))
+    return blocks + parameters(sample.exact, say)
 
 
-def gram(example: Example, say: Wording) -> list[Block]:
+def gram(example: Sample, say: Wording) -> list[Block]:
     if not example.points:
         blocks = say.passage("gram.given")
     elif example.is_linear:
@@ -61,7 +78,7 @@ def gram(example: Example, say: Wording) -> list[Block]:
     return [*blocks, formula(f"K = {notation.matrix(example.gram)}")]
 
 
-def polynomial_kernel(example: Example) -> str:
+def polynomial_kernel(example: Sample) -> str:
     inner = sp.Symbol(r"x_i \cdot x_j")
     base, degree = example.kernel_power(inner)
     return f"{notation.bracket(notation.polynomial(base, [inner]))}^{{{degree}}}"

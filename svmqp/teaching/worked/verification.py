@@ -8,7 +8,7 @@ from svmqp.teaching.argument.algebra import argue
 from svmqp.teaching.argument.typesetting import typeset
 from svmqp.teaching.blocks import Block, Columns, formula, table
 from svmqp.teaching.phrases import Wording
-from svmqp.teaching.worked.example import is_weighted
+from svmqp.teaching.argument.models import model_of
 from svmqp.teaching.worked.trial import Trial
 
 
@@ -18,7 +18,7 @@ def kkt_check(optimum: Trial, say: Wording) -> list[Block]:
     dual = -example.objective(optimum.alpha)
     difference = " - ".join(map(notation.number, [sum(optimum.alpha), sum(optimum.alpha) - dual]))
     total = "" if example.loss == "hard" else f" = {notation.number(optimum.primal_objective)}"
-    objective = typeset(argue(example.loss, is_weighted(example.problem)).objective)
+    objective = notation.add(map(typeset, argue(model_of(example.problem)).objective))
     balance = [notation.number(value) for value in example.signed(optimum.alpha) if value]
     return say.passage(
         "check.kkt",

@@ -1,7 +1,5 @@
 """The worked example: in fractions where a reader could follow them, otherwise in decimals."""
 
-import math
-
 import numpy as np
 
 from svmqp.errors import IndefiniteKernelError, SvmqpError
@@ -13,14 +11,16 @@ from svmqp.teaching.phrases import Wording
 from svmqp.teaching.worked import recovery, setting, verification
 from svmqp.teaching.worked.cases import MOST_LISTED, best, list_cases
 from svmqp.teaching.worked.decimals import in_decimals
-from svmqp.teaching.worked.example import MOST_ROWS, Example, Margin
+from svmqp.teaching.worked.example import MOST_ROWS, Example, Margin, Sample, loss_of
+from svmqp.teaching.worked.checked import checked_solution
+from svmqp.problems import Problem
 from svmqp.teaching.worked.guesses import list_guesses
 from svmqp.teaching.worked.guessing import by_guesses
 from svmqp.teaching.worked.search import by_cases
 from svmqp.teaching.worked.trial import Trial
 
 
-def worked_example(problem: Margin, say: Wording) -> list[Block]:
+def worked_example(problem: Problem, say: Wording) -> list[Block]:
     rows, features = problem.X.shape
     if not problem.kernel.is_rational:
         return in_decimals(problem, say.phrase("decimals.irrational"), say)
@@ -29,20 +29,23 @@ def worked_example(problem: Margin, say: Wording) -> list[Block]:
     if features > MOST_ROWS and not problem.kernel.takes_gram:
         return in_decimals(problem, say.phrase("decimals.many_features", count=features, limit=MOST_ROWS), say)
 
-    example = Example.of(problem)
-    if notation.are_short([*example.gram.flat, *(cost for cost in example.costs if cost < math.inf)]):
+    sample = Sample(problem)
+    if isinstance(problem, Margin) and problem.intercept and loss_of(problem):
+        sample = Example(problem)
+    if notation.are_short([*sample.gram.flat, *(getattr(sample.exact, name) for name in problem.parameters)]):
         try:
             exact = solve_exactly(problem)
         except IndefiniteKernelError:
             # If more than rounding is to blame, `solve` raises the same error.
             return in_decimals(problem, say.phrase("decimals.rounded_matrix"), say)
-        optimum = Trial(example, tuple(exact.alpha[number - 1] for number in example.numbers))
-        if notation.are_short([*optimum.alpha, *optimum.margins]):
-            return _in_fractions(optimum, exact.alpha_is_unique, say)
+        if notation.are_short([*exact.alpha, *exact.decision, exact.objective]):
+            if not isinstance(sample, Example):
+                return checked_solution(sample, exact, say)
+            return _by_hand(Trial(sample, tuple(exact.alpha[row] for row in sample.rows)), exact.alpha_is_unique, say)
     return in_decimals(problem, say.phrase("decimals.long_fractions", limit=notation.MOST_DIGITS), say)
 
 
-def _in_fractions(optimum: Trial, alpha_is_unique: bool, say: Wording) -> list[Block]:
+def _by_hand(optimum: Trial, alpha_is_unique: bool, say: Wording) -> list[Block]:
     example = optimum.example
     if len(example.numbers) <= MOST_LISTED:
         cases = list_cases(example)
