@@ -276,7 +276,7 @@ def midpoint(low: Any, high: Any) -> Any:
     """The middle of an interval, or its end if it has only one."""
     if low == -np.inf:
         return 0 if high == np.inf else high
-    return low if high == np.inf else (low + high) / 2
+    return low if high in (low, np.inf) else (low + high) / 2
 
 
 class UnboundedError(Exception):
