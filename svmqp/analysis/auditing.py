@@ -14,10 +14,11 @@ from svmqp.analysis.fitted import Part
 from svmqp.analysis.fitted.evidence import multipliers
 from svmqp.analysis.fitted.kernel_models import is_paired
 from svmqp.analysis.fitted.reading import last_step, own_values, parts_of
+from svmqp.analysis.liblinear import L1SquaredHinge, objective_at
 from svmqp.errors import TooLargeError
 from svmqp.inputs import Array, Data, Floats, Indices, Mask, as_time_limit
 from svmqp.pipeline import certify, solve
-from svmqp.problems import Classification, OneClass
+from svmqp.problems import Multiclass, OneClass, Regression
 from svmqp.qp.certificate import ROUNDING_LIMIT, TOLERANCE, Certificate, Violation
 from svmqp.runtime import Budget
 from svmqp.solution import Solution
@@ -69,7 +70,7 @@ def _audit_part(kind: str, part: Part, predictions: Array, budget: Budget) -> Au
             notes.append("α is not known to be unique, so the categories are not compared.")
     if not optimum.certificate.optimal:
         notes.append("Predictions are compared with another KKT point, which need not be better.")
-    low, high = optimum.b_interval
+    low, high = _optimal_offsets(part, optimum)
     if low < high:
         notes.append(f"Every b in [{low:.8g}, {high:.8g}] is optimal. Predictions use the one nearest the model's.")
     optimal, differs = _compare_predictions(optimum, optimum.decision + _shift(part, optimum), predictions)
@@ -92,32 +93,36 @@ def _has_unique_alpha(optimum: Solution) -> bool:
     return False
 
 
+def _optimal_offsets(part: Part, optimum: Solution) -> tuple[float, float]:
+    return optimum.b_interval if part.problem.intercept else (0.0, 0.0)
+
+
 def _shift(part: Part, optimum: Solution) -> float:
     """From the optimum's b to the optimal b nearest the model's."""
-    return float(np.clip(part.b, *optimum.b_interval) - optimum.b)
+    return float(np.clip(part.b, *_optimal_offsets(part, optimum)) - optimum.b) if part.problem.intercept else 0.0
 
 
 def _compare_predictions(optimum: Solution, decision: Floats, predictions: Array) -> tuple[Array, Mask]:
     """What the optimum predicts, and where that is not what the model does."""
     problem = optimum.problem
-    if not isinstance(problem, Classification | OneClass):
+    if isinstance(problem, Regression):
         least = NOTICEABLE * decision.std() + TOLERANCE * np.abs(decision)
         return decision, np.abs(predictions - decision) > least
     # On the boundary itself, either label is the optimum's. Elsewhere f is measured against the margin or ρ.
     unit = abs(optimum.b) if isinstance(problem, OneClass) else 1
-    optimal = np.where(np.abs(decision) <= TOLERANCE * unit, predictions, problem.predictions(decision))
+    lead = np.diff(np.sort(decision)[:, -2:])[:, 0] if isinstance(problem, Multiclass) else np.abs(decision)
+    optimal = np.where(lead <= TOLERANCE * unit, predictions, problem.predictions(decision))
     return optimal, optimal != predictions
 
 
 def _certify_weights(part: Part, optimum: Solution) -> Certificate:
     """The certificate of the model's w beside the optimum's α. That α is feasible, and its Σαyx is the optimal w."""
-    problem: Any = part.problem
     assert part.w is not None
-    f = problem.X @ part.w
-    errors = 1 - problem.signs * f if isinstance(problem, Classification) else problem.y - f
-    objective = float(part.w @ part.w / 2 + problem.C * problem.sample_weight @ problem.loss_function(errors))
+    objective = objective_at(part.problem, part.w)
     proof = optimum.certificate
     gap = max(objective - proof.dual_objective, 0) / (objective or 1)
+    if isinstance(part.problem, L1SquaredHinge):  # other w may be optimal too, so only the gap can tell
+        return replace(proof, primal_objective=objective, gap=gap, optimal=gap <= max(TOLERANCE, proof.rounding))
     distance = float(np.linalg.norm(part.w - optimum.w) / (max(map(np.linalg.norm, (optimum.w, part.w))) or 1))
     certificate = replace(proof, primal_objective=objective, gap=gap, optimal=proof.optimal and gap <= ROUNDING_LIMIT)
     if distance <= max(TOLERANCE, proof.rounding):

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from inspect import signature
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy import sparse
 
 from svmqp import losses, problems
+from svmqp.formulation import Primal
 from svmqp.inputs import Array, Data, Floats, Indices, Matrix
-from svmqp.problems import Problem
+from svmqp.problems import Classification, Problem
 
 
 def with_constant(X: Matrix, constant: float) -> Matrix:
@@ -25,10 +26,49 @@ def constant_of(model: Any) -> float:
     return float(model.intercept_scaling) if model.fit_intercept else 0.0
 
 
+class L1SquaredHinge(Classification):
+    """LinearSVC's model at `penalty="l1"`."""
+
+    parameters: ClassVar[tuple[str, ...]] = ("C",)
+    intercept = False
+    loss_function = losses.SquaredHinge()
+
+    def __init__(self, X: Data, y: Data, C: float = 1.0, kernel: Any = None, sample_weight: Data = None) -> None:
+        super().__init__(X, y, kernel, sample_weight)
+        self._set_C(C)
+
+    def primal(self) -> Primal:
+        """minimise ‖w‖₁ + Σ Cᵢξᵢ²  subject to  yᵢ w·xᵢ ≥ 1 − ξᵢ."""
+        import cvxpy as cp
+
+        n, d = self.features.shape
+        w, slack = cp.Variable(d, name="w"), cp.Variable(n, name="xi")
+        margin = cp.multiply(self.signs, self.features @ w) >= 1 - slack
+        objective = cp.Minimize(cp.norm1(w) + self.costs @ cp.square(slack))
+        return Primal(self, cp.Problem(objective, [margin]), w, margin=margin, slack=slack)
+
+
+def is_joint(model: Any) -> bool:
+    """Whether all the classes make one problem."""
+    return getattr(model, "multi_class", "") == "crammer_singer" and len(model.classes_) > 2
+
+
+def settings_of(model: Any) -> dict[str, Any]:
+    """What `linear_problem` needs to know of an estimator whose classes are known."""
+    if not hasattr(model, "classes_"):
+        return {"loss": model.loss, "C": model.C, "epsilon": model.epsilon}
+    if model.multi_class == "ovr":
+        return {"loss": "l1" if model.penalty == "l1" else model.loss, "C": model.C}
+    # Two classes have w₀ = −w₁, so twice Crammer and Singer's objective is the hinge's in w₁ − w₀ at 2C.
+    return {"loss": "crammer_singer", "C": model.C} if is_joint(model) else {"loss": "hinge", "C": 2 * model.C}
+
+
 def linear_problem(
     X: Data, y: Data, *, loss: str, C: float, epsilon: float = 0.0, sample_weight: Floats, kernel: Any = None
 ) -> Problem:
-    """minimise ½‖w‖² + Σ Cᵢ L(uᵢ) with no b, for the loss of this name in scikit-learn."""
+    """minimise ½‖w‖² + Σ Cᵢ L(uᵢ) with no b, for the loss of this name in scikit-learn, or one of its other two."""
+    if loss in ("l1", "crammer_singer"):
+        return (L1SquaredHinge if loss == "l1" else problems.CrammerSinger)(X, y, C, kernel, sample_weight)
     if loss in ("hinge", "squared_hinge"):
         return problems.SoftMargin(X, y, C, kernel, sample_weight, loss, intercept=False)
     if loss == "epsilon_insensitive":
@@ -36,6 +76,17 @@ def linear_problem(
     above = losses.SquaredHinge().shifted(epsilon)
     squared = above + above.mirrored() if epsilon else losses.Squared()
     return problems.LossRegression(X, y, squared, C, kernel, sample_weight, intercept=False)
+
+
+def objective_at(problem: Any, w: Floats) -> float:
+    """The primal objective of a `linear_problem`. With many classes, w has a row for each."""
+    f = problem.X @ w.T
+    if isinstance(problem, problems.CrammerSinger):
+        charges = np.maximum(1 - problem.leads(f), 0)
+    else:
+        charges = problem.loss_function(1 - problem.signs * f if isinstance(problem, Classification) else problem.y - f)
+    size = np.abs(w).sum() if isinstance(problem, L1SquaredHinge) else np.square(w).sum() / 2
+    return float(size + problem.costs @ charges)
 
 
 def one_against_rest_weights(sample_weight: Floats, class_weight: Floats, codes: Indices, positive: int) -> Floats:
@@ -53,23 +104,3 @@ def class_weights(class_weight: Any, classes: Array, codes: Indices, sample_weig
     with np.errstate(divide="ignore"):
         factors = compute_class_weight(class_weight, classes=classes, y=classes[codes], **options)
     return np.where(np.isfinite(factors), factors, 0.0)
-
-
-def l1_program(X: Matrix, signs: Any, costs: Floats) -> tuple[Any, Any]:
-    """minimise ‖w‖₁ + Σ Cᵢξᵢ²  subject to  yᵢ w·xᵢ ≥ 1 − ξᵢ.  It returns the program and w."""
-    import cvxpy as cp
-
-    w, slack = cp.Variable(X.shape[1], name="w"), cp.Variable(X.shape[0], name="xi")
-    margin = cp.multiply(np.asarray(signs, float), X @ w) >= 1 - slack
-    return cp.Problem(cp.Minimize(cp.norm1(w) + costs @ cp.square(slack)), [margin]), w
-
-
-def crammer_singer_program(X: Matrix, codes: Indices, count: int, costs: Floats) -> tuple[Any, Any]:
-    """minimise ½Σ‖wₖ‖² + Σ Cᵢξᵢ  subject to  (w_yᵢ − wₖ)·xᵢ ≥ [k ≠ yᵢ] − ξᵢ.  It returns the program and W."""
-    import cvxpy as cp
-
-    W, slack = cp.Variable((count, X.shape[1]), name="W"), cp.Variable((X.shape[0], 1), name="xi")
-    scores, is_own = X @ W.T, np.eye(count)[codes]
-    own = cp.sum(cp.multiply(is_own, scores), axis=1, keepdims=True)
-    margin = (own + slack) @ np.ones((1, count)) - scores >= 1 - is_own
-    return cp.Problem(cp.Minimize(cp.sum_squares(W) / 2 + cp.sum(costs @ slack)), [margin]), W

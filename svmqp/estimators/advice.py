@@ -63,7 +63,7 @@ def reworded(error: SvmqpError, problem: Problem | None, name: str) -> SvmqpErro
     """A copy of the error that names its binary problem, and advises only what an estimator can be told."""
     message = str(error)
     if isinstance(error, NotCertifiedError):
-        message = _not_certified(error)
+        message = _not_certified(error, problem)
     elif isinstance(error, ZeroMarginError):
         message = _zero_margin(problem)
     result = copy.copy(error)
@@ -80,8 +80,8 @@ def not_separable(witness: Witness, subproblem: Subproblem, training_rows: int) 
     return NotSeparableError.of(in_training_rows, signs, subproblem.labels, remedy="Use a finite C")
 
 
-def _not_certified(error: NotCertifiedError) -> str:
-    problem, certificate = error.solution.problem, error.solution.certificate
+def _not_certified(error: NotCertifiedError, problem: Problem | None) -> str:
+    certificate = error.solution.certificate
     if error.cause == "indefinite":
         first = "Use a finite C" if isinstance(problem, HardMargin) else "Lower C"
         return (

@@ -18,7 +18,7 @@ from svmqp.estimators.checks import check_parameters
 from svmqp.estimators.classifiers import read_classes, weightless_classes
 from svmqp.estimators.exporting import linear_model_to_sklearn
 from svmqp.estimators.multiclass import signs_of
-from svmqp.estimators.subproblems import Answer, Model, Plane, Subproblem, solve_all, with_progress
+from svmqp.estimators.subproblems import Answer, Model, Plane, Subproblem, solve_all
 from svmqp.estimators.training import read_table, read_weights
 from svmqp.inputs import Data, Floats, Indices, Lent, Matrix, as_vector
 from svmqp.kernels import Linear
@@ -33,6 +33,23 @@ COMBINATIONS = {
     ("epsilon_insensitive", "l2"): (True,),
     ("squared_epsilon_insensitive", "l2"): (True, False),
 }
+
+
+class _Declared(Model):
+    """For a model that has no standard dual, and so no engine. Only its w is kept."""
+
+    def answer(self, problem: Problem, subproblem: Subproblem) -> Answer:
+        primal = problem.primal()
+        try:
+            solution: Any = solve(primal.cvxpy, max_iter=self.max_iter, progress=self.verbose)
+        except NotCertifiedError as error:
+            if error.cause != "iterations":
+                raise
+            solution = error.solution
+        w, certificate = np.nan_to_num(solution.value(primal.w)).T, solution.certificate
+        none: Any = np.zeros(0, np.intp)
+        plane = Plane(w, np.zeros(w.shape[-1]), 0.0)
+        return Answer(none, none, none, 0.0, certificate, solution.raw.iterations, not certificate.optimal, plane=plane)
 
 
 class _LinearModel(Estimator):
@@ -56,8 +73,10 @@ class _LinearModel(Estimator):
         X, y = read_table(self, X, y)
         return liblinear.with_constant(X, liblinear.constant_of(self)), y, read_weights(sample_weight, X.shape[0])
 
-    def _solve(self, features: Matrix, subproblems: Sequence[Subproblem], **settings: Any) -> list[Answer]:
-        model = Model(_problem, {"loss": self.loss, "C": self.C, **settings}, int(self.max_iter), bool(self.verbose))
+    def _solve(self, features: Matrix, subproblems: Sequence[Subproblem]) -> list[Answer]:
+        settings = liblinear.settings_of(self)
+        method = _Declared if settings["loss"] in ("l1", "crammer_singer") else Model
+        model = method(_problem, settings, int(self.max_iter), bool(self.verbose))
         return solve_all(model, Linear(), features, subproblems)
 
     def _keep(self, features: Matrix, answers: Sequence[Answer]) -> None:
@@ -87,11 +106,9 @@ class LinearSVC(_LinearModel, svm.LinearSVC):  # type: ignore[misc]
         self.classes_, codes, _ = read_classes(y, self.class_weight)
         self.class_weight_ = liblinear.class_weights(self.class_weight, self.classes_, codes, weights)
         weightless_classes(codes, weights * self.class_weight_[codes])
-        if self.multi_class == "crammer_singer":
-            answers = [self._solve_jointly(features, codes, weights * self.class_weight_[codes])]
-        elif self.penalty == "l1":
-            subproblems = with_progress(self._split(codes, weights), "solving", bool(self.verbose))
-            answers = [self._solve_sparsely(features, subproblem) for subproblem in subproblems]
+        if liblinear.is_joint(self):
+            whole = Subproblem(np.arange(len(codes)), codes.astype(float), weights * self.class_weight_[codes])
+            answers = self._solve(features, [whole])
         else:
             answers = self._solve(features, self._split(codes, weights))
         self._keep(features, answers)
@@ -106,28 +123,6 @@ class LinearSVC(_LinearModel, svm.LinearSVC):  # type: ignore[misc]
             subproblems.append(Subproblem(rows, signs_of(codes[rows] == code), weighted[rows], name))
         return subproblems
 
-    def _solve_sparsely(self, features: Matrix, subproblem: Subproblem) -> Answer:
-        costs = self.C * subproblem.weights
-        return self._solve_program(*liblinear.l1_program(features[subproblem.rows], subproblem.targets, costs))
-
-    def _solve_jointly(self, features: Matrix, codes: Indices, weights: Floats) -> Answer:
-        rows, count = np.flatnonzero(weights), len(self.classes_)
-        program, W = liblinear.crammer_singer_program(features[rows], codes[rows], count, self.C * weights[rows])
-        return self._solve_program(program, W, np.array([[-1, 1]]) if count == 2 else np.eye(count))
-
-    def _solve_program(self, program: Any, weights: Any, functions: Floats | None = None) -> Answer:
-        """`functions` combines the rows of the variable `weights` into the rows of `coef_`."""
-        try:
-            solution: Any = solve(program, max_iter=int(self.max_iter), progress=bool(self.verbose))
-        except NotCertifiedError as error:
-            if error.cause != "iterations":
-                raise
-            solution = error.solution
-        w, certificate = np.nan_to_num(solution.value(weights)), solution.certificate
-        plane = Plane(w if functions is None else functions @ w, np.zeros(w.shape[-1]), 0.0)
-        none: Any = np.zeros(0, np.intp)
-        return Answer(none, none, none, 0.0, certificate, solution.raw.iterations, not certificate.optimal, plane=plane)
-
 
 class LinearSVR(_LinearModel, svm.LinearSVR):  # type: ignore[misc]
     """Linear regression, with the parameters, objectives and fitted attributes of `sklearn.svm.LinearSVR`.
@@ -140,7 +135,7 @@ class LinearSVR(_LinearModel, svm.LinearSVR):  # type: ignore[misc]
         features, y, weights = self._begin(X, y, sample_weight)
         rows = np.flatnonzero(weights)
         subproblem = Subproblem(rows, as_vector(y, len(weights), "y")[rows], weights[rows])
-        self._keep(features, self._solve(features, [subproblem], epsilon=self.epsilon))
+        self._keep(features, self._solve(features, [subproblem]))
         self.coef_ = self.coef_[0]
         return self
 

@@ -39,6 +39,14 @@ class Model:
         data = (Lent(X),) if subproblem.targets is None else (Lent(X), subproblem.targets)
         return self.kind(*data, kernel=kernel, sample_weight=subproblem.weights, **self.settings)
 
+    def answer(self, problem: Problem, subproblem: Subproblem) -> Answer:
+        try:
+            return Answer.of(self.solve(problem), subproblem)
+        except NotCertifiedError as error:
+            if error.cause != "iterations":
+                raise
+            return Answer.of(error.solution, subproblem, has_stopped_early=True)
+
     def solve(self, problem: Problem) -> Solution:
         return solve(problem, engine_for(problem), allow_indefinite=True, max_iter=self.max_iter, progress=self.verbose)
 
@@ -138,12 +146,10 @@ def _solve(model: Model, kernel: Kernel, X: Matrix, subproblem: Subproblem, trai
     problem = None
     try:
         problem = model.problem(X, subproblem, kernel)
-        return Answer.of(model.solve(problem), subproblem)
+        return model.answer(problem, subproblem)
     except NotSeparableError as error:
         raise reworded(not_separable(error.witness, subproblem, training_rows), problem, subproblem.name) from None
     except SvmqpError as error:
-        if isinstance(error, NotCertifiedError) and error.cause == "iterations":
-            return Answer.of(error.solution, subproblem, has_stopped_early=True)
         raise reworded(error, problem, subproblem.name) from None
 
 

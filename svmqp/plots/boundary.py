@@ -65,7 +65,7 @@ def boundary(
     A classifier of many classes gets its regions, unless `part` chooses one of its problems.
     """
     source = read("boundary", subject, X, y, sample_weight, part)
-    if isinstance(source, Fitted) and len(source.parts) > 1:
+    if isinstance(source, Fitted) and (len(source.parts) > 1 or isinstance(source.parts[0].problem, Multiclass)):
         if numbers or alphas or arrow or width:
             source.only_part("with numbers, alphas, arrow or width, boundary")
         regions = regions_of_estimator(source)

@@ -22,7 +22,7 @@ from svmqp.pipeline import solve
 from svmqp.plots.charges import sides_of, stock_charge
 from svmqp.plots.fits import Features, Fit
 from svmqp.plots.words import feature_name, title_of
-from svmqp.problems import NuRegression
+from svmqp.problems import Multiclass, NuRegression
 
 # A model without multipliers takes the optimum's, if its f is within this share of the optimum's range of f.
 SAME_ANSWER = 1e-2
@@ -80,6 +80,8 @@ class Fitted:
     def fit(self, picture: str) -> Fit:
         part = self.only_part(picture)
         problem, decision = part.problem, part.decision
+        if isinstance(problem, Multiclass):
+            raise InputError(f"{picture} draws one function, and this model has one a class. Use plots.boundary.")
         function, alpha, categories, squared_norm = _by_weights(part) if part.dual_coef is None else _by_vectors(part)
         is_flat = np.ptp(decision) <= FLAT * max(np.abs(decision).max(), 1) and squared_norm <= FLAT**2
         # An indefinite kernel has no feature space, and so no distances.

@@ -8,7 +8,7 @@ from sklearn import svm
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.estimator_checks import check_estimator
 
-from svmqp import InputError, audit
+from svmqp import InputError, audit, cross_check, plots
 from svmqp.estimators import LinearSVC, LinearSVR
 from tests.estimators.cases import blobs, values
 
@@ -62,7 +62,7 @@ def test_liblinear_converges_to_our_answer(model, classes, layout):
 
 
 @pytest.mark.parametrize("classes", [2, 3])
-@pytest.mark.parametrize("model", MODELS[:3] + MODELS[5:], ids=repr)
+@pytest.mark.parametrize("model", MODELS, ids=repr)
 def test_an_audit_passes_ours_and_measures_liblinears_shortfall(model, classes):
     X, y, weights = data_for(model, classes)
     assert audit(model.fit(X, y, weights), X, y, weights).certificate.optimal
@@ -104,6 +104,18 @@ def test_a_class_of_no_weight_gets_the_optimum_of_its_one_sided_problem():
     model = LinearSVC().fit(X, y, y != 1)
     Z, w = np.column_stack([X, np.ones(60)])[y != 1], np.r_[model.coef_[1], model.intercept_[1]]
     assert_allclose(w, -2 * np.maximum(1 + Z @ w, 0) @ Z, atol=1e-9)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("model", [MODELS[0], MODELS[3], MODELS[4]], ids=repr)
+def test_every_objective_is_plotted_and_cross_checked_in_one_call(model, classes):
+    from matplotlib.figure import Figure
+
+    X, y = blobs(classes, width=2)
+    weights = np.arange(60) % 4
+    model.fit(X, y, weights)
+    assert cross_check(model, X, y, weights).verdict == "agree"
+    assert "LinearSVC" in plots.boundary(model, X, y, sample_weight=weights, ax=Figure().subplots()).get_title()
 
 
 def test_onnxruntime_runs_an_export():
