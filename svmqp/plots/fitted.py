@@ -122,8 +122,8 @@ def _by_vectors(part: Part) -> Reading:
 
 def _by_weights(part: Part) -> Reading:
     problem, w = part.problem, np.asarray(part.w)
-    function, optimum = Expansion.of_weights(w, np.zeros(len(w))), solve(problem)
-    if np.abs(optimum.decision - part.decision).max() > SAME_ANSWER * np.ptp(optimum.decision):
+    function, optimum = Expansion.of_weights(w, np.zeros(len(w))), solve(problem) if problem.is_standard else None
+    if optimum is None or np.abs(optimum.decision - part.decision).max() > SAME_ANSWER * np.ptp(optimum.decision):
         return function, None, np.full(problem.size, "unknown"), float(w @ w)
     return function, sides_of(problem) * optimum.dual_coef, optimum.categories, float(w @ w)
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from svmqp.analysis.crosscheck.report import Verdict
 from svmqp.analysis.fitted import Part
+from svmqp.pipeline import solve
 from svmqp.problems import Problem
 
 if TYPE_CHECKING:
@@ -67,7 +68,9 @@ def check_parts(parts: list[Part], check: Callable[[Problem], Any]) -> Any:
     reports = {}
     for part in parts:
         report = check(part.problem)
-        distance = np.abs(part.decision - report.optimum.decision).max()
+        # A model with no standard dual is checked as a plain program, whose answer has no f.
+        optimum = report.optimum if part.problem.is_standard else solve(part.problem)
+        distance = np.abs(part.decision - optimum.decision).max()
         note = f"The fitted model's own decision values differ from the certified ones by up to {distance:.1e}."
         reports[part.name] = replace(report, notes=(*report.notes, *part.notes, note))
     return CrossChecks(reports) if len(reports) > 1 else reports[parts[0].name]
