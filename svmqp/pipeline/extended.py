@@ -51,11 +51,7 @@ def solve_extended(formulation: Any, solver: str, budget: Budget) -> ExtendedSol
     if found.proved == _INSEPARABLE[formulation.kind]:
         _require_separable(formulation.problem, solver, budget)
     found.require_an_optimum(name)
-    reading: Reading
-    if isinstance(formulation, Primal):
-        reading = PrimalReading(formulation, found, formulation.read(found.final))
-    else:
-        reading = DualReading(formulation, found, _read_dual(formulation, found, budget))
+    reading = _reading(formulation, found, budget)
     solution = reading.solution()
     if not solution.certificate.violations and found.final.variables and "f" not in solution.lacking:
         reading.require_margin()
@@ -63,6 +59,18 @@ def solve_extended(formulation: Any, solver: str, budget: Budget) -> ExtendedSol
         raise found.failure(budget, name, solution)
     found.store()
     return solution
+
+
+def solution_of(formulation: Formulation, found: ConicAnswer, budget: Budget) -> ExtendedSolution:
+    """An answer that has been found already, read as the model's."""
+    _require_readable(formulation, f"the {formulation.kind}")
+    return _reading(formulation, found, budget).solution()
+
+
+def _reading(formulation: Any, found: ConicAnswer, budget: Budget) -> Reading:
+    if isinstance(formulation, Primal):
+        return PrimalReading(formulation, found, formulation.read(found.final))
+    return DualReading(formulation, found, _read_dual(formulation, found, budget))
 
 
 def _require_readable(formulation: Formulation, name: str) -> None:

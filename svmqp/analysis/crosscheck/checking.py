@@ -56,7 +56,11 @@ def cross_check(
             return check_parts(problems_of(problem, **data), check)
         if not isinstance(problem, Problem):
             return check_declared(problem, dual, multipliers, solver, budget)
-        return check(problem) if dual is None else check_declared(problem.primal(), dual, None, solver, budget)
+        return (
+            check(problem)
+            if dual is None
+            else check_declared(declaration_of(problem, "primal"), dual, None, solver, budget)
+        )
 
 
 def _check_problem(problem: Problem, solver: str, budget: Budget, progress: bool) -> Any:

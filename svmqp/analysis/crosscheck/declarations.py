@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,11 +15,12 @@ from svmqp.cones.answering import ConicAnswer, answer
 from svmqp.cones.convexity import require_convex
 from svmqp.cones.dualizing import LagrangeDual
 from svmqp.cones.program import typical_size
+from svmqp.errors import InputError
 from svmqp.formulation import Dual, Formulation, Primal
 from svmqp.pipeline import solve
 from svmqp.pipeline.dualizing import cvxpy_of
-from svmqp.pipeline.extended import declaration_of
-from svmqp.problems import Problem
+from svmqp.pipeline.extended import declaration_of, solution_of
+from svmqp.problems import Problem, Regression
 from svmqp.runtime import Budget
 
 
@@ -29,10 +32,10 @@ def check_declared(
     if dual is None:
         solved = answer(cvxpy_of(primal, "cross_check"), solver, budget, "the primal")
         _require_an_optimum(primal, solved, budget)
-        return against_own_dual(solved, budget).report(f"{subject} against its Lagrange dual")
+        return _report(against_own_dual(solved, budget), primal, f"{subject} against its Lagrange dual")
     links = multipliers or known_links(primal, dual)
     pairing = _against(primal, cvxpy_of(dual, "dual="), links, solver, budget, either_sign=True)
-    return pairing.report(f"{subject} against your dual")
+    return _report(pairing, primal, f"{subject} against your dual")
 
 
 def check_model(problem: Problem, solver: str, budget: Budget, has_stock_w: bool) -> DualCheck:
@@ -41,13 +44,27 @@ def check_model(problem: Problem, solver: str, budget: Budget, has_stock_w: bool
     links = known_links(primal, dual)
     if primal.b is not None and dual.balance in set(dual.cvxpy.constraints):
         links[dual.balance] = primal.b
-    # The model reads b from the balance's multiplier, so there the sign is not free.
-    pairing = _against(primal, dual.cvxpy, links, solver, budget, either_sign=False)
+    # The stock rule reads b from the balance's multiplier, so there its sign is not free.
+    pairing = _against(primal, dual.cvxpy, links, solver, budget, either_sign=not has_stock_w)
     if has_stock_w and pairing.is_certified:
         ours, theirs, sizes = primal.read(pairing.primal.final), dual.read(pairing.dual.final), abs(problem.features)
         unit = problem.margin_unit or typical_size(sizes @ (np.abs(theirs.coef) @ sizes))
         pairing.compare_values("w·φ(x)", ours.values, theirs.values, unit)
-    return pairing.report(repr(problem))
+    if pairing.slips and not problem.has_dual:
+        pairing.notes.append(
+            f"{type(problem).__name__} overrides primal() and inherits dual(). If it is meant to be another model, "
+            "write its dual(), or cross-check its primal() alone."
+        )
+    return _report(pairing, primal, repr(problem))
+
+
+def _report(pairing: Pairing, primal: Any, subject: str) -> DualCheck:
+    """A formulation's answer is read as its model's where it can be, which also brings the kernel's assumptions."""
+    report = pairing.report(subject)
+    if isinstance(primal, Formulation) and pairing.primal.certificate.optimal:
+        with contextlib.suppress(InputError):
+            return replace(report, primal=solution_of(primal, pairing.primal, pairing.budget))
+    return report
 
 
 def _against(
@@ -73,9 +90,17 @@ def known_links(primal: Any, dual: Any) -> dict[Any, Any]:
     problem = cvxpy_of(primal, "cross_check")
     if isinstance(dual, LagrangeDual):
         return {key: value for key, value in dual.multipliers.items() if key in set(problem.constraints)}
-    if isinstance(primal, Primal) and isinstance(dual, Dual):
-        # A dual in α − α* alone has no variable for either.
-        is_alike = (primal.margin_star is None) == (dual.alpha_star is None)
-        pairs = (primal.margin, dual.alpha), (primal.margin_star, dual.alpha_star)
-        return {key: value for key, value in pairs if is_alike and key is not None and key in set(problem.constraints)}
-    return {}
+    if not (isinstance(primal, Primal) and isinstance(dual, Dual) and _has_alpha_of(dual, primal)):
+        return {}
+    pairs = (primal.margin, dual.alpha), (primal.margin_star, dual.alpha_star)
+    return {key: value for key, value in pairs if key in set(problem.constraints)}
+
+
+def _has_alpha_of(dual: Dual, primal: Primal) -> bool:
+    """A regression dual in α − α* alone has no variable for the multiplier of either side of the tube, or of |r| ≤ ε."""
+    if not (primal.has_row_margins and dual.has_row_margins) or (primal.margin_star is None) != (
+        dual.alpha_star is None
+    ):
+        return False
+    is_two_sided = isinstance(primal.problem, Regression) and not all(side.is_affine() for side in primal.margin.args)
+    return primal.margin_star is not None or not is_two_sided

@@ -112,6 +112,8 @@ class Pairing:
             signs = (1, -1) if either_sign and links.is_equation(link) else (1,)
             unit = typical_size(self.primal.found.pair.x)
             match = min((vector_match(link.name, ours, sign * theirs, unit) for sign in signs), key=lambda m: m.error)
+            if match.ok and not vector_match(link.name, ours, theirs, unit).ok:
+                self.notes.append(f"The dual's multiplier of {written(link.place.constraint)} is minus {link.name}.")
             try:
                 if not match.ok and any(_is_optimal_multiplier(self.dual, link, s * ours, self.budget) for s in signs):
                     self.notes.append(f"{link.name} differs from the dual's multiplier, which is not unique.")

@@ -180,7 +180,7 @@ class DualCheck(Report):
     verdict: Verdict
     solver: str
     subject: str
-    primal: PlainSolution
+    primal: Solution | PlainSolution
     dual: PlainSolution
     comparisons: tuple[Match, ...]
     slips: tuple[Slip, ...]
@@ -188,7 +188,7 @@ class DualCheck(Report):
     aggregated = False
 
     @property
-    def optimum(self) -> PlainSolution:
+    def optimum(self) -> Solution | PlainSolution:
         """The primal's solution or, if only the dual's is certified, that."""
         return self.dual if self.dual.certificate.optimal > self.primal.certificate.optimal else self.primal
 
