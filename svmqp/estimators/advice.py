@@ -14,7 +14,7 @@ from sklearn.exceptions import ConvergenceWarning
 from svmqp.errors import NotCertifiedError, NotSeparableError, SvmqpError, Witness, ZeroMarginError
 from svmqp.gram import rows as row_tools
 from svmqp.inputs import Matrix, frozen
-from svmqp.kernels import RBF, Linear, Polynomial
+from svmqp.kernels import RBF, Linear, Polynomial, Sigmoid
 from svmqp.pipeline.advice import has_wild_weight, is_unscaled
 from svmqp.problems import HardMargin, NuClassification, OneClass, Problem
 
@@ -104,12 +104,16 @@ def _remedies(problem: Any) -> list[str]:
         remedies.append("lower the largest sample_weight or class_weight")
     if isinstance(kernel, Polynomial):
         remedies.append("lower degree or gamma")
+    if isinstance(kernel, Sigmoid):
+        remedies.append(f"lower gamma from {float(kernel.gamma):g}")
     if (
         isinstance(kernel, RBF)
         and kernel.gamma * row_tools.variances(problem.X, problem.sample_weight).sum() < FLAT_RBF
     ):
         remedies.append(f"raise gamma from {float(kernel.gamma):g}")
-    if isinstance(problem, NuClassification | OneClass):
+    if isinstance(problem, OneClass):
+        return remedies or ["use another kernel"]
+    if isinstance(problem, NuClassification):
         return [*remedies, f"raise nu from {problem.nu:g}"]
     return [*remedies, "use a finite C" if isinstance(problem, HardMargin) else f"lower C from {problem.C:g}"]
 
