@@ -8,12 +8,13 @@ from pathlib import Path
 
 import pandas as pd
 
-from benchmarks import declared, family, fitting, growth, playground, sweep, wide
+from benchmarks import declared, family, fitting, growth, playground, sweep, wide, written
 from benchmarks.avx2 import restart_with_avx2
 from benchmarks.datasets import Datasets
 
 TABLES = {
     "declared": declared.declarations,
+    "written": written.written_models,
     "kernel": fitting.kernel_fits,
     "wide": wide.wide_fits,
     "linear": fitting.linear_fits,

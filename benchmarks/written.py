@@ -20,9 +20,10 @@ def two_classes(X: np.ndarray, y: np.ndarray, l1_ratio: float = 0.0, radius: flo
 
 def many_classes(X: np.ndarray, y: np.ndarray) -> cp.Problem:
     members = (y[:, None] == np.unique(y)).astype(float)
-    w, slack = cp.Variable((X.shape[1], members.shape[1])), cp.Variable((len(y), 1))
-    margin = cp.sum(cp.multiply(members, X @ w), axis=1, keepdims=True) - X @ w >= 1 - members - slack
-    return cp.Problem(cp.Minimize(cp.sum_squares(w) / 2 + cp.sum(slack)), [margin])
+    w, slack = cp.Variable((X.shape[1], members.shape[1])), cp.Variable(len(y))
+    own = sum(cp.multiply(member, X @ w[:, k]) for k, member in enumerate(members.T))
+    margins = [own - X @ w[:, k] >= 1 - member - slack for k, member in enumerate(members.T)]
+    return cp.Problem(cp.Minimize(cp.sum_squares(w) / 2 + cp.sum(slack)), margins)
 
 
 CASES = [

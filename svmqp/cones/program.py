@@ -123,14 +123,11 @@ class Scaling:
     @classmethod
     def equilibrating(cls, program: ConeProgram, cost: float = 1.0) -> Scaling:
         """Ruiz's method: the largest entry of each row and column becomes about 1. A cone's rows share a factor."""
-        P, A = program.absolute.P.tocoo(), program.absolute.A.tocoo()
+        P, A, transposed = (part.tocsr() for part in (program.absolute.P, program.absolute.A, program.absolute.A.T))
         columns, rows = np.ones(A.shape[1]), np.ones(A.shape[0])
         for _ in range(SWEEPS):
-            entries = A.data * rows[A.row] * columns[A.col]
-            in_column, in_row = np.zeros(len(columns)), np.zeros(len(rows))
-            np.maximum.at(in_row, A.row, entries)
-            np.maximum.at(in_column, A.col, entries)
-            np.maximum.at(in_column, P.col, cost * P.data * columns[P.row] * columns[P.col])
+            in_row = rows * _largest_products(A, columns)
+            in_column = columns * np.maximum(_largest_products(transposed, rows), cost * _largest_products(P, columns))
             columns /= np.sqrt(nonzero(in_column))
             rows /= np.sqrt(nonzero(program.cones.largest(in_row)))
         # Powers of two change no digit.
@@ -152,6 +149,13 @@ class Scaling:
 
     def leave(self, pair: Pair) -> Pair:
         return Pair(pair.x * self.columns, pair.z * self.rows / self.cost)
+
+
+def _largest_products(matrix: Matrix, factors: Floats) -> Floats:
+    """For each row of a CSR matrix, the largest of its entries times their columns' factors."""
+    largest, is_used = np.zeros(matrix.shape[0]), np.diff(matrix.indptr) > 0
+    largest[is_used] = np.maximum.reduceat(matrix.data * factors.take(matrix.indices), matrix.indptr[:-1][is_used])
+    return largest
 
 
 def nonzero(sizes: Floats) -> Floats:

@@ -1,5 +1,6 @@
 """Certified stand-ins for scikit-learn's support vector machines."""
 
+from svmqp.estimators.adapters import Classifier, Regressor
 from svmqp.estimators.advice import IndefiniteKernelWarning
 from svmqp.estimators.classifiers import SVC, NuSVC
 from svmqp.estimators.libsvm import load_libsvm, save_libsvm
@@ -10,12 +11,14 @@ from svmqp.estimators.regressors import SVR, NuSVR
 __all__ = [
     "SVC",
     "SVR",
+    "Classifier",
     "IndefiniteKernelWarning",
     "LinearSVC",
     "LinearSVR",
     "NuSVC",
     "NuSVR",
     "OneClassSVM",
+    "Regressor",
     "load_libsvm",
     "save_libsvm",
 ]

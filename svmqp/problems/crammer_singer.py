@@ -37,9 +37,10 @@ class CrammerSinger(Multiclass):
         (n, d), count = self.features.shape, len(self.classes)
         require_declarable(2 * count * self.features.size, "Use fewer rows, or estimators.SVC.")
         w, slack = cp.Variable((d, count), name="w"), cp.Variable(n, name="xi")
-        f = self.features @ w
-        own = cp.sum(cp.multiply(self.members, f), axis=1, keepdims=True)
-        margin = own - f >= 1 - self.members - slack[:, None]
+        # Class by class, as CVXPY takes a time of rows² to broadcast a column.
+        f = [self.features @ w[:, k] for k in range(count)]
+        own = sum(cp.multiply(self.members[:, k], f[k]) for k in range(count))
+        margin = cp.vstack([own - f[k] + slack for k in range(count)]).T >= 1 - self.members
         objective = cp.Minimize(cp.sum_squares(w) / 2 + self.costs @ slack)
         return Primal(self, cp.Problem(objective, [margin]), w, margin=margin, slack=slack)
 

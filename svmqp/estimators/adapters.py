@@ -1,0 +1,224 @@
+"""Classifier and Regressor: any model of your own, or any stock one, as a scikit-learn estimator."""
+
+from __future__ import annotations
+
+from inspect import Parameter, signature
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.utils.validation import validate_data
+
+from svmqp.analysis.class_pairs import pair_name
+from svmqp.errors import InputError, SvmqpError
+from svmqp.estimators.base import Estimator
+from svmqp.estimators.checks import as_input_errors
+from svmqp.estimators.classifiers import read_classes, weightless_classes
+from svmqp.estimators.multiclass import OneVsOne
+from svmqp.estimators.training import read_table, read_weights, table_format
+from svmqp.formulation import Formulation
+from svmqp.inputs import Array, Data, Floats, Indices, Matrix
+from svmqp.kernels import Kernel
+from svmqp.pipeline import solve
+from svmqp.problems import Multiclass, Problem, Regression
+from svmqp.problems.classification import Labelled
+from svmqp.solution import Solution
+
+
+class _Adapter(Estimator):
+    """The keyword parameters are attributes like any estimator's. Each that the model takes can be set later."""
+
+    _base: type[Problem]
+
+    def __init__(self, model: Any, **parameters: Any) -> None:
+        self.model, self._parameters = model, parameters
+
+    def __getattr__(self, name: str) -> Any:
+        if name in self.__dict__.get("_parameters", ()):
+            return self._parameters[name]
+        return object.__getattribute__(self, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in self.__dict__.get("_parameters", ()):
+            name, value = "_parameters", self._parameters | {name: value}
+        super().__setattr__(name, value)
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        return {"model": self.model, **self._parameters}
+
+    def set_params(self, **parameters: Any) -> Self:
+        model = parameters.pop("model", self.model)
+        for name in parameters.keys() - self._parameters.keys():
+            if not _takes(model, name):
+                raise InputError(f"Invalid parameter {name!r} for {self!r}: the model takes no argument of that name.")
+        self.model, self._parameters = model, self._parameters | parameters
+        return self
+
+    def __repr__(self, N_CHAR_MAX: int = 0) -> str:
+        settings = "".join(f", {name}={value!r}" for name, value in self._parameters.items())
+        return f"{type(self).__name__}({getattr(self.model, '__name__', repr(self.model))}{settings})"
+
+    def __sklearn_tags__(self) -> Any:
+        tags, kernel = super().__sklearn_tags__(), self._parameters.get("kernel")
+        tags.input_tags.pairwise = isinstance(kernel, Kernel) and kernel.takes_gram
+        tags.input_tags.sparse = not tags.input_tags.pairwise
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "solutions_" in self.__dict__
+
+    @property
+    def solution_(self) -> Solution:
+        """The certified answer, where there is one problem."""
+        self._require_fitted()
+        if len(self.solutions_) > 1:
+            raise AttributeError("there is one problem for each pair of classes, so use solutions_.")
+        return self.solutions_[0]
+
+    @property
+    def coef_(self) -> Floats:
+        """w, one row for each function. It exists only for the linear kernel."""
+        self._require_fitted()
+        return np.vstack([solution.w for solution in self.solutions_])
+
+    @property
+    def intercept_(self) -> Floats:
+        self._require_fitted()
+        return np.hstack([solution.b for solution in self.solutions_])
+
+    def _begin(self, X: Data, y: Data, sample_weight: Data) -> tuple[Matrix, Data, Floats | None, dict[str, Any]]:
+        """The checked data, and the model's arguments."""
+        self._forget_fit()
+        parameters = dict(self._parameters)
+        if not callable(self.model):
+            raise InputError(
+                f"model must be a class or a function of X and y, such as SoftMargin, but it is {self.model!r}."
+            )
+        for name in (*parameters, *["sample_weight"] * (sample_weight is not None)):
+            if not _takes(self.model, name):
+                raise InputError(f"the model of {self!r} takes no {name}. Leave it out, or add that argument to it.")
+        X, y = read_table(self, X, y)
+        weights = None if sample_weight is None else read_weights(sample_weight, X.shape[0])
+        if isinstance(kernel := parameters.get("kernel"), Kernel) and not kernel.is_supplied:
+            # Every pair of classes must have the same γ.
+            parameters["kernel"] = kernel.resolved(X, read_weights(weights, X.shape[0]))
+        return X, y, weights, parameters
+
+    def _solve(self, X: Matrix, y: Data, weights: Floats | None, parameters: dict[str, Any]) -> Solution:
+        declared = self.model(X, y, **parameters, **{} if weights is None else {"sample_weight": weights})
+        problem = declared.problem if isinstance(declared, Formulation) else declared
+        if not isinstance(problem, self._base):
+            wanted = "a regression" if self._base is Regression else "a classification"
+            raise InputError(
+                f"{type(self).__name__} needs a model that gives {wanted} problem or its formulation, "
+                f"but it gave {type(problem).__name__}."
+            )
+        if problem.X.shape[1] != X.shape[1] or (problem.X.shape == X.shape and (problem.X != X).sum()):
+            raise InputError("the model transforms X, which it could not do for new points. Use a Pipeline for that.")
+        return solve(declared)
+
+    def _keep(self, solutions: list[Solution]) -> Self:
+        self.certificates_ = [solution.certificate for solution in solutions]
+        self.solutions_ = solutions
+        return self
+
+    def _points(self, X: Data) -> Matrix:
+        self._require_fitted()
+        with as_input_errors():
+            return validate_data(self, X, reset=False, **table_format(self.__sklearn_tags__()))
+
+
+class Classifier(ClassifierMixin, _Adapter):  # type: ignore[misc]
+    """`model(X, y, **parameters)` gives a problem or a formulation, which is solved and certified.
+
+    With many classes a two-class model is fitted on each pair, and the pairs vote as in SVC. It is then given −1 and
+    +1 as labels. `solutions_` and `certificates_` have one entry for each problem, and `rows_` its training rows.
+
+    >>> from svmqp import SparseMargin
+    >>> Classifier(SparseMargin, C=10).fit([[0], [2], [4]], ["a", "b", "c"]).predict([[0.5], [5]]).tolist()
+    ['a', 'c']
+    """
+
+    _base = Labelled  # type: ignore[type-abstract]
+
+    def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+        X, y, weights, parameters = self._begin(X, y, sample_weight)
+        classes, codes, _ = read_classes(y, None)
+        has_weight = ~weightless_classes(codes, read_weights(weights, len(codes)))
+        self.rows_: list[Indices] = [np.arange(len(codes))]
+        if len(classes) == 2 or _is_multiclass(self.model, X, y, parameters):
+            solutions = [self._solve(X, y, weights, parameters)]
+        else:
+            # A class of no weight takes no part, and is never predicted.
+            self._voters, labels = np.flatnonzero(has_weight), classes.tolist()
+            pairs, solutions, self.rows_ = OneVsOne(len(self._voters)), [], []
+            for first, second in zip(self._voters[pairs.first], self._voters[pairs.second], strict=True):
+                self.rows_.append(rows := np.flatnonzero((codes == first) | (codes == second)))
+                points = X[np.ix_(rows, rows)] if self.__sklearn_tags__().input_tags.pairwise else X[rows]
+                signs = np.where(codes[rows] == first, 1, -1)
+                try:
+                    solutions.append(self._solve(points, signs, None if weights is None else weights[rows], parameters))
+                except SvmqpError as error:
+                    error.add_note(f"This is {pair_name(labels[first], labels[second])}, with only their rows.")
+                    raise
+        self.classes_ = classes
+        return self._keep(solutions)
+
+    def decision_function(self, X: Data) -> Floats:
+        """f, which is positive for `classes_[1]`. With many classes, a score for each: the largest wins."""
+        points, first = self._points(X), self.solutions_[0]
+        if isinstance(first.problem, Multiclass):
+            scores = first.decision_function(points)
+            return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
+        if len(self.classes_) == 2:
+            return _towards_last(first, points)
+        columns = self.rows_ if first.problem.kernel.takes_gram else [slice(None)] * len(self.rows_)
+        values = [_towards_last(each, points[:, kept]) for each, kept in zip(self.solutions_, columns, strict=True)]
+        scores = np.full((points.shape[0], len(self.classes_)), -1.0)
+        scores[:, self._voters] = OneVsOne(len(self._voters)).scores(np.column_stack(values))
+        return scores
+
+    def predict(self, X: Data) -> Array:
+        scores = self.decision_function(X)
+        return self.classes_[scores.argmax(axis=1) if scores.ndim > 1 else (scores > 0).astype(np.intp)]  # type: ignore[no-any-return]
+
+
+class Regressor(RegressorMixin, _Adapter):  # type: ignore[misc]
+    """`model(X, y, **parameters)` gives a regression problem or its formulation, which is solved and certified.
+
+    >>> from svmqp import LossRegression, losses
+    >>> median = Regressor(LossRegression, loss=losses.Quantile(0.5), C=10)
+    >>> median.fit([[0], [1], [2], [3], [4]], [1, 2, 30, 4, 5]).predict([[5]]).round(9)
+    array([6.])
+    """
+
+    _base = Regression  # type: ignore[type-abstract]
+
+    def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+        return self._keep([self._solve(*self._begin(X, y, sample_weight))])
+
+    def predict(self, X: Data) -> Floats:
+        points = self._points(X)
+        return self.solutions_[0].predict(points)
+
+
+def _takes(model: Any, name: str) -> bool:
+    parameters = list(signature(model).parameters.values()) if callable(model) else []
+    return any(each.kind is Parameter.VAR_KEYWORD for each in parameters) or name in [p.name for p in parameters[2:]]
+
+
+def _is_multiclass(model: Any, X: Matrix, y: Data, parameters: dict[str, Any]) -> bool:
+    """Whether the model takes all classes at once. A function shows that only by being called."""
+    if isinstance(model, type):
+        return issubclass(model, Multiclass)
+    try:
+        declared = model(X, y, **parameters)
+    except (ValueError, TypeError):  # any fault but the number of classes comes up again in the first pair
+        return False
+    return isinstance(getattr(declared, "problem", declared), Multiclass)
+
+
+def _towards_last(solution: Solution, points: Matrix) -> Floats:
+    """f, signed so that it is positive for the label that sorts last, whichever the model calls positive."""
+    negative, positive = solution.problem.classes  # type: ignore[attr-defined]
+    return solution.decision_function(points) * (1 if negative < positive else -1)
