@@ -194,8 +194,8 @@ class Primal(Formulation):
 
     kind: ClassVar[str] = "primal"
     w: cp.Variable
-    b: cp.Variable = None  # type: ignore[assignment]
-    margin: cp.Constraint = None  # type: ignore[assignment]
+    b: cp.Variable = None
+    margin: cp.Constraint = None
     slack: cp.Variable | None = None
     margin_star: cp.Constraint | None = None
     slack_star: cp.Variable | None = None
@@ -257,8 +257,8 @@ def value_of(expression: Any, run: ConicRun) -> Floats:
     """An expression's value in an answer. Its variables are not set, as other formulations share them."""
     if expression.args:
         value = expression.numeric([value_of(part, run) for part in expression.args])
-        return value if sparse.issparse(value) else np.reshape(value, expression.shape)  # type: ignore[no-any-return]
-    return run.value(expression) if expression.variables() else expression.value  # type: ignore[no-any-return]
+        return value if sparse.issparse(value) else np.reshape(value, expression.shape)
+    return run.value(expression) if expression.variables() else expression.value
 
 
 def _fits(shape: tuple[int, ...], wanted: tuple[int, ...]) -> bool:

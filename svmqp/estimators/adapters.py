@@ -139,7 +139,7 @@ class Classifier(ClassifierMixin, _Adapter):  # type: ignore[misc]
     ['a', 'c']
     """
 
-    _base = Labelled  # type: ignore[type-abstract]
+    _base = Labelled
 
     def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
         X, y, weights, parameters = self._begin(X, y, sample_weight)
@@ -180,7 +180,7 @@ class Classifier(ClassifierMixin, _Adapter):  # type: ignore[misc]
 
     def predict(self, X: Data) -> Array:
         scores = self.decision_function(X)
-        return self.classes_[scores.argmax(axis=1) if scores.ndim > 1 else (scores > 0).astype(np.intp)]  # type: ignore[no-any-return]
+        return self.classes_[scores.argmax(axis=1) if scores.ndim > 1 else (scores > 0).astype(np.intp)]
 
 
 class Regressor(RegressorMixin, _Adapter):  # type: ignore[misc]
@@ -192,7 +192,7 @@ class Regressor(RegressorMixin, _Adapter):  # type: ignore[misc]
     array([6.])
     """
 
-    _base = Regression  # type: ignore[type-abstract]
+    _base = Regression
 
     def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
         return self._keep([self._solve(*self._begin(X, y, sample_weight))])

@@ -117,7 +117,7 @@ def _read_dual(dual: Dual, found: ConicAnswer, budget: Budget) -> Attempt:
         return attempt
     if certificate.optimal:
         with contextlib.suppress(InputError):
-            primal = declaration_of(dual.problem, "primal")
+            primal: Primal = declaration_of(dual.problem, "primal")
             _require_readable(primal, "the primal")
             other = answer(primal.cvxpy, "clarabel", budget)
             ours, theirs = found.final.objective, other.final.objective

@@ -63,7 +63,7 @@ class Reading:
 
     @cached_property
     def excess(self) -> Floats:
-        return self.problem.excess(self.decision / self.scale, self.attempt.width) * self.scale  # type: ignore[no-any-return]
+        return self.problem.excess(self.decision / self.scale, self.attempt.width) * self.scale
 
     def lacking(self) -> dict[str, str]:
         """Why each group of a solution's members has no meaning here, for those that have none."""
@@ -87,7 +87,7 @@ class Reading:
         terms = _by_row(abs(problem.features) @ np.abs(w) + np.abs(b))
         spread = typical_size(self.decision - np.median(self.decision), 0)
         multipliers = (found.final.multiplier(constraint) for constraint in self.formulation.added_constraints)
-        fields = {
+        fields: dict[str, Any] = {
             "declared_coef": self.coef,
             "row_categories": np.zeros(0, str),
             "declared_slack": None,
@@ -133,7 +133,7 @@ class Reading:
         rounding = max(certificate.rounding, self._w_rounding())
         optimal = certificate.optimal and rounding <= ROUNDING_LIMIT
         return replace(
-            certificate, optimal=optimal, rounding=rounding, notes=(*certificate.notes, *[note] * bool(note))
+            certificate, optimal=optimal, rounding=rounding, notes=(*certificate.notes, *([note] if note else []))
         )
 
     def _w_rounding(self) -> float:
@@ -189,7 +189,7 @@ class PrimalReading(Reading):
             residuals = problem.y - self.decision
             is_two_sided = primal.margin_star is None and not primal.margin.expr.is_affine()
             coef = np.copysign(coef, residuals) if is_two_sided else coef * (np.sign(coef @ residuals) or 1)
-        return coef
+        return np.asarray(coef)
 
     @cached_property
     def _slack(self) -> Floats | None:

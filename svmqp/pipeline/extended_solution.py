@@ -81,19 +81,19 @@ class ExtendedSolution(Solution):
         return self._vector(self.declared_caps / self.scale)  # type: ignore[no-any-return]
 
     @property
-    def mu(self) -> Floats:  # type: ignore[override]
+    def mu(self) -> Floats:
         if np.isinf(self.caps).any():
             self._refuse("mu", "α has no upper bound")
         return self._vector(np.where(self.categories == Category.BOUNDED, 0, self.caps - self._row_alpha))  # type: ignore[no-any-return]
 
     @property
-    def slack(self) -> Floats:  # type: ignore[override]
+    def slack(self) -> Floats:
         """The primal's ξ; in regression, ξ + ξ*."""
         return self._vector(self.declared_slack / self.scale)  # type: ignore[no-any-return]
 
     @property
     def _raw_excess(self) -> Array:
-        return self.declared_excess / self.scale
+        return np.asarray(self.declared_excess / self.scale)
 
     @property
     def margin_level(self) -> float:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import FrozenInstanceError, dataclass
 from functools import cached_property
 from inspect import signature
 from numbers import Real
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self
 
 import numpy as np
 from scipy import sparse
@@ -27,6 +28,7 @@ from svmqp.inputs import (
     Indices,
     Mask,
     Matrix,
+    Value,
     as_matrix,
     as_new_points,
     as_number,
@@ -57,14 +59,14 @@ class Offsets:
     width_interval: Interval = (0, 0)
 
 
-class Default:
+class Default(Generic[Value]):
     """An attribute that is computed unless the subclass's `__init__` sets it."""
 
-    def __init__(self, compute: Any) -> None:
+    def __init__(self, compute: Callable[[Any], Value]) -> None:
         self.compute, self.__doc__ = compute, compute.__doc__
 
-    def __get__(self, problem: Any, model: Any = None) -> Any:
-        return self if problem is None else self.compute(problem)
+    def __get__(self, problem: Any, model: Any = None) -> Value:
+        return self if problem is None else self.compute(problem)  # type: ignore[return-value]
 
 
 class Problem(ABC):
@@ -165,7 +167,7 @@ class Problem(ABC):
     def as_stock(self) -> Problem | None:
         """The stock parent on the same data and parameters, if there is one."""
         parent = lineage.stock_parent(type(self))
-        return parent and self.as_model(parent)  # type: ignore[no-any-return]
+        return parent and self.as_model(parent)
 
     def as_model(self, model: type[Problem]) -> Problem:
         """A parent or a subclass on the same points, labels and parameters."""
@@ -179,13 +181,13 @@ class Problem(ABC):
     # The price of slack.
 
     @Default
-    def C(self) -> Any:
+    def C(self) -> float:
         if lineage.stock_parent(type(self)):
             raise AttributeError(f"{type(self).__name__} has no C.")
         return 1.0
 
     @Default
-    def costs(self) -> Any:
+    def costs(self) -> Floats:
         """Cᵢ = C · sample_weightᵢ."""
         return self.C * self.sample_weight
 

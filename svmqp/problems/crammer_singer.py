@@ -40,7 +40,8 @@ class CrammerSinger(Multiclass):
         # Class by class, as CVXPY takes a time of rows² to broadcast a column.
         f = [self.features @ w[:, k] for k in range(count)]
         own = sum(cp.multiply(self.members[:, k], f[k]) for k in range(count))
-        margin = cp.vstack([own - f[k] + slack for k in range(count)]).T >= 1 - self.members
+        leads = cp.vstack([own - f[k] + slack for k in range(count)]).T
+        margin = leads >= 1 - self.members
         objective = cp.Minimize(cp.sum_squares(w) / 2 + self.costs @ slack)
         return Primal(self, cp.Problem(objective, [margin]), w, margin=margin, slack=slack)
 

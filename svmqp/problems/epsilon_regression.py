@@ -59,7 +59,7 @@ class EpsilonRegression(Regression, LossModel):
         balance = self._declared_balance(cp.sum(beta))
         value = self.y @ beta - self.epsilon * cp.sum(alpha + star) - self.geometry.squared_norm(beta) / 2
         bounds = [alpha >= 0, star >= 0, alpha <= self.costs, star <= self.costs]
-        return Dual.stock(self, cp.Problem(cp.Maximize(value), [*balance, *bounds]), alpha, *balance, alpha_star=star)  # type: ignore[misc]
+        return Dual.stock(self, cp.Problem(cp.Maximize(value), [*balance, *bounds]), alpha, *balance, alpha_star=star)
 
     @property
     def loss_function(self) -> Loss:

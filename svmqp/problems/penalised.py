@@ -102,7 +102,7 @@ class LossModel(Penalised):
         balance = self._declared_balance(cp.sum(beta))
         return Dual.stock(
             self, cp.Problem(cp.Maximize(value), [*balance, *constraints]), alpha, *balance, pieces=pieces
-        )  # type: ignore[misc]
+        )
 
     def _standard_dual(self) -> StandardDual:
         (sides, levels), kept = self._sides_and_levels, self.has_weight

@@ -15,7 +15,7 @@ from svmqp.gram.operator import Gram
 from svmqp.gram.rows import minus, squared_norms
 from svmqp.inputs import Array, Data, Floats, Matrix
 from svmqp.kernels import Kernel, Linear
-from svmqp.problems.base import Interval, Offsets
+from svmqp.problems.base import Default, Interval, Offsets
 from svmqp.problems.novelty import Novelty
 from svmqp.qp.dual import Block, StandardDual, midpoint
 from svmqp.qp.scales import typical
@@ -44,7 +44,7 @@ class SVDD(Novelty):
         super().__init__(X, nu, kernel, sample_weight)
         self._set(scatter=np.zeros(self.size))
 
-    @property
+    @Default
     def costs(self) -> Floats:
         return self.sample_weight / (self.nu * self.total_weight)
 

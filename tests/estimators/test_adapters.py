@@ -60,7 +60,9 @@ def test_precomputed_kernel_is_cut_by_fold_and_by_pair():
 
 def test_own_tube_is_svr():
     ours = Regressor(Tube, C=2, epsilon=0.2, kernel=kernels.RBF(0.5)).fit(X[:, 1:], X[:, 0])
-    assert ours.predict(X[:, 1:]) == approx(SVR(C=2, gamma=0.5, epsilon=0.2).fit(X[:, 1:], X[:, 0]).predict(X[:, 1:]), abs=1e-7)
+    assert ours.predict(X[:, 1:]) == approx(
+        SVR(C=2, gamma=0.5, epsilon=0.2).fit(X[:, 1:], X[:, 0]).predict(X[:, 1:]), abs=1e-7
+    )
 
 
 def test_what_the_model_cannot_take_is_refused():
