@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import ctypes
-from functools import cache, partial
-from typing import Any
+from functools import partial
 
 import numpy as np
-from scipy.linalg import cython_blas, cython_lapack, lapack
+from scipy.linalg import lapack
 
 from svmqp.gram.operator import ROUNDING
 from svmqp.gram.rows import spans
 from svmqp.inputs import Floats
-from svmqp.runtime import spread
+from svmqp.runtime import blas, spread
 
 # The side of a tile, and the size from which tiles repay their calls. They do not depend on the number of threads,
 # so neither does the result.
@@ -45,13 +43,13 @@ def _factor_by_tiles(A: Floats) -> bool:
 
     def finish(rows: slice, start: int, width: int) -> None:
         height, tile, left = len(A[rows]), A[rows, start:], A[start:, :start]
-        _call("dgemm", b"N", b"T", height, width, start, -1.0, A[rows], size, left, size, 1.0, tile, size)
-        _call("dtrsm", b"R", b"L", b"T", b"N", height, width, 1.0, A[start:, start:], size, tile, size)
+        blas.call("dgemm", b"N", b"T", height, width, start, -1.0, A[rows], size, left, size, 1.0, tile, size)
+        blas.call("dtrsm", b"R", b"L", b"T", b"N", height, width, 1.0, A[start:, start:], size, tile, size)
 
     for start in range(0, size, TILE):
         width, corner, failed = min(TILE, size - start), A[start:, start:], np.zeros(1, np.intc)
-        _call("dsyrk", b"L", b"N", width, start, -1.0, A[start:], size, 1.0, corner, size)
-        _call("dpotrf", b"L", width, corner, size, failed)
+        blas.call("dsyrk", b"L", b"N", width, start, -1.0, A[start:], size, 1.0, corner, size)
+        blas.call("dpotrf", b"L", width, corner, size, failed)
         if failed[0]:
             return True
         below = size - start - width
@@ -61,20 +59,3 @@ def _factor_by_tiles(A: Floats) -> bool:
             [slice(start + width + s.start, start + width + s.stop) for s in strips],
         )
     return False
-
-
-def _call(name: str, *arguments: Any) -> None:
-    """Call BLAS or LAPACK on parts of an array. SciPy's own wrappers would copy those, and hold the GIL."""
-    kinds = {int: ctypes.c_int, float: ctypes.c_double, bytes: ctypes.c_char}
-    pointers = [a.ctypes.data if isinstance(a, np.ndarray) else ctypes.byref(kinds[type(a)](a)) for a in arguments]
-    _routine(name, len(arguments))(*pointers)
-
-
-@cache
-def _routine(name: str, count: int) -> Any:
-    capsule = (cython_blas.__pyx_capi__ | cython_lapack.__pyx_capi__)[name]
-    name_of = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
-    open_capsule = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
-        ("PyCapsule_GetPointer", ctypes.pythonapi)
-    )
-    return ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * count)(open_capsule(capsule, name_of(capsule)))

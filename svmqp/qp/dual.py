@@ -203,6 +203,13 @@ class StandardDual:
         columns = (getattr(self, name)[variables] for name in _COLUMNS)
         return StandardDual(self.gram, *columns, groups, self.totals, self.unit, self.objective_divisor)  # type: ignore[call-arg]
 
+    def scaled(self, factor: float) -> StandardDual:
+        """The dual at `factor` times the C."""
+        if factor == 1:
+            return self
+        bounds = {"lower": factor * self.lower, "upper": factor * self.upper}
+        return replace(self, **bounds, ridge=self.ridge / factor, totals=tuple(factor * total for total in self.totals))
+
     def on(self, gram: Gram) -> StandardDual:
         """The same dual, on another way to evaluate the same matrix."""
         return self if gram is self.gram else replace(self, gram=gram)

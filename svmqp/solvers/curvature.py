@@ -13,8 +13,8 @@ from scipy.linalg import lapack
 
 from svmqp.gram.rows import row_arrays, spans
 from svmqp.inputs import Array, Floats, Indices, Mask, Matrix
-from svmqp.qp.dual import StandardDual
 from svmqp.qp.cholesky import cholesky
+from svmqp.qp.dual import StandardDual
 from svmqp.runtime.jit import compiled
 
 # Up to this many features, factoring the matrix costs less than conjugate gradients.

@@ -28,15 +28,14 @@ CONVERGED = 1e-3
 
 def run_smo(job: Job, budget: Budget) -> Handover:
     from svmqp.gram.cached import CachedGram
-    from svmqp.solvers import smo
+    from svmqp.solvers import kernel_engine, smo
 
     began, gram = time.perf_counter(), job.problem.gram.compiled()
     if gram.is_costly:
         gram = CachedGram(gram, CACHE_SHARE * budget.memory)
         budget.memory -= gram.memory
     merged = _merged(job, gram)
-    iterate = starting_iterate(job, merged, budget)
-    steps = smo.run_smo(iterate, NEGLIGIBLE, budget)
+    iterate, steps = kernel_engine.run(*starting_iterate(job, merged, budget), NEGLIGIBLE, budget)
     return _hand_over(job, iterate, merged, steps, began, budget, smo.sweep)
 
 
@@ -44,7 +43,7 @@ def run_newton(job: Job, budget: Budget) -> Handover:
     from svmqp.solvers import newton
 
     began, merged = time.perf_counter(), _merged(job, job.problem.gram.compiled())
-    start = starting_iterate(job, merged, budget)
+    start = starting_iterate(job, merged, budget)[0]
     iterate, steps = newton.run_newton(start, earlier_iterate(job, merged, start.beta), NEGLIGIBLE, budget)
     return _hand_over(job, iterate, merged, steps, began, budget)
 

@@ -14,6 +14,7 @@ from svmqp.qp.iterate import Iterate, is_past_float64
 from svmqp.qp.polish import SPARE_VARIABLES
 from svmqp.qp.working_set import FAST_CONVERGENCE
 from svmqp.runtime import Budget
+from svmqp.solvers import conjugate
 from svmqp.solvers.pairs import INDEX_MASK, pair_steps
 
 WORKING_SET = 512
@@ -33,6 +34,9 @@ BLOCK_SHARE = 0.1
 ROUGH = 3e-3
 # ...unless many variables are still in doubt. SMO then goes on, as far as float32 can see.
 FINEST_ROUGH = 1e-6
+# With a smooth loss the active set settles early, and conjugate gradients take over at this violation
+# if so many variables are free.
+SMOOTH_ROUGH, SMOOTH_FROM = 0.3, 8000
 # One search in float32 is trusted to cut the violation by this much.
 REFINEMENT = 1e-4
 # A variable is set aside when it is held on its bound by this share of the current violation.
@@ -54,28 +58,31 @@ def _sweep_limit(dual: StandardDual) -> int:
     return 2000 + dual.size * (4 + dual.size // 500)
 
 
-def run_smo(iterate: Iterate, finest: float, budget: Budget) -> int:
+def run_smo(iterate: Iterate, finest: float, budget: Budget, limit: float) -> int:
     """Move the iterate close enough to the optimum for polish. Returns the number of pair steps.
 
     If the free variables are too many for polish to factor, SMO goes on to the relative violation `finest`.
     """
     dual, everything, steps = iterate.dual, np.arange(iterate.dual.size), 0
-    if budget.expired:
+    if budget.expired or limit <= 0:
         return 0
     if dual.size <= ONE_BLOCK:
-        return _solve_as_one_block(iterate, budget)
+        return _solve_as_one_block(iterate, limit)
     gram, tolerance, least = dual.gram.rough(), ROUGH, np.inf
     while True:
-        search = _Search(iterate, gram, tolerance, budget, budget.iterations - steps)
+        search = _Search(iterate, gram, tolerance, budget, limit - steps)
         converged = search.run()
-        iterate.move(everything, search.beta)
+        if search.hands_over:
+            steps += conjugate.descend(iterate, search.beta, gram, finest, budget)
+        else:
+            iterate.move(everything, search.beta)
         iterate.recentre()
         steps, violation = steps + search.steps, iterate.violation()
         is_as_found = converged and violation < 10 * search.tolerance
-        if budget.expired or steps >= budget.iterations or is_past_float64(dual, iterate.beta, iterate.coarse_unit()):
+        if budget.expired or steps >= limit or is_past_float64(dual, iterate.beta, iterate.coarse_unit()):
             return steps
         if is_as_found and tolerance == ROUGH and (search.was_easy() or not search.fits_polish()):
-            steps += _refine_in_memory(iterate, gram, finest, budget, budget.iterations - steps)
+            steps += _refine_in_memory(iterate, gram, finest, budget, limit - steps)
             violation = iterate.violation()
         if violation <= finest + np.median(sample(iterate.noise())) / iterate.unit():
             return steps
@@ -111,14 +118,14 @@ def _refine_in_memory(iterate: Iterate, gram: Gram, finest: float, budget: Budge
     return steps
 
 
-def _solve_as_one_block(iterate: Iterate, budget: Budget) -> int:
+def _solve_as_one_block(iterate: Iterate, limit: float) -> int:
     dual, beta, gradient, unit = iterate.dual, iterate.beta.copy(), iterate.gradient(), iterate.unit()
-    K, limit = dual.gram.block(dual.rows, dual.rows), int(min(STEPS_A_VARIABLE * dual.size, budget.iterations))
+    K, most = dual.gram.block(dual.rows, dual.rows), int(min(STEPS_A_VARIABLE * dual.size, limit))
     rounding, variables, steps = float(ROUNDING * (unit + np.abs(iterate.values).mean())), np.arange(dual.size), 0
     part, moved = dual, beta
     if dual.size > SHRINK_FROM and dual.unit:
         # Most steps go on the last digits, and by then most variables are out of play.
-        steps = pair_steps(dual, K, beta, gradient, COARSE * unit, 0.0, limit)
+        steps = pair_steps(dual, K, beta, gradient, COARSE * unit, 0.0, most)
         rising, falling = dual.movable(beta, gradient)
         near = _near(dual, rising, falling, dual.extremes(rising, falling), 4 * COARSE * unit)
         if 0 < len(near) < dual.size / 2:
@@ -129,7 +136,7 @@ def _solve_as_one_block(iterate: Iterate, budget: Budget) -> int:
                 beta[near],
                 gradient[near],
             )
-    steps += pair_steps(part, K, moved, gradient, rounding, 0.0, limit - steps)
+    steps += pair_steps(part, K, moved, gradient, rounding, 0.0, most - steps)
     beta[variables] = moved
     iterate.move(np.arange(dual.size), beta)
     return steps
@@ -144,7 +151,7 @@ def _near(dual: StandardDual, rising: Floats, falling: Floats, ends: list[tuple[
 
 
 class _Search:
-    """One descent from a iterate. `dual`, `part` and `gradient` cover the variables still active."""
+    """One descent from an iterate. `dual`, `part` and `gradient` cover the variables still active."""
 
     def __init__(self, iterate: Iterate, gram: Gram, tolerance: float, budget: Budget, limit: float) -> None:
         self.whole = self.dual = iterate.dual
@@ -154,6 +161,7 @@ class _Search:
         # At the start all gradients tie; a fixed jitter spreads the first choices over the data.
         jitter = np.random.default_rng(0).random(self.dual.size) * REFINEMENT * min(tolerance, FINEST_ROUGH)
         self.gradient = iterate.gradient() + jitter * self.unit * bool(self.dual.unit)
+        self.hands_over = False  # to conjugate gradients
         self.working: Indices = np.zeros(0, np.intp)
         self.steps, self.norm_set_aside, self.seconds_an_entry = 0, 0.0, np.inf
 
@@ -171,6 +179,9 @@ class _Search:
             self.budget.report("SMO", violation / unit)
             trend += (violation - trend) / min(rounds, TREND_ROUNDS)
             peak, waited = (trend, 0) if trend < peak / 2 else (max(peak, trend), waited + 1)
+            if violation <= SMOOTH_ROUGH * unit and self.tolerance == ROUGH and self.is_smooth():
+                self.hands_over = True
+                return True
             if not violation > self.tolerance * unit:
                 if self.tolerance <= FINEST_ROUGH or not self._has_many_in_doubt(rising, falling, ends, violation):
                     return True
@@ -190,6 +201,11 @@ class _Search:
 
     def _free_count(self) -> int:
         return int(np.count_nonzero(self.dual.is_free(self.part)))
+
+    def is_smooth(self) -> bool:
+        """Whether every variable has a ridge, and thousands are free."""
+        is_convex = self.whole.gram.definiteness.negative_eigenvalue is None
+        return bool(self.whole.ridge.all() and self._free_count() > SMOOTH_FROM and is_convex)
 
     def was_easy(self) -> bool:
         free = self._free_count()

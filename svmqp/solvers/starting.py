@@ -13,11 +13,14 @@ from svmqp.runtime import Budget
 from svmqp.solvers.job import Job
 
 
-def starting_iterate(job: Job, merged: Merged, budget: Budget) -> Iterate:
-    """A feasible iterate of `merged.dual`. If β is only a multiple of the earlier one, Kβ costs no kernel values."""
+def starting_iterate(job: Job, merged: Merged, budget: Budget) -> tuple[Iterate, float | None]:
+    """A feasible iterate of `merged.dual` and, if it is the earlier solution times a factor, that factor.
+
+    Such a start costs no kernel values.
+    """
     dual, whole, start = merged.dual, merged.original, job.start
     if start is None or not np.isfinite(coef := start.declared_coef).all():
-        return iterate_at(dual, dual.balanced(np.zeros(dual.size)), budget)
+        return iterate_at(dual, dual.balanced(np.zeros(dual.size)), budget), None
     # Scaling with the caps keeps the bounded multipliers bounded, and the sums as they were.
     ends = np.where(coef > 0, whole.by_row(whole.upper), whole.by_row(whole.lower))
     is_bounded = (getattr(start, "categories", None) == Category.BOUNDED.value) & (ends != 0) & np.isfinite(ends)
@@ -26,9 +29,9 @@ def starting_iterate(job: Job, merged: Merged, budget: Budget) -> Iterate:
     is_multiple = np.allclose(whole.by_row(beta), factor * coef, rtol=ROUNDING, atol=0)
     feasible = dual.balanced(beta := merged.gather(beta))
     is_multiple &= bool(np.abs(feasible - beta).sum() <= 4 * ROUNDING * np.abs(beta).sum())
-    return (earlier_iterate(job, merged, feasible, factor) if is_multiple else None) or iterate_at(
-        dual, feasible, budget
-    )
+    if is_multiple and (scaled := earlier_iterate(job, merged, feasible, factor)):
+        return scaled, factor
+    return iterate_at(dual, feasible, budget), 1.0
 
 
 def earlier_iterate(job: Job, merged: Merged, beta: Floats, factor: float = 1.0) -> Iterate | None:

@@ -88,3 +88,49 @@ def test_thousands_of_free_points_pass_a_fresh_certificate():
     solution = solve(problem)
     assert solution.counts["free"] > 2000
     assert certify(problem, solution.alpha, solution.b).optimal
+
+
+def certified_afresh(solution):
+    return certify(solution.problem, dual_coef=solution.dual_coef).optimal
+
+
+@pytest.mark.parametrize("model", ["soft", "squared", "epsilon", "nu-regression"])
+def test_a_large_c_is_reached_by_newton_steps(model):
+    problem = MODELS[model](kernels.RBF(0.5)).with_C(2.0**12)
+    cold = solve(problem)
+    warm = solve(problem.with_C(2.0**13), start=cold)
+    assert certified_afresh(cold) and certified_afresh(warm)
+    # SMO alone takes millions of steps.
+    assert cold.raw.iterations < 300_000 and (model == "squared" or warm.raw.iterations < 1000)
+
+
+def test_a_large_c_without_an_intercept():
+    assert certified_afresh(solve(SoftMargin(X, y, 2.0**14, kernels.RBF(0.5), intercept=False)))
+
+
+def test_labels_without_signal_in_two_dimensions():
+    rng = np.random.default_rng(0)
+    points = rng.standard_normal((2000, 2))
+    assert certified_afresh(solve(SoftMargin(points, rng.random(2000) < 0.1, kernel=kernels.RBF(0.2))))
+    with pytest.raises(svmqp.InputError, match="margin is zero"):
+        solve(svmqp.NuClassification(points, rng.random(2000) < 0.5, kernel=kernels.RBF(0.2)))
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("loss", [svmqp.losses.Huber(0.1), svmqp.losses.Squared()], ids=str)
+def test_conjugate_gradients_reach_the_same_optimum(loss, intercept, monkeypatch):
+    from svmqp.solvers import smo
+
+    problem = svmqp.LossRegression(X, t, loss, 3, kernels.RBF(0.5), weights, intercept=intercept)
+    expected = solve(problem)
+    monkeypatch.setattr(smo, "SMOOTH_FROM", 100)
+    found = solve(problem)
+    assert found.raw.iterations < expected.raw.iterations
+    assert_allclose(found.decision, expected.decision, atol=1e-8)
+
+
+def test_a_factor_by_tiles_is_the_cholesky_factor():
+    from svmqp.qp.cholesky import cholesky
+
+    K = kernels.RBF(1)(X[:1100])
+    assert_allclose(np.tril(cholesky(K.copy(), np.ones(1100))), np.linalg.cholesky(K + np.eye(1100)), atol=1e-10)
