@@ -4,10 +4,10 @@ from typing import Literal
 
 from svmqp.problems import Problem
 from svmqp.teaching.argument.general import general_argument
+from svmqp.teaching.argument.models import model_of
 from svmqp.teaching.document import Document
 from svmqp.teaching.phrases import Wording, require_choice
 from svmqp.teaching.worked.example import require_model
-from svmqp.teaching.argument.models import model_of
 from svmqp.teaching.worked.working import worked_example
 
 

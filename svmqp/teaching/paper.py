@@ -16,9 +16,9 @@ SOLID, DASHED, THIN = Pen(INK, 1.1), Pen(INK, dashed=True), Pen(INK)
 _GRID, _TINT = Pen("DDDDDD", 0.4), Pen("E8F1F8", fill="E8F1F8")
 
 # Lengths on the page, in centimetres.
-_DOT, _RING, _LABEL_DISTANCE, _ARROW_HEAD = 0.08, 0.17, 0.4, 0.22
+_DOT, _RING, _LABEL_DISTANCE, _ARROW_HEAD = 0.08, 0.17, 0.44, 0.22
 _TICK_SPACING, _DIGIT_WIDTH = 0.6, 0.17
-_BELOW, _ABOVE, _RIGHT = 0.55, 0.6, 0.95
+_BELOW, _ABOVE, _RIGHT = 0.55, 0.85, 0.95
 # Two axes share one scale, so that right angles look right, unless their ranges differ by more than this.
 _MOST_STRETCH = 3
 
@@ -112,7 +112,7 @@ class Paper:
             digits = 2 + int(np.log10(max(-low, high, step) / step))
             ticks = {float(value): notation.decimal(value, max(digits, notation.DECIMAL_DIGITS)) for value in values}
             widest = 2 * max(map(_half_width, ticks.values()), default=0) if axis == 0 else 0
-            if step * scale >= _TICK_SPACING + widest / 1.5:
+            if step * scale >= _TICK_SPACING + widest / 3 and step * scale > 1.2 * widest:
                 break
         return ticks
 
@@ -125,7 +125,7 @@ class Paper:
             y = float(self._on_page([0, value])[1])
             self._shapes += [Stroke(((left, y), (right, y)), _GRID), Label((left - 0.12 - _half_width(tex), y), tex)]
         self.line([[self.low[0], self.high[1]], self.low, [self.high[0], self.low[1]]], THIN)
-        self._shapes += [Label((right + _RIGHT / 2, bottom), names[0]), Label((left, top + _ABOVE / 2), names[1])]
+        self._shapes += [Label((right + _RIGHT / 2, bottom), names[0]), Label((left, top + 0.6 * _ABOVE), names[1])]
 
 
 def window(points: Floats) -> tuple[Floats, Floats]:

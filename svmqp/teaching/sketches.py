@@ -4,9 +4,11 @@ from collections.abc import Callable
 
 import numpy as np
 
+from svmqp.answer import Answer
 from svmqp.inputs import Floats, Indices, dense
 from svmqp.kernels import Linear
-from svmqp.problems import Classification, Problem, Regression
+from svmqp.problems import SVDD, Classification, NuClassification, Problem, Regression
+from svmqp.solution import Solution
 from svmqp.teaching.blocks import Block, Pen
 from svmqp.teaching.paper import BLUE, DASHED, SOLID, VERMILION, WHITE, Paper, window
 from svmqp.teaching.phrases import Wording
@@ -37,8 +39,9 @@ def sketch(problem: Problem, say: Wording) -> list[Block]:
     return [paper.figure(say.phrase("figure.classes"))]
 
 
-def picture(problem: Problem, f: Decision, decision: Floats, support: Indices, tube: float, say: Wording) -> Block:
-    """The solution f, whose values at the rows are `decision`. `tube` is a regression's ε, or 0."""
+def picture(problem: Problem, answer: Answer, say: Wording, support: Indices | None = None) -> list[Block]:
+    """The points, with the boundary and margins or the fit and tube. `support` is that of another optimal α."""
+    f, decision, tube = _decision_function(problem, answer), np.array(answer.decision, float), _tube(answer)
     rows, dimension = _rows(problem), _dimension(problem)
     is_two_class, is_regression = isinstance(problem, Classification), isinstance(problem, Regression)
     edges = [-1.0, 1.0] if is_two_class else [-tube, tube] if tube else []
@@ -66,12 +69,31 @@ def picture(problem: Problem, f: Decision, decision: Floats, support: Indices, t
             paper.contours(lambda at: at[:, 1] - f(at[:, :1]), {0.0: Pen("777777")}, side)
         view = "values"
 
-    _draw_points(paper, problem, rows, points, support)
-    total = np.count_nonzero(problem.sample_weight)
+    _draw_points(paper, problem, rows, points, answer.support if support is None else support)
+    total = int(np.count_nonzero(problem.sample_weight))
     sentences = [view, *(["margins", "classes"] if is_two_class else ["tube"] if tube else []), "support"]
     sentences += ["sample"] * bool(len(rows) < total)
     phrases = (say.phrase(f"figure.{name}", drawn=len(rows), count=total) for name in sentences)
-    return paper.figure(say.sentences(phrases))
+    note = say.passage("data.scaled") * isinstance(problem, NuClassification)
+    return [*note, paper.figure(say.sentences(phrases))]
+
+
+def _decision_function(problem: Problem, answer: Answer) -> Decision:
+    if isinstance(answer, Solution):
+        return answer.decision_function
+    coef = np.array(answer.dual_coef, float) * bool(answer.squared_norm)
+
+    def f(points: Floats) -> Floats:
+        own = problem.kernel.diagonal(points) if isinstance(problem, SVDD) else 0
+        is_linear = isinstance(problem.kernel, Linear)
+        scores = points @ np.array(answer.w, float) if is_linear else problem.kernel(points, problem.X) @ coef
+        return np.asarray(scores + float(answer.b) - own)
+
+    return f
+
+
+def _tube(answer: Answer) -> float:
+    return float(getattr(answer, "epsilon", 0))
 
 
 def _dimension(problem: Problem) -> int:
@@ -87,7 +109,7 @@ def _rows(problem: Problem) -> Indices:
 def _plane(points: Floats) -> Paper:
     low, high = points.min(axis=0) - 1.0, points.max(axis=0) + 1.0
     if np.all(points == points.round()) and np.abs(points).max() < 1e6 and np.ptp(points, axis=0).max() <= _SMALL_RANGE:
-        return Paper(low, high, _PLANE, square=True, height=0.85 * float(high[1] - low[1]))
+        return Paper(low, high, _PLANE, square=True, height=0.9 * float(high[1] - low[1]))
     return Paper(*window(points), _PLANE, square=True)
 
 

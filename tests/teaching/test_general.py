@@ -1,98 +1,174 @@
-"""The algebra of the general argument, against the CVXPY declarations and the textbook."""
+"""The general argument: the dual that is printed is the dual that is solved, and the reasoning is all there."""
+
+import re
 
 import numpy as np
 import pytest
-import sympy as sp
+from cvxpy.constraints import Equality
 
-from svmqp import HardMargin, SoftMargin, derive, kernels, solve
-from svmqp.teaching import algebra
-from svmqp.teaching.worked.example import is_weighted, loss_of
+import svmqp
+from svmqp import HardMargin, InputError, SoftMargin, derive, kernels, losses, solve
+from svmqp.teaching.argument import algebra, symbols
+from tests.teaching.printed import plain, program_under, value_of
 
-X = np.array([[3.0, 3], [4, 3], [1, 1], [0, 2], [5, 1]])
-y = np.array([1, 1, -1, -1, 1])
-WEIGHTS = [1, 2, 0.5, 3, 1]
+X = np.array([[3.0, 3], [4, 3], [1, 1], [-1, 2], [5, 1]])
+y, targets = np.array([1, 1, -1, -1, 1]), np.array([2.0, 1, -1, 0.5, 3])
+WEIGHTS = np.array([1, 2, 0.5, 3, 1])
+OWN_LOSS = losses.Pinball(0.3) + 2 * losses.HuberHinge(0.5).shifted(1) + losses.SquaredHinge().mirrored().shifted(-2)
 MODELS = {
-    "hard": lambda kernel: HardMargin(X, y, kernel=kernel),
-    "soft": lambda kernel: SoftMargin(X, y, C=0.3, kernel=kernel),
-    "weighted": lambda kernel: SoftMargin(X, y, C=0.3, kernel=kernel, sample_weight=WEIGHTS),
-    "squared": lambda kernel: SoftMargin(X, y, C=0.3, kernel=kernel, sample_weight=WEIGHTS, loss="squared_hinge"),
+    "hard": lambda **given: HardMargin(X, y, **given),
+    "hard, no intercept": lambda **given: HardMargin(X - [2, 2], y, intercept=False, **given),
+    "hinge": lambda **given: SoftMargin(X, y, C=0.3, **given),
+    "hinge, no intercept": lambda **given: SoftMargin(X, y, C=0.3, intercept=False, **given),
+    "squared hinge": lambda **given: SoftMargin(X, y, C=0.3, loss="squared_hinge", **given),
+    "own loss": lambda **given: SoftMargin(X, y, C=0.3, loss=OWN_LOSS, **given),
+    "nu": lambda **given: svmqp.NuClassification(X, y, nu=0.5, **given),
+    "one class": lambda **given: svmqp.OneClass(X, nu=0.5, **given),
+    "SVDD": lambda **given: svmqp.SVDD(X, nu=0.5, **given),
+    "epsilon regression": lambda **given: svmqp.EpsilonRegression(X, targets, C=0.3, epsilon=0.2, **given),
+    "nu regression": lambda **given: svmqp.NuRegression(X, targets, C=0.3, nu=0.5, **given),
+    "quantile": lambda **given: svmqp.LossRegression(X, targets, losses.Quantile(0.9), C=0.3, **given),
+    "own regression": lambda **given: svmqp.LossRegression(X, targets, OWN_LOSS, C=0.3, intercept=False, **given),
 }
 
 
-def evaluate(expression, problem, alpha):
-    """A derived expression at numbers; xᵢxⱼ is an inner product."""
-    written_out = sp.expand(expression.subs(algebra.n, len(y)).doit(deep=True))
-    K, costs = problem.kernel(X, X), getattr(problem, "costs", np.ones(len(y)))
-    values = {algebra.C: 0.3}
-    for k in range(len(y)):
-        values |= {algebra.alpha[k + 1]: alpha[k], algebra.y[k + 1]: y[k], algebra.costs[k + 1]: costs[k]}
-        values |= {algebra.K[k + 1, m + 1]: K[k, m] for m in range(len(y))}
-
-    def term_value(term):
-        scalar, vectors = term.as_independent(*(algebra.x[k + 1] for k in range(len(y))), as_Add=False)
-        rows = [v.indices[0] - 1 for v, p in vectors.as_powers_dict().items() if v != 1 for _ in range(p)]
-        return float(scalar.xreplace(values)) * (X[rows[0]] @ X[rows[1]] if rows else 1)
-
-    return sum(map(term_value, sp.Add.make_args(written_out)))
+def multipliers_of(dual):
+    """The declared dual's variables, by the letters that a handout gives them."""
+    if dual.pieces:
+        return {f"alpha{k}_": piece for k, piece in enumerate(dual.pieces, 1)}
+    return {"alpha_": dual.alpha} | ({} if dual.alpha_star is None else {"alphastar_": dual.alpha_star})
 
 
 @pytest.mark.parametrize("model", MODELS)
-@pytest.mark.parametrize("kernel", [kernels.Linear(), kernels.RBF(0.5)], ids=repr)
-def test_derived_dual_is_the_declared_dual(model, kernel):
-    problem = MODELS[model](kernel)
-    argument, declared = algebra.argue(loss_of(problem), is_weighted(problem)), problem.dual()
-    objective = argument.dual if kernel == kernels.Linear() else argument.kernel_dual
-    upper = [argument.upper_bound.subs(algebra.i, k + 1) for k in range(len(y))]
-    upper = np.array([np.inf if bound == sp.oo else evaluate(bound, problem, y) for bound in upper])
+@pytest.mark.parametrize(
+    ("heading", "given"), [("The dual", {}), ("Kernels", {"kernel": kernels.RBF(0.5), "sample_weight": WEIGHTS})]
+)
+def test_printed_dual_is_the_dual_that_is_solved(model, heading, given):
+    problem = MODELS[model](**given)
+    objective, lines = program_under(heading, derive(problem, part="general"))
+    declared, weights = problem.dual(), problem.sample_weight
+    variables = multipliers_of(declared)
+    data = {"n": 5, "S": weights.sum(), "s_": weights, "C": 0.3, "C_": 0.3 * weights, "nu": 0.5, "varepsilon": 0.2}
+    data |= {"y_": getattr(problem, "y", None), "K": problem.kernel(problem.X), "G": problem.X @ problem.X.T}
+    sums = [line.split("=", 2) for line in lines if line.startswith(r"\sum")]
+    equalities = [c for c in declared.cvxpy.constraints if isinstance(c, Equality)]
+    inequalities = [c for c in declared.cvxpy.constraints if not isinstance(c, Equality)]
+
+    def letters():
+        values = data | {name: variable.value for name, variable in variables.items()}
+        nets = re.findall(r"(?m)^\\(\w+_)i = (.*)", "\n".join(lines))
+        return values | {name: value_of(definition, values) for name, definition in nets}
+
+    def misses():
+        return [abs(value_of(f"{a}={b}", letters()) - value_of(right, letters())) for a, b, right in sums]
+
     rng = np.random.default_rng(0)
-    for size in (0.05, 0.4, 50):
-        alpha = size * rng.uniform(0.1, 1, len(y))
-        alpha[y < 0] *= alpha[y > 0].sum() / alpha[y < 0].sum()
-        declared.alpha.value = alpha
-        assert declared.cvxpy.objective.value == pytest.approx(evaluate(objective, problem, alpha), rel=1e-9)
-        assert evaluate(argument.balance, problem, alpha) == pytest.approx(0, abs=1e-12)
-        assert all(c.value() for c in declared.cvxpy.constraints) == np.all(alpha <= upper)
-    declared.alpha.value = unbalanced = np.full(len(y), 0.01)
-    assert evaluate(argument.balance, problem, unbalanced) == pytest.approx(0.01)
-    assert not all(c.value() for c in declared.cvxpy.constraints)
-    solution = solve(problem.primal())
-    assert evaluate(objective, problem, solution.alpha) == pytest.approx(solution.objective, rel=1e-8)
+    for size in (0.05, 50):
+        for variable in variables.values():
+            variable.value = size * rng.uniform(0.1, 1, 5)
+        assert value_of(objective, letters()) == pytest.approx(declared.cvxpy.objective.value, rel=1e-9)
+        assert misses() == pytest.approx([float(c.violation()) for c in equalities])
+
+    # Each printed bound is where the declaration's feasible set ends.
+    bounds = [line.split(r"\le") for line in lines if re.search(r"\\[lg]e\b", line)]
+    for variable, bound in zip(variables.values(), bounds, strict=True):
+        cap = value_of(bound[2], data) * np.ones(5) if len(bound) == 3 else np.full(5, 1e6)
+        for other in variables.values():
+            other.value = np.zeros(5)
+        for value, is_feasible in [(cap, True), *((cap * (1 + 0.01 * row), len(bound) < 3) for row in np.eye(5))]:
+            variable.value = value
+            assert all(c.value() for c in inequalities) == is_feasible
+
+    declared.cvxpy.solve("CLARABEL")
+    assert value_of(objective, letters()) == pytest.approx(solve(problem).objective, rel=1e-6)
+    assert max(misses(), default=0) < 1e-6
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_every_model_has_a_checked_example_in_both_languages(model):
+    problem = MODELS[model](sample_weight=[1, 0.5, 2, 0, 1])
+    numerator, denominator = svmqp.solve_exactly(problem).objective.as_integer_ratio()
+    optimum = rf"\frac{{{abs(numerator)}}}{{{denominator}}}" if denominator > 1 else str(abs(numerator))
+    for language in ("en", "zh"):
+        text = plain(derive(problem, language))
+        assert text[text.rindex("P =") :].count(f"= {'-' * (numerator < 0)}{optimum} ") >= 2
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_every_model_falls_back_to_decimals(model):
+    problem = MODELS[model](kernel=kernels.RBF(0.5))
+    assert f"P = {solve(problem).objective:.6g}" in plain(derive(problem, part="example"))
+
+
+def test_nu_regression_with_a_tube_of_no_width_still_spends_its_budget():
+    text = plain(derive(svmqp.NuRegression([[0], [1], [2]], [0, 1, 2], C=10, nu=0.5), part="example"))
+    assert r"\varepsilon = 0" in text
+    assert r"(\alpha_i + \alpha_i^{*}) = 15" in text
 
 
 def test_distance_and_margin_width():
     geometry = algebra.geometry()
-    assert geometry.distance == abs(algebra.f) / algebra.norm
-    assert geometry.width == 2 / algebra.norm
+    assert geometry.distance == abs(symbols.f) / symbols.norm
+    assert geometry.width == 2 / symbols.norm
 
 
 @pytest.mark.parametrize(
-    ("loss", "expected"),
+    ("model", "rows"),
     [
-        ("hard", {"zero": r"\ge", "positive": "="}),
-        ("hinge", {"zero": r"\ge", "free": "=", "bounded": r"\le"}),
-        ("squared_hinge", {"zero": r"\ge", "positive": "<"}),
+        ("hard", [r"\ge 1", "= 1"]),
+        ("hinge", [r"\ge 1", "= 1", r"\le 1"]),
+        ("squared hinge", [r"\ge 1", r"= 1 - \frac{\alpha_i}{2 C}"]),
+        ("SVDD", [r"\le R^2", "= R^2", r"\ge R^2"]),
+        ("epsilon regression", [r"\le \varepsilon", r"= \varepsilon", r"\ge \varepsilon"] * 2),
     ],
 )
-@pytest.mark.parametrize("weighted", [False, True])
-def test_kkt_cases_place_the_point(loss, weighted, expected):
-    assert {case.name: case.relation for case in algebra.kkt_cases(algebra.argue(loss, weighted))} == expected
+def test_kkt_cases_place_the_point(model, rows):
+    cases = derive(MODELS[model](), part="general").to_markdown().split("### The KKT cases")[1]
+    assert re.findall(r"\$[^$|]*x_i[^$|]*? ((?:\\[lg]e|=) [^$|]*)\$ \|", cases) == rows
 
 
-def test_soft_margin_prints_the_textbook_formulas():
-    text = derive(SoftMargin(X, y), part="general").to_markdown().replace("_{i=1}^{n}", "")
-    for formula in (
-        r"w = \sum \alpha_i y_i x_i",
+def test_soft_margin_has_the_whole_argument_in_order():
+    text = plain(derive(SoftMargin(X, y), part="general")).replace("_{i=1}^{n}", "")
+    for step in (
+        "functional margin",
+        "geometric margin",
+        r"\min_{z} \; \max_{\lambda \ge 0}",
+        "max–min",
+        r"D(\lambda) \le L(z, \lambda) \le P(z)",
+        r"$L$ is linear in $b$, $\xi_i$",
+        r"$-\infty$",
         r"\sum \alpha_i y_i = 0",
-        r"C = \alpha_i + \mu_i",
+        r"\alpha_i + \mu_i = C",
+        r"w = \sum \alpha_i y_i x_i",
         r"\sum \alpha_i - \frac{1}{2} \sum \sum_{j=1}^{n} \alpha_i \alpha_j y_i y_j (x_i \cdot x_j)",
-        r"\alpha_i \alpha_j y_i y_j K(x_i, x_j)",
         r"0 \le \alpha_i \le C",
+        "Slater",
+        r"f(x) = \sum \alpha_i y_i K(x_i, x) + b",
     ):
-        assert formula in text
+        assert step in text
+        text = text[text.index(step) :]
 
 
-def test_hard_margin_dual_has_no_upper_bound():
+def test_equations_are_numbered_and_cited_by_number():
+    derivation = derive(SoftMargin(X, y))
+    text = derivation.to_markdown()
+    numbers = re.findall(r"\\tag\{(\d+)\}", text)
+    assert numbers == [str(k + 1) for k in range(text.count("$$") // 2)]
+    assert re.findall(r"\\tag\{(\d+)\}", derivation.to_latex()) == numbers
+    (lagrangian,) = re.findall(r"(?s)### The Lagrangian.*?\\tag\{(\d+)\}", text)
+    assert f"collect the terms of ({lagrangian})" in text
+
+
+def test_hard_margin_has_no_slack_and_no_upper_bound():
     text = derive(HardMargin(X, y), part="general").to_markdown()
     assert r"\alpha_i \ge 0" in text
     assert r"\alpha_i \le " not in text
     assert r"\xi" not in text
+
+
+def test_model_of_another_kind_is_refused_and_never_given_the_stock_argument():
+    problem = SoftMargin(X, y)
+    primal = problem.primal()
+    for other in (svmqp.SparseMargin(X, y), svmqp.CrammerSinger(X, y), primal.subject_to(primal.w >= 0)):
+        with pytest.raises(InputError, match="derive"):
+            derive(other, part="general")

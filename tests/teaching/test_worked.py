@@ -2,6 +2,7 @@
 
 import re
 from fractions import Fraction
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -11,7 +12,6 @@ from svmqp import (
     HardMargin,
     InputError,
     NotSeparableError,
-    OneClass,
     SoftMargin,
     derive,
     kernels,
@@ -19,18 +19,16 @@ from svmqp import (
 )
 from svmqp.teaching.worked.cases import best, list_cases
 from svmqp.teaching.worked.example import Example
+from svmqp.teaching.worked.guesses import list_guesses
 from svmqp.teaching.worked.trial import Trial
+from tests.teaching import printed
 
 THREE = [[3, 3], [4, 3], [1, 1]], [1, 1, -1]
 XOR = [[1, -1], [-1, 1], [1, 1], [-1, -1]], [1, 1, -1, -1]
 
 
 def plain(problem, language="en"):
-    """The worked example without the TeX that only sizes and spaces it."""
-    text = derive(problem, language, part="example").to_markdown()
-    for mark in (r"\left", r"\right", "\\ ", "&"):
-        text = text.replace(mark, " " if mark == "\\ " else "")
-    return " ".join(text.split())
+    return printed.plain(derive(problem, language, part="example"))
 
 
 @pytest.mark.parametrize("language", ["en", "zh"])
@@ -81,6 +79,8 @@ def test_three_points_follow_the_hand_calculation_in_order(language):
             HardMargin([[18, 21, 6], [21, 25, 7], [6, 7, 2]], THREE[1], kernel=kernels.Precomputed()),
             ["b = -2"],
         ),
+        (SoftMargin([[0], [1]], [-1, 1], C=1 / 3), [r"C = \frac{1}{3}", r"\alpha = (\frac{1}{3}, \frac{1}{3})"]),
+        (HardMargin(*THREE, kernel=2 * kernels.Linear()), [r"\alpha = (\frac{1}{8}, 0, \frac{1}{8})", "b = -2"]),
         (HardMargin(scipy.sparse.csr_array(THREE[0]), THREE[1]), ["b = -2"]),
         (HardMargin([[Fraction(1, 3)], [0]], [1, -1]), ["f(x) = 6 x - 1 = 0"]),
     ],
@@ -91,11 +91,58 @@ def test_special_situations_are_worked_and_named(problem, expected):
         assert fragment in text
 
 
-def test_past_a_handful_the_active_set_is_verified_without_cases():
-    text = plain(HardMargin([*THREE[0], [5, 5], [6, 4], [0, 0], [-1, 2]], [*THREE[1], 1, 1, -1, -1]))
-    assert "### The boundary cases" not in text
-    assert "unknowns: 1, 3." in text
-    assert r"(\alpha_{1}, \alpha_{3}, b) = (\frac{1}{4}, \frac{1}{4}, -2)" in text
+def test_wrong_guess_is_shown_and_repaired():
+    # Points 1 and 3 alone give w = (0, 1) and b = −1, which leaves point 2 on the boundary.
+    text = plain(HardMargin([[0, 2], [4, 1], [0, 0], [1, 5], [-1, -2]], [1, 1, -1, 1, -1]))
+    assert "The boundary cases" not in text
+    for step in (
+        "Guess 1",
+        "unknowns: 1, 3.",
+        r"(\alpha_{1}, \alpha_{3}, b) = (\frac{1}{2}, \frac{1}{2}, -1)",
+        "Point 2: $y_{2} f(x_{2}) = 0$",
+        "Guess 2",
+        "unknowns: 1, 2, 3.",
+        r"\alpha = (\frac{15}{32}, \frac{1}{16}, \frac{17}{32}, 0, 0)",
+        r"= (\frac{1}{4}, 1)",
+    ):
+        assert step in text
+        text = text[text.index(step) :]
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_guesses_mend_what_failed_and_end_at_the_optimum(seed):
+    rng = np.random.default_rng(seed)
+    count = rng.integers(4, 7)
+    labels, loss = [1, -1, *rng.choice([1, -1], count - 2)], "hinge" if seed % 5 else "squared_hinge"
+    problem = SoftMargin(rng.integers(0, 5, (count, 2)), labels, C=rng.choice([1 / 3, 1, 5]), loss=loss)
+    guesses = list_guesses(Example(problem))
+    for wrong, repaired in pairwise(guesses):
+        assert any(wrong.categories[v.k] != repaired.categories[v.k] for v in wrong.trial.violations)
+    assert not guesses or guesses[-1].trial.primal_objective == solve_exactly(problem).objective
+    assert plain(problem).count("The guess fails") == max(len(guesses) - 1, 0)
+
+
+def test_long_chain_of_guesses_is_skipped_and_the_handout_says_so():
+    rng = np.random.default_rng(0)
+    text = plain(SoftMargin(rng.integers(0, 20, (30, 2)), np.arange(30) % 2))
+    assert "which the exact solver supplies" in text and "the guess is right" in text
+
+
+def test_figure_has_the_boundary_where_the_answer_puts_it():
+    _, figure = printed.figures(derive(HardMargin(*THREE), part="example"))
+    rings = [(float(e.get("cx")), float(e.get("cy"))) for e in figure if e.get("r") and e.get("fill") == "none"]
+    (boundary,) = [e for e in figure if e.get("stroke-width") == "1.9"]
+    ends = np.array([place.split(",") for place in boundary.get("points").split()], float)
+    distances = np.linalg.norm(ends[:, None] - rings, axis=2)
+    assert len(rings) == 2 and distances[:, 0] == pytest.approx(distances[:, 1], abs=0.3)
+
+
+@pytest.mark.parametrize("language", ["en", "zh"])
+def test_named_positive_class_sets_the_signs(language):
+    labels = ["正例", "正例", "负例"]
+    named, by_order = (plain(HardMargin(THREE[0], labels, positive=p), language) for p in ("正例", None))
+    assert named.index("`正例`") < named.index("$y = +1$") < named.index("`负例`")
+    assert "$b = -2$" in named and "$b = 2$" in by_order
 
 
 @pytest.mark.parametrize("seed", range(15))
@@ -161,7 +208,6 @@ def test_non_separable_data_raises_unless_only_the_argument_is_asked_for():
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"problem": OneClass(THREE[0], nu=0.5)}, "not OneClass"),
         ({"problem": THREE[0]}, "not list"),
         ({"language": "fr"}, "'en', 'zh'"),
         ({"part": "proof"}, "'general', 'example'"),

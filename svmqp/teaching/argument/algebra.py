@@ -68,7 +68,7 @@ class Argument:
         return (*self.gains, self.curvature * self.vector**2, *self.ridges)
 
     def dual(self, *, kernel: bool) -> Terms:
-        gains = (gain.subs(x[i] ** 2, K[i, i]) if kernel else gain for gain in self.gains)
+        gains = (gain.xreplace({x[i] ** 2: K[i, i]}) if kernel else gain for gain in self.gains)
         return (*gains, self.curvature * self._squared_norm(K[i, j] if kernel else x[i] * x[j]), *self.ridges)
 
     @property

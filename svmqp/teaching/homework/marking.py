@@ -1,6 +1,6 @@
 """Mark an answer, and explain each error from the student's own figures."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
@@ -60,7 +60,7 @@ def mark(problem: Margin, say: Wording, alpha: Any, w: Any, b: Any) -> Marking:
     if w is not None and not example.is_linear:
         raise InputError(f"with {problem.kernel!r}, w lies in feature space and is not asked for. Give alpha and b.")
     script = _Script(
-        Trial(example, solve_exactly(problem).alpha),
+        Trial.of(example, solve_exactly(problem)),
         say,
         alpha=[] if alpha is None else read_entries(alpha, "alpha", problem.size, "point"),
         w=[] if w is None else read_entries(w, "w", problem.X.shape[1], "coordinate"),
@@ -128,7 +128,7 @@ class _Script:
             yield self.remark("rough", symbol=r"\alpha", value=_written(self.alpha))
             return
         shown = [entry.tex for entry in self.alpha]
-        for violation in trial.broken_bounds:
+        for violation in sorted(trial.broken_bounds, key=lambda violation: violation.k):
             yield _Remark(violation.kind, complaint(trial, violation, shown, self.say), example.numbers[violation.k])
         if any(_agree(self.alpha, sign * example.signed(right)) for sign in (1, -1)):
             yield self.remark("alpha_signed")
@@ -185,6 +185,7 @@ class _Script:
         scores, inherited = self._own_scores(trial)
         sources = [k for k in example.indices if entry.agrees(example.signs[k] - scores[k], inherited)]
         free, bounded, zero = ([k for k in sources if trial.categories[k] == c] for c in ("free", "bounded", "zero"))
+        on_margin = [k for k in trial.free if 0 < trial.alpha[k] < example.upper[k]]
         found = [self.remark("b_from_bounded", k, value=entry.tex) for k in bounded[:1] if not free]
         found += [self.remark("b_sign", value=entry.tex)] * entry.agrees(-self.optimum.b)
         if found:
@@ -195,7 +196,7 @@ class _Script:
             yield self.remark("b_from_zero", zero[0], value=entry.tex)
         elif entry.is_too_rough_for(self.optimum.b):
             yield self.remark("rough", symbol="b", value=entry.tex)
-        elif (self.alpha or self.w) and (missed := [k for k in trial.free if k not in free]):
+        elif (self.alpha or self.w) and (missed := [k for k in on_margin if k not in free]):
             margin = _like([*self.alpha, *self.w, entry], example.signs[missed[0]] * (scores[missed[0]] + entry.value))
             yield self.remark("b_inconsistent", missed[0], value=entry.tex, margin=margin)
         else:
@@ -212,7 +213,7 @@ class _Script:
         return tuple(points @ [e.value for e in self.w]), max(np.abs(points) @ [e.tolerance for e in self.w])
 
 
-def _agree(entries: list[Entry], values: Sequence[Fraction], inherited: Fraction = Fraction(0)) -> bool:
+def _agree(entries: list[Entry], values: Iterable[Fraction], inherited: Fraction = Fraction(0)) -> bool:
     return all(entry.agrees(value, inherited) for entry, value in zip(entries, values, strict=True))
 
 

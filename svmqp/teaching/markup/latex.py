@@ -53,7 +53,9 @@ _NEEDS_XELATEX = "% !TEX program = xelatex\n"
 
 # The letters of Latin-1 and Latin Extended-A that every engine can set.
 _ACCENTED = {c for c in map(chr, range(0xC0, 0x17F)) if c.isalpha()} - set("ĦħĸĿŀŉŦŧĲĳ")
-_SPACING = r"\linespread{1}\selectfont\def\arraystretch{1.35}"
+_SPACING = r"\linespread{1}\selectfont\setlength{\jot}{5pt}"
+# Rows that hold fractions need more height.
+_ROOMY = r"\def\arraystretch{1.35}"
 _SECTIONS = {2: "section", 3: "subsection", 4: "subsubsection"}
 
 
@@ -82,7 +84,7 @@ def _block(block: Block) -> str:
         case Bullets(items):
             return "\n".join([r"\begin{itemize}", *(rf"\item {_text(i)}" for i in items), r"\end{itemize}"])
         case Formula():
-            fitted = f"\\svmqpfit[5em]{{{_SPACING}$\\displaystyle\n{block.tex}$}}"
+            fitted = f"\\svmqpfit[5em]{{{_SPACING}{_ROOMY}$\\displaystyle\n{block.tex}$}}"
             return f"\\begin{{equation}}\n{fitted}\n\\tag{{{block.number}}}\n\\end{{equation}}"
         case Figure(caption=caption):
             # A lecturer's own document may lack TikZ, and should still compile.
@@ -107,7 +109,8 @@ def _block(block: Block) -> str:
 def _centred(content: str) -> str:
     """A display that stays on the page of the words that introduce it."""
     fitted = f"\\svmqpfit{{%\n{content}}}"
-    return rf"\nopagebreak{{\centering{_SPACING}{fitted}\par}}\smallskip"
+    spacing = _SPACING + _ROOMY * (r"\frac" in content)
+    return rf"\nopagebreak{{\centering{spacing}{fitted}\par}}\smallskip"
 
 
 def _text(text: Text) -> str:

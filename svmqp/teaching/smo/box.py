@@ -30,9 +30,8 @@ def box_picture(before: Trial, step: SmoStep, i: int, j: int, say: Wording) -> F
     sides = np.where(caps <= _LARGEST_BOX * reach, caps, 1.5 * reach)
     shown = [np.zeros(2), sides]
     unclipped = np.array(on_line(float(step.unclipped)) if math.isfinite(step.unclipped) else end)
-    if is_clipped := bool(
-        0 < np.abs(unclipped - end).max() / sides.max() <= _FURTHEST and step.unclipped != step.alpha[step.pair[1]]
-    ):
+    is_clipped = step.unclipped != step.alpha[step.pair[1]] and math.isfinite(step.unclipped)
+    if is_clipped := is_clipped and bool(np.abs(unclipped - end).max() <= _FURTHEST * sides.max()):
         shown.append(unclipped)
     low, high = np.min(shown, axis=0) - _ROOM * sides.max(), np.max(shown, axis=0) + _ROOM * sides.max()
 

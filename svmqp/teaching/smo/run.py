@@ -52,8 +52,7 @@ def smo_steps(
     example = Example(problem)
     chosen = None if pairs is None else _points_of(pairs, example)
     # It also refuses data with no hard margin and an indefinite matrix, on which SMO would mislead.
-    exact = solve_exactly(problem)
-    optimum = Trial(example, tuple(exact.alpha[number - 1] for number in example.numbers))
+    optimum = Trial.of(example, solve_exactly(problem))
 
     state = Trial(example, (Fraction(0),) * len(example.numbers), Fraction(0))
     blocks = showing.introduction(example, say) + say.passage("smo.usual_rule" if chosen is None else "smo.given_pairs")

@@ -72,7 +72,7 @@ def best(example: Example, cases: list[Case]) -> Numbers:
 def _forced(example: Example, held: dict[int, Fraction]) -> dict[int, Fraction] | None:
     """The held multipliers and those that the constraints then fix; None if no feasible point is left."""
     loose = [k for k in example.indices if k not in held]
-    needed = -sum(example.signs[k] * value for k, value in held.items())
+    needed = -Fraction(sum(example.signs[k] * value for k, value in held.items()))
     for side in (1, -1):
         furthest = {k: example.upper[k] if example.signs[k] == side else Fraction(0) for k in loose}
         room = sum(furthest.values()) - side * needed

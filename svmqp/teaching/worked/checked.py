@@ -7,7 +7,7 @@ import numpy as np
 import sympy as sp
 
 from svmqp.errors import SvmqpError
-from svmqp.inputs import Array, Floats
+from svmqp.inputs import Array
 from svmqp.pipeline.exactly import ExactSolution
 from svmqp.problems import Classification
 from svmqp.teaching import notation, sketches
@@ -35,12 +35,12 @@ class Evaluation:
 
     @cached_property
     def coefficients(self) -> Array:
-        return declared.coefficients(self.answer)[self.sample.rows]  # type: ignore[no-any-return]
+        return declared.coefficients(self.answer)[self.sample.rows]
 
     @cached_property
     def scores(self) -> Array:
         """The vector's inner product with each point."""
-        return self.sample.gram @ self.coefficients  # type: ignore[no-any-return]
+        return self.sample.gram @ self.coefficients
 
     @cached_property
     def shared(self) -> Values:
@@ -141,6 +141,7 @@ def checked_solution(sample: Sample, answer: ExactSolution, say: Wording) -> lis
         total = f"= {notation.number(sum(values))}" * (len(values) > 1)
         return sum_of(name, terms) + notation.equation("", [*map(notation.number, values)], total)
 
+    sums = [f"{typeset(c.left)} &= {notation.number(at.of(c.left))}" for c in argument.sums]
     return [
         *setting.data(sample, say),
         *setting.gram(sample, say),
@@ -150,11 +151,11 @@ def checked_solution(sample: Sample, answer: ExactSolution, say: Wording) -> lis
             points=table(columns),
             answer=formula(*lines),
         ),
-        _picture(at, say),
+        *sketches.picture(sample.problem, answer, say),
         *say.passage(
             "checked.proof",
             objectives=formula(
-                *(f"{typeset(condition.left)} &= {notation.number(at.of(condition.left))}" for condition in argument.sums),
+                *sums,
                 *worked("P", argument.objective, tuple(map(at.of, argument.objective))),
                 *worked("D", argument.substituted, at.dual_terms),
             ),
@@ -165,14 +166,3 @@ def checked_solution(sample: Sample, answer: ExactSolution, say: Wording) -> lis
 
 def _sum(total: sp.Sum, points: list[Values]) -> sp.Expr:
     return sp.Add(*(total.function.xreplace(values) for values in points))
-
-
-def _picture(at: Evaluation, say: Wording) -> Block:
-    problem, answer = at.sample.problem, at.answer
-    coef, decision = np.array(answer.dual_coef, float), np.array(answer.decision, float)
-
-    def f(points: Floats) -> Floats:
-        own = problem.kernel.diagonal(points) if at.argument.model.vector == symbols.centre else 0
-        return problem.kernel(points, problem.X) @ coef * bool(answer.squared_norm) + float(answer.b) - own
-
-    return sketches.picture(problem, f, decision, answer.support, declared.tube(answer), say)

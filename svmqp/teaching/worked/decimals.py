@@ -39,8 +39,7 @@ def in_decimals(problem: Problem, reason: Text, say: Wording) -> list[Block]:
     blocks += say.passage("decimals.active_set", count=problem.size, support=len(support), points=table(columns))
     if len(support) > len(shown):
         blocks += say.passage("decimals.first_rows", shown=len(shown))
-    f, tube = solution.decision_function, declared.tube(solution)
-    blocks.append(sketches.picture(problem, f, solution.decision, support, tube, say))
+    blocks += sketches.picture(problem, solution, say)
 
     answer = [f"{typeset(name)} &= {notation.decimal(v)}" for name, v in declared.scalars(solution, model).items()]
     low, high = map(notation.decimal, solution.offsets.b_interval)

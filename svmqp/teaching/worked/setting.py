@@ -3,12 +3,12 @@
 import sympy as sp
 
 from svmqp.kernels import Polynomial
-from svmqp.problems import Classification, Problem, Regression
+from svmqp.problems import Classification, LossRegression, Problem, Regression, SoftMargin
 from svmqp.teaching import notation
 from svmqp.teaching.argument import symbols
 from svmqp.teaching.blocks import Block, Columns, Formula, Math, Verbatim, formula, table
 from svmqp.teaching.phrases import Wording
-from svmqp.teaching.worked.example import Example, Sample, is_weighted
+from svmqp.teaching.worked.example import Example, Sample, is_weighted, loss_of
 
 # A wider matrix does not fit across a page.
 LARGEST_MATRIX = 12
@@ -35,7 +35,11 @@ def parameters(problem: Problem, say: Wording) -> list[Block]:
         shown = notation.decimal(value) if isinstance(value, float) else notation.number(value)
         return Math(f"{getattr(symbols, name).name} = {shown}")
 
-    return say.passage("data.parameters", values=say.listing(map(written, problem.parameters))) * bool(problem.parameters)
+    blocks = say.passage("data.parameters", values=say.listing(map(written, problem.parameters)))
+    blocks *= bool(problem.parameters)
+    if isinstance(problem, SoftMargin | LossRegression) and loss_of(problem) != "hinge":
+        blocks += say.passage("data.loss", loss=(Verbatim(repr(problem.loss_function)),))
+    return blocks + say.passage("general.no_intercept") * (not problem.intercept)
 
 
 def point_columns(sample: Sample) -> Columns:

@@ -5,6 +5,7 @@ from fractions import Fraction
 from functools import cached_property
 from typing import Literal
 
+from svmqp.pipeline.exactly import ExactSolution
 from svmqp.teaching.worked.example import Example, Numbers
 
 Category = Literal["zero", "free", "bounded"]
@@ -26,6 +27,10 @@ class Trial:
     example: Example
     alpha: Numbers
     given_b: Fraction | None = None
+
+    @classmethod
+    def of(cls, example: Example, exact: ExactSolution) -> "Trial":
+        return cls(example, tuple(exact.alpha[row] for row in example.rows))
 
     @cached_property
     def categories(self) -> tuple[Category, ...]:

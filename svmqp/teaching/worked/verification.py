@@ -5,10 +5,10 @@ from fractions import Fraction
 
 from svmqp.teaching import notation
 from svmqp.teaching.argument.algebra import argue
+from svmqp.teaching.argument.models import model_of
 from svmqp.teaching.argument.typesetting import typeset
 from svmqp.teaching.blocks import Block, Columns, formula, table
 from svmqp.teaching.phrases import Wording
-from svmqp.teaching.argument.models import model_of
 from svmqp.teaching.worked.trial import Trial
 
 

@@ -1,19 +1,18 @@
 """The worked example: in fractions where a reader could follow them, otherwise in decimals."""
 
-import numpy as np
 
 from svmqp.errors import IndefiniteKernelError, SvmqpError
-from svmqp.inputs import Floats
 from svmqp.pipeline import solve_exactly
+from svmqp.pipeline.exactly import ExactSolution
+from svmqp.problems import Problem
 from svmqp.teaching import notation, sketches
 from svmqp.teaching.blocks import Block
 from svmqp.teaching.phrases import Wording
 from svmqp.teaching.worked import recovery, setting, verification
 from svmqp.teaching.worked.cases import MOST_LISTED, best, list_cases
+from svmqp.teaching.worked.checked import checked_solution
 from svmqp.teaching.worked.decimals import in_decimals
 from svmqp.teaching.worked.example import MOST_ROWS, Example, Margin, Sample, loss_of
-from svmqp.teaching.worked.checked import checked_solution
-from svmqp.problems import Problem
 from svmqp.teaching.worked.guesses import list_guesses
 from svmqp.teaching.worked.guessing import by_guesses
 from svmqp.teaching.worked.search import by_cases
@@ -41,12 +40,12 @@ def worked_example(problem: Problem, say: Wording) -> list[Block]:
         if notation.are_short([*exact.alpha, *exact.decision, exact.objective]):
             if not isinstance(sample, Example):
                 return checked_solution(sample, exact, say)
-            return _by_hand(Trial(sample, tuple(exact.alpha[row] for row in sample.rows)), exact.alpha_is_unique, say)
+            return _by_hand(sample, exact, say)
     return in_decimals(problem, say.phrase("decimals.long_fractions", limit=notation.MOST_DIGITS), say)
 
 
-def _by_hand(optimum: Trial, alpha_is_unique: bool, say: Wording) -> list[Block]:
-    example = optimum.example
+def _by_hand(example: Example, exact: ExactSolution, say: Wording) -> list[Block]:
+    optimum = Trial.of(example, exact)
     if len(example.numbers) <= MOST_LISTED:
         cases = list_cases(example)
         optimum = Trial(example, best(example, cases))
@@ -66,20 +65,7 @@ def _by_hand(optimum: Trial, alpha_is_unique: bool, say: Wording) -> list[Block]
         *recovery.weights(optimum, say),
         *recovery.intercept(optimum, say),
         *recovery.classifier(optimum, say),
-        _picture(optimum, say),
+        *sketches.picture(example.problem, exact, say, support=example.rows[optimum.support]),
         *verification.kkt_check(optimum, say),
-        *verification.remarks(optimum, alpha_is_unique, say),
+        *verification.remarks(optimum, exact.alpha_is_unique, say),
     ]
-
-
-def _picture(optimum: Trial, say: Wording) -> Block:
-    example, problem = optimum.example, optimum.example.problem
-    coef = np.array(example.on_all_rows(example.signed(optimum.alpha).tolist()), float)
-    decision = np.array(example.on_all_rows([score + optimum.b for score in optimum.scores]), float)
-
-    def f(points: Floats) -> Floats:
-        if example.is_linear:
-            return points @ np.array(example.weights(optimum.alpha), float) + float(optimum.b)
-        return problem.kernel(points, problem.X) @ coef * bool(optimum.squared_norm) + float(optimum.b)
-
-    return sketches.picture(problem, f, decision, np.flatnonzero(coef), 0, say)
