@@ -11,7 +11,9 @@ if TYPE_CHECKING:
     from svmqp.analysis import audit as audit
     from svmqp.analysis import compare as compare
     from svmqp.analysis import cross_check as cross_check
+    from svmqp.analysis import leave_one_out as leave_one_out
     from svmqp.analysis import regularization_path as regularization_path
+    from svmqp.analysis import tune as tune
     from svmqp.errors import IndefiniteKernelError as IndefiniteKernelError
     from svmqp.errors import InputError as InputError
     from svmqp.errors import NoMeaningError as NoMeaningError
@@ -52,7 +54,7 @@ else:
     # Each name loads on first use, so that importing the package takes no time.
     _PACKAGES = ("estimators", "kernels", "losses", "plots")
     _HOMES = {
-        "analysis": "audit compare cross_check regularization_path",
+        "analysis": "audit compare cross_check leave_one_out regularization_path tune",
         "errors": "IndefiniteKernelError InputError NotCertifiedError NotSeparableError SvmqpError TooLargeError "
         "NoMeaningError",
         "problems": "EpsilonRegression HardMargin LossRegression NuClassification NuRegression "

@@ -221,6 +221,6 @@ def _differences(categories: Indices | None, predictions: Indices) -> list[str]:
 
 
 def _table(columns: dict[str, Array], rows: Indices) -> pd.DataFrame:
-    from svmqp.analysis.comparing_table import Table
+    from svmqp.analysis.tables import Table
 
     return Table(columns, index=rows).rename_axis("row")

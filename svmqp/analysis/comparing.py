@@ -5,13 +5,16 @@ from __future__ import annotations
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
+from svmqp.analysis.comparing_scores import SCORE_COLUMNS, scorer_for
 from svmqp.cones.compiling import CONIC_SOLVERS
 from svmqp.errors import InputError, NotCertifiedError, SvmqpError
 from svmqp.formulation import Formulation
-from svmqp.inputs import as_time_limit
+from svmqp.inputs import Data, as_time_limit
 from svmqp.pipeline import solve
+from svmqp.pipeline.extended import declaration_of, declared_kind
+from svmqp.pipeline.plain import plain_problem
 from svmqp.problems import Problem, SoftMargin
 from svmqp.qp.dual import CATEGORY_NAMES
 from svmqp.solution import Solution
@@ -20,10 +23,15 @@ from svmqp.solvers.table import ENGINES
 if TYPE_CHECKING:
     import pandas as pd
 
-Entry = Problem | Formulation
+# A problem, a formulation, a cvxpy.Problem or a result of `dualize`.
+Entry = Any
 KINDS = ("primal", "dual")
 # What the engines solve, as they read no declaration.
 ENGINE_KIND = "standard dual"
+# The default limits. On a large problem OSQP would creep on for minutes; it hands over to polish once it sees that.
+SECONDS, OSQP_SECONDS = 60, 10
+# With more rows than this a route can take seconds.
+QUICK_ROWS = 2000
 # Counts may be missing, and "Int64" keeps the others whole.
 COLUMNS = {
     **dict.fromkeys(("problem", "formulation", "solver"), "object"),
@@ -31,10 +39,11 @@ COLUMNS = {
     "status": "object",
     "certified": "bool",
     **dict.fromkeys(("raw_objective", "objective", "gap"), "float64"),
+    **dict.fromkeys(SCORE_COLUMNS, "float64"),
     "iterations": "Int64",
     **dict.fromkeys(("seconds", "margin_width"), "float64"),
     **dict.fromkeys(("support", *CATEGORY_NAMES), "Int64"),
-    **dict.fromkeys(("finished_by", "error"), "object"),
+    **dict.fromkeys(("finished_by", "notes", "error"), "object"),
 }
 
 
@@ -43,13 +52,18 @@ def compare(
     *,
     formulations: str | Iterable[str] = KINDS,
     solvers: str | Iterable[str] = CONIC_SOLVERS,
-    time_limit: float | None = 60,
-    progress: bool = False,
+    cv: Any = None,
+    groups: Data = None,
+    test: tuple[Data, Data] | None = None,
+    time_limit: float | Literal["auto"] | None = "auto",
+    progress: bool | None = None,
 ) -> pd.DataFrame:
     """One row for each problem, formulation and solver. A route that fails is a row whose `error` says why.
 
-    `problems` is a problem or a formulation, a list of them, or a dict that names them. `solvers` may include
-    "smo" and "newton". `time_limit` is the seconds allowed to each row. `progress` shows a bar over the rows.
+    `problems` is a problem, a formulation or a cvxpy.Problem, a list of them, or a dict that names them. `solvers`
+    may include "smo" and "newton". With scikit-learn's `cv` and `groups`, or with `test` = (X, y), each row has a
+    held-out `score` and its spread. `time_limit` is the seconds allowed to each fit: by default 60, or 10 for OSQP.
+    `progress` shows a bar over the rows, by default where the data is large.
 
     >>> from svmqp import HardMargin
     >>> table = compare({"three points": HardMargin([[3, 3], [4, 3], [1, 1]], [1, 1, -1])}, solvers="osqp")
@@ -60,20 +74,30 @@ def compare(
     """
     from tqdm import tqdm
 
-    from svmqp.analysis.comparing_table import Table
+    from svmqp.analysis.comparing_table import Comparison
 
-    entries, seconds = _named(problems), as_time_limit(time_limit)
-    kinds = _chosen(formulations, KINDS, "formulation")
+    entries, kinds = _named(problems), _chosen(formulations, KINDS, "formulation")
     names = _chosen(solvers, (*CONIC_SOLVERS, *ENGINES), "solver")
+    limits = dict.fromkeys((*names, None), SECONDS if time_limit == "auto" else as_time_limit(time_limit))
+    limits |= {"osqp": OSQP_SECONDS} if time_limit == "auto" else {}
+    scorer = scorer_for(cv, groups, test, limits[None])
     for solver in names:
         # A first call loads the solver, which is no part of any row's time.
         solve(SoftMargin([[0], [1]], [0, 1]), solver)
     routes = [(name, entry, *route) for name, entry in entries for route in _routes(entry, kinds, names)]
-    rows = [
-        {"problem": name, "formulation": kind, "solver": solver} | _warm_row(entry, kind, solver, seconds)
-        for name, entry, kind, solver in (tqdm(routes, "comparing", leave=False, unit="row") if progress else routes)
-    ]
-    return Table(rows, columns=list(COLUMNS)).astype(COLUMNS)
+    if progress is None:
+        progress = any(_size(entry) > QUICK_ROWS for _, entry in entries)
+    rows = []
+    for name, entry, kind, solver in (bar := tqdm(routes, "comparing", leave=False, unit="row", disable=not progress)):
+        bar.set_postfix_str(f"{kind} by {solver}")
+        row, solution = _warm_row(entry, kind, solver, limits[solver])
+        try:
+            row |= scorer(entry, solution) if scorer else {}
+        except SvmqpError as failure:
+            row["error"] = row["error"] or f"{type(failure).__name__}: {failure}"
+        rows.append({"problem": name, "formulation": kind, "solver": solver} | row)
+    columns = {name: kind for name, kind in COLUMNS.items() if scorer or name not in SCORE_COLUMNS}
+    return Comparison(rows, columns=list(columns)).astype(columns)
 
 
 def _named(problems: Any) -> list[tuple[str, Entry]]:
@@ -82,17 +106,17 @@ def _named(problems: Any) -> list[tuple[str, Entry]]:
     if not entries:
         raise InputError("there is nothing to compare. Give at least one problem.")
     for entry in entries:
-        if not isinstance(entry, Problem | Formulation):
+        if not isinstance(entry, Problem | Formulation) and plain_problem(entry) is None:
             raise InputError(
-                "compare needs problems, such as SoftMargin(X, y), or their formulations, alone or in a list or "
-                f"dict, but got {type(entry).__name__}."
+                "compare needs problems, such as SoftMargin(X, y), their formulations or cvxpy.Problems, alone or in "
+                f"a list or dict, but got {type(entry).__name__}."
             )
     if isinstance(problems, Mapping):
         return list(zip(map(str, problems), entries, strict=True))
     seen: Counter[tuple[str, str]] = Counter()
     named = []
     for entry in entries:
-        name, kind = (repr(entry), "") if isinstance(entry, Problem) else (repr(entry.problem), _kind_of(entry))
+        name, kind = repr(problem) if (problem := _model_of(entry)) else "CVXPY problem", _kind_of(entry)
         seen[name, kind] += 1
         named.append((name if seen[name, kind] == 1 else f"{name} ({seen[name, kind]})", entry))
     return named
@@ -105,55 +129,85 @@ def _chosen(given: Any, allowed: tuple[str, ...], what: str) -> list[str]:
     return list(dict.fromkeys(name.lower() for name in names))
 
 
-def _kind_of(formulation: Formulation) -> str:
-    return "extended " * formulation.is_extended + formulation.kind
+def _model_of(entry: Entry) -> Problem | None:
+    return entry if isinstance(entry, Problem) else entry.problem if isinstance(entry, Formulation) else None
+
+
+def _kind_of(entry: Entry) -> str:
+    if isinstance(entry, Formulation):
+        return "extended " * entry.is_extended + entry.kind
+    return "" if isinstance(entry, Problem) else "as written" if plain_problem(entry) is entry else "Lagrange dual"
+
+
+def _declared_sizes(program: Any) -> tuple[int, int]:
+    return sum(variable.size for variable in program.variables()), sum(each.size for each in program.constraints)
+
+
+def _size(entry: Entry) -> int:
+    return problem.size if (problem := _model_of(entry)) else max(_declared_sizes(plain_problem(entry)))
 
 
 def _routes(entry: Entry, kinds: list[str], solvers: list[str]) -> Iterator[tuple[str, str]]:
-    if isinstance(entry, Formulation):
+    if not isinstance(entry, Problem):
         yield from ((_kind_of(entry), solver) for solver in solvers)
-    else:
-        yield from ((kind, solver) for kind in kinds for solver in solvers if solver not in ENGINES)
-        yield from ((ENGINE_KIND, solver) for solver in solvers if solver in ENGINES)
+        return
+    routes = [(kind, solver) for kind in kinds for solver in solvers if solver not in ENGINES]
+    routes += [(ENGINE_KIND, solver) for solver in solvers if solver in ENGINES]
+    # A route that the model lacks is left out. If nothing else was asked for, its row says why it failed.
+    exists = {"primal": declared_kind(entry) == "primal", "dual": entry.has_dual, ENGINE_KIND: entry.is_standard}
+    yield from [route for route in routes if exists[route[0]]] or routes
 
 
-def _warm_row(entry: Entry, kind: str, solver: str, time_limit: float | None) -> dict[str, Any]:
+def _warm_row(entry: Entry, kind: str, solver: str, time_limit: float | None) -> tuple[dict[str, Any], Any]:
     """Which loops an engine compiles depends on the data, so a row that had to compile any is run again."""
     if solver not in ENGINES:
         return _row(entry, kind, solver, time_limit)
     from numba.core.event import install_recorder
 
     with install_recorder("numba:compiler_lock") as compiling:
-        row = _row(entry, kind, solver, time_limit)
-    return _row(entry, kind, solver, time_limit) if compiling.buffer else row
+        found = _row(entry, kind, solver, time_limit)
+    return _row(entry, kind, solver, time_limit) if compiling.buffer else found
 
 
-def _row(entry: Entry, kind: str, solver: str, time_limit: float | None) -> dict[str, Any]:
+def _row(entry: Entry, kind: str, solver: str, time_limit: float | None) -> tuple[dict[str, Any], Any]:
+    """The row, and the solution if it is certified."""
     # A copy has no Gram matrix yet, so that no row gains from the work of an earlier one.
-    problem = entry.altered() if isinstance(entry, Problem) else entry.problem
-    target = problem if isinstance(entry, Problem) else entry
-    solution, error, began = None, "", time.perf_counter()
+    target = entry.altered() if isinstance(entry, Problem) else entry
+    problem, solution, error, began = _model_of(target), None, "", time.perf_counter()
     try:
         if isinstance(target, Problem) and kind in KINDS:
-            target = getattr(problem, kind)()
+            target = _declaration(target, kind)
         solution = solve(target, solver, time_limit=time_limit)
     except SvmqpError as failure:
         solution = failure.solution if isinstance(failure, NotCertifiedError) else None
         error = f"{type(failure).__name__}: {failure}"
-    row = {"seconds": time.perf_counter() - began, "rows": problem.size, "features": problem.X.shape[1]}
-    row |= {"certified": not error, "status": "failed", "finished_by": "", "error": error}
-    if isinstance(target, Formulation):
-        row["variables"], row["constraints"] = target.sizes
+    row: dict[str, Any] = {"seconds": time.perf_counter() - began}
+    row |= {"certified": not error, "status": "failed", "finished_by": "", "notes": "", "error": error}
+    if problem:
+        row |= {"rows": problem.size, "features": problem.X.shape[1]}
+    if not isinstance(target, Problem):
+        row["variables"], row["constraints"] = _declared_sizes(getattr(target, "cvxpy", target))
     elif solution is not None:
-        row["variables"] = problem.standard_dual.size
-    return row if solution is None else row | _figures(solution)
+        row["variables"] = target.standard_dual.size
+    return row if solution is None else row | _figures(solution), None if error else solution
+
+
+def _declaration(problem: Problem, kind: str) -> Formulation:
+    if kind == "dual" and not problem.has_dual:
+        raise InputError(
+            f'{type(problem).__name__} has no dual written for its primal. Ask for formulations="primal", '
+            "or compare dualize(problem.primal())."
+        )
+    return declaration_of(problem, kind)  # type: ignore[no-any-return]
 
 
 def _figures(solution: Solution) -> dict[str, Any]:
     raw, certificate = solution.raw, solution.certificate
     figures = {"status": raw.status, "raw_objective": raw.objective, "iterations": raw.iterations}
-    figures |= {"gap": certificate.gap, "finished_by": solution.finished_by}
+    figures |= {"gap": certificate.gap, "finished_by": solution.finished_by, "notes": " ".join(certificate.notes)}
     if certificate.optimal:
-        figures |= {"objective": solution.objective, "margin_width": solution.margin_width}
-        figures |= {"support": len(solution.support), **getattr(solution, "counts", {})}
+        # A problem that was solved as written may have no margin, support or categories.
+        figures |= {"objective": solution.objective, "margin_width": getattr(solution, "margin_width", None)}
+        figures |= {"support": len(solution.support)} if hasattr(solution, "support") else {}
+        figures |= getattr(solution, "counts", {})
     return figures

@@ -7,9 +7,11 @@ from svmqp.estimators.libsvm import load_libsvm, save_libsvm
 from svmqp.estimators.linear import LinearSVC, LinearSVR
 from svmqp.estimators.outliers import OneClassSVM
 from svmqp.estimators.regressors import SVR, NuSVR
+from svmqp.estimators.searching import SVCCV
 
 __all__ = [
     "SVC",
+    "SVCCV",
     "SVR",
     "Classifier",
     "IndefiniteKernelWarning",

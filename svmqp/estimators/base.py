@@ -25,6 +25,10 @@ from svmqp.qp.dual import CATEGORY_NAMES
 class Estimator(BaseEstimator):  # type: ignore[misc]
     """What all of svmqp's estimators share."""
 
+    def _keep_parameters(self, arguments: dict[str, Any]) -> None:
+        """Store a constructor's `locals()` untouched, as `clone` requires."""
+        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
+
     def _remember_width(self, width: int | None) -> None:
         """Record columns that have no names, or with None that there are no columns."""
         for name in ("n_features_in_", "feature_names_in_"):
@@ -63,10 +67,6 @@ class BaseSVM(Estimator):
     _takes_wider: bool = False  # a file does not say how many columns its model saw
 
     _DERIVED: tuple[str, ...] = ("_functions",)
-
-    def _keep_parameters(self, arguments: dict[str, Any]) -> None:
-        """Store a constructor's `locals()` untouched, as `clone` requires."""
-        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -20,7 +20,7 @@ from svmqp.errors import InputError
 from svmqp.estimators import calibration
 from svmqp.estimators.base import BaseSVM
 from svmqp.estimators.checks import as_input_errors
-from svmqp.estimators.multiclass import Binary, OneVsOne, OneVsRest, unopposed
+from svmqp.estimators.multiclass import Binary, OneVsOne, OneVsRest, scheme_for, unopposed
 from svmqp.estimators.subproblems import Model, Subproblem, solve_all
 from svmqp.inputs import Array, Data, Floats, Indices, Mask
 from svmqp.problems import HardMargin, NuClassification, SoftMargin
@@ -159,9 +159,7 @@ class _Classifier(ClassifierMixin, BaseSVM, ABC):  # type: ignore[misc]
         return np.empty(0) if self._pair_sigmoids is None else self._pair_sigmoids[row].copy()
 
     def _new_scheme(self) -> OneVsOne | OneVsRest:
-        if len(self.classes_) == 2:
-            return Binary(self._is_weightless, self._ranks)
-        return OneVsOne(len(self._ranks), self._ranks) if self._multiclass == "ovo" else OneVsRest(self._is_weightless)
+        return scheme_for(self._multiclass, self._is_weightless, self._ranks)
 
     def _prepare(self) -> None:
         self._scheme = self._new_scheme()

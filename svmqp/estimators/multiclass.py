@@ -94,6 +94,12 @@ class OneVsOne(ClassPairs):
         return self.packed(values, pairs, columns, codes[support])
 
 
+def scheme_for(multiclass: str, is_weightless: Mask, ranks: Indices) -> OneVsOne | OneVsRest:
+    if len(ranks) == 2:
+        return Binary(is_weightless, ranks)
+    return OneVsOne(len(ranks), ranks) if multiclass == "ovo" else OneVsRest(is_weightless)
+
+
 def unopposed(subproblem: Subproblem) -> Answer | None:
     """The answer if a side has no weight: w = 0, with b at the other side's label, leaves no slack."""
     assert subproblem.targets is not None

@@ -25,9 +25,13 @@ from svmqp.solvers.declared import hand_over
 _INSEPARABLE = {"primal": "infeasible", "dual": "unbounded"}
 
 
+def declared_kind(problem: Problem) -> str:
+    return "dual" if problem.overrides & {"primal", "dual"} == {"dual"} else "primal"
+
+
 def declaration_of(problem: Problem, kind: str | None = None) -> Any:
     """The formulation that says what a model is: its primal, unless it has changed only its parent's dual."""
-    kind = kind or ("dual" if problem.overrides & {"primal", "dual"} == {"dual"} else "primal")
+    kind = kind or declared_kind(problem)
     formulation, wanted = getattr(problem, kind)(), Primal if kind == "primal" else Dual
     name = f"{type(problem).__name__}.{kind}()"
     if not isinstance(formulation, wanted):

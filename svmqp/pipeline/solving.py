@@ -70,9 +70,14 @@ def solve(
         return _certified(finish(model, chosen.name, handover, budget), budget, allow_indefinite)
 
 
-def _budget(time_limit: Any, memory_limit: Any, max_iter: Any, progress: bool) -> Budget:
+def as_memory_limit(memory_limit: Any) -> float:
     if as_number(memory_limit, "memory_limit") < LEAST_MEMORY:
         raise InputError(f"memory_limit is in bytes and must be at least {LEAST_MEMORY:g}, but it is {memory_limit!r}.")
+    return float(memory_limit)
+
+
+def _budget(time_limit: Any, memory_limit: Any, max_iter: Any, progress: bool) -> Budget:
+    memory_limit = as_memory_limit(memory_limit)
     if max_iter is not None and (not isinstance(max_iter, Integral) or max_iter < 0):
         raise InputError(f"max_iter must be a whole number ≥ 0, or None for no limit, but it is {max_iter!r}.")
     return Budget(as_time_limit(time_limit), memory_limit, progress, math.inf if max_iter is None else int(max_iter))

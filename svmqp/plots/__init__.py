@@ -8,5 +8,6 @@ from svmqp.plots.loss import loss
 from svmqp.plots.multipliers import multipliers
 from svmqp.plots.path import path
 from svmqp.plots.tube import tube
+from svmqp.plots.tuning import tuning
 
-__all__ = ["boundary", "duality", "hulls", "lift", "loss", "multipliers", "path", "tube"]
+__all__ = ["boundary", "duality", "hulls", "lift", "loss", "multipliers", "path", "tube", "tuning"]

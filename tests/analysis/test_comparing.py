@@ -1,10 +1,14 @@
 import io
+import shutil
+import subprocess
 
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.model_selection import KFold, ShuffleSplit
 
-from svmqp import HardMargin, InputError, SoftMargin, compare, kernels
+import svmqp
+from svmqp import HardMargin, InputError, SoftMargin, compare, kernels, losses, solve
 from tests.routes import THREE, XOR, blobs
 
 HARD = HardMargin(*THREE)
@@ -49,7 +53,6 @@ def test_names_stay_text_in_every_export():
     assert list(back.problem) == ["'=1+1 <b>&_", "xor"]
     assert back.objective[0] == pytest.approx(0.25)
     assert "<b>" not in table.to_html()
-    pytest.importorskip("jinja2")
     assert r"\&\_" in table.to_latex()
     pytest.importorskip("tabulate")
     assert r"\<b\>" in table.to_markdown()
@@ -73,7 +76,7 @@ def test_bad_arguments_raise_instead_of_filling_rows(problems, options, message)
 def test_latex_keeps_the_digits_of_small_numbers():
     # Two points 2000 apart have ‖w‖ = 1/1000, and so the objective 5e-7.
     table = compare(HardMargin([[0], [2000]], [0, 1]), formulations="dual", solvers="clarabel")
-    assert "5e-07" in table[["objective"]].to_latex()
+    assert r"$5 \times 10^{-7}$" in table[["objective"]].to_latex()
 
 
 def test_progress_is_shown_only_when_asked_for(capsys):
@@ -81,3 +84,82 @@ def test_progress_is_shown_only_when_asked_for(capsys):
     assert capsys.readouterr() == ("", "")
     compare(HARD, solvers="clarabel", progress=True)
     assert "0/2" in capsys.readouterr().err
+
+
+X, Y = blobs(60)
+PRIMAL = SoftMargin(X, Y).primal()
+ONE_ROUTE = {"formulations": "primal", "solvers": "clarabel"}
+
+
+def test_every_model_is_scored_on_the_same_folds_as_if_made_from_them():
+    models = [
+        lambda X, y: SoftMargin(X, y, 0.1, kernels.RBF(), loss=losses.Pinball(0.5)),
+        lambda X, y: svmqp.SparseMargin(X, y, C=0.05),
+        lambda X, y: svmqp.RobustMargin(X, y, radius=0.5),
+        lambda X, y: svmqp.CrammerSinger(X, y),
+        lambda X, y: SoftMargin(X, y).dual(),
+    ]
+    folds = list(KFold(3, shuffle=True, random_state=0).split(X))
+    table = compare([make(X, Y) for make in models], cv=iter(folds), **ONE_ROUTE)
+    scores = [[solve(make(X[a], Y[a])).score(X[b], Y[b]) for a, b in folds] for make in models]
+    assert list(table.score) == pytest.approx(np.mean(scores, axis=1))
+    assert list(table.score_std) == pytest.approx(np.std(scores, axis=1))
+    twins = compare([SoftMargin(X, Y), SoftMargin(X, Y)], cv=ShuffleSplit(3, test_size=0.8), **ONE_ROUTE)
+    assert twins.score_std[0] == twins.score_std[1]
+
+
+class Forgetful(SoftMargin):
+    def __init__(self, X, y, price):
+        super().__init__(X, y, C=1 / price)
+
+
+class ForTheseRows(SoftMargin):
+    def primal(self):
+        primal = super().primal()
+        return primal.plus(np.ones(60) @ primal.slack)
+
+
+def test_what_cannot_be_made_on_other_rows_is_solved_but_not_scored():
+    entries = [PRIMAL.subject_to(PRIMAL.w[0] == 0), PRIMAL.cvxpy, svmqp.dualize(PRIMAL), Forgetful(X, Y, 1)]
+    table = compare([*entries, ForTheseRows(X, Y), svmqp.SVDD(X)], cv=3, **ONE_ROUTE)
+    assert table.certified.all()
+    assert table.score.isna().all()
+    assert list(table.objective[1:4]) == pytest.approx([solve(PRIMAL).objective] * 3)
+    reasons = ["extended", "cvxpy.Problem", "Lagrange dual", "argument 'price'", "ForTheseRows cannot", "no labels"]
+    assert [reason in error for reason, error in zip(reasons, table.error, strict=True)] == [True] * 6
+
+
+def test_a_test_set_gives_the_score_and_its_standard_error():
+    line = HardMargin([[0, 0], [2, 2]], [0, 1]).primal()
+    test = [[3, 0], [0, 3], [0, 1.5], [0, 0]], [1, 1, 0, 0]
+    table = compare([line, line.subject_to(line.w[0] == 0)], test=test, solvers="clarabel")
+    # x₁ + x₂ > 2 is right on all four, and x₂ > 1 on two.
+    assert list(table.score) == [1, 0.5]
+    assert list(table.score_std) == pytest.approx([0, 0.25])
+
+
+def test_routes_that_a_model_lacks_are_left_out():
+    table = compare(ForTheseRows(X, Y), solvers=["clarabel", "smo"])
+    assert list(table.formulation) == ["primal"]
+    assert "no dual" in compare(ForTheseRows(X, Y), formulations="dual").error[0]
+
+
+def test_latex_fits_the_page_of_a_plain_article(tmp_path):
+    entries = {
+        "[ν = 0.4] <50%> & ‖w‖²_#": svmqp.NuClassification(X, Y, 0.4, kernels.RBF(5)),
+        repr(problem := SoftMargin(X, Y, 1e-7, kernels.RBF(), loss=losses.HuberHinge(0.5))): problem,
+        "hard": HardMargin(*XOR),
+    }
+    table = compare(entries, cv=3)
+    latex = table.to_latex(caption="Models")
+    assert rf"${table.score[0]:.3f} \pm {table.score_std[0]:.3f}$" in latex
+    assert "nan" not in latex.lower()
+    if not shutil.which("pdflatex"):
+        pytest.skip("needs TeX")
+    body = latex + table[::4].to_latex() + "\n\n\\noindent" + table[["problem", "gap", "certified"]].to_latex()
+    (tmp_path / "t.tex").write_text(
+        rf"\documentclass{{article}}\usepackage{{booktabs}}\begin{{document}}\noindent {body}\end{{document}}", "utf-8"
+    )
+    run = subprocess.run(["pdflatex", "-halt-on-error", "t.tex"], cwd=tmp_path, capture_output=True, input=b"")
+    assert not run.returncode
+    assert b"Overfull" not in run.stdout

@@ -1,0 +1,161 @@
+"""The same model on other rows: the folds of a cross-validation, and a problem made anew on one of them."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from svmqp.errors import InputError, SvmqpError
+from svmqp.formulation import Formulation
+from svmqp.inputs import Data, Floats, Indices, Matrix
+from svmqp.problems import Classification, Problem, Regression
+
+
+@dataclass(frozen=True, eq=False)
+class Fold:
+    train: Indices
+    test: Indices
+
+    def weights(self, sample_weight: Floats) -> Floats:
+        """The weights that fit on `train` alone. A row that is drawn twice counts twice."""
+        return sample_weight * np.bincount(self.train, minlength=len(sample_weight))
+
+    def points(self, X: Matrix, takes_gram: bool, rows: Indices) -> Matrix:
+        """These rows of X, as a model that was fitted on `train` reads them."""
+        return X[np.ix_(rows, self.train)] if takes_gram else X[rows]
+
+
+def folds_of(cv: Any, X: Data, y: Data, is_classification: bool, groups: Data = None) -> list[Fold]:
+    """The folds that scikit-learn makes of `cv`: a number, a splitter, or pairs of training and test rows."""
+    from sklearn.model_selection import check_cv
+
+    remedy = "Give a number of folds, a scikit-learn splitter, or a list of (training rows, test rows)."
+    try:
+        splits = list(check_cv(cv, y, classifier=is_classification).split(X, y, groups))
+        every = np.arange(len(y))
+        folds = [Fold(*(every[np.asarray(part)] for part in split)) for split in splits]
+    except (ValueError, TypeError, IndexError) as error:
+        raise InputError(f"cv makes no folds of these {len(y)} rows: {str(error).rstrip('.')}. {remedy}") from None
+    if not folds or not all(
+        fold.train.ndim == fold.test.ndim == 1 and len(fold.train) * len(fold.test) for fold in folds
+    ):
+        raise InputError(f"cv must give at least one fold, each with training rows and test rows. {remedy}")
+    return folds
+
+
+def folds_for(problem: Any, cv: Any, groups: Data = None) -> list[Fold]:
+    require_labels(problem)
+    if isinstance(problem, Regression):
+        return folds_of(cv, problem.X, problem.y, False, groups)
+    # As codes, since scikit-learn would not stratify labels such as 0.5 and 1.5.
+    return folds_of(cv, problem.X, np.unique(problem.y, return_inverse=True)[1], True, groups)
+
+
+def require_labels(problem: Problem) -> None:
+    if not hasattr(problem, "y"):
+        raise InputError(
+            f"{type(problem).__name__} has no labels to score against. "
+            "Use leave_one_out, which counts the held-out rows that it accepts."
+        )
+
+
+def problem_of(entry: Any, caller: str) -> Problem:
+    """The problem that `entry` is, or declares with nothing changed. Anything else cannot be fitted on other rows."""
+    if isinstance(entry, Problem):
+        return entry
+    if not isinstance(entry, Formulation):
+        raise InputError(f"{caller} needs a problem, such as SoftMargin(X, y), but got {type(entry).__name__}.")
+    if not entry.is_stock:
+        raise InputError(
+            f"{caller} cannot declare this {entry.kind} again on other rows, as it was extended or written for these. "
+            "Pass a subclass of Classification or Regression whose primal() declares it."
+        )
+    return entry.problem
+
+
+def rebuilt(problem: Problem, rows: Indices, **changes: Any) -> Problem:
+    """What the problem's class makes of these rows, so that all it derives from the data is derived from them alone.
+
+    Each argument of the class is read from the attribute of that name, and cut to the rows if it has one entry a row.
+    """
+    kind, kernel = type(problem), changes.pop("kernel", problem.given_kernel)
+    known = {"X": Fold(rows, rows).points(problem.X, kernel.takes_gram, rows), "kernel": kernel, **changes}
+    if isinstance(problem, Classification):
+        known["positive"] = problem.classes[1]
+    arguments = {}
+    for name in _argument_names(kind):
+        if name not in known and not hasattr(problem, name):
+            raise _not_rebuilt(kind, f"it does not keep its argument {name!r}")
+        arguments[name] = known[name] if name in known else _on_rows(getattr(problem, name), problem, rows)
+    with on_other_rows(problem):
+        result = kind(**arguments)
+    for name, value in arguments.items():
+        if name != "positive" and not _is_same(
+            result.given_kernel if name == "kernel" else getattr(result, name), value
+        ):
+            raise _not_rebuilt(kind, f"it changes its argument {name!r}")
+    return result
+
+
+def _on_rows(value: Any, problem: Problem, rows: Indices) -> Any:
+    shape = getattr(value, "shape", (len(value),) if isinstance(value, list) else ())
+    if shape[:1] != (problem.size,):
+        return value
+    cut = (value.tocsr() if sparse.issparse(value) else np.asarray(value))[rows]
+    return cut[:, rows] if shape[1:] == (problem.size,) else cut
+
+
+def is_stock(problem: Problem) -> bool:
+    """Whether it has a standard dual, and derives nothing from its data or C that a subclass has added."""
+    return problem.is_standard and type(problem).__init__.__module__.startswith("svmqp.")
+
+
+@contextmanager
+def on_other_rows(problem: Problem) -> Iterator[None]:
+    """A user's model that was written for all of its rows fails on fewer, in its own code or in CVXPY's."""
+    try:
+        yield
+    except (ValueError, TypeError, IndexError) as error:
+        if isinstance(error, SvmqpError) or is_stock(problem):
+            raise
+        raise _not_rebuilt(type(problem), f"it raised {type(error).__name__} ({error})") from error
+
+
+def require_arguments(problem: Problem, names: Iterable[str]) -> None:
+    allowed = [name for name in _argument_names(type(problem)) if name not in ("X", "y", "sample_weight", "positive")]
+    for name in names:
+        if name not in allowed:
+            raise InputError(f"{type(problem).__name__} has no {name} to vary. It has {', '.join(allowed) or 'none'}.")
+
+
+def _argument_names(kind: type[Problem]) -> list[str]:
+    """Those of the class and, where it passes on **options, of its parents."""
+    names: dict[str, None] = {}
+    for parent in kind.__mro__:
+        if "__init__" in vars(parent):
+            parameters = list(inspect.signature(vars(parent)["__init__"]).parameters.values())[1:]
+            names |= {
+                each.name: None for each in parameters if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
+            }
+            if not any(each.kind is each.VAR_KEYWORD for each in parameters):
+                break
+    return list(names)
+
+
+def _is_same(kept: Any, given: Any) -> bool:
+    if sparse.issparse(given):
+        return bool(kept.shape == given.shape and not (kept != given).sum())
+    return kept is given or np.array_equal(kept, given)
+
+
+def _not_rebuilt(kind: type[Problem], reason: str) -> InputError:
+    return InputError(
+        f"{kind.__name__} cannot be made again on other rows: {reason}. Take the data as X and y, and keep each "
+        "argument of __init__ unchanged in an attribute of the same name."
+    )

@@ -1,0 +1,102 @@
+"""What `tune` returns."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from svmqp.analysis.tuning.grids import Grid
+from svmqp.analysis.tuning.series import Fit
+from svmqp.answer import listing
+from svmqp.errors import InputError
+from svmqp.inputs import Floats
+from svmqp.kernels.base import short
+from svmqp.solution import Solution
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Scoreboard:
+    """Each cell's score on each fold, and what its fits came to. A fold that has no score is NaN."""
+
+    def __init__(self, grid: Grid, folds: int) -> None:
+        self.grid, cells = grid, len(grid.cells)
+        self.scores, self.errors = np.full((cells, folds), np.nan), [""] * cells
+        self.gaps, self.support, self.seconds = np.full(cells, np.nan), np.zeros(cells), np.zeros(cells)
+
+    def record(self, cell: int, fold: int, fits: Sequence[Fit]) -> bool:
+        """Count the fits that one score rests on. Says whether all were certified."""
+        for fit in fits:
+            self.gaps[cell] = np.fmax(self.gaps[cell], fit.gap)
+            self.support[cell] += fit.support / self.scores.shape[1]
+            self.seconds[cell] += fit.seconds
+            if fit.error and not self.errors[cell]:
+                self.errors[cell] = f"fold {fold}: {fit.error}"
+        return not any(fit.error for fit in fits)
+
+    @property
+    def best(self) -> int:
+        """The first cell with the highest mean score."""
+        means = self.scores.mean(axis=1)
+        if np.isnan(means).all():
+            reason = next(filter(None, self.errors), "each has a fold whose score is NaN.")
+            raise InputError(f"no cell of the grid has a score on every fold. The first fault: {reason}")
+        return int(np.nanargmax(means))
+
+    def table(self) -> pd.DataFrame:
+        from svmqp.analysis.tables import Table
+
+        table = Table(self.grid.cells).assign(score=self.scores.mean(axis=1), score_std=self.scores.std(axis=1))
+        return table.assign(
+            rank=table["score"].rank(method="min", ascending=False, na_option="bottom").astype(int),
+            certified=[not error for error in self.errors],
+            gap=self.gaps,
+            support=self.support,
+            seconds=self.seconds,
+            error=self.errors,
+        )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Tuning:
+    """`table` has one row a cell, and `scores` that cell's score on each fold. `grid` has each parameter's values.
+
+    `best` is the solution on all rows, at the cell `best_index`.
+    """
+
+    table: pd.DataFrame
+    scores: Floats
+    grid: dict[str, list[Any]]
+    best_index: int
+    best: Solution
+
+    @property
+    def best_params(self) -> dict[str, Any]:
+        return Grid(self.grid).cells[self.best_index]
+
+    @property
+    def best_score(self) -> float:
+        return float(self.scores[self.best_index].mean())
+
+    def __repr__(self) -> str:
+        (cells, folds), failed = self.scores.shape, int((~self.table["certified"]).sum())
+        lines = {
+            "best": ", ".join(f"{name} = {short(value)}" for name, value in self.best_params.items()),
+            "score": f"{self.best_score:.4f} ± {self.scores[self.best_index].std():.4f} over {folds} folds",
+            "certified": f"{cells - failed} of {cells} cells" + "; see table.error for the rest" * bool(failed),
+        }
+        if edges := [name for name, value in self.best_params.items() if _is_at_edge(value, self.grid[name])]:
+            lines["note"] = f"The best {' and '.join(edges)} {'are' if edges[1:] else 'is'} at the edge of the grid."
+        return listing(f"Tuning of {type(self.best.problem).__name__}", lines)
+
+
+def _is_at_edge(value: Any, values: list[Any]) -> bool:
+    return (
+        len(values) > 2
+        and all(isinstance(each, int | float) for each in values)
+        and value in (min(values), max(values))
+    )
