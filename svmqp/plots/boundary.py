@@ -19,9 +19,8 @@ from svmqp.plots.marks import MOST_POINTS, draw_points, draw_slack, sample
 from svmqp.plots.panel import LegendPlace, Panel
 from svmqp.plots.regions import regions_of_estimator, regions_of_solution
 from svmqp.plots.style import ABOVE_MOST, BLUE, BOUNDARY, MARGIN, VERMILION
-from svmqp.plots.subjects import Subject, fit_of, problem_of, read, refuse_regression, solution_of
+from svmqp.plots.subjects import Subject, fit_of, has_many_functions, read, refuse_regression, solution_of
 from svmqp.plots.words import number
-from svmqp.problems import Multiclass
 
 # The grid is as fine as about a second of kernel values allows, within these sides.
 GRID_VALUES, GRID_SIDES = 1.5e8, (60, 240)
@@ -65,16 +64,12 @@ def boundary(
     A classifier of many classes gets its regions, unless `part` chooses one of its problems.
     """
     source = read("boundary", subject, X, y, sample_weight, part)
-    if isinstance(source, Fitted) and (len(source.parts) > 1 or isinstance(source.parts[0].problem, Multiclass)):
+    if has_many_functions(source):
         if numbers or alphas or arrow or width:
-            source.only_part("with numbers, alphas, arrow or width, boundary")
-        regions = regions_of_estimator(source)
-        return regions.draw(Panel(ax, legend, title))
-    if not isinstance(source, Fitted) and isinstance(problem_of(source, "boundary"), Multiclass):
-        if numbers or alphas or arrow or width:
-            raise InputError("numbers, alphas, arrow and width are for two classes. Leave them out.")
-        regions = regions_of_solution(solution_of(source, "boundary"))
-        return regions.draw(Panel(ax, legend, title))
+            raise InputError("numbers, alphas, arrow and width need two classes. Leave them out, or choose a part=.")
+        if isinstance(source, Fitted):
+            return regions_of_estimator(source).draw(Panel(ax, legend, title))
+        return regions_of_solution(solution_of(source, "boundary")).draw(Panel(ax, legend, title))
     refuse_regression(source, "boundary")
     fit = fit_of(source, "boundary")
     rows, features = sample(fit.problem, MOST_POINTS), fit.features

@@ -14,13 +14,23 @@ from svmqp.inputs import Floats
 from svmqp.losses import EpsilonInsensitive, Hinge, Loss, Piece
 from svmqp.problems import SVDD, Classification, HardMargin, NuClassification, NuRegression, Problem, Regression
 
+# A point this close to the KKT line, as a share of each axis, is on it.
+SAME = 1e-6
+
 
 @dataclass(frozen=True, eq=False)
 class Charge:
-    """A row of weight 1 pays `price` · `loss(u)`. A hard margin's price is infinite."""
+    """A row of weight 1 pays `price` · `loss(u)`. A hard margin's price is infinite.
+
+    The price is NaN where only the margins are known, and not what it costs to cross them.
+    """
 
     loss: Loss
     price: float
+
+    @property
+    def is_priced(self) -> bool:
+        return not np.isnan(self.price)
 
     @property
     def pieces(self) -> tuple[Piece, ...]:
@@ -35,7 +45,7 @@ class Charge:
     def slopes(self) -> tuple[float, float]:
         """The range of the loss's slope, and so of α in units of the price."""
         low, high = (sum(piece.sign * piece.cap for piece in self.pieces if piece.sign == sign) for sign in (-1, 1))
-        return low, high if self.price < np.inf else np.inf
+        return (low and -np.inf, np.inf) if self.price == np.inf else (low, high)
 
     @property
     def free_of_charge(self) -> tuple[float, float]:
@@ -45,11 +55,20 @@ class Charge:
 
     def kkt_line(self, low: float, high: float, tallest: float) -> Floats:
         """The corners (u, α) of the subdifferential from u = `low` to `high`. A hard margin's rises to `tallest`."""
-        if self.price == np.inf:
-            return np.array([(low, 0), (self.knots[0], 0), (self.knots[0], tallest)])
+        if self.price == np.inf:  # each piece is a wall
+            walls = {piece.sign: piece.sign * piece.offset for piece in self.pieces}
+            left = [(walls[-1], -tallest), (walls[-1], 0)] if -1 in walls else [(low, 0)]
+            return np.array([*left, (walls[1], 0), (walls[1], tallest)])
         places = np.unique(np.clip([low, *corners_of(self.loss), high], low, high))
         corners = [(u, sum(_slope(piece, u, side) for piece in self.pieces)) for u in places for side in (-1, 1)]
         return np.array([(u, self.price * slope) for u, slope in dict.fromkeys(corners)])
+
+    def explains(self, u: Floats, alpha: Floats) -> bool:
+        """Whether each α is the price times a slope of the loss at its u, for a finite price."""
+        step = SAME * (np.abs(u).max() or 1)
+        low, high = (self.price * (self.loss(u + 2 * d) - self.loss(u + d)) / d for d in (-step, step))
+        doubt = SAME * np.abs(alpha).max()
+        return bool(((low - doubt <= alpha) & (alpha <= high + doubt)).all())
 
 
 def pieces_of(loss: Loss) -> tuple[Piece, ...]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -19,6 +19,8 @@ from svmqp.solution import Solution
 
 # A row this close to a margin, as a share of the size of f, is on it.
 ON_MARGIN = 1e-8
+# f is flat if it varies by less than this share of its size.
+FLAT = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,36 +105,50 @@ def own_columns(problem: Problem) -> tuple[Floats, list[str]] | None:
 
 
 def fit_of_solution(solution: Solution) -> Fit:
-    problem = solution.problem
-    norm = np.nan if isinstance(problem, SVDD) else abs(2 / solution.margin_width)
-    features = None
+    problem, decision, features = solution.problem, solution.decision, None
+    norm = abs(2 / solution.margin_width)
+    # A ball has no w, and under an indefinite kernel f can vary while ‖w‖² comes out at or below 0.
+    if isinstance(problem, SVDD) or (norm == 0 and np.ptp(decision) > FLAT * (1 + np.abs(decision).max())):
+        norm = np.nan
     if columns := own_columns(problem):
         is_slope = isinstance(problem.kernel, Linear) and norm > 0
         features = Features(*columns, solution.decision_function, solution.w if is_slope else None)
     remarks = ["w = 0"] * (norm == 0) + ["NOT certified"] * (not solution.certificate.optimal)
-    if not isinstance(solution, ExtendedSolution):
-        alpha = sides_of(problem) * solution.dual_coef / problem.coef_factor
-        charge = stock_charge(problem, alpha, getattr(solution, "epsilon", 0))
-        title = title_of(problem, *remarks)
-        return Fit(problem, title, solution.decision, norm, features, alpha, solution.categories, charge)
-    title = title_of(problem, *[f"extended {solution.kind}"] * solution.is_extended, *remarks)
+    if isinstance(solution, ExtendedSolution):
+        title = title_of(problem, *[f"extended {solution.kind}"] * solution.is_extended, *remarks)
+        bare = Fit(problem, title, decision, norm, features, None, np.full(problem.size, "unknown"), None)
+        return _as_written(bare, solution)
+    alpha = sides_of(problem) * solution.dual_coef / problem.coef_factor
+    charge = stock_charge(problem, alpha, getattr(solution, "epsilon", 0))
+    return Fit(problem, title_of(problem, *remarks), decision, norm, features, alpha, solution.categories, charge)
+
+
+def _as_written(fit: Fit, solution: ExtendedSolution) -> Fit:
+    """Add what the solution of an extended or user-written formulation bears out, and nothing else."""
     if not hasattr(solution, "support"):
-        return Fit(problem, title, solution.decision, norm, features, None, np.full(problem.size, "unknown"), None)
-    alpha = sides_of(problem) * solution.signed_alpha
-    categories = getattr(solution, "categories", np.where(alpha == 0, "zero", "support"))
-    return Fit(problem, title, solution.decision, norm, features, alpha, categories, *_written_charge(solution))
+        return fit
+    problem, kept = fit.problem, fit.problem.has_weight
+    alpha, loss = sides_of(problem) * solution.signed_alpha, _margin_loss(solution)
+    fit = replace(fit, alpha=alpha, categories=getattr(solution, "categories", np.where(alpha == 0, "zero", "support")))
+    if loss and hasattr(solution, "caps"):
+        price = float(np.median(solution.caps[kept] / problem.sample_weight[kept]))
+        if 0 < price < np.inf:
+            return replace(fit, charge=Charge(loss, price), factors=(solution.caps / price).round(12))
+        if price == np.inf:
+            return replace(fit, charge=Charge(loss, price), factors=np.ones(problem.size))
+    if problem.is_standard:
+        charge = stock_charge(problem, alpha, max(getattr(solution, "margin_level", 0), 0))
+        if charge.price < np.inf and charge.explains(fit.u[kept], fit.unit_alpha[kept]):
+            return replace(fit, charge=charge)
+    return replace(fit, charge=Charge(loss, np.nan)) if loss else fit
 
 
-def _written_charge(solution: ExtendedSolution) -> tuple[Charge | None, Floats | None]:
-    """The charge that a primal's margin and the price of its slack amount to, and each row's factor of that price."""
-    if not (hasattr(solution, "caps") and hasattr(solution, "margin_level")):
-        return None, None
-    problem, level, caps = solution.problem, solution.margin_level, solution.caps
-    price = float(np.median(caps[problem.has_weight] / problem.sample_weight[problem.has_weight]))
-    if isinstance(problem, Regression):
-        loss: Loss | None = EpsilonInsensitive(level) if level >= 0 and price < np.inf else None
-    else:
-        shift = round(isinstance(problem, Classification) - level, 12)
-        loss = Hinge().shifted(shift) if shift else Hinge()
-    factors = (caps / price).round(12) if 0 < price < np.inf else np.ones(problem.size)
-    return (Charge(loss, price), factors) if loss and price > 0 else (None, None)
+def _margin_loss(solution: ExtendedSolution) -> Loss | None:
+    """A loss that begins where the solution's margins or its tube's edges lie."""
+    level: float | None = getattr(solution, "margin_level", None)
+    if level is None:
+        return None
+    if isinstance(solution.problem, Regression):
+        return EpsilonInsensitive(level) if level >= 0 else None
+    shift = round(isinstance(solution.problem, Classification) - level, 12)
+    return Hinge().shifted(shift) if shift else Hinge()

@@ -20,14 +20,12 @@ from svmqp.inputs import Array, Data, Floats, Indices, as_matrix, column_names, 
 from svmqp.kernels import Linear
 from svmqp.pipeline import solve
 from svmqp.plots.charges import sides_of, stock_charge
-from svmqp.plots.fits import Features, Fit
+from svmqp.plots.fits import FLAT, Features, Fit
 from svmqp.plots.words import feature_name, title_of
 from svmqp.problems import Multiclass, NuRegression
 
 # A model without multipliers takes the optimum's, if its f is within this share of the optimum's range of f.
 SAME_ANSWER = 1e-2
-# A model's f is flat if it varies by less than this share of its size.
-FLAT = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,6 +96,11 @@ class Fitted:
             features = Features(points, names, lambda at: function(as_matrix(part.points(self.like_X(at)))), w)
         title = [[part.name]] * bool(part.name) + title_of(problem, *["w = 0"] * bool(is_flat), name=self.name)
         return Fit(problem, title, decision, norm, features, alpha, categories, charge)
+
+    @property
+    def kept(self) -> Indices:
+        """The rows that have weight in any part."""
+        return np.unique(np.concatenate([part.rows[part.problem.has_weight] for part in self.parts]))
 
     @property
     def support(self) -> Indices:

@@ -45,8 +45,8 @@ def loss(
         return _curves(Panel(ax, legend, title), named)
     fit = fit_of(read("loss", subject, X, y, sample_weight, part), "loss")
     problem, charge, rows = fit.problem, fit.charge, sample(fit.problem, MOST_POINTS)
-    if charge is None:
-        raise InputError("the loss of an extended or user-written model is not known here. Use plots.multipliers.")
+    if not (charge and charge.is_priced):
+        raise InputError("this formulation's loss cannot be read from its solution. Use plots.multipliers.")
     if charge.price == np.inf:
         raise InputError("a hard margin has no loss: it forbids all slack. Use SoftMargin, or plots.multipliers.")
     labels, panel = Labels.of(fit, rows, numbers, alphas=False), Panel(ax, legend, title)

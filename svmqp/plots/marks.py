@@ -61,7 +61,7 @@ def note_sample(panel: Panel, drawn: int, total: int) -> None:
 
 
 def marker_area(panel: Panel, count: int = 1) -> float:
-    return AREA * min(1.0, float(np.sqrt(ROOMY / count))) * panel.scale**2.5
+    return float(AREA * min(1.0, np.sqrt(ROOMY / count)) * panel.scale**2.5)
 
 
 def _look(category: str, colour: str, area: float) -> dict[str, Any]:
@@ -80,7 +80,7 @@ def draw_points(panel: Panel, fit: Fit, rows: Indices, points: Floats) -> None:
     ax, problem, area = panel.ax, fit.problem, marker_area(panel, len(rows))
     flat: dict[str, Any] = {"depthshade": False} if ax.name == "3d" else {}
     # Free points stand out where they are few. Under a smooth loss they are most, and would hide the curves.
-    emphasis = np.clip(FEW_FREE / max(1, np.count_nonzero(fit.categories[rows] == "free")), 0.35, 1)
+    emphasis = np.clip(FEW_FREE / max(1, int(np.sum(fit.categories[rows] == "free"))), 0.35, 1)
     for group in groups(problem):
         for category, layer in LAYERS.items():
             chosen = points[group.members[rows] & (fit.categories[rows] == category)]
@@ -103,12 +103,15 @@ def category_ranges(fit: Fit) -> dict[str, str]:
         return {}
     if "support" in fit.categories:
         return {"zero": "α = 0", "support": "α ≠ 0"}
-    if fit.charge is None:
+    if not (fit.charge and fit.charge.is_priced):
         return {"zero": "α = 0", "free": "α inside its range", "bounded": "α at its bound"}
     low, high = fit.charge.slopes
     if low == -high and isinstance(fit.problem, Regression):
         low = 0  # α is the size of the signed multiplier
-    below, above = (_multiple(end, "C" if hasattr(fit.problem, "C") else "cap") for end in (low, high))
+    below, above = (
+        _multiple(end, "C" if np.isclose(getattr(fit.problem, "C", 0), fit.charge.price, atol=0) else "cap")
+        for end in (low, high)
+    )
     free = {
         (True, True): f"{below} < α < {above}",
         (True, False): f"α > {below}",

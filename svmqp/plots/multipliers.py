@@ -49,9 +49,9 @@ def multipliers(
         origin, names = 1, ["y·f(x)", "α"]
     points = np.column_stack([origin + direction * fit.u[rows], fit.unit_alpha[rows]])
     draw_points(panel, fit, rows, points)
-    if charge:
+    if charge and charge.is_priced:
         (low,), (high,) = box(np.concatenate([fit.u[rows], charge.knots, [origin]])[:, None])
-        u, alpha = charge.kkt_line(low, high, 1.1 * points[:, 1].max()).T
+        u, alpha = charge.kkt_line(low, high, 1.1 * np.abs(points[:, 1]).max()).T
         panel.ax.plot(origin + direction * u, alpha, color=GREY, linewidth=1.5, zorder=1, label="KKT conditions")
     if isinstance(problem, Classification):
         panel.ax.axvline(0, color=GREY, linewidth=1, linestyle=":", zorder=1, label="boundary")

@@ -36,6 +36,7 @@ class Regions:
     names: list[str]
     labels: Array
     predicted: Array
+    kept: Indices
     support: Indices
     predict: Callable[[Floats], Array] | None
 
@@ -44,7 +45,7 @@ class Regions:
         is_line = len(self.names) == 1
         # With one feature, each class has a line of its own.
         points = np.column_stack([self.points, codes]) if is_line else self.points
-        rows = sample_of([codes == code for code in range(len(classes))], MOST_POINTS)
+        rows = self.kept[sample_of([codes[self.kept] == code for code in range(len(classes))], MOST_POINTS)]
         low, high = box(points[rows])
         grid = np.meshgrid(*np.linspace(low, high, SIDE).T)
         if self.predict:
@@ -67,7 +68,7 @@ class Regions:
         if len(wrong := rows[(self.predicted != self.labels)[rows]]):
             x, y = points[wrong].T
             ax.scatter(x, y, s=2 * area, c=INK, marker="x", linewidth=0.8, zorder=4, label="misclassified")
-        note_sample(panel, len(rows), len(points))
+        note_sample(panel, len(rows), len(self.kept))
         if is_line:
             ax.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]), yticks=[])
         else:
@@ -77,27 +78,20 @@ class Regions:
 
 def regions_of_estimator(fitted: Fitted) -> Regions:
     model, labels = fitted.model, as_array(fitted.y, "y").ravel()
-    problem = fitted.parts[0].problem
-    settings = title_of(problem, f"{len(model.classes_)} classes", name=fitted.name)
-    predicted = np.asarray(model.predict(fitted.X))
-    if fitted.columns:
-        points, names = fitted.columns
-        return Regions(
-            settings, points, names, labels, predicted, fitted.support, lambda at: model.predict(fitted.like_X(at))
-        )
-    points = _principal(model.decision_function(fitted.X))
-    return Regions(settings, points, PRINCIPAL_NAMES, labels, predicted, fitted.support, None)
+    title = title_of(fitted.parts[0].problem, f"{len(model.classes_)} classes", name=fitted.name)
+    points, names = fitted.columns or (_principal(model.decision_function(fitted.X)), PRINCIPAL_NAMES)
+    predict = (lambda at: model.predict(fitted.like_X(at))) if fitted.columns else None
+    return Regions(title, points, names, labels, model.predict(fitted.X), fitted.kept, fitted.support, predict)
 
 
 def regions_of_solution(solution: Solution) -> Regions:
     problem = solution.problem
     assert isinstance(problem, Multiclass)
-    kept, columns = problem.has_weight, own_columns(problem)
+    title, columns = title_of(problem, f"{len(problem.classes)} classes"), own_columns(problem)
     points, names = columns or (_principal(solution.decision), PRINCIPAL_NAMES)
-    title, predicted = title_of(problem, f"{len(problem.classes)} classes"), problem.predictions(solution.decision)
-    support = np.flatnonzero(np.isin(np.flatnonzero(kept), getattr(solution, "support", [])))
+    kept, support = np.flatnonzero(problem.has_weight), getattr(solution, "support", np.zeros(0, np.intp))
     predict = solution.predict if columns else None
-    return Regions(title, points[kept], names, problem.y[kept], predicted[kept], support, predict)
+    return Regions(title, points, names, problem.y, problem.predictions(solution.decision), kept, support, predict)
 
 
 def _principal(values: Floats) -> Floats:

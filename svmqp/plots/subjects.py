@@ -44,11 +44,18 @@ def problem_of(subject: Subject, picture: str) -> Problem:
     return subject if isinstance(subject, Problem) else subject.problem
 
 
+def is_extension(subject: Model | Fitted) -> bool:
+    """Whether the subject says more than its problem does."""
+    if isinstance(subject, ExtendedSolution):
+        return subject.is_extended or subject.problem.is_standard
+    return isinstance(subject, Formulation) and (subject.is_extended or subject.problem.is_standard > subject.is_stock)
+
+
 def stock_problem_of(subject: Subject, picture: str) -> Problem:
     """For a picture that solves the problem anew, or that rests on the stock KKT conditions."""
     problem = problem_of(subject, picture)
     problem.require_standard(picture)
-    if isinstance(subject, ExtendedSolution) or (isinstance(subject, Formulation) and not subject.is_stock):
+    if is_extension(subject):
         raise InputError(
             f"{picture} draws the stock models, and this formulation is extended or written by hand. "
             "Use plots.boundary, tube or multipliers, which draw its own answer."

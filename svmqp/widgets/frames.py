@@ -85,8 +85,8 @@ def frame_of(solution: Solution, view: View) -> dict[str, Any]:
         "boundary": _path(curves.lines(0)),
         "margins": _path([line for level in levels for sign in (-1, 1) for line in curves.lines(sign * level)]),
         "categories": fit.categories.tolist(),
-        "alpha": np.asarray(fit.alpha).tolist(),
-        "cap": cap if cap < np.inf and (fit.problem.sample_weight == 1).all() else None,
+        "alpha": None if fit.alpha is None else fit.alpha.tolist(),
+        "cap": cap if cap < np.inf and (fit.weights == 1).all() else None,
         "ranges": category_ranges(fit),
         "facts": facts,
     }

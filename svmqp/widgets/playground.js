@@ -164,7 +164,7 @@ class Plane {
       });
       update(node.children[1], { d: SHAPES[classOf(point)] });
       const where = `row ${row} at (${short(point[0])}, ${short(point[1])})`;
-      const words = where + (isAnswered ? `: α = ${short(alpha[row])}, ${categories[row]}` : "");
+      const words = where + (isAnswered && alpha ? `: α = ${short(alpha[row])}, ${categories[row]}` : "");
       if (node.children[2].textContent !== words) node.children[2].textContent = words;
     });
   }
@@ -276,13 +276,13 @@ function bars(state) {
 }
 
 function report(state) {
-  const { message, facts, ranges, categories } = state.get("frame");
+  const { message, facts, ranges, categories, alpha } = state.get("frame");
   if (message) return [make("div", { class: "message", role: "status" }, message)];
   const cells = Object.entries(facts).flat().map((words) => make("span", {}, words));
   const line = ([category, values]) => make("div", {}, swatch(0, "#777777", category),
     `${category}, ${values} (${categories.filter((each) => each === category).length})`);
   const key = make("div", { class: "key" }, ...Object.entries(ranges).map(line));
-  return [make("div", { class: "facts" }, ...cells), key, bars(state)];
+  return [make("div", { class: "facts" }, ...cells), key, alpha ? bars(state) : ""];
 }
 
 function render({ model, el }) {

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from svmqp.errors import InputError, TooLargeError
-from svmqp.plots.subjects import Model, stock_problem_of
-from svmqp.problems import Problem, Regression, SoftMargin
+from svmqp.plots.subjects import Model, is_extension, problem_of
+from svmqp.problems import Multiclass, Problem, Regression, SoftMargin
 
 if TYPE_CHECKING:
     from svmqp.widgets.widget import Playground
@@ -41,9 +41,15 @@ def _two_clouds() -> Problem:
 
 
 def _checked(subject: Model) -> Problem:
-    problem = stock_problem_of(subject, "playground")
+    problem = problem_of(subject, "playground")
     if isinstance(problem, Regression):
         raise InputError(f"the playground separates points, and this is a {type(problem).__name__}. Use plots.tube.")
+    if isinstance(problem, Multiclass):
+        raise InputError(
+            f"the playground draws one function, and {type(problem).__name__} has several. Use plots.boundary."
+        )
+    if is_extension(subject):
+        raise InputError("an extended formulation is tied to its points, so they cannot move. Use plots.boundary.")
     if problem.kernel.takes_gram:
         raise InputError("a precomputed kernel has no points to move. Give the features and a kernel instead.")
     if problem.X.shape[1] != 2:

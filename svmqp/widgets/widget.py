@@ -12,7 +12,7 @@ import pandas as pd
 import traitlets
 from anywidget import AnyWidget
 
-from svmqp.errors import InputError, NotSeparableError, SvmqpError
+from svmqp.errors import InputError, NotSeparableError
 from svmqp.inputs import dense
 from svmqp.kernels import RBF, Kernel, Linear, Polynomial
 from svmqp.pipeline import solve
@@ -103,7 +103,7 @@ class Playground(AnyWidget):  # type: ignore[misc]
     @property
     def solution(self) -> Solution:
         """The certified solution on show. If there is none, this raises the error that says why."""
-        if isinstance(self._outcome, SvmqpError):
+        if isinstance(self._outcome, Exception):
             raise self._outcome
         return self._outcome
 
@@ -134,13 +134,12 @@ class Playground(AnyWidget):  # type: ignore[misc]
 
     def _answer(self, sender: str | None = None) -> None:
         self._view = self._view.holding(np.reshape(self.points, (-1, 4))[:, :2])
-        self._outcome: Solution | SvmqpError
+        self._outcome: Solution | Exception
         try:
             self._outcome = solve(self.problem, time_limit=SECONDS)
-        except SvmqpError as error:
-            self._outcome, frame = error, {"message": _message(error)}
-        else:
             frame = frame_of(self._outcome, self._view)
+        except Exception as error:  # a user's own model may raise anything, and Jupyter would show none of it
+            self._outcome, frame = error, {"message": _message(error)}
         number = self.frame.get("number", 0) + 1
         self.frame = frame | {"view": self._view.to_json(), "inputs": self._inputs(), "number": number, "for": sender}
 
@@ -150,7 +149,8 @@ class Playground(AnyWidget):  # type: ignore[misc]
 
 def _arguments_of(problem: Problem) -> dict[str, Any]:
     """What its constructor was given, so that the same model can be made on other points."""
-    names = list(inspect.signature(type(problem)).parameters)
+    parameters = inspect.signature(type(problem)).parameters
+    names = [name for name in parameters if hasattr(problem, name) or name != "C"]  # a model need not have a C
     known = {"positive": problem.classes.tolist()[1]} if isinstance(problem, Classification) else {}
     if missing := [name for name in names if name not in known and not hasattr(problem, name)]:
         raise InputError(
@@ -160,7 +160,7 @@ def _arguments_of(problem: Problem) -> dict[str, Any]:
     return {name: getattr(problem, name) for name in names if name not in known} | known
 
 
-def _message(error: SvmqpError) -> str:
+def _message(error: Exception) -> str:
     if isinstance(error, NotSeparableError):
         return "The classes' hulls overlap, so there is no hard margin. Move a point, or allow slack."
-    return str(error)[:1].upper() + str(error)[1:]
+    return f"{type(error).__name__}: {error}"

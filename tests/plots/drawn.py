@@ -26,6 +26,6 @@ def texts_of(ax):
 
 def off_the_kkt_line(ax):
     """For each point, how much longer the nearest piece of the line would be if it passed through that point."""
-    corners, points = named(ax, "KKT").get_xydata(), marked(ax, "zero", "free", "bounded")
+    corners, points = named(ax, "KKT").get_xydata(), marked(ax, "zero", "free", "bounded", "support")
     to_corners = np.linalg.norm(points[:, None] - corners, axis=2)
     return (to_corners[:, 1:] + to_corners[:, :-1] - np.linalg.norm(np.diff(corners, axis=0), axis=1)).min(axis=1)

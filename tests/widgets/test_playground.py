@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 
+import cvxpy as cp
 import numpy as np
 import pandas as pd
 import pytest
@@ -75,6 +76,13 @@ X = np.random.default_rng(0).normal(size=(12, 2))
 Y = np.where(X[:, 0] > 0, "yes", "no")
 
 
+class NoMultipliers(svmqp.Classification):
+    def primal(self):
+        w, b = cp.Variable(self.features.shape[1]), cp.Variable()
+        loss = cp.logistic(-cp.multiply(self.signs, self.features @ w + b))
+        return svmqp.Primal(self, cp.Problem(cp.Minimize(cp.sum_squares(w) / 2 + self.costs @ loss)), w, b)
+
+
 @pytest.mark.parametrize(
     "problem",
     [
@@ -83,6 +91,10 @@ Y = np.where(X[:, 0] > 0, "yes", "no")
         SoftMargin(X, Y, kernel=kernels.Clipped(kernels.Sigmoid(0.1))),
         svmqp.NuClassification(X, Y, nu=0.3, kernel=kernels.RBF()),
         svmqp.OneClass(X, nu=0.3, kernel=kernels.RBF(2)),
+        svmqp.SVDD(X, nu=0.3),
+        SoftMargin(X, Y, loss=svmqp.losses.Pinball(0.3), intercept=False, positive="no"),
+        svmqp.RobustMargin(X, Y, radius=0.2),
+        NoMultipliers(X, Y, C=2),
     ],
     ids=repr,
 )
