@@ -39,14 +39,8 @@ class Fitted:
 
     @classmethod
     def of(cls, model: Any, X: Data, y: Data, sample_weight: Data, part: int | None) -> Fitted:
-        if X is None:
-            raise InputError(f"a {type(model).__name__} does not keep its data. Pass the X and y that fit was given.")
         parts = problems_of(model, X, y, sample_weight)
-        if part is None:
-            return cls(model, X, y, parts)
-        if not (isinstance(part, Integral) and 0 <= part < len(parts)):
-            raise InputError(f"part is {part!r}, but this model has {_listed(parts)}.")
-        return cls(model, X, y, [parts[part]])
+        return cls(model, X, y, [parts[index] for index in chosen(parts, part)])
 
     def only_part(self, picture: str) -> Part:
         if len(self.parts) > 1:
@@ -75,11 +69,21 @@ class Fitted:
         """Points in the form that the model was fitted on."""
         return type(self.X)(points, columns=self.X.columns) if hasattr(self.X, "iloc") else points
 
-    def fit(self, picture: str) -> Fit:
-        part = self.only_part(picture)
-        problem, decision = part.problem, part.decision
-        if isinstance(problem, Multiclass):
+    def only_function(self, picture: str) -> Part:
+        if isinstance((part := self.only_part(picture)).problem, Multiclass):
             raise InputError(f"{picture} draws one function, and this model has one a class. Use plots.boundary.")
+        return part
+
+    def features(self, part: Part, function: Callable[[Any], Floats], w: Floats | None) -> Features | None:
+        """`function` is f on the part's own points."""
+        if not self.columns:
+            return None
+        points, names = self.columns
+        return Features(points[part.rows], names, lambda at: function(as_matrix(part.points(self.like_X(at)))), w)
+
+    def fit(self, picture: str) -> Fit:
+        part = self.only_function(picture)
+        problem, decision = part.problem, part.decision
         function, alpha, categories, squared_norm = _by_weights(part) if part.dual_coef is None else _by_vectors(part)
         is_flat = np.ptp(decision) <= FLAT * max(np.abs(decision).max(), 1) and squared_norm <= FLAT**2
         # An indefinite kernel has no feature space, and so no distances.
@@ -89,11 +93,8 @@ class Fitted:
             sizes, bounds = (values[problem.has_weight] for values in multipliers(problem, np.asarray(part.dual_coef)))
             epsilon = tube_width(np.abs(problem.y - decision)[problem.has_weight], sizes / bounds)
         charge = stock_charge(problem, np.zeros(1) if alpha is None else alpha, epsilon)
-        features = None
-        if self.columns:
-            points, names = self.columns[0][part.rows], self.columns[1]
-            w = None if is_flat else _gradient(part, points)
-            features = Features(points, names, lambda at: function(as_matrix(part.points(self.like_X(at)))), w)
+        w = _gradient(part, self.columns[0][part.rows]) if self.columns and not is_flat else None
+        features = self.features(part, function, w)
         title = [[part.name]] * bool(part.name) + title_of(problem, *["w = 0"] * bool(is_flat), name=self.name)
         return Fit(problem, title, decision, norm, features, alpha, categories, charge)
 
@@ -138,6 +139,15 @@ def _gradient(part: Part, points: Floats) -> Floats | None:
     if not (is_plain and np.array_equal(dense(X)[:, :width], points) and not np.ptp(dense(X)[:, width:], axis=0).any()):
         return None
     return np.asarray(np.asarray(part.dual_coef) @ points if part.w is None else part.w[:width])
+
+
+def chosen(parts: list[Part], part: int | None) -> list[int]:
+    """The one part that was asked for, or else all."""
+    if part is None:
+        return list(range(len(parts)))
+    if not (isinstance(part, Integral) and 0 <= part < len(parts)):
+        raise InputError(f"part is {part!r}, but this model has {_listed(parts)}.")
+    return [int(part)]
 
 
 def _listed(parts: list[Part], most: int = 6) -> str:

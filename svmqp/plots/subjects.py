@@ -10,6 +10,7 @@ from svmqp.formulation import Formulation
 from svmqp.inputs import Data
 from svmqp.pipeline import solve
 from svmqp.pipeline.extended_solution import ExtendedSolution
+from svmqp.plots.adapted import Adapted, adapted, is_adapter
 from svmqp.plots.fits import Fit, fit_of_solution
 from svmqp.plots.fitted import Fitted
 from svmqp.problems import Multiclass, Problem, Regression
@@ -23,7 +24,9 @@ Subject: TypeAlias = Any
 def read(picture: str, subject: Subject, X: Data, y: Data, sample_weight: Data, part: int | None) -> Model | Fitted:
     """A model as it is, or an estimator together with its data."""
     if is_estimator(subject):
-        return Fitted.of(subject, X, y, sample_weight, part)
+        if X is None:
+            raise InputError(f"a {type(subject).__name__} is drawn with its data. Pass the X and y that fit was given.")
+        return adapted(subject, X, y, part) if is_adapter(subject, X) else Fitted.of(subject, X, y, sample_weight, part)
     problem_of(subject, picture)
     if not (X is None and y is None and sample_weight is None and part is None):
         raise InputError(
@@ -44,8 +47,16 @@ def problem_of(subject: Subject, picture: str) -> Problem:
     return subject if isinstance(subject, Problem) else subject.problem
 
 
+def has_many_functions(subject: Model | Fitted) -> bool:
+    if isinstance(subject, Fitted) and len(subject.parts) > 1:
+        return True
+    return isinstance(problem_of(subject, "boundary"), Multiclass)
+
+
 def is_extension(subject: Model | Fitted) -> bool:
     """Whether the subject says more than its problem does."""
+    if isinstance(subject, Adapted):
+        return is_extension(subject.solutions[0])
     if isinstance(subject, ExtendedSolution):
         return subject.is_extended or subject.problem.is_standard
     return isinstance(subject, Formulation) and (subject.is_extended or subject.problem.is_standard > subject.is_stock)

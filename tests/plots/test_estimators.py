@@ -9,8 +9,8 @@ from sklearn.datasets import load_iris
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from svmqp import InputError, plots
-from svmqp.estimators import SVC
+from svmqp import CrammerSinger, HardMargin, InputError, LossRegression, RobustMargin, losses, plots
+from svmqp.estimators import SVC, Classifier, Regressor
 from tests.plots.drawn import curves, legend_of, marked, named, off_the_kkt_line, texts_of
 from tests.routes import THREE
 
@@ -24,6 +24,8 @@ MODELS = [
     svm.NuSVC(nu=0.5),
     svm.LinearSVC(),
     svm.OneClassSVM(nu=0.3),
+    Classifier(RobustMargin),
+    make_pipeline(StandardScaler(), Classifier(RobustMargin)),
     make_pipeline(StandardScaler(), svm.SVC(kernel="linear")),
 ]
 
@@ -90,3 +92,28 @@ def test_missing_or_other_data_is_refused(ax):
         plots.boundary(model, ax=ax)
     with pytest.raises(InputError, match="not fitted on this data"):
         plots.boundary(model, X + 1, Y, ax=ax)
+
+
+@pytest.mark.parametrize("model", [Classifier(RobustMargin), Classifier(CrammerSinger)], ids=repr)
+def test_an_adapter_of_many_classes_gets_its_regions(model, ax):
+    petals = IRIS[::3, 2:], SPECIES[::3]
+    plots.boundary(model.fit(*petals), *petals, ax=ax)
+    for point in [(1.5, 0.3), (4, 1.2), (6, 2.2)]:
+        assert named(ax, f"region {model.predict([point])[0]}").get_paths()[0].contains_point(point)
+    assert len(marked(ax, "support"))
+    with pytest.raises(InputError, match="not fitted on this data"):
+        plots.boundary(model, petals[0], petals[1] % 2, ax=ax)
+
+
+def test_an_adapter_is_drawn_as_the_model_that_it_holds(ax):
+    line = X[:, :1], X[:, 1]
+    model = Regressor(LossRegression, loss=losses.Quantile(0.8)).fit(*line)
+    x, f = named(plots.tube(model, *line, ax=ax), "f(x)").get_xydata().T
+    assert f == pytest.approx(model.predict(x[:, None]))
+
+    def blind(X, y):
+        primal = HardMargin(X, y).primal()
+        return primal.subject_to(primal.w[0] == 0)
+
+    with pytest.raises(InputError, match="extended"):
+        plots.hulls(Classifier(blind).fit(*THREE), *THREE, ax=ax)
