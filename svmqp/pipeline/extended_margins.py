@@ -64,7 +64,7 @@ class Margins:
         if self.why_no_support or (self.primal.slack is None and self.is_hard):
             return self.why_no_support
         if not self._has_slack_variables:
-            return "they need a linear price on a variable with one entry a row, named as the primal's `slack`"
+            return "the primal's `slack` is not a variable with one entry a row, so no row has a price C of its own"
         program, columns = self.found.compiled.program, np.concatenate(self._slack_columns)
         is_held = self._touches(columns) & self._binds & ~self._is_margin & ~self._is_floor
         has_floor = abs(self._A[self._is_floor][:, columns]).sum(axis=0) > 0

@@ -22,7 +22,7 @@ from svmqp.pipeline.extended_solution import ExtendedSolution
 from svmqp.problems import Problem, Regression
 from svmqp.problems.base import Offsets
 from svmqp.qp.attempt import Attempt
-from svmqp.qp.certificate import ROUNDING_LIMIT, TOLERANCE, Certificate
+from svmqp.qp.certificate import ROUNDING_LIMIT, TOLERANCE, Certificate, Violation
 from svmqp.qp.dual import CATEGORY_NAMES
 from svmqp.solution import Raw
 
@@ -63,6 +63,9 @@ class Reading:
 
     @cached_property
     def excess(self) -> Floats:
+        return self._excess_by_model()
+
+    def _excess_by_model(self) -> Floats:
         return self.problem.excess(self.decision / self.scale, self.attempt.width) * self.scale
 
     def lacking(self) -> dict[str, str]:
@@ -84,8 +87,6 @@ class Reading:
             offsets = problem.read_offsets(
                 [(end, end) for end in problem.standard_offsets(b, self.attempt.width)], norm, 0
             )
-        terms = _by_row(abs(problem.features) @ np.abs(w) + np.abs(b))
-        spread = typical_size(self.decision - np.median(self.decision), 0)
         multipliers = (found.final.multiplier(constraint) for constraint in self.formulation.added_constraints)
         fields: dict[str, Any] = {
             "declared_coef": self.coef,
@@ -100,7 +101,7 @@ class Reading:
             declared_decision=self.decision,
             declared_w=w if has_features else w[:0],
             squared_norm=norm,
-            tolerance=TOLERANCE * spread + SUMMED_ROUNDING * terms,
+            tolerance=TOLERANCE * self._spread + self._noise,
             leeway=np.zeros(0, bool),
             certificate=self._certificate(),
             solver=found.solver,
@@ -115,6 +116,15 @@ class Reading:
             lacking=self.lacking(),
             **fields | self.own_fields(),
         )
+
+    @cached_property
+    def _spread(self) -> float:
+        return typical_size(self.decision - np.median(self.decision), 0)
+
+    @cached_property
+    def _noise(self) -> Floats:
+        """The rounding in f at each row."""
+        return SUMMED_ROUNDING * _by_row(abs(self.problem.features) @ np.abs(self.attempt.w) + np.abs(self.attempt.b))
 
     @cached_property
     def _sum_noise(self) -> float:
@@ -197,7 +207,7 @@ class PrimalReading(Reading):
         parts = [part for part in (self.formulation.slack, self.formulation.slack_star) if part is not None]
         if not parts or any(part.size != self.problem.size for part in parts):
             return None
-        return np.sum([value_of(part, self.found.final).ravel() for part in parts], axis=0)  # type: ignore[no-any-return]
+        return np.asarray(np.sum([value_of(part, self.found.final).ravel() for part in parts], axis=0))  # type: ignore[no-any-return]
 
     @cached_property
     def _knows_margin(self) -> bool:
@@ -206,17 +216,37 @@ class PrimalReading(Reading):
         return self._is_readable and is_named and self.decision.ndim == 1
 
     @cached_property
-    def excess(self) -> Floats:
+    def _sides(self) -> list[tuple[Floats, Floats]]:
+        """For each margin constraint, by how much each row breaks it and the slack that it has, in units of f."""
         import cvxpy as cp
 
-        by_model = Reading.excess.func(self)  # type: ignore[attr-defined]
-        if not self._knows_margin:
-            return by_model  # type: ignore[no-any-return]
         final, sides = self.found.final, []
         for k, (margin, slack) in enumerate(self.margins.sides):
             broken = value_of(margin.expr, final).ravel() * (-1 if isinstance(margin, cp.NonNeg) else 1)
-            paid = 0 if slack is None else value_of(slack, final).ravel()
-            sides.append(broken / nonzero(np.abs(self.margins.slopes(k))) + paid)
+            paid = 0 * broken if slack is None else value_of(slack, final).ravel()
+            sides.append((broken / nonzero(np.abs(self.margins.slopes(k))), paid))
+        return sides
+
+    def _certificate(self) -> Certificate:
+        """The cone program judges a row by its own terms, which a wild feature makes far larger than the margin."""
+        certificate = super()._certificate()
+        if not (certificate.optimal and self._knows_margin):
+            return certificate
+        unit = max(self.problem.margin_unit, self._spread)
+        for (margin, _), (broken, paid) in zip(self.margins.sides, self._sides, strict=True):
+            error = np.where(self.found.final.multiplier(margin).ravel() != 0, np.abs(broken), broken)
+            error -= self._noise + SUMMED_ROUNDING * np.abs(paid)
+            if len(rows := np.flatnonzero(error > ROUNDING_LIMIT * unit)) and unit:
+                violation = Violation("complementarity", tuple(rows.tolist()), float(error.max() / unit))
+                certificate = certificate.with_violation(violation)
+        return certificate
+
+    @cached_property
+    def excess(self) -> Floats:
+        by_model = self._excess_by_model()
+        if not self._knows_margin:
+            return by_model
+        sides = [broken + paid for broken, paid in self._sides]
         # A stock model leaves a row of weight 0 out of a hard margin.
         return np.where(self.problem.has_weight | (self._slack is not None), np.max(sides, axis=0), by_model)
 

@@ -19,7 +19,7 @@ LARGEST_DENOMINATOR = 30
 
 def title_of(problem: Problem, *remarks: str, name: str = "") -> Title:
     """The model, or the estimator's `name`, with its parameters and its kernel."""
-    settings = _settings(problem, problem.parameters)
+    settings = _settings(problem, problem.shown_parameters)
     if (loss := getattr(problem, "loss", None)) not in (None, "hinge"):
         settings.append(loss.replace("_", " ") if isinstance(loss, str) else repr(loss))
     settings += ["no intercept"] * (not problem.intercept and not name)

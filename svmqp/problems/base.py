@@ -497,10 +497,15 @@ class Problem(ABC):
             )
         super().__setattr__(name, value)
 
-    def _settings(self) -> list[str]:
+    @property
+    def shown_parameters(self) -> tuple[str, ...]:
+        """`parameters`, and the numbers that a subclass was given or has set."""
         added = (name for name, value in lineage.added_fields(self).items() if isinstance(value, Real))
         names = dict.fromkeys((*{"C"} & self.__dict__.keys(), *self.parameters, *added))
-        return [f"{name}={float(getattr(self, name)):g}" for name in names if not name.startswith("_")]
+        return tuple(name for name in names if not name.startswith("_"))
+
+    def _settings(self) -> list[str]:
+        return [f"{name}={float(getattr(self, name)):g}" for name in self.shown_parameters]
 
     def __repr__(self) -> str:
         parts = [f"{self.size} × {self.X.shape[1]}", *self._settings(), f"kernel={self.kernel!r}"]
