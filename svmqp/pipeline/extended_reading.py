@@ -230,16 +230,18 @@ class PrimalReading(Reading):
     def _certificate(self) -> Certificate:
         """The cone program judges a row by its own terms, which a wild feature makes far larger than the margin."""
         certificate = super()._certificate()
-        if not (certificate.optimal and self._knows_margin):
-            return certificate
         unit = max(self.problem.margin_unit, self._spread)
-        for (margin, _), (broken, paid) in zip(self.margins.sides, self._sides, strict=True):
-            error = np.where(self.found.final.multiplier(margin).ravel() != 0, np.abs(broken), broken)
-            error -= self._noise + SUMMED_ROUNDING * np.abs(paid)
-            if len(rows := np.flatnonzero(error > ROUNDING_LIMIT * unit)) and unit:
-                violation = Violation("complementarity", tuple(rows.tolist()), float(error.max() / unit))
-                certificate = certificate.with_violation(violation)
-        return certificate
+        if not (certificate.optimal and self._is_readable and self.decision.ndim == 1 and unit):
+            return certificate
+        errors = [
+            np.where(self.found.final.multiplier(margin).ravel() != 0, np.abs(broken), broken)
+            - SUMMED_ROUNDING * (np.abs(paid) + np.abs(self._excess_by_model()))
+            for (margin, _), (broken, paid) in zip(self.margins.sides, self._sides, strict=True)
+        ]
+        error = (np.max(errors, axis=0) - self._noise) / unit
+        if not len(rows := np.flatnonzero(error > ROUNDING_LIMIT)):
+            return certificate
+        return certificate.with_violation(Violation("complementarity", tuple(rows.tolist()), float(error.max())))
 
     @cached_property
     def excess(self) -> Floats:

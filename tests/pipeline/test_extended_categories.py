@@ -158,3 +158,13 @@ def test_pictures_show_the_extended_answer_or_refuse():
     for picture in (plots.duality, plots.hulls, plots.path):
         with pytest.raises(InputError, match="extended"):
             picture(level)
+
+
+@pytest.mark.parametrize("seed", [2, 3, 6])
+def test_a_wild_row_is_held_to_the_margin_itself(seed):
+    points = blobs(30, seed=seed)[0]
+    targets, points[0, 0] = np.sin(points[:, 0]) + points[:, 1], 1e9
+    primal = svmqp.NuRegression(points, targets, 0.01, kernel=kernels.Polynomial(2, coef0=1)).primal()
+    with contextlib.suppress(NotCertifiedError):
+        table = solve(primal.plus(cp.Constant(0)), time_limit=0.3).kkt_table()
+        assert (table.place[table.category == "free"] == "on the tube").all()
