@@ -74,6 +74,20 @@ class Terms:
         """The most that the rounding of wild terms can hide of the ordinary ones in the same row or column."""
         return ROUNDING * float((self._sums / nonzero(self._ordinary_sums)).max(initial=1))
 
+    @property
+    def drowning(self) -> float:
+        """How much of the quadratic term's variables rounding can hide, in the rows and columns where they act.
+
+        With tiny features w·x is far below the margin's 1. The objective is then right for a wholly different w.
+        """
+        program, x, z = self.program.absolute, np.abs(self.pair.x), np.abs(self.pair.z)
+        defining = np.isin(np.arange(len(z)), self.program.defining_equations[0])
+        effects = np.concatenate(
+            [program.A @ (x * (program.P.diagonal() > 0)), program.P @ x + (z * defining) @ program.A]
+        )
+        shares = np.concatenate([z, x]) * effects * ~self.is_wild
+        return ROUNDING * float(self._shares[shares > 0].sum() / (shares.sum() or 1.0))
+
     @cached_property
     def rounding_shares(self) -> Floats:
         """What float64 alone may add to the gap."""

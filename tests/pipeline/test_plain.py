@@ -1,5 +1,6 @@
 """Plain CVXPY problems: `solve` and `dualize`."""
 
+import contextlib
 import pickle
 
 import cvxpy as cp
@@ -8,7 +9,7 @@ import pytest
 from pytest import approx
 from scipy import sparse
 
-from svmqp import HardMargin, InputError, NotCertifiedError, cross_check, dualize, solve
+from svmqp import HardMargin, InputError, NotCertifiedError, SoftMargin, cross_check, dualize, solve, solve_exactly
 from tests.routes import THREE, blobs
 
 S = np.array([[2.0, 1], [1, 2]])  # its eigenvalues are 1 and 3
@@ -115,3 +116,14 @@ def test_problem_without_a_certified_optimum_says_why():
     assert caught.value.cause == "iterations" and x.value is None
     with pytest.raises(InputError, match="clarabel, osqp"):
         solve(easy, "smo")
+
+
+@pytest.mark.parametrize("kind", ["primal", "dual"])
+def test_tiny_features_give_the_right_w_or_an_error(kind):
+    X, y = blobs(15, 2)
+    problem = SoftMargin(X * 1e-10, y)
+    declared = getattr(problem, kind)()
+    with contextlib.suppress(NotCertifiedError):
+        solve(declared.cvxpy)
+        w = declared.w.value if kind == "primal" else (declared.alpha.value * y) @ problem.X
+        assert w == approx(np.array(solve_exactly(problem).w, float), rel=1e-5, abs=0)

@@ -48,7 +48,9 @@ def cross_check(
     data |= zip(names, arguments, strict=False)
     solver = _solver(data.pop("solver", solver))
     _check_links(problem, dual, multipliers)
-    with Budget(as_time_limit(time_limit), progress=progress) as budget, own_threads(), np.errstate(all="ignore"):
+    # A stock problem's solves each have a bar of their own.
+    has_bar = progress and not (is_estimator(problem) or (dual is None and getattr(problem, "is_standard", False)))
+    with Budget(as_time_limit(time_limit), progress=has_bar) as budget, own_threads(), np.errstate(all="ignore"):
         check = partial(_check_problem, solver=solver, budget=budget, progress=progress)
         if is_estimator(problem):
             if "X" not in data:

@@ -97,7 +97,7 @@ def known_links(primal: Any, dual: Any) -> dict[Any, Any]:
 
 
 def _has_alpha_of(dual: Dual, primal: Primal) -> bool:
-    """A regression dual in α − α* alone has no variable for the multiplier of either side of the tube, or of |r| ≤ ε."""
+    """A regression dual in α − α* alone has no variable for either side of the tube, nor for |r| ≤ ε."""
     if not (primal.has_row_margins and dual.has_row_margins) or (primal.margin_star is None) != (
         dual.alpha_star is None
     ):

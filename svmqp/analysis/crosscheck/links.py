@@ -118,7 +118,8 @@ def _parts(place: Placement, other: Any, given: Any) -> tuple[Any, ...]:
             raise InputError(f"{about} must be a CVXPY expression, but it is {part!r}.") from None
         if not part.is_affine():
             raise InputError(
-                f"{about} must be affine, but {written(part)} is not. Leave it out, or give it a variable, as with α and α* in place of their difference."
+                f"{about} must be affine, but {written(part)} is not. "
+                "Leave it out, or give it a variable, as with α and α* in place of their difference."
             )
         if strangers := [variable.name() for variable in part.variables() if variable.id not in known]:
             raise InputError(f"{about} uses {strangers[0]}, which is not a variable of the other problem.")

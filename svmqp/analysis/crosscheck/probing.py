@@ -206,7 +206,10 @@ class Prober:
         if solver.minimum(self.lagrangian.at(z), self.x_unit, self.value_unit).value == -np.inf:
             raise UnsettledError  # rounding has let z out of the true dual's set
         suspects = wording.constraints_under(equivalence, miss.pair.z, self.dual.constraints)
-        culprit, weights = self._culprit(z, units, suspects, Rough(solver.budget))
+        try:
+            culprit, weights = self._culprit(z, units, suspects, Rough(solver.budget))
+        except UnsettledError:
+            culprit, weights = suspects, np.abs(z)
         return Probe(wording.excluded(self, z, culprit, weights), miss.value)
 
     def _culprit(self, z: Floats, units: Floats, suspects: list[Any], solver: Rough) -> tuple[list[Any], Floats]:

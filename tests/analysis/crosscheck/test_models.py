@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import cvxpy as cp
 import numpy as np
-import pytest
 from pytest import approx
 
 import svmqp
