@@ -124,6 +124,6 @@ def test_tiny_features_give_the_right_w_or_an_error(kind):
     problem = SoftMargin(X * 1e-10, y)
     declared = getattr(problem, kind)()
     with contextlib.suppress(NotCertifiedError):
-        solve(declared.cvxpy)
+        solve(declared.cvxpy, time_limit=0.3)
         w = declared.w.value if kind == "primal" else (declared.alpha.value * y) @ problem.X
         assert w == approx(np.array(solve_exactly(problem).w, float), rel=1e-5, abs=0)

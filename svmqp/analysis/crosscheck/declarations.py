@@ -48,8 +48,8 @@ def check_model(problem: Problem, solver: str, budget: Budget, has_stock_w: bool
     pairing = _against(primal, dual.cvxpy, links, solver, budget, either_sign=not has_stock_w)
     if has_stock_w and pairing.is_certified:
         ours, theirs, sizes = primal.read(pairing.primal.final), dual.read(pairing.dual.final), abs(problem.features)
-        unit = problem.margin_unit or typical_size(sizes @ (np.abs(theirs.coef) @ sizes))
-        pairing.compare_values("w·φ(x)", ours.values, theirs.values, unit)
+        terms = sizes @ (np.abs(theirs.coef) @ sizes)
+        pairing.compare_values("w·φ(x)", ours.values, theirs.values, terms, problem.margin_unit or typical_size(terms))
     if pairing.slips and not problem.has_dual:
         pairing.notes.append(
             f"{type(problem).__name__} overrides primal() and inherits dual(). If it is meant to be another model, "

@@ -9,7 +9,7 @@ import numpy as np
 
 from svmqp.analysis.crosscheck import wording
 from svmqp.analysis.crosscheck.links import Link, Links
-from svmqp.analysis.crosscheck.probing import Certified, UnsettledError, doubt_of
+from svmqp.analysis.crosscheck.probing import SAFETY, Certified, UnsettledError, doubt_of
 from svmqp.analysis.crosscheck.report import OBJECTIVE_TOLERANCE, SOLUTION_TOLERANCE, DualCheck, Match, Slip, Verdict
 from svmqp.analysis.crosscheck.survey import Survey, survey
 from svmqp.cones.answering import ConicAnswer, answer
@@ -20,6 +20,7 @@ from svmqp.cones.naming import written
 from svmqp.cones.program import typical_size
 from svmqp.cones.terms import Terms
 from svmqp.errors import InputError
+from svmqp.gram.operator import ROUNDING
 from svmqp.inputs import Floats
 from svmqp.pipeline.plain import PlainSolution
 from svmqp.runtime import Budget
@@ -129,12 +130,17 @@ class Pairing:
                     self.slips.append(Slip("multiplier", message))
             self.matches.append(match)
 
-    def compare_values(self, name: str, ours: Floats, theirs: Floats, unit: float) -> None:
-        """Values in which the objective is strongly convex, so that their doubt is about the root of its own."""
+    def compare_values(self, name: str, ours: Floats, theirs: Floats, terms: Floats, unit: float) -> None:
+        """Values in which the objective is strongly convex, so that their doubt is about the root of its own.
+
+        `terms` is the size of what was summed in each, which sets its rounding.
+        """
         size = Terms(self.primal.compiled.program, self.primal.found.pair).objective_size
         doubt = sum(doubt_of(side.compiled.program, side.found) for side in (self.primal, self.dual)) / size
         self.matches.append(match := vector_match(name, ours, theirs, unit))
-        if match.error > SOLUTION_TOLERANCE + np.sqrt(doubt) / SOLUTION_TOLERANCE and not self.slips:
+        sure = np.where(np.abs(ours - theirs) > SAFETY * ROUNDING * terms, theirs, ours)
+        error = vector_match(name, ours, sure, unit).error
+        if error > SOLUTION_TOLERANCE + np.sqrt(doubt) / SOLUTION_TOLERANCE and not self.slips:
             message = f"{name} is {match.primal:.6g} at one row by the primal, but {match.dual:.6g} by the dual."
             self.slips.append(Slip("multiplier", message))
 

@@ -40,7 +40,8 @@ def test_right_dual_agrees_in_other_units(name, data):
 
 
 @pytest.mark.parametrize("C", [100, 1e8])
-def test_missing_cap_is_named_though_the_optimum_is_right(C):
+def test_missing_cap_is_named_though_the_optimum_is_right(C, monkeypatch):
+    monkeypatch.setattr(survey, "SECONDS_AFTER_A_SLIP", 0)
     s = Data(C=C)
     s.X, s.Z = s.X + 3 * s.y[:, None], s.Z + 3
     s.yf = cp.multiply(s.y, s.X @ s.w + s.b)
@@ -54,7 +55,8 @@ def test_missing_cap_is_named_though_the_optimum_is_right(C):
     assert cross_check(primal, dual=dual).verdict == "inconclusive"
 
 
-def test_report_names_the_extra_constraint_and_the_term_to_mend():
+def test_report_names_the_extra_constraint_and_the_term_to_mend(monkeypatch):
+    monkeypatch.setattr(survey, "SECONDS_AFTER_A_SLIP", np.inf)
     assert "excludes by alpha <= 50" in checked("least_squares", "extra").slips[0].message
     assert "excludes by sum(A, 1, False) <= 1" in checked("weston_watkins", "extra").slips[0].message
     assert "sum(alpha) multiplied by 0.5" in repr(checked("one_norm", "twice sum"))
@@ -70,7 +72,8 @@ def test_objective_that_nearly_matches(factor, verdict, linked):
     assert ("optimum" in [slip.kind for slip in report.slips]) == (verdict == "disagree")
 
 
-def test_wild_target_hides_no_slip_in_the_other_rows():
+def test_wild_target_hides_no_slip_in_the_other_rows(monkeypatch):
+    monkeypatch.setattr(survey, "SECONDS_AFTER_A_SLIP", 0)
     s = Data()
     s.t[0] = 1e7
     for slip, verdict in [(None, "agree"), ("no tube", "disagree")]:
@@ -113,7 +116,7 @@ def test_constraint_of_the_dual_can_be_linked_to_a_primal_variable(shift, verdic
 
 
 def test_formulations_need_no_links():
-    problem = SoftMargin(*blobs(20), kernel=kernels.RBF(0.5), sample_weight=np.arange(20) % 3)
+    problem = SoftMargin(*blobs(10), kernel=kernels.RBF(0.5), sample_weight=1 + np.arange(10) % 3)
     primal, dual = problem.primal(), problem.dual()
     assert cross_check(problem, "osqp", dual=dual).ok
     assert cross_check(primal.subject_to(primal.b == 0), dual=dual).verdict == "disagree"

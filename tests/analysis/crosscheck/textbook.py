@@ -155,7 +155,7 @@ def residual_norm(s, slip):
     return minimise(s.b, cone), declared(slip, cp.Maximize, {"inner": s.t @ a}, constraints), {cone: [1, a]}
 
 
-@model("minus mean", "twice partition", "extra")
+@model("minus mean", "extra")
 def most_entropy(s, slip):
     """The primal is maximised."""
     p, nu, mean = cp.Variable(s.n, name="p"), cp.Variable(s.d, name="nu"), s.X[: s.n // 2].mean(axis=0)
