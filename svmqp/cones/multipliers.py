@@ -60,7 +60,7 @@ def _is_whole(rows: Indices, cones: Cones) -> bool:
     """A wide power cone is split into several, and its multiplier is read from only some of their rows."""
     return bool(
         rows[-1] < cones.flat
-        or np.count_nonzero(cones.largest(np.isin(np.arange(cones.sizes.sum()), rows))) == len(rows)
+        or np.count_nonzero(cones.largest(1.0 * np.isin(np.arange(cones.sizes.sum()), rows))) == len(rows)
     )
 
 

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from svmqp.analysis.crosscheck.pairs import Pairing, against, against_own_dual
+from svmqp.analysis.crosscheck.pairing import Pairing
+from svmqp.analysis.crosscheck.pairs import against, against_own_dual
 from svmqp.analysis.crosscheck.report import DualCheck
 from svmqp.cones.answering import ConicAnswer, answer
 from svmqp.cones.convexity import require_convex

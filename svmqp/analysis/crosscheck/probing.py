@@ -18,94 +18,21 @@ import numpy as np
 
 from svmqp.analysis.crosscheck import wording
 from svmqp.analysis.crosscheck.links import Links
+from svmqp.analysis.crosscheck.minimising import Certified, Minimum, Rough, UnsettledError
 from svmqp.analysis.crosscheck.report import OBJECTIVE_TOLERANCE, Slip
-from svmqp.cones import clarabel_adapter
 from svmqp.cones.compiling import Compiled
 from svmqp.cones.dualizing import Blocks, fill_dual_cone, lagrange_dual
 from svmqp.cones.lagrangian import Lagrangian, LinkedDual
 from svmqp.cones.multipliers import placements
-from svmqp.cones.program import Claim, ConeProgram, Pair, Scaling
-from svmqp.cones.search import Found, search
-from svmqp.cones.terms import Terms, ordinary_sum
+from svmqp.cones.program import ConeProgram
+from svmqp.cones.terms import ordinary_sum
 from svmqp.inputs import Floats
 from svmqp.qp.certificate import TOLERANCE
-from svmqp.runtime import Budget
 
 # On the boundary of its domain g may have no minimiser, so each point is moved this share of the way to the centre.
 INWARD = 1e-3
 # A multiplier is outside a set if it misses by this share of its size: far more than a certified answer can.
 OUTSIDE = 1e-6
-# A certificate's `rounding` is a first-order estimate. A difference must be this many times larger to prove anything.
-SAFETY = 100
-# There are many probes, so as a rule a certification tries only this many units and dampings.
-TRIES = 2
-
-
-class UnsettledError(Exception):
-    """A probe's program could not be solved well enough to say anything."""
-
-
-@dataclass(frozen=True, eq=False)
-class Minimum:
-    """If `value` is −∞, `pair` holds the ray. `doubt` bounds the value's error where it was certified."""
-
-    pair: Pair
-    value: float
-    doubt: float = 0.0
-
-
-@dataclass(frozen=True, eq=False)
-class Rough:
-    """Minimises programs by Clarabel alone. Its tolerances are absolute below 1, so it works in the given units."""
-
-    budget: Budget
-
-    def claim(self, program: ConeProgram, x_unit: float, value_unit: float) -> Claim:
-        scaling = Scaling(np.full(len(program.c), x_unit), np.full(len(program.b), 1 / x_unit), 1 / value_unit)
-        claim = clarabel_adapter.run(scaling.apply(program), self.budget)
-        return replace(claim, pair=scaling.leave(claim.pair))
-
-    def point(self, program: ConeProgram, x_unit: float) -> Floats:
-        """A feasible point, as near the minimum as can be."""
-        if (minimum := self.minimum(program, x_unit, 1.0)).value == -np.inf:
-            raise UnsettledError
-        return minimum.pair.x
-
-    def minimum(self, program: ConeProgram, x_unit: float, value_unit: float) -> Minimum:
-        claim = self.claim(program, x_unit, value_unit)
-        if claim.kind == "unbounded":
-            return Minimum(claim.pair, -np.inf)
-        if claim.status not in ("optimal", "optimal_inaccurate"):
-            raise UnsettledError
-        return Minimum(claim.pair, program.objective(claim.pair.x))
-
-
-@dataclass(frozen=True, eq=False)
-class Certified(Rough):
-    """Minimises programs with proof. `tries` limits the effort, as in `search`."""
-
-    tries: int | None = TRIES
-
-    def point(self, program: ConeProgram, x_unit: float) -> Floats:
-        found = search(program, self.claim(program, x_unit, 1.0), "clarabel", self.budget, self.tries)
-        if found.proved or not found.certificate.primal_feasibility <= TOLERANCE:
-            raise UnsettledError
-        return found.pair.x
-
-    def minimum(self, program: ConeProgram, x_unit: float, value_unit: float) -> Minimum:
-        found = search(program, self.claim(program, x_unit, value_unit), "clarabel", self.budget, self.tries)
-        if found.proved == "unbounded":
-            return Minimum(found.pair, -np.inf)
-        if found.proved or not found.certificate.optimal:
-            raise UnsettledError
-        return Minimum(found.pair, found.certificate.primal_objective, doubt_of(program, found))
-
-
-def doubt_of(program: ConeProgram, found: Found) -> float:
-    """How far a certified objective may be from the optimum."""
-    certificate = found.certificate
-    noise = certificate.rounding * Terms(program, found.pair).objective_size + np.spacing(abs(program.offset))
-    return float(certificate.primal_objective - certificate.dual_objective + SAFETY * noise)
 
 
 @dataclass(frozen=True, eq=False)
@@ -252,7 +179,7 @@ class Prober:
 
 def _relative(units: Floats) -> Floats:
     """Units for a variable that measures a miss, which make it about as large as the others."""
-    return units / units.max()
+    return units / float(units.max())
 
 
 def _miss(program: ConeProgram, units: Floats, solver: Rough) -> Minimum:

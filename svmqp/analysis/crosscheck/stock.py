@@ -15,7 +15,7 @@ import numpy as np
 from svmqp.analysis import aggregation
 from svmqp.analysis.crosscheck.declarations import check_model
 from svmqp.analysis.crosscheck.measuring import compare_raw, is_another_optimum, objective_error
-from svmqp.analysis.crosscheck.probing import SAFETY
+from svmqp.analysis.crosscheck.minimising import SAFETY
 from svmqp.analysis.crosscheck.report import KINDS, OBJECTIVE_TOLERANCE, Comparison, CrossCheck, Slip
 from svmqp.analysis.crosscheck.scaling import diagnose
 from svmqp.errors import InputError, NotCertifiedError, TooLargeError

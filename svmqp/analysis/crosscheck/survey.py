@@ -14,7 +14,8 @@ import numpy as np
 
 from svmqp.analysis.crosscheck import wording
 from svmqp.analysis.crosscheck.links import Links
-from svmqp.analysis.crosscheck.probing import Certified, Probe, Prober, Rough, UnsettledError
+from svmqp.analysis.crosscheck.minimising import Certified, Rough, UnsettledError
+from svmqp.analysis.crosscheck.probing import Probe, Prober
 from svmqp.analysis.crosscheck.report import SOLUTION_TOLERANCE, Slip
 from svmqp.cones.answering import ConicAnswer
 from svmqp.cones.lagrangian import LinkedDual
