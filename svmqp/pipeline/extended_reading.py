@@ -207,7 +207,7 @@ class PrimalReading(Reading):
         parts = [part for part in (self.formulation.slack, self.formulation.slack_star) if part is not None]
         if not parts or any(part.size != self.problem.size for part in parts):
             return None
-        return np.asarray(np.sum([value_of(part, self.found.final).ravel() for part in parts], axis=0))  # type: ignore[no-any-return]
+        return np.asarray(np.sum([value_of(part, self.found.final).ravel() for part in parts], axis=0))
 
     @cached_property
     def _knows_margin(self) -> bool:
