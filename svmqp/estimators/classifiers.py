@@ -87,7 +87,11 @@ class _Classifier(ClassifierMixin, BaseSVM, ABC):  # type: ignore[misc]
         self._is_weightless = weightless_classes(codes, weights, 1 if self._wants_probability() else 2)
         scheme = self._new_scheme()
         subproblems = scheme.split(self.classes_, codes, weights)
-        settled = [unopposed(subproblem) for subproblem in subproblems]
+        settled = (
+            [unopposed(subproblem) for subproblem in subproblems]
+            if self._is_weightless.any()
+            else [None] * len(subproblems)
+        )
         contested = [subproblem for subproblem, answer in zip(subproblems, settled, strict=True) if not answer]
         model = self._model(contested)
         solved = iter(solve_all(model, training.kernel, training.X, contested, self.n_jobs))

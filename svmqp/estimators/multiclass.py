@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import accumulate, combinations
 
 import numpy as np
 
@@ -78,13 +78,17 @@ class OneVsOne(ClassPairs):
 
     def split(self, classes: Array, codes: Indices, weights: Floats) -> list[Subproblem]:
         members = [np.flatnonzero((codes == c) & (weights > 0)) for c in range(self.count)]
-        labels, subproblems = classes.tolist(), []
-        for i, j in combinations(range(self.count), 2):
-            rows = np.sort(np.concatenate([members[i], members[j]]))
+        labels, pairs, subproblems = classes.tolist(), list(combinations(range(self.count), 2)), []
+        # All pairs' rows are sorted and looked up at once, as there can be far more pairs than rows.
+        sizes = [len(members[i]) + len(members[j]) for i, j in pairs]
+        owners = np.arange(len(pairs)).repeat(sizes)
+        rows = np.sort(
+            np.concatenate([members[c] for pair in pairs for c in pair]) + owners * len(codes)
+        ) - owners * len(codes)
+        signs, kept = signs_of(codes[rows] == np.array(pairs)[owners, 0]), weights[rows]
+        for (i, j), span in zip(pairs, map(slice, accumulate([0, *sizes]), accumulate(sizes)), strict=False):
             name = pair_name(labels[i], labels[j])
-            subproblems.append(
-                Subproblem(rows, signs_of(codes[rows] == i), weights[rows], name, (labels[j], labels[i]))
-            )
+            subproblems.append(Subproblem(rows[span], signs[span], kept[span], name, (labels[j], labels[i])))
         return subproblems
 
     def dual_coef(self, answers: Sequence[Answer], support: Indices, codes: Indices) -> Floats:

@@ -11,17 +11,20 @@ from joblib import Parallel, delayed, effective_n_jobs
 
 from svmqp.errors import InputError, NotCertifiedError, NotSeparableError, SvmqpError
 from svmqp.estimators.advice import not_separable, reworded
+from svmqp.gram.choice import LIFTED_FEATURES
 from svmqp.gram.expansion import Expansion
 from svmqp.inputs import Floats, Indices, Lent, Mask, Matrix
 from svmqp.kernels import Kernel
 from svmqp.pipeline.solving import solve
-from svmqp.problems import Classification, Problem
+from svmqp.problems import Classification, Problem, SoftMargin
 from svmqp.qp.certificate import Certificate
 from svmqp.runtime import own_threads
 from svmqp.solution import Solution
 from svmqp.solvers.table import engine_for
 
 Item = TypeVar("Item")
+# From this many problems of at most this many rows, solving them together is faster.
+FEWEST_TOGETHER, LARGEST_TOGETHER = 3, 1000
 # A classifier's f is 0 if it is this small beside its size at the support vectors: a few dozen roundings.
 TIE = 1e-14
 
@@ -117,6 +120,52 @@ def solve_all(
     model: Model, kernel: Kernel, X: Matrix, subproblems: Sequence[Subproblem], n_jobs: int | None = 1
 ) -> list[Answer]:
     """The answers, in order. Each problem's rows are copied only when its turn comes."""
+    settled = _solve_together(model, kernel, X, subproblems)
+    rest = iter(_solve_each(model, kernel, X, [each for k, each in enumerate(subproblems) if k not in settled], n_jobs))
+    return [settled.get(k) or next(rest) for k in range(len(subproblems))]
+
+
+def _solve_together(model: Model, kernel: Kernel, X: Matrix, subproblems: Sequence[Subproblem]) -> dict[int, Answer]:
+    """By their places, the answers to those that are small soft margins on a kernel that is semidefinite by theory."""
+    is_plain = (
+        model.kind is SoftMargin and model.settings.keys() == {"C"} and model.max_iter is None and not model.verbose
+    )
+    if not (is_plain and len(subproblems) >= FEWEST_TOGETHER and kernel.is_always_semidefinite):
+        return {}
+    places = [k for k, each in enumerate(subproblems) if len(each.rows) <= LARGEST_TOGETHER and not each.wants_decision]
+    if len(places) < FEWEST_TOGETHER or kernel.feature_count(X.shape[1]) <= LIFTED_FEATURES:
+        return {}
+    if (gram := kernel.gram(X)).centred() is not gram:
+        return {}  # it is nearly constant, and each problem must centre it for itself
+    from svmqp.pipeline.batches import solve_batch
+
+    small, answers = [subproblems[k] for k in places], {}
+    rows, signs, weights = (
+        np.concatenate([getattr(each, name) for each in small]) for name in ("rows", "targets", "weights")
+    )
+    sizes, caps = np.array([len(each.rows) for each in small]), model.settings["C"] * weights
+    with own_threads(), np.errstate(all="ignore"):
+        for stack in solve_batch(gram, sizes, rows, signs.astype(float), caps):
+            used = stack.beta != 0
+            ends = np.cumsum(np.count_nonzero(used, axis=1)).tolist()
+            support, coef, is_bounded = stack.rows[used], stack.beta[used], stack.is_bounded[used]
+            figures = (
+                part.tolist()
+                for part in (stack.members, stack.b, np.maximum(stack.steps, 1), TIE * np.minimum(stack.largest_f, 1))
+            )
+            for span, certificate, member, b, steps, tolerance in zip(
+                map(slice, [0, *ends], ends), stack.certificates, *figures, strict=True
+            ):
+                if certificate:
+                    answers[places[member]] = Answer(
+                        support[span], coef[span], is_bounded[span], b, certificate, steps, False, tolerance
+                    )
+    return answers
+
+
+def _solve_each(
+    model: Model, kernel: Kernel, X: Matrix, subproblems: Sequence[Subproblem], n_jobs: int | None
+) -> list[Answer]:
     waiting = with_progress(subproblems, "solving", model.verbose)
     jobs = ((model, kernel, subproblem.data(X, kernel), subproblem, X.shape[0]) for subproblem in waiting)
     try:

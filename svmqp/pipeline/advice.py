@@ -20,6 +20,8 @@ def remedy_for_rounding(problem: Problem) -> str:
         remedies.append("standardise the features")
     if has_wild_weight(weights):
         remedies.append(f"lower the weight of row {weights.argmax()}")
+    if getattr(problem.gram, "level", 0):
+        remedies.append("use a larger gamma, as the kernel is nearly constant on this data")
     by_parameter = {"C": "use a lower C", "nu": "use a higher nu"}
     remedies += [by_parameter[name] for name in problem.parameters if name in by_parameter] or ["use SoftMargin"]
     sentence = ", or ".join(remedies)

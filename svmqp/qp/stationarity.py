@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from svmqp.gram.features import FeatureGram
-from svmqp.gram.operator import ROUNDING
+from svmqp.gram.operator import ROUNDING, Gram
 from svmqp.inputs import Floats, Indices, dense
 from svmqp.qp.certificate import ROUNDING_LIMIT, TOLERANCE
 from svmqp.qp.dual import StandardDual
@@ -53,9 +53,26 @@ def of_kernel_sums(dual: StandardDual, claim: Claim, terms: tuple[Indices, Float
         return WError()
     # The row nearest the margin matters most; the last one is where a loop's remainder is.
     variables = np.array([np.abs(claim.residual).argmin() % dual.size, dual.size // 2, dual.size - 1])
-    parts = np.ascontiguousarray(dual.gram.plain_block(dual.rows[variables], cols) * coef[..., None, :])
-    errors = np.abs(parts.sum(axis=-1) - claim.values[..., variables])  # a pairwise sum rounds far less than BLAS
-    worst = float((errors / claim.f_scale[..., variables]).max()) / UPDATE_ROUNDING
+    plain = dual.gram.plain_block(dual.rows[variables], cols)
+    return _compared(plain * coef[..., None, :], claim.values[..., variables], claim.f_scale[..., variables])
+
+
+def of_kernel_sums_in_stack(gram: Gram, rows: Indices, claim: Claim) -> WError:
+    """The same for problems with different `rows`, which one run of the loops has served: on the first and the last."""
+    errors = [
+        _compared(
+            gram.plain_block(rows[k, [0, -1]], rows[k]) * claim.beta[k],
+            claim.values[k, [0, -1]],
+            claim.f_scale[k, [0, -1]],
+        )
+        for k in (0, -1)
+    ]
+    return max(errors, key=lambda error: error.relative)
+
+
+def _compared(terms: Floats, values: Floats, scales: Floats) -> WError:
+    errors = np.abs(np.ascontiguousarray(terms).sum(axis=-1) - values)  # a pairwise sum rounds far less than BLAS
+    worst = float((errors / scales).max()) / UPDATE_ROUNDING
     note = "The solver's kernel sums differ from the kernel's definition, so they prove nothing."
     return WError() if worst <= TOLERANCE else WError(relative=worst, notes=(note,))
 

@@ -16,6 +16,14 @@ INDEX_MASK = (1 << 13) - 1
 LEAST_CURVATURE = 1e-12
 # Scores are float32 and are squared, so below this their scale is renewed.
 SMALLEST_SCORE = 1e-8
+# Pair steps allowed for each variable of a block. More would mean a block that Newton steps solve better.
+STEPS_A_VARIABLE = 20
+# Above this size a whole problem shrinks once, at this relative violation.
+SHRINK_FROM, COARSE = 100, 0.02
+# The gradient of the variables that were set aside is rounded otherwise, by up to this many times as much.
+RECOMPUTED = 16
+# A problem of a stack has no polish to fall back on cheaply, so it gets this many more steps, to this violation.
+LEAST_STEPS, STACK_TOLERANCE = 5000, 1e-14
 
 
 @compiled
@@ -120,17 +128,88 @@ def _steps(
     return steps
 
 
+@compiled
+def _steps_with_shrinking(
+    K: Array,
+    ridge: Floats,
+    beta: Floats,
+    gradient: Floats,
+    lower: Floats,
+    upper: Floats,
+    edges: Indices,
+    tolerance: float,
+    coarse: float,
+    limit: int,
+) -> int:
+    """Most steps go on the last digits, and by the violation `coarse` most variables are out of play."""
+    steps = 0
+    if len(beta) > SHRINK_FROM and coarse > 0:
+        steps = _steps(K, ridge, beta, gradient, lower, upper, edges, coarse, 0.0, limit)
+        near, inner, count = np.empty(len(beta), np.intp), np.zeros(len(edges), np.intp), 0
+        for group in range(len(edges) - 1):
+            top = -np.inf
+            for k in range(edges[group], edges[group + 1]):
+                top = max(top, gradient[k]) if beta[k] < upper[k] else top
+            for k in range(edges[group], edges[group + 1]):
+                if (beta[k] < upper[k] and gradient[k] > top - 5 * coarse) or (
+                    beta[k] > lower[k] and gradient[k] < top + 4 * coarse
+                ):
+                    near[count], count = k, count + 1
+            inner[group + 1] = count
+        block, parts = np.empty((count, count), K.dtype), np.empty((5, count))
+        for i in range(count):
+            k = near[i]
+            parts[0, i], parts[1, i], parts[2, i], parts[3, i], parts[4, i] = (
+                ridge[k],
+                beta[k],
+                gradient[k],
+                lower[k],
+                upper[k],
+            )
+            for j in range(count):
+                block[i, j] = K[k, near[j]]
+        steps += _steps(block, parts[0], parts[1], parts[2], parts[3], parts[4], inner, tolerance, 0.0, limit - steps)
+        for i in range(count):
+            k = near[i]
+            change, beta[k] = parts[1, i] - beta[k], parts[1, i]
+            gradient[k] -= change * ridge[k]
+            for j in range(len(beta) * (change != 0)):
+                gradient[j] -= change * K[k, j]
+        tolerance *= RECOMPUTED
+    return steps + _steps(K, ridge, beta, gradient, lower, upper, edges, tolerance, 0.0, limit - steps)
+
+
+@compiled
+def solve_stack(K: Array, target: Floats, lower: Floats, upper: Floats, beta: Floats, steps: Indices) -> None:
+    """Solve each of a stack of problems with Σβ = 0, a margin of 1 and no ridge, from β = 0."""
+    size = beta.shape[1]
+    ridge, edges, limit = np.zeros(size), np.zeros(2, np.intp), STEPS_A_VARIABLE * size + LEAST_STEPS
+    edges[1] = size
+    for k in range(len(K)):
+        steps[k] = _steps_with_shrinking(
+            K[k], ridge, beta[k], target[k].copy(), lower[k], upper[k], edges, STACK_TOLERANCE, COARSE, limit
+        )
+
+
 def pair_steps(
     dual: StandardDual, K: Array, beta: Floats, gradient: Floats, tolerance: float, share: float, limit: int
 ) -> int:
     """Update β and the gradient until the violation is `tolerance`, or `share` of what it was. Counts the steps."""
+    return _run(_steps, dual, K, beta, gradient, tolerance, share, limit)
+
+
+def solve_block(dual: StandardDual, K: Array, beta: Floats, gradient: Floats, tolerance: float, limit: float) -> int:
+    """`pair_steps` on a whole problem, for as long as they are faster than Newton's."""
+    most = int(min(STEPS_A_VARIABLE * dual.size, limit))
+    return _run(_steps_with_shrinking, dual, K, beta, gradient, tolerance, COARSE * dual.unit, most)
+
+
+def _run(loop: Any, dual: StandardDual, K: Array, beta: Floats, gradient: Floats, *settings: float) -> int:
     if dual.totals:
-        return _steps(K, dual.ridge, beta, gradient, dual.lower, dual.upper, dual.edges, tolerance, share, limit)
+        return int(loop(K, dual.ridge, beta, gradient, dual.lower, dual.upper, dual.edges, *settings))
     # Without a sum to keep, one more variable with φ = 0 and no bounds takes up what a single step adds to it.
     parts = zip((dual.ridge, beta, gradient, dual.lower, dual.upper), (0, 0, 0, -np.inf, np.inf), strict=True)
     ridge, moved, slopes, lower, upper = (np.append(part, more) for part, more in parts)
-    steps = _steps(
-        np.pad(K, (0, 1)), ridge, moved, slopes, lower, upper, np.array([0, len(moved)]), tolerance, share, limit
-    )
+    steps = loop(np.pad(K, (0, 1)), ridge, moved, slopes, lower, upper, np.array([0, len(moved)]), *settings)
     beta[:], gradient[:] = moved[:-1], slopes[:-1]
-    return steps
+    return int(steps)

@@ -15,19 +15,15 @@ from svmqp.qp.polish import SPARE_VARIABLES
 from svmqp.qp.working_set import FAST_CONVERGENCE
 from svmqp.runtime import Budget
 from svmqp.solvers import conjugate
-from svmqp.solvers.pairs import INDEX_MASK, pair_steps
+from svmqp.solvers.pairs import INDEX_MASK, STEPS_A_VARIABLE, pair_steps, solve_block
 
 WORKING_SET = 512
 # A problem this small is one block, solved in float64 to the end.
 ONE_BLOCK = 700
-# Above this size, that block shrinks once, at this relative violation.
-SHRINK_FROM, COARSE = 250, 0.02
 # A float64 block larger than this outgrows the cache.
 LARGE_BLOCK = 1500
 # A search that took fewer steps than this for each free variable has a well-conditioned free block.
 EASY_STEPS = 7
-# Pair steps allowed for each variable of a block. More would mean a block that Newton steps solve better.
-STEPS_A_VARIABLE = 20
 # A block is solved until its violation falls to this share; the rest of the data has changed by then.
 BLOCK_SHARE = 0.1
 # The violation, relative to the targets, at which the active set is nearly right and polish is faster...
@@ -119,25 +115,9 @@ def _refine_in_memory(iterate: Iterate, gram: Gram, finest: float, budget: Budge
 
 
 def _solve_as_one_block(iterate: Iterate, limit: float) -> int:
-    dual, beta, gradient, unit = iterate.dual, iterate.beta.copy(), iterate.gradient(), iterate.unit()
-    K, most = dual.gram.block(dual.rows, dual.rows), int(min(STEPS_A_VARIABLE * dual.size, limit))
-    rounding, variables, steps = float(ROUNDING * (unit + np.abs(iterate.values).mean())), np.arange(dual.size), 0
-    part, moved = dual, beta
-    if dual.size > SHRINK_FROM and dual.unit:
-        # Most steps go on the last digits, and by then most variables are out of play.
-        steps = pair_steps(dual, K, beta, gradient, COARSE * unit, 0.0, most)
-        rising, falling = dual.movable(beta, gradient)
-        near = _near(dual, rising, falling, dual.extremes(rising, falling), 4 * COARSE * unit)
-        if 0 < len(near) < dual.size / 2:
-            part, variables, K, moved, gradient = (
-                dual.select(near),
-                near,
-                K[near][:, near].copy(),
-                beta[near],
-                gradient[near],
-            )
-    steps += pair_steps(part, K, moved, gradient, rounding, 0.0, most - steps)
-    beta[variables] = moved
+    dual, beta = iterate.dual, iterate.beta.copy()
+    rounding = float(ROUNDING * (iterate.unit() + np.abs(iterate.values).mean()))
+    steps = solve_block(dual, dual.gram.block(dual.rows, dual.rows), beta, iterate.gradient(), rounding, limit)
     iterate.move(np.arange(dual.size), beta)
     return steps
 

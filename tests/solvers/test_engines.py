@@ -96,12 +96,14 @@ def certified_afresh(solution):
 
 @pytest.mark.parametrize("model", ["soft", "squared", "epsilon", "nu-regression"])
 def test_a_large_c_is_reached_by_newton_steps(model):
-    problem = MODELS[model](kernels.RBF(0.5)).with_C(2.0**12)
+    problem = MODELS[model](kernels.RBF(0.05)).with_C(2.0**13)
+    if "y" in problem.row_fields:
+        problem = problem.altered(y=problem.y + y)
     cold = solve(problem)
-    warm = solve(problem.with_C(2.0**13), start=cold)
+    warm = solve(problem.with_C(2.0**15), start=cold)
     assert certified_afresh(cold) and certified_afresh(warm)
     # SMO alone takes millions of steps.
-    assert cold.raw.iterations < 300_000 and (model == "squared" or warm.raw.iterations < 1000)
+    assert cold.raw.iterations < 500_000 and (model == "squared" or warm.raw.iterations < 1000)
 
 
 def test_a_large_c_without_an_intercept():
