@@ -120,30 +120,43 @@ def solve_all(
     model: Model, kernel: Kernel, X: Matrix, subproblems: Sequence[Subproblem], n_jobs: int | None = 1
 ) -> list[Answer]:
     """The answers, in order. Each problem's rows are copied only when its turn comes."""
-    settled = _solve_together(model, kernel, X, subproblems)
+    settled = _solve_small(model, kernel, X, subproblems, n_jobs)
     rest = iter(_solve_each(model, kernel, X, [each for k, each in enumerate(subproblems) if k not in settled], n_jobs))
     return [settled.get(k) or next(rest) for k in range(len(subproblems))]
 
 
-def _solve_together(model: Model, kernel: Kernel, X: Matrix, subproblems: Sequence[Subproblem]) -> dict[int, Answer]:
+def _solve_small(
+    model: Model, kernel: Kernel, X: Matrix, subproblems: Sequence[Subproblem], n_jobs: int | None
+) -> dict[int, Answer]:
     """By their places, the answers to those that are small soft margins on a kernel that is semidefinite by theory."""
     is_plain = (
-        model.kind is SoftMargin and model.settings.keys() == {"C"} and model.max_iter is None and not model.verbose
+        type(model) is Model
+        and model.kind is SoftMargin
+        and model.settings.keys() == {"C"}
+        and model.max_iter is None
+        and not model.verbose
     )
     if not (is_plain and len(subproblems) >= FEWEST_TOGETHER and kernel.is_always_semidefinite):
         return {}
     places = [k for k, each in enumerate(subproblems) if len(each.rows) <= LARGEST_TOGETHER and not each.wants_decision]
     if len(places) < FEWEST_TOGETHER or kernel.feature_count(X.shape[1]) <= LIFTED_FEATURES:
         return {}
-    if (gram := kernel.gram(X)).centred() is not gram:
-        return {}  # it is nearly constant, and each problem must centre it for itself
+    workers = min(effective_n_jobs(n_jobs), len(places))
+    shares = [{k: subproblems[k] for k in places[first::workers]} for first in range(workers)]
+    parts = Parallel(workers)(delayed(_solve_together)(model.settings["C"], kernel, X, share) for share in shares)
+    return {k: answer for part in parts for k, answer in part.items()}
+
+
+def _solve_together(C: float, kernel: Kernel, X: Matrix, subproblems: dict[int, Subproblem]) -> dict[int, Answer]:
     from svmqp.pipeline.batches import solve_batch
 
-    small, answers = [subproblems[k] for k in places], {}
+    if (gram := kernel.gram(X)).centred() is not gram:
+        return {}  # it is nearly constant, and each problem must centre it for itself
+    places, small, answers = list(subproblems), list(subproblems.values()), {}
     rows, signs, weights = (
         np.concatenate([getattr(each, name) for each in small]) for name in ("rows", "targets", "weights")
     )
-    sizes, caps = np.array([len(each.rows) for each in small]), model.settings["C"] * weights
+    sizes, caps = np.array([len(each.rows) for each in small]), C * weights
     with own_threads(), np.errstate(all="ignore"):
         for stack in solve_batch(gram, sizes, rows, signs.astype(float), caps):
             used = stack.beta != 0

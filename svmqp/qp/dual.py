@@ -9,7 +9,7 @@ Without sum constraints there is no intercept: all variables form one group, who
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from fractions import Fraction
@@ -217,18 +217,16 @@ class StandardDual:
     def is_free(self, beta: Array) -> Mask:
         return (beta > self.lower) & (beta < self.upper)
 
-    def movable(self, beta: Array, gradient: Array) -> tuple[Array, Array]:
-        """The gradient where β can rise (else −∞), and where it can fall (else +∞)."""
-        return np.where(beta < self.upper, gradient, -np.inf), np.where(beta > self.lower, gradient, np.inf)
-
-    def extremes(self, rising: Array, falling: Array) -> list[tuple[Any, Any]]:
+    def ends(self, gradients: Iterable[tuple[Array, Array]]) -> list[tuple[Any, Any]]:
+        """`offset_intervals`, from each group's gradients where β can rise, and where it can fall."""
         low, high = (-np.inf, np.inf) if self.totals else (0, 0)
-        return [(rising[g].max(initial=low), falling[g].min(initial=high)) for g in self.groups]
+        return [(np.maximum.reduce(up, initial=low), np.minimum.reduce(down, initial=high)) for up, down in gradients]
 
     def offset_intervals(self, beta: Array, gradient: Array, noise: Floats | None = None) -> list[tuple[Any, Any]]:
         """For each group, the least and the greatest offset that β allows. They cross unless β is optimal."""
-        rising, falling = self.movable(beta, gradient)
-        return self.extremes(rising, falling) if noise is None else self.extremes(rising - noise, falling + noise)
+        rising = np.where(beta < self.upper, gradient if noise is None else gradient - noise, -np.inf)
+        falling = np.where(beta > self.lower, gradient if noise is None else gradient + noise, np.inf)
+        return self.ends((rising[group], falling[group]) for group in self.groups)
 
     def violation(self, beta: Array, gradient: Array, noise: Floats | None = None) -> float:
         """By how much, beyond any noise, no offset satisfies the KKT conditions. It is ≤ 0 at an optimum."""

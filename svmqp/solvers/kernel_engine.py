@@ -5,6 +5,9 @@ SMO's steps grow with C and with the condition of the free block. Newton's grow 
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import cached_property
+
 import numpy as np
 
 from svmqp.gram.features import FeatureGram
@@ -41,39 +44,44 @@ def run(start: Iterate, factor: float | None, finest: float, budget: Budget) -> 
 class _Engine:
     def __init__(self, dual: StandardDual, finest: float, budget: Budget) -> None:
         self.dual, self.finest, self.budget, self.steps = dual, finest, budget, 0
-        self.patience = STEPS_A_VARIABLE * dual.size
+        self.patience, self.has_crawled = STEPS_A_VARIABLE * dual.size, False
 
     def from_cold(self, start: Iterate) -> Iterate:
         dual = self.dual
         if (rise := _stiffness(dual) / EASY_STIFFNESS) <= PROBE_FROM:
             return self._by_smo(start)
         easy = iterate_at(scaled := dual.scaled(1 / rise), scaled.balanced(np.zeros(dual.size)), self.budget)
-        self._smo_settles(easy, ROUGH_PROBE, 4 * self.patience)
-        found = self._by_newton(easy, rise) if _smo_cost(easy) * rise > _newton_cost(easy) else None
+        self._run_smo(easy, ROUGH_PROBE, 4 * self.patience)
+        found = self._by_newton(easy, rise) if _newton_is_faster(easy, rise) else None
         return found or self._by_smo(_times(easy, dual, rise if any(dual.totals) else 1.0))
 
     def from_warm(self, start: Iterate, factor: float) -> Iterate:
-        if factor <= 1 or _smo_cost(start) <= _newton_cost(start):
+        if factor <= 1 or not _newton_is_faster(start, 1.0):
             return self._by_smo(start)
         return self._by_newton(_times(start, self.dual.scaled(1 / factor), 1 / factor), factor) or self._by_smo(start)
 
     def _by_smo(self, iterate: Iterate) -> Iterate:
         """SMO, for no longer than a second-order method would take."""
-        if self._smo_settles(iterate, self.finest, self.patience):
+        self._run_smo(iterate, self.finest, np.inf, self._is_crawling)
+        if not self.has_crawled:
             return iterate
-        if found := self._by_low_rank():
-            return found
-        if not self._smo_settles(iterate, self.finest, _newton_cost(iterate)):
-            if found := self._by_newton(iterate, 1.0):
-                return found
-            self._smo_settles(iterate, self.finest, np.inf)
-        return iterate
+        if (found := self._by_low_rank() or self._by_newton(iterate, 1.0)) is None:
+            self._run_smo(iterate, self.finest, np.inf)
+        return found or iterate
 
-    def _smo_settles(self, iterate: Iterate, tolerance: float, most: float) -> bool:
-        """Whether SMO ended within `most` steps, or the budget did."""
-        count = smo.run_smo(iterate, tolerance, self.budget, min(np.ceil(most), self.budget.iterations - self.steps))
-        self.steps += count
-        return count < most
+    def _run_smo(self, iterate: Iterate, tolerance: float, most: float, gives_up: smo.GivesUp | None = None) -> None:
+        self.steps += smo.run_smo(
+            iterate, tolerance, self.budget, min(most, self.budget.iterations - self.steps), gives_up
+        )
+
+    def _is_crawling(self, steps: int, free_count: Callable[[], int]) -> bool:
+        if steps > self.patience:
+            self.has_crawled = self._features is not None or steps > _newton_cost(self.dual, free_count())
+        return self.has_crawled
+
+    @cached_property
+    def _features(self) -> FeatureGram | None:
+        return _low_rank_features(self.dual, self.budget) if self.budget.iterations == np.inf else None
 
     def _by_newton(self, earlier: Iterate, factor: float) -> Iterate | None:
         limit = self.budget.iterations - self.steps
@@ -83,7 +91,7 @@ class _Engine:
 
     def _by_low_rank(self) -> Iterate | None:
         dual = self.dual
-        if self.budget.iterations < np.inf or (features := _low_rank_features(dual, self.budget)) is None:
+        if (features := self._features) is None:
             return None
         start = iterate_at(dual.on(features), dual.balanced(np.zeros(dual.size)))
         nearest, count = newton.run_newton(start, None, self.finest, self.budget)
@@ -111,14 +119,16 @@ def _stiffness(dual: StandardDual) -> float:
     return float(typical(costs)[0]) * _curvature(dual)
 
 
-def _smo_cost(iterate: Iterate) -> float:
-    free = np.abs(iterate.beta[iterate.dual.is_free(iterate.beta)])
-    return STEPS_A_UNIT * float(free.sum()) * _curvature(iterate.dual) / iterate.coarse_unit()
+def _newton_is_faster(iterate: Iterate, rise: float) -> bool:
+    """At `rise` times the C of this optimum."""
+    dual = iterate.dual
+    free = np.abs(iterate.beta[dual.is_free(iterate.beta)])
+    smo_steps = STEPS_A_UNIT * rise * float(free.sum()) * _curvature(dual) / iterate.coarse_unit()
+    return smo_steps > _newton_cost(dual, len(free))
 
 
-def _newton_cost(iterate: Iterate) -> float:
-    free = int(np.count_nonzero(iterate.dual.is_free(iterate.beta)))
-    return float(np.dot(NEWTON_COSTS, (1, free * iterate.dual.size, free**2, float(free) ** 3)))
+def _newton_cost(dual: StandardDual, free: int) -> float:
+    return float(np.dot(NEWTON_COSTS, (1, free * dual.size, free**2, float(free) ** 3)))
 
 
 def _low_rank_features(dual: StandardDual, budget: Budget) -> FeatureGram | None:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Callable
 
 import numpy as np
 
 from svmqp.gram.operator import ROUNDING, Gram
 from svmqp.gram.rows import sample
-from svmqp.inputs import Floats, Indices
+from svmqp.inputs import Floats, Indices, Mask
 from svmqp.qp.dual import StandardDual
 from svmqp.qp.iterate import Iterate, is_past_float64
 from svmqp.qp.polish import SPARE_VARIABLES
@@ -16,8 +17,11 @@ from svmqp.qp.working_set import FAST_CONVERGENCE
 from svmqp.runtime import Budget
 from svmqp.solvers import conjugate
 from svmqp.solvers.pairs import INDEX_MASK, STEPS_A_VARIABLE, pair_steps, solve_block
+from svmqp.solvers.survey import mark_near, survey
 
-WORKING_SET = 512
+# Says whether SMO should stop, given its steps so far and a way to count the free variables.
+GivesUp = Callable[[int, Callable[[], int]], bool]
+WORKING_SET = 1024
 # A problem this small is one block, solved in float64 to the end.
 ONE_BLOCK = 700
 # A float64 block larger than this outgrows the cache.
@@ -36,7 +40,7 @@ SMOOTH_ROUGH, SMOOTH_FROM = 0.3, 8000
 # One search in float32 is trusted to cut the violation by this much.
 REFINEMENT = 1e-4
 # A variable is set aside when it is held on its bound by this share of the current violation.
-SHRINK_BAND = 0.3
+SHRINK_BAND = 0.15
 # Rounds without halving the violation before polish takes over, for every four working sets of variables.
 PATIENCE = 30
 # Polish costs more with more free variables, so SMO also waits (their number / this)² rounds.
@@ -54,8 +58,8 @@ def _sweep_limit(dual: StandardDual) -> int:
     return 2000 + dual.size * (4 + dual.size // 500)
 
 
-def run_smo(iterate: Iterate, finest: float, budget: Budget, limit: float) -> int:
-    """Move the iterate close enough to the optimum for polish. Returns the number of pair steps.
+def run_smo(iterate: Iterate, finest: float, budget: Budget, limit: float, gives_up: GivesUp | None = None) -> int:
+    """Move the iterate close enough to the optimum for polish, in at most `limit` pair steps. Returns their number.
 
     If the free variables are too many for polish to factor, SMO goes on to the relative violation `finest`.
     """
@@ -64,18 +68,18 @@ def run_smo(iterate: Iterate, finest: float, budget: Budget, limit: float) -> in
         return 0
     if dual.size <= ONE_BLOCK:
         return _solve_as_one_block(iterate, limit)
-    gram, tolerance, least = dual.gram.rough(), ROUGH, np.inf
+    gram, tolerance, least = dual.gram.rough(), max(ROUGH, finest), np.inf
     while True:
-        search = _Search(iterate, gram, tolerance, budget, limit - steps)
-        converged = search.run()
+        search = _Search(iterate, gram, tolerance, budget, steps)
+        converged = search.run(limit, gives_up)
         if search.hands_over:
-            steps += conjugate.descend(iterate, search.beta, gram, finest, budget)
+            search.steps += conjugate.descend(iterate, search.beta, gram, finest, budget)
         else:
             iterate.move(everything, search.beta)
         iterate.recentre()
-        steps, violation = steps + search.steps, iterate.violation()
+        steps, violation = search.steps, iterate.violation()
         is_as_found = converged and violation < 10 * search.tolerance
-        if budget.expired or steps >= limit or is_past_float64(dual, iterate.beta, iterate.coarse_unit()):
+        if budget.expired or search.is_stopped or is_past_float64(dual, iterate.beta, iterate.coarse_unit()):
             return steps
         if is_as_found and tolerance == ROUGH and (search.was_easy() or not search.fits_polish()):
             steps += _refine_in_memory(iterate, gram, finest, budget, limit - steps)
@@ -95,8 +99,8 @@ def run_smo(iterate: Iterate, finest: float, budget: Budget, limit: float) -> in
 def _refine_in_memory(iterate: Iterate, gram: Gram, finest: float, budget: Budget, limit: float) -> int:
     """With thousands of free variables, pair steps on their rough block beat factoring it, while they converge."""
     dual, steps, violation = iterate.dual, 0, iterate.violation()
-    rising, falling = dual.movable(iterate.beta, iterate.gradient())
-    near = _near(dual, rising, falling, dual.extremes(rising, falling), 2 * violation * iterate.unit())
+    ends = dual.offset_intervals(iterate.beta, gradient := iterate.gradient())
+    near = np.flatnonzero(_near(dual, iterate.beta, gradient, ends, 2 * violation * iterate.unit()))
     if not LARGE_BLOCK < len(near) <= INDEX_MASK or 10 * len(near) ** 2 > budget.memory:
         return 0
     part = dual.select(near)
@@ -122,36 +126,41 @@ def _solve_as_one_block(iterate: Iterate, limit: float) -> int:
     return steps
 
 
-def _near(dual: StandardDual, rising: Floats, falling: Floats, ends: list[tuple[float, float]], band: float) -> Indices:
+def _near(dual: StandardDual, beta: Floats, gradient: Floats, ends: list[tuple[float, float]], band: float) -> Mask:
     """The variables that are not held on a bound by more than `band`."""
     near = np.empty(dual.size, bool)
-    for group, (top, bottom) in zip(dual.groups, ends, strict=True):
-        near[group] = (rising[group] > min(top, bottom) - band) | (falling[group] < max(top, bottom) + band)
-    return np.flatnonzero(near)
+    for part, end in zip(dual.groups, ends, strict=True):
+        mark_near(
+            beta[part], gradient[part], dual.lower[part], dual.upper[part], min(end) - band, max(end) + band, near[part]
+        )
+    return near
 
 
 class _Search:
     """One descent from an iterate. `dual`, `part` and `gradient` cover the variables still active."""
 
-    def __init__(self, iterate: Iterate, gram: Gram, tolerance: float, budget: Budget, limit: float) -> None:
+    def __init__(self, iterate: Iterate, gram: Gram, tolerance: float, budget: Budget, steps: int) -> None:
         self.whole = self.dual = iterate.dual
-        self.limit, self.unit, self.capacity = limit, iterate.unit(), iterate.largest_working_set(budget.memory)
+        self.unit, self.capacity = iterate.unit(), iterate.largest_working_set(budget.memory)
         self.gram, self.tolerance, self.budget = gram, tolerance, budget
         self.beta, self.part, self.active = iterate.beta.copy(), iterate.beta.copy(), np.arange(self.dual.size)
         # At the start all gradients tie; a fixed jitter spreads the first choices over the data.
         jitter = np.random.default_rng(0).random(self.dual.size) * REFINEMENT * min(tolerance, FINEST_ROUGH)
         self.gradient = iterate.gradient() + jitter * self.unit * bool(self.dual.unit)
-        self.hands_over = False  # to conjugate gradients
+        self.hands_over = self.is_stopped = False  # to conjugate gradients; by the caller
         self.working: Indices = np.zeros(0, np.intp)
-        self.steps, self.norm_set_aside, self.seconds_an_entry = 0, 0.0, np.inf
+        self.steps, self.norm_set_aside, self.seconds_an_entry = steps, 0.0, np.inf
 
-    def run(self) -> bool:
+    def run(self, limit: float, gives_up: GivesUp | None) -> bool:
         """Says whether the active variables reached the tolerance."""
         trend, peak, waited, rounds = 0.0, np.inf, 0, 0
-        while self.steps < self.limit and not self._is_out_of_time():
+        while not self._is_out_of_time():
+            if self.steps >= limit or (gives_up and rounds and gives_up(self.steps, self._free_count)):
+                self.is_stopped = True
+                break
             dual, rounds = self.dual, rounds + 1
-            rising, falling = dual.movable(self.part, self.gradient)
-            ends = dual.extremes(rising, falling)
+            surveys = [survey(self.part[g], self.gradient[g], dual.lower[g], dual.upper[g]) for g in dual.groups]
+            ends = dual.ends((best[0], -best[1]) for best, _ in surveys)
             if not self.whole.unit:
                 self.unit = abs(self.norm_set_aside - self.part @ self.gradient) / np.abs(self.beta).sum()
             unit = self.unit
@@ -163,19 +172,18 @@ class _Search:
                 self.hands_over = True
                 return True
             if not violation > self.tolerance * unit:
-                if self.tolerance <= FINEST_ROUGH or not self._has_many_in_doubt(rising, falling, ends, violation):
+                if self.tolerance <= FINEST_ROUGH or not self._has_many_in_doubt(ends, violation):
                     return True
                 self.tolerance /= 4
             patience = PATIENCE * (1 + dual.size // (4 * WORKING_SET))
             if waited > patience and waited > patience + min(self._free_count() / PATIENCE_ROOT, 60) ** 2:
                 return False
-            if rounds % 3 == 0:
-                if is_past_float64(self.whole, self.beta, self.whole.unit or unit):
-                    return False
-                if self._shrink(_near(self.dual, rising, falling, ends, SHRINK_BAND * violation)):
-                    continue
-            self._choose(rising, falling)
-            if not self._solve_block(0.9 * self.tolerance * unit):
+            if rounds % PATIENCE == 0 and is_past_float64(self.whole, self.beta, self.whole.unit or unit):
+                return False
+            if rounds % 3 == 0 and self._shrink(_near(dual, self.part, self.gradient, ends, SHRINK_BAND * violation)):
+                continue
+            self._choose(surveys)
+            if not self._solve_block(0.9 * self.tolerance * unit, limit - self.steps):
                 return False
         return False
 
@@ -185,7 +193,7 @@ class _Search:
     def is_smooth(self) -> bool:
         """Whether every variable has a ridge, and thousands are free."""
         is_convex = self.whole.gram.definiteness.negative_eigenvalue is None
-        return bool(self.whole.ridge.all() and self._free_count() > SMOOTH_FROM and is_convex)
+        return bool(self.whole.has_ridge and self.whole.ridge.all() and self._free_count() > SMOOTH_FROM and is_convex)
 
     def was_easy(self) -> bool:
         free = self._free_count()
@@ -202,16 +210,14 @@ class _Search:
                 self.budget.expire()
         return self.budget.expired
 
-    def _has_many_in_doubt(
-        self, rising: Floats, falling: Floats, ends: list[tuple[float, float]], violation: float
-    ) -> bool:
-        free = self._free_count()
-        return len(_near(self.dual, rising, falling, ends, violation)) - free > 2 * SPARE_VARIABLES + free // 8
+    def _has_many_in_doubt(self, ends: list[tuple[float, float]], violation: float) -> bool:
+        free, near = self._free_count(), np.count_nonzero(_near(self.dual, self.part, self.gradient, ends, violation))
+        return bool(near - free > 2 * SPARE_VARIABLES + free // 8)
 
-    def _shrink(self, kept: Indices) -> bool:
-        if len(kept) > 0.85 * self.dual.size:
+    def _shrink(self, near: Mask) -> bool:
+        if not 0 < np.count_nonzero(near) <= 0.85 * self.dual.size:
             return False
-        place = np.full(self.dual.size, -1)
+        kept, place = np.flatnonzero(near), np.full(self.dual.size, -1)
         place[kept] = np.arange(len(kept))
         self.norm_set_aside -= float(self.part[place < 0] @ self.gradient[place < 0])
         self.working = place[self.working][place[self.working] >= 0]
@@ -219,35 +225,31 @@ class _Search:
         self.part, self.gradient = self.part[kept], self.gradient[kept]
         return True
 
-    def _choose(self, rising: Floats, falling: Floats) -> None:
+    def _choose(self, surveys: list[tuple[Floats, Indices]]) -> None:
         """The last set's free variables, which keeps steps from zigzagging, and the worst violators each way."""
         dual, previous = self.dual, self.working
         if dual.size <= WORKING_SET:
             self.working = np.arange(dual.size)
             return
-        kept = previous[np.isfinite(rising[previous] + falling[previous])]
+        kept = previous[(self.part[previous] > dual.lower[previous]) & (self.part[previous] < dual.upper[previous])]
         if len(kept) > WORKING_SET // 2:
             kept = np.random.default_rng(self.steps).permutation(kept)[: WORKING_SET // 2]
-        rising[kept], falling[kept] = -np.inf, np.inf
-        count = (WORKING_SET - len(kept)) // (2 * len(dual.groups))
-        chosen = np.zeros(dual.size, bool)
+        count, chosen = (WORKING_SET - len(kept)) // (2 * len(dual.groups)), np.zeros(dual.size, bool)
         chosen[kept] = True
-        for group in dual.groups:
-            for scores in (-rising[group], falling[group]):
-                best = np.argpartition(scores, count)[:count] if count < len(scores) else np.arange(len(scores))
-                chosen[group.start + best[scores[best] < np.inf]] = True
+        for group, (best, whose) in zip(dual.groups, surveys, strict=True):
+            for scores, variables in zip(best, group.start + whose, strict=True):
+                scores = np.where(chosen[variables], -np.inf, scores)
+                worst = scores.argpartition(-count)[-count:] if count < len(scores) else slice(None)
+                chosen[variables[worst][scores[worst] > -np.inf]] = True
         self.working = np.flatnonzero(chosen)
 
-    def _solve_block(self, tolerance: float) -> bool:
+    def _solve_block(self, tolerance: float, limit: float) -> bool:
         """Improve the working set and update the gradient. Says whether anything moved."""
         working, gram = self.working, self.gram
         block, moved = self.dual.select(working), self.part[working]
-        share, limit = (
-            BLOCK_SHARE * (self.dual.size > WORKING_SET),
-            int(min(STEPS_A_VARIABLE * WORKING_SET, self.limit - self.steps)),
-        )
+        share, most = BLOCK_SHARE * (self.dual.size > WORKING_SET), int(min(STEPS_A_VARIABLE * WORKING_SET, limit))
         K = gram.block(block.rows, block.rows)
-        self.steps += pair_steps(block, K, moved, self.gradient[working], tolerance, share, limit)
+        self.steps += pair_steps(block, K, moved, self.gradient[working], tolerance, share, most)
         change = moved - self.part[working]
         self.part[working] = self.beta[self.active[working]] = moved
         if not len(changed := np.flatnonzero(change)):
