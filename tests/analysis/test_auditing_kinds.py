@@ -84,7 +84,7 @@ def test_the_gap_of_a_regression_is_that_of_its_objectives():
         estimators.SVC(kernel=rbf_kernel, break_ties=True),
         OneVsRestClassifier(estimators.SVC()),
     ],
-    ids=repr,
+    ids=lambda model: repr(model).partition("<")[0],
 )
 def test_what_only_our_estimators_offer_is_audited(model):
     X, y = blobs(4)
