@@ -220,7 +220,8 @@ class PrimalReading(Reading):
         """For each margin constraint, by how much each row breaks it and the slack that it has, in units of f."""
         import cvxpy as cp
 
-        final, sides = self.found.final, []
+        final = self.found.final
+        sides: list[tuple[Floats, Floats]] = []
         for k, (margin, slack) in enumerate(self.margins.sides):
             broken = value_of(margin.expr, final).ravel() * (-1 if isinstance(margin, cp.NonNeg) else 1)
             paid = 0 * broken if slack is None else value_of(slack, final).ravel()
