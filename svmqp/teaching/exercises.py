@@ -18,6 +18,7 @@ from svmqp.teaching.homework.drawing import Brief, candidates
 from svmqp.teaching.phrases import Wording
 from svmqp.teaching.worked.cases import MOST_LISTED
 from svmqp.teaching.worked.example import Example, Margin
+from svmqp.teaching.worked.guesses import list_guesses
 from svmqp.teaching.worked.setting import point_columns, polynomial_kernel
 from svmqp.teaching.worked.working import worked_example
 
@@ -84,7 +85,7 @@ def exercise(
     """
     say, brief, seed = Wording(language), Brief.of(margin, points, kernel, roomy=False), as_seed(seed)
     problems = (brief.problem(draw) for draw, _ in candidates(brief, brief.profiles, seed))
-    problem = next(filter(brief.accepts, problems))
+    problem = next(p for p in problems if brief.accepts(p) and (p.size <= MOST_LISTED or list_guesses(Example(p))))
     return Exercise(problem, Document.of(say.passage("exercise.title") + question(problem, say), language), seed)
 
 

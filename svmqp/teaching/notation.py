@@ -1,5 +1,6 @@
 """Numbers, vectors, matrices and polynomials in TeX."""
 
+import math
 import re
 from collections.abc import Iterable, Sequence
 from fractions import Fraction
@@ -34,6 +35,8 @@ def factor(value: Number) -> str:
 
 
 def decimal(value: float, digits: int = DECIMAL_DIGITS) -> str:
+    if math.isinf(value):
+        return number(value)
     mantissa, _, exponent = f"{value + 0.0:.{digits}g}".partition("e")
     return rf"{mantissa} \times 10^{{{int(exponent)}}}" if exponent else mantissa
 

@@ -118,3 +118,8 @@ def test_seed_fixes_the_class_set_and_it_pickles():
 def test_bad_count_is_refused(count):
     with pytest.raises(InputError, match="count"):
         class_set(count)
+
+
+def test_kernel_with_no_tidy_answers_is_refused():
+    with pytest.raises(InputError, match="tidy"):
+        exercise(0, points=5, kernel=kernels.Polynomial(5, 0.37, 1))

@@ -172,3 +172,7 @@ def test_model_of_another_kind_is_refused_and_never_given_the_stock_argument():
     for other in (svmqp.SparseMargin(X, y), svmqp.CrammerSinger(X, y), primal.subject_to(primal.w >= 0)):
         with pytest.raises(InputError, match="derive"):
             derive(other, part="general")
+
+
+def test_unbounded_interval_for_b_is_typeset():
+    assert r"[-\infty," in plain(derive(svmqp.OneClass(X, nu=1, kernel=kernels.RBF()), part="example"))

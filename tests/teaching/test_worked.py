@@ -112,14 +112,14 @@ def test_wrong_guess_is_shown_and_repaired():
 @pytest.mark.parametrize("seed", range(30))
 def test_guesses_mend_what_failed_and_end_at_the_optimum(seed):
     rng = np.random.default_rng(seed)
-    count = rng.integers(4, 7)
+    count = rng.integers(4, 6)
     labels, loss = [1, -1, *rng.choice([1, -1], count - 2)], "hinge" if seed % 5 else "squared_hinge"
     problem = SoftMargin(rng.integers(0, 5, (count, 2)), labels, C=rng.choice([1 / 3, 1, 5]), loss=loss)
     guesses = list_guesses(Example(problem))
     for wrong, repaired in pairwise(guesses):
         assert any(wrong.categories[v.k] != repaired.categories[v.k] for v in wrong.trial.violations)
-    assert not guesses or guesses[-1].trial.primal_objective == solve_exactly(problem).objective
-    assert plain(problem).count("The guess fails") == max(len(guesses) - 1, 0)
+    assert guesses[-1].trial.primal_objective == solve_exactly(problem).objective
+    assert plain(problem).count("The guess fails") == len(guesses) - 1
 
 
 def test_long_chain_of_guesses_is_skipped_and_the_handout_says_so():

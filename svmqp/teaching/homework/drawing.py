@@ -26,8 +26,8 @@ QUADRATIC = Polynomial(2, gamma=1, coef0=1)
 _COSTS = tuple(map(Fraction, ["1/5", "1/4", "1/3", "1/2", "1", "2"]))
 # A polynomial kernel's values are larger, so its multipliers are smaller.
 _POLYNOMIAL_COSTS = tuple(map(Fraction, ["1/20", "1/10", "1/8", "1/5", "1/4", "1/2"]))
-# How many small systems are solved at once, and how many before giving up: some ten seconds' work.
-_BATCH, _MOST_SYSTEMS = 3000, 3_000_000
+# The small systems solved at once, the most batches in all, and the most before the first find: 15 and 1.5 seconds.
+_BATCH, _MOST_BATCHES, _MOST_BARREN = 3000, 1000, 100
 # Far above the rounding in systems this small, and far below the difference between two tidy fractions.
 _SCREEN = 1e-7
 
@@ -106,9 +106,13 @@ def candidates(brief: Brief, profiles: list[Profile], seed: int) -> Iterator[tup
     generator, grid = random.Random(seed), tuple(product(brief.coordinates, repeat=2))
     orders = {order for p in profiles for order in permutations(("f" * p.free + "b" * p.bounded).ljust(brief.points))}
     roles = np.array(sorted(orders))
-    for _ in range(_MOST_SYSTEMS // _BATCH):
+    found = 0
+    for batch in range(_MOST_BATCHES):
+        if batch == _MOST_BARREN and not found:
+            break
         draws = [_draw(generator, brief, grid) for _ in range(_BATCH // len(roles))]
         for index, alpha in _screen(brief, draws, roles == "f", roles == "b").items():
+            found += 1
             yield draws[index], alpha
     raise InputError(
         f"too few problems of {brief.points} points with {brief.kernel!r} have tidy answers. Ask for fewer sheets, "

@@ -34,12 +34,12 @@ _FIT = r"""\providecommand{\svmqpfit}[2][0pt]{%
 _FONTS = ("[FandolSong-Regular.otf]", "Noto Serif CJK SC", "Noto Sans CJK SC", "SimSun", "Songti SC")
 _TRY_EACH_FONT = "".join(rf"\svmqptry{{{font}}}{{#1}}" for font in _FONTS)
 # TeX stops at a character that its font lacks, or drops it silently. This takes the first font that has the
-# character, and prints the code point if there is none.
+# character, and prints the code point if there is none. With interchar tokens on, ctex would override the choice.
 _GLYPH = (
     r"""\ifdefined\XeTeXversion
   \providecommand{\svmqptry}[2]{\ifx\svmqpfound\empty
     \font\svmqpfont="#1" at 1em \iffontchar\svmqpfont"#2 \def\svmqpfound{\svmqpfont\char"#2}\fi\fi}
-  \providecommand{\svmqpglyph}[1]{{\suppressfontnotfounderror=1 \def\svmqpfound{}%
+  \providecommand{\svmqpglyph}[1]{{\suppressfontnotfounderror=1 \XeTeXinterchartokenstate=0 \def\svmqpfound{}%
     """
     + _TRY_EACH_FONT
     + r"""%
@@ -54,7 +54,8 @@ _NEEDS_XELATEX = "% !TEX program = xelatex\n"
 # The letters of Latin-1 and Latin Extended-A that every engine can set.
 _ACCENTED = {c for c in map(chr, range(0xC0, 0x17F)) if c.isalpha()} - set("ĦħĸĿŀŉŦŧĲĳ")
 _SPACING = r"\linespread{1}\selectfont\setlength{\jot}{5pt}"
-# Rows that hold fractions need more height.
+# Rows need more height for fractions and Chinese, but a long table must fit its page.
+_LONG_TABLE = 30
 _ROOMY = r"\def\arraystretch{1.35}"
 _SECTIONS = {2: "section", 3: "subsection", 4: "subsubsection"}
 
@@ -101,15 +102,14 @@ def _block(block: Block) -> str:
         case Table(header, rows):
             head, *lines = (" & ".join(map(_text, row)) + r" \\" for row in (header, *rows))
             begin = rf"\begin{{tabular}}{{{'c' * len(header)}}}"
-            return _centred(
-                "\n".join([begin, r"\toprule", head, r"\midrule", *lines, r"\bottomrule", r"\end{tabular}"])
-            )
+            tabular = "\n".join([begin, r"\toprule", head, r"\midrule", *lines, r"\bottomrule", r"\end{tabular}"])
+            return _centred(tabular, len(rows) <= _LONG_TABLE or r"\frac" in tabular)
 
 
-def _centred(content: str) -> str:
+def _centred(content: str, is_roomy: bool) -> str:
     """A display that stays on the page of the words that introduce it."""
     fitted = f"\\svmqpfit{{%\n{content}}}"
-    spacing = _SPACING + _ROOMY * (r"\frac" in content)
+    spacing = _SPACING + _ROOMY * is_roomy
     return rf"\nopagebreak{{\centering{spacing}{fitted}\par}}\smallskip"
 
 

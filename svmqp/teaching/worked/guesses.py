@@ -44,7 +44,9 @@ def nearest_pair(example: Example) -> tuple[int, int]:
 def list_guesses(example: Example) -> list[Guess]:
     """The shortest chain of repairs from the nearest pair to the optimum; empty if none is found soon."""
     pair = nearest_pair(example)
-    start: Categories = tuple("free" if k in pair else "zero" for k in example.indices)
+    # Two points that coincide cannot both lie on the margin.
+    role: Category = "bounded" if example.loss == "hinge" and not example.squared_distance(*pair) else "free"
+    start: Categories = tuple(role if k in pair else "zero" for k in example.indices)
     trial = solve_guess(example, start)
     waiting, seen = deque([[Guess(start, trial)]] if trial else []), {start}
     while waiting:

@@ -1,6 +1,5 @@
 """The worked example: in fractions where a reader could follow them, otherwise in decimals."""
 
-
 from svmqp.errors import IndefiniteKernelError, SvmqpError
 from svmqp.pipeline import solve_exactly
 from svmqp.pipeline.exactly import ExactSolution
