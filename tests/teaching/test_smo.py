@@ -91,6 +91,14 @@ def test_run_that_never_ends_stops_and_gives_the_optimum():
     assert r"\ldots" in plain(run)
 
 
+def test_fractions_cannot_grow_without_limit():
+    problem = SoftMargin(np.random.default_rng(0).normal(size=(4, 6)), [1, 1, -1, -1], 9, kernels.Polynomial(5, 1, 1))
+    run = smo_steps(problem, max_steps=200)
+    assert len(run.steps) < 50 and not run.converged
+    with pytest.raises(svmqp.TooLargeError, match="digits"):
+        smo_steps(problem, [step.pair for step in run.steps] * 2)
+
+
 def test_rows_keep_their_numbers_and_the_named_class_is_positive():
     X, labels = [[3, 3], [9, 9], [1, 1]], ["正例", "正例", "负例"]
     run = smo_steps(HardMargin(X, labels, sample_weight=[1, 0, 1], positive="正例"))

@@ -18,6 +18,8 @@ from svmqp.teaching.worked.trial import Trial
 
 # Each step fills most of a page, and lengthens the fractions.
 MOST_STEPS = 200
+# Past this a step takes a good part of a second. Only data with all the digits of a float gets there.
+_MOST_DIGITS = 2000
 
 
 @dataclass(frozen=True, repr=False)
@@ -60,6 +62,13 @@ def smo_steps(
     for count in range(max_steps if chosen is None else len(chosen)):
         if (pair := usual_pair(state) if chosen is None else chosen[count]) is None:
             break
+        if max(value.denominator for value in state.alpha) > 10**_MOST_DIGITS:
+            if chosen is None:
+                break
+            raise TooLargeError(
+                f"after {count} steps the fractions have over {_MOST_DIGITS:,} digits. "
+                "Round the data, or give fewer pairs."
+            )
         before, (step, state) = state, take_step(state, *pair)
         steps.append(step)
         blocks += showing.one_step(count + 1, before, step, state, say)
