@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
+from scipy import sparse
 
 from svmqp.gram import rows as row_tools
 from svmqp.gram.expansion import Expansion
@@ -17,6 +19,8 @@ if TYPE_CHECKING:
 
 # A row is wild if it is this many times as long as the typical one.
 WILD_LENGTH = 16
+# This many values stay in cache.
+PART_ENTRIES = 1 << 16
 
 
 class FeatureGram(Gram):
@@ -32,6 +36,10 @@ class FeatureGram(Gram):
     def centred(self) -> FeatureGram:
         centre = row_tools.centre_of(self.features)
         return FeatureGram(row_tools.centred(self.features, centre), self.centre + centre, self.kernel)
+
+    @property
+    def size(self) -> int:
+        return int(self.features.shape[0])
 
     @cached_property
     def diagonal(self) -> Floats:  # type: ignore[override]
@@ -61,17 +69,36 @@ class FeatureGram(Gram):
     def hyperplane(self, w: Floats) -> Expansion:
         return Expansion.of_weights(w, self.centre, self.kernel)
 
+    def _absolute_parts(self) -> Iterator[tuple[slice, Matrix]]:
+        """|features|, which bounds the rounding in products with them. Dense rows come a few at a time."""
+        X = self.features
+        if isinstance(X, np.ndarray):
+            return ((span, np.abs(X[span])) for span in row_tools.spans(len(X), 1 + PART_ENTRIES // X.shape[1]))
+        return iter([(slice(None), self._sparse_absolute)])
+
     @cached_property
-    def absolute(self) -> Matrix:
-        """|features|, which bounds the rounding in products with them."""
-        return abs(self.features)
+    def _sparse_absolute(self) -> Matrix:
+        X = self.features
+        return X if X.data.min(initial=0) == 0 else sparse.csr_array((np.abs(X.data), X.indices, X.indptr), X.shape)
+
+    def absolute_values(self, w: Floats) -> Floats:
+        """|φ|·|w| at each row."""
+        return np.concatenate([part @ np.abs(w) for _, part in self._absolute_parts()])
+
+    def absolute_weights(self, coef: Floats) -> Floats:
+        """Σ |coef|·|φ| over all rows."""
+        return sum(np.abs(coef[span]) @ part for span, part in self._absolute_parts())  # type: ignore[no-any-return]
 
     @cached_property
     def column_sizes(self) -> Floats:
         """Each feature's mean size, with any wild row scaled down first."""
         lengths = self.magnitude
         longest = WILD_LENGTH * float(np.median(row_tools.sample(lengths[lengths > 0]))) if lengths.any() else 1.0
-        return np.asarray((longest / self.size / np.maximum(lengths, longest)) @ self.absolute)
+        return self.absolute_weights(longest / self.size / np.maximum(lengths, longest))
+
+    def copy_share(self) -> float:
+        """About the share of rows that repeat an earlier one, found far sooner than those rows are."""
+        return float(np.mean(np.diff(np.sort(row_tools.row_keys(self.features))) == 0))
 
     def first_copies(self) -> Indices:
         return self._first_copies

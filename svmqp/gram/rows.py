@@ -15,6 +15,8 @@ SPARSE_SHARE = 0.25
 SPARSE_FROM_ENTRIES = 200_000
 # A feature counts as huge from this many times the median feature's mean square.
 HUGE_FEATURE = 100
+# With this share of the columns in use, the empty ones cost less to keep than to drop.
+MOSTLY_USED = 0.95
 
 
 def spans(count: int, step: int) -> list[slice]:
@@ -68,11 +70,13 @@ def centred(X: Matrix, centre: Floats, share: float = SPARSE_SHARE) -> Matrix:
 
 
 def without_empty_columns(X: Matrix) -> tuple[Matrix, Indices | slice]:
-    """X on the columns that a sparse matrix uses, and those columns. Hashed features leave most empty."""
+    """X on about the columns that a sparse matrix uses, and those columns. Hashed features leave most empty."""
     if isinstance(X, np.ndarray) or not X.nnz:
         return X, slice(None)
     is_used = np.zeros(X.shape[1], bool)
     is_used[X.indices] = True
+    if is_used.mean() > MOSTLY_USED:
+        return X, slice(None)
     columns, places = np.flatnonzero(is_used), np.cumsum(is_used, dtype=X.indices.dtype) - 1
     return sparse.csr_array((X.data, places[X.indices], X.indptr), (X.shape[0], len(columns))), columns
 
@@ -91,7 +95,7 @@ def squared(X: Matrix) -> Matrix:
 
 
 def squared_norms(X: Matrix) -> Floats:
-    norms: Floats = np.einsum("ij,ij->i", X, X) if isinstance(X, np.ndarray) else squared(X).sum(axis=1)
+    norms: Floats = np.einsum("ij,ij->i", X, X) if isinstance(X, np.ndarray) else squared(X) @ np.ones(X.shape[1])
     return norms
 
 
@@ -135,11 +139,17 @@ def variances(X: Matrix, weights: Floats) -> Floats:
     return result
 
 
-def first_copies(X: Matrix) -> Indices:
-    """For each row, the first row equal to it."""
+def row_keys(X: Matrix) -> Floats:
+    """A number for each row, which equal rows share and others almost never do."""
     direction = np.random.default_rng(0).standard_normal(X.shape[1])
     # einsum treats every row alike; BLAS may round two equal rows differently.
-    keys = np.einsum("ij,j->i", X, direction) if isinstance(X, np.ndarray) else X @ direction
+    keys: Floats = np.einsum("ij,j->i", X, direction) if isinstance(X, np.ndarray) else X @ direction
+    return keys
+
+
+def first_copies(X: Matrix) -> Indices:
+    """For each row, the first row equal to it."""
+    keys = row_keys(X)
     order = np.argsort(keys)
     first = np.arange(len(keys))
     is_new = np.diff(keys[order], prepend=-np.inf) != 0

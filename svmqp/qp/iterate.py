@@ -15,7 +15,7 @@ from svmqp.gram.operator import ROUNDING, factor
 from svmqp.gram.rows import sample
 from svmqp.inputs import Floats, Indices, Matrix
 from svmqp.qp import scales, stationarity
-from svmqp.qp.certificate import ROUNDING_LIMIT
+from svmqp.qp.certificate import ROUNDING_LIMIT, TOLERANCE
 from svmqp.qp.dual import StandardDual, midpoint
 from svmqp.qp.stationarity import WError
 from svmqp.qp.working_set import FeatureWorkingSet, KernelWorkingSet, WorkingSet
@@ -32,6 +32,8 @@ TRIAL_ENTRIES = 30_000_000
 LOW_CONTRAST = 1e-2
 # Multipliers on rows this many times as long as the typical one are far from optimal, and not a sign that w = 0.
 WILD_NOISE = 1e3
+# Two w are the same if they, and their effects on f, differ by less than the certificate can see.
+SAME_W = TOLERANCE / 4
 
 
 class Iterate(ABC):
@@ -323,6 +325,7 @@ class FeatureIterate(Iterate):
     """w is a variable of its own. On unscaled data Σβφ cancels and loses half its digits, so steps are added to w."""
 
     w: Floats
+    _row_noise: Floats | None
 
     def __init__(self, dual: StandardDual, beta: Floats) -> None:
         super().__init__(dual, beta)
@@ -333,7 +336,17 @@ class FeatureIterate(Iterate):
         return self.dual.gram  # type: ignore[return-value]
 
     def set_w(self, w: Floats) -> None:
-        self.w, self.values = w, self.gram.features @ w
+        self.w, self.values = w, self.gram.features @ w if w.any() else np.zeros(self.gram.size)
+        self._row_noise = None
+
+    def adopt(self, w: Floats) -> bool:
+        """Take a solver's own w if it is as good as Σβφ, whose rounding moves every residual. Says whether it was."""
+        error, sizes, noise = np.abs(w - self.w), self.gram.column_sizes, self.w_noise() / 2
+        in_w = np.linalg.norm(error) <= max(SAME_W * np.linalg.norm(w), noise)
+        in_f = error @ sizes <= max(SAME_W * self.coarse_unit(), noise * np.linalg.norm(sizes))
+        if in_w and in_f:
+            self.set_w(w)
+        return bool(in_w and in_f)
 
     def refresh(self) -> None:
         self.set_w(self.gram.weights(*self.dual.terms(self.beta)))
@@ -345,6 +358,7 @@ class FeatureIterate(Iterate):
     def _scale(self, rows: Indices | slice, times: float) -> None:
         super()._scale(rows, times)
         self.w = times * self.w
+        self._row_noise = None if self._row_noise is None else times * self._row_noise[rows]
 
     def move_with(self, variables: Indices, beta: Floats, w: Floats, path_length: float) -> None:
         """Set β on some variables, and the w that the steps to it have made."""
@@ -358,7 +372,7 @@ class FeatureIterate(Iterate):
     def flatten(self) -> None:
         """Make w zero if each entry is only rounding. Where w = 0 is optimal, steps would shrink that for ever."""
         if self.is_flat():
-            noises = 2 * ROUNDING * (np.abs(self.dual.by_row(self.beta)) @ self.gram.absolute)
+            noises = 2 * ROUNDING * self.gram.absolute_weights(self.dual.by_row(self.beta))
             if (np.abs(self.w) <= noises).all():
                 self.set_w(np.zeros(len(self.w)))
 
@@ -366,7 +380,9 @@ class FeatureIterate(Iterate):
         self.beta[variables] = beta
 
     def row_noise(self) -> Floats:
-        return ROUNDING * (self.gram.absolute @ np.abs(self.w))  # type: ignore[no-any-return]
+        if self._row_noise is None:
+            self._row_noise = ROUNDING * self.gram.absolute_values(self.w)
+        return self._row_noise
 
     def squared_norm(self) -> float:
         return float(self.w @ self.w)

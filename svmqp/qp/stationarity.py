@@ -88,7 +88,7 @@ def of_features(dual: StandardDual, gram: FeatureGram, w: Floats, noise: float, 
     error: Floats = w - gram.weights(dual.rows, claim.beta)
     f_noise = noise * length
     if max(noise / w_scale, f_noise / f_scale) > (TOLERANCE if len(w) <= FEW_FEATURES else ROUNDING_LIMIT):
-        noises: Floats = 2 * ROUNDING * (np.abs(dual.by_row(claim.beta)) @ gram.absolute)
+        noises: Floats = 2 * ROUNDING * gram.absolute_weights(dual.by_row(claim.beta))
         # The steps that made w have spread the large features' rounding over the small ones.
         error, noises = _absorb(dual, gram, claim.beta, error, np.maximum(noises, np.minimum(np.abs(error), noise)))
         noise, f_noise = float(np.linalg.norm(noises)), float(noises @ sizes)

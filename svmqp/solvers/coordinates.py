@@ -1,99 +1,220 @@
 """Coordinate descent on the dual, for data too wide for the Newton matrix.
 
-Such rows are nearly orthogonal, so one variable at a time converges fast. Each sum constraint enters as an
-augmented Lagrangian term, whose multiplier is the offset b.
+Such rows are nearly orthogonal but for what they share: the sum constraints, and common features such as frequent
+words. Both enter as augmented Lagrangian terms of small weight, whose multipliers are updated after each pass:
+
+    b = centre + weight · (Σβ − total),      wₖ = shareₖ · Σβxₖ + (1 − shareₖ) · centreₖ.
+
+So a step in β moves only a share of each common feature's w, and can be as long as the row's rare features allow.
 """
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
-from svmqp.gram.rows import row_arrays
-from svmqp.inputs import Floats, Indices, Matrix
+from svmqp.gram.operator import ROUNDING
+from svmqp.gram.rows import sample
+from svmqp.inputs import Array, Floats, Indices, Matrix
 from svmqp.qp.dual import StandardDual
-from svmqp.qp.scales import typical
+from svmqp.qp.scales import TINY, typical
 from svmqp.runtime import Budget
-from svmqp.runtime.jit import compiled_sums
+from svmqp.runtime.jit import compiled, compiled_sums
+from svmqp.solvers.row_loops import Rows, add_rows, multiply, prefetch, prefetch_row
 
-# The weight of a sum constraint, relative to the typical Kᵢᵢ: enough to hold it, too little to shorten the steps.
-SUM_WEIGHT = 0.02
+# A feature's share is less than 1 if its squares would sum to more than `reach`, were all rows of length 1.
+# The reach begins at the first of these, changes by the second, and stays within the last two.
+FIRST_REACH, REACH_FACTOR, LEAST_REACH, MOST_REACH = 10.0, 3.0, 0.1, 1000.0
+# It changes if the multipliers' steps are not within these multiples of those in β, over this many passes.
+LEAST_LAG, MOST_LAG, FIRST_PERIOD = 0.05, 0.7, 5
+# While the steps shrink by this factor a pass, it stays as it is.
+FAST = 0.65
+# The weight of a sum constraint, relative to the typical Kᵢᵢ, is as a feature's with this many times the reach.
+SUM_REACH, MOST_SUM_WEIGHT = 50.0, 0.02
 # Passes without halving the violation, after which Newton steps take over.
 PATIENCE = 300
-# A variable rests while it is held on its bound by this many times the last pass's violation.
-SHRINK_BAND = 1.0
+# Rows are fetched from memory this many visits ahead.
+AHEAD = 4
+# The columns of the table that a pass reads.
+TARGET, LOWER, UPPER, RIDGE, DIAGONAL, GROUP, ROW, BETA = range(8)
+
+
+@compiled
+def _shuffle(order: Indices, draws: Floats) -> None:
+    for k in range(len(order)):
+        other = int(draws[k] * (k + 1))
+        order[k], order[other] = order[other], order[k]
 
 
 @compiled_sums
 def _one_pass(
-    rows: Any,
-    facts: Floats,
+    X: Rows,
+    table: Floats,
     order: Indices,
+    shares: Array,
     weight: float,
     band: float,
-    beta: Floats,
     w: Floats,
     sums: Floats,
-    offsets: Floats,
-) -> tuple[int, float]:
-    """Visit the variables in `order`, and move those still active to its front. Counts them and the violation."""
-    starts, columns, values = rows
-    kept, violation = 0, 0.0
-    for j in order:
-        target, lower, upper, ridge, diagonal, place = facts[j]
-        first, end, group = np.uintp(starts[j]), np.uintp(starts[j + 1]), int(place)
-        residual = target - ridge * beta[j] - offsets[group] - weight * sums[group]
-        row = values[first:end]
-        if len(columns):
+    b: Floats,
+) -> tuple[int, float, float]:
+    """Visit the variables in `order`, and move to its front those that no residual beyond `band` holds on a bound.
+
+    Returns their number, the largest violation, and the sum of the squared steps in the metric of the diagonal.
+    """
+    kept, violation, gain, last = 0, 0.0, 0.0, len(order) - 1
+    for k, j in enumerate(order):
+        prefetch(table[order[min(k + 2 * AHEAD, last)]], 0)
+        prefetch_row(X, int(table[order[min(k + AHEAD, last)], ROW]))
+        target, lower, upper, ridge, diagonal, place, index, beta = table[j]
+        group, row = int(place), int(index)
+        residual = target - ridge * beta - b[group] - weight * sums[group]
+        first, end = np.uintp(X.starts[row]), np.uintp(X.starts[row + 1])
+        if len(X.columns):
             for p in range(first, end):
-                residual -= values[p] * w[np.uintp(columns[p])]
+                residual -= X.values[p] * w[np.uintp(X.columns[p])]
         else:
-            for k in range(len(row)):
-                residual -= row[k] * w[k]
-        new = min(max(beta[j] + residual / (diagonal + ridge + weight), lower), upper)
-        step = new - beta[j]
+            for column in range(end - first):
+                residual -= X.values[first + column] * w[column]
+        new = min(max(beta + residual / (diagonal + ridge + weight + TINY), lower), upper)
+        step = new - beta
         if step != 0:
-            beta[j], violation = new, max(violation, abs(residual))
+            table[j, BETA], violation = new, max(violation, abs(residual))
             sums[group] += step
-            if len(columns):
+            gain += step * step * (diagonal + ridge)
+            if len(X.columns):
                 for p in range(first, end):
-                    w[np.uintp(columns[p])] += step * values[p]
+                    column = np.uintp(X.columns[p])
+                    w[column] += step * X.values[p] * shares[column]
             else:
-                for k in range(len(row)):
-                    w[k] += step * row[k]
+                for column in range(end - first):
+                    w[column] += step * X.values[first + column] * shares[column]
         if step != 0 or abs(residual) <= band or lower < new < upper:
             order[kept] = j
             kept += 1
-    return kept, violation
+    return kept, violation, gain
 
 
-def descend_coordinates(
-    dual: StandardDual, X: Matrix, target: Floats, beta: Floats, tolerance: float, budget: Budget
-) -> tuple[bool, int]:
-    """Update β in place. Says whether it reached the relative tolerance, and in how many passes."""
-    diagonal = dual.gram.diagonal[dual.rows]
-    facts = np.column_stack([target, dual.lower, dual.upper, dual.ridge, diagonal, dual.group_of])
-    weight, w = SUM_WEIGHT * (float(typical(diagonal)[0]) or 1.0) * bool(dual.totals), beta @ X
-    sums = beta @ dual.members - dual.totals if dual.totals else np.zeros(1)
-    offsets, rng = np.zeros(len(sums)), np.random.default_rng(0)
-    rows = row_arrays(X)
-    order, violation, least, woken, waited, passes = np.arange(dual.size), np.inf, np.inf, np.inf, 0, 0
-    while waited < PATIENCE and passes < budget.iterations and not budget.expired:
-        rng.shuffle(order)
-        is_whole, band = len(order) == dual.size, SHRINK_BAND * violation
-        kept, violation = _one_pass(rows, facts, order, weight, band, beta, w, sums, offsets)
-        offsets += weight * sums
-        violation = max(violation, weight * float(np.abs(sums).max()))
-        unit = dual.unit or float(w @ w / np.abs(beta).sum())
-        budget.report("coordinate descent", violation / unit)
-        passes, order = passes + 1, order[:kept]
-        if violation <= tolerance * unit and is_whole:
-            return True, passes
-        if violation <= max(tolerance * unit, woken / 1000):
-            # Now and then every variable is woken, in case one was set aside too early.
-            order, woken = np.arange(dual.size), violation
-        least, waited = (
-            (violation, 0) if violation < least / 2 or (is_whole and violation > 10 * least) else (least, waited + 1)
-        )
-    return False, passes
+@compiled
+def _column_masses(X: Rows, lengths: Floats) -> Floats:
+    """Each feature's sum of squares, with the rows scaled by these squared lengths."""
+    masses = np.zeros(X.width)
+    for row, length in enumerate(lengths):
+        first, scale = np.uintp(X.starts[row]), 1 / (length + TINY)
+        for p in range(first, np.uintp(X.starts[row + 1])):
+            masses[np.uintp(X.columns[p]) if len(X.columns) else p - first] += X.values[p] ** 2 * scale
+    return masses
+
+
+@compiled
+def _shared_lengths(X: Rows, shares: Array) -> Floats:
+    """Σ share·x² for each row."""
+    lengths = np.empty(len(X.starts) - 1)
+    for row in range(len(lengths)):
+        first, total = np.uintp(X.starts[row]), 0.0
+        for p in range(first, np.uintp(X.starts[row + 1])):
+            total += X.values[p] ** 2 * shares[np.uintp(X.columns[p]) if len(X.columns) else p - first]
+        lengths[row] = total
+    return lengths
+
+
+class Descent:
+    """w is `base` + `change`, and the table's targets are measured from the base.
+
+    `centre` is measured from it too, and is kept for the `common` features alone.
+    """
+
+    def __init__(self, dual: StandardDual, features: Matrix, lengths: Floats, target: Floats, beta: Floats) -> None:
+        self.dual, self.X, self.lengths, self.target = dual, Rows.of(features), lengths, target
+        self.usual_length = float(typical(sample(lengths))[0]) or 1.0
+        self.table = np.column_stack([target, dual.lower, dual.upper, dual.ridge, beta, dual.group_of, dual.rows, beta])
+        self.beta, self.masses = self.table[:, BETA], _column_masses(self.X, lengths)
+        self.base, self.change, self.b = self._sum_of_rows(), np.zeros(self.X.width), np.zeros(len(dual.groups))
+        self._set_reach(FIRST_REACH)
+
+    @property
+    def w(self) -> Floats:
+        return self.base + self.change
+
+    def _sum_of_rows(self) -> Floats:
+        total = np.zeros(self.X.width)
+        add_rows(self.X, *self.dual.terms(self.beta.copy()), total)
+        return total
+
+    def _set_reach(self, reach: float) -> None:
+        dual, self.reach, self.common = self.dual, reach, (self.masses > reach).nonzero()[0]
+        self.shares = np.ones(self.X.width, np.float32)
+        self.shares[self.common] = reach / self.masses[self.common]
+        self.kept_shares = 1 - self.shares[self.common].astype(float)
+        lengths = _shared_lengths(self.X, self.shares) if len(self.common) else self.lengths
+        self.table[:, DIAGONAL] = lengths[dual.rows]
+        weight = min(SUM_REACH * reach / dual.size, MOST_SUM_WEIGHT) * (float(typical(sample(lengths))[0]) or 1.0)
+        self.weight, self.centre = weight * bool(dual.totals), self.change[self.common]
+        self._rebase()
+
+    def _rebase(self) -> None:
+        """Compute w from β, and go on from there. Small shares magnify the rounding that steps leave in a large w."""
+        dual, centre, values = self.dual, self.base[self.common] + self.centre, np.zeros(self.dual.size)
+        self.base, self.change = self._sum_of_rows(), np.zeros(self.X.width)
+        excess = self.base[self.common] - centre
+        self.base[self.common], self.change[self.common] = centre, (1 - self.kept_shares) * excess
+        self.centre = np.zeros(len(self.common))
+        if self.base.any():
+            multiply(self.X, dual.rows, dual.edges, self.base, values)
+        self.table[:, TARGET] = self.target - values
+        self.sums = np.array([self.beta[g].sum() for g in dual.groups]) - dual.totals if dual.totals else np.zeros(1)
+
+    def _update_multipliers(self) -> tuple[float, float]:
+        """Returns about how far f would move if w were Σβx and the sums held, and the squared length of the step."""
+        move = self.change[self.common] - self.centre
+        self.centre += move
+        self.change[self.common] += self.kept_shares * move
+        self.b += self.weight * self.sums
+        error = move * self.kept_shares / (1 - self.kept_shares)
+        in_f = float(np.abs(error) @ np.sqrt(self.masses[self.common] * self.usual_length / len(self.lengths)))
+        missing = float(np.abs(self.sums).max()) * bool(self.weight)
+        in_f = max(in_f, missing * self.usual_length)
+        return in_f, float(error @ move + self.weight * self.sums @ self.sums)
+
+    def run(self, tolerance: float, budget: Budget) -> tuple[bool, int]:
+        """Says whether it reached the relative tolerance, and in how many passes."""
+        dual, rng, lags, period = self.dual, np.random.default_rng(0), [], FIRST_PERIOD
+        order, violation, least, woken, waited, passes = np.arange(dual.size), np.inf, np.inf, np.inf, 0, 0
+        earlier_step = 0.0
+        while waited < PATIENCE and passes < budget.iterations and not budget.expired:
+            _shuffle(order, rng.random(len(order)))
+            is_whole = len(order) == dual.size
+            kept, violation, gain = _one_pass(
+                self.X, self.table, order, self.shares, self.weight, violation, self.change, self.sums, self.b
+            )
+            drift, lag = self._update_multipliers()
+            earlier_step = earlier_step or gain + lag
+            unit = dual.unit or float(self.w @ self.w / np.abs(self.beta).sum())
+            budget.report("coordinate descent", violation / unit)
+            passes, order = passes + 1, order[:kept]
+            is_done = violation <= tolerance * unit / 2 and drift <= max(tolerance * unit, self._rounding())
+            if is_done and is_whole:
+                return True, passes
+            if is_done or tolerance * unit < violation <= woken / 1000:
+                # Now and then every variable is woken, in case one was set aside too early.
+                order, woken = np.arange(dual.size), violation
+                if not is_done and len(self.common):
+                    self._rebase()
+            lags.append(lag / (gain + TINY))
+            if len(lags) == period:
+                if gain + lag > earlier_step * FAST ** (2 * period):
+                    period += self._balance(sorted(lags)[period // 2])
+                lags, earlier_step = [], gain + lag
+            has_gained = violation < least / 2 or (is_whole and violation > 10 * least)
+            least, waited = (violation, 0) if has_gained else (least, waited + 1)
+        return False, passes
+
+    def _rounding(self) -> float:
+        return ROUNDING * self.usual_length * float(np.abs(self.beta).sum()) / 4
+
+    def _balance(self, lag: float) -> bool:
+        """Shift the work to β or to the multipliers, whichever waits for the other. Says whether it did."""
+        factor = REACH_FACTOR if lag > MOST_LAG else 1 / REACH_FACTOR if lag < LEAST_LAG else 1
+        if factor == 1 or not LEAST_REACH <= factor * self.reach <= MOST_REACH:
+            return False
+        self._set_reach(factor * self.reach)
+        return True

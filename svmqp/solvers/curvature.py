@@ -1,141 +1,170 @@
-"""The Newton system (I + Σ rateⱼ aⱼaⱼᵀ) d = g over the variables inside their box, with a = (x, group).
+"""The Newton system (I + scale · Σ weightⱼ aⱼaⱼᵀ) d = g over the variables inside their box, with a = (x, group).
 
-The identity covers w only. Narrow data keeps the matrix and updates it; wide data never forms it.
+The identity covers w only. Narrow data keeps the sum and updates it; wide data never forms it.
 """
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from itertools import pairwise
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.linalg import lapack
 
-from svmqp.gram.rows import row_arrays, spans
-from svmqp.inputs import Array, Floats, Indices, Mask, Matrix
-from svmqp.qp.cholesky import cholesky
-from svmqp.qp.dual import StandardDual
+from svmqp.gram.operator import ROUNDING
+from svmqp.gram.rows import spans
+from svmqp.inputs import Floats, Indices, Matrix
+from svmqp.runtime import spread
 from svmqp.runtime.jit import compiled
+from svmqp.solvers.row_loops import Rows
+
+if TYPE_CHECKING:
+    from svmqp.solvers.lagrangian import Variables
 
 # Up to this many features, factoring the matrix costs less than conjugate gradients.
 NARROW = 1000
 # An offset with no variable inside its box has no curvature; this much lets the line search find its step.
 OFFSET_CURVATURE = 1e-9
-# Rows are copied this many values at a time, which stays in cache.
+# Dense rows are copied this many values at a time, which stays in cache.
 CHUNK_ENTRIES = 1 << 16
+# From this many dense rows BLAS repays its call, and from this many multiplications a second thread does.
+BLAS_FROM, THREADS_FROM = 24, 2e7
+# Rows that have left the sum leave their rounding in it. It is made afresh before that is this share of the identity.
+STALE = 1e-4
 # An inexact Newton step needs only this relative residual, and gets at most this many iterations.
 CG_ACCURACY, CG_STEPS = 1e-2, 200
 
 
 @compiled
-def _add_outer_products(
-    H: Floats, starts: Array, columns: Array, values: Array, rows: Indices, weights: Floats
-) -> None:
-    """The lower triangle of Σ weight · xxᵀ over sparse rows with ascending columns."""
-    for k, row in enumerate(rows):
-        first = np.uintp(starts[row])
-        for p in range(first, np.uintp(starts[row + 1])):
-            line, scaled = H[np.uintp(columns[p])], weights[k] * values[p]
-            for q in range(first, p + np.uintp(1)):
-                line[np.uintp(columns[q])] += scaled * values[q]
+def _add_outer_products(H: Floats, X: Rows, rows: Indices, groups: Indices, weights: Floats) -> None:
+    """Add to the upper triangle. Sparse rows have ascending columns."""
+    for k in range(len(rows)):
+        first, end = np.uintp(X.starts[rows[k]]), np.uintp(X.starts[rows[k] + 1])
+        last = X.width + groups[k]
+        for p in range(first, end):
+            column = np.uintp(X.columns[p]) if len(X.columns) else p - first
+            scaled = weights[k] * X.values[p]
+            if len(X.columns):
+                for q in range(p, end):
+                    H[column, np.uintp(X.columns[q])] += scaled * X.values[q]
+            else:
+                for q in range(p, end):
+                    H[column, q - first] += scaled * X.values[q]
+            if last < len(H):
+                H[column, last] += scaled
+        if last < len(H):
+            H[last, last] += weights[k]
 
 
 @compiled
-def _add_rows(result: Floats, starts: Array, columns: Array, values: Array, rows: Indices, coef: Floats) -> None:
-    for k, row in enumerate(rows):
-        weight = coef[k]
-        if len(columns):
-            for p in range(np.uintp(starts[row]), np.uintp(starts[row + 1])):
-                result[np.uintp(columns[p])] += weight * values[p]
-        else:
-            first = np.uintp(starts[row])
-            for column in range(np.uintp(starts[row + 1] - starts[row])):
-                result[column] += weight * values[first + column]
-
-
-@compiled
-def _mirrored(lower: Floats) -> Floats:
-    """The symmetric matrix with this lower triangle."""
-    result = np.empty_like(lower)
-    for i in range(len(lower)):
-        for j in range(i + 1):
-            result[i, j] = result[j, i] = lower[i, j]
+def _weighted_rows(X: Rows, rows: Indices, groups: Indices, weights: Floats, size: int) -> Floats:
+    """√|weight| · a for each of these dense rows."""
+    result = np.empty((len(rows), size))
+    for k in range(len(rows)):
+        first, root = np.uintp(rows[k] * X.width), np.sqrt(abs(weights[k]))
+        for column in range(np.uintp(X.width)):
+            result[k, column] = root * X.values[first + column]
+        for column in range(X.width, size):
+            result[k, column] = root if column == X.width + groups[k] else 0.0
     return result
+
+
+@compiled
+def _write_system(H: Floats, scale: float, floor: Floats, jitter: float, result: Floats) -> None:
+    for i in range(len(H)):
+        source, line = H[i, i:], result[i, i:]
+        for j in range(len(line)):
+            line[j] = scale * source[j]
+        line[0] = (abs(line[0]) + floor[i]) * (1 + jitter)
 
 
 class Curvature(ABC):
     is_exact: bool
 
-    def __init__(self, features: Matrix, dual: StandardDual) -> None:
-        self.features, self.dual, self.width = features, dual, features.shape[1]
-        self.arrays = row_arrays(features)
-
-    def combine(self, rows: Indices, coef: Floats) -> Floats:
-        """Σ coef · a over these variables, in ascending order."""
-        result = np.zeros(self.width + len(self.dual.totals))
-        _add_rows(result, *self.arrays, rows, coef)
-        for k, span in enumerate(self._spans(rows)):
-            result[self.width + k] = coef[span].sum()
-        return result
-
-    def _spans(self, rows: Indices) -> list[slice]:
-        """For each sum constraint, where its variables are among these."""
-        return [slice(*span) for span in pairwise(rows.searchsorted(self.dual.edges))][: len(self.dual.totals)]
+    def __init__(self, features: Matrix, X: Rows, size: int) -> None:
+        self.features, self.X, self.floor = features, X, np.ones(size)
 
     @abstractmethod
-    def solve(self, inside: Mask, rate: Floats, right: Floats) -> Floats: ...
+    def update(self, variables: Variables, changed: Indices, amounts: Floats, inside: int) -> None:
+        """These variables' weights have changed by these amounts, and `inside` of all now have one."""
+
+    def rescale(self, scale: float, stiffest: float) -> None:
+        self.scale = scale
+        self.floor[self.X.width :] = OFFSET_CURVATURE * stiffest
+
+    @abstractmethod
+    def solve(self, variables: Variables, right: Floats) -> Floats: ...
 
 
 class _Factored(Curvature):
     is_exact = True
 
-    def __init__(self, features: Matrix, dual: StandardDual) -> None:
-        super().__init__(features, dual)
-        self.rate: Floats | None = None
-        self.inside = np.zeros(dual.size, bool)
-        self.H = np.zeros((self.width + len(dual.totals),) * 2)
+    def __init__(self, features: Matrix, X: Rows, size: int) -> None:
+        super().__init__(features, X, size)
+        self.H, self.triangle, self.largest_trace = np.zeros((size, size)), np.zeros((size, size)), 0.0
 
-    def _add(self, rows: Indices, weights: Floats) -> None:
-        X, width, H = self.features, self.width, self.H
-        if isinstance(X, np.ndarray):
-            for chunk in spans(len(rows), max(256, CHUNK_ENTRIES // width)):
-                part = X[rows[chunk]]
-                H[:width, :width] += (part.T * weights[chunk]) @ part
-        else:
-            _add_outer_products(H, *self.arrays, rows, weights)
-        for k, members in enumerate(self._spans(rows)):
-            H[width + k] += self.combine(rows[members], weights[members])
+    def update(self, variables: Variables, changed: Indices, amounts: Floats, inside: int) -> None:
+        if len(changed) < inside:
+            self._add(variables, changed, amounts)
+            trace = self.H.trace()
+            self.largest_trace = max(self.largest_trace, trace)
+            if 4 * trace >= self.largest_trace or ROUNDING * self.scale * self.largest_trace < STALE:
+                return
+        self.H[:], everyone = 0, variables.weight.nonzero()[0]
+        self._add(variables, everyone, variables.weight[everyone])
+        self.largest_trace = self.H.trace()
 
-    def solve(self, inside: Mask, rate: Floats, right: Floats) -> Floats:
-        changed = np.flatnonzero(inside != self.inside)
-        if rate is not self.rate or len(changed) >= np.count_nonzero(inside):
-            self.H[:], changed = 0, np.flatnonzero(inside)
-        self.rate, self.inside = rate, inside
-        self._add(changed, np.where(inside[changed], rate[changed], -rate[changed]))
-        ridge = np.ones(len(right))
-        ridge[self.width :] = OFFSET_CURVATURE * rate.max()
-        triangle = cholesky(_mirrored(self.H), ridge)
-        return lapack.dpotrs(triangle, right, lower=1)[0]  # type: ignore[no-any-return]
+    def _add(self, variables: Variables, chosen: Indices, weights: Floats) -> None:
+        rows, groups, size = variables.rows[chosen], variables.group[chosen], len(self.H)
+        if len(self.X.columns) or len(rows) < BLAS_FROM or len(rows) * size**2 < CHUNK_ENTRIES:
+            return _add_outer_products(self.H, self.X, rows, groups, weights)
+        # The halves do not depend on the number of threads, so neither does the result.
+        parts = spans(len(rows), -(-len(rows) // (2 if len(rows) * size**2 > THREADS_FROM else 1)))
+        sums = [self.H, *(np.zeros_like(self.H) for _ in parts[1:])]
+
+        def add_part(k: int) -> None:
+            for sign, accumulate in ((1, np.add), (-1, np.subtract)):
+                members = parts[k].start + (sign * weights[parts[k]] > 0).nonzero()[0]
+                for span in spans(len(members), max(512, CHUNK_ENTRIES // size)):
+                    some = members[span]
+                    block = _weighted_rows(self.X, rows[some], groups[some], weights[some], size)
+                    accumulate(sums[k], block.T @ block, out=sums[k])
+
+        spread(add_part, range(len(parts)))
+        for other in sums[1:]:
+            self.H += other
+        return None
+
+    def solve(self, variables: Variables, right: Floats) -> Floats:
+        jitter = ROUNDING * (4 + len(right) / 4)
+        while True:
+            _write_system(self.H, self.scale, self.floor, jitter, self.triangle)
+            _, direction, failed = lapack.dposv(self.triangle.T, right, lower=1, overwrite_a=1)
+            if not failed or jitter > 1:
+                return direction  # type: ignore[no-any-return]
+            jitter *= 100
 
 
 class _Iterative(Curvature):
     is_exact = False
 
-    def solve(self, inside: Mask, rate: Floats, right: Floats) -> Floats:
+    def update(self, variables: Variables, changed: Indices, amounts: Floats, inside: int) -> None:
+        pass
+
+    def solve(self, variables: Variables, right: Floats) -> Floats:
         from scipy.sparse.linalg import LinearOperator, cg
 
-        rows, width = np.flatnonzero(inside), self.width
-        X, weights, members = self.features[rows], rate[rows], self.dual.members[rows]
-        floor = np.ones(len(right))
-        floor[width:] = OFFSET_CURVATURE * rate.max()
+        inside, width = variables.weight.nonzero()[0], self.X.width
+        X, weights = self.features[variables.rows[inside]], self.scale * variables.weight[inside]
+        members = 1.0 * (variables.group[inside, None] == np.arange(len(right) - width))
 
         def times(z: Floats) -> Floats:
             coef = weights * (X @ z[:width] + members @ z[width:])
-            return np.asarray(floor * z + np.concatenate([coef @ X, coef @ members]))
+            return np.asarray(self.floor * z + np.concatenate([coef @ X, coef @ members]))
 
         shape = (len(right), len(right))
         return np.asarray(cg(LinearOperator(shape, times, dtype=float), right, rtol=CG_ACCURACY, maxiter=CG_STEPS)[0])
 
 
-def curvature_for(features: Matrix, dual: StandardDual) -> Curvature:
-    return _Factored(features, dual) if features.shape[1] <= NARROW else _Iterative(features, dual)
+def curvature_for(features: Matrix, X: Rows, size: int) -> Curvature:
+    return (_Factored if X.width <= NARROW else _Iterative)(features, X, size)

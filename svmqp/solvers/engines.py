@@ -6,6 +6,7 @@ import time
 
 import numpy as np
 
+from svmqp.gram.features import FeatureGram
 from svmqp.gram.operator import Gram
 from svmqp.qp.attempt import Attempt
 from svmqp.qp.certificate import ROUNDING_LIMIT
@@ -20,6 +21,8 @@ from svmqp.solvers.starting import earlier_iterate, starting_iterate
 
 # Below this many variables, looking for copies costs more than merging them could save.
 MERGE_FROM = 700
+# Copies do not hinder Newton's steps, so below this share of the rows they cost it less than merging would.
+FEW_COPIES = 0.4
 # The part of the memory that kernel rows may take. Polish has the rest.
 CACHE_SHARE = 0.6
 # At this relative violation LIBSVM would have stopped, so the steps that polish still takes are not counted.
@@ -42,7 +45,9 @@ def run_smo(job: Job, budget: Budget) -> Handover:
 def run_newton(job: Job, budget: Budget) -> Handover:
     from svmqp.solvers import newton
 
-    began, merged = time.perf_counter(), _merged(job, job.problem.gram.compiled())
+    began, gram = time.perf_counter(), job.problem.gram.compiled()
+    has_few_copies = isinstance(gram, FeatureGram) and gram.size > MERGE_FROM and gram.copy_share() < FEW_COPIES
+    merged = Merged(dual := job.problem.standard_dual, dual) if has_few_copies else _merged(job, gram)
     start = starting_iterate(job, merged, budget)[0]
     iterate, steps = newton.run_newton(start, earlier_iterate(job, merged, start.beta), NEGLIGIBLE, budget)
     return _hand_over(job, iterate, merged, steps, began, budget)
