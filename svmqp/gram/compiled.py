@@ -60,7 +60,7 @@ class CompiledBackend(Backend):
         return result
 
     def pick(self, matrix: Floats, lines: Indices, cols: Indices) -> Floats:
-        result, matrix = np.empty((len(lines), len(cols))), frozen(matrix.view())
+        result, matrix = np.empty((len(lines), len(cols)), matrix.dtype), frozen(matrix.view())
         parts = spans(len(lines), 1 + JOB_ENTRIES // (8 * len(cols) + 1))
         spread(lambda part: _gather(matrix, lines[part], cols, result[part]), parts)
         return result

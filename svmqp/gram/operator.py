@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy.linalg import lapack
@@ -112,6 +112,10 @@ class Gram(ABC):
         """The same matrix to about six digits, where that is faster."""
         return self
 
+    def neighbours(self, rows: Indices) -> Any:
+        """K[rows, rows] to about seven digits, as a CSR matrix, if it is held as a sparse one. Else None."""
+        return None
+
     def write_rows(self, rows: Indices, out: Floats) -> None:
         """out[:] = K[rows]."""
         for span in spans(len(rows), 1 + STRIP_ENTRIES // self.size):
@@ -162,6 +166,9 @@ class SubGram(Gram):
 
     def at_centre(self, cols: Indices, coef: Floats) -> float:
         return self.parent.at_centre(self.rows[cols], coef)
+
+    def neighbours(self, rows: Indices) -> Any:
+        return self.parent.neighbours(self.rows[rows])
 
     def compiled(self) -> Self:
         return type(self)(self.parent.compiled(), self.rows)

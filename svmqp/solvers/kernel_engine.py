@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -15,9 +16,9 @@ from svmqp.gram.low_rank import low_rank
 from svmqp.gram.rows import sample
 from svmqp.qp.dual import StandardDual
 from svmqp.qp.iterate import Iterate, iterate_at
-from svmqp.qp.scales import typical
+from svmqp.qp.scales import TINY, typical
 from svmqp.runtime import Budget
-from svmqp.solvers import kernel_newton, newton, smo
+from svmqp.solvers import kernel_newton, newton, smo, sparse_steps
 
 # Up to this C·Kᵢᵢ SMO is quick. A far larger C is first solved at this one, which shows what the real one will cost.
 EASY_STIFFNESS, PROBE_FROM, ROUGH_PROBE = 256, 8, 0.03
@@ -38,6 +39,10 @@ def run(start: Iterate, factor: float | None, finest: float, budget: Budget) -> 
     if start.dual.size <= smo.ONE_BLOCK or len(start.weights) or not is_convex or budget.expired:
         return start, smo.run_smo(start, finest, budget, budget.iterations)
     engine = _Engine(start.dual, finest, budget)
+    # With a hard margin the steps could follow a ray for ever, which only the dense route watches for.
+    is_bounded = budget.iterations == np.inf and not start.dual.may_be_unbounded
+    if is_bounded and (K := start.dual.gram.neighbours(start.dual.rows)) is not None:
+        return engine.by_sparse_steps(_eased(start, factor or 1.0), K), engine.steps
     return engine.from_cold(start) if factor is None else engine.from_warm(start, factor), engine.steps
 
 
@@ -57,8 +62,12 @@ class _Engine:
 
     def from_warm(self, start: Iterate, factor: float) -> Iterate:
         if factor <= 1 or not _newton_is_faster(start, 1.0):
-            return self._by_smo(start)
+            return self._by_smo(_eased(start, factor))
         return self._by_newton(_times(start, self.dual.scaled(1 / factor), 1 / factor), factor) or self._by_smo(start)
+
+    def by_sparse_steps(self, iterate: Iterate, K: Any) -> Iterate:
+        self.steps, violation = sparse_steps.descend(iterate, K, self.budget)
+        return iterate if violation <= self.finest * iterate.unit() else self._by_smo(iterate)
 
     def _by_smo(self, iterate: Iterate) -> Iterate:
         """SMO, for no longer than a second-order method would take."""
@@ -105,6 +114,23 @@ def _times(iterate: Iterate, dual: StandardDual, factor: float) -> Iterate:
     for bound in (dual.lower, dual.upper):
         beta = np.where(np.abs(beta - bound) <= 4 * np.spacing(np.abs(bound)), bound, beta)
     return iterate.moved_to(dual, beta, times=factor)
+
+
+def _eased(start: Iterate, factor: float) -> Iterate:
+    """The best point between `start`, where all β rose with C, and that where only the bounded ones did.
+
+    Where most support vectors are free, as under a narrow kernel, those hardly change with C.
+    """
+    dual, is_free = start.dual, start.dual.is_free(start.beta)
+    bounded = np.flatnonzero(~is_free & (start.beta != 0))
+    if factor <= 1 or np.count_nonzero(is_free) < len(bounded):
+        return start
+    other = _times(start, dual, 1 / factor)
+    other.move(bounded, start.beta[bounded])
+    other.balance()
+    step, slope = other.beta - start.beta, start.gradient()
+    length = min(float(step @ slope) / (float(step @ (slope - other.gradient())) + TINY), 1.0)
+    return start.towards(other, length) if length > 0 else start
 
 
 def _curvature(dual: StandardDual) -> float:

@@ -13,6 +13,7 @@ import numpy as np
 from svmqp.analysis.refitting import on_other_rows
 from svmqp.errors import NotCertifiedError, SvmqpError
 from svmqp.gram.features import FeatureGram
+from svmqp.gram.stored import StoredGram
 from svmqp.inputs import Array, Floats, Indices, Matrix
 from svmqp.pipeline import solve
 from svmqp.pipeline.solving import LEAST_MEMORY
@@ -21,7 +22,9 @@ from svmqp.runtime import own_threads
 from svmqp.solvers.table import engine_for
 
 # The part of a worker's memory that kernel values may take. Each solve has the rest.
-HELD_SHARE = 0.6
+HELD_SHARE = 0.7
+# One fit evaluates about half of a cheap kernel's matrix, and gains little from reading it. This many repay holding it.
+HELD_FROM_FITS = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,25 +75,25 @@ def run(series: Series, allowance: Allowance) -> list[list[Fit]]:
     """For each trial, the fit at each C."""
     with own_threads():
         try:
-            problem, memory = _holding_kernel(series.problem, allowance.memory)
+            problem, memory = _holding_kernel(series, allowance.memory)
         except SvmqpError as error:
             return [[Fit.of_failure(error)] * len(series.Cs) for _ in series.trials]
         limits = {"memory_limit": memory, "time_limit": allowance.seconds}
         return [list(_along_C(problem, trial, series.Cs, limits, allowance)) for trial in series.trials]
 
 
-def _holding_kernel(problem: Problem, memory: float) -> tuple[Problem, float]:
-    """A copy that keeps the kernel values that its fits need, and the memory that this leaves."""
-    from svmqp.gram.cached import CachedGram
+def _holding_kernel(series: Series, memory: float) -> tuple[Problem, float]:
+    """A copy of the problem that keeps the kernel values that its fits need, and the memory that this leaves."""
+    from svmqp.gram.held import held
 
-    if not problem.is_standard:
+    if not series.problem.is_standard:
+        return series.problem, memory
+    problem = series.problem.within(memory)
+    gram, fits = problem.gram, len(series.trials) * len(series.Cs)
+    if isinstance(gram, FeatureGram | StoredGram) or fits < (2 if gram.is_costly else HELD_FROM_FITS):
         return problem, memory
-    problem = problem.within(memory)
-    room = min(HELD_SHARE * memory, memory - LEAST_MEMORY)
-    if isinstance(problem.gram, FeatureGram) or room < 8 * problem.size or not problem.gram.is_costly:
-        return problem, memory
-    held = CachedGram(problem.gram.compiled(), room)
-    return problem.altered(source_gram=problem.source_gram, gram=held), memory - held.memory
+    gram, taken = held(gram, min(HELD_SHARE * memory, memory - LEAST_MEMORY))
+    return problem.altered(source_gram=problem.source_gram, gram=gram), memory - taken
 
 
 def _along_C(
