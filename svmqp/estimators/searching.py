@@ -12,7 +12,7 @@ from sklearn.utils.metaestimators import available_if
 from svmqp.analysis.refitting import folds_of
 from svmqp.analysis.tuning.grids import DEFAULT_C, DEFAULT_GAMMA_FACTORS, Grid
 from svmqp.analysis.tuning.report import Scoreboard
-from svmqp.analysis.tuning.spreading import Workers
+from svmqp.analysis.tuning.spreading import Workers, repays_processes
 from svmqp.errors import InputError
 from svmqp.estimators.base import Estimator
 from svmqp.estimators.checks import as_input_errors, check_parameters
@@ -78,7 +78,8 @@ class SVCCV(ClassifierMixin, Estimator):  # type: ignore[misc]
         training = Training.of(clone(model), X, y, sample_weight)
         grid = self._grid(model, training)
         search = ClassSearch(model, training, grid, folds_of(self.cv, training.X, training.y, True, groups))
-        workers = Workers(self.n_jobs, self.memory_limit, self.time_limit)
+        fits, rows = len(grid.cells) * len(search.folds) * len(search.parts), len(search.parts[0].rows)
+        workers = Workers(self.n_jobs, self.memory_limit, self.time_limit, repays_processes(fits, rows))
         board = search.run(workers, self._scorer(sample_weight is not None), bool(self.verbose))
 
         best = model.set_params(**grid.cells[board.best]).fit(X, y, sample_weight)

@@ -142,9 +142,19 @@ def _become_helper() -> None:
     _hold_blas()
 
 
+@contextmanager
+def as_one_of_many() -> Iterator[None]:
+    """Other workers have the other cores, so whatever this thread would spread, it does itself."""
+    was_helper, _local.is_helper = getattr(_local, "is_helper", False), True
+    try:
+        yield
+    finally:
+        _local.is_helper = was_helper
+
+
 def spread(work: Callable[[Job], None], jobs: Sequence[Job], alone: bool = False) -> None:
     """Run independent jobs on this thread and, unless `alone`, the pool. Ctrl-C stops them after the current ones."""
-    if alone or len(jobs) == 1 or hasattr(_local, "is_helper"):
+    if alone or len(jobs) == 1 or getattr(_local, "is_helper", False):
         for job in jobs:
             work(job)
         return

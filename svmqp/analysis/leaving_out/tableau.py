@@ -7,7 +7,6 @@ Row j of the tableau is the change in every output for a unit change in input j.
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy.linalg import lapack
@@ -120,7 +119,8 @@ class Tableau:
 
         roles = np.where(is_own.take(chosen, axis=1), np.int8(LEFT_OUT), self.roles)
         moved, residual = (np.tile(part[chosen], (count, 1)) for part in (iterate.beta, self.basis.residual))
-        paths: Any = roles, moved, residual, *map(np.ascontiguousarray, (rates, drive, sums, removals.growth))
+        rates, drive, sums = map(np.ascontiguousarray, (rates, drive, sums))
+        paths = roles, moved, residual, rates, drive, sums, removals.growth
         follow_all(self.matrix, size, self.box, dual.group_of[chosen], *paths, arrived := np.zeros(count, bool))
         moved[~arrived], beta = iterate.beta[chosen], np.where(is_own, 0, grown)
 

@@ -12,7 +12,7 @@ from svmqp.analysis.refitting import Fold, folds_for, is_stock, problem_of, rebu
 from svmqp.analysis.tuning.grids import DEFAULT_C, DEFAULT_GAMMA_FACTORS, Grid
 from svmqp.analysis.tuning.report import Scoreboard, Tuning
 from svmqp.analysis.tuning.series import Series, Trial
-from svmqp.analysis.tuning.spreading import Job, Workers
+from svmqp.analysis.tuning.spreading import Job, Workers, repays_processes
 from svmqp.errors import InputError
 from svmqp.inputs import Data
 from svmqp.kernels import Clipped, Kernel
@@ -50,9 +50,13 @@ def tune(
     grid = Grid.of(C=C, gamma=gamma, **others)
     grid = grid if grid.values else _default_grid(problem)
     require_arguments(problem, ("kernel" if name == "gamma" else name for name in grid.values))
-    board = cross_validate(
-        problem, grid, folds_for(problem, cv, groups), Workers(n_jobs, memory_limit, time_limit), progress
+    folds = folds_for(problem, cv, groups)
+    # A user's own code goes to other processes only if they ask for it.
+    is_long = repays_processes(len(grid.cells) * len(folds), problem.size)
+    workers = Workers(
+        n_jobs, memory_limit, time_limit, is_long and is_stock(problem) and not problem.kernel.is_supplied
     )
+    board = cross_validate(problem, grid, folds, workers, progress)
     best = solve(_on_all_rows(problem, _arguments(problem, grid.cells[board.best])), memory_limit=memory_limit)
     return Tuning(board.table(), board.scores, grid.values, board.best, best)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -19,6 +20,7 @@ from svmqp.pipeline import solve
 from svmqp.pipeline.solving import LEAST_MEMORY
 from svmqp.problems import Problem
 from svmqp.runtime import own_threads
+from svmqp.runtime.threads import as_one_of_many
 from svmqp.solvers.table import engine_for
 
 # The part of a worker's memory that kernel values may take. Each solve has the rest.
@@ -68,12 +70,13 @@ class Allowance:
 
     memory: float
     seconds: float | None
+    has_all_cores: bool
     is_revoked: bool = False
 
 
 def run(series: Series, allowance: Allowance) -> list[list[Fit]]:
     """For each trial, the fit at each C."""
-    with own_threads():
+    with own_threads(), nullcontext() if allowance.has_all_cores else as_one_of_many():
         try:
             problem, memory = _holding_kernel(series, allowance.memory)
         except SvmqpError as error:

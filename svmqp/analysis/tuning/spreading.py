@@ -1,4 +1,4 @@
-"""Running series through joblib: on threads, unless the user's `parallel_config` names another backend."""
+"""Running series through joblib, on whatever backend is active. Small fits hold the GIL, so processes suit best."""
 
 from __future__ import annotations
 
@@ -14,6 +14,10 @@ from svmqp.inputs import as_time_limit
 from svmqp.pipeline.solving import LEAST_MEMORY, as_memory_limit
 from svmqp.runtime import own_threads, worker_count
 
+# Processes take about a second to start. A search takes twice that from this many fits × rows, where each fit's
+# fixed cost counts as some more rows.
+PROCESSES_FROM, ROWS_OF_OVERHEAD = 600_000, 300
+
 
 @dataclass(frozen=True, eq=False)
 class Job:
@@ -27,20 +31,29 @@ class Job:
     part: int = 0
 
 
-class Workers:
-    """`count` of them, which share `memory_limit`. Without `n_jobs` there are as many as a solve would have threads."""
+def repays_processes(fits: int, rows: int) -> bool:
+    return fits * (rows + ROWS_OF_OVERHEAD) >= PROCESSES_FROM
 
-    def __init__(self, n_jobs: int | None, memory_limit: float, time_limit: float | None) -> None:
+
+class Workers:
+    """`count` of them, which share `memory_limit`.
+
+    Without `n_jobs`, a search that `is_long` has as many as a solve would have threads, and any other runs here.
+    """
+
+    def __init__(
+        self, n_jobs: int | None, memory_limit: float, time_limit: float | None, is_long: bool = False
+    ) -> None:
         from joblib.parallel import get_active_backend
 
         if n_jobs is not None and (not isinstance(n_jobs, Integral) or not n_jobs):
             raise InputError(f"n_jobs must be a whole number other than 0, or None, but it is {n_jobs!r}.")
         memory = as_memory_limit(memory_limit)
-        backend, configured = get_active_backend(prefer="threads")
+        backend, configured = get_active_backend()
         with own_threads():
-            wanted = n_jobs or configured or worker_count()
+            wanted = n_jobs or configured or (worker_count() if is_long else 1)
         self.count = min(int(backend.effective_n_jobs(wanted)), int(memory // LEAST_MEMORY))
-        self.allowance = Allowance(memory / self.count, as_time_limit(time_limit))
+        self.allowance = Allowance(memory / self.count, as_time_limit(time_limit), self.count == 1)
         self._returns = "generator" if backend.supports_return_generator else "list"
 
     def shares(self, folds: int, kernels: int) -> list[slice]:
@@ -52,7 +65,7 @@ class Workers:
         from joblib import Parallel, delayed
         from tqdm import tqdm
 
-        parallel = Parallel(self.count, prefer="threads", return_as=self._returns, batch_size=1)
+        parallel = Parallel(self.count, return_as=self._returns, batch_size=1)
         total = sum(len(job.folds) * len(job.places) for job in jobs)
         with tqdm(total=total, desc="tuning", unit="fit", leave=False, disable=not progress) as bar, own_threads():
             try:
