@@ -35,7 +35,8 @@ class ReadOnly:
 
     def __post_init__(self) -> None:
         for value in self.__dict__.values():
-            frozen(value)
+            if isinstance(value, np.ndarray):
+                frozen(value)
 
     def __getstate__(self) -> dict[str, Any]:
         this: Any = self

@@ -23,8 +23,8 @@ from svmqp.solution import Solution
 from svmqp.solvers.table import engine_for
 
 Item = TypeVar("Item")
-# From this many problems of at most this many rows, solving them together is faster.
-FEWEST_TOGETHER, LARGEST_TOGETHER = 3, 1000
+# A batch is faster up to the first of these sizes and, if there are problems for several threads, up to the second.
+LARGEST_ALONE, LARGEST_TOGETHER = 350, 700
 # A classifier's f is 0 if it is this small beside its size at the support vectors: a few dozen roundings.
 TIE = 1e-14
 
@@ -121,7 +121,8 @@ def solve_all(
 ) -> list[Answer]:
     """The answers, in order. Each problem's rows are copied only when its turn comes."""
     settled = _solve_small(model, kernel, X, subproblems, n_jobs)
-    rest = iter(_solve_each(model, kernel, X, [each for k, each in enumerate(subproblems) if k not in settled], n_jobs))
+    others = [each for k, each in enumerate(subproblems) if k not in settled]
+    rest = iter(_solve_each(model, kernel, X, others, n_jobs, len(settled)))
     return [settled.get(k) or next(rest) for k in range(len(subproblems))]
 
 
@@ -130,19 +131,18 @@ def _solve_small(
 ) -> dict[int, Answer]:
     """By their places, the answers to those that are small soft margins on a kernel that is semidefinite by theory."""
     is_plain = (
-        type(model) is Model
-        and model.kind is SoftMargin
-        and model.settings.keys() == {"C"}
-        and model.max_iter is None
-        and not model.verbose
+        type(model) is Model and model.kind is SoftMargin and model.settings.keys() == {"C"} and model.max_iter is None
     )
-    if not (is_plain and len(subproblems) >= FEWEST_TOGETHER and kernel.is_always_semidefinite):
+    if not (is_plain and kernel.is_always_semidefinite):
         return {}
-    places = [k for k, each in enumerate(subproblems) if len(each.rows) <= LARGEST_TOGETHER and not each.wants_decision]
-    if len(places) < FEWEST_TOGETHER or kernel.feature_count(X.shape[1]) <= LIFTED_FEATURES:
+    largest = LARGEST_TOGETHER if len(subproblems) > 2 else LARGEST_ALONE
+    places = [k for k, each in enumerate(subproblems) if len(each.rows) <= largest and not each.wants_decision]
+    if not places or kernel.feature_count(X.shape[1]) <= LIFTED_FEATURES:
         return {}
     workers = min(effective_n_jobs(n_jobs), len(places))
     shares = [{k: subproblems[k] for k in places[first::workers]} for first in range(workers)]
+    if workers == 1:
+        return _solve_together(model.settings["C"], kernel, X, shares[0])
     parts = Parallel(workers)(delayed(_solve_together)(model.settings["C"], kernel, X, share) for share in shares)
     return {k: answer for part in parts for k, answer in part.items()}
 
@@ -177,9 +177,9 @@ def _solve_together(C: float, kernel: Kernel, X: Matrix, subproblems: dict[int, 
 
 
 def _solve_each(
-    model: Model, kernel: Kernel, X: Matrix, subproblems: Sequence[Subproblem], n_jobs: int | None
+    model: Model, kernel: Kernel, X: Matrix, subproblems: Sequence[Subproblem], n_jobs: int | None, done: int
 ) -> list[Answer]:
-    waiting = with_progress(subproblems, "solving", model.verbose)
+    waiting = with_progress(subproblems, "solving", model.verbose, done)
     jobs = ((model, kernel, subproblem.data(X, kernel), subproblem, X.shape[0]) for subproblem in waiting)
     try:
         if len(subproblems) > 1 and effective_n_jobs(n_jobs) > 1:
@@ -196,12 +196,12 @@ def _solve_each(
     raise failure
 
 
-def with_progress(items: Sequence[Item], activity: str, verbose: bool) -> Iterable[Item]:
+def with_progress(items: Sequence[Item], activity: str, verbose: bool, done: int = 0) -> Iterable[Item]:
     if not verbose:
         return items
     from tqdm import tqdm
 
-    return tqdm(items, desc=activity, unit="problem")  # type: ignore[no-any-return]
+    return tqdm(items, desc=activity, unit="problem", initial=done, total=done + len(items))  # type: ignore[no-any-return]
 
 
 def _solve(model: Model, kernel: Kernel, X: Matrix, subproblem: Subproblem, training_rows: int) -> Answer:

@@ -36,8 +36,8 @@ class TestedGram(Gram):
         return self.known or examine(self, self.affordable_entries)
 
     def definiteness_on(self, rows: Indices) -> Definiteness:
-        overall, rows = self.definiteness, np.unique(rows)
-        if not overall.is_assumed or len(rows) in (0, self.size):
+        overall = self.definiteness
+        if not overall.is_assumed or len(rows := np.unique(rows)) in (0, self.size):
             return overall
         found = examine(self.take(rows), self.affordable_entries, _is_rounded(self))
         if found.negative_eigenvalue is not None:

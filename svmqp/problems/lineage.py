@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
 from inspect import get_annotations
 from typing import Any
 
@@ -18,6 +19,7 @@ def definer(model: type, name: str) -> type | None:
     return next((parent for parent in model.__mro__ if name in vars(parent)), None)
 
 
+@lru_cache
 def stock_parent(model: type) -> Any:
     """The nearest class that vouches for a standard dual: a built-in one, or one that states its own. Or None."""
     if definer(model, "_standard_dual") is None:
@@ -26,6 +28,7 @@ def stock_parent(model: type) -> Any:
     return next(parent for parent in vouching if definer(parent, "_standard_dual"))
 
 
+@lru_cache
 def overrides(model: type, parent: type) -> frozenset[str]:
     """The members of `parent` that `model` replaces. Its declarations may read any of them."""
     names = {name for each in model.__mro__ if each not in parent.__mro__ for name in vars(each)} - HARMLESS

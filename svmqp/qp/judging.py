@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -30,7 +31,7 @@ class Verdict:
     rounding: Floats
     errors: dict[str, Floats]
 
-    @property
+    @cached_property
     def holds(self) -> Mask:
         holds = (self.relative_gap <= np.maximum(TOLERANCE, self.gap_noise)) & (self.rounding <= ROUNDING_LIMIT)
         for errors in self.errors.values():
