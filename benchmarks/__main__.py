@@ -8,7 +8,19 @@ from pathlib import Path
 
 import pandas as pd
 
-from benchmarks import declared, family, fitting, growth, playground, sweep, wide, written
+from benchmarks import (
+    cores,
+    corners,
+    declared,
+    family,
+    fitting,
+    growth,
+    kernel_losses,
+    playground,
+    sweep,
+    wide,
+    written,
+)
 from benchmarks.avx2 import restart_with_avx2
 from benchmarks.datasets import Datasets
 
@@ -22,6 +34,9 @@ TABLES = {
     "small": fitting.small_problems,
     "start": fitting.warm_starts,
     "family": family.other_models,
+    "losses": kernel_losses.kernel_losses,
+    "corners": corners.corners,
+    "cores": cores.cores,
     "growth": growth.growth,
     "estimators": sweep.estimators,
     "features": sweep.features,

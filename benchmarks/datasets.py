@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.datasets import make_classification, make_friedman1
 
-STANDARDISED = ("spam", "magic", "satellite", "housing", "letters")
+STANDARDISED = ("spam", "magic", "satellite", "housing", "letters", "flights")
 
 
 def mixed(rows: int, width: int, classes: int = 2, seed: int = 0, noise: float = 0.03) -> tuple:
@@ -59,6 +59,7 @@ GENERATED = {
     "garments": lambda: images(12_000, 784),
     "satellite": lambda: mixed(6435, 36, classes=6),
     "letters": lambda: mixed(15_000, 16, classes=26),
+    "flights": lambda: mixed(327_346, 8, noise=0.15),
     "housing": lambda: make_friedman1(20_433, 8, noise=2, random_state=0),
 }
 

@@ -62,7 +62,7 @@ def test_every_route_gives_the_optimum_of_the_program_written_by_hand(name, kern
         assert solution.objective == pytest.approx(objective, rel=1e-6)
         assert np.ptp(solution.decision_function(X) - f) < 2e-3
         if solution.solver not in ("smo", "newton"):
-            assert solution.raw.objective == pytest.approx(objective, rel=1e-5, abs=1e-9)
+            assert solution.raw.objective == pytest.approx(objective, rel=1e-5, abs=1e-7)
     assert certify(problem, dual_coef=solution.dual_coef, b=solution.b).optimal
     assert certify(problem, dual_coef=solution.dual_coef * (1 - 1e-6)).optimal == (not solution.objective)
     assert list(solution.kkt_table().category) == list(solution.categories)

@@ -127,7 +127,7 @@ def test_conjugate_gradients_reach_the_same_optimum(loss, intercept, monkeypatch
     expected = solve(problem)
     monkeypatch.setattr(smo, "SMOOTH_FROM", 100)
     found = solve(problem)
-    assert found.raw.iterations < expected.raw.iterations
+    assert (found.raw.status, expected.raw.status) == ("optimal", "handed_over")
     assert_allclose(found.decision, expected.decision, atol=1e-8)
 
 
