@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from benchmarks import (
+from benchmarks import choosing, (
     cores,
     corners,
     declared,
@@ -40,6 +40,8 @@ TABLES = {
     "growth": growth.growth,
     "estimators": sweep.estimators,
     "features": sweep.features,
+    "tuning": choosing.grid_searches,
+    "leave_one_out": choosing.leaving_out,
     "playground": playground.playground,
 }
 

@@ -57,6 +57,7 @@ GENERATED = {
     "adult": lambda: indicators(32_561, 123, 14, 0.24),
     "web": lambda: indicators(49_749, 300, 12, 0.03),
     "garments": lambda: images(12_000, 784),
+    "forest": lambda: (mixed(4858, 12, noise=0.15)[0] / 6, mixed(4858, 12, noise=0.15)[1]),
     "satellite": lambda: mixed(6435, 36, classes=6),
     "letters": lambda: mixed(15_000, 16, classes=26),
     "flights": lambda: mixed(327_346, 8, noise=0.15),
