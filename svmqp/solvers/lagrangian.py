@@ -161,8 +161,14 @@ class Lagrangian:
         multiply(self.X, rows, group.searchsorted(self.groups), self.z, result)
         return result
 
-    def minimise(self, v: Variables, penalty: float, negligible: float, budget: Budget, limit: int) -> Outcome:
-        """One round on these variables, which it updates. A change in f that is `negligible` ends it."""
+    def minimise(
+        self, v: Variables, penalty: float, predicts: bool, negligible: float, budget: Budget, limit: int
+    ) -> Outcome:
+        """One round on these variables, which it updates. A change in f that is `negligible` ends it.
+
+        A higher σ throws many variables out of their box that belong in it. If it `predicts`, the first step treats
+        them as still inside.
+        """
         X, z, curvature, size = self.X, self.z, self.curvature, len(v.rows)
         responses, edges = _Responses(*np.empty((4, size))), v.group.searchsorted(self.groups)
         changed, change, old_residual = np.empty(size, np.intp), np.empty(size), v.residual.copy()
@@ -170,11 +176,9 @@ class Lagrangian:
         # Without a ridge the penalty only scales the curvature, which then outlasts the round.
         weights, scale = (responses.rate, 1.0) if self.has_ridge else (v.share, penalty)
         curvature.rescale(scale, responses.rate.max())
-        is_full = is_solved = False
+        is_full, is_solved, predicts = False, False, predicts and bool(v.weight.any())
         for step in range(limit + 1):
-            # A higher σ throws many variables out of their box that belong in it. So the first step is a predictor,
-            # which treats them as still inside.
-            predicts = step == 0 < limit and bool(v.weight @ responses.softness > 0)
+            predicts &= step == 0 < limit
             count, inside = _respond(X, v, edges, responses, weights, predicts, self.pull, changed, change)
             curvature.update(v, changed[:count], change[:count], inside)
             is_solved |= curvature.is_exact and is_full and not count

@@ -37,6 +37,8 @@ STIFFEST = 1e11
 SHRINK_BAND = 0.5
 # One that was set aside is looked at again if it is within this many times the largest change.
 REVIEW_BAND = 2.0
+# Any step takes as long as this many multiplications with the features.
+STEP_COST = 50_000
 # Below this relative violation, an active set that holds for a round is taken as final.
 SETTLED = 1e-4
 # A wild weight stiffens its own row by no more than this, which would cost the Newton system its digits.
@@ -111,7 +113,9 @@ class _Rounds:
         facts = dual.rows, dual.group_of, dual.lower, dual.upper, dual.ridge, np.minimum(costs / usual, HEAVIEST)
         self.all = Variables(*facts, beta, target.copy(), np.zeros(dual.size))
         self.is_active, self.clearance = np.ones(dual.size, bool), np.empty(dual.size)
-        self.is_done = False
+        self.is_done, self.predicts, self.unreviewed, self.longest_step = False, False, 0.0, 0.0
+        # The violation that each round left, and its penalty.
+        self.history: list[tuple[float, float]] = []
         self.refresh()
 
     def refresh(self) -> None:
@@ -132,37 +136,60 @@ class _Rounds:
             self.is_active = self._near(WARM_BAND * self.unit)
 
     def run(self, tolerance: float, budget: Budget, limit: float) -> int:
-        steps, pinned, pinnings = 0, np.zeros(0, np.intp), 0
+        """Returns the number of steps."""
+        steps, pinned, pinnings, was_flat = 0, np.zeros(0, np.intp), 0, False
         for _ in range(MOST_ROUNDS):
             outcome = self._round(pinned, tolerance * self.unit, budget, int(min(MOST_STEPS, limit - steps)))
-            steps, violation = steps + outcome.steps, outcome.violation
+            steps += outcome.steps
             self._update_unit()
-            budget.report("Newton", violation / self.unit)
-            # Once no variable changes its category, one step of polish ends it. With many, a round costs less.
-            is_settled = (
-                self.lagrangian.curvature.is_exact
-                and outcome.keeps_categories
-                and violation < SETTLED * self.unit
-                and (self.dual.size <= MANY_VARIABLES or self.penalty * self.diagonal >= STIFFEST)
+            budget.report("Newton", outcome.violation / self.unit)
+            is_near = outcome.is_solved and (
+                outcome.violation <= tolerance * self.unit / 2 or self._is_settled(outcome)
             )
-            is_done = outcome.is_solved and (is_settled or violation <= tolerance * self.unit / 2)
-            strays = self._strays(np.inf if is_done else REVIEW_BAND * outcome.largest_change)
+            strays = self._strays(outcome, is_near, tolerance * self.unit)
+            is_optimal = is_near and strays <= tolerance * self.unit
             # Polish would try these on their bounds, at the cost of a factorisation on all that are free.
-            pinned = self._almost_bounded() if is_done and pinnings < MOST_PINNINGS else pinned[:0]
+            pinned = self._almost_bounded() if is_optimal and pinnings < MOST_PINNINGS else pinned[:0]
             pinnings += len(pinned) > 0
-            if is_done and strays <= tolerance * self.unit and not len(pinned):
-                self.is_done = True
+            self.is_done = is_optimal and not len(pinned)
+            is_flat = self._is_flat()
+            is_lost = not np.isfinite(outcome.violation + outcome.mean_change) or (is_flat and was_flat)
+            if self.is_done or is_lost or budget.expired or steps >= limit:
                 break
-            if budget.expired or steps >= limit or not np.isfinite(violation + outcome.mean_change) or self._is_flat():
-                break
-            if not outcome.is_solved:
-                self.penalty /= GROWTH
-            elif strays <= violation and not is_done:
-                growth = GROWTH**2 if outcome.steps <= EASY_ROUND else GROWTH
-                self.penalty = min(self.penalty * growth, max(self.penalty, STIFFEST / self.diagonal))
-            near = self._near(max(violation, strays, SHRINK_BAND * outcome.mean_change))
-            self.is_active = near | self.is_active if strays > violation else near
+            if is_flat:  # unless that is only the rounding in the pull
+                was_flat = True
+                self.refresh()
+            self.predicts = False
+            if not is_optimal:
+                self._adjust(outcome, strays)
         return steps
+
+    def _is_settled(self, outcome: Outcome) -> bool:
+        """Once no variable changes its category, one step of polish ends it. With many, more rounds cost less."""
+        return (
+            self.lagrangian.curvature.is_exact
+            and outcome.keeps_categories
+            and outcome.violation < SETTLED * self.unit
+            and (self.dual.size <= MANY_VARIABLES or self.penalty * self.diagonal >= STIFFEST)
+        )
+
+    def _adjust(self, outcome: Outcome, strays: float) -> None:
+        """Choose the next round's penalty and active set."""
+        violation = outcome.violation
+        near = self._near(max(violation, strays, SHRINK_BAND * outcome.mean_change))
+        self.predicts = outcome.is_solved and strays <= violation
+        if self.predicts:
+            self.history.append((violation, self.penalty))
+            growth = GROWTH**2 if outcome.steps <= EASY_ROUND else GROWTH
+            self.penalty = min(self.penalty * growth, max(self.penalty, STIFFEST / self.diagonal))
+            self.is_active = near
+        elif outcome.is_solved:
+            # Newton's steps cannot mend a violation far larger than the penalty was meant for.
+            self.penalty = min([self.penalty, *(GROWTH * old for left, old in self.history if left <= strays)])
+            self.is_active |= near
+        else:
+            self.penalty /= GROWTH
+            self._activate_all()
 
     def _almost_bounded(self) -> Indices:
         """The free variables that are as good as on a bound, if there are too many variables to leave it to polish."""
@@ -175,10 +202,8 @@ class _Rounds:
     def _round(self, pinned: Indices, negligible: float, budget: Budget, limit: int) -> Outcome:
         """Minimise over the active variables. Those that are `pinned` go to their nearer bound, and are set aside."""
         if np.count_nonzero(self.is_active) > 0.7 * self.dual.size and not len(pinned):
-            if not self.is_active.all():
-                self._review((~self.is_active).nonzero()[0])
-            self.is_active[:] = True
-            return self.lagrangian.minimise(self.all, self.penalty, negligible, budget, limit)
+            self._activate_all()
+            return self.lagrangian.minimise(self.all, self.penalty, self.predicts, negligible, budget, limit)
         active = self.is_active.nonzero()[0]
         some = Variables(*(column.take(active) for column in self.all))
         if len(pinned):
@@ -186,7 +211,7 @@ class _Rounds:
             ends = np.where(some.beta - some.lower < some.upper - some.beta, some.lower, some.upper)[held]
             some.lower[held] = some.upper[held] = ends
             self.is_active[active[held]], self.clearance[active[held]] = False, 0
-        outcome = self.lagrangian.minimise(some, self.penalty, negligible, budget, limit)
+        outcome = self.lagrangian.minimise(some, self.penalty, self.predicts, negligible, budget, limit)
         self.all.beta[active], self.all.residual[active], self.all.weight[active] = some[-3:]
         return outcome
 
@@ -196,11 +221,30 @@ class _Rounds:
         self.all.residual[variables] = self.target[variables] - values
         _clearances(self.all, self.clearance)
 
-    def _strays(self, reach: float) -> float:
-        """How hard those that were set aside, no further than `reach`, are pushed off their bounds."""
-        variables = (~self.is_active & (self.clearance <= reach)).nonzero()[0]
-        self._review(variables)
+    def _strays(self, outcome: Outcome, is_final: bool, negligible: float) -> float:
+        """How hard the variables that were set aside are pushed off their bounds.
+
+        Those far from it are looked at only at the end, and whenever the steps since have cost as much as that does.
+        """
+        row_cost = len(self.lagrangian.X.values) / len(self.lagrangian.X.starts)
+        self.unreviewed += outcome.steps * (STEP_COST + np.count_nonzero(self.is_active) * row_cost)
+        is_due = ~self.is_active
+        if is_final or self.unreviewed > self.dual.size * row_cost:
+            self.unreviewed = 0.0
+        else:
+            is_due &= self.clearance <= REVIEW_BAND * outcome.largest_change
+        # The steps leave rounding of their own size in the active residuals, which matters once f has shrunk.
+        self.longest_step = max(self.longest_step, outcome.largest_change)
+        if 100 * ROUNDING * self.longest_step > negligible:
+            self._review(self.is_active.nonzero()[0])
+            self.longest_step = 0.0
+        self._review(variables := is_due.nonzero()[0])
         return -float(self.clearance[variables].min(initial=0))
+
+    def _activate_all(self) -> None:
+        if not self.is_active.all():
+            self._review((~self.is_active).nonzero()[0])
+            self.is_active[:] = True
 
     def _near(self, band: float) -> Mask:
         """The variables within the band and, so that every offset stays determined, the nearest on each side."""
