@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 # With many rows for each, more features still pay.
 FEW_FEATURES, ROWS_A_FEATURE = 64, 40
 LIFTED_FEATURES, LIFTED_ENTRIES = 500, 20_000_000
+# Up to this many, Newton's steps on the features cost about as much as SMO on an easy problem.
+CHEAP_FEATURES = 200
 # A solve holds up to three float64 copies of the features.
 BYTES_A_FEATURE = 24
 
@@ -29,9 +31,15 @@ def gram_of(kernel: Kernel, X: Matrix, memory: float) -> Gram:
     if not operator.magnitude.max() <= LARGEST_VALUE * width:
         row = int(operator.magnitude.argmax())
         raise InputError(f"{kernel!r} overflows at row {row}. Rescale the features or the kernel.", "overflow", (row,))
-    count = kernel.feature_count(width)
-    most = min(max(FEW_FEATURES, rows // ROWS_A_FEATURE), LIFTED_FEATURES, LIFTED_ENTRIES // rows)
-    # Features that are no wider than X count as copies of it, which the memory limit leaves out.
-    if count <= most and (count <= width or BYTES_A_FEATURE * rows * count <= memory):
+    if kernel.feature_count(width) <= max(FEW_FEATURES, rows // ROWS_A_FEATURE) and can_lift(kernel, X, memory):
         return FeatureGram(kernel.features(X), kernel=kernel)
     return operator
+
+
+def can_lift(kernel: Kernel, X: Matrix, memory: float) -> bool:
+    """Whether the kernel's features can be written out, within this many bytes."""
+    rows, width = X.shape
+    count = kernel.feature_count(width)
+    # Features that are no wider than X count as copies of it, which the memory limit leaves out.
+    fits = count <= width or BYTES_A_FEATURE * rows * count <= memory
+    return bool(fits and count <= min(LIFTED_FEATURES, LIFTED_ENTRIES // rows))

@@ -13,20 +13,23 @@ from svmqp.problems import Problem
 from svmqp.qp.certificate import TOLERANCE
 from svmqp.qp.dual import UnboundedError
 from svmqp.qp.iterate import Iterate, iterate_at
+from svmqp.qp.merging import Merged
 from svmqp.qp.polish import MANY_VARIABLES, NEGLIGIBLE, polish
+from svmqp.qp.working_set import Sweep
 from svmqp.runtime import Budget
 from svmqp.solution import Raw, Solution
-from svmqp.solvers.job import Handover
+from svmqp.solvers.engines import run_newton
+from svmqp.solvers.job import Handover, Job
 
 # A margin within this many roundings of 0 is zero, as far as float64 can tell.
 MOSTLY_ROUNDING = 100
 
 
 def finish(problem: Problem, solver: str, handover: Handover, budget: Budget) -> Solution:
-    """Polish and certify. If that proves nothing, begin again from zero where that is cheap, and then in rationals."""
+    """Polish and certify. If that proves nothing, try from zero, on explicit features, and in rationals."""
     raw, dual = Raw.of(problem, handover.attempt), handover.merged.dual
     has_answer = bool(np.isfinite(handover.attempt.coef).all())
-    solution, ray = _polished(problem, solver, raw, handover, budget)
+    solution, ray = _polished(problem, solver, raw, handover.iterate, handover.merged, handover.sweep, budget)
     if (
         has_answer
         and dual.size <= MANY_VARIABLES
@@ -34,8 +37,8 @@ def finish(problem: Problem, solver: str, handover: Handover, budget: Budget) ->
         and solution.certificate.violations
         and not budget.expired
     ):
-        afresh = replace(handover, iterate=iterate_at(dual, np.zeros(dual.size)), sweep=None)
-        second, ray = _polished(problem, solver, raw, afresh, budget)
+        afresh = iterate_at(dual, np.zeros(dual.size))
+        second, ray = _polished(problem, solver, raw, afresh, handover.merged, None, budget)
         solution, has_answer = (second, False) if second.certificate.optimal else (solution, True)
     if not has_answer:
         solution = replace(solution, finished_by="polish from zero")
@@ -43,7 +46,9 @@ def finish(problem: Problem, solver: str, handover: Handover, budget: Budget) ->
         return solution
 
     zero_margin = problem.zero_margin_error()
-    if zero_margin and solution.iterate and solution.iterate.is_flat(MOSTLY_ROUNDING):
+    if ray is None and (not solution.certificate.optimal or (zero_margin and _is_flat(solution))):
+        solution = _on_features(solution, budget) or solution
+    if zero_margin and _is_flat(solution):
         raise zero_margin
     if solution.certificate.optimal and not deserves_rationals(solution):
         return solution
@@ -57,14 +62,33 @@ def finish(problem: Problem, solver: str, handover: Handover, budget: Budget) ->
     return solution
 
 
+def _is_flat(solution: Solution) -> bool:
+    return solution.iterate is not None and solution.iterate.is_flat(MOSTLY_ROUNDING)
+
+
+def _on_features(rough: Solution, budget: Budget) -> Solution | None:
+    """The optimum on explicit features, or a w = 0 found there, where the kernel has them but was used instead."""
+    if (problem := rough.problem.lifted(budget.memory)) is None or rough.iterate is None:
+        return None
+    if rough.certificate.violations or _is_flat(rough):
+        handover = run_newton(Job(problem), budget)
+        iterate, merged = handover.iterate, handover.merged
+    else:
+        dual = problem.standard_dual
+        iterate, merged = iterate_at(dual, rough.iterate.beta.copy()), Merged(dual, dual)
+    solution, ray = _polished(problem, rough.solver, rough.raw, iterate, merged, None, budget)
+    is_zero_margin = problem.zero_margin_error() and _is_flat(solution)
+    return solution if ray is None and (solution.certificate.optimal or is_zero_margin) else None
+
+
 def _polished(
-    problem: Problem, solver: str, raw: Raw, handover: Handover, budget: Budget
+    problem: Problem, solver: str, raw: Raw, iterate: Iterate, merged: Merged, sweep: Sweep | None, budget: Budget
 ) -> tuple[Solution, Floats | None]:
     """The solution where polish ends, and any suspected ray that it met."""
-    iterate, merged, ray = handover.iterate, handover.merged, None
+    ray = None
     for slack in (_slack(iterate), 0.0) if iterate.dual.size > MANY_VARIABLES else (0.0, 0.0):
         try:
-            iterate = polish(iterate, budget, handover.sweep, slack)
+            iterate = polish(iterate, budget, sweep, slack)
         except UnboundedError as error:
             ray = merged.spread(error.ray)
         solution = Solution.of(problem, merged.expand(iterate), solver, raw)

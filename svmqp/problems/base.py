@@ -15,7 +15,7 @@ from scipy import sparse
 
 from svmqp.errors import IndefiniteKernelError, InputError, ZeroMarginError
 from svmqp.formulation import Dual, Geometry, Primal
-from svmqp.gram.choice import BYTES_A_FEATURE
+from svmqp.gram.choice import BYTES_A_FEATURE, CHEAP_FEATURES, can_lift
 from svmqp.gram.definiteness import negative_eigenvalue
 from svmqp.gram.exact import ExactGram, Reader, binary_fraction, decimal_fraction, fractions
 from svmqp.gram.features import FeatureGram
@@ -85,6 +85,8 @@ class Problem(ABC):
     _unit: Any = 1.0
     # As the user gave them: the kernel, and numbers wherever float64 would change how they are read exactly.
     _given: dict[str, Any]
+    # Set by `lifted`.
+    _is_lifted: bool = False
 
     parameters: ClassVar[tuple[str, ...]] = ()
     row_fields: ClassVar[tuple[str, ...]] = ("sample_weight",)
@@ -304,7 +306,14 @@ class Problem(ABC):
     @cached_property
     def source_gram(self) -> Gram:
         """K as the kernel defines it."""
-        return self.kernel.gram(self.X)
+        gram = self.kernel.gram(self.X)
+        if isinstance(gram, FeatureGram) or not can_lift(self.kernel, self.X, np.inf):
+            return gram
+        # Where the solution sets its own margin, that comes near 0 once the rows far outnumber the features.
+        count = self.kernel.feature_count(self.X.shape[1])
+        if self._is_lifted or (self.is_scale_free and count <= min(self.X.shape[0] / 4, CHEAP_FEATURES)):
+            return FeatureGram(self.kernel.features(self.X), kernel=self.kernel)
+        return gram
 
     @cached_property
     def gram(self) -> Gram:
@@ -350,6 +359,15 @@ class Problem(ABC):
         if self.kernel.is_supplied or not max(width, memory / (BYTES_A_FEATURE * self.size)) < count < np.inf:
             return self
         return self.altered(source_gram=self.kernel.gram(self.X, memory))
+
+    def lifted(self, memory: float) -> Self | None:
+        """A copy on the kernel's explicit features, if it has few enough and this problem does not use them yet.
+
+        Kβ squares the cancellation in w = Σβφ, so the features keep twice the digits of a small w.
+        """
+        if isinstance(self.gram, FeatureGram) or not can_lift(self.kernel, self.X, memory):
+            return None
+        return self.altered(_is_lifted=True)
 
     def require_definite(self, eigenvalue: float | None = None) -> None:
         """`eigenvalue` is a negative one that has turned up since the Gram matrix was tested."""
