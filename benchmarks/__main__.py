@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from benchmarks import choosing, (
+from benchmarks import (
+    choosing,
     cores,
     corners,
     declared,
