@@ -13,7 +13,7 @@ from svmqp.gram.lanes import LINE_BYTES
 from svmqp.gram.rows import spans
 from svmqp.gram.tiles import FAR, Formula, Points
 from svmqp.inputs import Array, Floats, Indices, frozen
-from svmqp.runtime import spread
+from svmqp.runtime import spread, worker_count
 from svmqp.runtime.jit import compiled
 
 # A job of this many multiplications repays a thread's start; one of the largest takes tens of milliseconds.
@@ -71,7 +71,7 @@ class CompiledBackend(Backend):
 
     def combine(self, matrix: Floats, lines: Indices, coef: Floats) -> Floats:
         result, matrix = np.zeros(matrix.shape[1]), frozen(matrix.view())
-        parts = spans(len(result), max(len(result) // 4 + 1, JOB_ENTRIES // (len(lines) + 1)))
+        parts = spans(len(result), max(len(result) // worker_count() + 1, JOB_ENTRIES // (len(lines) + 1)))
         spread(lambda part: _add_rows(matrix, lines, coef, part.start, result[part]), parts)
         return result
 
@@ -144,23 +144,34 @@ def _mirror(block: Array, start: int, stop: int) -> None:
 
 @compiled
 def _add_rows(matrix: Array, lines: Indices, coef: Floats, start: int, result: Floats) -> None:
-    partial = np.zeros(len(result))
-    for k, line in enumerate(lines):
-        row = matrix[line, start : start + len(result)]
+    """Four rows at a time, as memory serves several streams twice as fast as one."""
+    partial, stop, whole = np.zeros(len(result)), start + len(result), len(lines) // 4 * 4
+    for k in range(0, whole, 4):
+        a, b = matrix[lines[k], start:stop], matrix[lines[k + 1], start:stop]
+        c, d = matrix[lines[k + 2], start:stop], matrix[lines[k + 3], start:stop]
+        p, q, r, s = coef[k], coef[k + 1], coef[k + 2], coef[k + 3]
         for column in range(len(result)):
-            partial[column] += coef[k] * row[column]
-        if (k + 1) % RUN == 0 or k + 1 == len(lines):
+            partial[column] += (p * a[column] + q * b[column]) + (r * c[column] + s * d[column])
+        if (k + 4) % RUN == 0:
             for column in range(len(result)):
                 result[column] += partial[column]
                 partial[column] = 0
+    for k in range(whole, len(lines)):
+        for column in range(len(result)):
+            partial[column] += coef[k] * matrix[lines[k], np.uintp(start + column)]
+    for column in range(len(result)):
+        result[column] += partial[column]
 
 
 @compiled
 def _gather(matrix: Array, rows: Indices, cols: Indices, result: Array) -> None:
-    for i, line in enumerate(rows):
-        row = matrix[line]
-        for j, column in enumerate(cols):
-            result[i, j] = row[np.uintp(column)]
+    for i in range(0, len(rows), 4):
+        j, k, m = min(i + 1, len(rows) - 1), min(i + 2, len(rows) - 1), min(i + 3, len(rows) - 1)
+        a, b, c, d = matrix[rows[i]], matrix[rows[j]], matrix[rows[k]], matrix[rows[m]]
+        p, q, r, s = result[i], result[j], result[k], result[m]
+        for place in range(len(cols)):
+            column = np.uintp(cols[place])
+            p[place], q[place], r[place], s[place] = a[column], b[column], c[column], d[column]
 
 
 @compiled
