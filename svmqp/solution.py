@@ -120,7 +120,7 @@ class Solution(Answer):
             declared_decision=decision,
             declared_w=w,
             squared_norm=squared_norm,
-            tolerance=slack + 2 * row_noise + 4 * ROUNDING * (np.abs(decision) + abs(centred_b) + dual.unit),
+            tolerance=slack + 2 * row_noise + 4 * ROUNDING * (np.abs(decision) + abs(centred_b) + claim.unit),
             row_categories=dual.categories(coef),
             leeway=leeway_of(dual, iterate.beta, is_active),
             certificate=certificate,

@@ -33,7 +33,7 @@ MODELS = {
     "huber-hinge": lambda X, y, t, **k: svmqp.SoftMargin(X, y, loss=losses.HuberHinge(0.5), **k),
     "pinball": lambda X, y, t, **k: svmqp.SoftMargin(X, y, loss=losses.Pinball(0.25), **k),
     "mixed": lambda X, y, t, **k: svmqp.SoftMargin(X, y, loss=MIXED, **k),
-    "nu": lambda X, y, t, **k: svmqp.NuClassification(X, y, 0.5, **k),
+    "nu": lambda X, y, t, **k: svmqp.NuClassification(X, y, 0.5 if 0.3 < y.mean() < 0.7 else 0.125, **k),
     "tube": lambda X, y, t, **k: svmqp.EpsilonRegression(X, t, epsilon=0.125, **k),
     "nu-tube": lambda X, y, t, **k: svmqp.NuRegression(X, t, nu=0.4375, **k),
     "quantile": lambda X, y, t, **k: svmqp.LossRegression(X, t, losses.Quantile(0.71875), **k),

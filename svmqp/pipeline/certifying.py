@@ -86,11 +86,15 @@ def _best_offsets(iterate: Iterate) -> Floats:
 
 def _root(r: Floats, lower: Floats, upper: Floats, ridge: Floats, total: float) -> float:
     """The b at which the losses' slopes at r − b sum to the total, by bisection down to neighbouring floats."""
+
+    def surplus(b: float) -> float:
+        return float(np.where(r == b, 0, np.clip((r - b) / ridge, lower, upper)).sum() - total)
+
     low, high = float(r.min()), float(r.max())
     while low < (middle := (low + high) / 2) < high:
-        slopes = np.where(r == middle, 0, np.clip((r - middle) / ridge, lower, upper)).sum()
-        low, high = (middle, high) if slopes > total else (low, middle) if slopes < total else (middle, middle)
-    return middle
+        found = surplus(middle)
+        low, high = (middle, high) if found > 0 else (low, middle) if found < 0 else (middle, middle)
+    return min(low, high, key=lambda b: abs(surplus(b)))
 
 
 def _b_change(problem: Problem, iterate: Iterate, offsets: Floats, b: float) -> float:
@@ -101,7 +105,11 @@ def _b_change(problem: Problem, iterate: Iterate, offsets: Floats, b: float) -> 
     gram = problem.gram
     reach = np.abs(gram.centre) @ np.abs(iterate.weights) if isinstance(gram, FeatureGram) else abs(shift)
     noise = 2 * np.spacing(abs(b)) + 64 * np.spacing(reach)
-    return float(change) if abs(change) > min(noise, ROUNDING_LIMIT * iterate.coarse_unit()) else 0.0
+    return (
+        float(change)
+        if abs(change) > min(noise, ROUNDING_LIMIT * (iterate.local_unit() or iterate.coarse_unit()))
+        else 0.0
+    )
 
 
 def _settle_w(iterate: FeatureIterate) -> None:

@@ -42,12 +42,12 @@ def last_resort(rough: Solution, budget: Budget) -> Solution | None:
         return None
     try:
         exact = run_rationally(problem, rough.iterate, binary_fraction, budget.at_most(LAST_RESORT_SECONDS))
-        return None if exact is None else _rounded(exact, rough)
+        return None if exact is None else _rounded(exact, rough, rough.iterate.local_unit())
     except (IndefiniteKernelError, OverflowError):
         return None
 
 
-def _rounded(exact: ExactSolution, rough: Solution) -> Solution:
+def _rounded(exact: ExactSolution, rough: Solution, local_unit: float) -> Solution:
     """An exact optimum with each figure rounded once."""
     problem, offsets, objective = rough.problem, exact.offsets, float(exact.objective)
     coef, decision, w = (
@@ -55,7 +55,7 @@ def _rounded(exact: ExactSolution, rough: Solution) -> Solution:
     )
     terms = ()
     if not len(w):
-        unit = problem.standard_dual.unit or np.abs(decision).mean()
+        unit = local_unit or np.abs(decision).mean()
         if len(rough.declared_w) and (np.abs(rough.declared_decision - decision) <= TOLERANCE * unit).all():
             w = rough.declared_w  # only α was in doubt, and a float64 function is far quicker than an exact one
         elif problem.gram.noise(exact.support, coef[exact.support]).max() > TOLERANCE * unit:
@@ -69,7 +69,7 @@ def _rounded(exact: ExactSolution, rough: Solution) -> Solution:
         declared_decision=decision,
         declared_w=w,
         squared_norm=float(exact.squared_norm),
-        tolerance=ROUNDING * (np.abs(decision) + problem.standard_dual.unit + abs(float(offsets.width))),
+        tolerance=ROUNDING * (np.abs(decision) + local_unit + abs(float(offsets.width))),
         row_categories=exact.categories,
         leeway=exact.leeway,
         certificate=Certificate(True, objective, objective, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, basis="rational"),

@@ -70,7 +70,7 @@ class NuRegression(Regression, FreeWidth):
             Block(self.has_weight, 0, self.costs, self.y),
             Block(self.has_weight, -self.costs, 0, self.y, group=1),
         ]
-        return StandardDual.of(self.gram, blocks, (self._budget / 2, -self._budget / 2), self._unit)
+        return StandardDual.of(self.gram, blocks, (self._budget / 2, -self._budget / 2), self._solving_unit)
 
     def variables_of(self, coef: Floats) -> Floats:
         net, caps = coef[self.has_weight], self.costs[self.has_weight]

@@ -19,6 +19,11 @@ from svmqp.qp.dual import Block, StandardDual
 class Penalised(Problem):
     """A model that charges Cᵢ = C · sample_weightᵢ."""
 
+    @property
+    def _solving_unit(self) -> float:
+        """The standard dual's `unit`."""
+        return float(self._unit)
+
     def in_units(self, cost_scale: float, value_scale: float) -> dict[str, Any]:
         return super().in_units(cost_scale, value_scale) | {"C": self.C * cost_scale}
 
@@ -110,7 +115,7 @@ class LossModel(Penalised):
         for kink, low, high, ridge in _ranges(self._pieces):
             lower, upper = (np.where(sides > 0, first, -second) * costs for first, second in ((low, high), (high, low)))
             blocks.append(Block(kept, lower, upper, levels, -sides * kink if kink else 0, ridge and ridge / costs))
-        return StandardDual.of(self.gram, blocks, self._balance_totals, self._unit)
+        return StandardDual.of(self.gram, blocks, self._balance_totals, self._solving_unit)
 
     def in_fractions(self, read: Reader = decimal_fraction) -> Self:
         result = super().in_fractions(read)

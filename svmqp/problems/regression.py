@@ -15,6 +15,9 @@ from svmqp.kernels import Kernel
 from svmqp.problems.penalised import Penalised
 from svmqp.qp.scales import typical
 
+# In ordinary data, all but a hundredth of the targets lie within this many typical distances of their median.
+TAIL_LENGTH = 16
+
 
 class Regression(Penalised):
     """A row's coefficient in f is positive where y lies above f, and its α is the size of that.
@@ -41,8 +44,21 @@ class Regression(Penalised):
     @property
     def _unit(self) -> float:
         """The typical distance of a target from their median, which a few wild ones do not change."""
-        distances = np.abs(self.y[self.has_weight].astype(float) - self.target_centre)
-        return float(typical(distances)[0]) or abs(self.target_centre) or 1.0
+        return float(typical(self._distances)[0]) or abs(self.target_centre) or 1.0
+
+    @cached_property
+    def _distances(self) -> Floats:
+        return np.abs(self.y[self.has_weight].astype(float) - self.target_centre)
+
+    @property
+    def _solving_unit(self) -> float:
+        """Where most targets nearly coincide, as around a peak, the others set the scale if C lets f follow them."""
+        distances, unit = self._distances, self._unit
+        far = max(len(distances) - 3 - len(distances) // 100, 0)
+        wider = max(float(np.partition(distances, far)[far]) / TAIL_LENGTH, float(getattr(self, "epsilon", 0)))
+        if wider <= unit or self.X.dtype == object:
+            return unit
+        return max(unit, min(wider, self.C * float(typical(self.gram.diagonal)[0])))
 
     def orientation(self, coef: Array) -> Any:
         return np.where(coef < 0, -1, 1)

@@ -143,6 +143,23 @@ class Iterate(ABC):
     def coarse_unit(self) -> float:
         return self.dual.unit or float(scales.coarse_unit(0, self.beta, self.squared_norm())[0]) or 1.0
 
+    def local_unit(self) -> float:
+        """The dual's unit or, if that is less, the size of w·φ, of the tube, and of the targets around b.
+
+        So the certificate's scale follows no wild target, even where most of them are wild.
+        """
+        dual = self.dual
+        if not dual.unit or dual.has_margin:
+            return dual.unit
+        sizes = np.abs(self.target)
+        spread = scales.extrapolated(sizes[sizes > 64 * ROUNDING * np.abs(self.reference).max()])
+        if spread >= dual.unit:
+            return dual.unit
+        moved, tube = (
+            scales.typical(np.abs(part))[0] for part in (self.values[dual.rows] * (self.beta != 0), dual.shift)
+        )
+        return float(min(dual.unit, max(spread, 4 * moved, tube)))
+
     def unit(self) -> float:
         """The size of a residual that matters."""
         coarse = self.coarse_unit()
@@ -390,7 +407,10 @@ class FeatureIterate(Iterate):
     def row_noise(self) -> Floats:
         if self._row_noise is None:
             self._row_noise = ROUNDING * self.gram.absolute_values(self.w)
-        return self._row_noise
+        if not self.is_flat():
+            return self._row_noise
+        # A w that is only the rounding of Σβφ cannot tell targets apart that differ by less than it moves f.
+        return self._row_noise + np.minimum(self.w_noise() * self.gram.magnitude, ROUNDING * self.dual.unit)
 
     def squared_norm(self) -> float:
         return float(self.w @ self.w)

@@ -78,7 +78,7 @@ def claim_of(iterate: Iterate, offsets: Floats, noise: Floats) -> Claim:
         diagonal=np.abs(dual.gram.diagonal[dual.rows]),
         members=dual.members,
         totals=np.array(dual.totals, float),
-        unit=dual.unit,
+        unit=iterate.local_unit(),
         contrast=iterate.contrast(),
     )
 

@@ -36,6 +36,12 @@ def typical(sizes: Floats) -> Floats:
     return np.take_along_axis(np.sort(sizes), middles, axis=-1)
 
 
+def extrapolated(sizes: Floats) -> float:
+    """How far the sizes would reach if they went on as densely as the first few, and a little further."""
+    count = min(1 + len(sizes) // 16, 8)
+    return 2 * len(sizes) / count * float(np.partition(sizes, count - 1)[count - 1]) if len(sizes) else np.inf
+
+
 def coarse_unit(stated: float, beta: Floats, squared_norm: Any) -> Floats:
     """The size of the margin: as the model states it or, where the solution sets it, about ‖w‖² / Σ|β|."""
     return np.full(1, stated) if stated else ratio(np.abs(squared_norm), total(np.abs(beta)))

@@ -90,7 +90,7 @@ def of_features(dual: StandardDual, gram: FeatureGram, w: Floats, noise: float, 
     if max(noise / w_scale, f_noise / f_scale) > (TOLERANCE if len(w) <= FEW_FEATURES else ROUNDING_LIMIT):
         noises: Floats = 2 * ROUNDING * gram.absolute_weights(dual.by_row(claim.beta))
         # The steps that made w have spread the large features' rounding over the small ones.
-        error, noises = _absorb(dual, gram, claim.beta, error, np.maximum(noises, np.minimum(np.abs(error), noise)))
+        error, noises = _absorb(dual, gram, claim, error, np.maximum(noises, np.minimum(np.abs(error), noise)))
         noise, f_noise = float(np.linalg.norm(noises)), float(noises @ sizes)
     distance = float(np.linalg.norm(error))
     in_w = distance / (max(norm, noise / TOLERANCE) + TINY)
@@ -99,20 +99,20 @@ def of_features(dual: StandardDual, gram: FeatureGram, w: Floats, noise: float, 
 
 
 def _absorb(
-    dual: StandardDual, gram: FeatureGram, beta: Floats, error: Floats, noises: Floats
+    dual: StandardDual, gram: FeatureGram, claim: Claim, error: Floats, noises: Floats
 ) -> tuple[Floats, Floats]:
     """What is left of w − Σβφ, and of its rounding, once the free β have taken up all that they can.
 
     With a huge C or one huge feature, float64 cannot write β finely enough to make Σβφ equal w. But a real β
     close by does, within the span of the free points, provided that the change keeps it inside its box.
     """
-    room = np.minimum(beta - dual.lower, dual.upper - beta)
+    room = np.minimum(claim.beta - dual.lower, dual.upper - claim.beta)
     free = np.flatnonzero(room > 0)
     if not len(free) or len(error) > MOST_FEATURES:
         return error, noises
     free = free[np.argsort(-room[free])[: 2 * MOST_FEATURES]]
     # With a ridge, a change in β also moves its residual, which must stay within the tolerance.
-    room = np.minimum(room[free], TOLERANCE * dual.unit / (dual.ridge[free] + TINY) if dual.has_ridge else np.inf)
+    room = np.minimum(room[free], TOLERANCE * claim.unit / (dual.ridge[free] + TINY) if dual.has_ridge else np.inf)
     features = dual.levelled(dense(gram.features[dual.rows[free]]), free)
     inverse = np.linalg.pinv(features, rtol=RANK_TOLERANCE)
     if ((noises + np.abs(error)) @ np.abs(inverse) > room).any():

@@ -36,6 +36,32 @@ def test_a_bounded_row_pulls_no_harder_from_further_away(kernel, size):
     assert not certify(wild, dual_coef=solve(tame.altered(epsilon=0.1001)).dual_coef).optimal
 
 
+@both_kernels
+def test_most_targets_wild_loosen_nothing_for_the_rest(kernel):
+    X, y = (part[:400] for part in wild_target(0))
+    pulls = np.resize([1, -1, 1, -1, 0], len(y))
+    tame, wild = (EpsilonRegression(X, y + size * pulls, kernel=kernel) for size in (1e4, 1e20))
+    expected, found = solve(tame), solve(wild)
+    assert_allclose(found.decision, expected.decision, atol=1e-8)
+    assert_allclose(found.slack[pulls == 0], expected.slack[pulls == 0], atol=1e-8)
+    assert list(found.on_margin) == list(expected.categories == "free")
+    assert not certify(wild, dual_coef=found.dual_coef, b=found.b + 1e-6).optimal
+
+
+@both_kernels
+def test_targets_that_nearly_all_coincide_do_not_set_the_scale(kernel):
+    X = np.random.default_rng(0).uniform(-12, 12, (1200, 1))
+    y = np.exp(-(X[:, 0] ** 2))
+    peak, rounded = (solve(EpsilonRegression(X, each, kernel=kernel)) for each in (y, y.round(12)))
+    assert peak.certificate.basis == "float64"
+    assert_allclose(peak.decision, rounded.decision, atol=1e-7)
+
+
+def test_certify_accepts_the_end_of_an_interval_of_b():
+    problem = svmqp.LossRegression([[0], [1], [2]], [0.1, 0.7, 0.3], svmqp.losses.SquaredHinge().shifted(-0.5))
+    assert certify(problem, dual_coef=np.zeros(3)).optimal
+
+
 def tiny_features(rows):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(rows, 4))

@@ -97,7 +97,8 @@ def _distances(optimum: Solution) -> Floats:
 
 
 def _margin(optimum: Solution) -> float:
-    return float(optimum.problem.standard_dual.unit or (1.0 if hasattr(optimum, "width_interval") else abs(optimum.b)))
+    unit = optimum.iterate.local_unit() if optimum.iterate else optimum.problem.standard_dual.unit
+    return float(unit or (1.0 if hasattr(optimum, "width_interval") else abs(optimum.b)))
 
 
 def _unit(optimum: Solution) -> float:
