@@ -3,6 +3,10 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from svmqp.migration import answer_for_retired_modules
+
+answer_for_retired_modules()
+
 if TYPE_CHECKING:
     from svmqp import estimators as estimators
     from svmqp import kernels as kernels
@@ -14,6 +18,8 @@ if TYPE_CHECKING:
     from svmqp.analysis import leave_one_out as leave_one_out
     from svmqp.analysis import regularization_path as regularization_path
     from svmqp.analysis import tune as tune
+    from svmqp.cones.compiling import ConicRun as ConicRun
+    from svmqp.cones.dualizing import LagrangeDual as LagrangeDual
     from svmqp.errors import IndefiniteKernelError as IndefiniteKernelError
     from svmqp.errors import InputError as InputError
     from svmqp.errors import NoMeaningError as NoMeaningError
@@ -24,10 +30,15 @@ if TYPE_CHECKING:
     from svmqp.formulation import Dual as Dual
     from svmqp.formulation import Formulation as Formulation
     from svmqp.formulation import Primal as Primal
+    from svmqp.gram.exact import ExactSum as ExactSum
+    from svmqp.gram.expansion import Expansion as Expansion
     from svmqp.pipeline import certify as certify
     from svmqp.pipeline import dualize as dualize
     from svmqp.pipeline import solve as solve
     from svmqp.pipeline import solve_exactly as solve_exactly
+    from svmqp.pipeline.exactly import ExactSolution as ExactSolution
+    from svmqp.pipeline.extended_solution import ExtendedSolution as ExtendedSolution
+    from svmqp.pipeline.plain import PlainSolution as PlainSolution
     from svmqp.problems import SVDD as SVDD
     from svmqp.problems import Classification as Classification
     from svmqp.problems import CrammerSinger as CrammerSinger
@@ -43,7 +54,9 @@ if TYPE_CHECKING:
     from svmqp.problems import SoftMargin as SoftMargin
     from svmqp.problems import SparseMargin as SparseMargin
     from svmqp.qp.certificate import Certificate as Certificate
+    from svmqp.qp.certificate import Violation as Violation
     from svmqp.qp.dual import Category as Category
+    from svmqp.solution import Raw as Raw
     from svmqp.solution import Solution as Solution
     from svmqp.teaching import class_set as class_set
     from svmqp.teaching import derive as derive
@@ -59,10 +72,17 @@ else:
         "NoMeaningError",
         "problems": "EpsilonRegression HardMargin LossRegression NuClassification NuRegression "
         "OneClass SoftMargin SVDD SparseMargin RobustMargin CrammerSinger Classification Multiclass Regression",
-        "qp.certificate": "Certificate",
+        "qp.certificate": "Certificate Violation",
         "qp.dual": "Category",
         "formulation": "Dual Formulation Primal",
-        "solution": "Solution",
+        "solution": "Raw Solution",
+        "cones.compiling": "ConicRun",
+        "cones.dualizing": "LagrangeDual",
+        "gram.exact": "ExactSum",
+        "gram.expansion": "Expansion",
+        "pipeline.exactly": "ExactSolution",
+        "pipeline.extended_solution": "ExtendedSolution",
+        "pipeline.plain": "PlainSolution",
         "pipeline": "certify dualize solve solve_exactly",
         "teaching": "class_set derive exercise smo_steps",
         "widgets": "playground",

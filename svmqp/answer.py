@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any
 
@@ -12,6 +12,7 @@ from svmqp.gram.exact import binary_fraction
 from svmqp.gram.expansion import support_of
 from svmqp.inputs import Array, Indices, Mask, frozen
 from svmqp.kernels import Linear
+from svmqp.migration import upgraded
 from svmqp.problems import Problem
 from svmqp.problems.base import Offsets
 from svmqp.qp.dual import CATEGORY_NAMES
@@ -31,20 +32,28 @@ MODEL_MEMBERS = {
 
 
 class ReadOnly:
-    """Keeps a frozen dataclass's arrays read-only. Its pickle holds its fields, and nothing derived from them."""
+    """Keeps a frozen dataclass's arrays read-only. Its pickle holds its fields, and nothing derived from them.
+
+    A field's metadata may say that it is not "saved", or name its "inner" class, which is then saved as a dict.
+    """
 
     def __post_init__(self) -> None:
         for value in self.__dict__.values():
-            if isinstance(value, np.ndarray):
-                frozen(value)
+            frozen(value)
 
     def __getstate__(self) -> dict[str, Any]:
         this: Any = self
-        return {field.name: getattr(self, field.name) for field in fields(this) if field.metadata.get("saved", True)}
+        state = {each.name: getattr(self, each.name) for each in fields(this) if each.metadata.get("saved", True)}
+        return state | {name: dict(state[name].__dict__) for name in self._inner_classes()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(state)
+        state = upgraded(self, state)
+        self.__dict__.update(state | {name: kind(**state[name]) for name, kind in self._inner_classes().items()})
         self.__post_init__()
+
+    def _inner_classes(self) -> dict[str, type]:
+        this: Any = self
+        return {each.name: each.metadata["inner"] for each in fields(this) if "inner" in each.metadata}
 
 
 def require_linear(problem: Problem) -> None:
@@ -74,7 +83,7 @@ class Answer(ReadOnly):
     """
 
     problem: Problem
-    offsets: Offsets
+    offsets: Offsets = field(metadata={"inner": Offsets})
     scale: Any
     declared_coef: Array
     declared_decision: Array

@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
+from svmqp.migration import upgraded
+
 if TYPE_CHECKING:
     from svmqp.inputs import Floats
     from svmqp.solution import Solution
@@ -23,6 +25,9 @@ class SvmqpError(Exception):
     def __reduce__(self) -> tuple[Any, ...]:
         # The default calls __init__ with the message alone, which would lose a required payload.
         return BaseException.__new__, (type(self), *self.args), vars(self)
+
+    def __setstate__(self, state: dict[str, Any] | None) -> None:
+        super().__setstate__(upgraded(self, {"args": self.args, **(state or {})}))
 
 
 class InputError(SvmqpError, ValueError):

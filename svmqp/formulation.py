@@ -14,6 +14,7 @@ from svmqp.errors import InputError, TooLargeError
 from svmqp.gram.features import FeatureGram
 from svmqp.gram.operator import Gram, factor
 from svmqp.inputs import Floats, Indices, Matrix, dense
+from svmqp.migration import public, upgraded
 from svmqp.qp.attempt import Attempt
 
 if TYPE_CHECKING:
@@ -80,6 +81,7 @@ class Geometry:
         return cp.quad_form(alpha, cp.psd_wrap(K if signs is None else K * np.outer(signs, signs)))
 
 
+@public("svmqp")
 @dataclass(frozen=True, eq=False, repr=False)
 class Formulation:
     """`cvxpy` is an ordinary cvxpy.Problem in the user's units, which can be solved by hand."""
@@ -106,6 +108,13 @@ class Formulation:
                 wanted = "one CVXPY constraint" if is_constraint else "a CVXPY expression"
                 raise InputError(f"the {self.kind}'s {name} must be {wanted}, but it is {type(part).__name__}.")
             _NAMED.update({id(variable): variable for variable in part.variables()})
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        from svmqp.cones.identities import reserve_ids
+
+        self.__dict__.update(upgraded(self, state))
+        self.__post_init__()
+        reserve_ids(self.cvxpy)
 
     @classmethod
     def stock(cls, problem: Problem, program: cp.Problem, *parts: Any, **named: Any) -> Self:
@@ -152,8 +161,10 @@ class Formulation:
         import cvxpy as cp
 
         from svmqp.cones.convexity import require_convex
+        from svmqp.cones.identities import require_distinct_ids
 
         program = cp.Problem(objective, self.cvxpy.constraints + constraints)
+        require_distinct_ids(program)
         own = {id(variable) for variable in self.cvxpy.variables()}
         for variable in program.variables():
             if id(variable) in _NAMED and id(variable) not in own:
@@ -185,6 +196,7 @@ class Formulation:
         return f"<{name} of {self.problem!r}: {variables} variables, {constraints} constraints>"
 
 
+@public("svmqp")
 @dataclass(frozen=True, eq=False, repr=False)
 class Primal(Formulation):
     """f is `problem.features` @ w + b, and only w must be named. The multiplier of `margin` is α.
@@ -224,6 +236,7 @@ class Primal(Formulation):
         return self._attempt(run, problem.coef_of(alpha.reshape(shape)), w, b, np.ravel(width)[0])
 
 
+@public("svmqp")
 @dataclass(frozen=True, eq=False, repr=False)
 class Dual(Formulation):
     """The multiplier of `balance` is b; without an intercept there is none. That of `budget`, in a ν model, is −ρ or ε.

@@ -28,11 +28,16 @@ __all__ = [
     "Huber",
     "HuberHinge",
     "Loss",
+    "Mirrored",
+    "Multiple",
     "Piece",
     "Pinball",
     "Quantile",
+    "Rescaled",
+    "Shifted",
     "Squared",
     "SquaredHinge",
+    "Sum",
 ]
 
 HALF = Fraction(1, 2)

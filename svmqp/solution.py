@@ -17,6 +17,7 @@ from svmqp.gram.features import FeatureGram
 from svmqp.gram.operator import ROUNDING
 from svmqp.inputs import Array, Data, Floats, Matrix, dense
 from svmqp.kernels import Linear
+from svmqp.migration import public, retired_names
 from svmqp.problems import Problem
 from svmqp.qp.attempt import Attempt
 from svmqp.qp.certificate import TOLERANCE, Certificate
@@ -39,6 +40,7 @@ def uncentred(problem: Problem, coef: Floats, w: Floats) -> tuple[Floats, float]
     return w, -gram.at_centre(support, coef[support])
 
 
+@public("svmqp")
 @dataclass(frozen=True, eq=False)
 class Raw(ReadOnly):
     """The requested solver's own answer, unpolished, in the user's units. NaN where it gave none.
@@ -77,6 +79,7 @@ class Raw(ReadOnly):
         )
 
 
+@public("svmqp")
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Solution(Answer):
     """`solver` is the solver that was asked, `raw` its own answer, and `finished_by` what made this one."""
@@ -224,3 +227,7 @@ class Solution(Answer):
 
     def __repr__(self) -> str:
         return listing(f"Solution of {self.problem!r}", self._lines())
+
+
+if not TYPE_CHECKING:
+    __getattr__ = retired_names(__name__)

@@ -13,6 +13,7 @@ import numpy as np
 from svmqp.answer import ReadOnly
 from svmqp.errors import SHOWN_ROWS, name_rows
 from svmqp.inputs import Array, Indices
+from svmqp.migration import public
 from svmqp.qp.certificate import Certificate
 from svmqp.solution import Solution
 
@@ -47,6 +48,7 @@ class _Report(ReadOnly, ABC):
         return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
 
 
+@public("svmqp.analysis")
 @dataclass(frozen=True, eq=False, repr=False)
 class Audit(_Report):
     """`certificate` judges the answer of a model of this `kind`, and `optimum` is the certified one.
@@ -116,6 +118,7 @@ class Audit(_Report):
         return title, [*_differences(self.category_differences, self.prediction_differences), *self.notes]
 
 
+@public("svmqp.analysis")
 @dataclass(frozen=True, eq=False, repr=False)
 class ManyClassAudit(_Report):
     """`parts` has the audit of each binary problem, by name. `certificate` and `optimum` are the worst one's.

@@ -74,7 +74,7 @@ def compare(
     """
     from tqdm import tqdm
 
-    from svmqp.analysis.comparing_table import Comparison
+    from svmqp.analysis.comparing_table import ComparisonTable
 
     entries, kinds = _named(problems), _chosen(formulations, KINDS, "formulation")
     names = _chosen(solvers, (*CONIC_SOLVERS, *ENGINES), "solver")
@@ -97,7 +97,7 @@ def compare(
             row["error"] = row["error"] or f"{type(failure).__name__}: {failure}"
         rows.append({"problem": name, "formulation": kind, "solver": solver} | row)
     columns = {name: kind for name, kind in COLUMNS.items() if scorer or name not in SCORE_COLUMNS}
-    return Comparison(rows, columns=list(columns)).astype(columns)
+    return ComparisonTable(rows, columns=list(columns)).astype(columns)
 
 
 def _named(problems: Any) -> list[tuple[str, Entry]]:

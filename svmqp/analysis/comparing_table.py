@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from svmqp.analysis.tables import Table, latex_number, latex_text
+from svmqp.migration import public
 
 HEADINGS = {
     "problem": "Model",
@@ -29,7 +30,8 @@ LINE, GAP, NARROWEST = 66, 2.5, 18
 EMS = 0.5
 
 
-class Comparison(Table):
+@public("svmqp.analysis")
+class ComparisonTable(Table):
     def to_latex(self, buf: Any = None, *, columns: Any = None, **options: Any) -> Any:
         """A booktabs table. It takes pandas' options; with any that format cells, the cells are left to those."""
         if {"formatters", "float_format", "escape", "header"} & set(options) or self.columns.nlevels > 1:

@@ -11,6 +11,7 @@ from scipy import sparse
 from svmqp import losses, problems
 from svmqp.formulation import Primal
 from svmqp.inputs import Array, Data, Floats, Indices, Matrix
+from svmqp.migration import public
 from svmqp.problems import Classification, Problem
 
 
@@ -26,6 +27,7 @@ def constant_of(model: Any) -> float:
     return float(model.intercept_scaling) if model.fit_intercept else 0.0
 
 
+@public("svmqp.analysis")
 class L1SquaredHinge(Classification):
     """LinearSVC's model at `penalty="l1"`."""
 

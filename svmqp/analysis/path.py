@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from numbers import Real
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -17,6 +17,7 @@ from svmqp.errors import InputError, NotCertifiedError, TooLargeError
 from svmqp.gram.features import FeatureGram
 from svmqp.inputs import Floats, as_number, as_time_limit, frozen
 from svmqp.losses import Hinge
+from svmqp.migration import public
 from svmqp.pipeline import solve
 from svmqp.pipeline.finishing import finish
 from svmqp.problems import Classification, HardMargin, Problem, SoftMargin
@@ -36,6 +37,7 @@ Margin = TypeVar("Margin", HardMargin, SoftMargin)
 W_ENTRIES = 50_000_000
 
 
+@public("svmqp.analysis")
 @dataclass(frozen=True)
 class Event:
     """At `C`, the multiplier of `row` passes from the category `before` to the category `after`."""
@@ -49,6 +51,7 @@ class Event:
         return f"Event(C={self.C:.8g}, row {self.row}: {self.before} → {self.after})"
 
 
+@public("svmqp.analysis")
 @dataclass(frozen=True, eq=False, repr=False)
 class RegularizationPath(ReadOnly):
     """`alpha`, `w`, `b` and `b_interval` have one row for each entry of `C`, and are linear in between.
@@ -57,7 +60,7 @@ class RegularizationPath(ReadOnly):
     """
 
     problem: SoftMargin
-    trace: Trace
+    trace: Trace = field(metadata={"inner": Trace})
 
     @property
     def C(self) -> Floats:

@@ -10,6 +10,8 @@ from typing import Any
 
 import pandas as pd
 
+from svmqp.migration import public
+
 # A spreadsheet runs a cell that begins with one of these as a formula.
 FORMULA_START = re.compile(r"^(?=\s*[=+\-@])")
 MARKUP = re.compile(r"([\\`*_\[\]<>|$&~])")
@@ -52,6 +54,7 @@ def latex_number(value: float, digits: int = 6) -> str:
     return rf"${mantissa} \times 10^{{{int(exponent)}}}$" if exponent else f"${mantissa}$"
 
 
+@public("svmqp.analysis")
 class Table(pd.DataFrame):  # type: ignore[misc]
     @property
     def _constructor(self) -> type[Table]:

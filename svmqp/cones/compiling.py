@@ -19,12 +19,14 @@ from svmqp.cones.product import Cones
 from svmqp.cones.program import Claim, ConeProgram, Pair
 from svmqp.errors import InputError
 from svmqp.inputs import Floats, Indices
+from svmqp.migration import public
 from svmqp.runtime import Budget
 
 ADAPTERS = {"clarabel": clarabel_adapter.run, "osqp": osqp_adapter.run}
 CONIC_SOLVERS = tuple(ADAPTERS)
 
 
+@public("svmqp")
 @dataclass(frozen=True, eq=False)
 class ConicRun:
     """An answer, by CVXPY id. Whatever it lacks reads as NaN."""

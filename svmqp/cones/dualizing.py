@@ -17,14 +17,17 @@ import numpy as np
 from scipy import sparse
 
 from svmqp.cones.compiling import Compiled
+from svmqp.cones.identities import reserve_ids
 from svmqp.cones.multipliers import Placement, placements
 from svmqp.cones.product import Cones
 from svmqp.inputs import Floats, Indices, Mask, Matrix
+from svmqp.migration import public
 
 if TYPE_CHECKING:
     import cvxpy as cp
 
 
+@public("svmqp")
 @dataclass(frozen=True, eq=False, repr=False)
 class LagrangeDual:
     """`cvxpy` is an ordinary cvxpy.Problem, maximised if the primal is minimised, and minimised if it is maximised.
@@ -34,6 +37,10 @@ class LagrangeDual:
 
     cvxpy: cp.Problem
     multipliers: Mapping[cp.Constraint, Any]
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        reserve_ids(self.cvxpy)
 
     def __repr__(self) -> str:
         names = ", ".join(f"{variable.name()} ({variable.size})" for variable in self.cvxpy.variables())

@@ -19,6 +19,7 @@ from svmqp.estimators.training import read_table, read_weights, table_format
 from svmqp.formulation import Formulation
 from svmqp.inputs import Array, Data, Floats, Indices, Matrix
 from svmqp.kernels import Kernel
+from svmqp.migration import public
 from svmqp.pipeline import solve
 from svmqp.problems import Multiclass, Problem, Regression
 from svmqp.problems.classification import Labelled
@@ -128,6 +129,7 @@ class _Adapter(Estimator):
             return validate_data(self, X, reset=False, **table_format(self.__sklearn_tags__()))
 
 
+@public("svmqp.estimators")
 class Classifier(ClassifierMixin, _Adapter):  # type: ignore[misc]
     """`model(X, y, **parameters)` gives a problem or a formulation, which is solved and certified.
 
@@ -183,6 +185,7 @@ class Classifier(ClassifierMixin, _Adapter):  # type: ignore[misc]
         return self.classes_[scores.argmax(axis=1) if scores.ndim > 1 else (scores > 0).astype(np.intp)]
 
 
+@public("svmqp.estimators")
 class Regressor(RegressorMixin, _Adapter):  # type: ignore[misc]
     """`model(X, y, **parameters)` gives a regression problem or its formulation, which is solved and certified.
 

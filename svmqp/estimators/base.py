@@ -19,6 +19,7 @@ from svmqp.estimators.subproblems import Answer, Model, Subproblem, solve_all
 from svmqp.estimators.training import Training, table_format
 from svmqp.inputs import Array, Data, Floats, Indices, Mask, Matrix, as_matrix, frozen
 from svmqp.kernels import Linear
+from svmqp.migration import upgraded
 from svmqp.qp.dual import CATEGORY_NAMES
 
 
@@ -78,7 +79,7 @@ class BaseSVM(Estimator):
         return {name: value for name, value in super().__getstate__().items() if name not in self._DERIVED}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
+        super().__setstate__(upgraded(self, state))
         if self.__sklearn_is_fitted__():
             self._prepare()
 

@@ -23,6 +23,7 @@ from svmqp.estimators.checks import as_input_errors
 from svmqp.estimators.multiclass import Binary, OneVsOne, OneVsRest, scheme_for, unopposed
 from svmqp.estimators.subproblems import Model, Subproblem, solve_all
 from svmqp.inputs import Array, Data, Floats, Indices, Mask
+from svmqp.migration import public
 from svmqp.problems import HardMargin, NuClassification, SoftMargin
 
 # scikit-learn's own default, which is False up to 1.8 and "deprecated" in 1.9.
@@ -178,6 +179,7 @@ class _Classifier(ClassifierMixin, BaseSVM, ABC):  # type: ignore[misc]
         super()._adopt(stored)
 
 
+@public("svmqp.estimators")
 class SVC(_Classifier):
     """Soft-margin classification, with the parameters and fitted attributes of `sklearn.svm.SVC`.
 
@@ -185,6 +187,7 @@ class SVC(_Classifier):
     through joblib. `certificates_` has one certificate for each; two classes also give `categories_`.
     `tol`, `shrinking` and `cache_size` change nothing.
 
+    >>> import math
     >>> model = SVC(kernel="linear", C=math.inf).fit([[3, 3], [4, 3], [1, 1]], [1, 1, -1])
     >>> model.coef_.round(9), model.intercept_.round(9), model.certificates_[0].optimal
     (array([[0.5, 0.5]]), array([-2.]), True)
@@ -220,6 +223,7 @@ class SVC(_Classifier):
         return sample_weight * self.class_weight_[codes]
 
 
+@public("svmqp.estimators")
 class NuSVC(_Classifier):
     """ν-classification, with the parameters and fitted attributes of `sklearn.svm.NuSVC`.
 

@@ -22,6 +22,7 @@ from svmqp.estimators.subproblems import Answer, Model, Plane, Subproblem, solve
 from svmqp.estimators.training import read_table, read_weights
 from svmqp.inputs import Data, Floats, Indices, Lent, Matrix, as_vector
 from svmqp.kernels import Linear
+from svmqp.migration import public
 from svmqp.pipeline import solve
 from svmqp.problems import Problem
 
@@ -90,6 +91,7 @@ class _LinearModel(Estimator):
         self.certificates_ = [answer.certificate for answer in answers]
 
 
+@public("svmqp.estimators")
 class LinearSVC(_LinearModel, svm.LinearSVC):  # type: ignore[misc]
     """Linear classification, with the parameters, objectives and fitted attributes of `sklearn.svm.LinearSVC`.
 
@@ -124,6 +126,7 @@ class LinearSVC(_LinearModel, svm.LinearSVC):  # type: ignore[misc]
         return subproblems
 
 
+@public("svmqp.estimators")
 class LinearSVR(_LinearModel, svm.LinearSVR):  # type: ignore[misc]
     """Linear regression, with the parameters, objectives and fitted attributes of `sklearn.svm.LinearSVR`.
 

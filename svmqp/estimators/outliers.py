@@ -9,9 +9,11 @@ from sklearn.base import OutlierMixin
 
 from svmqp.estimators.base import BaseSVM, only_column
 from svmqp.inputs import Data, Floats, Indices
+from svmqp.migration import public
 from svmqp.problems import OneClass
 
 
+@public("svmqp.estimators")
 class OneClassSVM(OutlierMixin, BaseSVM):  # type: ignore[misc]
     """Outlier detection, with the parameters and fitted attributes of `sklearn.svm.OneClassSVM`.
 

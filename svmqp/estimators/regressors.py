@@ -13,6 +13,7 @@ from svmqp.errors import InputError, NotCertifiedError
 from svmqp.estimators.base import BaseSVM, only_column
 from svmqp.estimators.subproblems import Model
 from svmqp.inputs import Data, Floats, as_vector
+from svmqp.migration import public
 from svmqp.problems import EpsilonRegression, NuRegression
 from svmqp.solution import Solution
 
@@ -34,6 +35,7 @@ class _Regressor(RegressorMixin, BaseSVM, ABC):  # type: ignore[misc]
         return self._evaluate(X, only_column)
 
 
+@public("svmqp.estimators")
 class SVR(_Regressor):
     """ε-regression, with the parameters and fitted attributes of `sklearn.svm.SVR`.
 
@@ -67,6 +69,7 @@ class SVR(_Regressor):
         return self._model_of(EpsilonRegression, C=self.C, epsilon=self.epsilon)
 
 
+@public("svmqp.estimators")
 class NuSVR(_Regressor):
     """ν-regression, with the parameters and fitted attributes of `sklearn.svm.NuSVR`. It adds what `SVR` adds."""
 

@@ -21,12 +21,14 @@ from svmqp.estimators.fold_scores import Answers, ClassSearch
 from svmqp.estimators.kernel_choice import resolve_gamma, takes_gram
 from svmqp.estimators.training import Training
 from svmqp.inputs import Array, Data, Floats, Matrix
+from svmqp.migration import public
 from svmqp.runtime import DEFAULT_MEMORY
 
 # The parameters that each SVC takes over as they are.
 PASSED_ON = ("kernel", "degree", "coef0", "class_weight", "multiclass", "probability", "random_state")
 
 
+@public("svmqp.estimators")
 class SVCCV(ClassifierMixin, Estimator):  # type: ignore[misc]
     """`GridSearchCV(SVC(), {"C": C, "gamma": gamma})`, with every fit certified and the work shared between them.
 

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from svmqp.inputs import Array, Floats, Indices, Matrix, dense
+from svmqp.migration import public
 
 if TYPE_CHECKING:
     from svmqp.kernels.base import Kernel
@@ -110,6 +111,7 @@ class ExactGram:
         return exact_product(self.block(np.arange(self.size), cols), coef)
 
 
+@public("svmqp")
 @dataclass(frozen=True, eq=False)
 class ExactSum:
     """x ↦ Σ coefᵢ K(xᵢ, x) + b in rationals, rounded once: for sums that would cancel in float64."""

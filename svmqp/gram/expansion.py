@@ -14,6 +14,7 @@ import numpy as np
 from svmqp.gram.backends import FEWEST_LANES
 from svmqp.gram.rows import minus, spans
 from svmqp.inputs import Floats, Indices, Matrix
+from svmqp.migration import public
 from svmqp.runtime import own_threads
 
 if TYPE_CHECKING:
@@ -28,6 +29,7 @@ ONE_TILE = 1 << 12
 CANCELLED = 1e-13
 
 
+@public("svmqp")
 @dataclass(frozen=True, eq=False)
 class Expansion:
     """x ↦ Σ coefᵢ K(pointsᵢ, x) + constant, for checked points x. Each column of `coef` is a function.

@@ -19,10 +19,12 @@ from svmqp.gram.computed import ComputedGram, FunctionGram
 from svmqp.gram.exact import Reader
 from svmqp.gram.operator import Gram
 from svmqp.inputs import Array, Data, Floats, Matrix, as_matrix, as_number
+from svmqp.migration import public
 
 _inside_function = ContextVar("inside_function", default=False)
 
 
+@public("svmqp.kernels")
 class Kernel(ABC):
     """K(x, x′) = φ(x)·φ(x′)."""
 

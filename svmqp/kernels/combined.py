@@ -17,6 +17,7 @@ from svmqp.gram.computed import ComputedGram
 from svmqp.gram.exact import Reader
 from svmqp.inputs import Array, Floats, Matrix, as_number, dense
 from svmqp.kernels.base import Kernel, short
+from svmqp.migration import public
 
 
 @dataclass(frozen=True, repr=False)
@@ -75,6 +76,7 @@ class _Combination(Kernel):
         return np.asarray(self._join(*(part.exact_block(X, rows, cols) for part in self.parts)))
 
 
+@public("svmqp.kernels")
 @dataclass(frozen=True, repr=False)
 class Sum(_Combination):
     """`left + right`. Its features are those of both."""
@@ -98,6 +100,7 @@ class Sum(_Combination):
         return f"{self.left!r} + {self.right!r}"
 
 
+@public("svmqp.kernels")
 @dataclass(frozen=True, repr=False)
 class Product(_Combination):
     """`left * right`. Its features are all products of one feature of each."""
@@ -122,6 +125,7 @@ class Product(_Combination):
         return f"{_as_factor(self.left)} * {_as_factor(self.right)}"
 
 
+@public("svmqp.kernels")
 @dataclass(frozen=True, repr=False)
 class Scaled(_Combination):
     """`factor * kernel`, for a factor ≥ 0."""

@@ -22,6 +22,7 @@ from svmqp.gram.tiled import TiledGram
 from svmqp.gram.tiles import Formula, Link
 from svmqp.inputs import Array, Data, Floats, Matrix, as_array, as_matrix, as_number, dense
 from svmqp.kernels.base import Kernel
+from svmqp.migration import public
 
 # The most that `feature_map` writes out: features for one point, and numbers in all (800 MB).
 MAPPED_FEATURES, MAPPED_ENTRIES = 100_000, 100_000_000
@@ -35,6 +36,7 @@ class FormulaKernel(Kernel):
         return self.definition(A, B)
 
 
+@public("svmqp.kernels")
 @dataclass(frozen=True)
 class Linear(FormulaKernel):
     """K(x, x′) = x·x′."""
@@ -63,6 +65,7 @@ class Linear(FormulaKernel):
         return exact_product(X[rows], X[cols].T)
 
 
+@public("svmqp.kernels")
 @dataclass(frozen=True, repr=False)
 class Constant(FormulaKernel):
     """K(x, x′) = value. Where Σβ is fixed, as with an intercept, adding it moves no multiplier."""
@@ -94,6 +97,7 @@ class Constant(FormulaKernel):
         return np.full((len(rows), len(cols)), Fraction(self.value), object)
 
 
+@public("svmqp.kernels")
 @dataclass(frozen=True, repr=False)
 class RBF(FormulaKernel):
     """K(x, x′) = exp(−γ‖x − x′‖²). A problem resolves "scale" to 1 / Σ (weighted feature variances)."""
@@ -128,6 +132,7 @@ class RBF(FormulaKernel):
         return TiledGram(self, X, Formula(Link.EXP, 2 * float(self.gamma)))
 
 
+@public("svmqp.kernels")
 @dataclass(frozen=True, repr=False)
 class Sigmoid(FormulaKernel):
     """K(x, x′) = tanh(γ x·x′ + coef0). It is often indefinite; see `Clipped`."""
@@ -146,6 +151,7 @@ class Sigmoid(FormulaKernel):
         return TiledGram(self, X, Formula(Link.TANH, float(self.gamma), float(self.coef0)))
 
 
+@public("svmqp.kernels")
 @dataclass(frozen=True, repr=False)
 class Polynomial(FormulaKernel):
     """K(x, x′) = (γ x·x′ + coef0)^degree."""

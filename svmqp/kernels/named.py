@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from svmqp.kernels import formulas
 from svmqp.kernels.base import Kernel
-from svmqp.kernels.formulas import RBF, Constant, Linear, Polynomial, Sigmoid
+from svmqp.kernels.formulas import RBF, Linear, Polynomial, Sigmoid
 from svmqp.kernels.supplied import Precomputed
+from svmqp.migration import retired_names
 
 
 def choose_kernel(name: Any, gamma: float, degree: int, coef0: float) -> Kernel:
@@ -18,9 +20,13 @@ def choose_kernel(name: Any, gamma: float, degree: int, coef0: float) -> Kernel:
     if name == "linear":
         return Linear()
     if name == "rbf":
-        return RBF(gamma) if gamma else Constant(1.0)
+        return RBF(gamma) if gamma else formulas.Constant(1.0)
     if name == "poly":
-        return Polynomial(degree, gamma, coef0) if gamma and degree else Constant(max(coef0**degree, 0.0))
+        return Polynomial(degree, gamma, coef0) if gamma and degree else formulas.Constant(max(coef0**degree, 0.0))
     if name == "sigmoid":
-        return Sigmoid(gamma, coef0) if gamma else Constant(max(math.tanh(coef0), 0.0))
+        return Sigmoid(gamma, coef0) if gamma else formulas.Constant(max(math.tanh(coef0), 0.0))
     return Precomputed()
+
+
+if not TYPE_CHECKING:
+    __getattr__ = retired_names(__name__)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
@@ -15,8 +15,10 @@ from svmqp.gram.operator import Gram
 from svmqp.gram.stored import ClippedGram, StoredGram, symmetrised
 from svmqp.inputs import Array, Floats, Matrix, as_array, as_matrix, dense
 from svmqp.kernels.base import Kernel, call_function
+from svmqp.migration import public, retired_names, upgraded
 
 
+@public("svmqp.kernels")
 @dataclass(frozen=True)
 class Precomputed(Kernel):
     """X is the Gram matrix. To predict, pass each new point's kernel values against the training rows."""
@@ -37,6 +39,7 @@ class Precomputed(Kernel):
         return block if np.array_equal(block, mirror) else (block + mirror) / 2
 
 
+@public("svmqp.kernels")
 @dataclass(frozen=True, repr=False)
 class Custom(Kernel):
     """`function(A, B)` returns the Gram block between the rows of two matrices."""
@@ -75,6 +78,7 @@ class Custom(Kernel):
         return dense(as_matrix(values, name))
 
 
+@public("svmqp.kernels")
 @dataclass(frozen=True)
 class Clipped(Kernel):
     """Another kernel, with the negative eigenvalues of its training Gram matrix set to zero.
@@ -91,6 +95,9 @@ class Clipped(Kernel):
     def __post_init__(self) -> None:
         if not isinstance(self.kernel, Kernel):
             raise InputError(f"Clipped needs a kernel, such as Sigmoid(1, 0), but got {self.kernel!r}.")
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(upgraded(self, state))
 
     @property
     def takes_gram(self) -> bool:  # type: ignore[override]
@@ -115,3 +122,7 @@ class Clipped(Kernel):
     def gram(self, X: Matrix, memory: float = math.inf) -> Gram:
         _, values, vectors = self._spectrum_on(X)
         return ClippedGram(values, vectors, np.ones(X.shape[0]), None if self.takes_gram else self.kernel.operator(X))
+
+
+if not TYPE_CHECKING:
+    __getattr__ = retired_names(__name__)

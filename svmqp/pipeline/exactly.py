@@ -15,6 +15,7 @@ from svmqp.errors import IndefiniteKernelError, InputError, NotCertifiedError, T
 from svmqp.gram.exact import Reader, decimal_fraction, exact_product, is_exactly_semidefinite
 from svmqp.inputs import EXACT_ENTRIES, Array, as_time_limit
 from svmqp.kernels import Linear
+from svmqp.migration import public
 from svmqp.pipeline.separation import not_separable
 from svmqp.problems import Problem
 from svmqp.qp.dual import UnboundedError, midpoint
@@ -31,6 +32,7 @@ BYTES_A_FRACTION, FRACTION_SECONDS, ELIMINATION_SECONDS = 200, 6e-6, 4e-9
 EXACT_MEMORY = 1e11
 
 
+@public("svmqp")
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class ExactSolution(Answer):
     """The optimum in Fractions, with vectors as tuples. `problem` is the problem as it was read, in Fractions too."""

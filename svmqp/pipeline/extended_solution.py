@@ -11,6 +11,7 @@ from svmqp.answer import listing
 from svmqp.errors import NoMeaningError
 from svmqp.gram.expansion import Expansion
 from svmqp.inputs import Array, Floats, frozen
+from svmqp.migration import public
 from svmqp.problems import Classification, Multiclass, Regression
 from svmqp.qp.dual import Category
 from svmqp.solution import Solution
@@ -32,6 +33,7 @@ _NEVER = {
 }
 
 
+@public("svmqp")
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class ExtendedSolution(Solution):
     """A Solution read from the CVXPY problem as written. `kind` is "primal" or "dual".

@@ -11,10 +11,12 @@ from svmqp.cones.compiling import CONIC_SOLVERS, ConicRun
 from svmqp.cones.dualizing import LagrangeDual
 from svmqp.errors import InputError
 from svmqp.inputs import Floats
+from svmqp.migration import public
 from svmqp.qp.certificate import Certificate
 from svmqp.runtime import Budget
 
 
+@public("svmqp")
 @dataclass(frozen=True, eq=False, repr=False)
 class PlainSolution:
     """The optimum of a CVXPY problem. It keeps its numbers when a later solve overwrites the variables' own."""

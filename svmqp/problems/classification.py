@@ -10,6 +10,7 @@ import numpy as np
 from svmqp.errors import InputError
 from svmqp.inputs import Array, Data, Floats, Indices, as_labels, as_weights, one_per_row
 from svmqp.kernels import Kernel
+from svmqp.migration import public
 from svmqp.problems.base import Problem
 
 
@@ -44,6 +45,7 @@ class Labelled(Problem):
         return np.where(np.abs(margins) <= tolerance, "on the boundary", wrong)
 
 
+@public("svmqp")
 class Classification(Labelled):
     """`classes` holds the negative and the positive label, and `signs` −1 and +1 for them.
 

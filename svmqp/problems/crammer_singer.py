@@ -7,9 +7,11 @@ from typing import ClassVar
 from svmqp.formulation import Dual, Primal, require_declarable
 from svmqp.inputs import Data
 from svmqp.kernels import Kernel
+from svmqp.migration import public
 from svmqp.problems.multiclass import Multiclass
 
 
+@public("svmqp")
 class CrammerSinger(Multiclass):
     """fₖ = wₖ·φ(x), with no intercepts. A solution's `w` has a row for each class.
 

@@ -9,10 +9,12 @@ from svmqp.formulation import Dual, Primal
 from svmqp.inputs import Array, Data
 from svmqp.kernels import Kernel
 from svmqp.losses import EpsilonInsensitive, Loss
+from svmqp.migration import public
 from svmqp.problems.penalised import LossModel
 from svmqp.problems.regression import Regression
 
 
+@public("svmqp")
 class EpsilonRegression(Regression, LossModel):
     """Row i pays Cᵢ = C · sample_weightᵢ for each unit by which |yᵢ − f(xᵢ)| exceeds ε."""
 

@@ -9,10 +9,12 @@ import numpy as np
 from svmqp.formulation import Dual, Primal
 from svmqp.inputs import Data
 from svmqp.kernels import Kernel
+from svmqp.migration import public
 from svmqp.problems.classification import Classification
 from svmqp.qp.dual import Block, StandardDual
 
 
+@public("svmqp")
 class HardMargin(Classification):
     """A `sample_weight` of 0 leaves a row out; others change nothing.
 

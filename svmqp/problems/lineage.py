@@ -11,7 +11,7 @@ HARMLESS = {"parameters", "places", "predictions", "score", "figures", "describe
 
 
 def is_built_in(model: type) -> bool:
-    return model.__module__.startswith("svmqp.")
+    return model.__module__.partition(".")[0] == "svmqp"
 
 
 def definer(model: type, name: str) -> type | None:

@@ -9,12 +9,14 @@ import numpy as np
 from svmqp.inputs import Array, Data, Floats
 from svmqp.kernels import Kernel
 from svmqp.losses import Loss, Rescaled, Squared
+from svmqp.migration import public
 from svmqp.problems.penalised import LossModel
 from svmqp.problems.regression import Regression
 
 SQUARED = Squared()
 
 
+@public("svmqp")
 class LossRegression(Regression, LossModel):
     """minimise ½‖w‖² + Σ Cᵢ L(yᵢ − f(xᵢ)),  with Cᵢ = C · sample_weightᵢ.
 

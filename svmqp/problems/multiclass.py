@@ -8,9 +8,11 @@ import numpy as np
 
 from svmqp.inputs import Array, Data, Floats, as_classes
 from svmqp.kernels import Kernel
+from svmqp.migration import public
 from svmqp.problems.classification import Labelled
 
 
+@public("svmqp")
 class Multiclass(Labelled):
     """f has a column for each of `classes`, and the largest wins. `members` is 1 at each row's own class, else 0.
 

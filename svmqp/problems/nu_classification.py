@@ -9,6 +9,7 @@ from svmqp.formulation import Dual, Primal
 from svmqp.gram.operator import ROUNDING
 from svmqp.inputs import Data, Floats
 from svmqp.kernels import Kernel
+from svmqp.migration import public
 from svmqp.problems.classification import Classification
 from svmqp.problems.free_width import FreeWidth
 from svmqp.qp.dual import Block, StandardDual
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from svmqp.answer import Answer
 
 
+@public("svmqp")
 class NuClassification(Classification, FreeWidth):
     """At most a fraction ν of the weight is bounded, and at least ν of it is support vectors.
 

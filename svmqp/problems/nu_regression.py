@@ -9,6 +9,7 @@ import numpy as np
 from svmqp.formulation import Dual, Primal
 from svmqp.inputs import Data, Floats
 from svmqp.kernels import Kernel
+from svmqp.migration import public
 from svmqp.problems.free_width import FreeWidth
 from svmqp.problems.regression import Regression
 from svmqp.qp.certificate import ROUNDING_LIMIT
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from svmqp.answer import Answer
 
 
+@public("svmqp")
 class NuRegression(Regression, FreeWidth):
     """The solution is ε-regression's at `solution.epsilon`. Below, Cᵢ = C · sample_weightᵢ."""
 

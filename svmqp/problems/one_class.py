@@ -10,11 +10,13 @@ from svmqp.errors import ZeroMarginError
 from svmqp.formulation import Dual, Primal
 from svmqp.gram.operator import Gram
 from svmqp.inputs import Array, Floats
+from svmqp.migration import public
 from svmqp.problems.classification import margin_columns
 from svmqp.problems.novelty import Novelty
 from svmqp.qp.dual import Block, StandardDual
 
 
+@public("svmqp")
 class OneClass(Novelty):
     """Below, sᵢ are the sample weights and S is their sum. Here b = −ρ."""
 

@@ -12,6 +12,7 @@ from svmqp.gram.operator import Gram
 from svmqp.gram.rows import centre_of
 from svmqp.inputs import Array, Data, Floats, as_vector, as_weights, exact_source
 from svmqp.kernels import Kernel
+from svmqp.migration import public
 from svmqp.problems.penalised import Penalised
 from svmqp.qp.scales import typical
 
@@ -19,6 +20,7 @@ from svmqp.qp.scales import typical
 TAIL_LENGTH = 16
 
 
+@public("svmqp")
 class Regression(Penalised):
     """A row's coefficient in f is positive where y lies above f, and its α is the size of that.
 

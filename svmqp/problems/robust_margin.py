@@ -8,9 +8,11 @@ from svmqp.errors import InputError
 from svmqp.formulation import Dual, Primal
 from svmqp.inputs import Data
 from svmqp.kernels import Kernel
+from svmqp.migration import public
 from svmqp.problems.classification import Classification
 
 
+@public("svmqp")
 class RobustMargin(Classification):
     """Each point pays for the worst place within `radius` of it. With a kernel, the ball lies in feature space.
 

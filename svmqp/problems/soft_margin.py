@@ -10,12 +10,14 @@ from svmqp.formulation import Dual, Primal
 from svmqp.inputs import Array, Data, Floats
 from svmqp.kernels import Kernel
 from svmqp.losses import Hinge, Loss, SquaredHinge
+from svmqp.migration import public
 from svmqp.problems.classification import Classification
 from svmqp.problems.penalised import LossModel
 
 NAMED_LOSSES = {"hinge": Hinge(), "squared_hinge": SquaredHinge()}
 
 
+@public("svmqp")
 class SoftMargin(Classification, LossModel):
     """Row i pays Cᵢ = C · sample_weightᵢ for its slack ξᵢ or, with another `loss`, for L(1 − yᵢf(xᵢ))."""
 

@@ -8,9 +8,11 @@ from svmqp.errors import InputError
 from svmqp.formulation import Dual, Primal
 from svmqp.inputs import Data
 from svmqp.kernels import Kernel, Linear
+from svmqp.migration import public
 from svmqp.problems.classification import Classification
 
 
+@public("svmqp")
 class SparseMargin(Classification):
     """`l1_ratio` is r below: 1 is the 1-norm SVM, a linear program, and 0 the soft margin.
 

@@ -15,6 +15,7 @@ from svmqp.gram.operator import Gram
 from svmqp.gram.rows import minus, squared_norms
 from svmqp.inputs import Array, Data, Floats, Matrix
 from svmqp.kernels import Kernel, Linear
+from svmqp.migration import public
 from svmqp.problems.base import Default, Interval, Offsets
 from svmqp.problems.novelty import Novelty
 from svmqp.qp.dual import Block, StandardDual, midpoint
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from svmqp.answer import Answer
 
 
+@public("svmqp")
 class SVDD(Novelty):
     """f = R² − ‖φ(x) − centre‖², which is 2·centre·φ(x) + b − K(x, x) for b = R² − ‖centre‖².
 

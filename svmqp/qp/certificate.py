@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from svmqp.errors import name_rows
+from svmqp.migration import public
 
 # The relative gap and the scaled KKT residuals that count as zero.
 TOLERANCE = 1e-9
@@ -15,6 +16,7 @@ ROUNDING_LIMIT = 1e-6
 CONDITIONS = ("stationarity", "primal_feasibility", "dual_feasibility", "complementarity")
 
 
+@public("svmqp")
 @dataclass(frozen=True)
 class Violation:
     """A broken KKT condition. `rows` is empty where the condition is a sum over all of them."""
@@ -28,6 +30,7 @@ class Violation:
         return f"{self.condition.replace('_', ' ')} is off by {self.size:.3g}{where}"
 
 
+@public("svmqp")
 @dataclass(frozen=True, repr=False)
 class Certificate:
     """The optimum lies between `dual_objective` and `primal_objective`. Residuals are relative.

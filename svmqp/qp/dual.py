@@ -23,9 +23,11 @@ from svmqp.errors import InputError
 from svmqp.gram.exact import ExactGram
 from svmqp.gram.operator import ROUNDING, Gram
 from svmqp.inputs import Array, Floats, Indices, Mask
+from svmqp.migration import public
 from svmqp.qp.certificate import TOLERANCE
 
 
+@public("svmqp")
 class Category(StrEnum):
     """Where a multiplier lies in its range. This says nothing on its own about where the point lies."""
 

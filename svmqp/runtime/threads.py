@@ -100,7 +100,7 @@ def _unlock_cached_properties() -> None:
     modules = [module for name, module in list(sys.modules.items()) if name.startswith("svmqp.")]
     for kind in {value for module in modules for value in vars(module).values() if isinstance(value, type)}:
         for member in vars(kind).values():
-            if isinstance(member, cached_property) and kind.__module__.startswith("svmqp."):
+            if isinstance(member, cached_property) and kind.__module__.partition(".")[0] == "svmqp":
                 member.lock = threading.RLock()  # type: ignore[attr-defined]
 
 

@@ -8,11 +8,13 @@ after a step of length zero the lowest index enters and leaves (Bland's rule), s
 from __future__ import annotations
 
 from fractions import Fraction
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from svmqp.gram.exact import echelon, exact_solve
 from svmqp.inputs import Array, Floats, Indices, Mask
+from svmqp.migration import retired_names
 from svmqp.qp.dual import StandardDual, UnboundedError
 from svmqp.qp.uniqueness import directions
 from svmqp.runtime import Budget
@@ -159,3 +161,7 @@ def is_exactly_unique(dual: StandardDual, leeway: Mask) -> bool:
     if free.any() and not set(np.flatnonzero(free)) <= set(_ActiveSet(cone, free / 2, np.zeros(cone.size)).basis):
         return False
     return rays_exist(cone, free, Budget()) is None
+
+
+if not TYPE_CHECKING:
+    __getattr__ = retired_names(__name__)

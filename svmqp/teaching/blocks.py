@@ -54,7 +54,7 @@ class Bullets:
 
 @dataclass(frozen=True)
 class Formula:
-    """Displayed mathematics. Lines are aligned at their `&`. `numbered` sets the number."""
+    """Displayed mathematics. Lines are aligned at their `&`. `numbered` sets the number; 0 shows none."""
 
     lines: tuple[str, ...]
     name: str = ""

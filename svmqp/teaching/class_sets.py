@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Literal
 
+from svmqp.migration import public
 from svmqp.teaching import notation
 from svmqp.teaching.blocks import Block, Columns, PageBreak, table
 from svmqp.teaching.document import Document
@@ -24,6 +25,7 @@ _VARIETY = 20
 _ANSWERS_ON_A_PAGE = 60
 
 
+@public("svmqp.teaching")
 @dataclass(frozen=True, repr=False)
 class Sheets(Document):
     """All the sheets in one document, each on its own page. It is also a sequence of the single sheets."""
@@ -40,6 +42,7 @@ class Sheets(Document):
         return iter(self._single)
 
 
+@public("svmqp.teaching")
 @dataclass(frozen=True, repr=False)
 class ClassSet:
     """`exercises[0]` is sheet 1."""

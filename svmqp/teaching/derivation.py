@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from svmqp.migration import public
 from svmqp.problems import Problem
 from svmqp.teaching.argument.general import general_argument
 from svmqp.teaching.argument.models import model_of
@@ -11,6 +12,7 @@ from svmqp.teaching.worked.example import require_model
 from svmqp.teaching.worked.working import worked_example
 
 
+@public("svmqp.teaching")
 class Derivation(Document):
     """The general argument, a worked example, or both."""
 

@@ -4,11 +4,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Self
 
+from svmqp.migration import public, upgraded
 from svmqp.teaching.blocks import Block, Heading, numbered
 from svmqp.teaching.markup import latex, markdown, plain
 from svmqp.teaching.phrases import Wording
 
 
+@public("svmqp.teaching")
 @dataclass(frozen=True, repr=False)
 class Document:
     """Prose, formulas, tables and figures in one language."""
@@ -25,6 +27,9 @@ class Document:
         assert isinstance(title, Heading)
         whole = [title, *rest]
         return cls(plain.text(title.text), language, markdown.to_markdown(whole), latex.body(whole), **fields)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(upgraded(self, state))
 
     def to_markdown(self) -> str:
         """Markdown with `$` mathematics and its figures inside it. `str(document)` gives the same."""

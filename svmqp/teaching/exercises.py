@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from svmqp.errors import InputError
 from svmqp.kernels import Linear, Polynomial
+from svmqp.migration import public
 from svmqp.problems import HardMargin, SoftMargin
 from svmqp.teaching import notation, sketches
 from svmqp.teaching.blocks import Block, Bullets, table
@@ -27,6 +28,7 @@ KernelChoice = Literal["linear", "polynomial"] | Linear | Polynomial
 _FRESH_SEEDS = 10**9
 
 
+@public("svmqp.teaching")
 @dataclass(frozen=True, repr=False)
 class Exercise:
     """A problem to set. In Jupyter it shows its statement and keeps the answer key out of sight.

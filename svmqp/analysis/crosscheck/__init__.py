@@ -2,6 +2,6 @@
 
 from svmqp.analysis.crosscheck.checking import cross_check
 from svmqp.analysis.crosscheck.estimators import CrossChecks
-from svmqp.analysis.crosscheck.report import KINDS, Comparison, CrossCheck, DualCheck, Slip
+from svmqp.analysis.crosscheck.report import KINDS, Comparison, CrossCheck, DualCheck, Match, Slip
 
-__all__ = ["KINDS", "Comparison", "CrossCheck", "CrossChecks", "DualCheck", "Slip", "cross_check"]
+__all__ = ["KINDS", "Comparison", "CrossCheck", "CrossChecks", "DualCheck", "Match", "Slip", "cross_check"]

@@ -11,6 +11,7 @@ import numpy as np
 
 from svmqp.analysis.crosscheck.report import Verdict
 from svmqp.analysis.fitted import Part
+from svmqp.migration import public
 from svmqp.pipeline import solve
 from svmqp.problems import Problem
 
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
+@public("svmqp.analysis")
 @dataclass(frozen=True, eq=False, repr=False)
 class CrossChecks:
     """A report for each two-class problem of a model with more classes, by its name."""

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
+from svmqp.migration import public
 from svmqp.pipeline.plain import PlainSolution
 from svmqp.qp.certificate import Certificate
 from svmqp.solution import Solution
@@ -25,6 +26,7 @@ KINDS = ("primal", "dual")
 Verdict = Literal["agree", "disagree", "inconclusive"]
 
 
+@public("svmqp.analysis")
 @dataclass(frozen=True)
 class Slip:
     """A proved fault in a declaration."""
@@ -37,6 +39,7 @@ class Slip:
         return f"Slip: {self.message}"
 
 
+@public("svmqp.analysis")
 @dataclass(frozen=True)
 class Comparison:
     """One quantity: the certified figure, each solver's own, and their errors relative to its scale."""
@@ -58,6 +61,7 @@ class Comparison:
         return self.error <= self.tolerance
 
 
+@public("svmqp.analysis")
 @dataclass(frozen=True)
 class Match:
     """One quantity by the primal and by the dual, and their difference relative to its scale."""
@@ -137,6 +141,7 @@ class Report(ABC):
         return f"<div><p><strong>{title}</strong></p>{table}<p>{'<br>'.join(map(html.escape, self._lines()))}</p></div>"
 
 
+@public("svmqp.analysis")
 @dataclass(frozen=True, eq=False, repr=False)
 class CrossCheck(Report):
     """A stock model's two raw answers, against its certified optimum.
@@ -173,6 +178,7 @@ class CrossCheck(Report):
         return lines + [f"every b in [{low:.8g}, {high:.8g}] is optimal"] * (low < high)
 
 
+@public("svmqp.analysis")
 @dataclass(frozen=True, eq=False, repr=False)
 class DualCheck(Report):
     """Any primal against a dual, each solved as it is written."""

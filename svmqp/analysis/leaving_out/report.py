@@ -10,6 +10,7 @@ import numpy as np
 
 from svmqp.answer import ReadOnly, listing
 from svmqp.inputs import Array, Floats, Indices, Mask, frozen
+from svmqp.migration import public
 from svmqp.problems import Classification, Regression
 from svmqp.solution import Solution
 
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 SHOWN_ROWS = 5
 
 
+@public("svmqp.analysis")
 @dataclass(frozen=True, eq=False, repr=False)
 class LeaveOneOut(ReadOnly):
     """`decision` is f at each row, fitted without it, and `solution` the fit on all rows.

@@ -14,6 +14,7 @@ from svmqp.answer import listing
 from svmqp.errors import InputError
 from svmqp.inputs import Floats
 from svmqp.kernels.base import short
+from svmqp.migration import public
 from svmqp.solution import Solution
 
 if TYPE_CHECKING:
@@ -61,6 +62,7 @@ class Scoreboard:
         )
 
 
+@public("svmqp.analysis")
 @dataclass(frozen=True, eq=False, repr=False)
 class Tuning:
     """`table` has one row a cell, and `scores` that cell's score on each fold. `grid` has each parameter's values.

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from svmqp.errors import InputError
+from svmqp.migration import public
 from svmqp.pipeline import solve_exactly
 from svmqp.teaching import notation
 from svmqp.teaching.blocks import Bullets, Text
@@ -20,6 +21,7 @@ from svmqp.teaching.worked.guessing import complaint
 from svmqp.teaching.worked.trial import Trial
 
 
+@public("svmqp.teaching")
 @dataclass(frozen=True)
 class Slip:
     """One error: its `kind`, its words, and the point that shows it, in the sheet's numbering, if one does."""
@@ -29,6 +31,7 @@ class Slip:
     point: int | None = None
 
 
+@public("svmqp.teaching")
 @dataclass(frozen=True, repr=False)
 class Marking(Document):
     """`correct` says that every part handed in is right; so does its truth value. `feedback` is plain text."""

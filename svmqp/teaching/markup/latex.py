@@ -86,7 +86,8 @@ def _block(block: Block) -> str:
             return "\n".join([r"\begin{itemize}", *(rf"\item {_text(i)}" for i in items), r"\end{itemize}"])
         case Formula():
             fitted = f"\\svmqpfit[5em]{{{_SPACING}{_ROOMY}$\\displaystyle\n{block.tex}$}}"
-            return f"\\begin{{equation}}\n{fitted}\n\\tag{{{block.number}}}\n\\end{{equation}}"
+            tag = f"\\tag{{{block.number}}}" if block.number else "\\nonumber"
+            return f"\\begin{{equation}}\n{fitted}\n{tag}\n\\end{{equation}}"
         case Figure(caption=caption):
             # A lecturer's own document may lack TikZ, and should still compile.
             picture = f"\\ifdefined\\tikzpicture\n{to_tikz(block)}\n\\else[Load tikz to see the figure.]\\fi"

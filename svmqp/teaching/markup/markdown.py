@@ -37,7 +37,7 @@ def _block(block: Block) -> str:
         case Bullets(items):
             return "\n".join(f"- {_text(item)}" for item in items)
         case Formula():
-            return f"$$\n{block.tex}\n\\tag{{{block.number}}}\n$$"
+            return f"$$\n{block.tex}\n" + f"\\tag{{{block.number}}}\n" * bool(block.number) + "$$"
         case Figure(caption=caption):
             image = base64.b64encode(to_svg(block).encode()).decode()
             return f"![](data:image/svg+xml;base64,{image})\n\n{_text(caption)}"

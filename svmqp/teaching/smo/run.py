@@ -7,6 +7,7 @@ from itertools import islice
 from typing import Any
 
 from svmqp.errors import InputError, TooLargeError
+from svmqp.migration import public
 from svmqp.pipeline import solve_exactly
 from svmqp.problems import HardMargin, SoftMargin
 from svmqp.teaching.document import Document
@@ -22,6 +23,7 @@ MOST_STEPS = 200
 _MOST_DIGITS = 2000
 
 
+@public("svmqp.teaching")
 @dataclass(frozen=True, repr=False)
 class SmoRun(Document):
     """The steps and their handout. `converged` says that the last α is optimal."""

@@ -4,10 +4,12 @@ import math
 from dataclasses import dataclass
 from fractions import Fraction
 
+from svmqp.migration import public
 from svmqp.teaching.worked.example import Example, Numbers
 from svmqp.teaching.worked.trial import Trial
 
 
+@public("svmqp.teaching")
 @dataclass(frozen=True)
 class SmoStep:
     """The pair (i, j) of rows, the working, and then α, b and the dual objective after the step.

@@ -1,0 +1,1 @@
+"""What 0.1.0 pickled, in today's fields. Nothing is solved again."""

@@ -1,0 +1,120 @@
+"""Every name that a pickle of an earlier release can hold, and what builds today's object from it.
+
+All are given as text, so that nothing is imported until a pickle asks for it.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+State = dict[str, Any]
+# How to know a state of an earlier release, and the function that converts it.
+Conversion = tuple[Callable[[State], bool], str]
+
+_OLD = "svmqp.migration.from_0_1"
+
+
+def _moved(package: str, homes: dict[str, str]) -> dict[str, str]:
+    """The names that were in these modules of svmqp, and are now found in `package`."""
+    return {f"svmqp.{home}.{name}": f"{package}.{name}" for home, names in homes.items() for name in names.split()}
+
+
+# A pickle names a class by the file that it stood in. Since 0.2.0 it has the public name, which needs no entry.
+HEIRS: dict[str, str] = {
+    **_moved(
+        "svmqp",
+        {
+            "problems.epsilon_regression": "EpsilonRegression",
+            "problems.hard_margin": "HardMargin",
+            "problems.nu_classification": "NuClassification",
+            "problems.nu_regression": "NuRegression",
+            "problems.one_class": "OneClass",
+            "problems.soft_margin": "SoftMargin",
+            "qp.certificate": "Certificate Violation",
+            "qp.dual": "Category",
+            "qp.formulation": "Dual Primal",
+            "kernels.exact": "ExactSum",
+            "solution": "Raw Solution",
+            "solving.exactly": "ExactSolution solve_exactly",
+            "solving.extended_solution": "ExtendedSolution",
+            "solving.judging": "certify",
+            "solving.routes": "solve",
+        },
+    ),
+    **_moved(
+        "svmqp.kernels",
+        {"kernels.formulas": "Linear Polynomial RBF Sigmoid", "kernels.supplied": "Clipped Custom Precomputed"},
+    ),
+    **_moved(
+        "svmqp.estimators",
+        {
+            "estimators.classifiers": "NuSVC SVC",
+            "estimators.outliers": "OneClassSVM",
+            "estimators.regressors": "NuSVR SVR",
+        },
+    ),
+    **_moved(
+        "svmqp.analysis",
+        {
+            "analysis.auditing": "Audit",
+            "analysis.comparing_table": "Table",
+            "analysis.crosscheck": "Comparison CrossCheck",
+            "analysis.path": "Event RegularizationPath",
+        },
+    ),
+    **_moved(
+        "svmqp.teaching",
+        {"teaching.derivation": "Derivation", "teaching.document": "Document", "teaching.exercises": "Exercise"},
+    ),
+    # Inner classes that are still as they were. The converter of their owner reads them.
+    **_moved("svmqp.teaching.blocks", {"teaching.blocks": "Bullets Formula Heading Math Paragraph Table Verbatim"}),
+    **_moved("svmqp.estimators.multiclass", {"estimators.multiclass": "Binary OneVsOne OneVsRest"}),
+    **_moved("svmqp.analysis.path_tracing", {"analysis.path_tracing": "Trace"}),
+    # Inner classes that are gone.
+    **_moved(
+        f"{_OLD}.functions",
+        {
+            "kernels.compiled": "CompiledTiles",
+            "kernels.features": "Hyperplane",
+            "kernels.named": "Constant",
+            "kernels.stored": "ColumnSum FunctionSum",
+            "kernels.tiled": "KernelSum",
+            "kernels.tiles": "Link Points Tiles",
+            "solution": "Predictor",
+        },
+    ),
+    **_moved(f"{_OLD}.estimators", {"estimators.functions": "ColumnSums FormulaSums FunctionSums NoSums"}),
+    **dict.fromkeys(
+        (
+            "svmqp.analysis.auditing_models.Fitted",
+            "svmqp.kernels.supplied._Spectrum",
+            "svmqp.solution.Optimum",
+            "svmqp.solvers.rational.ExactOptimum",
+        ),
+        "types.SimpleNamespace",
+    ),
+}
+
+
+def _lacks(field: str) -> Callable[[State], bool]:
+    return lambda state: field not in state
+
+
+def _is_not(field: str, kind: Any) -> Callable[[State], bool]:
+    return lambda state: not isinstance(state[field], kind)
+
+
+# The classes whose fields have changed, each with its conversions, oldest first. A subclass has its parent's.
+CONVERSIONS: dict[str, list[Conversion]] = {
+    "svmqp.Solution": [(_lacks("offsets"), f"{_OLD}.solutions.solution")],
+    "svmqp.ExtendedSolution": [(_lacks("offsets"), f"{_OLD}.solutions.extended_solution")],
+    "svmqp.ExactSolution": [(_lacks("offsets"), f"{_OLD}.solutions.exact_solution")],
+    "svmqp.Formulation": [(_lacks("origin"), f"{_OLD}.others.formulation")],
+    "svmqp.kernels.Clipped": [(_is_not("spectrum", tuple | None), f"{_OLD}.others.clipped")],
+    "svmqp.errors.InputError": [(_lacks("cause"), f"{_OLD}.others.input_error")],
+    "svmqp.errors.TooLargeError": [(_lacks("size"), f"{_OLD}.others.too_large_error")],
+    "svmqp.errors.NotCertifiedError": [(_lacks("cause"), f"{_OLD}.others.not_certified_error")],
+    "svmqp.analysis.Audit": [(_lacks("kind"), f"{_OLD}.others.audit")],
+    "svmqp.analysis.RegularizationPath": [(_is_not("trace", dict), f"{_OLD}.others.path")],
+    "svmqp.teaching.Document": [(_lacks("title"), f"{_OLD}.documents.document")],
+    "svmqp.estimators.base.BaseSVM": [(lambda state: "_sums" in state, f"{_OLD}.estimators.estimator")],
+}

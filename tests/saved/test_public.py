@@ -1,0 +1,47 @@
+"""Today's pickles name only public classes, so that files and inner classes stay free to change."""
+
+import doctest
+import pickle
+import sys
+from importlib import import_module
+from itertools import chain
+
+import pytest
+
+import svmqp
+from svmqp.problems.base import Offsets
+from tests.saved import samples
+from tests.saved.observing import PUBLIC, inner_names, named_in, observe_sample
+
+MEMBERS = [getattr(module, name) for module in map(import_module, PUBLIC) for name in getattr(module, "__all__", ())]
+CLASSES = [member for member in MEMBERS if isinstance(member, type)]
+
+
+@pytest.mark.filterwarnings("ignore::svmqp.estimators.IndefiniteKernelWarning")
+def test_every_kind_of_object_pickles_only_public_names():
+    pickled = set()
+    for name, item in chain(samples.since_0_1(), samples.since_0_2()):
+        observe_sample(name, item, samples.new_points(name))  # which fills its caches
+        data = pickle.dumps(item)
+        assert not inner_names(data), name
+        pickled |= set(named_in(data))
+    left_out = {kind.__name__ for kind in CLASSES if (kind.__module__, kind.__name__) not in pickled}
+    bases = {"Classification", "Formulation", "Kernel", "Loss", "Multiclass", "Regression", "SvmqpError"}
+    assert left_out <= bases | {"IndefiniteKernelWarning", "Piece", "Rescaled"}
+
+
+def test_an_inner_class_is_noticed():
+    assert inner_names(pickle.dumps([svmqp.SoftMargin, Offsets(0, (0, 0))])) == {"svmqp.problems.base.Offsets"}
+
+
+@pytest.mark.parametrize(
+    "kind", [kind for kind in CLASSES if not issubclass(kind, Warning)], ids=lambda kind: kind.__name__
+)
+def test_a_public_class_has_its_public_name_and_true_examples(kind):
+    assert not inner_names(pickle.dumps(kind))
+    # doctest looks for a class's examples only in the module that the class names, where its methods are not.
+    runner = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE)
+    for examples in doctest.DocTestFinder().find(
+        kind, module=False, globs=vars(svmqp) | vars(sys.modules[kind.__module__])
+    ):
+        assert not runner.run(examples).failed
