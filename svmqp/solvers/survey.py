@@ -12,17 +12,23 @@ STRATA = 509
 
 
 @compiled
+def _keep_best(sign: float, beta: Floats, gradient: Floats, bound: Floats, start: int, best: Floats, whose: Indices) -> None:
+    """Every load comes before any choice, which lets the loop vectorise."""
+    for k in range(len(beta)):
+        score, held, holder = sign * gradient[k], best[k], whose[k]
+        wins = (beta[k] != bound[k]) & (score > held)
+        best[k], whose[k] = score if wins else held, start + k if wins else holder
+
+
+@compiled
 def survey(beta: Floats, gradient: Floats, lower: Floats, upper: Floats) -> tuple[Floats, Indices]:
     """For each stratum, the highest gradient that can rise and minus the lowest that can fall, and whose those are."""
     width = min(STRATA, len(beta))
     best, whose = np.full((2, width), -np.inf), np.zeros((2, width), np.intp)
-    rising, falling, riser, faller = best[0], best[1], whose[0], whose[1]
     for start in range(0, len(beta), STRATA):
-        part, slopes, low, high = beta[start:], gradient[start:], lower[start:], upper[start:]
-        for k in range(min(width, len(part))):
-            rises, falls = (part[k] < high[k]) & (slopes[k] > rising[k]), (part[k] > low[k]) & (-slopes[k] > falling[k])
-            rising[k], riser[k] = slopes[k] if rises else rising[k], start + k if rises else riser[k]
-            falling[k], faller[k] = -slopes[k] if falls else falling[k], start + k if falls else faller[k]
+        stop = min(start + STRATA, len(beta))
+        _keep_best(1.0, beta[start:stop], gradient[start:stop], upper[start:stop], start, best[0], whose[0])
+        _keep_best(-1.0, beta[start:stop], gradient[start:stop], lower[start:stop], start, best[1], whose[1])
     return best, whose
 
 
