@@ -17,7 +17,7 @@ from svmqp.qp.polish import NEGLIGIBLE
 from svmqp.qp.working_set import Sweep
 from svmqp.runtime import Budget
 from svmqp.solvers.job import Handover, Job
-from svmqp.solvers.starting import earlier_iterate, starting_iterate
+from svmqp.solvers.starting import cold_start, earlier_iterate, warm_start
 
 # Below this many variables, looking for copies costs more than merging them could save.
 MERGE_FROM = 700
@@ -38,7 +38,7 @@ def run_smo(job: Job, budget: Budget) -> Handover:
         gram = CachedGram(gram, CACHE_SHARE * budget.memory)
         budget.memory -= gram.memory
     merged = _merged(job, gram)
-    iterate, steps = kernel_engine.run(*starting_iterate(job, merged, budget), NEGLIGIBLE, budget)
+    iterate, steps = kernel_engine.run(merged.dual, warm_start(job, merged, budget), NEGLIGIBLE, budget)
     return _hand_over(job, iterate, merged, steps, began, budget, smo.sweep)
 
 
@@ -48,7 +48,7 @@ def run_newton(job: Job, budget: Budget) -> Handover:
     began, gram = time.perf_counter(), job.problem.gram.compiled()
     has_few_copies = isinstance(gram, FeatureGram) and gram.size > MERGE_FROM and gram.copy_share() < FEW_COPIES
     merged = Merged(dual := job.problem.standard_dual, dual) if has_few_copies else _merged(job, gram)
-    start = starting_iterate(job, merged, budget)[0]
+    start = warm[0] if (warm := warm_start(job, merged, budget)) else cold_start(merged.dual, budget)
     iterate, steps = newton.run_newton(start, earlier_iterate(job, merged, start.beta), NEGLIGIBLE, budget)
     return _hand_over(job, iterate, merged, steps, began, budget)
 

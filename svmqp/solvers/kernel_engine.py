@@ -14,11 +14,13 @@ import numpy as np
 from svmqp.gram.features import FeatureGram
 from svmqp.gram.low_rank import low_rank
 from svmqp.gram.rows import sample
+from svmqp.inputs import Mask
 from svmqp.qp.dual import StandardDual
 from svmqp.qp.iterate import Iterate, iterate_at
 from svmqp.qp.scales import TINY, typical
 from svmqp.runtime import Budget
-from svmqp.solvers import kernel_newton, newton, smo, sparse_steps
+from svmqp.solvers import kernel_newton, newton, sampling, smo, sparse_steps
+from svmqp.solvers.starting import cold_start
 
 # Up to this C·Kᵢᵢ SMO is quick. A far larger C is first solved at this one, which shows what the real one will cost.
 EASY_STIFFNESS, PROBE_FROM, ROUGH_PROBE = 256, 8, 0.03
@@ -30,20 +32,18 @@ NEWTON_COSTS = 1e5, 0.1, 0.5, 2e-4
 STEPS_A_VARIABLE, SAMPLE_ROWS, LOW_RANK = 12, 1000, 600
 
 
-def run(start: Iterate, factor: float | None, finest: float, budget: Budget) -> tuple[Iterate, int]:
-    """An iterate near the optimum, and the number of steps.
-
-    `start` is an earlier optimum times `factor`, by which C has risen; without a factor it is any feasible point.
-    """
-    is_convex = start.dual.gram.definiteness.negative_eigenvalue is None
-    if start.dual.size <= smo.ONE_BLOCK or len(start.weights) or not is_convex or budget.expired:
+def run(dual: StandardDual, warm: tuple[Iterate, float] | None, finest: float, budget: Budget) -> tuple[Iterate, int]:
+    """An iterate near the optimum, and the number of steps. `warm` is what `starting.warm_start` gives."""
+    is_convex = dual.gram.definiteness.negative_eigenvalue is None
+    if dual.size <= smo.ONE_BLOCK or isinstance(dual.gram, FeatureGram) or not is_convex or budget.expired:
+        start = warm[0] if warm else cold_start(dual, budget)
         return start, smo.run_smo(start, finest, budget, budget.iterations)
-    engine = _Engine(start.dual, finest, budget)
+    engine = _Engine(dual, finest, budget)
     # With a hard margin the steps could follow a ray for ever, which only the dense route watches for.
-    is_bounded = budget.iterations == np.inf and not start.dual.may_be_unbounded
-    if is_bounded and (K := start.dual.gram.neighbours(start.dual.rows)) is not None:
-        return engine.by_sparse_steps(_eased(start, factor or 1.0), K), engine.steps
-    return engine.from_cold(start) if factor is None else engine.from_warm(start, factor), engine.steps
+    is_bounded = budget.iterations == np.inf and not dual.may_be_unbounded
+    if is_bounded and (K := dual.gram.neighbours(dual.rows)) is not None:
+        return engine.by_sparse_steps(_eased(*warm) if warm else cold_start(dual, budget), K), engine.steps
+    return engine.from_warm(*warm) if warm else engine.from_cold(), engine.steps
 
 
 class _Engine:
@@ -51,11 +51,13 @@ class _Engine:
         self.dual, self.finest, self.budget, self.steps = dual, finest, budget, 0
         self.patience, self.has_crawled = STEPS_A_VARIABLE * dual.size, False
 
-    def from_cold(self, start: Iterate) -> Iterate:
+    def from_cold(self) -> Iterate:
         dual = self.dual
         if (rise := _stiffness(dual) / EASY_STIFFNESS) <= PROBE_FROM:
-            return self._by_smo(start)
-        easy = iterate_at(scaled := dual.scaled(1 / rise), scaled.balanced(np.zeros(dual.size)), self.budget)
+            if guess := sampling.guess(dual, self.budget):
+                return self._by_smo(iterate_at(dual, guess[0], self.budget), near=guess[1])
+            return self._by_smo(cold_start(dual, self.budget))
+        easy = cold_start(dual.scaled(1 / rise), self.budget)
         self._run_smo(easy, ROUGH_PROBE, 4 * self.patience)
         found = self._by_newton(easy, rise) if _newton_is_faster(easy, rise) else None
         return found or self._by_smo(_times(easy, dual, rise if any(dual.totals) else 1.0))
@@ -69,19 +71,18 @@ class _Engine:
         self.steps, violation = sparse_steps.descend(iterate, K, self.budget)
         return iterate if violation <= self.finest * iterate.unit() else self._by_smo(iterate)
 
-    def _by_smo(self, iterate: Iterate) -> Iterate:
+    def _by_smo(self, iterate: Iterate, near: Mask | None = None) -> Iterate:
         """SMO, for no longer than a second-order method would take."""
-        self._run_smo(iterate, self.finest, np.inf, self._is_crawling)
+        self._run_smo(iterate, self.finest, np.inf, gives_up=self._is_crawling, near=near)
         if not self.has_crawled:
             return iterate
         if (found := self._by_low_rank() or self._by_newton(iterate, 1.0)) is None:
             self._run_smo(iterate, self.finest, np.inf)
         return found or iterate
 
-    def _run_smo(self, iterate: Iterate, tolerance: float, most: float, gives_up: smo.GivesUp | None = None) -> None:
-        self.steps += smo.run_smo(
-            iterate, tolerance, self.budget, min(most, self.budget.iterations - self.steps), gives_up
-        )
+    def _run_smo(self, iterate: Iterate, tolerance: float, most: float, **options: Any) -> None:
+        limit = min(most, self.budget.iterations - self.steps)
+        self.steps += smo.run_smo(iterate, tolerance, self.budget, limit, **options)
 
     def _is_crawling(self, steps: int, free_count: Callable[[], int]) -> bool:
         if steps > self.patience:
@@ -102,7 +103,7 @@ class _Engine:
         dual = self.dual
         if (features := self._features) is None:
             return None
-        start = iterate_at(dual.on(features), dual.balanced(np.zeros(dual.size)))
+        start = cold_start(dual.on(features), self.budget)
         nearest, count = newton.run_newton(start, None, self.finest, self.budget)
         self.steps += count
         return iterate_at(dual, nearest.beta, self.budget)

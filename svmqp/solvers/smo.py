@@ -58,10 +58,18 @@ def _sweep_limit(dual: StandardDual) -> int:
     return 2000 + dual.size * (4 + dual.size // 500)
 
 
-def run_smo(iterate: Iterate, finest: float, budget: Budget, limit: float, gives_up: GivesUp | None = None) -> int:
+def run_smo(
+    iterate: Iterate,
+    finest: float,
+    budget: Budget,
+    limit: float,
+    gives_up: GivesUp | None = None,
+    near: Mask | None = None,
+) -> int:
     """Move the iterate close enough to the optimum for polish, in at most `limit` pair steps. Returns their number.
 
     If the free variables are too many for polish to factor, SMO goes on to the relative violation `finest`.
+    `near` marks the variables to begin with, if not all.
     """
     dual, everything, steps = iterate.dual, np.arange(iterate.dual.size), 0
     if budget.expired or limit <= 0:
@@ -71,7 +79,9 @@ def run_smo(iterate: Iterate, finest: float, budget: Budget, limit: float, gives
     gram, tolerance, least = dual.gram.rough(), max(ROUGH, finest), np.inf
     while True:
         search = _Search(iterate, gram, tolerance, budget, steps)
-        converged = search.run(limit, gives_up)
+        if near is not None:
+            search.shrink(near)
+        near, converged = None, search.run(limit, gives_up)
         if search.hands_over:
             search.steps += conjugate.descend(iterate, search.beta, gram, finest, budget)
         else:
@@ -180,7 +190,7 @@ class _Search:
                 return False
             if rounds % PATIENCE == 0 and is_past_float64(self.whole, self.beta, self.whole.unit or unit):
                 return False
-            if rounds % 3 == 0 and self._shrink(_near(dual, self.part, self.gradient, ends, SHRINK_BAND * violation)):
+            if rounds % 3 == 0 and self.shrink(_near(dual, self.part, self.gradient, ends, SHRINK_BAND * violation)):
                 continue
             self._choose(surveys)
             if not self._solve_block(0.9 * self.tolerance * unit, limit - self.steps):
@@ -214,7 +224,7 @@ class _Search:
         free, near = self._free_count(), np.count_nonzero(_near(self.dual, self.part, self.gradient, ends, violation))
         return bool(near - free > 2 * SPARE_VARIABLES + free // 8)
 
-    def _shrink(self, near: Mask) -> bool:
+    def shrink(self, near: Mask) -> bool:
         if not 0 < np.count_nonzero(near) <= 0.85 * self.dual.size:
             return False
         kept, place = np.flatnonzero(near), np.full(self.dual.size, -1)

@@ -6,21 +6,25 @@ import numpy as np
 
 from svmqp.gram.operator import ROUNDING
 from svmqp.inputs import Floats
-from svmqp.qp.dual import Category
+from svmqp.qp.dual import Category, StandardDual
 from svmqp.qp.iterate import Iterate, iterate_at
 from svmqp.qp.merging import Merged
 from svmqp.runtime import Budget
 from svmqp.solvers.job import Job
 
 
-def starting_iterate(job: Job, merged: Merged, budget: Budget) -> tuple[Iterate, float | None]:
-    """A feasible iterate of `merged.dual` and, if it is the earlier solution times a factor, that factor.
+def cold_start(dual: StandardDual, budget: Budget) -> Iterate:
+    return iterate_at(dual, dual.balanced(np.zeros(dual.size)), budget)
 
-    Such a start costs no kernel values.
+
+def warm_start(job: Job, merged: Merged, budget: Budget) -> tuple[Iterate, float] | None:
+    """A feasible iterate of `merged.dual` from the job's earlier solution, if it has one.
+
+    Where that is the earlier solution times a factor it costs no kernel values, and comes with the factor; else with 1.
     """
     dual, whole, start = merged.dual, merged.original, job.start
     if start is None or not np.isfinite(coef := start.declared_coef).all():
-        return iterate_at(dual, dual.balanced(np.zeros(dual.size)), budget), None
+        return None
     # Scaling with the caps keeps the bounded multipliers bounded, and the sums as they were.
     ends = np.where(coef > 0, whole.by_row(whole.upper), whole.by_row(whole.lower))
     is_bounded = (getattr(start, "categories", None) == Category.BOUNDED.value) & (ends != 0) & np.isfinite(ends)

@@ -12,7 +12,9 @@ STRATA = 509
 
 
 @compiled
-def _keep_best(sign: float, beta: Floats, gradient: Floats, bound: Floats, start: int, best: Floats, whose: Indices) -> None:
+def _keep_best(
+    sign: float, beta: Floats, gradient: Floats, bound: Floats, start: int, best: Floats, whose: Indices
+) -> None:
     """Every load comes before any choice, which lets the loop vectorise."""
     for k in range(len(beta)):
         score, held, holder = sign * gradient[k], best[k], whose[k]

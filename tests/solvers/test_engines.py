@@ -136,3 +136,15 @@ def test_a_factor_by_tiles_is_the_cholesky_factor():
 
     K = kernels.RBF(1)(X[:1100])
     assert_allclose(np.tril(cholesky(K.copy(), np.ones(1100))), np.linalg.cholesky(K + np.eye(1100)), atol=1e-10)
+
+
+@pytest.mark.parametrize("model", ["soft", "nu", "epsilon", "nu-regression", "one-class"])
+def test_a_start_from_a_sample_changes_only_the_time(model, monkeypatch):
+    from svmqp.solvers import sampling
+
+    problem, guesses = MODELS[model](kernels.RBF(0.02)), []
+    expected = solve(problem)
+    monkeypatch.setattr(sampling, "SAMPLE_FROM", 100)
+    monkeypatch.setattr(sampling, "guess", lambda *a, guess=sampling.guess: guesses.append(guess(*a)) or guesses[0])
+    assert_allclose(solve(problem).decision, expected.decision, atol=1e-7 * np.ptp(expected.decision))
+    assert guesses[0] is not None
