@@ -143,6 +143,7 @@ def test_a_start_from_a_sample_changes_only_the_time(model, monkeypatch):
     from svmqp.solvers import sampling
 
     problem, guesses = MODELS[model](kernels.RBF(0.02)), []
+    problem = problem.with_C(0.02) if hasattr(problem, "C") else problem
     expected = solve(problem)
     monkeypatch.setattr(sampling, "SAMPLE_FROM", 100)
     monkeypatch.setattr(sampling, "guess", lambda *a, guess=sampling.guess: guesses.append(guess(*a)) or guesses[0])
