@@ -11,10 +11,13 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from svmqp.errors import InputError, SvmqpError
+from svmqp.errors import InputError, NotCertifiedError, SvmqpError
 from svmqp.formulation import Formulation
 from svmqp.inputs import Data, Floats, Indices, Matrix
+from svmqp.pipeline import solve
 from svmqp.problems import Classification, Problem, Regression
+from svmqp.solution import Solution
+from svmqp.solvers.table import engine_for
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,6 +80,20 @@ def problem_of(entry: Any, caller: str) -> Problem:
             "Pass a subclass of Classification or Regression whose primal() declares it."
         )
     return entry.problem
+
+
+def refit(problem: Problem, start: Solution | None, **limits: Any) -> Solution:
+    """`solve`, from a neighbouring solution if an engine can use one. It certifies whatever a cold solve would."""
+    if not problem.is_standard:
+        with on_other_rows(problem):
+            return solve(problem, **limits)
+    try:
+        return solve(problem, engine_for(problem), start=start, **limits)
+    except NotCertifiedError as error:
+        # At the edge of float64 the verdict depends on the rounding along the way.
+        if start is None or error.cause != "rounding":
+            raise
+    return solve(problem, engine_for(problem), **limits)
 
 
 def rebuilt(problem: Problem, rows: Indices, **changes: Any) -> Problem:

@@ -41,7 +41,7 @@ def held(gram: Gram, memory: float) -> tuple[Gram, float]:
 
 
 def _above(share: float, gram: Gram, rows: Indices, cols: Indices, block: Floats) -> Mask:
-    return np.abs(block) > np.outer(share * gram.magnitude[rows], gram.magnitude[cols])  # type: ignore[no-any-return]
+    return np.abs(block) > np.outer(share * gram.magnitude[rows], gram.magnitude[cols])
 
 
 class HeldGram(SubGram):
@@ -85,7 +85,8 @@ class SparseGram(HeldGram):
 
     def __init__(self, parent: Gram) -> None:
         super().__init__(parent)
-        exact, rough = [], []
+        exact: list[Any] = []
+        rough: list[Any] = []
         for span in spans(self.size, 1 + STRIP_ENTRIES // 4 // self.size):
             rows = self.rows[span]
             strip = parent.block(rows, self.rows)

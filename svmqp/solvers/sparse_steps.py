@@ -76,7 +76,7 @@ def _best_step(
     length = min(abs(r) / (diagonal[i] + penalty), room)
     best, partner = length * (abs(r) - length * (diagonal[i] + penalty) / 2), -1
     for k in range(starts[i], starts[i + 1]):
-        j = np.intp(columns[k])
+        j: Any = np.intp(columns[k])
         slope = way * (residual[i] - residual[j])
         if slope > 0 and group[0] <= j < group[1]:
             curvature = max(diagonal[i] + diagonal[j] - 2 * values[k], LEAST_CURVATURE * diagonal[i])

@@ -99,6 +99,14 @@ def test_a_cell_that_fails_is_recorded_and_the_rest_are_kept():
     assert "1 of 2 cells" in repr(beyond)
 
 
+def test_a_best_cell_that_fails_on_all_rows_gives_way_to_the_next():
+    # A line separates the training rows, but not once the last row joins them.
+    problem = svmqp.HardMargin([[0], [1], [3], [4], [9]], [0, 0, 1, 1, 0])
+    result = tune(problem, kernel=[kernels.Linear(), kernels.RBF(0.1)], cv=[([0, 1, 2], [3])])
+    assert result.table.error[0].startswith("all rows: NotSeparableError")
+    assert result.best_params == {"kernel": kernels.RBF(0.1)}
+
+
 class Shrunk(svmqp.Classification):
     def __init__(self, X, y, C=1, margins=None):
         super().__init__(X, y)

@@ -3,7 +3,7 @@ import pickle
 import numpy as np
 import pytest
 from sklearn import svm
-from sklearn.datasets import make_classification
+from sklearn.datasets import load_iris, make_classification
 from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
@@ -14,7 +14,7 @@ from svmqp import InputError, audit, kernels
 from svmqp.estimators import SVCCV
 
 X, Y = make_classification(120, 5, n_informative=4, n_redundant=0, n_classes=3, weights=[0.5, 0.3], random_state=0)
-GRID = {"C": [0.3, 10], "gamma": [0.1, "scale"]}
+GRID = {"C": [0.3, 2, 10], "gamma": [0.1, "scale"]}
 
 
 def assert_same_search(ours, peer):
@@ -53,6 +53,12 @@ def test_a_class_that_a_fold_lacks_is_never_predicted_there():
     order = np.argsort(Y == 2, kind="stable")
     data, cv = (X[order], Y[order]), KFold(3)
     assert_same_search(SVCCV(**GRID, cv=cv).fit(*data), GridSearchCV(svm.SVC(tol=1e-9), GRID, cv=cv).fit(*data))
+
+
+def test_a_warm_start_costs_no_certificate_at_the_edge_of_float64():
+    flowers, kinds = load_iris(return_X_y=True)
+    model = SVCCV(C=np.logspace(-2, 10, 13), gamma=1e-3, cv=3).fit(StandardScaler().fit_transform(flowers), kinds)
+    assert model.table_.certified.all()
 
 
 def test_in_a_pipeline_it_can_be_audited():

@@ -9,11 +9,10 @@ import numpy as np
 
 from svmqp.analysis.leaving_out.removals import Removals, naming, without
 from svmqp.analysis.leaving_out.report import LeaveOneOut
-from svmqp.analysis.refitting import problem_of
+from svmqp.analysis.refitting import problem_of, refit
 from svmqp.errors import InputError
 from svmqp.gram.rows import spans
 from svmqp.inputs import Indices
-from svmqp.pipeline import solve
 from svmqp.pipeline.extended_solution import ExtendedSolution
 from svmqp.qp.certificate import TOLERANCE
 from svmqp.qp.dual import midpoint
@@ -21,7 +20,6 @@ from svmqp.qp.iterate import LARGEST_BLOCK, KernelIterate
 from svmqp.qp.judging import claim_of
 from svmqp.runtime import DEFAULT_MEMORY, own_threads, spread
 from svmqp.solution import Solution
-from svmqp.solvers.table import engine_for
 
 # The first tableau has this many variables beyond twice the basis, and each later one is this many times as wide.
 SPARE_VARIABLES, WIDENING = 300, 3
@@ -56,7 +54,7 @@ def leave_one_out(problem: Any, *, memory_limit: float = DEFAULT_MEMORY, progres
             "leave_one_out needs a stock problem, but this solves an extended one. Use tune on a subclass."
         )
     with own_threads(), np.errstate(all="ignore"):
-        solution = solve(model, engine_for(model), start=start, memory_limit=memory_limit)
+        solution = refit(model, start, memory_limit=memory_limit)
         removals = Removals.of(solution.problem)
         with tqdm(total=len(removals), desc="leaving out", unit="row", leave=False, disable=not progress) as bar:
             return _Run(solution, memory_limit, bar).all(removals)
@@ -77,9 +75,8 @@ class _Run:
         self.bar.update(len(removals) - len(waiting))
         for row in self._pivot(waiting).rows.tolist():
             with naming(row):
-                smaller = without(self.problem, row)
-                refit = solve(smaller, engine_for(smaller), start=self.solution, memory_limit=self.memory)
-            self.decision[row], self.gap[row] = refit.decision[row], refit.certificate.gap
+                found = refit(without(self.problem, row), self.solution, memory_limit=self.memory)
+            self.decision[row], self.gap[row] = found.decision[row], found.certificate.gap
             self.found_by[row] = "solve"
             self.bar.update(1)
         return LeaveOneOut(self.solution, self.decision, self.gap, self.found_by.astype(str))

@@ -105,7 +105,7 @@ class Tableau:
         # Every β grows with its bounds, but for the row's own, which fall to 0. The basis then makes up for it.
         grown = (1 + growth) * iterate.beta
         lost = np.where(is_own, grown, 0)
-        rates = (grown - lost - iterate.beta)[:, chosen]
+        rates = (grown - lost - iterate.beta).take(chosen, axis=1)
         lost[:, chosen[:size]] = 0
         outside = iterate.beta.copy()
         outside[chosen[:size]] = 0
@@ -119,8 +119,7 @@ class Tableau:
 
         roles = np.where(is_own.take(chosen, axis=1), np.int8(LEFT_OUT), self.roles)
         moved, residual = (np.tile(part[chosen], (count, 1)) for part in (iterate.beta, self.basis.residual))
-        rates, drive, sums = map(np.ascontiguousarray, (rates, drive, sums))
-        paths = roles, moved, residual, rates, drive, sums, removals.growth
+        paths = roles, moved, residual, rates, np.ascontiguousarray(drive), np.ascontiguousarray(sums), removals.growth
         follow_all(self.matrix, size, self.box, dual.group_of[chosen], *paths, arrived := np.zeros(count, bool))
         moved[~arrived], beta = iterate.beta[chosen], np.where(is_own, 0, grown)
 

@@ -40,10 +40,13 @@ class Scoreboard:
         return not any(fit.error for fit in fits)
 
     @property
+    def means(self) -> Floats:
+        return np.where([bool(error) for error in self.errors], np.nan, self.scores.mean(axis=1))
+
+    @property
     def best(self) -> int:
         """The first cell with the highest mean score."""
-        means = self.scores.mean(axis=1)
-        if np.isnan(means).all():
+        if np.isnan(means := self.means).all():
             reason = next(filter(None, self.errors), "each has a fold whose score is NaN.")
             raise InputError(f"no cell of the grid has a score on every fold. The first fault: {reason}")
         return int(np.nanargmax(means))
@@ -51,7 +54,7 @@ class Scoreboard:
     def table(self) -> pd.DataFrame:
         from svmqp.analysis.tables import Table
 
-        table = Table(self.grid.cells).assign(score=self.scores.mean(axis=1), score_std=self.scores.std(axis=1))
+        table = Table(self.grid.cells).assign(score=self.means, score_std=self.scores.std(axis=1))
         return table.assign(
             rank=table["score"].rank(method="min", ascending=False, na_option="bottom").astype(int),
             certified=[not error for error in self.errors],

@@ -11,9 +11,9 @@ import numpy as np
 from svmqp.analysis.refitting import Fold, folds_for, is_stock, problem_of, rebuilt, require_arguments
 from svmqp.analysis.tuning.grids import DEFAULT_C, DEFAULT_GAMMA_FACTORS, Grid
 from svmqp.analysis.tuning.report import Scoreboard, Tuning
-from svmqp.analysis.tuning.series import Series, Trial
+from svmqp.analysis.tuning.series import Fit, Series, Trial
 from svmqp.analysis.tuning.spreading import Job, Workers, repays_processes
-from svmqp.errors import InputError
+from svmqp.errors import InputError, SvmqpError
 from svmqp.inputs import Data
 from svmqp.kernels import Clipped, Kernel
 from svmqp.pipeline import solve
@@ -57,8 +57,14 @@ def tune(
         n_jobs, memory_limit, time_limit, is_long and is_stock(problem) and not problem.kernel.is_supplied
     )
     board = cross_validate(problem, grid, folds, workers, progress)
-    best = solve(_on_all_rows(problem, _arguments(problem, grid.cells[board.best])), memory_limit=memory_limit)
-    return Tuning(board.table(), board.scores, grid.values, board.best, best)
+    while True:
+        cell = board.best
+        try:
+            best = solve(_on_all_rows(problem, _arguments(problem, grid.cells[cell])), memory_limit=memory_limit)
+        except SvmqpError as error:
+            board.errors[cell] = f"all rows: {Fit.of_failure(error).error}"
+        else:
+            return Tuning(board.table(), board.scores, grid.values, cell, best)
 
 
 def cross_validate(problem: Problem, grid: Grid, folds: list[Fold], workers: Workers, progress: bool) -> Scoreboard:

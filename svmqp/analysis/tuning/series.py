@@ -11,17 +11,15 @@ from typing import Any
 
 import numpy as np
 
-from svmqp.analysis.refitting import on_other_rows
+from svmqp.analysis.refitting import refit
 from svmqp.errors import NotCertifiedError, SvmqpError
 from svmqp.gram.features import FeatureGram
 from svmqp.gram.stored import StoredGram
 from svmqp.inputs import Array, Floats, Indices, Matrix
-from svmqp.pipeline import solve
 from svmqp.pipeline.solving import LEAST_MEMORY
 from svmqp.problems import Problem
 from svmqp.runtime import own_threads
 from svmqp.runtime.threads import as_one_of_many
-from svmqp.solvers.table import engine_for
 
 # The part of a worker's memory that kernel values may take. Each solve has the rest.
 HELD_SHARE = 0.7
@@ -110,11 +108,7 @@ def _along_C(
         try:
             model = problem if trial.weights is None else problem.reweighted(trial.weights)
             model = model if C is None else model.with_C(C)
-            if model.is_standard:
-                solution = solve(model, engine_for(model), start=solution, **limits)
-            else:
-                with on_other_rows(model):
-                    solution = solve(model, **limits)
+            solution = refit(model, solution, **limits)
             decision = solution.decision[trial.rows]
             if trial.points is not None:
                 decision = np.concatenate([decision, solution.decision_function(trial.points)])
