@@ -41,7 +41,7 @@ def observe(item, points):
     if isinstance(item, list | tuple):
         return [observe(each, points) for each in item]
     if isinstance(item, dict):
-        return {name: observe(each, points) for name, each in item.items()}
+        return {str(name): observe(each, points) for name, each in item.items()}
     if type(item).__module__.startswith("cvxpy"):
         return list(item.shape)
     # A report's `optimum` is documented, and a solution's is not.
@@ -80,6 +80,6 @@ def inner_names(data):
     def is_allowed(module, name):
         if module in PUBLIC:
             return not name.startswith("_") and name in getattr(import_module(module), "__all__", [name])
-        return module.partition(".")[0] in OTHERS
+        return module.partition(".")[0] in OTHERS or module == "tests.saved.samples"
 
     return {f"{module}.{name}" for module, name in named_in(data) if not is_allowed(module, name)}

@@ -54,6 +54,13 @@ MODELS = {
 }
 
 
+class Restated(svmqp.SoftMargin):
+    """A user's subclass, which declares its parent's problem again."""
+
+    def primal(self):
+        return super().primal()
+
+
 def textbook():
     """Small cases whose answers are known in closed form."""
     return {
@@ -115,6 +122,7 @@ def _routes():
         yield f"primal on {solver}", solve(soft.primal(), solver)
         yield f"dual on {solver}", solve(soft.dual(), solver)
     yield "newton", solve(soft, "newton")
+    yield "subclass", solve(Restated(X, y))
     yield "frame", solve(svmqp.SoftMargin(FRAME, pd.Series(WORDS)))
     for name in ("linear", "rbf", "features"):
         yield f"sparse {name}", solve(svmqp.SoftMargin(sparse.csr_array(X), y, 2, KERNELS[name]))

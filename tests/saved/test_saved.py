@@ -153,7 +153,12 @@ assert len(extended.cvxpy.variables()) == 202
 opened = [pickle.loads(record["used"]) for record in records.values()]
 print(svmqp.solve(extended).objective)
 """
-    run = subprocess.run([sys.executable, "-c", script, FOLDER / "0.1.0.samples.xz"], capture_output=True, text=True)
+    run = subprocess.run(
+        [sys.executable, "-c", script, FOLDER / "0.1.0.samples.xz"],
+        cwd=FOLDER.parents[1],
+        capture_output=True,
+        text=True,
+    )
     assert run.returncode == 0, run.stderr
     assert float(run.stdout) == pytest.approx(float(load("hard exact").objective))
 

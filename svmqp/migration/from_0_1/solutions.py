@@ -74,7 +74,13 @@ def _in_floats(state: State) -> State:
     }
 
 
+def _as_solved(state: State) -> State:
+    """A subclass was solved as its stock parent, whatever it overrode, so that is the problem which was answered."""
+    return state if state["problem"].is_standard else state | {"problem": state["problem"].as_stock()}
+
+
 def solution(state: State) -> State:
+    state = _as_solved(state)
     fields, optimum, variables = _in_floats(state), state["optimum"], _Variables(state["problem"])
     if isinstance(function := optimum.function, ExactSum):
         fields["rational_terms"] = tuple(term / Fraction(fields["scale"]) for term in (*function.coef, function.b))
@@ -123,6 +129,7 @@ def _spread_over_rows(function: Any, X: Matrix) -> Floats:
 
 
 def exact_solution(state: State) -> State:
+    state = _as_solved(state)
     problem, optimum, variables = state["problem"], state["optimum"], _Variables(state["problem"])
     coef, squared_norm = variables.by_row(optimum.beta) + Fraction(0), optimum.beta @ optimum.values[variables.rows]
     offsets = problem.read_offsets(optimum.intervals, squared_norm, Fraction(0))
