@@ -13,8 +13,9 @@ import numpy as np
 from svmqp.answer import Answer, ReadOnly, listing
 from svmqp.gram.exact import ExactSum, binary_fraction, fractions
 from svmqp.gram.expansion import Expansion, support_of
-from svmqp.gram.features import FeatureGram
+from svmqp.gram.features import WILD_LENGTH, FeatureGram
 from svmqp.gram.operator import ROUNDING
+from svmqp.gram.rows import sample
 from svmqp.inputs import Array, Data, Floats, Matrix, dense
 from svmqp.kernels import Linear
 from svmqp.migration import public, retired_names
@@ -110,7 +111,7 @@ class Solution(Answer):
         decision = iterate.values + problem.own_terms() + centred_b
         # The free rows are on the margin by definition, so their error shows what "on" can mean here.
         achieved = max(certificate.complementarity, certificate.primal_feasibility) + certificate.rounding
-        slack = 2 * min(achieved, TOLERANCE) * float(claim.fine_unit[0])
+        slack = 2 * min(achieved, TOLERANCE) * float(np.fmax(claim.fine_unit[0], 0))
         is_active = (np.abs(claim.residual) <= 2 * noise + slack) | dual.is_free(iterate.beta)
         # An unfinished answer to a ν problem may lack a positive margin. So may a KKT point of an indefinite
         # one, and there we divide all the same, as LIBSVM does.
@@ -152,12 +153,18 @@ class Solution(Answer):
         problem = self.problem
         if self.rational_terms:
             return self._rational_predictor()
-        # f is measured from a training row on the margin, so it keeps its digits where they matter.
-        is_on = self._excess == 0
-        row = int(np.where(is_on | (not is_on.any()), self.tolerance, np.inf).argmin())
+        row = self._anchor()
         point, function = problem.X[row : row + 1], self._expansion(row)
         constant = self.decision[row] - (function(point) + problem.own_terms(point) / self.scale)[0]
         return replace(function, constant=function.constant + constant)
+
+    def _anchor(self) -> int:
+        """The row that f is measured from: on the margin, where its digits matter, unless those rows are wild."""
+        norm = math.sqrt(np.nan_to_num(self.squared_norm))
+        errors = self.tolerance + ROUNDING * norm * self.problem.gram.magnitude
+        errors[np.isnan(errors)] = np.inf
+        suits = self.on_margin & (errors <= WILD_LENGTH * np.median(sample(errors)))
+        return int(np.where(suits | (not suits.any()), errors, np.inf).argmin())
 
     def _expansion(self, row: int) -> Expansion:
         """w·φ(x), up to a constant."""
@@ -191,7 +198,7 @@ class Solution(Answer):
     @cached_property
     def boundary_tolerance(self) -> float:
         """How close to 0 f must be to be called 0."""
-        return float(np.median(self.tolerance))
+        return float(np.median(self.tolerance[~np.isnan(self.tolerance)]))
 
     @property
     def _row_alpha(self) -> Floats:

@@ -6,7 +6,6 @@ Every test scales the matrix to about a unit diagonal first, so that one huge ro
 from __future__ import annotations
 
 import math
-from functools import cached_property
 
 import numpy as np
 from scipy import linalg
@@ -14,6 +13,7 @@ from scipy import linalg
 from svmqp.gram.operator import DENSE_ROWS, ROUNDING, STRIP_ENTRIES, Definiteness, Gram
 from svmqp.gram.rows import spans
 from svmqp.inputs import Floats, Indices
+from svmqp.runtime.budget import is_out_of_time
 
 # Other programs lose a few digits in a kernel value, as when they expand ‖a − b‖². Relative to the diagonal.
 ENTRY_ERROR = 1e-12
@@ -22,6 +22,7 @@ SINGLE_ROUNDING = float(np.finfo(np.float32).eps)
 SAMPLES = 32, 1000
 # The search for a negative direction spans this many, built in 2 to 8 passes over the matrix.
 DIRECTIONS, FEWEST_PASSES, MOST_PASSES = 256, 2, 8
+UNFINISHED = Definiteness(note="Time ran out while the Gram matrix's definiteness was tested.", is_unfinished=True)
 
 
 class TestedGram(Gram):
@@ -30,17 +31,20 @@ class TestedGram(Gram):
     known: Definiteness | None = None
     # The most entries that the search for a negative direction may ask for.
     affordable_entries = math.inf
+    _found: Definiteness | None = None
 
-    @cached_property
+    @property
     def definiteness(self) -> Definiteness:
-        return self.known or examine(self, self.affordable_entries)
+        found = self.known or self._found or examine(self, self.affordable_entries)
+        self._found = None if found.is_unfinished else found
+        return found
 
     def definiteness_on(self, rows: Indices) -> Definiteness:
         overall = self.definiteness
         if not overall.is_assumed or len(rows := np.unique(rows)) in (0, self.size):
             return overall
         found = examine(self.take(rows), self.affordable_entries, _is_rounded(self))
-        if found.negative_eigenvalue is not None:
+        if found.negative_eigenvalue is not None or found.is_unfinished:
             return found
         passed = "the same tests" if found.is_assumed else "a complete test"
         return Definiteness(None, f"{overall.note} The {len(rows):,} support vectors' block passed {passed}.", True)
@@ -59,6 +63,8 @@ class TestedGram(Gram):
 def examine(gram: Gram, affordable_entries: float = math.inf, is_rounded: bool = False) -> Definiteness:
     """Test all of a small matrix. In a large one, look for a proof that it is indefinite, and say where."""
     size = gram.size
+    if size > SAMPLES[1] and is_out_of_time():
+        return UNFINISHED
     for count in SAMPLES[: (size > SAMPLES[0]) + (size > DENSE_ROWS)]:
         sample = _evenly(size, count)
         K = gram.block(sample, sample)
@@ -72,6 +78,8 @@ def examine(gram: Gram, affordable_entries: float = math.inf, is_rounded: bool =
     eigenvalue = _search(gram if count == size else gram.take(_evenly(size, count)), passes, is_rounded)
     if eigenvalue is not None:
         return Definiteness(eigenvalue)
+    if is_out_of_time():
+        return UNFINISHED
     return Definiteness(
         note=f"The Gram matrix is assumed positive semidefinite{', to float32 rounding' * is_rounded}: with "
         f"{size:,} rows it is too large to test whole. Every 2 × 2 minor and a search of {DIRECTIONS} directions"
@@ -110,6 +118,8 @@ def _search(gram: Gram, passes: int, is_rounded: bool) -> float | None:
         basis[done : done + width] = images
         directions, images = images / lengths, np.zeros_like(images)
         for part in spans(size, 1 + STRIP_ENTRIES // size):
+            if is_out_of_time():
+                return None
             strip = gram.strip(part)
             images[:, part] += directions[:, : part.stop] @ strip.T
             images[:, : part.start] += directions[:, part] @ strip[:, : part.start]

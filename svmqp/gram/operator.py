@@ -30,11 +30,13 @@ class Definiteness:
     """`negative_eigenvalue` is None for a PSD matrix, and else an upper bound on the lowest eigenvalue.
 
     `is_assumed` says that the matrix was too large to test whole. `note` then says what was tested.
+    `is_unfinished` says that time ran out first, and then nothing is certified.
     """
 
     negative_eigenvalue: float | None = None
     note: str | None = None
     is_assumed: bool = False
+    is_unfinished: bool = False
 
 
 class Gram(ABC):
@@ -68,7 +70,7 @@ class Gram(ABC):
     def expansion(self, coef: Floats) -> Expansion:
         """The function Σ coefᵢ K(xᵢ, ·). `coef` has one entry a row, or one column a function."""
 
-    @cached_property
+    @property
     def definiteness(self) -> Definiteness:
         return Definiteness()
 
@@ -145,7 +147,12 @@ class SubGram(Gram):
 
     def __init__(self, parent: Gram, rows: Indices) -> None:
         self.parent, self.rows = parent, rows
-        self.diagonal, self.magnitude = parent.diagonal[rows], parent.magnitude[rows]
+        self.diagonal = parent.diagonal[rows]
+
+    @cached_property
+    def magnitude(self) -> Floats:  # type: ignore[override]
+        """On demand, as a supplied matrix knows its own only after some of its rows have been tested."""
+        return self.parent.magnitude[self.rows]
 
     def block(self, rows: Indices, cols: Indices) -> Floats:
         return self.parent.block(self.rows[rows], self.rows[cols])
@@ -176,7 +183,7 @@ class SubGram(Gram):
     def rough(self) -> Self:
         return type(self)(self.parent.rough(), self.rows)
 
-    @cached_property
+    @property
     def definiteness(self) -> Definiteness:
         return self.parent.definiteness
 

@@ -139,9 +139,10 @@ class Reading:
         return bool(error <= 16 * self._sum_noise)
 
     def _certificate(self) -> Certificate:
-        certificate, note = self.found.certificate, self.problem.gram.definiteness.note
+        certificate, definiteness = self.found.certificate, self.problem.gram.definiteness
+        note = definiteness.note
         rounding = max(certificate.rounding, self._w_rounding())
-        optimal = certificate.optimal and rounding <= ROUNDING_LIMIT
+        optimal = certificate.optimal and rounding <= ROUNDING_LIMIT and not definiteness.is_unfinished
         return replace(
             certificate, optimal=optimal, rounding=rounding, notes=(*certificate.notes, *([note] if note else []))
         )

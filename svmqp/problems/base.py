@@ -219,7 +219,7 @@ class Problem(ABC):
         raise InputError(f"{type(self).__name__} has no labels to score against. Compare predict(X) with your own.")
 
     def name_places(self, decision: Floats, excess: Floats, tolerance: Floats) -> Array:
-        return np.take(self.places, 1 + np.sign(excess).astype(int))  # type: ignore[no-any-return]
+        return np.select([excess < 0, excess == 0, excess > 0], self.places, "unknown")
 
     def orientation(self, coef: Array) -> Any:
         """The signs that turn f's coefficients into α."""

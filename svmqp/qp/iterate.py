@@ -283,23 +283,9 @@ class Iterate(ABC):
 class KernelIterate(Iterate):
     """w is Σβφ by definition, and `values` is Kβ."""
 
-    def __init__(self, dual: StandardDual, beta: Floats, budget: Budget | None = None) -> None:
+    def __init__(self, dual: StandardDual, beta: Floats) -> None:
         super().__init__(dual, beta)
-        if budget is None or self._can_refresh_within(budget):
-            self.refresh()
-        else:
-            budget.expire()
-            self.values, self.path_length = np.full(dual.gram.size, np.nan), 0.0
-
-    def _can_refresh_within(self, budget: Budget) -> bool:
-        gram, (rows, coef) = self.dual.gram, self.dual.terms(self.beta)
-        count = 1 + TRIAL_ENTRIES // gram.size
-        if budget.seconds is None or len(rows) < 4 * count:
-            return True
-        gram.product(rows[:1], coef[:1])  # compiles, if need be
-        began = time.perf_counter()
-        gram.product(rows[:count], coef[:count])
-        return (time.perf_counter() - began) * len(rows) / count < budget.remaining
+        self.refresh()
 
     def refresh(self) -> None:
         gram, (rows, coef) = self.dual.gram, self.dual.terms(self.beta)
@@ -344,6 +330,27 @@ class KernelIterate(Iterate):
     @property
     def weights(self) -> Floats:
         return np.zeros(0)
+
+
+class SampledIterate(KernelIterate):
+    """A point at which there was no time to compute Kβ. It is known on a few rows, which give b, and else NaN."""
+
+    def refresh(self) -> None:
+        dual = self.dual
+        few = np.concatenate([sample(dual.rows[group]) for group in dual.groups])
+        self.values, self.path_length = np.full(dual.gram.size, np.nan), 0.0
+        self.values[few] = dual.gram.product(*dual.terms(self.beta), few)
+
+    def recentre(self) -> None:
+        pass
+
+    def offset_intervals(self, gradient: Floats, noise: Floats) -> list[tuple[float, float]]:
+        """The offsets that leave as large a share of the known rows on each side as the sums ask for."""
+        dual, offsets = self.dual, np.zeros(len(self.dual.groups))
+        for k, (group, total) in enumerate(zip(dual.groups, dual.totals, strict=False)):
+            share = (dual.upper[group].sum() - total) / (dual.upper - dual.lower)[group].sum()
+            offsets[k] = np.nanquantile(gradient[group], np.clip(share, 0, 1) if np.isfinite(share) else 0.5)
+        return [(offset, offset) for offset in offsets.tolist()]
 
 
 class FeatureIterate(Iterate):
@@ -447,8 +454,25 @@ class FeatureIterate(Iterate):
 
 
 def iterate_at(dual: StandardDual, beta: Floats, budget: Budget | None = None) -> Iterate:
-    """The iterate at β. If Kβ cannot be computed within the budget, that expires, and the values are NaN."""
-    return FeatureIterate(dual, beta) if isinstance(dual.gram, FeatureGram) else KernelIterate(dual, beta, budget)
+    """The iterate at β. If Kβ cannot be computed within the budget, that expires."""
+    if isinstance(dual.gram, FeatureGram):
+        return FeatureIterate(dual, beta)
+    if budget is None or _can_multiply(dual, beta, budget):
+        return KernelIterate(dual, beta)
+    budget.expire()
+    return SampledIterate(dual, beta)
+
+
+def _can_multiply(dual: StandardDual, beta: Floats, budget: Budget) -> bool:
+    if budget.seconds is None:
+        return True
+    gram, (rows, coef) = dual.gram, dual.terms(beta)
+    if len(rows) < 4 * (count := 1 + TRIAL_ENTRIES // gram.size):
+        return True
+    gram.product(rows[:1], coef[:1])  # compiles, if need be
+    began = time.perf_counter()
+    gram.product(rows[:count], coef[:count])
+    return (time.perf_counter() - began) * len(rows) / count < budget.remaining
 
 
 def is_past_float64(dual: StandardDual, beta: Floats, unit: float) -> bool:

@@ -103,7 +103,7 @@ def judge(iterate: Iterate, offsets: Floats, claim: Claim) -> Certificate:
     rounding = max(float(verdict.rounding[0]), ROUNDING)
     worst: Any = {name: float(errors.max()) + 0.0 for name, errors in verdict.errors.items()}
     return Certificate(
-        optimal=bool(verdict.holds[0] and definiteness.negative_eigenvalue is None),
+        optimal=bool(verdict.holds[0] and definiteness.negative_eigenvalue is None and not definiteness.is_unfinished),
         primal_objective=primal / dual.objective_divisor,
         dual_objective=lower_bound / dual.objective_divisor,
         gap=gap / scale if gap < np.inf else np.inf,

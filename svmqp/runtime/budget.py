@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import math
 import time
+from contextvars import ContextVar
 from typing import Any
 
 DEFAULT_MEMORY = 1e9
@@ -12,6 +13,14 @@ DEFAULT_MEMORY = 1e9
 DIGITS = 10
 # Seconds that stand for no time at all, and for no limit.
 MOMENT, AGES = 1e-6, 1e9
+
+_running: ContextVar[Budget | None] = ContextVar("running", default=None)
+
+
+def is_out_of_time() -> bool:
+    """Whether the solve now running has used up its time. For work that is done on demand, and so gets no budget."""
+    budget = _running.get()
+    return budget is not None and budget.expired and not budget.is_out_of_iterations
 
 
 class Budget:
@@ -68,8 +77,10 @@ class Budget:
             self._bar.update(max(0.0, digits - self._bar.n))
 
     def __enter__(self) -> Budget:
+        self._token = _running.set(self)
         return self
 
     def __exit__(self, *_: object) -> None:
+        _running.reset(self._token)
         if self._bar is not None:
             self._bar.close()

@@ -14,7 +14,18 @@ import numpy as np
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from svmqp import NotCertifiedError, SoftMargin, TooLargeError, kernels, solve
+from svmqp import (
+    EpsilonRegression,
+    IndefiniteKernelError,
+    NotCertifiedError,
+    NuClassification,
+    OneClass,
+    SoftMargin,
+    TooLargeError,
+    kernels,
+    solve,
+)
+from svmqp.gram.computed import FunctionGram
 from svmqp.runtime import own_threads, worker_count
 from tests.routes import blobs
 
@@ -130,3 +141,43 @@ svmqp.cross_check(problem).optimum.predict([[0, 0]] * 500)
 print("numba" in sys.modules)
 """
     assert run_python(code).split() == ["[]", "False"]
+
+
+@pytest.mark.parametrize("model", [lambda X, y, **k: OneClass(X, **k), NuClassification], ids=["one-class", "nu"])
+def test_a_start_too_costly_for_the_time_limit_still_gives_a_usable_answer(model, compiled_engines):
+    X, y = blobs(150_000, 4)
+    with pytest.raises(NotCertifiedError) as caught:
+        solve(model(X, y, kernel=kernels.RBF(0.2)), time_limit=1)
+    best = caught.value.solution
+    assert caught.value.cause == "time" and best.raw.iterations == 0 and "NOT certified" in repr(best)
+    support, K = best.support, best.problem.kernel(X[:50], X[best.support])
+    np.testing.assert_allclose(best.decision_function(X[:50]), K @ best.dual_coef[support] + best.b, rtol=1e-6)
+    assert len(set(best.predict(X[::1500]))) == 2
+    assert "unknown" in set(best.kkt_table().place)
+
+
+def test_a_test_of_definiteness_that_is_cut_short_certifies_nothing_and_is_not_kept():
+    # β = 0 is a KKT point from the start, and the polynomial is indefinite.
+    X = np.random.default_rng(0).normal(size=(4100, 3))
+    problem = EpsilonRegression(X, np.zeros(len(X)), kernel=kernels.Polynomial(2, 1, -1))
+    with pytest.raises(NotCertifiedError, match="time limit") as caught:
+        solve(problem, time_limit=1e-6)
+    assert "definiteness" in repr(caught.value.solution)
+    with pytest.raises(IndefiniteKernelError):
+        solve(problem)
+
+
+def test_a_function_on_too_many_rows_to_search_is_tested_on_some(monkeypatch):
+    monkeypatch.setattr(FunctionGram, "affordable_entries", 1e5)
+    X, y = blobs(4100)
+    solution = solve(SoftMargin(X, y, 0.01, kernels.Custom(lambda A, B: A @ B.T)))
+    assert solution.objective == pytest.approx(solve(SoftMargin(X, y, 0.01)).objective, rel=1e-9)
+    assert "316 of the rows" in repr(solution)
+
+
+@pytest.mark.parametrize("max_iter", [0, 2])
+@pytest.mark.parametrize("solver", SLOW)
+def test_max_iter_bounds_every_solver(solver, max_iter):
+    with pytest.raises(NotCertifiedError) as caught:
+        solve(SoftMargin(*blobs(80), kernel=kernels.RBF(0.2)), solver, max_iter=max_iter)
+    assert caught.value.cause == "iterations" and caught.value.solution.raw.iterations == max_iter

@@ -101,6 +101,12 @@ def test_extremes_that_the_kkt_conditions_cannot_see_move_nothing(kernel, seed):
         assert extremes.moved(seed, 30, kernel, extremes.ROUTES[name]) <= 1e-7
 
 
+@pytest.mark.parametrize("seed", [60072, 60088])
+def test_a_wild_row_on_the_margin_does_not_spoil_predictions(seed):
+    case, _, faults = extremes.examine(seed, kernels.Linear(), 40)
+    assert case.extreme == "row" and faults == []
+
+
 def test_a_kernel_that_is_constant_to_rounding_decides_no_category():
     with pytest.raises(NotCertifiedError):
         solve(svmqp.OneClass(blobs()[0] * 1e-10, 0.3, kernels.RBF(1)))
