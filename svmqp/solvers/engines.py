@@ -63,6 +63,8 @@ def _hand_over(
     job: Job, iterate: Iterate, merged: Merged, steps: int, began: float, budget: Budget, sweep: Sweep | None = None
 ) -> Handover:
     """An engine stops where polish becomes the faster way, and its status says if that was short of optimal."""
+    if steps >= budget.iterations:
+        iterate.balance()  # the violation means nothing while the sums are off
     dual, gradient = iterate.dual, iterate.gradient()
     violation = dual.violation(iterate.beta, gradient) / iterate.unit()
     if steps >= budget.iterations and violation > CONVERGED:
