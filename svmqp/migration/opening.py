@@ -41,7 +41,7 @@ class _RetiredModules:
         return None
 
     def exec_module(self, module: ModuleType) -> None:
-        module.__getattr__ = retired_names(module.__name__)  # type: ignore[method-assign, assignment]
+        module.__getattr__ = retired_names(module.__name__)  # type: ignore[method-assign]
 
 
 @cache
