@@ -123,3 +123,10 @@ def test_unreadable_answer_names_the_entry(answer, message):
 def test_w_is_not_marked_under_a_polynomial_kernel():
     with pytest.raises(InputError, match="feature space"):
         exercise(1, kernel="polynomial").mark(w=[1, 1])
+
+
+def test_alpha_is_asked_for_only_if_it_was_not_handed_in():
+    homework = exercise(seed=7)
+    assert "Hand in α" in homework.mark(b=77).feedback
+    feedback = homework.mark(alpha=[0, 0, 0], b=77).feedback
+    assert "b = 77 is not right" in feedback and "Hand in α" not in feedback

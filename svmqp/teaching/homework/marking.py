@@ -179,7 +179,7 @@ class _Script:
             theirs = notation.bracket(r",\ ".join(_like(self.alpha, value) for value in implied))
             yield self.remark("w_inconsistent", value=written, implied=theirs)
         else:
-            yield self.remark("wrong", symbol="w", value=written)
+            yield self._unexplained("w", written)
 
     def on_b(self) -> Iterator[_Remark]:
         (entry,), example, trial = self.b, self.example, Trial(self.example, self.own_alpha)
@@ -203,7 +203,13 @@ class _Script:
             margin = _like([*self.alpha, *self.w, entry], example.signs[missed[0]] * (scores[missed[0]] + entry.value))
             yield self.remark("b_inconsistent", missed[0], value=entry.tex, margin=margin)
         else:
-            yield self.remark("wrong", symbol="b", value=entry.tex)
+            yield self._unexplained("b", entry.tex)
+
+    def _unexplained(self, symbol: str, value: str) -> _Remark:
+        request = [] if self.alpha else [self.say.phrase("mark.ask_for_alpha")]
+        return _Remark(
+            "wrong", self.say.sentences([self.say.phrase("mark.wrong", symbol=symbol, value=value), *request])
+        )
 
     def _own_scores(self, trial: Trial) -> tuple[Numbers, Fraction]:
         """w·xᵢ by the student's w, or else by their α, and the rounding that it inherits."""
