@@ -3,17 +3,21 @@
 import contextlib
 import io
 import tempfile
+import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
+from scipy.io import savemat
 from sklearn import svm
 
 import svmqp
 from benchmarks.contest import row, timed
 from benchmarks.datasets import Datasets, mixed, text
-from svmqp import SoftMargin, kernels
+from svmqp import SoftMargin, kernels, losses
+from svmqp.teaching.class_sets import MOST_SHEETS
 
 
 def _awkward(rows: int) -> Iterator[tuple]:
@@ -61,38 +65,107 @@ def _drawn(plot: Callable, subject: object) -> None:
 def _command(*arguments: object) -> None:
     from svmqp.cli import main
 
-    with contextlib.redirect_stdout(io.StringIO()), contextlib.suppress(SystemExit):
-        main(list(map(str, arguments)))
+    with contextlib.redirect_stdout(io.StringIO()) as report, contextlib.redirect_stderr(report):
+        if main(list(map(str, arguments))):
+            raise RuntimeError(report.getvalue())
 
 
-def _jobs(rows: int, folder: Path) -> dict[str, Callable]:
-    X, y = mixed(rows, 2, seed=7)
+def _solving(X: np.ndarray, y: np.ndarray) -> dict[str, Callable]:
+    rbf, t = kernels.RBF(), np.sin(X[:, 0]) + X[:, 1] / 2 + y
+    three_classes = y + (X[:, 0] > 1)
+    problems = {
+        "RBF": SoftMargin(X, y, kernel=rbf),
+        "pinball loss": SoftMargin(X, y, loss=losses.Pinball()),
+        "Huber hinge, RBF": SoftMargin(X, y, kernel=rbf, loss=losses.HuberHinge()),
+        "quantile loss, RBF": svmqp.LossRegression(X, t, losses.Quantile(0.9), kernel=rbf),
+        "SVDD, RBF": svmqp.SVDD(X, nu=0.1, kernel=rbf),
+        "SparseMargin": svmqp.SparseMargin(X, y),
+        "RobustMargin": svmqp.RobustMargin(X, y),
+        "CrammerSinger": svmqp.CrammerSinger(X, three_classes),
+    }
+    return {f"solve, {name}": partial(svmqp.solve, problem) for name, problem in problems.items()} | {
+        "Classifier(SparseMargin)": partial(svmqp.estimators.Classifier(svmqp.SparseMargin).fit, X, three_classes),
+        "solve_exactly": partial(svmqp.solve_exactly, SoftMargin(X, y)),
+        "regularization_path": partial(svmqp.regularization_path, SoftMargin(X, y), C_max=10),
+    }
+
+
+def _checking(X: np.ndarray, y: np.ndarray) -> dict[str, Callable]:
     linear, rbf = SoftMargin(X, y), SoftMargin(X, y, kernel=kernels.RBF())
-    solution, model, file = svmqp.solve(rbf), svm.SVC().fit(X, y), folder / "table.csv"
-    np.savetxt(file, np.column_stack([X, y]), delimiter=",")
-    jobs = {
-        "solve, RBF": lambda: svmqp.solve(rbf),
+    solution, model = svmqp.solve(rbf), svmqp.estimators.SVC().fit(X, y)
+    primal, dual = linear.primal(), linear.dual()
+    return {
         "kkt_table": solution.kkt_table,
         "certify": lambda: svmqp.certify(rbf, solution.alpha),
         "cross_check, linear": lambda: svmqp.cross_check(linear),
         "cross_check, RBF": lambda: svmqp.cross_check(rbf),
-        "compare": lambda: svmqp.compare([linear]),
-        "audit": lambda: svmqp.audit(model, X, y),
-        "solve_exactly": lambda: svmqp.solve_exactly(linear),
-        "regularization_path": lambda: svmqp.regularization_path(linear, C_max=10),
-        "derive": lambda: svmqp.derive(linear).to_markdown(),
-        "svmqp check FILE": partial(_command, "check", file),
+        "cross_check, dual=": lambda: svmqp.cross_check(
+            primal.cvxpy, dual=dual.cvxpy, multipliers={primal.margin: dual.alpha}
+        ),
+        "dualize and solve": lambda: svmqp.solve(svmqp.dualize(primal)),
+        "audit": partial(svmqp.audit, model.to_sklearn(), X, y),
     }
+
+
+def _choosing(X: np.ndarray, y: np.ndarray) -> dict[str, Callable]:
+    linear, rbf = SoftMargin(X, y), SoftMargin(X, y, kernel=kernels.RBF())
+    grid = {"C": [0.1, 1], "gamma": [0.1, 1], "cv": 3}
+    return {
+        "compare": lambda: svmqp.compare([linear], progress=False),
+        "compare, cv=5": lambda: svmqp.compare([linear], formulations="dual", solvers="clarabel", cv=5, progress=False),
+        "leave_one_out, RBF": lambda: svmqp.leave_one_out(rbf),
+        "tune, 12 fits": lambda: svmqp.tune(rbf, **grid),
+        "SVCCV, 12 fits": lambda: svmqp.estimators.SVCCV(**grid).fit(X, y),
+    }
+
+
+def _files(X: np.ndarray, y: np.ndarray, folder: Path) -> dict[str, Callable]:
+    table = pd.DataFrame({"u": X[:, 0], "v": X[:, 1], "class": y})
+    table.to_csv(folder / "data.csv", index=False)
+    table.to_excel(folder / "data.xlsx", index=False)
+    attributes = "@attribute u real\n@attribute v real\n@attribute class {0,1}"
+    (folder / "data.arff").write_text(f"@relation data\n{attributes}\n@data\n{table.to_csv(index=False, header=False)}")
+    savemat(folder / "data.mat", {"X": X, "y": y})
+    np.savez(folder / "data.npz", X=X, y=y)
+    model = svmqp.estimators.SVC().fit(X, y)
+
+    def through_libsvm() -> None:
+        svmqp.estimators.save_libsvm(model, folder / "model")
+        svmqp.estimators.load_libsvm(folder / "model")
+
+    checks = {f"svmqp check {file.name}": partial(_command, "check", file) for file in sorted(folder.glob("data.*"))}
+    return checks | {"save_libsvm and load_libsvm": through_libsvm, "to_sklearn": model.to_sklearn}
+
+
+def _showing(X: np.ndarray, y: np.ndarray) -> dict[str, Callable]:
+    linear, rbf = SoftMargin(X, y), SoftMargin(X, y, kernel=kernels.RBF())
+    solution = svmqp.solve(rbf)
     subjects = {"boundary": solution, "multipliers": solution, "duality": rbf, "lift": linear, "hulls": linear}
-    return jobs | {f"plots.{name}": partial(_drawn, getattr(svmqp.plots, name), s) for name, s in subjects.items()}
+    homework = {"class_set, one sheet a row": lambda: svmqp.class_set(len(X), seed=1).sheets.to_latex()}
+    return {
+        "derive": lambda: svmqp.derive(linear).to_markdown(),
+        "smo_steps": lambda: svmqp.smo_steps(SoftMargin(X.round(1), y)).to_latex(),
+        **(homework if len(X) <= MOST_SHEETS else {}),
+        **{f"plots.{name}": partial(_drawn, getattr(svmqp.plots, name), s) for name, s in subjects.items()},
+    }
+
+
+def _seconds(rows: int) -> Iterator[tuple[str, float]]:
+    X, y = mixed(rows, 2, seed=7)
+    with tempfile.TemporaryDirectory() as folder:
+        jobs = _solving(X, y) | _checking(X, y) | _choosing(X, y) | _files(X, y, Path(folder)) | _showing(X, y)
+        for name, job in jobs.items():
+            began = time.perf_counter()
+            with contextlib.suppress(svmqp.TooLargeError):
+                job()
+                yield name, time.perf_counter() - began
 
 
 def features(datasets: Datasets) -> list[dict]:
-    """seconds for each feature at 20, 200, 2,000 and 20,000 rows (always generated; blank: refused as too large)"""
+    """seconds for one run of each feature, by rows (always generated; blank: refused as too large)"""
     table: dict[str, dict] = {}
-    with tempfile.TemporaryDirectory() as folder:
-        for rows in (20, 200, 2000, 20_000):
-            for name, job in _jobs(rows, Path(folder)).items():
-                with contextlib.suppress(svmqp.TooLargeError):
-                    table.setdefault(name, {"case": name})[rows] = timed(job)[0]
+    list(_seconds(400))  # imports, and compilation of the engines, which start above 300 rows
+    for rows in (20, 200, 2000, 20_000):
+        for name, seconds in _seconds(rows):
+            table.setdefault(name, {"case": name})[rows] = seconds
     return list(table.values())
