@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from svmqp.errors import NotSeparableError as NotSeparableError
     from svmqp.errors import SvmqpError as SvmqpError
     from svmqp.errors import TooLargeError as TooLargeError
+    from svmqp.errors import ZeroMarginError as ZeroMarginError
     from svmqp.formulation import Dual as Dual
     from svmqp.formulation import Formulation as Formulation
     from svmqp.formulation import Primal as Primal
@@ -69,7 +70,7 @@ else:
     _HOMES = {
         "analysis": "audit compare cross_check leave_one_out regularization_path tune",
         "errors": "IndefiniteKernelError InputError NotCertifiedError NotSeparableError SvmqpError TooLargeError "
-        "NoMeaningError",
+        "NoMeaningError ZeroMarginError",
         "problems": "EpsilonRegression HardMargin LossRegression NuClassification NuRegression "
         "OneClass SoftMargin SVDD SparseMargin RobustMargin CrammerSinger Classification Multiclass Regression",
         "qp.certificate": "Certificate Violation",
