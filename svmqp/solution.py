@@ -163,7 +163,7 @@ class Solution(Answer):
         norm = math.sqrt(np.nan_to_num(self.squared_norm))
         errors = self.tolerance + ROUNDING * norm * self.problem.gram.magnitude
         errors[np.isnan(errors)] = np.inf
-        suits = self.on_margin & (errors <= WILD_LENGTH * np.median(sample(errors)))
+        suits = (self._excess == 0) & (errors <= WILD_LENGTH * np.median(sample(errors)))
         return int(np.where(suits | (not suits.any()), errors, np.inf).argmin())
 
     def _expansion(self, row: int) -> Expansion:
