@@ -28,8 +28,8 @@ Entry = Any
 KINDS = ("primal", "dual")
 # What the engines solve, as they read no declaration.
 ENGINE_KIND = "standard dual"
-# The default limits. On a large problem OSQP would creep on for minutes; it hands over to polish once it sees that.
-SECONDS, OSQP_SECONDS = 60, 10
+# The default limit. OSQP would use all of it on a large problem, whereas with none it soon hands over to polish.
+SECONDS = 60
 # With more rows than this a route can take seconds.
 QUICK_ROWS = 2000
 # Counts may be missing, and "Int64" keeps the others whole.
@@ -62,7 +62,8 @@ def compare(
 
     `problems` is a problem, a formulation or a cvxpy.Problem, a list of them, or a dict that names them. `solvers`
     may include "smo" and "newton". With scikit-learn's `cv` and `groups`, or with `test` = (X, y), each row has a
-    held-out `score` and its spread. `time_limit` is the seconds allowed to each fit: by default 60, or 10 for OSQP.
+    held-out `score` and its spread. `time_limit` is the seconds allowed to each fit: by default 60, but OSQP hands
+    over to polish as soon as it sees that it is slow.
     `progress` shows a bar over the rows, by default where the data is large.
 
     >>> from svmqp import HardMargin
@@ -79,7 +80,7 @@ def compare(
     entries, kinds = _named(problems), _chosen(formulations, KINDS, "formulation")
     names = _chosen(solvers, (*CONIC_SOLVERS, *ENGINES), "solver")
     limits = dict.fromkeys((*names, None), SECONDS if time_limit == "auto" else as_time_limit(time_limit))
-    limits |= {"osqp": OSQP_SECONDS} if time_limit == "auto" else {}
+    limits |= {"osqp": None} if time_limit == "auto" else {}
     scorer = scorer_for(cv, groups, test, limits[None])
     for solver in names:
         # A first call loads the solver, which is no part of any row's time.
