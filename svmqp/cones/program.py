@@ -50,6 +50,20 @@ class Claim:
         return status if status in ("infeasible", "unbounded") else "optimum"
 
 
+class Entries:
+    """The sizes of a symmetric matrix's entries, by column."""
+
+    def __init__(self, matrix: Matrix) -> None:
+        self.sizes = abs(sparse.csc_array(matrix))
+        self.sizes.eliminate_zeros()
+        self.largest = _largest_products(self.sizes, np.ones(matrix.shape[0]))
+        self._pattern = self.sizes.sign()
+
+    def geometric_means(self, values: Floats) -> Floats:
+        """For each column, that of the values in the rows where it has an entry."""
+        return np.asarray(np.exp(self._pattern @ np.log(nonzero(values)) / nonzero(np.diff(self.sizes.indptr))))
+
+
 @dataclass(frozen=True, eq=False)
 class ConeProgram:
     P: Matrix
@@ -76,6 +90,11 @@ class ConeProgram:
     @cached_property
     def absolute(self) -> ConeProgram:
         return replace(self, P=abs(self.P), c=np.abs(self.c), A=abs(self.A), b=np.abs(self.b))
+
+    @cached_property
+    def entries(self) -> Entries:
+        """Those of the matrix that takes z and x to the sums in `slack` and `gradient`."""
+        return Entries(sparse.block_array([[None, self.A], [self.A.T, self.P]]))
 
     def slack_terms(self, x: Floats) -> Floats:
         """The size of the terms that are summed in each row of `slack`, or in the largest row of its cone."""

@@ -2,6 +2,7 @@
 
 One wild target or weight makes a few terms of the objective dwarf the rest, and a tolerance relative to their sum would
 then prove nothing about the rest. So wild variables and multipliers count in every scale only by their rounding.
+One wild feature does the same within its own row: 10⁹w₁ and 10⁹w₂ cancel, and the row is about the 1 that is left.
 """
 
 from __future__ import annotations
@@ -10,6 +11,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy import ndimage
 
 from svmqp.cones.program import ConeProgram, Pair, nonzero, typical_size
 from svmqp.gram.operator import ROUNDING
@@ -130,12 +132,36 @@ class Terms:
 
     @cached_property
     def _ordinary_sums(self) -> Floats:
-        """Without the wild terms. A sum that has no other unknown hides nothing, and stays whole."""
+        return np.minimum(self._without_wild_unknowns(), self._without_wild_entries())
+
+    def _without_wild_unknowns(self) -> Floats:
+        """A sum that has no other unknown hides nothing, and stays whole."""
         if not self.is_wild.any():
             return self._sums
-        wild_z, wild_x = np.split(self.is_wild, [len(self.pair.z)])
-        sums = self._sums_at(Pair(self.pair.x * ~wild_x, self.pair.z * ~wild_z))
-        return np.where(sums > self._sums_at(Pair(0 * self.pair.x, 0 * self.pair.z)), sums, self._sums)
+        sums = self._sums_without(self.is_wild)
+        return np.where(sums > self._sums_without(np.ones_like(self.is_wild)), sums, self._sums)
+
+    def _without_wild_entries(self) -> Floats:
+        """A term that dwarfs the usual sum in which its unknown stands counts only as much as that sum.
+
+        A slack variable stands in its own row alone, so it counts in full. So does the room that a constraint has left.
+        """
+        entries, cones, sums = self.program.entries, self.program.cones, self._sums
+        unknowns = np.abs(np.concatenate([self.pair.z, self.pair.x]))
+        # A mean is quick, but wild sums raise it too. So it only says where to take the median.
+        is_suspect = entries.largest * unknowns > WILD * entries.geometric_means(sums)
+        if not len(suspects := np.flatnonzero(is_suspect)):
+            return sums
+        block = entries.sizes[:, suspects].tocoo()
+        usual = ndimage.median(sums[block.row], block.col, np.arange(len(suspects)))[block.col]
+        terms = block.data * unknowns[suspects][block.col]
+        counted = np.bincount(block.row, np.where(terms > WILD * usual, usual, terms), len(sums))
+        in_rows, in_columns = np.split(counted, [len(self.slack)])
+        return self._sums_without(is_suspect) + np.append(cones.largest(in_rows + np.abs(self.slack)), in_columns)
+
+    def _sums_without(self, is_left_out: Mask) -> Floats:
+        z, x = np.split(np.concatenate([self.pair.z, self.pair.x]) * ~is_left_out, [len(self.pair.z)])
+        return self._sums_at(Pair(x, z))
 
     @cached_property
     def _scales(self) -> Floats:

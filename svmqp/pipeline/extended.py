@@ -12,12 +12,11 @@ from svmqp.cones.answering import ConicAnswer, answer
 from svmqp.cones.compiling import ConicRun
 from svmqp.errors import InputError
 from svmqp.formulation import Dual, Formulation, Primal
-from svmqp.pipeline.extended_dual import keeps_stock_rule
+from svmqp.pipeline.extended_dual import keeps_stock_rule, own_w
 from svmqp.pipeline.extended_reading import DualReading, PrimalReading, Reading, without_function
 from svmqp.pipeline.extended_solution import ExtendedSolution
 from svmqp.pipeline.finishing import finish
 from svmqp.problems import Problem
-from svmqp.qp.attempt import Attempt
 from svmqp.qp.certificate import TOLERANCE
 from svmqp.runtime import Budget
 from svmqp.solvers.declared import hand_over
@@ -74,7 +73,7 @@ def solution_of(formulation: Formulation, found: ConicAnswer, budget: Budget) ->
 def _reading(formulation: Any, found: ConicAnswer, budget: Budget) -> Reading:
     if isinstance(formulation, Primal):
         return PrimalReading(formulation, found, formulation.read(found.final))
-    return DualReading(formulation, found, _read_dual(formulation, found, budget))
+    return _dual_reading(formulation, found, budget)
 
 
 def _require_readable(formulation: Formulation, name: str) -> None:
@@ -114,11 +113,13 @@ def _require_separable(problem: Problem, solver: str, budget: Budget) -> None:
         finish(stock, solver, hand_over(stock, nothing, budget), budget)
 
 
-def _read_dual(dual: Dual, found: ConicAnswer, budget: Budget) -> Attempt:
+def _dual_reading(dual: Dual, found: ConicAnswer, budget: Budget) -> DualReading:
     """A dual gives α. How f follows from that is the primal's to say."""
     attempt, certificate = dual.read(found.final), found.certificate
     if not found.final.variables or keeps_stock_rule(dual, found.final):
-        return attempt
+        w = own_w(found, attempt, dual.problem.features)
+        attempt = attempt if w is None else replace(attempt, w=w, values=np.asarray(dual.problem.features @ w))
+        return DualReading(dual, found, attempt, has_own_w=w is not None)
     if certificate.optimal:
         with contextlib.suppress(InputError):
             primal: Primal = declaration_of(dual.problem, "primal")
@@ -127,5 +128,5 @@ def _read_dual(dual: Dual, found: ConicAnswer, budget: Budget) -> Attempt:
             ours, theirs = found.final.objective, other.final.objective
             # A dual may be written as the minimum of its negative.
             if other.certificate.optimal and abs(abs(ours) - abs(theirs)) <= 4 * TOLERANCE * abs(theirs):
-                return replace(primal.read(other.final), coef=attempt.coef)
-    return without_function(attempt)
+                return DualReading(dual, found, replace(primal.read(other.final), coef=attempt.coef))
+    return DualReading(dual, found, without_function(attempt))

@@ -1,4 +1,4 @@
-"""Whether f still follows from an extended dual by the stock rule, w = Σαyφ."""
+"""Whether f still follows from an extended dual by the stock rule, w = Σαyφ, and that w to its last digits."""
 
 from __future__ import annotations
 
@@ -7,10 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from svmqp.cones.answering import ConicAnswer
 from svmqp.cones.compiling import ConicRun
 from svmqp.formulation import Dual
-from svmqp.inputs import dense
+from svmqp.inputs import Floats, Matrix, dense
 from svmqp.problems.novelty import Novelty
+from svmqp.qp.attempt import Attempt
+from svmqp.qp.certificate import TOLERANCE
 
 
 def keeps_stock_rule(dual: Dual, run: ConicRun) -> bool:
@@ -28,6 +31,18 @@ def keeps_stock_rule(dual: Dual, run: ConicRun) -> bool:
     binding = (c for c in dual.cvxpy.constraints if c.id not in known and any(map(np.any, run.multiplier_parts(c))))
     curved = (part for term in added for part in _parts(term) if part.args and not part.is_atom_affine())
     return not any(_weighs_rows(part) for whole in (*binding, *curved) for part in _parts(whole))
+
+
+def own_w(found: ConicAnswer, attempt: Attempt, features: Matrix) -> Floats | None:
+    """The variable that CVXPY made for Σαyφ in ‖Σαyφ‖², if it made one.
+
+    The certificate has held f at each row to that. Summed again, a wild feature's weight would be only rounding.
+    """
+    columns = found.compiled.program.defining_equations[1][: attempt.w.size]
+    if len(columns) < attempt.w.size:
+        return None
+    w = found.found.pair.x[columns].reshape(attempt.w.shape, order="F")
+    return w if (np.abs(w - attempt.w) <= 2 * TOLERANCE * (abs(features).T @ np.abs(attempt.coef))).all() else None
 
 
 def _terms(expression: Any) -> dict[int, Any]:

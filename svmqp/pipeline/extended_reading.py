@@ -10,6 +10,7 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from svmqp.cones.answering import ConicAnswer
+from svmqp.cones.certificate import worst_residual
 from svmqp.cones.program import nonzero, typical_size
 from svmqp.errors import ZeroMarginError
 from svmqp.formulation import Dual, Primal, value_of
@@ -22,12 +23,17 @@ from svmqp.pipeline.extended_solution import ExtendedSolution
 from svmqp.problems import Problem, Regression
 from svmqp.problems.base import Offsets
 from svmqp.qp.attempt import Attempt
-from svmqp.qp.certificate import ROUNDING_LIMIT, TOLERANCE, Certificate, Violation
+from svmqp.qp.certificate import ROUNDING_LIMIT, TOLERANCE, Certificate
 from svmqp.qp.dual import CATEGORY_NAMES
+from svmqp.qp.scales import TINY
 from svmqp.solution import Raw
 
 # A value of f is a long sum of terms that are each the end of a refinement, and so keeps this much of their rounding.
 SUMMED_ROUNDING = 64 * ROUNDING
+NO_MARGIN = (
+    "the primal names no `margin` constraint with one entry for each row, whose multiplier α would be. "
+    "In place of a loss such as cp.pos(1 - y·f), write y·f >= 1 - slack with slack >= 0"
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +43,7 @@ class Reading:
     formulation: Any
     found: ConicAnswer
     attempt: Attempt
+    has_own_w: bool = True  # False if w was summed from α afterwards, and was no variable of a certified program
 
     @property
     def problem(self) -> Problem:
@@ -80,7 +87,7 @@ class Reading:
 
     def solution(self) -> ExtendedSolution:
         problem, found, w, b = self.problem, self.found, self.attempt.w, self.attempt.b
-        norm, has_features = float(np.sum(w * w)), isinstance(problem.declared_gram, FeatureGram)
+        norm, has_features = float(np.sum(w * w)), self._has_features
         if np.ndim(b):
             offsets = Offsets(b + np.zeros(w.shape[1]), (b, b))
         else:
@@ -101,7 +108,7 @@ class Reading:
             declared_decision=self.decision,
             declared_w=w if has_features else w[:0],
             squared_norm=norm,
-            tolerance=TOLERANCE * self._spread + self._noise,
+            tolerance=TOLERANCE * self._spread + SUMMED_ROUNDING * self._f_terms,
             leeway=np.zeros(0, bool),
             certificate=self._certificate(),
             solver=found.solver,
@@ -122,15 +129,22 @@ class Reading:
         return typical_size(self.decision - np.median(self.decision), 0)
 
     @cached_property
-    def _noise(self) -> Floats:
-        """The rounding in f at each row."""
-        return SUMMED_ROUNDING * _by_row(abs(self.problem.features) @ np.abs(self.attempt.w) + np.abs(self.attempt.b))
+    def _f_terms(self) -> Floats:
+        """The size of what is summed in f at each row."""
+        return _by_row(abs(self.problem.features) @ np.abs(self.attempt.w) + np.abs(self.attempt.b))
 
     @cached_property
     def _sum_noise(self) -> float:
         """The error to expect in Σαyφ."""
-        lengths = np.sqrt(squared_norms(self.problem.features))
-        return float(max(ROUNDING, self.found.certificate.stationarity) * (lengths @ _by_row(np.abs(self.coef))))
+        return max(ROUNDING, self.found.certificate.stationarity) * self._sum_terms
+
+    @cached_property
+    def _sum_terms(self) -> float:
+        return float(self._lengths @ _by_row(np.abs(self.coef)))
+
+    @cached_property
+    def _lengths(self) -> Floats:
+        return np.sqrt(squared_norms(self.problem.features))
 
     @cached_property
     def is_sum(self) -> bool:
@@ -141,7 +155,7 @@ class Reading:
     def _certificate(self) -> Certificate:
         certificate, definiteness = self.found.certificate, self.problem.gram.definiteness
         note = definiteness.note
-        rounding = max(certificate.rounding, self._w_rounding())
+        rounding = max(certificate.rounding, self._w_rounding(), self._f_rounding())
         optimal = certificate.optimal and rounding <= ROUNDING_LIMIT and not definiteness.is_unfinished
         return replace(
             certificate, optimal=optimal, rounding=rounding, notes=(*certificate.notes, *([note] if note else []))
@@ -152,13 +166,28 @@ class Reading:
         if not self._sum_noise > 0 or np.isnan(self.attempt.w).any():
             return 0.0
         # Where w is about zero, compare with the w that would move a typical point by one margin.
-        length = np.sqrt(squared_norms(self.problem.features)).mean()
-        size = np.fmax(np.linalg.norm(self.attempt.w), self.problem.margin_unit / length)
+        size = np.fmax(np.linalg.norm(self.attempt.w), self.problem.margin_unit / self._lengths.mean())
         error = float(self._sum_noise / size)
         return 0.0 if error > TOLERANCE and self._is_pinned() else error
 
     def _is_pinned(self) -> bool:
         return False
+
+    def _f_rounding(self) -> float:
+        """The error to expect in f, relative to each row's f or to the margin. Its terms may cancel, as SVDD's do."""
+        is_summed = not (self._has_features and self.has_own_w)
+        terms = self._f_terms + (self._sum_terms * self._lengths if is_summed and self._sum_terms > 0 else 0)
+        if np.isnan(terms).any() or not self.found.certificate.optimal:
+            return 0.0
+        errors = ROUNDING * terms + worst_residual(self.found.certificate) * np.median(terms)
+        # Where no margin is fixed, the objective per unit of α is the size of ρ, or of R².
+        unit = self.problem.margin_unit or abs(self.found.final.objective) / (np.abs(self.coef).sum() or np.inf)
+        sizes = np.fmax(_by_row(np.abs(self.decision)), np.fmax(unit, typical_size(self.decision, 0)))
+        return float((errors / (sizes + TINY)).max())
+
+    @property
+    def _has_features(self) -> bool:
+        return isinstance(self.problem.declared_gram, FeatureGram)
 
     def require_margin(self) -> None:
         """A ν-classifier is divided by ρ, and a one-class model with f = 0 decides nothing."""
@@ -229,22 +258,6 @@ class PrimalReading(Reading):
             sides.append((broken / nonzero(np.abs(self.margins.slopes(k))), paid))
         return sides
 
-    def _certificate(self) -> Certificate:
-        """The cone program judges a row by its own terms, which a wild feature makes far larger than the margin."""
-        certificate = super()._certificate()
-        unit = max(self.problem.margin_unit, self._spread)
-        if not (certificate.optimal and self._is_readable and self.decision.ndim == 1 and unit):
-            return certificate
-        errors = [
-            np.where(self.found.final.multiplier(margin).ravel() != 0, np.abs(broken), broken)
-            - SUMMED_ROUNDING * (np.abs(paid) + np.abs(self._excess_by_model()))
-            for (margin, _), (broken, paid) in zip(self.margins.sides, self._sides, strict=True)
-        ]
-        error = (np.max(errors, axis=0) - self._noise) / unit
-        if not len(rows := np.flatnonzero(error > ROUNDING_LIMIT)):
-            return certificate
-        return certificate.with_violation(Violation("complementarity", tuple(rows.tolist()), float(error.max())))
-
     @cached_property
     def excess(self) -> Floats:
         by_model = self._excess_by_model()
@@ -257,7 +270,7 @@ class PrimalReading(Reading):
     def lacking(self) -> dict[str, str]:
         primal, reasons = self.formulation, {}
         if not self._is_readable:
-            why = "the primal names no `margin` constraint with one entry for each row"
+            why = NO_MARGIN
             why = why if self.found.final.variables else "the solver found no point"
             reasons = dict.fromkeys(("support", "categories", *["alpha"] * (not primal.has_row_margins)), why)
         elif self.margins.why_no_categories:

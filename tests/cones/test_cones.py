@@ -105,6 +105,17 @@ def test_wild_weights_loosen_nothing_for_the_other_rows(regulariser):
     assert not judge_cone(tilted, found.found.pair).optimal
 
 
+@pytest.mark.parametrize(
+    ("wild", "error", "optimal"), [(2.0**28, 0, True), (2.0**28, 0.25, False), (2.0**40, 0, False)]
+)
+def test_wild_terms_that_cancel_hide_nothing_of_their_row(wild, error, optimal):
+    # min u + v + t  subject to  u, v, t ≥ 1,  and  wild·(u − v) + t ≥ 1 + error,  at u = v = t = 1.
+    A = -sparse.csr_array(np.vstack([np.eye(3)] * 3 + [[wild, -wild, 1]]))
+    b, z = -np.append(np.ones(9), 1 + error), np.append(np.full(9, 1 / 3), 0)
+    rows = ConeProgram(sparse.csr_array((3, 3)), np.ones(3), 0.0, A, b, Cones(nonneg=10))
+    assert judge_cone(rows, Pair(np.ones(3), z)).optimal == optimal
+
+
 def test_only_a_true_ray_is_a_proof():
     assert proves_infeasible(program(1, 0, [-1, 1], [-3, 1]), np.ones(2))
     assert not proves_infeasible(program(1, 0, [-1, 1], [-1, 3]), np.ones(2))

@@ -168,3 +168,21 @@ def test_a_wild_row_is_held_to_the_margin_itself(seed):
     with contextlib.suppress(NotCertifiedError):
         table = solve(primal.plus(cp.Constant(0)), time_limit=0.3).kkt_table()
         assert (table.place[table.category == "free"] == "on the tube").all()
+
+
+@pytest.mark.parametrize("kind", ["primal", "dual"])
+@pytest.mark.parametrize(("seed", "size"), [(2, 1e6), (3, 1e7), (6, 1e9)])
+def test_f_at_a_wild_row_is_the_exact_one_or_refused(kind, seed, size):
+    points = blobs(20, seed=seed)[0]
+    targets, points[0, 0] = np.sin(points[:, 0]) + points[:, 1], size
+    problem = svmqp.EpsilonRegression(points, targets, kernel=kernels.Polynomial(2, gamma=1, coef0=1))
+    with contextlib.suppress(NotCertifiedError):
+        f = solve(getattr(problem, kind)().plus(cp.Constant(0)), time_limit=0.5).decision
+        assert f == approx(np.array(svmqp.solve_exactly(problem).decision, float), abs=1e-5)
+
+
+@pytest.mark.parametrize("kind", ["primal", "dual"])
+def test_a_ball_that_rounding_hides_is_refused(kind):
+    # ‖x‖² is 10¹⁸, and the radius is about 1.
+    with pytest.raises(NotCertifiedError):
+        solve(getattr(svmqp.SVDD(X + 1e9, 0.3), kind)().plus(cp.Constant(0)), time_limit=0.5)
