@@ -11,11 +11,12 @@ import numpy as np
 from svmqp.analysis.auditing_reports import Audit, ManyClassAudit
 from svmqp.analysis.class_pairs import ClassPairs, pair_name, rest_name
 from svmqp.analysis.fitted import Part
+from svmqp.analysis.fitted.adapters import SolvedPart
 from svmqp.analysis.fitted.evidence import multipliers
 from svmqp.analysis.fitted.kernel_models import is_paired
 from svmqp.analysis.fitted.reading import last_step, own_values, parts_of
 from svmqp.analysis.liblinear import L1SquaredHinge, objective_at
-from svmqp.errors import TooLargeError
+from svmqp.errors import InputError, TooLargeError
 from svmqp.inputs import Array, Data, Floats, Indices, Mask, as_time_limit
 from svmqp.pipeline import certify, solve
 from svmqp.problems import Multiclass, OneClass, Regression
@@ -43,6 +44,11 @@ def audit(
     budget = Budget(as_time_limit(time_limit))
     svm, X, _ = last_step(model, X)
     parts, predictions, kind = parts_of(svm, X, y, sample_weight), np.asarray(svm.predict(X)), type(svm).__name__
+    if isinstance(parts[0], SolvedPart):
+        raise InputError(
+            "a Classifier or Regressor holds the certified optimum itself, so audit has nothing to compare it with. "
+            "Read its certificates_, or call cross_check(model, X, y)."
+        )
     if not parts[0].name:
         return _audit_part(kind, parts[0], predictions, budget)
     audits = {part.name: _audit_part(kind, part, part.problem.predictions(part.decision), budget) for part in parts}

@@ -87,10 +87,17 @@ class _Adapter(Estimator):
         self._require_fitted()
         return np.hstack([solution.b for solution in self.solutions_])
 
+    def declaration(self, index: int = 0) -> Problem | Formulation:
+        """The problem or formulation of which `solutions_[index]` is the optimum, made anew by the model."""
+        self._require_fitted()
+        return self.model(self.solutions_[index].problem.X, self.targets_[index], **self._arguments[index])  # type: ignore[no-any-return]
+
     def _begin(self, X: Data, y: Data, sample_weight: Data) -> tuple[Matrix, Data, Floats | None, dict[str, Any]]:
         """The checked data, and the model's arguments."""
         self._forget_fit()
         parameters = dict(self._parameters)
+        self._arguments: list[dict[str, Any]] = []
+        self.targets_: list[Array] = []
         if not callable(self.model):
             raise InputError(
                 f"model must be a class or a function of X and y, such as SoftMargin, but it is {self.model!r}."
@@ -106,7 +113,9 @@ class _Adapter(Estimator):
         return X, y, weights, parameters
 
     def _solve(self, X: Matrix, y: Data, weights: Floats | None, parameters: dict[str, Any]) -> Solution:
-        declared = self.model(X, y, **parameters, **{} if weights is None else {"sample_weight": weights})
+        self._arguments.append(arguments := parameters | ({} if weights is None else {"sample_weight": weights}))
+        self.targets_.append(np.array(y))
+        declared = self.model(X, y, **arguments)
         problem = declared.problem if isinstance(declared, Formulation) else declared
         if not isinstance(problem, self._base):
             wanted = "a regression" if self._base is Regression else "a classification"
@@ -116,6 +125,8 @@ class _Adapter(Estimator):
             )
         if problem.X.shape[1] != X.shape[1] or (problem.X.shape == X.shape and (problem.X != X).sum()):
             raise InputError("the model transforms X, which it could not do for new points. Use a Pipeline for that.")
+        if isinstance(problem, Regression) and not np.array_equal(problem.y, np.asarray(y, float)):
+            raise InputError("the model transforms y, which predict could not undo. Use a TransformedTargetRegressor.")
         return solve(declared)
 
     def _keep(self, solutions: list[Solution]) -> Self:
@@ -134,7 +145,8 @@ class Classifier(ClassifierMixin, _Adapter):  # type: ignore[misc]
     """`model(X, y, **parameters)` gives a problem or a formulation, which is solved and certified.
 
     With many classes a two-class model is fitted on each pair, and the pairs vote as in SVC. It is then given −1 and
-    +1 as labels. `solutions_` and `certificates_` have one entry for each problem, and `rows_` its training rows.
+    +1 as labels. `solutions_` and `certificates_` have one entry for each problem. So have `rows_`, its training rows,
+    and `targets_`, the y that the model was given.
 
     >>> from svmqp import SparseMargin
     >>> Classifier(SparseMargin, C=10).fit([[0], [2], [4]], ["a", "b", "c"]).predict([[0.5], [5]]).tolist()

@@ -5,12 +5,13 @@ from __future__ import annotations
 from typing import Any, TypeAlias
 
 from svmqp.analysis.fitted import is_estimator
+from svmqp.analysis.fitted.adapters import SolvedPart
 from svmqp.errors import InputError
 from svmqp.formulation import Formulation
 from svmqp.inputs import Data
 from svmqp.pipeline import solve
 from svmqp.pipeline.extended_solution import ExtendedSolution
-from svmqp.plots.adapted import Adapted, adapted, is_adapter
+from svmqp.plots.adapted import Adapted
 from svmqp.plots.fits import Fit, fit_of_solution
 from svmqp.plots.fitted import Fitted
 from svmqp.problems import Multiclass, Problem, Regression
@@ -26,7 +27,8 @@ def read(picture: str, subject: Subject, X: Data, y: Data, sample_weight: Data, 
     if is_estimator(subject):
         if X is None:
             raise InputError(f"a {type(subject).__name__} is drawn with its data. Pass the X and y that fit was given.")
-        return adapted(subject, X, y, part) if is_adapter(subject, X) else Fitted.of(subject, X, y, sample_weight, part)
+        fitted = Fitted.of(subject, X, y, sample_weight, part)
+        return Adapted(subject, X, y, fitted.parts) if isinstance(fitted.parts[0], SolvedPart) else fitted
     problem_of(subject, picture)
     if not (X is None and y is None and sample_weight is None and part is None):
         raise InputError(

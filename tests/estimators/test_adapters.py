@@ -10,8 +10,8 @@ from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from svmqp import CrammerSinger, EpsilonRegression, InputError, SoftMargin, kernels, solve
-from svmqp.estimators import SVC, SVR, Classifier, Regressor
+from svmqp import CrammerSinger, EpsilonRegression, InputError, SoftMargin, audit, cross_check, kernels, solve
+from svmqp.estimators import SVC, SVCCV, SVR, Classifier, Regressor
 from tests.problems.own_models import Hinge, Ridge, Tube
 
 X, codes = (part[::4] for part in load_iris(return_X_y=True))
@@ -69,9 +69,43 @@ def test_what_the_model_cannot_take_is_refused():
     for fit, message in [
         (lambda: Classifier(Ridge).fit(X, y, np.ones(38)), "takes no sample_weight"),
         (lambda: Classifier(lambda X, y: Ridge(2 * X, y)).fit(X, y), "transforms X"),
+        (lambda: Regressor(lambda X, y: Tube(X, 2 * y)).fit(X, codes), "transforms y"),
         (lambda: Classifier(Ridge, C=1).fit(X, y), "takes no C"),
         (lambda: Classifier(EpsilonRegression).fit(X, codes), "gave EpsilonRegression"),
         (lambda: Regressor(EpsilonRegression(X, codes)).fit(X, codes), "a class or a function"),
     ]:
         with pytest.raises(InputError, match=message):
             fit()
+
+
+def nonnegative(X, y, C=1, sample_weight=None):
+    primal = SoftMargin(X, y, C, sample_weight=sample_weight).primal()
+    return primal.subject_to(primal.w >= 0)
+
+
+@pytest.mark.parametrize(
+    ("model", "targets"),
+    [
+        (Classifier(Hinge), y),
+        (Classifier(SoftMargin, kernel=kernels.RBF()), y),
+        (Classifier(CrammerSinger), y),
+        (Regressor(Tube), X[:, 0] ** 2),
+        (SVCCV(C=[1, 10], gamma=[0.1], cv=2), y),
+    ],
+)
+def test_a_fitted_model_is_cross_checked_on_its_own_data_only(model, targets):
+    fitted = pickle.loads(pickle.dumps(make_pipeline(StandardScaler(), model).fit(X, targets)))
+    report = cross_check(fitted, X, targets)
+    assert report.ok and len(report.to_frame()) and "AGREE" in repr(report)
+    with pytest.raises(InputError, match="not fitted on this data"):
+        cross_check(fitted, X, targets[::-1])
+
+
+def test_what_is_cross_checked_is_the_extension_and_not_its_stock_problem():
+    # By w ≥ 0 the best that can be done is w = 0, at a cost of twice the lighter row's weight.
+    points, labels = [[1.0], [-1.0]], [0, 1]
+    fitted = Classifier(nonnegative, C=5).fit(points, labels, [2, 3])
+    report = cross_check(fitted, points, labels, [2, 3])
+    assert report.ok and report.optimum.objective == approx(20)
+    with pytest.raises(InputError, match="certificates_"):
+        audit(fitted, points, labels)

@@ -51,21 +51,20 @@ def cross_check(
     # A stock problem's solves each have a bar of their own.
     has_bar = progress and not (is_estimator(problem) or (dual is None and getattr(problem, "is_standard", False)))
     with Budget(as_time_limit(time_limit), progress=has_bar) as budget, own_threads(), np.errstate(all="ignore"):
-        check = partial(_check_problem, solver=solver, budget=budget, progress=progress)
+        check = partial(_check_alone, solver=solver, budget=budget, progress=progress)
         if is_estimator(problem):
             if "X" not in data:
                 raise InputError("a fitted model keeps only some of its rows. Call cross_check(model, X, y).")
             return check_parts(problems_of(problem, **data), check)
-        if not isinstance(problem, Problem):
-            return check_declared(problem, dual, multipliers, solver, budget)
-        return (
-            check(problem)
-            if dual is None
-            else check_declared(declaration_of(problem, "primal"), dual, None, solver, budget)
-        )
+        if dual is None:
+            return check(problem)
+        primal = declaration_of(problem, "primal") if isinstance(problem, Problem) else problem
+        return check_declared(primal, dual, multipliers, solver, budget)
 
 
-def _check_problem(problem: Problem, solver: str, budget: Budget, progress: bool) -> Any:
+def _check_alone(problem: Any, solver: str, budget: Budget, progress: bool) -> Any:
+    if not isinstance(problem, Problem):
+        return check_declared(problem, None, None, solver, budget)
     if problem.is_standard:
         return check_stock(problem, solver, budget, progress)
     if type(problem).dual is Problem.dual:

@@ -11,9 +11,9 @@ import numpy as np
 
 from svmqp.analysis.crosscheck.report import Verdict
 from svmqp.analysis.fitted import Part
+from svmqp.analysis.fitted.adapters import SolvedPart
 from svmqp.migration import public
 from svmqp.pipeline import solve
-from svmqp.problems import Problem
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -65,14 +65,17 @@ class CrossChecks:
         return f"<div><p><strong>{self._title()}</strong></p>{self.to_frame().to_html()}<p>{notes}</p></div>"
 
 
-def check_parts(parts: list[Part], check: Callable[[Problem], Any]) -> Any:
+def check_parts(parts: list[Part], check: Callable[[Any], Any]) -> Any:
     """One report or, for several problems, CrossChecks. The model's own answer is only noted: `audit` judges it."""
     reports = {}
     for part in parts:
-        report = check(part.problem)
-        # A model with no standard dual is checked as a plain program, whose answer has no f.
-        optimum = report.optimum if part.problem.is_standard else solve(part.problem)
-        distance = np.abs(part.decision - optimum.decision).max()
-        note = f"The fitted model's own decision values differ from the certified ones by up to {distance:.1e}."
-        reports[part.name] = replace(report, notes=(*report.notes, *part.notes, note))
+        report, notes = check(part.declaration()), part.notes
+        if not isinstance(part, SolvedPart):
+            # A model with no standard dual is checked as a plain program, whose answer has no f.
+            optimum = report.optimum if part.problem.is_standard else solve(part.problem)
+            distance = np.abs(part.decision - optimum.decision).max()
+            notes += (
+                f"The fitted model's own decision values differ from the certified ones by up to {distance:.1e}.",
+            )
+        reports[part.name] = replace(report, notes=(*report.notes, *notes))
     return CrossChecks(reports) if len(reports) > 1 else reports[parts[0].name]

@@ -31,6 +31,10 @@ class Part:
     notes: tuple[str, ...] = ()
     steps: tuple[Callable[[Data], Data], ...] = field(default=(), repr=False)
 
+    def declaration(self) -> Any:
+        """What the model was meant to solve."""
+        return self.problem
+
     def points(self, X: Data) -> Data:
         """Points as the estimator takes them, made into points as `problem` takes them."""
         for step in self.steps:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from svmqp.analysis.class_pairs import rest_name
+from svmqp.analysis.fitted.adapters import adapter_parts, is_adapter
 from svmqp.analysis.fitted.kernel_models import is_paired, kernel_parts
 from svmqp.analysis.fitted.linear_models import linear_parts
 from svmqp.analysis.fitted.parts import Part, class_codes, other_data
@@ -17,7 +18,7 @@ from svmqp.errors import InputError
 from svmqp.inputs import Data
 
 Steps = tuple[Callable[[Data], Data], ...]
-KINDS = "SVC, NuSVC, SVR, NuSVR, OneClassSVM, LinearSVC or LinearSVR"
+KINDS = "SVC, NuSVC, SVR, NuSVR, OneClassSVM, LinearSVC, LinearSVR, Classifier or Regressor"
 
 
 def is_estimator(candidate: object) -> bool:
@@ -73,13 +74,15 @@ def parts_of(svm: Any, X: Data, y: Data, sample_weight: Data) -> list[Part]:
         return _one_against_rest(svm, X, y, sample_weight)
     is_kernel_model = hasattr(svm, "support_vectors_") and hasattr(svm, "dual_coef_")
     is_linear_model = {"intercept_scaling", "loss"} <= set(svm.get_params(deep=False))
-    if not (is_kernel_model or is_linear_model):
+    if not (is_kernel_model or is_linear_model or is_adapter(svm)):
         raise InputError(
             f"an {KINDS} is needed, alone or at the end of a Pipeline, but got {type(svm).__name__}. "
             "For another model, declare its problem and pass that."
         )
     if y is None and not hasattr(svm, "offset_"):
         raise InputError(f"the problem of this {type(svm).__name__} needs y. Pass the X and y that fit was given.")
+    if is_adapter(svm):
+        return adapter_parts(svm, X, y)
     values = _read(lambda points: own_values(svm, points), X)
     with np.errstate(all="ignore"):
         return (kernel_parts if is_kernel_model else linear_parts)(svm, X, y, sample_weight, values)
