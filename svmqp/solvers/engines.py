@@ -22,7 +22,7 @@ from svmqp.solvers.starting import cold_start, earlier_iterate, warm_start
 # Below this many variables, looking for copies costs more than merging them could save.
 MERGE_FROM = 700
 # Copies do not hinder Newton's steps, so below this share of the rows they cost it less than merging would.
-FEW_COPIES = 0.4
+FEW_COPIES = 0.25
 # The part of the memory that kernel rows may take. Polish has the rest.
 CACHE_SHARE = 0.6
 # At this relative violation LIBSVM would have stopped, so the steps that polish still takes are not counted.
