@@ -87,7 +87,7 @@ class FeatureGram(Gram):
 
     def absolute_weights(self, coef: Floats) -> Floats:
         """Σ |coef|·|φ| over all rows."""
-        return sum(np.abs(coef[span]) @ part for span, part in self._absolute_parts())  # type: ignore[no-any-return]
+        return np.asarray(sum(np.abs(coef[span]) @ part for span, part in self._absolute_parts()))
 
     @cached_property
     def column_sizes(self) -> Floats:

@@ -25,16 +25,21 @@ def cholesky(K: Floats, ridge: Floats) -> Floats:
     jitter = ROUNDING * (4 + size / 4)
     while True:
         K.flat[:: size + 1] = diagonal + jitter * scale
-        if size >= TILED_FROM and K.flags.c_contiguous and K.dtype == np.float64:
-            triangle, failed = K.T, _factor_by_tiles(K.T)
-        else:
-            triangle, failed = lapack.dpotrf(K.T, lower=1, overwrite_a=1, clean=0)
+        triangle, failed = try_cholesky(K)
         if not failed or not np.isfinite(jitter):
-            return np.asarray(triangle)
+            return triangle
         # LAPACK wrote over one triangle only, so the other restores it.
         for row in range(size):
             K[row, row + 1 :] = K[row + 1 :, row]
         jitter *= 100
+
+
+def try_cholesky(K: Floats) -> tuple[Floats, bool]:
+    """The lower factor, in K's memory and from its upper triangle alone, and whether a pivot failed."""
+    if len(K) >= TILED_FROM and K.flags.c_contiguous and K.dtype == np.float64:
+        return K.T, _factor_by_tiles(K.T)
+    triangle, failed = lapack.dpotrf(K.T, lower=1, overwrite_a=1, clean=0)
+    return triangle, bool(failed)
 
 
 def _factor_by_tiles(A: Floats) -> bool:

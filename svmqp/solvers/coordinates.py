@@ -83,8 +83,8 @@ def _one_pass(
             gain += step * step * (diagonal + ridge)
             if len(X.columns):
                 for p in range(first, end):
-                    column = np.uintp(X.columns[p])
-                    w[column] += step * X.values[p] * shares[column]
+                    used = np.uintp(X.columns[p])
+                    w[used] += step * X.values[p] * shares[used]
             else:
                 for column in range(end - first):
                     w[column] += step * X.values[first + column] * shares[column]
@@ -175,12 +175,15 @@ class Descent:
         in_f = max(in_f, missing * self.usual_length)
         return in_f, float(error @ move + self.weight * self.sums @ self.sums)
 
-    def run(self, tolerance: float, budget: Budget) -> tuple[bool, int]:
-        """Says whether it reached the relative tolerance, and in how many passes."""
+    def run(self, tolerance: float, budget: Budget, most_visits: float) -> tuple[bool, int]:
+        """Says whether it reached the relative tolerance, and in how many passes.
+
+        It gives up once it has made `most_visits` to variables without halving the violation.
+        """
         dual, rng, lags, period = self.dual, np.random.default_rng(0), [], FIRST_PERIOD
         order, violation, least, woken, waited, passes = np.arange(dual.size), np.inf, np.inf, np.inf, 0, 0
-        earlier_step = 0.0
-        while waited < PATIENCE and passes < budget.iterations and not budget.expired:
+        earlier_step, visits = 0.0, 0
+        while waited < PATIENCE and visits < most_visits and passes < budget.iterations and not budget.expired:
             _shuffle(order, rng.random(len(order)))
             is_whole = len(order) == dual.size
             kept, violation, gain = _one_pass(
@@ -205,7 +208,7 @@ class Descent:
                     period += self._balance(sorted(lags)[period // 2])
                 lags, earlier_step = [], gain + lag
             has_gained = violation < least / 2 or (is_whole and violation > 10 * least)
-            least, waited = (violation, 0) if has_gained else (least, waited + 1)
+            least, waited, visits = (violation, 0, 0) if has_gained else (least, waited + 1, visits + len(order))
         return False, passes
 
     def _rounding(self) -> float:

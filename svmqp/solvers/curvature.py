@@ -9,19 +9,21 @@ from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas
 
 from svmqp.gram.operator import ROUNDING
 from svmqp.gram.rows import spans
 from svmqp.inputs import Floats, Indices, Matrix
+from svmqp.qp.cholesky import try_cholesky
+from svmqp.qp.iterate import LARGEST_BLOCK
 from svmqp.runtime import spread
 from svmqp.runtime.jit import compiled
-from svmqp.solvers.row_loops import Rows
+from svmqp.solvers.row_loops import Rows, halves
 
 if TYPE_CHECKING:
     from svmqp.solvers.lagrangian import Variables
 
-# Up to this many features, factoring the matrix costs less than conjugate gradients.
+# Up to this many features, a factorisation is so quick that no other method is tried first.
 NARROW = 1000
 # An offset with no variable inside its box has no curvature; this much lets the line search find its step.
 OFFSET_CURVATURE = 1e-9
@@ -102,8 +104,13 @@ class _Factored(Curvature):
     def __init__(self, features: Matrix, X: Rows, size: int) -> None:
         super().__init__(features, X, size)
         self.H, self.triangle, self.largest_trace = np.zeros((size, size)), np.zeros((size, size)), 0.0
+        # The scale and the floor in `triangle`, while that is of the present sum.
+        self.factored_at: tuple[float, float] | None = None
 
     def update(self, variables: Variables, changed: Indices, amounts: Floats, inside: int) -> None:
+        if not len(changed):
+            return
+        self.factored_at = None
         if len(changed) < inside:
             self._add(variables, changed, amounts)
             trace = self.H.trace()
@@ -118,8 +125,7 @@ class _Factored(Curvature):
         rows, groups, size = variables.rows[chosen], variables.group[chosen], len(self.H)
         if len(self.X.columns) or len(rows) < BLAS_FROM or len(rows) * size**2 < CHUNK_ENTRIES:
             return _add_outer_products(self.H, self.X, rows, groups, weights)
-        # The halves do not depend on the number of threads, so neither does the result.
-        parts = spans(len(rows), -(-len(rows) // (2 if len(rows) * size**2 > THREADS_FROM else 1)))
+        parts = halves(len(rows), len(rows) * size**2 > THREADS_FROM)
         sums = [self.H, *(np.zeros_like(self.H) for _ in parts[1:])]
 
         def add_part(k: int) -> None:
@@ -135,14 +141,19 @@ class _Factored(Curvature):
             self.H += other
         return None
 
-    def solve(self, variables: Variables, right: Floats) -> Floats:
-        jitter = ROUNDING * (4 + len(right) / 4)
-        while True:
-            _write_system(self.H, self.scale, self.floor, jitter, self.triangle)
-            _, direction, failed = lapack.dposv(self.triangle.T, right, lower=1, overwrite_a=1)
-            if not failed or jitter > 1:
-                return direction  # type: ignore[no-any-return]
+    def _factor(self) -> None:
+        self.factored_at = self.scale, self.floor[-1]
+        jitter = ROUNDING * (4 + len(self.H) / 4)
+        _write_system(self.H, self.scale, self.floor, jitter, self.triangle)
+        while try_cholesky(self.triangle)[1] and jitter < 1:
             jitter *= 100
+            _write_system(self.H, self.scale, self.floor, jitter, self.triangle)
+
+    def solve(self, variables: Variables, right: Floats) -> Floats:
+        if self.factored_at != (self.scale, self.floor[-1]):
+            self._factor()
+        lower = self.triangle.T
+        return blas.dtrsv(lower, blas.dtrsv(lower, right, lower=1), lower=1, trans=1)  # type: ignore[no-any-return]
 
 
 class _Iterative(Curvature):
@@ -166,5 +177,10 @@ class _Iterative(Curvature):
         return np.asarray(cg(LinearOperator(shape, times, dtype=float), right, rtol=CG_ACCURACY, maxiter=CG_STEPS)[0])
 
 
-def curvature_for(features: Matrix, X: Rows, size: int) -> Curvature:
-    return (_Factored if X.width <= NARROW else _Iterative)(features, X, size)
+def curvature_for(features: Matrix, X: Rows, size: int, memory: float) -> Curvature:
+    return (_Factored if can_factor(X.width, memory) else _Iterative)(features, X, size)
+
+
+def can_factor(width: int, memory: float) -> bool:
+    """The sum, its factor and two partial sums must fit."""
+    return width <= NARROW or (width <= LARGEST_BLOCK and 32 * width**2 <= memory)

@@ -12,11 +12,11 @@ from typing import NamedTuple
 import numpy as np
 
 from svmqp.inputs import Floats, Indices, Matrix
-from svmqp.runtime import Budget
+from svmqp.runtime import Budget, spread
 from svmqp.runtime.jit import compiled, compiled_sums
 from svmqp.solvers.curvature import curvature_for
 from svmqp.solvers.line_search import FULL_STEP, line_search
-from svmqp.solvers.row_loops import Rows, add_rows, multiply
+from svmqp.solvers.row_loops import Rows, add_rows, halves, multiply
 
 # The inner problem is solved until its error is this share of the round's step in β.
 INNER_ACCURACY = 0.02
@@ -24,6 +24,8 @@ INNER_ACCURACY = 0.02
 SMOOTH = 0.01
 # Variables are visited this many at a time, so that the lists of those that move stay in cache.
 BATCH = 1024
+# From this many entries of the features, a pass over them repays a second thread.
+THREADS_FROM = 1_500_000
 
 
 class Variables(NamedTuple):
@@ -147,19 +149,50 @@ def _accept(v: Variables, responses: _Responses, old_residual: Floats) -> tuple[
     return violation, total / len(v.beta), largest, switched == 0
 
 
+def _within(edges: Indices, part: slice) -> Indices:
+    return edges if part.stop - part.start == edges[-1] else edges.clip(part.start, part.stop)
+
+
 class Lagrangian:
     """Holds z, and `pull`, which is Σβ·(x, group) − (0, total) over all variables."""
 
-    def __init__(self, features: Matrix, offsets: int, has_ridge: bool) -> None:
+    def __init__(self, features: Matrix, offsets: int, has_ridge: bool, memory: float) -> None:
         self.X, self.has_ridge, self.groups = Rows.of(features), has_ridge, np.arange(max(offsets, 1) + 1)
+        self.row_cost = len(self.X.values) / features.shape[0]
         self.z, self.pull = np.zeros((2, self.X.width + offsets))
-        self.curvature = curvature_for(features, self.X, len(self.z))
+        self.curvature = curvature_for(features, self.X, len(self.z), memory)
 
-    def values(self, rows: Indices, group: Indices) -> Floats:
+    def values(self, rows: Indices, group: Indices, z: Floats) -> Floats:
         """w·x + b for these variables."""
         result = np.empty(len(rows))
-        multiply(self.X, rows, group.searchsorted(self.groups), self.z, result)
+        self._multiply(rows, group.searchsorted(self.groups), z, result)
         return result
+
+    def _parts(self, count: int) -> list[slice]:
+        return halves(count, count * self.row_cost > THREADS_FROM)
+
+    def _multiply(self, rows: Indices, edges: Indices, z: Floats, result: Floats) -> None:
+        spread(lambda part: multiply(self.X, rows, _within(edges, part), z, result), self._parts(len(rows)))
+
+    def _update_responses(
+        self, v: Variables, edges: Indices, responses: _Responses, weights: Floats, keeps_inside: bool
+    ) -> int:
+        """Bring p, the pull and the curvature up to date. Returns how many weights changed."""
+        parts, found = self._parts(len(v.rows)), {}
+
+        def respond(part: slice) -> None:
+            changed, amounts = np.empty(part.stop - part.start, np.intp), np.empty(part.stop - part.start)
+            pull = np.zeros(len(self.pull))
+            count, inside = _respond(
+                self.X, v, _within(edges, part), responses, weights, keeps_inside, pull, changed, amounts
+            )
+            found[part.start] = changed[:count], amounts[:count], inside, pull
+
+        spread(respond, parts)
+        changed, amounts, inside, pulls = zip(*(found[part.start] for part in parts), strict=True)
+        self.pull += sum(pulls)
+        self.curvature.update(v, np.concatenate(changed), np.concatenate(amounts), sum(inside))
+        return sum(map(len, changed))
 
     def minimise(
         self, v: Variables, penalty: float, predicts: bool, negligible: float, budget: Budget, limit: int
@@ -171,7 +204,7 @@ class Lagrangian:
         """
         X, z, curvature, size = self.X, self.z, self.curvature, len(v.rows)
         responses, edges = _Responses(*np.empty((4, size))), v.group.searchsorted(self.groups)
-        changed, change, old_residual = np.empty(size, np.intp), np.empty(size), v.residual.copy()
+        change, old_residual = np.empty(size), v.residual.copy()
         _first_responses(v, penalty, responses)
         # Without a ridge the penalty only scales the curvature, which then outlasts the round.
         weights, scale = (responses.rate, 1.0) if self.has_ridge else (v.share, penalty)
@@ -179,17 +212,16 @@ class Lagrangian:
         is_full, is_solved, predicts = False, False, predicts and bool(v.weight.any())
         for step in range(limit + 1):
             predicts &= step == 0 < limit
-            count, inside = _respond(X, v, edges, responses, weights, predicts, self.pull, changed, change)
-            curvature.update(v, changed[:count], change[:count], inside)
+            count = self._update_responses(v, edges, responses, weights, predicts)
             is_solved |= curvature.is_exact and is_full and not count
-            if step == limit or is_solved or (step and budget.expired):
+            if step == limit or is_solved or (budget.expired and not predicts):
                 break
             descent = self.pull.copy()
             descent[: X.width] -= z[: X.width]
             direction = curvature.solve(v, descent)
             if is_solved := not (decrement := float(descent @ direction)) > 0:
                 continue
-            multiply(X, v.rows, edges, direction, change)
+            self._multiply(v.rows, edges, direction, change)
             # Rockafellar's rule: the inner error need only be small beside this round's step in β.
             squared_step = _squared_step(v.beta, responses)
             is_solved = decrement < INNER_ACCURACY * squared_step if squared_step else np.abs(change).max() < negligible

@@ -18,8 +18,9 @@ from svmqp.qp.polish import MANY_VARIABLES, NEAR_BOUND
 from svmqp.qp.scales import W_HEADROOM
 from svmqp.runtime import Budget
 from svmqp.runtime.jit import compiled
+from svmqp.solvers import interior
 from svmqp.solvers.coordinates import Descent
-from svmqp.solvers.curvature import NARROW
+from svmqp.solvers.curvature import NARROW, can_factor
 from svmqp.solvers.lagrangian import Lagrangian, Outcome, Variables
 from svmqp.solvers.row_loops import add_rows
 
@@ -29,6 +30,8 @@ FIRST_SMOOTHING = 0.5
 FIRST_STIFFNESS, GROWTH = 30.0, 4.0
 # After a round of at most this many steps, σ grows twice over.
 EASY_ROUND = 2
+# While rounds cut the violation by this factor, σ stays, and so does the factor of the Newton matrix.
+FAST_ROUND = 1e-3
 # Past this many rounds, or steps in a round, polish is the better way.
 MOST_ROUNDS, MOST_STEPS = 60, 60
 # σ·Kᵢᵢ stays below this, beyond which the Newton system has no digits left.
@@ -48,19 +51,32 @@ WARM_STIFFENING, WARM_BAND = 50.0, 0.15
 # This many times at most, multipliers that are all but on a bound are put on it.
 MOST_PINNINGS = 3
 
+# After interior-point steps, σ makes a residual of one over this many margins worth a typical β.
+CROSSOVER = 1e6
+# An interior-point method halves the violation, on the whole, in this many steps.
+STEPS_A_HALVING = 0.4
+# BLAS does this many multiplications in the time that coordinate descent takes for an entry: a dense one, a sparse one.
+DENSE_VISIT, SPARSE_VISIT = 25, 120
+
 
 def run_newton(start: Iterate, earlier: Iterate | None, tolerance: float, budget: Budget) -> tuple[Iterate, int]:
     """An iterate near the optimum, and the number of steps. `tolerance` is the relative violation at which to stop."""
     dual, beta, steps = start.dual, start.beta.copy(), 0
     features, columns = without_empty_columns(start.features())
-    if features.shape[1] > NARROW:
+    is_wide = features.shape[1] > NARROW
+    goes_inside = is_wide and can_factor(features.shape[1], budget.memory) and interior.applies_to(dual)
+    if is_wide:
         descent = Descent(dual, features, dual.gram.diagonal, start.target, beta)
-        converged, steps = descent.run(tolerance, budget)
+        converged, steps = descent.run(
+            tolerance, budget, STEPS_A_HALVING * _visits_a_step(dual, features) if goes_inside else np.inf
+        )
         beta = descent.beta.copy()
-        if converged:
+        if converged or budget.expired or steps >= budget.iterations:
             return _iterate(start, beta, descent.w, columns)[0], steps
-    rounds = _Rounds(dual, features, start.target, beta)
-    if earlier is not None and len(earlier.weights):
+    rounds = _Rounds(dual, features, start.target, beta, budget.memory)
+    if goes_inside:
+        steps += rounds.begin_inside(budget, budget.iterations - steps)
+    elif earlier is not None and len(earlier.weights):
         intervals = earlier.offset_intervals(earlier.gradient(), np.zeros(dual.size))[: len(dual.totals)]
         rounds.resume(np.append(earlier.weights[columns], [midpoint(*interval) for interval in intervals]))
     for _ in range(2):
@@ -70,6 +86,15 @@ def run_newton(start: Iterate, earlier: Iterate | None, tolerance: float, budget
             break
         rounds.refresh()
     return result, steps
+
+
+def _visits_a_step(dual: StandardDual, features: Matrix) -> float:
+    """How many steps of coordinate descent take as long as one of the interior-point method."""
+    rows, width = features.shape
+    if isinstance(features, np.ndarray):
+        return float((width / 3 + dual.size) * width / DENSE_VISIT)
+    entries = features.nnz / rows
+    return float(width**3 / (3 * entries * SPARSE_VISIT) + dual.size * entries / 2)
 
 
 def _iterate(start: Iterate, beta: Floats, w: Floats, columns: Indices | slice) -> tuple[Iterate, bool]:
@@ -98,9 +123,9 @@ def _clearances(v: Variables, result: Floats) -> None:
 class _Rounds:
     """The outer loop, which updates β in place."""
 
-    def __init__(self, dual: StandardDual, features: Matrix, target: Floats, beta: Floats) -> None:
+    def __init__(self, dual: StandardDual, features: Matrix, target: Floats, beta: Floats, memory: float) -> None:
         self.dual, self.target, self.diagonal = dual, target, typical_squared_norm(features)
-        self.lagrangian = Lagrangian(features, len(dual.totals), dual.has_ridge)
+        self.lagrangian = Lagrangian(features, len(dual.totals), dual.has_ridge, memory)
         self.w = self.lagrangian.z[: features.shape[1]]
         # Each variable's σ is in proportion to its cost.
         self.unit = dual.unit or self.diagonal * float(np.abs(beta).sum()) / 100
@@ -126,6 +151,17 @@ class _Rounds:
         pull[len(self.w) :] = [
             beta[group].sum() - total for group, total in zip(dual.groups, dual.totals, strict=False)
         ]
+
+    def begin_inside(self, budget: Budget, limit: float) -> int:
+        """Begin at an interior point near the optimum, with the active set that it shows. Returns its steps."""
+        v = self.all
+        steps = interior.Interior(self.lagrangian, v, np.array(self.dual.totals, float), self.unit).run(budget, limit)
+        self.penalty = min(CROSSOVER * float(np.abs(v.beta).mean()) / self.unit, STIFFEST / self.diagonal)
+        self.history.append((self.unit, self.penalty))
+        self.refresh()
+        self._review(slice(None))
+        self.is_active, self.predicts = self._near(WARM_BAND * self.unit), True
+        return steps
 
     def resume(self, z: Floats) -> None:
         """Begin at an earlier answer, with the penalty and the active set of a later round."""
@@ -179,8 +215,9 @@ class _Rounds:
         near = self._near(max(violation, strays, SHRINK_BAND * outcome.mean_change))
         self.predicts = outcome.is_solved and strays <= violation
         if self.predicts:
+            is_fast = bool(self.history) and violation < FAST_ROUND * self.history[-1][0]
+            growth = 1 if is_fast else GROWTH**2 if outcome.steps <= EASY_ROUND else GROWTH
             self.history.append((violation, self.penalty))
-            growth = GROWTH**2 if outcome.steps <= EASY_ROUND else GROWTH
             self.penalty = min(self.penalty * growth, max(self.penalty, STIFFEST / self.diagonal))
             self.is_active = near
         elif outcome.is_solved:
@@ -205,7 +242,7 @@ class _Rounds:
             self._activate_all()
             return self.lagrangian.minimise(self.all, self.penalty, self.predicts, negligible, budget, limit)
         active = self.is_active.nonzero()[0]
-        some = Variables(*(column.take(active) for column in self.all))
+        some = Variables._make(column.take(active) for column in self.all)
         if len(pinned):
             held = np.isin(active, pinned) | (some.beta == some.lower) | (some.beta == some.upper)
             ends = np.where(some.beta - some.lower < some.upper - some.beta, some.lower, some.upper)[held]
@@ -217,7 +254,7 @@ class _Rounds:
 
     def _review(self, variables: Indices | slice) -> None:
         """Compute these variables' residuals afresh, and then every clearance."""
-        values = self.lagrangian.values(self.all.rows[variables], self.all.group[variables])
+        values = self.lagrangian.values(self.all.rows[variables], self.all.group[variables], self.lagrangian.z)
         self.all.residual[variables] = self.target[variables] - values
         _clearances(self.all, self.clearance)
 
@@ -226,7 +263,7 @@ class _Rounds:
 
         Those far from it are looked at only at the end, and whenever the steps since have cost as much as that does.
         """
-        row_cost = len(self.lagrangian.X.values) / len(self.lagrangian.X.starts)
+        row_cost = self.lagrangian.row_cost
         self.unreviewed += outcome.steps * (STEP_COST + np.count_nonzero(self.is_active) * row_cost)
         is_due = ~self.is_active
         if is_final or self.unreviewed > self.dual.size * row_cost:
@@ -248,7 +285,8 @@ class _Rounds:
 
     def _near(self, band: float) -> Mask:
         """The variables within the band and, so that every offset stays determined, the nearest on each side."""
-        near, v = (self.clearance <= band) | (self.all.weight != 0), self.all
+        v = self.all
+        near: Mask = (self.clearance <= band) | (v.weight != 0)
         for group in self.dual.groups:
             if not v.weight[group].any():
                 for can_move in (v.beta[group] < v.upper[group], v.beta[group] > v.lower[group]):

@@ -27,11 +27,16 @@ class Rows(NamedTuple):
         return cls(*row_arrays(features), features.shape[1])
 
 
+def halves(count: int, is_large: bool) -> list[slice]:
+    """Parts for the threads to share. They do not depend on how many there are, so neither does any result."""
+    return [slice(0, count // 2), slice(count // 2, count)] if is_large else [slice(0, count)]
+
+
 def prefetch(array: Array, index: int) -> None:
     """Ask the processor to begin loading this entry. It does nothing unless compiled."""
 
 
-@intrinsic
+@intrinsic  # type: ignore[untyped-decorator]
 def _prefetch_address(_: Any, address: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         pointer, word = ir.IntType(8).as_pointer(), ir.IntType(32)

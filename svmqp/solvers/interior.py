@@ -1,0 +1,100 @@
+"""Mehrotra's interior-point method, for wide data on which nearly as many variables are free as w has entries.
+
+There the active set takes a hundred costly factorisations to find, and this takes about twenty.
+Each finite bound has a distance s ≥ 0 and a price λ ≥ 0, with  residual = λ_upper − λ_lower  and  s·λ = μ → 0.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from svmqp.inputs import Floats
+from svmqp.qp.dual import StandardDual
+from svmqp.runtime import Budget
+from svmqp.solvers.lagrangian import Lagrangian, Variables
+from svmqp.solvers.row_loops import add_rows
+
+# A step goes this share of the way to the nearest bound.
+BOLDNESS = 0.995
+# It ends when μ has fallen to this share of the typical free β times the unit of the residuals.
+FINAL_GAP = 1e-8
+# The most steps, and the most further corrections of each.
+MOST_STEPS, CORRECTORS = 60, 2
+
+
+def applies_to(dual: StandardDual) -> bool:
+    return bool(dual.unit and (dual.upper - dual.lower < np.inf).all())
+
+
+def _longest(values: Floats, steps: Floats) -> float:
+    """The length, up to 1, at which the first of these positive values reaches 0."""
+    return 1 / max(1.0, float((-steps / values).max()))
+
+
+class Interior:
+    """Moves `lagrangian.z`, `v.beta` and `v.residual`. Every variable needs two finite bounds."""
+
+    def __init__(self, lagrangian: Lagrangian, v: Variables, totals: Floats, unit: float) -> None:
+        self.lagrangian, self.v, self.totals, self.unit = lagrangian, v, totals, unit
+        v.beta[:] = (v.lower + v.upper) / 2
+        self.distances = np.array([v.beta - v.lower, v.upper - v.beta])
+        self.prices = unit + np.maximum([-v.residual, v.residual], 0)
+
+    def _pull(self, coef: Floats) -> Floats:
+        """Σ coef·(x, group)."""
+        pull, v = np.zeros(len(self.lagrangian.z)), self.v
+        add_rows(self.lagrangian.X, v.rows, coef, pull)
+        pull[self.lagrangian.X.width :] = np.bincount(v.group, coef)[: len(self.totals)]
+        return pull
+
+    def _direction(self, products: Floats | float) -> tuple[Floats, Floats, Floats, Floats]:
+        """Newton's step towards s·λ = `products`: in z, in the residuals, in the distances and in the prices."""
+        v, z, width = self.v, self.lagrangian.z, self.lagrangian.X.width
+        wanted = products / self.distances
+        push = v.residual - v.ridge * v.beta + wanted[0] - wanted[1]
+        right = self._pull(v.beta + v.weight * push) - np.append(z[:width], self.totals)
+        in_z = self.lagrangian.curvature.solve(v, right)
+        in_residual = -self.lagrangian.values(v.rows, v.group, in_z)
+        in_beta = v.weight * (push + in_residual)
+        in_distances = np.array([in_beta, -in_beta])
+        return in_z, in_residual, in_distances, wanted - self.prices * (1 + in_distances / self.distances)
+
+    def _length(self, in_distances: Floats, in_prices: Floats) -> float:
+        return min(_longest(self.distances, in_distances), _longest(self.prices, in_prices))
+
+    def run(self, budget: Budget, limit: float) -> int:
+        """Ends with β on its bounds, and the curvature of those that are free. Returns the number of steps."""
+        v, curvature, s, prices = self.v, self.lagrangian.curvature, self.distances, self.prices
+        everyone, limit = np.arange(len(v.beta)), int(min(MOST_STEPS, limit))
+        for step in range(limit + 1):
+            mu = float((s * prices).mean())
+            budget.report("interior point", mu / self.unit)
+            if step >= limit or budget.expired or not mu > FINAL_GAP * self.unit * np.abs(v.beta).mean():
+                break
+            v.weight[:] = 1 / (v.ridge + (prices / s).sum(axis=0))
+            curvature.rescale(1.0, 0.0)
+            curvature.update(v, everyone, v.weight, 0)
+            *_, in_s, in_prices = self._direction(0.0)
+            length = self._length(in_s, in_prices)
+            target = mu * (((s + length * in_s) * (prices + length * in_prices)).mean() / mu) ** 3
+            products = target - length * in_s * in_prices
+            direction = self._direction(products)
+            length = self._length(*direction[2:])
+            # Gondzio's correctors lengthen the step by evening out the products, for a solve each and no factor.
+            for _ in range(CORRECTORS):
+                further = min(1.0, length + 0.3)
+                trial = (s + further * direction[2]) * (prices + further * direction[3])
+                products = products + np.maximum(np.clip(trial, target / 10, 10 * target) - trial, -10 * target)
+                corrected = self._direction(products)
+                if (longer := self._length(*corrected[2:])) <= length:
+                    break
+                direction, length = corrected, longer
+            for values, change in zip((self.lagrangian.z, v.residual, s, prices), direction, strict=True):
+                values += BOLDNESS * length * change
+            v.beta[:] = np.where(s[0] < s[1], v.lower + s[0], v.upper - s[1])
+        # Of a distance and its price, the smaller one is zero.
+        is_on = s * self.unit < prices * np.abs(v.beta).mean()
+        v.beta[:] = np.where(is_on[0], v.lower, np.where(is_on[1], v.upper, v.beta))
+        v.weight[:] = v.share * ~is_on.any(axis=0)
+        curvature.update(v, everyone, v.weight, 0)
+        return step
