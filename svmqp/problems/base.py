@@ -363,7 +363,7 @@ class Problem(ABC):
     def lifted(self, memory: float) -> Self | None:
         """A copy on the kernel's explicit features, if it has few enough and this problem does not use them yet.
 
-        Kβ squares the cancellation in w = Σβφ, so the features keep twice the digits of a small w.
+        Kβ squares the cancellation in w = Σβφ, so the features keep more digits of a small w.
         """
         if isinstance(self.gram, FeatureGram) or not can_lift(self.kernel, self.X, memory):
             return None

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from svmqp.inputs import Floats
+from svmqp.inputs import Floats, Matrix
 from svmqp.qp.dual import StandardDual
 from svmqp.runtime import Budget
 from svmqp.solvers.lagrangian import Lagrangian, Variables
@@ -20,10 +20,23 @@ BOLDNESS = 0.995
 FINAL_GAP = 1e-8
 # The most steps, and the most further corrections of each.
 MOST_STEPS, CORRECTORS = 60, 2
+# An interior-point method halves the violation, on the whole, in this many steps.
+STEPS_A_HALVING = 0.4
+# BLAS does this many multiplications in the time that coordinate descent takes for an entry: a dense one, a sparse one.
+DENSE_VISIT, SPARSE_VISIT = 25, 120
 
 
 def applies_to(dual: StandardDual) -> bool:
     return bool(dual.unit and (dual.upper - dual.lower < np.inf).all())
+
+
+def cost(dual: StandardDual, features: Matrix) -> float:
+    """How many steps of coordinate descent take as long as halving the violation does here."""
+    rows, width = features.shape
+    if isinstance(features, np.ndarray):
+        return float(STEPS_A_HALVING * (width / 3 + dual.size) * width / DENSE_VISIT)
+    entries = features.nnz / rows
+    return float(STEPS_A_HALVING * (width**3 / (3 * entries * SPARSE_VISIT) + dual.size * entries / 2))
 
 
 def _longest(values: Floats, steps: Floats) -> float:
@@ -63,13 +76,15 @@ class Interior:
         return min(_longest(self.distances, in_distances), _longest(self.prices, in_prices))
 
     def run(self, budget: Budget, limit: float) -> int:
-        """Ends with β on its bounds, and the curvature of those that are free. Returns the number of steps."""
+        """Unless cut short, it ends with β on its bounds and the curvature of the free ones. Counts the steps."""
         v, curvature, s, prices = self.v, self.lagrangian.curvature, self.distances, self.prices
-        everyone, limit = np.arange(len(v.beta)), int(min(MOST_STEPS, limit))
-        for step in range(limit + 1):
+        everyone = np.arange(len(v.beta))
+        for step in range(MOST_STEPS + 1):
             mu = float((s * prices).mean())
             budget.report("interior point", mu / self.unit)
-            if step >= limit or budget.expired or not mu > FINAL_GAP * self.unit * np.abs(v.beta).mean():
+            if budget.expired or step >= limit:
+                return step
+            if step == MOST_STEPS or not mu > FINAL_GAP * self.unit * np.abs(v.beta).mean():
                 break
             v.weight[:] = 1 / (v.ridge + (prices / s).sum(axis=0))
             curvature.rescale(1.0, 0.0)

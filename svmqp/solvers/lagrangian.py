@@ -211,7 +211,7 @@ class Lagrangian:
         curvature.rescale(scale, responses.rate.max())
         is_full, is_solved, predicts = False, False, predicts and bool(v.weight.any())
         for step in range(limit + 1):
-            predicts &= step == 0 < limit
+            predicts &= step == 0 < limit and not budget.expired
             count = self._update_responses(v, edges, responses, weights, predicts)
             is_solved |= curvature.is_exact and is_full and not count
             if step == limit or is_solved or (budget.expired and not predicts):

@@ -50,13 +50,8 @@ HEAVIEST = 1e4
 WARM_STIFFENING, WARM_BAND = 50.0, 0.15
 # This many times at most, multipliers that are all but on a bound are put on it.
 MOST_PINNINGS = 3
-
-# After interior-point steps, σ makes a residual of one over this many margins worth a typical β.
+# After interior-point steps, σ times the margin is this many times the mean β.
 CROSSOVER = 1e6
-# An interior-point method halves the violation, on the whole, in this many steps.
-STEPS_A_HALVING = 0.4
-# BLAS does this many multiplications in the time that coordinate descent takes for an entry: a dense one, a sparse one.
-DENSE_VISIT, SPARSE_VISIT = 25, 120
 
 
 def run_newton(start: Iterate, earlier: Iterate | None, tolerance: float, budget: Budget) -> tuple[Iterate, int]:
@@ -67,15 +62,15 @@ def run_newton(start: Iterate, earlier: Iterate | None, tolerance: float, budget
     goes_inside = is_wide and can_factor(features.shape[1], budget.memory) and interior.applies_to(dual)
     if is_wide:
         descent = Descent(dual, features, dual.gram.diagonal, start.target, beta)
-        converged, steps = descent.run(
-            tolerance, budget, STEPS_A_HALVING * _visits_a_step(dual, features) if goes_inside else np.inf
-        )
+        converged, steps = descent.run(tolerance, budget, interior.cost(dual, features) if goes_inside else np.inf)
         beta = descent.beta.copy()
         if converged or budget.expired or steps >= budget.iterations:
             return _iterate(start, beta, descent.w, columns)[0], steps
     rounds = _Rounds(dual, features, start.target, beta, budget.memory)
     if goes_inside:
         steps += rounds.begin_inside(budget, budget.iterations - steps)
+        if budget.expired or steps >= budget.iterations:
+            return _iterate(start, beta, rounds.w, columns)[0], steps
     elif earlier is not None and len(earlier.weights):
         intervals = earlier.offset_intervals(earlier.gradient(), np.zeros(dual.size))[: len(dual.totals)]
         rounds.resume(np.append(earlier.weights[columns], [midpoint(*interval) for interval in intervals]))
@@ -86,15 +81,6 @@ def run_newton(start: Iterate, earlier: Iterate | None, tolerance: float, budget
             break
         rounds.refresh()
     return result, steps
-
-
-def _visits_a_step(dual: StandardDual, features: Matrix) -> float:
-    """How many steps of coordinate descent take as long as one of the interior-point method."""
-    rows, width = features.shape
-    if isinstance(features, np.ndarray):
-        return float((width / 3 + dual.size) * width / DENSE_VISIT)
-    entries = features.nnz / rows
-    return float(width**3 / (3 * entries * SPARSE_VISIT) + dual.size * entries / 2)
 
 
 def _iterate(start: Iterate, beta: Floats, w: Floats, columns: Indices | slice) -> tuple[Iterate, bool]:

@@ -78,17 +78,14 @@ def test_the_threads_do_not_change_the_answer():
     assert np.array_equal(*answers)
 
 
-@pytest.mark.parametrize("copies", [1, 2], ids=["after the kernel fails", "from the start"])
-def test_a_small_margin_is_found_on_the_features(copies):
-    """Under an odd kernel the points (±x, δ) give w = 0 at δ = 0, and else a margin of the order of δ."""
-    rng = np.random.default_rng(0)
-    half = rng.standard_normal((200 * copies, 7))
-    X = np.column_stack([np.vstack([half, -half]), np.full(2 * len(half), 1e-5)])
-    problem = OneClass(X, 0.5, kernels.Polynomial(3, gamma=1 / 8, coef0=0))
-    solution = solve(problem)
-    assert solution.finished_by == "polish" and solution.rho > 0
-    # The optimum is the point of the reduced convex hull nearest the origin, so no other vertex lies nearer along w.
-    f = solution.decision + solution.rho
-    assert solution.alpha @ f == pytest.approx(np.sort(f)[: round(0.5 * len(X))].sum(), rel=1e-6)
+@pytest.mark.parametrize("rows", [400, 800], ids=["after the kernel fails", "from the start"])
+def test_a_small_margin_is_found_on_the_features(rows):
+    """Under an odd kernel, centred points (x, δ) give w = 0 at δ = 0, and else a margin of the order of δ."""
+    X = np.column_stack([np.random.default_rng(0).standard_normal((rows, 7)), np.full(rows, 3e-5)])
+    solution = solve(OneClass(X, 0.1, kernels.Polynomial(3, gamma=1 / 8, coef0=0)))
+    assert solution.finished_by == "polish" and 0 < -solution.b < 1e-8
+    # w is the point of the reduced convex hull nearest the origin, so no vertex of it lies lower along w.
+    f = solution.decision - solution.b
+    assert solution.alpha @ f == pytest.approx(np.sort(f)[: rows // 10].sum(), rel=1e-6, abs=0)
     restored = pickle.loads(pickle.dumps(solution))
-    assert_allclose(restored.decision_function(X), solution.decision, atol=1e-6 * np.ptp(f))
+    assert_allclose(restored.decision_function(X), solution.decision, atol=-1e-6 * solution.b)
