@@ -12,7 +12,7 @@ from scipy import sparse
 
 from svmqp.errors import InputError, TooLargeError
 from svmqp.gram.features import FeatureGram
-from svmqp.gram.operator import Gram, factor
+from svmqp.gram.operator import ROUNDING, Gram, factor
 from svmqp.inputs import Floats, Indices, Matrix, dense
 from svmqp.migration import public, upgraded
 from svmqp.qp.attempt import Attempt
@@ -55,7 +55,10 @@ class Geometry:
     @classmethod
     def of(cls, gram: Gram) -> Geometry:
         if not isinstance(gram, FeatureGram):
-            return cls(factor(K := gram.whole()), K)
+            # A narrow kernel's entries are mostly below its rounding. As zeros, they leave the solver a sparse problem.
+            L, lengths = factor(K := gram.whole()), np.sqrt(np.abs(K.diagonal()))[:, None]
+            L[np.abs(L) < ROUNDING * lengths] = 0
+            return cls(L, np.where(np.abs(K) < ROUNDING * lengths * lengths.T, 0, K))
         require_declarable(
             gram.features.size,
             'A stock model can use solve(problem) or solver="newton", and cross_check(problem), which aggregates the '
