@@ -36,6 +36,11 @@ class Lagrangian:
     def kept(self) -> ConeProgram:
         return self.primal.among(~self.linked)
 
+    @property
+    def linear_terms(self) -> Matrix:
+        """For each variable without curvature, how its coefficient depends on z."""
+        return sparse.csr_array(self.priced.A.T)[np.flatnonzero(self.primal.P.diagonal() == 0)]
+
     def coefficient_terms(self, z: Floats) -> Floats:
         """The size of the terms that are summed in each variable's coefficient."""
         return np.asarray(self.priced.absolute.c + np.abs(z) @ self.priced.absolute.A)
@@ -76,6 +81,12 @@ class LinkedDual:
 
     def z(self, v: Floats) -> Floats:
         return np.asarray(self.M @ v[: self.M.shape[1]] + self.m)
+
+    @property
+    def normals(self) -> Matrix:
+        """For each inequality, the direction of z that leads across it."""
+        cones = self.program.cones
+        return sparse.csr_array(self.program.A.tocsr()[cones.zero : cones.flat] @ self.M.T)
 
     def feasible_set(self) -> ConeProgram:
         """With nothing to minimise, an interior-point method ends well inside the set."""

@@ -21,13 +21,15 @@ from svmqp.cones.answering import ConicAnswer
 from svmqp.cones.lagrangian import LinkedDual
 from svmqp.cones.program import typical_size
 from svmqp.cones.terms import Terms
-from svmqp.inputs import Floats
+from svmqp.inputs import Floats, Matrix
 from svmqp.runtime import Budget
 
 # The distances of the probes from the optimum, in typical multipliers. The most telling come first.
 SCALES = (1.0, 1e2, 1e4, 0.1, 10.0, 1e3)
 # Probing stops after this many seconds, though not before FEWEST points, or after the fewer once it has a slip.
 SECONDS, SECONDS_AFTER_A_SLIP, FEWEST = 20.0, 2.0, 5
+# Of the bounds on weighted sums that the dual has, and of those that it may need, this many get a probe of their own.
+MOST_AIMED = 6
 # Up to this many linked equations, every choice of their signs is tried.
 MOST_SIGNS = 4
 # After this many probes that could not be certified, only a first slip is worth another attempt.
@@ -153,7 +155,18 @@ def _steps(prober: Prober, optimum: Floats) -> Iterator[Floats]:
     first, second, *others = steps.values()
     for step in (first, second, one_way[0], *others, *one_way[1:]):
         yield from (step, -step)
+    # A bound on a weighted sum may cut off only a corner, which no random step would find. The dual's own may be extra,
+    # and each variable that the Lagrangian is linear in may call for one that is missing.
+    needed = _some_sums(prober.lagrangian.linear_terms, MOST_AIMED // 2)
+    for normal in np.vstack([_some_sums(prober.claimed.normals, MOST_AIMED), needed, -needed]) * units:
+        yield far * units * normal / typical_size(normal)
     yield 0 * units
+
+
+def _some_sums(matrix: Matrix, most: int) -> Floats:
+    """Of the rows with several entries, a few that are evenly spread."""
+    rows = np.flatnonzero((matrix != 0).sum(axis=1) > 1)
+    return np.asarray(matrix[rows[np.linspace(0, len(rows) - 1, min(most, len(rows)), dtype=int)]].toarray())
 
 
 def _signs(prober: Prober, optimum: Floats, centre: Floats, dual: ConicAnswer, rough: Rough) -> Floats:

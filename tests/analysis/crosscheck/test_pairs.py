@@ -170,3 +170,17 @@ def test_bad_input_is_named():
     assert cross_check(minimise(s.b, s.b >= 1, s.b <= 0), dual=dual).verdict == "disagree"
     with pytest.raises(NotSeparableError):
         cross_check(HardMargin(*XOR).primal())
+
+
+@pytest.mark.parametrize("kind", ["extra constraint", "missing constraint"])
+def test_a_bound_that_cuts_off_only_a_corner_is_found(kind, monkeypatch):
+    monkeypatch.setattr(survey, "SECONDS_AFTER_A_SLIP", 0)
+    # Over the box, v·α is at most the sum of v's positive entries, which is scaled to 1.1.
+    v = np.random.default_rng(0).standard_normal(30)
+    v *= 1.1 / v[v > 0].sum()
+    u, xi, alpha = cp.Variable(), cp.Variable(30), cp.Variable(30)
+    is_needed = kind == "missing constraint"
+    margin = v * u * is_needed >= 1 - xi
+    primal = cp.Problem(cp.Minimize(u + cp.sum(xi)), [margin, xi >= 0, u >= 0])
+    dual = cp.Problem(cp.Maximize(cp.sum(alpha)), [alpha >= 0, alpha <= 1, *[v @ alpha <= 1] * (not is_needed)])
+    assert [slip.kind for slip in cross_check(primal, dual=dual, multipliers={margin: alpha}).slips] == [kind]
