@@ -54,6 +54,11 @@ class _Declared(Model):
 
 
 class _LinearModel(Estimator):
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True  # scikit-learn 1.6.0 leaves it unset in these classes
+        return tags
+
     def to_sklearn(self) -> Any:
         """scikit-learn's estimator of the same name, fitted with these coefficients. It needs no svmqp."""
         self._require_fitted()

@@ -55,7 +55,8 @@ def test_problem_its_dual_and_the_dual_of_that_have_the_known_optimum(name):
     for constraint in constraints if name not in ("cancelling", "wide power") else []:
         ours, theirs = dual.multipliers[constraint], constraint.dual_value
         for part, value in zip(ours, theirs, strict=True) if isinstance(ours, list) else [(ours, theirs)]:
-            assert part.value == approx(value, abs=1e-7)
+            # CVXPY 1.8 gives a cone's dual_value as a column.
+            assert np.squeeze(part.value) == approx(np.squeeze(value), abs=1e-7)
     assert cross_check(problem).ok
 
 
