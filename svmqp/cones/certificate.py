@@ -36,7 +36,9 @@ def judge_cone(program: ConeProgram, pair: Pair) -> Certificate:
     violations = tuple(Violation(name, (), size) for name, size in residuals.items() if not size <= TOLERANCE)
     shares = _gap_shares(terms, np.abs(np.concatenate([in_rows, in_columns])))
     gap, gap_rounding = terms.relative(shares), terms.relative(terms.rounding_shares) if shares.any() else 0.0
-    rounding, objective = max(gap_rounding, terms.cancellation, terms.drowning), program.objective(pair.x)
+    # A residual that passes for zero hides as much of w as rounding of that size would.
+    drowning = terms.drowning * (1.0 if violations else max(1.0, *(size / SETTLED for size in residuals.values())))
+    rounding, objective = max(gap_rounding, terms.cancellation, drowning), program.objective(pair.x)
     return Certificate(
         optimal=not violations and gap <= max(TOLERANCE, gap_rounding) and rounding <= ROUNDING_LIMIT,
         primal_objective=objective,

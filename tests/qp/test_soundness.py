@@ -181,3 +181,17 @@ def test_three_sum_constraints():
 def test_the_standard_dual_refuses_what_it_cannot_certify(fields, totals, words):
     with pytest.raises(InputError, match=words):
         StandardDual.of(SoftMargin(*FIVE).gram, [Block(np.ones(5, bool), **fields)], totals)
+
+
+@pytest.mark.parametrize("seed", [1, 6])
+def test_a_cone_residual_that_passes_for_zero_hides_no_error_in_w(seed):
+    model = list(extremes.MODELS)[seed]
+    X, y, t, _ = extremes.data(np.random.default_rng(seed), 30, model)
+    problem = extremes.MODELS[model](X * 1e-5, y, t)
+    dual = problem.dual()
+    try:
+        w = solve(dual.plus(0 * dual.alpha.sum())).w
+    except NotCertifiedError as error:
+        assert error.cause == "rounding"
+    else:
+        assert_allclose(w, np.array(solve_exactly(problem).w, float), rtol=1e-4)

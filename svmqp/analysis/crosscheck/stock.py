@@ -114,7 +114,10 @@ def _slips(optimum: Solution, declaring: Problem, shortfall: float, budget: Budg
         declared = check_model(declaring, "clarabel", budget, has_stock_w=True)
     except (InputError, NotCertifiedError):  # rounding can take away the optimum of a badly scaled declaration
         return ()
-    objective, ours, theirs = declared.primal.objective + shortfall, optimum.certificate, declared.certificate
+    # The certificate may be either declaration's, and all that it proves is an interval.
+    ours, theirs = optimum.certificate, declared.certificate
+    ends = sorted((theirs.dual_objective + shortfall, theirs.primal_objective + shortfall))
+    objective = float(np.clip(optimum.objective, *ends))
     doubt = SAFETY * (ours.gap + ours.rounding + theirs.gap + theirs.rounding)
     if not declared.slips and theirs.optimal and objective_error(optimum, objective) > OBJECTIVE_TOLERANCE + doubt:
         message = f"the declared optimum is {objective:.10g}, but the model's is {optimum.objective:.10g}."

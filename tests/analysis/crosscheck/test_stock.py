@@ -221,3 +221,10 @@ def test_optimum_that_is_not_unique_or_is_zero_agrees():
     assert report.ok and np.ptp(report.optimum.width_interval) > 0
     report = cross_check(svmqp.LossRegression(X, y, losses.Hinge()))
     assert report.ok and report.optimum.objective == 0
+
+
+def test_a_declaration_that_could_not_be_certified_is_no_evidence_of_a_slip():
+    # A wild target defeats the solver on the primal, and the dual alone is certified.
+    X = np.random.default_rng(3).normal(size=(30, 4))
+    y = np.where(np.arange(30) == 5, 1e15, X[:, 0])
+    assert cross_check(svmqp.LossRegression(X, y, losses.HuberHinge(0.5), intercept=False)).verdict != "disagree"
