@@ -125,7 +125,7 @@ class _Factored(Curvature):
         rows, groups, size = variables.rows[chosen], variables.group[chosen], len(self.H)
         if len(self.X.columns) or len(rows) < BLAS_FROM or len(rows) * size**2 < CHUNK_ENTRIES:
             return _add_outer_products(self.H, self.X, rows, groups, weights)
-        parts = halves(len(rows), len(rows) * size**2 > THREADS_FROM)
+        parts = halves(len(rows)) if len(rows) * size**2 > THREADS_FROM else [slice(0, len(rows))]
         sums = [self.H, *(np.zeros_like(self.H) for _ in parts[1:])]
 
         def add_part(k: int) -> None:

@@ -83,11 +83,10 @@ def _respond(
     weights: Floats,
     keeps_inside: bool,
     pull: Floats,
-    changed: Indices,
-    amounts: Floats,
-) -> tuple[int, int]:
-    """Bring p, `pull` and `v.weight` up to date. Lists and counts the weights that change, and counts those inside."""
-    rows, steps, count, inside = np.empty(BATCH, np.intp), np.empty(BATCH), 0, 0
+) -> tuple[Indices, Floats, int]:
+    """Bring p, `pull` and `v.weight` up to date. Returns whose weights change, by how much, and how many have one."""
+    rows, steps, batch, count, inside = np.empty(BATCH, np.intp), np.empty(BATCH), np.zeros(X.width), 0, 0
+    changed, amounts = np.empty(edges[-1] - edges[0], np.intp), np.empty(edges[-1] - edges[0])
     for group in range(len(edges) - 1):
         for start in range(edges[group], edges[group + 1], BATCH):
             moving = np.uintp(0)
@@ -106,10 +105,14 @@ def _respond(
                 count += weight != v.weight[k]
                 inside += weight != 0
                 responses.p[k], v.weight[k] = p, weight
-            total = add_rows(X, rows[:moving], steps[:moving], pull)
+            # Summed by itself, a batch leaves far less rounding in a large pull.
+            total = add_rows(X, rows[:moving], steps[:moving], batch)
+            for column in range(X.width):
+                pull[column] += batch[column]
+                batch[column] = 0
             if X.width < len(pull):
                 pull[X.width + group] += total
-    return count, inside
+    return changed[:count], amounts[:count], inside
 
 
 @compiled_sums
@@ -150,7 +153,7 @@ def _accept(v: Variables, responses: _Responses, old_residual: Floats) -> tuple[
 
 
 def _within(edges: Indices, part: slice) -> Indices:
-    return edges if part.stop - part.start == edges[-1] else edges.clip(part.start, part.stop)
+    return edges.clip(part.start, part.stop)
 
 
 class Lagrangian:
@@ -168,31 +171,29 @@ class Lagrangian:
         self._multiply(rows, group.searchsorted(self.groups), z, result)
         return result
 
-    def _parts(self, count: int) -> list[slice]:
-        return halves(count, count * self.row_cost > THREADS_FROM)
-
     def _multiply(self, rows: Indices, edges: Indices, z: Floats, result: Floats) -> None:
-        spread(lambda part: multiply(self.X, rows, _within(edges, part), z, result), self._parts(len(rows)))
+        if len(rows) * self.row_cost < THREADS_FROM:
+            return multiply(self.X, rows, edges, z, result)
+        return spread(lambda part: multiply(self.X, rows, _within(edges, part), z, result), halves(len(rows)))
 
     def _update_responses(
         self, v: Variables, edges: Indices, responses: _Responses, weights: Floats, keeps_inside: bool
     ) -> int:
         """Bring p, the pull and the curvature up to date. Returns how many weights changed."""
-        parts, found = self._parts(len(v.rows)), {}
+        if len(v.rows) * self.row_cost < THREADS_FROM:
+            changed, amounts, inside = _respond(self.X, v, edges, responses, weights, keeps_inside, self.pull)
+        else:
+            parts, pulls, found = halves(len(v.rows)), (self.pull, np.zeros(len(self.pull))), {}
 
-        def respond(part: slice) -> None:
-            changed, amounts = np.empty(part.stop - part.start, np.intp), np.empty(part.stop - part.start)
-            pull = np.zeros(len(self.pull))
-            count, inside = _respond(
-                self.X, v, _within(edges, part), responses, weights, keeps_inside, pull, changed, amounts
-            )
-            found[part.start] = changed[:count], amounts[:count], inside, pull
+            def respond(k: int) -> None:
+                found[k] = _respond(self.X, v, _within(edges, parts[k]), responses, weights, keeps_inside, pulls[k])
 
-        spread(respond, parts)
-        changed, amounts, inside, pulls = zip(*(found[part.start] for part in parts), strict=True)
-        self.pull += sum(pulls)
-        self.curvature.update(v, np.concatenate(changed), np.concatenate(amounts), sum(inside))
-        return sum(map(len, changed))
+            spread(respond, (0, 1))
+            self.pull += pulls[1]
+            changed, amounts = (np.append(found[0][k], found[1][k]) for k in (0, 1))
+            inside = found[0][2] + found[1][2]
+        self.curvature.update(v, changed, amounts, inside)
+        return len(changed)
 
     def minimise(
         self, v: Variables, penalty: float, predicts: bool, negligible: float, budget: Budget, limit: int

@@ -90,7 +90,10 @@ def _iterate(start: Iterate, beta: Floats, w: Floats, columns: Indices | slice) 
     """
     if not np.isfinite(beta).all():
         return start, False
-    result = iterate_at(start.dual, beta.copy())
+    # Polish would mend a slight error in the sums by moving w as well.
+    balanced = start.dual.balanced(beta)
+    is_slight = balanced is beta or np.abs(balanced - beta).max() <= NEAR_BOUND * np.abs(beta).max()
+    result = iterate_at(start.dual, (balanced if is_slight else beta).copy())
     if not isinstance(result, FeatureIterate) or len(beta) <= MANY_VARIABLES:
         return result, False
     whole = np.zeros(len(result.w))
@@ -131,12 +134,13 @@ class _Rounds:
 
     def refresh(self) -> None:
         """Sum the pull of all variables afresh."""
-        dual, beta, pull = self.dual, self.all.beta, self.lagrangian.pull
-        pull[:] = 0
-        add_rows(self.lagrangian.X, *dual.terms(beta), pull)
-        pull[len(self.w) :] = [
-            beta[group].sum() - total for group, total in zip(dual.groups, dual.totals, strict=False)
-        ]
+        self.lagrangian.pull[:] = 0
+        add_rows(self.lagrangian.X, *self.dual.terms(self.all.beta), self.lagrangian.pull)
+        self._refresh_sums()
+
+    def _refresh_sums(self) -> None:
+        for k, total in enumerate(self.dual.totals):
+            self.lagrangian.pull[len(self.w) + k] = self.all.beta[self.dual.groups[k]].sum() - total
 
     def begin_inside(self, budget: Budget, limit: float) -> int:
         """Begin at an interior point near the optimum, with the active set that it shows. Returns its steps."""
@@ -163,6 +167,7 @@ class _Rounds:
         for _ in range(MOST_ROUNDS):
             outcome = self._round(pinned, tolerance * self.unit, budget, int(min(MOST_STEPS, limit - steps)))
             steps += outcome.steps
+            self._refresh_sums()
             self._update_unit()
             budget.report("Newton", outcome.violation / self.unit)
             is_near = outcome.is_solved and (
