@@ -6,6 +6,7 @@ import numpy as np
 
 from svmqp.errors import InputError
 from svmqp.gram.features import FeatureGram
+from svmqp.gram.operator import ROUNDING
 from svmqp.inputs import Data, Floats, as_number, as_vector, dense
 from svmqp.problems import Problem, Regression
 from svmqp.qp.certificate import ROUNDING_LIMIT, TOLERANCE, Certificate, Violation
@@ -44,7 +45,9 @@ def certify(problem: Problem, alpha: Data = None, b: float | None = None, *, dua
         offsets = _best_offsets(iterate)
         if b is not None and problem.intercept:
             offsets += _b_change(problem, iterate, offsets, float(b) * scale)
-        certificate = judge(iterate, offsets, claim_of(iterate, offsets, iterate.noise()))
+        # A piece's β is known only as finely as its row's sum was written, and its ridge passes that on.
+        noise = iterate.noise() + 4 * ROUNDING * dual.ridge * dual.by_row(np.abs(beta))[dual.rows]
+        certificate = judge(iterate, offsets, claim_of(iterate, offsets, noise))
     if not len(stray := np.flatnonzero(~problem.has_weight & (coef != 0))):
         return certificate
     size = float(np.abs(coef[stray]).max() / np.abs(coef).max())
@@ -91,6 +94,8 @@ def _root(r: Floats, lower: Floats, upper: Floats, ridge: Floats, total: float) 
         return float(np.where(r == b, 0, np.clip((r - b) / ridge, lower, upper)).sum() - total)
 
     low, high = float(r.min()), float(r.max())
+    if roots := [end for end in (low, high) if not surplus(end)]:  # a one-sided loss is 0 from there on
+        return roots[0]
     while low < (middle := (low + high) / 2) < high:
         found = surplus(middle)
         low, high = (middle, high) if found > 0 else (low, middle) if found < 0 else (middle, middle)
@@ -104,10 +109,10 @@ def _b_change(problem: Problem, iterate: Iterate, offsets: Floats, b: float) -> 
     # An error in w moves the b that goes with it in proportion to the data's distance from the origin.
     gram = problem.gram
     reach = np.abs(gram.centre) @ np.abs(iterate.weights) if isinstance(gram, FeatureGram) else abs(shift)
-    noise = 2 * np.spacing(abs(b)) + 64 * np.spacing(reach)
+    noise = 2 * np.spacing(abs(b) + np.abs(iterate.reference).max()) + 64 * np.spacing(reach)
     return (
         float(change)
-        if abs(change) > min(noise, ROUNDING_LIMIT * (iterate.local_unit() or iterate.coarse_unit()))
+        if abs(change) > min(noise, ROUNDING_LIMIT * iterate.coarse_unit())
         else 0.0
     )
 

@@ -57,8 +57,9 @@ def test_targets_that_nearly_all_coincide_do_not_set_the_scale(kernel):
     assert_allclose(peak.decision, rounded.decision, atol=1e-7)
 
 
-def test_certify_accepts_the_end_of_an_interval_of_b():
-    problem = svmqp.LossRegression([[0], [1], [2]], [0.1, 0.7, 0.3], svmqp.losses.SquaredHinge().shifted(-0.5))
+@pytest.mark.parametrize("C", [1, 1e-9])
+def test_certify_accepts_the_end_of_an_interval_of_b(C):
+    problem = svmqp.LossRegression([[0], [1], [2]], [0.1, 0.7, 0.3], svmqp.losses.HuberHinge(0.5), C)
     assert certify(problem, dual_coef=np.zeros(3)).optimal
 
 

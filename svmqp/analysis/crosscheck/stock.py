@@ -116,8 +116,8 @@ def _slips(optimum: Solution, declaring: Problem, shortfall: float, budget: Budg
         return ()
     # The certificate may be either declaration's, and all that it proves is an interval.
     ours, theirs = optimum.certificate, declared.certificate
-    ends = sorted((theirs.dual_objective + shortfall, theirs.primal_objective + shortfall))
-    objective = float(np.clip(optimum.objective, *ends))
+    low, high = sorted((theirs.dual_objective + shortfall, theirs.primal_objective + shortfall))
+    objective = min(max(optimum.objective, low), high)
     doubt = SAFETY * (ours.gap + ours.rounding + theirs.gap + theirs.rounding)
     if not declared.slips and theirs.optimal and objective_error(optimum, objective) > OBJECTIVE_TOLERANCE + doubt:
         message = f"the declared optimum is {objective:.10g}, but the model's is {optimum.objective:.10g}."
