@@ -110,11 +110,7 @@ def _b_change(problem: Problem, iterate: Iterate, offsets: Floats, b: float) -> 
     gram = problem.gram
     reach = np.abs(gram.centre) @ np.abs(iterate.weights) if isinstance(gram, FeatureGram) else abs(shift)
     noise = 2 * np.spacing(abs(b) + np.abs(iterate.reference).max()) + 64 * np.spacing(reach)
-    return (
-        float(change)
-        if abs(change) > min(noise, ROUNDING_LIMIT * iterate.coarse_unit())
-        else 0.0
-    )
+    return float(change) if abs(change) > min(noise, ROUNDING_LIMIT * iterate.coarse_unit()) else 0.0
 
 
 def _settle_w(iterate: FeatureIterate) -> None:

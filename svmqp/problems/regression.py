@@ -50,7 +50,7 @@ class Regression(Penalised):
 
     @cached_property
     def _distances(self) -> Floats:
-        return np.abs(self.y[self.has_weight].astype(float) - self.target_centre)
+        return np.asarray(np.abs(self.y[self.has_weight].astype(float) - self.target_centre))
 
     @property
     def _solving_unit(self) -> float:

@@ -417,7 +417,8 @@ class FeatureIterate(Iterate):
         if not self.is_flat():
             return self._row_noise
         # A w that is only the rounding of Σβφ cannot tell targets apart that differ by less than it moves f.
-        return self._row_noise + np.minimum(self.w_noise() * self.gram.magnitude, ROUNDING * self.dual.unit)
+        blur: Floats = np.minimum(self.w_noise() * self.gram.magnitude, ROUNDING * self.dual.unit)
+        return self._row_noise + blur
 
     def squared_norm(self) -> float:
         return float(self.w @ self.w)
