@@ -17,10 +17,12 @@ from svmqp.runtime import Budget
 ACCURACY = 1e-10
 # At its default of 1e-8, Clarabel calls data with a thin margin infeasible.
 INFEASIBILITY = 1e-14
-# The supernodal factorisation wins once the matrices have this many entries.
-SUPERNODAL_FROM = 30_000
+# The supernodal factorisation wins once the factor has a dense part this wide. Lines with few entries do not count.
+SUPERNODAL_FROM, FEW_ENTRIES = 220, 10
 # An objective with this many entries for each variable holds a dense Gram matrix.
 GRAM_ENTRIES_A_VARIABLE = 40
+# Constraints with this many entries hold a large table of features.
+LARGE_TABLE = 100_000
 # Redundant equations break the factorisation in its first steps, unless the diagonal is padded by this much.
 FIRST_STEPS, REGULARISATION = 5, 1e-6
 # How long after the deadline Clarabel may take to end its iteration, and how often we look, in seconds.
@@ -63,7 +65,7 @@ def _solve(program: ConeProgram, budget: Budget, abandoned: threading.Event) -> 
     settings.verbose = False
     settings.tol_gap_abs = settings.tol_gap_rel = settings.tol_feas = ACCURACY
     settings.tol_infeas_abs = settings.tol_infeas_rel = INFEASIBILITY
-    settings.direct_solve_method = "faer" if P.nnz + A.nnz > SUPERNODAL_FROM else "qdldl"
+    settings.direct_solve_method = "faer" if _dense_width(program) > SUPERNODAL_FROM else "qdldl"
     settings.max_iter = int(min(settings.max_iter, budget.iterations))
     # More threads would start a pool for the whole process, on which a forked child then waits for ever.
     settings.max_threads = 1
@@ -78,8 +80,9 @@ def _solve(program: ConeProgram, budget: Budget, abandoned: threading.Event) -> 
         status = STATUSES.get(str(result.status), "solver_error")
         return Claim(status, Pair(np.array(result.x), np.array(result.z)), result.iterations)
 
-    # Refining each linear solve takes a third of the time on a Gram matrix, and is seldom needed there.
-    if P.nnz > GRAM_ENTRIES_A_VARIABLE * len(program.c):
+    # Refining each linear solve takes a third of the time on a Gram matrix or a large table, and without curved cones
+    # it is seldom needed there.
+    if P.nnz > GRAM_ENTRIES_A_VARIABLE * len(program.c) or (A.nnz > LARGE_TABLE and not program.cones.tables):
         claim = attempt(refining=False)
         if claim.status == "optimal" or budget.expired or abandoned.is_set():
             return claim
@@ -88,6 +91,14 @@ def _solve(program: ConeProgram, budget: Budget, abandoned: threading.Event) -> 
         return claim
     settings.static_regularization_constant = REGULARISATION
     return attempt(refining=True)
+
+
+def _dense_width(program: ConeProgram) -> int:
+    """A's long rows or its long columns are left to the end, whichever are fewer, and so is a Gram matrix."""
+    lines = program.A.tocsr(), program.A.tocsc(), program.P.tocsc()
+    rows, columns, curved = (np.count_nonzero(np.diff(each.indptr) > FEW_ENTRIES) for each in lines)
+    triangles = sum(side * (side + 1) // 2 for side in program.cones.psd)
+    return int(min(rows, columns) + curved + triangles)
 
 
 def _cones(cones: Cones) -> list[Any]:
