@@ -118,7 +118,8 @@ def test_a_model_with_no_support_vector_is_exchanged(layout, path):
 @pytest.mark.parametrize("settings", [{}, FORMULAS["poly"]], ids=str)
 @pytest.mark.parametrize(("kind", "classes"), KINDS)
 def test_onnxruntime_predicts_as_we_do(kind, classes, settings):
-    skl2onnx, onnxruntime = pytest.importorskip("skl2onnx"), pytest.importorskip("onnxruntime")
+    skl2onnx = pytest.importorskip("skl2onnx", exc_type=ImportError)  # it may lag behind scikit-learn
+    onnxruntime = pytest.importorskip("onnxruntime")
     model, new = fitted(kind, classes, settings)
     new = new.astype(np.float32)
     if kind in CLASSIFIERS:

@@ -119,7 +119,8 @@ def test_every_objective_is_plotted_and_cross_checked_in_one_call(model, classes
 
 
 def test_onnxruntime_runs_an_export():
-    skl2onnx, onnxruntime = pytest.importorskip("skl2onnx"), pytest.importorskip("onnxruntime")
+    skl2onnx = pytest.importorskip("skl2onnx", exc_type=ImportError)  # it may lag behind scikit-learn
+    onnxruntime = pytest.importorskip("onnxruntime")
     for model in (LinearSVC(), LinearSVR()):
         X, y, _ = data_for(model, 3)
         new = X.astype(np.float32)
