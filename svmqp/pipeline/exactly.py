@@ -135,7 +135,7 @@ def _is_affordable(problem: Problem, near: Iterate, budget: Budget) -> bool:
     rank = min(free, rank_bound(problem)) if problem.kernel.is_always_semidefinite else 2 * problem.size
     columns = 0 if isinstance(problem.kernel, Linear) else int(np.count_nonzero(near.beta))
     count = problem.X.size + free**2 + problem.size * (columns + rank)
-    return (
+    return bool(
         count * BYTES_A_FRACTION < budget.memory
         and count * FRACTION_SECONDS + rank**4 * ELIMINATION_SECONDS < budget.remaining
     )

@@ -209,7 +209,7 @@ class StandardDual:
         """The dual at `factor` times the C."""
         if factor == 1:
             return self
-        bounds = {"lower": factor * self.lower, "upper": factor * self.upper}
+        bounds: Any = {"lower": factor * self.lower, "upper": factor * self.upper}
         return replace(self, **bounds, ridge=self.ridge / factor, totals=tuple(factor * total for total in self.totals))
 
     def on(self, gram: Gram) -> StandardDual:

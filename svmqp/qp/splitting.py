@@ -37,7 +37,7 @@ def split(dual: StandardDual, coef: Floats) -> Floats:
     )
     for _ in range(2):  # the second pass restores the digits that a far corner cost
         beta += shares * (coef - beta.sum(axis=1))[:, None]
-    return beta[dual.rows, dual.block_of]  # type: ignore[no-any-return]
+    return beta[dual.rows, dual.block_of]
 
 
 def _corners(target: Floats, lower: Floats, upper: Floats, ridge: Floats) -> Floats:
@@ -45,7 +45,7 @@ def _corners(target: Floats, lower: Floats, upper: Floats, ridge: Floats) -> Flo
     starts, stops = target - ridge * lower, target - ridge * upper
     f = -np.sort(-np.hstack([starts, stops]), axis=1)[:, :, None]
     ramp = (target[:, None] - f) / np.where(ridge, ridge, 1)[:, None]
-    starts, stops, lower, upper = (part[:, None] for part in (starts, stops, lower, upper))
+    starts, stops, lower, upper = starts[:, None], stops[:, None], lower[:, None], upper[:, None]
     before = np.where(f >= starts, lower, np.where(f <= stops, upper, ramp))
     after = np.where(f <= stops, upper, np.where(f >= starts, lower, ramp))
     return np.sort(np.concatenate([before, after], axis=1), axis=1)
