@@ -23,8 +23,7 @@ BASIS = "cone program"
 def judge_cone(program: ConeProgram, pair: Pair) -> Certificate:
     """The certificate of a pair, for the minimisation."""
     if not pair.is_finite:
-        unknown = dict.fromkeys(("gap", "rounding", *CONDITIONS), np.inf)
-        return Certificate(False, np.inf, -np.inf, basis=BASIS, **unknown)  # type: ignore[arg-type]
+        return Certificate.of_nothing(BASIS)
     terms = Terms(program, pair)
     in_rows, in_columns = _primal_feasibility(terms), _stationarity(terms)
     residuals = {

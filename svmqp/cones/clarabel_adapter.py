@@ -17,8 +17,10 @@ from svmqp.runtime import Budget
 ACCURACY = 1e-10
 # At its default of 1e-8, Clarabel calls data with a thin margin infeasible.
 INFEASIBILITY = 1e-14
-# The supernodal factorisation wins once the factor has a dense part this wide. Lines with few entries do not count.
-SUPERNODAL_FROM, FEW_ENTRIES = 220, 10
+# The supernodal factorisation wins once the matrices have this many entries, and the factor a dense part this wide.
+SUPERNODAL_ENTRIES, SUPERNODAL_WIDTH = 30_000, 100
+# A row or column with no more entries than this adds nothing to that dense part.
+FEW_ENTRIES = 10
 # An objective with this many entries for each variable holds a dense Gram matrix.
 GRAM_ENTRIES_A_VARIABLE = 40
 # Constraints with this many entries hold a large table of features.
@@ -65,7 +67,8 @@ def _solve(program: ConeProgram, budget: Budget, abandoned: threading.Event) -> 
     settings.verbose = False
     settings.tol_gap_abs = settings.tol_gap_rel = settings.tol_feas = ACCURACY
     settings.tol_infeas_abs = settings.tol_infeas_rel = INFEASIBILITY
-    settings.direct_solve_method = "faer" if _dense_width(program) > SUPERNODAL_FROM else "qdldl"
+    is_supernodal = P.nnz + A.nnz > SUPERNODAL_ENTRIES and _dense_width(program) > SUPERNODAL_WIDTH
+    settings.direct_solve_method = "faer" if is_supernodal else "qdldl"
     settings.max_iter = int(min(settings.max_iter, budget.iterations))
     # More threads would start a pool for the whole process, on which a forked child then waits for ever.
     settings.max_threads = 1

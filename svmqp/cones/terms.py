@@ -155,7 +155,7 @@ class Terms:
         block = entries.sizes[:, suspects].tocoo()
         usual = ndimage.median(sums[block.row], block.col, np.arange(len(suspects)))[block.col]
         terms = block.data * unknowns[suspects][block.col]
-        counted = np.bincount(block.row, np.where(terms > WILD * usual, usual, terms), len(sums))
+        counted = np.bincount(block.row, np.where(terms > WILD * usual, usual, terms), len(sums)).astype(float)
         in_rows, in_columns = np.split(counted, [len(self.slack)])
         return self._sums_without(is_suspect) + np.append(cones.largest(in_rows + np.abs(self.slack)), in_columns)
 

@@ -186,3 +186,11 @@ def test_a_ball_that_rounding_hides_is_refused(kind):
     # ‖x‖² is 10¹⁸, and the radius is about 1.
     with pytest.raises(NotCertifiedError):
         solve(getattr(svmqp.SVDD(X + 1e9, 0.3), kind)().plus(cp.Constant(0)), time_limit=0.5)
+
+
+def test_a_narrow_kernel_is_declared_with_zeros_where_it_is_below_rounding():
+    # K is e⁻²⁵ between neighbours, and at most e⁻¹⁰⁰ between any others.
+    line = SoftMargin(5.0 * np.arange(20)[:, None], np.arange(20) % 2, kernel=kernels.RBF(1))
+    L = line.primal().problem.features
+    assert np.count_nonzero(L) == 20 + 19
+    assert (L @ L.T).diagonal(1) == approx(np.exp(-25), rel=1e-9, abs=0)
