@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy.linalg import cython_blas, cython_lapack
 
-_KINDS = {int: ctypes.c_int, float: ctypes.c_double, bytes: ctypes.c_char}
+_KINDS: dict[type, Any] = {int: ctypes.c_int, float: ctypes.c_double, bytes: ctypes.c_char}
 
 
 def call(name: str, *arguments: Any) -> None:

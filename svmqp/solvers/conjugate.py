@@ -77,7 +77,7 @@ class _Newton:
             slope, length = linear - float(response @ change), 1.0
             if slope < 0 and share:
                 length = line_search(
-                    level, 1 / dual.ridge, change, dual.lower, dual.upper, linear, step @ values, slope
+                    level, 1 / dual.ridge, change, dual.lower, dual.upper, linear, float(step @ values), slope
                 )
             length = length if length < 0.5 else 1.0
             v, r = np.where(inside | (length < 1), v + length * step, response), r - length * change
@@ -107,7 +107,7 @@ class _Newton:
 
 
 def _group_means(dual: StandardDual, values: Floats, among: Mask) -> Floats:
-    return dual.members @ ((values * among) @ dual.members / np.maximum(among @ dual.members, 1))  # type: ignore[no-any-return]
+    return dual.members @ ((values * among) @ dual.members / np.maximum(among @ dual.members, 1))
 
 
 class _Preconditioner:
@@ -141,4 +141,4 @@ class _Preconditioner:
 
     def __call__(self, residual: Floats) -> Floats:
         plain = self._plain(residual)
-        return plain - (plain @ self.members) @ self.balancing  # type: ignore[no-any-return]
+        return plain - (plain @ self.members) @ self.balancing
