@@ -63,7 +63,7 @@ if TYPE_CHECKING:
     from svmqp.teaching import derive as derive
     from svmqp.teaching import exercise as exercise
     from svmqp.teaching import smo_steps as smo_steps
-    from svmqp.widgets import playground as playground
+    from svmqp.widgets.playground import playground as playground
 else:
     # Each name loads on first use, so that importing the package takes no time.
     _PACKAGES = ("estimators", "kernels", "losses", "plots")

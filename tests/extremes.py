@@ -126,11 +126,10 @@ def faults(solution, exact):
         found.append("decision_function is off")
     if not abs(solution.objective - exact.objective) <= 2e-6 * abs(exact.objective):
         found.append(f"the objective is {solution.objective}, not {float(exact.objective)}")
-    # Rows that the RBF kernel joins by e⁻⁵⁰ can be that close to a bound, which no float can show.
+    # An exact α can be closer to its bound than a float can show, and RBF's reference breaks the tie between copies.
     alpha = np.array(exact.alpha, float)
-    is_visible = problem.kernel.is_rational or (
-        (np.abs(solution.alpha - alpha) > 1e-12 * np.abs(alpha).max()) & solution.alpha_is_unique
-    )
+    differs = np.abs(solution.alpha - alpha) > 1e-12 * (alpha if problem.kernel.is_rational else np.abs(alpha).max())
+    is_visible = differs & (problem.kernel.is_rational or solution.alpha_is_unique)
     if exact.alpha_is_unique and (wrong := np.count_nonzero((solution.categories != exact.categories) & is_visible)):
         found.append(f"{wrong} categories differ")
     return found
