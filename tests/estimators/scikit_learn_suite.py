@@ -28,6 +28,7 @@ EXPLAINED = {
         r"test_n_iter_libsvm\[\d+-([23]-OneClassSVM|4-NuSVC)|test_sparse_oneclasssvm.*(linear-X_train[02]|poly-X_train0)"
     ),
     "a model made of rounding is refused": r"test_sparse_oneclasssvm.*sigmoid-X_train3",
+    "two steps already reach the optimum": r"test_linear_svm_convergence_warnings",
     "probability is not deprecated": r"test_probability_raises_futurewarning|test_svc_nusvc_probA_probB_deprecated",
 }
 
