@@ -163,15 +163,14 @@ def _solve_together(C: float, kernel: Kernel, X: Matrix, subproblems: dict[int, 
             ends = np.cumsum(np.count_nonzero(used, axis=1)).tolist()
             support, coef, is_bounded = stack.rows[used], stack.beta[used], stack.is_bounded[used]
             figures = (
-                part.tolist()
-                for part in (stack.members, stack.b, np.maximum(stack.steps, 1), TIE * np.minimum(stack.largest_f, 1))
+                part.tolist() for part in (stack.members, stack.b, np.maximum(stack.steps, 1), _tie(stack.largest_f))
             )
             for span, certificate, member, b, steps, tolerance in zip(
                 map(slice, [0, *ends], ends), stack.certificates, *figures, strict=True
             ):
                 if certificate:
                     answers[places[member]] = Answer(
-                        support[span], coef[span], is_bounded[span], b, certificate, steps, False, tolerance
+                        support[span], coef[span], is_bounded[span], b, certificate, steps, tolerance=tolerance
                     )
     return answers
 
@@ -219,7 +218,11 @@ def _tolerance(solution: Solution) -> float:
     """A point on a boundary must not fall on the side that rounding picks, which differs between dense and sparse."""
     if not isinstance(solution.problem, Classification):
         return solution.boundary_tolerance
-    return TIE * min(float(np.abs(solution.decision[solution.support]).max(initial=0)), 1)
+    return float(_tie(np.abs(solution.decision[solution.support]).max(initial=0)))
+
+
+def _tie(largest_f: Floats) -> Floats:
+    return TIE * np.minimum(largest_f, 1)
 
 
 def _plane(solution: Solution) -> Plane | None:
