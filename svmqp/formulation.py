@@ -10,10 +10,8 @@ from weakref import WeakValueDictionary
 import numpy as np
 from scipy import sparse
 
-from svmqp.errors import InputError, TooLargeError
-from svmqp.gram.features import FeatureGram
-from svmqp.gram.operator import ROUNDING, Gram, factor
-from svmqp.inputs import Floats, Indices, Matrix, dense
+from svmqp.errors import InputError
+from svmqp.inputs import Floats
 from svmqp.migration import public, upgraded
 from svmqp.qp.attempt import Attempt
 
@@ -23,65 +21,10 @@ if TYPE_CHECKING:
     from svmqp.cones.compiling import ConicRun
     from svmqp.problems import Problem
 
-# The most feature values in a declaration. CVXPY and Clarabel need about 300 bytes for each.
-DECLARED_ENTRIES = 10_000_000
-# A dense factor with fewer columns than this share of its rows makes a faster dual than the Gram matrix.
-LOW_RANK_SHARE = 0.2
-# With this few features the factor costs nothing, and it keeps the digits that squaring would lose.
-FEW_FEATURES = 32
 # The parts of a formulation that are constraints. The others are expressions.
 CONSTRAINTS = ("margin", "margin_star", "balance", "budget")
 # The variables that some formulation has named, by identity. Any other variable is the user's own.
 _NAMED: WeakValueDictionary[int, Any] = WeakValueDictionary()
-
-
-def require_declarable(size: int, remedy: str) -> None:
-    if size > DECLARED_ENTRIES:
-        raise TooLargeError(
-            f"this declaration would hold {size:,} feature values, and the limit is {DECLARED_ENTRIES:,}. {remedy}",
-            size=size,
-            limit=DECLARED_ENTRIES,
-            unit="feature values",
-        )
-
-
-@dataclass(frozen=True, eq=False)
-class Geometry:
-    """The points as a declaration sees them: features L and, if already at hand, K = LLᵀ."""
-
-    features: Matrix
-    matrix: Floats | None = None
-
-    @classmethod
-    def of(cls, gram: Gram) -> Geometry:
-        if not isinstance(gram, FeatureGram):
-            # A narrow kernel's entries are mostly below its rounding. As zeros, they leave the solver a sparse problem.
-            L, lengths = factor(K := gram.whole()), np.sqrt(np.abs(K.diagonal()))[:, None]
-            L[np.abs(L) < ROUNDING * lengths] = 0
-            return cls(L, np.where(np.abs(K) < ROUNDING * lengths * lengths.T, 0, K))
-        require_declarable(
-            gram.features.size,
-            'A stock model can use solve(problem) or solver="newton", and cross_check(problem), which aggregates the '
-            "rows first. Any other needs fewer rows.",
-        )
-        return cls(gram.features)
-
-    def take(self, rows: Indices, scale: float = 1.0) -> Geometry:
-        """Some of the points, with their features divided by `scale`."""
-        matrix = None if self.matrix is None else self.matrix[np.ix_(rows, rows)] / scale**2
-        return Geometry(self.features[rows] / scale, matrix)
-
-    def squared_norm(self, alpha: cp.Expression, signs: Floats | None = None) -> cp.Expression:
-        """‖Σ αᵢyᵢφ(xᵢ)‖² = Σᵢⱼ αᵢαⱼyᵢyⱼKᵢⱼ, where y is `signs` or else 1."""
-        import cvxpy as cp
-
-        rows, width = self.features.shape
-        entries = self.features.size  # for a sparse matrix, the stored ones
-        if width <= FEW_FEATURES or entries <= LOW_RANK_SHARE * rows**2:
-            return cp.sum_squares(self.features.T @ (alpha if signs is None else cp.multiply(signs, alpha)))
-        K = dense(self.features @ self.features.T) if self.matrix is None else self.matrix
-        # The problem has tested definiteness already, and CVXPY's own test rejects valid matrices.
-        return cp.quad_form(alpha, cp.psd_wrap(K if signs is None else K * np.outer(signs, signs)))
 
 
 @public("svmqp")

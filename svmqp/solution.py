@@ -12,8 +12,8 @@ import numpy as np
 
 from svmqp.answer import Answer, ReadOnly, listing
 from svmqp.gram.exact import ExactSum, binary_fraction, fractions
-from svmqp.gram.expansion import Expansion, support_of
-from svmqp.gram.features import WILD_LENGTH, FeatureGram
+from svmqp.gram.expansion import Expansion
+from svmqp.gram.features import WILD_LENGTH
 from svmqp.gram.operator import ROUNDING
 from svmqp.gram.rows import sample
 from svmqp.inputs import Array, Data, Floats, Matrix, dense
@@ -30,15 +30,6 @@ from svmqp.solvers.table import ENGINES
 
 if TYPE_CHECKING:
     import pandas as pd
-
-
-def uncentred(problem: Problem, coef: Floats, w: Floats) -> tuple[Floats, float]:
-    """w, and what to add to b, for an answer that was found on `problem.gram`, which may be centred."""
-    gram = problem.gram
-    if isinstance(gram, FeatureGram):
-        return problem.uncentred(w, gram.centre)
-    support = support_of(coef)
-    return w, -gram.at_centre(support, coef[support])
 
 
 @public("svmqp")
@@ -64,7 +55,7 @@ class Raw(ReadOnly):
     def of(cls, problem: Problem, attempt: Attempt) -> Raw:
         """From an attempt on `problem.gram`."""
         scale, coef = np.float64(problem.scale(attempt.width)), attempt.coef
-        w, shift = uncentred(problem, coef, attempt.w)
+        w, shift = problem.uncentred(coef, attempt.w)
         b = (attempt.b + shift) / scale
         return cls(
             status=attempt.status,
@@ -105,7 +96,7 @@ class Solution(Answer):
         certificate = judge(iterate, offsets, claim)
 
         coef, squared_norm = dual.by_row(iterate.beta), 0.0 if iterate.is_flat() else max(iterate.squared_norm(), 0.0)
-        w, shift = uncentred(problem, coef, iterate.weights)
+        w, shift = problem.uncentred(coef, iterate.weights)
         ends = [(low + base, high + base) for (low, high), base in zip(intervals, iterate.reference, strict=True)]
         named, centred_b = problem.read_offsets(ends, squared_norm, shift), (offsets + iterate.reference).mean()
         decision = iterate.values + problem.own_terms() + centred_b
@@ -169,13 +160,11 @@ class Solution(Answer):
     def _expansion(self, row: int) -> Expansion:
         """w·φ(x), up to a constant."""
         problem, gram = self.problem, self.problem.gram
-        if not isinstance(gram, FeatureGram) or not len(self.declared_w):
+        if len(self.declared_w) != gram.feature_count:
             return (gram.compiled() if self.solver in ENGINES else gram).expansion(self.declared_coef / self.scale)
-        w = (self.declared_w - problem.uncentred(0 * self.declared_w, gram.centre)[0]) / self.scale
-        is_dense = isinstance(problem.X, np.ndarray)
-        return Expansion.of_weights(
-            w, problem.kernel.features(problem.X[[row]])[0] if is_dense else gram.centre, gram.kernel
-        )
+        kernel, w = problem.kernel, self.declared_w - problem.uncentred(self.declared_coef, 0 * self.declared_w)[0]
+        origin = kernel.features(problem.X[[row]])[0] if isinstance(problem.X, np.ndarray) else gram.centre_vector(w)
+        return Expansion.of_weights(w / self.scale, origin, None if isinstance(kernel, Linear) else kernel)
 
     def _rational_predictor(self) -> ExactSum:
         problem, (*coef, b) = self.problem, self.rational_terms

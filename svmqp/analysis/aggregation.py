@@ -12,9 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from svmqp.gram.features import FeatureGram
-from svmqp.gram.operator import Definiteness, Gram
-from svmqp.gram.stored import StoredGram
+from svmqp.gram.operator import Gram
 from svmqp.inputs import Floats, Indices
 from svmqp.problems import Problem
 from svmqp.problems.penalised import LossModel
@@ -30,11 +28,9 @@ MOST_ROWS, MOST_ENTRIES = 2500, 1_000_000
 
 
 def fits_cvxpy(gram: Gram, rows: Indices, most_rows: int, most_entries: int) -> bool:
-    if isinstance(gram, FeatureGram):
-        # The solvers factor a dense matrix as wide as the rows or the features, whichever are fewer.
-        entries = gram.features.size * len(rows) / gram.size
-        return len(rows) <= most_rows / 2 or (entries <= most_entries and gram.features.shape[1] <= most_rows)
-    return len(rows) <= most_rows
+    """The solvers factor a dense matrix as wide as the rows or the features, whichever are fewer."""
+    has_few_features = gram.feature_count <= most_rows and gram.root().size * len(rows) / gram.size <= most_entries
+    return has_few_features or len(rows) <= most_rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,13 +48,9 @@ class Aggregate:
 
     def lift(self, attempt: Attempt) -> Attempt:
         """The small problem's answer on all rows: each row takes its share of its centroid's multiplier."""
-        gram, coef = self.original.gram, attempt.coef @ self.means
-        if isinstance(gram, FeatureGram):
-            values = gram.features @ attempt.w
-        else:
-            support = np.flatnonzero(coef)
-            values = gram.compiled().product(support, np.nan_to_num(coef[support]))
-            values[self.kept] = attempt.values[: len(self.kept)]
+        coef = attempt.coef @ self.means
+        values = self.original.gram.at_rows(np.nan_to_num(coef), attempt.w)
+        values[self.kept] = attempt.values[: len(self.kept)]
         return replace(attempt, objective=attempt.objective + self.shortfall, coef=coef, values=values)
 
 
@@ -103,10 +95,9 @@ def aggregate(optimum: Solution, kept: Indices) -> Aggregate:
     entries = np.concatenate([np.ones(len(kept)), *shares]), (owner, np.concatenate([kept, *clusters]))
     means = sparse.csr_array(entries, (len(kept) + len(clusters), problem.size))
     leaders = np.concatenate([kept, [rows[0] for rows in clusters]]).astype(np.intp)
-    gram = _gram_of_means(problem.gram, means, kept, clusters)
-    small = problem.on_gram(
-        leaders, gram, sample_weight=np.append(problem.sample_weight[kept], weights), **problem.averaged(means, gram)
-    )
+    all_weights = np.append(problem.sample_weight[kept], weights)
+    small = problem.on_points(leaders, problem.gram.of_means(means), sample_weight=all_weights)
+    small = small.sharing_points(**problem.averaged(means, small.gram))
     return Aggregate(problem, small, means, kept, _shortfall(problem, small, optimum.decision, means))
 
 
@@ -114,17 +105,3 @@ def _shortfall(problem: Problem, small: Problem, decision: Floats, means: sparse
     if not (isinstance(problem, LossModel) and isinstance(small, LossModel)):
         return 0.0
     return problem.penalty(decision) - small.penalty(means @ decision)
-
-
-def _gram_of_means(
-    gram: Gram, means: sparse.csr_array, kept: Indices, clusters: list[Indices]
-) -> FeatureGram | StoredGram:
-    if isinstance(gram, FeatureGram):
-        return FeatureGram(means @ gram.features)
-    gram, count = gram.compiled(), len(kept)
-    K = np.empty((means.shape[0],) * 2)
-    K[:count, :count] = gram.block(kept, kept)
-    members = np.concatenate([kept, *clusters])
-    for k, rows in enumerate(clusters, count):
-        K[k] = K[:, k] = means[:, members] @ gram.product(rows, means[[k]].toarray()[0, rows], members)
-    return StoredGram((K + K.T) / 2, Definiteness())

@@ -14,7 +14,6 @@ from svmqp.analysis.path_pivoting import TIE
 from svmqp.analysis.path_tracing import PATH_ROWS, Trace, trace
 from svmqp.answer import ReadOnly, require_linear
 from svmqp.errors import InputError, NotCertifiedError, TooLargeError
-from svmqp.gram.features import FeatureGram
 from svmqp.inputs import Floats, as_number, as_time_limit, frozen
 from svmqp.losses import Hinge
 from svmqp.migration import public
@@ -24,7 +23,7 @@ from svmqp.problems import Classification, HardMargin, Problem, SoftMargin
 from svmqp.qp.attempt import Attempt
 from svmqp.qp.certificate import TOLERANCE
 from svmqp.qp.dual import Category
-from svmqp.qp.iterate import FeatureIterate, Iterate, iterate_at
+from svmqp.qp.iterate import Iterate, iterate_at
 from svmqp.runtime import Budget, own_threads
 from svmqp.solution import Raw, Solution
 from svmqp.solvers.declared import hand_over
@@ -89,22 +88,13 @@ class RegularizationPath(ReadOnly):
             return self.trace.w
         if (entries := len(self.C) * self.problem.X.shape[1]) > W_ENTRIES:
             raise TooLargeError(f"w has {entries:,} entries here, and the limit is {W_ENTRIES:,}. Use at(C).w.")
-        return frozen(self._times(None))
-
-    def _times(self, vector: Floats | None) -> Floats:
-        """w at each knot, from α, or its product with a vector."""
-        gram = self.problem.gram
-        assert isinstance(gram, FeatureGram)
-        return np.asarray(
-            (self.alpha * self.problem.signs) @ (gram.features if vector is None else gram.features @ vector)
-        )
+        return frozen(np.asarray((self.alpha * self.problem.signs) @ self.problem.gram.root()))
 
     @cached_property
     def b_interval(self) -> Floats:
-        gram, w = self.problem.gram, self.trace.w
-        if not isinstance(gram, FeatureGram):
-            return self.trace.offsets
-        return frozen(self.trace.offsets - (self._times(gram.centre) if w is None else w @ gram.centre)[:, None])
+        w = np.zeros(0) if self.trace.w is None else self.trace.w.T
+        shifts = self.problem.uncentred((self.alpha * self.problem.signs).T, w)[1]
+        return frozen(self.trace.offsets + np.reshape(shifts, (-1, 1)))
 
     @cached_property
     def b(self) -> Floats:
@@ -179,9 +169,8 @@ class RegularizationPath(ReadOnly):
         caps, weights = dual.upper - dual.lower, self.problem.sample_weight[dual.rows]
         is_bounded = (trace.is_bounded[k] | (is_knot & (alpha == self.C[knot] * weights))) & (caps < np.inf)
         iterate = iterate_at(dual, dual.target * np.where(is_bounded, caps, alpha.clip(0, caps)))
-        if trace.w is not None and isinstance(iterate, FeatureIterate):
-            iterate.set_w(between(trace.w))
-            iterate.flatten()
+        if trace.w is not None:
+            iterate.replace_w(between(trace.w))
         return iterate, float(between(trace.offsets).mean())
 
     def __repr__(self) -> str:

@@ -9,7 +9,6 @@ import numpy as np
 from svmqp.analysis.path_pivoting import WIDEST_TIE, Pivoting
 from svmqp.answer import ReadOnly
 from svmqp.errors import TooLargeError
-from svmqp.gram.features import FeatureGram
 from svmqp.gram.operator import factor
 from svmqp.inputs import Floats, Indices, Mask, dense
 from svmqp.problems import SoftMargin
@@ -42,12 +41,8 @@ def trace(problem: SoftMargin, C_max: float, budget: Budget) -> Trace:
     whole = problem.standard_dual
     merged = merge(whole)
     dual = merged.dual if merged else whole
-    gram = dual.gram
-    is_explicit = isinstance(gram, FeatureGram) and gram.features.shape[1] <= PATH_ROWS
-    if is_explicit and isinstance(gram, FeatureGram):
-        features = dense(gram.features[dual.rows])
-    else:
-        features = factor(gram.block(dual.rows, dual.rows))
+    is_explicit = dual.gram.feature_count <= PATH_ROWS
+    features = dense(dual.gram.root(dual.rows)) if is_explicit else factor(dual.gram.block(dual.rows, dual.rows))
     record = _Record(Pivoting(dual, features, is_explicit))
     end = record.follow(C_max, budget)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from dataclasses import replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -46,10 +46,10 @@ class CentredGram(TestedGram):
 
     def product(self, cols: Indices, coef: Floats, rows: Indices | None = None) -> Floats:
         border = self.border if rows is None else self.border[rows]
-        return np.asarray(self.parent.product(cols, coef, rows) - border * coef.sum() - self.at_centre(cols, coef))
+        return np.asarray(self.parent.product(cols, coef, rows) - border * coef.sum() - self.border[cols] @ coef)
 
-    def at_centre(self, cols: Indices, coef: Floats) -> float:
-        return float(self.border[cols] @ coef)
+    def at_centre(self, coef: Floats, w: Floats) -> Any:
+        return self.border @ coef
 
     def expansion(self, coef: Floats) -> Expansion:
         total, balanced = coef.sum(axis=0), coef.copy()

@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from svmqp.errors import InputError
-from svmqp.gram.features import FeatureGram
 from svmqp.gram.operator import DENSE_ROWS, Gram
 from svmqp.gram.stored import StoredGram, symmetrised
 from svmqp.inputs import LARGEST_VALUE, Matrix
@@ -32,7 +31,7 @@ def gram_of(kernel: Kernel, X: Matrix, memory: float) -> Gram:
         row = int(operator.magnitude.argmax())
         raise InputError(f"{kernel!r} overflows at row {row}. Rescale the features or the kernel.", "overflow", (row,))
     if kernel.feature_count(width) <= max(FEW_FEATURES, rows // ROWS_A_FEATURE) and can_lift(kernel, X, memory):
-        return FeatureGram(kernel.features(X), kernel=kernel)
+        return operator.lifted()
     return operator
 
 

@@ -13,6 +13,7 @@ import numpy as np
 from svmqp.gram.centred import CentredGram, centred_if_definite
 from svmqp.gram.definiteness import TestedGram
 from svmqp.gram.expansion import Expansion, support_of
+from svmqp.gram.features import FeatureGram
 from svmqp.gram.operator import ROUNDING, STRIP_ENTRIES, Definiteness, Gram
 from svmqp.gram.rows import first_copies, sample, spans
 from svmqp.gram.stored import symmetrised
@@ -94,6 +95,9 @@ class ComputedGram(TestedGram):
 
     def first_copies(self) -> Indices:
         return first_copies(self.X)
+
+    def lifted(self) -> Gram:
+        return FeatureGram(self.kernel.features(self.X), kernel=self.kernel)
 
     def reduced(self) -> Self:
         return self

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import sparse
@@ -26,8 +26,10 @@ PART_ENTRIES = 1 << 16
 class FeatureGram(Gram):
     """`features` are φ(X) − `centre`; φ is `kernel.features`, or the identity."""
 
+    is_held = True
+
     def __init__(self, features: Matrix, centre: Floats | None = None, kernel: Kernel | None = None) -> None:
-        self.features, self.kernel = features, kernel
+        self.features, self.kernel, self.feature_count = features, kernel, features.shape[1]
         self.centre = np.zeros(features.shape[1]) if centre is None else centre
 
     def compacted(self) -> FeatureGram:
@@ -36,6 +38,29 @@ class FeatureGram(Gram):
     def centred(self) -> FeatureGram:
         centre = row_tools.centre_of(self.features)
         return FeatureGram(row_tools.centred(self.features, centre), self.centre + centre, self.kernel)
+
+    translated = centred
+
+    def at_centre(self, coef: Floats, w: Floats) -> Any:
+        return self.centre @ w if len(w) else self.features @ self.centre @ coef
+
+    def centre_size(self, coef: Floats, w: Floats) -> float:
+        return float(np.abs(self.centre) @ np.abs(w))
+
+    def centre_vector(self, w: Floats) -> Floats:
+        return self.centre
+
+    def at_rows(self, coef: Floats, w: Floats) -> Floats:
+        return np.asarray(self.features @ w)
+
+    def diagonal_at(self, kernel: Kernel, X: Matrix) -> Floats:
+        return row_tools.squared_norms(row_tools.minus(kernel.features(X), self.centre))
+
+    def root(self, rows: Indices | None = None) -> Matrix:
+        return self.features if rows is None else self.features[rows]
+
+    def of_means(self, means: Any) -> Matrix:
+        return means @ self.features
 
     @property
     def size(self) -> int:
@@ -64,10 +89,7 @@ class FeatureGram(Gram):
         return values if rows is None else values[rows]
 
     def expansion(self, coef: Floats) -> Expansion:
-        return self.hyperplane(self.features.T @ coef)
-
-    def hyperplane(self, w: Floats) -> Expansion:
-        return Expansion.of_weights(w, self.centre, self.kernel)
+        return Expansion.of_weights(self.features.T @ coef, self.centre, self.kernel)
 
     def _absolute_parts(self) -> Iterator[tuple[slice, Matrix]]:
         """|features|, which bounds the rounding in products with them. Dense rows come a few at a time."""
@@ -97,7 +119,6 @@ class FeatureGram(Gram):
         return self.absolute_weights(longest / self.size / np.maximum(lengths, longest))
 
     def copy_share(self) -> float:
-        """About the share of rows that repeat an earlier one, found far sooner than those rows are."""
         return float(np.mean(np.diff(np.sort(row_tools.row_keys(self.features))) == 0))
 
     def first_copies(self) -> Indices:

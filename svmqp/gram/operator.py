@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from scipy.linalg import lapack
@@ -13,7 +14,10 @@ from scipy.linalg import lapack
 from svmqp.errors import TooLargeError
 from svmqp.gram.expansion import Expansion
 from svmqp.gram.rows import spans
-from svmqp.inputs import Floats, Indices
+from svmqp.inputs import Floats, Indices, Matrix
+
+if TYPE_CHECKING:
+    from svmqp.kernels.base import Kernel
 
 # The relative error that we allow one float64 inner product: a few units in the last place.
 ROUNDING = 4 * float(np.finfo(np.float64).eps)
@@ -40,7 +44,11 @@ class Definiteness:
 
 
 class Gram(ABC):
-    """`magnitude` bounds the entries: |Kᵢⱼ| ≤ magnitudeᵢ · magnitudeⱼ."""
+    """`magnitude` bounds the entries: |Kᵢⱼ| ≤ magnitudeᵢ · magnitudeⱼ.
+
+    Some methods take w = Σ coef·φ both ways: as `coef`, with one entry a row, and as `w` itself, which is empty
+    unless the features are explicit.
+    """
 
     diagonal: Floats
     magnitude: Floats
@@ -48,6 +56,10 @@ class Gram(ABC):
     strictly_definite = False
     # About how many multiplications an entry takes, if it is computed from the points.
     work = 0
+    # Whether the entries, or features that give them, are in memory.
+    is_held = False
+    # How many explicit features it is known through.
+    feature_count: float = math.inf
 
     @property
     def size(self) -> int:
@@ -90,9 +102,49 @@ class Gram(ABC):
         """The Gram matrix of the features less a centre, where that keeps digits. With Σβ = 0 only b changes."""
         return self
 
-    def at_centre(self, cols: Indices, coef: Floats) -> float:
-        """w·centre for w = Σ coef·φ: what centring took out of every value of f."""
+    def translated(self) -> Gram:
+        """`centred`, but only where the centre is a vector that can be written out."""
+        return self
+
+    def at_centre(self, coef: Floats, w: Floats) -> Any:
+        """w·centre: what centring took out of every value of f. Any further axis counts functions."""
         return 0.0
+
+    def centre_size(self, coef: Floats, w: Floats) -> float:
+        """The size of the terms that are summed in `at_centre`."""
+        return float(abs(self.at_centre(coef, w)))
+
+    def centre_vector(self, w: Floats) -> Floats:
+        """The centre, in the coordinates of this w."""
+        return np.zeros(len(w))
+
+    def at_rows(self, coef: Floats, w: Floats) -> Floats:
+        """w·φ at each row."""
+        support = np.flatnonzero(coef)
+        return self.compiled().product(support, coef[support])
+
+    def diagonal_at(self, kernel: Kernel, X: Matrix) -> Floats:
+        """`diagonal`, for new points."""
+        return kernel.diagonal(X)
+
+    def root(self, rows: Indices | None = None) -> Matrix:
+        """Features L with LLᵀ = K[rows, rows], for all rows by default."""
+        return factor((self if rows is None else self.take(rows)).whole())
+
+    def of_means(self, means: Any) -> Matrix:
+        """Weighted means of the points, one for each row of the CSR `means`: as their Gram matrix, or as features."""
+        gram, members = self.compiled(), np.unique(means.indices).astype(np.intp)
+        is_single, firsts = np.diff(means.indptr) == 1, means.indices[means.indptr[:-1]]
+        K, singles = np.empty((len(firsts),) * 2), firsts[is_single].astype(np.intp)
+        K[np.ix_(is_single, is_single)] = gram.block(singles, singles)
+        for k in np.flatnonzero(~is_single):
+            mean = means[[k]]
+            K[k] = K[:, k] = means[:, members] @ gram.product(mean.indices.astype(np.intp), mean.data, members)
+        return (K + K.T) / 2
+
+    def lifted(self) -> Gram:
+        """The same matrix on the kernel's explicit features. `choice.can_lift` says whether it has them."""
+        return self
 
     def plain_block(self, rows: Indices, cols: Indices) -> Floats:
         """K[rows, cols] from the kernel's definition, by none of the code that `product` runs."""
@@ -101,6 +153,10 @@ class Gram(ABC):
     def first_copies(self) -> Indices:
         """For each row, the first row known to be the same point."""
         return np.arange(self.size)
+
+    def copy_share(self) -> float:
+        """At least about the share of rows that repeat an earlier one, found far sooner than those rows are."""
+        return 1.0
 
     def take(self, rows: Indices) -> Gram:
         """The Gram matrix of some of the rows."""
@@ -161,9 +217,12 @@ class SubGram(Gram):
         return self.parent.product(self.rows[cols], coef, self.rows if rows is None else self.rows[rows])
 
     def expansion(self, coef: Floats) -> Expansion:
+        return self.parent.expansion(self._spread(coef))
+
+    def _spread(self, coef: Floats) -> Floats:
         every = np.zeros((self.parent.size, *coef.shape[1:]))
         np.add.at(every, self.rows, coef)
-        return self.parent.expansion(every)
+        return every
 
     def noise(self, cols: Indices, coef: Floats) -> Floats:
         return self.parent.noise(self.rows[cols], coef)[self.rows]
@@ -171,8 +230,8 @@ class SubGram(Gram):
     def plain_block(self, rows: Indices, cols: Indices) -> Floats:
         return self.parent.plain_block(self.rows[rows], self.rows[cols])
 
-    def at_centre(self, cols: Indices, coef: Floats) -> float:
-        return self.parent.at_centre(self.rows[cols], coef)
+    def at_centre(self, coef: Floats, w: Floats) -> Any:
+        return self.parent.at_centre(self._spread(coef), w)
 
     def neighbours(self, rows: Indices) -> Any:
         return self.parent.neighbours(self.rows[rows])

@@ -33,6 +33,8 @@ DISTANCE_ERROR = 100
 class StoredGram(TestedGram):
     """A symmetric matrix. `source` makes the expansion, if new points are not kernel values."""
 
+    is_held = True
+
     def __init__(self, K: Floats, definiteness: Definiteness | None = None, source: Gram | None = None) -> None:
         self.K, self.known, self.source, self.backend = K, definiteness, source, NUMPY
         self.diagonal = K.diagonal().copy()

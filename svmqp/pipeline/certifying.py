@@ -5,18 +5,13 @@ from __future__ import annotations
 import numpy as np
 
 from svmqp.errors import InputError
-from svmqp.gram.features import FeatureGram
 from svmqp.gram.operator import ROUNDING
-from svmqp.inputs import Data, Floats, as_number, as_vector, dense
+from svmqp.inputs import Data, Floats, as_number, as_vector
 from svmqp.problems import Problem, Regression
 from svmqp.qp.certificate import ROUNDING_LIMIT, TOLERANCE, Certificate, Violation
-from svmqp.qp.iterate import FeatureIterate, Iterate, iterate_at
+from svmqp.qp.iterate import Iterate, iterate_at
 from svmqp.qp.judging import claim_of, judge
 from svmqp.runtime import own_threads
-from svmqp.solution import uncentred
-
-# Beyond this many values in the free rows, w is taken as α gives it.
-SETTLED_ENTRIES = 1e6
 
 
 def certify(problem: Problem, alpha: Data = None, b: float | None = None, *, dual_coef: Data = None) -> Certificate:
@@ -40,8 +35,7 @@ def certify(problem: Problem, alpha: Data = None, b: float | None = None, *, dua
             beta = np.where(np.abs(beta - bound) <= 4 * np.spacing(np.abs(bound)), bound, beta)
         iterate = iterate_at(dual, beta)
         iterate.recentre()
-        if isinstance(iterate, FeatureIterate):
-            _settle_w(iterate)
+        iterate.settle_w()
         offsets = _best_offsets(iterate)
         if b is not None and problem.intercept:
             offsets += _b_change(problem, iterate, offsets, float(b) * scale)
@@ -104,22 +98,10 @@ def _root(r: Floats, lower: Floats, upper: Floats, ridge: Floats, total: float) 
 
 def _b_change(problem: Problem, iterate: Iterate, offsets: Floats, b: float) -> float:
     """From the best b to the given one. One that is as close as float64 can write it counts as the best."""
-    shift = uncentred(problem, iterate.dual.by_row(iterate.beta), iterate.weights)[1]
+    coef = iterate.dual.by_row(iterate.beta)
+    shift = problem.uncentred(coef, iterate.weights)[1]
     change = (b - shift - iterate.reference.mean()) - offsets.mean()
     # An error in w moves the b that goes with it in proportion to the data's distance from the origin.
-    gram = problem.gram
-    reach = np.abs(gram.centre) @ np.abs(iterate.weights) if isinstance(gram, FeatureGram) else abs(shift)
+    reach = problem.gram.centre_size(coef, iterate.weights)
     noise = 2 * np.spacing(abs(b) + np.abs(iterate.reference).max()) + 64 * np.spacing(reach)
     return float(change) if abs(change) > min(noise, ROUNDING_LIMIT * iterate.coarse_unit()) else 0.0
-
-
-def _settle_w(iterate: FeatureIterate) -> None:
-    """α gives w only to the rounding in Σαyx. Within that, take the w that puts the free points on the margin."""
-    dual = iterate.dual
-    free = np.flatnonzero(dual.is_free(iterate.beta))
-    if 0 < len(free) * len(iterate.w) <= SETTLED_ENTRIES:
-        features, gradient = dense(iterate.features()[dual.rows[free]]), iterate.gradient()[free]
-        change = np.linalg.lstsq(dual.levelled(features, free), dual.levelled(gradient, free))[0]
-        if np.linalg.norm(change) <= iterate.w_noise():
-            iterate.set_w(iterate.w + change)
-    iterate.flatten()

@@ -14,7 +14,6 @@ from svmqp.cones.certificate import worst_residual
 from svmqp.cones.program import nonzero, typical_size
 from svmqp.errors import ZeroMarginError
 from svmqp.formulation import Dual, Primal, value_of
-from svmqp.gram.features import FeatureGram
 from svmqp.gram.operator import ROUNDING
 from svmqp.gram.rows import squared_norms
 from svmqp.inputs import Floats, dense
@@ -187,7 +186,7 @@ class Reading:
 
     @property
     def _has_features(self) -> bool:
-        return isinstance(self.problem.declared_gram, FeatureGram)
+        return self.problem.declared_gram.feature_count < np.inf
 
     def require_margin(self) -> None:
         """A ν-classifier is divided by ρ, and a one-class model with f = 0 decides nothing."""

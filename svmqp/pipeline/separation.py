@@ -7,7 +7,6 @@ import numpy as np
 from svmqp.errors import NotSeparableError, Witness
 from svmqp.gram import rows as row_tools
 from svmqp.gram.exact import binary_fraction
-from svmqp.gram.features import FeatureGram
 from svmqp.inputs import EXACT_ENTRIES, Array, Floats, Indices, frozen
 from svmqp.problems import Classification, Problem
 from svmqp.qp.dual import Block, StandardDual, UnboundedError
@@ -38,8 +37,7 @@ def require_no_contradiction(problem: Problem) -> None:
 
 def refine_ray(dual: StandardDual, ray: Floats, budget: Budget) -> Floats | None:
     """A suspected ray, moved to where the hulls of its rows are closest. None if they do not meet there."""
-    has_features = isinstance(dual.gram, FeatureGram)
-    if has_features and np.count_nonzero(ray) > len(iterate_at(dual, ray).weights) + 2:
+    if np.count_nonzero(ray) > dual.gram.feature_count + 2:
         # Started from nothing, polish keeps its rows independent, and so finds a ray on d + 2 at most.
         try:
             polish(iterate_at(dual, np.zeros(dual.size)), budget)
@@ -55,8 +53,7 @@ def refine_ray(dual: StandardDual, ray: Floats, budget: Budget) -> Floats | None
     blocks = [Block(side, -2.0 * (coef < 0), 2.0 * (coef > 0), group=k) for k, side in enumerate(sides)]
     hulls = StandardDual.of(dual.gram, blocks, tuple(float(coef[side].sum()) for side in sides))
     iterate = iterate_at(hulls, coef[hulls.rows])
-    # A flat squared distance leaves the distance itself at 1e-8, so without features polish goes on.
-    if not has_features or not iterate.is_flat():
+    if not iterate.is_zero():
         iterate = polish(iterate, budget)
     return hulls.by_row(iterate.beta)[dual.rows] if iterate.is_flat() else None
 

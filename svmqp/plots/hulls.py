@@ -8,7 +8,6 @@ from scipy.spatial import ConvexHull
 
 from svmqp.analysis.path import recast
 from svmqp.errors import InputError, NotSeparableError, TooLargeError
-from svmqp.gram.features import FeatureGram
 from svmqp.inputs import Data, Floats
 from svmqp.kernels import Linear
 from svmqp.pipeline import solve
@@ -74,7 +73,7 @@ def _closest(subject: Subject, problem: Classification) -> tuple[Solution | None
     """The hard margin, if there is one, and weights on the rows that give each hull's point."""
     if isinstance(subject, Solution) and isinstance(problem, HardMargin):
         return subject, subject.alpha
-    if problem.size > KERNEL_ROWS and not isinstance(problem.gram, FeatureGram):
+    if problem.size > KERNEL_ROWS and problem.gram.feature_count == np.inf:
         raise TooLargeError(
             f"hulls finds a kernel's hard margin for up to {KERNEL_ROWS:,} rows, and this problem has "
             f"{problem.size:,}. Pass solve(HardMargin(...)) if you can wait for it, or use plots.boundary."

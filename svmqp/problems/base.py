@@ -1,45 +1,37 @@
-"""What all models share: checked data, a kernel, and the way from a standard dual's answer to the model's own terms."""
+"""What all models share: what each must state, and the way from a standard dual's answer to the model's own terms."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from dataclasses import FrozenInstanceError, dataclass
+from dataclasses import dataclass
 from functools import cached_property
 from inspect import signature
 from numbers import Real
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
 
-from svmqp.errors import IndefiniteKernelError, InputError, ZeroMarginError
-from svmqp.formulation import Dual, Geometry, Primal
-from svmqp.gram.choice import BYTES_A_FEATURE, CHEAP_FEATURES, can_lift
-from svmqp.gram.definiteness import negative_eigenvalue
-from svmqp.gram.exact import ExactGram, Reader, binary_fraction, decimal_fraction, fractions
+from svmqp.errors import InputError, ZeroMarginError
+from svmqp.formulation import Dual, Primal
+from svmqp.gram.exact import Reader, binary_fraction, decimal_fraction, fractions
 from svmqp.gram.features import FeatureGram
-from svmqp.gram.operator import DENSE_ROWS, Gram
+from svmqp.gram.operator import Definiteness, Gram
 from svmqp.gram.stored import StoredGram
 from svmqp.inputs import (
     Array,
     Data,
     Floats,
     Indices,
-    Mask,
     Matrix,
-    Value,
-    as_matrix,
-    as_new_points,
     as_number,
     as_weights,
-    column_names,
     dense,
-    exact_source,
-    frozen,
 )
-from svmqp.kernels import Kernel, Linear, Precomputed
+from svmqp.kernels import Linear, Precomputed
 from svmqp.problems import lineage
+from svmqp.problems.dataset import Dataset
+from svmqp.problems.immutable import Default
 from svmqp.qp.dual import StandardDual, midpoint
 from svmqp.qp.splitting import split
 
@@ -59,63 +51,21 @@ class Offsets:
     width_interval: Interval = (0, 0)
 
 
-class Default(Generic[Value]):
-    """An attribute that is computed unless the subclass's `__init__` sets it."""
-
-    def __init__(self, compute: Callable[[Any], Value]) -> None:
-        self.compute, self.__doc__ = compute, compute.__doc__
-
-    def __get__(self, problem: Any, model: Any = None) -> Value:
-        return self if problem is None else self.compute(problem)  # type: ignore[return-value]
-
-
-class Problem(ABC):
+class Problem(Dataset, ABC):
     """An immutable SVM problem. A model adds `primal`, and is then solved as that is written.
 
     A stock model also has `dual` and `_standard_dual`, which opens the engines, polish and exact arithmetic to it.
     """
 
-    X: Matrix
-    kernel: Kernel
-    sample_weight: Floats
-    total_weight: float
-    feature_names: tuple[Any, ...] | None
-    intercept: bool = True
     # The size of a residual that matters.
     _unit: Any = 1.0
-    # As the user gave them: the kernel, and numbers wherever float64 would change how they are read exactly.
-    _given: dict[str, Any]
-    # Set by `lifted`.
-    _is_lifted: bool = False
 
     parameters: ClassVar[tuple[str, ...]] = ()
     row_fields: ClassVar[tuple[str, ...]] = ("sample_weight",)
     # What a row is called when its `excess` is below, at and above 0.
     places: ClassVar[tuple[str, ...]] = ("outside the margin", "on the margin", "inside the margin")
-    # Scaling the features leaves α as it is, and scales f by the square.
-    is_scale_free: ClassVar[bool] = False
     # f's coefficients, and so its w, are this many times the declared α and w.
     coef_factor: ClassVar[int] = 1
-
-    def __init__(self, X: Data, kernel: Kernel | None = None, sample_weight: Data = None) -> None:
-        kernel = Linear() if kernel is None else kernel
-        if not isinstance(kernel, Kernel):
-            raise InputError(
-                f"kernel must be an object from svmqp.kernels, such as kernels.RBF() with its brackets, but it is "
-                f"{kernel!r}. Wrap a function of your own in kernels.Custom."
-            )
-        matrix = frozen(as_matrix(X))
-        weights = as_weights(sample_weight, matrix.shape[0])
-        self._set(
-            X=matrix,
-            sample_weight=weights,
-            total_weight=float(weights.sum()),
-            feature_names=None if kernel.takes_gram else column_names(X),
-            kernel=kernel.resolved(matrix, weights),
-            _given={"X": exact_source(X), "sample_weight": exact_source(sample_weight), "kernel": kernel},
-        )
-        if kernel.is_supplied:
-            _ = self.source_gram  # a bad matrix or function is bad input, so it is reported here
 
     # What a model states.
 
@@ -211,6 +161,11 @@ class Problem(ABC):
 
     # How its answer is read, where that differs from the plain way.
 
+    @property
+    def decision_shape(self) -> tuple[int, ...]:
+        """The shape of f at the rows."""
+        return (self.size,)
+
     def predictions(self, decision: Floats, tolerance: float = 0.0) -> Array:
         """From f, which is known to within `tolerance`."""
         return decision
@@ -246,9 +201,9 @@ class Problem(ABC):
         """What f adds to w·φ + b at each of these points, or else at each row."""
         return 0
 
-    def uncentred(self, w: Floats, centre: Floats) -> tuple[Floats, float]:
-        """w, and what to add to b, where the features were measured from `centre`."""
-        return w, -float(centre @ w)
+    def uncentred(self, coef: Floats, w: Floats) -> tuple[Floats, Any]:
+        """w, and what to add to b, for an answer that was found on `gram`, which may be centred."""
+        return w, -self.gram.at_centre(coef, w)
 
     def figures(self, answer: Answer) -> dict[str, Any]:
         """The members that only this model's solutions have."""
@@ -278,57 +233,7 @@ class Problem(ABC):
     def target_centre(self) -> float:
         return 0.0
 
-    # The points.
-
-    @property
-    def size(self) -> int:
-        return len(self.sample_weight)
-
-    @property
-    def decision_shape(self) -> tuple[int, ...]:
-        """The shape of f at the rows."""
-        return (self.size,)
-
-    @property
-    def has_weight(self) -> Mask:
-        return self.sample_weight > 0
-
-    @property
-    def features(self) -> Matrix:
-        """φ(xᵢ) as rows: X for the linear kernel, and otherwise a factor L of K = LLᵀ."""
-        return self.geometry.features
-
-    @property
-    def given_kernel(self) -> Kernel:
-        """The kernel before it was resolved on these rows, so that γ may still be "scale"."""
-        return self._given.get("kernel", self.kernel)  # type: ignore[no-any-return]
-
-    @cached_property
-    def source_gram(self) -> Gram:
-        """K as the kernel defines it."""
-        gram = self.kernel.gram(self.X)
-        if isinstance(gram, FeatureGram) or not can_lift(self.kernel, self.X, np.inf):
-            return gram
-        # Where the solution sets its own margin, that comes near 0 once the rows far outnumber the features.
-        count = self.kernel.feature_count(self.X.shape[1])
-        if self._is_lifted or (self.is_scale_free and count <= min(self.X.shape[0] / 4, CHEAP_FEATURES)):
-            return FeatureGram(self.kernel.features(self.X), kernel=self.kernel)
-        return gram
-
-    @cached_property
-    def gram(self) -> Gram:
-        """K as solvers see it. With Σβ = 0, moving every point alike changes only b, and centring keeps digits."""
-        return self.source_gram.centred() if self.intercept else self.source_gram.compacted()
-
-    @cached_property
-    def geometry(self) -> Geometry:
-        self.require_definite()
-        return Geometry.of(self.declared_gram)
-
-    @property
-    def declared_gram(self) -> Gram:
-        """K in the declarations: as the kernel defines it, unless only centring makes it semidefinite."""
-        return self.source_gram if self.source_gram.definiteness.negative_eigenvalue is None else self.gram
+    # The standard dual.
 
     @cached_property
     def standard_dual(self) -> StandardDual:
@@ -352,62 +257,6 @@ class Problem(ABC):
         """The size of a residual that matters. It is 0 where the solution sets its own scale."""
         return 0.0 if self.is_scale_free else float(self._unit)
 
-    def within(self, memory: float) -> Self:
-        """This problem or, if writing out its features would take more than `memory` bytes, a copy that does not."""
-        width = self.X.shape[1]
-        count = self.kernel.feature_count(width)
-        if self.kernel.is_supplied or not max(width, memory / (BYTES_A_FEATURE * self.size)) < count < np.inf:
-            return self
-        return self.altered(source_gram=self.kernel.gram(self.X, memory))
-
-    def lifted(self, memory: float) -> Self | None:
-        """A copy on the kernel's explicit features, if it has few enough and this problem does not use them yet.
-
-        Kβ squares the cancellation in w = Σβφ, so the features keep more digits of a small w.
-        """
-        if isinstance(self.gram, FeatureGram) or not can_lift(self.kernel, self.X, memory):
-            return None
-        return self.altered(_is_lifted=True)
-
-    def require_definite(self, eigenvalue: float | None = None) -> None:
-        """`eigenvalue` is a negative one that has turned up since the Gram matrix was tested."""
-        if (eigenvalue := eigenvalue or self.gram.definiteness.negative_eigenvalue) is not None:
-            if is_small := self.size <= DENSE_ROWS:
-                eigenvalue = negative_eigenvalue(self.gram.whole()) or eigenvalue
-            raise IndefiniteKernelError(
-                f"the Gram matrix of {self.kernel!r} has the negative eigenvalue {eigenvalue:.3g}"
-                f"{'' if is_small else ' or a lower one'}, so the "
-                "problem is not convex and has no dual. Repair it with kernels.Clipped(kernel), or call "
-                "solve(problem, allow_indefinite=True) for a KKT point that is not certified.",
-                eigenvalue,
-            )
-
-    def require_rational(self) -> None:
-        if not self.kernel.is_rational:
-            raise InputError(
-                f"{self.kernel!r} has no rational values, so there is no exact answer. "
-                "Use a linear, polynomial or precomputed kernel, or call solve for a certified answer."
-            )
-
-    def has_points_of(self, other: Problem) -> bool:
-        """Whether the two have the same Gram matrix, in the same coordinates."""
-        if self.gram is other.gram or self.kernel.is_supplied:
-            return self.gram is other.gram
-        if (type(self), self.kernel, self.intercept, type(self.gram)) != (
-            type(other),
-            other.kernel,
-            other.intercept,
-            type(other.gram),
-        ):
-            return False
-        is_comparable = self.X.shape == other.X.shape and type(self.X) is type(other.X)
-        return self.X is other.X or (is_comparable and not (self.X != other.X).sum())
-
-    def new_points(self, X: Data) -> Matrix:
-        """X, checked for use with this problem's decision function."""
-        unit = "kernel values, one for each training row" if self.kernel.takes_gram else "features"
-        return as_new_points(X, self.X.shape[1], self.feature_names, unit)
-
     # Copies.
 
     def in_fractions(self, read: Reader = decimal_fraction) -> Self:
@@ -430,21 +279,12 @@ class Problem(ABC):
         added = (name for name, value in lineage.added_fields(self).items() if _has_rows(value, self.size))
         return self.altered(**{name: getattr(self, name)[rows] for name in (*self.row_fields, *added)} | fields)
 
-    def on_gram(self, rows: Indices, gram: FeatureGram | StoredGram, **fields: Any) -> Self:
-        """A copy with these rows' labels and weights, on points known through features or a matrix."""
-        X, kernel = (gram.features, Linear()) if isinstance(gram, FeatureGram) else (gram.K, Precomputed())
+    def on_points(self, rows: Indices, X: Matrix, **fields: Any) -> Self:
+        """A copy with these rows' labels and weights on other points, given as `Gram.of_means` gives them."""
+        is_explicit = self.gram.feature_count < np.inf
+        kernel, gram = (Linear(), FeatureGram(X)) if is_explicit else (Precomputed(), StoredGram(X, Definiteness()))
         grams = {"source_gram": gram, "gram": gram}
         return self.on_rows(rows, X=X, kernel=kernel, feature_names=None, _given={}, **grams, **fields)
-
-    def altered(self, **fields: Any) -> Self:
-        """A copy with some fields replaced, unchecked."""
-        result = object.__new__(type(self))
-        result.__setstate__(self.__getstate__() | fields)
-        return result
-
-    def sharing_points(self, **fields: Any) -> Self:
-        """`altered`, for fields that leave the Gram matrix as it is."""
-        return self.altered(source_gram=self.source_gram, gram=self.gram, **fields)
 
     def reweighted(self, sample_weight: Data) -> Self:
         """The same problem and kernel with other weights, which are checked. It shares the Gram matrix."""
@@ -453,11 +293,8 @@ class Problem(ABC):
         result._require_enough_weight()
         return result
 
-    def _require_enough_weight(self) -> None:  # noqa: B027  (most models take any weights)
+    def _require_enough_weight(self) -> None:
         """Raise an InputError if the weights leave no problem to solve."""
-
-    def _set(self, **fields: Any) -> None:
-        self.__dict__.update({name: frozen(value) for name, value in fields.items()})
 
     def _set_number(self, name: str, value: Any, remedy: str = "", positive: bool = True) -> None:
         number = as_number(value, name, positive=positive, remedy=remedy)
@@ -492,28 +329,6 @@ class Problem(ABC):
     @property
     def _balance_totals(self) -> tuple[int, ...]:
         return (0,) if self.intercept else ()
-
-    def __getstate__(self) -> dict[str, Any]:
-        """What is cached follows from the other fields, so copies and pickles leave it out."""
-        model, fields = type(self), self.__dict__.items()
-        return {name: value for name, value in fields if not isinstance(getattr(model, name, None), cached_property)}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        self._set(**state)
-        if self.X.dtype == object:
-            gram = ExactGram(self.X, self.kernel, linear=isinstance(self.kernel, Linear))
-            self._set(source_gram=gram, gram=gram)
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        owner = lineage.definer(type(self), name)
-        is_open = owner is None or not lineage.is_built_in(owner) or isinstance(vars(owner)[name], Default)
-        is_open = is_open and not (owner and lineage.is_built_in(type(self)))
-        if "X" in self.__dict__ and (name in self.__dict__ or not is_open):
-            raise FrozenInstanceError(
-                f"a problem is immutable, and this one already has {name!r}. Make a new problem or, in a subclass, "
-                "pass the value to super().__init__ or choose another name."
-            )
-        super().__setattr__(name, value)
 
     @property
     def shown_parameters(self) -> tuple[str, ...]:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import ClassVar
 
-from svmqp.formulation import Dual, Primal, require_declarable
+from svmqp.formulation import Dual, Primal
+from svmqp.geometry import require_declarable
 from svmqp.inputs import Data
 from svmqp.kernels import Kernel
 from svmqp.migration import public

@@ -43,9 +43,6 @@ class Multiclass(Labelled):
         others = alpha * (1 - self.members)
         return self.members * others.sum(axis=1, keepdims=True) - others  # type: ignore[no-any-return]
 
-    def uncentred(self, w: Floats, centre: Floats) -> tuple[Floats, Any]:
-        return w, -(centre @ w)
-
     def leads(self, decision: Floats) -> Floats:
         """By how much each row's own class beats the best of the others."""
         return (decision * self.members).sum(axis=1) - np.where(self.members, -np.inf, decision).max(axis=1)  # type: ignore[no-any-return]

@@ -10,13 +10,13 @@ import numpy as np
 from scipy import sparse
 
 from svmqp.formulation import Dual, Primal
-from svmqp.gram.features import FeatureGram
 from svmqp.gram.operator import Gram
-from svmqp.gram.rows import minus, squared_norms
+from svmqp.gram.rows import squared_norms
 from svmqp.inputs import Array, Data, Floats, Matrix
 from svmqp.kernels import Kernel, Linear
 from svmqp.migration import public
-from svmqp.problems.base import Default, Interval, Offsets
+from svmqp.problems.base import Interval, Offsets
+from svmqp.problems.immutable import Default
 from svmqp.problems.novelty import Novelty
 from svmqp.qp.dual import Block, StandardDual, midpoint
 from svmqp.qp.scales import typical
@@ -85,17 +85,13 @@ class SVDD(Novelty):
     @cached_property
     def gram(self) -> Gram:
         """Moving every point alike moves the ball with them, so explicit features are centred."""
-        return self.source_gram.centred() if isinstance(self.source_gram, FeatureGram) else self.source_gram
+        return self.source_gram.translated()
 
     def own_terms(self, X: Matrix | None = None) -> Any:
-        gram = self.gram
-        if X is None:
-            return -(gram.diagonal + self.scatter)
-        if isinstance(gram, FeatureGram):
-            return -squared_norms(minus(self.kernel.features(X), gram.centre))
-        return -self.kernel.diagonal(X)
+        return -(self.gram.diagonal + self.scatter if X is None else self.gram.diagonal_at(self.kernel, X))
 
-    def uncentred(self, w: Floats, centre: Floats) -> tuple[Floats, float]:
+    def uncentred(self, coef: Floats, w: Floats) -> tuple[Floats, Any]:
+        centre = self.gram.centre_vector(w)
         return w + 2 * centre, -float(centre @ (w + centre))
 
     def read_offsets(self, intervals: list[Interval], squared_norm: Any, shift: Any) -> Offsets:

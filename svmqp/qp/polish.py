@@ -140,9 +140,8 @@ def _is_hopeless(iterate: Iterate) -> bool:
     is_lost = iterate.is_past_float64()
     if dual.may_be_unbounded and (is_lost or iterate.is_flat()):
         raise UnboundedError(iterate.beta)
-    # Without targets, w = 0 is the least that the objective can be. A kernel shows only ‖w‖², and so leaves w itself
-    # at 1e-8, which is worth mending on a few rows.
-    is_least = not dual.unit and (len(iterate.weights) > 0 or dual.size > SPARE_VARIABLES) and iterate.is_flat()
+    # Without targets, w = 0 is the least that the objective can be. On a few rows, the finer test is worth passing.
+    is_least = not dual.unit and (iterate.is_flat() if dual.size > SPARE_VARIABLES else iterate.is_zero())
     return is_least or (is_lost and dual.size > MANY_VARIABLES)
 
 

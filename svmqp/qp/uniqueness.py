@@ -6,8 +6,7 @@ import numpy as np
 from scipy import linalg, sparse
 
 from svmqp.errors import TooLargeError
-from svmqp.gram.features import FeatureGram
-from svmqp.gram.operator import DENSE_ROWS, ROUNDING, Gram, factor
+from svmqp.gram.operator import DENSE_ROWS, ROUNDING
 from svmqp.gram.rows import without_empty_columns
 from svmqp.inputs import Array, Floats, Indices, Mask, dense
 from svmqp.qp.dual import Block, StandardDual
@@ -51,7 +50,8 @@ def is_unique(dual: StandardDual, leeway: Mask) -> bool:
         cone, shape = cone.select(copied), (len(copied), len(counts))
         features = sparse.csr_array((np.ones(len(copied)), (np.arange(len(copied)), points[copied])), shape)
     else:
-        features = _features(dual.gram, cone.rows)
+        _require_small(0 if dual.gram.feature_count < np.inf else cone.size)
+        features = dual.gram.root(cone.rows)
     matrix = sparse.hstack([sparse.csr_array(features), sparse.csr_array(cone.members)], format="csr")
     return not _has_direction(matrix[:, np.unique(matrix.indices)], cone.target)
 
@@ -60,18 +60,11 @@ def sensitivity(dual: StandardDual, margin: Indices) -> float:
     """The relative error in α that rounding can cause, along the directions in which α is determined."""
     if len(margin) < 2:
         return 0.0
-    features = dense(without_empty_columns(_features(dual.gram, dual.rows[margin]))[0])
+    features = dense(without_empty_columns(dual.gram.root(dual.rows[margin]))[0])
     values = np.linalg.svd(dual.levelled(features, margin), compute_uv=False)
     ridge = dual.ridge[margin].min()
     curvatures = np.append(values[values > 16 * ROUNDING * values[0]] ** 2, [0.0] * bool(ridge))
     return float(ROUNDING * values[0] ** 2 / (curvatures + ridge).min(initial=np.inf))
-
-
-def _features(gram: Gram, rows: Indices) -> Floats:
-    if isinstance(gram, FeatureGram):
-        return gram.features[rows]  # type: ignore[no-any-return]
-    _require_small(len(rows))
-    return factor(gram.block(rows, rows)) if len(rows) else np.zeros((0, 1))
 
 
 def _require_small(size: int) -> None:

@@ -15,7 +15,8 @@ from svmqp.qp.steps import Face, step_by_cholesky, step_by_svd
 from svmqp.runtime import Budget
 
 if TYPE_CHECKING:
-    from svmqp.qp.iterate import FeatureIterate, Iterate
+    from svmqp.qp.iterate.base import Iterate
+    from svmqp.qp.iterate.features import FeatureIterate
 
 # Cheap pair steps on a block: (dual, K, β, gradient, tolerance). It updates β and the gradient in place.
 Sweep = Callable[[StandardDual, Floats, Floats, Floats, float], None]
@@ -87,7 +88,7 @@ class FeatureWorkingSet(WorkingSet):
 
     def __init__(self, iterate: FeatureIterate, variables: Indices, gradient: Floats, noise: Floats, careful: bool):
         super().__init__(iterate, variables, gradient, noise)
-        self.features = iterate.features()[self.dual.rows]
+        self.features = iterate.gram.root(self.dual.rows)
         self.w, self.path_length, self.careful = iterate.w.copy(), 0.0, careful
 
     def _step(self, face: Face, members: Indices, budget: Budget) -> None:

@@ -15,7 +15,7 @@ from svmqp.gram.operator import ROUNDING
 from svmqp.gram.rows import spans
 from svmqp.inputs import Floats, Indices, Matrix
 from svmqp.qp.cholesky import try_cholesky
-from svmqp.qp.iterate import LARGEST_BLOCK
+from svmqp.qp.iterate.base import LARGEST_BLOCK
 from svmqp.runtime import spread
 from svmqp.runtime.jit import compiled
 from svmqp.solvers.row_loops import Rows, halves

@@ -9,17 +9,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from svmqp.cones.compiling import run_conic
-from svmqp.formulation import Geometry
-from svmqp.gram.features import FeatureGram
-from svmqp.gram.operator import Definiteness
-from svmqp.gram.rows import typical_squared_norm, without_empty_columns
-from svmqp.gram.stored import StoredGram
+from svmqp.geometry import Geometry, geometry_of
+from svmqp.gram.rows import without_empty_columns
 from svmqp.inputs import Floats
 from svmqp.qp.attempt import Attempt
 from svmqp.qp.iterate import iterate_at
 from svmqp.qp.merging import Merged
 from svmqp.qp.polish import round_to_bounds
-from svmqp.qp.scales import typical
 from svmqp.runtime import Budget
 from svmqp.solvers.job import Handover, Job
 
@@ -53,11 +49,7 @@ def _power_of_two(value: float) -> float:
 
 def _scales(problem: Problem, geometry: Geometry) -> tuple[float, float]:
     """Divisors for the features and for f that bring Kᵢᵢ and the targets to about 1, without rounding."""
-    dual = problem.standard_dual
-    if geometry.matrix is None:
-        diagonal = typical_squared_norm(geometry.features[problem.has_weight])
-    else:
-        diagonal = float(typical(geometry.matrix.diagonal()[problem.has_weight])[0])
+    dual, diagonal = problem.standard_dual, geometry.typical_diagonal(problem.has_weight)
     if problem.is_scale_free:
         features = _power_of_two(math.sqrt(diagonal))
         return features, features**2
@@ -69,7 +61,7 @@ def _scales(problem: Problem, geometry: Geometry) -> tuple[float, float]:
 
 def attempt_declared(problem: Problem, kind: str, solver: str, budget: Budget, model: Any = None) -> Attempt:
     """Run the problem's `primal` or `dual` method, or that of the subclass `model`, on a conditioned copy of it."""
-    whole = Geometry.of(problem.gram)
+    whole = geometry_of(problem.gram)
     features, columns = without_empty_columns(whole.features)
     geometry = replace(whole, features=features)
     feature_scale, value_scale = _scales(problem, geometry)
@@ -77,8 +69,8 @@ def attempt_declared(problem: Problem, kind: str, solver: str, budget: Budget, m
     # Rows of weight zero would leave an interior-point method no interior.
     kept = np.flatnonzero(problem.sample_weight)
     scaled = geometry.take(kept, feature_scale)
-    points = FeatureGram(scaled.features) if scaled.matrix is None else StoredGram(scaled.matrix, Definiteness())
-    conditioned = problem.altered(**problem.in_units(cost_scale, value_scale)).on_gram(kept, points, geometry=scaled)
+    conditioned = problem.sharing_points(**problem.in_units(cost_scale, value_scale))
+    conditioned = conditioned.on_points(kept, scaled.X, geometry=scaled)
     formulation = getattr(conditioned.as_model(model or type(problem)), kind)()
     attempt: Attempt = formulation.read(run_conic(formulation.cvxpy, solver, budget))
 
@@ -88,7 +80,7 @@ def attempt_declared(problem: Problem, kind: str, solver: str, budget: Budget, m
         attempt,
         objective=attempt.objective * value_scale / cost_scale,
         coef=coef,
-        w=w if whole.matrix is None else w[:0],
+        w=whole.explicit(w),
         values=whole.features @ w,
         b=attempt.b * value_scale + problem.target_centre,
         width=attempt.width * value_scale,

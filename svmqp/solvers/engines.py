@@ -6,7 +6,6 @@ import time
 
 import numpy as np
 
-from svmqp.gram.features import FeatureGram
 from svmqp.gram.operator import Gram
 from svmqp.qp.attempt import Attempt
 from svmqp.qp.certificate import ROUNDING_LIMIT
@@ -46,7 +45,7 @@ def run_newton(job: Job, budget: Budget) -> Handover:
     from svmqp.solvers import newton
 
     began, gram = time.perf_counter(), job.problem.gram.compiled()
-    has_few_copies = isinstance(gram, FeatureGram) and gram.size > MERGE_FROM and gram.copy_share() < FEW_COPIES
+    has_few_copies = gram.size > MERGE_FROM and gram.copy_share() < FEW_COPIES
     merged = Merged(dual := job.problem.standard_dual, dual) if has_few_copies else _merged(job, gram)
     start = warm[0] if (warm := warm_start(job, merged, budget)) else cold_start(merged.dual, budget)
     iterate, steps = newton.run_newton(start, earlier_iterate(job, merged, start.beta), NEGLIGIBLE, budget)

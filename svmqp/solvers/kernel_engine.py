@@ -35,7 +35,7 @@ STEPS_A_VARIABLE, SAMPLE_ROWS, LOW_RANK = 12, 1000, 600
 def run(dual: StandardDual, warm: tuple[Iterate, float] | None, finest: float, budget: Budget) -> tuple[Iterate, int]:
     """An iterate near the optimum, and the number of steps. `warm` is what `starting.warm_start` gives."""
     is_convex = dual.gram.definiteness.negative_eigenvalue is None
-    if dual.size <= smo.ONE_BLOCK or isinstance(dual.gram, FeatureGram) or not is_convex or budget.expired:
+    if dual.size <= smo.ONE_BLOCK or dual.gram.feature_count < np.inf or not is_convex or budget.expired:
         start = warm[0] if warm else cold_start(dual, budget)
         return start, smo.run_smo(start, finest, budget, budget.iterations)
     engine = _Engine(dual, finest, budget)

@@ -13,7 +13,7 @@ from svmqp.gram.rows import sample, typical_squared_norm, without_empty_columns
 from svmqp.inputs import Floats, Indices, Mask, Matrix
 from svmqp.qp.certificate import ROUNDING_LIMIT
 from svmqp.qp.dual import StandardDual, midpoint
-from svmqp.qp.iterate import FeatureIterate, Iterate, iterate_at
+from svmqp.qp.iterate import Iterate, iterate_at
 from svmqp.qp.polish import MANY_VARIABLES, NEAR_BOUND
 from svmqp.qp.scales import W_HEADROOM
 from svmqp.runtime import Budget
@@ -57,7 +57,7 @@ CROSSOVER = 1e6
 def run_newton(start: Iterate, earlier: Iterate | None, tolerance: float, budget: Budget) -> tuple[Iterate, int]:
     """An iterate near the optimum, and the number of steps. `tolerance` is the relative violation at which to stop."""
     dual, beta, steps = start.dual, start.beta.copy(), 0
-    features, columns = without_empty_columns(start.features())
+    features, columns = without_empty_columns(dual.gram.root())
     is_wide = features.shape[1] > NARROW
     goes_inside = is_wide and can_factor(features.shape[1], budget.memory) and interior.applies_to(dual)
     if is_wide:
@@ -94,11 +94,7 @@ def _iterate(start: Iterate, beta: Floats, w: Floats, columns: Indices | slice) 
     balanced = start.dual.balanced(beta)
     is_slight = balanced is beta or np.abs(balanced - beta).max() <= NEAR_BOUND * np.abs(beta).max()
     result = iterate_at(start.dual, (balanced if is_slight else beta).copy())
-    if not isinstance(result, FeatureIterate) or len(beta) <= MANY_VARIABLES:
-        return result, False
-    whole = np.zeros(len(result.w))
-    whole[columns] = w
-    return result, not result.adopt(whole)
+    return result, len(beta) > MANY_VARIABLES and not result.adopt(w, columns)
 
 
 @compiled

@@ -11,7 +11,8 @@ from svmqp.gram.operator import ROUNDING, Gram
 from svmqp.gram.rows import sample
 from svmqp.inputs import Floats, Indices, Mask
 from svmqp.qp.dual import StandardDual
-from svmqp.qp.iterate import Iterate, is_past_float64
+from svmqp.qp.iterate import Iterate
+from svmqp.qp.iterate.kernel import is_past_float64
 from svmqp.qp.polish import SPARE_VARIABLES
 from svmqp.qp.working_set import FAST_CONVERGENCE
 from svmqp.runtime import Budget

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -9,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 
 from svmqp.cones.compiling import CONIC_SOLVERS
 from svmqp.errors import InputError
-from svmqp.gram.features import FeatureGram
 from svmqp.runtime import Budget
 from svmqp.solvers import declared, engines
 from svmqp.solvers.job import Handover, Job
@@ -42,7 +42,7 @@ ENGINES = tuple(name for name, solver in SOLVERS.items() if not solver.reads_dec
 
 def engine_for(problem: Problem) -> str:
     """The engine that suits a problem: Newton where the features are explicit, else SMO."""
-    return "newton" if isinstance(problem.gram, FeatureGram) else "smo"
+    return "newton" if problem.gram.feature_count < math.inf else "smo"
 
 
 def choose(problem: Problem, name: Any, is_declared: bool, is_indefinite: bool) -> Solver:

@@ -188,3 +188,15 @@ for name in ("boundary", "multipliers", "duality", "lift", "hulls"):
 sys.exit("numba" in sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize("kernel", [kernels.RBF(1e-3), kernels.RBF(1.0), kernels.Polynomial(2), kernels.Linear()])
+def test_the_tables_alone_put_the_free_points_on_the_margin(kernel):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((20, 2)) + 3
+    signs = np.sign(X[:, 0] - 3 + rng.standard_normal(20))
+    path = regularization_path(SoftMargin(X, signs, kernel=kernel), 1e4)
+    f = (path.alpha * signs) @ path.problem.kernel(X) + path.b[:, None]
+    is_free = (path.alpha > 1e-6 * path.C[:, None]) & (path.alpha < (1 - 1e-6) * path.C[:, None])
+    assert is_free.any()
+    np.testing.assert_allclose((signs * f)[is_free], 1, atol=1e-6)

@@ -128,6 +128,6 @@ def test_a_matrix_that_is_semidefinite_only_on_balanced_vectors_is_centred():
     assert plain.definiteness.negative_eigenvalue < 0 and gram.definiteness.negative_eigenvalue is None
     values = gram.product(everything, coef)
     assert coef @ values == pytest.approx(np.sum((coef @ points) ** 2))
-    assert_allclose(values + gram.at_centre(everything, coef), K @ coef, atol=1e-10)
+    assert_allclose(values + gram.at_centre(coef, np.zeros(0)), K @ coef, atol=1e-10)
     assert_allclose(gram.expansion(coef)(K), values, atol=1e-10)
     assert Precomputed().gram(-K).centred().definiteness.negative_eigenvalue < 0

@@ -116,7 +116,10 @@ def test_centring_keeps_the_digits_of_a_nearly_constant_kernel(name, convert):
     assert centred.noise(cols, coef).max() < 1e-11 * np.abs(truth).max()
     for gram in forms(centred):
         values, noise = gram.product(cols, coef), gram.noise(cols, coef)
-        assert (np.abs(values[:6] + gram.at_centre(cols, coef) - truth) <= 2 * noise[:6]).all()
+        assert (
+            np.abs(values[:6] + gram.at_centre(np.bincount(cols, coef, gram.size), np.zeros(0)) - truth)
+            <= 2 * noise[:6]
+        ).all()
         assert (np.abs(gram.plain_block(cols, cols) @ coef - values) <= 2 * noise).all()
         assert_allclose(gram.rough().block(cols, cols), gram.whole(), rtol=0, atol=1e-5 * gram.diagonal.max())
         for any_coef in coef, np.abs(coef):

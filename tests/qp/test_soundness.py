@@ -7,7 +7,8 @@ from numpy.testing import assert_allclose
 import svmqp
 from svmqp import EpsilonRegression, InputError, NotCertifiedError, SoftMargin, certify, kernels, solve, solve_exactly
 from svmqp.qp.dual import Block, StandardDual
-from svmqp.qp.iterate import KernelIterate, iterate_at
+from svmqp.qp.iterate import iterate_at
+from svmqp.qp.iterate.kernel import KernelIterate
 from svmqp.qp.polish import polish
 from svmqp.runtime import Budget
 from tests import extremes

@@ -16,7 +16,8 @@ from svmqp.inputs import Indices
 from svmqp.pipeline.extended_solution import ExtendedSolution
 from svmqp.qp.certificate import TOLERANCE
 from svmqp.qp.dual import midpoint
-from svmqp.qp.iterate import LARGEST_BLOCK, KernelIterate
+from svmqp.qp.iterate.base import LARGEST_BLOCK
+from svmqp.qp.iterate.kernel import KernelIterate
 from svmqp.qp.judging import claim_of
 from svmqp.runtime import DEFAULT_MEMORY, own_threads, spread
 from svmqp.solution import Solution

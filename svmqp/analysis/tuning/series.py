@@ -13,8 +13,6 @@ import numpy as np
 
 from svmqp.analysis.refitting import refit
 from svmqp.errors import NotCertifiedError, SvmqpError
-from svmqp.gram.features import FeatureGram
-from svmqp.gram.stored import StoredGram
 from svmqp.inputs import Array, Floats, Indices, Matrix
 from svmqp.pipeline.solving import LEAST_MEMORY
 from svmqp.problems import Problem
@@ -91,7 +89,7 @@ def _holding_kernel(series: Series, memory: float) -> tuple[Problem, float]:
         return series.problem, memory
     problem = series.problem.within(memory)
     gram, fits = problem.gram, len(series.trials) * len(series.Cs)
-    if isinstance(gram, FeatureGram | StoredGram) or fits < (2 if gram.is_costly else HELD_FROM_FITS):
+    if gram.is_held or fits < (2 if gram.is_costly else HELD_FROM_FITS):
         return problem, memory
     gram, taken = held(gram, min(HELD_SHARE * memory, memory - LEAST_MEMORY))
     return problem.altered(source_gram=problem.source_gram, gram=gram), memory - taken

@@ -1,39 +1,31 @@
-"""A point β of the standard dual, with f computed in float64 from the data: by a kernel, or by explicit features."""
+"""What every iterate offers, so that solvers, polish and the certificate need not know how w is held."""
 
 from __future__ import annotations
 
 import copy
 import math
-import time
 from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from svmqp.gram.features import FeatureGram
-from svmqp.gram.operator import ROUNDING, factor
+from svmqp.gram.operator import ROUNDING
 from svmqp.gram.rows import sample
-from svmqp.inputs import Floats, Indices, Matrix
-from svmqp.qp import scales, stationarity
-from svmqp.qp.certificate import ROUNDING_LIMIT, TOLERANCE
+from svmqp.inputs import Floats, Indices
+from svmqp.qp import scales
 from svmqp.qp.dual import StandardDual, midpoint
 from svmqp.qp.stationarity import WError
-from svmqp.qp.working_set import FeatureWorkingSet, KernelWorkingSet, WorkingSet
-from svmqp.runtime import Budget
+from svmqp.qp.working_set import WorkingSet
 
 if TYPE_CHECKING:
     from svmqp.qp.conditions import Claim
 
 # A factorisation of this size takes under a second, which bounds the wait after Ctrl-C.
 LARGEST_BLOCK = 5500
-# Under a time limit, this many kernel values are timed before a larger sum is begun.
-TRIAL_ENTRIES = 30_000_000
 # Above this share, the room that `scales.W_HEADROOM` leaves is enough.
 LOW_CONTRAST = 1e-2
 # Multipliers on rows this many times as long as the typical one are far from optimal, and not a sign that w = 0.
 WILD_NOISE = 1e3
-# Two w are the same if they, and their effects on f, differ by less than the certificate can see.
-SAME_W = TOLERANCE / 4
 
 
 class Iterate(ABC):
@@ -215,7 +207,9 @@ class Iterate(ABC):
         return float((offsets + (self.reference - common)) @ totals + sum(totals) * common) if any(totals) else 0.0
 
     def dual_objective(self) -> float:
-        beta, norm = self.beta, iterate_at(self.dual, self.beta).squared_norm()
+        summed = self.copy()
+        summed.refresh()
+        beta, norm = self.beta, summed.squared_norm()
         return float(self.target @ beta - (norm + self.dual.ridge @ beta**2) / 2) + self.offset_cost(0 * self.reference)
 
     def w_noise(self) -> float:
@@ -251,6 +245,10 @@ class Iterate(ABC):
         """Whether w is zero but for rounding, or for `leeway` times that."""
 
     @abstractmethod
+    def is_zero(self) -> bool:
+        """`is_flat`, if that is as fine a test as there can be of w."""
+
+    @abstractmethod
     def is_past_float64(self) -> bool:
         """Whether no β of this size can be certified."""
 
@@ -267,8 +265,16 @@ class Iterate(ABC):
         """The subproblem on these variables. `careful` asks for accuracy before speed."""
 
     @abstractmethod
-    def features(self) -> Matrix:
-        """φ for each row."""
+    def adopt(self, w: Floats, columns: Indices | slice) -> bool:
+        """Take a solver's own w on these features, with 0 on the rest, unless it is wrong. Says whether it agrees."""
+
+    @abstractmethod
+    def replace_w(self, w: Floats) -> None:
+        """Take this w, which is known more finely than Σβφ."""
+
+    @abstractmethod
+    def settle_w(self) -> None:
+        """β gives w only to the rounding in Σβφ. Within that, take the w that puts the free points on the margin."""
 
     @property
     @abstractmethod
@@ -278,207 +284,3 @@ class Iterate(ABC):
     def largest_working_set(self, memory: float) -> int:
         """The most variables that polish can move at once. A block needs room for three copies."""
         return min(LARGEST_BLOCK, math.isqrt(int(memory) // 32))
-
-
-class KernelIterate(Iterate):
-    """w is Σβφ by definition, and `values` is Kβ."""
-
-    def __init__(self, dual: StandardDual, beta: Floats) -> None:
-        super().__init__(dual, beta)
-        self.refresh()
-
-    def refresh(self) -> None:
-        gram, (rows, coef) = self.dual.gram, self.dual.terms(self.beta)
-        self.values, self.path_length = gram.product(rows, coef) if len(rows) else np.zeros(gram.size), 0.0
-
-    def _add(self, rows: Indices, step: Floats) -> None:
-        self.values = self.values + self.dual.gram.product(rows, step)
-
-    def round_off(self, variables: Indices, beta: Floats) -> None:
-        self.move(variables, beta)
-
-    def row_noise(self) -> Floats:
-        dual = self.dual
-        if not dual.shares_rows:
-            return dual.gram.noise(*dual.terms(self.beta))
-        # A row's sum can be written only as finely as its parts, and that moves its own f most.
-        parts = dual.by_row(np.abs(self.beta))
-        return dual.gram.noise(*dual.terms(self.beta)) + ROUNDING * parts * np.abs(dual.gram.diagonal)
-
-    def squared_norm(self) -> float:
-        return float(self.beta @ self.values[self.dual.rows])
-
-    def is_flat(self, leeway: float = 1.0) -> bool:
-        limit = abs(self.squared_norm()) * 4 * ROUNDING / leeway
-        return limit <= self.w_noise() ** 2 and limit <= self._usual_w_noise() ** 2
-
-    def is_past_float64(self) -> bool:
-        return is_past_float64(self.dual, self.beta, self.coarse_unit())
-
-    def w_error(self, claim: Claim) -> WError:
-        return stationarity.of_kernel_sums(self.dual, claim)
-
-    def distance_to(self, other: Self) -> float:
-        return math.sqrt(max(float((self.beta - other.beta) @ (self.values - other.values)[self.dual.rows]), 0))
-
-    def working_set(self, variables: Indices, gradient: Floats, noise: Floats, careful: bool) -> WorkingSet:
-        return KernelWorkingSet(self, variables, gradient, noise)
-
-    def features(self) -> Matrix:
-        return factor(self.dual.gram.whole())
-
-    @property
-    def weights(self) -> Floats:
-        return np.zeros(0)
-
-
-class SampledIterate(KernelIterate):
-    """A point at which there was no time to compute Kβ. It is known on a few rows, which give b, and else NaN."""
-
-    def refresh(self) -> None:
-        dual = self.dual
-        few = np.concatenate([sample(dual.rows[group]) for group in dual.groups])
-        self.values, self.path_length = np.full(dual.gram.size, np.nan), 0.0
-        self.values[few] = dual.gram.product(*dual.terms(self.beta), few)
-
-    def recentre(self) -> None:
-        pass
-
-    def offset_intervals(self, gradient: Floats, noise: Floats) -> list[tuple[float, float]]:
-        """The offsets that leave as large a share of the known rows on each side as the sums ask for."""
-        dual, offsets = self.dual, np.zeros(len(self.dual.groups))
-        for k, (group, total) in enumerate(zip(dual.groups, dual.totals, strict=False)):
-            share = (dual.upper[group].sum() - total) / (dual.upper - dual.lower)[group].sum()
-            offsets[k] = np.nanquantile(gradient[group], np.clip(share, 0, 1) if np.isfinite(share) else 0.5)
-        return [(offset, offset) for offset in offsets.tolist()]
-
-
-class FeatureIterate(Iterate):
-    """w is a variable of its own. On unscaled data Σβφ cancels and loses half its digits, so steps are added to w."""
-
-    w: Floats
-    _row_noise: Floats | None
-
-    def __init__(self, dual: StandardDual, beta: Floats) -> None:
-        super().__init__(dual, beta)
-        self.refresh()
-
-    @property
-    def gram(self) -> FeatureGram:
-        return self.dual.gram  # type: ignore[return-value]
-
-    def set_w(self, w: Floats) -> None:
-        self.w, self.values = w, self.gram.features @ w if w.any() else np.zeros(self.gram.size)
-        self._row_noise = None
-
-    def adopt(self, w: Floats) -> bool:
-        """Take a solver's own w if it is as good as Σβφ, whose rounding moves every residual. Says whether it was."""
-        error, sizes, noise = np.abs(w - self.w), self.gram.column_sizes, self.w_noise() / 2
-        in_w = np.linalg.norm(error) <= max(SAME_W * np.linalg.norm(w), noise)
-        in_f = error @ sizes <= max(SAME_W * self.coarse_unit(), noise * np.linalg.norm(sizes))
-        if in_w and in_f:
-            self.set_w(w)
-        return bool(in_w and in_f)
-
-    def refresh(self) -> None:
-        self.set_w(self.gram.weights(*self.dual.terms(self.beta)))
-        self.path_length = 0.0
-
-    def _add(self, rows: Indices, step: Floats) -> None:
-        self.set_w(self.w + self.gram.weights(rows, step))
-
-    def _scale(self, rows: Indices | slice, times: float) -> None:
-        super()._scale(rows, times)
-        self.w = times * self.w
-        self._row_noise = None if self._row_noise is None else times * self._row_noise[rows]
-
-    def move_with(self, variables: Indices, beta: Floats, w: Floats, path_length: float) -> None:
-        """Set β on some variables, and the w that the steps to it have made."""
-        self.beta[variables] = beta
-        if self._is_due_for_refresh(path_length):
-            self.refresh()
-        else:
-            self.set_w(w)
-        self.flatten()
-
-    def flatten(self) -> None:
-        """Make w zero if each entry is only rounding. Where w = 0 is optimal, steps would shrink that for ever."""
-        if self.is_flat():
-            noises = 2 * ROUNDING * self.gram.absolute_weights(self.dual.by_row(self.beta))
-            if (np.abs(self.w) <= noises).all():
-                self.set_w(np.zeros(len(self.w)))
-
-    def round_off(self, variables: Indices, beta: Floats) -> None:
-        self.beta[variables] = beta
-
-    def row_noise(self) -> Floats:
-        if self._row_noise is None:
-            self._row_noise = ROUNDING * self.gram.absolute_values(self.w)
-        if not self.is_flat():
-            return self._row_noise
-        # A w that is only the rounding of Σβφ cannot tell targets apart that differ by less than it moves f.
-        blur: Floats = np.minimum(self.w_noise() * self.gram.magnitude, ROUNDING * self.dual.unit)
-        return self._row_noise + blur
-
-    def squared_norm(self) -> float:
-        return float(self.w @ self.w)
-
-    def is_flat(self, leeway: float = 1.0) -> bool:
-        limit, unit = math.sqrt(self.squared_norm()) / leeway, self.dual.unit
-        if limit > self.w_noise() or limit > self._usual_w_noise():
-            return False
-        # With a huge C the rounding in Σβφ can exceed a w that is plain to see in f.
-        return not unit or bool(np.abs(self.w) @ self.gram.column_sizes <= ROUNDING_LIMIT * unit)
-
-    def is_past_float64(self) -> bool:
-        return False
-
-    def w_error(self, claim: Claim) -> WError:
-        return stationarity.of_features(self.dual, self.gram, self.w, self.w_noise(), claim)
-
-    def distance_to(self, other: Self) -> float:
-        return float(np.linalg.norm(self.w - other.w))
-
-    def working_set(self, variables: Indices, gradient: Floats, noise: Floats, careful: bool) -> WorkingSet:
-        return FeatureWorkingSet(self, variables, gradient, noise, careful)
-
-    def features(self) -> Matrix:
-        return self.gram.features
-
-    @property
-    def weights(self) -> Floats:
-        return self.w
-
-    def largest_working_set(self, memory: float) -> int:
-        block, width = super().largest_working_set(memory), len(self.w)
-        return max(block, int(memory) // (64 * width)) if width < block / 8 else block
-
-
-def iterate_at(dual: StandardDual, beta: Floats, budget: Budget | None = None) -> Iterate:
-    """The iterate at β. If Kβ cannot be computed within the budget, that expires."""
-    if isinstance(dual.gram, FeatureGram):
-        return FeatureIterate(dual, beta)
-    if budget is None or _can_multiply(dual, beta, budget):
-        return KernelIterate(dual, beta)
-    budget.expire()
-    return SampledIterate(dual, beta)
-
-
-def _can_multiply(dual: StandardDual, beta: Floats, budget: Budget) -> bool:
-    if budget.seconds is None:
-        return True
-    gram, (rows, coef) = dual.gram, dual.terms(beta)
-    if len(rows) < 4 * (count := 1 + TRIAL_ENTRIES // gram.size):
-        return True
-    gram.product(rows[:1], coef[:1])  # compiles, if need be
-    began = time.perf_counter()
-    gram.product(rows[:count], coef[:count])
-    return (time.perf_counter() - began) * len(rows) / count < budget.remaining
-
-
-def is_past_float64(dual: StandardDual, beta: Floats, unit: float) -> bool:
-    """Whether Kβ is so much rounding on a typical support vector that no β of this size can be certified."""
-    rows, coef = dual.terms(beta)
-    reach = dual.gram.magnitude[rows] @ np.abs(coef)
-    residuals = max(unit * np.abs(coef).sum(), dual.ridge @ beta**2 if dual.has_ridge else 0)
-    return bool(ROUNDING * reach**2 > 4 * ROUNDING_LIMIT * residuals)

@@ -1,0 +1,142 @@
+"""An iterate on explicit features, where w is a vector of its own."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+
+from svmqp.gram.features import FeatureGram
+from svmqp.gram.operator import ROUNDING
+from svmqp.inputs import Floats, Indices, dense
+from svmqp.qp import stationarity
+from svmqp.qp.certificate import ROUNDING_LIMIT, TOLERANCE
+from svmqp.qp.dual import StandardDual
+from svmqp.qp.iterate.base import Iterate
+from svmqp.qp.stationarity import WError
+from svmqp.qp.working_set import FeatureWorkingSet, WorkingSet
+
+if TYPE_CHECKING:
+    from svmqp.qp.conditions import Claim
+
+# Two w are the same if they, and their effects on f, differ by less than the certificate can see.
+SAME_W = TOLERANCE / 4
+# Beyond this many values in the free rows, w is taken as β gives it.
+SETTLED_ENTRIES = 1e6
+
+
+class FeatureIterate(Iterate):
+    """w is a variable of its own. On unscaled data Σβφ cancels and loses half its digits, so steps are added to w."""
+
+    w: Floats
+    _row_noise: Floats | None
+
+    def __init__(self, dual: StandardDual, beta: Floats) -> None:
+        super().__init__(dual, beta)
+        self.refresh()
+
+    @property
+    def gram(self) -> FeatureGram:
+        return self.dual.gram  # type: ignore[return-value]
+
+    def set_w(self, w: Floats) -> None:
+        self.w, self.values = w, self.gram.features @ w if w.any() else np.zeros(self.gram.size)
+        self._row_noise = None
+
+    def replace_w(self, w: Floats) -> None:
+        self.set_w(w)
+        self.flatten()
+
+    def settle_w(self) -> None:
+        dual, w = self.dual, self.w
+        free = np.flatnonzero(dual.is_free(self.beta))
+        if 0 < len(free) * len(w) <= SETTLED_ENTRIES:
+            features, gradient = dense(self.gram.root(dual.rows[free])), self.gradient()[free]
+            change = np.linalg.lstsq(dual.levelled(features, free), dual.levelled(gradient, free))[0]
+            w = w + change if np.linalg.norm(change) <= self.w_noise() else w
+        self.replace_w(w)
+
+    def adopt(self, w: Floats, columns: Indices | slice) -> bool:
+        """It is worth having, as the rounding in Σβφ moves every residual."""
+        part, w = w, np.zeros(len(self.w))
+        w[columns] = part
+        error, sizes, noise = np.abs(w - self.w), self.gram.column_sizes, self.w_noise() / 2
+        in_w = np.linalg.norm(error) <= max(SAME_W * np.linalg.norm(w), noise)
+        in_f = error @ sizes <= max(SAME_W * self.coarse_unit(), noise * np.linalg.norm(sizes))
+        if in_w and in_f:
+            self.set_w(w)
+        return bool(in_w and in_f)
+
+    def refresh(self) -> None:
+        self.set_w(self.gram.weights(*self.dual.terms(self.beta)))
+        self.path_length = 0.0
+
+    def _add(self, rows: Indices, step: Floats) -> None:
+        self.set_w(self.w + self.gram.weights(rows, step))
+
+    def _scale(self, rows: Indices | slice, times: float) -> None:
+        super()._scale(rows, times)
+        self.w = times * self.w
+        self._row_noise = None if self._row_noise is None else times * self._row_noise[rows]
+
+    def move_with(self, variables: Indices, beta: Floats, w: Floats, path_length: float) -> None:
+        """Set β on some variables, and the w that the steps to it have made."""
+        self.beta[variables] = beta
+        if self._is_due_for_refresh(path_length):
+            self.refresh()
+        else:
+            self.set_w(w)
+        self.flatten()
+
+    def flatten(self) -> None:
+        """Make w zero if each entry is only rounding. Where w = 0 is optimal, steps would shrink that for ever."""
+        if self.is_flat():
+            noises = 2 * ROUNDING * self.gram.absolute_weights(self.dual.by_row(self.beta))
+            if (np.abs(self.w) <= noises).all():
+                self.set_w(np.zeros(len(self.w)))
+
+    def round_off(self, variables: Indices, beta: Floats) -> None:
+        self.beta[variables] = beta
+
+    def row_noise(self) -> Floats:
+        if self._row_noise is None:
+            self._row_noise = ROUNDING * self.gram.absolute_values(self.w)
+        if not self.is_flat():
+            return self._row_noise
+        # A w that is only the rounding of Σβφ cannot tell targets apart that differ by less than it moves f.
+        blur: Floats = np.minimum(self.w_noise() * self.gram.magnitude, ROUNDING * self.dual.unit)
+        return self._row_noise + blur
+
+    def squared_norm(self) -> float:
+        return float(self.w @ self.w)
+
+    def is_flat(self, leeway: float = 1.0) -> bool:
+        limit, unit = math.sqrt(self.squared_norm()) / leeway, self.dual.unit
+        if limit > self.w_noise() or limit > self._usual_w_noise():
+            return False
+        # With a huge C the rounding in Σβφ can exceed a w that is plain to see in f.
+        return not unit or bool(np.abs(self.w) @ self.gram.column_sizes <= ROUNDING_LIMIT * unit)
+
+    def is_zero(self) -> bool:
+        return self.is_flat()
+
+    def is_past_float64(self) -> bool:
+        return False
+
+    def w_error(self, claim: Claim) -> WError:
+        return stationarity.of_features(self.dual, self.gram, self.w, self.w_noise(), claim)
+
+    def distance_to(self, other: Self) -> float:
+        return float(np.linalg.norm(self.w - other.w))
+
+    def working_set(self, variables: Indices, gradient: Floats, noise: Floats, careful: bool) -> WorkingSet:
+        return FeatureWorkingSet(self, variables, gradient, noise, careful)
+
+    @property
+    def weights(self) -> Floats:
+        return self.w
+
+    def largest_working_set(self, memory: float) -> int:
+        block, width = super().largest_working_set(memory), len(self.w)
+        return max(block, int(memory) // (64 * width)) if width < block / 8 else block
