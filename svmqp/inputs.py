@@ -43,10 +43,10 @@ class Lent:
 def frozen(value: Value) -> Value:
     """Make a dense or sparse array read-only. Anything else passes through."""
     if isinstance(value, np.ndarray):
-        value.flags.writeable = False
-    elif isinstance(value, sparse.csr_array):
+        value.setflags(write=False)
+    elif type(value) is sparse.csr_array:
         for part in (value.data, value.indices, value.indptr):
-            part.flags.writeable = False
+            part.setflags(write=False)
     return value
 
 

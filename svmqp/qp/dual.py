@@ -37,6 +37,7 @@ class Category(StrEnum):
 
 
 CATEGORY_NAMES = tuple(category.value for category in Category)
+_NAMES = np.array(CATEGORY_NAMES)
 # The arrays with one entry a variable.
 _COLUMNS = ("rows", "block_of", "level", "shift", "lower", "upper", "ridge")
 
@@ -197,7 +198,7 @@ class StandardDual:
     def categories(self, coef: Array) -> Array:
         """Each row's category, by exact comparison: polish and the rational solver put β exactly on its bounds."""
         is_at_end = (coef == self.by_row(self.lower)) | (coef == self.by_row(self.upper))
-        return np.take(CATEGORY_NAMES, (coef != 0) * (1 + is_at_end))  # type: ignore[no-any-return]
+        return _NAMES[(coef != 0) * (1 + is_at_end)]  # type: ignore[no-any-return]
 
     def select(self, variables: Indices) -> StandardDual:
         """The dual on some variables, in ascending order, with the others held at zero."""
@@ -214,7 +215,11 @@ class StandardDual:
 
     def on(self, gram: Gram) -> StandardDual:
         """The same dual, on another way to evaluate the same matrix."""
-        return self if gram is self.gram else replace(self, gram=gram)
+        if gram is self.gram:
+            return self
+        result = object.__new__(StandardDual)
+        result.__dict__.update(self.__dict__, gram=gram)  # with all that is cached, which is about the variables alone
+        return result
 
     def is_free(self, beta: Array) -> Mask:
         return (beta > self.lower) & (beta < self.upper)

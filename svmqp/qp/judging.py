@@ -33,10 +33,9 @@ class Verdict:
 
     @cached_property
     def holds(self) -> Mask:
-        holds = (self.relative_gap <= np.maximum(TOLERANCE, self.gap_noise)) & (self.rounding <= ROUNDING_LIMIT)
-        for errors in self.errors.values():
-            holds &= (errors <= TOLERANCE).all(axis=-1, keepdims=True)
-        return holds
+        errors = np.concatenate([*self.errors.values()], axis=-1).max(axis=-1, keepdims=True)
+        closes_gap = self.relative_gap <= np.maximum(TOLERANCE, self.gap_noise)
+        return closes_gap & (errors <= TOLERANCE) & (self.rounding <= ROUNDING_LIMIT)  # type: ignore[no-any-return]
 
 
 def weigh(claim: Claim, w_error: WError, feasible: Floats, offset_cost: Any, margins: Floats | None) -> Verdict:
@@ -89,8 +88,8 @@ def judge(iterate: Iterate, offsets: Floats, claim: Claim) -> Certificate:
     if not np.isfinite(claim.residual).all():
         return Certificate.of_nothing()
     feasible, w_error = iterate, iterate.w_error(claim)
-    inside = np.clip(iterate.beta, dual.lower, dual.upper)
-    if not np.array_equal(beta := dual.balanced(inside, claim.residual), iterate.beta):
+    inside = np.minimum(np.maximum(iterate.beta, dual.lower), dual.upper)
+    if np.count_nonzero((beta := dual.balanced(inside, claim.residual)) != iterate.beta):
         feasible = iterate_at(dual, beta)
         w_error = w_error.at_distance(iterate.distance_to(feasible))
     verdict = weigh(claim, w_error, beta, iterate.offset_cost(offsets), dual.target if dual.has_margin else None)

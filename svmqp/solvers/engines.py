@@ -65,11 +65,12 @@ def _hand_over(
     if steps >= budget.iterations:
         iterate.balance()  # the violation means nothing while the sums are off
     dual, gradient = iterate.dual, iterate.gradient()
-    violation = dual.violation(iterate.beta, gradient) / iterate.unit()
+    intervals = dual.offset_intervals(iterate.beta, gradient)
+    violation = max(low - high for low, high in intervals) / iterate.unit()
     if steps >= budget.iterations and violation > CONVERGED:
         budget.exhaust()
     status = "user_limit" if budget.expired else "optimal" if violation <= ROUNDING_LIMIT else "handed_over"
-    offsets = iterate.reference + [midpoint(*ends) for ends in iterate.offset_intervals(gradient, np.zeros(dual.size))]
+    offsets = iterate.reference + [midpoint(*ends) for ends in intervals]
     named = job.problem.read_offsets([(offset, offset) for offset in offsets], 0, 0)
     objective = (
         (iterate.target + gradient) @ iterate.beta / 2 + iterate.offset_cost(0 * offsets)
