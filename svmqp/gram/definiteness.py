@@ -6,13 +6,16 @@ Every test scales the matrix to about a unit diagonal first, so that one huge ro
 from __future__ import annotations
 
 import math
+from contextvars import copy_context
 
 import numpy as np
 from scipy import linalg
 
+from svmqp.gram.cholesky import try_cholesky
 from svmqp.gram.operator import DENSE_ROWS, ROUNDING, STRIP_ENTRIES, Definiteness, Gram
 from svmqp.gram.rows import spans
 from svmqp.inputs import Floats, Indices
+from svmqp.runtime import own_threads, spread
 from svmqp.runtime.budget import is_out_of_time
 
 # Other programs lose a few digits in a kernel value, as when they expand ‖a − b‖². Relative to the diagonal.
@@ -22,6 +25,8 @@ SINGLE_ROUNDING = float(np.finfo(np.float32).eps)
 SAMPLES = 32, 1000
 # The search for a negative direction spans this many, built in 2 to 8 passes over the matrix.
 DIRECTIONS, FEWEST_PASSES, MOST_PASSES = 256, 2, 8
+# Each pass is summed in this many parts, however many threads there are, so that they do not change the result.
+SHARES = 4
 UNFINISHED = Definiteness(note="Time ran out while the Gram matrix's definiteness was tested.", is_unfinished=True)
 
 
@@ -94,8 +99,9 @@ def negative_eigenvalue(K: Floats, is_rounded: bool = False) -> float | None:
     padded = K / lengths
     padded /= lengths[:, None]
     padded.flat[:: len(K) + 1] += _allowance(padded, len(K), is_rounded)
-    if linalg.lapack.dpotrf(padded.T, lower=1, overwrite_a=1, clean=0)[1] == 0:
-        return None
+    with own_threads():
+        if not try_cholesky(padded)[1]:
+            return None
     lowest = float(linalg.eigvalsh(K, subset_by_index=(0, 0), check_finite=False)[0])
     if lowest < -len(K) * ROUNDING * max(K.max(), -K.min()):
         return lowest
@@ -116,21 +122,35 @@ def _search(gram: Gram, passes: int, is_rounded: bool) -> float | None:
         for _ in range(2):  # once more, as a matrix of low rank leaves nothing but rounding
             images = np.linalg.qr((images - images @ basis[:done].T @ basis[:done]).T)[0].T
         basis[done : done + width] = images
-        directions, images = images / lengths, np.zeros_like(images)
-        for part in spans(size, 1 + STRIP_ENTRIES // size):
-            if is_out_of_time():
-                return None
-            strip = gram.strip(part)
-            images[:, part] += directions[:, : part.stop] @ strip.T
-            images[:, : part.start] += directions[:, part] @ strip[:, : part.start]
-            if not done and (eigenvalue := _broken_minor(gram, strip, part.start, roots)) is not None:
-                return eigenvalue
+        images, eigenvalue = _multiply(gram, images / lengths, None if done else roots)
+        if eigenvalue is not None or is_out_of_time():
+            return eigenvalue
         images /= lengths
         projected[done : done + width, : done + width] = images @ basis[: done + width].T
     values, vectors = linalg.eigh(projected, lower=True, check_finite=False)
     if values[0] >= -4 * _allowance(values, size, is_rounded):
         return None
     return float(values[0] / np.sum((vectors[:, 0] @ basis / lengths) ** 2))
+
+
+def _multiply(gram: Gram, directions: Floats, roots: Floats | None) -> tuple[Floats, float | None]:
+    """directions @ K from K's lower triangle. With `roots`, also the negative eigenvalue of any 2 × 2 block."""
+    parts, context = spans(gram.size, 1 + STRIP_ENTRIES // gram.size), copy_context()
+    images, eigenvalues = np.zeros((SHARES, *directions.shape)), []
+
+    def work(share: int) -> None:
+        for part in parts[share::SHARES]:
+            if eigenvalues or context.copy().run(is_out_of_time):
+                return
+            strip = gram.strip(part)
+            images[share, :, part] += directions[:, : part.stop] @ strip.T
+            images[share, :, : part.start] += directions[:, part] @ strip[:, : part.start]
+            if roots is not None and (eigenvalue := _broken_minor(gram, strip, part.start, roots)) is not None:
+                eigenvalues.append(eigenvalue)
+
+    # A user's function may not be safe on several threads.
+    spread(work, range(SHARES), alone=not gram.is_held)
+    return images.sum(axis=0), min(eigenvalues, default=None)
 
 
 def _broken_minor(gram: Gram, strip: Floats, first: int, roots: Floats) -> float | None:

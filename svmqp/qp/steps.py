@@ -11,11 +11,11 @@ import numpy as np
 from scipy import linalg
 from scipy.linalg import blas
 
+from svmqp.gram.cholesky import cholesky
 from svmqp.gram.features import WILD_LENGTH
 from svmqp.gram.operator import ROUNDING
 from svmqp.gram.rows import squared_norms
 from svmqp.inputs import Floats, Indices, Mask
-from svmqp.qp.cholesky import cholesky
 from svmqp.qp.dual import UnboundedError
 from svmqp.qp.scales import typical
 from svmqp.runtime import Budget

@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 from scipy.linalg import lapack
 
+from svmqp.gram.cholesky import cholesky
 from svmqp.inputs import Floats, Indices, Mask
-from svmqp.qp.cholesky import cholesky
 from svmqp.qp.dual import StandardDual
 from svmqp.runtime import blas
 

@@ -9,10 +9,10 @@ from __future__ import annotations
 import numpy as np
 from scipy.linalg import lapack
 
+from svmqp.gram.cholesky import cholesky
 from svmqp.gram.low_rank import low_rank
 from svmqp.gram.operator import Gram
 from svmqp.inputs import Floats, Mask
-from svmqp.qp.cholesky import cholesky
 from svmqp.qp.dual import StandardDual
 from svmqp.qp.iterate import Iterate
 from svmqp.runtime import Budget

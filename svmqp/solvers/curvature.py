@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy.linalg import blas
 
+from svmqp.gram.cholesky import try_cholesky
 from svmqp.gram.operator import ROUNDING
 from svmqp.gram.rows import spans
 from svmqp.inputs import Floats, Indices, Matrix
-from svmqp.qp.cholesky import try_cholesky
 from svmqp.qp.iterate.base import LARGEST_BLOCK
 from svmqp.runtime import spread
 from svmqp.runtime.jit import compiled

@@ -132,7 +132,7 @@ def test_conjugate_gradients_reach_the_same_optimum(loss, intercept, monkeypatch
 
 
 def test_a_factor_by_tiles_is_the_cholesky_factor():
-    from svmqp.qp.cholesky import cholesky
+    from svmqp.gram.cholesky import cholesky
 
     K = kernels.RBF(1)(X[:1100])
     assert_allclose(np.tril(cholesky(K.copy(), np.ones(1100))), np.linalg.cholesky(K + np.eye(1100)), atol=1e-10)
