@@ -45,8 +45,8 @@ def frozen(value: Value) -> Value:
     if isinstance(value, np.ndarray):
         value.setflags(write=False)
     elif type(value) is sparse.csr_array:
-        for part in (value.data, value.indices, value.indptr):
-            part.setflags(write=False)
+        for name in ("data", "indices", "indptr"):
+            getattr(value, name).setflags(write=False)
     return value
 
 

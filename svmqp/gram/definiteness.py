@@ -117,7 +117,7 @@ def _search(gram: Gram, passes: int, is_rounded: bool) -> float | None:
     if (lowest := float((gram.diagonal / lengths**2).min())) < -_allowance(np.ones(1), size, is_rounded):
         return min(float(gram.diagonal.min()), lowest * np.finfo(float).tiny)
     basis, projected = np.empty((passes * width, size)), np.zeros((passes * width,) * 2)
-    images = np.random.default_rng(0).standard_normal((width, size))
+    images: Floats = np.random.default_rng(0).standard_normal((width, size))
     for done in range(0, passes * width, width):
         for _ in range(2):  # once more, as a matrix of low rank leaves nothing but rounding
             images = np.linalg.qr((images - images @ basis[:done].T @ basis[:done]).T)[0].T
@@ -136,11 +136,12 @@ def _search(gram: Gram, passes: int, is_rounded: bool) -> float | None:
 def _multiply(gram: Gram, directions: Floats, roots: Floats | None) -> tuple[Floats, float | None]:
     """directions @ K from K's lower triangle. With `roots`, also the negative eigenvalue of any 2 × 2 block."""
     parts, context = spans(gram.size, 1 + STRIP_ENTRIES // gram.size), copy_context()
-    images, eigenvalues = np.zeros((SHARES, *directions.shape)), []
+    images = np.zeros((SHARES, *directions.shape))
+    eigenvalues: list[float] = []
 
     def work(share: int) -> None:
         for part in parts[share::SHARES]:
-            if eigenvalues or context.copy().run(is_out_of_time):
+            if len(eigenvalues) > 0 or context.copy().run(is_out_of_time):
                 return
             strip = gram.strip(part)
             images[share, :, part] += directions[:, : part.stop] @ strip.T

@@ -23,25 +23,14 @@ from svmqp.solvers.job import Handover, Job
 
 # A margin within this many roundings of 0 is zero, as far as float64 can tell.
 MOSTLY_ROUNDING = 100
+FROM_ZERO = "polish from zero"
+# The solution where polish ends, and any suspected ray that it met.
+Polished = tuple[Solution, Floats | None]
 
 
 def finish(problem: Problem, solver: str, handover: Handover, budget: Budget) -> Solution:
     """Polish and certify. If that proves nothing, try from zero, on explicit features, and in rationals."""
-    raw, dual = Raw.of(problem, handover.attempt), handover.merged.dual
-    has_answer = bool(np.isfinite(handover.attempt.coef).all())
-    solution, ray = _polished(problem, solver, raw, handover.iterate, handover.merged, handover.sweep, budget)
-    if (
-        has_answer
-        and dual.size <= MANY_VARIABLES
-        and ray is None
-        and solution.certificate.violations
-        and not budget.expired
-    ):
-        afresh = iterate_at(dual, np.zeros(dual.size))
-        second, ray = _polished(problem, solver, raw, afresh, handover.merged, None, budget)
-        solution, has_answer = (second, False) if second.certificate.optimal else (solution, True)
-    if not has_answer:
-        solution = replace(solution, finished_by="polish from zero")
+    solution, ray = _polished_or_restarted(problem, solver, handover, budget)
     if budget.expired:
         return solution
 
@@ -60,6 +49,18 @@ def finish(problem: Problem, solver: str, handover: Handover, budget: Budget) ->
     if ray is not None and not problem.gram.strictly_definite and not can_confirm(problem, ray):
         raise not_separable(problem, problem.standard_dual.rows, ray, exact=False)
     return solution
+
+
+def _polished_or_restarted(problem: Problem, solver: str, handover: Handover, budget: Budget) -> Polished:
+    """Polish from where the solver stopped. If that leaves a small problem violated, polish from zero instead."""
+    raw, merged, dual = Raw.of(problem, handover.attempt), handover.merged, handover.merged.dual
+    solution, ray = _polished(problem, solver, raw, handover.iterate, merged, handover.sweep, budget)
+    if not np.isfinite(handover.attempt.coef).all():  # there was no answer, so that began at zero
+        return replace(solution, finished_by=FROM_ZERO), ray
+    if dual.size > MANY_VARIABLES or ray is not None or not solution.certificate.violations or budget.expired:
+        return solution, ray
+    second, ray = _polished(problem, solver, raw, iterate_at(dual, np.zeros(dual.size)), merged, None, budget)
+    return replace(second, finished_by=FROM_ZERO) if second.certificate.optimal else solution, ray
 
 
 def _is_flat(solution: Solution) -> bool:
@@ -83,28 +84,29 @@ def _on_features(rough: Solution, budget: Budget) -> Solution | None:
 
 def _polished(
     problem: Problem, solver: str, raw: Raw, iterate: Iterate, merged: Merged, sweep: Sweep | None, budget: Budget
-) -> tuple[Solution, Floats | None]:
-    """The solution where polish ends, and any suspected ray that it met."""
-    ray = None
-    for slack in (_slack(iterate), 0.0) if iterate.dual.size > MANY_VARIABLES else (0.0, 0.0):
+) -> Polished:
+    """Polish and judge, and once more if the first stopped short or its steps left too much rounding in w."""
+
+    def run(iterate: Iterate, slack: float) -> tuple[Iterate, Solution, Floats | None]:
         try:
-            iterate = polish(iterate, budget, sweep, slack)
+            iterate, ray = polish(iterate, budget, sweep, slack), None
         except UnboundedError as error:
             ray = merged.spread(error.ray)
-        solution = Solution.of(problem, merged.expand(iterate), solver, raw)
-        certificate = solution.certificate
-        if certificate.stationarity > TOLERANCE and ray is None and not budget.expired:
-            iterate.refresh()  # the steps have left too much rounding behind
-        elif (
-            ray is not None
-            or budget.expired
-            or not slack
-            or (not certificate.violations and certificate.gap <= TOLERANCE)
-        ):
-            break
-    return solution, ray
+        return iterate, Solution.of(problem, merged.expand(iterate), solver, raw), ray
+
+    iterate, solution, ray = run(iterate, slack := _slack(iterate))
+    certificate = solution.certificate
+    has_drifted = certificate.stationarity > TOLERANCE
+    stopped_short = slack > 0 and (bool(certificate.violations) or not certificate.gap <= TOLERANCE)
+    if ray is not None or budget.expired or not (has_drifted or stopped_short):
+        return solution, ray
+    if has_drifted:
+        iterate.refresh()
+    return run(iterate, 0.0)[1:]
 
 
 def _slack(iterate: Iterate) -> float:
     """With many variables polish stops at this violation, and goes on only if the certificate asks for more."""
+    if iterate.dual.size <= MANY_VARIABLES:
+        return 0.0
     return NEGLIGIBLE * min(iterate.unit(), float(np.ptp(iterate.values)))
