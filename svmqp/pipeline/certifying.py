@@ -9,6 +9,7 @@ from svmqp.gram.operator import ROUNDING
 from svmqp.inputs import Data, Floats, as_number, as_vector
 from svmqp.problems import Problem, Regression
 from svmqp.qp.certificate import ROUNDING_LIMIT, TOLERANCE, Certificate, Violation
+from svmqp.qp.dual import midpoint
 from svmqp.qp.iterate import Iterate, iterate_at
 from svmqp.qp.judging import claim_of, judge
 from svmqp.runtime import own_threads
@@ -36,12 +37,19 @@ def certify(problem: Problem, alpha: Data = None, b: float | None = None, *, dua
         iterate = iterate_at(dual, beta)
         iterate.recentre()
         iterate.settle_w()
-        offsets = _best_offsets(iterate)
-        if b is not None and problem.intercept:
-            offsets += _b_change(problem, iterate, offsets, float(b) * scale)
         # A piece's β is known only as finely as its row's sum was written, and its ridge passes that on.
         noise = iterate.noise() + 4 * ROUNDING * dual.ridge * dual.by_row(np.abs(beta))[dual.rows]
-        certificate = judge(iterate, offsets, claim_of(iterate, offsets, noise))
+
+        def judged(offsets: Floats) -> Certificate:
+            if b is not None and problem.intercept:
+                offsets = offsets + _b_change(problem, iterate, offsets, float(b) * scale)
+            return judge(iterate, offsets, claim_of(iterate, offsets, noise))
+
+        certificate = judged(_best_offsets(iterate))
+        if not certificate.optimal:
+            # Where w·φ is tiny, the last digits of b decide, and the free rows give those more finely than the loss.
+            finer = judged(np.array([midpoint(*ends) for ends in iterate.offset_intervals(iterate.gradient(), noise)]))
+            certificate = finer if finer.optimal else certificate
     if not len(stray := np.flatnonzero(~problem.has_weight & (coef != 0))):
         return certificate
     size = float(np.abs(coef[stray]).max() / np.abs(coef).max())

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.datasets import load_breast_cancer
 
-from svmqp import HardMargin, InputError, SoftMargin, certify, kernels, solve
+from svmqp import HardMargin, InputError, LossRegression, SoftMargin, certify, kernels, losses, solve
 from tests.routes import FIVE, THREE, blobs
 
 
@@ -93,3 +93,15 @@ def test_bad_multipliers_are_bad_input():
 def test_b_is_found_for_an_interior_point_answer(problem):
     raw = solve(problem).raw
     assert certify(problem, raw.alpha).gap <= 1e-7
+
+
+@pytest.mark.parametrize("loss", [losses.Squared(), losses.Huber(0.5)], ids=repr)
+@pytest.mark.parametrize("seed", range(6))
+def test_a_smooth_loss_on_tiny_features_passes_at_its_optimum_and_nowhere_else(loss, seed):
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((400, 3))
+    problem = LossRegression(X * 1e-9, X @ [1, -1, 2] + rng.standard_normal(400), loss)
+    solution = solve(problem)
+    assert certify(problem, dual_coef=solution.dual_coef).optimal
+    assert not certify(problem, dual_coef=solution.dual_coef * (1 - 1e-6)).optimal
+    assert not certify(problem, dual_coef=solution.dual_coef, b=solution.b + 1e-6).optimal
