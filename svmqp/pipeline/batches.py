@@ -14,7 +14,7 @@ import numpy as np
 from svmqp.gram.operator import DENSE_ROWS, ROUNDING, Gram
 from svmqp.gram.rows import spans
 from svmqp.inputs import Floats, Indices, Mask
-from svmqp.qp import stationarity
+from svmqp.qp import stacks, stationarity
 from svmqp.qp.certificate import CONDITIONS, Certificate
 from svmqp.qp.conditions import Claim
 from svmqp.qp.judging import weigh
@@ -124,8 +124,7 @@ def _blocks(K: Floats, rows: Indices) -> Floats:
 
 def _offset(gradient: Floats, beta: Floats, lower: Floats, upper: Floats) -> Floats:
     """The middle of each problem's interval for b."""
-    least = np.where(beta < upper, gradient, -np.inf).max(axis=1, keepdims=True)
-    return (least + np.where(beta > lower, gradient, np.inf).min(axis=1, keepdims=True)) / 2  # type: ignore[no-any-return]
+    return stacks.offset_intervals(beta, gradient, lower, upper, np.zeros(1, np.intp)).mean(axis=-1)  # type: ignore[no-any-return]
 
 
 def _certificates(claim: Claim, margins: Floats, w_error: stationarity.WError) -> list[Certificate | None]:
@@ -134,8 +133,7 @@ def _certificates(claim: Claim, margins: Floats, w_error: stationarity.WError) -
     errors = np.array([verdict.errors[name].max(axis=1) for name in CONDITIONS])
     room, sizes = np.minimum(beta - claim.lower, claim.upper - beta), np.abs(beta)
     is_clear = ((room == 0) | (room > NEAR_BOUND * sizes.max(axis=1, keepdims=True))).all(axis=1)
-    is_feasible = np.abs(beta.sum(axis=1)) <= 4 * ROUNDING * sizes.sum(axis=1)
-    is_done = verdict.holds[:, 0] & is_clear & is_feasible
+    is_done = verdict.holds[:, 0] & is_clear & stacks.is_feasible(claim)
     is_done &= verdict.errors["complementarity"].max(axis=1) <= NEGLIGIBLE
     figures = np.vstack(
         [verdict.primal.T, (verdict.primal - verdict.gap).T, verdict.relative_gap.T, errors, verdict.rounding.T]

@@ -9,7 +9,6 @@ from svmqp.gram.operator import ROUNDING
 from svmqp.inputs import Data, Floats, as_number, as_vector
 from svmqp.problems import Problem, Regression
 from svmqp.qp.certificate import ROUNDING_LIMIT, TOLERANCE, Certificate, Violation
-from svmqp.qp.dual import midpoint
 from svmqp.qp.iterate import Iterate, iterate_at
 from svmqp.qp.judging import claim_of, judge
 from svmqp.runtime import own_threads
@@ -30,10 +29,7 @@ def certify(problem: Problem, alpha: Data = None, b: float | None = None, *, dua
         raise InputError(f"this problem has no intercept, so b is 0, but it is given as {b!r}. Leave b out.")
     with own_threads(), np.errstate(all="ignore"):
         dual, scale = problem.standard_dual, problem.declared_scale(coef)
-        beta = problem.variables_of(scale * coef)
-        # Scaling, or a product of C and a weight, may leave a bounded α one rounding off its cap.
-        for bound in (dual.lower, dual.upper):
-            beta = np.where(np.abs(beta - bound) <= 4 * np.spacing(np.abs(bound)), bound, beta)
+        beta = dual.snapped(problem.variables_of(scale * coef))
         iterate = iterate_at(dual, beta)
         iterate.recentre()
         iterate.settle_w()
@@ -48,7 +44,7 @@ def certify(problem: Problem, alpha: Data = None, b: float | None = None, *, dua
         certificate = judged(_best_offsets(iterate))
         if not certificate.optimal:
             # Where w·φ is tiny, the last digits of b decide, and the free rows give those more finely than the loss.
-            finer = judged(np.array([midpoint(*ends) for ends in iterate.offset_intervals(iterate.gradient(), noise)]))
+            finer = judged(iterate.offsets(noise))
             certificate = finer if finer.optimal else certificate
     if not len(stray := np.flatnonzero(~problem.has_weight & (coef != 0))):
         return certificate

@@ -224,6 +224,12 @@ class StandardDual:
     def is_free(self, beta: Array) -> Mask:
         return (beta > self.lower) & (beta < self.upper)
 
+    def snapped(self, beta: Floats) -> Floats:
+        """Scaling, or a product of C and a weight, may leave a bounded β one rounding off. This puts it back."""
+        for bound in (self.lower, self.upper):
+            beta = np.where(np.abs(beta - bound) <= 4 * np.spacing(np.abs(bound)), bound, beta)
+        return beta
+
     def ends(self, gradients: Iterable[tuple[Array, Array]]) -> list[tuple[Any, Any]]:
         """`offset_intervals`, from each group's gradients where β can rise, and where it can fall."""
         low, high = (-np.inf, np.inf) if self.totals else (0, 0)

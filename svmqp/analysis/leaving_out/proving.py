@@ -8,12 +8,11 @@ import numpy as np
 
 from svmqp.analysis.leaving_out.removals import Removals
 from svmqp.analysis.leaving_out.tableau import Candidates
-from svmqp.gram.operator import ROUNDING
 from svmqp.inputs import Floats, Mask
 from svmqp.problems import Problem
-from svmqp.qp import stationarity
+from svmqp.qp import stacks, stationarity
 from svmqp.qp.conditions import Claim
-from svmqp.qp.dual import StandardDual, midpoint
+from svmqp.qp.dual import midpoint
 from svmqp.qp.iterate import Iterate
 from svmqp.qp.judging import weigh
 from svmqp.qp.scales import total
@@ -35,7 +34,9 @@ def prove(problem: Problem, iterate: Iterate, whole: Claim, removals: Removals, 
     is_own, values = dual.rows == removals.rows[:, None], found.values.take(dual.rows, axis=1)
     lower, upper = (np.where(is_own, 0, factor * bound) for bound in (dual.lower, dual.upper))
     gradient = iterate.target - values - dual.ridge * beta
-    intervals = _offset_intervals(dual, beta, gradient, lower, upper)
+    intervals = np.zeros((len(beta), 1, 2))
+    if dual.totals:
+        intervals = stacks.offset_intervals(beta, gradient, lower, upper, dual.edges[:-1])
     offsets = np.array([[midpoint(*ends) for ends in each] for each in intervals.tolist()])
 
     sizes = np.abs(dual.by_row(iterate.beta)) * factor.max() + found.change
@@ -55,11 +56,6 @@ def prove(problem: Problem, iterate: Iterate, whole: Claim, removals: Removals, 
     w_error = stationarity.of_kernel_sums(dual, claim, (dual.rows[active], beta[:, active]))
     offset_cost = total((offsets + iterate.reference)[:, : len(dual.totals)] * removals.totals)
     verdict = weigh(claim, w_error, beta, offset_cost, dual.target if dual.has_margin else None)
-    # The gap bounds nothing unless β is feasible, which `judge` would see to and the pivots must have.
-    is_feasible = ((lower <= beta) & (beta <= upper)).all(axis=1)
-    for k, group in enumerate(dual.groups[: len(dual.totals)]):
-        part = beta[:, group]
-        is_feasible &= np.abs(part.sum(axis=1) - removals.totals[:, k]) <= ROUNDING * np.abs(part).sum(axis=1)
 
     ends = (intervals + iterate.reference[:, None]).tolist()
     widths = [
@@ -68,15 +64,5 @@ def prove(problem: Problem, iterate: Iterate, whole: Claim, removals: Removals, 
     scales = np.array([problem.scale(width) for width in widths], float)
     own_values = found.values[np.arange(len(beta)), removals.rows] + (offsets + iterate.reference).mean(axis=1)
     decision = (own_values + np.broadcast_to(problem.own_terms(), problem.size)[removals.rows]) / scales
-    is_certified = verdict.holds[:, 0] & is_feasible & found.arrived & (scales > 0)
+    is_certified = verdict.holds[:, 0] & stacks.is_feasible(claim) & found.arrived & (scales > 0)
     return HeldOut(decision, verdict.relative_gap[:, 0], verdict.rounding[:, 0], is_certified)
-
-
-def _offset_intervals(dual: StandardDual, beta: Floats, gradient: Floats, lower: Floats, upper: Floats) -> Floats:
-    """For each problem and group, the least and the greatest optimal offset."""
-    intervals = np.zeros((len(beta), len(dual.groups), 2))
-    if dual.totals:
-        starts = dual.edges[:-1]
-        intervals[..., 0] = np.maximum.reduceat(np.where(beta < upper, gradient, -np.inf), starts, axis=1)
-        intervals[..., 1] = np.minimum.reduceat(np.where(beta > lower, gradient, np.inf), starts, axis=1)
-    return intervals

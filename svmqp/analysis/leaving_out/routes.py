@@ -15,7 +15,6 @@ from svmqp.gram.rows import spans
 from svmqp.inputs import Indices
 from svmqp.pipeline.extended_solution import ExtendedSolution
 from svmqp.qp.certificate import TOLERANCE
-from svmqp.qp.dual import midpoint
 from svmqp.qp.iterate.base import LARGEST_BLOCK
 from svmqp.qp.iterate.kernel import KernelIterate
 from svmqp.qp.judging import claim_of
@@ -104,8 +103,7 @@ class _Run:
         if free > widest + len(dual.totals) or not len(waiting):
             return waiting
         noise = iterate.noise()
-        offsets = np.array([midpoint(*ends) for ends in iterate.offset_intervals(iterate.gradient(), noise)], float)
-        claim = claim_of(iterate, offsets, noise)
+        claim = claim_of(iterate, iterate.offsets(noise), noise)
         try:
             basis = Basis(iterate, claim)
         except np.linalg.LinAlgError:

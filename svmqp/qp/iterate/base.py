@@ -201,6 +201,10 @@ class Iterate(ABC):
             intervals.append((float(low), float(high)))
         return intervals
 
+    def offsets(self, noise: Floats) -> Floats:
+        """The middle of each of `offset_intervals`."""
+        return np.array([midpoint(*ends) for ends in self.offset_intervals(self.gradient(), noise)], float)
+
     def offset_cost(self, offsets: Floats) -> float:
         """Σ total·b, the offsets' part in the primal objective."""
         totals, common = self.dual.totals, self.reference[0]
