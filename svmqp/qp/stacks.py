@@ -17,7 +17,7 @@ def offset_intervals(beta: Floats, gradient: Floats, lower: Floats, upper: Float
 
 def is_feasible(claim: Claim) -> Mask:
     """The gap bounds nothing unless β is feasible. `judge` sees to that for one problem, and a stack must have it."""
-    holds: Mask = ((claim.lower <= claim.beta) & (claim.beta <= claim.upper)).all(axis=1)
+    holds = np.asarray(((claim.lower <= claim.beta) & (claim.beta <= claim.upper)).all(axis=1))
     for members, totals in zip(claim.members.T, claim.totals.T, strict=True):
         part = claim.beta * members
         holds &= np.abs(part.sum(axis=1) - totals) <= 4 * ROUNDING * np.abs(part).sum(axis=1)

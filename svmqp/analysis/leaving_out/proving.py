@@ -34,7 +34,7 @@ def prove(problem: Problem, iterate: Iterate, whole: Claim, removals: Removals, 
     is_own, values = dual.rows == removals.rows[:, None], found.values.take(dual.rows, axis=1)
     lower, upper = (np.where(is_own, 0, factor * bound) for bound in (dual.lower, dual.upper))
     gradient = iterate.target - values - dual.ridge * beta
-    intervals = np.zeros((len(beta), 1, 2))
+    intervals: Floats = np.zeros((len(beta), 1, 2))
     if dual.totals:
         intervals = stacks.offset_intervals(beta, gradient, lower, upper, dual.edges[:-1])
     offsets = np.array([[midpoint(*ends) for ends in each] for each in intervals.tolist()])
