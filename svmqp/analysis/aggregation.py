@@ -15,7 +15,6 @@ from scipy import sparse
 from svmqp.gram.operator import Gram
 from svmqp.inputs import Floats, Indices
 from svmqp.problems import Problem
-from svmqp.problems.penalised import LossModel
 from svmqp.qp.attempt import Attempt
 from svmqp.solution import Solution
 
@@ -98,10 +97,11 @@ def aggregate(optimum: Solution, kept: Indices) -> Aggregate:
     all_weights = np.append(problem.sample_weight[kept], weights)
     small = problem.on_points(leaders, problem.gram.of_means(means), sample_weight=all_weights)
     small = small.sharing_points(**problem.averaged(means, small.gram))
-    return Aggregate(problem, small, means, kept, _shortfall(problem, small, optimum.decision, means))
+    shortfall = _conjugates(small, (means != 0) @ coef) - _conjugates(problem, coef)
+    return Aggregate(problem, small, means, kept, shortfall)
 
 
-def _shortfall(problem: Problem, small: Problem, decision: Floats, means: sparse.csr_array) -> float:
-    if not (isinstance(problem, LossModel) and isinstance(small, LossModel)):
-        return 0.0
-    return problem.penalty(decision) - small.penalty(means @ decision)
+def _conjugates(problem: Problem, coef: Floats) -> float:
+    """Σ Cᵢ L*(αᵢ/Cᵢ). At the optimum the loss is Σαu less this, and a centroid keeps Σαu."""
+    dual, beta = problem.standard_dual, problem.variables_of(coef)
+    return float(beta @ (dual.ridge * beta / 2 - dual.shift) / dual.objective_divisor)

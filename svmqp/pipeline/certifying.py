@@ -25,7 +25,7 @@ def certify(problem: Problem, alpha: Data = None, b: float | None = None, *, dua
     dual feasibility is off by 1 at row 1
     """
     coef = _coef_of(problem, alpha, dual_coef)
-    if b is not None and as_number(b, "b") and not problem.intercept:
+    if b is not None and as_number(b, "b") and not problem.standard_dual.totals:
         raise InputError(f"this problem has no intercept, so b is 0, but it is given as {b!r}. Leave b out.")
     with own_threads(), np.errstate(all="ignore"):
         dual, scale = problem.standard_dual, problem.declared_scale(coef)
@@ -37,7 +37,7 @@ def certify(problem: Problem, alpha: Data = None, b: float | None = None, *, dua
         noise = iterate.noise() + 4 * ROUNDING * dual.ridge * dual.by_row(np.abs(beta))[dual.rows]
 
         def judged(offsets: Floats) -> Certificate:
-            if b is not None and problem.intercept:
+            if b is not None and dual.totals:
                 offsets = offsets + _b_change(problem, iterate, offsets, float(b) * scale)
             return judge(iterate, offsets, claim_of(iterate, offsets, noise))
 

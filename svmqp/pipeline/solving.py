@@ -66,7 +66,8 @@ def solve(
             model.require_definite()
         if model.standard_dual.may_be_unbounded:
             require_no_contradiction(model)
-        handover = chosen.run(Job(model, formulation.kind if formulation else "dual", start), budget)
+        kind = formulation.kind if formulation else "dual" if model.has_dual else "primal"
+        handover = chosen.run(Job(model, kind, start), budget)
         return _certified(finish(model, chosen.name, handover, budget), budget, allow_indefinite)
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
 from inspect import signature
@@ -51,7 +51,7 @@ class Offsets:
     width_interval: Interval = (0, 0)
 
 
-class Problem(Dataset, ABC):
+class Problem(Dataset):
     """An immutable SVM problem. A model adds `primal`, and is then solved as that is written.
 
     A stock model also has `dual` and `_standard_dual`, which opens the engines, polish and exact arithmetic to it.
@@ -97,6 +97,11 @@ class Problem(Dataset, ABC):
     def is_standard(self) -> bool:
         """If False, only the model's own declaration says what it is, and it is solved as written."""
         return not self.overrides
+
+    @property
+    def states_own_dual(self) -> bool:
+        """Whether it is solved by a standard dual that a user wrote. Nothing that holds for ours is assumed of that."""
+        return self.is_standard and not lineage.is_built_in(lineage.stock_parent(type(self)))
 
     @property
     def has_dual(self) -> bool:
@@ -148,7 +153,7 @@ class Problem(Dataset, ABC):
         name = type(self).__name__
         if not hasattr(self, "C"):
             raise InputError(f"{name} has no C to change. Use SoftMargin, or make the problem anew.")
-        if not self.is_standard and (
+        if (self.states_own_dual or not self.is_standard) and (
             derived := set(lineage.added_fields(self)) - set(signature(type(self)).parameters)
         ):
             raise InputError(
@@ -239,7 +244,30 @@ class Problem(Dataset, ABC):
     def standard_dual(self) -> StandardDual:
         """A stock model's `_standard_dual` gives `StandardDual.of(self.gram, blocks, totals, unit)`."""
         self.require_standard("this function")
-        return self._standard_dual()  # type: ignore[attr-defined, no-any-return]
+        dual: StandardDual = self._standard_dual()  # type: ignore[attr-defined]
+        name = f"{type(self).__name__}._standard_dual()"
+        if not isinstance(dual, StandardDual) or dual.gram is not self.gram:
+            raise InputError(f"{name} must return StandardDual.of(self.gram, ...). For another K, change the kernel.")
+        if len(dual.totals) > 1 and type(self).read_offsets is Problem.read_offsets:
+            raise InputError(
+                f"{name} has {len(dual.totals)} sum constraints, and so as many offsets. "
+                "Say how b follows from them in read_offsets and standard_offsets, as the ν models do."
+            )
+        return dual
+
+    @cached_property
+    def _own_totals(self) -> tuple[Any, ...]:
+        """A user's sum constraints. They decide what `gram` is, so they are read from a copy that needs no answer."""
+        copy = self.altered(source_gram=self.source_gram, gram=self.source_gram, _own_totals=(0,))
+        return copy.standard_dual.totals
+
+    @Default
+    def intercept(self) -> bool:
+        return not self.states_own_dual or bool(self._own_totals)
+
+    @property
+    def _sums_to_zero(self) -> bool:
+        return bool(self._own_totals) and not sum(self._own_totals) if self.states_own_dual else self.intercept
 
     @property
     def caps(self) -> Array:

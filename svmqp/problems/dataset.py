@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -32,13 +33,12 @@ if TYPE_CHECKING:
     pass
 
 
-class Dataset(Immutable):
+class Dataset(Immutable, ABC):
     X: Matrix
     kernel: Kernel
     sample_weight: Floats
     total_weight: float
     feature_names: tuple[Any, ...] | None
-    intercept: bool = True
     # As the user gave them: the kernel, and numbers wherever float64 would change how they are read exactly.
     _given: dict[str, Any]
     # Set by `lifted`.
@@ -93,10 +93,15 @@ class Dataset(Immutable):
         needs_digits = self._is_lifted or (self.is_scale_free and count <= min(self.size / 4, CHEAP_FEATURES))
         return gram.lifted() if needs_digits and can_lift(self.kernel, self.X, np.inf) else gram
 
+    @property
+    @abstractmethod
+    def _sums_to_zero(self) -> bool:
+        """Whether Σβ = 0, so that moving every point alike changes only b."""
+
     @cached_property
     def gram(self) -> Gram:
-        """K as solvers see it. With Σβ = 0, moving every point alike changes only b, and centring keeps digits."""
-        return self.source_gram.centred() if self.intercept else self.source_gram.compacted()
+        """K as solvers see it: centred where the model allows, as that keeps digits."""
+        return self.source_gram.centred() if self._sums_to_zero else self.source_gram.compacted()
 
     @cached_property
     def geometry(self) -> Geometry:
@@ -149,10 +154,10 @@ class Dataset(Immutable):
         """Whether the two have the same Gram matrix, in the same coordinates."""
         if self.gram is other.gram or self.kernel.is_supplied:
             return self.gram is other.gram
-        if (type(self), self.kernel, self.intercept, type(self.gram)) != (
+        if (type(self), self.kernel, self._sums_to_zero, type(self.gram)) != (
             type(other),
             other.kernel,
-            other.intercept,
+            other._sums_to_zero,
             type(other.gram),
         ):
             return False

@@ -10,7 +10,7 @@ import numpy as np
 from svmqp.errors import InputError
 from svmqp.formulation import Dual, Primal
 from svmqp.gram.exact import Reader, decimal_fraction
-from svmqp.inputs import Array, Floats
+from svmqp.inputs import Array
 from svmqp.losses import Loss, Piece
 from svmqp.problems.base import Problem
 from svmqp.qp.dual import Block, StandardDual
@@ -61,10 +61,6 @@ class LossModel(Penalised):
         """u at each row, given f there."""
         sides, levels = self._sides_and_levels
         return sides * (levels - decision)  # type: ignore[no-any-return]
-
-    def penalty(self, decision: Floats) -> float:
-        """Σ Cᵢ L(uᵢ)."""
-        return float(self.costs @ self.loss_function(self.argument(decision)))
 
     def excess(self, decision: Array, width: Any) -> Array:
         u = self.argument(decision)

@@ -25,6 +25,7 @@ from svmqp.gram.operator import ROUNDING, Gram
 from svmqp.inputs import Array, Floats, Indices, Mask
 from svmqp.migration import public
 from svmqp.qp.certificate import TOLERANCE
+from svmqp.qp.scales import typical
 
 
 @public("svmqp")
@@ -89,9 +90,14 @@ class StandardDual:
         unit: float = 0.0,
         objective_divisor: Any = 1,
     ) -> StandardDual:
-        """The dual of these blocks, or an InputError if no answer to it could be certified."""
+        """The dual of these blocks, or an InputError if no answer to it could be certified.
+
+        By default `unit` is the size of a typical target.
+        """
         dual = cls.unchecked(gram, blocks, totals, unit, objective_divisor)
         dual._require_certifiable()
+        if not unit and dual.target.any():
+            return replace(dual, unit=float(typical(np.abs(dual.target).astype(float))[0]))
         return dual
 
     @classmethod

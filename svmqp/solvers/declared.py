@@ -62,6 +62,14 @@ def _scales(problem: Problem, geometry: Geometry) -> tuple[float, float]:
 def attempt_declared(problem: Problem, kind: str, solver: str, budget: Budget, model: Any = None) -> Attempt:
     """Run the problem's `primal` or `dual` method, or that of the subclass `model`, on a conditioned copy of it."""
     whole = geometry_of(problem.gram)
+
+    def run_on(copy: Problem) -> Attempt:
+        formulation = getattr(copy.as_model(model or type(problem)), kind)()
+        return formulation.read(run_conic(formulation.cvxpy, solver, budget))  # type: ignore[no-any-return]
+
+    if problem.states_own_dual:  # nobody knows how its parameters change with the units
+        attempt = run_on(problem.sharing_points(geometry=whole))
+        return replace(attempt, w=whole.explicit(attempt.w))
     features, columns = without_empty_columns(whole.features)
     geometry = replace(whole, features=features)
     feature_scale, value_scale = _scales(problem, geometry)
@@ -70,9 +78,7 @@ def attempt_declared(problem: Problem, kind: str, solver: str, budget: Budget, m
     kept = np.flatnonzero(problem.sample_weight)
     scaled = geometry.take(kept, feature_scale)
     conditioned = problem.sharing_points(**problem.in_units(cost_scale, value_scale))
-    conditioned = conditioned.on_points(kept, scaled.X, geometry=scaled)
-    formulation = getattr(conditioned.as_model(model or type(problem)), kind)()
-    attempt: Attempt = formulation.read(run_conic(formulation.cvxpy, solver, budget))
+    attempt = run_on(conditioned.on_points(kept, scaled.X, geometry=scaled))
 
     coef, w = np.zeros(problem.size), np.zeros(whole.features.shape[1])
     coef[kept], w[columns] = attempt.coef / cost_scale, attempt.w * value_scale / feature_scale

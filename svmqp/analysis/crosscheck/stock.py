@@ -47,7 +47,7 @@ def check_stock(problem: Problem, solver: str, budget: Budget, progress: bool, m
     # Whatever the declarations say, they answer for this problem's standard dual.
     declared = (getattr(problem, kind)() for kind in KINDS)
     primal, dual = (run(replace(each, problem=problem, origin=each.cvxpy), solver) for each in declared)
-    return _examined(_compared(solver, dual, primal, dual, ()), problem, 0.0, budget)
+    return _examined(_compared(solver, dual, primal, dual, ()), problem, problem, budget)
 
 
 def _check_aggregated(optimum: Solution, solver: str, budget: Budget, model: type[Problem]) -> CrossCheck:
@@ -68,7 +68,7 @@ def _check_aggregated(optimum: Solution, solver: str, budget: Budget, model: typ
         f"centroids of the others. Its answers were compared on all {problem.size:,} rows."
     )
     report = _compared(solver, optimum, primal, dual, (note,))
-    return _examined(report, aggregate.small.as_model(model), aggregate.shortfall, budget)
+    return _examined(report, aggregate.small, aggregate.small.as_model(model), budget)
 
 
 def _compared(
@@ -92,7 +92,7 @@ def _compared(
     return CrossCheck(verdict, solver, optimum, primal, dual, tuple(comparisons), bool(aggregation_note), notes)
 
 
-def _examined(report: CrossCheck, declaring: Problem, shortfall: float, budget: Budget) -> CrossCheck:
+def _examined(report: CrossCheck, problem: Problem, declaring: Problem, budget: Budget) -> CrossCheck:
     """Where raw answers differ, find whether a declaration or a solver is at fault."""
     if report.ok:
         return report
@@ -100,7 +100,7 @@ def _examined(report: CrossCheck, declaring: Problem, shortfall: float, budget: 
     raws, cause = (report.primal.raw, report.dual.raw), "A solver stopped short of the certified optimum."
     if all(raw.status in CONCLUSIVE for raw in raws):
         stage = budget.at_most(EXAMINING * (1 + sum(raw.seconds for raw in raws)))
-        if slips := _slips(report.optimum, declaring, shortfall, stage):
+        if slips := _slips(problem, declaring, stage):
             notes = (*(slip.sentence for slip in slips), *report.notes)
             return replace(report, verdict="disagree", slips=slips, notes=notes)
         cause = "A solver missed the certified optimum, but no fault was found in the declarations."
@@ -109,14 +109,16 @@ def _examined(report: CrossCheck, declaring: Problem, shortfall: float, budget: 
     return replace(report, notes=(*report.notes, note), columns_at_fault=scaling.columns)
 
 
-def _slips(optimum: Solution, declaring: Problem, shortfall: float, budget: Budget) -> tuple[Slip, ...]:
+def _slips(problem: Problem, declaring: Problem, budget: Budget) -> tuple[Slip, ...]:
+    """Held against the optimum on the same points, so that a fault of an aggregate is not laid to a declaration."""
     try:
+        optimum = solve(problem, time_limit=budget.as_limit())
         declared = check_model(declaring, "clarabel", budget, has_stock_w=True)
     except (InputError, NotCertifiedError):  # rounding can take away the optimum of a badly scaled declaration
         return ()
     # The certificate may be either declaration's, and all that it proves is an interval.
     ours, theirs = optimum.certificate, declared.certificate
-    low, high = sorted((theirs.dual_objective + shortfall, theirs.primal_objective + shortfall))
+    low, high = sorted((theirs.dual_objective, theirs.primal_objective))
     objective = min(max(optimum.objective, low), high)
     doubt = SAFETY * (ours.gap + ours.rounding + theirs.gap + theirs.rounding)
     if not declared.slips and theirs.optimal and objective_error(optimum, objective) > OBJECTIVE_TOLERANCE + doubt:

@@ -1,0 +1,92 @@
+import pickle
+
+import numpy as np
+import pytest
+from pytest import approx
+from scipy import sparse
+
+import svmqp
+from svmqp import InputError, LossRegression, SoftMargin, certify, cross_check, kernels, losses, solve
+from svmqp.qp.dual import Block, StandardDual
+from tests.problems.own_duals import Fuzzy, HalfCapped, Huberised, Quantile, ThroughOrigin
+
+KERNELS = [kernels.Linear(), kernels.RBF(0.01), kernels.RBF(1e-5)]
+
+
+def data(rows):
+    """Far from the origin and from unit scale, so that any centring or rescaling shows."""
+    rng = np.random.default_rng(rows)
+    X = (8 * rng.standard_normal((rows, 2)) + 5).round(1)
+    targets = (3 * (X[:, 0] - X[:, 1]) + 24 * rng.standard_normal(rows)).round(1)
+    return X, targets > 0, targets
+
+
+def pair(name, rows, kernel, form=np.asarray):
+    """A model of the user's, and the stock one that it equals."""
+    X, y, targets = data(rows)
+    X, settings = form(X), {"C": 2, "kernel": kernel, "sample_weight": np.arange(rows) % 3}
+    if name == "quantile":
+        return Quantile(X, targets, **settings), LossRegression(X, targets, losses.Quantile(0.75), **settings)
+    if name == "huberised":
+        return Huberised(X, y, **settings), SoftMargin(X, y, loss=losses.HuberHinge(0.5), **settings)
+    return ThroughOrigin(X, y, **settings), SoftMargin(X, y, intercept=False, **settings)
+
+
+@pytest.mark.parametrize("name", ["quantile", "huberised", "origin"])
+@pytest.mark.parametrize("kernel", KERNELS, ids=repr)
+@pytest.mark.parametrize("solver", [None, "osqp", "smo", "newton"])
+def test_an_own_standard_dual_has_the_optimum_of_its_primal(name, kernel, solver):
+    problem, stock = pair(name, 40, kernel, sparse.csr_array if solver == "smo" else np.asarray)
+    ours, written = pickle.loads(pickle.dumps(solve(problem, solver))), solve(problem.primal())
+    new = data(7)[0]
+    assert ours.objective == approx(written.objective, rel=1e-8)
+    assert ours.raw.status == "handed_over" or ours.raw.objective == approx(written.objective, rel=1e-4)
+    assert ours.decision_function(new) == approx(solve(stock).decision_function(new), abs=1e-6)
+    assert ours.counts == solve(stock).counts
+    assert certify(problem, dual_coef=ours.dual_coef, b=ours.b).optimal
+
+
+@pytest.mark.parametrize("name", ["quantile", "huberised", "origin"])
+def test_an_own_standard_dual_is_solved_exactly_and_left_out(name):
+    problem, stock = pair(name, 30, kernels.Linear())
+    assert svmqp.solve_exactly(problem).w == svmqp.solve_exactly(stock).w
+    assert svmqp.leave_one_out(problem).decision == approx(svmqp.leave_one_out(stock).decision, abs=1e-7)
+
+
+def test_no_sum_constraint_means_no_intercept():
+    X, y, _ = data(40)
+    problem, with_intercept = ThroughOrigin(X, y), solve(SoftMargin(X, y))
+    assert not problem.intercept
+    assert solve(problem).b == 0
+    with pytest.raises(InputError, match="no intercept"):
+        certify(problem, with_intercept.alpha, with_intercept.b)
+
+
+@pytest.mark.parametrize("rows", [40, 1000])
+@pytest.mark.parametrize("kernel", KERNELS[:2], ids=repr)
+def test_cross_check_holds_the_three_descriptions_together(rows, kernel):
+    assert cross_check(pair("quantile", rows, kernel)[0]).verdict == "agree"
+    assert cross_check(pair("huberised", rows, kernel)[0]).verdict == "agree"
+    assert cross_check(HalfCapped(*data(rows)[:2], kernel=kernel)).verdict == "disagree"
+
+
+def test_an_aggregate_that_does_not_suit_a_model_is_no_fault_of_its_declarations():
+    X, y, _ = data(1000)
+    problem = Fuzzy(X, y, np.linspace(0.1, 10, 1000), kernel=kernels.RBF(0.01))
+    assert cross_check(problem).verdict != "disagree"
+
+
+@pytest.mark.parametrize(
+    ("state", "words"),
+    [
+        (lambda p: StandardDual.of(p.kernel.gram(2 * p.X), [Block(p.has_weight, -1, 1, p.signs)], (0,)), "self.gram"),
+        (
+            lambda p: StandardDual.of(p.gram, [Block(p.signs > 0, 0, 1), Block(p.signs < 0, -1, 0, group=1)], (1, -1)),
+            "read_offsets",
+        ),
+    ],
+)
+def test_a_standard_dual_that_would_be_misread_is_refused(state, words):
+    model = type("Mine", (Huberised,), {"_standard_dual": state})
+    with pytest.raises(InputError, match=words):
+        solve(model(*data(20)[:2]))
