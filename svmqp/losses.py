@@ -14,7 +14,7 @@ import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, fields, replace
 from fractions import Fraction
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -33,6 +33,7 @@ __all__ = [
     "Piece",
     "Pinball",
     "Quantile",
+    "Reread",
     "Rescaled",
     "Shifted",
     "Squared",
@@ -41,6 +42,8 @@ __all__ = [
 ]
 
 HALF = Fraction(1, 2)
+# Two formulas for one loss agree to this, after their rounding.
+SAME_VALUE = 1e-11
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,13 @@ class Piece:
     offset: Any = 0
     cap: Any = math.inf
     ridge: Any = 0
+
+    def __post_init__(self) -> None:
+        _require(self.sign in (-1, 1), "a piece's sign", self.sign, "1 or −1")
+        _require(abs(self.offset) < math.inf, "a piece's offset", self.offset, "finite")
+        _require(0 <= self.ridge < math.inf, "a piece's ridge", self.ridge, "finite and ≥ 0")
+        is_finite = self.cap < math.inf or self.ridge > 0
+        _require(self.cap >= 0 and is_finite, "a piece's cap", self.cap, "≥ 0, and finite unless there is a ridge")
 
     def __call__(self, u: Any) -> Any:
         number: Any = (lambda value: value) if np.asarray(u).dtype == object else float
@@ -112,12 +122,56 @@ class Loss(ABC):
     def __sub__(self, other: Loss) -> Loss:
         return self + -other
 
-    def with_numbers(self, read: Reader | type[float]) -> Self:
+    def with_numbers(self, read: Reader | type[float]) -> Loss:
         """This loss with each of its numbers read as a Fraction, or as a float."""
+
+        def reread(piece: Piece) -> Piece:
+            cap = read(piece.cap) if piece.cap < math.inf else math.inf
+            return Piece(piece.sign, read(piece.offset), cap, read(piece.ridge))
+
+        return Reread(self, tuple(map(reread, self.pieces)))
+
+    def require_consistent(self) -> None:
+        """The engines solve for `pieces` alone, so those of a user's class are held against its `expression`."""
+        import cvxpy as cp
+
+        name = type(self).__name__
+        if not isinstance(self.pieces, tuple) or not all(isinstance(piece, Piece) for piece in self.pieces):
+            raise InputError(f"{name}.pieces must be a tuple of losses.Piece, but it is {self.pieces!r}.")
+        # Between these points, the pieces' sum is a quadratic.
+        reaches = [(p, p.cap * p.ridge * end if p.cap < math.inf else 0) for p in self.pieces for end in (0, 1)]
+        knots = np.unique([0.0, *(float(piece.sign * (piece.offset + reach)) for piece, reach in reaches)])
+        knots = np.union1d(knots, np.outer([-1, 1], (1 + np.abs(knots).max()) * np.array([2, 1e3])))
+        u = np.linspace(knots[:-1], knots[1:], 6).ravel()
+        ours, theirs = self(u), np.asarray(self.expression(cp.Constant(u)).value)
+        if theirs.shape != u.shape:
+            raise InputError(f"{name}.expression(u) must give the loss at each entry of u, and not their sum.")
+        if len(wrong := np.flatnonzero(~np.isclose(ours, theirs, rtol=SAME_VALUE, atol=SAME_VALUE * np.median(ours)))):
+            k = wrong[np.abs(u[wrong]).argmin()]
+            raise InputError(
+                f"{name} is two different losses: at u = {u[k]:g} its pieces give {ours[k]:.12g}, and its expression "
+                f"{theirs[k]:.12g}. Correct one of them."
+            )
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}()"
+
+
+class _Formula(Loss):
+    """One of ours: a dataclass whose fields are numbers and other losses."""
+
+    def require_consistent(self) -> None:
+        for part in self.__dict__.values():
+            if isinstance(part, Loss):
+                part.require_consistent()
+        if type(self).__module__ != __name__:
+            super().require_consistent()
+
+    def with_numbers(self, read: Reader | type[float]) -> Loss:
         this: Any = self
         parts = {field.name: getattr(self, field.name) for field in fields(this)}
         changed = {name: v.with_numbers(read) if isinstance(v, Loss) else read(v) for name, v in parts.items()}
-        result: Self = replace(this, **changed)
+        result: Loss = replace(this, **changed)
         return result
 
     def __repr__(self) -> str:
@@ -131,7 +185,7 @@ def _require(holds: bool, name: str, value: Any, rule: str) -> None:
 
 
 @dataclass(frozen=True, repr=False)
-class Hinge(Loss):
+class Hinge(_Formula):
     """max(0, u)."""
 
     @property
@@ -145,7 +199,7 @@ class Hinge(Loss):
 
 
 @dataclass(frozen=True, repr=False)
-class SquaredHinge(Loss):
+class SquaredHinge(_Formula):
     """max(0, u)²."""
 
     @property
@@ -159,7 +213,7 @@ class SquaredHinge(Loss):
 
 
 @dataclass(frozen=True, repr=False)
-class Squared(Loss):
+class Squared(_Formula):
     """u²."""
 
     @property
@@ -173,7 +227,7 @@ class Squared(Loss):
 
 
 @dataclass(frozen=True, repr=False)
-class HuberHinge(Loss):
+class HuberHinge(_Formula):
     """0 below 0, u²/(2δ) up to δ, and then u − δ/2."""
 
     delta: float = 1
@@ -192,7 +246,7 @@ class HuberHinge(Loss):
 
 
 @dataclass(frozen=True, repr=False)
-class Huber(Loss):
+class Huber(_Formula):
     """u²/2 within ±δ, and then δ(|u| − δ/2)."""
 
     delta: float = 1
@@ -211,7 +265,7 @@ class Huber(Loss):
 
 
 @dataclass(frozen=True, repr=False)
-class Pinball(Loss):
+class Pinball(_Formula):
     """max(u, −τu). At τ = 0 it is the hinge."""
 
     tau: float = 0.5
@@ -230,7 +284,7 @@ class Pinball(Loss):
 
 
 @dataclass(frozen=True, repr=False)
-class Quantile(Loss):
+class Quantile(_Formula):
     """max(qu, (q − 1)u). In regression, f estimates the q-quantile of y."""
 
     q: float = 0.5
@@ -249,7 +303,7 @@ class Quantile(Loss):
 
 
 @dataclass(frozen=True, repr=False)
-class EpsilonInsensitive(Loss):
+class EpsilonInsensitive(_Formula):
     """max(0, |u| − ε)."""
 
     epsilon: float = 0.1
@@ -268,7 +322,7 @@ class EpsilonInsensitive(Loss):
 
 
 @dataclass(frozen=True, repr=False)
-class Sum(Loss):
+class Sum(_Formula):
     """`left + right`."""
 
     left: Loss
@@ -286,7 +340,7 @@ class Sum(Loss):
 
 
 @dataclass(frozen=True, repr=False)
-class Multiple(Loss):
+class Multiple(_Formula):
     """`factor * loss`. Its multipliers are `factor` times as large."""
 
     factor: float
@@ -309,7 +363,7 @@ class Multiple(Loss):
 
 
 @dataclass(frozen=True, repr=False)
-class Shifted(Loss):
+class Shifted(_Formula):
     """`loss.shifted(by)`."""
 
     loss: Loss
@@ -330,7 +384,7 @@ class Shifted(Loss):
 
 
 @dataclass(frozen=True, repr=False)
-class Mirrored(Loss):
+class Mirrored(_Formula):
     """`loss.mirrored()`."""
 
     loss: Loss
@@ -347,7 +401,7 @@ class Mirrored(Loss):
 
 
 @dataclass(frozen=True, repr=False)
-class Rescaled(Loss):
+class Rescaled(_Formula):
     """u ↦ L(unit·u) / unit: the same loss, for targets measured in `unit`s."""
 
     loss: Loss
@@ -362,6 +416,20 @@ class Rescaled(Loss):
 
     def __repr__(self) -> str:
         return f"Rescaled({self.loss!r}, {self.unit:g})"
+
+
+@dataclass(frozen=True, repr=False)
+class Reread(Loss):
+    """A user's own loss, with the numbers in its pieces read anew."""
+
+    loss: Loss
+    pieces: tuple[Piece, ...] = ()
+
+    def expression(self, u: Any) -> Any:
+        return self.loss.expression(u)
+
+    def __repr__(self) -> str:
+        return repr(self.loss)
 
 
 def _bracketed(loss: Loss, *kinds: type) -> str:

@@ -31,6 +31,13 @@ CHUNK_ENTRIES = 1 << 15
 
 
 class FormulaKernel(Kernel):
+    def __init_subclass__(cls) -> None:
+        if cls.__module__ != __name__ and (changed := {"definition", "block", "__call__"} & cls.__dict__.keys()):
+            raise InputError(
+                f"{cls.__name__} overrides {min(changed)}, but the solvers would still use its parent's formula. "
+                "Put the function in kernels.Custom instead."
+            )
+
     def reduced_definition(self, A: Matrix, B: Matrix) -> Floats:
         """K(a, b) − K(0, 0). A kernel in which that constant can swamp the rest writes it without cancellation."""
         return self.definition(A, B)

@@ -30,9 +30,10 @@ def require_no_contradiction(problem: Problem) -> None:
     """No kernel separates two copies of a point with different labels. For RBF, nothing else prevents it."""
     dual = problem.standard_dual
     first = row_tools.first_copies(problem.X[dual.rows])
-    if len(clashes := np.flatnonzero(dual.target != dual.target[first])):
+    signs = np.sign(dual.target)
+    if len(clashes := np.flatnonzero(signs != signs[first])):
         pair = np.array([first[clashes[0]], clashes[0]])
-        raise not_separable(problem, dual.rows[pair], dual.target[pair], exact=True)
+        raise not_separable(problem, dual.rows[pair], signs[pair], exact=True)
 
 
 def refine_ray(dual: StandardDual, ray: Floats, budget: Budget) -> Floats | None:

@@ -253,6 +253,8 @@ class Problem(Dataset):
                 f"{name} has {len(dual.totals)} sum constraints, and so as many offsets. "
                 "Say how b follows from them in read_offsets and standard_offsets, as the ν models do."
             )
+        if dual.may_be_unbounded and not hasattr(self, "signs"):
+            raise InputError(f"{name} has hard constraints, as only a Classification may. Give its variables caps.")
         return dual
 
     @cached_property

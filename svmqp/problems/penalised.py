@@ -51,6 +51,7 @@ class LossModel(Penalised):
                 f"loss must be {names}an object from svmqp.losses, such as losses.Huber(1) with its brackets, "
                 f"but it is {loss!r}."
             )
+        loss.require_consistent()
         if not loss.pieces:
             raise InputError(
                 f"the loss {loss!r} is 0 everywhere, so the data would not matter. Use a positive multiple."

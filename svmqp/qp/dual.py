@@ -58,6 +58,16 @@ class Block:
     ridge: Any = 0
     group: int = 0
 
+    def require_rows(self, size: int) -> None:
+        fields = self.lower, self.upper, self.level, self.shift, self.ridge
+        is_mask = isinstance(self.where, np.ndarray) and self.where.dtype == bool and self.where.shape == (size,)
+        if not is_mask or not all(
+            getattr(field, "shape", None) == (size,) for field in fields if hasattr(field, "__len__")
+        ):
+            raise InputError(
+                f"a Block needs a NumPy mask over all {size} rows, and elsewhere a number or an array of {size}."
+            )
+
 
 @dataclass(frozen=True, eq=False)
 class StandardDual:
@@ -94,7 +104,11 @@ class StandardDual:
 
         By default `unit` is the size of a typical target.
         """
-        dual = cls.unchecked(gram, blocks, totals, unit, objective_divisor)
+        for block in blocks:
+            block.require_rows(gram.size)
+        if not isinstance(totals, tuple | list) or not all(abs(total) < np.inf for total in totals) or not unit >= 0:
+            raise InputError("a standard dual needs a tuple of finite totals, such as (0,), and a unit ≥ 0.")
+        dual = cls.unchecked(gram, blocks, tuple(totals), unit, objective_divisor)
         dual._require_certifiable()
         if not unit and dual.target.any():
             return replace(dual, unit=float(typical(np.abs(dual.target).astype(float))[0]))
@@ -125,15 +139,17 @@ class StandardDual:
         return cls(gram, rows, block_of, level, shift, lower, upper, ridge, groups, totals, *more)
 
     def _require_certifiable(self) -> None:
+        if any(group.start == group.stop for group in self.groups) or not np.abs(self.target).max() < np.inf:
+            raise InputError("a standard dual needs a variable in each group, and a finite target for each variable.")
         if not (self.lower.max() <= 0 <= self.upper.min() and 0 <= self.ridge.min() <= self.ridge.max() < np.inf):
             raise InputError(
                 "each variable of a standard dual needs a range that contains 0, and a finite ridge ≥ 0. "
                 "Bring C, the weights and the loss's parameters nearer to 1."
             )
-        if self.may_be_unbounded and not self.has_margin:
+        if self.may_be_unbounded and not (self.has_margin and (self.upper - self.lower == np.inf).all()):
             raise InputError(
-                "a variable with neither a cap nor a ridge is a hard constraint, and only those of the form "
-                "y·f ≥ margin can be certified here. Give it a cap, or declare the model by its primal alone."
+                "a variable with neither a cap nor a ridge is a hard constraint, and those can be certified here only "
+                "if every variable is one, of the form y·f ≥ margin. Give it a cap, or declare only the primal."
             )
         for group, total in zip(self.groups, self.totals, strict=False):
             if total and abs(total) > abs((self.upper if total > 0 else self.lower)[group].sum()) * (1 + TOLERANCE):

@@ -133,3 +133,10 @@ def test_a_cache_gives_the_same_values_whichever_rows_it_holds(held):
         for form, error in (gram.rough(), 1e-5), (gram, 1e-13):
             assert_allclose(form.product(cols, coef, rows), K[np.ix_(rows, cols)] @ coef, rtol=0, atol=error)
             assert_allclose(form.block(cols, cols), K[np.ix_(cols, cols)], rtol=0, atol=error)
+
+
+@pytest.mark.parametrize("parent", [kernels.Linear, kernels.RBF])
+@pytest.mark.parametrize("member", ["definition", "__call__"])
+def test_a_formula_cannot_be_changed_where_the_solvers_would_not_see_it(parent, member):
+    with pytest.raises(InputError, match=r"kernels\.Custom"):
+        type("Mine", (parent,), {member: lambda self, A, B: A @ B.T + 1})

@@ -90,3 +90,34 @@ def test_a_standard_dual_that_would_be_misread_is_refused(state, words):
     model = type("Mine", (Huberised,), {"_standard_dual": state})
     with pytest.raises(InputError, match=words):
         solve(model(*data(20)[:2]))
+
+
+@pytest.mark.parametrize(
+    ("blocks", "totals", "words"),
+    [
+        (lambda p: [Block(np.arange(p.size), -1, 1, p.y)], (0,), "mask"),
+        (lambda p: [Block(p.has_weight[:5], -1, 1)], (0,), "mask"),
+        (lambda p: [Block(p.y > 0, -1, 1, p.y[p.y > 0])], (0,), "array of 20"),
+        (lambda p: [Block(p.has_weight, -1, 1, np.where(p.y > 0, np.nan, 1))], (0,), "finite target"),
+        (lambda p: [Block(~p.has_weight, -1, 1, p.y)], (0,), "a variable in each group"),
+        (lambda p: [Block(p.has_weight, -1, 1, p.y)], 0, "tuple of finite totals"),
+        (lambda p: [Block(p.has_weight, -1, 1, p.y)], (np.nan,), "tuple of finite totals"),
+        (lambda p: [Block(p.y > 0, 0, np.inf, 1), Block(p.y < 0, -1, 0, -1)], (0,), "every variable"),
+        (lambda p: [Block(p.has_weight, 0, np.inf, 1)], (), "only a Classification"),
+    ],
+)
+def test_a_slip_in_a_standard_dual_is_named(blocks, totals, words):
+    model = type("Mine", (Quantile,), {"_standard_dual": lambda p: StandardDual.of(p.gram, blocks(p), totals)})
+    X, _, targets = data(20)
+    with pytest.raises(InputError, match=words):
+        solve(model(X, targets))
+
+
+def test_copies_of_a_point_may_ask_for_different_margins():
+    def state(p):
+        ends = p.signs * np.inf
+        block = Block(p.has_weight, np.minimum(ends, 0), np.maximum(ends, 0), np.array([-1.0, 1, 3]))
+        return StandardDual.of(p.gram, [block], (0,))
+
+    solution = solve(type("Mine", (Huberised,), {"_standard_dual": state})([[0], [2], [2]], [0, 1, 1]), "smo")
+    assert (*solution.w, solution.b) == approx((2, -1))

@@ -27,7 +27,7 @@ def test_every_kind_of_object_pickles_only_public_names():
         pickled |= set(named_in(data))
     left_out = {kind.__name__ for kind in CLASSES if (kind.__module__, kind.__name__) not in pickled}
     bases = {"Classification", "Formulation", "Kernel", "Loss", "Multiclass", "Regression", "SvmqpError"}
-    assert left_out <= bases | {"IndefiniteKernelWarning", "Piece", "Rescaled"}
+    assert left_out <= bases | {"IndefiniteKernelWarning", "Rescaled"}
 
 
 def test_an_inner_class_is_noticed():
