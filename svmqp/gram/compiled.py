@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,8 @@ LINK_COST = 16
 MOST_DENSE_FEATURES = 4096
 # From this many multiplications an entry, half of a symmetric block is quicker to copy than to compute.
 MIRRORED_FROM = 64
+# A symmetric product has tiles of this many multiplications, and at most this many along a side.
+TILE_WORK, MOST_TILES = 1 << 24, 32
 # Stored rows are summed in runs of this many, which keeps the rounding of a long sum small.
 RUN = 64
 
@@ -51,6 +54,8 @@ class CompiledBackend(Backend):
         subtract = len(far) == len(rows) > 0
         if not len(cols) or not _suits(B, len(rows)) or (subtract and not _can_subtract(B)):
             return super().product(formula, A, rows, B, cols, coef)
+        if A is B and coef.ndim == 1 and not len(far) and min(len(rows), len(cols)) >= 2 * _tile_side(A):
+            return _symmetric_product(formula, A, rows, cols, coef)
         weights = coef.reshape(len(cols), -1).astype(A.shift.dtype, order="C")
         sums = np.zeros((len(rows), weights.shape[1]))
         _run(formula, A, rows, B, cols, weights, sums, np.empty((0, 0), weights.dtype), subtract)
@@ -94,6 +99,30 @@ def _far(A: Points, rows: Indices, B: Points) -> Indices:
     return np.arange(len(rows)) if 2 * len(far) > len(rows) and _can_subtract(A) else far
 
 
+def _work(points: Points) -> int:
+    return int(LINK_COST + points.X.size // len(points.shift))
+
+
+def _tile_side(points: Points) -> int:
+    return math.isqrt(TILE_WORK // _work(points)) // 64 * 64 + 64
+
+
+def _loop(formula: Formula, A: Points, B: Points, subtract: bool) -> Callable[..., None]:
+    """The entry point of `panels` that suits, as a function of the arguments that differ from job to job."""
+    loop: Any = panels.dense_panels if subtract or isinstance(B.X, np.ndarray) else panels.sparse_panels
+    settings, one_way = panels.settings_of(formula), (np.empty(0, A.shift.dtype), np.empty((0, 0)))
+    left: tuple[Any, ...]
+    if subtract:
+        left, right, option = A.given_arrays, B.given_arrays, True
+    elif isinstance(B.X, np.ndarray):
+        left, right, option = A.dense_arrays, B.dense_arrays, False
+    elif A.rates is not None and B.rates is not None and not B.is_new:
+        left, right, option, settings = A.factor_arrays, B.factor_arrays, True, (panels.IDENTITY, 1.0, 1.0)
+    else:
+        left, right, option = A.sparse_arrays, B.sparse_arrays, False
+    return lambda rows, *rest, across=one_way: loop(*settings, left, rows, right, *rest, across, option)
+
+
 def _run(
     formula: Formula,
     A: Points,
@@ -107,30 +136,45 @@ def _run(
 ) -> None:
     if not len(rows) or not len(cols):
         return
-    loop: Any = panels.dense_panels if subtract or isinstance(B.X, np.ndarray) else panels.sparse_panels
-    settings, lanes = panels.settings_of(formula), LINE_BYTES // A.shift.itemsize
-    left: tuple[Any, ...]
-    if subtract:
-        left, right, option = A.given_arrays, B.given_arrays, True
-    elif isinstance(B.X, np.ndarray):
-        left, right, option = A.dense_arrays, B.dense_arrays, False
-    elif A.rates is not None and B.rates is not None and not B.is_new:
-        left, right, option, settings = A.factor_arrays, B.factor_arrays, True, (panels.IDENTITY, 1.0, 1.0)
-    else:
-        left, right, option = A.sparse_arrays, B.sparse_arrays, False
-    work = LINK_COST + B.X.size // len(B.shift)
-    cost = len(cols) * work
+    loop, lanes, cost = _loop(formula, A, B, subtract), LINE_BYTES // A.shift.itemsize, len(cols) * _work(B)
     job = min(max(cost * len(rows) // 8, SMALLEST_JOB), LARGEST_JOB)
     jobs = spans(len(rows), lanes * math.ceil(len(rows) / lanes / max(1, cost * len(rows) // job)))
-    is_mirrored = rows is cols and A is B and len(block) > 0 and work >= MIRRORED_FROM
+    is_mirrored = rows is cols and A is B and len(block) > 0 and _work(B) >= MIRRORED_FROM
 
     def fill(span: slice) -> None:
         needed = cols[: span.stop] if is_mirrored else cols
-        loop(*settings, left, rows[span], right, needed, coef, sums[span], block, span.start, option)
+        loop(rows[span], needed, coef, sums[span], block, span.start)
         if is_mirrored:
             _mirror(block, span.start, len(needed))
 
     spread(fill, jobs[::-1] if is_mirrored else jobs)
+
+
+def _symmetric_product(formula: Formula, A: Points, rows: Indices, cols: Indices, coef: Floats) -> Floats:
+    """Among the points that are both rows and columns, each kernel value serves twice."""
+    count, dtype, no_block = len(A.shift), A.shift.dtype, np.empty((0, 0), A.shift.dtype)
+    weights, is_row = np.bincount(cols, coef, count).astype(dtype)[:, None], np.bincount(rows, None, count) > 0
+    is_col, result = weights[:, 0] != 0, np.zeros(count)
+    both = np.flatnonzero(is_row & is_col)
+    for some, others in ((is_row & ~is_col, is_col), (is_row & is_col, is_col & ~is_row)):
+        some, others = np.flatnonzero(some), np.flatnonzero(others)
+        _run(formula, A, some, A, others, weights[others], sums := np.zeros((len(some), 1)), no_block, False)
+        result[some] = sums[:, 0]
+    # Each tile has sums of its own, so the result does not depend on which thread took it.
+    parts = spans(len(both), max(_tile_side(A), 64 * math.ceil(len(both) / MOST_TILES / 64)))
+    loop, sums = _loop(formula, A, A, False), np.zeros((len(parts), len(both), 1))
+    padded = np.append(weights := weights[both], np.zeros(LINE_BYTES, dtype))
+
+    def fill(tile: tuple[int, int]) -> None:
+        i, j = tile
+        down, along = parts[i], parts[j]
+        across = padded[down.start :] if i > j else padded[:0], np.zeros((2, len(both[along])))
+        loop(both[down], both[along], weights[along], sums[j, down], no_block, 0, across=across)
+        sums[i, along, 0] += across[1][0]
+
+    spread(fill, [(i, j) for i in range(len(parts)) for j in range(i + 1)])
+    result[both] += sums.sum(axis=0)[:, 0]
+    return result[rows]
 
 
 @compiled

@@ -4,6 +4,7 @@ A panel of points is laid out by feature, one point a lane. Each point of the ot
 whole panel, one fused multiply-add for each of its stored values and one exp.
 
 Both entry points add K(A[rows], B[cols]) @ coef to `sums` or, if `block` has rows, write Kᵀ into it.
+If `across` has a coefficient for each row, the same values also give Kᵀ @ those.
 """
 
 from __future__ import annotations
@@ -24,6 +25,7 @@ from svmqp.gram.lanes import (
     load_four,
     load_line,
     store,
+    total_of,
     transposed,
 )
 from svmqp.gram.tiles import NEGLIGIBLE_EXPONENT, Formula, Link
@@ -39,6 +41,8 @@ BATCH = 48
 # The link's code, the degree, and the constant r in (t + r)^degree − r^degree.
 Finish = tuple[int, int, float]
 IDENTITY = POWER, 1, 0.0
+# The rows' coefficients, padded with zeros to a whole line; and for each column a sum and what that has rounded away.
+Across = tuple[Array, Array]
 
 
 def settings_of(formula: Formula) -> tuple[Finish, float, float]:
@@ -99,6 +103,7 @@ def _finish(
         for j in range(start, stop):
             for lane in range(0, line, lanes):
                 value = _exp(load(inner, (j - start) * stride + lane))
+                store(inner, (j - start) * stride + lane, value)
                 store(totals, lane, value * coef[np.uintp(j), 0] + load(totals, lane))
         return
     if finish[0] == EXP and len(block) and count == line:
@@ -122,6 +127,17 @@ def _finish(
 
 
 @inlined
+def _sum_across(inner: Array, stride: int, start: int, stop: int, first: int, across: Across) -> None:
+    coef, sums = across
+    if len(coef):
+        weights = load_line(coef, first)
+        for j in range(np.uintp(start), np.uintp(stop)):
+            before, term = sums[0, j], sums[1, j] + total_of(load_line(inner, (np.intp(j) - start) * stride) * weights)
+            sums[0, j] = after = before + term
+            sums[1, j] = term - (after - before)
+
+
+@inlined
 def _flush(totals: Array, sums: Array, first: int, count: int, is_last: bool) -> None:
     """Move the partial sums to `sums`. What that rounds away stays behind for next time, as in Kahan's sum."""
     line = LINE_BYTES // totals.itemsize
@@ -137,8 +153,8 @@ def _flush(totals: Array, sums: Array, first: int, count: int, is_last: bool) ->
 
 @inlined
 def _run_length(coef: Array) -> int:
-    """How many terms a partial sum takes. Equal terms round alike, so the certificate's sums need short runs."""
-    return BATCH if coef.itemsize == 8 and coef.shape[1] == 1 else 5 * BATCH
+    """How many terms a partial sum takes. Equal terms round alike, so the solvers' sums need short runs."""
+    return BATCH if coef.shape[1] == 1 else 5 * BATCH
 
 
 @inlined
@@ -213,6 +229,7 @@ def dense_panels(
     sums: Array,
     block: Array,
     column: int,
+    across: Across,
     subtract: bool,
 ) -> None:
     """With `subtract`, the RBF exponent comes from the differences, which keeps its digits far from the centre."""
@@ -235,6 +252,7 @@ def dense_panels(
             else:
                 _inner_products(panel, b_values, padded, shifts, start, stop, inner, used)
             _finish(finish, inner, used, start, stop, coef, totals, block, column + first, count)
+            _sum_across(inner, used, start, stop, first, across)
             if stop % _run_length(coef) == 0 or stop == len(cols):
                 _flush(totals, sums, first, count, stop == len(cols))
 
@@ -252,6 +270,7 @@ def sparse_panels(
     sums: Array,
     block: Array,
     column: int,
+    across: Across,
     multiply: bool,
 ) -> None:
     """With `multiply`, values and shifts hold their exps already, so a kernel value is a product of them."""
@@ -293,6 +312,7 @@ def sparse_panels(
                         value = load_line(panel, line_of[b_features[p]]) * b_values[p] + value
                 store(inner, (j - start) * lanes, value)
             _finish(finish, inner, lanes, start, stop, coef, totals, block, column + first, count)
+            _sum_across(inner, lanes, start, stop, first, across)
             if stop % _run_length(coef) == 0 or stop == len(cols):
                 _flush(totals, sums, first, count, stop == len(cols))
         for p in range(written):
