@@ -12,14 +12,14 @@ from typing import Any
 import numpy as np
 
 from svmqp.gram.features import FeatureGram
-from svmqp.gram.low_rank import low_rank
+from svmqp.gram.low_rank import fill_factor
 from svmqp.gram.rows import sample
 from svmqp.inputs import Mask
 from svmqp.qp.dual import StandardDual
 from svmqp.qp.iterate import Iterate, iterate_at
 from svmqp.qp.scales import TINY, typical
 from svmqp.runtime import Budget
-from svmqp.solvers import kernel_newton, newton, sampling, smo, sparse_steps
+from svmqp.solvers import kernel_newton, newton, sampling, smo, sparse_steps, subspace
 from svmqp.solvers.starting import cold_start
 
 # Up to this C·Kᵢᵢ SMO is quick. A far larger C is first solved at this one, which shows what the real one will cost.
@@ -73,6 +73,10 @@ class _Engine:
 
     def _by_smo(self, iterate: Iterate, near: Mask | None = None) -> Iterate:
         """SMO, for no longer than a second-order method would take."""
+        if subspace.applies_to(self.dual):
+            self.steps += subspace.descend(iterate, 2 * self.finest, self.budget, self.budget.iterations - self.steps)
+            if iterate.violation() <= 2 * self.finest:
+                return iterate
         self._run_smo(iterate, self.finest, np.inf, gives_up=self._is_crawling, near=near)
         if not self.has_crawled:
             return iterate
@@ -165,7 +169,7 @@ def _low_rank_features(dual: StandardDual, budget: Budget) -> FeatureGram | None
         (np.arange(0, gram.size, 1 + gram.size // SAMPLE_ROWS), most * 2 // 3),
         (np.arange(gram.size), most),
     ):
-        factor = low_rank(gram, rows, 0.0, rank, budget)
-        if factor.L.shape[1] in (0, rank) or budget.expired:
+        L = np.empty((len(rows), rank))
+        if (found := fill_factor(gram, rows, L, budget)) in (0, rank) or budget.expired:
             return None
-    return FeatureGram(np.ascontiguousarray(factor.L))
+    return FeatureGram(np.ascontiguousarray(L[:, :found]))

@@ -20,6 +20,8 @@ from svmqp.solvers.row_loops import Rows, add_rows, halves, multiply
 
 # The inner problem is solved until its error is this share of the round's step in β.
 INNER_ACCURACY = 0.02
+# It gets at most this many steps.
+MOST_STEPS = 60
 # From this σ·ridge the ridge smooths the loss enough by itself, and σ is taken as infinite.
 SMOOTH = 0.01
 # Variables are visited this many at a time, so that the lists of those that move stay in cache.

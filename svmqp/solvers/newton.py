@@ -21,7 +21,7 @@ from svmqp.runtime.jit import compiled
 from svmqp.solvers import interior
 from svmqp.solvers.coordinates import Descent
 from svmqp.solvers.curvature import NARROW, can_factor
-from svmqp.solvers.lagrangian import Lagrangian, Outcome, Variables
+from svmqp.solvers.lagrangian import MOST_STEPS, Lagrangian, Outcome, Variables
 from svmqp.solvers.row_loops import add_rows
 
 # The first penalty smooths a kink in the loss over this share of the margin.
@@ -32,8 +32,8 @@ FIRST_STIFFNESS, GROWTH = 30.0, 4.0
 EASY_ROUND = 2
 # While rounds cut the violation by this factor, σ stays, and so does the factor of the Newton matrix.
 FAST_ROUND = 1e-3
-# Past this many rounds, or steps in a round, polish is the better way.
-MOST_ROUNDS, MOST_STEPS = 60, 60
+# Past this many rounds, polish is the better way.
+MOST_ROUNDS = 60
 # σ·Kᵢᵢ stays below this, beyond which the Newton system has no digits left.
 STIFFEST = 1e11
 # A variable stays active while its residual is within this many times the last round's mean change.

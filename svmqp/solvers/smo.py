@@ -16,7 +16,6 @@ from svmqp.qp.iterate.kernel import is_past_float64
 from svmqp.qp.polish import SPARE_VARIABLES
 from svmqp.qp.working_set import FAST_CONVERGENCE
 from svmqp.runtime import Budget
-from svmqp.solvers import conjugate
 from svmqp.solvers.pairs import INDEX_MASK, STEPS_A_VARIABLE, pair_steps, solve_block
 from svmqp.solvers.survey import mark_near, survey
 
@@ -35,9 +34,6 @@ BLOCK_SHARE = 0.1
 ROUGH = 3e-3
 # ...unless many variables are still in doubt. SMO then goes on, as far as float32 can see.
 FINEST_ROUGH = 1e-6
-# With a smooth loss the active set settles early, and conjugate gradients take over at this violation
-# if so many variables are free.
-SMOOTH_ROUGH, SMOOTH_FROM = 0.3, 8000
 # One search in float32 is trusted to cut the violation by this much.
 REFINEMENT = 1e-4
 # A variable is set aside when it is held on its bound by this share of the current violation.
@@ -83,10 +79,7 @@ def run_smo(
         if near is not None:
             search.shrink(near)
         near, converged = None, search.run(limit, gives_up)
-        if search.hands_over:
-            search.steps += conjugate.descend(iterate, search.beta, gram, finest, budget)
-        else:
-            iterate.move(everything, search.beta)
+        iterate.move(everything, search.beta)
         iterate.recentre()
         steps, violation = search.steps, iterate.violation()
         is_as_found = converged and violation < 10 * search.tolerance
@@ -111,7 +104,7 @@ def _refine_in_memory(iterate: Iterate, gram: Gram, finest: float, budget: Budge
     """With thousands of free variables, pair steps on their rough block beat factoring it, while they converge."""
     dual, steps, violation = iterate.dual, 0, iterate.violation()
     ends = dual.offset_intervals(iterate.beta, gradient := iterate.gradient())
-    near = np.flatnonzero(_near(dual, iterate.beta, gradient, ends, 2 * violation * iterate.unit()))
+    near = np.flatnonzero(near_margin(dual, iterate.beta, gradient, ends, 2 * violation * iterate.unit()))
     if not LARGE_BLOCK < len(near) <= INDEX_MASK or 10 * len(near) ** 2 > budget.memory:
         return 0
     part = dual.select(near)
@@ -137,7 +130,9 @@ def _solve_as_one_block(iterate: Iterate, limit: float) -> int:
     return steps
 
 
-def _near(dual: StandardDual, beta: Floats, gradient: Floats, ends: list[tuple[float, float]], band: float) -> Mask:
+def near_margin(
+    dual: StandardDual, beta: Floats, gradient: Floats, ends: list[tuple[float, float]], band: float
+) -> Mask:
     """The variables that are not held on a bound by more than `band`."""
     near = np.empty(dual.size, bool)
     for part, end in zip(dual.groups, ends, strict=True):
@@ -158,7 +153,7 @@ class _Search:
         # At the start all gradients tie; a fixed jitter spreads the first choices over the data.
         jitter = np.random.default_rng(0).random(self.dual.size) * REFINEMENT * min(tolerance, FINEST_ROUGH)
         self.gradient = iterate.gradient() + jitter * self.unit * bool(self.dual.unit)
-        self.hands_over = self.is_stopped = False  # to conjugate gradients; by the caller
+        self.is_stopped = False  # by the caller
         self.working: Indices = np.zeros(0, np.intp)
         self.steps, self.norm_set_aside, self.seconds_an_entry = steps, 0.0, np.inf
 
@@ -179,9 +174,6 @@ class _Search:
             self.budget.report("SMO", violation / unit)
             trend += (violation - trend) / min(rounds, TREND_ROUNDS)
             peak, waited = (trend, 0) if trend < peak / 2 else (max(peak, trend), waited + 1)
-            if violation <= SMOOTH_ROUGH * unit and self.tolerance == ROUGH and self.is_smooth():
-                self.hands_over = True
-                return True
             if not violation > self.tolerance * unit:
                 if self.tolerance <= FINEST_ROUGH or not self._has_many_in_doubt(ends, violation):
                     return True
@@ -191,7 +183,9 @@ class _Search:
                 return False
             if rounds % PATIENCE == 0 and is_past_float64(self.whole, self.beta, self.whole.unit or unit):
                 return False
-            if rounds % 3 == 0 and self.shrink(_near(dual, self.part, self.gradient, ends, SHRINK_BAND * violation)):
+            if rounds % 3 == 0 and self.shrink(
+                near_margin(dual, self.part, self.gradient, ends, SHRINK_BAND * violation)
+            ):
                 continue
             self._choose(surveys)
             if not self._solve_block(0.9 * self.tolerance * unit, limit - self.steps):
@@ -200,11 +194,6 @@ class _Search:
 
     def _free_count(self) -> int:
         return int(np.count_nonzero(self.dual.is_free(self.part)))
-
-    def is_smooth(self) -> bool:
-        """Whether every variable has a ridge, and thousands are free."""
-        is_convex = self.whole.gram.definiteness.negative_eigenvalue is None
-        return bool(self.whole.has_ridge and self.whole.ridge.all() and self._free_count() > SMOOTH_FROM and is_convex)
 
     def was_easy(self) -> bool:
         free = self._free_count()
@@ -222,7 +211,10 @@ class _Search:
         return self.budget.expired
 
     def _has_many_in_doubt(self, ends: list[tuple[float, float]], violation: float) -> bool:
-        free, near = self._free_count(), np.count_nonzero(_near(self.dual, self.part, self.gradient, ends, violation))
+        free, near = (
+            self._free_count(),
+            np.count_nonzero(near_margin(self.dual, self.part, self.gradient, ends, violation)),
+        )
         return bool(near - free > 2 * SPARE_VARIABLES + free // 8)
 
     def shrink(self, near: Mask) -> bool:

@@ -7,6 +7,7 @@ from scipy import sparse
 
 import svmqp
 from svmqp import SoftMargin, certify, kernels, solve
+from svmqp.solvers import subspace
 from tests.routes import blobs
 
 X, y = blobs(1500, 4, apart=2.5)
@@ -119,16 +120,26 @@ def test_labels_without_signal_in_two_dimensions():
 
 
 @pytest.mark.parametrize("intercept", [True, False])
-@pytest.mark.parametrize("loss", [svmqp.losses.Huber(0.1), svmqp.losses.Squared()], ids=str)
-def test_conjugate_gradients_reach_the_same_optimum(loss, intercept, monkeypatch):
-    from svmqp.solvers import smo
+@pytest.mark.parametrize("C", [3, 300])
+def test_subspace_steps_solve_the_linear_system_of_least_squares(C, intercept, monkeypatch):
+    monkeypatch.setattr(subspace, "LARGEST_BLOCK", 100)
+    points, targets, kernel = X[:1000], t[:1000], kernels.RBF(0.25)
+    found = solve(svmqp.LossRegression(points, targets, svmqp.losses.Squared(), C, kernel, intercept=intercept))
+    system = np.pad(kernel(points) + np.eye(1000) / (2 * C), (0, int(intercept)), constant_values=1)
+    system[1000:, 1000:] = 0
+    coef = np.linalg.solve(system, np.pad(targets, (0, int(intercept))))[:1000]
+    assert found.raw.status == "optimal"
+    assert_allclose(found.decision, targets - coef / (2 * C), atol=1e-8)
 
-    problem = svmqp.LossRegression(X, t, loss, 3, kernels.RBF(0.5), weights, intercept=intercept)
-    expected = solve(problem)
-    monkeypatch.setattr(smo, "SMOOTH_FROM", 100)
-    found = solve(problem)
-    assert (found.raw.status, expected.raw.status) == ("optimal", "handed_over")
-    assert_allclose(found.decision, expected.decision, atol=1e-8)
+
+@pytest.mark.parametrize("kernel", [kernels.RBF(0.5), kernels.RBF(50), kernels.Polynomial(5, 0.02, 1)], ids=str)
+@pytest.mark.parametrize(
+    "loss", [svmqp.losses.Huber(0.1), svmqp.losses.SquaredHinge().mirrored() + svmqp.losses.Huber(1)], ids=str
+)
+def test_subspace_steps_follow_the_active_set(loss, kernel, monkeypatch):
+    monkeypatch.setattr(subspace, "LARGEST_BLOCK", 100)
+    found = solve(svmqp.LossRegression(X, t, loss, 3, kernel, weights), "smo")
+    assert found.raw.status == "optimal" and certified_afresh(found)
 
 
 def test_a_factor_by_tiles_is_the_cholesky_factor():
