@@ -159,7 +159,7 @@ class Answer(ReadOnly):
 
     @property
     def _raw_excess(self) -> Array:
-        return self.problem.excess(self.declared_decision / self.scale, self.offsets.width)
+        return self.problem.excess_at_optimum(self.declared_decision / self.scale, self.offsets.width)
 
     @cached_property
     def _excess(self) -> Array:

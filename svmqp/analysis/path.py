@@ -222,7 +222,7 @@ def _finished(problem: Problem, iterate: Iterate, attempt: Attempt) -> Solution:
 def _check(problem: Any) -> None:
     if not isinstance(problem, HardMargin | SoftMargin):
         raise InputError(f"regularization_path needs a SoftMargin or a HardMargin, but got {type(problem).__name__}.")
-    problem.require_standard("regularization_path")
+    problem.require_stock("regularization_path")
     if isinstance(problem, SoftMargin) and problem.loss_function != Hinge():
         raise InputError(
             f"the path is followed only for the hinge, and this loss is {problem.loss_function!r}. With a curved one, "

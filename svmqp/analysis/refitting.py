@@ -130,7 +130,9 @@ def _on_rows(value: Any, problem: Problem, rows: Indices) -> Any:
 
 def is_stock(problem: Problem) -> bool:
     """Whether it has a standard dual, and derives nothing from its data or C that a subclass has added."""
-    return problem.is_standard and type(problem).__init__.__module__.startswith("svmqp.")
+    return (
+        problem.is_standard and not problem.states_own_dual and type(problem).__init__.__module__.startswith("svmqp.")
+    )
 
 
 @contextmanager

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from svmqp.inputs import Floats
-from svmqp.losses import EpsilonInsensitive, Hinge, Loss, Piece
+from svmqp.losses import EpsilonInsensitive, Hinge, HuberHinge, Loss, Piece, SquaredHinge
 from svmqp.problems import SVDD, Classification, HardMargin, NuClassification, NuRegression, Problem, Regression
 
 # A point this close to the KKT line, as a share of each axis, is on it.
@@ -115,3 +115,28 @@ def stock_charge(problem: Problem, alpha: Floats, epsilon: float) -> Charge:
     if isinstance(problem, NuRegression):
         return Charge(EpsilonInsensitive(epsilon), problem.C)
     return Charge(getattr(problem, "loss_function", Hinge()), getattr(problem, "C", 1.0))
+
+
+def stated_charge(problem: Problem) -> Charge | None:
+    """The charge that a user's standard dual states, if it is the same for each unit of every row's cost."""
+    dual, count = problem.standard_dual, np.count_nonzero(problem.has_weight)
+    is_even = (np.bincount(dual.rows, minlength=problem.size) == problem.has_weight * dual.size / count).all()
+    if len(dual.groups) > 1 or dual.may_be_unbounded or not is_even:
+        return None
+    price = getattr(problem, "C", 1.0)
+    sides, costs = sides_of(problem)[dual.rows], price * problem.sample_weight[dual.rows]
+    kinks = u_of(problem, np.zeros(problem.size))[dual.rows] - sides * dual.level - sides * dual.shift
+    ends = np.sort([sides * dual.lower, sides * dual.upper], axis=0) / costs
+    table = np.vstack([kinks, ends, dual.ridge * costs]).T[dual.rows.argsort(kind="stable")].reshape(count, -1, 4)
+    if not np.allclose(table, table[0], SAME, 0) or not ends.any():
+        return None
+    parts = [_one_sided(high, ridge, kink) for kink, _, high, ridge in table[0] if high]
+    parts += [_one_sided(-low, ridge, -kink).mirrored() for kink, low, _, ridge in table[0] if low]
+    return Charge(sum(parts[1:], parts[0]), price)
+
+
+def _one_sided(cap: float, ridge: float, offset: float) -> Loss:
+    """The piece with these numbers, as a loss that has a name."""
+    loss: Loss = SquaredHinge() if cap == np.inf else HuberHinge(cap * ridge) if ridge else Hinge()
+    factor, loss = 1 / (2 * ridge) if cap == np.inf else cap, loss.shifted(offset) if offset else loss
+    return loss if factor == 1 else factor * loss

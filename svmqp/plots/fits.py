@@ -12,7 +12,7 @@ from svmqp.inputs import Array, Floats, dense
 from svmqp.kernels import Linear
 from svmqp.losses import EpsilonInsensitive, Hinge, Loss
 from svmqp.pipeline import ExtendedSolution
-from svmqp.plots.charges import Charge, sides_of, stock_charge, u_of, weights_of
+from svmqp.plots.charges import Charge, sides_of, stated_charge, stock_charge, u_of, weights_of
 from svmqp.plots.words import Title, feature_name, title_of
 from svmqp.problems import SVDD, Classification, Problem, Regression
 from svmqp.solution import Solution
@@ -119,7 +119,8 @@ def fit_of_solution(solution: Solution) -> Fit:
         bare = Fit(problem, title, decision, norm, features, None, np.full(problem.size, "unknown"), None)
         return _as_written(bare, solution)
     alpha = sides_of(problem) * solution.dual_coef / problem.coef_factor
-    charge = stock_charge(problem, alpha, getattr(solution, "epsilon", 0))
+    epsilon = getattr(solution, "epsilon", 0)
+    charge = stated_charge(problem) if problem.states_own_dual else stock_charge(problem, alpha, epsilon)
     return Fit(problem, title_of(problem, *remarks), decision, norm, features, alpha, solution.categories, charge)
 
 

@@ -121,6 +121,12 @@ class Problem(Dataset):
                 "Use solve(problem) and cross_check(problem), which take it as it is written."
             )
 
+    def require_stock(self, user: str) -> None:
+        """The same, for a `user` that knows the stock models' formulas, and not only their standard duals."""
+        self.require_standard(user)
+        if self.states_own_dual:
+            raise InputError(f"{user} covers the stock models, and {type(self).__name__} states its own standard dual.")
+
     def as_stock(self) -> Problem | None:
         """The stock parent on the same data and parameters, if there is one."""
         parent = lineage.stock_parent(type(self))
@@ -177,6 +183,19 @@ class Problem(Dataset):
 
     def score(self, predictions: Array, y: Data, sample_weight: Data) -> float:
         raise InputError(f"{type(self).__name__} has no labels to score against. Compare predict(X) with your own.")
+
+    def excess_at_optimum(self, decision: Array, width: Any) -> Array:
+        """`excess` or, where a user has stated a standard dual and left that as it was, what the dual says of it."""
+        excess = self.excess(decision, width)
+        if not self.states_own_dual or not lineage.is_built_in(lineage.definer(type(self), "excess") or Problem):
+            return excess
+        weights = np.where(self.has_weight, self.sample_weight, self.sample_weight.max())
+        dual = self.sharing_points(sample_weight=weights).standard_dual
+        r = dual.target - (decision - self.own_terms())[dual.rows] - self.standard_offsets(0, width)[dual.group_of]
+        past = np.maximum(np.where(dual.upper > 0, r, -np.inf), np.where(dual.lower < 0, -r, -np.inf))
+        stated = np.full(self.size, -np.inf, excess.dtype)
+        np.maximum.at(stated, dual.rows, past)
+        return np.where(stated == -np.inf, excess, stated)
 
     def name_places(self, decision: Floats, excess: Floats, tolerance: Floats) -> Array:
         return np.select([excess < 0, excess == 0, excess > 0], self.places, "unknown")

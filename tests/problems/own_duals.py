@@ -92,6 +92,16 @@ class HalfCapped(Huberised):
         return super()._standard_dual().scaled(0.5)
 
 
+class Tube(Quantile):
+    """Only its standard dual is of use: the loss begins at a distance of 10."""
+
+    def _standard_dual(self):
+        rows, costs = self.has_weight, self.costs
+        return StandardDual.of(
+            self.gram, [Block(rows, 0, costs, self.y, -10), Block(rows, -costs, 0, self.y, 10)], (0,)
+        )
+
+
 class Fuzzy(Huberised):
     """Each row has a δ of its own, which a centroid does not keep."""
 

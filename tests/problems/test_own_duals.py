@@ -1,4 +1,5 @@
 import pickle
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -8,7 +9,7 @@ from scipy import sparse
 import svmqp
 from svmqp import InputError, LossRegression, SoftMargin, certify, cross_check, kernels, losses, solve
 from svmqp.qp.dual import Block, StandardDual
-from tests.problems.own_duals import Fuzzy, HalfCapped, Huberised, Quantile, ThroughOrigin
+from tests.problems.own_duals import Fuzzy, HalfCapped, Huberised, Quantile, ThroughOrigin, Tube
 
 KERNELS = [kernels.Linear(), kernels.RBF(0.01), kernels.RBF(1e-5)]
 
@@ -121,3 +122,49 @@ def test_copies_of_a_point_may_ask_for_different_margins():
 
     solution = solve(type("Mine", (Huberised,), {"_standard_dual": state})([[0], [2], [2]], [0, 1, 1]), "smo")
     assert (*solution.w, solution.b) == approx((2, -1))
+
+
+class MeanLoss(SoftMargin):
+    """C is shared out among the rows."""
+
+    def _standard_dual(self):
+        return super()._standard_dual().scaled(1 / self.total_weight)
+
+
+@pytest.mark.parametrize(
+    "use", [svmqp.leave_one_out, svmqp.regularization_path, svmqp.derive, svmqp.smo_steps, svmqp.plots.path]
+)
+def test_what_knows_only_the_stock_formulas_refuses_an_own_standard_dual(use):
+    with pytest.raises(InputError, match="MeanLoss"):
+        use(MeanLoss(*data(8)[:2]))
+
+
+def test_an_own_standard_dual_is_tuned_on_each_folds_own_rows():
+    X, y, _ = data(60)
+    folds = [(np.arange(40), np.arange(40, 60)), (np.arange(20, 60), np.arange(20))]
+    ours = svmqp.tune(MeanLoss(X, y), C=[0.04, 40], cv=folds).table
+    assert list(ours.score) == list(svmqp.tune(SoftMargin(X, y), C=[0.001, 1], cv=folds).table.score)
+
+
+def test_slack_begins_where_the_standard_dual_says():
+    X, _, targets = data(30)
+    problem = Tube(X, targets, sample_weight=np.arange(30) % 3)
+    for solution in (solve(problem, "smo"), svmqp.solve_exactly(problem)):
+        beyond = np.maximum(np.abs(targets - np.array(solution.decision, float)) - 10, 0)
+        assert np.array(solution.slack, float) == approx(beyond, abs=1e-9)
+    assert set(map(type, solution.slack)) == {Fraction}
+
+
+@pytest.mark.parametrize("name", ["quantile", "huberised", "origin"])
+def test_the_loss_that_is_drawn_is_the_one_that_is_stated(name):
+    problem, stock = pair(name, 20, kernels.Linear())
+    curve = next(line for line in svmqp.plots.loss(solve(problem)).lines if len(line.get_xdata()) > 10)
+    assert curve.get_ydata() == approx(stock.loss_function(curve.get_xdata()))
+
+
+def test_no_loss_is_drawn_where_each_row_has_its_own():
+    X, y, _ = data(20)
+    solution = solve(Fuzzy(X, y, np.linspace(0.1, 10, 20)))
+    assert svmqp.plots.boundary(solution).get_title()
+    with pytest.raises(InputError, match="loss"):
+        svmqp.plots.loss(solution)

@@ -33,7 +33,7 @@ def require_model(problem: Any, caller: str) -> None:
             f"{caller} needs a problem, such as HardMargin(X, y) or SoftMargin(X, y), not {type(problem).__name__}."
             + " Pass its .problem." * hasattr(problem, "problem")
         )
-    problem.require_standard(caller)
+    problem.require_stock(caller)
 
 
 def loss_of(problem: Problem) -> Loss | None:
