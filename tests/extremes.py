@@ -1,10 +1,11 @@
 """Seeded problems with one extreme planted in them, and references that do not use float64.
 
-`python -m tests.extremes FIRST LAST` runs many more seeds than the tests do.
+`python -m tests.extremes FIRST LAST [ROUTE ...]` runs many more seeds than the tests do.
 """
 
 import contextlib
 import sys
+from collections import Counter
 from dataclasses import dataclass
 from fractions import Fraction
 
@@ -14,8 +15,9 @@ import numpy as np
 import svmqp
 from svmqp import kernels, losses, solve
 from svmqp.problems import Classification, Regression
+from tests.cone_routes import CONE_ROUTES, WRITTEN_ROUTES, Function
 
-ROUTES = {
+STOCK_ROUTES = {
     "primal-clarabel": lambda problem: solve(problem.primal(), "clarabel"),
     "dual-clarabel": lambda problem: solve(problem.dual(), "clarabel"),
     "primal-osqp": lambda problem: solve(problem.primal(), "osqp"),
@@ -23,6 +25,7 @@ ROUTES = {
     "smo": lambda problem: solve(problem, "smo"),
     "newton": lambda problem: solve(problem, "newton"),
 }
+ROUTES = STOCK_ROUTES | CONE_ROUTES | WRITTEN_ROUTES
 MIXED = losses.Hinge() + 0.5 * losses.SquaredHinge().mirrored().shifted(-1)
 # Each takes X, labels, targets and the keywords `kernel` and `sample_weight`.
 MODELS = {
@@ -42,6 +45,13 @@ MODELS = {
     "one-class": lambda X, y, t, **k: svmqp.OneClass(X + 3 * np.median(np.abs(X)), 0.28125, **k),
     "svdd": lambda X, y, t, **k: svmqp.SVDD(X, 0.28125, **k),
 }
+# These have no exact reference.
+WRITTEN_MODELS = {
+    "one-norm": lambda X, y, t, kernel, **k: svmqp.SparseMargin(X, y, **k),
+    "elastic-net": lambda X, y, t, kernel, **k: svmqp.SparseMargin(X, y, l1_ratio=0.5, **k),
+    "robust": lambda X, y, t, **k: svmqp.RobustMargin(X, y, **k),
+    "three-classes": lambda X, y, t, **k: svmqp.CrammerSinger(X, y + y * (X[:, 1] > 0).astype(int), **k),
+}
 EXTREMES = ("target", "weight", "light", "value", "row", "tiny", "column", "offset", "twins")
 
 
@@ -60,10 +70,17 @@ def data(rng, rows, model):
     return X, y, X @ rng.standard_normal(X.shape[1]) + noise / 3, np.ones(rows)
 
 
-def planted(seed, rows, kernel):
+def pairings(routes, kernel):
+    """Every model with each of these routes that takes it."""
+    written = {"robust": ("soft", "origin"), "sparse": ("soft", "origin") * kernel.is_rational, "crammer": ("origin",)}
+    return [(model, route) for route in routes for model in written.get(route.split("-")[0], MODELS)]
+
+
+def planted(seed, rows, kernel, model=None, extreme=None):
     """A problem with one extreme anywhere in it, whether or not that moves the optimum."""
     rng = np.random.default_rng(seed)
-    model, extreme = rng.choice(list(MODELS)), rng.choice(EXTREMES)
+    drawn = rng.choice(list(MODELS)), rng.choice(EXTREMES)
+    model, extreme = model or drawn[0], extreme or drawn[1]
     X, y, t, weights = data(rng, rows, model)
     row, size = rng.integers(4, rows), 10.0 ** rng.integers(5, 21)
     match extreme:
@@ -78,7 +95,7 @@ def planted(seed, rows, kernel):
         case "row":
             X[row] *= size
         case "tiny":
-            X /= min(size, 1e12)
+            X /= 10.0 ** rng.integers(2, 13)
         case "column":
             X[:, rng.integers(X.shape[1])] *= min(size, 1e9) ** rng.choice([-1, 1])
         case "offset":
@@ -108,58 +125,81 @@ def exact_optimum(problem):
     return svmqp.solve_exactly(problem.altered(_given=given))
 
 
-def faults(solution, exact):
+def faults(solution, exact, problem):
     """How a certified solution differs from the exact one. Each row's f is held to that row's own scale."""
-    problem, found = solution.problem, []
+    found, is_stock = [], hasattr(solution, "b_interval")
     f = np.array(exact.decision, float)
     scale = np.maximum(np.abs(f), np.median(np.abs(f))) + (problem.standard_dual.unit or abs(float(exact.b)))
+    # A cone program may end at any optimal b and ρ, and not only at their midpoints.
+    factor = 1 if is_stock else solution.scale / float(exact.scale)
+    shift = 0 if is_stock else _free_shift(solution, exact, f - factor * solution.decision, scale)
     if hasattr(solution, "w") and hasattr(exact, "w"):
         w = np.array(exact.w, float)
         terms = np.abs(problem.X - np.median(problem.X, axis=0))
         scale += 1e-3 * terms @ np.abs(w)
-        floor = 1e-13 * np.median(solution.alpha[solution.support]) * np.median(terms) * problem.size
-        if not np.linalg.norm(solution.w - w) <= 1e-6 * np.linalg.norm(w) + floor:
-            found.append(f"w is {solution.w}, not {w}")
-    if not (np.abs(solution.decision - f) <= 2e-6 * scale).all():
-        found.append(f"f is off by {(np.abs(solution.decision - f) / scale).max():.1e}")
-    if not (np.abs(solution.decision_function(problem.X) - f) <= 2e-6 * scale).all():
-        found.append("decision_function is off")
-    if not abs(solution.objective - exact.objective) <= 2e-6 * abs(exact.objective):
+        alpha = solution.alpha if is_stock else np.abs(np.array(exact.alpha, float))
+        floor = 1e-13 * np.median(alpha[alpha != 0]) * np.median(terms) * problem.size
+        if not np.linalg.norm(factor * solution.w - w) <= 1e-6 * np.linalg.norm(w) + floor:
+            found.append(f"w is {factor * solution.w}, not {w}")
+    functions = {"f": solution.decision}
+    if not isinstance(solution, Function):
+        functions["decision_function"] = solution.decision_function(problem.X)
+    for name, values in functions.items():
+        if not (error := (np.abs(factor * values + shift - f) / scale).max()) <= 2e-6:
+            found.append(f"{name} is off by {error:.1e}")
+    # SVDD is declared with R² = ‖centre‖² + b, in squared norms that are rounded.
+    floor = 1e-15 * float(exact.squared_norm) * (isinstance(problem, svmqp.SVDD) and not is_stock)
+    if not abs(solution.objective - exact.objective) <= 2e-6 * abs(exact.objective) + floor:
         found.append(f"the objective is {solution.objective}, not {float(exact.objective)}")
+    return found + (_category_faults(solution, exact) if is_stock else [])
+
+
+def _free_shift(solution, exact, errors, scale):
+    """The constant that best cancels the errors in f, of those that lead to an optimal b."""
+    shift, (low, high) = errors[scale.argmin()], exact.b_interval
+    # In a ν model b moves with the width.
+    least, most = exact.offsets.width_interval
+    room = max(high - exact.b, exact.b - low) + (most - least) / (2 * exact.scale)
+    return shift if solution.b is None else np.clip(shift, -float(room), float(room))
+
+
+def _category_faults(solution, exact):
+    problem = solution.problem
     # An exact α can be closer to its bound than a float can show, and RBF's reference breaks the tie between copies.
     alpha = np.array(exact.alpha, float)
     differs = np.abs(solution.alpha - alpha) > 1e-12 * (alpha if problem.kernel.is_rational else np.abs(alpha).max())
     is_visible = differs & (problem.kernel.is_rational or solution.alpha_is_unique)
     if exact.alpha_is_unique and (wrong := np.count_nonzero((solution.categories != exact.categories) & is_visible)):
-        found.append(f"{wrong} categories differ")
-    return found
+        return [f"{wrong} categories differ"]
+    return []
 
 
-def examine(seed, kernel, rows):
-    """What went wrong with one seed on one route: [] if nothing did, and None if it ended in a clear error."""
-    case = planted(seed, rows, kernel)
-    route = list(ROUTES)[seed % len(ROUTES)]
+def examine(problem, route):
+    """What went wrong on one route: [] if nothing did, and None if it ended in a clear error."""
     try:
-        solution = ROUTES[route](case.problem)
+        solution = ROUTES[route](problem)
     except svmqp.NotCertifiedError:
-        return case, route, None
+        return None
     except svmqp.SvmqpError as error:
+        if route not in STOCK_ROUTES and not problem.kernel.is_rational and np.ptp(problem.kernel(problem.X)) < 1e-12:
+            return None  # the declared points coincide to within rounding, and the error says so
         with contextlib.suppress(type(error)):
-            exact_optimum(case.problem)
-            return case, route, [f"there is an optimum, but it raised: {error}"]
-        return case, route, []
-    return case, route, faults(solution, exact_optimum(case.problem))
+            exact_optimum(problem)
+            return [f"there is an optimum, but it raised: {error}"]
+        return []
+    if isinstance(solution, Function):  # a plain CVXPY problem knows only the kernel's rounded factor
+        problem = problem.altered(X=problem.features, kernel=kernels.Linear())
+    return faults(solution, exact_optimum(problem), problem)
 
 
-def harmless(seed, rows, kernel, route):
+def harmless(seed, rows, kernel, model, route):
     """A solution, and the same problem with extremes planted only where the KKT conditions cannot see them.
 
     Returns the two, and which rows were left alone.
     """
     rng = np.random.default_rng(seed)
-    model = list(MODELS)[seed % len(MODELS)]
     X, y, t, weights = data(rng, rows, model)
-    first = route(MODELS[model](X, y, t, kernel=kernel, sample_weight=weights))
+    first = route((MODELS | WRITTEN_MODELS)[model](X, y, t, kernel=kernel, sample_weight=weights))
     problem, changed = first.problem, np.zeros(rows, bool)
     X, size = problem.X.copy(), 10.0 ** rng.integers(6, 31)
 
@@ -174,7 +214,7 @@ def harmless(seed, rows, kernel, route):
         t[row] += size * np.sign(first.dual_coef[row])
     if "nu" not in problem.parameters:
         # A cap that is not reached can be raised, if the loss is not curved there.
-        is_curved = problem.standard_dual.has_ridge
+        is_curved = problem.is_standard and problem.standard_dual.has_ridge
         weights[one_of(first.categories == "zero" if is_curved else first.categories != "bounded")] = size
     if isinstance(problem, Classification) and hasattr(first, "w") and model != "mixed":
         # A row outside the margin can move further out.
@@ -184,19 +224,38 @@ def harmless(seed, rows, kernel, route):
     return first, problem.altered(X=X, sample_weight=weights, total_weight=weights.sum(), **targets), ~changed
 
 
-def moved(seed, rows, kernel, route):
+def moved(seed, rows, kernel, model, route):
     """By how much a harmless extreme moves f on the other rows, relative to its spread."""
-    first, problem, unchanged = harmless(seed, rows, kernel, route)
+    first, problem, unchanged = harmless(seed, rows, kernel, model, route)
     second = route(problem)
     spread = np.ptp(first.decision) or 1.0
-    return np.abs(second.decision - first.decision)[unchanged].max() / spread
+    change = (second.decision - first.decision)[unchanged]
+    if not problem.is_standard and not (first.categories == "free").any():
+        change -= change.mean()  # b is any one of many
+    return np.abs(change).max() / spread
+
+
+def hunt(seed, routes):
+    """Each outcome of one seed, with its case. Consecutive seeds take every model on every route in turn."""
+    for kernel, rows in ((kernels.Linear(), 40), (kernels.RBF(0.5), 14)):
+        pairs = pairings(routes, kernel)
+        model, route = pairs[seed % len(pairs)]
+        case = planted(seed, rows, kernel, model, "tiny" if seed % 7 == 0 else None)
+        yield examine(case.problem, route), f"{kernel} {model} {case.extreme} {route}"
+        if route not in STOCK_ROUTES:
+            model, route = list(WRITTEN_MODELS)[seed % len(WRITTEN_MODELS)], "as written"
+        found = None
+        with contextlib.suppress(svmqp.NotCertifiedError):
+            change = moved(seed, 1000 if route in ("smo", "newton") else 80, kernel, model, ROUTES.get(route, solve))
+            found = [] if change <= 1e-7 else [f"f moved by {change:.0e}"]
+        yield found, f"{kernel} {model} harmless {route}"
 
 
 if __name__ == "__main__":
+    counts = Counter()
     for seed in range(*map(int, sys.argv[1:3])):
-        for kernel, rows in ((kernels.Linear(), 40), (kernels.RBF(0.5), 14)):
-            case, name, found = examine(seed, kernel, rows)
+        for found, name in hunt(seed, sys.argv[3:] or ROUTES):
+            counts["refused" if found is None else "wrong" if found else "right"] += 1
             if found != []:
-                print(seed, kernel, case.model, case.extreme, name, found or "refused", flush=True)
-            if (change := moved(seed, 1000 if name in ("smo", "newton") else 80, kernel, ROUTES[name])) > 1e-7:
-                print(seed, kernel, name, f"a harmless extreme moved f by {change:.0e}", flush=True)
+                print(seed, name, found or "refused", flush=True)
+    print(dict(counts))

@@ -11,7 +11,7 @@ import numpy as np
 from svmqp.cones.compiling import Compiled, ConicRun
 from svmqp.cones.convexity import require_convex, require_semidefinite
 from svmqp.cones.expressions import held_to_expressions
-from svmqp.cones.search import Found, search
+from svmqp.cones.search import Found, optimum
 from svmqp.errors import InputError, NotCertifiedError, TooLargeError
 from svmqp.gram.operator import DENSE_ROWS
 from svmqp.qp.certificate import Certificate
@@ -110,7 +110,7 @@ def answer(problem: Any, solver: str, budget: Budget, name: str = "the problem")
         claim, raw = compiled.run(solver, budget)
         if claim.status == "user_limit" and claim.iterations >= budget.iterations:
             budget.exhaust()
-        return ConicAnswer(compiled, solver, raw, search(compiled.program, claim, solver, budget))
+        return ConicAnswer(compiled, solver, raw, optimum(compiled.program, compiled.variables, claim, solver, budget))
 
 
 def compile_convex(problem: Any, name: str) -> Compiled:

@@ -22,9 +22,10 @@ BASIS = "cone program"
 
 def judge_cone(program: ConeProgram, pair: Pair) -> Certificate:
     """The certificate of a pair, for the minimisation."""
-    if not pair.is_finite:
-        return Certificate.of_nothing(BASIS)
-    terms = Terms(program, pair)
+    return judge(Terms(program, pair)) if pair.is_finite else Certificate.of_nothing(BASIS)
+
+
+def judge(terms: Terms) -> Certificate:
     in_rows, in_columns = _primal_feasibility(terms), _stationarity(terms)
     residuals = {
         "stationarity": _worst(in_columns),
@@ -35,9 +36,7 @@ def judge_cone(program: ConeProgram, pair: Pair) -> Certificate:
     violations = tuple(Violation(name, (), size) for name, size in residuals.items() if not size <= TOLERANCE)
     shares = _gap_shares(terms, np.abs(np.concatenate([in_rows, in_columns])))
     gap, gap_rounding = terms.relative(shares), terms.relative(terms.rounding_shares) if shares.any() else 0.0
-    # A residual that passes for zero hides as much of w as rounding of that size would.
-    drowning = terms.drowning * (1.0 if violations else max(1.0, *(size / SETTLED for size in residuals.values())))
-    rounding, objective = max(gap_rounding, terms.cancellation, drowning), program.objective(pair.x)
+    rounding, objective = max(gap_rounding, terms.cancellation), terms.program.objective(terms.pair.x)
     return Certificate(
         optimal=not violations and gap <= max(TOLERANCE, gap_rounding) and rounding <= ROUNDING_LIMIT,
         primal_objective=objective,
@@ -75,8 +74,8 @@ def _gap_shares(terms: Terms, residuals: Floats) -> Floats:
     """The two objectives differ by zᵀs + xᵀg, and by what it would cost to bring s into K and to follow g along the
     curvature. This is each row's share and each column's, as sizes, so that none cancels another."""
     complementary = np.abs(terms.program.cones.means(terms.pair.z * terms.slack))
-    curved = _worst(residuals) ** 2 * terms.curvature_at_reach
-    return np.asarray(terms.prices * residuals + np.concatenate([complementary, curved]))
+    in_rows = np.append(complementary, 0 * terms.pair.x)
+    return np.asarray(terms.prices * residuals + in_rows + terms.second_order(terms.residuals))
 
 
 def _worst(residuals: Floats) -> float:

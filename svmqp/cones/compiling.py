@@ -99,6 +99,12 @@ class Compiled:
         return ConicRun(status, objective, answer.primal_vars, answer.dual_vars or {}, iterations, seconds)
 
     @cached_property
+    def variables(self) -> Indices:
+        """For each entry of x, the number of the variable that it is in, whether the user's or CVXPY's own."""
+        firsts = sorted(self._layout.var_id_to_col.values())
+        return np.searchsorted(firsts, np.arange(len(self.program.c)), side="right")
+
+    @cached_property
     def owners(self) -> Indices:
         """For each entry of x, its variable's position in `problem.variables()`, or −1 if CVXPY added it."""
         variables, owners = self.problem.variables(), np.full(len(self.program.c), -1)

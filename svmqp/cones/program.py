@@ -27,6 +27,11 @@ class Pair:
     z: Floats
 
     @property
+    def joined(self) -> Floats:
+        """z and then x, as in `ConeProgram.kkt_matrix`."""
+        return np.concatenate([self.z, self.x])
+
+    @property
     def is_finite(self) -> bool:
         return bool(np.isfinite(self.x).all() and np.isfinite(self.z).all())
 
@@ -54,10 +59,13 @@ class Entries:
     """The sizes of a symmetric matrix's entries, by column."""
 
     def __init__(self, matrix: Matrix) -> None:
-        self.sizes = abs(sparse.csc_array(matrix))
-        self.sizes.eliminate_zeros()
-        self.largest = _largest_products(self.sizes, np.ones(matrix.shape[0]))
+        self.sizes = abs(matrix).T
+        self.largest = self.largest_products(np.ones(matrix.shape[0]))
         self._pattern = self.sizes.sign()
+
+    def largest_products(self, factors: Floats) -> Floats:
+        """For each column, the largest of its entries times their rows' factors."""
+        return _largest_products(self.sizes, factors)
 
     def geometric_means(self, values: Floats) -> Floats:
         """For each column, that of the values in the rows where it has an entry."""
@@ -92,9 +100,18 @@ class ConeProgram:
         return replace(self, P=abs(self.P), c=np.abs(self.c), A=abs(self.A), b=np.abs(self.b))
 
     @cached_property
+    def kkt_matrix(self) -> Matrix:
+        """It takes z and x to the sums in −`slack` and `gradient`."""
+        matrix = sparse.block_array([[None, self.A], [self.A.T, self.P]], format="csr")
+        matrix.eliminate_zeros()
+        return matrix
+
+    @cached_property
     def entries(self) -> Entries:
-        """Those of the matrix that takes z and x to the sums in `slack` and `gradient`."""
-        return Entries(sparse.block_array([[None, self.A], [self.A.T, self.P]]))
+        return Entries(self.kkt_matrix)
+
+    def pair_of(self, joined: Floats) -> Pair:
+        return Pair(joined[len(self.b) :], joined[: len(self.b)])
 
     def slack_terms(self, x: Floats) -> Floats:
         """The size of the terms that are summed in each row of `slack`, or in the largest row of its cone."""
@@ -114,6 +131,17 @@ class ConeProgram:
         rows = A.indices[A.indptr[columns]]
         is_defining = (rows < self.cones.zero) & (np.bincount(rows)[rows] == 1)
         return rows[is_defining], columns[is_defining], A.data[A.indptr[columns[is_defining]]]
+
+    @cached_property
+    def compliance(self) -> Floats:
+        """For z and x, the most that each entry's square can be where xᵀPx = 1, or 0 if P's diagonal does not say.
+
+        That is 1/Pⱼⱼ for a variable, and Pⱼⱼ/a² for the multiplier of an equation that defines one.
+        """
+        curvature, of_z = self.P.diagonal(), np.zeros(len(self.b))
+        rows, columns, entries = self.defining_equations
+        of_z[rows] = curvature[columns] / entries**2
+        return np.append(of_z, inverse(curvature) * (np.diff(self.P.indptr) == 1))
 
     def among(self, rows: Mask) -> ConeProgram:
         """With only these constraints."""
@@ -148,7 +176,9 @@ class Scaling:
             in_row = rows * _largest_products(A, columns)
             in_column = columns * np.maximum(_largest_products(transposed, rows), cost * _largest_products(P, columns))
             columns /= np.sqrt(nonzero(in_column))
-            rows /= np.sqrt(nonzero(program.cones.largest(in_row)))
+            rows /= np.sqrt(in_row := nonzero(program.cones.largest(in_row)))
+            if np.abs(np.log2(np.append(in_row, nonzero(in_column)))).max(initial=0) <= 1:
+                break
         # Powers of two change no digit.
         return cls(np.exp2(np.log2(columns).round()), np.exp2(np.log2(rows).round()), 2.0 ** np.log2(cost).round())
 
@@ -180,6 +210,11 @@ def _largest_products(matrix: Matrix, factors: Floats) -> Floats:
 def nonzero(sizes: Floats) -> Floats:
     """Sizes to divide by. Where one is zero, so is whatever it measures."""
     return np.where(sizes > 0, sizes, 1.0)
+
+
+def inverse(sizes: Floats) -> Floats:
+    """1 / size, or 0 where there is none."""
+    return (sizes > 0) / nonzero(sizes)
 
 
 def typical_size(values: Floats, otherwise: float = 1.0) -> float:

@@ -6,15 +6,20 @@ z = Π(z − s). For inequalities a step solves the equations of the active set,
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Iterator
+from dataclasses import astuple
+from functools import partial
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import splu
 
+from svmqp.cones.precise import PrecisePair, PreciseTerms
 from svmqp.cones.program import ConeProgram, Pair, Scaling
-from svmqp.cones.terms import SETTLED
-from svmqp.inputs import Floats, Matrix
+from svmqp.cones.terms import SETTLED, Terms
+from svmqp.gram.operator import ROUNDING
+from svmqp.inputs import Floats, Indices, Matrix
 from svmqp.runtime import Budget
 
 # Added to the diagonal of the equilibrated system, which is singular wherever x or z is not unique.
@@ -27,31 +32,58 @@ BLURS = ((1e-14, 1e-14), (1e-11, 1e-11), (1e-14, 0.0), (1e-14, 1e-6))
 MENDED_BLURS = 100
 
 
-def refinements(
-    program: ConeProgram, start: Pair, damping: float, budget: Budget, by_slack: bool = False
-) -> Iterator[Iterator[Pair]]:
+class Newton:
+    """Steps on one program. They are solved for in the units of `scaling`, and share a factorisation while they can."""
+
+    def __init__(self, program: ConeProgram, scaling: Scaling, damping: float) -> None:
+        self.scaling, self.scaled, self._damping = scaling, scaling.apply(program), damping
+        self._slope: Matrix = None
+
+    def step(self, pair: Pair, residuals: Floats) -> Floats:
+        """From a pair with these residuals, in the program's own units. It is NaN if the system is singular."""
+        scaling, scaled, cones = self.scaling, self.scaled, self.scaled.cones
+        z, slack = scaling.enter(pair).z, -scaling.rows * residuals[: len(pair.z)]
+        previous, (slope, bend) = self._slope, cones.derivative(z - slack)
+        if previous is None or (previous != slope).nnz:
+            A = slope @ scaled.A
+            self._solve = factorised(sparse.block_array([[-bend, A], [A.T, scaled.P]]), len(z), (self._damping,))
+        self._slope = slope
+        # Where Π is linear, z − Π(z − s) is s or z, to its last digit. Elsewhere no step can mend its rounding.
+        excess, share = z - cones.project_dual(z - slack), slope.diagonal()
+        excess *= cones.largest(np.abs(excess)) > ROUNDING * cones.largest(np.abs(z) + np.abs(slack))
+        excess = np.where(cones.largest(share * (1 - share)) > 0, excess, share * slack + (1 - share) * z)
+        gradient = scaling.cost * scaling.columns * residuals[len(z) :] - excess @ scaled.A
+        # Writing the new z as Π(z − s) + Ju makes the system symmetric.
+        step = scaled.pair_of(self._solve(np.concatenate([slope @ excess, -gradient])))
+        return scaling.leave(Pair(step.x, slope @ step.z - excess)).joined
+
+
+def refinements(program: ConeProgram, pair: Pair, newton: Newton, budget: Budget) -> Iterator[Iterator[Pair]]:
     """After each step, the candidates for the optimum."""
-    scaling = balancing(program, start, by_slack)
-    scaled, pair = scaling.apply(program), scaling.enter(start)
+    scaling = newton.scaling
     # A huge C makes some multipliers huge, so the smaller of the two sides sets what counts as zero.
-    size = min(np.abs(side).max(initial=0) or np.inf for side in (pair.x, pair.z))
-    cones, solve = program.cones, None
-    slope: Matrix = None
+    size = min(np.abs(side).max(initial=0) or np.inf for side in astuple(scaling.enter(pair)))
     for _ in range(STEPS):
         if budget.expired or not pair.is_finite:
             return
         budget.report("refinement")
-        trial = pair.z - scaled.slack(pair.x)
-        nearest = cones.project_dual(trial)
-        previous, (slope, bend) = slope, cones.derivative(trial)
-        if previous is None or (previous != slope).nnz:
-            solve = _factorised(scaled.P, slope @ scaled.A, bend, damping)
-        if solve is None:
+        pair = program.pair_of(pair.joined + newton.step(pair, Terms(program, pair).residuals))
+        yield map(scaling.leave, _sharpenings(newton.scaled, scaling.enter(pair), size))
+
+
+def precise_refinements(
+    program: ConeProgram, pair: Pair, newton: Newton | None, budget: Budget
+) -> Iterator[PreciseTerms]:
+    """The same steps from exact residuals, which go on gaining digits where float64's would stall."""
+    if not pair.is_finite:
+        return
+    point, newton = PrecisePair(program, pair), newton or Newton(program, balancing(program, pair), DAMPINGS[0])
+    for _ in range(STEPS):
+        step = newton.step(program.pair_of(point.unknowns), point.residuals)
+        if budget.expired or not np.isfinite(step).all():
             return
-        # Writing the new z as Π(z − s) + Ju makes the system symmetric.
-        step = solve(np.concatenate([-scaled.gradient(Pair(pair.x, nearest)), slope @ (pair.z - nearest)]))
-        pair = Pair(pair.x + step[: len(pair.x)], nearest + slope @ step[len(pair.x) :])
-        yield map(scaling.leave, _sharpenings(scaled, pair, size))
+        yield PreciseTerms(point, step)
+        point.move(step)
 
 
 def balancing(program: ConeProgram, pair: Pair, by_slack: bool = False) -> Scaling:
@@ -102,14 +134,23 @@ def _mending(residuals: Floats, terms: Floats, slopes: Floats, blur: float) -> F
     return np.where((np.abs(residuals) > SETTLED * terms) & (np.abs(steps) <= MENDED_BLURS * blur), steps, 0)
 
 
-def _factorised(P: Matrix, A: Matrix, bend: Matrix, damping: float) -> Callable[[Floats], Floats] | None:
-    signs = np.repeat([1.0, -1.0], A.shape[::-1])
-    system = (sparse.block_array([[P, A.T], [A, -bend]]) + sparse.diags_array(damping * signs)).tocsc()
-    # A quasi-definite matrix factorises in any order. Sparsest first leaves the features' dense part to the end.
-    order = np.argsort(np.diff(system.indptr), kind="stable")
-    try:
-        factor = splu(system[order][:, order], permc_spec="NATURAL", diag_pivot_thresh=0)
-    except RuntimeError:  # a pivot was rounded to zero
-        return None
-    back = np.argsort(order)
-    return lambda right: factor.solve(right[order])[back]
+def factorised(
+    matrix: Matrix, rows: int, dampings: tuple[float, ...], pivoting: float = 0.0
+) -> Callable[[Floats], Floats]:
+    """A solver for a symmetric matrix that is negative semidefinite in its first `rows`, and positive in the rest.
+
+    It takes the first damping with which no pivot is rounded to zero. If there is none, its answers are NaN.
+    """
+    signs = np.where(np.arange(matrix.shape[0]) < rows, -1.0, 1.0)
+    for damping in dampings:
+        system = (matrix + sparse.diags_array(damping * signs)).tocsc()
+        # A quasi-definite matrix factorises in any order. Sparsest first leaves the features' dense part to the end.
+        order = np.argsort(np.diff(system.indptr), kind="stable")
+        with contextlib.suppress(RuntimeError):
+            factor = splu(system[order][:, order], permc_spec="NATURAL", diag_pivot_thresh=pivoting)
+            return partial(_permuted, factor.solve, order)
+    return lambda right: right * np.nan
+
+
+def _permuted(solve: Callable[[Floats], Floats], order: Indices, right: Floats) -> Floats:
+    return solve(right[order])[np.argsort(order)]

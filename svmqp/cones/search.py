@@ -9,18 +9,22 @@ from itertools import chain, islice, product
 import numpy as np
 
 from svmqp.cones import clarabel_adapter
-from svmqp.cones.certificate import judge_cone, proves_infeasible, proves_unbounded, worst_residual
+from svmqp.cones.accuracy import error_bound
+from svmqp.cones.certificate import judge, judge_cone, proves_infeasible, proves_unbounded, worst_residual
+from svmqp.cones.interior import interior_candidates
 from svmqp.cones.program import Claim, ConeProgram, Pair, Scaling, nonzero, typical_size
-from svmqp.cones.refinement import DAMPINGS, balancing, refinements
-from svmqp.cones.terms import SETTLED
-from svmqp.inputs import Floats
-from svmqp.qp.certificate import Certificate
+from svmqp.cones.refinement import DAMPINGS, Newton, balancing, precise_refinements, refinements
+from svmqp.cones.terms import SETTLED, Terms
+from svmqp.inputs import Floats, Indices
+from svmqp.qp.certificate import ROUNDING_LIMIT, Certificate
 from svmqp.runtime import Budget
 
 # A solver's ray is good to about this share of its largest entry, so smaller entries may stand for zeros.
 RAY_BLURS = (0.0, 1e-6, 1e-3)
 # A constant is cut down to this many times the typical one.
 TAMED = 1e3
+# A quick search tries this many units, and as many ways to refine in each.
+TRIES = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,11 +35,49 @@ class Found:
     certificate: Certificate
     by: str
     proved: str | None = None
+    newton: Newton | None = None  # what refined it
 
     @property
     def rank(self) -> tuple[bool, float]:
         error = np.max([worst_residual(self.certificate), self.certificate.gap])
         return not self.certificate.optimal, float(np.nan_to_num(error, nan=np.inf, posinf=np.inf))
+
+
+def optimum(program: ConeProgram, variables: Indices, claim: Claim, solver: str, budget: Budget) -> Found:
+    """As `search`, but an optimal answer's variables are right too, and not only its objective."""
+    for tries in (TRIES, None):
+        found = search(program, claim, solver, budget, tries)
+        if (
+            found.certificate.optimal
+            and not (error := error_bound(Terms(program, found.pair), variables)) <= ROUNDING_LIMIT
+        ):
+            found = replace(found, certificate=replace(found.certificate, optimal=False, rounding=error))
+        if found.certificate.optimal or found.proved or budget.expired:
+            break
+        precise = _accurate(precise_refinements(program, found.pair, found.newton, budget), variables, found.by)
+        if tries and not precise:
+            precise = _accurate(interior_candidates(program, budget), variables, "an interior-point method")
+        if precise:
+            return precise
+    return replace(found, newton=None)
+
+
+def _accurate(candidates: Iterator[Terms], variables: Indices, by: str) -> Found | None:
+    """The first that is certified or, while they still gain digits, a later one."""
+    best = None
+    for terms in candidates:
+        is_close = error_bound(terms, variables) <= ROUNDING_LIMIT
+        if (
+            is_close
+            and (found := Found(terms.pair, judge(terms), by)).certificate.optimal
+            and (not best or found.rank < best.rank)
+        ):
+            best = found
+            if best.rank[1] > SETTLED:
+                continue
+        if best:
+            break
+    return best
 
 
 def search(program: ConeProgram, claim: Claim, solver: str, budget: Budget, tries: int | None = None) -> Found:
@@ -108,8 +150,10 @@ def _refined(program: ConeProgram, start: Pair, by: str, budget: Budget, tries: 
     zeroed = (Pair(0 * start.x, start.z), Pair(start.x, 0 * start.z))
     ways = chain(product([start], DAMPINGS, (False, True)), product(zeroed, DAMPINGS[:1], [False]))
     for first, damping, by_slack in islice(ways, tries):
-        for candidates in refinements(program, first, damping, budget, by_slack):
-            found = min((Found(pair, judge_cone(program, pair), by) for pair in candidates), key=lambda f: f.rank)
+        newton = Newton(program, balancing(program, first, by_slack), damping)
+        for candidates in refinements(program, first, newton, budget):
+            judged = (Found(pair, judge_cone(program, pair), by, newton=newton) for pair in candidates)
+            found = min(judged, key=lambda found: found.rank)
             if best is None or found.rank < best.rank:
                 yield (best := found)
             elif best.certificate.optimal:
@@ -128,7 +172,7 @@ def _proved_ray(program: ConeProgram, claim: Claim, budget: Budget) -> Pair | No
     for blur in RAY_BLURS:
         sharp = np.where(np.abs(ray) > blur * np.abs(ray).max(), ray, 0)
         start = Pair(0 * rays.c, sharp) if is_infeasible else Pair(sharp, 0 * rays.b)
-        for candidates in refinements(rays, start, DAMPINGS[0], budget):
+        for candidates in refinements(rays, start, Newton(rays, balancing(rays, start), DAMPINGS[0]), budget):
             for pair in candidates:
                 if proves_infeasible(program, pair.z) if is_infeasible else proves_unbounded(program, pair.x):
                     return pair if is_infeasible else Pair(pair.x, 0 * program.b)

@@ -41,12 +41,29 @@ class Terms:
     pair: Pair
 
     @cached_property
-    def slack(self) -> Floats:
-        return self.program.slack(self.pair.x)
+    def residuals(self) -> Floats:
+        return np.concatenate([-self.program.slack(self.pair.x), self.program.gradient(self.pair)])
 
     @cached_property
+    def noise(self) -> Floats:
+        """A bound on the rounding in each residual."""
+        return ROUNDING * self.sums
+
+    @property
+    def slack(self) -> Floats:
+        return -self.residuals[: len(self.pair.z)]
+
+    @property
     def gradient(self) -> Floats:
-        return self.program.gradient(self.pair)
+        return self.residuals[len(self.pair.z) :]
+
+    @cached_property
+    def is_bent(self) -> Mask:
+        """The rows of the curved cones that bind, other than at their apex."""
+        cones, rows = self.program.cones, len(self.pair.z)
+        is_off_apex = cones.largest(np.abs(self.slack)) > TOLERANCE * self.sums[:rows]
+        is_bent = is_off_apex & (cones.largest(np.abs(self.pair.z)) > 0) & (np.arange(rows) >= cones.flat)
+        return np.append(is_bent, np.zeros(len(self.pair.x), bool))
 
     @cached_property
     def unit_slack(self) -> Floats:
@@ -68,86 +85,63 @@ class Terms:
     def is_wild(self) -> Mask:
         """The rows and columns whose share dwarfs the objective's ordinary terms, if it has wild ones."""
         if self.ordinary_objective == np.inf:
-            return np.zeros(len(self._sums), bool)
-        return self._shares > WILD * self.ordinary_objective
+            return np.zeros(len(self.sums), bool)
+        return self.shares > WILD * self.ordinary_objective
 
     @property
     def cancellation(self) -> float:
         """The most that the rounding of wild terms can hide of the ordinary ones in the same row or column."""
-        return ROUNDING * float((self._sums / nonzero(self._ordinary_sums)).max(initial=1))
-
-    @property
-    def drowning(self) -> float:
-        """How much of the quadratic term's variables rounding can hide, in the rows and columns where they act.
-
-        With tiny features w·x is far below the margin's 1. The objective is then right for a wholly different w.
-        """
-        program, x, z = self.program.absolute, np.abs(self.pair.x), np.abs(self.pair.z)
-        defining = np.isin(np.arange(len(z)), self.program.defining_equations[0])
-        effects = np.concatenate(
-            [program.A @ (x * (program.P.diagonal() > 0)), program.P @ x + (z * defining) @ program.A]
-        )
-        shares = np.concatenate([z, x]) * effects * ~self.is_wild
-        return ROUNDING * float(self._shares[shares > 0].sum() / (shares.sum() or 1.0))
+        return float((self.noise / nonzero(self.ordinary_sums))[self.sums > 0].max(initial=ROUNDING))
 
     @cached_property
     def rounding_shares(self) -> Floats:
         """What float64 alone may add to the gap."""
-        curved = np.concatenate([0 * self.pair.z, self.curvature_at_reach])
-        return np.asarray(ROUNDING * self._shares + ROUNDING**2 * curved)
+        return np.abs(self.pair.joined) * self.noise + self.second_order(self.noise)
+
+    def second_order(self, residuals: Floats) -> Floats:
+        """What the objective could gain by following each residual along the curvature. With data far from the origin,
+        Σαyx cancels, and then a tiny relative residual can stand for a wholly different w."""
+        return np.asarray(self.program.compliance * residuals**2 / 2)
 
     @cached_property
     def prices(self) -> Floats:
         """What a unit relative residual adds to the gap. A multiplier or variable of 0 does not make one free."""
-        shares = np.abs(np.concatenate([self.pair.z, self.pair.x])) * self._scales
+        shares = np.abs(self.pair.joined) * self._scales
         return np.where(shares > 0, shares, typical_size(shares[~self.is_wild], 0.0))
 
     def relative(self, shares: Floats) -> float:
         """Their sum over the objective's size or, if that is more, the same for the ordinary ones alone."""
         return float(max(shares.sum() / self.objective_size, shares[~self.is_wild].sum() / self.ordinary_objective))
 
-    @cached_property
-    def curvature_at_reach(self) -> Floats:
-        """½Pⱼⱼrⱼ², where rⱼ is how far variable j moves for a unit relative residual.
-
-        That is set by its own column, as w is by w = Σαyx in a primal, or by an equation, as in a dual. Data far
-        from the origin makes those sums cancel, and then a tiny residual can stand for a wholly different w.
-        """
-        curvature = self.program.P.diagonal()
-        reach: Floats = np.where(curvature > 0, self.column_scale / nonzero(curvature), 0)
-        rows, columns, coefficients = self.program.defining_equations
-        np.maximum.at(reach, columns, self.row_scale[rows] / np.abs(coefficients))
-        return np.asarray(curvature * reach**2 / 2)
-
     def _sums_at(self, pair: Pair) -> Floats:
         return np.concatenate([self.program.slack_terms(pair.x), self.program.gradient_terms(pair)])
 
     @cached_property
-    def _sums(self) -> Floats:
+    def sums(self) -> Floats:
         return self._sums_at(self.pair)
 
     @cached_property
-    def _shares(self) -> Floats:
-        return np.asarray(np.abs(np.concatenate([self.pair.z, self.pair.x])) * self._sums)
+    def shares(self) -> Floats:
+        return np.asarray(np.abs(self.pair.joined) * self.sums)
 
     @cached_property
-    def _ordinary_sums(self) -> Floats:
+    def ordinary_sums(self) -> Floats:
         return np.minimum(self._without_wild_unknowns(), self._without_wild_entries())
 
     def _without_wild_unknowns(self) -> Floats:
         """A sum that has no other unknown hides nothing, and stays whole."""
         if not self.is_wild.any():
-            return self._sums
+            return self.sums
         sums = self._sums_without(self.is_wild)
-        return np.where(sums > self._sums_without(np.ones_like(self.is_wild)), sums, self._sums)
+        return np.where(sums > self._sums_without(np.ones_like(self.is_wild)), sums, self.sums)
 
     def _without_wild_entries(self) -> Floats:
         """A term that dwarfs the usual sum in which its unknown stands counts only as much as that sum.
 
         A slack variable stands in its own row alone, so it counts in full. So does the room that a constraint has left.
         """
-        entries, cones, sums = self.program.entries, self.program.cones, self._sums
-        unknowns = np.abs(np.concatenate([self.pair.z, self.pair.x]))
+        entries, cones, sums = self.program.entries, self.program.cones, self.sums
+        unknowns = np.abs(self.pair.joined)
         # A mean is quick, but wild sums raise it too. So it only says where to take the median.
         is_suspect = entries.largest * unknowns > WILD * entries.geometric_means(sums)
         if not len(suspects := np.flatnonzero(is_suspect)):
@@ -160,12 +154,11 @@ class Terms:
         return self._sums_without(is_suspect) + np.append(cones.largest(in_rows + np.abs(self.slack)), in_columns)
 
     def _sums_without(self, is_left_out: Mask) -> Floats:
-        z, x = np.split(np.concatenate([self.pair.z, self.pair.x]) * ~is_left_out, [len(self.pair.z)])
-        return self._sums_at(Pair(x, z))
+        return self._sums_at(self.program.pair_of(self.pair.joined * ~is_left_out))
 
     @cached_property
     def _scales(self) -> Floats:
-        return np.asarray(np.maximum(self._ordinary_sums, SETTLED / TOLERANCE * self._sums))
+        return np.asarray(np.maximum(self.ordinary_sums, SETTLED / ROUNDING * self.noise / TOLERANCE))
 
     @cached_property
     def _own_terms(self) -> Floats:
@@ -186,5 +179,5 @@ class Terms:
         program, x = self.program, self.pair.x
         square, linear = x @ (program.P @ x) / 2, program.c @ x
         is_zero = square == 0 and abs(linear) <= ROUNDING * self._own_terms.sum()
-        size = SETTLED / TOLERANCE * self._shares.sum() if is_zero else max(abs(square + linear), square)
-        return float(size or ROUNDING * self.curvature_at_reach.sum() or np.finfo(float).tiny)
+        size = SETTLED / TOLERANCE * self.shares.sum() if is_zero else max(abs(square + linear), square)
+        return float(size or ROUNDING * self.second_order(self.sums).sum() or np.finfo(float).tiny)

@@ -117,7 +117,7 @@ def _dual_reading(dual: Dual, found: ConicAnswer, budget: Budget) -> DualReading
     """A dual gives α. How f follows from that is the primal's to say."""
     attempt, certificate = dual.read(found.final), found.certificate
     if not found.final.variables or keeps_stock_rule(dual, found.final):
-        w = own_w(found, attempt, dual.problem.features)
+        w = own_w(found, attempt)
         attempt = attempt if w is None else replace(attempt, w=w, values=np.asarray(dual.problem.features @ w))
         return DualReading(dual, found, attempt, has_own_w=w is not None)
     if certificate.optimal:

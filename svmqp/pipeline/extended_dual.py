@@ -10,7 +10,7 @@ import numpy as np
 from svmqp.cones.answering import ConicAnswer
 from svmqp.cones.compiling import ConicRun
 from svmqp.formulation import Dual
-from svmqp.inputs import Floats, Matrix, dense
+from svmqp.inputs import Floats, dense
 from svmqp.problems.novelty import Novelty
 from svmqp.qp.attempt import Attempt
 from svmqp.qp.certificate import TOLERANCE
@@ -33,16 +33,17 @@ def keeps_stock_rule(dual: Dual, run: ConicRun) -> bool:
     return not any(_weighs_rows(part) for whole in (*binding, *curved) for part in _parts(whole))
 
 
-def own_w(found: ConicAnswer, attempt: Attempt, features: Matrix) -> Floats | None:
+def own_w(found: ConicAnswer, attempt: Attempt) -> Floats | None:
     """The variable that CVXPY made for Σαyφ in ‖Σαyφ‖², if it made one.
 
     The certificate has held f at each row to that. Summed again, a wild feature's weight would be only rounding.
     """
-    columns = found.compiled.program.defining_equations[1][: attempt.w.size]
-    if len(columns) < attempt.w.size:
+    program, x = found.compiled.program, found.found.pair.x
+    (rows, columns, _), size = program.defining_equations, attempt.w.size
+    if len(columns) < size:
         return None
-    w = found.found.pair.x[columns].reshape(attempt.w.shape, order="F")
-    return w if (np.abs(w - attempt.w) <= 2 * TOLERANCE * (abs(features).T @ np.abs(attempt.coef))).all() else None
+    w, terms = (v[:size].reshape(attempt.w.shape, order="F") for v in (x[columns], program.slack_terms(x)[rows]))
+    return w if (np.abs(w - attempt.w) <= 4 * TOLERANCE * terms).all() else None
 
 
 def _terms(expression: Any) -> dict[int, Any]:

@@ -15,16 +15,15 @@ from svmqp.cones.program import nonzero, typical_size
 from svmqp.errors import ZeroMarginError
 from svmqp.formulation import Dual, Primal, value_of
 from svmqp.gram.operator import ROUNDING
-from svmqp.gram.rows import squared_norms
-from svmqp.inputs import Floats, dense
+from svmqp.inputs import Floats
 from svmqp.pipeline.extended_margins import Margins
+from svmqp.pipeline.extended_rounding import Rounding, by_row
 from svmqp.pipeline.extended_solution import ExtendedSolution
 from svmqp.problems import Problem, Regression
 from svmqp.problems.base import Offsets
 from svmqp.qp.attempt import Attempt
 from svmqp.qp.certificate import ROUNDING_LIMIT, TOLERANCE, Certificate
 from svmqp.qp.dual import CATEGORY_NAMES
-from svmqp.qp.scales import TINY
 from svmqp.solution import Raw
 
 # A value of f is a long sum of terms that are each the end of a refinement, and so keeps this much of their rounding.
@@ -94,6 +93,7 @@ class Reading:
                 [(end, end) for end in problem.standard_offsets(b, self.attempt.width)], norm, 0
             )
         multipliers = (found.final.multiplier(constraint) for constraint in self.formulation.added_constraints)
+        spread = typical_size(self.decision - np.median(self.decision), 0)
         fields: dict[str, Any] = {
             "declared_coef": self.coef,
             "row_categories": np.zeros(0, str),
@@ -107,7 +107,7 @@ class Reading:
             declared_decision=self.decision,
             declared_w=w if has_features else w[:0],
             squared_norm=norm,
-            tolerance=TOLERANCE * self._spread + SUMMED_ROUNDING * self._f_terms,
+            tolerance=TOLERANCE * spread + SUMMED_ROUNDING * self._rounding.f_terms,
             leeway=np.zeros(0, bool),
             certificate=self._certificate(),
             solver=found.solver,
@@ -123,66 +123,27 @@ class Reading:
             **fields | self.own_fields(),
         )
 
-    @cached_property
-    def _spread(self) -> float:
-        return typical_size(self.decision - np.median(self.decision), 0)
+    @property
+    def _pulls(self) -> Floats:
+        return by_row(np.abs(self.coef))
 
     @cached_property
-    def _f_terms(self) -> Floats:
-        """The size of what is summed in f at each row."""
-        return _by_row(abs(self.problem.features) @ np.abs(self.attempt.w) + np.abs(self.attempt.b))
-
-    @cached_property
-    def _sum_noise(self) -> float:
-        """The error to expect in Σαyφ."""
-        return max(ROUNDING, self.found.certificate.stationarity) * self._sum_terms
-
-    @cached_property
-    def _sum_terms(self) -> float:
-        return float(self._lengths @ _by_row(np.abs(self.coef)))
-
-    @cached_property
-    def _lengths(self) -> Floats:
-        return np.sqrt(squared_norms(self.problem.features))
+    def _rounding(self) -> Rounding:
+        return Rounding(self.problem, self.attempt, self._pulls, worst_residual(self.found.certificate))
 
     @cached_property
     def is_sum(self) -> bool:
         """Whether w = Σαyφ."""
-        error = np.linalg.norm(self.problem.features.T @ self.coef - self.attempt.w)
-        return bool(error <= 16 * self._sum_noise)
+        return bool(np.linalg.norm(self.problem.features.T @ self.coef - self.attempt.w) <= 16 * self._rounding.in_sum)
 
     def _certificate(self) -> Certificate:
         certificate, definiteness = self.found.certificate, self.problem.gram.definiteness
-        note = definiteness.note
-        rounding = max(certificate.rounding, self._w_rounding(), self._f_rounding())
+        rounding, notes = certificate.rounding, (*certificate.notes, *filter(None, [definiteness.note]))
+        if certificate.optimal and not np.isnan(self.attempt.w).any():
+            in_f = self._rounding.in_f(self.decision, is_summed=not (self._has_features and self.has_own_w))
+            rounding = max(rounding, in_f, 0.0 if self.has_own_w else self._rounding.in_w())
         optimal = certificate.optimal and rounding <= ROUNDING_LIMIT and not definiteness.is_unfinished
-        return replace(
-            certificate, optimal=optimal, rounding=rounding, notes=(*certificate.notes, *([note] if note else []))
-        )
-
-    def _w_rounding(self) -> float:
-        """The error that Σαyφ may leave in w, relative to w. With a huge C the gap cannot see it."""
-        if not self._sum_noise > 0 or np.isnan(self.attempt.w).any():
-            return 0.0
-        # Where w is about zero, compare with the w that would move a typical point by one margin.
-        size = np.fmax(np.linalg.norm(self.attempt.w), self.problem.margin_unit / self._lengths.mean())
-        error = float(self._sum_noise / size)
-        return 0.0 if error > TOLERANCE and self._is_pinned() else error
-
-    def _is_pinned(self) -> bool:
-        return False
-
-    def _f_rounding(self) -> float:
-        """The error to expect in f, relative to each row's f or to the margin. Its terms may cancel, as SVDD's do."""
-        is_summed = not (self._has_features and self.has_own_w)
-        terms = self._f_terms + (self._sum_terms * self._lengths if is_summed and self._sum_terms > 0 else 0)
-        if np.isnan(terms).any() or not self.found.certificate.optimal:
-            return 0.0
-        errors = ROUNDING * terms + worst_residual(self.found.certificate) * np.median(terms)
-        # Where no margin is fixed, the objective per unit of α is the size of ρ, or of R².
-        unit = self.problem.margin_unit or abs(self.found.final.objective) / (np.abs(self.coef).sum() or np.inf)
-        sizes = np.fmax(_by_row(np.abs(self.decision)), np.fmax(unit, typical_size(self.decision, 0)))
-        return float((errors / (sizes + TINY)).max())
+        return replace(certificate, optimal=optimal, rounding=rounding, notes=notes)
 
     @property
     def _has_features(self) -> bool:
@@ -196,7 +157,7 @@ class Reading:
             or problem.scale(self.attempt.width) <= 0
         ):
             raise ZeroMarginError(
-                "the margin is zero at the extended problem's optimum, so no classifier results. "
+                "the margin is zero to within rounding at the extended problem's optimum, so no classifier results. "
                 "Loosen the added constraints, lower the penalties, or raise nu."
             )
 
@@ -287,7 +248,7 @@ class PrimalReading(Reading):
         fields = {"declared_slack": slack if self._slack is None else np.where(problem.has_weight, self._slack, slack)}
         if not self._is_readable or self.margins.why_no_categories:
             return fields
-        alpha = _by_row(np.abs(self.coef))
+        alpha = self._pulls
         caps, is_bounded = self.margins.caps(alpha)
         return fields | {
             "declared_coef": np.where(is_bounded, np.copysign(caps * problem.coef_factor, self.coef), self.coef)
@@ -297,24 +258,19 @@ class PrimalReading(Reading):
             "row_categories": np.take(CATEGORY_NAMES, (alpha != 0) * (1 + is_bounded)),
         }
 
-    def _is_pinned(self) -> bool:
-        """Whether the points on the margin fix w by themselves, so that it owes nothing to Σαyφ."""
-        if self.attempt.width or self.coef.ndim > 1 or not self._knows_margin:
-            return False
-        is_on = (self.coef != 0) & (True if self._slack is None else self._slack == 0)
-        rows, moving = np.flatnonzero(is_on), np.flatnonzero(self.attempt.w)
-        if len(rows) <= len(moving):
-            return False
-        equations = np.column_stack([dense(self.problem.features[rows][:, moving]), np.ones(len(rows))])
-        equations /= nonzero(np.linalg.norm(equations, axis=0))
-        return bool(np.linalg.matrix_rank(equations, ROUNDING / TOLERANCE) > len(moving))
-
 
 @dataclass(frozen=True, eq=False)
 class DualReading(Reading):
     """`attempt` has f by the stock rule if that holds, else from a primal with the same optimum, or else NaN."""
 
     formulation: Dual
+
+    @property
+    def _pulls(self) -> Floats:
+        """α − α*, and the pieces of a loss, may cancel."""
+        parts = (part for part in (self.formulation.alpha_star, *self.formulation.pieces) if part is not None)
+        sizes = (np.abs(value_of(part, self.found.final)).ravel() for part in parts if part.size == self.problem.size)
+        return np.max([super()._pulls, *sizes], axis=0)  # type: ignore[no-any-return]
 
     def lacking(self) -> dict[str, str]:
         reasons = {
@@ -339,11 +295,6 @@ class DualReading(Reading):
 
 def without_function(attempt: Attempt) -> Attempt:
     return replace(attempt, w=attempt.w * np.nan, values=attempt.values * np.nan, b=attempt.b * np.nan)
-
-
-def _by_row(values: Floats) -> Floats:
-    """With many classes, each row's largest."""
-    return values.reshape(len(values), -1).max(axis=1)  # type: ignore[no-any-return]
 
 
 def _coefficients(L: Floats, w: Floats) -> Floats:

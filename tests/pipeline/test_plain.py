@@ -1,6 +1,5 @@
 """Plain CVXPY problems: `solve` and `dualize`."""
 
-import contextlib
 import pickle
 
 import cvxpy as cp
@@ -120,11 +119,10 @@ def test_problem_without_a_certified_optimum_says_why():
 
 
 @pytest.mark.parametrize("kind", ["primal", "dual"])
-def test_tiny_features_give_the_right_w_or_an_error(kind):
+def test_tiny_features_give_the_right_w(kind):
     X, y = blobs(15, 2)
     problem = SoftMargin(X * 1e-10, y)
     declared = getattr(problem, kind)()
-    with contextlib.suppress(NotCertifiedError):
-        solve(declared.cvxpy, time_limit=0.3)
-        w = declared.w.value if kind == "primal" else (declared.alpha.value * y) @ problem.X
-        assert w == approx(np.array(solve_exactly(problem).w, float), rel=1e-5, abs=0)
+    solve(declared.cvxpy)
+    w = declared.w.value if kind == "primal" else (declared.alpha.value * y) @ problem.X
+    assert w == approx(np.array(solve_exactly(problem).w, float), rel=1e-6, abs=0)

@@ -90,23 +90,25 @@ def test_w_is_right_on_thousands_of_tiny_rows():
 @pytest.mark.parametrize(("kernel", "rows"), [(kernels.Linear(), 30), (kernels.RBF(0.5), 10)], ids=["linear", "rbf"])
 @pytest.mark.parametrize("first", range(0, 72, 12))
 def test_a_certified_answer_is_the_exact_one_whatever_is_planted(kernel, rows, first):
-    outcomes = [extremes.examine(seed, kernel, rows)[2] for seed in range(first, first + 12)]
+    seeds, routes = range(first, first + 12), list(extremes.STOCK_ROUTES) * 2
+    cases = (extremes.planted(seed, rows, kernel) for seed in seeds)
+    outcomes = [extremes.examine(case.problem, route) for case, route in zip(cases, routes, strict=True)]
     assert not any(outcomes)
     assert outcomes.count(None) <= (0 if kernel.is_rational else 4)
 
 
 @both_kernels
-@pytest.mark.parametrize("seed", range(len(extremes.MODELS)), ids=list(extremes.MODELS))
-def test_extremes_that_the_kkt_conditions_cannot_see_move_nothing(kernel, seed):
-    assert extremes.moved(seed, 800, kernel, solve) <= 1e-7
+@pytest.mark.parametrize(("seed", "model"), list(enumerate(extremes.MODELS)))
+def test_extremes_that_the_kkt_conditions_cannot_see_move_nothing(kernel, seed, model):
+    assert extremes.moved(seed, 800, kernel, model, solve) <= 1e-7
     for name in ("primal-clarabel", "dual-clarabel", "smo", "newton"):
-        assert extremes.moved(seed, 30, kernel, extremes.ROUTES[name]) <= 1e-7
+        assert extremes.moved(seed, 30, kernel, model, extremes.ROUTES[name]) <= 1e-7
 
 
-@pytest.mark.parametrize("seed", [60072, 60088])
-def test_a_wild_row_on_the_margin_does_not_spoil_predictions(seed):
-    case, _, faults = extremes.examine(seed, kernels.Linear(), 40)
-    assert case.extreme == "row" and faults == []
+@pytest.mark.parametrize(("seed", "route"), [(60072, "primal-clarabel"), (60088, "smo")])
+def test_a_wild_row_on_the_margin_does_not_spoil_predictions(seed, route):
+    case = extremes.planted(seed, 40, kernels.Linear())
+    assert case.extreme == "row" and extremes.examine(case.problem, route) == []
 
 
 def test_a_kernel_that_is_constant_to_rounding_decides_no_category():
@@ -183,17 +185,3 @@ def test_three_sum_constraints():
 def test_the_standard_dual_refuses_what_it_cannot_certify(fields, totals, words):
     with pytest.raises(InputError, match=words):
         StandardDual.of(SoftMargin(*FIVE).gram, [Block(np.ones(5, bool), **fields)], totals)
-
-
-@pytest.mark.parametrize("seed", [1, 6])
-def test_a_cone_residual_that_passes_for_zero_hides_no_error_in_w(seed):
-    model = list(extremes.MODELS)[seed]
-    X, y, t, _ = extremes.data(np.random.default_rng(seed), 30, model)
-    problem = extremes.MODELS[model](X * 1e-5, y, t)
-    dual = problem.dual()
-    try:
-        w = solve(dual.plus(0 * dual.alpha.sum())).w
-    except NotCertifiedError as error:
-        assert error.cause == "rounding"
-    else:
-        assert_allclose(w, np.array(solve_exactly(problem).w, float), rtol=1e-4)

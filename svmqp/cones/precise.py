@@ -1,0 +1,86 @@
+"""A pair and its residuals in exact arithmetic, so that iterative refinement can go past float64's rounding.
+
+A vector is held as Σₖ digitsₖ · 2^(BITS·k), with integer digits. A matrix product is then a few integer products.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from svmqp.cones.program import ConeProgram, Pair
+from svmqp.cones.terms import Terms
+from svmqp.gram.operator import ROUNDING
+from svmqp.inputs import Floats
+
+# An int64 holds the sum of 2²³ products of two such digits.
+BITS = 20
+Digits = dict[int, Any]
+
+
+class PrecisePair:
+    """A sum of float64 steps. `pair` and `residuals` (Ax − b, then Px + c + Aᵀz) are each rounded only once."""
+
+    def __init__(self, program: ConeProgram, start: Pair) -> None:
+        matrix, constants = program.kkt_matrix, np.concatenate([-program.b, program.c])
+        pattern = matrix.indices, matrix.indptr
+        self._matrices = {
+            k: sparse.csr_array((part, *pattern), matrix.shape) for k, part in _split(matrix.data).items()
+        }
+        self._unknowns: Digits = defaultdict(int)
+        self._residuals: Digits = defaultdict(int, _split(constants))
+        self.program = program
+        self.move(start.joined)
+
+    def move(self, step: Floats) -> None:
+        for place, digits in _split(step).items():
+            self._unknowns[place] += digits
+            for other, matrix in self._matrices.items():
+                self._residuals[place + other] += matrix @ digits
+        self.unknowns, self.residuals = (_rounded(each, len(step)) for each in (self._unknowns, self._residuals))
+
+
+class PreciseTerms(Terms):
+    """Those of a precise pair after one more step. Only that step's own terms are rounded, and any curved cone's."""
+
+    def __init__(self, start: PrecisePair, step: Floats) -> None:
+        # An entry that the step cancels is on its way to 0, and one that was 0 gains only the step's rounding.
+        is_zero = np.abs(start.unknowns + step) <= 2 * np.abs(step)
+        self._step, self._start = np.where(is_zero, -start.unknowns, step), start.residuals
+        super().__init__(start.program, start.program.pair_of(start.unknowns + self._step))
+
+    @cached_property
+    def residuals(self) -> Floats:
+        return np.asarray(self._start + self.program.kkt_matrix @ self._step)
+
+    @cached_property
+    def noise(self) -> Floats:
+        terms = np.abs(self._start) + self.program.entries.sizes @ np.abs(self._step)
+        return ROUNDING * np.where(self.is_bent, self.sums, terms)
+
+
+def _split(values: Floats) -> Digits:
+    digits, rest = {}, values.copy()
+    while largest := np.abs(rest).max(initial=0):
+        place = (int(np.frexp(largest)[1]) - 1) // BITS
+        leading = np.trunc(np.ldexp(rest, -BITS * place))
+        digits[place] = leading.astype(np.int64)
+        rest -= np.ldexp(leading, BITS * place)
+    return digits
+
+
+def _rounded(digits: Digits, size: int) -> Floats:
+    """Carrying leaves each digit within half the base, so that no two of them cancel."""
+    total, place = np.zeros(size), min(digits, default=1)
+    while place <= max(digits, default=0):
+        carry = (digits[place] + 2 ** (BITS - 1)) >> BITS
+        digits[place] -= carry << BITS
+        total += np.ldexp(digits[place], BITS * place)
+        place += 1
+        if np.any(carry):
+            digits[place] += carry
+    return total
