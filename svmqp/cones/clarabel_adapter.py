@@ -25,6 +25,8 @@ FEW_ENTRIES = 10
 GRAM_ENTRIES_A_VARIABLE = 40
 # Constraints with this many entries hold a large table of features.
 LARGE_TABLE = 100_000
+# Passes of equilibration, in a quick attempt and in a careful one. On a Gram matrix each costs 1% of the solve.
+SWEEPS = (2, 10)
 # Redundant equations break the factorisation in its first steps, unless the diagonal is padded by this much.
 FIRST_STEPS, REGULARISATION = 5, 1e-6
 # How long after the deadline Clarabel may take to end its iteration, and how often we look, in seconds.
@@ -74,7 +76,7 @@ def _solve(program: ConeProgram, budget: Budget, abandoned: threading.Event) -> 
     settings.max_threads = 1
 
     def attempt(refining: bool) -> Claim:
-        settings.iterative_refinement_enable = refining
+        settings.iterative_refinement_enable, settings.equilibrate_max_iter = refining, SWEEPS[refining]
         solver = clarabel.DefaultSolver(P, program.c, A, program.b, _cones(program.cones), settings)
         solver.set_termination_callback(lambda _: abandoned.is_set())
         settings.time_limit = max(budget.remaining, 0)

@@ -54,6 +54,9 @@ def run(program: ConeProgram, budget: Budget) -> Claim:
             budget.expire()
         if budget.expired or not most:
             return Claim.of_nothing(program, "user_limit")
+        # OSQP cuts bounds down to its own infinity, and prints an error if that makes them cross.
+        if max(-program.b.min(initial=0), program.b[: program.cones.zero].max(initial=0)) > osqp.constant("OSQP_INFTY"):
+            return Claim.of_nothing(program, "solver_error")
         try:
             solver = _set_up(program)
         except osqp.OSQPException:

@@ -2,6 +2,7 @@ import os
 import subprocess
 import sys
 
+import cvxpy as cp
 import pytest
 
 from svmqp import SoftMargin, solve
@@ -39,3 +40,10 @@ def test_osqp_gives_up_at_a_hopeless_pace_and_polish_finishes(monkeypatch):
     monkeypatch.setattr(osqp_adapter, "HORIZON", 1e-6)
     solution = solve(SoftMargin(*blobs(300), C=1e4), "osqp")
     assert solution.raw.status == "too_slow" and solution.certificate.optimal
+
+
+@pytest.mark.parametrize("constraint", [lambda x: x >= 1e31, lambda x: x == 1e31, lambda x: x == -1e31])
+def test_a_bound_past_osqps_infinity_is_solved_in_silence(constraint, capfd):
+    x = cp.Variable()
+    assert solve(cp.Problem(cp.Minimize(x**2), [constraint(x)]), "osqp").objective == pytest.approx(1e62)
+    assert capfd.readouterr() == ("", "")
