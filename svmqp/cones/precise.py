@@ -17,20 +17,18 @@ from svmqp.cones.terms import Terms
 from svmqp.gram.operator import ROUNDING
 from svmqp.inputs import Floats
 
-# An int64 holds the sum of 2²³ products of two such digits.
-BITS = 20
+# An int64 holds the sum of 2²⁷ products of two such digits, and a float has at most four.
+BITS = 18
 Digits = dict[int, Any]
 
 
 class PrecisePair:
-    """A sum of float64 steps. `pair` and `residuals` (Ax − b, then Px + c + Aᵀz) are each rounded only once."""
+    """A sum of float64 steps. `unknowns` (z, x) and `residuals` (Ax − b, Px + c + Aᵀz) are each rounded only once."""
 
     def __init__(self, program: ConeProgram, start: Pair) -> None:
         matrix, constants = program.kkt_matrix, np.concatenate([-program.b, program.c])
-        pattern = matrix.indices, matrix.indptr
-        self._matrices = {
-            k: sparse.csr_array((part, *pattern), matrix.shape) for k, part in _split(matrix.data).items()
-        }
+        parts, pattern = _split(matrix.data), (matrix.indices, matrix.indptr)
+        self._matrices = {place: sparse.csr_array((parts[place], *pattern), matrix.shape) for place in parts}
         self._unknowns: Digits = defaultdict(int)
         self._residuals: Digits = defaultdict(int, _split(constants))
         self.program = program
@@ -48,7 +46,7 @@ class PreciseTerms(Terms):
     """Those of a precise pair after one more step. Only that step's own terms are rounded, and any curved cone's."""
 
     def __init__(self, start: PrecisePair, step: Floats) -> None:
-        # An entry that the step cancels is on its way to 0, and one that was 0 gains only the step's rounding.
+        # An entry that is hardly larger than its last step has no right digit yet, and is most likely on its way to 0.
         is_zero = np.abs(start.unknowns + step) <= 2 * np.abs(step)
         self._step, self._start = np.where(is_zero, -start.unknowns, step), start.residuals
         super().__init__(start.program, start.program.pair_of(start.unknowns + self._step))
@@ -65,7 +63,7 @@ class PreciseTerms(Terms):
 
 def _split(values: Floats) -> Digits:
     digits, rest = {}, values.copy()
-    while largest := np.abs(rest).max(initial=0):
+    while 0 < (largest := np.abs(rest).max(initial=0)) < np.inf:
         place = (int(np.frexp(largest)[1]) - 1) // BITS
         leading = np.trunc(np.ldexp(rest, -BITS * place))
         digits[place] = leading.astype(np.int64)

@@ -103,6 +103,7 @@ class ConeProgram:
     def kkt_matrix(self) -> Matrix:
         """It takes z and x to the sums in −`slack` and `gradient`."""
         matrix = sparse.block_array([[None, self.A], [self.A.T, self.P]], format="csr")
+        matrix.sum_duplicates()
         matrix.eliminate_zeros()
         return matrix
 

@@ -35,7 +35,7 @@ class Found:
     certificate: Certificate
     by: str
     proved: str | None = None
-    newton: Newton | None = None  # what refined it
+    newton: Newton | None = None  # what refined it, whose factorisation can serve again
 
     @property
     def rank(self) -> tuple[bool, float]:
@@ -44,13 +44,14 @@ class Found:
 
 
 def optimum(program: ConeProgram, variables: Indices, claim: Claim, solver: str, budget: Budget) -> Found:
-    """As `search`, but an optimal answer's variables are right too, and not only its objective."""
+    """As `search`, but an optimal answer's variables are right too, and not only its objective.
+
+    Where float64 cannot show that, exact residuals can. The long search comes last, as it seldom helps.
+    """
     for tries in (TRIES, None):
         found = search(program, claim, solver, budget, tries)
-        if (
-            found.certificate.optimal
-            and not (error := error_bound(Terms(program, found.pair), variables)) <= ROUNDING_LIMIT
-        ):
+        error = error_bound(Terms(program, found.pair), variables) if found.certificate.optimal else 0.0
+        if not error <= ROUNDING_LIMIT:
             found = replace(found, certificate=replace(found.certificate, optimal=False, rounding=error))
         if found.certificate.optimal or found.proved or budget.expired:
             break
@@ -66,16 +67,10 @@ def _accurate(candidates: Iterator[Terms], variables: Indices, by: str) -> Found
     """The first that is certified or, while they still gain digits, a later one."""
     best = None
     for terms in candidates:
-        is_close = error_bound(terms, variables) <= ROUNDING_LIMIT
-        if (
-            is_close
-            and (found := Found(terms.pair, judge(terms), by)).certificate.optimal
-            and (not best or found.rank < best.rank)
-        ):
+        found = Found(terms.pair, judge(terms), by) if error_bound(terms, variables) <= ROUNDING_LIMIT else None
+        if found and found.certificate.optimal and (best is None or found.rank < best.rank):
             best = found
-            if best.rank[1] > SETTLED:
-                continue
-        if best:
+        if best and (best is not found or best.rank[1] <= SETTLED):
             break
     return best
 

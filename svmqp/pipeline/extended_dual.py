@@ -1,19 +1,60 @@
-"""Whether f still follows from an extended dual by the stock rule, w = Σαyφ, and that w to its last digits."""
+"""Reading a dual: whether f still follows by the stock rule, w = Σαyφ, and that w to its last digits."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from svmqp.cones.answering import ConicAnswer
 from svmqp.cones.compiling import ConicRun
-from svmqp.formulation import Dual
+from svmqp.formulation import Dual, value_of
 from svmqp.inputs import Floats, dense
+from svmqp.pipeline.extended_reading import Reading
 from svmqp.problems.novelty import Novelty
 from svmqp.qp.attempt import Attempt
 from svmqp.qp.certificate import TOLERANCE
+from svmqp.solution import Raw
+
+
+@dataclass(frozen=True, eq=False)
+class DualReading(Reading):
+    """`attempt` has f by the stock rule if that holds, else from a primal with the same optimum, or else NaN."""
+
+    formulation: Dual
+
+    @property
+    def _pulls(self) -> Floats:
+        """α − α*, and the pieces of a loss, may cancel."""
+        parts = (part for part in (self.formulation.alpha_star, *self.formulation.pieces) if part is not None)
+        sizes = (np.abs(value_of(part, self.found.final)).ravel() for part in parts if part.size == self.problem.size)
+        return np.max([super()._pulls, *sizes], axis=0)  # type: ignore[no-any-return]
+
+    def lacking(self) -> dict[str, str]:
+        reasons = {
+            "categories": "a dual does not say which of its bounds is the price of slack. Use alpha, or the primal",
+            "slack": "changing the dual changes the primal's loss. Use decision, which is f at each training row",
+        }
+        if not self.formulation.has_row_margins:
+            reasons |= dict.fromkeys(("alpha", "support"), "the dual's `alpha` does not have one entry for each row")
+        if self.found.final.variables and np.isnan(self.attempt.w).any():
+            reasons["f"] = (
+                "this dual may have changed how f follows from α, and no primal with the same optimum says how. "
+                "Use alpha and objective, or declare the change in the primal (SVDD is a model of its own)"
+            )
+        if not self.is_sum:
+            reasons["dual_coef"] = "w is not known to be Σαyφ(x). Use alpha"
+        return reasons
+
+    def raw(self) -> Raw:
+        attempt = self.formulation.read(self.found.raw)
+        return Raw.of(self.as_declared, attempt if self.is_sum else without_function(attempt))
+
+
+def without_function(attempt: Attempt) -> Attempt:
+    return replace(attempt, w=attempt.w * np.nan, values=attempt.values * np.nan, b=attempt.b * np.nan)
 
 
 def keeps_stock_rule(dual: Dual, run: ConicRun) -> bool:
