@@ -141,6 +141,8 @@ def faults(solution, exact, problem):
         floor = 1e-13 * np.median(alpha[alpha != 0]) * np.median(terms) * problem.size
         if not np.linalg.norm(factor * solution.w - w) <= 1e-6 * np.linalg.norm(w) + floor:
             found.append(f"w is {factor * solution.w}, not {w}")
+    if isinstance(solution, Function) and isinstance(problem, svmqp.SVDD):
+        scale += 1e-9 * (problem.X**2).sum(axis=1)  # the declared squared norms are rounded
     functions = {"f": solution.decision}
     if not isinstance(solution, Function):
         functions["decision_function"] = solution.decision_function(problem.X)
@@ -189,7 +191,11 @@ def examine(problem, route):
         return []
     if isinstance(solution, Function):  # a plain CVXPY problem knows only the kernel's rounded factor
         problem = problem.altered(X=problem.features, kernel=kernels.Linear())
-    return faults(solution, exact_optimum(problem), problem)
+    try:
+        return faults(solution, exact_optimum(problem), problem)
+    except svmqp.ZeroMarginError:  # nor does it know that a model with w = 0 is of no use
+        is_zero = isinstance(solution, Function) and np.abs(solution.weights).max() <= 1e-12 * np.abs(problem.X).max()
+        return [] if is_zero else ["the margin is zero, but it raised nothing"]
 
 
 def harmless(seed, rows, kernel, model, route):
