@@ -35,7 +35,7 @@ def _allowed_by_variables(terms: Terms, variables: Indices, reach: Floats) -> Fl
     # Neither the rounding of a Gram matrix, nor an entry below the rounding of all its sums, counts as an error.
     unseen = SETTLED * np.abs(x) * (program.absolute.P @ np.abs(x))
     unseen += program.P.diagonal() * (SETTLED * reach[rows:]) ** 2
-    return np.bincount(variables, ROUNDING_LIMIT**2 * x * (program.P @ x) + unseen)
+    return np.bincount(variables, ROUNDING_LIMIT**2 * x * (program.P @ x) + unseen).astype(float)
 
 
 def _allowed_by_sums(terms: Terms) -> Floats:

@@ -26,6 +26,8 @@ from svmqp.runtime import Budget
 DAMPINGS = (1e-8, 1e-11, 1e-5)
 # From a solver's answer a few steps suffice. Many more mean that the active set is cycling.
 STEPS = 25
+# A step on a fixed active set gains about six digits, and a wild term of 10¹⁵⁰ needs twice its own.
+WILD_STEPS = 60
 # An entry of x or of z this far below the largest may be a zero that rounding has blurred. The certificate decides.
 BLURS = ((1e-14, 1e-14), (1e-11, 1e-11), (1e-14, 0.0), (1e-14, 1e-6))
 # Making zeros exact moves the sums that hold them by up to this many blurs.
@@ -39,15 +41,17 @@ class Newton:
         self.scaling, self.scaled, self._damping = scaling, scaling.apply(program), damping
         self._slope: Matrix = None
 
-    def step(self, pair: Pair, residuals: Floats) -> Floats:
+    def step(self, pair: Pair, residuals: Floats, keeps_active_set: bool = False) -> Floats:
         """From a pair with these residuals, in the program's own units. It is NaN if the system is singular."""
         scaling, scaled, cones = self.scaling, self.scaled, self.scaled.cones
         z, slack = scaling.enter(pair).z, -scaling.rows * residuals[: len(pair.z)]
-        previous, (slope, bend) = self._slope, cones.derivative(z - slack)
-        if previous is None or (previous != slope).nnz:
-            A = slope @ scaled.A
-            self._solve = factorised(sparse.block_array([[-bend, A], [A.T, scaled.P]]), len(z), (self._damping,))
-        self._slope = slope
+        if self._slope is None or not keeps_active_set:
+            slope, bend = cones.derivative(z - slack)
+            if self._slope is None or (self._slope != slope).nnz:
+                A = slope @ scaled.A
+                self._solve = factorised(sparse.block_array([[-bend, A], [A.T, scaled.P]]), len(z), (self._damping,))
+            self._slope = slope
+        slope = self._slope
         # Where Π is linear, z − Π(z − s) is s or z, to its last digit. Elsewhere no step can mend its rounding.
         excess, share = z - cones.project_dual(z - slack), slope.diagonal()
         excess *= cones.largest(np.abs(excess)) > ROUNDING * cones.largest(np.abs(z) + np.abs(slack))
@@ -78,8 +82,10 @@ def precise_refinements(
     if not pair.is_finite:
         return
     point, newton = PrecisePair(program, pair), newton or Newton(program, balancing(program, pair), DAMPINGS[0])
-    for _ in range(STEPS):
-        step = newton.step(program.pair_of(point.unknowns), point.residuals)
+    # Mending a wild term's last digits throws the other unknowns far off for a few steps.
+    has_wild_terms = bool(Terms(program, pair).is_wild.any())
+    for _ in range(WILD_STEPS if has_wild_terms else STEPS):
+        step = newton.step(program.pair_of(point.unknowns), point.residuals, has_wild_terms)
         if budget.expired or not np.isfinite(step).all():
             return
         yield PreciseTerms(point, step)

@@ -91,14 +91,12 @@ def search(program: ConeProgram, claim: Claim, solver: str, budget: Budget, trie
             return Found(ray, replace(best.certificate, optimal=False), by, claim.kind)
         if best.certificate.optimal or budget.expired:
             break
-        if scaling is None and (pair := _from_tamed(program, budget, tries)):
-            found = Found(pair, judge_cone(program, pair), "clarabel on a tamed copy, and extrapolation")
-            if found.certificate.optimal:
-                return found
+        if scaling is None and (found := _from_tamed(program, budget, tries)) and not found.certificate.violations:
+            return found
     return best
 
 
-def _from_tamed(program: ConeProgram, budget: Budget, tries: int | None) -> Pair | None:
+def _from_tamed(program: ConeProgram, budget: Budget, tries: int | None) -> Found | None:
     """A guess for a program with wild constants, which defeat a solver.
 
     Once a target or a weight is large enough, the active set stops changing, and the optimum of a quadratic program
@@ -115,8 +113,10 @@ def _from_tamed(program: ConeProgram, budget: Budget, tries: int | None) -> Pair
         found = min(refined, key=lambda found: found.rank, default=None)
         if found is None or not found.certificate.optimal:
             return None
-        ends.append(found.pair)
-    return Pair(_extrapolated(ends[0].x, ends[1].x, excess), _extrapolated(ends[0].z, ends[1].z, excess))
+        ends.append(found)
+    first, second = (end.pair for end in ends)
+    pair = Pair(_extrapolated(first.x, second.x, excess), _extrapolated(first.z, second.z, excess))
+    return Found(pair, judge_cone(program, pair), "clarabel on a tamed copy, and extrapolation", newton=ends[0].newton)
 
 
 def _extrapolated(first: Floats, second: Floats, steps: float) -> Floats:

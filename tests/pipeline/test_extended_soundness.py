@@ -53,6 +53,14 @@ def test_cases_that_the_hunt_found(seed, rows, model, extreme, route):
     assert extremes.examine(extremes.planted(seed, rows, LINEAR, model, extreme).problem, route) == []
 
 
+@pytest.mark.parametrize("route", ["extended-primal-clarabel", "extended-dual-osqp", "in-a-ball"])
+@pytest.mark.parametrize("model", ["tube", "huber"])
+def test_a_target_of_any_size_gives_the_exact_model(model, route):
+    X, y, t, _ = extremes.data(np.random.default_rng(0), 14, model)
+    t[5] = 1e90
+    assert extremes.examine(extremes.MODELS[model](X, y, t), route) == []
+
+
 @pytest.mark.parametrize("seed", range(0, 60, 11))
 def test_with_a_kernel_a_certified_answer_is_the_exact_one(seed):
     model, route = PAIRS[3 * seed]
