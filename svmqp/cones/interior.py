@@ -19,8 +19,8 @@ from svmqp.runtime import Budget
 
 # The method converges from a start that is larger than the optimum. These are times the largest constant.
 STARTS = (1.0, 1e15, 1e40)
-# A run ends after STEPS, or once the last PATIENCE of them together have not cut the gap tenfold.
-STEPS, PATIENCE = 120, 12
+# A run ends after STEPS and two more for each digit of its start, or once PATIENCE steps have not cut the gap tenfold.
+STEPS, PATIENCE = 100, 12
 # Each step goes this share of the way to the boundary.
 TO_BOUNDARY = 0.98
 # The larger damping is for a matrix that rounding has made singular. PIVOTING is SuperLU's threshold.
@@ -46,7 +46,9 @@ def _path(program: ConeProgram, units: Scaling, size: float, budget: Budget) -> 
     # The slack is a variable of its own, which b − Ax reaches only in the end.
     start, s = size * cones.heads * units.rows[rows], size * cones.heads / units.rows[rows]
     point = PrecisePair(program, program.pair_of(place @ start))
-    for count in range(STEPS):
+    # The larger the start, the further there is to go, and the smaller a true pivot can be.
+    digits = int(np.log10(np.fmin(np.fmax(size, 1), 1e130)))
+    for count in range(STEPS + 2 * digits):
         z = point.unknowns[rows]
         floors = CLOSEST * cones.sums(cones.heads * z * s) * (cones.sizes > 1)
         is_open = cones.sums(z * s) > 10 * floors
@@ -55,7 +57,7 @@ def _path(program: ConeProgram, units: Scaling, size: float, budget: Budget) -> 
             return
         budget.report("interior point")
         ratio = cones.ratio(s, z)
-        factors, solve = _balanced_solver(matrix - place @ ratio @ place.T, factors, len(program.b))
+        factors, solve = _balanced_solver(matrix - place @ ratio @ place.T, factors, len(program.b), digits)
         step = solve(-point.residuals)
         if not np.isfinite(step).all():
             return
@@ -64,9 +66,8 @@ def _path(program: ConeProgram, units: Scaling, size: float, budget: Budget) -> 
             yield PreciseTerms(point, step)
         # The corrector aims each zᵢsᵢ at a share of their mean, less an inequality's second-order term.
         share = (cones.sums((z + length * dz) * (s + length * ds)) @ is_open / gaps[-1]) ** 3
-        products = np.maximum(share * gaps[-1] / len(floors), floors) - length**2 * cones.sums(dz * ds) * (
-            cones.sizes == 1
-        )
+        products = np.maximum(share * gaps[-1] / len(floors), floors)
+        products -= length**2 * cones.sums(dz * ds) * (cones.sizes == 1)
         aim = cones.spread(products / cones.norms(z) ** 2) * cones.signs * z
         step = solve(-point.residuals - place @ aim)
         if not np.isfinite(step).all():
@@ -112,11 +113,13 @@ class _Lorentz:
         return float(1 / np.max(np.sqrt(self.sums((1 - self.heads) * across**2)) - along, initial=1e-3))
 
 
-def _balanced_solver(matrix: Matrix, factors: Floats, rows: int) -> tuple[Floats, Callable[[Floats], Floats]]:
+def _balanced_solver(
+    matrix: Matrix, factors: Floats, rows: int, digits: int
+) -> tuple[Floats, Callable[[Floats], Floats]]:
     """Pivots are chosen by size, so Sinkhorn's scaling first brings each row's sum towards 1, from the last factors."""
     sizes = abs(matrix)
     for _ in range(3):
         factors = factors / np.sqrt(nonzero(factors * (sizes @ factors)))
     scaled = sparse.diags_array(factors) @ matrix @ sparse.diags_array(factors)
-    solve = factorised(scaled, rows, DAMPINGS, PIVOTING)
+    solve = factorised(scaled, rows, (DAMPINGS[0] / 100.0**digits, *DAMPINGS[1:]), PIVOTING)
     return factors, lambda right: factors * solve(factors * right)

@@ -54,10 +54,10 @@ def test_cases_that_the_hunt_found(seed, rows, model, extreme, route):
 
 
 @pytest.mark.parametrize("route", ["extended-primal-clarabel", "extended-dual-osqp", "in-a-ball"])
-@pytest.mark.parametrize("model", ["tube", "huber"])
-def test_a_target_of_any_size_gives_the_exact_model(model, route):
+@pytest.mark.parametrize(("model", "targets"), [("tube", [1e90, -1e40]), ("huber", [1e90, 0])])
+def test_targets_of_any_size_give_the_exact_model(model, targets, route):
     X, y, t, _ = extremes.data(np.random.default_rng(0), 14, model)
-    t[5] = 1e90
+    t[5:7] = targets
     assert extremes.examine(extremes.MODELS[model](X, y, t), route) == []
 
 
