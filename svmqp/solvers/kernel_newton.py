@@ -6,6 +6,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from svmqp.gram.cached import CachedGram
 from svmqp.gram.operator import ROUNDING
 from svmqp.inputs import Floats, Mask
 from svmqp.qp.dual import StandardDual, midpoint
@@ -21,8 +22,9 @@ GROWTH = 4.0
 STIFFNESS = 4.0
 # The inner problem is solved until its error is this share of the round's step in β.
 INNER_ACCURACY = 0.05
-# From this relative violation on, polish is the faster way.
-NEAR_ENOUGH = 0.03
+# Once a round changes the category of no more variables than this, polish is the faster way.
+SETTLED = 50
+CACHE = True
 MOST_ROUNDS, MOST_STEPS = 30, 50
 
 
@@ -33,6 +35,8 @@ def descend(
 
     `earlier` is near that of `dual.scaled(1 / factor)`.
     """
+    if CACHE:  # every step multiplies by nearly the same columns
+        dual = dual.on(CachedGram(dual.gram, budget.memory / 2))
     inner, beta, unit, steps = _Inner(earlier, budget), earlier.beta, earlier.unit(), 0
     costs = np.minimum(dual.upper - dual.lower, unit / dual.ridge) / factor
     sigma = STIFFNESS / unit * np.minimum(costs, np.abs(beta).max())
@@ -42,11 +46,12 @@ def descend(
         response, count = inner.minimise(dual.scaled(1 / factor), beta, sigma, int(min(MOST_STEPS, limit - steps)))
         if response is None:
             break
-        violation, beta, steps = float((np.abs(response - beta) / sigma).max()) / unit, response, steps + count
-        budget.report("Newton", violation)
+        violation, beta, steps = float((np.abs(response - beta) / sigma).max()), response, steps + count
+        budget.report("Newton", violation / unit)
+        switched = np.count_nonzero(~dual.is_free(beta) & (np.abs(inner.residual - dual.ridge * beta) < violation))
         # A stiffer penalty would turn the rounding in f into error in β.
         is_stiffest = ROUNDING * typical(sigma * dual.gram.diagonal[dual.rows])[0] * dual.size > 1
-        if budget.expired or steps >= limit or (factor == 1 and (violation < NEAR_ENOUGH or is_stiffest)):
+        if budget.expired or steps >= limit or (factor == 1 and (switched <= SETTLED or is_stiffest)):
             return dual.balanced(np.clip(factor * beta, dual.lower, dual.upper)), steps
     return None, steps
 
