@@ -34,7 +34,7 @@ class Budget:
         iterations: float = math.inf,
     ):
         self.seconds, self.memory, self.iterations = seconds, memory, iterations
-        self.is_out_of_iterations = False
+        self.is_out_of_iterations, self.steps, self._reserved = False, 0, 0.0
         self._deadline = math.inf if seconds is None else time.perf_counter() + seconds
         self._bar: Any = None
         if progress:
@@ -49,7 +49,28 @@ class Budget:
 
     @property
     def expired(self) -> bool:
+        if 0 < self.remaining <= self._reserved:
+            self.expire()
         return self.remaining <= 0
+
+    @property
+    def is_spent(self) -> bool:
+        """Whether an engine must stop, for want of time or of steps."""
+        return self.expired or self.steps >= self.iterations
+
+    def allows(self, steps: int) -> int:
+        """As many of these steps as are left."""
+        return int(min(steps, self.iterations - self.steps))
+
+    def count(self, steps: int) -> None:
+        self.steps += steps
+
+    def reserve(self, seconds: float) -> None:
+        """Expire this much early, since finishing the best answer so far will take as long."""
+        self._reserved = seconds
+
+    def take_memory(self, size: float) -> None:
+        self.memory -= size
 
     def as_limit(self) -> float:
         """The time left, as the positive, finite number that a solver's own option must be."""

@@ -175,15 +175,15 @@ class Descent:
         in_f = max(in_f, missing * self.usual_length)
         return in_f, float(error @ move + self.weight * self.sums @ self.sums)
 
-    def run(self, tolerance: float, budget: Budget, most_visits: float) -> tuple[bool, int]:
-        """Says whether it reached the relative tolerance, and in how many passes.
+    def run(self, tolerance: float, budget: Budget, most_visits: float) -> bool:
+        """Says whether it reached the relative tolerance.
 
         It gives up once it has made `most_visits` to variables without halving the violation.
         """
         dual, rng, lags, period = self.dual, np.random.default_rng(0), [], FIRST_PERIOD
-        order, violation, least, woken, waited, passes = np.arange(dual.size), np.inf, np.inf, np.inf, 0, 0
+        order, violation, least, woken, waited = np.arange(dual.size), np.inf, np.inf, np.inf, 0
         earlier_step, visits = 0.0, 0
-        while waited < PATIENCE and visits < most_visits and passes < budget.iterations and not budget.expired:
+        while waited < PATIENCE and visits < most_visits and not budget.is_spent:
             _shuffle(order, rng.random(len(order)))
             is_whole = len(order) == dual.size
             kept, violation, gain = _one_pass(
@@ -193,10 +193,11 @@ class Descent:
             earlier_step = earlier_step or gain + lag
             unit = dual.unit or float(self.w @ self.w / np.abs(self.beta).sum())
             budget.report("coordinate descent", violation / unit)
-            passes, order = passes + 1, order[:kept]
+            budget.count(1)
+            order = order[:kept]
             is_done = violation <= tolerance * unit / 2 and drift <= max(tolerance * unit, self._rounding())
             if is_done and is_whole:
-                return True, passes
+                return True
             if is_done or tolerance * unit < violation <= woken / 1000:
                 # Now and then every variable is woken, in case one was set aside too early.
                 order, woken = np.arange(dual.size), violation
@@ -209,7 +210,7 @@ class Descent:
                 lags, earlier_step = [], gain + lag
             has_gained = violation < least / 2 or (is_whole and violation > 10 * least)
             least, waited, visits = (violation, 0, 0) if has_gained else (least, waited + 1, visits + len(order))
-        return False, passes
+        return False
 
     def _rounding(self) -> float:
         return ROUNDING * self.usual_length * float(np.abs(self.beta).sum()) / 4

@@ -33,21 +33,23 @@ def run_smo(job: Job, budget: Budget) -> Handover:
     began, gram = time.perf_counter(), job.problem.gram.compiled()
     if gram.is_costly:
         gram = CachedGram(gram, CACHE_SHARE * budget.memory)
-        budget.memory -= gram.memory
+        budget.take_memory(gram.memory)
     merged = _merged(job, gram)
-    iterate, steps = kernel_engine.run(merged.dual, warm_start(job, merged, budget), NEGLIGIBLE, budget)
-    return _hand_over(job, iterate, merged, steps, began, budget, smo.sweep)
+    iterate = kernel_engine.run(merged.dual, warm_start(job, merged, budget), NEGLIGIBLE, budget)
+    return _hand_over(job, iterate, merged, began, budget, smo.sweep)
 
 
 def run_newton(job: Job, budget: Budget) -> Handover:
     from svmqp.solvers import newton
 
     began, gram = time.perf_counter(), job.problem.gram.compiled()
-    has_few_copies = gram.size > MERGE_FROM and gram.copy_share() < FEW_COPIES
-    merged = Merged(dual := job.problem.standard_dual, dual) if has_few_copies else _merged(job, gram)
+    dual = job.problem.standard_dual
+    # A smooth loss takes so few steps that merging would save less than it costs.
+    is_worth_merging = dual.size > MERGE_FROM and not dual.ridge.all() and gram.copy_share() >= FEW_COPIES
+    merged = _merged(job, gram) if is_worth_merging else Merged(dual, dual)
     start = warm[0] if (warm := warm_start(job, merged, budget)) else cold_start(merged.dual, budget)
-    iterate, steps = newton.run_newton(start, earlier_iterate(job, merged, start.beta), NEGLIGIBLE, budget)
-    return _hand_over(job, iterate, merged, steps, began, budget)
+    iterate = newton.run_newton(start, earlier_iterate(job, merged, start.beta), NEGLIGIBLE, budget)
+    return _hand_over(job, iterate, merged, began, budget)
 
 
 def _merged(job: Job, gram: Gram) -> Merged:
@@ -57,9 +59,11 @@ def _merged(job: Job, gram: Gram) -> Merged:
 
 
 def _hand_over(
-    job: Job, iterate: Iterate, merged: Merged, steps: int, began: float, budget: Budget, sweep: Sweep | None = None
+    job: Job, iterate: Iterate, merged: Merged, began: float, budget: Budget, sweep: Sweep | None = None
 ) -> Handover:
     """An engine stops where polish becomes the faster way, and its status says if that was short of optimal."""
+    steps = budget.steps
+    budget.reserve(0.0)
     if steps >= budget.iterations:
         iterate.balance()  # the violation means nothing while the sums are off
     dual, gradient = iterate.dual, iterate.gradient()

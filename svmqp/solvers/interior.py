@@ -75,15 +75,15 @@ class Interior:
     def _length(self, in_distances: Floats, in_prices: Floats) -> float:
         return min(_longest(self.distances, in_distances), _longest(self.prices, in_prices))
 
-    def run(self, budget: Budget, limit: float) -> int:
-        """Unless cut short, it ends with β on its bounds and the curvature of the free ones. Counts the steps."""
+    def run(self, budget: Budget) -> None:
+        """Unless cut short, it ends with β on its bounds and the curvature of the free ones."""
         v, curvature, s, prices = self.v, self.lagrangian.curvature, self.distances, self.prices
         everyone = np.arange(len(v.beta))
         for step in range(MOST_STEPS + 1):
             mu = float((s * prices).mean())
             budget.report("interior point", mu / self.unit)
-            if budget.expired or step >= limit:
-                return step
+            if budget.is_spent:
+                return
             if step == MOST_STEPS or not mu > FINAL_GAP * self.unit * np.abs(v.beta).mean():
                 break
             v.weight[:] = 1 / (v.ridge + (prices / s).sum(axis=0))
@@ -107,9 +107,9 @@ class Interior:
             for values, change in zip((self.lagrangian.z, v.residual, s, prices), direction, strict=True):
                 values += BOLDNESS * length * change
             v.beta[:] = np.where(s[0] < s[1], v.lower + s[0], v.upper - s[1])
+            budget.count(1)
         # Of a distance and its price, the smaller one is zero.
         is_on = s * self.unit < prices * np.abs(v.beta).mean()
         v.beta[:] = np.where(is_on[0], v.lower, np.where(is_on[1], v.upper, v.beta))
         v.weight[:] = v.share * ~is_on.any(axis=0)
         curvature.update(v, everyone, v.weight, 0)
-        return step

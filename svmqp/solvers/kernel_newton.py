@@ -9,75 +9,67 @@ import numpy as np
 from svmqp.gram.cached import CachedGram
 from svmqp.gram.operator import ROUNDING
 from svmqp.inputs import Floats, Mask
-from svmqp.qp.dual import StandardDual, midpoint
+from svmqp.qp.dual import StandardDual
 from svmqp.qp.iterate import Iterate
+from svmqp.qp.polish import SPARE_VARIABLES
 from svmqp.qp.scales import typical
 from svmqp.runtime import Budget
 from svmqp.solvers.bordered import BorderedFactor
+from svmqp.solvers.lagrangian import INNER_ACCURACY, MOST_ROUNDS, MOST_STEPS
 from svmqp.solvers.line_search import FULL_STEP, line_search
 
 # C rises by this factor a round until it is the problem's own, and after that the penalty σ does.
 GROWTH = 4.0
 # σ starts at this many times C, so that the variables inside their box are hardly more than the free ones.
 STIFFNESS = 4.0
-# The inner problem is solved until its error is this share of the round's step in β.
-INNER_ACCURACY = 0.05
-# Once a round changes the category of no more variables than this, polish is the faster way.
-SETTLED = 50
-CACHE = True
-MOST_ROUNDS, MOST_STEPS = 30, 50
 
 
-def descend(
-    earlier: Iterate, dual: StandardDual, factor: float, budget: Budget, limit: float
-) -> tuple[Floats | None, int]:
-    """β near the optimum of `dual` if it got there, and the number of steps.
-
-    `earlier` is near that of `dual.scaled(1 / factor)`.
-    """
-    if CACHE:  # every step multiplies by nearly the same columns
-        dual = dual.on(CachedGram(dual.gram, budget.memory / 2))
-    inner, beta, unit, steps = _Inner(earlier, budget), earlier.beta, earlier.unit(), 0
+def descend(earlier: Iterate, dual: StandardDual, factor: float, budget: Budget) -> Floats | None:
+    """β near the optimum of `dual`, if it gets there. `earlier` is near that of `dual.scaled(1 / factor)`."""
+    dual = dual.on(CachedGram(dual.gram, budget.memory / 2))  # every step multiplies by nearly the same columns
+    inner, beta, unit = _Inner(earlier, budget), earlier.beta, earlier.unit()
     costs = np.minimum(dual.upper - dual.lower, unit / dual.ridge) / factor
     sigma = STIFFNESS / unit * np.minimum(costs, np.abs(beta).max())
-    for _ in range(MOST_ROUNDS):
+    for count in range(MOST_ROUNDS):
         rise = min(GROWTH, factor)
-        factor, beta, sigma = factor / rise, rise * beta, sigma * (rise if rise > 1 or not steps else GROWTH)
-        response, count = inner.minimise(dual.scaled(1 / factor), beta, sigma, int(min(MOST_STEPS, limit - steps)))
-        if response is None:
+        factor, beta, sigma = factor / rise, rise * beta, sigma * (rise if rise > 1 or not count else GROWTH)
+        if (response := inner.minimise(dual.scaled(1 / factor), beta, sigma)) is None:
             break
-        violation, beta, steps = float((np.abs(response - beta) / sigma).max()), response, steps + count
+        violation, beta = float((np.abs(response - beta) / sigma).max()), response
         budget.report("Newton", violation / unit)
-        switched = np.count_nonzero(~dual.is_free(beta) & (np.abs(inner.residual - dual.ridge * beta) < violation))
+        in_doubt = np.count_nonzero(~dual.is_free(beta) & (np.abs(inner.residual - dual.ridge * beta) < violation))
         # A stiffer penalty would turn the rounding in f into error in β.
         is_stiffest = ROUNDING * typical(sigma * dual.gram.diagonal[dual.rows])[0] * dual.size > 1
-        if budget.expired or steps >= limit or (factor == 1 and (switched <= SETTLED or is_stiffest)):
-            return dual.balanced(np.clip(factor * beta, dual.lower, dual.upper)), steps
-    return None, steps
+        if budget.is_spent or (factor == 1 and (in_doubt <= SPARE_VARIABLES or is_stiffest)):
+            return dual.balanced(np.clip(factor * beta, dual.lower, dual.upper))
+    return None
 
 
 class _Inner:
     """The inner problem. `v`, `values` = Kv and `held` are measured from the first β; `residual` is t − w·φ − b."""
 
     def __init__(self, iterate: Iterate, budget: Budget) -> None:
-        dual, gradient = iterate.dual, iterate.gradient()
-        offsets = [midpoint(*ends) for ends in iterate.offset_intervals(gradient, np.zeros(dual.size))]
+        dual, offsets = iterate.dual, iterate.offsets(np.zeros(iterate.dual.size))
         self.first, self.budget, self.capacity = iterate.beta, budget, iterate.largest_working_set(budget.memory / 2)
-        self.residual = iterate.target - iterate.values[dual.rows] - np.array(offsets)[dual.group_of]
+        self.residual = iterate.target - iterate.values[dual.rows] - offsets[dual.group_of]
         self.v, self.values, self.held, self.held_values = np.zeros((4, dual.size))
 
-    def minimise(self, dual: StandardDual, beta: Floats, sigma: Floats, limit: int) -> tuple[Floats | None, int]:
-        """The responses, or None if too many are inside their box to factor; and the number of steps."""
+    def minimise(self, dual: StandardDual, beta: Floats, sigma: Floats) -> Floats | None:
+        """The responses, or None if too many are inside their box to factor."""
         damping = 1 / (1 + sigma * dual.ridge)
         rate, previous, factor = sigma * damping, None, None
-        for step in range(limit + 1):
+        for step in range(MOST_STEPS + 1):
             level = (beta + sigma * self.residual) * damping
             response = np.minimum(np.maximum(level, dual.lower), dual.upper)
             inside = level == response
-            if step == limit or self.budget.expired or (previous is not None and np.array_equal(previous, inside)):
+            if (
+                step == MOST_STEPS
+                or self.budget.is_spent
+                or (previous is not None and np.array_equal(previous, inside))
+            ):
                 break
             if np.count_nonzero(curved := _with_nearest(dual, inside, level - response)) > self.capacity:
-                return None, step
+                return None
             if factor is None or not factor.follow(curved):
                 factor = BorderedFactor(dual, 1 / rate, curved)
             step_v, step_values, shifts = self._newton_step(dual, factor, response, curved, rate)
@@ -89,8 +81,9 @@ class _Inner:
             length = line_search(level, rate, change, dual.lower, dual.upper, linear, quadratic, slope)
             self.v, self.values = self.v + length * step_v, self.values + length * step_values
             self.residual = self.residual - length * change
+            self.budget.count(1)
             previous = inside if abs(length - 1) < FULL_STEP else None
-        return response, step
+        return response
 
     def _newton_step(
         self, dual: StandardDual, factor: BorderedFactor, response: Floats, inside: Mask, rate: Floats

@@ -20,8 +20,8 @@ from svmqp.solvers.row_loops import Rows, add_rows, halves, multiply
 
 # The inner problem is solved until its error is this share of the round's step in β.
 INNER_ACCURACY = 0.02
-# It gets at most this many steps.
-MOST_STEPS = 60
+# Past this many rounds, or steps in a round, polish is the better way.
+MOST_ROUNDS, MOST_STEPS = 60, 60
 # From this σ·ridge the ridge smooths the loss enough by itself, and σ is taken as infinite.
 SMOOTH = 0.01
 # Variables are visited this many at a time, so that the lists of those that move stay in cache.
@@ -197,9 +197,7 @@ class Lagrangian:
         self.curvature.update(v, changed, amounts, inside)
         return len(changed)
 
-    def minimise(
-        self, v: Variables, penalty: float, predicts: bool, negligible: float, budget: Budget, limit: int
-    ) -> Outcome:
+    def minimise(self, v: Variables, penalty: float, predicts: bool, negligible: float, budget: Budget) -> Outcome:
         """One round on these variables, which it updates. A change in f that is `negligible` ends it.
 
         A higher σ throws many variables out of their box that belong in it. If it `predicts`, the first step treats
@@ -213,7 +211,7 @@ class Lagrangian:
         weights, scale = (responses.rate, 1.0) if self.has_ridge else (v.share, penalty)
         curvature.rescale(scale, responses.rate.max())
         is_full, is_solved, predicts = False, False, predicts and bool(v.weight.any())
-        for step in range(limit + 1):
+        for step in range((limit := budget.allows(MOST_STEPS)) + 1):
             predicts &= step == 0 < limit and not budget.expired
             count = self._update_responses(v, edges, responses, weights, predicts)
             is_solved |= curvature.is_exact and is_full and not count
@@ -234,4 +232,5 @@ class Lagrangian:
             )
             z += length * direction
             is_full = abs(length - 1) < FULL_STEP
+        budget.count(step)
         return Outcome(step, is_solved, *_accept(v, responses, old_residual))

@@ -12,7 +12,7 @@ from svmqp.gram.operator import ROUNDING
 from svmqp.gram.rows import sample, typical_squared_norm, without_empty_columns
 from svmqp.inputs import Floats, Indices, Mask, Matrix
 from svmqp.qp.certificate import ROUNDING_LIMIT
-from svmqp.qp.dual import StandardDual, midpoint
+from svmqp.qp.dual import StandardDual
 from svmqp.qp.iterate import Iterate, iterate_at
 from svmqp.qp.polish import MANY_VARIABLES, NEAR_BOUND
 from svmqp.qp.scales import W_HEADROOM
@@ -21,7 +21,7 @@ from svmqp.runtime.jit import compiled
 from svmqp.solvers import interior
 from svmqp.solvers.coordinates import Descent
 from svmqp.solvers.curvature import NARROW, can_factor
-from svmqp.solvers.lagrangian import MOST_STEPS, Lagrangian, Outcome, Variables
+from svmqp.solvers.lagrangian import MOST_ROUNDS, Lagrangian, Outcome, Variables
 from svmqp.solvers.row_loops import add_rows
 
 # The first penalty smooths a kink in the loss over this share of the margin.
@@ -32,8 +32,6 @@ FIRST_STIFFNESS, GROWTH = 30.0, 4.0
 EASY_ROUND = 2
 # While rounds cut the violation by this factor, σ stays, and so does the factor of the Newton matrix.
 FAST_ROUND = 1e-3
-# Past this many rounds, polish is the better way.
-MOST_ROUNDS = 60
 # σ·Kᵢᵢ stays below this, beyond which the Newton system has no digits left.
 STIFFEST = 1e11
 # A variable stays active while its residual is within this many times the last round's mean change.
@@ -54,33 +52,32 @@ MOST_PINNINGS = 3
 CROSSOVER = 1e6
 
 
-def run_newton(start: Iterate, earlier: Iterate | None, tolerance: float, budget: Budget) -> tuple[Iterate, int]:
-    """An iterate near the optimum, and the number of steps. `tolerance` is the relative violation at which to stop."""
-    dual, beta, steps = start.dual, start.beta.copy(), 0
+def run_newton(start: Iterate, earlier: Iterate | None, tolerance: float, budget: Budget) -> Iterate:
+    """An iterate near the optimum. `tolerance` is the relative violation at which to stop."""
+    dual, beta = start.dual, start.beta.copy()
     features, columns = without_empty_columns(dual.gram.root())
     is_wide = features.shape[1] > NARROW
     goes_inside = is_wide and can_factor(features.shape[1], budget.memory) and interior.applies_to(dual)
     if is_wide:
         descent = Descent(dual, features, dual.gram.diagonal, start.target, beta)
-        converged, steps = descent.run(tolerance, budget, interior.cost(dual, features) if goes_inside else np.inf)
+        converged = descent.run(tolerance, budget, interior.cost(dual, features) if goes_inside else np.inf)
         beta = descent.beta.copy()
-        if converged or budget.expired or steps >= budget.iterations:
-            return _iterate(start, beta, descent.w, columns)[0], steps
+        if converged or budget.is_spent:
+            return _iterate(start, beta, descent.w, columns)[0]
     rounds = _Rounds(dual, features, start.target, beta, budget.memory)
     if goes_inside:
-        steps += rounds.begin_inside(budget, budget.iterations - steps)
-        if budget.expired or steps >= budget.iterations:
-            return _iterate(start, beta, rounds.w, columns)[0], steps
+        rounds.begin_inside(budget)
+        if budget.is_spent:
+            return _iterate(start, beta, rounds.w, columns)[0]
     elif earlier is not None and len(earlier.weights):
-        intervals = earlier.offset_intervals(earlier.gradient(), np.zeros(dual.size))[: len(dual.totals)]
-        rounds.resume(np.append(earlier.weights[columns], [midpoint(*interval) for interval in intervals]))
+        rounds.resume(np.append(earlier.weights[columns], earlier.offsets(np.zeros(dual.size))[: len(dual.totals)]))
     for _ in range(2):
-        steps += rounds.run(tolerance, budget, budget.iterations - steps)
+        rounds.run(tolerance, budget)
         result, has_drifted = _iterate(start, beta, rounds.w, columns)
         if not (has_drifted and rounds.is_done):
             break
         rounds.refresh()
-    return result, steps
+    return result
 
 
 def _iterate(start: Iterate, beta: Floats, w: Floats, columns: Indices | slice) -> tuple[Iterate, bool]:
@@ -138,16 +135,15 @@ class _Rounds:
         for k, total in enumerate(self.dual.totals):
             self.lagrangian.pull[len(self.w) + k] = self.all.beta[self.dual.groups[k]].sum() - total
 
-    def begin_inside(self, budget: Budget, limit: float) -> int:
-        """Begin at an interior point near the optimum, with the active set that it shows. Returns its steps."""
+    def begin_inside(self, budget: Budget) -> None:
+        """Begin at an interior point near the optimum, with the active set that it shows."""
         v = self.all
-        steps = interior.Interior(self.lagrangian, v, np.array(self.dual.totals, float), self.unit).run(budget, limit)
+        interior.Interior(self.lagrangian, v, np.array(self.dual.totals, float), self.unit).run(budget)
         self.penalty = min(CROSSOVER * float(np.abs(v.beta).mean()) / self.unit, STIFFEST / self.diagonal)
         self.history.append((self.unit, self.penalty))
         self.refresh()
         self._review(slice(None))
         self.is_active, self.predicts = self._near(WARM_BAND * self.unit), True
-        return steps
 
     def resume(self, z: Floats) -> None:
         """Begin at an earlier answer, with the penalty and the active set of a later round."""
@@ -157,12 +153,10 @@ class _Rounds:
             self.penalty = WARM_STIFFENING * self.smoothing
             self.is_active = self._near(WARM_BAND * self.unit)
 
-    def run(self, tolerance: float, budget: Budget, limit: float) -> int:
-        """Returns the number of steps."""
-        steps, pinned, pinnings, was_flat = 0, np.zeros(0, np.intp), 0, False
+    def run(self, tolerance: float, budget: Budget) -> None:
+        pinned, pinnings, was_flat = np.zeros(0, np.intp), 0, False
         for _ in range(MOST_ROUNDS):
-            outcome = self._round(pinned, tolerance * self.unit, budget, int(min(MOST_STEPS, limit - steps)))
-            steps += outcome.steps
+            outcome = self._round(pinned, tolerance * self.unit, budget)
             self._refresh_sums()
             self._update_unit()
             budget.report("Newton", outcome.violation / self.unit)
@@ -177,7 +171,7 @@ class _Rounds:
             self.is_done = is_optimal and not len(pinned)
             is_flat = self._is_flat()
             is_lost = not np.isfinite(outcome.violation + outcome.mean_change) or (is_flat and was_flat)
-            if self.is_done or is_lost or budget.expired or steps >= limit:
+            if self.is_done or is_lost or budget.is_spent:
                 break
             if is_flat:  # unless that is only the rounding in the pull
                 was_flat = True
@@ -185,7 +179,6 @@ class _Rounds:
             self.predicts = False
             if not is_optimal:
                 self._adjust(outcome, strays)
-        return steps
 
     def _is_settled(self, outcome: Outcome) -> bool:
         """Once no variable changes its category, one step of polish ends it. With many, more rounds cost less."""
@@ -223,11 +216,11 @@ class _Rounds:
         room = np.minimum(v.beta[free] - v.lower[free], v.upper[free] - v.beta[free])
         return free[(room > 0) & (room <= NEAR_BOUND * np.abs(v.beta).max())]  # type: ignore[no-any-return]
 
-    def _round(self, pinned: Indices, negligible: float, budget: Budget, limit: int) -> Outcome:
+    def _round(self, pinned: Indices, negligible: float, budget: Budget) -> Outcome:
         """Minimise over the active variables. Those that are `pinned` go to their nearer bound, and are set aside."""
         if np.count_nonzero(self.is_active) > 0.7 * self.dual.size and not len(pinned):
             self._activate_all()
-            return self.lagrangian.minimise(self.all, self.penalty, self.predicts, negligible, budget, limit)
+            return self.lagrangian.minimise(self.all, self.penalty, self.predicts, negligible, budget)
         active = self.is_active.nonzero()[0]
         some = Variables._make(column.take(active) for column in self.all)
         if len(pinned):
@@ -235,7 +228,7 @@ class _Rounds:
             ends = np.where(some.beta - some.lower < some.upper - some.beta, some.lower, some.upper)[held]
             some.lower[held] = some.upper[held] = ends
             self.is_active[active[held]], self.clearance[active[held]] = False, 0
-        outcome = self.lagrangian.minimise(some, self.penalty, self.predicts, negligible, budget, limit)
+        outcome = self.lagrangian.minimise(some, self.penalty, self.predicts, negligible, budget)
         self.all.beta[active], self.all.residual[active], self.all.weight[active] = some[-3:]
         return outcome
 

@@ -198,10 +198,9 @@ def pair_steps(
     return _run(_steps, dual, K, beta, gradient, tolerance, share, limit)
 
 
-def solve_block(dual: StandardDual, K: Array, beta: Floats, gradient: Floats, tolerance: float, limit: float) -> int:
-    """`pair_steps` on a whole problem, for as long as they are faster than Newton's."""
-    most = int(min(STEPS_A_VARIABLE * dual.size, limit))
-    return _run(_steps_with_shrinking, dual, K, beta, gradient, tolerance, COARSE * dual.unit, most)
+def solve_block(dual: StandardDual, K: Array, beta: Floats, gradient: Floats, tolerance: float, limit: int) -> int:
+    """`pair_steps` on a whole problem."""
+    return _run(_steps_with_shrinking, dual, K, beta, gradient, tolerance, COARSE * dual.unit, limit)
 
 
 def _run(loop: Any, dual: StandardDual, K: Array, beta: Floats, gradient: Floats, *settings: float) -> int:

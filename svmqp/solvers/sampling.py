@@ -11,8 +11,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from svmqp.inputs import Floats, Mask
-from svmqp.qp.dual import StandardDual, midpoint
+from svmqp.inputs import Floats
+from svmqp.qp.dual import StandardDual
 from svmqp.qp.iterate import iterate_at
 from svmqp.runtime import Budget
 from svmqp.solvers import smo
@@ -21,30 +21,28 @@ from svmqp.solvers import smo
 SAMPLE_FROM, ONE_IN = 8000, 6
 # That fit needs only this relative violation, and is given up after these steps for each variable.
 ROUGH, STEPS_A_VARIABLE = 0.03, 10
-# SMO begins on this share of the variables, those nearest the sample's margin.
-NEAR_SHARE = 0.5
 
 
-def guess(dual: StandardDual, budget: Budget) -> tuple[Floats, Mask] | None:
-    """A feasible β with every variable on the bound that the sample suggests, and the variables in most doubt."""
-    if dual.gram.size < SAMPLE_FROM or dual.has_ridge or dual.may_be_unbounded or budget.iterations < np.inf:
+def guess(dual: StandardDual, budget: Budget) -> Floats | None:
+    """A feasible β with every variable on the bound that the sample suggests."""
+    if dual.gram.size < SAMPLE_FROM or dual.has_ridge or dual.may_be_unbounded:
         return None
     began, is_drawn = time.perf_counter(), np.random.default_rng(0).random(dual.gram.size) < 1 / ONE_IN
     rows, variables = np.flatnonzero(is_drawn), np.flatnonzero(is_drawn[dual.rows])
     # Each drawn row stands for those that were not, so that the sample has about the same w.
     small = dual.select(variables).scaled(ONE_IN)
     small = replace(small, gram=dual.gram.take(rows), rows=rows.searchsorted(small.rows), totals=dual.totals)
-    if any(group.start == group.stop for group in small.groups):
+    most = STEPS_A_VARIABLE * small.size
+    if any(group.start == group.stop for group in small.groups) or budget.allows(2 * most) < 2 * most:
         return None
     fit = iterate_at(small, small.balanced(np.zeros(small.size)), budget)
-    limit = STEPS_A_VARIABLE * small.size
-    if smo.run_smo(fit, ROUGH, budget, limit) >= limit or budget.remaining < 4 * (time.perf_counter() - began):
+    gave_up = smo.run_smo(fit, ROUGH, budget, lambda free: budget.steps > most)
+    if gave_up or budget.is_spent or budget.remaining < 4 * (time.perf_counter() - began):
         return None
     used, coef = small.terms(fit.beta)
     free = np.count_nonzero(small.is_free(fit.beta))
     if not len(used) - free > free:
         return None  # f says little about a free multiplier
-    offsets = fit.reference + [midpoint(*ends) for ends in fit.offset_intervals(fit.gradient(), np.zeros(small.size))]
+    offsets = fit.reference + fit.offsets(np.zeros(small.size))
     residual = dual.target - offsets[dual.group_of] - dual.gram.rough().product(rows[used], coef)[dual.rows]
-    beta = dual.balanced(np.where(residual > 0, dual.upper, dual.lower), residual)
-    return beta, np.abs(residual) <= np.quantile(np.abs(residual), NEAR_SHARE)
+    return dual.balanced(np.where(residual > 0, dual.upper, dual.lower), residual)

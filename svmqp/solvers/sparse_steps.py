@@ -12,7 +12,6 @@ import numpy as np
 
 from svmqp.gram.rows import row_arrays
 from svmqp.inputs import Array, Floats, Indices
-from svmqp.qp.dual import midpoint
 from svmqp.qp.iterate import Iterate
 from svmqp.runtime import Budget
 from svmqp.runtime.jit import compiled
@@ -32,27 +31,27 @@ PENALTY = 10.0
 CLOSE = 0.5
 
 
-def descend(iterate: Iterate, K: Any, budget: Budget) -> tuple[int, float]:
+def descend(iterate: Iterate, K: Any, budget: Budget) -> float:
     """Move the iterate to the optimum, for as long as that goes quickly. `K` has a row and a column a variable.
 
-    Returns the number of steps, and the violation that is left beyond rounding.
+    Returns the violation that is left beyond rounding.
     """
-    dual, steps, violation, rows = iterate.dual, 0, np.inf, None
+    dual, violation, rows = iterate.dual, np.inf, None
     while True:
         gradient, noise, unit = iterate.gradient(), iterate.noise(), iterate.unit()
         before, violation = violation, dual.violation(iterate.beta, gradient, noise)
-        if not 0 < violation < before / LEAST_GAIN or budget.expired:
-            return steps, violation
+        if not 0 < violation < before / LEAST_GAIN or budget.is_spent:
+            return violation
         budget.report("SMO", violation / unit)
         if rows is None:
             rows, diagonal = row_arrays(K), dual.gram.diagonal[dual.rows]
             close = np.flatnonzero(K.data > CLOSE * diagonal.repeat(np.diff(K.indptr)))
             partners = close.searchsorted(K.indptr), rows[1][close], K.data[close]
             box = np.array([dual.lower, dual.upper, diagonal + dual.ridge, dual.ridge])
-        offsets = np.array([midpoint(*ends) for ends in iterate.offset_intervals(gradient, 0 * noise)], float)
-        beta, residual = iterate.beta.copy(), gradient - offsets[dual.group_of]
+        beta, residual = iterate.beta.copy(), gradient - iterate.offsets(0 * noise)[dual.group_of]
         tolerance = max(REFINEMENT * min(violation, unit), float(np.median(noise)) / 4)
-        steps += _search(rows, partners, box, dual.edges, bool(dual.totals), beta, residual, tolerance)
+        most = budget.allows(STEPS_A_VARIABLE * dual.size)
+        budget.count(_search(rows, partners, box, dual.edges, bool(dual.totals), beta, residual, tolerance, most))
         iterate.move(np.arange(dual.size), beta)
         iterate.balance()
 
@@ -97,13 +96,14 @@ def _search(
     beta: Floats,
     residual: Floats,
     tolerance: float,
+    limit: int,
 ) -> int:
     lower, upper, curvature = box[0], box[1], box[2].mean()
-    groups, steps, limit = len(edges) - 1, 0, STEPS_A_VARIABLE * len(beta)
+    groups, steps = len(edges) - 1, 0
     # How far each group's offset has moved, penalty included, and by how much its sum is too large.
     offsets, excess = np.zeros(groups), np.zeros(groups)
     # A pass costs about as much as a few steps, however few it takes.
-    for _ in range(limit // 4):
+    for _ in range(1 + limit // 4):
         is_settled = True
         for k in range(groups):
             group, offset, worst, free = edges[k : k + 2], offsets[k], 0.0, 1
@@ -129,8 +129,9 @@ def _search(
                 else:
                     excess[k] += step
                     offset += penalty * step
-                steps += 1
+                if (steps := steps + 1) == limit:
+                    return steps
             offsets[k] = offset
-        if is_settled or steps > limit:
+        if is_settled:
             break
     return steps

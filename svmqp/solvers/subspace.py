@@ -34,28 +34,23 @@ def applies_to(dual: StandardDual) -> bool:
     return dual.size > LARGEST_BLOCK and bool(dual.ridge.all())
 
 
-def descend(iterate: Iterate, tolerance: float, budget: Budget, limit: float) -> int:
-    """Move the iterate towards this relative violation, for as long as that goes well. Counts the steps."""
-    dual, effort, least, stage = iterate.dual, 1, np.inf, budget.at_most(budget.remaining / 2)
-    start = iterate.on(dual.on(dual.gram.rough()))
-    steps = smo.run_smo(start, HAND_OVER, stage, limit)
-    if stage.expired:
-        budget.expire()  # the rest of the time is for the certificate's pass
-    while tolerance < (violation := start.violation()) < least / 2 and steps < limit and not budget.expired:
-        most = int(min(FIRST_STEPS * effort, limit - steps))
-        if not (count := _search(iterate, start, effort, tolerance * start.unit(), budget, most)):
+def descend(iterate: Iterate, tolerance: float, budget: Budget) -> None:
+    """Move the iterate towards this relative violation, for as long as that goes well."""
+    dual, effort, least = iterate.dual, 1, np.inf
+    smo.run_smo(start := iterate.on(dual.on(dual.gram.rough())), HAND_OVER, budget)
+    while tolerance < (violation := start.violation()) < least / 2 and not budget.is_spent:
+        if not (steps := _search(iterate, start, effort, tolerance * start.unit(), budget)):
             break
-        start, steps, effort, least = iterate, steps + count, effort * (1 + (count == most)), violation
+        start, effort, least = iterate, effort * (1 + (steps == FIRST_STEPS * effort)), violation
     if start is not iterate:
         iterate.move(np.arange(dual.size), start.beta)
-    return steps
 
 
-def _search(iterate: Iterate, start: Iterate, effort: int, tolerance: float, budget: Budget, most: int) -> int:
+def _search(iterate: Iterate, start: Iterate, effort: int, tolerance: float, budget: Budget) -> int:
     """Steps from `start` on the variables near the margin. Moves the iterate to their end, and counts them."""
     whole, beta, gradient = iterate.dual, start.beta.copy(), start.gradient()
-    violation, ends = whole.violation(beta, gradient), whole.offset_intervals(beta, gradient)
-    active = np.flatnonzero(smo.near_margin(whole, beta, gradient, ends, violation / 2))
+    violation, most = whole.violation(beta, gradient), FIRST_STEPS * effort
+    active = np.flatnonzero(smo.near_margin(whole, beta, gradient, violation / 2))
     dual, gradient = whole.select(active).on(whole.gram if effort > 1 else whole.gram.rough()), gradient[active]
     rank = int(min(effort * RANK_A_ROOT * dual.size**0.5, budget.memory / (32 * dual.size)))
     model = LowRankModel(dual, beta[active], whole.totals - beta @ whole.members, rank, most, budget)
@@ -65,8 +60,9 @@ def _search(iterate: Iterate, start: Iterate, effort: int, tolerance: float, bud
     # The last point whose gradient is known in float64, and the longest step since then.
     known, known_gradient = iterate.beta, (start.target - iterate.target + iterate.gradient())[active]
     longest, steps, rate = float(np.linalg.norm(beta - known)), 0, 1.0
-    while steps < most and violation > tolerance and not budget.expired:
-        began, (step, predicted) = budget.remaining, model.advance()
+    while steps < most and violation > tolerance and not budget.is_spent:
+        step, predicted = model.advance()
+        budget.count(1)
         beta[active], length, steps = model.beta, float(np.linalg.norm(step)), steps + 1
         if violation * rate < tolerance / 2:
             break  # this step's product can be the last pass itself
@@ -82,8 +78,6 @@ def _search(iterate: Iterate, start: Iterate, effort: int, tolerance: float, bud
         before, violation = violation, dual.violation(model.beta, gradient)
         rate = violation / before
         budget.report("subspace steps", violation / start.coarse_unit())
-        if budget.remaining < 3 * (began - budget.remaining):
-            budget.expire()  # the last pass takes about as long as three steps
     if np.isfinite(beta).all():
         iterate.move(np.arange(whole.size), whole.balanced(beta))
         iterate.recentre()

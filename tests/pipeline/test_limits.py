@@ -149,7 +149,7 @@ def test_a_start_too_costly_for_the_time_limit_still_gives_a_usable_answer(model
     with pytest.raises(NotCertifiedError) as caught:
         solve(model(X, y, kernel=kernels.RBF(0.2)), time_limit=1)
     best = caught.value.solution
-    assert caught.value.cause == "time" and best.raw.iterations == 0 and "NOT certified" in repr(best)
+    assert caught.value.cause == "time" and np.isnan(best.decision).any() and "NOT certified" in repr(best)
     support, K = best.support, best.problem.kernel(X[:50], X[best.support])
     np.testing.assert_allclose(best.decision_function(X[:50]), K @ best.dual_coef[support] + best.b, rtol=1e-6)
     assert len(set(best.predict(X[::1500]))) == 2

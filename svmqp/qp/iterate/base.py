@@ -89,14 +89,6 @@ class Iterate(ABC):
         self.path_length = times * self.path_length + (times != 1) * float(np.abs(self.beta).sum()) / 8
         self.values = times * self.values[rows]
 
-    def towards(self, other: Self, share: float) -> Self:
-        """The point this share of the way to another iterate of the same dual. Equal entries of β stay exact."""
-        result = self.copy()
-        result.beta = np.clip(self.beta + share * (other.beta - self.beta), self.dual.lower, self.dual.upper)
-        result.values = self.values + share * (other.values - self.values)
-        result.path_length = self.path_length + other.path_length + float(np.abs(self.beta).sum()) / 8
-        return result
-
     def move(self, variables: Indices, beta: Floats) -> None:
         """Set β on some variables."""
         rows, step = self._step_to(variables, beta)
