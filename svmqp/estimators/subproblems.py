@@ -24,7 +24,7 @@ from svmqp.solvers.table import engine_for
 
 Item = TypeVar("Item")
 # A batch is faster up to the first of these sizes and, if there are problems for several threads, up to the second.
-LARGEST_ALONE, LARGEST_TOGETHER = 350, 1500
+LARGEST_ALONE, LARGEST_TOGETHER = 700, 1500
 # A classifier's f is 0 if it is this small beside its size at the support vectors: a few dozen roundings.
 TIE = 1e-14
 

@@ -11,8 +11,8 @@ from svmqp.gram.tiles import Formula, Points
 from svmqp.inputs import Floats, Indices
 from svmqp.runtime import spread
 
-# One tile of this shape fits in the L2 cache. Wide data is bound by arithmetic, and prefers larger tiles.
-TILE_ROWS, TILE_COLS, WIDE_FEATURES = 128, 512, 128
+# One tile of this shape fits in the L2 cache.
+TILE_ROWS, TILE_COLS = 128, 512
 # With fewer points than this most lanes of a compiled loop would be empty, and one tile is quicker.
 FEWEST_LANES = 4
 
@@ -25,7 +25,7 @@ class Backend:
     ) -> Floats:
         """The kernel between A[rows] and B[cols]."""
         result = np.empty((len(rows), len(cols)), A.shift.dtype) if out is None else out
-        row_spans, col_spans = _tiling(A, len(rows), len(cols))
+        row_spans, col_spans = _tiling(len(rows), len(cols))
         strips, mirrored = [(span, B[cols[span]]) for span in col_spans], rows is cols and A is B
 
         def fill(job: tuple[slice, slice, Points]) -> None:
@@ -41,7 +41,7 @@ class Backend:
     def product(self, formula: Formula, A: Points, rows: Indices, B: Points, cols: Indices, coef: Floats) -> Floats:
         """`block(formula, A, rows, B, cols) @ coef`, summed in float64."""
         result = np.zeros((len(rows), *coef.shape[1:]))
-        row_spans, col_spans = _tiling(A, len(rows), len(cols))
+        row_spans, col_spans = _tiling(len(rows), len(cols))
         strips = [(B[cols[span]], coef[span].astype(A.shift.dtype)) for span in col_spans]
 
         def fill(span: slice) -> None:
@@ -57,10 +57,6 @@ class Backend:
     def pick(self, matrix: Floats, lines: Indices, cols: Indices) -> Floats:
         """matrix[lines][:, cols]."""
         return matrix[lines[:, None], cols]
-
-    def place(self, matrix: Floats, cols: Indices, values: Floats) -> None:
-        """matrix[:, cols] = values."""
-        matrix[:, cols] = values
 
     def combine(self, matrix: Floats, lines: Indices, coef: Floats) -> Floats:
         """coef @ matrix[lines]."""
@@ -87,8 +83,7 @@ def fastest_backend() -> Backend:
     return CompiledBackend()
 
 
-def _tiling(A: Points, rows: int, cols: int) -> tuple[list[slice], list[slice]]:
-    tall = A.X.shape[1] >= WIDE_FEATURES or cols <= TILE_ROWS
-    height = min(TILE_COLS if tall else TILE_ROWS, rows or 1)
+def _tiling(rows: int, cols: int) -> tuple[list[slice], list[slice]]:
+    height = min(TILE_COLS if cols <= TILE_ROWS else TILE_ROWS, rows or 1)
     # A few rows take the columns in longer strips.
     return spans(rows, height), spans(cols, max(TILE_COLS, TILE_ROWS * TILE_COLS // height))

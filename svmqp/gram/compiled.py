@@ -70,10 +70,6 @@ class CompiledBackend(Backend):
         spread(lambda part: _gather(matrix, lines[part], cols, result[part]), parts)
         return result
 
-    def place(self, matrix: Floats, cols: Indices, values: Floats) -> None:
-        parts = spans(len(matrix), 8 + JOB_ENTRIES // (8 * len(cols) + 1))
-        spread(lambda part: _scatter(matrix, part.start, min(part.stop, len(matrix)), cols, values), parts)
-
     def combine(self, matrix: Floats, lines: Indices, coef: Floats) -> Floats:
         result, matrix = np.zeros(matrix.shape[1]), frozen(matrix.view())
         parts = spans(len(result), max(len(result) // worker_count() + 1, JOB_ENTRIES // (len(lines) + 1)))
@@ -216,10 +212,3 @@ def _gather(matrix: Array, rows: Indices, cols: Indices, result: Array) -> None:
         for place in range(len(cols)):
             column = np.uintp(cols[place])
             p[place], q[place], r[place], s[place] = a[column], b[column], c[column], d[column]
-
-
-@compiled
-def _scatter(matrix: Array, start: int, stop: int, cols: Indices, values: Array) -> None:
-    for i in range(np.uintp(start), np.uintp(stop)):
-        for j, column in enumerate(cols):
-            matrix[i, np.uintp(column)] = values[i, np.uintp(j)]

@@ -15,7 +15,7 @@ from svmqp.gram.definiteness import TestedGram
 from svmqp.gram.expansion import Expansion, support_of
 from svmqp.gram.features import FeatureGram
 from svmqp.gram.operator import ROUNDING, STRIP_ENTRIES, Definiteness, Gram
-from svmqp.gram.rows import first_copies, sample, spans
+from svmqp.gram.rows import CACHE_ENTRIES, first_copies, sample, spans
 from svmqp.gram.stored import symmetrised
 from svmqp.inputs import Floats, Indices, Matrix
 from svmqp.runtime import spread
@@ -27,10 +27,6 @@ if TYPE_CHECKING:
 Runs = Sequence[tuple[Indices, Floats]]
 # A function's diagonal is read from squares of this side.
 SQUARE_SIDE = 128
-# A block of this many entries stays in the cache.
-CACHED_ENTRIES = 1 << 18
-# The definition is evaluated on this many stored values of the points at a time.
-PLAIN_ENTRIES = 1 << 17
 
 
 class ComputedGram(TestedGram):
@@ -69,7 +65,7 @@ class ComputedGram(TestedGram):
         rows = np.arange(self.size) if rows is None else rows
         result = np.zeros(len(rows))
         # A user's function prefers few calls, and may not be safe on several threads.
-        entries = STRIP_ENTRIES if self.kernel.is_supplied else CACHED_ENTRIES
+        entries = STRIP_ENTRIES if self.kernel.is_supplied else 2 * CACHE_ENTRIES
         width = min(max(len(cols), 1), math.isqrt(entries) // 2)
 
         def fill(span: slice) -> None:
@@ -82,7 +78,7 @@ class ComputedGram(TestedGram):
 
     def plain_block(self, rows: Indices, cols: Indices) -> Floats:
         result, left = np.empty((len(rows), len(cols))), self.X[rows]
-        for part in spans(len(cols) if len(rows) else 0, 1 + PLAIN_ENTRIES * self.size // (self.X.size + self.size)):
+        for part in spans(len(cols) if len(rows) else 0, 1 + CACHE_ENTRIES * self.size // (self.X.size + self.size)):
             result[:, part] = self.definition(left, self.X[cols[part]])
         return result
 

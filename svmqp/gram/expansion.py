@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from svmqp.gram.backends import FEWEST_LANES
-from svmqp.gram.rows import minus, spans
+from svmqp.gram.rows import CACHE_ENTRIES, minus, spans
 from svmqp.inputs import Floats, Indices, Matrix
 from svmqp.migration import public
 from svmqp.runtime import own_threads
@@ -21,8 +21,8 @@ if TYPE_CHECKING:
     from svmqp.gram.computed import ComputedGram
     from svmqp.kernels.base import Kernel
 
-# New points are taken this many values at a time: within the cache for w·x, and enough for all threads otherwise.
-PLANE_ENTRIES, KERNEL_ENTRIES, CHUNK_ROWS = 1 << 17, 1 << 21, 1 << 14
+# With a kernel, new points are taken this many values or rows at a time, which is enough for all threads.
+KERNEL_ENTRIES, CHUNK_ROWS = 1 << 21, 1 << 14
 # Up to this many kernel values for each run, one NumPy tile is quicker than a call of the compiled loops.
 ONE_TILE = 1 << 12
 # Coefficients that cancel to this share of their size sum to zero but for rounding.
@@ -78,7 +78,7 @@ class Expansion:
         if self.kernel is None and not self.centre.any():
             return int(X.shape[0])
         stays_sparse = self.kernel is None and not isinstance(X, np.ndarray)
-        return 1 + PLANE_ENTRIES // int(np.count_nonzero(self.centre) if stays_sparse else len(self.centre))
+        return 1 + CACHE_ENTRIES // int(np.count_nonzero(self.centre) if stays_sparse else len(self.centre))
 
     @property
     def _takes_columns(self) -> bool:

@@ -19,8 +19,6 @@ if TYPE_CHECKING:
 
 # A row is wild if it is this many times as long as the typical one.
 WILD_LENGTH = 16
-# This many values stay in cache.
-PART_ENTRIES = 1 << 16
 
 
 class FeatureGram(Gram):
@@ -95,7 +93,9 @@ class FeatureGram(Gram):
         """|features|, which bounds the rounding in products with them. Dense rows come a few at a time."""
         X = self.features
         if isinstance(X, np.ndarray):
-            return ((span, np.abs(X[span])) for span in row_tools.spans(len(X), 1 + PART_ENTRIES // X.shape[1]))
+            return (
+                (span, np.abs(X[span])) for span in row_tools.spans(len(X), 1 + row_tools.CACHE_ENTRIES // X.shape[1])
+            )
         return iter([(slice(None), self._sparse_absolute)])
 
     @cached_property

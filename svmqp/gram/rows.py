@@ -10,13 +10,13 @@ from svmqp.inputs import Array, Floats, Indices, Matrix, dense, frozen
 # A median of this many evenly spaced rows is central enough, and costs nothing on large data.
 SAMPLE_ROWS = 127
 # A dense matrix with fewer entries than this share is faster to work on as a sparse one...
-SPARSE_SHARE = 0.25
+SPARSE_SHARE = 0.3
 # ...once it is large enough to repay the conversion.
 SPARSE_FROM_ENTRIES = 200_000
 # A feature counts as huge from this many times the median feature's mean square.
 HUGE_FEATURE = 100
-# With this share of the columns in use, the empty ones cost less to keep than to drop.
-MOSTLY_USED = 0.95
+# Work that is done in parts takes this many values at a time, which stay in cache.
+CACHE_ENTRIES = 1 << 17
 
 
 def spans(count: int, step: int) -> list[slice]:
@@ -54,12 +54,12 @@ def minus(X: Matrix, centre: Floats) -> Matrix:
     return result
 
 
-def centred(X: Matrix, centre: Floats, share: float = SPARSE_SHARE) -> Matrix:
+def centred(X: Matrix, centre: Floats) -> Matrix:
     """`minus(X, centre)`, as a sparse matrix if it is large and mostly zero, else as a dense one."""
     if X.shape[0] * X.shape[1] < SPARSE_FROM_ENTRIES:
         return minus(dense(X), centre)
     few = minus(sample(X), centre)
-    if (few != 0).sum() > share * few.shape[0] * few.shape[1]:
+    if (few != 0).sum() > SPARSE_SHARE * few.shape[0] * few.shape[1]:
         return minus(dense(X), centre)
     if not isinstance(X, np.ndarray):
         return minus(X, centre)
@@ -70,12 +70,12 @@ def centred(X: Matrix, centre: Floats, share: float = SPARSE_SHARE) -> Matrix:
 
 
 def without_empty_columns(X: Matrix) -> tuple[Matrix, Indices | slice]:
-    """X on about the columns that a sparse matrix uses, and those columns. Hashed features leave most empty."""
+    """X on the columns that a sparse matrix uses, and those columns. Hashed features leave most empty."""
     if isinstance(X, np.ndarray) or not X.nnz:
         return X, slice(None)
     is_used = np.zeros(X.shape[1], bool)
     is_used[X.indices] = True
-    if is_used.mean() > MOSTLY_USED:
+    if is_used.all():
         return X, slice(None)
     columns, places = np.flatnonzero(is_used), np.cumsum(is_used, dtype=X.indices.dtype) - 1
     return sparse.csr_array((X.data, places[X.indices], X.indptr), (X.shape[0], len(columns))), columns
@@ -110,7 +110,7 @@ def squared_distances(A: Matrix, B: Matrix) -> Floats:
     elsewhere = np.where(np.isin(B.indices, used), 0, B.data)
     distances = np.tile(squared_norms(sparse.csr_array((elsewhere, B.indices, B.indptr), B.shape)), (A.shape[0], 1))
     left, right = dense(A[:, used]), B[:, used]
-    for span in spans(B.shape[0] if len(used) else 0, 1 + SPARSE_FROM_ENTRIES // max(len(used), 1)):
+    for span in spans(B.shape[0] if len(used) else 0, 1 + CACHE_ENTRIES // max(len(used), 1)):
         distances[:, span] += cdist(left, dense(right[span]), "sqeuclidean")
     return distances
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from svmqp.gram.rows import centred, row_arrays, spans, squared_norms
+from svmqp.gram.rows import CACHE_ENTRIES, centred, row_arrays, spans, squared_norms
 from svmqp.inputs import Array, Floats, Indices, Matrix, dense, frozen
 
 # Where γ‖x‖² is above this, expanding ‖a − b‖² loses three digits or more, so we subtract the points.
@@ -21,10 +21,6 @@ NEGLIGIBLE_EXPONENT = -50.0
 FACTORED_REACH = 32.0
 # With more factors a row, the exp that they save is a small part of the work.
 MOST_FACTORS = 32
-# The compiled loops are quicker on sparse rows up to this share of entries.
-SPARSE_SHARE = 0.3
-# Pairs of far points are subtracted this many values at a time.
-SUBTRACTED_ENTRIES = 1 << 16
 
 
 class Link(IntEnum):
@@ -101,7 +97,7 @@ class Formula:
 
     def points(self, X: Matrix, centre: Floats, training: Points | None = None) -> Points:
         """The training rows, or new points to be taken against those."""
-        near = centred(X, centre, SPARSE_SHARE)
+        near = centred(X, centre)
         if self.link is not Link.EXP:
             return Points(near, np.full(X.shape[0], 0.0 if self.is_reduced else self.constant / 2))
         shift = -self.scale / 2 * squared_norms(near)
@@ -146,7 +142,7 @@ class Formula:
         if A.given is not None and B.given is not None:
             doubt = 64 * np.finfo(tile.dtype).eps * A.shift
             rows, cols = np.nonzero(tile > np.where(A.shift < -FAR, NEGLIGIBLE_EXPONENT + doubt, np.inf)[:, None])
-            for span in spans(len(rows), SUBTRACTED_ENTRIES // min(A.X.shape[1], 512)):
+            for span in spans(len(rows), CACHE_ENTRIES // min(A.X.shape[1], 512)):
                 i, j = rows[span], cols[span]
                 tile[i, j] = -self.scale / 2 * squared_norms(A.given[i] - B.given[j])
         return self.apply_link(tile)

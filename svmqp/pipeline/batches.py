@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from svmqp.gram.operator import DENSE_ROWS, ROUNDING, Gram
-from svmqp.gram.rows import spans
+from svmqp.gram.rows import CACHE_ENTRIES, spans
 from svmqp.inputs import Floats, Indices, Mask
 from svmqp.qp import stacks, stationarity
 from svmqp.qp.certificate import CONDITIONS, Certificate
@@ -26,8 +26,8 @@ from svmqp.solvers.pairs import solve_stack
 
 # Problems are padded to the size of the largest in their stack, which is at most this many times their own.
 PADDING = 1.2
-# A stack has about this many variables, and its blocks are made and solved this many entries at a time.
-STACK_VARIABLES, JOB_ENTRIES = 1 << 15, 1 << 16
+# A stack has about this many variables.
+STACK_VARIABLES = 1 << 15
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +79,7 @@ def _solve(
         solve_stack(K, signs[span], lower[span], upper[span], beta[span], steps[span])
         values[span] = (K @ beta[span, :, None])[..., 0]
 
-    spread(work, spans(len(rows), 1 + JOB_ENTRIES // rows.shape[1] ** 2))
+    spread(work, spans(len(rows), 1 + CACHE_ENTRIES // rows.shape[1] ** 2))
     # As in an iterate, targets are measured from the one nearest b.
     reference = np.where(_offset(signs - values, beta, lower, upper) > 0, 1.0, -1.0)
     offset = _offset(signs - reference - values, beta, lower, upper)
