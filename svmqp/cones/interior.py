@@ -34,7 +34,7 @@ def interior_candidates(program: ConeProgram, budget: Budget) -> Iterator[Precis
     if any(kind != "soc" for kind, _ in program.cones.tables):
         return
     units = Scaling.equilibrating(program)
-    largest = np.abs(np.concatenate([units.rows * program.b, units.columns * program.c])).max(initial=0) or 1.0
+    largest = np.abs(np.append(units.rows, units.columns) * program.constants).max(initial=0) or 1.0
     for size in STARTS:
         yield from _path(program, units, size * largest, budget)
 

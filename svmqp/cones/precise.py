@@ -26,11 +26,11 @@ class PrecisePair:
     """A sum of float64 steps. `unknowns` (z, x) and `residuals` (Ax − b, Px + c + Aᵀz) are each rounded only once."""
 
     def __init__(self, program: ConeProgram, start: Pair) -> None:
-        matrix, constants = program.kkt_matrix, np.concatenate([-program.b, program.c])
+        matrix = program.kkt_matrix
         parts, pattern = _split(matrix.data), (matrix.indices, matrix.indptr)
         self._matrices = {place: sparse.csr_array((parts[place], *pattern), matrix.shape) for place in parts}
         self._unknowns: Digits = defaultdict(int)
-        self._residuals: Digits = defaultdict(int, _split(constants))
+        self._residuals: Digits = defaultdict(int, _split(program.constants))
         self.program = program
         self.move(start.joined)
 
@@ -40,6 +40,12 @@ class PrecisePair:
             for other, matrix in self._matrices.items():
                 self._residuals[place + other] += matrix @ digits
         self.unknowns, self.residuals = (_rounded(each, len(step)) for each in (self._unknowns, self._residuals))
+
+    def absorb(self, residuals: Floats) -> None:
+        """Move b and c so that this part of the residuals vanishes."""
+        for place, digits in _split(residuals).items():
+            self._residuals[place] -= digits
+        self.move(0 * self.unknowns)
 
 
 class PreciseTerms(Terms):

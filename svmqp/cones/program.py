@@ -107,6 +107,11 @@ class ConeProgram:
         matrix.eliminate_zeros()
         return matrix
 
+    @property
+    def constants(self) -> Floats:
+        """What those sums start from."""
+        return np.concatenate([-self.b, self.c])
+
     @cached_property
     def entries(self) -> Entries:
         return Entries(self.kkt_matrix)

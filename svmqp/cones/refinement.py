@@ -15,6 +15,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import splu
 
+from svmqp.cones.dependence import inconsistency
 from svmqp.cones.precise import PrecisePair, PreciseTerms
 from svmqp.cones.program import ConeProgram, Pair, Scaling
 from svmqp.cones.terms import SETTLED, Terms
@@ -83,13 +84,14 @@ def precise_refinements(
         return
     point, newton = PrecisePair(program, pair), newton or Newton(program, balancing(program, pair), DAMPINGS[0])
     # Mending a wild term's last digits throws the other unknowns far off for a few steps.
-    has_wild_terms = bool(Terms(program, pair).is_wild.any())
+    has_wild_terms = bool((start := Terms(program, pair)).is_wild.any())
     for _ in range(WILD_STEPS if has_wild_terms else STEPS):
         step = newton.step(program.pair_of(point.unknowns), point.residuals, has_wild_terms)
         if budget.expired or not np.isfinite(step).all():
             return
         yield PreciseTerms(point, step)
         point.move(step)
+        point.absorb(inconsistency(start, newton.scaling, step, point.residuals))
 
 
 def balancing(program: ConeProgram, pair: Pair, by_slack: bool = False) -> Scaling:

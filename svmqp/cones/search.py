@@ -11,6 +11,7 @@ import numpy as np
 from svmqp.cones import clarabel_adapter
 from svmqp.cones.accuracy import error_bound
 from svmqp.cones.certificate import judge, judge_cone, proves_infeasible, proves_unbounded, worst_residual
+from svmqp.cones.dependence import rests_on_rounding
 from svmqp.cones.interior import interior_candidates
 from svmqp.cones.program import Claim, ConeProgram, Pair, Scaling, nonzero, typical_size
 from svmqp.cones.refinement import DAMPINGS, Newton, balancing, precise_refinements, refinements
@@ -58,6 +59,7 @@ def optimum(program: ConeProgram, variables: Indices, claim: Claim, solver: str,
         precise = _accurate(precise_refinements(program, found.pair, found.newton, budget), variables, found.by)
         if tries and not precise:
             precise = _accurate(interior_candidates(program, budget), variables, "an interior-point method")
+            precise = None if precise and rests_on_rounding(program, precise.pair.joined) else precise
         if precise:
             return precise
     return replace(found, newton=None)
