@@ -22,14 +22,14 @@ from svmqp.runtime.jit import compiled, compiled_sums
 from svmqp.solvers.row_loops import Rows, add_rows, multiply, prefetch, prefetch_row
 
 # A feature's share is less than 1 if its squares would sum to more than `reach`, were all rows of length 1.
-# The reach begins at the first of these, changes by the second, and stays within the last two.
-FIRST_REACH, REACH_FACTOR, LEAST_REACH, MOST_REACH = 10.0, 3.0, 0.1, 1000.0
+# The reach begins at the first of these, and changes by the second.
+FIRST_REACH, REACH_FACTOR = 10.0, 3.0
 # It changes if the multipliers' steps are not within these multiples of those in β, over this many passes.
 LEAST_LAG, MOST_LAG, FIRST_PERIOD = 0.05, 0.7, 5
 # While the steps shrink by this factor a pass, it stays as it is.
 FAST = 0.65
 # The weight of a sum constraint, relative to the typical Kᵢᵢ, is as a feature's with this many times the reach.
-SUM_REACH, MOST_SUM_WEIGHT = 50.0, 0.02
+SUM_REACH = 50.0
 # Passes without halving the violation, after which Newton steps take over.
 PATIENCE = 300
 # Rows are fetched from memory this many visits ahead.
@@ -147,7 +147,7 @@ class Descent:
         self.kept_shares = 1 - self.shares[self.common].astype(float)
         lengths = _shared_lengths(self.X, self.shares) if len(self.common) else self.lengths
         self.table[:, DIAGONAL] = lengths[dual.rows]
-        weight = min(SUM_REACH * reach / dual.size, MOST_SUM_WEIGHT) * (float(typical(sample(lengths))[0]) or 1.0)
+        weight = SUM_REACH * reach / dual.size * (float(typical(sample(lengths))[0]) or 1.0)
         self.weight, self.centre = weight * bool(dual.totals), self.change[self.common]
         self._rebase()
 
@@ -217,8 +217,6 @@ class Descent:
 
     def _balance(self, lag: float) -> bool:
         """Shift the work to β or to the multipliers, whichever waits for the other. Says whether it did."""
-        factor = REACH_FACTOR if lag > MOST_LAG else 1 / REACH_FACTOR if lag < LEAST_LAG else 1
-        if factor == 1 or not LEAST_REACH <= factor * self.reach <= MOST_REACH:
-            return False
-        self._set_reach(factor * self.reach)
-        return True
+        if is_uneven := not LEAST_LAG <= lag <= MOST_LAG:
+            self._set_reach(self.reach * REACH_FACTOR if lag > MOST_LAG else self.reach / REACH_FACTOR)
+        return is_uneven

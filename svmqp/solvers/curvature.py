@@ -29,10 +29,8 @@ NARROW = 1000
 OFFSET_CURVATURE = 1e-9
 # Dense rows are copied this many values at a time, which stays in cache.
 CHUNK_ENTRIES = 1 << 16
-# From this many dense rows BLAS repays its call, and from this many multiplications a second thread does.
-BLAS_FROM, THREADS_FROM = 24, 2e7
-# Rows that have left the sum leave their rounding in it. It is made afresh before that is this share of the identity.
-STALE = 1e-4
+# From this many multiplications, a sum of outer products repays a second thread.
+THREADS_FROM = 2e7
 # An inexact Newton step needs only this relative residual, and gets at most this many iterations.
 CG_ACCURACY, CG_STEPS = 1e-2, 200
 
@@ -115,7 +113,7 @@ class _Factored(Curvature):
             self._add(variables, changed, amounts)
             trace = self.H.trace()
             self.largest_trace = max(self.largest_trace, trace)
-            if 4 * trace >= self.largest_trace or ROUNDING * self.scale * self.largest_trace < STALE:
+            if 4 * trace >= self.largest_trace:  # else the rows that have left would leave too much rounding
                 return
         self.H[:], everyone = 0, variables.weight.nonzero()[0]
         self._add(variables, everyone, variables.weight[everyone])
@@ -123,7 +121,7 @@ class _Factored(Curvature):
 
     def _add(self, variables: Variables, chosen: Indices, weights: Floats) -> None:
         rows, groups, size = variables.rows[chosen], variables.group[chosen], len(self.H)
-        if len(self.X.columns) or len(rows) < BLAS_FROM or len(rows) * size**2 < CHUNK_ENTRIES:
+        if len(self.X.columns) or len(rows) * size**2 < CHUNK_ENTRIES:
             return _add_outer_products(self.H, self.X, rows, groups, weights)
         parts = halves(len(rows)) if len(rows) * size**2 > THREADS_FROM else [slice(0, len(rows))]
         sums = [self.H, *(np.zeros_like(self.H) for _ in parts[1:])]

@@ -17,7 +17,8 @@ from svmqp.solvers.row_loops import add_rows
 # A step goes this share of the way to the nearest bound.
 BOLDNESS = 0.995
 # It ends when μ has fallen to this share of the typical free β times the unit of the residuals.
-FINAL_GAP = 1e-8
+# Sooner, the active set can lack a row or two, which Newton's steps then take hundreds of factorisations to find.
+FINAL_GAP = 1e-11
 # The most steps, and the most further corrections of each.
 MOST_STEPS, CORRECTORS = 60, 2
 # An interior-point method halves the violation, on the whole, in this many steps.

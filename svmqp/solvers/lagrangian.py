@@ -61,7 +61,6 @@ class Outcome(NamedTuple):
     violation: float
     mean_change: float
     largest_change: float
-    keeps_categories: bool
 
 
 @compiled
@@ -95,11 +94,7 @@ def _respond(
             # Each entry is written before it is known to count, since a branch would often be mispredicted.
             for k in range(np.uintp(start), np.uintp(min(start + BATCH, edges[group + 1]))):
                 level = responses.level[k]
-                p = (
-                    level
-                    if keeps_inside and v.weight[k] != 0 and v.lower[k] < v.upper[k]
-                    else min(max(level, v.lower[k]), v.upper[k])
-                )
+                p = level if keeps_inside and v.weight[k] != 0 else min(max(level, v.lower[k]), v.upper[k])
                 rows[moving], steps[moving] = v.rows[k], p - responses.p[k]
                 moving += np.uintp(p != responses.p[k])
                 weight = weights[k] * (p == level)
@@ -142,16 +137,15 @@ def _squared_step(beta: Floats, responses: _Responses) -> float:
 
 
 @compiled_sums
-def _accept(v: Variables, responses: _Responses, old_residual: Floats) -> tuple[float, float, float, bool]:
+def _accept(v: Variables, responses: _Responses, old_residual: Floats) -> tuple[float, float, float]:
     """Set β = p. Returns the last fields of an `Outcome`."""
-    violation, total, largest, switched = 0.0, 0.0, 0.0, 0
+    violation, total, largest = 0.0, 0.0, 0.0
     for k in range(len(v.beta)):
         old, new, change = v.beta[k], responses.p[k], abs(v.residual[k] - old_residual[k])
         violation, largest = max(violation, abs(new - old) * responses.softness[k]), max(largest, change)
         total += change
-        switched += ((old == v.lower[k]) != (new == v.lower[k])) | ((old == v.upper[k]) != (new == v.upper[k]))
         v.beta[k] = new
-    return violation, total / len(v.beta), largest, switched == 0
+    return violation, total / len(v.beta), largest
 
 
 def _within(edges: Indices, part: slice) -> Indices:

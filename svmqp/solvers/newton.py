@@ -30,24 +30,16 @@ FIRST_SMOOTHING = 0.5
 FIRST_STIFFNESS, GROWTH = 30.0, 4.0
 # After a round of at most this many steps, σ grows twice over.
 EASY_ROUND = 2
-# While rounds cut the violation by this factor, σ stays, and so does the factor of the Newton matrix.
-FAST_ROUND = 1e-3
 # σ·Kᵢᵢ stays below this, beyond which the Newton system has no digits left.
 STIFFEST = 1e11
 # A variable stays active while its residual is within this many times the last round's mean change.
 SHRINK_BAND = 0.5
 # One that was set aside is looked at again if it is within this many times the largest change.
 REVIEW_BAND = 2.0
-# Any step takes as long as this many multiplications with the features.
-STEP_COST = 50_000
-# Below this relative violation, an active set that holds for a round is taken as final.
-SETTLED = 1e-4
 # A wild weight stiffens its own row by no more than this, which would cost the Newton system its digits.
 HEAVIEST = 1e4
 # A warm start skips about three rounds, and begins with the variables this close to the earlier margin.
 WARM_STIFFENING, WARM_BAND = 50.0, 0.15
-# This many times at most, multipliers that are all but on a bound are put on it.
-MOST_PINNINGS = 3
 # After interior-point steps, σ times the margin is this many times the mean β.
 CROSSOVER = 1e6
 
@@ -72,9 +64,9 @@ def run_newton(start: Iterate, earlier: Iterate | None, tolerance: float, budget
     elif earlier is not None and len(earlier.weights):
         rounds.resume(np.append(earlier.weights[columns], earlier.offsets(np.zeros(dual.size))[: len(dual.totals)]))
     for _ in range(2):
-        rounds.run(tolerance, budget)
+        is_done = rounds.run(tolerance, budget)
         result, has_drifted = _iterate(start, beta, rounds.w, columns)
-        if not (has_drifted and rounds.is_done):
+        if not (has_drifted and is_done):
             break
         rounds.refresh()
     return result
@@ -120,7 +112,7 @@ class _Rounds:
         facts = dual.rows, dual.group_of, dual.lower, dual.upper, dual.ridge, np.minimum(costs / usual, HEAVIEST)
         self.all = Variables(*facts, beta, target.copy(), np.zeros(dual.size))
         self.is_active, self.clearance = np.ones(dual.size, bool), np.empty(dual.size)
-        self.is_done, self.predicts, self.unreviewed, self.longest_step = False, False, 0.0, 0.0
+        self.predicts, self.unreviewed, self.longest_step = False, 0, 0.0
         # The violation that each round left, and its penalty.
         self.history: list[tuple[float, float]] = []
         self.refresh()
@@ -153,41 +145,26 @@ class _Rounds:
             self.penalty = WARM_STIFFENING * self.smoothing
             self.is_active = self._near(WARM_BAND * self.unit)
 
-    def run(self, tolerance: float, budget: Budget) -> None:
-        pinned, pinnings, was_flat = np.zeros(0, np.intp), 0, False
+    def run(self, tolerance: float, budget: Budget) -> bool:
+        """Says whether it reached the relative tolerance."""
+        was_flat = False
         for _ in range(MOST_ROUNDS):
-            outcome = self._round(pinned, tolerance * self.unit, budget)
+            outcome = self._round(tolerance * self.unit, budget)
             self._refresh_sums()
             self._update_unit()
             budget.report("Newton", outcome.violation / self.unit)
-            is_near = outcome.is_solved and (
-                outcome.violation <= tolerance * self.unit / 2 or self._is_settled(outcome)
-            )
+            is_near = outcome.is_solved and outcome.violation <= tolerance * self.unit / 2
             strays = self._strays(outcome, is_near, tolerance * self.unit)
-            is_optimal = is_near and strays <= tolerance * self.unit
-            # Polish would try these on their bounds, at the cost of a factorisation on all that are free.
-            pinned = self._almost_bounded() if is_optimal and pinnings < MOST_PINNINGS else pinned[:0]
-            pinnings += len(pinned) > 0
-            self.is_done = is_optimal and not len(pinned)
+            if is_near and strays <= tolerance * self.unit:
+                return True
             is_flat = self._is_flat()
-            is_lost = not np.isfinite(outcome.violation + outcome.mean_change) or (is_flat and was_flat)
-            if self.is_done or is_lost or budget.is_spent:
+            if not np.isfinite(outcome.violation + outcome.mean_change) or (is_flat and was_flat) or budget.is_spent:
                 break
             if is_flat:  # unless that is only the rounding in the pull
                 was_flat = True
                 self.refresh()
-            self.predicts = False
-            if not is_optimal:
-                self._adjust(outcome, strays)
-
-    def _is_settled(self, outcome: Outcome) -> bool:
-        """Once no variable changes its category, one step of polish ends it. With many, more rounds cost less."""
-        return (
-            self.lagrangian.curvature.is_exact
-            and outcome.keeps_categories
-            and outcome.violation < SETTLED * self.unit
-            and (self.dual.size <= MANY_VARIABLES or self.penalty * self.diagonal >= STIFFEST)
-        )
+            self._adjust(outcome, strays)
+        return False
 
     def _adjust(self, outcome: Outcome, strays: float) -> None:
         """Choose the next round's penalty and active set."""
@@ -195,8 +172,7 @@ class _Rounds:
         near = self._near(max(violation, strays, SHRINK_BAND * outcome.mean_change))
         self.predicts = outcome.is_solved and strays <= violation
         if self.predicts:
-            is_fast = bool(self.history) and violation < FAST_ROUND * self.history[-1][0]
-            growth = 1 if is_fast else GROWTH**2 if outcome.steps <= EASY_ROUND else GROWTH
+            growth = GROWTH**2 if outcome.steps <= EASY_ROUND else GROWTH
             self.history.append((violation, self.penalty))
             self.penalty = min(self.penalty * growth, max(self.penalty, STIFFEST / self.diagonal))
             self.is_active = near
@@ -208,26 +184,13 @@ class _Rounds:
             self.penalty /= GROWTH
             self._activate_all()
 
-    def _almost_bounded(self) -> Indices:
-        """The free variables that are as good as on a bound, if there are too many variables to leave it to polish."""
-        v, free = self.all, self.all.weight.nonzero()[0]
-        if self.dual.size <= MANY_VARIABLES or self.dual.has_ridge:
-            return free[:0]
-        room = np.minimum(v.beta[free] - v.lower[free], v.upper[free] - v.beta[free])
-        return free[(room > 0) & (room <= NEAR_BOUND * np.abs(v.beta).max())]  # type: ignore[no-any-return]
-
-    def _round(self, pinned: Indices, negligible: float, budget: Budget) -> Outcome:
-        """Minimise over the active variables. Those that are `pinned` go to their nearer bound, and are set aside."""
-        if np.count_nonzero(self.is_active) > 0.7 * self.dual.size and not len(pinned):
+    def _round(self, negligible: float, budget: Budget) -> Outcome:
+        """Minimise over the active variables."""
+        if np.count_nonzero(self.is_active) > 0.7 * self.dual.size:
             self._activate_all()
             return self.lagrangian.minimise(self.all, self.penalty, self.predicts, negligible, budget)
         active = self.is_active.nonzero()[0]
         some = Variables._make(column.take(active) for column in self.all)
-        if len(pinned):
-            held = np.isin(active, pinned) | (some.beta == some.lower) | (some.beta == some.upper)
-            ends = np.where(some.beta - some.lower < some.upper - some.beta, some.lower, some.upper)[held]
-            some.lower[held] = some.upper[held] = ends
-            self.is_active[active[held]], self.clearance[active[held]] = False, 0
         outcome = self.lagrangian.minimise(some, self.penalty, self.predicts, negligible, budget)
         self.all.beta[active], self.all.residual[active], self.all.weight[active] = some[-3:]
         return outcome
@@ -243,11 +206,10 @@ class _Rounds:
 
         Those far from it are looked at only at the end, and whenever the steps since have cost as much as that does.
         """
-        row_cost = self.lagrangian.row_cost
-        self.unreviewed += outcome.steps * (STEP_COST + np.count_nonzero(self.is_active) * row_cost)
+        self.unreviewed += outcome.steps * int(np.count_nonzero(self.is_active))
         is_due = ~self.is_active
-        if is_final or self.unreviewed > self.dual.size * row_cost:
-            self.unreviewed = 0.0
+        if is_final or self.unreviewed > self.dual.size:
+            self.unreviewed = 0
         else:
             is_due &= self.clearance <= REVIEW_BAND * outcome.largest_change
         # The steps leave rounding of their own size in the active residuals, which matters once f has shrunk.
