@@ -21,7 +21,7 @@ def cholesky(K: Floats, ridge: Floats) -> Floats:
     """The lower factor of K + ridge, in K's memory, with the least jitter that makes it definite."""
     size = len(K)
     diagonal = K.diagonal() + ridge
-    scale = np.abs(diagonal) + ROUNDING * (np.abs(diagonal).mean() or 1.0)
+    scale = np.abs(diagonal) + ROUNDING * (np.abs(K.diagonal() + ridge.min()).mean() or 1.0)
     jitter = ROUNDING * (4 + size / 4)
     while True:
         K.flat[:: size + 1] = diagonal + jitter * scale

@@ -53,7 +53,9 @@ def polish(iterate: Iterate, budget: Budget, sweep: Sweep | None = None, slack: 
     dual = iterate.dual
     # A β that moves f by less than rounding is near its bound too, even if no other is larger.
     invisible = 16 * ROUNDING * iterate.unit() / (dual.gram.diagonal.max() or np.inf)
-    near, bounds = _near_bounds(iterate, max(NEAR_BOUND * np.abs(iterate.beta).max(), invisible))
+    distance = max(NEAR_BOUND * np.abs(iterate.beta).max(), invisible)
+    # Under a tiny weight's ridge, every β is small.
+    near, bounds = _near_bounds(iterate, distance / (1 + distance * dual.ridge / (NEAR_BOUND * iterate.unit())))
     if len(near):
         trial = iterate.copy()
         trial.move(near, bounds)

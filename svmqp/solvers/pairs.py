@@ -77,17 +77,18 @@ def _steps(
 ) -> int:
     size = len(beta)
     rising, falling, halves = np.empty(size), np.empty(size), np.empty(size, np.float32)
-    groups, violation, largest = len(edges) - 1, 0.0, 0.0
+    groups, violation, largest, least_ridge = len(edges) - 1, 0.0, 0.0, np.inf
     lows, scales = np.full(groups, np.inf), np.empty(groups)
     for k in range(size):
         rising[k] = 0.0 if beta[k] < upper[k] else -np.inf
         falling[k] = 0.0 if beta[k] > lower[k] else np.inf
-        largest = max(largest, abs(K[k, k]) + ridge[k])
-    norm = 1 / largest if largest > 0 else 1.0
+        largest, least_ridge = max(largest, abs(K[k, k])), min(least_ridge, ridge[k])
+    # The huge ridge of a row with a tiny weight must not set the scale for the others.
+    norm = 1 / (largest + least_ridge) if largest + least_ridge > 0 else 1.0
     for group in range(groups):
         top = -np.inf
         for k in range(edges[group], edges[group + 1]):
-            halves[k] = (K[k, k] + ridge[k]) * norm / 2
+            halves[k] = min((K[k, k] + ridge[k]) * norm / 2, 1 / LEAST_CURVATURE)
             lows[group], top = min(lows[group], gradient[k] + falling[k]), max(top, gradient[k] + rising[k])
         violation = max(violation, top - lows[group])
     stop = max(tolerance, share * violation)
@@ -156,22 +157,14 @@ def _steps_with_shrinking(
                 ):
                     near[count], count = k, count + 1
             inner[group + 1] = count
-        block, parts = np.empty((count, count), K.dtype), np.empty((5, count))
+        some, block = near[:count], np.empty((count, count), K.dtype)
         for i in range(count):
-            k = near[i]
-            parts[0, i], parts[1, i], parts[2, i], parts[3, i], parts[4, i] = (
-                ridge[k],
-                beta[k],
-                gradient[k],
-                lower[k],
-                upper[k],
-            )
             for j in range(count):
-                block[i, j] = K[k, near[j]]
-        steps += _steps(block, parts[0], parts[1], parts[2], parts[3], parts[4], inner, tolerance, 0.0, limit - steps)
-        for i in range(count):
-            k = near[i]
-            change, beta[k] = parts[1, i] - beta[k], parts[1, i]
+                block[i, j] = K[some[i], some[j]]
+        moved, slopes, most = beta[some], gradient[some], limit - steps
+        steps += _steps(block, ridge[some], moved, slopes, lower[some], upper[some], inner, tolerance, 0.0, most)
+        for i, k in enumerate(some):
+            change, beta[k] = moved[i] - beta[k], moved[i]
             gradient[k] -= change * ridge[k]
             for j in range(len(beta) * (change != 0)):
                 gradient[j] -= change * K[k, j]
