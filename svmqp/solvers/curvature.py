@@ -69,15 +69,6 @@ def _weighted_rows(X: Rows, rows: Indices, groups: Indices, weights: Floats, siz
     return result
 
 
-@compiled
-def _write_system(H: Floats, scale: float, floor: Floats, jitter: float, result: Floats) -> None:
-    for i in range(len(H)):
-        source, line = H[i, i:], result[i, i:]
-        for j in range(len(line)):
-            line[j] = scale * source[j]
-        line[0] = (abs(line[0]) + floor[i]) * (1 + jitter)
-
-
 class Curvature(ABC):
     is_exact: bool
 
@@ -141,11 +132,12 @@ class _Factored(Curvature):
 
     def _factor(self) -> None:
         self.factored_at = self.scale, self.floor[-1]
-        jitter = ROUNDING * (4 + len(self.H) / 4)
-        _write_system(self.H, self.scale, self.floor, jitter, self.triangle)
-        while try_cholesky(self.triangle)[1] and jitter < 1:
+        diagonal, jitter = np.abs(self.scale * self.H.diagonal()) + self.floor, ROUNDING * (4 + len(self.H) / 4)
+        while True:
+            np.fill_diagonal(np.multiply(self.H, self.scale, out=self.triangle), diagonal * (1 + jitter))
+            if not try_cholesky(self.triangle)[1] or jitter >= 1:
+                return
             jitter *= 100
-            _write_system(self.H, self.scale, self.floor, jitter, self.triangle)
 
     def solve(self, variables: Variables, right: Floats) -> Floats:
         if self.factored_at != (self.scale, self.floor[-1]):

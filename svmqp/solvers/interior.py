@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from svmqp.inputs import Floats, Matrix
+from svmqp.inputs import Floats
 from svmqp.qp.dual import StandardDual
 from svmqp.runtime import Budget
 from svmqp.solvers.lagrangian import Lagrangian, Variables
@@ -21,23 +21,10 @@ BOLDNESS = 0.995
 FINAL_GAP = 1e-11
 # The most steps, and the most further corrections of each.
 MOST_STEPS, CORRECTORS = 60, 2
-# An interior-point method halves the violation, on the whole, in this many steps.
-STEPS_A_HALVING = 0.4
-# BLAS does this many multiplications in the time that coordinate descent takes for an entry: a dense one, a sparse one.
-DENSE_VISIT, SPARSE_VISIT = 25, 120
 
 
 def applies_to(dual: StandardDual) -> bool:
     return bool(dual.unit and (dual.upper - dual.lower < np.inf).all())
-
-
-def cost(dual: StandardDual, features: Matrix) -> float:
-    """How many steps of coordinate descent take as long as halving the violation does here."""
-    rows, width = features.shape
-    if isinstance(features, np.ndarray):
-        return float(STEPS_A_HALVING * (width / 3 + dual.size) * width / DENSE_VISIT)
-    entries = features.nnz / rows
-    return float(STEPS_A_HALVING * (width**3 / (3 * entries * SPARSE_VISIT) + dual.size * entries / 2))
 
 
 def _longest(values: Floats, steps: Floats) -> float:

@@ -67,7 +67,7 @@ class _Engine:
         dual, finest, budget = self.dual, self.finest, self.budget
         if subspace.applies_to(dual):
             subspace.descend(iterate, 2 * finest, budget)  # polish allows `finest` on either side
-            if iterate.violation() <= 2 * finest:
+            if iterate.violation() <= smo.attainable(iterate, 2 * finest):
                 return iterate
         if not smo.run_smo(iterate, finest, budget, partial(self._is_crawling, budget.steps)):
             return iterate

@@ -153,7 +153,7 @@ def _within(edges: Indices, part: slice) -> Indices:
 
 
 class Lagrangian:
-    """Holds z, and `pull`, which is Σβ·(x, group) − (0, total) over all variables."""
+    """Holds z, and `pull`, the gradient's part from the multipliers: Σβ·(x, group) − (0, total) over all variables."""
 
     def __init__(self, features: Matrix, offsets: int, has_ridge: bool, memory: float) -> None:
         self.X, self.has_ridge, self.groups = Rows.of(features), has_ridge, np.arange(max(offsets, 1) + 1)

@@ -62,9 +62,8 @@ class LowRankModel:
             response = np.clip(self.level, dual.lower, dual.upper)
             pull = self._transposed_times(step := response - self.beta)
             descent = np.append(response @ dual.members - self.totals, pull[sums:] - z[sums:])
-            if count and not descent @ self._solve(descent) > INNER_ACCURACY * (step**2 @ dual.ridge):
-                break
-            if count == MOST_STEPS:
+            is_solved = count and not descent @ self._solve(descent) > INNER_ACCURACY * (step**2 @ dual.ridge)
+            if is_solved or count == MOST_STEPS:
                 break
             self._follow(response == self.level)
             change, slope = self._times(direction := self._solve(descent)), -float(descent @ direction)

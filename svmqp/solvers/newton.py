@@ -40,6 +40,8 @@ REVIEW_BAND = 2.0
 HEAVIEST = 1e4
 # A warm start skips about three rounds, and begins with the variables this close to the earlier margin.
 WARM_STIFFENING, WARM_BAND = 50.0, 0.15
+# Interior-point steps take over if coordinate descent needs a pass for every so many features to halve the violation.
+FEATURES_A_PASS = 50
 # After interior-point steps, σ times the margin is this many times the mean β.
 CROSSOVER = 1e6
 
@@ -52,7 +54,8 @@ def run_newton(start: Iterate, earlier: Iterate | None, tolerance: float, budget
     goes_inside = is_wide and can_factor(features.shape[1], budget.memory) and interior.applies_to(dual)
     if is_wide:
         descent = Descent(dual, features, dual.gram.diagonal, start.target, beta)
-        converged = descent.run(tolerance, budget, interior.cost(dual, features) if goes_inside else np.inf)
+        most_visits = dual.size * features.shape[1] / FEATURES_A_PASS if goes_inside else np.inf
+        converged = descent.run(tolerance, budget, most_visits)
         beta = descent.beta.copy()
         if converged or budget.is_spent:
             return _iterate(start, beta, descent.w, columns)[0]
@@ -112,7 +115,7 @@ class _Rounds:
         facts = dual.rows, dual.group_of, dual.lower, dual.upper, dual.ridge, np.minimum(costs / usual, HEAVIEST)
         self.all = Variables(*facts, beta, target.copy(), np.zeros(dual.size))
         self.is_active, self.clearance = np.ones(dual.size, bool), np.empty(dual.size)
-        self.predicts, self.unreviewed, self.longest_step = False, 0, 0.0
+        self.predicts, self.unreviewed = False, 0
         # The violation that each round left, and its penalty.
         self.history: list[tuple[float, float]] = []
         self.refresh()
@@ -154,8 +157,8 @@ class _Rounds:
             self._update_unit()
             budget.report("Newton", outcome.violation / self.unit)
             is_near = outcome.is_solved and outcome.violation <= tolerance * self.unit / 2
-            strays = self._strays(outcome, is_near, tolerance * self.unit)
-            if is_near and strays <= tolerance * self.unit:
+            inactive = self._inactive_violation(outcome, is_near)
+            if is_near and inactive <= tolerance * self.unit:
                 return True
             is_flat = self._is_flat()
             if not np.isfinite(outcome.violation + outcome.mean_change) or (is_flat and was_flat) or budget.is_spent:
@@ -163,14 +166,14 @@ class _Rounds:
             if is_flat:  # unless that is only the rounding in the pull
                 was_flat = True
                 self.refresh()
-            self._adjust(outcome, strays)
+            self._adjust(outcome, inactive)
         return False
 
-    def _adjust(self, outcome: Outcome, strays: float) -> None:
+    def _adjust(self, outcome: Outcome, inactive: float) -> None:
         """Choose the next round's penalty and active set."""
         violation = outcome.violation
-        near = self._near(max(violation, strays, SHRINK_BAND * outcome.mean_change))
-        self.predicts = outcome.is_solved and strays <= violation
+        near = self._near(max(violation, inactive, SHRINK_BAND * outcome.mean_change))
+        self.predicts = outcome.is_solved and inactive <= violation
         if self.predicts:
             growth = GROWTH**2 if outcome.steps <= EASY_ROUND else GROWTH
             self.history.append((violation, self.penalty))
@@ -178,7 +181,7 @@ class _Rounds:
             self.is_active = near
         elif outcome.is_solved:
             # Newton's steps cannot mend a violation far larger than the penalty was meant for.
-            self.penalty = min([self.penalty, *(GROWTH * old for left, old in self.history if left <= strays)])
+            self.penalty = min([self.penalty, *(GROWTH * old for left, old in self.history if left <= inactive)])
             self.is_active |= near
         else:
             self.penalty /= GROWTH
@@ -201,8 +204,8 @@ class _Rounds:
         self.all.residual[variables] = self.target[variables] - values
         _clearances(self.all, self.clearance)
 
-    def _strays(self, outcome: Outcome, is_final: bool, negligible: float) -> float:
-        """How hard the variables that were set aside are pushed off their bounds.
+    def _inactive_violation(self, outcome: Outcome, is_final: bool) -> float:
+        """The largest KKT violation among the variables that were set aside.
 
         Those far from it are looked at only at the end, and whenever the steps since have cost as much as that does.
         """
@@ -212,11 +215,6 @@ class _Rounds:
             self.unreviewed = 0
         else:
             is_due &= self.clearance <= REVIEW_BAND * outcome.largest_change
-        # The steps leave rounding of their own size in the active residuals, which matters once f has shrunk.
-        self.longest_step = max(self.longest_step, outcome.largest_change)
-        if 100 * ROUNDING * self.longest_step > negligible:
-            self._review(self.is_active.nonzero()[0])
-            self.longest_step = 0.0
         self._review(variables := is_due.nonzero()[0])
         return -float(self.clearance[variables].min(initial=0))
 

@@ -17,7 +17,7 @@ from svmqp.qp.polish import SPARE_VARIABLES
 from svmqp.qp.working_set import FAST_CONVERGENCE
 from svmqp.runtime import Budget
 from svmqp.solvers.pairs import INDEX_MASK, STEPS_A_VARIABLE, pair_steps, solve_block
-from svmqp.solvers.survey import mark_near, survey
+from svmqp.solvers.survey import survey
 
 # Says whether SMO should stop, given the number of free variables.
 GivesUp = Callable[[int], bool]
@@ -72,7 +72,7 @@ def run_smo(iterate: Iterate, finest: float, budget: Budget, gives_up: GivesUp =
         is_as_found = converged and iterate.violation() < 10 * search.tolerance
         if is_as_found and tolerance == ROUGH:
             _refine_in_memory(iterate, gram, finest, budget)
-        if (violation := iterate.violation()) <= finest + np.median(sample(iterate.noise())) / iterate.unit():
+        if (violation := iterate.violation()) <= attainable(iterate, finest):
             break
         if search.free_count() < 0.8 * iterate.largest_working_set(budget.memory) and (is_as_found or not converged):
             break
@@ -83,6 +83,11 @@ def run_smo(iterate: Iterate, finest: float, budget: Budget, gives_up: GivesUp =
         least = min(least, violation)
         tolerance = max(violation * REFINEMENT, finest / 2) if is_as_found else search.tolerance
     return False
+
+
+def attainable(iterate: Iterate, violation: float) -> float:
+    """This relative violation, plus the rounding in a typical residual."""
+    return violation + float(np.median(sample(iterate.noise()))) / iterate.unit()
 
 
 def _refine_in_memory(iterate: Iterate, gram: Gram, finest: float, budget: Budget) -> None:
@@ -110,9 +115,10 @@ def _solve_as_one_block(iterate: Iterate, budget: Budget) -> None:
 
 def near_margin(dual: StandardDual, beta: Floats, gradient: Floats, band: float, ends: Ends | None = None) -> Mask:
     """The variables that are not held on a bound by more than `band`. `ends` are the offset intervals, if known."""
-    near = np.empty(dual.size, bool)
+    near = dual.is_free(beta)
     for g, end in zip(dual.groups, ends or dual.offset_intervals(beta, gradient), strict=True):
-        mark_near(beta[g], gradient[g], dual.lower[g], dual.upper[g], min(end) - band, max(end) + band, near[g])
+        near[g] |= (beta[g] < dual.upper[g]) & (gradient[g] > min(end) - band)
+        near[g] |= (beta[g] > dual.lower[g]) & (gradient[g] < max(end) + band)
     return near
 
 

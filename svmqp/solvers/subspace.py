@@ -38,21 +38,23 @@ def descend(iterate: Iterate, tolerance: float, budget: Budget) -> None:
     """Move the iterate towards this relative violation, for as long as that goes well."""
     dual, effort, least = iterate.dual, 1, np.inf
     smo.run_smo(start := iterate.on(dual.on(dual.gram.rough())), HAND_OVER, budget)
-    while tolerance < (violation := start.violation()) < least / 2 and not budget.is_spent:
-        if not (steps := _search(iterate, start, effort, tolerance * start.unit(), budget)):
+    while not budget.is_spent:
+        goal, violation = smo.attainable(start, tolerance), start.violation()
+        if not goal < violation < least / 2 or not (steps := _search(iterate, start, effort, goal, budget)):
             break
         start, effort, least = iterate, effort * (1 + (steps == FIRST_STEPS * effort)), violation
     if start is not iterate:
         iterate.move(np.arange(dual.size), start.beta)
 
 
-def _search(iterate: Iterate, start: Iterate, effort: int, tolerance: float, budget: Budget) -> int:
+def _search(iterate: Iterate, start: Iterate, effort: int, goal: float, budget: Budget) -> int:
     """Steps from `start` on the variables near the margin. Moves the iterate to their end, and counts them."""
     whole, beta, gradient = iterate.dual, start.beta.copy(), start.gradient()
-    violation, most = whole.violation(beta, gradient), FIRST_STEPS * effort
+    violation, tolerance = whole.violation(beta, gradient), goal * start.unit()
     active = np.flatnonzero(smo.near_margin(whole, beta, gradient, violation / 2))
     dual, gradient = whole.select(active).on(whole.gram if effort > 1 else whole.gram.rough()), gradient[active]
-    rank = int(min(effort * RANK_A_ROOT * dual.size**0.5, budget.memory / (32 * dual.size)))
+    room = int(budget.memory / (32 * dual.size))  # for columns of the model; each step adds one
+    rank, most = min(int(effort * RANK_A_ROOT * dual.size**0.5), room), min(effort * FIRST_STEPS, room)
     model = LowRankModel(dual, beta[active], whole.totals - beta @ whole.members, rank, most, budget)
     if model.mean_remainder() > POOR_MODEL:
         return 0

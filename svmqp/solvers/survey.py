@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from svmqp.inputs import Floats, Indices, Mask
+from svmqp.inputs import Floats, Indices
 from svmqp.runtime.jit import compiled
 
 # Variable k is in stratum k mod this, and only each stratum's worst is a candidate. A prime suits periodic data too.
@@ -32,12 +32,3 @@ def survey(beta: Floats, gradient: Floats, lower: Floats, upper: Floats) -> tupl
         _keep_best(1.0, beta[start:stop], gradient[start:stop], upper[start:stop], start, best[0], whose[0])
         _keep_best(-1.0, beta[start:stop], gradient[start:stop], lower[start:stop], start, best[1], whose[1])
     return best, whose
-
-
-@compiled
-def mark_near(
-    beta: Floats, gradient: Floats, lower: Floats, upper: Floats, low: float, high: float, near: Mask
-) -> None:
-    """Mark the variables that can rise with a gradient above `low`, or fall with one below `high`."""
-    for k in range(len(beta)):
-        near[k] = ((beta[k] < upper[k]) & (gradient[k] > low)) | ((beta[k] > lower[k]) & (gradient[k] < high))

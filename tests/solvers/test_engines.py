@@ -142,6 +142,25 @@ def test_subspace_steps_follow_the_active_set(loss, kernel, monkeypatch):
     assert found.raw.status == "optimal" and certified_afresh(found)
 
 
+def test_subspace_steps_end_at_the_rounding_of_wild_targets(monkeypatch):
+    monkeypatch.setattr(subspace, "LARGEST_BLOCK", 100)
+    searches, search = [], subspace._search
+    monkeypatch.setattr(subspace, "_search", lambda *arguments: searches.append(search(*arguments)) or searches[-1])
+    targets = np.where(np.arange(1000) % 400, t[:1000], 1e9)
+    assert certified_afresh(solve(svmqp.LossRegression(X[:1000], targets, svmqp.losses.Squared(), 1, kernels.RBF(0.2))))
+    assert 0 < sum(searches) < subspace.FIRST_STEPS
+
+
+def test_tiny_weights_do_not_slow_a_smooth_loss():
+    tiny, kernel = np.where(np.arange(1000) % 400, 1, 1e-30), kernels.RBF(0.2)
+    found, without = (
+        solve(SoftMargin(X[:1000], y[:1000], 1, kernel, w, "squared_hinge")) for w in (tiny, tiny.round())
+    )
+    assert_allclose(found.decision, without.decision, atol=1e-8)
+    assert found.raw.objective == pytest.approx(without.objective, rel=1e-4)
+    assert found.raw.iterations < 10 * 1000
+
+
 def test_a_factor_by_tiles_is_the_cholesky_factor():
     from svmqp.gram.cholesky import cholesky
 
