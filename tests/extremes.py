@@ -153,7 +153,7 @@ def faults(solution, exact, problem):
     floor = 1e-15 * float(exact.squared_norm) * (isinstance(problem, svmqp.SVDD) and not is_stock)
     if not abs(solution.objective - exact.objective) <= 2e-6 * abs(exact.objective) + floor:
         found.append(f"the objective is {solution.objective}, not {float(exact.objective)}")
-    return found + (_category_faults(solution, exact) if is_stock else [])
+    return found + (_category_faults(solution, exact) if is_stock else _alpha_faults(solution, exact))
 
 
 def _free_shift(solution, exact, errors, scale):
@@ -163,6 +163,17 @@ def _free_shift(solution, exact, errors, scale):
     least, most = exact.offsets.width_interval
     room = max(high - exact.b, exact.b - low) + (most - least) / (2 * exact.scale)
     return shift if solution.b is None else np.clip(shift, -float(room), float(room))
+
+
+def _alpha_faults(solution, exact):
+    """On a cone route. RBF's α is too ill-conditioned to compare, and a ν model's has a scale of its own."""
+    if not hasattr(solution, "signed_alpha") or solution.signed_alpha.ndim > 1:
+        return []
+    if not (solution.problem.kernel.is_rational and exact.alpha_is_unique) or "nu" in solution.problem.parameters:
+        return []
+    coef = np.array(exact.dual_coef, float)
+    error = (np.abs(solution.signed_alpha - coef) / np.maximum(np.abs(coef), np.median(np.abs(coef[coef != 0])))).max()
+    return [] if error <= 1e-5 else [f"alpha is off by {error:.0e}"]
 
 
 def _category_faults(solution, exact):

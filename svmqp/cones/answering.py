@@ -46,7 +46,8 @@ class ConicAnswer:
     def final(self) -> ConicRun:
         if self.proved or not self.found.pair.is_finite:
             return replace(self.raw, variables={}, multipliers={})
-        return self.compiled.at(self.found.pair)
+        objective = self.compiled.sense * self.found.certificate.primal_objective
+        return replace(self.compiled.at(self.found.pair), objective=objective)
 
     @cached_property
     def certificate(self) -> Certificate:

@@ -36,7 +36,8 @@ def judge(terms: Terms) -> Certificate:
     violations = tuple(Violation(name, (), size) for name, size in residuals.items() if not size <= TOLERANCE)
     shares = _gap_shares(terms, np.abs(np.concatenate([in_rows, in_columns])))
     gap, gap_rounding = terms.relative(shares), terms.relative(terms.rounding_shares) if shares.any() else 0.0
-    rounding, objective = max(gap_rounding, terms.cancellation), terms.program.objective(terms.pair.x)
+    objective, noise = (terms.program.objective(terms.pair.x), 0.0) if violations else terms.optimal_value
+    rounding = max(gap_rounding, terms.cancellation, noise / terms.objective_size)
     return Certificate(
         optimal=not violations and gap <= max(TOLERANCE, gap_rounding) and rounding <= ROUNDING_LIMIT,
         primal_objective=objective,

@@ -167,6 +167,19 @@ class Terms:
         return np.asarray(np.abs(self.program.c * x) + np.abs(x * (self.program.P @ x)) / 2)
 
     @cached_property
+    def optimal_value(self) -> tuple[float, float]:
+        """The value at an optimal pair and its rounding, by the dual's objective if the primal's terms cancel.
+
+        Those can be huge where x is not unique, as when two pieces of a wildly weighted loss are both near their caps.
+        """
+        program, (x, z) = self.program, (self.pair.x, self.pair.z)
+        square = x @ (program.P @ x) / 2
+        ours, theirs = ROUNDING * self._own_terms.sum(), ROUNDING * (square + program.absolute.b @ np.abs(z))
+        if ours <= WILD * theirs:
+            return program.objective(x), float(ours)
+        return float(program.offset - square - program.b @ z), float(theirs)
+
+    @cached_property
     def ordinary_objective(self) -> float:
         """The size of both objectives without their wild terms. If they have none, it is infinite, and idle."""
         sizes = np.concatenate([self._own_terms, np.abs(self.program.b * self.pair.z)])

@@ -10,12 +10,14 @@ import numpy as np
 
 from svmqp.cones.answering import ConicAnswer
 from svmqp.cones.compiling import ConicRun
+from svmqp.cones.program import typical_size
 from svmqp.formulation import Dual, value_of
+from svmqp.gram.operator import ROUNDING
 from svmqp.inputs import Floats, dense
 from svmqp.pipeline.extended_reading import Reading
 from svmqp.problems.novelty import Novelty
 from svmqp.qp.attempt import Attempt
-from svmqp.qp.certificate import TOLERANCE
+from svmqp.qp.certificate import ROUNDING_LIMIT, TOLERANCE
 from svmqp.solution import Raw
 
 
@@ -32,6 +34,11 @@ class DualReading(Reading):
         sizes = (np.abs(value_of(part, self.found.final)).ravel() for part in parts if part.size == self.problem.size)
         return np.max([super()._pulls, *sizes], axis=0)  # type: ignore[no-any-return]
 
+    @property
+    def _has_lost_alpha(self) -> bool:
+        sizes = np.maximum(super()._pulls, typical_size(self.coef, np.inf))
+        return bool((ROUNDING * self._pulls > ROUNDING_LIMIT * sizes).any())
+
     def lacking(self) -> dict[str, str]:
         reasons = {
             "categories": "a dual does not say which of its bounds is the price of slack. Use alpha, or the primal",
@@ -39,13 +46,16 @@ class DualReading(Reading):
         }
         if not self.formulation.has_row_margins:
             reasons |= dict.fromkeys(("alpha", "support"), "the dual's `alpha` does not have one entry for each row")
+        elif self._has_lost_alpha:
+            why = "a row's α is the difference of huge variables, and is lost in their rounding. Use the primal"
+            reasons |= dict.fromkeys(("alpha", "support", "dual_coef"), why)
         if self.found.final.variables and np.isnan(self.attempt.w).any():
             reasons["f"] = (
                 "this dual may have changed how f follows from α, and no primal with the same optimum says how. "
                 "Use alpha and objective, or declare the change in the primal (SVDD is a model of its own)"
             )
         if not self.is_sum:
-            reasons["dual_coef"] = "w is not known to be Σαyφ(x). Use alpha"
+            reasons.setdefault("dual_coef", "w is not known to be Σαyφ(x). Use alpha")
         return reasons
 
     def raw(self) -> Raw:

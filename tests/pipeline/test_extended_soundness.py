@@ -87,3 +87,10 @@ def test_a_robust_margin_with_tiny_features_has_the_w_found_by_hand(scale):
     # Both rows are bounded, so w is Σαyx = (6, 8)·scale, shortened by radius·Σα.
     problem = svmqp.RobustMargin(scale * np.array([[3, 4], [-3, -4]]), [1, -1], radius=scale)
     assert solve(problem).w == approx([4.8 * scale, 6.4 * scale], rel=1e-9, abs=0)
+
+
+def test_pieces_that_cancel_spoil_neither_the_objective_nor_alpha():
+    problem = extremes.planted(1370, 40, LINEAR, "quantile").problem
+    solution, exact = CONE_ROUTES["extended-dual-clarabel"](problem), extremes.exact_optimum(problem)
+    assert solution.objective == approx(float(exact.objective), rel=1e-9)
+    assert not hasattr(solution, "alpha") or solution.alpha == approx(np.array(exact.alpha, float), rel=1e-6)
