@@ -28,6 +28,8 @@ NEWCOMERS = 512
 ONE_BLOCK = 700
 # A float64 block larger than this outgrows the cache.
 LARGE_BLOCK = 1500
+# A search that took fewer steps than this for each free variable has a well-conditioned free block.
+EASY_STEPS = 7
 # A block is solved until its violation falls to this share; the rest of the data has changed by then.
 BLOCK_SHARE = 0.1
 # The violation, relative to the targets, at which the active set is nearly right and polish is faster...
@@ -58,7 +60,7 @@ def run_smo(iterate: Iterate, finest: float, budget: Budget, gives_up: GivesUp =
 
     If the free variables are too many for polish to factor, SMO goes on to the relative violation `finest`.
     """
-    dual, gram, tolerance, least = iterate.dual, None, max(ROUGH, finest), np.inf
+    dual, gram, tolerance, least, first_step = iterate.dual, None, max(ROUGH, finest), np.inf, budget.steps
     while not budget.is_spent:
         if dual.size <= ONE_BLOCK:
             _solve_as_one_block(iterate, budget)
@@ -70,11 +72,12 @@ def run_smo(iterate: Iterate, finest: float, budget: Budget, gives_up: GivesUp =
         if search.gave_up or is_past_float64(dual, iterate.beta, iterate.coarse_unit()):
             return search.gave_up
         is_as_found = converged and iterate.violation() < 10 * search.tolerance
-        if is_as_found and tolerance == ROUGH:
+        fits_polish = (free := search.free_count()) < 0.8 * iterate.largest_working_set(budget.memory)
+        if is_as_found and tolerance == ROUGH and (budget.steps - first_step < EASY_STEPS * free or not fits_polish):
             _refine_in_memory(iterate, gram, finest, budget)
         if (violation := iterate.violation()) <= attainable(iterate, finest):
             break
-        if search.free_count() < 0.8 * iterate.largest_working_set(budget.memory) and (is_as_found or not converged):
+        if fits_polish and (is_as_found or not converged):
             break
         if not violation < least / 2:
             if gram is dual.gram:
