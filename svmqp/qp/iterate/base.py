@@ -203,9 +203,7 @@ class Iterate(ABC):
         return float((offsets + (self.reference - common)) @ totals + sum(totals) * common) if any(totals) else 0.0
 
     def dual_objective(self) -> float:
-        summed = self.copy()
-        summed.refresh()
-        beta, norm = self.beta, summed.squared_norm()
+        beta, norm = self.beta, self.squared_sum()
         return float(self.target @ beta - (norm + self.dual.ridge @ beta**2) / 2) + self.offset_cost(0 * self.reference)
 
     def w_noise(self) -> float:
@@ -235,6 +233,10 @@ class Iterate(ABC):
     @abstractmethod
     def squared_norm(self) -> float:
         """‖w‖²."""
+
+    @abstractmethod
+    def squared_sum(self) -> float:
+        """‖Σβφ‖², which is what the dual has."""
 
     @abstractmethod
     def is_flat(self, leeway: float = 1.0) -> bool:

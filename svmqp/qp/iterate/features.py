@@ -111,6 +111,9 @@ class FeatureIterate(Iterate):
     def squared_norm(self) -> float:
         return float(self.w @ self.w)
 
+    def squared_sum(self) -> float:
+        return float(np.sum(self.gram.weights(*self.dual.terms(self.beta)) ** 2))
+
     def is_flat(self, leeway: float = 1.0) -> bool:
         limit, unit = math.sqrt(self.squared_norm()) / leeway, self.dual.unit
         if limit > self.w_noise() or limit > self._usual_w_noise():

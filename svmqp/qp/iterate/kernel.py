@@ -54,6 +54,8 @@ class KernelIterate(Iterate):
     def squared_norm(self) -> float:
         return float(self.beta @ self.values[self.dual.rows])
 
+    squared_sum = squared_norm
+
     def is_flat(self, leeway: float = 1.0) -> bool:
         limit = abs(self.squared_norm()) * 4 * ROUNDING / leeway
         return limit <= self.w_noise() ** 2 and limit <= self._usual_w_noise() ** 2
