@@ -37,7 +37,10 @@ if hasattr(os, "register_at_fork"):
 
 
 def compiled(function: Function, freedoms: tuple[str, ...] = FREEDOMS) -> Function:
-    """Compile on first use, without the GIL, and keep the result on disk wherever a folder is writable."""
+    """Compile on first use, without the GIL, and keep the result on disk wherever a folder is writable.
+
+    The function must not return an array inside a tuple: Numba then turns a pending Ctrl-C into a SystemError.
+    """
     result: Any = numba.njit(nogil=True, error_model="numpy", fastmath=set(freedoms))(function)
     if IS_ENABLED:
         with suppress(RuntimeError, OSError):  # no folder is writable, or there is no source file

@@ -84,10 +84,14 @@ def _respond(
     weights: Floats,
     keeps_inside: bool,
     pull: Floats,
-) -> tuple[Indices, Floats, int]:
-    """Bring p, `pull` and `v.weight` up to date. Returns whose weights change, by how much, and how many have one."""
+    changed: Indices,
+    amounts: Floats,
+) -> tuple[int, int]:
+    """Bring p, `pull` and `v.weight` up to date, and list whose weights change and by how much.
+
+    Returns the length of those lists, and how many variables have a weight.
+    """
     rows, steps, batch, count, inside = np.empty(BATCH, np.intp), np.empty(BATCH), np.zeros(X.width), 0, 0
-    changed, amounts = np.empty(edges[-1] - edges[0], np.intp), np.empty(edges[-1] - edges[0])
     for group in range(len(edges) - 1):
         for start in range(edges[group], edges[group + 1], BATCH):
             moving = np.uintp(0)
@@ -109,7 +113,7 @@ def _respond(
                 batch[column] = 0
             if X.width < len(pull):
                 pull[X.width + group] += total
-    return changed[:count], amounts[:count], inside
+    return count, inside
 
 
 @compiled_sums
@@ -176,15 +180,17 @@ class Lagrangian:
         self, v: Variables, edges: Indices, responses: _Responses, weights: Floats, keeps_inside: bool
     ) -> int:
         """Bring p, the pull and the curvature up to date. Returns how many weights changed."""
+
+        def respond(edges: Indices, pull: Floats) -> tuple[Indices, Floats, int]:
+            changed, amounts = np.empty(edges[-1] - edges[0], np.intp), np.empty(edges[-1] - edges[0])
+            count, inside = _respond(self.X, v, edges, responses, weights, keeps_inside, pull, changed, amounts)
+            return changed[:count], amounts[:count], inside
+
         if len(v.rows) * self.row_cost < THREADS_FROM:
-            changed, amounts, inside = _respond(self.X, v, edges, responses, weights, keeps_inside, self.pull)
+            changed, amounts, inside = respond(edges, self.pull)
         else:
             parts, pulls, found = halves(len(v.rows)), (self.pull, np.zeros(len(self.pull))), {}
-
-            def respond(k: int) -> None:
-                found[k] = _respond(self.X, v, _within(edges, parts[k]), responses, weights, keeps_inside, pulls[k])
-
-            spread(respond, (0, 1))
+            spread(lambda k: found.update({k: respond(_within(edges, parts[k]), pulls[k])}), (0, 1))
             self.pull += pulls[1]
             changed, amounts = (np.append(found[0][k], found[1][k]) for k in (0, 1))
             inside = found[0][2] + found[1][2]

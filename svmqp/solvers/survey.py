@@ -23,12 +23,17 @@ def _keep_best(
 
 
 @compiled
-def survey(beta: Floats, gradient: Floats, lower: Floats, upper: Floats) -> tuple[Floats, Indices]:
-    """For each stratum, the highest gradient that can rise and minus the lowest that can fall, and whose those are."""
-    width = min(STRATA, len(beta))
-    best, whose = np.full((2, width), -np.inf), np.zeros((2, width), np.intp)
+def _scan(beta: Floats, gradient: Floats, lower: Floats, upper: Floats, best: Floats, whose: Indices) -> None:
+    best[:], whose[:] = -np.inf, 0
     for start in range(0, len(beta), STRATA):
         stop = min(start + STRATA, len(beta))
         _keep_best(1.0, beta[start:stop], gradient[start:stop], upper[start:stop], start, best[0], whose[0])
         _keep_best(-1.0, beta[start:stop], gradient[start:stop], lower[start:stop], start, best[1], whose[1])
+
+
+def survey(beta: Floats, gradient: Floats, lower: Floats, upper: Floats) -> tuple[Floats, Indices]:
+    """For each stratum, the highest gradient that can rise and minus the lowest that can fall, and whose those are."""
+    shape = 2, min(STRATA, len(beta))
+    best, whose = np.empty(shape), np.empty(shape, np.intp)
+    _scan(beta, gradient, lower, upper, best, whose)
     return best, whose

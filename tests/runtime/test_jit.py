@@ -1,11 +1,16 @@
 """Compiled code is never stale, whatever has happened to its cache."""
 
+import importlib
 import os
+import pkgutil
+import re
 import subprocess
 import sys
 
 import numba
 import pytest
+
+import svmqp
 
 LOOPS = """
 from svmqp.runtime.jit import compiled
@@ -69,3 +74,13 @@ for kernel, solver in (kernels.RBF(1), "smo"), (kernels.Linear(), "newton"):
 """
     values = map(float, run_python(code, NUMBA_DISABLE_JIT="1").split())
     assert list(values) == pytest.approx([2 / (1 - 0.36787944117144233), 1, 4, 1])
+
+
+def test_no_compiled_function_returns_an_array_in_a_tuple_which_would_spoil_ctrl_c():
+    names = [found.name for found in pkgutil.walk_packages(svmqp.__path__, "svmqp.") if "__main__" not in found.name]
+    members = [member for name in names for member in vars(importlib.import_module(name)).values()]
+    called = [f for f in members if numba.extending.is_jitted(f) and not f.targetoptions.get("no_cpython_wrapper")]
+    returned = {f.__name__: f.py_func.__annotations__["return"] for f in called}
+    of_numbers = re.compile(r"tuple\[(int|float|bool)(, (int|float|bool))*\]")
+    assert "_respond" in returned
+    assert [name for name, kind in returned.items() if "[" in kind and not of_numbers.fullmatch(kind)] == []
