@@ -12,8 +12,9 @@ from benchmarks.datasets import Datasets
 from benchmarks.fitting import scale
 from svmqp import LossRegression, SoftMargin, kernels, losses, solve
 
-CLASSIFICATION = SoftMargin, [losses.Hinge(), losses.Pinball(0.3), losses.HuberHinge(0.5), losses.SquaredHinge()]
-REGRESSION = LossRegression, [losses.EpsilonInsensitive(0.1), losses.Quantile(0.9), losses.Huber(1)]
+HINGE, SQUARED_HINGE, HUBER, QUANTILE = losses.Hinge(), losses.SquaredHinge(), losses.Huber(1), losses.Quantile(0.9)
+CLASSIFICATION = SoftMargin, [HINGE, losses.Pinball(0.3), losses.HuberHinge(0.5), SQUARED_HINGE, HINGE + SQUARED_HINGE]
+REGRESSION = LossRegression, [losses.EpsilonInsensitive(0.1), QUANTILE, HUBER, HUBER + QUANTILE]
 # KernelRidge holds the whole matrix, and more than one copy of it.
 RIDGE_ROWS = 2000, 8000
 

@@ -58,7 +58,7 @@ def polish(iterate: Iterate, budget: Budget, sweep: Sweep | None = None, slack: 
     near, bounds = _near_bounds(iterate, distance / (1 + distance * dual.ridge / (NEAR_BOUND * iterate.unit())))
     if len(near):
         trial = iterate.copy()
-        trial.move(near, bounds)
+        trial.move(*_passed_within_rows(iterate, near, bounds))
         trial.balance()
         if _converge(trial, budget, None, slack, free_first=True):
             iterate = trial
@@ -67,6 +67,22 @@ def polish(iterate: Iterate, budget: Budget, sweep: Sweep | None = None, slack: 
     if dual.shares_rows:
         _cancel_within_rows(iterate)
     return iterate
+
+
+def _passed_within_rows(iterate: Iterate, variables: Indices, values: Floats) -> tuple[Indices, Floats]:
+    """This move, with each change taken up by a free piece of the same row where there is one, so that f stays.
+
+    Where a loss begins to curve at a kink, each row on that kink has a piece on its bound with a residual of 0.
+    """
+    dual, beta = iterate.dual, iterate.beta.copy()
+    surplus = np.zeros(dual.size)
+    surplus[variables], beta[variables] = beta[variables] - values, values
+    taken = beta + dual.by_row(surplus)[dual.rows]
+    takers = np.flatnonzero(
+        (taken != beta) & (surplus == 0) & (dual.ridge == 0) & dual.is_free(beta) & dual.is_free(taken)
+    )
+    takers = takers[np.unique(dual.rows[takers], return_index=True)[1]]
+    return np.append(variables, takers), np.append(values, taken[takers])
 
 
 def _resolution(iterate: Iterate) -> Floats:

@@ -94,3 +94,11 @@ def test_pieces_that_cancel_spoil_neither_the_objective_nor_alpha():
     solution, exact = CONE_ROUTES["extended-dual-clarabel"](problem), extremes.exact_optimum(problem)
     assert solution.objective == approx(float(exact.objective), rel=1e-9)
     assert not hasattr(solution, "alpha") or solution.alpha == approx(np.array(exact.alpha, float), rel=1e-6)
+
+
+def test_the_objectives_enclose_an_optimum_that_is_left_from_cancelling_terms():
+    # One heavy row is the centre. The terms are of size 1, and the optimum is 8·10⁻¹⁰.
+    problem = extremes.planted(3359, 14, RBF, "svdd", "weight").problem
+    certificate = CONE_ROUTES["squared-norm"](problem).certificate
+    optimum, rounding = float(extremes.exact_optimum(problem).objective), 1e-15
+    assert certificate.dual_objective - rounding <= optimum <= certificate.primal_objective + rounding < optimum + 1e-12

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from svmqp import NuClassification, SoftMargin, kernels
+from svmqp import NuClassification, SoftMargin, kernels, losses
 from svmqp.qp.iterate import iterate_at
-from svmqp.qp.polish import polish
+from svmqp.qp.polish import NEGLIGIBLE, polish
 from svmqp.runtime import Budget
 
 
@@ -36,3 +36,12 @@ def test_polish_alone_solves_unscaled_data_with_rare_features(seed):
     with np.errstate(all="ignore"):
         point = polish(point, Budget())
     assert point.violation() <= 1e-9
+
+
+def test_a_piece_just_off_its_bound_passes_the_rest_to_its_row_without_a_step(monkeypatch):
+    # Both points are on the margin with α = ½, all of which belongs to the hinge's piece.
+    dual = SoftMargin([[-1], [1]], [-1, 1], loss=losses.Hinge() + losses.SquaredHinge()).standard_dual
+    signs, rest = np.array([-1, 1])[dual.rows], 2.0**-36
+    point = iterate_at(dual, signs * np.where(dual.ridge > 0, rest, 0.5 - rest))
+    monkeypatch.setattr(type(point), "working_set", None)
+    assert list(polish(point, Budget(), slack=NEGLIGIBLE / 4).beta * signs) == list(0.5 * (dual.ridge == 0))
