@@ -272,7 +272,7 @@ class Iterate(ABC):
 
     @abstractmethod
     def settle_w(self) -> None:
-        """β gives w only to the rounding in Σβφ. Within that, take the w that puts the free points on the margin."""
+        """Of the w that the certificate cannot tell from Σβφ, take the one that puts the free points on the margin."""
 
     @property
     @abstractmethod

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
@@ -22,8 +23,8 @@ if TYPE_CHECKING:
 
 # Two w are the same if they, and their effects on f, differ by less than the certificate can see.
 SAME_W = TOLERANCE / 4
-# Beyond this many values in the free rows, w is taken as β gives it.
-SETTLED_ENTRIES = 1e6
+# Least squares on the free rows is dense up to this many values. Beyond, at most so many products give two digits.
+DENSE_ENTRIES, MOST_PRODUCTS = 1e6, 200
 
 
 class FeatureIterate(Iterate):
@@ -51,11 +52,23 @@ class FeatureIterate(Iterate):
     def settle_w(self) -> None:
         dual, w = self.dual, self.w
         free = np.flatnonzero(dual.is_free(self.beta))
-        if 0 < len(free) * len(w) <= SETTLED_ENTRIES:
-            features, gradient = dense(self.gram.root(dual.rows[free])), self.gradient()[free]
-            change = np.linalg.lstsq(dual.levelled(features, free), dual.levelled(gradient, free))[0]
-            w = w + change if np.linalg.norm(change) <= self.w_noise() else w
+        residuals, reach = dual.levelled(self.gradient()[free], free), self.w_noise() + SAME_W * np.linalg.norm(w)
+        if residuals.any() and np.abs(residuals).max() <= 2 * reach * self.gram.magnitude[dual.rows[free]].max():
+            change = self._least_change(free, residuals)
+            if np.linalg.norm(change) <= self.w_noise() or self.adopt(w + change, slice(None)):
+                w = w + change
         self.replace_w(w)
+
+    def _least_change(self, variables: Indices, residuals: Floats) -> Floats:
+        """The change in w that best cancels these residuals, with the offsets' help."""
+        from scipy.sparse.linalg import LinearOperator, lsqr
+
+        X, level = self.gram.root(self.dual.rows[variables]), partial(self.dual.levelled, variables=variables)
+        if X.shape[0] * X.shape[1] <= DENSE_ENTRIES:
+            return np.linalg.lstsq(level(dense(X)), residuals)[0]
+        system = LinearOperator(X.shape, lambda w: level(X @ w), lambda r: level(r) @ X, dtype=float)
+        size = np.abs(residuals).max()
+        return np.asarray(size * lsqr(system, residuals / size, atol=1e-3, btol=1e-2, iter_lim=MOST_PRODUCTS)[0])
 
     def adopt(self, w: Floats, columns: Indices | slice) -> bool:
         """It is worth having, as the rounding in Σβφ moves every residual."""
