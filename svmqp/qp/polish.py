@@ -50,12 +50,7 @@ def polish(iterate: Iterate, budget: Budget, sweep: Sweep | None = None, slack: 
     iterate.balance()
     if not _converge(iterate, budget, sweep, slack):
         return iterate
-    dual = iterate.dual
-    # A β that moves f by less than rounding is near its bound too, even if no other is larger.
-    invisible = 16 * ROUNDING * iterate.unit() / (dual.gram.diagonal.max() or np.inf)
-    distance = max(NEAR_BOUND * np.abs(iterate.beta).max(), invisible)
-    # Under a tiny weight's ridge, every β is small.
-    near, bounds = _near_bounds(iterate, distance / (1 + distance * dual.ridge / (NEAR_BOUND * iterate.unit())))
+    near, bounds = nearly_bounded(iterate)
     if len(near):
         trial = iterate.copy()
         trial.move(*_passed_within_rows(iterate, near, bounds))
@@ -64,9 +59,19 @@ def polish(iterate: Iterate, budget: Budget, sweep: Sweep | None = None, slack: 
             iterate = trial
         near, bounds = _near_bounds(iterate, _resolution(iterate))
         iterate.round_off(near, bounds)
-    if dual.shares_rows:
+    if iterate.dual.shares_rows:
         _cancel_within_rows(iterate)
     return iterate
+
+
+def nearly_bounded(iterate: Iterate) -> tuple[Indices, Floats]:
+    """The free variables of an optimum that may belong on a bound, and those bounds."""
+    dual, unit = iterate.dual, iterate.unit()
+    # A β that moves f by less than rounding is near its bound too, even if no other is larger.
+    invisible = 16 * ROUNDING * unit / (dual.gram.diagonal.max() or np.inf)
+    distance = max(NEAR_BOUND * np.abs(iterate.beta).max(), invisible)
+    # Under a tiny weight's ridge, every β is small.
+    return _near_bounds(iterate, distance / (1 + distance * dual.ridge / (NEAR_BOUND * unit)))
 
 
 def _passed_within_rows(iterate: Iterate, variables: Indices, values: Floats) -> tuple[Indices, Floats]:

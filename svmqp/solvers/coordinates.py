@@ -18,7 +18,7 @@ from svmqp.inputs import Array, Floats, Indices, Matrix
 from svmqp.qp.dual import StandardDual
 from svmqp.qp.scales import TINY, typical
 from svmqp.runtime import Budget
-from svmqp.runtime.jit import compiled, compiled_sums
+from svmqp.runtime.jit import compiled, compiled_sums, inlined
 from svmqp.solvers.row_loops import Rows, add_rows, multiply, prefetch, prefetch_row
 
 # A feature's share is less than 1 if its squares would sum to more than `reach`, were all rows of length 1.
@@ -45,10 +45,36 @@ def _shuffle(order: Indices, draws: Floats) -> None:
         order[k], order[other] = order[other], order[k]
 
 
+def _next_pieces(dual: StandardDual) -> Indices:
+    """For each variable, the next one of its row and group, in a cycle. It is empty where `_trade` has no use."""
+    if not (dual.shares_rows and dual.has_ridge):
+        return np.zeros(0, np.intp)
+    keys = dual.rows + dual.gram.size * dual.group_of
+    result = np.empty(dual.size, np.intp)
+    order = keys.argsort(kind="stable")
+    following = np.roll(order, -1)
+    result[order] = np.where(keys[following] == keys[order], following, order[keys[order].searchsorted(keys[order])])
+    return result
+
+
+@inlined
+def _trade(one: Floats, other: Floats) -> None:
+    """The best exchange between two pieces of a row. It leaves w alone, so single steps take K / ridge passes."""
+    curvature = one[RIDGE] + other[RIDGE]
+    if curvature > 0:
+        slope = (one[TARGET] - other[TARGET]) - (one[RIDGE] * one[BETA] - other[RIDGE] * other[BETA])
+        least = max(one[LOWER] - one[BETA], other[BETA] - other[UPPER])
+        most = min(one[UPPER] - one[BETA], other[BETA] - other[LOWER])
+        step = min(max(slope / curvature, least), most)
+        one[BETA] = min(max(one[BETA] + step, one[LOWER]), one[UPPER])
+        other[BETA] = min(max(other[BETA] - step, other[LOWER]), other[UPPER])
+
+
 @compiled_sums
 def _one_pass(
     X: Rows,
     table: Floats,
+    next_pieces: Indices,
     order: Indices,
     shares: Array,
     weight: float,
@@ -88,6 +114,9 @@ def _one_pass(
             else:
                 for column in range(end - first):
                     w[column] += step * X.values[first + column] * shares[column]
+            # A piece that has just reached its bound stays there, or two alike would only halve for ever.
+            if len(next_pieces) and next_pieces[j] != j and lower < new < upper:
+                _trade(table[j], table[next_pieces[j]])
         if step != 0 or abs(residual) <= band or lower < new < upper:
             order[kept] = j
             kept += 1
@@ -182,12 +211,13 @@ class Descent:
         """
         dual, rng, lags, period = self.dual, np.random.default_rng(0), [], FIRST_PERIOD
         order, violation, least, woken, waited = np.arange(dual.size), np.inf, np.inf, np.inf, 0
-        earlier_step, visits = 0.0, 0
+        earlier_step, visits, next_pieces = 0.0, 0, _next_pieces(dual)
         while waited < PATIENCE and visits < most_visits and not budget.is_spent:
             _shuffle(order, rng.random(len(order)))
             is_whole = len(order) == dual.size
+            state = self.change, self.sums, self.b
             kept, violation, gain = _one_pass(
-                self.X, self.table, order, self.shares, self.weight, violation, self.change, self.sums, self.b
+                self.X, self.table, next_pieces, order, self.shares, self.weight, violation, *state
             )
             drift, lag = self._update_multipliers()
             earlier_step = earlier_step or gain + lag

@@ -14,7 +14,7 @@ from svmqp.inputs import Floats, Indices, Mask, Matrix
 from svmqp.qp.certificate import ROUNDING_LIMIT
 from svmqp.qp.dual import StandardDual
 from svmqp.qp.iterate import Iterate, iterate_at
-from svmqp.qp.polish import MANY_VARIABLES, NEAR_BOUND
+from svmqp.qp.polish import MANY_VARIABLES, NEAR_BOUND, SPARE_VARIABLES, nearly_bounded
 from svmqp.qp.scales import W_HEADROOM
 from svmqp.runtime import Budget
 from svmqp.runtime.jit import compiled
@@ -43,7 +43,10 @@ WARM_STIFFENING, WARM_BAND = 50.0, 0.15
 # Interior-point steps take over if coordinate descent needs a pass for every so many features to halve the violation.
 FEATURES_A_PASS = 50
 # After interior-point steps, σ times the margin is this many times the mean β.
-CROSSOVER = 1e6
+# Far higher, one row that is missing from the active set costs hundreds of factorisations.
+CROSSOVER = 1e3
+# An optimum is refined on its free variables at most this often.
+MOST_REFINEMENTS = 4
 
 
 def run_newton(start: Iterate, earlier: Iterate | None, tolerance: float, budget: Budget) -> Iterate:
@@ -58,35 +61,51 @@ def run_newton(start: Iterate, earlier: Iterate | None, tolerance: float, budget
         converged = descent.run(tolerance, budget, most_visits)
         beta = descent.beta.copy()
         if converged or budget.is_spent:
-            return _iterate(start, beta, descent.w, columns)[0]
+            return _iterate(start, beta, descent.w, columns)
     rounds = _Rounds(dual, features, start.target, beta, budget.memory)
     if goes_inside:
         rounds.begin_inside(budget)
         if budget.is_spent:
-            return _iterate(start, beta, rounds.w, columns)[0]
+            return _iterate(start, beta, rounds.w, columns)
     elif earlier is not None and len(earlier.weights):
         rounds.resume(np.append(earlier.weights[columns], earlier.offsets(np.zeros(dual.size))[: len(dual.totals)]))
-    for _ in range(2):
-        is_done = rounds.run(tolerance, budget)
-        result, has_drifted = _iterate(start, beta, rounds.w, columns)
-        if not (has_drifted and is_done):
+    is_done = rounds.run(tolerance, budget)
+    result = _iterate(start, beta, rounds.w, columns)
+    is_large = dual.size > MANY_VARIABLES and np.count_nonzero(dual.is_free(beta)) > SPARE_VARIABLES
+    return _refined(result, rounds, columns, tolerance, budget) if is_done and is_large else result
+
+
+def _refined(iterate: Iterate, rounds: _Rounds, columns: Indices | slice, tolerance: float, budget: Budget) -> Iterate:
+    """The last digits, by rounds on the clearly free variables alone. Polish would take an SVD of all their rows."""
+    for _ in range(MOST_REFINEMENTS):
+        (near, bounds), excess = nearly_bounded(iterate), _excess(iterate, tolerance)
+        if not len(near) and excess <= 0:
             break
-        rounds.refresh()
-    return result
+        rounds.pin(near, bounds)
+        rounds.run(tolerance, budget)
+        refined = _iterate(iterate, rounds.all.beta, rounds.w, columns)
+        if not _excess(refined, tolerance) <= max(excess / 2, 0):
+            break
+        iterate = refined
+    return iterate
 
 
-def _iterate(start: Iterate, beta: Floats, w: Floats, columns: Indices | slice) -> tuple[Iterate, bool]:
-    """The iterate at β, and whether rounding has taken w too far from Σβφ to be used.
+def _excess(iterate: Iterate, tolerance: float) -> float:
+    """The violation beyond rounding and the tolerance."""
+    return iterate.dual.violation(iterate.beta, iterate.gradient(), iterate.noise() + tolerance * iterate.unit())
 
-    With many variables it is worth using, since it leaves polish nothing to do.
-    """
+
+def _iterate(start: Iterate, beta: Floats, w: Floats, columns: Indices | slice) -> Iterate:
+    """The iterate at β. With many variables it takes this w if it can, which leaves polish nothing to do."""
     if not np.isfinite(beta).all():
-        return start, False
+        return start
     # Polish would mend a slight error in the sums by moving w as well.
     balanced = start.dual.balanced(beta)
     is_slight = balanced is beta or np.abs(balanced - beta).max() <= NEAR_BOUND * np.abs(beta).max()
     result = iterate_at(start.dual, (balanced if is_slight else beta).copy())
-    return result, len(beta) > MANY_VARIABLES and not result.adopt(w, columns)
+    if len(beta) > MANY_VARIABLES:
+        result.adopt(w, columns)
+    return result
 
 
 @compiled
@@ -129,6 +148,16 @@ class _Rounds:
     def _refresh_sums(self) -> None:
         for k, total in enumerate(self.dual.totals):
             self.lagrangian.pull[len(self.w) + k] = self.all.beta[self.dual.groups[k]].sum() - total
+
+    def pin(self, variables: Indices, values: Floats) -> None:
+        """From now on, hold these variables at these values, and all that are on a bound there."""
+        v = self.all
+        v.beta[variables] = values
+        moves = (v.lower < v.beta) & (v.beta < v.upper)
+        moves[variables] = False
+        self.all = v._replace(lower=np.where(moves, v.lower, v.beta), upper=np.where(moves, v.upper, v.beta))
+        self.is_active, self.predicts = moves | (v.weight != 0), False
+        self.refresh()
 
     def begin_inside(self, budget: Budget) -> None:
         """Begin at an interior point near the optimum, with the active set that it shows."""

@@ -10,6 +10,7 @@ from threadpoolctl import threadpool_limits
 
 import svmqp
 from svmqp import LossRegression, OneClass, SoftMargin, kernels, losses, solve
+from svmqp.qp.iterate.features import FeatureIterate
 from tests.routes import blobs
 
 
@@ -43,6 +44,27 @@ def test_as_many_free_rows_as_features_take_few_factorisations():
     solution = solve(SoftMargin(X, y, 100))
     assert abs(hinge_gap(X, y, 100, solution)) < 1e-6
     assert solution.counts["free"] > 900 and solution.raw.iterations < 150
+
+
+@pytest.mark.parametrize(
+    "other", [losses.Hinge(), losses.SquaredHinge(), losses.Quantile(0.7) + losses.HuberHinge(0.9)], ids=str
+)
+def test_several_pieces_a_row_do_not_slow_coordinate_descent(other):
+    X, y = word_counts(1500, 8000, 60)
+    solution = solve(SoftMargin(X, y, 10, loss=losses.SquaredHinge() + other))
+    assert svmqp.certify(solution.problem, dual_coef=solution.dual_coef).optimal
+    assert solution.raw.status == "optimal" and solution.raw.iterations < 2 * solve(SoftMargin(X, y, 10)).raw.iterations
+
+
+@pytest.mark.parametrize("seed", [0, 3])
+@pytest.mark.parametrize("loss", [losses.Hinge(), losses.Hinge() + losses.SquaredHinge()], ids=str)
+def test_thousands_of_rows_on_the_margin_leave_polish_no_step(loss, seed, monkeypatch):
+    rng = np.random.default_rng(seed)
+    X = 1.0 * (rng.random((8000, 60)) < 3 / np.arange(5, 65))
+    y = (X[:, -1] > 0) & (rng.random(8000) < 0.8) | (rng.random(8000) < 0.01)
+    monkeypatch.setattr(FeatureIterate, "working_set", None)
+    solution = solve(SoftMargin(X, y, loss=loss))
+    assert solution.on_margin.sum() > 2000 and solution.certificate.optimal
 
 
 def test_a_limit_on_the_passes_keeps_what_they_found():
