@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -30,8 +31,9 @@ def kernel_losses(datasets: Datasets) -> Iterator[dict]:
         first, *others = (timed(partial(_fit, model, X, y, loss))[0] for loss in each)
         for loss, seconds in zip(each[1:], others, strict=True):
             yield row(f"{name}, {loss}", seconds, {"peer": first})
-    for count in RIDGE_ROWS:
+    for count, C in product(RIDGE_ROWS, (1, 1000)):
         rows = np.random.default_rng(0).permutation(len(y))[:count]
-        ours = timed(partial(_fit, LossRegression, X[rows], y[rows], losses.Squared(), intercept=False))[0]
-        ridge = KernelRidge(alpha=0.5, kernel="rbf", gamma=scale(X[rows]))
-        yield row(f"housing, {count} rows, Squared()", ours, {"peer": timed(partial(ridge.fit, X[rows], y[rows]))[0]})
+        ours = timed(partial(_fit, LossRegression, X[rows], y[rows], losses.Squared(), C=C, intercept=False))[0]
+        ridge = KernelRidge(alpha=0.5 / C, kernel="rbf", gamma=scale(X[rows]))
+        theirs = timed(partial(ridge.fit, X[rows], y[rows]))[0]
+        yield row(f"housing, {count} rows, Squared(), C = {C}", ours, {"peer": theirs})

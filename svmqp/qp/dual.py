@@ -182,6 +182,10 @@ class StandardDual:
         return bool(self.ridge.any())
 
     @cached_property
+    def has_bounds(self) -> bool:
+        return bool(self.lower.max() > -np.inf or self.upper.min() < np.inf)
+
+    @cached_property
     def shares_rows(self) -> bool:
         """Some row has several variables, as every row has in a tube."""
         return bool(self.block_of[0] != self.block_of[-1] and np.bincount(self.rows).max() > 1)

@@ -16,7 +16,7 @@ from svmqp.qp.dual import StandardDual
 from svmqp.qp.iterate import Iterate, iterate_at
 from svmqp.qp.scales import typical
 from svmqp.runtime import Budget
-from svmqp.solvers import kernel_newton, newton, sampling, smo, sparse_steps, subspace
+from svmqp.solvers import kernel_newton, linear_system, newton, sampling, smo, sparse_steps, subspace
 from svmqp.solvers.starting import cold_start
 
 # Up to this C·Kᵢᵢ SMO is quick. A far larger C is first solved at this one, which shows what the real one will cost.
@@ -32,10 +32,12 @@ STEPS_A_VARIABLE, SAMPLE_ROWS, LOW_RANK = 12, 1000, 600
 def run(dual: StandardDual, warm: tuple[Iterate, float] | None, finest: float, budget: Budget) -> Iterate:
     """An iterate near the optimum. `warm` is what `starting.warm_start` gives."""
     is_convex = dual.gram.definiteness.negative_eigenvalue is None
-    if dual.size <= smo.ONE_BLOCK or dual.gram.feature_count < np.inf or not is_convex or budget.is_spent:
+    engine, is_plain = _Engine(dual, finest, budget), dual.gram.feature_count < np.inf or not is_convex
+    if not is_plain and not dual.has_bounds and linear_system.suits(dual, _stiffness(dual), budget):
+        return engine.by_one_system(warm[0] if warm else cold_start(dual, budget))
+    if dual.size <= smo.ONE_BLOCK or is_plain or budget.is_spent:
         smo.run_smo(start := warm[0] if warm else cold_start(dual, budget), finest, budget)
         return start
-    engine = _Engine(dual, finest, budget)
     # With a hard margin the steps could follow a ray for ever, which only the dense route watches for.
     if not dual.may_be_unbounded and (K := dual.gram.neighbours(dual.rows)) is not None:
         violation = sparse_steps.descend(start := warm[0] if warm else cold_start(dual, budget), K, budget)
@@ -77,6 +79,13 @@ class _Engine:
         if (found := self._by_newton(iterate, 1.0)) is None:
             smo.run_smo(iterate, finest, budget)
         return found or iterate
+
+    def by_one_system(self, iterate: Iterate) -> Iterate:
+        """A factorisation, unless K is of so low a rank that the first subspace steps are enough."""
+        if subspace.applies_to(self.dual):
+            subspace.descend(iterate, 2 * self.finest, self.budget, most_effort=1)
+        linear_system.solve(iterate, 2 * self.finest, self.budget)
+        return iterate
 
     def _is_crawling(self, first_step: int, free: int) -> bool:
         steps = self.budget.steps - first_step

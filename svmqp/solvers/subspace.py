@@ -11,6 +11,7 @@ from __future__ import annotations
 import numpy as np
 
 from svmqp.gram.operator import Gram
+from svmqp.gram.rows import sample
 from svmqp.inputs import Floats, Indices
 from svmqp.qp.dual import StandardDual
 from svmqp.qp.iterate import Iterate
@@ -34,11 +35,13 @@ def applies_to(dual: StandardDual) -> bool:
     return dual.size > LARGEST_BLOCK and bool(dual.ridge.all())
 
 
-def descend(iterate: Iterate, tolerance: float, budget: Budget) -> None:
+def descend(iterate: Iterate, tolerance: float, budget: Budget, most_effort: float = np.inf) -> None:
     """Move the iterate towards this relative violation, for as long as that goes well."""
     dual, effort, least = iterate.dual, 1, np.inf
-    smo.run_smo(start := iterate.on(dual.on(dual.gram.rough())), HAND_OVER, budget)
-    while not budget.is_spent:
+    start = iterate.on(dual.on(dual.gram.rough()))
+    if dual.has_bounds:
+        smo.run_smo(start, HAND_OVER, budget)
+    while effort <= most_effort and not budget.is_spent:
         goal, violation = smo.attainable(start, tolerance), start.violation()
         if not goal < violation < least / 2 or not (steps := _search(iterate, start, effort, goal, budget)):
             break
@@ -66,6 +69,7 @@ def _search(iterate: Iterate, start: Iterate, effort: int, goal: float, budget: 
         step, predicted = model.advance()
         budget.count(1)
         beta[active], length, steps = model.beta, float(np.linalg.norm(step)), steps + 1
+        tolerance = max(tolerance, float(np.median(sample(whole.gram.noise(whole.rows, beta)))))  # it grows with β
         if violation * rate < tolerance / 2:
             break  # this step's product can be the last pass itself
         if length < smo.REFINEMENT * longest:

@@ -7,7 +7,7 @@ from scipy import sparse
 
 import svmqp
 from svmqp import SoftMargin, certify, kernels, solve
-from svmqp.solvers import subspace
+from svmqp.solvers import linear_system, subspace
 from tests.routes import blobs
 
 X, y = blobs(1500, 4, apart=2.5)
@@ -121,14 +121,16 @@ def test_labels_without_signal_in_two_dimensions():
 
 @pytest.mark.parametrize("intercept", [True, False])
 @pytest.mark.parametrize("C", [3, 300])
-def test_subspace_steps_solve_the_linear_system_of_least_squares(C, intercept, monkeypatch):
-    monkeypatch.setattr(subspace, "LARGEST_BLOCK", 100)
+@pytest.mark.parametrize("by_factor", [True, False], ids=["one factor", "subspace steps"])
+def test_least_squares_gives_the_solution_of_its_linear_system(by_factor, C, intercept, monkeypatch):
+    monkeypatch.setattr(subspace, "LARGEST_BLOCK", 1000 if by_factor else 100)
+    monkeypatch.setattr(linear_system, "EVEN_SIZE", 1000 if by_factor else 0)
     points, targets, kernel = X[:1000], t[:1000], kernels.RBF(0.25)
     found = solve(svmqp.LossRegression(points, targets, svmqp.losses.Squared(), C, kernel, intercept=intercept))
     system = np.pad(kernel(points) + np.eye(1000) / (2 * C), (0, int(intercept)), constant_values=1)
     system[1000:, 1000:] = 0
     coef = np.linalg.solve(system, np.pad(targets, (0, int(intercept))))[:1000]
-    assert found.raw.status == "optimal"
+    assert found.raw.status == "optimal" and (found.raw.iterations <= 3) == by_factor
     assert_allclose(found.decision, targets - coef / (2 * C), atol=1e-8)
 
 
@@ -144,6 +146,7 @@ def test_subspace_steps_follow_the_active_set(loss, kernel, monkeypatch):
 
 def test_subspace_steps_end_at_the_rounding_of_wild_targets(monkeypatch):
     monkeypatch.setattr(subspace, "LARGEST_BLOCK", 100)
+    monkeypatch.setattr(linear_system, "EVEN_SIZE", 0)
     searches, search = [], subspace._search
     monkeypatch.setattr(subspace, "_search", lambda *arguments: searches.append(search(*arguments)) or searches[-1])
     targets = np.where(np.arange(1000) % 400, t[:1000], 1e9)

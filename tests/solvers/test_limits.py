@@ -8,7 +8,17 @@ import pytest
 from svmqp import NotCertifiedError, SoftMargin, kernels, losses, solve
 from svmqp.gram.held import SparseGram
 from svmqp.runtime import Budget
-from svmqp.solvers import coordinates, interior, kernel_engine, kernel_newton, sampling, smo, sparse_steps, subspace
+from svmqp.solvers import (
+    coordinates,
+    interior,
+    kernel_engine,
+    kernel_newton,
+    linear_system,
+    sampling,
+    smo,
+    sparse_steps,
+    subspace,
+)
 from svmqp.solvers.lagrangian import Lagrangian
 from tests.routes import blobs
 from tests.solvers.test_features import word_counts
@@ -32,7 +42,8 @@ METHODS = {
     "working sets": (lambda: SoftMargin(X, y, 30, kernels.RBF(0.5)), smo._Search, "run"),
     "in memory": (lambda: SoftMargin(*blobs(1800, 40), 100, kernels.RBF(0.05)), smo, "_refine_in_memory"),
     "sparse": (held_sparse, sparse_steps, "descend"),
-    "subspace": (lambda: SoftMargin(X, y, 3, kernels.RBF(0.5), loss=losses.Squared()), subspace, "_search"),
+    "subspace": (lambda: SoftMargin(X, y, 3, kernels.RBF(0.5), loss=losses.Huber(3)), subspace, "_search"),
+    "one system": (lambda: SoftMargin(X, y, 1e4, kernels.RBF(0.5), loss=losses.Squared()), linear_system, "solve"),
     "kernel newton": (lambda: SoftMargin(X, y, 2.0**15, kernels.RBF(0.05)), kernel_newton, "descend"),
     "low rank": (without_signal, kernel_engine.newton, "run_newton"),
     "lagrangian": (lambda: SoftMargin(X, y, 30), Lagrangian, "minimise"),
