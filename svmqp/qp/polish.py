@@ -169,14 +169,15 @@ def _is_hopeless(iterate: Iterate) -> bool:
 
 
 def _converge(iterate: Iterate, budget: Budget, sweep: Sweep | None, slack: float, free_first: bool = False) -> bool:
-    dual, idle, stagnant, least = iterate.dual, 0, 0, np.inf
+    dual, idle, stagnant, least, has_gained = iterate.dual, 0, 0, np.inf, True
     for _ in range(MOST_ROUNDS + dual.size):
         iterate.recentre()
         gradient, noise = iterate.gradient(), iterate.noise() + slack
         if (violation := dual.violation(iterate.beta, gradient, noise)) <= 0:
             return True
         # Where w is about 0, all points are nearly on the margin, and each round only disturbs others.
-        stagnant += least / 2 <= violation <= NEGLIGIBLE * iterate.unit()
+        # Where some of its entries are 0, they would shrink for ever, and their rounding with them.
+        stagnant += (least / 2 <= violation or not has_gained) and violation <= NEGLIGIBLE * iterate.unit()
         if stagnant > PATIENCE:
             return True
         if idle >= PATIENCE or budget.expired or not np.isfinite(violation) or _is_hopeless(iterate):
@@ -222,6 +223,8 @@ def _solve(working: WorkingSet, budget: Budget, sweep: Sweep | None, free_first:
         before = working.beta.copy()
         if np.count_nonzero(members) > bool(dual.totals):
             working.descend(np.flatnonzero(members), budget)
-        is_stuck = np.array_equal(before, working.beta)
+        was_stuck, is_stuck = is_stuck, np.array_equal(before, working.beta)
+        if was_stuck and is_stuck:
+            return
         if np.abs(working.beta).sum() > 4 * size:
             return  # β has outgrown the bound on the rounding

@@ -5,9 +5,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from svmqp import NuClassification, SoftMargin, kernels, losses
+from svmqp import NuClassification, SoftMargin, kernels, losses, solve
 from svmqp.qp.iterate import iterate_at
 from svmqp.qp.polish import NEGLIGIBLE, polish
+from svmqp.qp.working_set import WorkingSet
 from svmqp.runtime import Budget
 
 
@@ -45,3 +46,14 @@ def test_a_piece_just_off_its_bound_passes_the_rest_to_its_row_without_a_step(mo
     point = iterate_at(dual, signs * np.where(dual.ridge > 0, rest, 0.5 - rest))
     monkeypatch.setattr(type(point), "working_set", None)
     assert list(polish(point, Budget(), slack=NEGLIGIBLE / 4).beta * signs) == list(0.5 * (dual.ridge == 0))
+
+
+@pytest.mark.parametrize("loss", [losses.Hinge(), losses.Pinball(0.5)], ids=str)
+def test_entries_of_w_that_are_zero_are_not_chased_to_underflow(loss, monkeypatch):
+    # The label is the first of eight binary features, with noise. So f = 2x₀ − 1, and most rows are on the margin.
+    rng, steps, descend = np.random.default_rng(0), [], WorkingSet.descend
+    X = 1.0 * (rng.random((400, 8)) < 0.2)
+    monkeypatch.setattr(WorkingSet, "descend", lambda *arguments: steps.append(descend(*arguments)))
+    solution = solve(SoftMargin(X, (X[:, 0] > 0) ^ (rng.random(400) < 0.15), C=50, loss=loss))
+    assert [*solution.w, solution.b] == pytest.approx([2, 0, 0, 0, 0, 0, 0, 0, -1], abs=1e-12)
+    assert len(steps) < 50
