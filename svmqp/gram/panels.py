@@ -101,7 +101,7 @@ def _finish(
     # The two common cases take one pass, in which the exps hide the time of the sums and stores.
     if finish[0] == EXP and coef.shape[1] == 1:
         for j in range(start, stop):
-            for lane in range(0, line, lanes):
+            for lane in range(0, stride, lanes):
                 value = _exp(load(inner, (j - start) * stride + lane))
                 store(inner, (j - start) * stride + lane, value)
                 store(totals, lane, value * coef[np.uintp(j), 0] + load(totals, lane))
