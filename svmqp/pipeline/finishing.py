@@ -59,6 +59,8 @@ def _polished_or_restarted(problem: Problem, solver: str, handover: Handover, bu
         return replace(solution, finished_by=FROM_ZERO), ray
     if dual.size > MANY_VARIABLES or ray is not None or not solution.certificate.violations or budget.expired:
         return solution, ray
+    if problem.zero_margin_error() and _is_flat(solution):
+        return solution, ray  # the objective is ‖w‖², so no other start can end lower
     second, ray = _polished(problem, solver, raw, iterate_at(dual, np.zeros(dual.size)), merged, None, budget)
     return replace(second, finished_by=FROM_ZERO) if second.certificate.optimal else solution, ray
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from svmqp import NuClassification, SoftMargin, kernels, losses, solve
 from svmqp.qp.iterate import iterate_at
-from svmqp.qp.polish import NEGLIGIBLE, polish
+from svmqp.qp.polish import NEGLIGIBLE, PATIENCE, STEPS_A_ROUND, polish
 from svmqp.qp.working_set import WorkingSet
 from svmqp.runtime import Budget
 
@@ -56,4 +56,4 @@ def test_entries_of_w_that_are_zero_are_not_chased_to_underflow(loss, monkeypatc
     monkeypatch.setattr(WorkingSet, "descend", lambda *arguments: steps.append(descend(*arguments)))
     solution = solve(SoftMargin(X, (X[:, 0] > 0) ^ (rng.random(400) < 0.15), C=50, loss=loss))
     assert [*solution.w, solution.b] == pytest.approx([2, 0, 0, 0, 0, 0, 0, 0, -1], abs=1e-12)
-    assert len(steps) < 50
+    assert len(steps) <= 2 * (PATIENCE + 2) * STEPS_A_ROUND  # before and after the trial on the bounds
