@@ -31,16 +31,20 @@ STEPS_A_VARIABLE, SAMPLE_ROWS, LOW_RANK = 12, 1000, 600
 
 def run(dual: StandardDual, warm: tuple[Iterate, float] | None, finest: float, budget: Budget) -> Iterate:
     """An iterate near the optimum. `warm` is what `starting.warm_start` gives."""
+
+    def first_iterate() -> Iterate:
+        return warm[0] if warm else cold_start(dual, budget)
+
     is_convex = dual.gram.definiteness.negative_eigenvalue is None
     engine, is_plain = _Engine(dual, finest, budget), dual.gram.feature_count < np.inf or not is_convex
     if not is_plain and not dual.has_bounds and linear_system.suits(dual, _stiffness(dual), budget):
-        return engine.by_one_system(warm[0] if warm else cold_start(dual, budget))
+        return engine.by_one_system(first_iterate())
     if dual.size <= smo.ONE_BLOCK or is_plain or budget.is_spent:
-        smo.run_smo(start := warm[0] if warm else cold_start(dual, budget), finest, budget)
+        smo.run_smo(start := first_iterate(), finest, budget)
         return start
     # With a hard margin the steps could follow a ray for ever, which only the dense route watches for.
     if not dual.may_be_unbounded and (K := dual.gram.neighbours(dual.rows)) is not None:
-        violation = sparse_steps.descend(start := warm[0] if warm else cold_start(dual, budget), K, budget)
+        violation = sparse_steps.descend(start := first_iterate(), K, budget)
         return start if violation <= finest * start.unit() else engine.by_smo(start)
     return engine.from_warm(*warm) if warm else engine.from_cold()
 

@@ -190,7 +190,11 @@ class Lagrangian:
             changed, amounts, inside = respond(edges, self.pull)
         else:
             parts, pulls, found = halves(len(v.rows)), (self.pull, np.zeros(len(self.pull))), {}
-            spread(lambda k: found.update({k: respond(_within(edges, parts[k]), pulls[k])}), (0, 1))
+
+            def respond_in_half(k: int) -> None:
+                found[k] = respond(_within(edges, parts[k]), pulls[k])
+
+            spread(respond_in_half, (0, 1))
             self.pull += pulls[1]
             changed, amounts = (np.append(found[0][k], found[1][k]) for k in (0, 1))
             inside = found[0][2] + found[1][2]

@@ -25,7 +25,10 @@ def suits(dual: StandardDual, stiffness: float, budget: Budget) -> bool:
 
 
 def solve(iterate: Iterate, tolerance: float, budget: Budget) -> None:
-    """Move the iterate to this relative violation, by one Cholesky factor and iterative refinement."""
+    """Move the iterate to this relative violation, by one Cholesky factor and iterative refinement.
+
+    `BorderedFactor` solves the same system, but holds a second, larger copy so that variables can enter.
+    """
     dual, least, triangle = iterate.dual, np.inf, None
     for _ in range(MOST_SOLVES):
         if budget.is_spent or not smo.attainable(iterate, tolerance) < (violation := iterate.violation()) < least / 2:
