@@ -28,9 +28,6 @@ if TYPE_CHECKING:
     from svmqp.errors import SvmqpError as SvmqpError
     from svmqp.errors import TooLargeError as TooLargeError
     from svmqp.errors import ZeroMarginError as ZeroMarginError
-    from svmqp.formulation import Dual as Dual
-    from svmqp.formulation import Formulation as Formulation
-    from svmqp.formulation import Primal as Primal
     from svmqp.gram.exact import ExactSum as ExactSum
     from svmqp.gram.expansion import Expansion as Expansion
     from svmqp.pipeline import certify as certify
@@ -40,6 +37,8 @@ if TYPE_CHECKING:
     from svmqp.pipeline.exactly import ExactSolution as ExactSolution
     from svmqp.pipeline.extended_solution import ExtendedSolution as ExtendedSolution
     from svmqp.pipeline.plain import PlainSolution as PlainSolution
+    from svmqp.pipeline.solution import Raw as Raw
+    from svmqp.pipeline.solution import Solution as Solution
     from svmqp.problems import SVDD as SVDD
     from svmqp.problems import Classification as Classification
     from svmqp.problems import CrammerSinger as CrammerSinger
@@ -54,11 +53,12 @@ if TYPE_CHECKING:
     from svmqp.problems import RobustMargin as RobustMargin
     from svmqp.problems import SoftMargin as SoftMargin
     from svmqp.problems import SparseMargin as SparseMargin
+    from svmqp.problems.formulation import Dual as Dual
+    from svmqp.problems.formulation import Formulation as Formulation
+    from svmqp.problems.formulation import Primal as Primal
     from svmqp.qp.certificate import Certificate as Certificate
     from svmqp.qp.certificate import Violation as Violation
     from svmqp.qp.dual import Category as Category
-    from svmqp.solution import Raw as Raw
-    from svmqp.solution import Solution as Solution
     from svmqp.teaching import class_set as class_set
     from svmqp.teaching import derive as derive
     from svmqp.teaching import exercise as exercise
@@ -75,8 +75,8 @@ else:
         "OneClass SoftMargin SVDD SparseMargin RobustMargin CrammerSinger Classification Multiclass Regression",
         "qp.certificate": "Certificate Violation",
         "qp.dual": "Category",
-        "formulation": "Dual Formulation Primal",
-        "solution": "Raw Solution",
+        "problems.formulation": "Dual Formulation Primal",
+        "pipeline.solution": "Raw Solution",
         "cones.compiling": "ConicRun",
         "cones.dualizing": "LagrangeDual",
         "gram.exact": "ExactSum",

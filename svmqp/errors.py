@@ -9,7 +9,7 @@ from svmqp.migration import upgraded
 
 if TYPE_CHECKING:
     from svmqp.inputs import Floats
-    from svmqp.solution import Solution
+    from svmqp.pipeline.solution import Solution
 
 SHOWN_ROWS = 8
 

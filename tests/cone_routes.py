@@ -8,7 +8,7 @@ import numpy as np
 
 import svmqp
 from svmqp import solve
-from svmqp.answer import require_linear
+from svmqp.pipeline.answer import require_linear
 
 
 @dataclass

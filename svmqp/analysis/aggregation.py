@@ -14,9 +14,9 @@ from scipy import sparse
 
 from svmqp.gram.operator import Gram
 from svmqp.inputs import Floats, Indices
+from svmqp.pipeline.solution import Solution
 from svmqp.problems import Problem
 from svmqp.qp.attempt import Attempt
-from svmqp.solution import Solution
 
 # Of each group, this many rows stay as they are: those nearest the margin, which set the ends of b's interval.
 NEIGHBOURS = 25

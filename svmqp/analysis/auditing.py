@@ -19,10 +19,10 @@ from svmqp.analysis.liblinear import L1SquaredHinge, objective_at
 from svmqp.errors import InputError, TooLargeError
 from svmqp.inputs import Array, Data, Floats, Indices, Mask, as_time_limit
 from svmqp.pipeline import certify, solve
+from svmqp.pipeline.solution import Solution
 from svmqp.problems import Multiclass, OneClass, Regression
 from svmqp.qp.certificate import ROUNDING_LIMIT, TOLERANCE, Certificate, Violation
 from svmqp.runtime import Budget
-from svmqp.solution import Solution
 
 # Two regression predictions differ if they are this share of the predictions' standard deviation apart.
 NOTICEABLE = 1e-3

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from svmqp.answer import ReadOnly
 from svmqp.errors import SHOWN_ROWS, name_rows
 from svmqp.inputs import Array, Indices
 from svmqp.migration import public
+from svmqp.pipeline.answer import ReadOnly
+from svmqp.pipeline.solution import Solution
 from svmqp.qp.certificate import Certificate
-from svmqp.solution import Solution
 
 if TYPE_CHECKING:
     import pandas as pd

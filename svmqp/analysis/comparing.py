@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, Any, Literal
 from svmqp.analysis.comparing_scores import SCORE_COLUMNS, scorer_for
 from svmqp.cones.compiling import CONIC_SOLVERS
 from svmqp.errors import InputError, NotCertifiedError, SvmqpError
-from svmqp.formulation import Formulation
 from svmqp.inputs import Data, as_time_limit
 from svmqp.pipeline import solve
 from svmqp.pipeline.extended import declaration_of, declared_kind
 from svmqp.pipeline.plain import plain_problem
+from svmqp.pipeline.solution import Solution
 from svmqp.problems import Problem, SoftMargin
+from svmqp.problems.formulation import Formulation
 from svmqp.qp.dual import CATEGORY_NAMES
-from svmqp.solution import Solution
 from svmqp.solvers.table import ENGINES
 
 if TYPE_CHECKING:

@@ -9,10 +9,10 @@ import numpy as np
 from scipy import sparse
 
 from svmqp import losses, problems
-from svmqp.formulation import Primal
 from svmqp.inputs import Array, Data, Floats, Indices, Matrix
 from svmqp.migration import public
 from svmqp.problems import Classification, Problem
+from svmqp.problems.formulation import Primal
 
 
 def with_constant(X: Matrix, constant: float) -> Matrix:

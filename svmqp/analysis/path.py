@@ -12,20 +12,20 @@ import numpy as np
 
 from svmqp.analysis.path_pivoting import TIE
 from svmqp.analysis.path_tracing import PATH_ROWS, Trace, trace
-from svmqp.answer import ReadOnly, require_linear
 from svmqp.errors import InputError, NotCertifiedError, TooLargeError
 from svmqp.inputs import Floats, as_number, as_time_limit, frozen
 from svmqp.losses import Hinge
 from svmqp.migration import public
 from svmqp.pipeline import solve
+from svmqp.pipeline.answer import ReadOnly, require_linear
 from svmqp.pipeline.finishing import finish
+from svmqp.pipeline.solution import Raw, Solution
 from svmqp.problems import Classification, HardMargin, Problem, SoftMargin
 from svmqp.qp.attempt import Attempt
 from svmqp.qp.certificate import TOLERANCE
 from svmqp.qp.dual import Category
 from svmqp.qp.iterate import Iterate, iterate_at
 from svmqp.runtime import Budget, own_threads
-from svmqp.solution import Raw, Solution
 from svmqp.solvers.declared import hand_over
 
 if TYPE_CHECKING:

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from svmqp.analysis.path_pivoting import WIDEST_TIE, Pivoting
-from svmqp.answer import ReadOnly
 from svmqp.errors import TooLargeError
 from svmqp.gram.operator import factor
 from svmqp.inputs import Floats, Indices, Mask, dense
+from svmqp.pipeline.answer import ReadOnly
 from svmqp.problems import SoftMargin
 from svmqp.qp.merging import merge
 from svmqp.runtime import Budget

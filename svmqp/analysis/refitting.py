@@ -12,11 +12,11 @@ import numpy as np
 from scipy import sparse
 
 from svmqp.errors import InputError, NotCertifiedError, SvmqpError
-from svmqp.formulation import Formulation
 from svmqp.inputs import Data, Floats, Indices, Matrix
 from svmqp.pipeline import solve
+from svmqp.pipeline.solution import Solution
 from svmqp.problems import Classification, Problem, Regression
-from svmqp.solution import Solution
+from svmqp.problems.formulation import Formulation
 from svmqp.solvers.table import engine_for
 
 

@@ -16,14 +16,14 @@ from svmqp.estimators.checks import as_input_errors
 from svmqp.estimators.classifiers import read_classes, weightless_classes
 from svmqp.estimators.multiclass import OneVsOne
 from svmqp.estimators.training import read_table, read_weights, table_format
-from svmqp.formulation import Formulation
 from svmqp.inputs import Array, Data, Floats, Indices, Matrix
 from svmqp.kernels import Kernel
 from svmqp.migration import public
 from svmqp.pipeline import solve
+from svmqp.pipeline.solution import Solution
 from svmqp.problems import Multiclass, Problem, Regression
 from svmqp.problems.classification import Labelled
-from svmqp.solution import Solution
+from svmqp.problems.formulation import Formulation
 
 
 class _Adapter(Estimator):

@@ -14,8 +14,8 @@ from svmqp.estimators.base import BaseSVM, only_column
 from svmqp.estimators.subproblems import Model
 from svmqp.inputs import Data, Floats, as_vector
 from svmqp.migration import public
+from svmqp.pipeline.solution import Solution
 from svmqp.problems import EpsilonRegression, NuRegression
-from svmqp.solution import Solution
 
 # Multiples of the natural size of α to try as C for a hard tube. Past the last, float64 certifies nothing.
 HARD_TUBE_STEPS = (1e2, 1e4, 1e6, 1e8, 1e10)

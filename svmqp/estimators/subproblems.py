@@ -15,11 +15,11 @@ from svmqp.gram.choice import LIFTED_FEATURES
 from svmqp.gram.expansion import Expansion
 from svmqp.inputs import Floats, Indices, Lent, Mask, Matrix
 from svmqp.kernels import Kernel
+from svmqp.pipeline.solution import Solution
 from svmqp.pipeline.solving import solve
 from svmqp.problems import Classification, Problem, SoftMargin
 from svmqp.qp.certificate import Certificate
 from svmqp.runtime import own_threads
-from svmqp.solution import Solution
 from svmqp.solvers.table import engine_for
 
 Item = TypeVar("Item")

@@ -7,10 +7,10 @@ from typing import Any
 from svmqp.cones.answering import compile_convex
 from svmqp.cones.dualizing import LagrangeDual, lagrange_dual
 from svmqp.errors import InputError
-from svmqp.formulation import Formulation
 from svmqp.pipeline.extended import declaration_of
 from svmqp.pipeline.plain import plain_problem
 from svmqp.problems import Problem
+from svmqp.problems.formulation import Formulation
 
 
 def dualize(primal: Any) -> LagrangeDual:

@@ -10,20 +10,20 @@ from typing import Any
 import numpy as np
 from scipy import linalg
 
-from svmqp.answer import Answer, listing
 from svmqp.errors import IndefiniteKernelError, InputError, NotCertifiedError, TooLargeError
 from svmqp.gram.exact import Reader, decimal_fraction, exact_product, is_exactly_semidefinite
 from svmqp.inputs import EXACT_ENTRIES, Array, as_time_limit
 from svmqp.kernels import Linear
 from svmqp.migration import public
+from svmqp.pipeline.answer import Answer, listing
 from svmqp.pipeline.separation import not_separable
+from svmqp.pipeline.solution import Raw, Solution
 from svmqp.problems import Problem
 from svmqp.qp.dual import UnboundedError, midpoint
 from svmqp.qp.iterate import Iterate, iterate_at
 from svmqp.qp.polish import polish
 from svmqp.qp.uniqueness import leeway_of
 from svmqp.runtime import Budget, own_threads
-from svmqp.solution import Raw, Solution
 from svmqp.solvers.rational import EXACT_RANK, EXACT_ROWS, NegativeCurvatureError, solve_rationally
 
 # What one Fraction costs, and an elimination for each rank⁴, as the digits grow with the rank. Measured on floats.

@@ -11,13 +11,13 @@ import numpy as np
 from svmqp.cones.answering import ConicAnswer, answer
 from svmqp.cones.compiling import ConicRun
 from svmqp.errors import InputError
-from svmqp.formulation import Dual, Formulation, Primal
 from svmqp.pipeline.extended_dual import DualReading, keeps_stock_rule, own_w, without_function
 from svmqp.pipeline.extended_primal import PrimalReading
 from svmqp.pipeline.extended_reading import Reading
 from svmqp.pipeline.extended_solution import ExtendedSolution
 from svmqp.pipeline.finishing import finish
 from svmqp.problems import Problem
+from svmqp.problems.formulation import Dual, Formulation, Primal
 from svmqp.qp.certificate import TOLERANCE
 from svmqp.runtime import Budget
 from svmqp.solvers.declared import hand_over

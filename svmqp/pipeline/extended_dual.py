@@ -11,14 +11,14 @@ import numpy as np
 from svmqp.cones.answering import ConicAnswer
 from svmqp.cones.compiling import ConicRun
 from svmqp.cones.program import typical_size
-from svmqp.formulation import Dual, value_of
 from svmqp.gram.operator import ROUNDING
 from svmqp.inputs import Floats, dense
 from svmqp.pipeline.extended_reading import Reading
+from svmqp.pipeline.solution import Raw
+from svmqp.problems.formulation import Dual, value_of
 from svmqp.problems.novelty import Novelty
 from svmqp.qp.attempt import Attempt
 from svmqp.qp.certificate import ROUNDING_LIMIT, TOLERANCE
-from svmqp.solution import Raw
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,8 +16,8 @@ from scipy import sparse
 from svmqp.cones.answering import ConicAnswer
 from svmqp.cones.multipliers import placements
 from svmqp.cones.program import nonzero
-from svmqp.formulation import Primal
 from svmqp.inputs import Floats, Indices, Mask, Matrix
+from svmqp.problems.formulation import Primal
 
 # Two rows whose directions agree to this are the same point, written with another factor.
 PARALLEL = 1e-11

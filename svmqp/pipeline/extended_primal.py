@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from svmqp.cones.program import nonzero
-from svmqp.formulation import Primal, value_of
 from svmqp.inputs import Floats
 from svmqp.pipeline.extended_margins import Margins
 from svmqp.pipeline.extended_reading import Reading
 from svmqp.problems import Regression
+from svmqp.problems.formulation import Primal, value_of
 from svmqp.qp.dual import CATEGORY_NAMES
 
 NO_MARGIN = (

@@ -17,11 +17,11 @@ from svmqp.gram.operator import ROUNDING
 from svmqp.inputs import Floats
 from svmqp.pipeline.extended_rounding import Rounding, by_row
 from svmqp.pipeline.extended_solution import ExtendedSolution
+from svmqp.pipeline.solution import Raw
 from svmqp.problems import Problem
 from svmqp.problems.base import Offsets
 from svmqp.qp.attempt import Attempt
 from svmqp.qp.certificate import ROUNDING_LIMIT, TOLERANCE, Certificate
-from svmqp.solution import Raw
 
 # A value of f is a long sum of terms that are each the end of a refinement, and so keeps this much of their rounding.
 SUMMED_ROUNDING = 64 * ROUNDING

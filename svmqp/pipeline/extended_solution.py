@@ -7,14 +7,14 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from svmqp.answer import listing
 from svmqp.errors import NoMeaningError
 from svmqp.gram.expansion import Expansion
 from svmqp.inputs import Array, Floats, frozen
 from svmqp.migration import public
+from svmqp.pipeline.answer import listing
+from svmqp.pipeline.solution import Solution
 from svmqp.problems import Classification, Multiclass, Regression
 from svmqp.qp.dual import Category
-from svmqp.solution import Solution
 
 # The members that depend on how a formulation is written, by the key that `lacking` has if they have no meaning.
 GROUPS = {

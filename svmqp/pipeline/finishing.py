@@ -9,6 +9,7 @@ import numpy as np
 from svmqp.inputs import Floats
 from svmqp.pipeline.last_resort import deserves_rationals, last_resort
 from svmqp.pipeline.separation import can_confirm, confirm_exactly, not_separable, refine_ray
+from svmqp.pipeline.solution import Raw, Solution
 from svmqp.problems import Problem
 from svmqp.qp.certificate import TOLERANCE
 from svmqp.qp.dual import UnboundedError
@@ -17,7 +18,6 @@ from svmqp.qp.merging import Merged
 from svmqp.qp.polish import MANY_VARIABLES, NEGLIGIBLE, polish
 from svmqp.qp.working_set import Sweep
 from svmqp.runtime import Budget
-from svmqp.solution import Raw, Solution
 from svmqp.solvers.engines import run_newton
 from svmqp.solvers.job import Handover, Job
 

@@ -10,12 +10,12 @@ from svmqp.errors import IndefiniteKernelError
 from svmqp.gram.exact import binary_fraction
 from svmqp.gram.operator import ROUNDING
 from svmqp.pipeline.exactly import ExactSolution, run_rationally, too_large
+from svmqp.pipeline.solution import Solution
 from svmqp.problems.base import Offsets
 from svmqp.qp.certificate import TOLERANCE, Certificate
 from svmqp.qp.polish import NEAR_BOUND
 from svmqp.qp.uniqueness import sensitivity
 from svmqp.runtime import Budget
-from svmqp.solution import Solution
 from svmqp.solvers.rational import LAST_RESORT_SECONDS
 
 # With this few points on the margin and values in X, rational arithmetic takes a moment.

@@ -9,17 +9,17 @@ from typing import Any
 import numpy as np
 
 from svmqp.errors import InputError, NotCertifiedError
-from svmqp.formulation import Formulation
 from svmqp.inputs import as_number, as_time_limit
 from svmqp.pipeline.advice import remedy_for_rounding
 from svmqp.pipeline.extended import declaration_of, solve_extended
 from svmqp.pipeline.finishing import finish
 from svmqp.pipeline.plain import plain_problem, solve_plain
 from svmqp.pipeline.separation import require_no_contradiction
+from svmqp.pipeline.solution import Solution
 from svmqp.problems import Problem
+from svmqp.problems.formulation import Formulation
 from svmqp.qp.certificate import ROUNDING_LIMIT
 from svmqp.runtime import DEFAULT_MEMORY, Budget, own_threads
-from svmqp.solution import Solution
 from svmqp.solvers.job import Job
 from svmqp.solvers.table import ENGINES, choose
 

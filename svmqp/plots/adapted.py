@@ -8,9 +8,9 @@ import numpy as np
 
 from svmqp.analysis.fitted.adapters import SolvedPart
 from svmqp.inputs import Indices
+from svmqp.pipeline.solution import Solution
 from svmqp.plots.fits import Fit, fit_of_solution
 from svmqp.plots.fitted import Fitted
-from svmqp.solution import Solution
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,12 +10,12 @@ from matplotlib.ticker import MaxNLocator
 
 from svmqp.inputs import Data
 from svmqp.pipeline import certify
+from svmqp.pipeline.solution import Solution
 from svmqp.plots.iterates import Iterates, Steps, iterates_of
 from svmqp.plots.panel import LegendPlace, Panel
 from svmqp.plots.style import BLUE, GREY, INK, MARGIN, VERMILION
 from svmqp.plots.subjects import Subject, read, solution_of, stock_problem_of
 from svmqp.plots.words import title_of
-from svmqp.solution import Solution
 
 # The primal can start far higher than the dual starts low. The view reaches this many times as far up as down.
 HEADROOM = 3

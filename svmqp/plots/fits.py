@@ -12,10 +12,10 @@ from svmqp.inputs import Array, Floats, dense
 from svmqp.kernels import Linear
 from svmqp.losses import EpsilonInsensitive, Hinge, Loss
 from svmqp.pipeline import ExtendedSolution
+from svmqp.pipeline.solution import Solution
 from svmqp.plots.charges import Charge, sides_of, stated_charge, stock_charge, u_of, weights_of
 from svmqp.plots.words import Title, feature_name, title_of
 from svmqp.problems import SVDD, Classification, Problem, Regression
-from svmqp.solution import Solution
 
 # A row this close to a margin, as a share of the size of f, is on it.
 ON_MARGIN = 1e-8

@@ -11,6 +11,7 @@ from svmqp.errors import InputError, NotSeparableError, TooLargeError
 from svmqp.inputs import Data, Floats
 from svmqp.kernels import Linear
 from svmqp.pipeline import solve
+from svmqp.pipeline.solution import Solution
 from svmqp.plots.coordinates import box, principal
 from svmqp.plots.fits import fit_of_solution, own_columns
 from svmqp.plots.marks import MOST_POINTS, groups, marker_area, note_sample, sample
@@ -19,7 +20,6 @@ from svmqp.plots.style import BOUNDARY, INK
 from svmqp.plots.subjects import Subject, read, stock_problem_of
 from svmqp.plots.words import with_kernel
 from svmqp.problems import Classification, HardMargin
-from svmqp.solution import Solution
 
 # Without explicit features, a hard margin on noisy data keeps most rows free, and its cost grows as rows³.
 KERNEL_ROWS = 2000

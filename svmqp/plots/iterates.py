@@ -11,9 +11,9 @@ import numpy as np
 from svmqp.errors import InputError, NotCertifiedError
 from svmqp.inputs import Data, Floats, as_matrix, dense
 from svmqp.pipeline import solve
+from svmqp.pipeline.solution import Raw, Solution
 from svmqp.plots.charges import sides_of
 from svmqp.problems import Classification, HardMargin, NuClassification, Problem, Regression
-from svmqp.solution import Raw, Solution
 from svmqp.solvers.table import ENGINES
 
 # Each stop costs a product with the Gram matrix. There are as many as this number of its entries allows.

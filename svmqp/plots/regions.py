@@ -11,6 +11,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from svmqp.inputs import Array, Floats, Indices, as_array
+from svmqp.pipeline.solution import Solution
 from svmqp.plots.coordinates import box
 from svmqp.plots.fits import own_columns
 from svmqp.plots.fitted import Fitted
@@ -19,7 +20,6 @@ from svmqp.plots.panel import Panel
 from svmqp.plots.style import BOUNDARY, COLOURS, INK
 from svmqp.plots.words import Title, title_of
 from svmqp.problems import Multiclass
-from svmqp.solution import Solution
 
 SIDE, SHADE = 240, 0.12
 # One more shape than colours, so that 42 classes each get a pair of their own.

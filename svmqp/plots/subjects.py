@@ -7,15 +7,15 @@ from typing import Any, TypeAlias
 from svmqp.analysis.fitted import is_estimator
 from svmqp.analysis.fitted.adapters import SolvedPart
 from svmqp.errors import InputError
-from svmqp.formulation import Formulation
 from svmqp.inputs import Data
 from svmqp.pipeline import solve
 from svmqp.pipeline.extended_solution import ExtendedSolution
+from svmqp.pipeline.solution import Solution
 from svmqp.plots.adapted import Adapted
 from svmqp.plots.fits import Fit, fit_of_solution
 from svmqp.plots.fitted import Fitted
 from svmqp.problems import Multiclass, Problem, Regression
-from svmqp.solution import Solution
+from svmqp.problems.formulation import Formulation
 
 Model: TypeAlias = Solution | Problem | Formulation
 # A model, or an estimator, which no type describes.

@@ -13,7 +13,6 @@ import numpy as np
 from scipy import sparse
 
 from svmqp.errors import InputError, ZeroMarginError
-from svmqp.formulation import Dual, Primal
 from svmqp.gram.exact import Reader, binary_fraction, decimal_fraction, fractions
 from svmqp.gram.features import FeatureGram
 from svmqp.gram.operator import Definiteness, Gram
@@ -31,12 +30,13 @@ from svmqp.inputs import (
 from svmqp.kernels import Linear, Precomputed
 from svmqp.problems import lineage
 from svmqp.problems.dataset import Dataset
+from svmqp.problems.formulation import Dual, Primal
 from svmqp.problems.immutable import Default
 from svmqp.qp.dual import StandardDual, midpoint
 from svmqp.qp.splitting import split
 
 if TYPE_CHECKING:
-    from svmqp.answer import Answer
+    from svmqp.pipeline.answer import Answer
 
 Interval = tuple[Any, Any]
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import ClassVar
 
-from svmqp.formulation import Dual, Primal
-from svmqp.geometry import require_declarable
 from svmqp.inputs import Data
 from svmqp.kernels import Kernel
 from svmqp.migration import public
+from svmqp.problems.formulation import Dual, Primal
+from svmqp.problems.geometry import require_declarable
 from svmqp.problems.multiclass import Multiclass
 
 

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 
 from svmqp.errors import IndefiniteKernelError, InputError
-from svmqp.geometry import Geometry, geometry_of
 from svmqp.gram.choice import BYTES_A_FEATURE, CHEAP_FEATURES, can_lift
 from svmqp.gram.definiteness import negative_eigenvalue
 from svmqp.gram.exact import ExactGram
@@ -27,6 +26,7 @@ from svmqp.inputs import (
     frozen,
 )
 from svmqp.kernels import Kernel, Linear
+from svmqp.problems.geometry import Geometry, geometry_of
 from svmqp.problems.immutable import Immutable
 
 if TYPE_CHECKING:

@@ -5,11 +5,11 @@ from __future__ import annotations
 from typing import Any, ClassVar
 
 from svmqp.errors import InputError
-from svmqp.formulation import Dual, Primal
 from svmqp.inputs import Array, Data
 from svmqp.kernels import Kernel
 from svmqp.losses import EpsilonInsensitive, Loss
 from svmqp.migration import public
+from svmqp.problems.formulation import Dual, Primal
 from svmqp.problems.penalised import LossModel
 from svmqp.problems.regression import Regression
 

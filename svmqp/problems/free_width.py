@@ -11,7 +11,7 @@ from svmqp.problems.base import Interval, Offsets, Problem
 from svmqp.qp.dual import midpoint
 
 if TYPE_CHECKING:
-    from svmqp.answer import Answer
+    from svmqp.pipeline.answer import Answer
 
 
 class FreeWidth(Problem):

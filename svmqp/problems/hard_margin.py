@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from svmqp.formulation import Dual, Primal
 from svmqp.inputs import Data
 from svmqp.kernels import Kernel
 from svmqp.migration import public
 from svmqp.problems.classification import Classification
+from svmqp.problems.formulation import Dual, Primal
 from svmqp.qp.dual import Block, StandardDual
 
 

@@ -5,17 +5,17 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from svmqp.errors import InputError, ZeroMarginError
-from svmqp.formulation import Dual, Primal
 from svmqp.gram.operator import ROUNDING
 from svmqp.inputs import Data, Floats
 from svmqp.kernels import Kernel
 from svmqp.migration import public
 from svmqp.problems.classification import Classification
+from svmqp.problems.formulation import Dual, Primal
 from svmqp.problems.free_width import FreeWidth
 from svmqp.qp.dual import Block, StandardDual
 
 if TYPE_CHECKING:
-    from svmqp.answer import Answer
+    from svmqp.pipeline.answer import Answer
 
 
 @public("svmqp")

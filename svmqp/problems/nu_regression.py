@@ -6,17 +6,17 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from svmqp.formulation import Dual, Primal
 from svmqp.inputs import Data, Floats
 from svmqp.kernels import Kernel
 from svmqp.migration import public
+from svmqp.problems.formulation import Dual, Primal
 from svmqp.problems.free_width import FreeWidth
 from svmqp.problems.regression import Regression
 from svmqp.qp.certificate import ROUNDING_LIMIT
 from svmqp.qp.dual import Block, StandardDual
 
 if TYPE_CHECKING:
-    from svmqp.answer import Answer
+    from svmqp.pipeline.answer import Answer
 
 
 @public("svmqp")

@@ -7,11 +7,11 @@ from functools import cached_property
 import numpy as np
 
 from svmqp.errors import ZeroMarginError
-from svmqp.formulation import Dual, Primal
 from svmqp.gram.operator import Gram
 from svmqp.inputs import Array, Floats
 from svmqp.migration import public
 from svmqp.problems.classification import margin_columns
+from svmqp.problems.formulation import Dual, Primal
 from svmqp.problems.novelty import Novelty
 from svmqp.qp.dual import Block, StandardDual
 

@@ -8,11 +8,11 @@ from typing import Any, Self
 import numpy as np
 
 from svmqp.errors import InputError
-from svmqp.formulation import Dual, Primal
 from svmqp.gram.exact import Reader, decimal_fraction
 from svmqp.inputs import Array
 from svmqp.losses import Loss, Piece
 from svmqp.problems.base import Problem
+from svmqp.problems.formulation import Dual, Primal
 from svmqp.qp.dual import Block, StandardDual
 
 

@@ -6,12 +6,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from svmqp.formulation import Dual, Primal
 from svmqp.inputs import Array, Data, Floats
 from svmqp.kernels import Kernel
 from svmqp.losses import Hinge, Loss, SquaredHinge
 from svmqp.migration import public
 from svmqp.problems.classification import Classification
+from svmqp.problems.formulation import Dual, Primal
 from svmqp.problems.penalised import LossModel
 
 NAMED_LOSSES = {"hinge": Hinge(), "squared_hinge": SquaredHinge()}

@@ -5,11 +5,11 @@ from __future__ import annotations
 from typing import Any, ClassVar
 
 from svmqp.errors import InputError
-from svmqp.formulation import Dual, Primal
 from svmqp.inputs import Data
 from svmqp.kernels import Kernel, Linear
 from svmqp.migration import public
 from svmqp.problems.classification import Classification
+from svmqp.problems.formulation import Dual, Primal
 
 
 @public("svmqp")

@@ -9,20 +9,20 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 from scipy import sparse
 
-from svmqp.formulation import Dual, Primal
 from svmqp.gram.operator import Gram
 from svmqp.gram.rows import squared_norms
 from svmqp.inputs import Array, Data, Floats, Matrix
 from svmqp.kernels import Kernel, Linear
 from svmqp.migration import public
 from svmqp.problems.base import Interval, Offsets
+from svmqp.problems.formulation import Dual, Primal
 from svmqp.problems.immutable import Default
 from svmqp.problems.novelty import Novelty
 from svmqp.qp.dual import Block, StandardDual, midpoint
 from svmqp.qp.scales import typical
 
 if TYPE_CHECKING:
-    from svmqp.answer import Answer
+    from svmqp.pipeline.answer import Answer
 
 
 @public("svmqp")

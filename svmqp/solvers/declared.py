@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from svmqp.cones.compiling import run_conic
-from svmqp.geometry import Geometry, geometry_of
 from svmqp.gram.rows import without_empty_columns
 from svmqp.inputs import Floats
+from svmqp.problems.geometry import Geometry, geometry_of
 from svmqp.qp.attempt import Attempt
 from svmqp.qp.iterate import iterate_at
 from svmqp.qp.merging import Merged

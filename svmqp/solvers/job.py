@@ -11,8 +11,8 @@ from svmqp.qp.merging import Merged
 from svmqp.qp.working_set import Sweep
 
 if TYPE_CHECKING:
+    from svmqp.pipeline.solution import Solution
     from svmqp.problems import Problem
-    from svmqp.solution import Solution
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,11 +4,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from svmqp.answer import Answer
 from svmqp.inputs import Floats, Indices, dense
 from svmqp.kernels import Linear
+from svmqp.pipeline.answer import Answer
+from svmqp.pipeline.solution import Solution
 from svmqp.problems import SVDD, Classification, NuClassification, Problem, Regression
-from svmqp.solution import Solution
 from svmqp.teaching.blocks import Block, Pen
 from svmqp.teaching.paper import BLUE, DASHED, SOLID, VERMILION, WHITE, Paper, window
 from svmqp.teaching.phrases import Wording

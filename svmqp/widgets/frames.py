@@ -11,12 +11,12 @@ from contourpy import contour_generator
 from matplotlib.ticker import MaxNLocator
 
 from svmqp.inputs import Floats
+from svmqp.pipeline.solution import Solution
 from svmqp.plots.coordinates import box
 from svmqp.plots.fits import fit_of_solution
 from svmqp.plots.marks import category_ranges
 from svmqp.plots.panel import MOST_STRETCH
 from svmqp.plots.words import number
-from svmqp.solution import Solution
 
 # The plane's size in SVG units, and the spacing there of the grid on which f is computed.
 SIZE, SPACING = np.array([480, 400]), 5

@@ -16,10 +16,10 @@ from svmqp.errors import InputError, NotSeparableError
 from svmqp.inputs import dense
 from svmqp.kernels import RBF, Kernel, Linear, Polynomial
 from svmqp.pipeline import solve
+from svmqp.pipeline.solution import Solution
 from svmqp.plots.marks import groups
 from svmqp.plots.words import feature_name
 from svmqp.problems import Classification, HardMargin, Problem, SoftMargin
-from svmqp.solution import Solution
 from svmqp.widgets.frames import View, frame_of
 from svmqp.widgets.playground import MOST_POINTS
 

@@ -17,11 +17,11 @@ from svmqp.cones.convexity import require_convex
 from svmqp.cones.dualizing import LagrangeDual
 from svmqp.cones.program import typical_size
 from svmqp.errors import InputError
-from svmqp.formulation import Dual, Formulation, Primal
 from svmqp.pipeline import solve
 from svmqp.pipeline.dualizing import cvxpy_of
 from svmqp.pipeline.extended import declaration_of, solution_of
 from svmqp.problems import Problem, Regression
+from svmqp.problems.formulation import Dual, Formulation, Primal
 from svmqp.runtime import Budget
 
 

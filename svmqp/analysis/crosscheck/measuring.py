@@ -13,7 +13,7 @@ from svmqp.cones.program import typical_size
 from svmqp.cones.terms import ordinary_sum
 from svmqp.inputs import Floats
 from svmqp.pipeline import certify
-from svmqp.solution import Raw, Solution
+from svmqp.pipeline.solution import Raw, Solution
 
 # Two dual points whose objectives are this close are the same answer to these solvers.
 INDISTINGUISHABLE = 1e-8

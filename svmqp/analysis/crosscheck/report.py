@@ -11,8 +11,8 @@ import numpy as np
 
 from svmqp.migration import public
 from svmqp.pipeline.plain import PlainSolution
+from svmqp.pipeline.solution import Solution
 from svmqp.qp.certificate import Certificate
-from svmqp.solution import Solution
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -20,9 +20,9 @@ from svmqp.analysis.crosscheck.report import KINDS, OBJECTIVE_TOLERANCE, Compari
 from svmqp.analysis.crosscheck.scaling import diagnose
 from svmqp.errors import InputError, NotCertifiedError, TooLargeError
 from svmqp.pipeline import solve
+from svmqp.pipeline.solution import Raw, Solution
 from svmqp.problems import Problem
 from svmqp.runtime import Budget
-from svmqp.solution import Raw, Solution
 from svmqp.solvers.declared import attempt_declared
 
 # A solver that ends in one of these has made a claim, which is then right or wrong.

@@ -10,8 +10,8 @@ import numpy as np
 from svmqp.analysis.class_pairs import pair_name
 from svmqp.analysis.fitted.parts import Part, class_codes, other_data
 from svmqp.inputs import Data, as_array, as_matrix
+from svmqp.pipeline.solution import Solution
 from svmqp.problems import Regression
-from svmqp.solution import Solution
 
 # A transformer's `fit_transform` and `transform` may differ by this share of the largest value.
 SAME_DATA = 1e-4

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from svmqp.answer import ReadOnly, listing
 from svmqp.inputs import Array, Floats, Indices, Mask, frozen
 from svmqp.migration import public
+from svmqp.pipeline.answer import ReadOnly, listing
+from svmqp.pipeline.solution import Solution
 from svmqp.problems import Classification, Regression
-from svmqp.solution import Solution
 
 if TYPE_CHECKING:
     import pandas as pd

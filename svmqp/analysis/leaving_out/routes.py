@@ -14,12 +14,12 @@ from svmqp.errors import InputError
 from svmqp.gram.rows import spans
 from svmqp.inputs import Indices
 from svmqp.pipeline.extended_solution import ExtendedSolution
+from svmqp.pipeline.solution import Solution
 from svmqp.qp.certificate import TOLERANCE
 from svmqp.qp.iterate.base import LARGEST_BLOCK
 from svmqp.qp.iterate.kernel import KernelIterate
 from svmqp.qp.judging import claim_of
 from svmqp.runtime import DEFAULT_MEMORY, own_threads, spread
-from svmqp.solution import Solution
 
 # The first tableau has this many variables beyond twice the basis, and each later one is this many times as wide.
 SPARE_VARIABLES, WIDENING = 300, 3

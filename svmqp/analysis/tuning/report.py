@@ -10,12 +10,12 @@ import numpy as np
 
 from svmqp.analysis.tuning.grids import Grid
 from svmqp.analysis.tuning.series import Fit
-from svmqp.answer import listing
 from svmqp.errors import InputError
 from svmqp.inputs import Floats
 from svmqp.kernels.base import short
 from svmqp.migration import public
-from svmqp.solution import Solution
+from svmqp.pipeline.answer import listing
+from svmqp.pipeline.solution import Solution
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -4,8 +4,8 @@ from typing import Any
 
 import sympy as sp
 
-from svmqp.answer import Answer
 from svmqp.inputs import Array
+from svmqp.pipeline.answer import Answer
 from svmqp.teaching.argument import symbols
 from svmqp.teaching.argument.models import Model
 

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from svmqp.answer import Answer, ReadOnly, listing
 from svmqp.gram.exact import ExactSum, binary_fraction, fractions
 from svmqp.gram.expansion import Expansion
 from svmqp.gram.features import WILD_LENGTH
@@ -18,7 +17,8 @@ from svmqp.gram.operator import ROUNDING
 from svmqp.gram.rows import sample
 from svmqp.inputs import Array, Data, Floats, Matrix, dense
 from svmqp.kernels import Linear
-from svmqp.migration import public, retired_names
+from svmqp.migration import public
+from svmqp.pipeline.answer import Answer, ReadOnly, listing
 from svmqp.problems import Problem
 from svmqp.qp.attempt import Attempt
 from svmqp.qp.certificate import TOLERANCE, Certificate
@@ -223,7 +223,3 @@ class Solution(Answer):
 
     def __repr__(self) -> str:
         return listing(f"Solution of {self.problem!r}", self._lines())
-
-
-if not TYPE_CHECKING:
-    __getattr__ = retired_names(__name__)
