@@ -9,12 +9,10 @@ from typing import Any
 import numpy as np
 
 from svmqp.analysis.auditing_reports import Audit, ManyClassAudit
-from svmqp.analysis.class_pairs import ClassPairs, pair_name, rest_name
-from svmqp.analysis.fitted import Part
-from svmqp.analysis.fitted.adapters import SolvedPart
-from svmqp.analysis.fitted.evidence import multipliers
-from svmqp.analysis.fitted.kernel_models import is_paired
-from svmqp.analysis.fitted.reading import last_step, own_values, parts_of
+from svmqp.analysis.class_pairs import ClassPairs
+from svmqp.analysis.fitted.kernel_models import is_paired, own_values
+from svmqp.analysis.fitted.parts import Part
+from svmqp.analysis.fitted.reading import last_step, problems_of
 from svmqp.analysis.liblinear import L1SquaredHinge, objective_at
 from svmqp.errors import InputError, TooLargeError
 from svmqp.inputs import Array, Data, Floats, Indices, Mask, as_time_limit
@@ -43,8 +41,8 @@ def audit(
     """
     budget = Budget(as_time_limit(time_limit))
     svm, X, _ = last_step(model, X)
-    parts, predictions, kind = parts_of(svm, X, y, sample_weight), np.asarray(svm.predict(X)), type(svm).__name__
-    if isinstance(parts[0], SolvedPart):
+    parts, predictions, kind = problems_of(svm, X, y, sample_weight), np.asarray(svm.predict(X)), type(svm).__name__
+    if parts[0].solution:
         raise InputError(
             "a Classifier or Regressor holds the certified optimum itself, so audit has nothing to compare it with. "
             "Read its certificates_, or call cross_check(model, X, y)."
@@ -66,8 +64,7 @@ def _audit_part(kind: str, part: Part, predictions: Array, budget: Budget) -> Au
         notes.append("The model keeps no multipliers, so its w is judged with the optimum's.")
     else:
         certificate = certify(problem, dual_coef=part.dual_coef, b=part.b)
-        alpha, bounds = multipliers(problem, part.dual_coef)
-        categories = np.select([alpha == 0, alpha == bounds], ["zero", "bounded"], "free")
+        categories = part.categories
         columns |= {"model_alpha": np.abs(part.dual_coef), "optimal_alpha": optimum.alpha}
         columns |= {"model_category": categories, "optimal_category": optimum.categories}
         if _has_unique_alpha(optimum):
@@ -140,13 +137,9 @@ def _optimal_classes(svm: Any, X: Data, parts: list[Part], audits: dict[str, Aud
     """The class of each row, when each of the model's functions is replaced by the optimal one."""
     labels, own = svm.classes_.tolist(), own_values(svm, X)
     pairs = ClassPairs(len(labels), getattr(svm, "_ranks", None)) if is_paired(svm) else None
-    if pairs:
-        names = [pair_name(labels[i], labels[j]) for i, j in zip(pairs.first, pairs.second, strict=True)]
-    else:
-        names = list(map(rest_name, labels))
-    columns, values = {name: k for k, name in enumerate(names)}, own.copy()
+    values = own.copy()
     for part in parts:
-        optimum, k = audits[part.name].optimum, columns[part.name]
+        optimum, k = audits[part.name].optimum, part.column
         decision = (optimum.decision_function(part.points(X)) + _shift(part, optimum)) * (-1 if pairs else 1)
         values[:, k] = np.where(np.abs(decision) <= TOLERANCE, own[:, k], decision)
 

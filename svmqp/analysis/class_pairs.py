@@ -1,14 +1,49 @@
-"""One against one, as LIBSVM has it: the order of the pairs, the layout of their coefficients, and the vote."""
+"""A classifier's binary problems. Their order, the layout of the pairs' coefficients and the vote are LIBSVM's."""
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from itertools import combinations
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 
-from svmqp.inputs import Array, Floats, Indices, Matrix, dense
+from svmqp.inputs import Array, Floats, Indices, Mask, Matrix, dense
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """One binary problem: its training `rows`, ascending, and their `signs`. −1 and +1 stand for the two `labels`."""
+
+    name: str
+    rows: Indices
+    signs: NDArray[np.int8]  # one byte a row, as every problem is listed before any is solved
+    labels: tuple[object, object]
+
+
+def splits(classes: Array, codes: Indices, is_paired: bool, is_kept: Mask | bool = True) -> list[Split]:
+    """One problem for each pair of classes, with the earlier as +1, or else one for each class against the rest.
+
+    Two classes make one problem, with the later as +1. `codes` has each row's place in `classes`.
+    """
+    labels = classes.tolist()
+
+    def split(name: str, rows: Indices, positive: int, negative_label: object) -> Split:
+        signs = 2 * (codes[rows] == positive).astype(np.int8) - 1
+        return Split(name, rows, signs, (negative_label, labels[positive]))
+
+    kept = np.flatnonzero(np.broadcast_to(is_kept, len(codes)))
+    if len(labels) == 2:
+        return [split(pair_name(*labels), kept, 1, labels[0])]
+    if not is_paired:
+        return [split(rest_name(label), kept, code, "any other") for code, label in enumerate(labels)]
+    members = [kept[codes[kept] == code] for code in range(len(labels))]
+    return [
+        split(pair_name(labels[i], labels[j]), np.sort(np.concatenate([members[i], members[j]])), i, labels[j])
+        for i, j in combinations(range(len(labels)), 2)
+    ]
 
 
 class ClassPairs:
@@ -20,7 +55,7 @@ class ClassPairs:
     def __init__(self, count: int, ranks: Indices | None = None) -> None:
         self.count = count
         self.ranks = np.arange(count) if ranks is None else ranks
-        self.first, self.second = np.nonzero(np.arange(count)[:, None] < np.arange(count))
+        self.first, self.second = np.triu_indices(count, 1)
 
     def place(self, one: Indices, other: Indices) -> Indices:
         """Where the pairs of these classes stand."""
@@ -37,49 +72,41 @@ class ClassPairs:
 
     def unpacked(self, dual_coef: Matrix, codes: Indices) -> sparse.csc_array:
         """`dual_coef_` with one row a pair."""
-        values = dense(dual_coef).T
-        vectors, slots = np.nonzero(values)
-        parts = (
-            values[vectors, slots],
-            self._own[codes[vectors], slots],
-            vectors.searchsorted(np.arange(len(codes) + 1)),
-        )
-        return sparse.csc_array(parts, shape=(len(self.first), len(codes)))
+        values = dense(dual_coef)
+        slots, vectors = np.nonzero(values)
+        own = codes[vectors]
+        entries = values[slots, vectors], (self.place(own, slots + (slots >= own)), vectors)
+        return sparse.csc_array(entries, shape=(len(self.first), len(codes)))
 
     def winners(self, values: Floats) -> Indices:
         """The class with the most votes. A pair's f = 0 votes for its later class, and the earliest wins a draw."""
-        return (self._votes(values >= self._least_win) - self.ranks / self.count).argmax(axis=1)  # type: ignore[no-any-return]
+        best: Indices = (self._votes(values >= self._least_win) - self.ranks / self.count).argmax(axis=1)
+        return best
 
     def scores(self, values: Floats) -> Floats:
         """The votes, plus each class's summed f squeezed into (−⅓, ⅓). Here f = 0 votes for the earlier class."""
-        sums = (self._sides @ values.T).T
-        return self._votes(values >= 0) + sums / (3 * (np.abs(sums) + 1))  # type: ignore[no-any-return]
+        sums: Floats = (self._sides @ values.T).T
+        return self._votes(values >= 0) + sums / (3 * (np.abs(sums) + 1))
 
     @cached_property
     def _least_win(self) -> Floats:
         return np.where(self.ranks[self.first] < self.ranks[self.second], np.nextafter(0, 1), 0)
 
     @cached_property
-    def _own(self) -> Indices:
-        """One row a class: its pairs, in the order of the other class."""
-        classes, slots = np.arange(self.count)[:, None], np.arange(self.count - 1)
-        return self.place(classes, slots + (slots >= classes))
-
-    @cached_property
     def _sides(self) -> sparse.csr_array:
         """One row a class and one column a pair: the class's sign in that pair."""
-        signs = np.where(self.first[self._own] == np.arange(self.count)[:, None], 1.0, -1.0)
-        parts = signs.ravel(), self._own.ravel(), (self.count - 1) * np.arange(self.count + 1)
-        return sparse.csr_array(parts, shape=(self.count, len(self.first)))
+        classes = sparse.eye_array(self.count, format="csr")
+        return classes[:, self.first] - classes[:, self.second]
 
     def _votes(self, first_wins: Array) -> Floats:
         # Class c starts with the votes of the c pairs in which it is second, and each win of a first moves one.
-        return (self._sides @ first_wins.T).T + np.arange(self.count)  # type: ignore[no-any-return]
+        moved: Floats = self._sides @ first_wins.T
+        return moved.T + np.arange(self.count)
 
 
-def pair_name(first: Any, second: Any) -> str:
+def pair_name(first: object, second: object) -> str:
     return f"class {first!r} against class {second!r}"
 
 
-def rest_name(label: Any) -> str:
+def rest_name(label: object) -> str:
     return f"class {label!r} against the rest"

@@ -11,7 +11,6 @@ import numpy as np
 
 from svmqp.analysis.crosscheck.report import Verdict
 from svmqp.analysis.fitted import Part
-from svmqp.analysis.fitted.adapters import SolvedPart
 from svmqp.migration import public
 from svmqp.pipeline import solve
 
@@ -69,8 +68,8 @@ def check_parts(parts: list[Part], check: Callable[[Any], Any]) -> Any:
     """One report or, for several problems, CrossChecks. The model's own answer is only noted: `audit` judges it."""
     reports = {}
     for part in parts:
-        report, notes = check(part.declaration()), part.notes
-        if not isinstance(part, SolvedPart):
+        report, notes = check(part.declaration() if part.declaration else part.problem), part.notes
+        if not part.solution:
             # A model with no standard dual is checked as a plain program, whose answer has no f.
             optimum = report.optimum if part.problem.is_standard else solve(part.problem)
             distance = np.abs(part.decision - optimum.decision).max()

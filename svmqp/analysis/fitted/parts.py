@@ -1,24 +1,44 @@
-"""One problem of a fitted estimator, and the checks of the data that every kind of estimator needs."""
+"""`Part`, the record of one fitted problem, and the checks that it was fitted on the data that is now given."""
 
 from __future__ import annotations
 
+import reprlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from svmqp.errors import InputError
-from svmqp.inputs import Array, Data, Floats, Indices, as_array
-from svmqp.problems import Problem
+from svmqp.errors import InputError, name_rows
+from svmqp.gram.rows import squared_norms
+from svmqp.inputs import Array, Data, Floats, Indices, Mask, one_per_row
+from svmqp.kernels import RBF, Linear, Polynomial
+from svmqp.pipeline.solution import Solution
+from svmqp.problems import Classification, HardMargin, NuClassification, NuRegression, Problem, Regression
+from svmqp.problems.formulation import Formulation
+
+if TYPE_CHECKING:
+    from sklearn.base import BaseEstimator
+
+Step = Callable[[Data], Data]
+# A transformer's `fit_transform` and `transform` differ by this much of the largest value, if run in float32.
+SAME_VALUE = 1e-4
+# LIBSVM keeps kernel values in float32, so its own view of f errs by this share of the terms.
+LIBSVM_ROUNDING = 4 * float(np.finfo(np.float32).eps)
+# C times the weights rounds differently in each order, and a ν model's α is rescaled by a sum of them all.
+SAME_BOUND = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
 class Part:
-    """`problem` is made of the training `rows`, and the rest is the model's own answer to it.
+    """`problem` is made of the training `rows`, and the rest is a fitted model's own answer to it.
 
-    `name` is empty if the model has no other problem. `decision` is the model's f at those rows. LinearSVC and
-    LinearSVR keep no multipliers, so they have `w` in place of `dual_coef`. `notes` lists what had to be assumed.
+    `name` is empty if the model has no other problem. `decision` is its f at those rows, and `decision_function` its f
+    at any points that the estimator takes. `points` makes those into points that `problem` takes.
+    LinearSVC and LinearSVR keep no multipliers, so they have `w` in place of `dual_coef`. A `Classifier` or `Regressor`
+    has its `solution` in place of both, and `declaration` makes anew the formulation that this is the optimum of.
+    `column` is the problem's place among the model's functions. `notes` lists what had to be assumed.
     """
 
     name: str
@@ -26,20 +46,35 @@ class Part:
     rows: Indices = field(repr=False)
     decision: Floats = field(repr=False)
     b: float
+    decision_function: Step = field(repr=False)
+    points: Step = field(repr=False)
+    column: int = 0
     dual_coef: Floats | None = field(default=None, repr=False)
     w: Floats | None = field(default=None, repr=False)
+    solution: Solution | None = field(default=None, repr=False)
+    declaration: Callable[[], Problem | Formulation] | None = field(default=None, repr=False)
     notes: tuple[str, ...] = ()
-    steps: tuple[Callable[[Data], Data], ...] = field(default=(), repr=False)
 
-    def declaration(self) -> Any:
-        """What the model was meant to solve."""
-        return self.problem
+    @property
+    def categories(self) -> Array:
+        """Whether each of `dual_coef` is "zero", "free" or "bounded"."""
+        alpha, bounds = multipliers(self.problem, np.asarray(self.dual_coef))
+        return np.select([alpha == 0, alpha == bounds], ["zero", "bounded"], "free")
 
-    def points(self, X: Data) -> Data:
-        """Points as the estimator takes them, made into points as `problem` takes them."""
-        for step in self.steps:
-            X = step(X)
-        return X
+
+def chain(*steps: Step) -> Step:
+    """The function that applies these in turn. Unlike a lambda, it pickles."""
+    return partial(_in_turn, steps)
+
+
+def _in_turn(steps: tuple[Step, ...], X: Data) -> Data:
+    for step in steps:
+        X = step(X)
+    return X
+
+
+def is_ours(model: BaseEstimator) -> bool:
+    return hasattr(model, "to_sklearn")
 
 
 def other_data(evidence: str) -> InputError:
@@ -52,26 +87,88 @@ def other_data(evidence: str) -> InputError:
 
 def class_codes(classes: Array, y: Data, size: int) -> Indices:
     """Each row's place in the model's classes."""
-    labels = as_array(y, "y").ravel()
-    if len(labels) != size:
-        raise InputError(f"X has {size} rows, but y has {len(labels)}. Their lengths must be equal.")
     try:
-        found, codes = np.unique(labels, return_inverse=True)
+        found, codes = np.unique(one_per_row(y, size, "y"), return_inverse=True)
     except TypeError:
         raise other_data("y mixes labels of different types") from None
     if found.tolist() != classes.tolist():
-        raise other_data(f"its classes are {_listed(classes)}, and those of y are {_listed(found)}")
+        raise other_data(f"its classes are {reprlib.repr(classes.tolist())}, and y has {reprlib.repr(found.tolist())}")
     return codes
 
 
-def has_both_sides(is_positive: Array, weights: Floats) -> bool:
+def has_both_sides(signs: Array, weights: Floats) -> bool:
     """Where one side has no weight, there is no problem to solve."""
-    return bool(weights[is_positive].any() and weights[~is_positive].any())
+    return len(np.unique(signs[weights > 0])) == 2
 
 
-def is_ours(model: Any) -> bool:
-    return hasattr(model, "to_sklearn")
+def multipliers(problem: Problem, dual_coef: Floats) -> tuple[Floats, Floats]:
+    """Each |coefficient| and its bound, made equal where only rounding parts them."""
+    alpha = np.abs(dual_coef)
+    weights = problem.sample_weight
+    if isinstance(problem, HardMargin):
+        bounds = np.where(weights > 0, np.inf, 0)
+    elif isinstance(problem, NuClassification):  # it reports α/ρ, and Σα = νS gives ρ
+        bounds = weights * alpha.sum() / (problem.nu * weights.sum())
+    else:
+        bounds = weights * getattr(problem, "C", 1)
+    return np.where(np.isclose(alpha, bounds, rtol=SAME_BOUND, atol=0), bounds, alpha), bounds
 
 
-def _listed(classes: Array) -> str:
-    return f"{classes[:10].tolist()}" + " and more" * (len(classes) > 10)
+def tube_width(errors: Floats, shares: Floats) -> float:
+    """Free vectors lie on the tube. Without any, it passes between the bounded rows and the others."""
+    if (is_free := (shares > 0) & (shares < 1)).any():
+        return float(np.median(errors[is_free]))
+    inside = errors.max(initial=0, where=shares == 0)
+    return float(inside + errors.min(initial=np.inf, where=shares > 0)) / 2 if shares.any() else float(inside)
+
+
+def require_answer_fits(part: Part, dual_coef: Floats, tol: float) -> None:
+    """The coefficients have the labels' signs and keep their bounds, and f meets the stopping rule `tol`."""
+    problem = part.problem
+    if isinstance(problem, NuClassification) and (dual_coef * problem.signs <= 0).all():
+        raise InputError(
+            "every α of this model is negative. Either y has its classes swapped, or the margin is zero at this nu "
+            "and the model was divided by a ρ below zero, which makes it meaningless. Check y, or raise nu."
+        )
+    if isinstance(problem, Classification) and len(flipped := part.rows[dual_coef * problem.signs < 0]):
+        raise other_data(f"its support vectors' labels differ from y at {name_rows(flipped.tolist())}")
+    alpha, bounds = multipliers(problem, dual_coef)
+    if len(over := part.rows[alpha > bounds]):
+        raise other_data(f"its α exceeds the bound that C and the weights set, at {name_rows(over.tolist())}")
+    # With a precomputed kernel and rows of no weight, scikit-learn predicts wrongly from right coefficients.
+    views = [part.decision, *([problem.X @ dual_coef + part.b] if problem.kernel.takes_gram else [])]
+    violation = min(_violation(problem, dual_coef, alpha < bounds, decision) for decision in views)
+    # A ν-classifier stops before it divides by ρ.
+    unit = bounds.sum() / problem.sample_weight.sum() if isinstance(problem, NuClassification) else 1
+    if violation > 2 * tol * unit + _libsvm_noise(problem, dual_coef, part.decision):
+        raise other_data(f"it stopped at a KKT violation below tol={tol:g}, but on this data it has {violation:.3g}")
+
+
+def _violation(problem: Problem, dual_coef: Floats, may_rise: Mask, decision: Floats) -> float:
+    """How far a row that could take a greater α lies past its margin, or a support vector short of it."""
+    if isinstance(problem, Regression):
+        past = np.abs(problem.y - decision)
+        short = np.sign(dual_coef) * (problem.y - decision)
+    else:
+        past = short = 1 - problem.signs * decision if isinstance(problem, Classification) else -decision
+    highest = past.max(initial=-np.inf, where=may_rise)
+    lowest = short.min(initial=np.inf, where=dual_coef != 0)
+    # A ν-regression's tube is as wide as suits it best.
+    width = (highest + lowest) / 2 if isinstance(problem, NuRegression) else getattr(problem, "epsilon", 0)
+    return float(max(highest - width, width - lowest))
+
+
+def _libsvm_noise(problem: Problem, dual_coef: Floats, decision: Floats) -> float:
+    """The error in LIBSVM's own view of f. It does not centre the data, so this grows away from the origin."""
+    kernel = problem.kernel
+    squares = squared_norms(problem.X)
+    share = LIBSVM_ROUNDING
+    if isinstance(kernel, Linear):
+        lengths = np.sqrt(squares)
+    elif isinstance(kernel, Polynomial):
+        lengths = (float(kernel.gamma) * squares + abs(float(kernel.coef0))) ** (kernel.degree / 2)
+    else:
+        lengths = np.maximum(problem.gram.magnitude, not kernel.is_supplied)
+    if isinstance(kernel, RBF):
+        share += np.spacing(float(kernel.gamma) * squares.max())
+    return float(share * lengths.max() * (lengths @ np.abs(dual_coef)) + 8 * np.spacing(np.abs(decision).max()))
