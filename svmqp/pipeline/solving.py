@@ -4,31 +4,59 @@ from __future__ import annotations
 
 import math
 from numbers import Integral
-from typing import Any
+from typing import TYPE_CHECKING, Literal, TypedDict, Unpack, overload
 
 import numpy as np
 
+from svmqp.cones.compiling import CONIC_SOLVERS
 from svmqp.errors import InputError, NotCertifiedError
 from svmqp.inputs import as_number, as_time_limit
 from svmqp.pipeline.advice import remedy_for_rounding
+from svmqp.pipeline.declared import attempt_declared
+from svmqp.pipeline.engines import choose_solver, run_engine
 from svmqp.pipeline.extended import declaration_of, solve_extended
-from svmqp.pipeline.finishing import finish
-from svmqp.pipeline.plain import plain_problem, solve_plain
+from svmqp.pipeline.extended_solution import ExtendedSolution
+from svmqp.pipeline.finishing import finish, finish_from
+from svmqp.pipeline.plain import PlainSolution, plain_problem, solve_plain
 from svmqp.pipeline.separation import require_no_contradiction
 from svmqp.pipeline.solution import Solution
-from svmqp.problems import Problem
+from svmqp.problems import CrammerSinger, Problem, RobustMargin, SparseMargin
 from svmqp.problems.formulation import Formulation
 from svmqp.qp.certificate import ROUNDING_LIMIT
 from svmqp.runtime import DEFAULT_MEMORY, Budget, own_threads
-from svmqp.solvers.job import Job
-from svmqp.solvers.table import ENGINES, choose
+
+if TYPE_CHECKING:
+    import cvxpy as cp
+
+    from svmqp.cones.dualizing import LagrangeDual
 
 # Below this, the fixed buffers would take most of the budget.
 LEAST_MEMORY = 2e7
 
 
+class Options(TypedDict, total=False):
+    """The keywords of `solve`."""
+
+    start: Solution | None
+    time_limit: float | None
+    memory_limit: float
+    max_iter: int | None
+    progress: bool
+    allow_indefinite: bool
+
+
+@overload
 def solve(
-    problem: Problem | Formulation,
+    problem: CrammerSinger | RobustMargin | SparseMargin, solver: str | None = None, **options: Unpack[Options]
+) -> ExtendedSolution: ...
+@overload
+def solve(problem: Problem | Formulation, solver: str | None = None, **options: Unpack[Options]) -> Solution: ...
+@overload
+def solve(
+    problem: cp.Problem | LagrangeDual, solver: str | None = None, **options: Unpack[Options]
+) -> PlainSolution: ...
+def solve(
+    problem: Problem | Formulation | cp.Problem | LagrangeDual,
     solver: str | None = None,
     *,
     start: Solution | None = None,
@@ -37,7 +65,7 @@ def solve(
     max_iter: int | None = None,
     progress: bool = False,
     allow_indefinite: bool = False,
-) -> Solution:
+) -> Solution | PlainSolution:
     """A certified optimum of a problem, a formulation or a convex cvxpy.Problem, or an error. There is no tolerance.
 
     A formulation goes to "clarabel" or "osqp". A standard problem also takes "smo" and "newton"; by default it
@@ -47,44 +75,45 @@ def solve(
     is in seconds, and `max_iter` in the solver's own steps. `memory_limit` is what the engines may use beyond
     the data, in bytes. With `allow_indefinite`, an indefinite kernel gives SMO's KKT point, which is not certified.
     """
-    with _budget(time_limit, memory_limit, max_iter, progress) as budget, own_threads(), np.errstate(all="ignore"):
+    budget = Budget(as_time_limit(time_limit), as_memory_limit(memory_limit), progress, _as_step_limit(max_iter))
+    with budget, own_threads(), np.errstate(all="ignore"):
         if (program := plain_problem(problem)) is not None:
-            return solve_plain(program, solver, budget)  # type: ignore[return-value]
-        formulation, model = (problem, problem.problem) if isinstance(problem, Formulation) else (None, problem)
-        _check_arguments(model, start)
-        if not (formulation.is_stock if formulation else model.is_standard):
-            if isinstance(solver, str) and solver.lower() in ENGINES:
-                model.require_standard(f"solver {solver!r}")
-            name = choose(model, solver, True, False).name
-            model.require_definite()
-            return solve_extended(formulation or declaration_of(model), name, budget)
-        model = model if formulation else model.within(memory_limit)
-        is_indefinite = model.gram.definiteness.negative_eigenvalue is not None
-        chosen = choose(model, solver, formulation is not None, is_indefinite and allow_indefinite)
-        allow_indefinite = allow_indefinite and chosen.takes_indefinite
+            return solve_plain(program, solver, budget)
+        formulation = problem if isinstance(problem, Formulation) else None
+        model = _checked(formulation.problem if formulation else problem, start)
+        if not formulation and model.is_standard:
+            model = model.within(memory_limit)
+        name = choose_solver(model, formulation, solver, allow_indefinite)
+        allow_indefinite = allow_indefinite and name == "smo"
         if not allow_indefinite:
             model.require_definite()
+        if not (formulation.is_stock if formulation else model.is_standard):
+            return solve_extended(formulation or declaration_of(model), name, budget)
         if model.standard_dual.may_be_unbounded:
             require_no_contradiction(model)
-        kind = formulation.kind if formulation else "dual" if model.has_dual else "primal"
-        handover = chosen.run(Job(model, kind, start), budget)
-        return _certified(finish(model, chosen.name, handover, budget), budget, allow_indefinite)
+        if name in CONIC_SOLVERS:
+            kind = formulation.kind if formulation else "dual" if model.has_dual else "primal"
+            solution = finish(model, name, attempt_declared(model, kind, name, budget), budget)
+        else:
+            solution = finish_from(model, name, *run_engine(model, name, start, budget), budget)
+        return _certified(solution, budget, allow_indefinite)
 
 
-def as_memory_limit(memory_limit: Any) -> float:
+def as_memory_limit(memory_limit: float) -> float:
     if as_number(memory_limit, "memory_limit") < LEAST_MEMORY:
         raise InputError(f"memory_limit is in bytes and must be at least {LEAST_MEMORY:g}, but it is {memory_limit!r}.")
     return float(memory_limit)
 
 
-def _budget(time_limit: Any, memory_limit: Any, max_iter: Any, progress: bool) -> Budget:
-    memory_limit = as_memory_limit(memory_limit)
-    if max_iter is not None and (not isinstance(max_iter, Integral) or max_iter < 0):
+def _as_step_limit(max_iter: object) -> float:
+    if max_iter is None:
+        return math.inf
+    if not isinstance(max_iter, Integral) or max_iter < 0:
         raise InputError(f"max_iter must be a whole number ≥ 0, or None for no limit, but it is {max_iter!r}.")
-    return Budget(as_time_limit(time_limit), memory_limit, progress, math.inf if max_iter is None else int(max_iter))
+    return int(max_iter)
 
 
-def _check_arguments(problem: Any, start: Any) -> None:
+def _checked(problem: object, start: object) -> Problem:
     if not isinstance(problem, Problem):
         raise InputError(
             f"solve needs a problem, such as SoftMargin(X, y), its primal() or dual(), or a cvxpy.Problem, "
@@ -92,37 +121,46 @@ def _check_arguments(problem: Any, start: Any) -> None:
         )
     if start is not None and not (isinstance(start, Solution) and start.declared_coef.shape == problem.decision_shape):
         raise InputError(f"start must be a Solution of a problem with the same {problem.size} rows.")
+    return problem
 
 
 def _certified(solution: Solution, budget: Budget, allow_indefinite: bool) -> Solution:
     """The solution if it keeps the promise, and else the error that says why not."""
-    certificate, problem = solution.certificate, solution.problem
+    certificate = solution.certificate
     if certificate.optimal:
         return solution
+    problem = solution.problem
     eigenvalue = None if budget.expired else problem.gram.definiteness_on(solution.support).negative_eigenvalue
     if eigenvalue is not None and not allow_indefinite:
         problem.require_definite(eigenvalue)
     is_kkt_point = not certificate.violations and certificate.rounding <= ROUNDING_LIMIT
     if is_kkt_point and allow_indefinite and (eigenvalue or problem.gram.definiteness.negative_eigenvalue):
         return solution
-    gap, rest = f"a relative gap of {certificate.gap:.1e}", "The best answer so far is in error.solution."
+
+    def failure(cause: Literal["time", "iterations", "rounding", "indefinite"], message: str) -> NotCertifiedError:
+        return NotCertifiedError(f"{message} The best answer so far is in error.solution.", solution, cause)
+
+    gap = f"a relative gap of {certificate.gap:.1e}"
     if budget.is_out_of_iterations:
-        message = (
-            f"max_iter = {budget.iterations} steps ended at {gap}. Raise it, or continue with start=error.solution."
+        raise failure(
+            "iterations",
+            f"max_iter = {budget.iterations} steps ended at {gap}. Raise it, or continue with start=error.solution.",
         )
-        raise NotCertifiedError(f"{message} {rest}", solution, "iterations")
     if budget.expired:
-        message = f"the time limit of {budget.seconds:g} s ran out at {gap}. Raise time_limit, or continue with"
-        raise NotCertifiedError(f"{message} start=error.solution. {rest}", solution, "time")
-    if eigenvalue is not None:
-        message = (
-            "the kernel is indefinite, and SMO found no KKT point: the objective may fall without end. "
-            "Use kernels.Clipped(kernel), or a bounded problem such as SoftMargin."
+        raise failure(
+            "time",
+            f"the time limit of {budget.seconds:g} s ran out at {gap}. "
+            "Raise time_limit, or continue with start=error.solution.",
         )
-        raise NotCertifiedError(f"{message} {rest}", solution, "indefinite")
+    if eigenvalue is not None:
+        raise failure(
+            "indefinite",
+            "the kernel is indefinite, and SMO found no KKT point: the objective may fall without end. "
+            "Use kernels.Clipped(kernel), or a bounded problem such as SoftMargin.",
+        )
     broken = "".join(f", {violation}" for violation in certificate.violations)
-    message = (
+    raise failure(
+        "rounding",
         f"float64 cannot settle this problem: it ends at {gap}{broken}, and rounding alone could explain "
-        f"{certificate.rounding:.1e} (the limit is {ROUNDING_LIMIT:g}). {remedy_for_rounding(problem)}"
+        f"{certificate.rounding:.1e} (the limit is {ROUNDING_LIMIT:g}). {remedy_for_rounding(problem)}",
     )
-    raise NotCertifiedError(f"{message} {rest}", solution, "rounding")

@@ -1,37 +1,36 @@
-"""Copies of a point in the same block, with the same target, act as one variable with their weights added."""
+"""Copies of a point that differ only in weight act as one variable, with their weights added."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
-from svmqp.inputs import Floats, Indices, Mask
+from svmqp.gram.operator import ROUNDING
+from svmqp.inputs import Floats, Indices
 from svmqp.qp.dual import StandardDual
 from svmqp.qp.iterate import Iterate
 
 
-@dataclass(frozen=True, eq=False)
 class Merged:
-    """`dual` is the problem that a solver sees. This base is for one with no copies, where it is the original."""
+    """`dual` is the problem that a solver sees. In this base nothing is merged, and it is the original."""
 
-    dual: StandardDual
-    original: StandardDual
+    # The original rows that `dual` keeps, and for each original row the one that it went into.
+    rows: Indices | slice = slice(None)
+    row_into: Indices | slice = slice(None)
+    # Each original variable takes a share of the one that it went into.
+    into: Indices | slice = slice(None)
+    shares: Floats | float = 1.0
 
-    @property
-    def rows(self) -> Indices | slice:
-        """The original rows that `dual` keeps."""
-        return slice(None)
-
-    @property
-    def row_into(self) -> Indices | slice:
-        """For each original row, the row of `dual` that it went into."""
-        return slice(None)
+    def __init__(self, original: StandardDual) -> None:
+        self.dual = self.original = original
 
     def gather(self, beta: Floats) -> Floats:
+        """β of `dual`, from that of the original."""
         return beta
 
     def spread(self, beta: Floats) -> Floats:
+        """β of the original, from that of `dual`."""
         return beta
 
     def expand(self, iterate: Iterate) -> Iterate:
@@ -39,25 +38,31 @@ class Merged:
         return iterate
 
 
-@dataclass(frozen=True, eq=False)
 class MergedCopies(Merged):
-    """Each original variable takes `shares` of the one that it went `into`."""
+    """`first` is each row's first copy."""
 
     into: Indices
-    shares: Floats
-    is_first: Mask
-    places: Indices
 
-    @property
-    def row_into(self) -> Indices:
-        return self.places
-
-    @property
-    def rows(self) -> Indices:
-        return np.flatnonzero(self.is_first)
+    def __init__(self, original: StandardDual, first: Indices) -> None:
+        self.original = original
+        is_first = first == np.arange(len(first))
+        self.rows = np.flatnonzero(is_first)
+        self.row_into = (np.cumsum(is_first) - 1)[first]
+        rows = self.row_into[original.rows]
+        self.into, leaders = _alike(original, rows)
+        self.shares = np.nan_to_num(original.row_weights / np.bincount(self.into, original.row_weights)[self.into])
+        # The leaders are in order of block, which is all that `select` needs to find the groups.
+        self.dual = replace(
+            original.select(leaders),
+            gram=original.gram.take(self.rows),
+            rows=rows[leaders],
+            lower=np.bincount(self.into, original.lower),
+            upper=np.bincount(self.into, original.upper),
+            ridge=(original.ridge * self.shares)[leaders],
+        )
 
     def gather(self, beta: Floats) -> Floats:
-        return np.bincount(self.into, beta, self.dual.size).clip(self.dual.lower, self.dual.upper)
+        return np.bincount(self.into, beta).clip(self.dual.lower, self.dual.upper)
 
     def spread(self, beta: Floats) -> Floats:
         lower, upper = self.original.lower, self.original.upper
@@ -71,30 +76,25 @@ class MergedCopies(Merged):
         return result
 
 
-def merge(dual: StandardDual) -> MergedCopies | None:
-    """The dual with copies merged, or None if there are none."""
+def merge(dual: StandardDual) -> Merged:
     first = dual.gram.first_copies()
-    is_first = first == np.arange(len(first))
-    if is_first.all():
-        return None
-    row_into = (np.cumsum(is_first) - 1)[first]
+    return Merged(dual) if (first == np.arange(len(first))).all() else MergedCopies(dual, first)
+
+
+def _alike(dual: StandardDual, points: Indices) -> tuple[Indices, Indices]:
+    """Number the sets of variables that can act as one. Returns each variable's set, and each set's first variable.
+
+    They have the same block, point and target, and their bounds and 1 / ridge are in proportion to their weights.
+    """
     # Within a block, a row of the other class has the mirrored range.
-    kinds = 2 * (row_into[dual.rows] + len(first) * dual.block_of) + (dual.upper > -dual.lower)
-    keys = dual.shift, dual.level, kinds
+    keys = dual.shift, dual.level, 2 * (points + dual.gram.size * dual.block_of) + (dual.upper > -dual.lower)
     order = np.lexsort(keys)
+    repeats = 1 + np.flatnonzero(np.all([np.diff(key[order]) == 0 for key in keys], axis=0))
+    pairs = order[[repeats - 1, repeats]]
+    weights = dual.row_weights[pairs]
+    shapes = np.array([dual.lower[pairs] / weights, dual.upper[pairs] / weights, dual.ridge[pairs] * weights])
     is_new = np.ones(dual.size, bool)
-    is_new[1:] = np.any([np.diff(key[order]) != 0 for key in keys], axis=0)
+    is_new[repeats] = ~np.isclose(shapes[:, 0], shapes[:, 1], rtol=4 * ROUNDING, atol=0).all(axis=0)
     into = np.empty(dual.size, np.intp)
     into[order] = np.cumsum(is_new) - 1
-    leaders = order[is_new]
-    shares = dual.row_weights / np.bincount(into, dual.row_weights)[into]
-    # The leaders are in order of block, which is all that `select` needs to find the groups.
-    smaller = replace(
-        dual.select(leaders),
-        gram=dual.gram.take(np.flatnonzero(is_first)),
-        rows=row_into[dual.rows[leaders]],
-        lower=np.bincount(into, dual.lower),
-        upper=np.bincount(into, dual.upper),
-        ridge=(dual.ridge * shares)[leaders],
-    )
-    return MergedCopies(smaller, dual, into, shares, is_first, row_into)
+    return into, order[is_new]

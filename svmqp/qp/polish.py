@@ -34,14 +34,6 @@ STEPS_A_ROUND = 25
 MANY_VARIABLES = 2000
 
 
-def round_to_bounds(dual: StandardDual, beta: Floats, residual: Floats, unit: float) -> Floats:
-    """Guess an interior-point answer's active set: of a residual and a distance, the smaller one is zero."""
-    beta = np.clip(beta, dual.lower, dual.upper)
-    bounds = np.where(residual > 0, dual.upper, dual.lower)
-    on_bound = np.abs(bounds - beta) * unit <= np.abs(residual) * np.abs(beta).max()
-    return np.where(on_bound, bounds, beta)
-
-
 def polish(iterate: Iterate, budget: Budget, sweep: Sweep | None = None, slack: float = 0.0) -> Iterate:
     """The optimum, or as near as rounding and time allow; the certificate judges it. `iterate` is used up.
 

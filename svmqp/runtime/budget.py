@@ -69,9 +69,6 @@ class Budget:
         """Expire this much early, since finishing the best answer so far will take as long."""
         self._reserved = seconds
 
-    def take_memory(self, size: float) -> None:
-        self.memory -= size
-
     def as_limit(self) -> float:
         """The time left, as the positive, finite number that a solver's own option must be."""
         return min(max(self.remaining, MOMENT), AGES)

@@ -1,1 +1,4 @@
-"""The solvers. Each takes a Formulation or the standard dual, and returns an answer that nobody trusts."""
+"""Solvers of the standard dual. They know no model, and nobody trusts their answers."""
+
+# The compiled solvers: `kernel_engine` and `newton`. Importing either loads Numba.
+ENGINES = ("smo", "newton")

@@ -14,10 +14,11 @@ from svmqp.gram.low_rank import fill_factor
 from svmqp.gram.rows import sample
 from svmqp.qp.dual import StandardDual
 from svmqp.qp.iterate import Iterate, iterate_at
+from svmqp.qp.polish import NEGLIGIBLE
 from svmqp.qp.scales import typical
 from svmqp.runtime import Budget
-from svmqp.solvers import kernel_newton, linear_system, newton, sampling, smo, sparse_steps, subspace
-from svmqp.solvers.starting import cold_start
+from svmqp.solvers import kernel_newton, linear_system, newton, sampling, smo, subspace
+from svmqp.solvers.newton import cold_start
 
 # Up to this C·Kᵢᵢ SMO is quick. A far larger C is first solved at this one, which shows what the real one will cost.
 EASY_STIFFNESS, PROBE_FROM = 256, 8
@@ -29,7 +30,7 @@ NEWTON_COSTS = 3e4, 0.03, 2e-4
 STEPS_A_VARIABLE, SAMPLE_ROWS, LOW_RANK = 12, 1000, 600
 
 
-def run(dual: StandardDual, warm: tuple[Iterate, float] | None, finest: float, budget: Budget) -> Iterate:
+def run(dual: StandardDual, warm: tuple[Iterate, float] | None, budget: Budget, finest: float = NEGLIGIBLE) -> Iterate:
     """An iterate near the optimum. `warm` is what `starting.warm_start` gives."""
 
     def first_iterate() -> Iterate:
@@ -42,10 +43,6 @@ def run(dual: StandardDual, warm: tuple[Iterate, float] | None, finest: float, b
     if dual.size <= smo.ONE_BLOCK or is_plain or budget.is_spent:
         smo.run_smo(start := first_iterate(), finest, budget)
         return start
-    # With a hard margin the steps could follow a ray for ever, which only the dense route watches for.
-    if not dual.may_be_unbounded and (K := dual.gram.neighbours(dual.rows)) is not None:
-        violation = sparse_steps.descend(start := first_iterate(), K, budget)
-        return start if violation <= finest * start.unit() else engine.by_smo(start)
     return engine.from_warm(*warm) if warm else engine.from_cold()
 
 
@@ -78,7 +75,7 @@ class _Engine:
         if not smo.run_smo(iterate, finest, budget, partial(self._is_crawling, budget.steps)):
             return iterate
         if (features := self._features) is not None:
-            nearest = newton.run_newton(cold_start(dual.on(features), budget), None, finest, budget)
+            nearest = newton.run(cold_start(dual.on(features), budget), None, budget)
             return iterate_at(dual, nearest.beta, budget)
         if (found := self._by_newton(iterate, 1.0)) is None:
             smo.run_smo(iterate, finest, budget)

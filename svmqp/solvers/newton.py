@@ -14,7 +14,7 @@ from svmqp.inputs import Floats, Indices, Mask, Matrix
 from svmqp.qp.certificate import ROUNDING_LIMIT
 from svmqp.qp.dual import StandardDual
 from svmqp.qp.iterate import Iterate, iterate_at
-from svmqp.qp.polish import MANY_VARIABLES, NEAR_BOUND, SPARE_VARIABLES, nearly_bounded
+from svmqp.qp.polish import MANY_VARIABLES, NEAR_BOUND, NEGLIGIBLE, SPARE_VARIABLES, nearly_bounded
 from svmqp.qp.scales import W_HEADROOM
 from svmqp.runtime import Budget
 from svmqp.runtime.jit import compiled
@@ -49,7 +49,11 @@ CROSSOVER = 1e3
 MOST_REFINEMENTS = 4
 
 
-def run_newton(start: Iterate, earlier: Iterate | None, tolerance: float, budget: Budget) -> Iterate:
+def cold_start(dual: StandardDual, budget: Budget) -> Iterate:
+    return iterate_at(dual, dual.balanced(np.zeros(dual.size)), budget)
+
+
+def run(start: Iterate, earlier: Iterate | None, budget: Budget, tolerance: float = NEGLIGIBLE) -> Iterate:
     """An iterate near the optimum. `tolerance` is the relative violation at which to stop."""
     dual, beta = start.dual, start.beta.copy()
     features, columns = without_empty_columns(dual.gram.root())

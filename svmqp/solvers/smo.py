@@ -14,9 +14,8 @@ from svmqp.qp.dual import StandardDual
 from svmqp.qp.iterate import Iterate
 from svmqp.qp.iterate.kernel import is_past_float64
 from svmqp.qp.polish import SPARE_VARIABLES
-from svmqp.qp.working_set import FAST_CONVERGENCE
 from svmqp.runtime import Budget
-from svmqp.solvers.pairs import INDEX_MASK, STEPS_A_VARIABLE, pair_steps, solve_block
+from svmqp.solvers.pairs import STEPS_A_VARIABLE, pair_steps, solve_block
 from svmqp.solvers.survey import survey
 
 # Says whether SMO should stop, given the number of free variables.
@@ -26,10 +25,6 @@ Ends = list[tuple[float, float]]
 NEWCOMERS = 512
 # A problem this small is one block, solved in float64 to the end.
 ONE_BLOCK = 700
-# A float64 block larger than this outgrows the cache.
-LARGE_BLOCK = 1500
-# A search that took fewer steps than this for each free variable has a well-conditioned free block.
-EASY_STEPS = 7
 # A block is solved until its violation falls to this share; the rest of the data has changed by then.
 BLOCK_SHARE = 0.1
 # The violation, relative to the targets, at which the active set is nearly right and polish is faster...
@@ -60,7 +55,7 @@ def run_smo(iterate: Iterate, finest: float, budget: Budget, gives_up: GivesUp =
 
     If the free variables are too many for polish to factor, SMO goes on to the relative violation `finest`.
     """
-    dual, gram, tolerance, least, first_step = iterate.dual, None, max(ROUGH, finest), np.inf, budget.steps
+    dual, gram, tolerance, least = iterate.dual, None, max(ROUGH, finest), np.inf
     while not budget.is_spent:
         if dual.size <= ONE_BLOCK:
             _solve_as_one_block(iterate, budget)
@@ -72,9 +67,7 @@ def run_smo(iterate: Iterate, finest: float, budget: Budget, gives_up: GivesUp =
         if search.gave_up or is_past_float64(dual, iterate.beta, iterate.coarse_unit()):
             return search.gave_up
         is_as_found = converged and iterate.violation() < 10 * search.tolerance
-        fits_polish = (free := search.free_count()) < 0.8 * iterate.largest_working_set(budget.memory)
-        if is_as_found and tolerance == ROUGH and (budget.steps - first_step < EASY_STEPS * free or not fits_polish):
-            _refine_in_memory(iterate, gram, finest, budget)
+        fits_polish = search.free_count() < 0.8 * iterate.largest_working_set(budget.memory)
         if (violation := iterate.violation()) <= attainable(iterate, finest):
             break
         if fits_polish and (is_as_found or not converged):
@@ -91,22 +84,6 @@ def run_smo(iterate: Iterate, finest: float, budget: Budget, gives_up: GivesUp =
 def attainable(iterate: Iterate, violation: float) -> float:
     """This relative violation, plus the rounding in a typical residual."""
     return violation + float(np.median(sample(iterate.noise()))) / iterate.unit()
-
-
-def _refine_in_memory(iterate: Iterate, gram: Gram, finest: float, budget: Budget) -> None:
-    """With thousands of free variables, pair steps on their rough block beat factoring it, while they converge."""
-    dual, gradient, before, violation = iterate.dual, iterate.gradient(), np.inf, iterate.violation()
-    near = np.flatnonzero(near_margin(dual, iterate.beta, gradient, 2 * violation * iterate.unit()))
-    if not LARGE_BLOCK < len(near) <= INDEX_MASK or 10 * len(near) ** 2 > budget.memory or budget.is_spent:
-        return
-    part = dual.select(near)
-    K = gram.block(part.rows, part.rows)
-    while finest < violation <= before / FAST_CONVERGENCE and not budget.is_spent:
-        budget.report("SMO", violation)
-        beta, tolerance, most = iterate.beta[near], finest * iterate.unit() / 2, budget.allows(_sweep_limit(part))
-        budget.count(pair_steps(part, K, beta, iterate.gradient()[near], tolerance, REFINEMENT, most))
-        iterate.move(near, beta)
-        before, violation = violation, iterate.violation()
 
 
 def _solve_as_one_block(iterate: Iterate, budget: Budget) -> None:

@@ -100,9 +100,9 @@ def test_the_threads_do_not_change_the_answer():
     assert np.array_equal(*answers)
 
 
-@pytest.mark.parametrize("rows", [400, 800], ids=["after the kernel fails", "from the start"])
-def test_a_small_margin_is_found_on_the_features(rows):
+def test_a_small_margin_is_found_on_the_features():
     """Under an odd kernel, centred points (x, δ) give w = 0 at δ = 0, and else a margin of the order of δ."""
+    rows = 800
     X = np.column_stack([np.random.default_rng(0).standard_normal((rows, 7)), np.full(rows, 3e-5)])
     solution = solve(OneClass(X, 0.1, kernels.Polynomial(3, gamma=1 / 8, coef0=0)))
     assert solution.finished_by == "polish" and 0 < -solution.b < 1e-8

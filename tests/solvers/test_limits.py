@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 from svmqp import NotCertifiedError, SoftMargin, kernels, losses, solve
-from svmqp.gram.held import SparseGram
 from svmqp.runtime import Budget
 from svmqp.solvers import (
     coordinates,
@@ -16,7 +15,6 @@ from svmqp.solvers import (
     linear_system,
     sampling,
     smo,
-    sparse_steps,
     subspace,
 )
 from svmqp.solvers.lagrangian import Lagrangian
@@ -24,11 +22,6 @@ from tests.routes import blobs
 from tests.solvers.test_features import word_counts
 
 X, y = blobs(1500, 4, apart=2.5)
-
-
-def held_sparse():
-    problem = SoftMargin(X, y, 3, kernels.RBF(20))
-    return problem.altered(source_gram=problem.source_gram, gram=SparseGram(problem.gram.compiled()))
 
 
 def without_signal():
@@ -40,12 +33,10 @@ def without_signal():
 METHODS = {
     "one block": (lambda: SoftMargin(X[::3], y[::3], 30, kernels.RBF(0.5)), smo, "_solve_as_one_block"),
     "working sets": (lambda: SoftMargin(X, y, 30, kernels.RBF(0.5)), smo._Search, "run"),
-    "in memory": (lambda: SoftMargin(*blobs(1800, 40), 100, kernels.RBF(0.05)), smo, "_refine_in_memory"),
-    "sparse": (held_sparse, sparse_steps, "descend"),
     "subspace": (lambda: SoftMargin(X, y, 3, kernels.RBF(0.5), loss=losses.Huber(3)), subspace, "_search"),
     "one system": (lambda: SoftMargin(X, y, 1e4, kernels.RBF(0.5), loss=losses.Squared()), linear_system, "solve"),
     "kernel newton": (lambda: SoftMargin(X, y, 2.0**15, kernels.RBF(0.05)), kernel_newton, "descend"),
-    "low rank": (without_signal, kernel_engine.newton, "run_newton"),
+    "low rank": (without_signal, kernel_engine.newton, "run"),
     "lagrangian": (lambda: SoftMargin(X, y, 30), Lagrangian, "minimise"),
     "coordinates": (lambda: SoftMargin(*word_counts(1000, 8000, 60), 100), coordinates.Descent, "run"),
     "interior": (lambda: SoftMargin(*word_counts(3000, 1020, 60), 100), interior.Interior, "run"),

@@ -1,0 +1,152 @@
+"""Choosing a solver, and running SMO or Newton. Those are imported only when they run, as they load the compiler."""
+
+from __future__ import annotations
+
+import math
+import time
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from svmqp.cones.compiling import CONIC_SOLVERS
+from svmqp.errors import InputError
+from svmqp.gram.operator import ROUNDING
+from svmqp.inputs import Floats
+from svmqp.problems import Problem
+from svmqp.problems.formulation import Formulation
+from svmqp.qp.certificate import ROUNDING_LIMIT
+from svmqp.qp.dual import Category, midpoint
+from svmqp.qp.iterate import Iterate, iterate_at
+from svmqp.qp.merging import Merged, merge
+from svmqp.runtime import Budget
+from svmqp.solvers import ENGINES
+from svmqp.solvers.attempt import Attempt
+
+if TYPE_CHECKING:
+    from svmqp.pipeline.solution import Solution
+
+# Up to here Clarabel takes a moment, and the engines' compiler need not be loaded.
+CLASSROOM_ROWS = 300
+# Below this many variables, looking for copies costs more than merging them could save.
+MERGE_FROM = 700
+# Copies do not hinder Newton's steps, so below this share of the rows they cost it less than merging would.
+FEW_COPIES = 0.25
+# The part of the memory that kernel rows may take. Polish has the rest.
+CACHE_SHARE = 0.6
+# At this relative violation LIBSVM would have stopped, so the steps that polish still takes are not counted.
+LIBSVM_TOLERANCE = 1e-3
+
+
+def choose_solver(problem: Problem, formulation: Formulation | None, name: object, allow_indefinite: bool) -> str:
+    """The solver of this name, if it takes the problem or its formulation. Without a name, the one that suits."""
+    if name is None:
+        if formulation or not problem.is_standard:
+            return "clarabel"
+        needs_smo = allow_indefinite and problem.gram.definiteness.negative_eigenvalue is not None
+        return engine_for(problem) if problem.size > CLASSROOM_ROWS or needs_smo else "clarabel"
+    if not isinstance(name, str) or name.lower() not in CONIC_SOLVERS + ENGINES:
+        raise InputError(f"unknown solver {name!r}. Choose from {', '.join(CONIC_SOLVERS + ENGINES)}.")
+    if name.lower() in ENGINES:
+        problem.require_standard(f"solver {name!r}")
+        if formulation:
+            raise InputError(
+                f"solver {name!r} does not read CVXPY declarations. Use clarabel or osqp, or pass the problem itself."
+            )
+    return name.lower()
+
+
+def engine_for(problem: Problem) -> str:
+    """The engine that suits a problem: Newton where the features are explicit, else SMO."""
+    return "newton" if problem.gram.feature_count < math.inf else "smo"
+
+
+def run_engine(problem: Problem, name: str, start: Solution | None, budget: Budget) -> tuple[Attempt, Iterate, Merged]:
+    """The engine's answer, and the iterate of `merged.dual` at which it stopped."""
+    began = time.perf_counter()
+    iterate, merged = (_run_smo if name == "smo" else _run_newton)(problem, start, budget)
+    budget.reserve(0.0)
+    return _attempt(problem, iterate, merged, budget, time.perf_counter() - began), iterate, merged
+
+
+def _run_smo(problem: Problem, start: Solution | None, budget: Budget) -> tuple[Iterate, Merged]:
+    from svmqp.gram.cached import CachedGram
+    from svmqp.solvers import kernel_engine
+
+    gram = problem.gram.compiled()
+    if gram.is_costly:
+        gram = CachedGram(gram, CACHE_SHARE * budget.memory)
+        budget.memory -= gram.memory
+    dual = problem.standard_dual.on(gram)
+    merged = merge(dual) if dual.size > MERGE_FROM else Merged(dual)
+    return kernel_engine.run(merged.dual, _warm_start(problem, start, merged, budget), budget), merged
+
+
+def _run_newton(problem: Problem, start: Solution | None, budget: Budget) -> tuple[Iterate, Merged]:
+    from svmqp.solvers import newton
+
+    dual = problem.standard_dual
+    # A smooth loss takes so few steps that merging would save less than it costs.
+    is_worth_merging = dual.size > MERGE_FROM and not dual.ridge.all() and dual.gram.copy_share() >= FEW_COPIES
+    merged = merge(dual.on(dual.gram.compiled())) if is_worth_merging else Merged(dual)
+    warm = _warm_start(problem, start, merged, budget)
+    first = warm[0] if warm else newton.cold_start(merged.dual, budget)
+    return newton.run(first, _carried_over(problem, start, merged, first.beta), budget), merged
+
+
+def _warm_start(
+    problem: Problem, start: Solution | None, merged: Merged, budget: Budget
+) -> tuple[Iterate, float] | None:
+    """A feasible iterate of `merged.dual` from an earlier solution, if there is one.
+
+    Where that is the earlier solution times a factor it costs no kernel values, and comes with the factor; else with 1.
+    """
+    if start is None or not np.isfinite(coef := start.declared_coef).all():
+        return None
+    whole = merged.original
+    # Scaling with the caps keeps the bounded multipliers bounded, and the sums as they were.
+    caps = np.where(coef > 0, whole.by_row(whole.upper), whole.by_row(whole.lower))
+    is_bounded = (getattr(start, "categories", None) == Category.BOUNDED.value) & (caps != 0) & np.isfinite(caps)
+    factor = float(np.median(caps[is_bounded] / coef[is_bounded])) if is_bounded.any() else 1.0
+    beta = np.clip(problem.variables_of(np.where(is_bounded, caps, factor * coef)), whole.lower, whole.upper)
+    is_multiple = np.allclose(whole.by_row(beta), factor * coef, rtol=ROUNDING, atol=0)
+    beta = merged.gather(beta)
+    feasible = merged.dual.balanced(beta)
+    is_multiple &= bool(np.abs(feasible - beta).sum() <= 4 * ROUNDING * np.abs(beta).sum())
+    if is_multiple and (scaled := _carried_over(problem, start, merged, feasible, factor)):
+        return scaled, factor
+    return iterate_at(merged.dual, feasible, budget), 1.0
+
+
+def _carried_over(
+    problem: Problem, start: Solution | None, merged: Merged, beta: Floats, factor: float = 1.0
+) -> Iterate | None:
+    """β with the earlier solution's w times `factor`, if that solution has one on the same points."""
+    if start and start.iterate and problem.has_points_of(start.problem) and np.isfinite(start.iterate.values).all():
+        return start.iterate.moved_to(merged.dual, beta, merged.rows, factor)
+    return None
+
+
+def _attempt(problem: Problem, iterate: Iterate, merged: Merged, budget: Budget, seconds: float) -> Attempt:
+    """An engine stops where polish becomes the faster way, and its status says if that was short of optimal."""
+    if is_cut_short := budget.steps >= budget.iterations:
+        iterate.balance()  # the violation means nothing while the sums are off
+    dual = iterate.dual
+    gradient = iterate.gradient()
+    intervals = dual.offset_intervals(iterate.beta, gradient)
+    violation = max(low - high for low, high in intervals) / iterate.unit()
+    if is_cut_short and violation > LIBSVM_TOLERANCE:
+        budget.exhaust()
+    offsets = iterate.reference + [midpoint(*ends) for ends in intervals]
+    named = problem.read_offsets([(offset, offset) for offset in offsets], 0, 0)
+    objective = (iterate.target + gradient) @ iterate.beta / 2 + iterate.offset_cost(0 * offsets)
+    return Attempt(
+        status="user_limit" if budget.expired else "optimal" if violation <= ROUNDING_LIMIT else "handed_over",
+        objective=objective / dual.objective_divisor,
+        coef=merged.original.by_row(merged.spread(iterate.beta)),
+        w=iterate.weights,
+        values=iterate.values[merged.row_into],
+        b=named.b,
+        width=named.width,
+        iterations=budget.steps,
+        seconds=seconds,
+    )
