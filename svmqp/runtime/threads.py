@@ -16,9 +16,6 @@ from contextlib import contextmanager
 from functools import cache, cached_property
 from typing import Any, TypeVar
 
-import scipy.linalg  # noqa: F401  (loads SciPy's BLAS, so that the controller finds it)
-from threadpoolctl import ThreadpoolController
-
 Job = TypeVar("Job")
 
 # What joblib and users set to limit a BLAS that threadpoolctl cannot see, such as Apple's Accelerate.
@@ -28,6 +25,9 @@ UNTHREADED = "disabled", "sequential"
 
 @cache
 def _blas_libraries() -> list[Any]:
+    import scipy.linalg  # noqa: F401  (loads SciPy's BLAS, so that the controller finds it)
+    from threadpoolctl import ThreadpoolController
+
     found = ThreadpoolController().select(user_api="blas").lib_controllers
     # CVXPY loads a BLAS that is built without threads. Its count of 1 is nobody's limit.
     return [one for one in found if one.num_threads and getattr(one, "threading_layer", None) not in UNTHREADED]
