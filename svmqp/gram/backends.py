@@ -6,7 +6,7 @@ from functools import cache
 
 import numpy as np
 
-from svmqp.gram.rows import spans
+from svmqp.gram.rows import accurate_sum, blocked_sum, spans
 from svmqp.gram.tiles import Formula, Points
 from svmqp.inputs import Floats, Indices
 from svmqp.runtime import spread
@@ -43,13 +43,13 @@ class Backend:
         result = np.zeros((len(rows), *coef.shape[1:]))
         row_spans, col_spans = _tiling(len(rows), len(cols))
         strips = [(B[cols[span]], coef[span].astype(A.shift.dtype)) for span in col_spans]
+        # Several functions at once are only ever predicted with, and need no bound.
+        summed = blocked_sum if coef.ndim == 1 else lambda weights, tile: weights.T @ tile
 
         def fill(span: slice) -> None:
             left = A[rows[span]]
-            for right, weights in strips:
-                tile = formula.tile(left, right)
-                # NumPy sums pairwise. BLAS would round many equal terms all the same way.
-                result[span] += tile @ weights if coef.ndim > 1 else np.multiply(tile, weights, out=tile).sum(axis=1)
+            parts = [summed(weights, formula.tile(left, right).T) for right, weights in strips]
+            result[span] = accurate_sum(np.array(parts, float)).T
 
         spread(fill, row_spans)
         return result
@@ -60,12 +60,8 @@ class Backend:
 
     def combine(self, matrix: Floats, lines: Indices, coef: Floats) -> Floats:
         """coef @ matrix[lines]."""
-        if 3 * len(lines) > len(matrix) == matrix.shape[1]:
-            return np.bincount(lines, coef, len(matrix)) @ matrix
-        result = np.zeros(matrix.shape[1])
-        for span in spans(len(lines), 1 + TILE_ROWS * TILE_COLS // matrix.shape[1]):
-            result += coef[span] @ matrix[lines[span]]
-        return result
+        parts = spans(len(lines) or 1, 64 + TILE_ROWS * TILE_COLS // matrix.shape[1])
+        return accurate_sum(np.array([blocked_sum(coef[span], matrix[lines[span]]) for span in parts]))
 
 
 NUMPY = Backend()

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import copy
+import math
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
 from svmqp.gram.definiteness import TestedGram
 from svmqp.gram.expansion import Expansion
-from svmqp.gram.operator import ROUNDING, Definiteness, Gram
-from svmqp.gram.rows import sample
+from svmqp.gram.operator import ROUNDING, SUM_ERROR, UNIT, Definiteness, Gram
+from svmqp.gram.rows import accurate_sum, sample
 from svmqp.inputs import Floats, Indices
 
 
@@ -46,7 +48,26 @@ class CentredGram(TestedGram):
 
     def product(self, cols: Indices, coef: Floats, rows: Indices | None = None) -> Floats:
         border = self.border if rows is None else self.border[rows]
-        return np.asarray(self.parent.product(cols, coef, rows) - border * coef.sum() - self.border[cols] @ coef)
+        shifts = border * accurate_sum(coef) + accurate_sum(self.border[cols] * coef)
+        return self.parent.product(cols, coef, rows) - shifts
+
+    @cached_property
+    def _border_error(self) -> Floats:
+        """The error of uᵢ, and of the sums that it enters."""
+        return self.parent.product_error(self.centre, np.ones(1)) + 2 * SUM_ERROR * np.abs(self.border)
+
+    def product_error(self, cols: Indices, coef: Floats) -> Floats:
+        sizes, errors = np.abs(coef), self._border_error
+        # The subtraction rounds once more, which is a twentieth of SUM_ERROR.
+        return 1.1 * self.parent.product_error(cols, coef) + errors * sizes.sum() + errors[cols] @ sizes
+
+    def precise_product(self, cols: Indices, coef: Floats, rows: Indices) -> tuple[Floats, Floats]:
+        """Σ coefⱼuⱼ comes from the parent's product at the centre."""
+        values, errors = self.parent.precise_product(cols, coef, np.append(rows, self.centre))
+        errors += 3 * UNIT * np.abs(values)
+        total = math.fsum(coef)
+        of_total = abs(total) * (self._border_error[rows] + SUM_ERROR * abs(self.offset))
+        return values[:-1] - values[-1] - (self.border[rows] - self.offset) * total, errors[:-1] + errors[-1] + of_total
 
     def at_centre(self, coef: Floats, w: Floats) -> Any:
         return self.border @ coef

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 
 from svmqp.gram.computed import ComputedGram, Runs
+from svmqp.gram.operator import UNIT
 from svmqp.gram.tiled import fits_single_precision
 from svmqp.inputs import Floats, Indices, Matrix
 
@@ -92,6 +93,14 @@ class SumGram(_Combined):
     def noise(self, cols: Indices, coef: Floats) -> Floats:
         return self._join(part.noise(cols, coef) for part in self.parts)
 
+    def product_error(self, cols: Indices, coef: Floats) -> Floats:
+        # Joining rounds once more, which is a twentieth of SUM_ERROR.
+        return 1.1 * self._join(part.product_error(cols, coef) for part in self.parts)
+
+    def precise_product(self, cols: Indices, coef: Floats, rows: Indices) -> tuple[Floats, Floats]:
+        values, errors = zip(*(part.precise_product(cols, coef, rows) for part in self.parts), strict=True)
+        return self._join(values), self._join(errors) + 2 * UNIT * self._join(map(np.abs, values))
+
 
 class ProductGram(_Combined):
     """The entrywise product of two matrices."""
@@ -115,6 +124,13 @@ class ProductGram(_Combined):
     def noise(self, cols: Indices, coef: Floats) -> Floats:
         first, second = (
             part.noise(cols, coef * other.magnitude[cols]) * other.magnitude
+            for part, other in zip(self.parts, reversed(self.parts), strict=True)
+        )
+        return first + second
+
+    def product_error(self, cols: Indices, coef: Floats) -> Floats:
+        first, second = (
+            part.product_error(cols, coef * other.magnitude[cols]) * other.magnitude
             for part, other in zip(self.parts, reversed(self.parts), strict=True)
         )
         return first + second

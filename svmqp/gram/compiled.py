@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -27,10 +27,6 @@ LINK_COST = 16
 MOST_DENSE_FEATURES = 4096
 # From this many multiplications an entry, half of a symmetric block is quicker to copy than to compute.
 MIRRORED_FROM = 64
-# A symmetric product has tiles of this many multiplications, and at most this many along a side.
-TILE_WORK, MOST_TILES = 1 << 24, 32
-# Stored rows are summed in runs of this many, which keeps the rounding of a long sum small.
-RUN = 64
 
 
 class CompiledBackend(Backend):
@@ -54,8 +50,6 @@ class CompiledBackend(Backend):
         subtract = len(far) == len(rows) > 0
         if not len(cols) or not _suits(B, len(rows)) or (subtract and not _can_subtract(B)):
             return super().product(formula, A, rows, B, cols, coef)
-        if A is B and coef.ndim == 1 and not len(far) and min(len(rows), len(cols)) >= 2 * _tile_side(A):
-            return _symmetric_product(formula, A, rows, cols, coef)
         weights = coef.reshape(len(cols), -1).astype(A.shift.dtype, order="C")
         sums = np.zeros((len(rows), weights.shape[1]))
         _run(formula, A, rows, B, cols, weights, sums, np.empty((0, 0), weights.dtype), subtract)
@@ -99,26 +93,6 @@ def _work(points: Points) -> int:
     return int(LINK_COST + points.X.size // len(points.shift))
 
 
-def _tile_side(points: Points) -> int:
-    return math.isqrt(TILE_WORK // _work(points)) // 64 * 64 + 64
-
-
-def _loop(formula: Formula, A: Points, B: Points, subtract: bool) -> Callable[..., None]:
-    """The entry point of `panels` that suits, as a function of the arguments that differ from job to job."""
-    loop: Any = panels.dense_panels if subtract or isinstance(B.X, np.ndarray) else panels.sparse_panels
-    settings, one_way = panels.settings_of(formula), (np.empty(0, A.shift.dtype), np.empty((0, 0)))
-    left: tuple[Any, ...]
-    if subtract:
-        left, right, option = A.given_arrays, B.given_arrays, True
-    elif isinstance(B.X, np.ndarray):
-        left, right, option = A.dense_arrays, B.dense_arrays, False
-    elif A.rates is not None and B.rates is not None and not B.is_new:
-        left, right, option, settings = A.factor_arrays, B.factor_arrays, True, (panels.IDENTITY, 1.0, 1.0)
-    else:
-        left, right, option = A.sparse_arrays, B.sparse_arrays, False
-    return lambda rows, *rest, across=one_way: loop(*settings, left, rows, right, *rest, across, option)
-
-
 def _run(
     formula: Formula,
     A: Points,
@@ -132,45 +106,26 @@ def _run(
 ) -> None:
     if not len(rows) or not len(cols):
         return
-    loop, lanes, cost = _loop(formula, A, B, subtract), LINE_BYTES // A.shift.itemsize, len(cols) * _work(B)
+    loop: Any
+    if subtract:
+        loop = partial(panels.dense_panels, A.given_arrays, B.given_arrays, True)
+    elif isinstance(B.X, np.ndarray):
+        loop = partial(panels.dense_panels, A.dense_arrays, B.dense_arrays, False)
+    else:
+        loop = partial(panels.sparse_panels, A.sparse_arrays, B.sparse_arrays)
+    lanes = LINE_BYTES // A.shift.itemsize
+    cost = len(cols) * _work(B)
     job = min(max(cost * len(rows) // 8, SMALLEST_JOB), LARGEST_JOB)
     jobs = spans(len(rows), lanes * math.ceil(len(rows) / lanes / max(1, cost * len(rows) // job)))
     is_mirrored = rows is cols and A is B and len(block) > 0 and _work(B) >= MIRRORED_FROM
 
     def fill(span: slice) -> None:
         needed = cols[: span.stop] if is_mirrored else cols
-        loop(rows[span], needed, coef, sums[span], block, span.start)
+        loop(*panels.settings_of(formula), rows[span], needed, coef, sums[span], block, span.start)
         if is_mirrored:
             _mirror(block, span.start, len(needed))
 
     spread(fill, jobs[::-1] if is_mirrored else jobs)
-
-
-def _symmetric_product(formula: Formula, A: Points, rows: Indices, cols: Indices, coef: Floats) -> Floats:
-    """Among the points that are both rows and columns, each kernel value serves twice."""
-    count, dtype, no_block = len(A.shift), A.shift.dtype, np.empty((0, 0), A.shift.dtype)
-    weights, is_row = np.bincount(cols, coef, count).astype(dtype)[:, None], np.bincount(rows, None, count) > 0
-    is_col, result = weights[:, 0] != 0, np.zeros(count)
-    both = np.flatnonzero(is_row & is_col)
-    for some, others in ((is_row & ~is_col, is_col), (is_row & is_col, is_col & ~is_row)):
-        some, others = np.flatnonzero(some), np.flatnonzero(others)
-        _run(formula, A, some, A, others, weights[others], sums := np.zeros((len(some), 1)), no_block, False)
-        result[some] = sums[:, 0]
-    # Each tile has sums of its own, so the result does not depend on which thread took it.
-    parts = spans(len(both), max(_tile_side(A), 64 * math.ceil(len(both) / MOST_TILES / 64)))
-    loop, sums = _loop(formula, A, A, False), np.zeros((len(parts), len(both), 1))
-    padded = np.append(weights := weights[both], np.zeros(LINE_BYTES, dtype))
-
-    def fill(tile: tuple[int, int]) -> None:
-        i, j = tile
-        down, along = parts[i], parts[j]
-        across = padded[down.start :] if i > j else padded[:0], np.zeros((2, len(both[along])))
-        loop(both[down], both[along], weights[along], sums[j, down], no_block, 0, across=across)
-        sums[i, along, 0] += across[1][0]
-
-    spread(fill, [(i, j) for i in range(len(parts)) for j in range(i + 1)])
-    result[both] += sums.sum(axis=0)[:, 0]
-    return result[rows]
 
 
 @compiled
@@ -184,23 +139,20 @@ def _mirror(block: Array, start: int, stop: int) -> None:
 
 @compiled
 def _add_rows(matrix: Array, lines: Indices, coef: Floats, start: int, result: Floats) -> None:
-    """Four rows at a time, as memory serves several streams twice as fast as one."""
-    partial, stop, whole = np.zeros(len(result)), start + len(result), len(lines) // 4 * 4
-    for k in range(0, whole, 4):
-        a, b = matrix[lines[k], start:stop], matrix[lines[k + 1], start:stop]
-        c, d = matrix[lines[k + 2], start:stop], matrix[lines[k + 3], start:stop]
-        p, q, r, s = coef[k], coef[k + 1], coef[k + 2], coef[k + 3]
+    """Four rows at a time, as memory serves several streams twice as fast as one, added up by Kahan's method."""
+    lost = np.zeros(len(result))
+    stop = start + len(result)
+    weights = np.append(coef, np.zeros(3))
+    for k in range(0, len(lines), 4):
+        i, j, m = min(k + 1, len(lines) - 1), min(k + 2, len(lines) - 1), min(k + 3, len(lines) - 1)
+        a, b = matrix[lines[k], start:stop], matrix[lines[i], start:stop]
+        c, d = matrix[lines[j], start:stop], matrix[lines[m], start:stop]
+        p, q, r, s = weights[k], weights[k + 1], weights[k + 2], weights[k + 3]
         for column in range(len(result)):
-            partial[column] += (p * a[column] + q * b[column]) + (r * c[column] + s * d[column])
-        if (k + 4) % RUN == 0:
-            for column in range(len(result)):
-                result[column] += partial[column]
-                partial[column] = 0
-    for k in range(whole, len(lines)):
-        for column in range(len(result)):
-            partial[column] += coef[k] * matrix[lines[k], np.uintp(start + column)]
-    for column in range(len(result)):
-        result[column] += partial[column]
+            before = result[column]
+            term = lost[column] + p * a[column] + q * b[column] + r * c[column] + s * d[column]
+            result[column] = after = before + term
+            lost[column] = term - (after - before)
 
 
 @compiled

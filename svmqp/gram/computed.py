@@ -15,8 +15,9 @@ from svmqp.gram.definiteness import TestedGram
 from svmqp.gram.expansion import Expansion, support_of
 from svmqp.gram.features import FeatureGram
 from svmqp.gram.operator import ROUNDING, STRIP_ENTRIES, Definiteness, Gram
-from svmqp.gram.rows import CACHE_ENTRIES, first_copies, sample, spans
-from svmqp.gram.stored import symmetrised
+from svmqp.gram.precise import as_pair, precise_sums
+from svmqp.gram.rows import CACHE_ENTRIES, accurate_sum, blocked_sum, first_copies, sample, spans
+from svmqp.gram.stored import supplied_error, symmetrised
 from svmqp.inputs import Floats, Indices, Matrix
 from svmqp.runtime import spread
 
@@ -69,9 +70,8 @@ class ComputedGram(TestedGram):
         width = min(max(len(cols), 1), math.isqrt(entries) // 2)
 
         def fill(span: slice) -> None:
-            for part in spans(len(cols), width):
-                block = self.block(cols[part], rows[span])
-                result[span] += coef[part].astype(block.dtype) @ block
+            parts = [blocked_sum(coef[part], self.block(cols[part], rows[span])) for part in spans(len(cols), width)]
+            result[span] = accurate_sum(np.array(parts))
 
         spread(fill, spans(len(rows), entries // width), alone=self.kernel.is_supplied)
         return result
@@ -125,6 +125,12 @@ class FunctionGram(ComputedGram):
 
     def values(self, X: Matrix) -> Floats:
         return self.definition(X, self.X)
+
+    def product_error(self, cols: Indices, coef: Floats) -> Floats:
+        return supplied_error(self, cols, coef, self._entry_error)
+
+    def precise_product(self, cols: Indices, coef: Floats, rows: Indices) -> tuple[Floats, Floats]:
+        return precise_sums(lambda span: as_pair(self.block(cols, rows[span]).T), len(rows), coef)
 
     def noise(self, cols: Indices, coef: Floats) -> Floats:
         scatter = self._entry_error * float(np.linalg.norm(self.magnitude[cols] * coef))

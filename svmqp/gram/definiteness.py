@@ -58,8 +58,8 @@ class TestedGram(Gram):
         """A `magnitude` for a matrix known only through its entries. Only in a PSD one does the diagonal bound them."""
         if self.definiteness.negative_eigenvalue is None:
             return np.sqrt(np.abs(self.diagonal))
-        # Nothing is certified then, so some columns may stand for all.
-        rows, cols = np.arange(self.size), _evenly(self.size, min(self.size, SAMPLES[1]))
+        # Some columns stand for all only in a function's matrix that is too large to test whole.
+        rows, cols = np.arange(self.size), _evenly(self.size, self.size if self.is_held else min(self.size, SAMPLES[1]))
         blocks = (self.block(rows[part], cols) for part in spans(self.size, STRIP_ENTRIES // len(cols)))
         largest: Floats = np.concatenate([np.abs(K).max(axis=1) for K in blocks])
         return np.sqrt(largest + np.abs(self.diagonal))

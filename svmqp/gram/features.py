@@ -11,7 +11,7 @@ from scipy import sparse
 
 from svmqp.gram import rows as row_tools
 from svmqp.gram.expansion import Expansion
-from svmqp.gram.operator import Gram
+from svmqp.gram.operator import SUM_ERROR, UNIT, Gram
 from svmqp.inputs import Floats, Indices, Matrix, dense
 
 if TYPE_CHECKING:
@@ -22,20 +22,28 @@ WILD_LENGTH = 16
 
 
 class FeatureGram(Gram):
-    """`features` are φ(X) − `centre`; φ is `kernel.features`, or the identity."""
+    """`features` are φ(X) − `centre`; φ is `kernel.features`, or the identity.
+
+    An entry differs from that by at most `feature_error` times its size, plus its column's `centre_error`.
+    """
 
     is_held = True
 
     def __init__(self, features: Matrix, centre: Floats | None = None, kernel: Kernel | None = None) -> None:
         self.features, self.kernel, self.feature_count = features, kernel, features.shape[1]
         self.centre = np.zeros(features.shape[1]) if centre is None else centre
+        lifting_error = UNIT * kernel.feature_roundings if kernel else 0.0
+        self.feature_error = UNIT + lifting_error
+        self.centre_error = lifting_error * np.abs(self.centre)
 
     def compacted(self) -> FeatureGram:
         return FeatureGram(row_tools.centred(self.features, 0 * self.centre), self.centre, self.kernel)
 
     def centred(self) -> FeatureGram:
+        if self.centre.any():
+            return self
         centre = row_tools.centre_of(self.features)
-        return FeatureGram(row_tools.centred(self.features, centre), self.centre + centre, self.kernel)
+        return FeatureGram(row_tools.centred(self.features, centre), centre, self.kernel)
 
     translated = centred
 
@@ -82,9 +90,22 @@ class FeatureGram(Gram):
             return np.asarray(coef @ self.features[cols])
         return np.asarray(np.bincount(cols, coef, self.size) @ self.features)
 
+    def precise_weights(self, coef: Floats) -> tuple[Floats, Floats]:
+        """Σ coef · features over all rows, and a proven bound on each column's error."""
+        support = np.flatnonzero(coef)
+        X, coef = self.features[support], coef[support]
+        roundings = row_tools.SUMMED_ROWS + 2 if isinstance(X, np.ndarray) else 3
+        return row_tools.blocked_sum(coef, X), roundings * UNIT * (np.abs(coef) @ abs(X))
+
     def product(self, cols: Indices, coef: Floats, rows: Indices | None = None) -> Floats:
-        values: Floats = self.features @ self.weights(cols, coef)
+        values: Floats = self.features @ row_tools.blocked_sum(coef, self.features[cols])
         return values if rows is None else values[rows]
+
+    def product_error(self, cols: Indices, coef: Floats) -> Floats:
+        sizes, lengths = np.abs(coef), self.magnitude
+        errors = self.feature_error * lengths + np.linalg.norm(self.centre_error)
+        arithmetic = ((row_tools.nonzeros(self.features) + 1) * UNIT + SUM_ERROR) * lengths
+        return np.asarray((arithmetic + errors) * ((lengths + errors)[cols] @ sizes) + lengths * (errors[cols] @ sizes))
 
     def expansion(self, coef: Floats) -> Expansion:
         return Expansion.of_weights(self.features.T @ coef, self.centre, self.kernel)

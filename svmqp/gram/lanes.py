@@ -85,20 +85,6 @@ def transposed(_: Any, square: Any) -> Any:
 
 
 @intrinsic
-def total_of(_: Any, lanes: Any) -> Any:
-    """The sum of the lanes, taken pairwise."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        vector = values[0]
-        while half := vector.type.count // 2:
-            masks = (ir.Constant(ir.VectorType(cgutils.int32_t, half), [*range(k, k + half)]) for k in (0, half))
-            vector = builder.fadd(*(builder.shuffle_vector(vector, vector, mask) for mask in masks))
-        return builder.extract_element(vector, cgutils.int32_t(0))
-
-    return lanes.dtype(lanes), emit
-
-
-@intrinsic
 def store(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         builder.store(values[2], _address(context, builder, array, lanes, *values[:2]), align=1)

@@ -19,6 +19,11 @@ from svmqp.inputs import Floats, Indices, Matrix
 if TYPE_CHECKING:
     from svmqp.kernels.base import Kernel
 
+# The unit roundoff u: one float64 operation errs by at most this share of its result, barring underflow.
+UNIT = 2.0**-53
+# Every back end sums coef·K to within this share of Σ|coef·K|, however many terms there are. The worst of them
+# makes 18 roundings, which leaves room for one more addition and for the terms in u².
+SUM_ERROR = 20 * UNIT
 # The relative error that we allow one float64 inner product: a few units in the last place.
 ROUNDING = 4 * float(np.finfo(np.float64).eps)
 # The most rows for which a whole Gram matrix is built. Clarabel needs about 2 GB and a minute at this size.
@@ -77,6 +82,19 @@ class Gram(ABC):
     @abstractmethod
     def product(self, cols: Indices, coef: Floats, rows: Indices | None = None) -> Floats:
         """K[rows, cols] @ coef, for all rows by default. `cols` may repeat."""
+
+    @abstractmethod
+    def product_error(self, cols: Indices, coef: Floats) -> Floats:
+        """For each row, a proven bound on the error of `product(cols, coef)`, in O(n). `rough()` has none.
+
+        It is at least Σⱼ |coefⱼ| (|blockᵢⱼ − Kᵢⱼ| + SUM_ERROR·|Kᵢⱼ|), where K is the kernel's definition on the
+        float64 points and parameters, or the values that were supplied. The analysis is the standard one, without
+        underflow (Higham, "Accuracy and Stability of Numerical Algorithms", 2002).
+        """
+
+    def precise_product(self, cols: Indices, coef: Floats, rows: Indices) -> tuple[Floats, Floats]:
+        """`product` on some rows, with five or more further digits where that can be done, and its proven error."""
+        return self.product(cols, coef, rows), self.product_error(cols, coef)[rows]
 
     @abstractmethod
     def expansion(self, coef: Floats) -> Expansion:
@@ -216,6 +234,12 @@ class SubGram(Gram):
     def product(self, cols: Indices, coef: Floats, rows: Indices | None = None) -> Floats:
         return self.parent.product(self.rows[cols], coef, self.rows if rows is None else self.rows[rows])
 
+    def product_error(self, cols: Indices, coef: Floats) -> Floats:
+        return self.parent.product_error(self.rows[cols], coef)[self.rows]
+
+    def precise_product(self, cols: Indices, coef: Floats, rows: Indices) -> tuple[Floats, Floats]:
+        return self.parent.precise_product(self.rows[cols], coef, self.rows[rows])
+
     def expansion(self, coef: Floats) -> Expansion:
         return self.parent.expansion(self._spread(coef))
 
@@ -232,9 +256,6 @@ class SubGram(Gram):
 
     def at_centre(self, coef: Floats, w: Floats) -> Any:
         return self.parent.at_centre(self._spread(coef), w)
-
-    def neighbours(self, rows: Indices) -> Any:
-        return self.parent.neighbours(self.rows[rows])
 
     def compiled(self) -> Self:
         return type(self)(self.parent.compiled(), self.rows)

@@ -4,7 +4,6 @@ A panel of points is laid out by feature, one point a lane. Each point of the ot
 whole panel, one fused multiply-add for each of its stored values and one exp.
 
 Both entry points add K(A[rows], B[cols]) @ coef to `sums` or, if `block` has rows, write Kᵀ into it.
-If `across` has a coefficient for each row, the same values also give Kᵀ @ those.
 """
 
 from __future__ import annotations
@@ -25,9 +24,9 @@ from svmqp.gram.lanes import (
     load_four,
     load_line,
     store,
-    total_of,
     transposed,
 )
+from svmqp.gram.rows import SUMMED_ROWS
 from svmqp.gram.tiles import NEGLIGIBLE_EXPONENT, Formula, Link
 from svmqp.inputs import Array, Indices
 from svmqp.runtime.jit import compiled, inlined
@@ -41,12 +40,10 @@ BATCH = 48
 # The link's code, the degree, and the constant r in (t + r)^degree − r^degree.
 Finish = tuple[int, int, float]
 IDENTITY = POWER, 1, 0.0
-# The rows' coefficients, padded with zeros to a whole line; and for each column a sum and what that has rounded away.
-Across = tuple[Array, Array]
 
 
 def settings_of(formula: Formula) -> tuple[Finish, float, float]:
-    """The first three arguments of both entry points."""
+    """What both entry points need to know of the formula."""
     code = EXPM1 if formula.is_reduced and formula.link is Link.EXP else int(formula.link)
     return (code, formula.degree, formula.constant * formula.is_reduced), BASES[formula.link], formula.scale
 
@@ -96,15 +93,19 @@ def _finish(
     column: int,
     count: int,
 ) -> None:
-    """Apply the link to a batch of inner products with `count` lanes in use, and sum or store the values."""
+    """Apply the link to a batch of inner products with `count` lanes in use, and sum or store the values.
+
+    In a single sum, a term is rounded at most 8 times in its part, 6 times in `totals`, and 3 times by `_flush`.
+    """
     lanes, line = LANE_BYTES // inner.itemsize, LINE_BYTES // inner.itemsize
     # The two common cases take one pass, in which the exps hide the time of the sums and stores.
     if finish[0] == EXP and coef.shape[1] == 1:
-        for j in range(start, stop):
-            for lane in range(0, stride, lanes):
-                value = _exp(load(inner, (j - start) * stride + lane))
-                store(inner, (j - start) * stride + lane, value)
-                store(totals, lane, value * coef[np.uintp(j), 0] + load(totals, lane))
+        for lane in range(0, stride, lanes):
+            for first in range(start, stop, SUMMED_ROWS):
+                part = load(totals, lane) * 0.0
+                for j in range(first, min(first + SUMMED_ROWS, stop)):
+                    part = _exp(load(inner, (j - start) * stride + lane)) * coef[np.uintp(j), 0] + part
+                store(totals, lane, part + load(totals, lane))
         return
     if finish[0] == EXP and len(block) and count == line:
         for j in range(start, stop):
@@ -113,28 +114,19 @@ def _finish(
         return
     if finish != IDENTITY:
         _apply_link(finish, inner, (stop - start) * stride)
+    run = SUMMED_ROWS if coef.shape[1] == 1 else BATCH
     for k in range(coef.shape[1]):
-        sums = load_line(totals, k * line)
-        for j in range(start, stop):
-            sums = load_line(inner, (j - start) * stride) * coef[np.uintp(j), k] + sums
-        store(totals, k * line, sums)
+        for first in range(start, stop, run):
+            sums = load_line(inner, (first - start) * stride) * coef[np.uintp(first), k]
+            for j in range(first + 1, min(first + run, stop)):
+                sums = load_line(inner, (j - start) * stride) * coef[np.uintp(j), k] + sums
+            store(totals, k * line, sums + load_line(totals, k * line))
     for j in range(start, stop if len(block) else start):
         if count == line:
             store(block, j * block.shape[1] + column, load_line(inner, (j - start) * stride))
         else:
             for lane in range(count):
                 block[np.uintp(j), np.uintp(column + lane)] = inner[np.uintp((j - start) * stride + lane)]
-
-
-@inlined
-def _sum_across(inner: Array, stride: int, start: int, stop: int, first: int, across: Across) -> None:
-    coef, sums = across
-    if len(coef):
-        weights = load_line(coef, first)
-        for j in range(np.uintp(start), np.uintp(stop)):
-            before, term = sums[0, j], sums[1, j] + total_of(load_line(inner, (np.intp(j) - start) * stride) * weights)
-            sums[0, j] = after = before + term
-            sums[1, j] = term - (after - before)
 
 
 @inlined
@@ -218,19 +210,18 @@ def _transpose(X: Array, shifts: Array, rows: Indices, factor: float, base: floa
 
 @compiled
 def dense_panels(
+    A: Any,
+    B: Any,
+    subtract: bool,
     finish: Finish,
     base: float,
     scale: float,
-    A: Any,
     rows: Indices,
-    B: Any,
     cols: Indices,
     coef: Array,
     sums: Array,
     block: Array,
     column: int,
-    across: Across,
-    subtract: bool,
 ) -> None:
     """With `subtract`, the RBF exponent comes from the differences, which keeps its digits far from the centre."""
     (a_values, a_shift), (b_values, b_shift) = A, B
@@ -252,28 +243,24 @@ def dense_panels(
             else:
                 _inner_products(panel, b_values, padded, shifts, start, stop, inner, used)
             _finish(finish, inner, used, start, stop, coef, totals, block, column + first, count)
-            _sum_across(inner, used, start, stop, first, across)
             if stop % _run_length(coef) == 0 or stop == len(cols):
                 _flush(totals, sums, first, count, stop == len(cols))
 
 
 @compiled
 def sparse_panels(
+    A: Any,
+    B: Any,
     finish: Finish,
     base: float,
     scale: float,
-    A: Any,
     rows: Indices,
-    B: Any,
     cols: Indices,
     coef: Array,
     sums: Array,
     block: Array,
     column: int,
-    across: Across,
-    multiply: bool,
 ) -> None:
-    """With `multiply`, values and shifts hold their exps already, so a kernel value is a product of them."""
     (a_starts, a_features, a_values, a_shift, width), (b_starts, b_features, b_values, b_shift, _) = A, B
     lanes, longest = LINE_BYTES // a_shift.itemsize, 0
     for row in rows:
@@ -283,8 +270,7 @@ def sparse_panels(
     totals, line_of = _aligned(coef.shape[1] * lanes, a_shift), np.zeros(width, np.uint32)
     # What each panel has written, so that clearing it needs no second walk through the rows.
     places, features = np.empty(lanes * longest, np.uint32), np.empty(lanes * longest, np.uint32)
-    factor, blank = a_shift.dtype.type(base * scale), a_shift.dtype.type(multiply)
-    panel[:] = blank
+    factor = a_shift.dtype.type(base * scale)
     for first in range(0, len(rows), lanes):
         count, free, written = min(lanes, len(rows) - first), 2 * lanes, np.uintp(0)
         for lane in range(count):
@@ -301,19 +287,12 @@ def sparse_panels(
             stop = min(start + BATCH, len(cols))
             for j in range(start, stop):
                 col = np.uintp(cols[np.uintp(j)])
-                entries = range(np.uintp(b_starts[col]), np.uintp(b_starts[col + np.uintp(1)]))
-                if multiply:
-                    value = load_line(panel, lanes) * b_shift[col]
-                    for p in entries:
-                        value = load_line(panel, line_of[b_features[p]]) * value
-                else:
-                    value = load_line(panel, lanes) + base * b_shift[col]
-                    for p in entries:
-                        value = load_line(panel, line_of[b_features[p]]) * b_values[p] + value
+                value = load_line(panel, lanes) + base * b_shift[col]
+                for p in range(np.uintp(b_starts[col]), np.uintp(b_starts[col + np.uintp(1)])):
+                    value = load_line(panel, line_of[b_features[p]]) * b_values[p] + value
                 store(inner, (j - start) * lanes, value)
             _finish(finish, inner, lanes, start, stop, coef, totals, block, column + first, count)
-            _sum_across(inner, lanes, start, stop, first, across)
             if stop % _run_length(coef) == 0 or stop == len(cols):
                 _flush(totals, sums, first, count, stop == len(cols))
         for p in range(written):
-            panel[places[p]], line_of[features[p]] = blank, 0
+            panel[places[p]], line_of[features[p]] = 0, 0

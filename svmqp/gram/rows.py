@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
 from scipy import sparse
 
@@ -17,6 +19,8 @@ SPARSE_FROM_ENTRIES = 200_000
 HUGE_FEATURE = 100
 # Work that is done in parts takes this many values at a time, which stay in cache.
 CACHE_ENTRIES = 1 << 17
+# A long sum adds this many terms plainly, and then adds those partial sums with compensation.
+SUMMED_ROWS = 8
 
 
 def spans(count: int, step: int) -> list[slice]:
@@ -129,6 +133,37 @@ def weighted_sum(weights: Floats, X: Matrix) -> Floats:
     """weights @ X without BLAS, whose rounding depends on how many threads it has."""
     result: Floats = np.einsum("i,ij->j", weights, X) if isinstance(X, np.ndarray) else weights @ X
     return result
+
+
+def accurate_sum(terms: Floats) -> Floats:
+    """The sum of n terms along the first axis, to within u|sum| + 5(nu)²Σ|terms|, for the unit roundoff u.
+
+    Adding and removing a pivot rounds each term to a grid on which they add up exactly, and leaves rests below
+    5uΣ|terms| (Rump, Ogita and Oishi, "Accurate floating-point summation", 2008).
+    """
+    pivot = 4 * np.abs(terms).sum(axis=0)
+    high = terms + pivot - pivot
+    return np.asarray(high.sum(axis=0) + (terms - high).sum(axis=0))
+
+
+def blocked_sum(coef: Floats, X: Matrix) -> Floats:
+    """coef @ X, to within (SUMMED_ROWS + 2)·u·|coef| @ |X|, for fewer than 4·10⁷ rows."""
+    if isinstance(X, np.ndarray):
+        blocks = len(X) // SUMMED_ROWS
+        end = blocks * SUMMED_ROWS
+        parts = coef[:end].reshape(blocks, 1, SUMMED_ROWS) @ X[:end].reshape(blocks, SUMMED_ROWS, X.shape[1])
+        return accurate_sum(np.vstack([parts[:, 0], coef[end:] @ X[end:]], dtype=float))
+    # `accurate_sum`, on each column's stored entries.
+    terms = X.data * np.repeat(coef, np.diff(X.indptr))
+    by_column = partial(np.bincount, columns := X.indices.astype(np.intp), minlength=X.shape[1])
+    pivots = (4 * by_column(np.abs(terms)))[columns]
+    high = terms + pivots - pivots
+    return np.add(by_column(high), by_column(terms - high), dtype=float)
+
+
+def nonzeros(X: Matrix) -> Indices:
+    """How many terms of each row can cause rounding in an inner product."""
+    return np.count_nonzero(X, axis=1) if isinstance(X, np.ndarray) else np.diff(X.indptr)
 
 
 def variances(X: Matrix, weights: Floats) -> Floats:

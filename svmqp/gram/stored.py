@@ -20,7 +20,8 @@ from svmqp.gram.definiteness import (
     positive_part,
 )
 from svmqp.gram.expansion import Expansion, support_of
-from svmqp.gram.operator import DENSE_ROWS, STRIP_ENTRIES, Definiteness, Gram
+from svmqp.gram.operator import DENSE_ROWS, STRIP_ENTRIES, SUM_ERROR, Definiteness, Gram
+from svmqp.gram.precise import as_pair, precise_sums
 from svmqp.gram.rows import sample, spans
 from svmqp.inputs import Floats, Indices
 
@@ -56,6 +57,12 @@ class StoredGram(TestedGram):
     def product(self, cols: Indices, coef: Floats, rows: Indices | None = None) -> Floats:
         values = self.backend.combine(self.K, cols, coef)
         return values if rows is None else values[rows]
+
+    def product_error(self, cols: Indices, coef: Floats) -> Floats:
+        return supplied_error(self, cols, coef)
+
+    def precise_product(self, cols: Indices, coef: Floats, rows: Indices) -> tuple[Floats, Floats]:
+        return precise_sums(lambda span: as_pair(self.plain_block(rows[span], cols)), len(rows), coef)
 
     def expansion(self, coef: Floats) -> Expansion:
         support = support_of(coef)
@@ -101,6 +108,12 @@ class ClippedGram(StoredGram):
 
     def expansion(self, coef: Floats) -> Expansion:
         return super().expansion(((coef.T * self.lengths) @ self.vectors @ self.vectors.T / self.lengths).T)
+
+
+def supplied_error(gram: Gram, cols: Indices, coef: Floats, entry_error: float = 0.0) -> Floats:
+    """`product_error` for supplied values. The tests of definiteness have shown that these lengths bound them."""
+    lengths = lengths_of(gram.magnitude**2)
+    return (SUM_ERROR + entry_error) * float(lengths[cols] @ np.abs(coef)) * lengths
 
 
 def symmetrised(K: Floats, first_row: int = 0) -> Floats:

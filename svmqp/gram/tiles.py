@@ -17,10 +17,6 @@ from svmqp.inputs import Array, Floats, Indices, Matrix, dense, frozen
 FAR = 1024.0
 # exp of anything lower is below the rounding of any sum that has a diagonal term.
 NEGLIGIBLE_EXPONENT = -50.0
-# Up to this γ‖x‖², no partial product of an RBF value's factors leaves the range of float32.
-FACTORED_REACH = 32.0
-# With more factors a row, the exp that they save is a small part of the work.
-MOST_FACTORS = 32
 
 
 class Link(IntEnum):
@@ -31,18 +27,11 @@ class Link(IntEnum):
 
 @dataclass(frozen=True, eq=False)
 class Points:
-    """Rows ready for tiles. If some are FAR, `given` has them as they were before centring rounded them.
-
-    Where each column of the training rows holds 0 or one other value vₖ, as indicators do, an RBF value needs
-    no exp: it is exp(shift(a)) · exp(shift(b)) · Π exp(scale · vₖ · aₖ) over the columns of a training row b.
-    `rates` is then scale · v.
-    """
+    """Rows ready for tiles. If some are FAR, `given` has them as they were before centring rounded them."""
 
     X: Matrix
     shift: Floats
     given: Matrix | None = None
-    rates: Floats | None = None
-    is_new: bool = False
 
     def __getitem__(self, rows: Indices) -> Points:
         chosen: Indices | slice = rows
@@ -55,7 +44,7 @@ class Points:
 
     def in_single_precision(self) -> Points:
         X = self.X.astype(np.float32)
-        return Points(X, self.shift.astype(np.float32), None if self.given is None else X, self.rates)
+        return Points(X, self.shift.astype(np.float32), None if self.given is None else X)
 
     # What compiled loops read, always in the same types so that one compilation serves all.
 
@@ -70,12 +59,6 @@ class Points:
     @cached_property
     def sparse_arrays(self) -> tuple[Any, ...]:
         return *row_arrays(sparse.csr_array(self.X)), _contiguous(self.shift), self.X.shape[1]
-
-    @cached_property
-    def factor_arrays(self) -> tuple[Any, ...]:
-        starts, columns, values, shift, width = self.sparse_arrays
-        factors = np.exp(values * np.asarray(self.rates)[columns]).astype(values.dtype)
-        return starts, columns, frozen(factors), frozen(np.exp(shift)), width
 
 
 def _contiguous(matrix: Matrix) -> Array:
@@ -95,22 +78,12 @@ class Formula:
     degree: int = 1
     is_reduced: bool = False
 
-    def points(self, X: Matrix, centre: Floats, training: Points | None = None) -> Points:
-        """The training rows, or new points to be taken against those."""
+    def points(self, X: Matrix, centre: Floats) -> Points:
         near = centred(X, centre)
         if self.link is not Link.EXP:
             return Points(near, np.full(X.shape[0], 0.0 if self.is_reduced else self.constant / 2))
         shift = -self.scale / 2 * squared_norms(near)
-        if (lowest := shift.min()) < -FACTORED_REACH or self.is_reduced:
-            return Points(near, shift, X if lowest < -FAR else None)
-        return Points(near, shift, None, training.rates if training else self._rates(near), bool(training))
-
-    def _rates(self, X: Matrix) -> Floats | None:
-        if isinstance(X, np.ndarray) or X.nnz > MOST_FACTORS * X.shape[0]:
-            return None
-        values = np.zeros(X.shape[1])
-        values[X.indices] = X.data
-        return self.scale * values if np.array_equal(values[X.indices], X.data) else None
+        return Points(near, shift, X if shift.min() < -FAR else None)
 
     def apply_link(self, tile: Floats) -> Floats:
         if self.link is Link.EXP:
@@ -140,7 +113,8 @@ class Formula:
         tile += A.shift[:, None]
         tile += B.shift
         if A.given is not None and B.given is not None:
-            doubt = 64 * np.finfo(tile.dtype).eps * A.shift
+            # The most that rounding can have lowered an exponent that is not negligible.
+            doubt = (4 * A.X.shape[1] + 14) * np.finfo(tile.dtype).eps * A.shift
             rows, cols = np.nonzero(tile > np.where(A.shift < -FAR, NEGLIGIBLE_EXPONENT + doubt, np.inf)[:, None])
             for span in spans(len(rows), CACHE_ENTRIES // min(A.X.shape[1], 512)):
                 i, j = rows[span], cols[span]

@@ -33,6 +33,8 @@ class Kernel(ABC):
     takes_gram: ClassVar[bool] = False  # X holds kernel values, not features
     is_always_semidefinite: ClassVar[bool] = False  # by theory, on any points
     is_resolved: ClassVar[bool] = True  # nothing in it waits for the training rows
+    # At most this many roundings, with one to spare, make an entry of `features`.
+    feature_roundings: ClassVar[int] = 0
     # So that a NumPy number times a kernel reaches __rmul__.
     __array_ufunc__ = None
 

@@ -63,6 +63,10 @@ class _Combination(Kernel):
     def is_resolved(self) -> bool:  # type: ignore[override]
         return all(part.is_resolved for part in self.parts)
 
+    @property
+    def feature_roundings(self) -> int:  # type: ignore[override]
+        return 3 + sum(part.feature_roundings for part in self.parts)
+
     def resolved(self, X: Matrix, weights: Floats) -> Kernel:
         return self._with_parts(lambda part: part.resolved(X, weights))  # type: ignore[no-any-return]
 

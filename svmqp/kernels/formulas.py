@@ -78,6 +78,7 @@ class Constant(FormulaKernel):
     """K(x, x′) = value. Where Σβ is fixed, as with an intercept, adding it moves no multiplier."""
 
     value: float | Fraction
+    feature_roundings: ClassVar[int] = 2
     is_rational: ClassVar[bool] = True
     is_always_semidefinite: ClassVar[bool] = True
 
@@ -177,6 +178,10 @@ class Polynomial(FormulaKernel):
     @property
     def is_always_semidefinite(self) -> bool:  # type: ignore[override]
         return self.coef0 >= 0
+
+    @property
+    def feature_roundings(self) -> int:  # type: ignore[override]
+        return 3 * int(self.degree) + 3
 
     def definition(self, A: Matrix, B: Matrix) -> Floats:
         return (float(self.gamma) * dense(A @ B.T) + float(self.coef0)) ** int(self.degree)

@@ -1,4 +1,4 @@
-"""Products whose rows and columns overlap, where each kernel value serves twice; and low-rank factors."""
+"""Compiled products, and low-rank factors."""
 
 import numpy as np
 import pytest
@@ -6,7 +6,6 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 from threadpoolctl import threadpool_limits
 
-from svmqp.gram import compiled
 from svmqp.gram.low_rank import fill_factor
 from svmqp.kernels import RBF, Polynomial, Sigmoid
 from svmqp.runtime import Budget
@@ -17,11 +16,6 @@ POINTS = {
     "sparse": sparse.csr_array(rng.standard_normal((700, 40)) * (rng.random((700, 40)) < 0.1)),
     "indicators": sparse.csr_array(1.0 * (rng.random((700, 40)) < 0.1)),
 }
-
-
-@pytest.fixture(autouse=True)
-def small_tiles(monkeypatch):
-    monkeypatch.setattr(compiled, "TILE_WORK", 1)
 
 
 @pytest.mark.parametrize("points", POINTS)
