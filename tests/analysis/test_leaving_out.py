@@ -1,6 +1,5 @@
 import pickle
 import tracemalloc
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,7 +7,7 @@ from scipy import sparse
 
 import svmqp
 from svmqp import InputError, SoftMargin, kernels, leave_one_out, losses, solve
-from svmqp.analysis.leaving_out.tableau import Tableau
+from svmqp.analysis.tableau import Tableau
 
 RBF = kernels.RBF(0.5)
 # Each makes a problem from X, real targets, classes and options.
@@ -71,17 +70,38 @@ def test_report_of_four_points_by_hand():
     assert "25.00% (support-vector bound 50.00%)" in repr(result)
 
 
+def test_scores_count_each_row_by_its_weight():
+    # A hard margin does not depend on the weights, so row 2 is again the one error, and rows 1 and 2 the support.
+    result = leave_one_out(svmqp.HardMargin([[0], [1], [3], [7]], list("aabb"), sample_weight=[1, 2, 3, 4]))
+    assert (result.score, result.error, result.bound) == pytest.approx((0.7, 0.3, 0.5))
+    # With no features f is the weighted mean of the other targets: 3, 7/3 and 1. Their own mean is 9/4.
+    result = leave_one_out(svmqp.LossRegression([[0]] * 3, [0, 2, 3.5], sample_weight=[1, 1, 2]))
+    squares = np.array([3, 2 - 7 / 3, 2.5]) ** 2 @ [1, 1, 2]
+    assert result.error == pytest.approx(squares / 4)
+    assert result.score == pytest.approx(1 - squares / (np.array([9 / 4, 1 / 4, 5 / 4]) ** 2 @ [1, 1, 2]))
+
+
+def test_labels_that_are_plain_numbers_need_no_guard_in_csv():
+    def written(negative, positive):
+        table = leave_one_out(svmqp.HardMargin([[0], [1], [3], [7]], [negative] * 2 + [positive] * 2)).to_frame()
+        return table[["label"]].to_csv(index=False).split()[1::2]
+
+    assert written("-1", "+1") == ["-1", "+1"]
+    assert written("-2.5e-3", "+.5") == ["-2.5e-3", "+.5"]
+    assert written("-1+1", "+A1") == ["'-1+1", "'+A1"]
+
+
 @pytest.mark.parametrize("slip", ["beta", "values"])
 def test_wrong_pivots_are_not_believed(monkeypatch, slip):
     X, _, c = data(30)
     problem = SoftMargin(X, c, 5, RBF)
     right, remove = leave_one_out(problem), Tableau.remove
 
-    def slipping(tableau, removals):
-        found = remove(tableau, removals)
+    def slipping(tableau, *removals):
+        beta, values = remove(tableau, *removals)
         if slip == "values":
-            return replace(found, values=found.values + 1e-6)  # as good an optimum, but not Kβ
-        return replace(found, beta=found.beta * (1 - 1e-6), values=found.values * (1 - 1e-6))
+            return beta, values + 1e-6  # as good an optimum, but not Kβ
+        return beta * (1 - 1e-6), values * (1 - 1e-6)
 
     monkeypatch.setattr(Tableau, "remove", slipping)
     result = leave_one_out(problem)

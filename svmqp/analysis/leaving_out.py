@@ -1,0 +1,319 @@
+"""`leave_one_out`: each row's held-out f, from the same optimum, by pivots from it, or by a warm solve."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from svmqp.analysis.refitting import problem_of, refit
+from svmqp.errors import InputError, NotCertifiedError
+from svmqp.gram.operator import ROUNDING
+from svmqp.gram.rows import spans
+from svmqp.inputs import Array, Floats, Indices, Mask, frozen
+from svmqp.migration import public
+from svmqp.pipeline.answer import ReadOnly, listing
+from svmqp.pipeline.extended_solution import ExtendedSolution
+from svmqp.pipeline.solution import Solution
+from svmqp.problems import Problem, Regression
+from svmqp.problems.formulation import Formulation
+from svmqp.qp import stacks, stationarity
+from svmqp.qp.certificate import TOLERANCE
+from svmqp.qp.dual import StandardDual, midpoint
+from svmqp.qp.iterate import Iterate
+from svmqp.qp.iterate.base import LARGEST_BLOCK
+from svmqp.qp.iterate.kernel import KernelIterate
+from svmqp.qp.judging import claim_of, weigh
+from svmqp.qp.scales import total
+from svmqp.runtime import DEFAULT_MEMORY, own_threads, spread
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from svmqp.analysis.tableau import Tableau
+
+SHOWN_ROWS = 5
+# The first tableau has this many variables beyond twice the basis, and each later one is this many times as wide.
+SPARE_VARIABLES, WIDENING = 300, 3
+# Removals are judged in batches whose arrays have about this many entries, and so stay in cache...
+BATCH_ENTRIES = 1 << 16
+# ...and of which a batch holds about this many at once.
+BATCH_ARRAYS = 40
+# A tableau takes about as long to make as one warm solve for each this many of its variables.
+VARIABLES_A_SOLVE = 250
+# Pivots may leave this many times the rounding of the fit on all rows. Beyond it, a solve has more digits.
+ROUNDING_GROWTH = 16
+
+
+@public("svmqp.analysis")
+@dataclass(frozen=True, eq=False, repr=False)
+class LeaveOneOut(ReadOnly):
+    """`decision` is f at each row, fitted without it, and `solution` the fit on all rows.
+
+    `gap` is each held-out fit's certified relative gap, and `found_by` its route: "same optimum", "pivots" or "solve".
+    Scores and shares count each row by its weight.
+    """
+
+    solution: Solution
+    decision: Floats
+    gap: Floats
+    found_by: Array
+
+    @cached_property
+    def predictions(self) -> Array:
+        return frozen(self.solution.problem.predictions(self.decision, self.solution.boundary_tolerance))
+
+    @property
+    def score(self) -> float:
+        """The held-out accuracy, or R². Without labels, the share of rows that the others accept as inliers."""
+        problem = self.solution.problem
+        if isinstance(problem, Regression):
+            return problem.score(self.decision, problem.y, problem.sample_weight)
+        return self._mean(self._is_right(self.decision))
+
+    @property
+    def error(self) -> float:
+        """1 − `score` or, in regression, the held-out mean squared error."""
+        problem = self.solution.problem
+        if isinstance(problem, Regression):
+            return self._mean((problem.y - self.decision) ** 2)
+        return self._mean(~self._is_right(self.decision))
+
+    @property
+    def bound(self) -> float | None:
+        """The support-vector bound on `error`: the share of support vectors and training errors. None in regression."""
+        solution = self.solution
+        if isinstance(solution.problem, Regression):
+            return None
+        return self._mean((solution.dual_coef != 0) | ~self._is_right(solution.decision))
+
+    @cached_property
+    def influence(self) -> Floats:
+        """How far each row moves f at its own point."""
+        influence: Floats = np.abs(self.solution.decision - self.decision)
+        return frozen(influence)
+
+    @cached_property
+    def ranking(self) -> Indices:
+        """The rows, from the most influential to the least."""
+        return frozen(np.argsort(-self.influence, kind="stable"))
+
+    def _is_right(self, decision: Floats) -> Mask:
+        problem = self.solution.problem
+        return np.equal(problem.predictions(decision, self.solution.boundary_tolerance), getattr(problem, "y", 1))
+
+    def _mean(self, values: Array) -> float:
+        return float(np.average(values, weights=self.solution.problem.sample_weight))
+
+    def to_frame(self) -> pd.DataFrame:
+        """One line a row, in input order. Sort by `rank` to see the most influential first."""
+        from svmqp.analysis.tables import Table
+
+        solution, problem = self.solution, self.solution.problem
+        if isinstance(problem, Regression):
+            outcome = {"residual": problem.y - self.decision}
+        else:
+            outcome = {"prediction": self.predictions, "correct": self._is_right(self.decision)}
+        columns = {
+            "label": getattr(problem, "y", 1),
+            "alpha": solution.alpha,
+            "category": solution.categories,
+            "fitted": solution.decision,
+            "decision": self.decision,
+            **outcome,
+            "influence": self.influence,
+            "rank": 1 + np.argsort(self.ranking),
+            "certified": True,
+            "gap": self.gap,
+            "found_by": self.found_by,
+        }
+        return Table(columns)
+
+    def __repr__(self) -> str:
+        if self.bound is None:
+            lines = {"R²": f"{self.score:.6g}", "mean squared error": f"{self.error:.6g}"}
+        else:
+            lines = {"score": f"{self.score:.2%}", "error": f"{self.error:.2%} (support-vector bound {self.bound:.2%})"}
+        lines["most influential"] = f"rows {', '.join(map(str, self.ranking[:SHOWN_ROWS]))}"
+        lines["certified"] = f"all {len(self.gap):,} fits, with relative gaps up to {self.gap.max():.1e}"
+        if notes := self.solution.certificate.notes:
+            lines["note"] = " ".join(notes)
+        return listing(f"Leave-one-out of {self.solution.problem!r}", lines)
+
+
+def leave_one_out(
+    problem: Problem | Formulation | Solution, *, memory_limit: float = DEFAULT_MEMORY, progress: bool = False
+) -> LeaveOneOut:
+    """f at each row, from the model fitted without that row. Every one of those fits is certified.
+
+    It takes any problem with a standard dual, or its solution. The kernel stays as it is on all rows, so γ = "scale"
+    is not resolved again. `memory_limit` is in bytes beyond the data.
+
+    >>> from svmqp import HardMargin
+    >>> result = leave_one_out(HardMargin([[0], [1], [3], [7]], [-1, -1, 1, 1]))
+    >>> result.decision.round(9), result.score
+    (array([-2.        , -0.33333333, -0.33333333,  5.        ]), 0.75)
+    """
+    from tqdm import tqdm
+
+    start = problem if isinstance(problem, Solution) else None
+    model = problem_of(problem if start is None else start.problem, "leave_one_out")
+    model.require_standard("leave_one_out")
+    if isinstance(start, ExtendedSolution):
+        raise InputError(
+            "leave_one_out needs a stock problem, but this solves an extended one. Use tune on a subclass."
+        )
+    with own_threads(), np.errstate(all="ignore"):
+        solution = refit(model, start, memory_limit=memory_limit)
+        dual = model.standard_dual
+        totals, factors = _removals(model)
+        beta = model.variables_of(solution.declared_coef) if solution.iterate is None else solution.iterate.beta
+        decision = solution.decision.copy()
+        gap = np.full(model.size, solution.certificate.gap)
+        # A row with β = 0 drops only a condition that held, unless it ends the interval of b or changes a total.
+        is_b_fixed = not dual.totals or dual.is_free(beta).any()
+        may_change = dual.by_row(np.abs(beta)) > 0 if is_b_fixed and not any(dual.totals) else model.has_weight
+        found_by = np.where(may_change, "solve", "same optimum")
+
+        def settle(tableau: Tableau, rows: Indices) -> None:
+            with np.errstate(all="ignore"):
+                removals = rows, totals[rows], factors[rows]
+                values, gaps, is_good = _judged(solution, tableau.iterate, *removals, *tableau.remove(*removals))
+            good = rows[is_good]
+            decision[good], gap[good], found_by[good] = values[is_good], gaps[is_good], "pivots"
+            bar.update(len(good))
+
+        batch = max(1, int(min(max(BATCH_ENTRIES, 16 * dual.size), memory_limit / (64 * BATCH_ARRAYS))) // dual.size)
+        with tqdm(total=may_change.sum(), desc="leaving out", unit="row", leave=False, disable=not progress) as bar:
+            for tableau in _tableaus(dual, beta, memory_limit, found_by):
+                waiting = np.flatnonzero(found_by == "solve")
+                spread(partial(settle, tableau), [waiting[span] for span in spans(len(waiting), batch)])
+                del tableau
+            for row in np.flatnonzero(found_by == "solve"):
+                with _naming(row):
+                    found = refit(_without(model, row), solution, memory_limit=memory_limit)
+                decision[row], gap[row] = found.decision[row], found.certificate.gap
+                bar.update(1)
+    return LeaveOneOut(solution, decision, gap, found_by)
+
+
+def _tableaus(dual: StandardDual, beta: Floats, memory: float, found_by: Array) -> Iterator[Tableau]:
+    """Ever wider ones, for as long as they fit and enough rows are still left to solve."""
+    from svmqp.analysis.tableau import Tableau
+
+    # A tableau keeps its rows of K, and takes about six squares to make. That may fill half the memory.
+    rows = dual.gram.size
+    widest = min(dual.size, LARGEST_BLOCK, int((math.sqrt(rows**2 + 1.5 * memory) - rows) / 12))
+    free = np.count_nonzero(dual.is_free(beta))
+    if free > widest:
+        return
+    iterate = KernelIterate(dual.on(dual.gram.compiled()), beta)
+    iterate.recentre()
+    width = min(2 * free + SPARE_VARIABLES, widest)
+    with suppress(np.linalg.LinAlgError):
+        yield Tableau(iterate, width)
+        while width < (width := min(WIDENING * width, widest)) <= VARIABLES_A_SOLVE * np.sum(found_by == "solve"):
+            yield Tableau(iterate, width)
+
+
+def _judged(
+    solution: Solution, iterate: Iterate, rows: Indices, totals: Floats, factor: Floats, beta: Floats, values: Floats
+) -> tuple[Floats, Floats, Mask]:
+    """Many held-out problems before the certificate at once: f at each one's row, its gap, and whether it holds.
+
+    `iterate` is the optimum on all rows. Problem k lacks `rows[k]`, has `totals[k]`, and has its other bounds times
+    `factor[k]`. Its answer is `beta[k]`, whose Kβ on all rows is `values[k]`.
+    """
+    problem, dual = solution.problem, iterate.dual
+    noise = iterate.noise()
+    whole = claim_of(iterate, iterate.offsets(noise), noise)
+    own_values = values[np.arange(len(beta)), rows]
+    values = values.take(dual.rows, axis=1)
+    lower, upper = (np.where(dual.rows == rows[:, None], 0, factor * bound) for bound in (dual.lower, dual.upper))
+    gradient = iterate.target - values - dual.ridge * beta
+    intervals: Floats = np.zeros((len(beta), 1, 2))
+    if dual.totals:
+        intervals = stacks.offset_intervals(beta, gradient, lower, upper, dual.edges[:-1])
+    offsets = np.array([[midpoint(*ends) for ends in each] for each in intervals.tolist()])
+
+    # Kβ was summed from that of the whole optimum, and the changes to it.
+    changes = np.abs(beta - factor * iterate.beta).max(axis=0)
+    sizes = np.abs(dual.by_row(iterate.beta)) * factor.max() + dual.by_row(changes)
+    used = np.flatnonzero(sizes)
+    claim = replace(
+        whole,
+        beta=beta,
+        offset=offsets.take(dual.group_of, axis=1) if len(dual.groups) > 1 else offsets,
+        values=values,
+        noise=np.maximum(noise, iterate.noise(dual.gram.noise(used, sizes[used]))),
+        squared_norm=total(beta * values),
+        lower=lower,
+        upper=upper,
+        totals=totals,
+    )
+    active = np.flatnonzero(beta.any(axis=0))
+    w_error = stationarity.of_kernel_sums(dual, claim, (dual.rows[active], beta[:, active]))
+    offsets = offsets + iterate.reference
+    offset_cost = total(offsets[:, : len(dual.totals)] * totals)
+    verdict = weigh(claim, w_error, beta, offset_cost, dual.target if dual.has_margin else None)
+    has_digits = verdict.rounding[:, 0] <= ROUNDING_GROWTH * max(TOLERANCE, solution.certificate.rounding)
+
+    ends = (intervals + iterate.reference[:, None]).tolist()
+    named = (problem.read_offsets(each, norm, 0) for each, norm in zip(ends, claim.squared_norm[:, 0], strict=True))
+    scales = np.array([problem.scale(each.width) for each in named], float)
+    decision = (own_values + offsets.mean(axis=1) + np.broadcast_to(problem.own_terms(), problem.size)[rows]) / scales
+    holds = verdict.holds[:, 0] & stacks.is_feasible(claim) & has_digits & (scales > 0)
+    return decision, verdict.relative_gap[:, 0], holds
+
+
+def _removals(problem: Problem) -> tuple[Floats, Floats]:
+    """For each row, the totals without it and the factor on the other bounds, as where caps are shares of the weight.
+
+    It is an InputError if leaving some row out leaves no problem.
+    """
+    dual = problem.standard_dual
+    totals = np.zeros((problem.size, len(dual.totals)))
+    factors = np.ones((problem.size, 1))
+    # Rows of one class count only through their weights, and those only if a total follows from them.
+    weights = problem.sample_weight if any(dual.totals) or problem.states_own_dual else 1.0 * problem.has_weight
+    keys, leaders, kinds = np.unique(getattr(problem, "signs", 1) * weights, return_index=True, return_inverse=True)
+    for row in leaders[keys != 0]:
+        with _naming(row):
+            smaller = _without(problem, row).standard_dual
+        totals[row] = smaller.totals
+        if any(dual.totals):
+            factors[row] = smaller.row_weights[0] / dual.row_weights[(dual.rows != row).argmax()]
+        if problem.states_own_dual and not _is_same(
+            smaller, dual.select(np.flatnonzero(dual.rows != row)), factors[row]
+        ):
+            raise InputError(
+                f"a weight of 0 at row {row} must take its variables out of {type(problem).__name__}'s standard "
+                "dual and leave the rest. Make its blocks from self.has_weight and self.costs, or use tune."
+            )
+    return totals[leaders[kinds]], factors[leaders[kinds]]
+
+
+def _is_same(smaller: StandardDual, rest: StandardDual, factor: Floats) -> bool:
+    found = [smaller.target, smaller.ridge, smaller.lower, smaller.upper]
+    expected = [rest.target, rest.ridge, factor * rest.lower, factor * rest.upper]
+    return np.array_equal(smaller.rows, rest.rows) and np.allclose(found, expected, 4 * ROUNDING, 0)
+
+
+def _without(problem: Problem, row: int) -> Problem:
+    return problem.reweighted(np.where(np.arange(problem.size) == row, 0, problem.sample_weight))
+
+
+@contextmanager
+def _naming(row: int) -> Iterator[None]:
+    """Say in any error which row had been left out."""
+    try:
+        yield
+    except InputError as error:
+        raise type(error)(f"without row {row} there is no model, so it has no held-out value: {error}") from None
+    except NotCertifiedError as error:
+        raise NotCertifiedError(f"without row {row}, {error}", error.solution, error.cause) from None
