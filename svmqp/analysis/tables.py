@@ -12,8 +12,8 @@ import pandas as pd
 
 from svmqp.migration import public
 
-# A spreadsheet runs a cell that begins with one of these as a formula.
-FORMULA_START = re.compile(r"^(?=\s*[=+\-@])")
+# A spreadsheet runs a cell that begins with one of these as a formula, unless it is a plain number.
+FORMULA_START = re.compile(r"^(?=\s*[=+\-@])(?! *[+-]([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)? *\Z)")
 MARKUP = re.compile(r"([\\`*_\[\]<>|$&~])")
 LATEX = {
     **{sign: f"\\{sign}" for sign in "&%$#_{}"},

@@ -119,7 +119,7 @@ def test_sparse_and_precomputed_input_give_the_same():
 
 def test_many_rows_stay_within_the_memory_limit():
     X, _, c = data(2500)
-    leave_one_out(SoftMargin(X[:50], c[:50], kernel=RBF))
+    leave_one_out(SoftMargin(X, c, kernel=RBF), memory_limit=2e7)  # compiling is no part of the limit
     tracemalloc.start()
     result = leave_one_out(SoftMargin(X, c, kernel=RBF), memory_limit=2e7)
     peak = tracemalloc.get_traced_memory()[1]
