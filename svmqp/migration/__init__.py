@@ -1,6 +1,6 @@
-"""Keeping pickles open from one release to the next. See docs/saving.md."""
+"""What earlier releases saved, and how it becomes today's objects. See docs/saving.md."""
 
-from svmqp.migration.opening import answer_for_retired_modules, retired_names, upgraded
-from svmqp.migration.publishing import public
-
-__all__ = ["answer_for_retired_modules", "public", "retired_names", "upgraded"]
+from svmqp.runtime.saving import answer_for_retired_modules as answer_for_retired_modules  # TEMP
+from svmqp.runtime.saving import public as public  # TEMP
+from svmqp.runtime.saving import retired_names as retired_names  # TEMP
+from svmqp.runtime.saving import upgraded as upgraded  # TEMP

@@ -1,7 +1,8 @@
 """What a user can read from an object, as plain values that any release can open."""
 
+import io
 import numbers
-import pickletools
+import pickle
 from importlib import import_module
 
 import numpy as np
@@ -63,15 +64,16 @@ def observe_sample(name, item, points):
 
 
 def named_in(data):
-    """The module and name of each class and function in a pickle of protocol 4 or later."""
-    memo, stack = [], []
-    for opcode, argument, _ in pickletools.genops(data):
-        if opcode.name == "MEMOIZE":
-            memo.append(stack[-1])
-        elif opcode.name != "FRAME":
-            if opcode.name == "STACK_GLOBAL":
-                yield stack[-2], stack[-1]
-            stack.append(memo[argument] if opcode.name.endswith("GET") else argument)
+    """The module and name of each class and function that opening a pickle asks for."""
+    names = []
+
+    class Listing(pickle.Unpickler):
+        def find_class(self, module, name):
+            names.append((module, name))
+            return super().find_class(module, name)
+
+    Listing(io.BytesIO(data)).load()
+    return names
 
 
 def inner_names(data):
