@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -14,9 +15,9 @@ if TYPE_CHECKING:
 SHOWN_ROWS = 8
 
 
-def name_rows(rows: tuple[int, ...] | list[int]) -> str:
+def name_rows(rows: Sequence[int], unit: str = "row") -> str:
     more = f" and {len(rows) - SHOWN_ROWS:,} more" if len(rows) > SHOWN_ROWS else ""
-    return f"row{'s' * (len(rows) > 1)} {', '.join(map(str, rows[:SHOWN_ROWS]))}{more}"
+    return f"{unit}{'s' * (len(rows) > 1)} {', '.join(map(str, rows[:SHOWN_ROWS]))}{more}"
 
 
 class SvmqpError(Exception):

@@ -1,5 +1,3 @@
 """The command `svmqp`."""
 
-from svmqp.cli.command import main
-
-__all__ = ["main"]
+from svmqp.cli.command import main as main

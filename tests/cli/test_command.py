@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from svmqp import SoftMargin
-from svmqp.cli import checking, main, scaling
+from svmqp.cli import checking, main
 from svmqp.qp.certificate import Certificate
 
 THREE = "3,3,1\n4,3,1\n1,1,-1\n"
@@ -23,6 +23,15 @@ def test_three_points(check, solver):
     assert (status, record["ok"], record["solver"], err) == (0, True, solver, "")
     assert [record["objective"], record["b"], *record["w"]] == pytest.approx([0.25, -2, 0.5, 0.5])
     assert record["counts"] == {"zero": 1, "free": 2, "bounded": 0}
+
+
+def test_the_heading_says_which_class_has_positive_f(check):
+    text = "3,3,cat\n4,3,cat\n1,1,dog\n"
+    # With w = (−½, −½) and b = 2, f is +1 at the dog and at most −1 at the cats.
+    record = check(text, "--hard --json")[1]
+    assert [*record["w"], record["b"]] == pytest.approx([-0.5, -0.5, 2])
+    assert record["data"]["classes"] == ["cat", "dog"]
+    assert check(text, "--hard")[1].splitlines()[0].endswith("f > 0 means 'dog', f < 0 means 'cat'")
 
 
 def test_b_is_an_interval_at_a_low_price(check):
@@ -123,7 +132,7 @@ def test_standardising_removes_the_units(check, text):
 
 
 def test_a_large_sparse_matrix_is_scaled_and_stays_sparse(check, monkeypatch):
-    monkeypatch.setattr(scaling, "MOST_CENTRED", 0)
+    monkeypatch.setattr(checking, "MOST_CENTRED", 0)
     text = "-1 3:0.1\n1 1:4000 2:0.001 3:0.1\n"
     assert check(text, "--standardize --hard --json")[1]["objective"] == pytest.approx(0.25)
     assert check(text, "--standardize --kernel poly --json")[1]["verdict"] == "too large"

@@ -2,6 +2,7 @@
 
 import datetime
 import io
+import tracemalloc
 
 import numpy as np
 import openpyxl
@@ -59,6 +60,7 @@ SAME = {
     "arff with fractions as integers": ("a.arff", ARFF.replace("real", "integer"), {}),
     "arff with a sparse row": ("a.arff", ARFF.replace("0.5,0.0,-1", "{0 0.5}"), {}),
     "arff with remarks": ("a.arff", ARFF.replace("toy", "a toy").replace(" {-1,1}", "{ -1 , 1 } % sign"), {}),
+    "arff with tabs and last commas": ("a.arff", ARFF.replace("3.0,1.234,1", "3.0\t1.234 1,"), {}),
     "arff with a gap": ("a.arff", ARFF + "1,?,1\n1,2,?\n", {"drop_incomplete": True}),
     "X and y among others": ("a.mat", matlab(X=X, y=Y[:, None], Xval=-X, yval=-Y), {}),
     "other names": ("a.mat", matlab(inst=sparse.csc_array(X), truth=Y, C=1, about="text"), {}),
@@ -82,6 +84,9 @@ REFUSED = {
     "typo in a sheet": ("a.xlsx", workbook(data=[*ROWS, [], [1, "x", 1]]), {}, "row 7, column 2.*sheet 'data'"),
     "dates": ("a.xlsx", workbook(d=[ROWS[0], *([datetime.date.min, *r[1:]] for r in ROWS[1:])]), {}, "--ignore 1"),
     "formula never computed": ("a.xlsx", workbook(data=[*ROWS, [1, "=A2", 1]]), {}, "row 6, column 2.*missing"),
+    "column never computed": ("a.xlsx", workbook(d=[[a, "=A1", y] for a, _, y in ROWS[1:]]), {}, "column 2.*formula"),
+    "labels never computed": ("a.xlsx", workbook(d=[[*row, "=A1>2"] for row in ROWS[1:]]), {}, "column 4.*formula"),
+    "text that may group": ("a.xlsx", workbook(data=[["950", 1], ["1.200", -1]]), {}, "'1.200' is ambiguous"),
     "text with another mark": ("a.xlsx", workbook(data=[ROWS[1], [1, "1.234,5", -1]]), {}, "--decimal"),
     "empty workbook": ("a.xlsx", workbook(), {}, "no sheet"),
     "unknown sheet": ("a.xlsx", workbook(data=ROWS), {"sheet": "x"}, "--sheet.*'data'"),
@@ -124,3 +129,28 @@ def test_arff_declares_which_columns_are_categories(read):
     data = read(head + "@attribute c {'é t',q}\n@data\nu,3,0,'é t'\nv,1,1,q\n", "a.arff")
     assert (data.X.tolist(), data.y.tolist()) == ([[0, 1, 0], [1, 0, 1]], ["é t", "q"])
     assert data.names == ("the zone=1", "the zone=3", "flag")
+
+
+def test_arff_s_declared_values_are_taken_as_they_are_spelt(read):
+    text = "@relation r\n@attribute k {1.1,1.10,NA,'?'}\n@attribute c {1,1.0}\n@data\n"
+    text += "1.10,1\n1.1,1.0\nNA,1\n'?',1\n?,1\n"
+    data = read(text, "a.arff", drop_incomplete=True, classes=["1", "1.0"])
+    assert data.names == ("k=1.1", "k=1.10", "k=?", "k=NA")
+    assert (data.X.argmax(axis=1).tolist(), data.y.tolist()) == ([1, 0, 3, 2], ["1", "1.0", "1", "1"])
+
+
+@pytest.mark.parametrize("order", [("data", "styled"), ("styled", "data")])
+def test_styled_cells_in_an_unused_sheet_take_no_memory(read, order):
+    book, content = openpyxl.Workbook(), io.BytesIO()
+    sheets = {name: book.create_sheet(name) for name in order}
+    for row in ROWS:
+        sheets["data"].append(row)
+    for row in range(1, 400):
+        sheets["styled"].cell(row, 16384).number_format = "0.0"
+    book.save(content)
+    tracemalloc.start()
+    try:
+        assert read(content.getvalue(), "a.xlsx").X.tolist() == X.tolist()
+        assert tracemalloc.get_traced_memory()[1] < 400 * 16384 * 8 / 5
+    finally:
+        tracemalloc.stop()

@@ -5,7 +5,7 @@ from svmqp import InputError
 IDS = [
     *["id", "ID", "Id", "_id", "#id", "User ID", "user_id", "PassengerId", "customerID", "userid", "PATIENTID"],
     *["row.names", "rownames", "RowNumber", "row", "Row #", "idx", "index", "Unnamed: 0", "", "uuid", "ID_number"],
-    *["Sample code number", "Serial No.", "S.No", "Sr. No.", "No.", "№", "#", "case_no", "subject", "Obs", "sample"],
+    *["Sample code number", "Serial No.", "S.No", "Sr. No.", "No.", "№", "#", "case_no", "Obs"],
     *["id_cliente", "store_id", "sample index", "编号", "用户ID", "ＩＤ"],
 ]
 FEATURES = [
@@ -38,6 +38,18 @@ def test_a_feature_stays_whatever_letters_its_name_holds(read):
 )
 def test_a_doubtful_name_is_settled_by_the_cells(read, name, cells):
     assert read(table(name, cells)).X[:, 0].tolist() == cells
+
+
+@pytest.mark.parametrize("cells", [[1, 2, 3, 4], [400, 600, 200, 950], [1, 1, 2, 3]])
+def test_a_thing_s_name_alone_does_not_say_id(read, cells):
+    for name in ("loan", "order", "visit", "item", "subject", "sample", "visit_no", "code"):
+        assert read(table(name, cells)).X[:, 0].tolist() == cells, name
+
+
+@pytest.mark.parametrize("name", ["name", "subject", "Sample"])
+def test_text_that_names_each_row_is_left_out(read, name):
+    assert read(table(name, ["A1", "B2", "C3", "D4"])).names == ("a",)
+    assert read(table(name, ["A1", "B2", "A1", "B2"])).names == (f"{name}=A1", f"{name}=B2", "a")
 
 
 def test_a_gap_in_an_id_loses_no_row(read):

@@ -44,6 +44,10 @@ SAME = {
     "unnamed index": (prefixed(["", 7, 2, 5, 0]), {}),
     "index read back": (prefixed(["Unnamed: 0", 0, 1, 2, 3]), {}),
     "row names": (prefixed(["", *"pqrs"]), {}),
+    "R's row names": ('"a" "b" "kind"\n"7" 3 3.5 1\n"2" 4.25 3 1\n"9" 1 -1.5 -1\n"4" 0.5 2 -1\n', {}),
+    "R's row numbers, unquoted": (prefixed(["", 1, 2, 3, 4])[1:], {}),
+    "R's row names, unquoted": (prefixed(["", *"pqrs"])[1:], {"header": True}),
+    "doubled tabs": ("3\t3.5\t1\n4.25\t\t3\t1\n\t1 \t-1.5\t-1\t\n0.5\t2\t\t-1\n", {"separator": " "}),
     "ignored column with gaps": (prefixed(["id", "p", "", "r", "s"]), {"ignore": ["ID"]}),
     "ignored empty column": ("a,b,kind,notes\n" + ROWS, {"ignore": [4]}),
     "label by name": (LABEL_FIRST, {"label": "KIND"}),
@@ -84,6 +88,11 @@ REFUSED = {
     "underscore": (TABLE + "1_0,2,1\n", {}, "line 6, column 1"),
     "overflow": (TABLE + "1,1e999,1\n", {}, "line 6, column 2"),
     "thousands or decimals": ("1,234;1\n5;-1\n", {}, "line 1, column 1: '1,234' is ambiguous"),
+    "points that may group": ("950;1\n1.200;-1\n", {}, "line 2, column 1: '1.200' is ambiguous.*--decimal"),
+    "points that may group, in tabs": ("2.450\t1\n1.234\t-1\n", {}, "'2.450' is ambiguous"),
+    "points that may group, in commas": ("950,1\n1.200,-1\n", {}, "'1.200' is ambiguous"),
+    "header short of the label's name": ("a,b\n3,3,1\n4,3,1\n1,1,-1\n", {}, "line 1.*fits neither"),
+    "doubled tabs": ("3\t3\t1\n1\t1\t2\n0\t1\t2\n4\t\t3\t1\n", {}, "--separator space"),
     "both marks": ("1,5;1\n2,5;1\n3.5;-1\n", {}, "line 3, column 1: '3.5' is ambiguous"),
     "unnamed column": (prefixed(["", 1, 1, 2, 2]), {}, "column 1.*no name"),
     "label left first": ("kind,a,b\np,1,2\nq,3,4\n", {}, "--label 1"),
@@ -111,6 +120,9 @@ def test_a_fault_is_named_by_its_place(read, content, options, message):
     [
         ("1,234", ",", 1.234),
         ("1,234", ".", 1234),
+        ("1.200", ",", 1200),
+        ("1.200", ".", 1.2),
+        ("0.200", None, 0.2),
         ("1,234.5", None, 1234.5),
         ("1.234,5", None, 1234.5),
         ("1\u202f234,5", None, 1234.5),
@@ -119,6 +131,10 @@ def test_a_fault_is_named_by_its_place(read, content, options, message):
 )
 def test_thousands_are_read_only_once_the_decimal_mark_is_known(read, cell, decimal, value):
     assert read(f"{cell};p\n5;q\n", decimal=decimal).X[0, 0] == value
+
+
+def test_three_decimals_between_commas_are_decimals(read):
+    assert read("1.200,5,p\n2.450,7,q\n").X.tolist() == [[1.2, 5], [2.45, 7]]
 
 
 def test_all_that_is_not_data_is_noted(read):
@@ -131,9 +147,9 @@ def test_a_feature_that_counts_the_rows_is_noted(read):
     assert "--ignore 1" in read("".join(f"{row},{row % 3},{row % 2}\n" for row in range(8))).notes[-1]
 
 
-def test_lines_are_counted_across_chunks(read):
-    with pytest.raises(InputError, match="line 40002, column 2"):
-        read(TABLE + ROWS * 9999 + "1,x,1\n")
+def test_a_fault_far_below_the_top_has_its_line(read):
+    with pytest.raises(InputError, match="line 4002, column 2"):
+        read(TABLE + ROWS * 999 + "1,x,1\n")
 
 
 points = st.integers(1, 4).flatmap(

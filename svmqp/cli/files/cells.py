@@ -1,110 +1,165 @@
-"""A table's lines, split into cells."""
+"""What a cell says: a number, a label, no value, or in a header that its column is an id."""
 
 from __future__ import annotations
 
-import csv
-import statistics
-from collections import Counter
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from itertools import islice
+import math
+import re
+import unicodedata
 
-import numpy as np
-from numpy.dtypes import StringDType
+from svmqp.inputs import EXACT_INTEGERS
 
-from svmqp.cli.files.dataset import Places
-from svmqp.cli.files.numbers import is_number
-from svmqp.errors import InputError
-from svmqp.inputs import Array, Indices
-
-# On a tie the earlier wins: 1,5;cat holds a decimal comma.
-SEPARATORS = "\t;,| "
-# The separator and the layout are told from this many rows at the top.
-HEAD_ROWS = 200
-# Python's strings take four times the room of NumPy's, so only this many are held at once.
-CHUNK_CELLS = 100_000
+Label = int | float | str
 
 
-@dataclass(frozen=True, eq=False)
-class Cells:
-    """The cells that are not blank, in reading order. Row i starts at `starts[i]`."""
-
-    text: Array
-    columns: Indices
-    starts: Indices
-    places: Places
-
-    def row(self, index: int) -> dict[int, str]:
-        part = slice(self.starts[index], self.starts[index + 1])
-        return dict(zip(self.columns[part].tolist(), self.text[part].tolist(), strict=True))
+class Verbatim(str):
+    """A cell that its file declares to be a category, whatever it looks like."""
 
 
-def split_cells(lines: list[str], separator: str | None) -> Cells:
-    head = list(islice(filter(str.strip, lines), HEAD_ROWS))
-    separator = separator or max(SEPARATORS, key=lambda candidate: _fitness(head, candidate))
-    return gather_cells(_rows(lines, separator), "line")
+# Missing values.
+
+UNSAVED = "a formula with no saved value: open and save the workbook"
+# As R, Weka, pandas, SQL, SAS and spreadsheets write it.
+_MISSING = re.compile(rf"|\?|na|n/a|n\.a\.|<na>|-?nan|null|\\n|#n/a|#(div/0|value|ref|num)!|{UNSAVED}", re.IGNORECASE)
+# Among words these are words too, as in none, mild and severe, or + and -.
+_MISSING_NUMBER = re.compile(rf"{_MISSING.pattern}|--?|–|—|\.|none|missing", re.IGNORECASE)
 
 
-def gather_cells(rows: Iterable[tuple[int, list[str]]], unit: str) -> Cells:
-    """From rows of cells, each after its number in the file."""
-    text, columns, numbers = (np.concatenate(parts) for parts in zip(*_chunks(rows), strict=True))
-    if not len(text):
-        raise InputError("there is no data. Give one row a point: its features, and its label.")
-    starts = np.flatnonzero(np.diff(numbers, prepend=0, append=0))
-    return Cells(text, columns, starts, Places(numbers[starts[:-1]], unit))
+def is_missing(cell: Label, among_words: bool = False) -> bool:
+    return type(cell) is str and bool((_MISSING if among_words else _MISSING_NUMBER).fullmatch(cell))
 
 
-def _fitness(lines: list[str], separator: str) -> tuple[float, ...]:
-    """The share of numbers among a typical row's cells, or in a table of words how many rows split alike.
+# Numbers.
 
-    Spaces are a last resort.
-    """
-    rows = [[cell for part in line.split(separator) if (cell := part.strip().strip('"'))] for line in lines]
-    shares = [statistics.fmean(map(is_number, row)) if len(row) > 1 else 0.0 for row in rows]
-    typical = statistics.median_high(shares)
-    alike = max(Counter(len(row) for row in rows if len(row) > 1).values(), default=0) / len(rows)
-    is_mark = separator != " "
-    failing_that = (0, 0) if typical else (alike + sum(shares), sum(line.count(separator) for line in lines) * is_mark)
-    return is_mark and typical > 0, is_mark and alike > 0.5, typical, *failing_that
+# For each decimal mark, the numbers whose thousands are grouped by the other one.
+GROUPED = {mark: re.compile(rf"[-+−]?[1-9]\d{{0,2}}(\{other}\d{{3}})+(\{mark}\d*)?") for mark, other in (".,", ",.")}
+_THOUSANDS_SPACE = re.compile(r"(?<=\d)[\u00a0\u2009\u202f’](?=\d{3}(?!\d))")
+_TYPOGRAPHY = str.maketrans("−－＋．", "--+.")
 
 
-def _rows(lines: list[str], separator: str) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader((line + "\n" for line in lines), delimiter=separator, skipinitialspace=True)
-    line = 1
+def to_number(cell: str) -> float | None:
+    """The cell's value, taking a point or a comma as the decimal mark."""
+    if not cell.isascii():
+        cell = _THOUSANDS_SPACE.sub("", cell).translate(_TYPOGRAPHY)
     try:
-        for row in reader:
-            # An open quote swallows the lines below it, and they would be lost in a title or an ignored cell.
-            if reader.line_num > line and _swallows_rows(row, separator):
-                raise csv.Error("a quoted cell runs on over other rows")
-            yield line, row
-            line = reader.line_num + 1
-    except csv.Error as error:
-        raise InputError(f"line {line} cannot be split into cells: {error}. Look for an unclosed quote.") from None
+        # Python alone reads 1_0 as ten.
+        return None if "_" in cell else float(cell.replace(",", "."))
+    except ValueError:
+        return None
 
 
-def _chunks(rows: Iterable[tuple[int, list[str]]]) -> Iterator[tuple[Array, Indices, Indices]]:
-    cells: list[str] = []
-    widths: list[int] = []
-    numbers: list[int] = []
-    for number, row in rows:
-        cells += row
-        widths.append(len(row))
-        numbers.append(number)
-        if len(cells) >= CHUNK_CELLS:
-            yield _filled(cells, widths, numbers)
-            cells, widths, numbers = [], [], []
-    yield _filled(cells, widths, numbers)
+def with_mark(cell: str, decimal: str) -> float | None:
+    """The cell's value, where the mark that is not `decimal` may only group thousands."""
+    other = "," if decimal == "." else "."
+    if other not in cell:
+        return to_number(cell)
+    return to_number(cell.replace(other, "")) if GROUPED[decimal].fullmatch(cell) else None
 
 
-def _swallows_rows(row: list[str], separator: str) -> bool:
-    inner_lines = (line.split(separator) for cell in row for line in cell.split("\n")[1:])
-    return any(len(parts) > 1 and (len(parts) >= len(row) or any(map(is_number, parts))) for parts in inner_lines)
+def is_number(cell: str) -> bool:
+    """Whether the cell is a number by any convention."""
+    return with_mark(cell, ".") is not None or with_mark(cell, ",") is not None
 
 
-def _filled(cells: list[str], widths: list[int], numbers: list[int]) -> tuple[Array, Indices, Indices]:
-    """The cells that are not blank, with the column and the line of each."""
-    text = np.array(list(map(str.strip, cells)), dtype=StringDType())
-    counts = np.array(widths, dtype=np.intp)
-    columns = np.arange(len(text)) - np.repeat(np.cumsum(counts) - counts, counts)
-    parts = text, columns, np.repeat(np.array(numbers, dtype=np.intp), counts)
-    return parts if (filled := text != "").all() else (text[filled], columns[filled], parts[2][filled])
+def as_label(cell: str) -> Label:
+    """1, 1.0 and +1 are one label, and so are the two ways to encode an accent."""
+    if isinstance(cell, Verbatim):
+        return cell
+    number = to_number(cell)
+    if number is None or not math.isfinite(number):
+        return unicodedata.normalize("NFC", cell)
+    return int(number) if number.is_integer() and abs(number) <= EXACT_INTEGERS else number
+
+
+# Words.
+
+_SIGN = r"[-+−(<>~≈']?"
+_MONEY = r"([A-Z]{0,2}[$€£¥₹₽₩]|(USD|EUR|GBP|CHF|INR|Rs\.?))?"
+_AMOUNT = rf"{_SIGN}\s?{_MONEY}\s?{_SIGN}[.,]?\d[\d.,'’_\s]*(?!(st|nd|rd|th)\b)([^\W\d_]|[%‰°/$€£¥₹₽²³ ]){{0,8}}[-)]?"
+_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_DATE = (
+    rf"\d{{1,4}}([-/.])\d\d?[-/.]\d.*|\d{{4}}-\d\d|\d+:\d\d.*|\d\d?[- ]{_MONTH}[- ,]+\d.*|{_MONTH} \d\d?,? \d{{4}}.*"
+)
+# Amounts, dates and times, whose order and size indicators would lose. 1st and 10-19 are categories.
+QUANTITY = re.compile(rf"{_AMOUNT}|{_DATE}|[-+]?[\d.]+d[-+]\d+|[-+]?\d+/\d+", re.IGNORECASE)
+
+
+def is_text(cells: list[str]) -> bool:
+    """Whether there are words, and no number among them."""
+    return not any(is_number(cell) and not is_missing(cell) for cell in cells) and not all(map(is_missing, cells))
+
+
+def spelling(word: str) -> str:
+    """A word without what typists vary: its case, its spacing, a full stop, and invisible characters."""
+    letters = unicodedata.normalize("NFKC", word).casefold().rstrip(".").replace(" ", "")
+    return "".join(filter(str.isprintable, letters))
+
+
+def folded(name: str) -> str:
+    """A column's name, whatever its case, and with no # that makes its line a comment."""
+    return unicodedata.normalize("NFC", name).lstrip("#").strip().casefold()
+
+
+# Ids and row numbers. Headers are matched as words, so that acid, width and valid hold no id.
+
+_WORD = re.compile(r"[A-Z]{2,}s?(?![a-z])|[A-Z]?[a-z]+|[A-Z]|[^\W\d_A-Za-z]+|#")
+_ID = "id|ids|uid|uuid|guid|idx|ident|identifier|identifiant|identificador|identification"
+# What a row may stand for. By itself such a word may as well name a feature: a loan's size, or a drug's order.
+_THING = (
+    "row|line|record|rec|obs|observation|case|sample|instance|example|entry|item|data|point|seq|sequence|serial|"
+    "subject|subj|patient|pat|participant|respondent|person|individual|specimen|animal|student|user|customer|cust|"
+    "client|member|employee|emp|passenger|applicant|candidate|account|loan|order|transaction|invoice|product|"
+    "image|img|file|doc|document|tweet|post|movie|unique|roll|ref|reference"
+)
+_NUMBER = "no|nr|nro|num|nbr|number|numero|número|numéro|nummer|#"
+# Beside id, these make it a fact about an id, or an inner diameter.
+_FACT = (
+    "has|have|is|no|with|without|same|valid|missing|verified|shown|checked|n|of|per|count|length|len|size|age|type|"
+    "ratio|rate|score|mean|avg|max|min|sum|total|freq|frequency|flag|match|mm|cm|inch|inches"
+)
+_ALWAYS_ID = (
+    rf"({_ID}) ?({_NUMBER}|code)?|({_THING}|session|encounter|visit) ?({_ID})|row ?(names?|labels?|index|{_NUMBER})|"
+    r"[编編]号|編號|序号|序號|行号|学号|番号|連番|번호"
+)
+_ID_IF_WHOLE = (
+    rf"({_THING}) ?(code|id)? ?({_NUMBER}|index|key)|(s|sr|sl|ser|lfd) ?({_NUMBER})|index|.+(编号|序号)|"
+    rf"(?!.*\b({_FACT})\b)(({_ID}) .*|.* ({_ID}))"
+)
+_ID_IF_ASCENDING = "no|nr|nro|#|row|obs|pid|sid|номер"
+_ID_IF_ALL_DIFFERENT_TEXT = rf"{_ID_IF_ASCENDING}|{_NUMBER}|key|pk|({_THING})? ?(names?|code)|{_THING}"
+
+
+def _says(pattern: str, name: str) -> bool:
+    words = _WORD.findall(unicodedata.normalize("NFKC", name.lstrip("#") or name))
+    return bool(re.fullmatch(pattern, " ".join(words).casefold()))
+
+
+def names_an_id(name: str) -> bool:
+    """Whether a header leaves no doubt, whatever its column holds."""
+    return _says(_ALWAYS_ID, name)
+
+
+def is_unnamed(name: str) -> bool:
+    """Whether a header is blank, or is what pandas calls an index that it has read back as a column."""
+    return bool(re.fullmatch(r"|unnamed: \d+(\.\d+)?|level_0", folded(name)))
+
+
+def is_identifier(name: str, column: list[str], is_first: bool) -> bool:
+    """Whether the header says that a column is an id or a row number, and its cells bear that out."""
+    if not (is_unnamed(name) or _says(f"{_ID_IF_WHOLE}|{_ID_IF_ALL_DIFFERENT_TEXT}", name)):
+        return names_an_id(name)
+    cells = [cell for cell in column if not is_missing(cell)]
+    numbers = [number for number in map(to_number, cells) if number is not None]
+    if not all(map(float.is_integer, numbers)):
+        return names_an_id(name)
+    all_differ = len(set(cells)) == len(cells)
+    # Two values would be labels or an indicator. An index repeats once tables are joined or resampled.
+    is_numbering = len(numbers) == len(cells) and len(set(numbers)) > 2
+    if is_unnamed(name):
+        return (all_differ or is_numbering) and (is_first or folded(name).startswith(("unnamed: 0", "level")))
+    if _says(f"{_ALWAYS_ID}|{_ID_IF_WHOLE}", name):
+        return True
+    if not is_numbering:
+        return all_differ and len(cells) > 2
+    if all_differ and max(numbers) - min(numbers) + 1 == len(numbers):
+        return _says(f"{_ID_IF_ASCENDING}|{_NUMBER}", name)
+    return is_first and numbers == sorted(numbers) and _says(_ID_IF_ASCENDING, name)

@@ -1,229 +1,276 @@
-"""A table's block of data, as features and labels."""
+"""A table's rows of data, as features and labels."""
 
 from __future__ import annotations
 
-import numpy as np
-from numpy.dtypes import StringDType
+from functools import partial
+from itertools import chain, compress
 
-from svmqp.cli.files.categories import Categories, is_text
-from svmqp.cli.files.cells import Cells
-from svmqp.cli.files.columns import folded
-from svmqp.cli.files.dataset import MOST_VALUES, Dataset, Places, counted, quoted
-from svmqp.cli.files.gram import as_gram
-from svmqp.cli.files.identifiers import is_identifier, is_unnamed
-from svmqp.cli.files.labels import Label, Labels, as_label
+import numpy as np
+
+from svmqp.cli.files.cells import (
+    GROUPED,
+    QUANTITY,
+    UNSAVED,
+    Label,
+    as_label,
+    folded,
+    is_identifier,
+    is_missing,
+    is_number,
+    is_text,
+    is_unnamed,
+    spelling,
+    with_mark,
+)
+from svmqp.cli.files.dataset import DROP, MOST_VALUES, Dataset, Labels, Request, as_gram, counted, quoted
+from svmqp.cli.files.grids import Grid
 from svmqp.cli.files.layout import CLASS_CODES, CLASS_NAMES, LABEL_NAMES, Layout
-from svmqp.cli.files.missing import DROP, is_missing
-from svmqp.cli.files.numbers import read_numbers
-from svmqp.cli.files.request import Request
 from svmqp.errors import InputError, TooLargeError
-from svmqp.inputs import Array, Floats, Mask
+from svmqp.inputs import LARGEST_VALUE, Array, Floats, Mask
 
 # Fewer rows than this count 1, 2, 3 by chance.
 LEAST_COUNTED = 5
+# With fewer rows than this, every word may be different by chance.
+LEAST_UNIQUE = 10
 SHOWN_COLUMNS = 3
 
 
-def read_table(cells: Cells, layout: Layout, request: Request) -> Dataset:
-    table = _Table(cells, layout, request)
-    label = layout.columns.label
-    labels = Labels(table.text[label].tolist(), table.places, request, layout.name(label))
-    selection = labels.select(table.find_gaps())
-    X, names = table.read_features(selection.kept)
-    y = labels.read(selection.kept, table.advise_label)
-    table.require_one_candidate(y)
-    data = Dataset(X, y, table.places[selection.kept], (*table.notes, *selection.notes), names)
-    return as_gram(data, selection.kept) if request.precomputed else data
+def read_table(grid: Grid, layout: Layout, request: Request) -> Dataset:
+    table = _Table(grid, layout, request)
+    label = layout.label
+    labels = Labels(grid.column(label, layout.start), table.find_gaps(), table.places, request, layout.name(label))
+    table.keep_rows(labels.kept)
+    X, names = table.read_features()
+    y = labels.read(table.advise_label)
+    if request.label is None and not request.classes:
+        table.require_one_candidate(y)
+    data = Dataset(X, y, table.places, (*table.notes, *labels.notes), names)
+    return as_gram(data, labels.kept) if request.precomputed else data
 
 
 class _Table:
-    """The cells of the data by column, where a blank is an empty string."""
+    """`columns` holds each feature's cells, where a blank is an empty string."""
 
-    def __init__(self, cells: Cells, layout: Layout, request: Request) -> None:
-        self.layout, self.request, self.places = layout, request, cells.places[layout.start :]
-        self.text, self.notes = _block(cells, layout), _describe(cells, layout)
-        self.features = self._without_ids()
-        declared = {*layout.columns.categorical, *layout.columns.nominal}
-        self.words = [k for k in self.features if k in declared or is_text(_head_or_all(self.text[k]))]
+    def __init__(self, grid: Grid, layout: Layout, request: Request) -> None:
+        self.layout = layout
+        self.request = request
+        self.separator = grid.separator
+        self.places = grid.places[layout.start :]
+        self.categorical = layout.asked["--categorical"]
+        self.kept = layout.asked["--keep"] + self.categorical
+        self._require_rectangle(grid)
+        self.notes = _describe(grid, layout)
+        self.columns = {k: grid.column(k, layout.start) for k in layout.features}
+        if layout.names:
+            self._leave_out_ids()
+        declared = {*self.categorical, *layout.nominal}
+        self.words = [k for k, cells in self.columns.items() if k in declared or is_text(cells)]
 
-    def _without_ids(self) -> list[int]:
-        layout, columns = self.layout, self.layout.columns
-        doubted = [k for k in columns.features if layout.names and k not in (*columns.kept, *columns.categorical)]
-        ids = [k for k in doubted if is_identifier(layout.names.get(k, ""), self.text[k], k == columns.features[0])]
-        for k in doubted:
-            nameless = is_unnamed(layout.names.get(k, ""))
-            if k in ids:
-                kind = "an unnamed index" if nameless else "an id or a row number"
+    def _error(self, row: int, k: int, reason: str) -> InputError:
+        return InputError(f"{self.places[row]}, {self.layout.name(k)}: {reason}")
+
+    def _bad_cell(self, k: int, text: str, reason: str) -> InputError:
+        """The error for the first cell in column k that has this text."""
+        row = self.columns[k].index(text)
+        if is_missing(text, among_words=k in self.words):
+            shown = text and f" ({quoted(text)})"
+            return self._error(row, k, f"the value is missing{shown}. Fill it in, {DROP}, or --ignore {k + 1}.")
+        may_be_header = not (row or self.layout.names or self.layout.start)
+        return self._error(row, k, f"{quoted(text)} {reason}{' If it is a header, use --header.' * may_be_header}")
+
+    def _empty(self, k: int) -> InputError:
+        return self._error(0, k, f"the value is missing, as are all below it. Fill it in, or use --ignore {k + 1}.")
+
+    def _require_rectangle(self, grid: Grid) -> None:
+        layout = self.layout
+        known = {layout.label, *layout.features, *layout.asked["--ignore"]}
+        for row, cells in enumerate(grid.rows[layout.start :]):
+            for k, text in enumerate(cells):
+                if k not in known and text:
+                    raise self._error(
+                        row,
+                        k,
+                        f"{quoted(text)} is in a column that other rows lack. Remove it, put quotes round a cell that "
+                        f"holds the separator, or use --ignore {k + 1}. If tabs are doubled, use --separator space.",
+                    )
+        if unfilled := layout.names.keys() - known:
+            raise self._empty(min(unfilled))
+
+    def _leave_out_ids(self) -> None:
+        layout = self.layout
+        for k in sorted(self.columns.keys() - self.kept):
+            name = layout.names.get(k, "")
+            if is_identifier(name, self.columns[k], k == layout.features[0]):
+                kind = "an unnamed index" if is_unnamed(name) else "an id or a row number"
                 self.notes.append(f"Left out {layout.name(k)}, which is {kind}. To use it, add --keep {k + 1}.")
-            elif nameless:
-                raise InputError(
-                    f"{self.places.name(0)}, {layout.name(k)}: the header gives this column no name, so it may be an "
-                    f"index or a feature. Use --keep {k + 1}, or leave it out with --ignore {k + 1}."
+                del self.columns[k]
+            elif is_unnamed(name):
+                raise self._error(
+                    0,
+                    k,
+                    "the header gives this column no name, so it may be an index or a feature. "
+                    f"Use --keep {k + 1}, or leave it out with --ignore {k + 1}.",
                 )
-        if ids == columns.features:
-            raise InputError(
-                f"{layout.name(ids[0])} is an id or a row number, and there is no other feature. "
-                f"To use it, add --keep {ids[0] + 1}."
-            )
-        return [k for k in columns.features if k not in ids]
+        if not self.columns:
+            raise InputError(f"there is no feature. {self.notes[-1]}")
 
     def find_gaps(self) -> Mask:
         """The rows that lack a feature. Unless they are to be dropped, reading them finds the gap sooner."""
-        gaps = np.zeros(len(self.places), dtype=bool)
-        for k in self.features if self.request.drop_incomplete else ():
-            cells = self.text[k].tolist()
-            among_words = is_text(cells)
-            markers = {cell for cell in set(cells) if is_missing(cell, among_words)}
-            missing = np.fromiter(map(markers.__contains__, cells), dtype=bool)
-            if missing.all():
-                raise _empty(self.layout, self.places, k)
+        gaps = np.zeros_like(self.places.numbers, dtype=bool)
+        for k, cells in self.columns.items() if self.request.drop_incomplete else ():
+            missing = list(map(partial(is_missing, among_words=is_text(cells)), cells))
+            if all(missing):
+                raise self._empty(k)
             gaps |= missing
         return gaps
 
-    def read_features(self, kept: Mask) -> tuple[Floats, tuple[str, ...]]:
+    def keep_rows(self, kept: Mask) -> None:
+        self.places = self.places[kept]
+        for cells in self.columns.values():
+            cells[:] = compress(cells, kept)
+
+    def read_features(self) -> tuple[Floats, tuple[str, ...]]:
         """X and its columns' names. A text column's indicators stand where it stood."""
-        places, layout = self.places[kept], self.layout
-        rows = slice(None) if kept.all() else kept
-        categories = {k: self._categories(k, self.text[k][rows], places) for k in self.words}
-        self._require_room(categories, len(places))
-        numbers = self._numbers([k for k in self.features if k not in categories], rows)
-        parts, names = [], []
-        for k in self.features:
-            name = layout.names.get(k, f"column {k + 1}")
-            parts.append(categories[k].indicators() if k in categories else numbers[k])
-            names += [f"{name}={level}" for level in categories[k].levels] if k in categories else [name]
-        first = self.features[0]
-        if len(parts) > 1 and first in numbers and first not in layout.columns.kept and _counts_rows(numbers[first]):
-            self.notes.append(
-                f"Used {layout.name(first)} as a feature, though it counts the rows: see --ignore {first + 1}."
-            )
-        return np.column_stack(parts), tuple(names)
-
-    def _numbers(self, columns: list[int], rows: Mask | slice) -> dict[int, Floats]:
-        """Read together, as one column's cells can prove the decimal mark of all."""
-        if not columns:
-            return {}
-        flat, places = np.concatenate([self.text[k][rows] for k in columns]), self.places[rows]
-
-        def refuse(index: int, reason: str | None) -> InputError:
-            k, cell = columns[index // len(places)], flat[index]
-            place = f"{places.name(index % len(places))}, {self.layout.name(k)}"
-            if is_missing(cell):
-                return _gap(place, cell, k)
-            reason = reason or (
-                f"is not a number, though others in its column are. Correct it, or delete that row. If the column "
-                f"holds categories, use --categorical {k + 1}; to leave it out, --ignore {k + 1}."
-            )
-            may_be_header = index % len(places) == 0 and not (self.layout.names or self.layout.start)
-            return InputError(f"{place}: {quoted(cell)} {reason}{' If it is a header, use --header.' * may_be_header}")
-
-        values = read_numbers(flat, self.request.decimal, refuse)
-        return dict(zip(columns, values.reshape(len(columns), -1), strict=True))
-
-    def _categories(self, k: int, text: Array, places: Places) -> Categories:
-        categories, name, columns = Categories.of(text), self.layout.name(k), self.layout.columns
-        for code, level in enumerate(categories.levels):
-            # Asked for by name, a column keeps its NA or ? as a category.
-            if is_missing(level, among_words=True) and not (level and k in columns.categorical):
-                raise _gap(f"{places.name(int(np.argmax(categories.codes == code)))}, {name}", level, k)
-        if k not in (*columns.kept, *columns.categorical, *columns.nominal) and (doubt := categories.doubt()):
-            row, reason = doubt
-            raise InputError(
-                f"{places.name(row)}, {name}: {quoted(text[row])} {reason}, leave it out with --ignore {k + 1}, or "
-                f"read it as categories with --categorical {k + 1}."
-            )
-        self.notes.append(
-            f"Read {name} as {counted(len(categories.levels), 'indicator column')}, for {quoted(categories.levels)}."
-        )
-        return categories
-
-    def _require_room(self, categories: dict[int, Categories], rows: int) -> None:
-        if (size := rows * sum(len(each.levels) for each in categories.values())) > MOST_VALUES:
-            k = max(categories, key=lambda k: len(categories[k].levels))
+        layout = self.layout
+        levels = {k: self._categories(k) for k in self.words}
+        if (size := len(self.places.numbers) * sum(map(len, levels.values()))) > MOST_VALUES:
+            k = max(levels, key=lambda k: len(levels[k]))
             raise TooLargeError(
                 f"the indicator columns would hold {size:,} values, and the limit is {MOST_VALUES:,}. Leave out "
-                f"{self.layout.name(k)}, which has {len(categories[k].levels):,} categories, with --ignore {k + 1}."
+                f"{layout.name(k)}, which has {len(levels[k]):,} categories, with --ignore {k + 1}."
             )
+        decimal = self.request.decimal or self._decimal_mark()
+        parts: list[Array] = []
+        names = []
+        for k, cells in self.columns.items():
+            name = layout.names.get(k, f"column {k + 1}")
+            if k in levels:
+                codes = {level: code for code, level in enumerate(levels[k])}
+                parts.append(np.equal.outer([codes[as_label(text)] for text in cells], range(len(codes))))
+                names += [f"{name}={level}" for level in codes]
+            else:
+                parts.append(self._numbers(k, decimal))
+                names.append(name)
+        k = min(self.columns)
+        if len(parts) > 1 and k not in self.kept and _counts_rows(parts[0]):
+            self.notes.append(f"Used {layout.name(k)} as a feature, though it counts the rows: see --ignore {k + 1}.")
+        return np.column_stack(parts).astype(float, copy=False), tuple(names)
 
-    def _values(self, k: int) -> set[Label]:
-        return {as_label(cell) for cell in set(self.text[k].tolist()) if not is_missing(cell, among_words=True)}
+    def _decimal_mark(self) -> str:
+        """The mark that the cells prove: by standing last in 1,234.5, or where it cannot group thousands."""
+        numeric = {k: cells for k, cells in self.columns.items() if k not in self.words}
+        commas, points = ([text for text in chain(*numeric.values()) if mark in text] for mark in ",.")
+        if both := next((text for text in commas if "." in text), None):
+            return max(",.", key=both.rfind)
+        mark, other = ",." if commas else ".,"
+        if commas and points:
+            doubtful = min(commas, points, key=len)[0]
+            cause = "the table has both commas and points"
+        elif not all(map(GROUPED[other].fullmatch, commas or points)):
+            return mark
+        elif commas or (points and (self.separator not in (",", " ") or any(map(_is_grouped, numeric.values())))):
+            # Those who group thousands with points do not separate cells with commas, unless a column shows it.
+            doubtful = (commas or points)[0]
+            cause = f"its {mark!r} may mark decimals or thousands"
+        else:
+            return "."
+        k = next(k for k in numeric if doubtful in numeric[k])
+        raise self._bad_number(
+            k, doubtful, f"is ambiguous: {cause}. Correct it, or name the mark with --decimal ',' or --decimal '.'"
+        )
 
-    def _header(self, k: int) -> str:
-        return folded(self.layout.names.get(k, ""))
+    def _numbers(self, k: int, decimal: str) -> Floats:
+        # None, for a cell that is no number, becomes NaN.
+        values = np.array([with_mark(text, decimal) for text in self.columns[k]], dtype=float)
+        if (usable := np.abs(values) <= LARGEST_VALUE).all():
+            return values
+        text = self.columns[k][usable.argmin()]
+        reason = f"is not a finite number of size up to {LARGEST_VALUE:g}. Correct it, or delete that row."
+        if with_mark(text, decimal) is None:
+            reason = f"is not a number with the decimal mark {decimal!r}. Correct it, or name the other with --decimal."
+        raise self._bad_number(k, text, reason)
+
+    def _bad_number(self, k: int, text: str, reason: str) -> InputError:
+        if not is_number(text):
+            reason = (
+                "is not a number, though others in its column are. Correct it, or delete that row. If the column "
+                f"holds categories, use --categorical {k + 1}; to leave it out, --ignore {k + 1}."
+            )
+        return self._bad_cell(k, text, reason)
+
+    def _categories(self, k: int) -> list[Label]:
+        """A text column's values. Numbers come first, and each kind is in ascending order."""
+        cells = self.columns[k]
+        words = {as_label(text): text for text in dict.fromkeys(cells)}
+        levels = sorted(words, key=lambda level: (isinstance(level, str), level))
+        for text in words.values():
+            # Asked for by name, a column keeps its NA or ? as a category.
+            if text in ("", UNSAVED) or (is_missing(text, among_words=True) and k not in self.categorical):
+                raise self._bad_cell(k, text, "")
+        if k not in (*self.kept, *self.layout.nominal) and (doubt := _doubt(cells, [words[one] for one in levels])):
+            remedy = f"leave it out with --ignore {k + 1}, or read it as categories with --categorical {k + 1}"
+            raise self._bad_cell(k, doubt[0], f"{doubt[1]}, {remedy}.")
+        self.notes.append(
+            f"Read {self.layout.name(k)} as {counted(len(levels), 'indicator column')}, "
+            f"for {quoted(list(map(str, levels)))}."
+        )
+        return levels
+
+    def _is_two_valued(self, k: int) -> bool:
+        return len({as_label(text) for text in set(self.columns[k]) if not is_missing(text, among_words=True)}) == 2
+
+    def _named_as_labels(self) -> list[int]:
+        return [k for k in self.columns if folded(self.layout.names.get(k, "")) in CLASS_NAMES]
 
     def advise_label(self) -> str:
         """Where else the labels may be: in columns that are called so, or that hold two values."""
-        named = [k for k in self.features if self._header(k) in CLASS_NAMES]
-        two_valued = [k for k in named + self.features if len(self._values(k)) == 2]
-        found = list(dict.fromkeys(two_valued + named + self.words))[:SHOWN_COLUMNS]
+        named = self._named_as_labels()
+        found = dict.fromkeys([*filter(self._is_two_valued, [*named, *self.columns]), *named, *self.words])
         offers = [f"--label {self.layout.address(k)} for {self.layout.name(k)}" for k in found]
-        return f"If the labels are in another column, use {', or '.join(offers) or '--label'}."
+        return f"If the labels are in another column, use {', or '.join(offers[:SHOWN_COLUMNS]) or '--label'}."
 
     def require_one_candidate(self, y: Array) -> None:
         """The last column is the label only by default, which is not enough where another looks more like it."""
-        layout, label = self.layout, self.layout.columns.label
-        if self.request.label is not None or self.request.classes or self._header(label) in LABEL_NAMES:
+        layout = self.layout
+        if folded(layout.names.get(layout.label, "")) in LABEL_NAMES:
             return
-        like_a_feature = y.dtype.kind != "U" and set(np.unique(y).tolist()) not in CLASS_CODES
-        for k in self.features:
-            like_labels = self._header(k) in CLASS_NAMES or (like_a_feature and k in self.words)
-            if like_labels and k not in layout.columns.categorical and len(self._values(k)) == 2:
+        is_like_labels = y.dtype.kind == "U" or set(y.tolist()) in CLASS_CODES
+        for k in self._named_as_labels() + ([] if is_like_labels else self.words):
+            if k not in self.categorical and self._is_two_valued(k):
                 raise InputError(
-                    f"the labels may be in {layout.name(k)} or in {layout.name(label)}. "
-                    f"Use --label {layout.address(k)} or --label {layout.address(label)}."
+                    f"the labels may be in {layout.name(k)} or in {layout.name(layout.label)}. "
+                    f"Use --label {layout.address(k)} or --label {layout.address(layout.label)}."
                 )
 
 
-def _block(cells: Cells, layout: Layout) -> dict[int, Array]:
-    """The label's and the features' cells by column, once no row is seen to have others."""
-    columns, starts, places = layout.columns, cells.starts[layout.start :], cells.places[layout.start :]
-    wanted = sorted([columns.label, *columns.features])
-    text, positions = cells.text[starts[0] :], cells.columns[starts[0] :]
-    rows = np.repeat(np.arange(len(places)), np.diff(starts))
-    is_wanted = np.isin(positions, wanted)
-    if (is_stray := ~is_wanted & ~np.isin(positions, columns.ignored)).any():
-        index = int(is_stray.argmax())
-        k = int(positions[index])
-        raise InputError(
-            f"{places.name(rows[index])}, {layout.name(k)}: {quoted(text[index])} is in a column that other rows lack. "
-            f"Remove it, put quotes round a cell that holds the separator, or use --ignore {k + 1}."
-        )
-    if (column := min(layout.names.keys() - {*wanted, *columns.ignored}, default=None)) is not None:
-        raise _empty(layout, places, column)
-    if is_wanted.sum() == len(places) * len(wanted):
-        block = (text if is_wanted.all() else text[is_wanted]).reshape(-1, len(wanted))
-    else:
-        block = np.zeros((len(places), len(wanted)), dtype=StringDType())
-        block[rows[is_wanted], np.searchsorted(wanted, positions[is_wanted])] = text[is_wanted]
-    return dict(zip(wanted, block.T, strict=True))
+def _describe(grid: Grid, layout: Layout) -> list[str]:
+    notes = [f"Labels from {layout.name(layout.label)}."]
+    titles = layout.start
+    if layout.names and layout.start:
+        titles -= 1
+        notes[0] = f"Header on {grid.places[titles]}. {notes[0]}"
+    if titles:
+        notes.append(f"Took {grid.places[:titles]} as a title, not as data.")
+    return notes + [f"Left out {layout.name(k)}, as asked." for k in sorted({*layout.asked["--ignore"]})]
 
 
-def _head_or_all(text: Array) -> list[str]:
-    """Enough cells to tell words from numbers: the first alone, if it is a number."""
-    first = text[:1].tolist()
-    return list(text.tolist() if is_text(first) or is_missing(first[0]) else first)
+def _is_grouped(cells: list[str]) -> bool:
+    """Whether a column has both 950 and 1.200. A program that writes decimals keeps the zeros of both or neither."""
+    return any(map(str.isdigit, cells)) and any("." in text and text.endswith("0") for text in cells)
 
 
-def _counts_rows(values: Floats) -> bool:
-    return len(values) >= LEAST_COUNTED and values[0] in (0, 1) and bool((np.diff(values) == 1).all())
+def _counts_rows(values: Array) -> bool:
+    return len(values) >= LEAST_COUNTED and any(np.array_equal(values, np.arange(len(values)) + k) for k in (0, 1))
 
 
-def _gap(place: str, cell: str, column: int) -> InputError:
-    shown = f" ({quoted(cell)})" * bool(cell)
-    return InputError(f"{place}: the value is missing{shown}. Fill it in, {DROP}, or --ignore {column + 1}.")
-
-
-def _empty(layout: Layout, places: Places, column: int) -> InputError:
-    return InputError(
-        f"{places.name(0)}, {layout.name(column)}: the value is missing, as are all below it. Fill in that column, "
-        f"or leave it out with --ignore {column + 1}."
-    )
-
-
-def _describe(cells: Cells, layout: Layout) -> list[str]:
-    notes = [f"Labels from {layout.name(layout.columns.label)}."]
-    if layout.has_header_row:
-        notes[0] = f"Header on {cells.places.name(layout.start - 1)}. {notes[0]}"
-    if len(titles := cells.places[: layout.start - layout.has_header_row]):
-        notes.append(f"Took {titles} as a title, not as data.")
-    return notes + [f"Left out {layout.name(column)}, as asked." for column in layout.columns.ignored]
+def _doubt(cells: list[str], words: list[str]) -> tuple[str, str] | None:
+    """A cell that shows why a column's different `words` may be no categories at all, and what to do about it."""
+    if len(quantities := list(filter(QUANTITY.fullmatch, cells))) > len(cells) / 2:
+        return quantities[0], "is an amount, a date or a time. Write the column as plain numbers"
+    if len(cells) >= LEAST_UNIQUE and len(words) > 0.9 * len(cells):
+        return cells[0], "is text that differs in nearly every row, as names do. Write the column as numbers"
+    spellings: dict[str, str] = {}
+    for word in words:
+        if (first := spellings.setdefault(spelling(word), word)) != word:
+            return word, f"is nearly {quoted(first)}. Spell them alike"
+    return None
