@@ -92,7 +92,7 @@ REFUSED = {
     "points that may group, in tabs": ("2.450\t1\n1.234\t-1\n", {}, "'2.450' is ambiguous"),
     "points that may group, in commas": ("950,1\n1.200,-1\n", {}, "'1.200' is ambiguous"),
     "header short of the label's name": ("a,b\n3,3,1\n4,3,1\n1,1,-1\n", {}, "line 1.*fits neither"),
-    "doubled tabs": ("3\t3\t1\n1\t1\t2\n0\t1\t2\n4\t\t3\t1\n", {}, "--separator space"),
+    "doubled tabs": ("3\t3\t1\n1\t1\t2\n0\t1\t1\n4\t\t3\t1\n", {}, "--separator space"),
     "both marks": ("1,5;1\n2,5;1\n3.5;-1\n", {}, "line 3, column 1: '3.5' is ambiguous"),
     "unnamed column": (prefixed(["", 1, 1, 2, 2]), {}, "column 1.*no name"),
     "label left first": ("kind,a,b\np,1,2\nq,3,4\n", {}, "--label 1"),

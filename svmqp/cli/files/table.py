@@ -127,7 +127,7 @@ class _Table:
     def keep_rows(self, kept: Mask) -> None:
         self.places = self.places[kept]
         for cells in self.columns.values():
-            cells[:] = compress(cells, kept)
+            cells[:] = compress(cells, kept.tolist())
 
     def read_features(self) -> tuple[Floats, tuple[str, ...]]:
         """X and its columns' names. A text column's indicators stand where it stood."""
