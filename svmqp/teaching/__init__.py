@@ -1,12 +1,11 @@
 """Derivations, SMO by hand and homework, computed from a problem and set as Markdown or LaTeX."""
 
-from svmqp.teaching.class_sets import ClassSet, Sheets, class_set
 from svmqp.teaching.derivation import Derivation, derive
 from svmqp.teaching.document import Document
-from svmqp.teaching.exercises import Exercise, exercise
-from svmqp.teaching.homework.marking import Marking, Slip
-from svmqp.teaching.smo.run import SmoRun, smo_steps
-from svmqp.teaching.smo.steps import SmoStep
+from svmqp.teaching.exercises import ClassSet, Exercise, Sheets, class_set, exercise
+from svmqp.teaching.marking import Marking, Slip
+from svmqp.teaching.smo import SmoStep
+from svmqp.teaching.smo_run import SmoRun, smo_steps
 
 __all__ = [
     "ClassSet",

@@ -5,10 +5,9 @@ from typing import Literal
 from svmqp.migration import public
 from svmqp.problems import Problem
 from svmqp.teaching.argument.general import general_argument
-from svmqp.teaching.argument.models import model_of
-from svmqp.teaching.document import Document
-from svmqp.teaching.phrases import Wording, require_choice
-from svmqp.teaching.worked.example import require_model
+from svmqp.teaching.argument.models import model_of, require_model
+from svmqp.teaching.document import Document, finish
+from svmqp.teaching.handout import Handout, require_choice
 from svmqp.teaching.worked.working import worked_example
 
 
@@ -37,11 +36,12 @@ def derive(
     True
     """
     require_model(problem, "derive")
-    say = Wording(language)
+    page = Handout(language)
     require_choice("part", part, ("both", "general", "example"))
-    blocks = say.passage(f"{model_of(problem).name}.title")
+    page.write(f"{model_of(problem).name}.title")
     if part != "example":
-        blocks += general_argument(problem, say)
+        general_argument(page, problem)
     if part != "general":
-        blocks += say.passage("data.heading") + worked_example(problem, say)
-    return Derivation.of(blocks, language)
+        page.write("data.heading")
+        worked_example(page, problem)
+    return finish(page, Derivation)

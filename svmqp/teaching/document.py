@@ -1,13 +1,12 @@
 """A finished text that shows itself in Jupyter and exports Markdown and LaTeX."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import TypeVar
 
 from svmqp.migration import public, upgraded
-from svmqp.teaching.blocks import Block, Heading, numbered
-from svmqp.teaching.markup import latex, markdown, plain
-from svmqp.teaching.phrases import Wording
+from svmqp.teaching.blocks import Heading
+from svmqp.teaching.handout import Handout, read_wording
+from svmqp.teaching.markup import latex_body, latex_file, markdown, plain_text
 
 
 @public("svmqp.teaching")
@@ -20,15 +19,7 @@ class Document:
     _markdown: str
     _latex: str
 
-    @classmethod
-    def of(cls, blocks: Iterable[Block], language: str, **fields: Any) -> Self:
-        """Set some blocks, of which the first is the title. `fields` are those that a subclass adds."""
-        title, *rest = numbered(blocks)
-        assert isinstance(title, Heading)
-        whole = [title, *rest]
-        return cls(plain.text(title.text), language, markdown.to_markdown(whole), latex.body(whole), **fields)
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
+    def __setstate__(self, state: dict[str, object]) -> None:
         self.__dict__.update(upgraded(self, state))
 
     def to_markdown(self) -> str:
@@ -41,13 +32,20 @@ class Document:
         With `standalone=False` it is only the body, to `\\input` into a document that loads amsmath,
         booktabs, graphicx and tikz.
         """
-        return latex.document(self._latex, Wording(self.language)["latex.preamble"]) if standalone else self._latex
+        preamble = read_wording(self.language)["latex.preamble"]
+        return latex_file(self._latex, preamble) if standalone else self._latex
 
-    def _repr_markdown_(self) -> str:
-        return self.to_markdown()
-
-    def __str__(self) -> str:
-        return self.to_markdown()
+    _repr_markdown_ = __str__ = to_markdown
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.title!r}, language={self.language!r})"
+
+
+Kind = TypeVar("Kind", bound=Document)
+
+
+def finish(page: Handout, kind: type[Kind], **fields: object) -> Kind:
+    """Set a handout, which begins with its title. `fields` are those that a subclass of Document adds."""
+    title = page.blocks[0]
+    assert isinstance(title, Heading)
+    return kind(plain_text(title.text), page.language, markdown(page.blocks), latex_body(page.blocks), **fields)

@@ -1,15 +1,12 @@
-"""Numbers, vectors, matrices and polynomials in TeX."""
+"""Numbers, vectors, polynomials and long equations in TeX."""
 
 import math
 import re
 from collections.abc import Iterable, Sequence
 from fractions import Fraction
-from typing import Any
 
+import numpy as np
 import sympy as sp
-
-# A Fraction, an int, infinity, or an expression of SymPy's.
-Number = Any
 
 # About as many symbols as fit across an A4 page or a notebook cell, beside an equation's number.
 _LINE_WIDTH = 62
@@ -18,113 +15,95 @@ DECIMAL_DIGITS = 6
 MOST_DIGITS = 40
 
 
-def are_short(values: Iterable[Fraction]) -> bool:
-    return all(max(abs(value.numerator), value.denominator) < 10**MOST_DIGITS for value in values)
+def are_short(values: Iterable[Fraction], bound: int = 10**MOST_DIGITS) -> bool:
+    return all(max(abs(value.numerator), value.denominator) < bound for value in values)
 
 
-def number(value: Number) -> str:
-    """A fraction that is too long to print gives its first digits."""
+def tex(*parts: object) -> str:
+    """Pieces of TeX, numbers and vectors, side by side. A float is a decimal, and a list or an array is a vector."""
+    return " ".join(map(_written, parts))
+
+
+def _written(value: object) -> str:
+    if isinstance(value, str):
+        return value
+    if isinstance(value, list | np.ndarray):
+        return bracket(r",\ ".join(map(tex, value))) if len(value) > 1 else tex(*value)
+    if isinstance(value, float) and math.isfinite(value):
+        return decimal(value)
     if isinstance(value, Fraction) and not are_short([value]):
-        return re.sub(r"^[-\d.]+", r"\g<0>\\ldots", decimal(float(value)))
+        return re.sub(r"^[-\d.]+", r"\g<0>\\ldots", decimal(value))
+    if isinstance(value, sp.Symbol):
+        return str(value)
     return str(sp.latex(sp.sympify(value))).replace("- ", "-")
 
 
-def factor(value: Number) -> str:
-    """A number as one factor of a product or the subject of a minus sign."""
-    return bracket(number(value)) if value < 0 else number(value)
-
-
-def decimal(value: float, digits: int = DECIMAL_DIGITS) -> str:
-    if math.isinf(value):
-        return number(value)
+def decimal(value: float | Fraction, digits: int = DECIMAL_DIGITS) -> str:
     mantissa, _, exponent = f"{value + 0.0:.{digits}g}".partition("e")
     return rf"{mantissa} \times 10^{{{int(exponent)}}}" if exponent else mantissa
 
 
-def sign(value: Number) -> str:
-    return "+1" if value > 0 else "-1"
+def factor(value: Fraction) -> str:
+    """A number as one factor of a product or the subject of a minus sign."""
+    return bracket(tex(value)) if value < 0 else tex(value)
 
 
-def bracket(tex: str) -> str:
-    return rf"\left({tex}\right)"
+def signs(values: Iterable[float]) -> list[str]:
+    return ["+1" if value > 0 else "-1" for value in values]
 
 
-def vector(values: Iterable[Number]) -> str:
-    entries = [number(value) for value in values]
-    return entries[0] if len(entries) == 1 else bracket(r",\ ".join(entries))
+def bracket(inside: str) -> str:
+    return rf"\left({inside}\right)"
 
 
-def flat(values: Sequence[Fraction]) -> str:
-    """A number or a vector with its fractions on the line, for a long table."""
-    entries = r",\ ".join(map(str, values))
-    return entries if len(values) == 1 else f"({entries})"
-
-
-def matrix(entries: Number) -> str:
-    rows = r" \\ ".join(" & ".join(map(number, row)) for row in entries.tolist())
-    return rf"\left(\begin{{array}}{{{'r' * entries.shape[1]}}} {rows} \end{{array}}\right)"
-
-
-def scaled(coefficient: Number, tex: str) -> str:
+def scaled(coefficient: object, symbol: str) -> str:
     """A coefficient before a symbol, with no 1 written."""
-    if not tex:
-        return number(coefficient)
-    return {1: "", -1: "-"}.get(coefficient, number(coefficient) + " ") + tex
+    return re.sub("^(-?)1 (?=.)", r"\1", tex(coefficient, symbol)).strip()
 
 
 def terms(expression: sp.Expr, variables: Sequence[sp.Symbol]) -> list[str]:
     """A polynomial's terms as a textbook orders them: by falling degree, squares before products."""
-
-    def monomial(powers: tuple[int, ...]) -> str:
-        def power(name: str, exponent: int) -> str:
-            base = f"({name})" if "^" in name else name
-            return name if exponent == 1 else f"{base}^{{{exponent}}}"
-
-        return " ".join(power(v.name, p) for v, p in zip(variables, powers, strict=True) if p)
-
-    ordered = sorted(sp.Poly(expression, *variables).terms(), key=lambda t: (-sum(t[0]), -max(t[0])))
-    return [scaled(coefficient, monomial(powers)) for powers, coefficient in ordered]
+    ordered = sorted(sp.Poly(expression, *variables).terms(), key=lambda term: (-sum(term[0]), -max(term[0])))
+    return [
+        scaled(coefficient, tex(*(symbol**power for symbol, power in zip(variables, powers, strict=True) if power)))
+        for powers, coefficient in ordered
+    ]
 
 
-def add(summands: Iterable[str]) -> str:
-    first, *rest = list(summands) or ["0"]
-    return " ".join([first, *map(_signed, rest)])
+def add(summands: Iterable[object]) -> str:
+    return tex(*_signed(summands))
 
 
-def polynomial(expression: sp.Expr, variables: Sequence[sp.Symbol]) -> str:
-    return add(terms(expression, variables))
+def equation(left: str, summands: Iterable[object], total: object = None) -> list[str]:
+    """The aligned lines of `left = summands = total`, broken between terms to fit the page."""
+    return _broken(left, _signed(summands) + ([] if total is None else [tex("=", total)]))
 
 
-def equation(left: str, summands: Sequence[str], ending: str = "") -> list[str]:
-    """The aligned lines of `left = summands ending`, broken between terms to fit the page."""
-    first, *rest = summands or ["0"]
-    lines, room = [f"&= {first}"], _LINE_WIDTH - _width(left)
-    for piece in filter(None, [*map(_signed, rest), ending]):
-        if _width(lines[-1]) + _width(piece) > room:
+def listed(left: str, values: Iterable[object]) -> list[str]:
+    """The aligned lines of `left = (values)`, broken between entries to fit the page."""
+    entries = [*map(tex, values)]
+    # Brackets that grow with what they hold cannot span lines.
+    lines = _broken(left, (r"\Bigl(" + ",\\\n".join(entries) + r"\Bigr)").split("\n"))
+    return lines if len(lines) > 1 else [tex(left, "&=", entries)]
+
+
+def _signed(summands: Iterable[object]) -> list[str]:
+    first, *rest = [*map(tex, summands)] or ["0"]
+    return [first, *(f"- {term[1:]}" if term.startswith("-") else f"+ {term}" for term in rest)]
+
+
+def _broken(left: str, pieces: list[str]) -> list[str]:
+    lines = [f"&= {pieces[0]}"]
+    for piece in pieces[1:]:
+        if _width(left + lines[-1] + " " + piece) > _LINE_WIDTH:
             lines.append(r"&\quad {}")
         lines[-1] += f" {piece}"
     return [f"{left} {lines[0]}".lstrip(), *lines[1:]]
 
 
-def listed(left: str, values: Sequence[Number]) -> list[str]:
-    """The aligned lines of `left = (values)`, broken between entries to fit the page."""
-    rows: list[list[str]] = [[]]
-    for entry in map(number, values):
-        if _width(", ".join([left, *rows[-1], entry])) + len(rows[-1]) > _LINE_WIDTH and rows[-1]:
-            rows.append([])
-        rows[-1].append(entry)
-    if len(rows) == 1:
-        return [f"{left} &= {vector(values)}"]
-    joined = ",\n&\\qquad ".join(r",\ ".join(row) for row in rows)
-    return rf"{left} &= \Bigl({joined}\Bigr)".split("\n")
-
-
-def _signed(term: str) -> str:
-    return f"- {term[1:]}" if term.startswith("-") else f"+ {term}"
-
-
-def _width(tex: str) -> int:
-    flat = re.sub(r"\\frac\{(\d+)\}\{(\d+)\}", lambda parts: max(parts.groups(), key=len), tex)
-    flat = re.sub(r"\\sum_\{.*?\}\^\{.*?\}", "xxx", re.sub(r"\\[bB]ig[lr]", "", flat))
-    flat = re.sub(r"\\[a-zA-Z]+", "x", re.sub(r"\\left|\\right", "", flat))
-    return len(re.sub(r"[{}^_&\\ ]", "", flat)) + len(re.findall("[-+=]", flat))
+def _width(line: str) -> int:
+    """Roughly how many characters wide it prints. An operator or a comma has a space beside it."""
+    flat = re.sub(r"\\frac\{(\d+)\}\{(\d+)\}", lambda parts: max(parts.groups(), key=len), line)
+    flat = re.sub(r"\\sum_\{.*?\}\^\{.*?\}", "xxx", flat)
+    flat = re.sub(r"\\[a-zA-Z]+", "x", re.sub(r"\\(left|right|[bB]ig[lr])", "", flat))
+    return len(re.findall(r"[^{}^_&\\ ]", flat) + re.findall("[-+=,]", flat))

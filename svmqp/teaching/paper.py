@@ -1,144 +1,176 @@
-"""Squared paper: draw in the data's coordinates, and get a figure."""
+"""Squared paper: draw in the data's coordinates, and get a figure in SVG and in TikZ.
+
+On the page, lengths are in points, and y runs downwards from the lower left corner of the grid.
+"""
 
 from collections.abc import Callable, Sequence
+from html import escape
 from itertools import pairwise
 
 import numpy as np
 from contourpy import contour_generator
+from matplotlib.ticker import MaxNLocator
+from scipy.spatial.distance import cdist
 
 from svmqp.inputs import Data, Floats
-from svmqp.teaching import notation
-from svmqp.teaching.blocks import Circle, Figure, Label, Pen, Place, Shape, Stroke, Text
+from svmqp.teaching.blocks import Figure, Text
+from svmqp.teaching.markup import plain_mathematics
+from svmqp.teaching.notation import decimal
 
 # Okabe and Ito's blue and vermilion. Shapes differ too, for a page printed in grey.
 BLUE, VERMILION, INK, WHITE = "0072B2", "D55E00", "1A1A1A", "FFFFFF"
-SOLID, DASHED, THIN = Pen(INK, 1.1), Pen(INK, dashed=True), Pen(INK)
-_GRID, _TINT = Pen("DDDDDD", 0.4), Pen("E8F1F8", fill="E8F1F8")
 
-# Lengths on the page, in centimetres.
-_DOT, _RING, _LABEL_DISTANCE, _ARROW_HEAD = 0.08, 0.17, 0.44, 0.22
-_TICK_SPACING, _DIGIT_WIDTH = 0.6, 0.17
-_BELOW, _ABOVE, _RIGHT = 0.55, 0.85, 0.95
+_DOT, _RING, _LABEL_DISTANCE, _TICK_SPACING, _DIGIT_WIDTH, _BORDER = 2.3, 4.8, 12.5, 16, 5, 26
+# Somewhat larger on a screen than on paper.
+_PIXELS_PER_POINT = 1.7
 # Two axes share one scale, so that right angles look right, unless their ranges differ by more than this.
 _MOST_STRETCH = 3
 
 
-class Paper:
-    """A window on the plane with a grid and named axes. `square` asks for one scale on both."""
+class Pen:
+    """A style in both languages. Colours are hexadecimal RGB."""
 
-    def __init__(self, low: Data, high: Data, names: Sequence[str], *, square: bool, height: float = 5.6) -> None:
-        self.low, self.high = np.asarray(low, float), np.asarray(high, float)
-        ranges = self.high - self.low
+    def __init__(self, colour: str, width: float = 0.6, fill: str = "", *, dashed: bool = False) -> None:
+        self.svg = f'stroke="#{colour}" stroke-width="{width}" fill="{"#" + fill if fill else "none"}"'
+        self.tikz = f"draw={_tikz_colour(colour)},line width={width}pt,fill={_tikz_colour(fill) if fill else 'none'}"
+        if dashed:
+            self.svg += ' stroke-dasharray="3"'
+            self.tikz += ",dashed"
+
+
+def _tikz_colour(colour: str) -> str:
+    return "{{rgb,255:red,{};green,{};blue,{}}}".format(*bytes.fromhex(colour))
+
+
+SOLID, DASHED, THIN, DOT = Pen(INK, 1.1), Pen(INK, dashed=True), Pen(INK), Pen(BLUE, fill=BLUE)
+
+
+class Paper:
+    """A window on the plane with a grid and named axes. `square` asks for one scale on both.
+
+    `shaded` is a polygon to tint under the grid.
+    """
+
+    def __init__(
+        self, low: Data, high: Data, names: Sequence[str], *, square: bool, height: float = 160, shaded: Data = None
+    ) -> None:
+        self._corners = np.array([low, high], float)
+        ranges = np.subtract(high, low)
         self._scale = np.array([1.6 * height, height]) / ranges
         if square and ranges.max() <= _MOST_STRETCH * ranges.min():
             self._scale[:] = self._scale.min()
-        ticks = [self._ticks(axis) for axis in (0, 1)]
-        self._indent = 0.15 + max(map(_half_width, ticks[1].values()), default=0)
-        self._origin = np.array([2 * self._indent, _BELOW])
-        self._shapes: list[Shape] = []
-        self._labels: list[tuple[Floats, str]] = []
+        self._size = right, top = self._on_page(high)
+        self._svg = self._tikz = ""
         self._inked: list[Floats] = []
-        self._rule(ticks, names)
+        if shaded:
+            self._path(self._on_page(shaded), Pen("E8F1F8", fill="E8F1F8"))
+
+        grid = Pen("DDDDDD", 0.4)
+        for x, label in self._ticks(0, _TICK_SPACING / 2 + _widest(self._ticks(0, 2 * _TICK_SPACING))).items():
+            self._path([(x, 0), (x, top)], grid)
+            self._text((x, 8), label)
+        ticks = self._ticks(1, _TICK_SPACING)
+        for y, label in ticks.items():
+            self._path([(0, -y), (right, -y)], grid)
+            self._text((-3 - _widest({y: label}) / 2, -y), label)
+        self._indent = 6 + _widest(ticks)
+        self.line([(low[0], high[1]), low, (high[0], low[1])], THIN)
+        self._text((right + _BORDER / 2, 0), names[0])
+        self._text((0, top - _BORDER / 2), names[1])
 
     def line(self, points: Data, pen: Pen) -> None:
         places = self._on_page(points)
-        self._shapes.append(Stroke(tuple(map(_place, places)), pen))
+        self._path(places, pen)
         for start, end in pairwise(places):
-            self._inked.extend(np.linspace(start, end, 2 + int(np.linalg.norm(end - start) / _DOT)))
+            self._inked.extend(np.linspace(start, end, 2 + int(np.hypot(*end - start) / _DOT)))
 
-    def region(self, corners: Data) -> None:
-        """A tinted polygon, under the grid."""
-        self._shapes.insert(0, Stroke(tuple(map(_place, self._on_page(corners))), _TINT))
-
-    def contours(self, f: Callable[[Floats], Floats], pens: dict[float, Pen], side: int) -> None:
-        """The level sets of a function of points, from a grid with `side` lines each way."""
-        grid = np.meshgrid(*np.linspace(self.low, self.high, side).T)
-        values = f(np.column_stack([axis.ravel() for axis in grid])).reshape(side, side)
-        generator = contour_generator(grid[0], grid[1], values, line_type="Separate")
+    def contours(self, f: Callable[[Floats], Floats], pens: dict[float, Pen], side: int = 2) -> None:
+        """The level sets of a function of points, from a grid with `side` lines each way. Two find straight lines."""
+        x, y = np.meshgrid(*np.linspace(*self._corners, side).T)
+        generator = contour_generator(x, y, f(np.c_[x.flat, y.flat]).reshape(x.shape))
         for level, pen in pens.items():
             for points in generator.lines(level):
                 self.line(points, pen)
 
-    def disc(self, point: Data, pen: Pen) -> None:
-        self._shapes.append(Circle(_place(self._mark(point)), _DOT, pen))
-
-    def square(self, point: Data, pen: Pen) -> None:
-        corners = self._mark(point) + 0.9 * _DOT * np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]])
-        self._shapes.append(Stroke(tuple(map(_place, corners)), pen))
+    def disc(self, point: Data, pen: Pen, radius: float = _DOT) -> None:
+        x, y = place = self._on_page(point)
+        self._inked.append(place)
+        self._svg += f'<circle cx="{x:.1f}" cy="{y:.1f}" r="{radius}" {pen.svg}/>'
+        self._tikz += f"\\path[{pen.tikz}] ({x:.1f},{y:.1f}) circle ({radius}pt);\n"
 
     def ring(self, point: Data) -> None:
-        self._shapes.append(Circle(_place(self._mark(point)), _RING, THIN))
+        self.disc(point, THIN, _RING)
 
-    def arrow(self, start: Data, end: Data, colour: str) -> None:
+    def square(self, point: Data) -> None:
+        self._inked.append(self._on_page(point))
+        # Past the first corner again, so that it is joined like the others.
+        corners = _around(np.arange(1, 12, 2), 1.3 * _DOT)
+        self._path(self._inked[-1] + corners, Pen(VERMILION, 1, WHITE))
+
+    def arrow(self, start: Data, end: Data) -> None:
+        """It stops short of a dot at its end, and is left out if it has no room for its head."""
         tail, tip = self._on_page([start, end])
-        if (length := np.linalg.norm(tip - tail)) > 2 * _ARROW_HEAD:
-            along = (tip - tail) / length
-            tip, across = tip - _DOT * along, np.array([-along[1], along[0]]) * _ARROW_HEAD / 2.5
-            base = tip - _ARROW_HEAD * along
-            self._shapes.append(Stroke((_place(tail), _place(base)), Pen(colour, 1.8)))
-            self._shapes.append(
-                Stroke(tuple(map(_place, [tip, base + across, base - across])), Pen(colour, fill=colour))
-            )
+        if np.hypot(*tip - tail) > _LABEL_DISTANCE:
+            pen = Pen(BLUE, 1.8)
+            pen.svg += ' marker-end="url(#head)"'
+            pen.tikz += ",-stealth,shorten >=2pt"
+            self._path([tail, tip], pen)
 
     def label(self, point: Data, tex: str) -> None:
-        """Write beside a point, on whichever side is emptiest once everything is drawn."""
-        self._labels.append((self._on_page(point), tex))
+        """Write beside a point, on the side that is furthest from all that has been drawn."""
+        places = self._on_page(point) + _around(np.r_[7:0:-2, 6:-1:-2], _LABEL_DISTANCE)  # the corners first
+        best = places[cdist(places, self._inked).min(axis=1).round().argmax()]
+        self._inked.append(best)
+        self._text(best, tex)
 
     def figure(self, caption: Text) -> Figure:
-        angles = np.pi / 4 * np.array([1, 3, 7, 5, 2, 0, 4, 6])
-        around = _LABEL_DISTANCE * np.column_stack([np.cos(angles), np.sin(angles)])
-        inked, labels = list(self._inked), []
-        for place, tex in self._labels:
-            distances = np.linalg.norm((place + around)[:, None] - np.array(inked), axis=2)
-            inked.append(place + around[np.argmax(distances.min(axis=1).round(2))])
-            labels.append(Label(_place(inked[-1]), tex))
-        size = self._on_page(self.high) + np.array([_RIGHT, _ABOVE])
-        return Figure(_place(size), (*self._shapes, *labels), caption)
+        right, top = self._size
+        width, height = self._indent + right + _BORDER, 2 * _BORDER - top
+        left, top = -self._indent, top - _BORDER
+        # The white ground keeps the figure readable under a dark theme.
+        svg = (
+            f'<svg xmlns="http://www.w3.org/2000/svg" width="{_PIXELS_PER_POINT * width:.0f}" '
+            f'viewBox="{left:.0f} {top:.0f} {width:.0f} {height:.0f}" style="background:#fff" font-family="serif" '
+            'font-size="9.5" text-anchor="middle"><marker id="head" orient="auto" overflow="visible">'
+            f'<path d="M-4.5,-1.6L-.5,0L-4.5,1.6" fill="#{BLUE}"/></marker>{self._svg}</svg>'
+        )
+        tikz = f"\\begin{{tikzpicture}}[x=1pt,y=-1pt,font=\\small]\n{self._tikz}\\end{{tikzpicture}}"
+        return Figure(svg, tikz, caption)
 
     def _on_page(self, points: Data) -> Floats:
-        places: Floats = (np.asarray(points, float) - self.low) * self._scale + self._origin
-        return places
+        return np.asarray((points - self._corners[0]) * self._scale * [1, -1])
 
-    def _mark(self, point: Data) -> Floats:
-        self._inked.append(self._on_page(point))
-        return self._inked[-1]
+    def _path(self, places: Data, pen: Pen) -> None:
+        written = [f"{x:.1f},{y:.1f}" for x, y in places]
+        self._svg += f'<polyline points="{" ".join(written)}" {pen.svg}/>'
+        self._tikz += f"\\path[{pen.tikz}] ({')--('.join(written)});\n"
 
-    def _ticks(self, axis: int) -> dict[float, str]:
-        """Round values, as close together as their labels allow."""
-        low, high, scale = self.low[axis], self.high[axis], self._scale[axis]
-        decade = 10 ** np.floor(np.log10(_TICK_SPACING / scale))
-        for step in decade * np.array([1, 2, 5, 10, 20, 50, 100]):
-            values = step * np.arange(np.ceil(low / step), np.floor(high / step) + 1)
-            digits = 2 + int(np.log10(max(-low, high, step) / step))
-            ticks = {float(value): notation.decimal(value, max(digits, notation.DECIMAL_DIGITS)) for value in values}
-            widest = 2 * max(map(_half_width, ticks.values()), default=0) if axis == 0 else 0
-            if step * scale >= _TICK_SPACING + widest / 3 and step * scale > 1.2 * widest:
-                break
-        return ticks
+    def _text(self, place: Data, tex: str) -> None:
+        x, y = place
+        self._svg += f'<text x="{x:.1f}" y="{y:.1f}" dy="3">{escape(plain_mathematics(tex))}</text>'
+        self._tikz += f"\\node at ({x:.1f},{y:.1f}) {{${tex}$}};\n"
 
-    def _rule(self, ticks: list[dict[float, str]], names: Sequence[str]) -> None:
-        (left, bottom), (right, top) = self._on_page([self.low, self.high]).tolist()
-        for value, tex in ticks[0].items():
-            x = float(self._on_page([value, 0])[0])
-            self._shapes += [Stroke(((x, bottom), (x, top)), _GRID), Label((x, bottom - _BELOW / 2), tex)]
-        for value, tex in ticks[1].items():
-            y = float(self._on_page([0, value])[1])
-            self._shapes += [Stroke(((left, y), (right, y)), _GRID), Label((left - 0.12 - _half_width(tex), y), tex)]
-        self.line([[self.low[0], self.high[1]], self.low, [self.high[0], self.low[1]]], THIN)
-        self._shapes += [Label((right + _RIGHT / 2, bottom), names[0]), Label((left, top + 0.6 * _ABOVE), names[1])]
+    def _ticks(self, axis: int, spacing: float) -> dict[float, str]:
+        """Round values, at least `spacing` apart, by their distance from the corner."""
+        low, high = self._corners[:, axis]
+        values = MaxNLocator(max(abs(self._size[axis]) // spacing, 1), steps=[1, 2, 5, 10]).tick_values(low, high)
+        return {(value - low) * self._scale[axis]: decimal(value, 12) for value in values if low <= value <= high}
 
 
 def window(points: Floats) -> tuple[Floats, Floats]:
     """The corners of a box with room around the points, also where they do not vary."""
     low, high = points.min(axis=0), points.max(axis=0)
     spread = np.where(high > low, high - low, (high - low).max() or 1)
-    room = np.maximum(0.22 * spread, 1e-9 * np.abs(points).max(axis=0))
+    room = np.maximum(0.22 * spread, 1e-9 * np.abs(high))
     return low - room, high + room
 
 
-def _half_width(tex: str) -> float:
-    return _DIGIT_WIDTH * len(tex.replace(r"\times", "").replace("^{", "").replace("-", "--")) / 2
+def _around(eighths: Data, radius: float) -> Floats:
+    """Places on a circle round the origin, at these eighths of a turn."""
+    angles = np.pi / 4 * eighths
+    return np.asarray(radius * np.c_[np.cos(angles), np.sin(angles)])
 
 
-def _place(coordinates: Floats) -> Place:
-    return float(coordinates[0]), float(coordinates[1])
+def _widest(ticks: dict[float, str]) -> int:
+    """A minus sign is two digits wide."""
+    return _DIGIT_WIDTH * max((len(plain_mathematics(tex)) + tex.count("-") for tex in ticks.values()), default=0)

@@ -66,3 +66,32 @@ def value_of(tex, letters):
         return product.sum() if any(str(factor) in SUMS for factor in part.args) else product
 
     return np.squeeze(evaluate(expression))
+
+
+def formulas(document):
+    """Each line of displayed mathematics, joined to the lines that continue it."""
+    lines = []
+    for display in document.to_markdown().split("$$")[1::2]:
+        tex = re.sub(r"\\(begin|end)\{aligned\}|\\tag\{\d+\}", "", display)
+        tex = re.sub(r"\\\\\s*(&\\quad \{\}|(?=&=))", "", tex)
+        lines += [line.replace("&", "").strip() for line in tex.split("\\\\\n")]
+    return lines
+
+
+def tables(document):
+    """Each table, as a dict from a heading to its column."""
+    found = []
+    for text in re.findall(r"(?m)(?:^\|.*\n)+", document.to_markdown()):
+        header, _, *rows = ([cell.strip(" $") for cell in line.split("|")[1:-1]] for line in text.splitlines())
+        found.append(dict(zip(header, zip(*rows, strict=True), strict=True)))
+    return found
+
+
+def exact(tex, letters=()):
+    """A formula's exact value. `letters` gives the value of each piece of TeX that is no number."""
+    for letter in sorted(letters, key=len, reverse=True):
+        tex = re.sub(rf"(?<![\\a-z]){re.escape(letter)}", f"({letters[letter]})".replace("inf", "∞"), tex)
+    tex = re.sub(r"\\left|\\right|\\ |\\quad", " ", tex).replace(r"\cdot", "*").replace(r"\infty", "∞")
+    tex = tex.replace("}{", ")/(").replace(r"\frac", "").replace(r"\max", "Max").replace(r"\min", "Min")
+    tex = tex.translate(str.maketrans({"{": "(", "}": ")", "^": "**", "∞": "oo"}))
+    return parse_expr(tex.strip(" ,"), transformations=(*standard_transformations, implicit_multiplication))

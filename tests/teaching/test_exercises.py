@@ -2,10 +2,9 @@ import pickle
 from collections import Counter
 
 import pytest
-from sympy import sympify
 
 from svmqp import InputError, class_set, exercise, kernels, solve_exactly
-from svmqp.teaching.notation import vector
+from svmqp.teaching.notation import tex
 from tests.teaching.printed import figures, plain
 
 
@@ -19,7 +18,7 @@ def test_answer_is_tidy_unique_and_in_the_key(seed, points, margin):
     assert answer.b_interval[0] == answer.b_interval[1]
     assert max(value.denominator for value in (*answer.alpha, *answer.w, answer.b)) <= 20
     assert any(answer.slack) == (margin == "soft")
-    alpha = vector(map(sympify, answer.alpha))
+    alpha = tex(list(answer.alpha))
     assert rf"\alpha = {alpha}" in task.answer_key.to_markdown().replace("&", "")
     assert alpha not in task._repr_markdown_()
     for first, second in task.problem.X.astype(int):

@@ -10,7 +10,7 @@ import pytest
 
 from svmqp import SVDD, HardMargin, LossRegression, SoftMargin, class_set, derive, exercise, kernels, losses, smo_steps
 from svmqp.teaching import Document
-from svmqp.teaching.phrases import LANGUAGES, read_wording
+from svmqp.teaching.handout import LANGUAGES, read_wording
 
 X = [[3, 3], [4, 3], [1, 1]]
 HOSTILE = [r"<b>$x$ & 50% #_{~^}|`*", "\\end{document}\né猫ЖΩ🙂"]
@@ -43,11 +43,7 @@ def every_kind(language):
 @pytest.mark.parametrize("language", sorted(set(LANGUAGES) - {"en"}))
 def test_every_language_has_the_same_passages_and_values(language):
     def outline(wording):
-        return {
-            (section, key): (set(re.findall(r"<<\w+>>", text)), text.count("$") % 2)
-            for section, passages in wording.items()
-            for key, text in passages.items()
-        }
+        return {key: (set(re.findall(r"<<\w+>>", text)), text.count("$") % 2) for key, text in wording.items()}
 
     assert outline(read_wording(language)) == outline(read_wording("en"))
 

@@ -1,6 +1,7 @@
 """The general argument: the dual that is printed is the dual that is solved, and the reasoning is all there."""
 
 import re
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -8,8 +9,7 @@ from cvxpy.constraints import Equality
 
 import svmqp
 from svmqp import HardMargin, InputError, SoftMargin, derive, kernels, losses, solve
-from svmqp.teaching.argument import algebra, symbols
-from tests.teaching.printed import plain, program_under, value_of
+from tests.teaching.printed import exact, formulas, plain, program_under, value_of
 
 X = np.array([[3.0, 3], [4, 3], [1, 1], [-1, 2], [5, 1]])
 y, targets = np.array([1, 1, -1, -1, 1]), np.array([2.0, 1, -1, 0.5, 3])
@@ -107,9 +107,14 @@ def test_nu_regression_with_a_tube_of_no_width_still_spends_its_budget():
 
 
 def test_distance_and_margin_width():
-    geometry = algebra.geometry()
-    assert geometry.distance == abs(symbols.f) / symbols.norm
-    assert geometry.width == 2 / symbols.norm
+    """With w = (3, 4) and b = 5, the point (2, 1) has f = 15. The nearest point of the hyperplane is (1/5, −7/5)."""
+    derivation = derive(HardMargin(X, y), part="general")
+    foot, distance = (line.replace(r"\lVert w \rVert", "N").replace("f(x)", "f") for line in formulas(derivation)[:2])
+    letters = {"f": 15, "N": 5, "t": Fraction(3, 5)}
+    assert exact(foot.split("=")[1], letters) == 0
+    assert exact(foot.split("=")[-1], letters) == letters["t"]
+    assert exact(re.sub(r"\\[lr]vert", "", distance.split("=")[1]), letters) == 3
+    assert r"has width $\frac{2}{\lVert w \rVert}$" in str(derivation)
 
 
 @pytest.mark.parametrize(

@@ -13,14 +13,16 @@ from svmqp import (
     InputError,
     NotSeparableError,
     SoftMargin,
+    SvmqpError,
     derive,
     kernels,
     solve_exactly,
 )
-from svmqp.teaching.worked.cases import best, list_cases
-from svmqp.teaching.worked.example import Example
+from svmqp.teaching.handout import Handout
+from svmqp.teaching.worked.cases import list_cases
+from svmqp.teaching.worked.check import Evaluation, kkt_check
+from svmqp.teaching.worked.example import Example, Sample, Trial
 from svmqp.teaching.worked.guesses import list_guesses
-from svmqp.teaching.worked.trial import Trial
 from tests.teaching import printed
 
 THREE = [[3, 3], [4, 3], [1, 1]], [1, 1, -1]
@@ -118,7 +120,7 @@ def test_guesses_mend_what_failed_and_end_at_the_optimum(seed):
     guesses = list_guesses(Example(problem))
     for wrong, repaired in pairwise(guesses):
         assert any(wrong.categories[v.k] != repaired.categories[v.k] for v in wrong.trial.violations)
-    assert guesses[-1].trial.primal_objective == solve_exactly(problem).objective
+    assert -guesses[-1].trial.example.objective(guesses[-1].trial.alpha) == solve_exactly(problem).objective
     assert plain(problem).count("The guess fails") == len(guesses) - 1
 
 
@@ -131,7 +133,7 @@ def test_long_chain_of_guesses_is_skipped_and_the_handout_says_so():
 def test_figure_has_the_boundary_where_the_answer_puts_it():
     _, figure = printed.figures(derive(HardMargin(*THREE), part="example"))
     rings = [(float(e.get("cx")), float(e.get("cy"))) for e in figure if e.get("r") and e.get("fill") == "none"]
-    (boundary,) = [e for e in figure if e.get("stroke-width") == "1.9"]
+    (boundary,) = [e for e in figure if e.get("stroke-width") == "1.1"]
     ends = np.array([place.split(",") for place in boundary.get("points").split()], float)
     distances = np.linalg.norm(ends[:, None] - rings, axis=2)
     assert len(rings) == 2 and distances[:, 0] == pytest.approx(distances[:, 1], abs=0.3)
@@ -158,14 +160,17 @@ def test_listing_cases_finds_the_optimum_of_the_exact_solver(seed):
         loss="hinge" if seed % 5 else "squared_hinge",
     )
     example, exact = Example(problem), solve_exactly(problem)
-    optimum = Trial(example, best(example, list_cases(example)))
-    assert optimum.primal_objective == exact.objective == -example.objective(optimum.alpha)
+    optimum = Trial(example, min((c.point for c in list_cases(example) if c.is_feasible), key=example.objective))
+    assert exact.objective == -example.objective(optimum.alpha)
     assert optimum.b_interval == tuple(exact.b_interval)
     assert "KKT check" in plain(problem)
 
 
 def test_check_rejects_multipliers_that_are_feasible_but_not_optimal():
-    assert not Trial(Example(HardMargin(*THREE)), (0, Fraction(2, 13), Fraction(2, 13))).is_proved
+    sample = Sample(HardMargin(*THREE))
+    at = Evaluation(sample, solve_exactly(sample.problem), np.array([0, 1, -1]) * Fraction(2, 13))
+    with pytest.raises(SvmqpError, match="fails its own KKT check"):
+        kkt_check(Handout("en"), sample, at, alpha_is_unique=True)
 
 
 def test_rbf_gives_the_reason_and_decimals():

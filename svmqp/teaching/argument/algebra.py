@@ -1,29 +1,14 @@
 """From a primal to its dual, carried out by SymPy for any number of points."""
 
-from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 import sympy as sp
 
-from svmqp.teaching.argument.models import Limit, Model
-from svmqp.teaching.argument.symbols import K, b, f, i, j, n, norm, point, t, total, w, x
-
-# The terms of a sum, in reading order.
-Terms = tuple[sp.Expr, ...]
+from svmqp.teaching.argument.models import K, Model, i, j, n, point, x
 
 
-@dataclass(frozen=True)
-class Geometry:
-    """The foot x − t·w of the perpendicular from x to the hyperplane, and what follows from it."""
-
-    at_foot: sp.Expr
-    step: sp.Expr
-    distance: sp.Expr
-    width: sp.Expr
-
-
-@dataclass(frozen=True)
-class Condition:
+class Condition(NamedTuple):
     """The derivative of L in a variable, and the equation left = right that says it vanishes."""
 
     variable: sp.Expr
@@ -32,155 +17,107 @@ class Condition:
     right: sp.Expr
 
 
-@dataclass(frozen=True)
 class Argument:
-    """Each stage from the primal to the dual.
+    """Each stage from the primal to the dual. A list of expressions is the terms of a sum, in reading order.
 
     `net` is the value of the model's letter for a point's signed multipliers. L is linear in the variables of
     `sums` and `caps`, and strictly convex in those of `minimisers`, of which the vector is the first.
     The dual objective is Σ gains + curvature·‖vector‖² + Σ ridges.
     """
 
-    model: Model
-    objective: Terms
-    lagrangian: Terms
-    net: sp.Expr
-    grouped: Terms
-    sums: tuple[Condition, ...]
-    caps: tuple[Condition, ...]
-    remaining: Terms
-    minimisers: tuple[Condition, ...]
-    gains: Terms
-    curvature: sp.Expr
-    ridges: Terms
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        vector, constraints = model.vector, model.constraints
+        penalties = [penalty for each in constraints for penalty in each.penalties]
+        charges = [-each.multiplier * each.surplus for each in constraints]
+        charges += [-each.slack_multiplier * each.slack for each in constraints if each.slack]
+        self.objective = [*model.head, *map(total, penalties)]
+        self.lagrangian = [*self.objective, *map(total, charges)]
 
-    @property
-    def vector(self) -> sp.Expr:
-        return self.minimisers[0].right
+        # Collect L by variable.
+        self._summand = summand = sp.expand(sp.Add(*penalties, *charges))
+        self.net = sp.expand(-summand.coeff(vector).coeff(x[i]).primitive()[1] / model.side)
+        square, cross = self._factor_of(vector**2), self._factor_of(vector)
+        self.sums = [_vanishing_sum(scalar, self._factor_of(scalar)) for scalar in model.scalars]
+        self.caps = [
+            Condition(each.slack, summand.coeff(each.slack), each.multiplier + each.slack_multiplier, each.price)
+            for each in constraints
+            if each.slack
+        ]
+        squared = [each.squared_slack for each in constraints if each.squared_slack]
+        parabolas = {slack: summand.coeff(slack, 2) * slack**2 + summand.coeff(slack) * slack for slack in squared}
+        self.gains = self._gains(summand.subs(dict.fromkeys([vector, *model.scalars, *model.slacks], 0)))
+        rest = [*map(total, parabolas.values()), *self.gains]
+        linear = [each.derivative * each.variable for each in self.sums]
+        linear += [total(each.derivative * each.variable) for each in self.caps]
+        self.grouped = [square * vector**2, cross * vector, *linear, *rest]
 
-    @property
-    def coefficient(self) -> sp.Expr:
-        """Of xᵢ in the vector."""
-        return self.vector.function / x[i]
+        # Where the linear terms vanish, minimise what is left.
+        square = square.subs({each.left: each.right for each in self.sums})
+        self.remaining = [square * vector**2, cross * vector, *rest]
+        self.vector = -cross / (2 * square)
+        self.curvature = -square
+        self.minimisers = [Condition(vector, 2 * square * vector + cross, vector, self.vector)]
+        self.ridges = []
+        for slack, parabola in parabolas.items():
+            (least,) = sp.solve(parabola.diff(slack), slack)
+            self.minimisers.append(Condition(slack, parabola.diff(slack), slack, least))
+            self.ridges.append(total(parabola.subs(slack, least)))
 
-    @property
-    def substituted(self) -> Terms:
-        return (*self.gains, self.curvature * self.vector**2, *self.ridges)
+    def dual_function(self, squared_norm: sp.Expr) -> list[sp.Expr]:
+        """Its terms, with ‖vector‖² written like this."""
+        return [*self.gains, self.curvature * squared_norm, *self.ridges]
 
-    def dual(self, *, kernel: bool) -> Terms:
-        gains = (gain.xreplace({x[i] ** 2: K[i, i]}) if kernel else gain for gain in self.gains)
-        return (*gains, self.curvature * self._squared_norm(K[i, j] if kernel else x[i] * x[j]), *self.ridges)
+    def dual(self, *, kernel: bool) -> list[sp.Expr]:
+        terms = self.dual_function(self._squared_norm(K[i, j] if kernel else x[i] * x[j]))
+        return [term.xreplace({x[i] ** 2: K[i, i]}) if kernel else term for term in terms]
 
     @property
     def kernel_decision(self) -> sp.Expr:
         vector = self.model.vector
         products = {
             vector**2: self._squared_norm(K[i, j]),
-            vector * point: total(self.coefficient * K[i, point]),
+            vector * point: total(self.vector.function / x[i] * K[i, point]),
             point**2: K[point, point],
         }
-        terms = (term.as_coeff_Mul() for term in sp.Add.make_args(sp.expand(self.model.decision)))
-        return sp.Add(*(number * products.get(rest, rest) for number, rest in terms))
+        terms = sp.expand(self.model.decision).as_coefficients_dict()
+        return sum(number * products.get(term, term) for term, number in terms.items())
 
     def _squared_norm(self, product: sp.Expr) -> sp.Expr:
-        return sp.Sum(self.coefficient * self.coefficient.subs(i, j) * product, (i, 1, n), (j, 1, n))
+        coefficient = self.vector.function / x[i]
+        return sp.Sum(coefficient * coefficient.subs(i, j) * product, (i, 1, n), (j, 1, n))
 
+    def _factor_of(self, monomial: sp.Expr) -> sp.Expr:
+        return sum(self.model.head).coeff(monomial) + self._summed(self._summand.coeff(monomial))
 
-@dataclass(frozen=True)
-class KktCase:
-    """What complementary slackness leaves of a limit for one range of its multiplier: left `relation` right."""
-
-    name: str
-    relation: int
-    right: sp.Expr
-
-
-def geometry() -> Geometry:
-    at_foot = sp.expand(w * (point - t * w) + b).subs(w**2, norm**2).subs(b, f - w * point)
-    (step,) = sp.solve(at_foot, t)
-    distance = sp.Abs(step) * norm
-    return Geometry(at_foot, step, distance, width=distance.subs(f, 1) + distance.subs(f, -1))
-
-
-@lru_cache(maxsize=64)
-def argue(model: Model) -> Argument:
-    vector, limits = model.vector, model.limits
-    penalties = [penalty for limit in limits for penalty in limit.penalties]
-    charges = [-limit.multiplier * limit.room for limit in limits]
-    charges += [-limit.slack_multiplier * limit.slack for limit in limits if limit.slack]
-    head, summand = sp.Add(*model.head), sp.expand(sp.Add(*penalties, *charges))
-    pull = summand.coeff(vector).coeff(x[i])
-    net = sp.expand(-pull.primitive()[1] / model.side)
-
-    def summed(term: sp.Expr) -> sp.Expr:
+    def _summed(self, term: sp.Expr) -> sp.Expr:
         """The sum over the points, with the net multiplier's letter wherever that replaces all the others."""
-        ratio = sp.cancel(term / net)
-        return total(term if any(ratio.has(limit.multiplier) for limit in limits) else ratio * model.net)
+        ratio = sp.cancel(term / self.net)
+        return total(term if ratio.has(*self.net.atoms(sp.Indexed)) else ratio * self.model.net)
 
-    def factor_of(monomial: sp.Expr) -> sp.Expr:
-        return head.coeff(monomial) + summed(summand.coeff(monomial))
-
-    sums = tuple(_vanishing_sum(scalar, factor_of(scalar)) for scalar in model.scalars)
-    caps = tuple(_vanishing_cap(limit, summand.coeff(limit.slack)) for limit in limits if limit.slack)
-    squared = [limit.squared_slack for limit in limits if limit.squared_slack]
-    variables = [vector, *model.scalars, *squared, *(cap.variable for cap in caps)]
-    gains = tuple(map(summed, _by_factor(summand.xreplace(dict.fromkeys(variables, sp.S.Zero)), limits)))
-    slack_terms = [summand.coeff(slack, 2) * slack**2 + summand.coeff(slack) * slack for slack in squared]
-
-    square, cross = factor_of(vector**2), factor_of(vector)
-    known_square = square.subs({condition.left: condition.right for condition in sums})
-    least = -cross / (2 * known_square)
-    minimisers = [Condition(vector, 2 * known_square * vector + cross, vector, least)]
-    for slack, term in zip(squared, slack_terms, strict=True):
-        minimisers.append(Condition(slack, term.diff(slack), slack, sp.solve(term.diff(slack), slack)[0]))
-    ridges = (total(term.subs(m.left, m.right)) for term, m in zip(slack_terms, minimisers[1:], strict=True))
-    return Argument(
-        model,
-        objective=(*model.head, *map(total, penalties)),
-        lagrangian=(*model.head, *map(total, [*penalties, *charges])),
-        net=net,
-        grouped=(
-            square * vector**2,
-            cross * vector,
-            *(condition.derivative * condition.variable for condition in sums),
-            *(total(cap.derivative * cap.variable) for cap in caps),
-            *map(total, slack_terms),
-            *gains,
-        ),
-        sums=sums,
-        caps=caps,
-        remaining=(known_square * vector**2, cross * vector, *map(total, slack_terms), *gains),
-        minimisers=tuple(minimisers),
-        gains=gains,
-        curvature=(known_square * least**2 + cross * least) / least**2,
-        ridges=tuple(ridges),
-    )
+    def _gains(self, terms: sp.Expr) -> list[sp.Expr]:
+        """The sums of the terms that share a factor such as yᵢ or ε, with those of the data first."""
+        groups: dict[tuple[bool, str], sp.Expr] = {}
+        for term in filter(None, sp.Add.make_args(terms)):
+            factor, multiplier = term.as_coeff_Mul()[1].as_independent(*self.net.atoms(sp.Indexed))
+            key = not factor.has(i), str(multiplier if factor == 1 else factor)
+            groups[key] = groups.get(key, 0) + term
+        return [self._summed(sp.factor(groups[key])) for key in sorted(groups)]
 
 
-def kkt_cases(argument: Argument, limit: Limit) -> list[KktCase]:
-    """A positive multiplier makes its limit tight, and one below its cap leaves no priced slack."""
-    squared_slack = limit.squared_slack.subs({m.left: m.right for m in argument.minimisers[1:]})
-    edge = limit.right - limit.sense * squared_slack
-    cases = [KktCase("zero", limit.sense, edge.subs(limit.multiplier, 0)), KktCase("free", 0, edge)]
-    if limit.slack:
-        cases.append(KktCase("bounded", -limit.sense, edge.subs(limit.multiplier, limit.price)))
-    return cases
+argue = lru_cache(maxsize=64)(Argument)
+
+
+def total(term: sp.Expr) -> sp.Expr:
+    """The sum of a term over the points, with whatever does not depend on the point taken outside."""
+    if term == 0:
+        return term
+    if all(part.could_extract_minus_sign() for part in sp.Add.make_args(term)):
+        return -total(-term)
+    outside, inside = term.as_independent(i, as_Add=False)
+    return outside * sp.Sum(inside, (i, 1, n))
 
 
 def _vanishing_sum(variable: sp.Expr, derivative: sp.Expr) -> Condition:
     (left,) = derivative.atoms(sp.Sum)
     return Condition(variable, derivative, left, -derivative.subs(left, 0) / derivative.coeff(left))
-
-
-def _vanishing_cap(limit: Limit, derivative: sp.Expr) -> Condition:
-    price, multipliers = derivative.as_independent(limit.multiplier, limit.slack_multiplier, as_Add=True)
-    return Condition(limit.slack, derivative, -multipliers, price)
-
-
-def _by_factor(terms: sp.Expr, limits: tuple[Limit, ...]) -> list[sp.Expr]:
-    """The terms that share a factor such as yᵢ or ε joined, with those of the data first."""
-    groups: dict[tuple[bool, str], list[sp.Expr]] = {}
-    for term in filter(None, sp.Add.make_args(terms)):
-        factor, multiplier = term.as_coeff_Mul()[1].as_independent(*(limit.multiplier for limit in limits))
-        groups.setdefault((not factor.has(i), str(multiplier if factor == 1 else factor)), []).append(term)
-    return [sp.factor(sp.Add(*groups[key])) for key in sorted(groups)]

@@ -1,70 +1,78 @@
 """Print the expressions of the general argument as a textbook would, with inner products and norms."""
 
+import re
+from collections.abc import Iterable
+
 import sympy as sp
 
 from svmqp.teaching import notation
-from svmqp.teaching.argument.symbols import K, b, centre, point, squared_radius, w, x
+from svmqp.teaching.argument.models import K, b, centre, point, squared_radius, w, x
 
 # By letter. "(" stands for a bracket, and "Σ" for a sum over the points.
-_FACTOR_ORDER = ["t", "C", "s", r"\nu", "n", "S", "b", r"\rho", r"\varepsilon", "R", r"\alpha", r"\beta", r"\mu", "y"]
-_FACTOR_ORDER += ["(", r"\xi", r"\zeta", "w", "c", "Σ", "x", "K"]
+_FACTOR_ORDER = r"C s \nu n S b \rho \varepsilon R \alpha \beta \mu y f(x_i) ( \xi \zeta w c Σ x K"
 # A term's place is that of its first letter here, and "1" stands for a number.
-_TERM_ORDER = ["f(x)", "w", "c", "K", "b", "u", "y", "1", r"\rho", "R", r"\nu", r"\varepsilon", r"\xi", r"\zeta"]
-_TERM_ORDER += ["C", "s", r"\alpha", r"\mu"]
+_TERM_ORDER = r"f(x_i) w c K b u y 1 \rho R \nu \varepsilon \xi \zeta C s \alpha \mu"
 
 
-def typeset(expression: sp.Expr) -> str:
+def typeset(*parts: sp.Expr | str) -> str:
+    """Expressions and pieces of TeX, side by side."""
+    return " ".join(part if isinstance(part, str) else _expression(part) for part in parts)
+
+
+def equation(left: str, summands: Iterable[sp.Expr]) -> list[str]:
+    return notation.equation(left, map(typeset, summands))
+
+
+def _expression(expression: sp.Expr) -> str:
     if expression.is_Add:
-        return notation.add(terms(expression))
+        return notation.add(map(typeset, ordered_terms(expression)))
     if expression.is_Mul:
         return _product(expression)
-    if isinstance(expression, sp.Sum):
-        signs = "".join(rf"\sum_{{{index}={first}}}^{{{last}}} " for index, first, last in expression.limits)
-        return signs + _factor(expression.function)
-    if isinstance(expression, sp.Indexed):
-        if expression.base == K:
-            return f"K({', '.join(typeset(k if k == point else x[k]) for k in expression.indices)})"
-        letter, caret, mark = expression.base.name.partition("^")
-        return f"{letter}_{expression.indices[0]}{caret}{mark}"
     if expression.is_Pow:
-        return _power(expression)
-    if isinstance(expression, sp.Abs):
-        return rf"\lvert {typeset(expression.args[0])} \rvert"
-    return str(expression.name) if expression.is_Symbol else notation.number(expression)
+        return _power(*expression.args)
+    match expression:
+        case sp.Sum(function=term, variables=indices):
+            return "".join(rf"\sum_{{{index}=1}}^{{n}} " for index in indices) + _factor(term)
+        case sp.Indexed(base=base, indices=indices) if base == K:
+            return f"K({', '.join(typeset(k if k == point else x[k]) for k in indices)})"
+        case sp.Indexed(base=base, indices=[index]):
+            letter, caret, mark = base.name.partition("^")
+            return f"{letter}_{index}{caret}{mark}"
+    return str(expression) if expression.is_Symbol else notation.tex(expression)
 
 
-def terms(expression: sp.Expr) -> list[str]:
+def ordered_terms(expression: sp.Expr) -> list[sp.Expr]:
     """The terms of a sum in the textbook's order, but with a positive one first."""
     ordered = sorted(sp.Add.make_args(expression), key=_term_order)
-    first = next((term for term in ordered if not term.could_extract_minus_sign()), ordered[0])
-    return [typeset(term) for term in (first, *(term for term in ordered if term != first))]
+    first = min(ordered, key=lambda term: term.could_extract_minus_sign())
+    return sorted(ordered, key=lambda term: term != first)
 
 
-def _power(expression: sp.Expr) -> str:
-    if expression.exp < 0:
-        return rf"\frac{{1}}{{{typeset(1 / expression)}}}"
-    base = typeset(expression.base)
-    if _is_vector(expression.base):
-        base = rf"\Bigl\lVert {base} \Bigr\rVert" if expression.has(sp.Sum) else rf"\lVert {base} \rVert"
-    elif "^" in base:
-        base = rf"\bigl({base}\bigr)"
-    return f"{base}^{expression.exp}"
+def _power(base: sp.Expr, exponent: sp.Expr) -> str:
+    if exponent < 0:
+        return rf"\frac{{1}}{{{typeset(base**-exponent)}}}"
+    tex = typeset(base)
+    if _is_vector(base):
+        tex = rf"\Bigl\lVert {tex} \Bigr\rVert" if base.has(sp.Sum) else rf"\lVert {tex} \rVert"
+    elif "^" in tex:
+        tex = rf"\bigl({tex}\bigr)"
+    return f"{tex}^{exponent}"
 
 
 def _product(expression: sp.Expr) -> str:
-    if expression.as_coeff_Mul()[0] < 0:
-        return "-" + _factor(-expression)
-    sums, plain = sp.sift(expression.args, lambda factor: isinstance(factor, sp.Sum), binary=True)
-    above, below = sp.fraction(sp.Mul(*plain))
-    if not below.is_Integer:
-        return " ".join([rf"\frac{{{typeset(above)}}}{{{typeset(below)}}}", *map(typeset, sums)])
-
     coefficient, factors = expression.as_coeff_mul()
+    if coefficient < 0:
+        return "-" + _factor(-expression)
+    sums = expression.atoms(sp.Sum)
+    above, below = sp.fraction(expression / sp.Mul(*sums & set(factors)))
+    if not below.is_Integer:
+        return typeset(rf"\frac{{{typeset(above)}}}{{{typeset(below)}}}", *sums)
+
     vectors, scalars = sp.sift(sorted(factors, key=_factor_order), _is_vector, binary=True)
-    inner, parts = r" \cdot ".join(map(typeset, vectors)), list(map(_factor, scalars))
-    if vectors:
-        parts.append(f"({inner})" if scalars and len(vectors) == 2 else inner)
-    return notation.scaled(coefficient, " ".join(parts))
+    inner = r" \cdot ".join(map(typeset, vectors))
+    if scalars and len(vectors) == 2:
+        inner = f"({inner})"
+    return notation.scaled(coefficient, typeset(*map(_factor, scalars), inner).strip())
 
 
 def _factor(expression: sp.Expr) -> str:
@@ -82,21 +90,24 @@ def _is_vector(expression: sp.Expr) -> bool:
 
 
 def _letter(atom: sp.Expr) -> str:
-    return str(atom.name if atom.is_Symbol and not atom.is_Indexed else atom.base.name).partition("^")[0]
+    return re.split(r"[\[^]", str(atom))[0]
+
+
+def _place(letter: str, order: str) -> int:
+    return [*order.split(), letter].index(letter)
 
 
 def _factor_order(factor: sp.Expr) -> tuple[int, str]:
-    core = factor.base if factor.is_Pow else factor
+    core, exponent = factor.as_base_exp()
     letter = "(" if core.is_Add else "Σ" if isinstance(core, sp.Sum) else _letter(core)
-    if factor.is_Pow and _is_vector(core):
+    if exponent != 1 and _is_vector(core):
         letter = "K" if core.has(x) else "w"
-    return _FACTOR_ORDER.index(letter) if letter in _FACTOR_ORDER else len(_FACTOR_ORDER), str(factor)
+    return _place(letter, _FACTOR_ORDER), str(factor)
 
 
 def _term_order(term: sp.Expr) -> tuple[int, bool, str]:
-    letters = {_letter(atom) for atom in term.atoms(sp.Symbol)} if term.free_symbols else {"1"}
-    place = next((k for k, letter in enumerate(_TERM_ORDER) if letter in letters), len(_TERM_ORDER))
-    if isinstance(term.as_coeff_Mul()[1], sp.Sum) and not term.has(K):
-        place = len(_TERM_ORDER)
     unsigned = term.as_coeff_Mul()[1]
+    place = min(_place(_letter(atom), _TERM_ORDER) for atom in unsigned.atoms(sp.Symbol) or ["1"])
+    if isinstance(unsigned, sp.Sum) and not term.has(K):
+        place = _place("Σ", _TERM_ORDER)
     return -1 if unsigned == squared_radius else place, unsigned == b, str(unsigned).replace("^", "~")

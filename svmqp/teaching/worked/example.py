@@ -1,170 +1,132 @@
-"""A small problem in Fractions."""
+"""A small problem in arrays of Fractions, and a trial of multipliers for it."""
 
-import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable
 from fractions import Fraction
-from functools import cached_property
-from typing import Any, Literal
+from itertools import count, repeat
+from typing import NamedTuple
 
 import numpy as np
 import sympy as sp
 
-from svmqp.errors import InputError
-from svmqp.inputs import Array, Indices
-from svmqp.kernels import Kernel, Linear, Polynomial
-from svmqp.losses import Hinge, SquaredHinge
+from svmqp.inputs import Array, Data
+from svmqp.kernels import Linear, Polynomial
 from svmqp.problems import HardMargin, Problem, SoftMargin
-from svmqp.teaching.notation import Number
+from svmqp.teaching.argument.models import cost_symbol, loss_of
 
 Margin = HardMargin | SoftMargin
-Numbers = tuple[Fraction, ...]
-Loss = Literal["hard", "hinge", "squared_hinge"]
 
 # One page of a table.
 MOST_ROWS = 30
-
-_NAMES: dict[object, Loss] = {Hinge(): "hinge", SquaredHinge(): "squared_hinge"}
-
-
-def require_model(problem: Any, caller: str) -> None:
-    if not isinstance(problem, Problem):
-        raise InputError(
-            f"{caller} needs a problem, such as HardMargin(X, y) or SoftMargin(X, y), not {type(problem).__name__}."
-            + " Pass its .problem." * hasattr(problem, "problem")
-        )
-    problem.require_stock(caller)
+ZERO = Fraction(0)
 
 
-def loss_of(problem: Problem) -> Loss | None:
-    """Which of the textbook's three classifiers this is, if any."""
-    if isinstance(problem, SoftMargin):
-        return _NAMES.get(problem.loss_function)
-    return "hard" if isinstance(problem, HardMargin) else None
-
-
-def is_weighted(problem: Problem) -> bool:
-    return not isinstance(problem, HardMargin) and bool(np.any(problem.sample_weight != 1))
-
-
-@dataclass(frozen=True, eq=False)
 class Sample:
     """The rows of positive weight. Each keeps its number in the problem, counted from 1."""
 
-    problem: Problem
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+        self.exact: Data = problem.in_fractions()
+        self.rows = rows = np.flatnonzero(problem.sample_weight)
+        self.numbers = (rows + 1).tolist()
+        self.kernel = kernel = self.exact.kernel
+        self.is_linear = isinstance(kernel, Linear)
+        self.points = self.exact.X[rows]
+        self.gram = kernel.exact_block(self.exact.X, rows, rows)
 
-    @cached_property
-    def exact(self) -> Any:
-        return self.problem.in_fractions()
-
-    @cached_property
-    def rows(self) -> Indices:
-        return np.flatnonzero(self.problem.sample_weight)
-
-    @cached_property
-    def numbers(self) -> tuple[int, ...]:
-        return tuple(int(row) + 1 for row in self.rows)
-
-    @cached_property
-    def points(self) -> tuple[Numbers, ...]:
-        return () if self.problem.kernel.takes_gram else tuple(map(tuple, self.exact.X[self.rows]))
-
-    @cached_property
-    def gram(self) -> Array:
-        return self.kernel.exact_block(self.exact.X, self.rows, self.rows)
-
-    @property
-    def kernel(self) -> Kernel:
-        return self.exact.kernel  # type: ignore[no-any-return]
-
-    @property
-    def is_linear(self) -> bool:
-        return isinstance(self.kernel, Linear)
-
-    def kernel_power(self, inner_product: Any) -> tuple[sp.Expr, int]:
+    def kernel_power(self, inner_product: sp.Expr) -> tuple[sp.Expr, int]:
         """A linear or polynomial kernel as a base and an exponent."""
         kernel = self.kernel
-        if not isinstance(kernel, Polynomial):
-            return inner_product, 1
-        return sp.Rational(kernel.gamma) * inner_product + sp.Rational(kernel.coef0), int(kernel.degree)
+        if isinstance(kernel, Polynomial):
+            return kernel.gamma * inner_product + kernel.coef0, int(kernel.degree)
+        return inner_product, 1
 
 
-@dataclass(frozen=True, eq=False)
 class Example(Sample):
-    """One of the textbook's three classifiers, with an intercept."""
+    """One of the textbook's three classifiers, with an intercept.
 
-    problem: Margin
+    `upper` bounds α, and `ridge` is the slack that each unit of α brings: 1 / (2Cᵢ) with the squared hinge.
+    """
 
-    @cached_property
-    def loss(self) -> Loss:
-        loss = loss_of(self.problem)
-        assert loss is not None and self.problem.intercept
-        return loss
-
-    @cached_property
-    def signs(self) -> tuple[int, ...]:
-        return tuple(map(int, self.problem.signs[self.rows]))
-
-    @cached_property
-    def costs(self) -> tuple[Number, ...]:
-        return (math.inf,) * len(self.rows) if self.loss == "hard" else tuple(self.exact.costs[self.rows])
-
-    @property
-    def cost_symbol(self) -> str:
-        return "C_i" if is_weighted(self.problem) else "C"
+    def __init__(self, problem: Margin) -> None:
+        super().__init__(problem)
+        rows = self.rows
+        self.loss = loss = loss_of(problem)
+        self.signs = problem.signs[rows].astype(int).astype(object)
+        self.zeros = np.full(len(rows), ZERO)
+        self.upper = self.exact.costs[rows] if loss == "hinge" else self.zeros + np.inf
+        self.ridge = 1 / (2 * self.exact.costs[rows]) if loss == "squared_hinge" else self.zeros
+        self.alpha = np.array([sp.Symbol(rf"\alpha_{{{number}}}") for number in self.numbers])
 
     def cost_name(self, k: int) -> str:
-        return self.cost_symbol.replace("i", f"{{{self.numbers[k]}}}")
+        return cost_symbol(self.problem, f"{{{self.numbers[k]}}}")
 
-    @property
-    def indices(self) -> range:
-        return range(len(self.numbers))
-
-    @cached_property
-    def alpha(self) -> tuple[sp.Symbol, ...]:
-        return tuple(sp.Symbol(rf"\alpha_{{{number}}}") for number in self.numbers)
-
-    @cached_property
-    def coordinates(self) -> tuple[sp.Symbol, ...]:
-        """The components of a new point. Superscripts, because subscripts number the points."""
-        count = len(self.points[0])
-        return tuple(sp.Symbol("x" if count == 1 else f"x^{{({k + 1})}}") for k in range(count))
-
-    @cached_property
-    def upper(self) -> tuple[Number, ...]:
-        return tuple(cost if self.loss == "hinge" else math.inf for cost in self.costs)
-
-    @cached_property
-    def ridge(self) -> Numbers:
-        """The slack that each unit of αᵢ brings: 1 / (2Cᵢ) with the squared hinge, otherwise none."""
-        return tuple(1 / (2 * cost) if self.loss == "squared_hinge" else Fraction(0) for cost in self.costs)
-
-    def signed(self, alpha: Sequence[Number]) -> Array:
-        return np.array([sign * value for sign, value in zip(self.signs, alpha, strict=True)], dtype=object)
-
-    def balance(self, alpha: Sequence[Number]) -> Number:
-        return self.signed(alpha).sum()
-
-    def scores(self, alpha: Sequence[Number]) -> tuple[Number, ...]:
+    def scores(self, alpha: Array) -> Array:
         """f(xᵢ) − b at each point."""
-        support = [k for k in self.indices if alpha[k] != 0] or [0]
-        return tuple(self.gram[:, support] @ self.signed(alpha)[support])
+        used = alpha != 0
+        return np.asarray(self.gram[:, used] @ (self.signs * alpha)[used])
 
-    def weights(self, alpha: Sequence[Number]) -> Numbers:
+    def weights(self, alpha: Array) -> Array:
         """w, for the linear kernel."""
-        return tuple(self.signed(alpha) @ np.array(self.points, dtype=object))
+        return np.asarray(self.signs * alpha @ self.points)
 
-    def objective(self, alpha: Sequence[Number]) -> Number:
+    def objective(self, alpha: Array) -> Fraction | sp.Expr:
         """F(α) = −D(α), which the hand calculation minimises."""
-        ridge = sum(r * value**2 for r, value in zip(self.ridge, alpha, strict=True))
-        return (self.signed(alpha) @ self.scores(alpha) + ridge) / 2 - sum(alpha)
+        return alpha @ (self.signs * self.scores(alpha) + self.ridge * alpha) / 2 - sum(alpha)
 
-    def squared_distance(self, first: int, second: int) -> Fraction:
+    def squared_distance(self, j: int, k: int) -> Fraction:
         """Between two points in feature space."""
         K = self.gram
-        return Fraction(K[first, first] + K[second, second] - 2 * K[first, second])
+        return Fraction(K[j, j] + K[k, k] - 2 * K[j, k])
 
-    def on_all_rows(self, values: Sequence[Fraction]) -> Numbers:
-        """One value for each row of the problem, with 0 for the rows of weight 0."""
-        by_number = dict(zip(self.numbers, values, strict=True))
-        return tuple(by_number.get(row + 1, Fraction(0)) for row in range(self.problem.size))
+
+class Violation(NamedTuple):
+    """Point `k` fails a KKT condition by `size`.
+
+    `kind` is "negative" or "above_cap" for a multiplier out of bounds. For a point that is not where its multiplier
+    says, it is that multiplier's category.
+    """
+
+    k: int
+    kind: str
+    size: Fraction
+
+
+class Trial:
+    """Multipliers that may be wrong, the primal point that they imply, and the KKT conditions that it breaks.
+
+    Unless b is given, it is the middle of `b_interval`, whose ends are in the wrong order if no b suits all points.
+    """
+
+    def __init__(self, example: Example, alpha: Array, b: Fraction | None = None) -> None:
+        self.example = example
+        self.alpha = alpha
+        y, upper = example.signs, example.upper
+        is_zero, is_bounded = alpha == 0, alpha == upper
+        self.categories = np.select([is_zero, is_bounded], ["zero", "bounded"], "free")
+        self.free = points_in(self.categories, "free")
+        self.scores = example.scores(alpha)
+
+        # The b at which each point meets its constraint exactly. One that is not free asks for b ≥ that, or b ≤.
+        self.intercepts = intercepts = y * (1 - example.ridge * alpha) - self.scores
+        self.bounds_b_below = below = is_zero == (y > 0)
+        low, high = max(intercepts[below], default=-np.inf), min(intercepts[~below], default=np.inf)
+        if self.free:
+            low = high = intercepts[self.free[0]]
+        self.b_interval = low, high
+        self.b = (low + high) / 2 if b is None else b
+        self.margins = y * (self.scores + self.b)
+
+        surplus = y * (self.b - intercepts)
+        misses = np.select([is_zero, is_bounded], [-surplus, surplus], abs(surplus))
+        self.misplaced = _violations(self.categories, misses)
+        self.broken_bounds = _violations(repeat("negative"), -alpha) + _violations(repeat("above_cap"), alpha - upper)
+        # Margins mean nothing until the multipliers are within their bounds.
+        self.violations = self.broken_bounds or self.misplaced
+
+
+def points_in(categories: Data, category: str) -> list[int]:
+    return [k for k, own in enumerate(categories) if own == category]
+
+
+def _violations(kinds: Iterable[str], sizes: Array) -> list[Violation]:
+    return [each for each in map(Violation, count(), kinds, sizes) if each.size > 0]

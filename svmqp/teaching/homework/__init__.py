@@ -1,1 +1,0 @@
-"""Drawing problems to set, and marking the answers."""

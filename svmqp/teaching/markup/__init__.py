@@ -1,1 +1,0 @@
-"""Blocks set as Markdown, LaTeX or plain text, and figures as SVG or TikZ."""

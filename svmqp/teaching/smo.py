@@ -1,0 +1,89 @@
+"""One step of SMO in fractions, and the choice of its pair.
+
+The step follows Platt, "Sequential Minimal Optimization: A Fast Algorithm for Training Support Vector Machines"
+(1998). The pair is the maximal violating pair of Keerthi, Shevade, Bhattacharyya and Murthy, "Improvements to
+Platt's SMO Algorithm for SVM Classifier Design" (2001).
+"""
+
+import math
+from dataclasses import dataclass
+from fractions import Fraction
+
+import numpy as np
+
+from svmqp.migration import public
+from svmqp.teaching.worked.example import ZERO, Trial
+
+
+@public("svmqp.teaching")
+@dataclass(frozen=True)
+class SmoStep:
+    """The pair (i, j) of rows, the working, and then α, b and the dual objective after the step.
+
+    `errors` are Eᵢ and Eⱼ before it. `low`, `high` and `unclipped` concern αⱼ; with no upper bound `high` may be
+    infinite, and with η = 0 so may `unclipped`. `intercepts` are the b that would make Eᵢ and Eⱼ vanish.
+    """
+
+    pair: tuple[int, int]
+    errors: tuple[Fraction, Fraction]
+    eta: Fraction
+    low: Fraction
+    high: Fraction | float
+    unclipped: Fraction | float
+    intercepts: tuple[Fraction, Fraction]
+    alpha: tuple[Fraction, ...]
+    b: Fraction
+    objective: Fraction
+
+
+def usual_pair(state: Trial) -> tuple[int, int] | None:
+    """Of the pairs that can make progress, the one with the largest |Eᵢ − Eⱼ|; None if α is optimal.
+
+    The point that breaks its KKT condition more comes first. No b suits both, so at least one does.
+    """
+    E = state.b - state.intercepts
+    is_free = state.categories == "free"
+    up = np.where(is_free | state.bounds_b_below, E, np.inf).argmin().item()
+    down = np.where(is_free | ~state.bounds_b_below, E, -np.inf).argmax().item()
+    if E[up] >= E[down]:
+        return None
+    return (up, down) if (-E[up], -up) > (E[down], -down) else (down, up)
+
+
+def take_step(state: Trial, i: int, j: int) -> tuple[SmoStep, Trial]:
+    """Optimise over the example's points i and j. It returns the working and the new state."""
+    example = state.example
+    y, C = example.signs, example.upper
+    alpha = state.alpha.copy()
+    E = state.b - state.intercepts
+
+    # The values of αⱼ at which the line αᵢyᵢ + αⱼyⱼ = constant enters and leaves the box.
+    if y[i] == y[j]:
+        low, high = max(ZERO, alpha[j] + alpha[i] - C[i]), min(C[j], alpha[j] + alpha[i])
+    else:
+        low, high = max(ZERO, alpha[j] - alpha[i]), min(C[j], alpha[j] - alpha[i] + C[i])
+    eta = example.squared_distance(i, j)
+    slope = y[j] * (E[i] - E[j])
+    unclipped = alpha[j] + (slope / eta if eta else math.copysign(math.inf, slope) if slope else 0)
+    clipped = min(max(unclipped, low), high)
+    alpha[i] += y[i] * y[j] * (alpha[j] - clipped)
+    alpha[j] = clipped
+
+    moved = Trial(example, alpha)
+    b_i, b_j = moved.intercepts[[i, j]]
+    b = b_i if i in moved.free else b_j if j in moved.free else (b_i + b_j) / 2
+    every_alpha = np.full(example.problem.size, ZERO)
+    every_alpha[example.rows] = alpha
+    step = SmoStep(
+        pair=(example.numbers[i] - 1, example.numbers[j] - 1),
+        errors=(E[i], E[j]),
+        eta=eta,
+        low=low,
+        high=high,
+        unclipped=unclipped,
+        intercepts=(b_i, b_j),
+        alpha=tuple(every_alpha),
+        b=b,
+        objective=-example.objective(alpha),
+    )
+    return step, Trial(example, alpha, b)

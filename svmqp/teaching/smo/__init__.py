@@ -1,1 +1,0 @@
-"""The textbook's SMO in fractions."""
