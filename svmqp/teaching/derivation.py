@@ -2,12 +2,11 @@
 
 from typing import Literal
 
-from svmqp.migration import public
 from svmqp.problems import Problem
+from svmqp.runtime.saving import public
 from svmqp.teaching.argument.general import general_argument
 from svmqp.teaching.argument.models import model_of, require_model
-from svmqp.teaching.document import Document, finish
-from svmqp.teaching.handout import Handout, require_choice
+from svmqp.teaching.handout import Document, Handout, require_choice
 from svmqp.teaching.worked.working import worked_example
 
 
@@ -44,4 +43,4 @@ def derive(
     if part != "general":
         page.write("data.heading")
         worked_example(page, problem)
-    return finish(page, Derivation)
+    return page.finish(Derivation)

@@ -21,14 +21,13 @@ import numpy as np
 from svmqp.errors import InputError
 from svmqp.inputs import Data, Floats, Mask
 from svmqp.kernels import Linear, Polynomial
-from svmqp.migration import public
 from svmqp.pipeline import solve_exactly
 from svmqp.problems import HardMargin, SoftMargin
+from svmqp.runtime.saving import public
 from svmqp.teaching import marking, notation, sketches
 from svmqp.teaching.blocks import Bullets, PageBreak
 from svmqp.teaching.derivation import Derivation
-from svmqp.teaching.document import Document, finish
-from svmqp.teaching.handout import Handout, require_choice, whole_number
+from svmqp.teaching.handout import Document, Handout, require_choice, whole_number
 from svmqp.teaching.worked.cases import MOST_LISTED, list_cases
 from svmqp.teaching.worked.example import Example, Margin, Trial
 from svmqp.teaching.worked.guesses import list_guesses
@@ -70,7 +69,7 @@ class Exercise:
         page = Handout(self.statement.language)
         page.write("exercise.numbered_key" if self.number else "exercise.key", number=self.number)
         worked_example(page, self.problem)
-        return finish(page, Derivation)
+        return page.finish(Derivation)
 
     def mark(self, alpha: object = None, w: object = None, b: object = None) -> marking.Marking:
         """Mark whichever parts are given: fractions, text such as "1/4", or decimals rounded to two places or more.
@@ -182,7 +181,7 @@ def class_set(
         exercises.append(Exercise(optimum.example.problem, _question(page, optimum.example), seed, number))
         booklet.blocks += [*page.blocks, PageBreak()]
     booklet.blocks.pop()
-    sheets = finish(booklet, Sheets, _single=tuple(task.statement for task in exercises))
+    sheets = booklet.finish(Sheets, _single=tuple(task.statement for task in exercises))
     return ClassSet(tuple(exercises), sheets, _answers(Handout(language), optima, seed), seed)
 
 
@@ -208,7 +207,7 @@ def _question(page: Handout, example: Example) -> Document:
         "check",
     ]
     page.show(Bullets([page.phrase(f"exercise.task_{task}") for task in tasks]))
-    return finish(page, Document)
+    return page.finish(Document)
 
 
 def _answers(page: Handout, optima: list[Trial], seed: int) -> Document:
@@ -231,7 +230,7 @@ def _answers(page: Handout, optima: list[Trial], seed: int) -> Document:
         if start:
             page.show(PageBreak())
         page.show({name: [str(row[name]) for row in rows[start : start + _ANSWERS_ON_A_PAGE]] for name in rows[0]})
-    return finish(page, Document)
+    return page.finish(Document)
 
 
 class _Draw(NamedTuple):

@@ -1,4 +1,4 @@
-"""A document in the making: passages from `wording/<language>.toml`, filled with computed values.
+"""`Document`, and the `Handout` that writes one from the passages of `wording/<language>.toml`.
 
 A passage is paragraphs separated by blank lines. `#` opens a heading and `-` a list item, `$...$` is
 mathematics, backticks quote code, and `<<name>>` is a value. A paragraph that is only a value is a
@@ -8,12 +8,16 @@ formula, a table or a list, and `[[name]]` is then that formula's number.
 import re
 import tomllib
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
 from numbers import Integral
+from typing import TypeVar
 
 from svmqp.errors import InputError
+from svmqp.runtime.saving import public, upgraded
 from svmqp.teaching.blocks import Block, Bullets, Formula, Heading, Math, Paragraph, Span, Table, Text, Verbatim
+from svmqp.teaching.markup import latex_body, latex_file, markdown, plain_text
 from svmqp.teaching.notation import tex
 
 # A table by its columns. A heading or a cell is a phrase, or else mathematics: anything that `tex` writes.
@@ -42,6 +46,41 @@ def read_wording(language: str) -> dict[str, str]:
     """Each passage, under "section.name"."""
     sections = tomllib.loads((_FOLDER / f"{language}.toml").read_text(encoding="utf-8"))
     return {f"{section}.{name}": text for section in sections for name, text in sections[section].items()}
+
+
+@public("svmqp.teaching")
+@dataclass(frozen=True, repr=False)
+class Document:
+    """Prose, formulas, tables and figures in one language."""
+
+    title: str
+    language: str
+    _markdown: str
+    _latex: str
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        self.__dict__.update(upgraded(self, state))
+
+    def to_markdown(self) -> str:
+        """Markdown with `$` mathematics and its figures inside it. `str(document)` gives the same."""
+        return self._markdown
+
+    def to_latex(self, *, standalone: bool = True) -> str:
+        """A LaTeX file: English compiles with pdflatex or xelatex, and Chinese with xelatex.
+
+        With `standalone=False` it is only the body, to `\\input` into a document that loads amsmath,
+        booktabs, graphicx and tikz.
+        """
+        preamble = read_wording(self.language)["latex.preamble"]
+        return latex_file(self._latex, preamble) if standalone else self._latex
+
+    _repr_markdown_ = __str__ = to_markdown
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.title!r}, language={self.language!r})"
+
+
+Kind = TypeVar("Kind", bound=Document)
 
 
 class Handout:
@@ -90,6 +129,12 @@ class Handout:
 
     def sentences(self, *sentences: Text) -> Text:
         return self._joined("word.space", sentences)
+
+    def finish(self, kind: type[Kind], **fields: object) -> Kind:
+        """Set the blocks, of which the first is the title. `fields` are those that a subclass of Document adds."""
+        title = self.blocks[0]
+        assert isinstance(title, Heading)
+        return kind(plain_text(title.text), self.language, markdown(self.blocks), latex_body(self.blocks), **fields)
 
     def _joined(self, separator: str, texts: Iterable[Text]) -> Text:
         return tuple(span for text in texts for span in (self._wording[separator], *text))[1:]

@@ -12,12 +12,11 @@ import numpy as np
 
 from svmqp.errors import InputError
 from svmqp.inputs import Data, Mask
-from svmqp.migration import public
 from svmqp.pipeline import solve_exactly
+from svmqp.runtime.saving import public
 from svmqp.teaching import notation
 from svmqp.teaching.blocks import Bullets, Text
-from svmqp.teaching.document import Document, finish
-from svmqp.teaching.handout import Handout
+from svmqp.teaching.handout import Document, Handout
 from svmqp.teaching.markup import plain_text
 from svmqp.teaching.worked.example import ZERO, Example, Margin, Trial, points_in
 from svmqp.teaching.worked.guesses import complaint
@@ -144,7 +143,7 @@ def mark(page: Handout, problem: Margin, alpha: object, w: object, b: object) ->
     page.write("mark.title", verdict=verdict)
     page.show(Bullets(lines))
     feedback = "\n- ".join(map(plain_text, [verdict, *lines]))
-    return finish(page, Marking, correct=not marker.slips, slips=tuple(marker.slips), feedback=feedback)
+    return page.finish(Marking, correct=not marker.slips, slips=tuple(marker.slips), feedback=feedback)
 
 
 class _Marker:

@@ -11,7 +11,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from svmqp.migration import public
+from svmqp.runtime.saving import public
 from svmqp.teaching.worked.example import ZERO, Trial
 
 

@@ -9,12 +9,11 @@ import numpy as np
 
 from svmqp.errors import InputError, TooLargeError
 from svmqp.inputs import Floats
-from svmqp.migration import public
 from svmqp.pipeline import solve_exactly
 from svmqp.problems import HardMargin, Problem, SoftMargin
+from svmqp.runtime.saving import public
 from svmqp.teaching.argument.models import cost_symbol, loss_of, require_model
-from svmqp.teaching.document import Document, finish
-from svmqp.teaching.handout import Handout, whole_number
+from svmqp.teaching.handout import Document, Handout, whole_number
 from svmqp.teaching.notation import bracket, equation, factor, listed, tex
 from svmqp.teaching.paper import DASHED, DOT, INK, SOLID, WHITE, Paper, Pen
 from svmqp.teaching.smo import SmoStep, take_step, usual_pair
@@ -96,7 +95,7 @@ def smo_steps(
         page.write("smo.finished", alpha=alpha)
         low, high = state.b_interval
         page.write("smo.b_to_mend" if state.violations else "smo.b_holds", low=low, high=high, b=state.b)
-    return finish(page, SmoRun, problem=problem, steps=tuple(steps), converged=pair is None)
+    return page.finish(SmoRun, problem=problem, steps=tuple(steps), converged=pair is None)
 
 
 def _require_textbook(problem: Problem) -> None:

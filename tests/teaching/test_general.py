@@ -103,7 +103,7 @@ def test_every_model_falls_back_to_decimals(model):
 def test_nu_regression_with_a_tube_of_no_width_still_spends_its_budget():
     text = plain(derive(svmqp.NuRegression([[0], [1], [2]], [0, 1, 2], C=10, nu=0.5), part="example"))
     assert r"\varepsilon = 0" in text
-    assert r"(\alpha_i + \alpha_i^{*}) = 15" in text
+    assert re.search(r"\(\\alpha_i \+ \\alpha_i\^\{\*\}\) = [^=]* = 15 ", text)
 
 
 def test_distance_and_margin_width():

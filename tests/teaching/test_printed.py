@@ -91,7 +91,7 @@ def test_answer_keys_table_follows_from_its_multipliers(seed, margin, points, la
     ("C", "places"),
     [
         # By symmetry b = 0. The margins are w and 3w, where w = 1 at C = 1, and w = 8C while every α is C.
-        (1, {"en": ["on the margin", "outside the margin"], "zh": ["间隔边界上", "间隔边界之外"]}),
+        (1, {"en": ["on the margin", "outside the margin"], "zh": ["间隔边界上", "间隔边界外侧"]}),
         (0.01, {"en": ["inside the margin"] * 2, "zh": ["间隔边界与分离超平面之间"] * 2}),
     ],
 )

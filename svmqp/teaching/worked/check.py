@@ -114,7 +114,7 @@ def kkt_check(page: Handout, sample: Sample, at: Evaluation, alpha_is_unique: bo
     signed = [g for each in model.constraints for g in (each.multiplier, each.price - each.multiplier, each.surplus)]
     vanishing = [sum(objectives["P"]) - sum(objectives["D"]), *(each.left - each.right for each in argument.sums)]
     if (
-        any(min(at.at_points(each)) < 0 for each in signed)
+        not all(value.is_extended_nonnegative for each in signed for value in at.at_points(each))
         or any(at.at_points(argument.net - model.net))
         or any(map(at.of, vanishing))
     ):
