@@ -3,8 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from svmqp.analysis.auditing import audit
-from svmqp.analysis.auditing_reports import Audit, ManyClassAudit
+from svmqp.analysis.auditing import Audit, ManyClassAudit, audit
 from svmqp.analysis.comparing import compare
 from svmqp.analysis.crosscheck import Comparison, CrossCheck, CrossChecks, DualCheck, Match, Slip, cross_check
 from svmqp.analysis.leaving_out import LeaveOneOut, leave_one_out
@@ -13,16 +12,13 @@ from svmqp.analysis.path import Event, RegularizationPath, regularization_path
 from svmqp.analysis.tuning import Tuning, tune
 
 if TYPE_CHECKING:
-    from svmqp.analysis.comparing_table import ComparisonTable
-    from svmqp.analysis.tables import Table
+    from svmqp.analysis.tables import ComparisonTable, Table
 else:
     # These are DataFrames, and nothing else here waits for pandas.
-    _TABLES = {"ComparisonTable": "comparing_table", "Table": "tables"}
-
     def __getattr__(name):
-        if name not in _TABLES:
+        if name not in ("ComparisonTable", "Table"):
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(import_module(f"{__name__}.{_TABLES[name]}"), name)
+        return getattr(import_module("svmqp.analysis.tables"), name)
 
 
 __all__ = [

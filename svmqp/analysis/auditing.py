@@ -3,31 +3,213 @@
 from __future__ import annotations
 
 import contextlib
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from svmqp.analysis.auditing_reports import Audit, ManyClassAudit
 from svmqp.analysis.class_pairs import ClassPairs
 from svmqp.analysis.fitted.kernel_models import is_paired, own_values
 from svmqp.analysis.fitted.parts import Part
 from svmqp.analysis.fitted.reading import last_step, problems_of
 from svmqp.analysis.liblinear import L1SquaredHinge, objective_at
-from svmqp.errors import InputError, TooLargeError
-from svmqp.inputs import Array, Data, Floats, Indices, Mask, as_time_limit
+from svmqp.analysis.reports import Report, table_of
+from svmqp.errors import SHOWN_ROWS, InputError, TooLargeError, name_rows
+from svmqp.inputs import Array, Data, Floats, Indices, as_time_limit
+from svmqp.migration import public
 from svmqp.pipeline import certify, solve
+from svmqp.pipeline.answer import ReadOnly
 from svmqp.pipeline.solution import Solution
 from svmqp.problems import Multiclass, OneClass, Regression
 from svmqp.qp.certificate import ROUNDING_LIMIT, TOLERANCE, Certificate, Violation
 from svmqp.runtime import Budget
 
+if TYPE_CHECKING:
+    import pandas as pd
+    from sklearn.base import BaseEstimator
+
 # Two regression predictions differ if they are this share of the predictions' standard deviation apart.
 NOTICEABLE = 1e-3
+# From the best to the worst.
+VERDICTS = ("optimal", "NOT optimal", "no optimum can be proved")
+
+
+@public("svmqp.analysis")
+@dataclass(frozen=True, eq=False, repr=False)
+class Audit(ReadOnly, Report):
+    """`certificate` judges the answer of a model of this `kind`, and `optimum` is the certified one.
+
+    The problem is made of the training `rows`, and the differences are some of those, ascending.
+    `category_differences` is None unless the model has an α and the optimal one is known to be unique.
+    """
+
+    kind: str
+    certificate: Certificate
+    optimum: Solution
+    b: float
+    rows: Indices
+    category_differences: Indices | None
+    prediction_differences: Indices
+    notes: tuple[str, ...]
+    _columns: dict[str, Array]  # those of `to_frame`, for all the rows
+
+    @property
+    def gap(self) -> float:
+        """The model's relative duality gap. NaN with an indefinite kernel, which has no duality."""
+        return self.certificate.gap if self.optimum.certificate.optimal else np.nan
+
+    @property
+    def suboptimality(self) -> float:
+        """How far the model's objective lies above the optimum, relative to it."""
+        if not self.optimum.certificate.optimal:
+            return np.nan
+        excess = max(self.certificate.primal_objective - self.optimum.objective, 0)
+        return excess / abs(self.optimum.objective) if self.optimum.objective else np.inf if excess else 0.0
+
+    @property
+    def verdict(self) -> str:
+        """A model is optimal if its multipliers are, and it predicts as they do."""
+        if not self.optimum.certificate.optimal:
+            return "no optimum can be proved"
+        return "optimal" if self.certificate.optimal and not len(self.prediction_differences) else "NOT optimal"
+
+    def to_frame(self) -> pd.DataFrame:
+        """The rows whose category or prediction differs, with the model's values beside the optimum's."""
+        return _differing(self, table_of(self._columns, self.rows))
+
+    def _details(self) -> list[pd.DataFrame]:
+        return [self.to_frame()]
+
+    def _shown(self) -> tuple[str, pd.DataFrame, list[str]]:
+        def column(certificate: Certificate, b: float, categories: Array | None) -> dict[str, str]:
+            cells = {"objective": f"{certificate.primal_objective:.10g}", "relative gap": f"{certificate.gap:.1e}"}
+            if categories is not None:
+                cells["b"] = f"{b:.8g}"
+                cells["support vectors"] = f"{np.sum(categories != 'zero'):,}"
+                cells["bounded"] = f"{np.sum(categories == 'bounded'):,}"
+            return cells
+
+        optimum = self.optimum
+        other = "optimum" if optimum.certificate.optimal else "KKT point"
+        columns = {
+            "model": column(self.certificate, self.b, self._columns.get("model_category")),
+            other: column(optimum.certificate, optimum.b, self._columns.get("optimal_category")),
+        }
+        return f"Audit of {self.kind} as {optimum.problem!r}: {self.verdict}", table_of(columns), _findings(self)
+
+
+@public("svmqp.analysis")
+@dataclass(frozen=True, eq=False, repr=False)
+class ManyClassAudit(ReadOnly, Report):
+    """`parts` has the audit of each binary problem, by name. `certificate` and `optimum` are the worst one's.
+
+    `prediction_differences` are the rows that the model, as a whole, puts in another class than the optima do.
+    """
+
+    kind: str
+    parts: dict[str, Audit]
+    prediction_differences: Indices
+    _labels: Array
+    _predictions: Array
+    _optimal_predictions: Array
+
+    @property
+    def worst(self) -> Audit:
+        return self.parts[self._worst_first()[0]]
+
+    @property
+    def certificate(self) -> Certificate:
+        return self.worst.certificate
+
+    @property
+    def optimum(self) -> Solution:
+        return self.worst.optimum
+
+    @property
+    def verdict(self) -> str:
+        verdict = self.worst.verdict
+        return "NOT optimal" if verdict == "optimal" and len(self.prediction_differences) else verdict
+
+    @property
+    def gap(self) -> float:
+        """The greatest of the problems' relative duality gaps."""
+        return float(np.max([part.gap for part in self.parts.values()]))
+
+    @property
+    def suboptimality(self) -> float:
+        return float(np.max([part.suboptimality for part in self.parts.values()]))
+
+    @property
+    def category_differences(self) -> Indices | None:
+        """The rows whose category differs in some problem with a unique α. None if there is no such problem."""
+        known = [part.category_differences for part in self.parts.values() if part.category_differences is not None]
+        return reduce(np.union1d, known) if known else None
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """The problems' notes. One that holds for them all is given once."""
+        owners: dict[str, list[str]] = {}
+        for name, part in self.parts.items():
+            for note in part.notes:
+                owners.setdefault(note, []).append(name)
+        return tuple(
+            note if len(names) == len(self.parts) else f"{_some(names)}: {note}" for note, names in owners.items()
+        )
+
+    def to_frame(self) -> pd.DataFrame:
+        """The rows whose prediction differs, or whose category does in some problem. `parts` has their multipliers."""
+        table = table_of({"label": self._labels, "model_prediction": self._predictions})
+        table["optimal_prediction"] = self._optimal_predictions
+        if self.category_differences is not None:
+            table["category_differs"] = table.index.isin(self.category_differences)
+        return _differing(self, table)
+
+    def _details(self) -> list[pd.DataFrame]:
+        return [self.to_frame()]
+
+    def _worst_first(self) -> list[str]:
+        badness = {name: (VERDICTS.index(part.verdict), part.certificate.gap) for name, part in self.parts.items()}
+        return sorted(badness, key=badness.__getitem__, reverse=True)
+
+    def _shown(self) -> tuple[str, pd.DataFrame, list[str]]:
+        def row(part: Audit) -> list[str]:
+            objectives = f"{part.certificate.primal_objective:.10g}", f"{part.optimum.objective:.10g}"
+            return [*objectives, f"{part.gap:.1e}", part.verdict]
+
+        names = self._worst_first()[:SHOWN_ROWS]
+        rows = [row(self.parts[name]) for name in names]
+        hidden = len(self.parts) - len(names)
+        return (
+            f"Audit of {self.kind} as {len(self.parts):,} binary problems: {self.verdict}",
+            table_of(rows, names, ["objective", "optimum", "relative gap", "verdict"]),
+            ([f"and {hidden:,} more, none of them worse"] if hidden else []) + _findings(self),
+        )
+
+
+def _some(names: list[str]) -> str:
+    return names[0] + f", and {len(names) - 1:,} more" * (len(names) > 1)
+
+
+def _findings(report: Audit | ManyClassAudit) -> list[str]:
+    differences = {"categories": report.category_differences, "predictions": report.prediction_differences}
+    lines = [
+        f"{name} differ at {name_rows(rows.tolist())}" if len(rows) else f"{name} agree on every row"
+        for name, rows in differences.items()
+        if rows is not None
+    ]
+    return [*lines, *report.notes]
+
+
+def _differing(report: Audit | ManyClassAudit, table: pd.DataFrame) -> pd.DataFrame:
+    rows = report.prediction_differences
+    if report.category_differences is not None:
+        rows = np.union1d(rows, report.category_differences)
+    return table.loc[rows].rename_axis("row")
 
 
 def audit(
-    model: Any, X: Data, y: Data = None, sample_weight: Data = None, *, time_limit: float | None = None
+    model: BaseEstimator, X: Data, y: Data = None, sample_weight: Data = None, *, time_limit: float | None = None
 ) -> Audit | ManyClassAudit:
     """Hold a fitted SVM against the certified optimum. Pass the data that `fit` was given.
 
@@ -41,7 +223,9 @@ def audit(
     """
     budget = Budget(as_time_limit(time_limit))
     svm, X, _ = last_step(model, X)
-    parts, predictions, kind = problems_of(svm, X, y, sample_weight), np.asarray(svm.predict(X)), type(svm).__name__
+    parts = problems_of(svm, X, y, sample_weight)
+    predictions = np.asarray(svm.predict(X))
+    kind = type(svm).__name__
     if parts[0].solution:
         raise InputError(
             "a Classifier or Regressor holds the certified optimum itself, so audit has nothing to compare it with. "
@@ -57,26 +241,41 @@ def audit(
 def _audit_part(kind: str, part: Part, predictions: Array, budget: Budget) -> Audit:
     problem = part.problem
     optimum = solve(problem, time_limit=budget.seconds and budget.as_limit(), allow_indefinite=True)
+    decision = _nearest_optimal(optimum.decision, optimum, part.b)
     columns = {"label": getattr(problem, "y", np.ones(problem.size, int))}
-    notes, category_differences = list(part.notes), None
+    notes = list(part.notes)
+    category_differences = None
     if part.dual_coef is None:
         certificate = _certify_weights(part, optimum)
         notes.append("The model keeps no multipliers, so its w is judged with the optimum's.")
     else:
         certificate = certify(problem, dual_coef=part.dual_coef, b=part.b)
-        categories = part.categories
+        is_same = _is_near(part.dual_coef, optimum.dual_coef) and _is_near(part.decision, decision)
+        if is_same and not certificate.optimal:  # the model holds f to more digits than its rounded multipliers do
+            certificate = optimum.certificate
         columns |= {"model_alpha": np.abs(part.dual_coef), "optimal_alpha": optimum.alpha}
-        columns |= {"model_category": categories, "optimal_category": optimum.categories}
-        if _has_unique_alpha(optimum):
-            category_differences = part.rows[categories != optimum.categories]
+        columns |= {"model_category": part.categories, "optimal_category": optimum.categories}
+        if has_unique_alpha(optimum):
+            category_differences = part.rows[part.categories != optimum.categories]
         else:
             notes.append("α is not known to be unique, so the categories are not compared.")
     if not optimum.certificate.optimal:
         notes.append("Predictions are compared with another KKT point, which need not be better.")
-    low, high = _optimal_offsets(part, optimum)
-    if low < high:
-        notes.append(f"Every b in [{low:.8g}, {high:.8g}] is optimal. Predictions use the one nearest the model's.")
-    optimal, differs = _compare_predictions(optimum, optimum.decision + _shift(part, optimum), predictions)
+    if problem.intercept and np.less(*optimum.b_interval):
+        interval = "[{:.8g}, {:.8g}]".format(*optimum.b_interval)
+        notes.append(f"Every b in {interval} is optimal. Predictions use the one nearest the model's.")
+
+    if isinstance(problem, Regression):
+        optimal = decision
+        differs = ~np.isclose(predictions, optimal, TOLERANCE, NOTICEABLE * optimal.std() + optimum.boundary_tolerance)
+    else:
+        # On the boundary itself, either label is the optimum's. Elsewhere f is measured against the margin or ρ.
+        unit = abs(optimum.b) if isinstance(problem, OneClass) else 1
+        lead = np.ptp(np.sort(decision)[:, -2:], axis=1) if isinstance(problem, Multiclass) else np.abs(decision)
+        optimal = np.where(lead <= TOLERANCE * unit, predictions, problem.predictions(decision))
+        differs = optimal != predictions
+    if certificate.optimal and differs.any():
+        notes.append("The model's coefficients are optimal, but it does not predict as the optimum does.")
     return Audit(
         kind=kind,
         certificate=certificate,
@@ -90,32 +289,20 @@ def _audit_part(kind: str, part: Part, predictions: Array, budget: Budget) -> Au
     )
 
 
-def _has_unique_alpha(optimum: Solution) -> bool:
+def has_unique_alpha(optimum: Solution) -> bool:
+    """Whether α is known to be unique."""
     with contextlib.suppress(TooLargeError):
         return optimum.certificate.optimal and optimum.alpha_is_unique
     return False
 
 
-def _optimal_offsets(part: Part, optimum: Solution) -> tuple[float, float]:
-    return optimum.b_interval if part.problem.intercept else (0.0, 0.0)
+def _is_near(values: Floats, optimal: Floats) -> bool:
+    return np.allclose(values, optimal, TOLERANCE, TOLERANCE * np.median(np.abs(optimal)))
 
 
-def _shift(part: Part, optimum: Solution) -> float:
-    """From the optimum's b to the optimal b nearest the model's."""
-    return float(np.clip(part.b, *_optimal_offsets(part, optimum)) - optimum.b) if part.problem.intercept else 0.0
-
-
-def _compare_predictions(optimum: Solution, decision: Floats, predictions: Array) -> tuple[Array, Mask]:
-    """What the optimum predicts, and where that is not what the model does."""
-    problem = optimum.problem
-    if isinstance(problem, Regression):
-        least = NOTICEABLE * decision.std() + TOLERANCE * np.abs(decision)
-        return decision, np.abs(predictions - decision) > least
-    # On the boundary itself, either label is the optimum's. Elsewhere f is measured against the margin or ρ.
-    unit = abs(optimum.b) if isinstance(problem, OneClass) else 1
-    lead = np.diff(np.sort(decision)[:, -2:])[:, 0] if isinstance(problem, Multiclass) else np.abs(decision)
-    optimal = np.where(lead <= TOLERANCE * unit, predictions, problem.predictions(decision))
-    return optimal, optimal != predictions
+def _nearest_optimal(decision: Floats, optimum: Solution, b: float) -> Floats:
+    """The optimum's f, moved to the optimal offset that is nearest to `b`."""
+    return decision + float(np.clip(b, *optimum.b_interval) - optimum.b) if optimum.problem.intercept else decision
 
 
 def _certify_weights(part: Part, optimum: Solution) -> Certificate:
@@ -133,20 +320,22 @@ def _certify_weights(part: Part, optimum: Solution) -> Certificate:
     return certificate.with_violation(Violation("stationarity", (), distance))
 
 
-def _optimal_classes(svm: Any, X: Data, parts: list[Part], audits: dict[str, Audit], predictions: Array) -> Array:
+def _optimal_classes(
+    svm: BaseEstimator, X: Data, parts: list[Part], audits: dict[str, Audit], predictions: Array
+) -> Array:
     """The class of each row, when each of the model's functions is replaced by the optimal one."""
-    labels, own = svm.classes_.tolist(), own_values(svm, X)
-    pairs = ClassPairs(len(labels), getattr(svm, "_ranks", None)) if is_paired(svm) else None
+    own = own_values(svm, X)
     values = own.copy()
+    pairs = ClassPairs(len(svm.classes_), getattr(svm, "_ranks", None)) if is_paired(svm) else None
     for part in parts:
-        optimum, k = audits[part.name].optimum, part.column
-        decision = (optimum.decision_function(part.points(X)) + _shift(part, optimum)) * (-1 if pairs else 1)
-        values[:, k] = np.where(np.abs(decision) <= TOLERANCE, own[:, k], decision)
+        optimum = audits[part.name].optimum
+        decision = _nearest_optimal(optimum.decision_function(part.points(X)), optimum, part.b)
+        np.copyto(values[:, part.column], -decision if pairs else decision, where=np.abs(decision) > TOLERANCE)
 
     def winners(values: Floats) -> Indices:
         if pairs and not svm.break_ties:
             return pairs.winners(values)
-        return (pairs.scores(values) if pairs else values).argmax(axis=1)  # type: ignore[no-any-return]
+        return np.asarray((pairs.scores(values) if pairs else values).argmax(axis=1))
 
     best = winners(values)
     return np.where(best == winners(own), predictions, svm.classes_[best])

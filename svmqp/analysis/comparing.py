@@ -1,30 +1,38 @@
-"""`compare`: one table over problems, formulations and solvers."""
+"""`compare`: one table over problems, formulations and solvers, with held-out scores if they are asked for."""
 
 from __future__ import annotations
 
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, Literal
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from functools import cache, partial
+from typing import TYPE_CHECKING, Literal, TypeAlias
 
-from svmqp.analysis.comparing_scores import SCORE_COLUMNS, scorer_for
+import numpy as np
+
+from svmqp.analysis.grid_search import Grid, Workers, as_list, described
+from svmqp.analysis.refitting import Fold, folds_for, labels_of, problem_of
+from svmqp.analysis.tuning.searching import cross_validate
 from svmqp.cones.compiling import CONIC_SOLVERS
 from svmqp.errors import InputError, NotCertifiedError, SvmqpError
-from svmqp.inputs import Data, as_time_limit
+from svmqp.inputs import Data, as_time_limit, as_vector, one_per_row
 from svmqp.pipeline import solve
 from svmqp.pipeline.extended import declaration_of, declared_kind
 from svmqp.pipeline.plain import plain_problem
 from svmqp.pipeline.solution import Solution
-from svmqp.problems import Problem, SoftMargin
+from svmqp.problems import Problem, Regression, SoftMargin
 from svmqp.problems.formulation import Formulation
-from svmqp.qp.dual import CATEGORY_NAMES
-from svmqp.solvers.table import ENGINES
+from svmqp.runtime import DEFAULT_MEMORY
+from svmqp.solvers import ENGINES
 
 if TYPE_CHECKING:
+    import cvxpy as cp
     import pandas as pd
 
-# A problem, a formulation, a cvxpy.Problem or a result of `dualize`.
-Entry = Any
+    from svmqp.cones.dualizing import LagrangeDual
+
+Entry: TypeAlias = "Problem | Formulation | cp.Problem | LagrangeDual"
+Row = dict[str, object]
 KINDS = ("primal", "dual")
 # What the engines solve, as they read no declaration.
 ENGINE_KIND = "standard dual"
@@ -32,27 +40,14 @@ ENGINE_KIND = "standard dual"
 SECONDS = 60
 # With more rows than this a route can take seconds.
 QUICK_ROWS = 2000
-# Counts may be missing, and "Int64" keeps the others whole.
-COLUMNS = {
-    **dict.fromkeys(("problem", "formulation", "solver"), "object"),
-    **dict.fromkeys(("rows", "features", "variables", "constraints"), "Int64"),
-    "status": "object",
-    "certified": "bool",
-    **dict.fromkeys(("raw_objective", "objective", "gap"), "float64"),
-    **dict.fromkeys(SCORE_COLUMNS, "float64"),
-    "iterations": "Int64",
-    **dict.fromkeys(("seconds", "margin_width"), "float64"),
-    **dict.fromkeys(("support", *CATEGORY_NAMES), "Int64"),
-    **dict.fromkeys(("finished_by", "notes", "error"), "object"),
-}
 
 
 def compare(
-    problems: Entry | Iterable[Entry] | Mapping[Any, Entry],
+    problems: Entry | Iterable[Entry] | Mapping[Hashable, Entry],
     *,
     formulations: str | Iterable[str] = KINDS,
     solvers: str | Iterable[str] = CONIC_SOLVERS,
-    cv: Any = None,
+    cv: Data = None,
     groups: Data = None,
     test: tuple[Data, Data] | None = None,
     time_limit: float | Literal["auto"] | None = "auto",
@@ -75,13 +70,13 @@ def compare(
     """
     from tqdm import tqdm
 
-    from svmqp.analysis.comparing_table import ComparisonTable
+    from svmqp.analysis.tables import COLUMNS, COUNTS, SCORE_COLUMNS, ComparisonTable
 
-    entries, kinds = _named(problems), _chosen(formulations, KINDS, "formulation")
+    entries = _named(problems)
+    kinds = _chosen(formulations, KINDS, "formulation")
     names = _chosen(solvers, (*CONIC_SOLVERS, *ENGINES), "solver")
-    limits = dict.fromkeys((*names, None), SECONDS if time_limit == "auto" else as_time_limit(time_limit))
-    limits |= {"osqp": None} if time_limit == "auto" else {}
-    scorer = scorer_for(cv, groups, test, limits[None])
+    limit = SECONDS if time_limit == "auto" else as_time_limit(time_limit)
+    scorer = _scorer(cv, groups, test, limit)
     for solver in names:
         # A first call loads the solver, which is no part of any row's time.
         solve(SoftMargin([[0], [1]], [0, 1]), solver)
@@ -91,19 +86,16 @@ def compare(
     rows = []
     for name, entry, kind, solver in (bar := tqdm(routes, "comparing", leave=False, unit="row", disable=not progress)):
         bar.set_postfix_str(f"{kind} by {solver}")
-        row, solution = _warm_row(entry, kind, solver, limits[solver])
-        try:
-            row |= scorer(entry, solution) if scorer else {}
-        except SvmqpError as failure:
-            row["error"] = row["error"] or f"{type(failure).__name__}: {failure}"
+        row, solution = _warm_row(entry, kind, solver, None if (solver, time_limit) == ("osqp", "auto") else limit)
+        if scorer and solution and row["certified"]:
+            row |= _scored(scorer, entry, solution)
         rows.append({"problem": name, "formulation": kind, "solver": solver} | row)
-    columns = {name: kind for name, kind in COLUMNS.items() if scorer or name not in SCORE_COLUMNS}
-    return ComparisonTable(rows, columns=list(columns)).astype(columns)
+    table = ComparisonTable(rows, columns=[name for name in COLUMNS if scorer or name not in SCORE_COLUMNS])
+    return table.astype(dict.fromkeys(COUNTS, "Int64"))
 
 
-def _named(problems: Any) -> list[tuple[str, Entry]]:
-    is_many = isinstance(problems, Iterable) and not isinstance(problems, str)
-    entries = list(problems.values() if isinstance(problems, Mapping) else problems) if is_many else [problems]
+def _named(problems: Data) -> list[tuple[str, Entry]]:
+    entries = list(problems.values()) if isinstance(problems, Mapping) else as_list(problems)
     if not entries:
         raise InputError("there is nothing to compare. Give at least one problem.")
     for entry in entries:
@@ -117,17 +109,17 @@ def _named(problems: Any) -> list[tuple[str, Entry]]:
     seen: Counter[tuple[str, str]] = Counter()
     named = []
     for entry in entries:
-        name, kind = repr(problem) if (problem := _model_of(entry)) else "CVXPY problem", _kind_of(entry)
-        seen[name, kind] += 1
-        named.append((name if seen[name, kind] == 1 else f"{name} ({seen[name, kind]})", entry))
+        name = repr(_model_of(entry)) if _model_of(entry) else "CVXPY problem"
+        seen[key := (name, _kind_of(entry))] += 1
+        named.append((name if seen[key] == 1 else f"{name} ({seen[key]})", entry))
     return named
 
 
-def _chosen(given: Any, allowed: tuple[str, ...], what: str) -> list[str]:
-    names = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
-    if not names or not all(isinstance(name, str) and name.lower() in allowed for name in names):
+def _chosen(given: object, allowed: tuple[str, ...], what: str) -> list[str]:
+    names = list(dict.fromkeys(str(name).lower() for name in as_list(given)))
+    if not names or not set(names) <= set(allowed):
         raise InputError(f"unknown {what} in {given!r}. Choose one or more of {', '.join(allowed)}.")
-    return list(dict.fromkeys(name.lower() for name in names))
+    return names
 
 
 def _model_of(entry: Entry) -> Problem | None:
@@ -140,7 +132,7 @@ def _kind_of(entry: Entry) -> str:
     return "" if isinstance(entry, Problem) else "as written" if plain_problem(entry) is entry else "Lagrange dual"
 
 
-def _declared_sizes(program: Any) -> tuple[int, int]:
+def _declared_sizes(program: cp.Problem) -> tuple[int, int]:
     return sum(variable.size for variable in program.variables()), sum(each.size for each in program.constraints)
 
 
@@ -159,7 +151,7 @@ def _routes(entry: Entry, kinds: list[str], solvers: list[str]) -> Iterator[tupl
     yield from [route for route in routes if exists[route[0]]] or routes
 
 
-def _warm_row(entry: Entry, kind: str, solver: str, time_limit: float | None) -> tuple[dict[str, Any], Any]:
+def _warm_row(entry: Entry, kind: str, solver: str, time_limit: float | None) -> tuple[Row, Solution | None]:
     """Which loops an engine compiles depends on the data, so a row that had to compile any is run again."""
     if solver not in ENGINES:
         return _row(entry, kind, solver, time_limit)
@@ -170,27 +162,27 @@ def _warm_row(entry: Entry, kind: str, solver: str, time_limit: float | None) ->
     return _row(entry, kind, solver, time_limit) if compiling.buffer else found
 
 
-def _row(entry: Entry, kind: str, solver: str, time_limit: float | None) -> tuple[dict[str, Any], Any]:
-    """The row, and the solution if it is certified."""
+def _row(entry: Entry, kind: str, solver: str, time_limit: float | None) -> tuple[Row, Solution | None]:
+    """The row, and the answer if there is any."""
     # A copy has no Gram matrix yet, so that no row gains from the work of an earlier one.
     target = entry.altered() if isinstance(entry, Problem) else entry
-    problem, solution, error, began = _model_of(target), None, "", time.perf_counter()
+    row: Row = {"status": "failed", "certified": True, "finished_by": "", "notes": "", "error": ""}
+    if problem := _model_of(target):
+        row["rows"], row["features"] = problem.X.shape
+    began = time.perf_counter()
     try:
         if isinstance(target, Problem) and kind in KINDS:
             target = _declaration(target, kind)
         solution = solve(target, solver, time_limit=time_limit)
-    except SvmqpError as failure:
-        solution = failure.solution if isinstance(failure, NotCertifiedError) else None
-        error = f"{type(failure).__name__}: {failure}"
-    row: dict[str, Any] = {"seconds": time.perf_counter() - began}
-    row |= {"certified": not error, "status": "failed", "finished_by": "", "notes": "", "error": error}
-    if problem:
-        row |= {"rows": problem.size, "features": problem.X.shape[1]}
+    except SvmqpError as error:
+        solution = error.solution if isinstance(error, NotCertifiedError) else None
+        row |= {"certified": False, "error": described(error)}
+    row["seconds"] = time.perf_counter() - began
     if not isinstance(target, Problem):
         row["variables"], row["constraints"] = _declared_sizes(getattr(target, "cvxpy", target))
-    elif solution is not None:
+    elif solution:
         row["variables"] = target.standard_dual.size
-    return row if solution is None else row | _figures(solution), None if error else solution
+    return row | _figures(solution) if solution else row, solution
 
 
 def _declaration(problem: Problem, kind: str) -> Formulation:
@@ -199,16 +191,70 @@ def _declaration(problem: Problem, kind: str) -> Formulation:
             f'{type(problem).__name__} has no dual written for its primal. Ask for formulations="primal", '
             "or compare dualize(problem.primal())."
         )
-    return declaration_of(problem, kind)  # type: ignore[no-any-return]
+    return declaration_of(problem, kind)
 
 
-def _figures(solution: Solution) -> dict[str, Any]:
+def _figures(solution: Solution) -> Row:
     raw, certificate = solution.raw, solution.certificate
-    figures = {"status": raw.status, "raw_objective": raw.objective, "iterations": raw.iterations}
-    figures |= {"gap": certificate.gap, "finished_by": solution.finished_by, "notes": " ".join(certificate.notes)}
+    row: Row = {"status": raw.status, "raw_objective": raw.objective, "iterations": raw.iterations}
+    row |= {"gap": certificate.gap, "finished_by": solution.finished_by, "notes": " ".join(certificate.notes)}
     if certificate.optimal:
         # A problem that was solved as written may have no margin, support or categories.
-        figures |= {"objective": solution.objective, "margin_width": getattr(solution, "margin_width", None)}
-        figures |= {"support": len(solution.support)} if hasattr(solution, "support") else {}
-        figures |= getattr(solution, "counts", {})
-    return figures
+        row |= {"objective": solution.objective, "margin_width": getattr(solution, "margin_width", np.nan)}
+        row |= {"support": len(solution.support)} if hasattr(solution, "support") else {}
+        row |= getattr(solution, "counts", {})
+    return row
+
+
+def _scorer(cv: Data, groups: Data, test: Data, time_limit: float | None) -> Callable[[Entry, Solution], Row] | None:
+    """What gives the score columns of an entry and its certified solution, if any are asked for."""
+    if cv is not None and test is not None:
+        raise InputError("give either cv or test, as the table has one score.")
+    if groups is not None and cv is None:
+        raise InputError("groups says which rows a fold keeps together, so it needs cv, such as GroupKFold(5).")
+    if test is not None and not (isinstance(test, tuple | list) and len(test) == 2):
+        raise InputError(
+            f"test must be a pair (X, y) of held-out rows and their labels, but got {type(test).__name__}."
+        )
+    if test is not None:
+        return partial(_on_test_set, *test)
+    if cv is None:
+        return None
+    cv = list(cv) if isinstance(cv, Iterator) else cv
+    # Entries with the same labels get the same folds, even from a splitter that shuffles without a seed.
+    folds: dict[Hashable, list[Fold]] = {}
+
+    @cache  # every route of an entry proves the same optimum, so its folds are fitted once
+    def on_folds(problem: Problem) -> Row:
+        key = isinstance(problem, Regression), np.unique(labels_of(problem), return_inverse=True)[1].tobytes()
+        own = folds.setdefault(key, folds_for(problem, cv, groups))
+        board = cross_validate(problem, Grid({}), own, Workers(None, DEFAULT_MEMORY, time_limit), progress=False)
+        return {"score": board.scores.mean(), "score_std": board.scores.std(), "error": board.errors[0]}
+
+    return lambda entry, _: on_folds(problem_of(entry, "cv"))
+
+
+def _scored(scorer: Callable[[Entry, Solution], Row], entry: Entry, solution: Solution) -> Row:
+    try:
+        if not _model_of(entry):
+            raise InputError(
+                "a cvxpy.Problem or a Lagrange dual has no data and no f, so it has no score. "
+                "Pass a subclass of Classification or Regression whose primal() declares it."
+            )
+        return scorer(entry, solution)
+    except SvmqpError as error:
+        return {"error": described(error)}
+
+
+def _on_test_set(X: Data, y: Data, entry: Entry, solution: Solution) -> Row:
+    """The spread is the score's standard error."""
+    predictions = solution.predict(X)
+    score = solution.problem.score(predictions, y, None)
+    if isinstance(solution.problem, Regression):
+        # R² is a ratio of two means, and these are its terms to first order.
+        targets = as_vector(y, len(predictions), "y")
+        squares = (targets - targets.mean()) ** 2
+        terms = ((targets - predictions) ** 2 - (1 - score) * squares) / (squares.mean() or np.nan)
+    else:
+        terms = predictions == one_per_row(y, len(predictions), "y")
+    return {"score": score, "score_std": terms.std() / np.sqrt(len(terms))}

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from svmqp.analysis.refitting import problem_of, refit
+from svmqp.analysis.reports import table_of
 from svmqp.errors import InputError, NotCertifiedError
 from svmqp.gram.operator import ROUNDING
 from svmqp.gram.rows import spans
@@ -112,8 +113,6 @@ class LeaveOneOut(ReadOnly):
 
     def to_frame(self) -> pd.DataFrame:
         """One line a row, in input order. Sort by `rank` to see the most influential first."""
-        from svmqp.analysis.tables import Table
-
         solution, problem = self.solution, self.solution.problem
         if isinstance(problem, Regression):
             outcome = {"residual": problem.y - self.decision}
@@ -132,7 +131,7 @@ class LeaveOneOut(ReadOnly):
             "gap": self.gap,
             "found_by": self.found_by,
         }
-        return Table(columns)
+        return table_of(columns)
 
     def __repr__(self) -> str:
         if self.bound is None:

@@ -12,12 +12,13 @@ import numpy as np
 from scipy import sparse
 
 from svmqp.errors import InputError, NotCertifiedError, SvmqpError
-from svmqp.inputs import Data, Floats, Indices, Matrix
+from svmqp.inputs import Array, Data, Floats, Indices, Matrix
 from svmqp.pipeline import solve
+from svmqp.pipeline.engines import engine_for
 from svmqp.pipeline.solution import Solution
 from svmqp.problems import Classification, Problem, Regression
+from svmqp.problems.classification import Labelled
 from svmqp.problems.formulation import Formulation
-from svmqp.solvers.table import engine_for
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +35,7 @@ class Fold:
         return X[np.ix_(rows, self.train)] if takes_gram else X[rows]
 
 
-def folds_of(cv: Any, X: Data, y: Data, is_classification: bool, groups: Data = None) -> list[Fold]:
+def folds_of(cv: Data, X: Data, y: Data, is_classification: bool, groups: Data = None) -> list[Fold]:
     """The folds that scikit-learn makes of `cv`: a number, a splitter, or pairs of training and test rows."""
     from sklearn.model_selection import check_cv
 
@@ -45,30 +46,28 @@ def folds_of(cv: Any, X: Data, y: Data, is_classification: bool, groups: Data = 
         folds = [Fold(*(every[np.asarray(part)] for part in split)) for split in splits]
     except (ValueError, TypeError, IndexError) as error:
         raise InputError(f"cv makes no folds of these {len(y)} rows: {str(error).rstrip('.')}. {remedy}") from None
-    if not folds or not all(
-        fold.train.ndim == fold.test.ndim == 1 and len(fold.train) * len(fold.test) for fold in folds
-    ):
+    if not folds or not all(rows.ndim == 1 and len(rows) for fold in folds for rows in (fold.train, fold.test)):
         raise InputError(f"cv must give at least one fold, each with training rows and test rows. {remedy}")
     return folds
 
 
-def folds_for(problem: Any, cv: Any, groups: Data = None) -> list[Fold]:
-    require_labels(problem)
+def folds_for(problem: Problem, cv: Data, groups: Data = None) -> list[Fold]:
     if isinstance(problem, Regression):
         return folds_of(cv, problem.X, problem.y, False, groups)
     # As codes, since scikit-learn would not stratify labels such as 0.5 and 1.5.
-    return folds_of(cv, problem.X, np.unique(problem.y, return_inverse=True)[1], True, groups)
+    return folds_of(cv, problem.X, np.unique(labels_of(problem), return_inverse=True)[1], True, groups)
 
 
-def require_labels(problem: Problem) -> None:
-    if not hasattr(problem, "y"):
+def labels_of(problem: Problem) -> Array:
+    if not isinstance(problem, Labelled | Regression):
         raise InputError(
             f"{type(problem).__name__} has no labels to score against. "
             "Use leave_one_out, which counts the held-out rows that it accepts."
         )
+    return problem.y
 
 
-def problem_of(entry: Any, caller: str) -> Problem:
+def problem_of(entry: object, caller: str) -> Problem:
     """The problem that `entry` is, or declares with nothing changed. Anything else cannot be fitted on other rows."""
     if isinstance(entry, Problem):
         return entry

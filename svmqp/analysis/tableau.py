@@ -63,7 +63,8 @@ class Tableau:
         self.inverse = np.linalg.inv(np.hstack([bordered[:, :size], border]))
         self.coupling = bordered[:, size:]
         of_others = self._changes(self.Q[size:], self.members[size:])
-        self.matrix = np.negative(np.block([[self.inverse[:size, :size], -of_others[:, :size].T], [of_others]]), order="C")
+        of_basis = np.hstack([self.inverse[:size, :size], -of_others[:, :size].T])
+        self.matrix = np.negative(np.vstack([of_basis, of_others]), order="C")
 
         beta = iterate.beta[chosen]
         lower, upper = dual.lower[chosen], dual.upper[chosen]

@@ -1,4 +1,4 @@
-"""A DataFrame whose text stays text in each format that it is written to."""
+"""DataFrames whose text stays text in each format that they are written to. It imports pandas."""
 
 from __future__ import annotations
 
@@ -6,15 +6,23 @@ import math
 import re
 import unicodedata
 from collections.abc import Callable
-from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from svmqp.inputs import Data
 from svmqp.migration import public
+from svmqp.qp.dual import CATEGORY_NAMES
 
 # A spreadsheet runs a cell that begins with one of these as a formula, unless it is a plain number.
 FORMULA_START = re.compile(r"^(?=\s*[=+\-@])(?! *[+-]([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)? *\Z)")
 MARKUP = re.compile(r"([\\`*_\[\]<>|$&~])")
+# pdfLaTeX has these signs, and Greek letters, only in formulas.
+SYMBOLS = {"×": "times", "·": "cdot", "≤": "le", "≥": "ge", "≠": "ne", "≈": "approx", "∞": "infty", "‖": "Vert"}
+SYMBOLS |= {"±": "pm", "ℓ": "ell", "→": "to"}
+for letter in "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ":
+    name = unicodedata.name(letter).split()[-1].replace("LAMDA", "LAMBDA")
+    SYMBOLS[letter] = name.lower() if letter.islower() else name.title()
 LATEX = {
     **{sign: f"\\{sign}" for sign in "&%$#_{}"},
     **{sign: f"{{{sign}}}" for sign in "[]*"},  # after a line break these would be read as its options
@@ -23,21 +31,37 @@ LATEX = {
     "^": r"\textasciicircum{}",
     **{sign: f"${sign}$" for sign in "<>|"},
     **{sign: f"${name}$" for sign, name in zip("−²³₀₁₂′", ("-", "^2", "^3", "_0", "_1", "_2", "'"), strict=True)},
-    **{
-        sign: f"$\\{name}$"
-        for sign, name in zip(
-            "×·≤≥≠≈∞‖±ℓ→",
-            ["times", "cdot", "le", "ge", "ne", "approx", "infty", "Vert", "pm", "ell", "to"],
-            strict=True,
-        )
-    },
-    # pdfLaTeX has Greek letters only in formulas.
-    **{
-        sign: "$\\" + getattr(str, "lower" if sign.islower() else "title")(name).replace("amda", "ambda") + "$"
-        for sign in "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ"
-        for name in unicodedata.name(sign).split()[-1:]
-    },
+    **{sign: f"$\\{name}$" for sign, name in SYMBOLS.items()},
 }
+
+# The columns of a comparison.
+SCORE_COLUMNS = ("score", "score_std")
+COLUMNS = (
+    *("problem", "formulation", "solver", "rows", "features", "variables", "constraints", "status", "certified"),
+    *("raw_objective", "objective", "gap", *SCORE_COLUMNS, "iterations", "seconds", "margin_width"),
+    *("support", *CATEGORY_NAMES, "finished_by", "notes", "error"),
+)
+# These may be missing, and "Int64" keeps the others whole.
+COUNTS = ("rows", "features", "variables", "constraints", "iterations", "support", *CATEGORY_NAMES)
+# How a paper would print a comparison.
+HEADINGS = {
+    "problem": "Model",
+    "raw_objective": "Raw objective",
+    "seconds": "Time (s)",
+    "margin_width": "Margin",
+    "support": "SVs",
+    "score_std": "Spread",
+}
+# What the whole table shows, which fits a page. Columns that the user has added or selected are all shown.
+ROUTE, FIGURES = ("problem", "formulation", "solver"), ("score", "objective", "support", "seconds")
+WHOLE = {*ROUTE, "objective", "status", "certified", "raw_objective", "gap", "finished_by", "error"}
+DIGITS = {"seconds": 2, "gap": 2, "margin_width": 3}
+SOLVER_NAMES: dict[object, str] = {"clarabel": "Clarabel", "osqp": "OSQP", "smo": "SMO", "newton": "Newton"}
+MISSING = "---"
+# An article's line holds about this many characters of a table, of which the gap beside a column takes some.
+LINE, GAP, NARROWEST = 66, 2.5, 18
+# The mean width of a character.
+EMS = 0.5
 
 
 def latex_text(text: str) -> str:
@@ -61,23 +85,92 @@ class Table(pd.DataFrame):  # type: ignore[misc]
         return type(self)
 
     def _with_text(self, change: Callable[[str], str]) -> pd.DataFrame:
-        def changed(cell: Any) -> Any:
+        def changed(cell: object) -> object:
             return change(cell) if isinstance(cell, str) else cell
 
         frame = pd.DataFrame(self).rename(index=changed, columns=changed)
         return frame.apply(lambda column: column if pd.api.types.is_numeric_dtype(column) else column.map(changed))
 
-    def to_csv(self, *args: Any, **options: Any) -> Any:
+    def to_csv(self, *args: object, **options: Data) -> Data:
         return self._with_text(lambda text: FORMULA_START.sub("'", text)).to_csv(*args, **options)
 
-    def to_markdown(self, *args: Any, **options: Any) -> Any:
+    def to_markdown(self, *args: object, **options: Data) -> Data:
         frame = self._with_text(lambda text: MARKUP.sub(r"\\\1", " ".join(text.split())))
         return frame.astype(object).where(frame.notna(), None).to_markdown(*args, **options)
 
-    def to_latex(self, *args: Any, **options: Any) -> Any:
+    def to_latex(self, *args: object, **options: Data) -> Data:
         # pandas' six fixed decimals would print every gap as zero, and its escapes leave out <, > and Greek letters.
         frame = pd.DataFrame(self) if "escape" in options else self._with_text(latex_text)
         if options.get("columns") is not None and "escape" not in options:
             options["columns"] = [latex_text(name) if isinstance(name, str) else name for name in options["columns"]]
         number = "{:.6g}".format if options.get("escape") else latex_number
         return frame.to_latex(*args, **{"escape": False, "na_rep": "", "float_format": number} | options)
+
+
+@public("svmqp.analysis")
+class ComparisonTable(Table):
+    def to_latex(self, buf: object = None, *, columns: Data = None, **options: Data) -> Data:
+        """A booktabs table. It takes pandas' options; with any that format cells, the cells are left to those."""
+        if {"formatters", "float_format", "escape", "header"} & set(options) or self.columns.nlevels > 1:
+            return super().to_latex(buf, columns=columns, **options)
+        table = self if columns is None else self[list(columns)]
+        if options.pop("index", self.index.name is not None or self.index.dtype.kind != "i"):
+            table = table.drop(columns=self.index.names, errors="ignore").reset_index()
+        missing = options.pop("na_rep", MISSING)
+        cells = {name: [_written(name, value, missing) for value in table[name].tolist()] for name in table}
+        if "score" in cells and cells.pop("score_std", None):
+            pairs = zip(table["score"], table["score_std"], strict=True)
+            cells["score"] = [missing if pd.isna(mean + std) else rf"${mean:.3f} \pm {std:.3f}$" for mean, std in pairs]
+        is_whole = columns is None and set(table) >= WHOLE
+        routes = [name for name in ROUTE[1:] if is_whole and table[name].nunique() > 1]
+        if is_whole:
+            cells["objective"] = list(np.where(table["certified"], cells["objective"], "failed"))
+            figures = [name for name in FIGURES if set(cells.get(name, ())) - {missing}]
+            added = [name for name in table if name not in COLUMNS]
+            cells = {name: cells[name] for name in ["problem", *routes, *figures, *added]}
+        if routes:
+            _head_groups(cells)
+        elif "problem" in cells:
+            widths = [max(map(_width, [_heading(name), *cells[name]])) + GAP for name in cells if name != "problem"]
+            cells["problem"] = [_wrapped(model, max(LINE - sum(widths), NARROWEST)) for model in cells["problem"]]
+        layout = "".join("r" if table[name].dtype.kind in "iuf" else "l" for name in cells)
+        frame = pd.DataFrame(cells).rename(columns=_heading)
+        return frame.to_latex(
+            buf, **{"escape": False, "index": False, "column_format": f"@{{}}{layout}@{{}}"} | options
+        )
+
+
+def _heading(name: str) -> str:
+    return HEADINGS.get(name) or latex_text(str(name).replace("_", " ").capitalize())
+
+
+def _written(column: str, value: object, missing: str) -> str:
+    if pd.isna(value):
+        return missing
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if not isinstance(value, int | float):
+        return latex_text(str(SOLVER_NAMES.get(value, value) if column == "solver" else value))
+    return f"${value:.3f}$" if column in ("score", "score_std") else latex_number(value, DIGITS.get(column, 6))
+
+
+def _head_groups(cells: dict[str, list[str]]) -> None:
+    """Give each model's name a line of its own, above its routes."""
+    models = cells.pop("problem")
+    first = next(iter(cells.values()))
+    for row, model in enumerate(models):
+        first[row] = rf"\quad {first[row]}"
+        if not row or model != models[row - 1]:
+            heading = rf"\multicolumn{{{len(cells)}}}{{@{{}}l@{{}}}}{{{_wrapped(model, LINE - GAP * 3)}}} \\"
+            first[row] = "\\addlinespace\n" * bool(row) + f"{heading}\n{first[row]}"
+
+
+def _wrapped(text: str, room: float) -> str:
+    if _width(text) <= room:
+        return text
+    return rf"\parbox[t]{{{room * EMS:.1f}em}}{{\raggedright\strut {text}\strut}}".replace("(", r"\allowbreak(")
+
+
+def _width(cell: str) -> int:
+    """About how many characters a cell prints."""
+    return len(re.sub(r"[${}^]", "", re.sub(r"\\[a-zA-Z]+", "x", cell)))

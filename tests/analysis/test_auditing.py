@@ -1,4 +1,5 @@
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -143,3 +144,15 @@ def test_nu_model_with_every_sign_reversed_names_the_zero_margin():
     model.dual_coef_ = -model.dual_coef_  # what LIBSVM returns when rounding leaves ρ below zero
     with pytest.raises(InputError, match="margin is zero"):
         audit(model, X, y)
+
+
+def test_no_verdict_is_optimal_beside_predictions_that_differ():
+    class Shifted(estimators.SVC):
+        def predict(self, X):
+            return np.roll(super().predict(X), 1)
+
+    report = audited(Shifted())
+    assert report.certificate.optimal and len(report.prediction_differences)
+    assert report.verdict == "NOT optimal" and "does not predict as the optimum does" in repr(report)
+    many = audited(estimators.SVC(), X, np.digitize(X[:, 0], [0, 1]))
+    assert (many.verdict, replace(many, prediction_differences=np.array([3])).verdict) == ("optimal", "NOT optimal")

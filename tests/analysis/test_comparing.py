@@ -163,3 +163,12 @@ def test_latex_fits_the_page_of_a_plain_article(tmp_path):
     run = subprocess.run(["pdflatex", "-halt-on-error", "t.tex"], cwd=tmp_path, capture_output=True, input=b"")
     assert not run.returncode
     assert b"Overfull" not in run.stdout
+
+
+@pytest.mark.parametrize("solvers", ["clarabel", ["clarabel", "osqp"]])
+def test_latex_prints_the_columns_that_the_user_added(solvers):
+    table = compare(HARD, formulations="dual", solvers=solvers).assign(data="iris & co", speed_up=2.5)
+    for shown in (table, pd.concat([table, table]), table.set_index("data"), table.set_index("data", drop=False)):
+        latex = shown.to_latex()
+        assert latex.count(r"iris \& co") == latex.count("$2.5$") == len(shown)
+        assert "Data" in latex and "Speed up" in latex and "Iterations" not in latex

@@ -6,6 +6,7 @@ import joblib
 import numpy as np
 import pytest
 from scipy import sparse
+from sklearn.datasets import load_breast_cancer
 from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, StratifiedKFold
 from sklearn.svm import SVC, SVR
 
@@ -177,3 +178,28 @@ def test_progress_and_the_default_grid(capsys):
 def test_bad_requests_say_what_is_wrong(problem, options, message):
     with pytest.raises(InputError, match=message):
         tune(problem, **options)
+
+
+def cancelling(name):
+    """A problem whose f is not the float64 sum over its support vectors, with its X and y."""
+    if name == "years":
+        X = np.arange(1950.0, 2020)[:, None]
+        y = np.sin((X[:, 0] - 1950) / 12) + 0.2 * np.random.default_rng(0).normal(size=70) > 0
+        return SoftMargin(X, y, kernel=kernels.Polynomial(3, 1, 1)), X, y
+    X, y = load_breast_cancer(return_X_y=True)
+    X = X[::2].astype(np.float32)
+    return SoftMargin(K := X @ X.T, y[::2], 10, kernels.Precomputed()), K, y[::2]
+
+
+@pytest.mark.parametrize("name", ["years", "float32"])
+def test_scores_are_those_of_each_folds_own_predictor(name):
+    problem, X, y = cancelling(name)
+    folds = list(StratifiedKFold(3, shuffle=True, random_state=0).split(X, y))
+    expected = []
+    for train, test in folds:
+        points = X[:, train] if problem.kernel.takes_gram else X
+        solution = solve(SoftMargin(points[train], y[train], problem.C, problem.given_kernel))
+        expected.append(solution.score(points[test], y[test]))
+    assert min(expected) > 0.85
+    assert list(tune(problem, C=problem.C, cv=folds).scores[0]) == expected
+    assert svmqp.compare(problem, solvers="smo", cv=folds).score[0] == pytest.approx(np.mean(expected))

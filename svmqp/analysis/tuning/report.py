@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,10 +11,6 @@ from svmqp.analysis.tuning.grids import Grid
 from svmqp.analysis.tuning.series import Fit
 from svmqp.errors import InputError
 from svmqp.inputs import Floats
-from svmqp.kernels.base import short
-from svmqp.migration import public
-from svmqp.pipeline.answer import listing
-from svmqp.pipeline.solution import Solution
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -63,45 +58,3 @@ class Scoreboard:
             seconds=self.seconds,
             error=self.errors,
         )
-
-
-@public("svmqp.analysis")
-@dataclass(frozen=True, eq=False, repr=False)
-class Tuning:
-    """`table` has one row a cell, and `scores` that cell's score on each fold. `grid` has each parameter's values.
-
-    `best` is the solution on all rows, at the cell `best_index`.
-    """
-
-    table: pd.DataFrame
-    scores: Floats
-    grid: dict[str, list[Any]]
-    best_index: int
-    best: Solution
-
-    @property
-    def best_params(self) -> dict[str, Any]:
-        return Grid(self.grid).cells[self.best_index]
-
-    @property
-    def best_score(self) -> float:
-        return float(self.scores[self.best_index].mean())
-
-    def __repr__(self) -> str:
-        (cells, folds), failed = self.scores.shape, int((~self.table["certified"]).sum())
-        lines = {
-            "best": ", ".join(f"{name} = {short(value)}" for name, value in self.best_params.items()),
-            "score": f"{self.best_score:.4f} ± {self.scores[self.best_index].std():.4f} over {folds} folds",
-            "certified": f"{cells - failed} of {cells} cells" + "; see table.error for the rest" * bool(failed),
-        }
-        if edges := [name for name, value in self.best_params.items() if _is_at_edge(value, self.grid[name])]:
-            lines["note"] = f"The best {' and '.join(edges)} {'are' if edges[1:] else 'is'} at the edge of the grid."
-        return listing(f"Tuning of {type(self.best.problem).__name__}", lines)
-
-
-def _is_at_edge(value: Any, values: list[Any]) -> bool:
-    return (
-        len(values) > 2
-        and all(isinstance(each, int | float) for each in values)
-        and value in (min(values), max(values))
-    )

@@ -1,38 +1,97 @@
-"""`tune`: from a problem and a grid to series of fits, and from those to scores."""
+"""`tune`: cross-validation over a grid, with kernel values and starting points shared, and every fit certified."""
 
 from __future__ import annotations
 
-from dataclasses import replace
-from functools import partial
-from typing import Any
+import math
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from numbers import Real
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from svmqp.analysis.refitting import Fold, folds_for, is_stock, problem_of, rebuilt, require_arguments
-from svmqp.analysis.tuning.grids import DEFAULT_C, DEFAULT_GAMMA_FACTORS, Grid
-from svmqp.analysis.tuning.report import Scoreboard, Tuning
-from svmqp.analysis.tuning.series import Fit, Series, Trial
-from svmqp.analysis.tuning.spreading import Job, Workers, repays_processes
+from svmqp.analysis.grid_search import (
+    DEFAULT_C,
+    DEFAULT_GAMMA_FACTORS,
+    Fit,
+    Grid,
+    Scoreboard,
+    Workers,
+    described,
+    holding_kernel,
+    repays_processes,
+)
+from svmqp.analysis.refitting import Fold, folds_for, is_stock, labels_of, problem_of, rebuilt, refit, require_arguments
 from svmqp.errors import InputError, SvmqpError
-from svmqp.inputs import Data
+from svmqp.inputs import Data, Floats
 from svmqp.kernels import Clipped, Kernel
+from svmqp.kernels.base import short
+from svmqp.migration import public
 from svmqp.pipeline import solve
+from svmqp.pipeline.answer import listing
+from svmqp.pipeline.solution import Solution
 from svmqp.problems import Problem
+from svmqp.problems.formulation import Formulation
 from svmqp.runtime import DEFAULT_MEMORY
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@public("svmqp.analysis")
+@dataclass(frozen=True, eq=False, repr=False)
+class Tuning:
+    """`table` has one row a cell, and `scores` that cell's score on each fold. `grid` has each parameter's values.
+
+    `best` is the solution on all rows, at the cell `best_index`.
+    """
+
+    table: pd.DataFrame
+    scores: Floats
+    grid: dict[str, list[Any]]
+    best_index: int
+    best: Solution
+
+    @property
+    def best_params(self) -> dict[str, Any]:
+        return Grid(self.grid).cells[self.best_index]
+
+    @property
+    def best_score(self) -> float:
+        return float(self.scores[self.best_index].mean())
+
+    def __repr__(self) -> str:
+        cells, folds = self.scores.shape
+        certified = self.table["certified"].sum()
+        lines = {
+            "best": ", ".join(f"{name} = {short(value)}" for name, value in self.best_params.items()),
+            "score": f"{self.best_score:.4f} ± {self.scores[self.best_index].std():.4f} over {folds} folds",
+            "certified": f"{certified} of {cells} cells"
+            + ("; see table.error for the rest" if certified < cells else ""),
+        }
+        if edges := [name for name, value in self.best_params.items() if _is_at_edge(value, self.grid[name])]:
+            lines["note"] = f"The best {' and '.join(edges)} {'are' if edges[1:] else 'is'} at the edge of the grid."
+        return listing(f"Tuning of {type(self.best.problem).__name__}", lines)
+
+
+def _is_at_edge(value: object, values: list[float]) -> bool:
+    return len(values) > 2 and all(isinstance(each, Real) for each in values) and value in (min(values), max(values))
 
 
 def tune(
-    problem: Any,
-    C: Any = None,
-    gamma: Any = None,
-    cv: Any = 5,
+    problem: Problem | Formulation,
+    C: Data = None,
+    gamma: Data = None,
+    cv: Data = 5,
     *,
     groups: Data = None,
     n_jobs: int | None = None,
     memory_limit: float = DEFAULT_MEMORY,
     time_limit: float | None = None,
     progress: bool = False,
-    **others: Any,
+    **others: Data,
 ) -> Tuning:
     """Cross-validate the problem at each C and γ, and solve it on all rows at the best. Every fit is certified.
 
@@ -52,64 +111,80 @@ def tune(
     require_arguments(problem, ("kernel" if name == "gamma" else name for name in grid.values))
     folds = folds_for(problem, cv, groups)
     # A user's own code goes to other processes only if they ask for it.
-    is_long = repays_processes(len(grid.cells) * len(folds), problem.size)
-    workers = Workers(
-        n_jobs, memory_limit, time_limit, is_long and is_stock(problem) and not problem.kernel.is_supplied
-    )
-    board = cross_validate(problem, grid, folds, workers, progress)
+    is_ours = is_stock(problem) and not problem.kernel.is_supplied
+    is_long = is_ours and repays_processes(len(grid.cells) * len(folds), problem.size)
+    board = cross_validate(problem, grid, folds, Workers(n_jobs, memory_limit, time_limit, is_long), progress)
     while True:
         cell = board.best
         try:
             best = solve(_on_all_rows(problem, _arguments(problem, grid.cells[cell])), memory_limit=memory_limit)
         except SvmqpError as error:
-            board.errors[cell] = f"all rows: {Fit.of_failure(error).error}"
+            board.errors[cell] = f"all rows: {described(error)}"
         else:
             return Tuning(board.table(), board.scores, grid.values, cell, best)
 
 
 def cross_validate(problem: Problem, grid: Grid, folds: list[Fold], workers: Workers, progress: bool) -> Scoreboard:
-    board, cells = Scoreboard(grid, len(folds)), grid.cells
+    cells = [_arguments(problem, cell) for cell in grid.cells]
     # A model of the user's may derive anything from C, so it is made anew for each.
-    lines = grid.lines(along_C=is_stock(problem))
-    jobs = []
-    for cell, places in lines:
-        changes, Cs = _arguments(problem, cell), [None if "C" in cell else cells[place].get("C") for place in places]
-        kernel = changes.get("kernel", problem.given_kernel)
+    lines = grid.lines() if is_stock(problem) else [[place] for place in range(len(cells))]
+    tasks = []
+    for line in lines:
+        kernel = cells[line[0]].get("kernel", problem.given_kernel)
+        # One Gram matrix serves all folds, unless the kernel or the model depends on the training rows.
         is_shared = is_stock(problem) and kernel.is_resolved and not isinstance(kernel, Clipped)
-        for numbers in workers.shares(len(folds), len(lines) if is_shared else 0):
-            make = partial(_shared_series if is_shared else _own_series, problem, changes, folds[numbers], Cs)
-            jobs.append(Job(make, range(len(folds))[numbers], places))
-    for _, fold, place, fit in workers.fits(jobs, progress):
-        if board.record(place, fold, [fit]) and (weights := problem.sample_weight[folds[fold].test]).any():
-            board.scores[place, fold] = problem.score(fit.predictions, problem.y[folds[fold].test], weights)  # type: ignore[attr-defined, arg-type]
-    return board
+        for numbers in workers.shares(len(folds), len(lines)) if is_shared else np.arange(len(folds))[:, None]:
+            own = {place: cells[place] for place in line}, {number: folds[number] for number in numbers}
+            tasks.append(partial(_fits, problem, *own, is_shared, workers))
+    return Scoreboard(grid, workers.run(tasks, len(cells) * len(folds), progress))
 
 
-def _shared_series(problem: Problem, changes: dict[str, Any], folds: list[Fold], Cs: list[Any]) -> Series:
-    """One Gram matrix serves all folds: a row that is held out has no weight."""
-    trials = [Trial(fold.weights(problem.sample_weight), fold.test) for fold in folds]
-    return Series(_on_all_rows(problem, changes), trials, Cs)
+def _fits(
+    problem: Problem, cells: dict[int, dict[str, Data]], folds: dict[int, Fold], is_shared: bool, workers: Workers
+) -> Iterator[Fit]:
+    """Each fold in turn, at each of these cells in turn. They differ only in C."""
+    first = next(iter(cells.values()))
+
+    @cache  # without a shared Gram matrix there is only one fold
+    def made() -> tuple[Problem, float]:
+        model = _on_all_rows(problem, first) if is_shared else rebuilt(problem, fold.train, **first)
+        return holding_kernel(model, len(folds) * len(cells), workers.memory)
+
+    for number, fold in folds.items():
+        solution = None
+        weights = problem.sample_weight[fold.test]
+        for place, cell in cells.items():
+            began = time.perf_counter()
+            try:
+                model, memory = made()
+                if is_shared:  # a row that is held out has no weight, and its f comes with the fit
+                    model = model.reweighted(fold.weights(problem.sample_weight))
+                model = model if cell is first else model.with_C(cell["C"])
+                solution = refit(model, solution, memory_limit=memory, time_limit=workers.time_limit)
+                if is_shared:
+                    predictions = model.predictions(solution.decision[fold.test])
+                else:
+                    predictions = solution.predict(fold.points(problem.X, problem.kernel.takes_gram, fold.test))
+            except SvmqpError as error:
+                yield Fit.failed(place, number, time.perf_counter() - began, error)
+                continue
+            score = problem.score(predictions, labels_of(problem)[fold.test], weights) if weights.any() else math.nan
+            support = len(solution.support) if hasattr(solution, "support") else math.nan
+            yield Fit(place, number, time.perf_counter() - began, score, solution.certificate.gap, support)
 
 
-def _own_series(problem: Problem, changes: dict[str, Any], folds: list[Fold], Cs: list[Any]) -> Series:
-    """The kernel or the model depends on the training rows, so it is made from those of this one fold."""
-    (fold,) = folds
-    trial = Trial(points=fold.points(problem.X, problem.kernel.takes_gram, fold.test))
-    return Series(rebuilt(problem, fold.train, **changes), [trial], Cs)
-
-
-def _on_all_rows(problem: Any, changes: dict[str, Any]) -> Any:
+def _on_all_rows(problem: Problem, changes: dict[str, Data]) -> Problem:
     if not changes:
         return problem
     if is_stock(problem) and set(changes) == {"C"}:
         return problem.with_C(changes["C"])
-    result = rebuilt(problem, np.arange(problem.size), **changes)
-    return result.altered(feature_names=problem.feature_names)
+    return rebuilt(problem, np.arange(problem.size), **changes).altered(feature_names=problem.feature_names)
 
 
-def _arguments(problem: Problem, cell: dict[str, Any]) -> dict[str, Any]:
+def _arguments(problem: Problem, cell: dict[str, Data]) -> dict[str, Data]:
     """A cell as arguments of the model, where γ is part of the kernel."""
-    changes, kernel = dict(cell), cell.get("kernel", problem.given_kernel)
+    changes = dict(cell)
+    kernel = cell.get("kernel", problem.given_kernel)
     if not isinstance(kernel, Kernel):
         raise InputError(f"each kernel must be an object from svmqp.kernels, such as RBF(), but one is {kernel!r}.")
     if "gamma" in changes:
@@ -117,7 +192,7 @@ def _arguments(problem: Problem, cell: dict[str, Any]) -> dict[str, Any]:
     return changes
 
 
-def _with_gamma(kernel: Any, gamma: Any) -> Kernel:
+def _with_gamma(kernel: Kernel, gamma: float | str) -> Kernel:
     if isinstance(kernel, Clipped):
         return Clipped(_with_gamma(kernel.kernel, gamma))
     if not hasattr(kernel, "gamma"):
@@ -125,7 +200,7 @@ def _with_gamma(kernel: Any, gamma: Any) -> Kernel:
             f"{kernel!r} has no gamma of its own. Give the problem a kernel such as kernels.RBF(), leave gamma out, "
             "or list whole kernels as kernel=[...]."
         )
-    return replace(kernel, gamma=gamma)  # type: ignore[no-any-return]
+    return replace(kernel, gamma=gamma)  # type: ignore[type-var]
 
 
 def _default_grid(problem: Problem) -> Grid:

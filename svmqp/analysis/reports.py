@@ -1,0 +1,44 @@
+"""How a report is shown, as text and in a notebook."""
+
+from __future__ import annotations
+
+import html
+from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING
+
+from svmqp.errors import SHOWN_ROWS
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Report(ABC):
+    @abstractmethod
+    def _shown(self) -> tuple[str, pd.DataFrame, list[str]]:
+        """A title, a table and the lines below it."""
+
+    def _details(self) -> list[pd.DataFrame]:
+        """Tables that only a notebook has room for."""
+        return []
+
+    def __repr__(self) -> str:
+        title, table, lines = self._shown()
+        return "\n".join([title, *([table.to_string()] if len(table) else []), *lines])
+
+    def _repr_html_(self) -> str:
+        title, table, lines = self._shown()
+        parts = [
+            f"<p><strong>{html.escape(title)}</strong></p>",
+            table.to_html() if len(table) else "",
+            f"<p>{'<br>'.join(map(html.escape, lines))}</p>",
+            *(rows.to_html(max_rows=SHOWN_ROWS) for rows in self._details() if len(rows)),
+        ]
+        # The classes keep a notebook from reading dollar signs in the user's text as mathematics.
+        return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+
+
+def table_of(*arguments: object, **options: object) -> pd.DataFrame:
+    """A `Table`. Only now is pandas imported."""
+    from svmqp.analysis.tables import Table
+
+    return Table(*arguments, **options)
