@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
-from svmqp.migration import upgraded
+from svmqp.runtime.saving import State, upgraded
 
 if TYPE_CHECKING:
-    from svmqp.inputs import Floats
-    from svmqp.pipeline.solution import Solution
+    import numpy as np
+    from numpy.typing import NDArray
 
 SHOWN_ROWS = 8
 
@@ -23,11 +23,11 @@ def name_rows(rows: Sequence[int], unit: str = "row") -> str:
 class SvmqpError(Exception):
     """The base of every error that svmqp raises on purpose."""
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         # The default calls __init__ with the message alone, which would lose a required payload.
         return BaseException.__new__, (type(self), *self.args), vars(self)
 
-    def __setstate__(self, state: dict[str, Any] | None) -> None:
+    def __setstate__(self, state: State | None) -> None:
         super().__setstate__(upgraded(self, {"args": self.args, **(state or {})}))
 
 
@@ -41,7 +41,8 @@ class InputError(SvmqpError, ValueError):
         self, message: str, cause: Literal["asymmetry", "overflow"] | None = None, rows: tuple[int, ...] = ()
     ) -> None:
         super().__init__(message)
-        self.cause, self.rows = cause, rows
+        self.cause = cause
+        self.rows = rows
 
 
 class ZeroMarginError(InputError):
@@ -60,7 +61,9 @@ class TooLargeError(SvmqpError):
 
     def __init__(self, message: str, size: int = 0, limit: int = 0, unit: str = "") -> None:
         super().__init__(message)
-        self.size, self.limit, self.unit = size, limit, unit
+        self.size = size
+        self.limit = limit
+        self.unit = unit
 
 
 class IndefiniteKernelError(SvmqpError):
@@ -79,7 +82,7 @@ class Witness:
     `exact` says that this was checked in rational arithmetic, and not only to rounding.
     """
 
-    weights: Floats
+    weights: NDArray[np.floating]
     exact: bool
 
 
@@ -92,7 +95,12 @@ class NotSeparableError(SvmqpError):
 
     @classmethod
     def of(
-        cls, witness: Witness, signs: Any, labels: Any, intercept: bool = True, remedy: str = "Use SoftMargin"
+        cls,
+        witness: Witness,
+        signs: NDArray[np.floating],
+        labels: Iterable[object],
+        intercept: bool = True,
+        remedy: str = "Use SoftMargin",
     ) -> NotSeparableError:
         """The error in words. `signs` are −1 and +1 for the rows of `labels[0]` and `labels[1]`."""
         sides = []
@@ -116,8 +124,9 @@ class NotCertifiedError(SvmqpError):
     def __init__(
         self,
         message: str,
-        solution: Solution,
+        solution: Any,  # a Solution, which is defined on a higher floor
         cause: Literal["time", "iterations", "rounding", "indefinite"] = "rounding",
     ) -> None:
         super().__init__(message)
-        self.solution, self.cause = solution, cause
+        self.solution = solution
+        self.cause = cause

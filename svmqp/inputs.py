@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from numbers import Real
@@ -18,6 +19,7 @@ Floats: TypeAlias = NDArray[np.floating[Any]]
 Indices: TypeAlias = NDArray[np.intp]
 Mask: TypeAlias = NDArray[np.bool_]
 Array: TypeAlias = NDArray[Any]
+Names: TypeAlias = tuple[object, ...] | None  # a frame's columns
 Matrix: TypeAlias = Any  # a dense 2-D array or a SciPy CSR array
 Data: TypeAlias = Any  # what a user passes: lists, NumPy, pandas or SciPy sparse
 
@@ -45,8 +47,8 @@ def frozen(value: Value) -> Value:
     if isinstance(value, np.ndarray):
         value.setflags(write=False)
     elif type(value) is sparse.csr_array:
-        for name in ("data", "indices", "indptr"):
-            getattr(value, name).setflags(write=False)
+        for part in (value.data, value.indices, value.indptr):
+            frozen(part)
     return value
 
 
@@ -55,7 +57,7 @@ def dense(matrix: Matrix) -> Floats:
     return result
 
 
-def column_names(X: Data) -> tuple[Any, ...] | None:
+def column_names(X: Data) -> Names:
     return tuple(X.columns) if hasattr(X, "columns") else None
 
 
@@ -81,9 +83,9 @@ def as_matrix(X: Data, name: str = "X", *, copy: bool = True) -> Matrix:
     matrix = sparse.csr_array(given, dtype=np.float64, copy=True)
     matrix.sum_duplicates()
     matrix.eliminate_zeros()
-    if (entry := _first_unusable(matrix.data)) is not None:
-        row = np.searchsorted(matrix.indptr, entry, side="right") - 1
-        raise _unusable(name, matrix.data[entry], _place((row, matrix.indices[entry]), None))
+    if not is_usable(matrix.data):
+        entries = matrix.tocoo()
+        _require_finite(entries.data, name, lambda k: _place((entries.row[k], entries.col[k])))
     return matrix
 
 
@@ -100,7 +102,7 @@ def exact_source(values: Data) -> Array | None:
     return None if is_small_integers else array.copy()
 
 
-def as_new_points(X: Data, width: int, names: tuple[Any, ...] | None, unit: str = "features") -> Matrix:
+def as_new_points(X: Data, width: int, names: Names, unit: str = "features") -> Matrix:
     """Points to predict, checked against the columns seen in training."""
     matrix = as_matrix(X, copy=False)
     if matrix.shape[1] != width:
@@ -118,7 +120,7 @@ def as_new_points(X: Data, width: int, names: tuple[Any, ...] | None, unit: str 
 
 
 def as_vector(values: Data, size: int, name: str) -> Floats:
-    return _finite_floats(one_per_row(values, size, name), name, None, True)
+    return _finite_floats(one_per_row(values, size, name), name)
 
 
 def as_weights(weights: Data, size: int) -> Floats:
@@ -126,7 +128,7 @@ def as_weights(weights: Data, size: int) -> Floats:
         return np.ones(size)
     vector = as_vector(weights, size, "sample_weight")
     if vector.min() < 0:
-        row = int(np.argmax(vector < 0))
+        row = np.argmax(vector < 0)
         raise InputError(f"sample_weight is negative ({vector[row]:g}) at row {row}. Weights must be ≥ 0.")
     if not vector.any():
         raise InputError("every sample_weight is zero. Give some rows a positive weight.")
@@ -139,9 +141,9 @@ def as_classes(y: Data, size: int) -> tuple[Array, Array]:
     # NumPy turns a list that mixes text with numbers or NaN into text, which would hide the mixture.
     items = np.array(y, dtype=object).ravel() if labels.dtype.kind in "US" and isinstance(y, list) else labels
     if items.dtype.kind in "fOMm":
-        missing = [_is_missing(item) for item in items] if items.dtype == object else ~np.isfinite(items)
+        missing = list(map(_is_missing, items)) if items.dtype == object else ~np.isfinite(items)
         if np.any(missing):
-            row = int(np.argmax(missing))
+            row = np.argmax(missing)
             raise InputError(
                 f"y has a missing, NaN or infinite label ({items[row]}) at row {row}. Label or drop that row."
             )
@@ -158,33 +160,16 @@ def as_classes(y: Data, size: int) -> tuple[Array, Array]:
     return labels, classes
 
 
-def as_labels(y: Data, size: int) -> tuple[Array, Array, Floats]:
-    """The labels, their two classes in ascending order, and the signs: +1 for the larger class."""
-    labels, classes = as_classes(y, size)
-    if len(classes) > 2:
-        shown = ", ".join(map(repr, classes[:5].tolist())) + (", ..." if len(classes) > 5 else "")
-        raise InputError(
-            f"y has {len(classes)} classes ({shown}), but this problem separates exactly two. "
-            "Keep two, or use svmqp.estimators.SVC for many classes or EpsilonRegression for numbers."
-        )
-    return labels, classes, np.where(labels == classes[1], 1.0, -1.0)
-
-
-def as_number(value: Any, name: str, *, positive: bool = False, remedy: str = "") -> float:
+def as_number(value: Data, name: str, *, positive: bool = False, remedy: str = "") -> float:
     """A finite parameter as a float."""
     is_number = isinstance(value, Real | Decimal) and not isinstance(value, bool)
-    if (
-        not is_number
-        or not _converts(value)
-        or not abs(float(value)) <= LARGEST_VALUE
-        or (positive and not float(value) > 0)
-    ):
-        wanted = "a finite number greater than 0" if positive else "a finite number"
-        raise InputError(f"{name} must be {wanted}, but it is {value!r}. {remedy}".strip())
-    return float(value)
+    if is_number and _converts(value) and abs(number := float(value)) <= LARGEST_VALUE and (number > 0 or not positive):
+        return number
+    wanted = "a finite number greater than 0" if positive else "a finite number"
+    raise InputError(f"{name} must be {wanted}, but it is {value!r}. {remedy}".strip())
 
 
-def as_time_limit(seconds: Any) -> float | None:
+def as_time_limit(seconds: object) -> float | None:
     if seconds is None or seconds == math.inf:
         return None
     return as_number(seconds, "time_limit", positive=True, remedy="Give seconds, or None for no limit.")
@@ -192,8 +177,8 @@ def as_time_limit(seconds: Any) -> float | None:
 
 def as_array(values: Data, name: str) -> Array:
     """The values as an array of whatever type they have, if they are rectangular."""
-    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
-        place = _place(tuple(np.argwhere(np.ma.getmaskarray(values))[0]), None)
+    if np.ma.isMaskedArray(values) and values.mask.any():
+        place = _place(np.argwhere(values.mask)[0])
         raise InputError(f"{name} has a masked (missing) value at {place}. Fill it in or drop that row.")
     try:
         return np.asarray(values)
@@ -208,7 +193,7 @@ def as_array(values: Data, name: str) -> Array:
 
 def one_per_row(values: Data, size: int, name: str) -> Array:
     array = as_array(values, name)
-    if array.ndim == 2 and array.shape[1] == 1:
+    if array.shape[1:] == (1,):
         array = array[:, 0]
     if array.ndim != 1:
         raise InputError(f"{name} must list one value for each row of X, but its shape is {array.shape}.")
@@ -217,7 +202,7 @@ def one_per_row(values: Data, size: int, name: str) -> Array:
     return array
 
 
-def _is_missing(label: Any) -> bool:
+def _is_missing(label: object) -> bool:
     if isinstance(label, float | np.floating):
         return not math.isfinite(label)
     return label is None or type(label).__name__ in ("NAType", "NaTType")
@@ -228,7 +213,7 @@ def _require_real(array: Matrix, name: str) -> None:
         raise InputError(f"{name} holds values of type {array.dtype}. Convert them to real numbers.")
 
 
-def _finite_floats(array: Array, name: str, names: tuple[Any, ...] | None, copy: bool) -> Floats:
+def _finite_floats(array: Array, name: str, names: Names = None, copy: bool = True) -> Floats:
     _require_real(array, name)
     try:
         floats = array.astype(np.float64, order="C", copy=copy)
@@ -238,12 +223,12 @@ def _finite_floats(array: Array, name: str, names: tuple[Any, ...] | None, copy:
             f"{name} has {array.item(*index)!r} at {_place(index, names)}, which is missing or not a number. "
             "Encode it as a number, or drop that row or column."
         ) from None
-    if (entry := _first_unusable(floats)) is not None:
-        raise _unusable(name, floats.flat[entry], _place(np.unravel_index(entry, floats.shape), names))
+    if not is_usable(floats):
+        _require_finite(floats.ravel(), name, lambda k: _place(np.unravel_index(k, floats.shape), names))
     return floats
 
 
-def _converts(item: Any) -> bool:
+def _converts(item: Data) -> bool:
     try:
         float(item)
     except (TypeError, ValueError, OverflowError):
@@ -257,20 +242,14 @@ def is_usable(values: Floats) -> bool:
     return bool(np.einsum("i,i->", flat, flat) <= LARGEST_VALUE**2)
 
 
-def _first_unusable(values: Floats) -> int | None:
-    if is_usable(values):
-        return None
-    return next((int(entry) for entry in np.flatnonzero(~(np.abs(values) <= LARGEST_VALUE))), None)
+def _require_finite(values: Floats, name: str, place: Callable[[np.intp], str]) -> None:
+    for k in np.flatnonzero(~(np.abs(values) <= LARGEST_VALUE)):
+        if np.isfinite(values[k]):
+            raise InputError(f"{name} has {values[k]:g} at {place(k)}, too large to compute with. Rescale the data.")
+        what = "NaN" if np.isnan(values[k]) else "infinity"
+        raise InputError(f"{name} has {what} at {place(k)}. Replace it with a finite number or drop that row.")
 
 
-def _unusable(name: str, value: float, place: str) -> InputError:
-    if math.isfinite(value):
-        return InputError(f"{name} has {value:g} at {place}, too large to compute with. Rescale the data.")
-    what = "NaN" if math.isnan(value) else "infinity"
-    return InputError(f"{name} has {what} at {place}. Replace it with a finite number or drop that row.")
-
-
-def _place(index: tuple[Any, ...], names: tuple[Any, ...] | None) -> str:
-    if len(index) == 1:
-        return f"row {index[0]}"
-    return f"row {index[0]}, column {index[1]}" + (f" ({names[index[1]]!r})" if names else "")
+def _place(index: Sequence[int | np.intp], names: Names = None) -> str:
+    place = "row " + ", column ".join(map(str, index))
+    return f"{place} ({names[index[1]]!r})" if names else place

@@ -12,15 +12,18 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from fractions import Fraction
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from svmqp.errors import InputError
 from svmqp.gram.exact import Reader
-from svmqp.inputs import Data, as_number
+from svmqp.inputs import Array, Data, as_number
+
+if TYPE_CHECKING:
+    import cvxpy as cp
 
 __all__ = [
     "EpsilonInsensitive",
@@ -41,6 +44,8 @@ __all__ = [
     "Sum",
 ]
 
+Number = float | Fraction
+
 HALF = Fraction(1, 2)
 # Two formulas for one loss agree to this, after their rounding.
 SAME_VALUE = 1e-11
@@ -51,9 +56,9 @@ class Piece:
     """The function  u ↦ max over 0 ≤ a ≤ cap of  a·(sign·u − offset) − ½·ridge·a².  `cap` may be infinite."""
 
     sign: int
-    offset: Any = 0
-    cap: Any = math.inf
-    ridge: Any = 0
+    offset: Number = 0
+    cap: Number = math.inf
+    ridge: Number = 0
 
     def __post_init__(self) -> None:
         _require(self.sign in (-1, 1), "a piece's sign", self.sign, "1 or −1")
@@ -62,13 +67,14 @@ class Piece:
         is_finite = self.cap < math.inf or self.ridge > 0
         _require(self.cap >= 0 and is_finite, "a piece's cap", self.cap, "≥ 0, and finite unless there is a ridge")
 
-    def __call__(self, u: Any) -> Any:
-        number: Any = (lambda value: value) if np.asarray(u).dtype == object else float
-        cap, ridge = number(self.cap), number(self.ridge)
-        excess = np.maximum(self.sign * u - number(self.offset), 0)
+    def __call__(self, u: Data) -> Array:
+        offset, cap, ridge = (
+            v if np.asarray(u).dtype == object else float(v) for v in (self.offset, self.cap, self.ridge)
+        )
+        excess: Array = np.maximum(self.sign * u - offset, 0)
         if not ridge:
             return cap * excess
-        a = np.minimum(excess / ridge, cap)
+        a: Array = np.minimum(excess / ridge, cap)
         return a * (excess - ridge * a / 2)
 
 
@@ -84,10 +90,10 @@ class Loss(ABC):
         """The pieces whose sum is this loss."""
 
     @abstractmethod
-    def expression(self, u: Any) -> Any:
+    def expression(self, u: cp.Expression) -> cp.Expression:
         """L at each entry of a CVXPY expression."""
 
-    def __call__(self, u: Data) -> Any:
+    def __call__(self, u: Data) -> Array:
         values = np.asarray(u)
         values = values if values.dtype == object else values.astype(float)
         return sum((piece(values) for piece in self.pieces), np.zeros_like(values))
@@ -139,11 +145,13 @@ class Loss(ABC):
         if not isinstance(self.pieces, tuple) or not all(isinstance(piece, Piece) for piece in self.pieces):
             raise InputError(f"{name}.pieces must be a tuple of losses.Piece, but it is {self.pieces!r}.")
         # Between these points, the pieces' sum is a quadratic.
-        reaches = [(p, p.cap * p.ridge * end if p.cap < math.inf else 0) for p in self.pieces for end in (0, 1)]
-        knots = np.unique([0.0, *(float(piece.sign * (piece.offset + reach)) for piece, reach in reaches)])
-        knots = np.union1d(knots, np.outer([-1, 1], (1 + np.abs(knots).max()) * np.array([2, 1e3])))
+        kinks = [p.sign * p.offset for p in self.pieces]
+        kinks += [p.sign * (p.offset + p.cap * p.ridge) for p in self.pieces if p.cap < math.inf]
+        far = 1 + max(map(abs, kinks), default=0)
+        knots = np.unique(np.array([0, *kinks, *(far * k for k in (-1e3, -2, 2, 1e3))], dtype=float))
         u = np.linspace(knots[:-1], knots[1:], 6).ravel()
-        ours, theirs = self(u), np.asarray(self.expression(cp.Constant(u)).value)
+        ours = self(u)
+        theirs = np.asarray(self.expression(cp.Constant(u)).value)
         if theirs.shape != u.shape:
             raise InputError(f"{name}.expression(u) must give the loss at each entry of u, and not their sum.")
         if len(wrong := np.flatnonzero(~np.isclose(ours, theirs, rtol=SAME_VALUE, atol=SAME_VALUE * np.median(ours)))):
@@ -157,6 +165,7 @@ class Loss(ABC):
         return f"{type(self).__name__}()"
 
 
+@dataclass(frozen=True, repr=False)
 class _Formula(Loss):
     """One of ours: a dataclass whose fields are numbers and other losses."""
 
@@ -168,59 +177,47 @@ class _Formula(Loss):
             super().require_consistent()
 
     def with_numbers(self, read: Reader | type[float]) -> Loss:
-        this: Any = self
-        parts = {field.name: getattr(self, field.name) for field in fields(this)}
-        changed = {name: v.with_numbers(read) if isinstance(v, Loss) else read(v) for name, v in parts.items()}
-        result: Loss = replace(this, **changed)
-        return result
+        parts = {name: getattr(self, name) for name in self.__dataclass_fields__}.items()
+        return replace(self, **{name: v.with_numbers(read) if isinstance(v, Loss) else read(v) for name, v in parts})
 
     def __repr__(self) -> str:
-        this: Any = self
-        return f"{type(self).__name__}({', '.join(f'{float(getattr(self, f.name)):g}' for f in fields(this))})"
+        numbers = (f"{float(getattr(self, name)):g}" for name in self.__dataclass_fields__)
+        return f"{type(self).__name__}({', '.join(numbers)})"
 
 
-def _require(holds: bool, name: str, value: Any, rule: str) -> None:
+def _require(holds: bool, name: str, value: object, rule: str) -> None:
     if not holds:
         raise InputError(f"{name} must be {rule}, but it is {value!r}.")
 
 
-@dataclass(frozen=True, repr=False)
 class Hinge(_Formula):
     """max(0, u)."""
 
-    @property
-    def pieces(self) -> tuple[Piece, ...]:
-        return (Piece(+1, cap=1),)
+    pieces = (Piece(+1, cap=1),)
 
-    def expression(self, u: Any) -> Any:
+    def expression(self, u: cp.Expression) -> cp.Expression:
         import cvxpy as cp
 
         return cp.pos(u)
 
 
-@dataclass(frozen=True, repr=False)
 class SquaredHinge(_Formula):
     """max(0, u)²."""
 
-    @property
-    def pieces(self) -> tuple[Piece, ...]:
-        return (Piece(+1, ridge=HALF),)
+    pieces = (Piece(+1, ridge=HALF),)
 
-    def expression(self, u: Any) -> Any:
+    def expression(self, u: cp.Expression) -> cp.Expression:
         import cvxpy as cp
 
         return cp.square(cp.pos(u))
 
 
-@dataclass(frozen=True, repr=False)
 class Squared(_Formula):
     """u²."""
 
-    @property
-    def pieces(self) -> tuple[Piece, ...]:
-        return Piece(+1, ridge=HALF), Piece(-1, ridge=HALF)
+    pieces = Piece(+1, ridge=HALF), Piece(-1, ridge=HALF)
 
-    def expression(self, u: Any) -> Any:
+    def expression(self, u: cp.Expression) -> cp.Expression:
         import cvxpy as cp
 
         return cp.square(u)
@@ -239,7 +236,7 @@ class HuberHinge(_Formula):
     def pieces(self) -> tuple[Piece, ...]:
         return (Piece(+1, cap=1, ridge=self.delta),)
 
-    def expression(self, u: Any) -> Any:
+    def expression(self, u: cp.Expression) -> cp.Expression:
         import cvxpy as cp
 
         return cp.huber(cp.pos(u), float(self.delta)) / (2 * float(self.delta))
@@ -258,7 +255,7 @@ class Huber(_Formula):
     def pieces(self) -> tuple[Piece, ...]:
         return Piece(+1, cap=self.delta, ridge=1), Piece(-1, cap=self.delta, ridge=1)
 
-    def expression(self, u: Any) -> Any:
+    def expression(self, u: cp.Expression) -> cp.Expression:
         import cvxpy as cp
 
         return cp.huber(u, float(self.delta)) / 2
@@ -275,9 +272,9 @@ class Pinball(_Formula):
 
     @property
     def pieces(self) -> tuple[Piece, ...]:
-        return (Piece(+1, cap=1), Piece(-1, cap=self.tau))[: 2 if self.tau else 1]
+        return (Piece(+1, cap=1), Piece(-1, cap=self.tau)) if self.tau else Hinge.pieces
 
-    def expression(self, u: Any) -> Any:
+    def expression(self, u: cp.Expression) -> cp.Expression:
         import cvxpy as cp
 
         return cp.maximum(u, -float(self.tau) * u)
@@ -296,7 +293,7 @@ class Quantile(_Formula):
     def pieces(self) -> tuple[Piece, ...]:
         return Piece(+1, cap=self.q), Piece(-1, cap=1 - self.q)
 
-    def expression(self, u: Any) -> Any:
+    def expression(self, u: cp.Expression) -> cp.Expression:
         import cvxpy as cp
 
         return cp.maximum(float(self.q) * u, (float(self.q) - 1) * u)
@@ -315,7 +312,7 @@ class EpsilonInsensitive(_Formula):
     def pieces(self) -> tuple[Piece, ...]:
         return Piece(+1, self.epsilon, cap=1), Piece(-1, self.epsilon, cap=1)
 
-    def expression(self, u: Any) -> Any:
+    def expression(self, u: cp.Expression) -> cp.Expression:
         import cvxpy as cp
 
         return cp.pos(cp.abs(u) - float(self.epsilon))
@@ -332,7 +329,7 @@ class Sum(_Formula):
     def pieces(self) -> tuple[Piece, ...]:
         return self.left.pieces + self.right.pieces
 
-    def expression(self, u: Any) -> Any:
+    def expression(self, u: cp.Expression) -> cp.Expression:
         return self.left.expression(u) + self.right.expression(u)
 
     def __repr__(self) -> str:
@@ -355,7 +352,7 @@ class Multiple(_Formula):
         pieces = self.loss.pieces if self.factor else ()
         return tuple(replace(p, cap=p.cap * self.factor, ridge=p.ridge / self.factor) for p in pieces)
 
-    def expression(self, u: Any) -> Any:
+    def expression(self, u: cp.Expression) -> cp.Expression:
         return float(self.factor) * self.loss.expression(u) if self.factor else 0 * u
 
     def __repr__(self) -> str:
@@ -376,7 +373,7 @@ class Shifted(_Formula):
     def pieces(self) -> tuple[Piece, ...]:
         return tuple(replace(piece, offset=piece.offset + piece.sign * self.by) for piece in self.loss.pieces)
 
-    def expression(self, u: Any) -> Any:
+    def expression(self, u: cp.Expression) -> cp.Expression:
         return self.loss.expression(u - float(self.by))
 
     def __repr__(self) -> str:
@@ -393,7 +390,7 @@ class Mirrored(_Formula):
     def pieces(self) -> tuple[Piece, ...]:
         return tuple(replace(piece, sign=-piece.sign) for piece in self.loss.pieces)
 
-    def expression(self, u: Any) -> Any:
+    def expression(self, u: cp.Expression) -> cp.Expression:
         return self.loss.expression(-u)
 
     def __repr__(self) -> str:
@@ -411,7 +408,7 @@ class Rescaled(_Formula):
     def pieces(self) -> tuple[Piece, ...]:
         return tuple(replace(p, offset=p.offset / self.unit, ridge=p.ridge / self.unit) for p in self.loss.pieces)
 
-    def expression(self, u: Any) -> Any:
+    def expression(self, u: cp.Expression) -> cp.Expression:
         return self.loss.expression(self.unit * u) / self.unit
 
     def __repr__(self) -> str:
@@ -425,7 +422,7 @@ class Reread(Loss):
     loss: Loss
     pieces: tuple[Piece, ...] = ()
 
-    def expression(self, u: Any) -> Any:
+    def expression(self, u: cp.Expression) -> cp.Expression:
         return self.loss.expression(u)
 
     def __repr__(self) -> str:

@@ -1,49 +1,78 @@
-"""A problem's weighted points and kernel, and the forms that their Gram matrix takes."""
+"""A problem's data: weighted points and a kernel, which never change, and the forms that their Gram matrix takes."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import FrozenInstanceError, dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self
 
 import numpy as np
+from scipy import sparse
 
-from svmqp.errors import IndefiniteKernelError, InputError
+from svmqp.errors import IndefiniteKernelError, InputError, TooLargeError
 from svmqp.gram.choice import BYTES_A_FEATURE, CHEAP_FEATURES, can_lift
 from svmqp.gram.definiteness import negative_eigenvalue
 from svmqp.gram.exact import ExactGram
-from svmqp.gram.operator import DENSE_ROWS, Gram
+from svmqp.gram.operator import DENSE_ROWS, ROUNDING, Gram, factor
+from svmqp.gram.rows import typical_squared_norm
 from svmqp.inputs import (
     Data,
     Floats,
+    Indices,
     Mask,
     Matrix,
+    Value,
     as_matrix,
     as_new_points,
     as_weights,
     column_names,
+    dense,
     exact_source,
     frozen,
 )
 from svmqp.kernels import Kernel, Linear
-from svmqp.problems.geometry import Geometry, geometry_of
-from svmqp.problems.immutable import Immutable
+from svmqp.problems.lineage import added_fields, definer, is_built_in
+from svmqp.qp.scales import typical
+from svmqp.runtime.saving import State
 
 if TYPE_CHECKING:
-    pass
+    import cvxpy as cp
+
+# The most feature values in a declaration. CVXPY and Clarabel need about 300 bytes for each.
+DECLARED_ENTRIES = 10_000_000
+# A dense factor with fewer columns than this share of its rows makes a faster dual than the Gram matrix.
+LOW_RANK_SHARE = 0.2
+# With this few features the factor costs nothing, and it keeps the digits that squaring would lose.
+FEW_FEATURES = 32
 
 
-class Dataset(Immutable, ABC):
+class Default(Generic[Value]):
+    """An attribute that is computed unless the subclass's `__init__` sets it."""
+
+    def __init__(self, compute: Callable[[Any], Value]) -> None:
+        self.compute = compute
+
+    def __get__(self, problem: object, model: type | None = None) -> Value:
+        return self if problem is None else self.compute(problem)  # type: ignore[return-value]
+
+
+class Dataset(ABC):
+    """Once `X` is set, only a user's subclass may add fields, and nobody may replace one."""
+
     X: Matrix
     kernel: Kernel
     sample_weight: Floats
     total_weight: float
-    feature_names: tuple[Any, ...] | None
+    feature_names: tuple[object, ...] | None
     # As the user gave them: the kernel, and numbers wherever float64 would change how they are read exactly.
-    _given: dict[str, Any]
-    # Set by `lifted`.
-    _is_lifted: bool = False
+    _given: State
+    # Only in what 0.2.0 saved.
+    _is_lifted: bool
 
+    # The fields with one entry a row.
+    row_fields: ClassVar[tuple[str, ...]] = ("sample_weight",)
     # Scaling the features leaves α as it is, and scales f by the square.
     is_scale_free: ClassVar[bool] = False
 
@@ -81,17 +110,26 @@ class Dataset(Immutable, ABC):
         return self.geometry.features
 
     @property
-    def given_kernel(self) -> Kernel:
+    def _given_kernel(self) -> Kernel:
         """The kernel before it was resolved on these rows, so that γ may still be "scale"."""
-        return self._given.get("kernel", self.kernel)  # type: ignore[no-any-return]
+        kernel: Kernel = self._given.get("kernel", self.kernel)
+        return kernel
+
+    def _new_points(self, X: Data) -> Matrix:
+        """X, checked for use with this problem's decision function."""
+        unit = "kernel values, one for each training row" if self.kernel.takes_gram else "features"
+        return as_new_points(X, self.X.shape[1], self.feature_names, unit)
+
+    # The Gram matrix.
 
     @cached_property
     def source_gram(self) -> Gram:
         """K as the kernel defines it."""
-        gram, count = self.kernel.gram(self.X), self.kernel.feature_count(self.X.shape[1])
+        gram = self.kernel.gram(self.X)
         # Where the solution sets its own margin, that comes near 0 once the rows far outnumber the features.
-        needs_digits = self._is_lifted or (self.is_scale_free and count <= min(self.size / 4, CHEAP_FEATURES))
-        return gram.lifted() if needs_digits and can_lift(self.kernel, self.X, np.inf) else gram
+        # Kβ squares the cancellation in w = Σβφ, so the features keep more digits of a small w.
+        has_few = self.kernel.feature_count(self.X.shape[1]) <= min(self.size / 4, CHEAP_FEATURES)
+        return gram.lifted() if self.is_scale_free and has_few and can_lift(self.kernel, self.X, np.inf) else gram
 
     @property
     @abstractmethod
@@ -103,34 +141,18 @@ class Dataset(Immutable, ABC):
         """K as solvers see it: centred where the model allows, as that keeps digits."""
         return self.source_gram.centred() if self._sums_to_zero else self.source_gram.compacted()
 
-    @cached_property
-    def geometry(self) -> Geometry:
-        self.require_definite()
-        return geometry_of(self.declared_gram)
-
     @property
-    def declared_gram(self) -> Gram:
+    def _declared_gram(self) -> Gram:
         """K in the declarations: as the kernel defines it, unless only centring makes it semidefinite."""
         return self.source_gram if self.source_gram.definiteness.negative_eigenvalue is None else self.gram
 
-    def within(self, memory: float) -> Self:
-        """This problem or, if writing out its features would take more than `memory` bytes, a copy that does not."""
-        width = self.X.shape[1]
-        count = self.kernel.feature_count(width)
-        if self.kernel.is_supplied or not max(width, memory / (BYTES_A_FEATURE * self.size)) < count < np.inf:
-            return self
-        return self.altered(source_gram=self.kernel.gram(self.X, memory))
+    @cached_property
+    def geometry(self) -> Geometry:
+        """The points as a declaration sees them. A dual writes βᵀKβ as `geometry.squared_norm(beta)`."""
+        self._require_definite()
+        return geometry_of(self._declared_gram)
 
-    def lifted(self, memory: float) -> Self | None:
-        """A copy on the kernel's explicit features, if it has few enough and this problem does not use them yet.
-
-        Kβ squares the cancellation in w = Σβφ, so the features keep more digits of a small w.
-        """
-        if self.gram.feature_count < np.inf or not can_lift(self.kernel, self.X, memory):
-            return None
-        return self.altered(_is_lifted=True)
-
-    def require_definite(self, eigenvalue: float | None = None) -> None:
+    def _require_definite(self, eigenvalue: float | None = None) -> None:
         """`eigenvalue` is a negative one that has turned up since the Gram matrix was tested."""
         if (eigenvalue := eigenvalue or self.gram.definiteness.negative_eigenvalue) is not None:
             if is_small := self.size <= DENSE_ROWS:
@@ -143,38 +165,172 @@ class Dataset(Immutable, ABC):
                 eigenvalue,
             )
 
-    def require_rational(self) -> None:
+    def _require_rational(self) -> None:
         if not self.kernel.is_rational:
             raise InputError(
                 f"{self.kernel!r} has no rational values, so there is no exact answer. "
                 "Use a linear, polynomial or precomputed kernel, or call solve for a certified answer."
             )
 
-    def has_points_of(self, other: Dataset) -> bool:
+    def _has_points_of(self, other: Dataset) -> bool:
         """Whether the two have the same Gram matrix, in the same coordinates."""
         if self.gram is other.gram or self.kernel.is_supplied:
             return self.gram is other.gram
-        if (type(self), self.kernel, self._sums_to_zero, type(self.gram)) != (
-            type(other),
-            other.kernel,
-            other._sums_to_zero,
-            type(other.gram),
-        ):
-            return False
-        is_comparable = self.X.shape == other.X.shape and type(self.X) is type(other.X)
-        return self.X is other.X or (is_comparable and not (self.X != other.X).sum())
+        ours, theirs = ((type(p), p.kernel, p._sums_to_zero, type(p.gram), type(p.X), p.X.shape) for p in (self, other))
+        return ours == theirs and (self.X is other.X or not (self.X != other.X).sum())
 
-    def new_points(self, X: Data) -> Matrix:
-        """X, checked for use with this problem's decision function."""
-        unit = "kernel values, one for each training row" if self.kernel.takes_gram else "features"
-        return as_new_points(X, self.X.shape[1], self.feature_names, unit)
+    # Copies take the place of changes.
 
-    def sharing_points(self, **fields: Any) -> Self:
-        """`altered`, for fields that leave the Gram matrix as it is."""
-        return self.altered(source_gram=self.source_gram, gram=self.gram, **fields)
+    def _remade(self, rows: Indices | None = None, **fields: object) -> Self:
+        """A copy with only these rows' labels and weights, and with `fields` replaced, unchecked.
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
+        Unless the points change, it shares the forms of the Gram matrix that have been made so far.
+        """
+        state = self.__getstate__()
+        if rows is not None:
+            for name in {"y", *self.row_fields, *added_fields(self)} & state.keys():
+                value = state[name]
+                if isinstance(value, np.ndarray | sparse.csr_array | sparse.csr_matrix) and value.shape[:1] == (
+                    self.size,
+                ):
+                    state[name] = value[rows]
+        elif fields.keys().isdisjoint({"X", "kernel", "source_gram"}):
+            state |= {name: vars(self)[name] for name in vars(self).keys() & {"source_gram", "gram", "geometry"}}
+        result = object.__new__(type(self))
+        result.__setstate__(state | fields)
+        return result
+
+    def _within(self, memory: float) -> Self:
+        """This problem or, if writing out its features would take more than `memory` bytes, a copy that does not."""
+        width = self.X.shape[1]
+        count = self.kernel.feature_count(width)
+        if self.kernel.is_supplied or not max(width, memory / (BYTES_A_FEATURE * self.size)) < count < np.inf:
+            return self
+        return self._remade(source_gram=self.kernel.gram(self.X, memory))
+
+    def _set(self, **fields: object) -> None:
+        vars(self).update({name: frozen(value) for name, value in fields.items()})
+
+    def __getstate__(self) -> State:
+        """What is cached follows from the other fields, so copies and pickles leave it out."""
+        fields = vars(self).items()
+        return {name: v for name, v in fields if not isinstance(getattr(type(self), name, None), cached_property)}
+
+    def __setstate__(self, state: State) -> None:
+        self._set(**state)
         if self.X.dtype == object:
             gram = ExactGram(self.X, self.kernel, linear=isinstance(self.kernel, Linear))
             self._set(source_gram=gram, gram=gram)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        model = type(self)
+        is_default = isinstance(getattr(model, name, None), Default) and not is_built_in(model)
+        if "X" in vars(self) and (name in vars(self) or (is_built_in(definer(model, name)) and not is_default)):
+            raise FrozenInstanceError(
+                f"a problem is immutable, and this one already has {name!r}. Make a new problem or, in a subclass, "
+                "pass the value to super().__init__ or choose another name."
+            )
+        super().__setattr__(name, value)
+
+    altered = _remade  # TEMP
+    sharing_points = _remade  # TEMP
+    on_rows = _remade  # TEMP
+    given_kernel = _given_kernel  # TEMP
+    new_points = _new_points  # TEMP
+    declared_gram = _declared_gram  # TEMP
+    require_definite = _require_definite  # TEMP
+    require_rational = _require_rational  # TEMP
+    has_points_of = _has_points_of  # TEMP
+    within = _within  # TEMP
+
+
+def require_declarable(size: int, remedy: str) -> None:
+    if size > DECLARED_ENTRIES:
+        raise TooLargeError(
+            f"this declaration would hold {size:,} feature values, and the limit is {DECLARED_ENTRIES:,}. {remedy}",
+            size=size,
+            limit=DECLARED_ENTRIES,
+            unit="feature values",
+        )
+
+
+def geometry_of(gram: Gram) -> Geometry:
+    return (Geometry if gram.feature_count < np.inf else KernelGeometry).of(gram)
+
+
+@dataclass(frozen=True, eq=False)
+class Geometry:
+    """The points as a declaration sees them: always through features. Here those are explicit."""
+
+    features: Matrix
+
+    @classmethod
+    def of(cls, gram: Gram) -> Self:
+        features = gram.root()
+        require_declarable(
+            features.size,
+            'A stock model can use solve(problem) or solver="newton", and cross_check(problem), which aggregates the '
+            "rows first. Any other needs fewer rows.",
+        )
+        return cls(features)
+
+    @property
+    def X(self) -> Matrix:
+        """The points as `Problem._on_points` takes them."""
+        return self.features
+
+    def matrix(self) -> Floats:
+        return dense(self.features @ self.features.T)
+
+    def take(self, rows: Indices, scale: float) -> Self:
+        """Some of the points, with their features divided by `scale`."""
+        return type(self)(self.features[rows] / scale)
+
+    def typical_diagonal(self, rows: Mask) -> float:
+        return typical_squared_norm(self.features[rows])
+
+    def explicit(self, w: Floats) -> Floats:
+        """A declaration's w in the kernel's explicit features. It is empty if those were not used."""
+        return w
+
+    def squared_norm(self, alpha: cp.Expression, signs: Floats | None = None) -> cp.Expression:
+        """‖Σ αᵢyᵢφ(xᵢ)‖² = Σᵢⱼ αᵢαⱼyᵢyⱼKᵢⱼ, where y is `signs` or else 1."""
+        import cvxpy as cp
+
+        rows, width = self.features.shape
+        entries = self.features.size  # for a sparse matrix, the stored ones
+        if width <= FEW_FEATURES or entries <= LOW_RANK_SHARE * rows**2:
+            return cp.sum_squares(self.features.T @ (alpha if signs is None else cp.multiply(signs, alpha)))
+        K = self.matrix()
+        # The problem has tested definiteness already, and CVXPY's own test rejects valid matrices.
+        return cp.quad_form(alpha, cp.psd_wrap(K if signs is None else K * np.outer(signs, signs)))
+
+
+@dataclass(frozen=True, eq=False)
+class KernelGeometry(Geometry):
+    """`features` is a pivoted Cholesky factor of `K`."""
+
+    K: Floats
+
+    @classmethod
+    def of(cls, gram: Gram) -> Self:
+        # A narrow kernel's entries are mostly below its rounding. As zeros, they leave the solver a sparse problem.
+        L, lengths = factor(K := gram.whole()), np.sqrt(np.abs(K.diagonal()))[:, None]
+        L[np.abs(L) < ROUNDING * lengths] = 0
+        return cls(L, np.where(np.abs(K) < ROUNDING * lengths * lengths.T, 0, K))
+
+    @property
+    def X(self) -> Matrix:
+        return self.K
+
+    def matrix(self) -> Floats:
+        return self.K
+
+    def take(self, rows: Indices, scale: float) -> Self:
+        return type(self)(self.features[rows] / scale, self.K[np.ix_(rows, rows)] / scale**2)
+
+    def typical_diagonal(self, rows: Mask) -> float:
+        return float(typical(self.K.diagonal()[rows])[0])
+
+    def explicit(self, w: Floats) -> Floats:
+        return w[:0]

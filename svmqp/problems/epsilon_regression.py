@@ -2,25 +2,24 @@
 
 from __future__ import annotations
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from svmqp.errors import InputError
-from svmqp.inputs import Array, Data
+from svmqp.inputs import Data
 from svmqp.kernels import Kernel
 from svmqp.losses import EpsilonInsensitive, Loss
-from svmqp.migration import public
+from svmqp.problems.base import Fields
+from svmqp.problems.families import LossModel, Regression
 from svmqp.problems.formulation import Dual, Primal
-from svmqp.problems.penalised import LossModel
-from svmqp.problems.regression import Regression
+from svmqp.runtime.saving import public
 
 
 @public("svmqp")
-class EpsilonRegression(Regression, LossModel):
+class EpsilonRegression(LossModel, Regression):
     """Row i pays Cᵢ = C · sample_weightᵢ for each unit by which |yᵢ − f(xᵢ)| exceeds ε."""
 
     epsilon: float
     parameters: ClassVar[tuple[str, ...]] = ("C", "epsilon")
-    excess = LossModel.excess
 
     def __init__(
         self,
@@ -67,9 +66,5 @@ class EpsilonRegression(Regression, LossModel):
     def loss_function(self) -> Loss:
         return EpsilonInsensitive(self.epsilon)
 
-    @property
-    def _sides_and_levels(self) -> tuple[Any, Array]:
-        return 1, self.y
-
-    def in_units(self, cost_scale: float, value_scale: float) -> dict[str, Any]:
+    def in_units(self, cost_scale: float, value_scale: float) -> Fields:
         return super().in_units(cost_scale, value_scale) | {"epsilon": self.epsilon / value_scale}

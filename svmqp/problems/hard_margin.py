@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from svmqp.inputs import Data
 from svmqp.kernels import Kernel
-from svmqp.migration import public
-from svmqp.problems.classification import Classification
+from svmqp.problems.families import Classification
 from svmqp.problems.formulation import Dual, Primal
 from svmqp.qp.dual import Block, StandardDual
+from svmqp.runtime.saving import public
 
 
 @public("svmqp")
@@ -32,7 +30,7 @@ class HardMargin(Classification):
         sample_weight: Data = None,
         *,
         intercept: bool = True,
-        positive: Any = None,
+        positive: Data = None,
     ) -> None:
         self._set_intercept(intercept)
         super().__init__(X, y, kernel, sample_weight, positive=positive)
@@ -41,7 +39,8 @@ class HardMargin(Classification):
         """minimise ½‖w‖²  subject to  yᵢ(w·φ(xᵢ) + b) ≥ 1."""
         import cvxpy as cp
 
-        w, b, kept = cp.Variable(self.features.shape[1], name="w"), self._declared_b(), self.has_weight
+        w, b = cp.Variable(self.features.shape[1], name="w"), self._declared_b()
+        kept = self.has_weight
         margin = cp.multiply(kept * self.signs, self.features @ w + b) >= 1.0 * kept
         return Primal.stock(self, cp.Problem(cp.Minimize(cp.sum_squares(w) / 2), [margin]), w, b, margin)
 

@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
 from svmqp.inputs import Array, Data, Floats
 from svmqp.kernels import Kernel
 from svmqp.losses import Loss, Rescaled, Squared
-from svmqp.migration import public
-from svmqp.problems.penalised import LossModel
-from svmqp.problems.regression import Regression
+from svmqp.problems.base import Fields, Optimum
+from svmqp.problems.families import LossModel, Regression
+from svmqp.runtime.saving import public
 
 SQUARED = Squared()
 
 
 @public("svmqp")
-class LossRegression(Regression, LossModel):
+class LossRegression(LossModel, Regression):
     """minimise ½‖w‖² + Σ Cᵢ L(yᵢ − f(xᵢ)),  with Cᵢ = C · sample_weightᵢ.
 
     >>> from svmqp import losses, solve
@@ -27,7 +27,6 @@ class LossRegression(Regression, LossModel):
     """
 
     parameters: ClassVar[tuple[str, ...]] = ("C",)
-    excess = LossModel.excess
 
     def __init__(
         self,
@@ -45,26 +44,22 @@ class LossRegression(Regression, LossModel):
         super().__init__(X, y, C, kernel, sample_weight)
 
     @property
-    def _sides_and_levels(self) -> tuple[Any, Array]:
-        return 1, self.y
-
-    @property
     def epsilon(self) -> float:
         """The half-width of the tube around f in which the loss is 0. Most losses have none."""
         pieces = self.loss_function.pieces
         return max(float(min(piece.offset for piece in pieces)), 0.0) * (len({piece.sign for piece in pieces}) > 1)
 
-    def figures(self, answer: Any) -> dict[str, Any]:
+    def figures(self, answer: Optimum) -> Fields:
         return {"C": self.C, "epsilon": self.epsilon}
 
     def name_places(self, decision: Floats, excess: Floats, tolerance: Floats) -> Array:
         if self.epsilon:
             return super().name_places(decision, excess, tolerance)
         residuals = self.y - decision
-        sides = np.sign(residuals).astype(int) * (np.abs(residuals) > tolerance)
-        return np.take(("below the fit", "on the fit", "above the fit"), 1 + sides)  # type: ignore[no-any-return]
+        sides = residuals * (np.abs(residuals) > tolerance)
+        return np.select([sides < 0, sides > 0], ["below the fit", "above the fit"], "on the fit")
 
-    def in_units(self, cost_scale: float, value_scale: float) -> dict[str, Any]:
+    def in_units(self, cost_scale: float, value_scale: float) -> Fields:
         return super().in_units(cost_scale, value_scale) | {"loss": Rescaled(self.loss, value_scale)}
 
     def _settings(self) -> list[str]:

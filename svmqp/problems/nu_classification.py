@@ -2,20 +2,17 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import ClassVar
 
 from svmqp.errors import InputError, ZeroMarginError
 from svmqp.gram.operator import ROUNDING
 from svmqp.inputs import Data, Floats
 from svmqp.kernels import Kernel
-from svmqp.migration import public
-from svmqp.problems.classification import Classification
+from svmqp.problems.base import Fields, Optimum
+from svmqp.problems.families import Classification, FreeWidth
 from svmqp.problems.formulation import Dual, Primal
-from svmqp.problems.free_width import FreeWidth
 from svmqp.qp.dual import Block, StandardDual
-
-if TYPE_CHECKING:
-    from svmqp.pipeline.answer import Answer
+from svmqp.runtime.saving import public
 
 
 @public("svmqp")
@@ -29,7 +26,7 @@ class NuClassification(Classification, FreeWidth):
     nu: float
     parameters: ClassVar[tuple[str, ...]] = ("nu",)
     is_scale_free: ClassVar[bool] = True
-    width_sign: ClassVar[int] = -1
+    _width_sign: ClassVar[int] = -1
 
     def __init__(
         self,
@@ -39,7 +36,7 @@ class NuClassification(Classification, FreeWidth):
         kernel: Kernel | None = None,
         sample_weight: Data = None,
         *,
-        positive: Any = None,
+        positive: Data = None,
     ) -> None:
         super().__init__(X, y, kernel, sample_weight, positive=positive)
         self._set_nu(nu)
@@ -47,7 +44,7 @@ class NuClassification(Classification, FreeWidth):
 
     def _require_enough_weight(self) -> None:
         super()._require_enough_weight()
-        largest = 2 * self.class_weights.min() / self.total_weight
+        largest = 2 * self._class_weights.min() / self.total_weight
         if self.nu > largest * (1 + ROUNDING):
             raise InputError(
                 f"nu = {self.nu:g} is infeasible: each class must supply ν/2 of the total weight, and the "
@@ -70,13 +67,15 @@ class NuClassification(Classification, FreeWidth):
         import cvxpy as cp
 
         alpha = cp.Variable(self.size, name="alpha")
-        balance, budget = self.signs @ alpha == 0, cp.sum(alpha) == self.nu * self.total_weight
+        balance = self.signs @ alpha == 0
+        budget = cp.sum(alpha) == self.nu * self.total_weight
         objective = cp.Maximize(-self.geometry.squared_norm(alpha, self.signs) / 2)
         constraints = [balance, budget, alpha >= 0, alpha <= self.sample_weight]
         return Dual.stock(self, cp.Problem(objective, constraints), alpha, balance, budget=budget)
 
     def _standard_dual(self) -> StandardDual:
-        weights, positive = self.sample_weight, self.signs > 0
+        weights = self.sample_weight
+        positive = self.signs > 0
         blocks = [
             Block(self.has_weight & positive, 0, weights),
             Block(self.has_weight & ~positive, -weights, 0, group=1),
@@ -85,13 +84,15 @@ class NuClassification(Classification, FreeWidth):
         half = min(self.nu * self.total_weight / 2, *(weights[block.where].sum() for block in blocks))
         return StandardDual.of(self.gram, blocks, (half, -half))
 
-    def scale(self, width: Any) -> Any:
+    width_sign = _width_sign  # TEMP
+
+    def scale(self, width: float) -> float:
         return width
 
     def declared_scale(self, coef: Floats) -> float:
         return 2 * float(self.standard_dual.totals[0] / abs(coef).sum()) if coef.any() else 1.0
 
-    def figures(self, answer: Answer) -> dict[str, Any]:
+    def figures(self, answer: Optimum) -> Fields:
         return super().figures(answer) | {"C": 1 / answer.scale, "rho": answer.offsets.width}
 
     def zero_margin_error(self) -> ZeroMarginError:

@@ -2,21 +2,18 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
 from svmqp.inputs import Data, Floats
 from svmqp.kernels import Kernel
-from svmqp.migration import public
+from svmqp.problems.base import Fields, Optimum
+from svmqp.problems.families import FreeWidth, Regression
 from svmqp.problems.formulation import Dual, Primal
-from svmqp.problems.free_width import FreeWidth
-from svmqp.problems.regression import Regression
 from svmqp.qp.certificate import ROUNDING_LIMIT
 from svmqp.qp.dual import Block, StandardDual
-
-if TYPE_CHECKING:
-    from svmqp.pipeline.answer import Answer
+from svmqp.runtime.saving import public
 
 
 @public("svmqp")
@@ -25,7 +22,7 @@ class NuRegression(Regression, FreeWidth):
 
     nu: float
     parameters: ClassVar[tuple[str, ...]] = ("C", "nu")
-    width_sign: ClassVar[int] = 1
+    _width_sign: ClassVar[int] = 1
 
     def __init__(
         self,
@@ -58,7 +55,8 @@ class NuRegression(Regression, FreeWidth):
 
         alpha, star = cp.Variable(self.size, name="alpha"), cp.Variable(self.size, name="alpha_star")
         beta = alpha - star
-        balance, budget = cp.sum(beta) == 0, cp.sum(alpha + star) == self._budget
+        balance = cp.sum(beta) == 0
+        budget = cp.sum(alpha + star) == self._budget
         objective = cp.Maximize(self.y @ beta - self.geometry.squared_norm(beta) / 2)
         bounds = [alpha >= 0, star >= 0, alpha <= self.costs, star <= self.costs]
         return Dual.stock(self, cp.Problem(objective, [balance, budget, *bounds]), alpha, balance, star, budget)
@@ -75,11 +73,14 @@ class NuRegression(Regression, FreeWidth):
         return StandardDual.of(self.gram, blocks, (self._budget / 2, -self._budget / 2), self._solving_unit)
 
     def variables_of(self, coef: Floats) -> Floats:
-        net, caps = coef[self.has_weight], self.costs[self.has_weight]
+        net = coef[self.has_weight]
         # With ε = 0 the budget is not spent, and any equal rise of α and α* spends it.
-        room, spare = np.maximum(caps - np.abs(net), 0), (self._budget - np.abs(net).sum()) / 2
+        room = np.maximum(self.costs[self.has_weight] - np.abs(net), 0)
+        spare = (self._budget - np.abs(net).sum()) / 2
         rise = room * spare / room.sum() if ROUNDING_LIMIT * self._budget / 4 < spare <= room.sum() else 0
         return np.concatenate([np.maximum(net, 0) + rise, np.minimum(net, 0) - rise])
 
-    def figures(self, answer: Answer) -> dict[str, Any]:
+    width_sign = _width_sign  # TEMP
+
+    def figures(self, answer: Optimum) -> Fields:
         return super().figures(answer) | {"epsilon": max(answer.offsets.width, 0.0)}

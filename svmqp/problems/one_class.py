@@ -9,11 +9,10 @@ import numpy as np
 from svmqp.errors import ZeroMarginError
 from svmqp.gram.operator import Gram
 from svmqp.inputs import Array, Floats
-from svmqp.migration import public
-from svmqp.problems.classification import margin_columns
+from svmqp.problems.families import Novelty, margin_columns
 from svmqp.problems.formulation import Dual, Primal
-from svmqp.problems.novelty import Novelty
 from svmqp.qp.dual import Block, StandardDual
+from svmqp.runtime.saving import public
 
 
 @public("svmqp")

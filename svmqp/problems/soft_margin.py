@@ -2,27 +2,26 @@
 
 from __future__ import annotations
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
 from svmqp.inputs import Array, Data, Floats
 from svmqp.kernels import Kernel
 from svmqp.losses import Hinge, Loss, SquaredHinge
-from svmqp.migration import public
-from svmqp.problems.classification import Classification
+from svmqp.problems.base import Fields
+from svmqp.problems.families import Classification, LossModel
 from svmqp.problems.formulation import Dual, Primal
-from svmqp.problems.penalised import LossModel
+from svmqp.runtime.saving import public
 
 NAMED_LOSSES = {"hinge": Hinge(), "squared_hinge": SquaredHinge()}
 
 
 @public("svmqp")
-class SoftMargin(Classification, LossModel):
+class SoftMargin(LossModel, Classification):
     """Row i pays Cᵢ = C · sample_weightᵢ for its slack ξᵢ or, with another `loss`, for L(1 − yᵢf(xᵢ))."""
 
     parameters: ClassVar[tuple[str, ...]] = ("C",)
-    excess = LossModel.excess
 
     def __init__(
         self,
@@ -34,7 +33,7 @@ class SoftMargin(Classification, LossModel):
         loss: Loss | str = "hinge",
         *,
         intercept: bool = True,
-        positive: Any = None,
+        positive: Data = None,
     ) -> None:
         if isinstance(loss, str) and loss in NAMED_LOSSES:
             self._set(loss=loss)
@@ -57,9 +56,11 @@ class SoftMargin(Classification, LossModel):
         w, b, slack = cp.Variable(d, name="w"), self._declared_b(), cp.Variable(n, name="xi")
         margin = cp.multiply(self.signs, self.features @ w + b) >= 1 - slack
         if self.loss_function == Hinge():
-            penalty, constraints = self.costs @ slack, [margin, slack >= 0]
+            penalty = self.costs @ slack
+            constraints = [margin, slack >= 0]
         else:
-            penalty, constraints = self.costs @ cp.square(slack), [margin]
+            penalty = self.costs @ cp.square(slack)
+            constraints = [margin]
         objective = cp.Minimize(cp.sum_squares(w) / 2 + penalty)
         return Primal.stock(self, cp.Problem(objective, constraints), w, b, margin, slack)
 
@@ -78,7 +79,7 @@ class SoftMargin(Classification, LossModel):
         if self.loss_function == Hinge():
             bounds = [alpha >= 0, alpha <= self.costs]
         else:
-            value -= 1 / (4 * np.where(self.has_weight, self.costs, 1)) @ cp.square(alpha)
+            value -= 1 / (4 * self._divisible_costs) @ cp.square(alpha)
             bounds = [alpha >= 0, *self._left_out(alpha)]
         return Dual.stock(self, cp.Problem(cp.Maximize(value), [*balance, *bounds]), alpha, *balance)
 
@@ -86,9 +87,8 @@ class SoftMargin(Classification, LossModel):
     def loss_function(self) -> Loss:
         return NAMED_LOSSES[self.loss] if isinstance(self.loss, str) else super().loss_function
 
-    @property
-    def _sides_and_levels(self) -> tuple[Any, Array]:
-        return self.signs, self.signs
+    def in_units(self, cost_scale: float, value_scale: float) -> Fields:
+        return {"C": self.C * cost_scale}
 
     def name_places(self, decision: Floats, excess: Floats, tolerance: Floats) -> Array:
         if self.loss_function not in NAMED_LOSSES.values():  # another loss may charge on either side of y·f = 1
@@ -97,4 +97,4 @@ class SoftMargin(Classification, LossModel):
         return super().name_places(decision, excess, tolerance)
 
     def _settings(self) -> list[str]:
-        return super()._settings() + [f"loss={self.loss!r}"] * (self.loss != "hinge")
+        return super()._settings() + ([] if self.loss == "hinge" else [f"loss={self.loss!r}"])

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from scipy import sparse
@@ -13,16 +14,13 @@ from svmqp.gram.operator import Gram
 from svmqp.gram.rows import squared_norms
 from svmqp.inputs import Array, Data, Floats, Matrix
 from svmqp.kernels import Kernel, Linear
-from svmqp.migration import public
-from svmqp.problems.base import Interval, Offsets
+from svmqp.problems.base import Fields, Interval, Offsets, Optimum
+from svmqp.problems.dataset import Default
+from svmqp.problems.families import Novelty
 from svmqp.problems.formulation import Dual, Primal
-from svmqp.problems.immutable import Default
-from svmqp.problems.novelty import Novelty
 from svmqp.qp.dual import Block, StandardDual, midpoint
 from svmqp.qp.scales import typical
-
-if TYPE_CHECKING:
-    from svmqp.pipeline.answer import Answer
+from svmqp.runtime.saving import public
 
 
 @public("svmqp")
@@ -75,9 +73,11 @@ class SVDD(Novelty):
         )
 
     def _standard_dual(self) -> StandardDual:
-        levels, caps = -self.own_terms(), 2 * self.costs
+        levels = -self.own_terms()
+        caps = 2 * self.costs
         # At ν = 1 the caps may sum to a rounding less than 2.
-        total, unit = min(2, caps.sum()), float(typical(levels[self.has_weight].astype(float))[0]) or 1.0
+        total = min(2, caps.sum())
+        unit = float(typical(levels[self.has_weight].astype(float))[0]) or 1.0
         return StandardDual.of(
             self.gram, [Block(self.has_weight, 0, caps, levels)], (total,), unit, objective_divisor=2
         )
@@ -87,20 +87,20 @@ class SVDD(Novelty):
         """Moving every point alike moves the ball with them, so explicit features are centred."""
         return self.source_gram.translated()
 
-    def own_terms(self, X: Matrix | None = None) -> Any:
+    def own_terms(self, X: Matrix | None = None) -> Array:
         return -(self.gram.diagonal + self.scatter if X is None else self.gram.diagonal_at(self.kernel, X))
 
-    def uncentred(self, coef: Floats, w: Floats) -> tuple[Floats, Any]:
+    def uncentred(self, coef: Floats, w: Floats) -> tuple[Floats, float]:
         centre = self.gram.centre_vector(w)
         return w + 2 * centre, -float(centre @ (w + centre))
 
-    def read_offsets(self, intervals: list[Interval], squared_norm: Any, shift: Any) -> Offsets:
+    def read_offsets(self, intervals: list[Interval], squared_norm: float, shift: float) -> Offsets:
         """The width is R²."""
-        low, high = intervals[0]
-        least, most = low + squared_norm / 4, high + squared_norm / 4
-        return Offsets(midpoint(low, high) + shift, (low + shift, high + shift), midpoint(least, most), (least, most))
+        least, most = (end + squared_norm / 4 for end in intervals[0])
+        offsets = super().read_offsets(intervals, squared_norm, shift)
+        return replace(offsets, width=midpoint(least, most), width_interval=(least, most))
 
-    def figures(self, answer: Answer) -> dict[str, Any]:
+    def figures(self, answer: Optimum) -> Fields:
         squared = max(answer.offsets.width, 0)
         centre = {"centre": np.asarray(answer.w) / 2} if isinstance(self.kernel, Linear) else {}
         return {"radius": math.sqrt(squared), "squared_radius": squared, **centre}
@@ -108,8 +108,8 @@ class SVDD(Novelty):
     def describe_rows(self, decision: Floats, norm: float) -> tuple[Array, dict[str, Floats]]:
         return np.ones(self.size, int), {"functional_margin": decision + 0.0}
 
-    def in_units(self, cost_scale: float, value_scale: float) -> dict[str, Any]:
+    def in_units(self, cost_scale: float, value_scale: float) -> Fields:
         return {"scatter": self.scatter / value_scale}
 
-    def averaged(self, means: sparse.csr_array, gram: Gram) -> dict[str, Any]:
+    def averaged(self, means: sparse.csr_array, gram: Gram) -> Fields:
         return {"scatter": means @ -self.own_terms() - gram.diagonal}

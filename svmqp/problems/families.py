@@ -1,0 +1,361 @@
+"""What each family of models shares: classifiers, regressions, novelty detection, the ν models and the loss models."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from functools import cached_property
+from typing import ClassVar, Self
+
+import numpy as np
+from scipy import sparse
+
+from svmqp.errors import InputError
+from svmqp.gram.exact import Reader, decimal_fraction
+from svmqp.gram.operator import Gram
+from svmqp.gram.rows import centre_of
+from svmqp.inputs import Array, Data, Floats, as_classes, as_vector, as_weights, exact_source, one_per_row
+from svmqp.kernels import Kernel
+from svmqp.losses import Loss, Piece
+from svmqp.problems.base import Fields, Interval, Offsets, Optimum, Problem
+from svmqp.problems.formulation import Dual, Primal
+from svmqp.qp.dual import Block, StandardDual, midpoint
+from svmqp.qp.scales import typical
+from svmqp.runtime.saving import public
+
+# In ordinary data, all but a hundredth of the targets lie within this many typical distances of their median.
+TAIL_LENGTH = 16
+
+
+class Labelled(Problem):
+    """`y` holds the user's labels, and `classes` the distinct ones."""
+
+    y: Array
+    classes: Array
+
+    @abstractmethod
+    def leads(self, decision: Array) -> Array:
+        """Each row's functional margin, given f there."""
+
+    def excess(self, decision: Array, width: float) -> Array:
+        return 1 - self.leads(decision)
+
+    def score(self, predictions: Array, y: Data, sample_weight: Data) -> float:
+        labels = one_per_row(y, len(predictions), "y")
+        if len(unknown := np.flatnonzero(np.all([labels != label for label in self.classes], axis=0))):
+            raise InputError(
+                f"y has the label {labels.tolist()[unknown[0]]!r} at row {unknown[0]}, but the model knows only "
+                f"{self.classes.tolist()}. Use the same labels as in training."
+            )
+        return float(np.average(predictions == labels, weights=as_weights(sample_weight, len(labels))))
+
+    def name_places(self, decision: Floats, excess: Floats, tolerance: Floats) -> Array:
+        margins = self.leads(decision)
+        wrong = np.where(margins < 0, "misclassified", super().name_places(decision, excess, tolerance))
+        return np.where(np.abs(margins) <= tolerance, "on the boundary", wrong)
+
+
+@public("svmqp")
+class Classification(Labelled):
+    """`classes` holds the negative and the positive label, and `signs` −1 and +1 for them.
+
+    The positive class is `positive`, or else the one that sorts last. A subclass needs only `primal`.
+    Without `C`, that is 1.
+    """
+
+    signs: Floats
+    row_fields: ClassVar[tuple[str, ...]] = ("sample_weight", "signs")
+
+    def __init__(
+        self,
+        X: Data,
+        y: Data,
+        kernel: Kernel | None = None,
+        sample_weight: Data = None,
+        *,
+        C: float | None = None,
+        positive: Data = None,
+    ) -> None:
+        Problem.__init__(self, X, kernel, sample_weight)
+        if C is not None:
+            self._set_C(C)
+        labels, classes = as_classes(y, self.size)
+        names = classes.tolist()
+        if len(names) > 2:
+            raise InputError(
+                f"y has {len(names)} classes ({', '.join(map(repr, names[:5]))}{', ...' if names[5:] else ''}), but "
+                "this problem separates exactly two. "
+                "Keep two, or use svmqp.estimators.SVC for many classes or EpsilonRegression for numbers."
+            )
+        if positive is not None and (np.ndim(positive) or positive not in names):
+            raise InputError(f"positive must be one of the two labels {names}, but it is {positive!r}.")
+        if positive == names[0]:
+            classes = classes[[1, 0]]
+        self._set(y=labels, classes=classes, signs=np.where(labels == classes[1], 1.0, -1.0))
+        Classification._require_enough_weight(self)
+
+    def _require_enough_weight(self) -> None:
+        if not (weights := self._class_weights).all():
+            raise InputError(
+                f"class {self.classes.tolist()[weights.argmin()]!r} has no weight: all its rows have sample_weight 0, "
+                "which leaves one class. Give some of them a positive weight."
+            )
+
+    @property
+    def _class_weights(self) -> Floats:
+        return np.bincount(self.signs > 0, self.sample_weight, 2).astype(float)
+
+    def orientation(self, coef: Array) -> Array:
+        return self.signs
+
+    def leads(self, decision: Array) -> Array:
+        return self.signs * decision
+
+    def predictions(self, decision: Floats, tolerance: float = 0.0) -> Array:
+        return self.classes[(decision > 0).astype(np.intp)]
+
+    def describe_rows(self, decision: Floats, norm: float) -> tuple[Array, dict[str, Floats]]:
+        return self.y, margin_columns(self.signs * decision, norm)
+
+
+def margin_columns(margins: Floats, norm: float) -> dict[str, Floats]:
+    """With w = 0 there is no hyperplane, and so no distance to it."""
+    distances = np.abs(margins) / norm if norm else np.full(len(margins), np.nan)
+    return {"functional_margin": margins + 0.0, "distance": distances}
+
+
+@public("svmqp")
+class Regression(Problem):
+    """A row's coefficient in f is positive where y lies above f, and its α is the size of that.
+
+    A subclass needs only `primal`. Without `C`, that is 1.
+    """
+
+    y: Floats
+    row_fields: ClassVar[tuple[str, ...]] = ("sample_weight", "y")
+    places: ClassVar[tuple[str, ...]] = ("inside the tube", "on the tube", "outside the tube")
+
+    def __init__(
+        self, X: Data, y: Data, C: float | None = None, kernel: Kernel | None = None, sample_weight: Data = None
+    ) -> None:
+        super().__init__(X, kernel, sample_weight)
+        if C is not None or not hasattr(self, "C"):
+            self._set_C(C)
+        self._set(y=as_vector(y, self.size, "y"), _given=self._given | {"y": exact_source(y)})
+
+    @cached_property
+    def target_centre(self) -> float:
+        return float(centre_of(self.y[self.has_weight, None].astype(float))[0]) if self.intercept else 0.0
+
+    @property
+    def _margin_unit(self) -> float:
+        """The typical distance of a target from their median, which a few outliers do not change."""
+        return float(typical(self._distances)[0]) or abs(self.target_centre) or 1.0
+
+    @cached_property
+    def _distances(self) -> Floats:
+        return np.asarray(np.abs(self.y[self.has_weight].astype(float) - self.target_centre))
+
+    @property
+    def _solving_unit(self) -> float:
+        """Where most targets nearly coincide, as around a peak, the others set the scale if C lets f follow them."""
+        distances = self._distances
+        unit = self._margin_unit
+        far = max(len(distances) - 3 - len(distances) // 100, 0)
+        wider = max(float(np.partition(distances, far)[far]) / TAIL_LENGTH, float(getattr(self, "epsilon", 0)))
+        if wider <= unit or self.X.dtype == object:
+            return unit
+        return max(unit, min(wider, self.C * float(typical(self.gram.diagonal)[0])))
+
+    def orientation(self, coef: Array) -> Array:
+        return np.where(coef < 0, -1, 1)
+
+    def excess(self, decision: Array, width: float) -> Array:
+        return abs(self.y - decision) - width
+
+    def score(self, predictions: Array, y: Data, sample_weight: Data) -> float:
+        """R². If y is constant, that is 1 for a perfect fit and else 0."""
+        targets, weights = as_vector(y, len(predictions), "y"), as_weights(sample_weight, len(predictions))
+        error, spread = (weights @ (targets - fit) ** 2 for fit in (predictions, np.average(targets, weights=weights)))
+        return float(1 - error / spread if spread else not error)
+
+    def describe_rows(self, decision: Floats, norm: float) -> tuple[Array, dict[str, Floats]]:
+        return self.y, {"prediction": decision, "residual": self.y - decision}
+
+    def in_units(self, cost_scale: float, value_scale: float) -> Fields:
+        return {"C": self.C * cost_scale, "y": (self.y - self.target_centre) / value_scale}
+
+    def averaged(self, means: sparse.csr_array, gram: Gram) -> Fields:
+        return {"y": self.target_centre + means @ (self.y - self.target_centre)}
+
+    margin_unit = _margin_unit  # TEMP
+
+
+class Novelty(Problem):
+    """f ≥ 0 marks an inlier (+1), and at most a fraction ν of the weight has f < 0 (−1)."""
+
+    nu: float
+    parameters: ClassVar[tuple[str, ...]] = ("nu",)
+    places: ClassVar[tuple[str, ...]] = ("inlier", "on the boundary", "outlier")
+    is_scale_free: ClassVar[bool] = True
+
+    def __init__(self, X: Data, nu: float = 0.5, kernel: Kernel | None = None, sample_weight: Data = None):
+        super().__init__(X, kernel, sample_weight)
+        self._set_nu(nu)
+
+    def excess(self, decision: Array, width: float) -> Array:
+        return -decision
+
+    def predictions(self, decision: Floats, tolerance: float = 0.0) -> Array:
+        """The free rows lie on the boundary itself, and are inliers whichever way f was rounded."""
+        return np.where(decision >= -tolerance, 1, -1)
+
+
+class FreeWidth(Problem):
+    """A ν model: the width of the margin or the tube is a variable, so the standard dual has two sums.
+
+    Their multipliers are b ± `_width_sign` · width.
+    """
+
+    _width_sign: ClassVar[int]
+
+    def read_offsets(self, intervals: list[Interval], squared_norm: float, shift: float) -> Offsets:
+        """b and the width at the intervals' midpoints; the optimal b at that width; all optimal widths."""
+        (low, high), (other_low, other_high) = intervals
+        middle, other_middle = (midpoint(*interval) for interval in intervals)
+        b = (middle + other_middle) / 2 + shift
+        below = max(low - middle, other_low - other_middle)
+        above = min(high - middle, other_high - other_middle)
+        gaps = (middle - other_middle, low - other_high, high - other_low)
+        width, *ends = (self._width_sign * gap / 2 for gap in gaps)
+        return Offsets(b, (b + below, b + above), width, (min(ends), max(ends)))
+
+    def standard_offsets(self, b: float, width: float) -> Floats:
+        return np.array([b + self._width_sign * width, b - self._width_sign * width])
+
+    def figures(self, answer: Optimum) -> Fields:
+        return super().figures(answer) | {
+            "width_interval": tuple(max(end, 0.0) for end in answer.offsets.width_interval)
+        }
+
+
+class LossModel(Problem):
+    """minimise ½‖w‖² + Σ Cᵢ L(uᵢ),  where  uᵢ = sideᵢ · (levelᵢ − f(xᵢ)).
+
+    That is 1 − y·f in classification, and y − f in regression.
+    """
+
+    y: Array
+    # A Loss, or the name of one.
+    loss: Data = None
+
+    @property
+    def loss_function(self) -> Loss:
+        """L, however `loss` was given."""
+        loss: Loss = self.loss
+        return loss
+
+    @property
+    def _sides_and_levels(self) -> tuple[Array | int, Array]:
+        return (self.signs, self.signs) if isinstance(self, Classification) else (1, self.y)
+
+    def _set_loss(self, loss: object, names: str = "") -> None:
+        if not isinstance(loss, Loss):
+            raise InputError(
+                f"loss must be {names}an object from svmqp.losses, such as losses.Huber(1) with its brackets, "
+                f"but it is {loss!r}."
+            )
+        loss.require_consistent()
+        if not loss.pieces:
+            raise InputError(
+                f"the loss {loss!r} is 0 everywhere, so the data would not matter. Use a positive multiple."
+            )
+        self._set(loss=loss)
+
+    @property
+    def _divisible_costs(self) -> Floats:
+        """Cᵢ, with 1 for the rows that are left out."""
+        return np.where(self.has_weight, self.costs, 1)
+
+    def argument(self, decision: Array) -> Array:
+        """u at each row, given f there."""
+        sides, levels = self._sides_and_levels
+        return sides * (levels - decision)
+
+    def excess(self, decision: Array, width: float) -> Array:
+        u = self.argument(decision)
+        return np.max([piece.sign * u - piece.offset for piece in self._pieces], axis=0)  # type: ignore[no-any-return]
+
+    @property
+    def _pieces(self) -> Sequence[Piece]:
+        pieces = self.loss_function.pieces
+        if self.X.dtype == object:
+            return pieces
+        return [Piece(piece.sign, float(piece.offset), float(piece.cap), float(piece.ridge)) for piece in pieces]
+
+    def primal(self) -> Primal:
+        """minimise ½‖w‖² + Σ Cᵢ L(uᵢ)  subject to  uᵢ = sideᵢ(levelᵢ − w·φ(xᵢ) − b),  whose multiplier is αᵢ."""
+        import cvxpy as cp
+
+        n, d = self.features.shape
+        sides, levels = self._sides_and_levels
+        w, b, u = cp.Variable(d, name="w"), self._declared_b(), cp.Variable(n, name="u")
+        margin = cp.multiply(sides, levels - (self.features @ w + b)) == u
+        objective = cp.Minimize(cp.sum_squares(w) / 2 + self.costs @ self.loss_function.expression(u))
+        return Primal.stock(self, cp.Problem(objective, [margin]), w, b, margin)
+
+    def dual(self) -> Dual:
+        """maximise Σ levelᵢβᵢ − ½ βᵀKβ − Σ over pieces and rows of (offset·aᵢ + ridge·aᵢ²/(2Cᵢ)),
+
+        with  βᵢ = sideᵢαᵢ  and  α = Σ sign·a,  subject to  Σβᵢ = 0  and  0 ≤ aᵢ ≤ cap·Cᵢ.
+        """
+        import cvxpy as cp
+
+        sides, levels = self._sides_and_levels
+        pieces = tuple(cp.Variable(self.size, name=f"a{k + 1}") for k in range(len(self._pieces)))
+        alpha = sum(piece.sign * a for piece, a in zip(self._pieces, pieces, strict=True))
+        beta = cp.multiply(sides, alpha)
+        constraints = []
+        value = levels @ beta - self.geometry.squared_norm(beta) / 2
+        for piece, a in zip(self._pieces, pieces, strict=True):
+            value -= piece.offset * cp.sum(a)
+            if piece.ridge:
+                value -= piece.ridge / (2 * self._divisible_costs) @ cp.square(a)
+            constraints += [a >= 0, a <= piece.cap * self.costs] if piece.cap < np.inf else [a >= 0, *self._left_out(a)]
+        balance = self._declared_balance(cp.sum(beta))
+        return Dual.stock(
+            self, cp.Problem(cp.Maximize(value), [*balance, *constraints]), alpha, *balance, pieces=pieces
+        )
+
+    def _standard_dual(self) -> StandardDual:
+        sides, levels = self._sides_and_levels
+        costs = self._divisible_costs
+        blocks = []
+        for kink, low, high, ridge in _ranges(self._pieces):
+            lower, upper = (np.where(sides > 0, first, -second) * costs for first, second in ((low, high), (high, low)))
+            blocks.append(
+                Block(self.has_weight, lower, upper, levels, -sides * kink if kink else 0, ridge and ridge / costs)
+            )
+        return StandardDual.of(self.gram, blocks, self._balance_totals, self._solving_unit)
+
+    def in_fractions(self, read: Reader = decimal_fraction) -> Self:
+        result = super().in_fractions(read)
+        return result._remade(loss=self.loss.with_numbers(read)) if isinstance(self.loss, Loss) else result
+
+
+def _ranges(pieces: Sequence[Piece]) -> list[tuple[float, float, float, float]]:
+    """The pieces as (kink, least multiplier, greatest, ridge), with those that can share a variable joined.
+
+    So the quantile loss has one variable a row, between q − 1 and q, and its K is no larger than the hinge's.
+    """
+    ranges: list[tuple[float, float, float, float]] = []
+    for piece in pieces:
+        kink = piece.sign * piece.offset
+        low, high = (0, piece.cap) if piece.sign > 0 else (-piece.cap, 0)
+        for k, (other_kink, least, most, ridge) in enumerate(ranges):
+            if (kink, piece.ridge) == (other_kink, ridge) and not (ridge and ((low and least) or (high and most))):
+                ranges[k] = kink, least + low, most + high, ridge
+                break
+        else:
+            ranges.append((kink, low, high, piece.ridge))
+    return ranges
