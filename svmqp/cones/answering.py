@@ -2,26 +2,74 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from itertools import chain, islice, product
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from svmqp.cones.compiling import Compiled, ConicRun
-from svmqp.cones.convexity import require_convex, require_semidefinite
-from svmqp.cones.expressions import held_to_expressions
-from svmqp.cones.search import Found, optimum
+from svmqp.cones import clarabel_adapter
+from svmqp.cones.certificate import (
+    absolute_gap,
+    judge,
+    proves_no_optimum,
+    rays,
+    upper_bound,
+    variable_error,
+    worst_residual,
+)
+from svmqp.cones.compiling import Compiled, ConicRun, compile_convex
+from svmqp.cones.expressions import miss
+from svmqp.cones.interior import interior_candidates
+from svmqp.cones.program import Claim, ConeProgram, Pair, Scaling
+from svmqp.cones.refinement import DAMPINGS, Newton, balancing, rests_on_rounding
+from svmqp.cones.terms import SETTLED, Terms
 from svmqp.errors import InputError, NotCertifiedError, TooLargeError
 from svmqp.gram.operator import DENSE_ROWS
-from svmqp.qp.certificate import Certificate
+from svmqp.inputs import Indices
+from svmqp.qp.certificate import ROUNDING_LIMIT, TOLERANCE, Certificate, Violation
 from svmqp.runtime import Budget
 
+if TYPE_CHECKING:
+    import cvxpy as cp
+
+# A solver's ray is good to about this share of its largest entry, so smaller entries may stand for zeros.
+RAY_BLURS = (0.0, 1e-6, 1e-3)
+# A ray is followed this many times as far as the point that it starts from is from the origin.
+FAR = 1e9
+# A quick search tries this many units, and as many ways to refine in each.
+TRIES = 2
 NO_OPTIMUM = {
     "infeasible": "a weighted sum of its constraints gives 0 ≥ 1, to within rounding. Loosen or remove a constraint",
     "unbounded": "its objective improves for ever in a direction that no constraint stops. Check the sign and size "
     "of each term, or bound its variables",
 }
+NOT_PINNED = "The objective is certified. The variables and multipliers are not held to 1e-6, and may not be unique."
+
+
+@dataclass(frozen=True, eq=False)
+class Found:
+    """The best pair. `proved` is "infeasible" or "unbounded" if it is a ray that shows that there is no optimum."""
+
+    terms: Terms
+    certificate: Certificate
+    by: str
+    proved: str | None = None
+    newton: Newton | None = None  # what refined it, whose factorisation can serve again
+
+    @property
+    def pair(self) -> Pair:
+        return self.terms.pair
+
+    @property
+    def rank(self) -> tuple[bool, float]:
+        error = np.maximum(worst_residual(self.certificate), self.certificate.gap)
+        return not self.certificate.optimal, float(np.fmin(error, np.inf))
+
+    def __lt__(self, other: Found) -> bool:
+        return self.rank < other.rank
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,30 +83,34 @@ class ConicAnswer:
 
     @property
     def proved(self) -> str | None:
-        """If a ray has shown that there is no optimum, why: "infeasible" or "unbounded"."""
         return self.found.proved
-
-    @property
-    def finished_by(self) -> str:
-        return self.found.by
 
     @cached_property
     def final(self) -> ConicRun:
-        if self.proved or not self.found.pair.is_finite:
+        found = self.found
+        if found.proved or not found.pair.is_finite:
             return replace(self.raw, variables={}, multipliers={})
-        objective = self.compiled.sense * self.found.certificate.primal_objective
-        return replace(self.compiled.at(self.found.pair), objective=objective)
+        run = self.compiled.at(found.pair)
+        if found.certificate.violations:
+            return run
+        return replace(run, objective=self.compiled.sense * found.terms.optimal_value[0])
 
     @cached_property
     def certificate(self) -> Certificate:
         """The optimum lies between its objectives. If the problem is maximised, its own is the lower, "dual" one."""
-        certificate = self.found.certificate
+        certificate, final = self.found.certificate, self.final
+        lower, upper = certificate.dual_objective, certificate.primal_objective
+        if final.variables and certificate.violations:
+            upper = upper_bound(self.found.terms)
+        if (
+            certificate.optimal
+            and not (size := miss(self.compiled.problem, final.variables, final.objective)) <= TOLERANCE
+        ):
+            certificate = certificate.with_violation(Violation("primal_feasibility", (), size))
+            lower, upper = -np.inf, np.inf
         if self.compiled.sense < 0:
-            upper, lower = -certificate.dual_objective, -certificate.primal_objective
-            certificate = replace(certificate, primal_objective=upper, dual_objective=lower)
-        if not certificate.optimal:
-            return certificate
-        return held_to_expressions(certificate, self.compiled.problem, self.final.variables, self.final.objective)
+            lower, upper = -upper, -lower
+        return replace(certificate, dual_objective=lower, primal_objective=upper)
 
     def require_an_optimum(self, name: str = "the problem") -> None:
         if self.proved:
@@ -66,58 +118,173 @@ class ConicAnswer:
 
     def why_uncertified(self, budget: Budget, name: str, certificate: Certificate) -> str:
         """The cause and the remedy, for this answer's certificate or for a stricter one made from it."""
+        gap = f"a relative gap of {certificate.gap:.1e}"
         if budget.is_out_of_iterations:
-            return f"max_iter = {budget.iterations} steps ended at a relative gap of {certificate.gap:.1e}. Raise it."
+            return f"max_iter = {budget.iterations} steps ended at {gap}. Raise it."
         if budget.expired:
-            return (
-                f"the time limit of {budget.seconds:g} s ran out at a relative gap of {certificate.gap:.1e}. "
-                "Raise time_limit."
-            )
-        broken = "".join(f", {violation}" for violation in certificate.violations)
+            return f"the time limit of {budget.seconds:g} s ran out at {gap}. Raise time_limit."
         return (
-            f"no answer to {name} could be proved: {self.solver} reported {self.raw.status!r}, but the relative gap "
-            f"is {certificate.gap:.1e}{broken}, and rounding could explain {certificate.rounding:.1e}. It is solved "
-            "as written, so standardise the features and keep C and the other terms near 1."
+            f"no answer to {name} could be proved: {self.solver} reported {self.raw.status!r}, but it ends at "
+            f"{', '.join([gap, *map(str, certificate.violations)])}, and rounding could explain "
+            f"{certificate.rounding:.1e}. It is solved as written, so standardise the features and keep C and the "
+            "other terms near 1."
         )
 
-    def failure(self, budget: Budget, name: str, solution: Any) -> NotCertifiedError:
-        """The error for a solution that was made from this answer, and whose certificate is not optimal."""
-        message = (
-            f"{self.why_uncertified(budget, name, solution.certificate)} The best answer so far is in error.solution."
-        )
-        cause: Any = "iterations" if budget.is_out_of_iterations else "time" if budget.expired else "rounding"
-        return NotCertifiedError(message, solution, cause)
-
-    def store(self) -> None:
-        """Leave the answer where CVXPY would: in the problem's `value`, its variables and its constraints."""
+    def conclude(self, budget: Budget, name: str, solution: object, certificate: Certificate) -> None:
+        """Leave the answer where CVXPY would, or raise if the solution that was made from it is not certified."""
         from cvxpy.reductions.solution import Solution
 
+        if not certificate.optimal:
+            message = f"{self.why_uncertified(budget, name, certificate)} The best answer so far is in error.solution."
+            raise NotCertifiedError(
+                message,
+                solution,
+                "iterations" if budget.is_out_of_iterations else "time" if budget.expired else "rounding",
+            )
         final = self.final
         self.compiled.problem.unpack(Solution("optimal", final.objective, final.variables, final.multipliers, {}))
 
 
-def answer(problem: Any, solver: str, budget: Budget, name: str = "the problem") -> ConicAnswer:
-    """Solve a cvxpy.Problem as it is written. What is not convex, or not finite, is an InputError about `name`."""
+@np.errstate(all="ignore")
+def answer(problem: cp.Problem, solver: str, budget: Budget, name: str = "the problem") -> ConicAnswer:
+    """Solve a cvxpy.Problem as it is written."""
     compiled = compile_convex(problem, name)
-    if (largest := compiled.program.cones.sizes.max(initial=0)) > DENSE_ROWS:
+    if (largest := int(compiled.program.cones.sizes.max(initial=0))) > DENSE_ROWS:
         raise TooLargeError(
             f"{name} has a cone of {largest:,} entries, and the limit is {DENSE_ROWS:,}. "
             "Put cp.sum_squares in the objective instead, or use cp.norm1 or cp.norm_inf.",
-            int(largest),
+            largest,
             DENSE_ROWS,
             "entries of a cone",
         )
-    with np.errstate(all="ignore"):
-        claim, raw = compiled.run(solver, budget)
-        if claim.status == "user_limit" and claim.iterations >= budget.iterations:
-            budget.exhaust()
-        return ConicAnswer(compiled, solver, raw, optimum(compiled.program, compiled.variables, claim, solver, budget))
+    claim, raw = compiled.run(solver, budget)
+    if claim.status == "user_limit" and claim.iterations >= budget.iterations:
+        budget.exhaust()
+    found = _optimum(compiled.program, compiled.variables, claim, solver, budget)
+    if found.proved == "unbounded":
+        found = _along_ray(compiled, found, budget)
+    return ConicAnswer(compiled, solver, raw, replace(found, newton=None))
 
 
-def compile_convex(problem: Any, name: str) -> Compiled:
-    require_convex(problem, name)
-    compiled = Compiled(problem)
-    if not compiled.program.is_finite:
-        raise InputError(f"a constraint or a term of {name} holds NaN or infinity. Give it finite numbers.")
-    require_semidefinite(problem, name)
-    return compiled
+def _along_ray(compiled: Compiled, ray: Found, budget: Budget) -> Found:
+    """A ray shows a problem unbounded only if there is a feasible point, from which the user's constraints allow it."""
+    program = compiled.program.feasible_set()
+    start = search(program, clarabel_adapter.run(program, budget), "clarabel", budget, TRIES)
+    if start.proved:
+        return start
+    x, direction = np.nan_to_num(start.pair.x), ray.pair.x
+    far = compiled.at(Pair(x + FAR * (1 + abs(x).max()) / abs(direction).max() * direction, start.pair.z))
+    if miss(compiled.problem, far.variables) <= TOLERANCE:
+        return ray
+    return replace(ray, proved=None, certificate=Certificate.of_nothing(ray.certificate.basis))
+
+
+def _optimum(program: ConeProgram, variables: Indices, claim: Claim, solver: str, budget: Budget) -> Found:
+    """As `search`, but an optimal answer's variables are right too, and not only its objective.
+
+    Where float64 cannot show that, exact residuals can. The long search comes last, as it seldom helps.
+    """
+    for tries in (TRIES, None):
+        found = search(program, claim, solver, budget, tries)
+        is_optimal = found.certificate.optimal
+        error = variable_error(found.terms, variables) if is_optimal else found.certificate.rounding
+        if found.proved or (is_optimal and error <= ROUNDING_LIMIT):
+            return found
+        if budget.expired:
+            break
+        if found.pair.is_finite:
+            newton = found.newton or Newton(program, found.pair)
+            if precise := _accurate(newton.precise_candidates(found.terms, budget), variables, found.by):
+                return precise
+        if tries:
+            precise = _accurate(interior_candidates(program, budget), variables, "an interior-point method")
+            if precise and not rests_on_rounding(precise.terms):
+                return precise
+        if is_optimal and not budget.expired and _resolves_each_term(found.terms, variables):
+            return replace(found, certificate=replace(found.certificate, notes=(*found.certificate.notes, NOT_PINNED)))
+    return replace(found, certificate=replace(found.certificate, optimal=False, rounding=error))
+
+
+def _resolves_each_term(terms: Terms, variables: Indices) -> bool:
+    """Whether the gap is negligible beside the objective's term in each variable, and not only beside their sum.
+
+    Variables that are not unique cannot be pinned, but these terms can. One that the gap hides may be wholly wrong.
+    """
+    sizes = np.bincount(variables, terms.objective_terms)
+    return bool((absolute_gap(terms) <= ROUNDING_LIMIT * sizes[sizes > 0]).all())
+
+
+def _accurate(candidates: Iterator[Terms], variables: Indices, by: str) -> Found | None:
+    """The first that is certified or, while they still gain digits, a later one."""
+    best = None
+    for terms in candidates:
+        found = Found(terms, judge(terms), by) if variable_error(terms, variables) <= ROUNDING_LIMIT else None
+        if found and found.certificate.optimal and (best is None or found < best):
+            best = found
+        if best and (best is not found or best.rank[1] <= SETTLED):
+            break
+    return best
+
+
+def search(program: ConeProgram, claim: Claim, solver: str, budget: Budget, tries: int | None = None) -> Found:
+    """Refine the solver's claim. If that leads nowhere, ask Clarabel again in better units.
+
+    `tries` limits how many units are tried, and how many ways to refine in each.
+    """
+    terms = Terms(program, claim.pair)
+    best = Found(terms, judge(terms), solver)
+    for attempt, by in islice(_claims(program, claim, budget), tries):
+        if attempt.kind == "optimum":
+            best = min([best, *_refined(program, attempt.pair, by, budget, tries)])
+        elif ray := _proved_ray(program, attempt, budget):
+            return Found(Terms(program, ray), Certificate.of_nothing(best.certificate.basis), by, attempt.kind)
+        if best.certificate.optimal or budget.expired:
+            break
+    return best
+
+
+def _claims(program: ConeProgram, claim: Claim, budget: Budget) -> Iterator[tuple[Claim, str]]:
+    yield claim, "refinement"
+    scalings = [Scaling.equilibrating(program, cost) for cost in (1.0, 1 / (abs(program.c).max() or 1.0))]
+    if claim.kind == "optimum" and claim.pair.is_finite:
+        scalings.insert(0, balancing(program, claim.pair))
+    for scaling in scalings:
+        rescaled = clarabel_adapter.run(scaling.apply(program), budget)
+        yield replace(rescaled, pair=scaling.leave(rescaled.pair)), "clarabel, rescaled, and refinement"
+
+
+def _refined(program: ConeProgram, start: Pair, by: str, budget: Budget, tries: int | None) -> Iterator[Found]:
+    """Ever better answers, until one is certified and further steps gain nothing."""
+    best = None
+    # Where all of x or of z is zero at the optimum, the solver's noise in it would set the wrong units.
+    zeroed = (Pair(0 * start.x, start.z), Pair(start.x, 0 * start.z))
+    ways = chain(product([start], DAMPINGS, (False, True)), product(zeroed, DAMPINGS[:1], [False]))
+    for first, damping, by_slack in islice(ways, tries):
+        newton = Newton(program, first, damping, by_slack)
+        for candidates in newton.candidates(first, budget):
+            found = min(Found(terms, judge(terms), by, newton=newton) for terms in candidates)
+            if best is None or found < best:
+                yield (best := found)
+            if best.certificate.optimal and (best is not found or best.rank[1] <= SETTLED):
+                return
+        if best and best.certificate.optimal:
+            return
+
+
+def _proved_ray(program: ConeProgram, claim: Claim, budget: Budget) -> Pair | None:
+    """The solver's ray, refined until it is a proof. One of infeasibility is a z, and the other kind an x."""
+    is_infeasible = claim.kind == "infeasible"
+    cone = rays(program)
+    if not is_infeasible and len(curved := np.flatnonzero(program.P.diagonal())):
+        cone = cone.with_rows(program.P.tocsr()[curved], np.zeros(len(curved)), are_equations=True)
+
+    def one_sided(pair: Pair, of: ConeProgram) -> Pair:
+        return Pair(0 * of.c, pair.z) if is_infeasible else Pair(pair.x, 0 * of.b)
+
+    ray = one_sided(claim.pair, cone).joined
+    for blur in RAY_BLURS:
+        start = cone.pair_of(ray * (abs(ray) > blur * abs(ray).max()))
+        for terms in chain.from_iterable(Newton(cone, start).candidates(start, budget)):
+            if proves_no_optimum(program, pair := one_sided(terms.pair, program)):
+                return pair
+    return None

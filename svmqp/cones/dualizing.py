@@ -5,26 +5,34 @@ The dual of  min ½xᵀPx + cᵀx  subject to  b − Ax ∈ K  is
     max −½xᵀPx − bᵀz  subject to  Px + c + Aᵀz = 0,  z ∈ K*,
 
 in z and in those entries of x that the quadratic term holds.
+
+`Lagrangian` and `LinkedDual` are the two sides of a duality check. Both are functions of z, the multipliers of the
+primal's linked rows, and for a right dual they are the same function.
 """
 
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
+from operator import add
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import sparse
 
-from svmqp.cones.compiling import Compiled
-from svmqp.cones.identities import reserve_ids
-from svmqp.cones.multipliers import Placement, placements
-from svmqp.cones.product import Cones
+from svmqp.cones.compiling import Compiled, Placement, compile_convex, placements
+from svmqp.cones.expressions import reserve_ids
+from svmqp.cones.product import Cones, triangle
+from svmqp.cones.program import ConeProgram
 from svmqp.inputs import Floats, Indices, Mask, Matrix
-from svmqp.migration import public
+from svmqp.runtime.saving import public
 
 if TYPE_CHECKING:
     import cvxpy as cp
+
+# A coefficient that cancels to this share of its terms is a zero that a solver's tolerance has blurred.
+CANCELLED = 1e-8
 
 
 @public("svmqp")
@@ -36,9 +44,9 @@ class LagrangeDual:
     """
 
     cvxpy: cp.Problem
-    multipliers: Mapping[cp.Constraint, Any]
+    multipliers: Mapping[cp.Constraint, cp.Expression]
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
+    def __setstate__(self, state: dict[str, object]) -> None:
         self.__dict__.update(state)
         reserve_ids(self.cvxpy)
 
@@ -52,22 +60,22 @@ class Blocks:
 
     def __init__(self, length: int) -> None:
         self.is_open: Mask = np.ones(length, bool)
-        self._blocks: list[tuple[Indices, Any]] = []
+        self._blocks: list[tuple[Indices, cp.Expression]] = []
 
-    def put(self, places: Indices, expression: Any) -> Any:
+    def put(self, places: Indices, expression: cp.Expression) -> cp.Expression:
         import cvxpy as cp
 
         self.is_open[places] = False
         self._blocks.append((places, expression if expression.ndim == 1 else cp.vec(expression, order="F")))
         return expression
 
-    def times(self, matrix: Matrix) -> list[Any]:
+    def times(self, matrix: Matrix) -> list[cp.Expression]:
         """The terms of `matrix @ self`, without those that are zero."""
         matrix = sparse.csc_array(matrix)
         parts = ((matrix[:, places], expression) for places, expression in self._blocks)
         return [part @ expression for part, expression in parts if part.count_nonzero()]
 
-    def squares(self, P: Matrix) -> list[Any]:
+    def squares(self, P: Matrix) -> list[cp.Expression]:
         """The terms of `self @ P @ self`: one for each block or, if P joins blocks, one for them all."""
         import cvxpy as cp
 
@@ -76,7 +84,7 @@ class Blocks:
             blocks = [(np.concatenate([places for places, _ in blocks]), cp.hstack([part for _, part in blocks]))]
         return [cp.quad_form(part, cp.psd_wrap(cp.Constant(P[places][:, places]))) for places, part in blocks]
 
-    def dot(self, vector: Floats) -> list[Any]:
+    def dot(self, vector: Floats) -> list[cp.Expression]:
         return [vector[places] @ expression for places, expression in self._blocks if vector[places].any()]
 
 
@@ -103,13 +111,13 @@ def lagrange_dual(compiled: Compiled) -> LagrangeDual:
             x.put(curved, cp.Variable(len(curved), name=name))
     for _, columns in groups:
         terms = x.times(program.P[columns]) + z.times(program.A[:, columns].T)
-        stationarity.append(_sum(terms or [cp.Constant(np.zeros(len(columns)))]) == -program.c[columns])
-    cost = _sum([*x.squares(program.P / 2), *z.dot(program.b), cp.Constant(0.0 - program.offset)])
+        stationarity.append(reduce(add, terms or [cp.Constant(np.zeros(len(columns)))]) == -program.c[columns])
+    cost = reduce(add, [*x.squares(program.P / 2), *z.dot(program.b), cp.Constant(0.0 - program.offset)])
     objective = cp.Maximize(-cost) if isinstance(problem.objective, cp.Minimize) else cp.Minimize(cost)
     return LagrangeDual(cp.Problem(objective, stationarity + in_cones), multipliers)
 
 
-def fill_dual_cone(z: Blocks, cones: Cones) -> list[Any]:
+def fill_dual_cone(z: Blocks, cones: Cones) -> list[cp.Constraint]:
     """Give the entries of z that are still open variables of their own. Returns the constraints for z ∈ K*."""
     import cvxpy as cp
 
@@ -133,22 +141,21 @@ def fill_dual_cone(z: Blocks, cones: Cones) -> list[Any]:
     return constraints
 
 
-def _semidefinite(z: Blocks, rows: Indices) -> Any:
+def _semidefinite(z: Blocks, rows: Indices) -> cp.Constraint:
     import cvxpy as cp
 
-    side = int(np.sqrt(2 * len(rows)))
-    i, j = np.tril_indices(side)
+    side, i, j, factors = triangle(len(rows))
     matrix = cp.Variable((side, side), symmetric=True, name=f"psd_{rows[0]}")
-    z.put(rows, cp.multiply(np.where(i == j, 1, np.sqrt(2)), matrix[i, j]))
+    z.put(rows, cp.multiply(factors, matrix[i, j]))
     return matrix >> 0
 
 
-def _read(z: Blocks, place: Placement) -> Any:
+def _read(z: Blocks, place: Placement) -> cp.Expression:
     import cvxpy as cp
 
     sizes = [int(np.prod(shape)) for shape in place.shapes]
     parts = [
-        cp.reshape(_sum(z.times(place.from_z[end - size : end])), shape, order="F")
+        cp.reshape(reduce(add, z.times(place.from_z[end - size : end])), shape, order="F")
         for shape, size, end in zip(place.shapes, sizes, np.cumsum(sizes), strict=True)
     ]
     return parts[0] if len(parts) == 1 else parts
@@ -161,5 +168,92 @@ def _column_groups(compiled: Compiled) -> list[tuple[str, Indices]]:
     return [(names[k] if k >= 0 else "auxiliary", np.flatnonzero(owners == k)) for k in dict.fromkeys(owners.tolist())]
 
 
-def _sum(terms: list[Any]) -> Any:
-    return sum(terms[1:], terms[0])
+@dataclass(frozen=True, eq=False)
+class Lagrangian:
+    """L(x, z) = ½xᵀPx + cᵀx − zᵀ(b − Ax), with the `linked` rows priced by z, and the others kept as constraints."""
+
+    primal: ConeProgram
+    linked: Mask
+
+    @cached_property
+    def priced(self) -> ConeProgram:
+        return self.primal.among(self.linked)
+
+    @cached_property
+    def kept(self) -> ConeProgram:
+        return self.primal.among(~self.linked)
+
+    @property
+    def linear_terms(self) -> Matrix:
+        """For each variable without curvature, how its coefficient depends on z."""
+        return sparse.csr_array(self.priced.A.T)[np.flatnonzero(self.primal.P.diagonal() == 0)]
+
+    def coefficient_terms(self, z: Floats) -> Floats:
+        """The size of the terms that are summed in each variable's coefficient."""
+        return np.asarray(self.priced.absolute.c + np.abs(z) @ self.priced.absolute.A)
+
+    def at(self, z: Floats) -> ConeProgram:
+        """The program whose minimum is the dual function at z."""
+        c = self.primal.c + z @ self.priced.A
+        is_zero = (np.abs(c) <= CANCELLED * self.coefficient_terms(z)) & (self.primal.P.diagonal() == 0)
+        return replace(self.kept, c=np.where(is_zero, 0, c), offset=float(self.primal.offset - z @ self.priced.b))
+
+
+@dataclass(frozen=True, eq=False)
+class LinkedDual:
+    """A dual, minimised as CVXPY would, in variables v that stand for the multipliers z = Mv + m."""
+
+    compiled: Compiled
+    is_own: Mask
+    M: Matrix
+    m: Floats
+
+    @classmethod
+    def of(cls, problem: cp.Problem, z: cp.Expression) -> LinkedDual:
+        """`z` is an affine CVXPY vector. It is compiled as one more constraint, whose rows are then taken out."""
+        import cvxpy as cp
+
+        tie = z == 0
+        compiled = compile_convex(cp.Problem(problem.objective, [*problem.constraints, tie]), "the dual")
+        place, program = placements(compiled)[tie], compiled.program
+        is_own = ~np.isin(np.arange(len(program.b)), place.rows)
+        return cls(compiled, is_own, sparse.csr_array(place.from_z @ program.A), -(place.from_z @ program.b))
+
+    @cached_property
+    def program(self) -> ConeProgram:
+        return self.compiled.program.among(self.is_own)
+
+    def signed(self, signs: Floats) -> LinkedDual:
+        return replace(self, M=sparse.diags_array(signs) @ self.M, m=signs * self.m)
+
+    def z(self, v: Floats) -> Floats:
+        return np.asarray(self.M @ v[: self.M.shape[1]] + self.m)
+
+    @property
+    def normals(self) -> Matrix:
+        """For each inequality, the direction of z that leads across it."""
+        cones = self.program.cones
+        return sparse.csr_array(self.program.A.tocsr()[cones.zero : cones.flat] @ self.M.T)
+
+    def feasible_set(self) -> ConeProgram:
+        return self.program.feasible_set()
+
+    def nearest(self, z: Floats, units: Floats) -> ConeProgram:
+        """min ½‖Mv + m − z‖² over the feasible set, with each entry in its unit. The largest slope is at most 1."""
+        weights = 1 / (units**2 * max(1, np.abs(z / units).max()))
+        P, c = self.M.T @ sparse.diags_array(weights) @ self.M, ((self.m - z) * weights) @ self.M
+        return replace(self.program, P=P, c=c, offset=0.0)
+
+    def at(self, z: Floats) -> ConeProgram:
+        """The dual with its multipliers fixed, which leaves only its auxiliary variables to choose."""
+        return self.program.with_rows(self.M, z - self.m, are_equations=True)
+
+    def distance(self, z: Floats, units: Floats) -> ConeProgram:
+        """min t over the feasible set, with |Mv + m − z| ≤ t · units. Those rows follow the equations."""
+        program, count = self.program, len(self.program.c) + 1
+        A = sparse.hstack([program.A, sparse.csc_array((len(program.b), 1))])
+        widened = ConeProgram(
+            sparse.csc_array((count, count)), np.eye(1, count, count - 1)[0], 0, A, program.b, program.cones
+        )
+        rows = sparse.hstack([sparse.vstack([self.M, -self.M]), -np.tile(units, 2)[:, None]])
+        return widened.with_rows(rows, np.concatenate([z - self.m, self.m - z]), are_equations=False)

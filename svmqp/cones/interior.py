@@ -1,7 +1,7 @@
-"""Mehrotra's interior-point method on exact residuals, for the programs that defeat the solvers.
+"""Mehrotra's (1992) interior-point method on exact residuals, for the programs that defeat the solvers.
 
 They stop at 10⁻¹⁰ of the largest term, and a smaller one may still decide the active set: ½‖w‖² with tiny features, or
-every row but a wild one. Newton's direction does not depend on the units, so with exact residuals it can go on.
+every row but an outlier. Newton's direction does not depend on the units, so with exact residuals it can go on.
 """
 
 from __future__ import annotations
@@ -34,14 +34,16 @@ def interior_candidates(program: ConeProgram, budget: Budget) -> Iterator[Precis
     if any(kind != "soc" for kind, _ in program.cones.tables):
         return
     units = Scaling.equilibrating(program)
-    largest = np.abs(np.append(units.rows, units.columns) * program.constants).max(initial=0) or 1.0
+    largest = abs(units.joined * program.constants).max(initial=0) or 1.0
     for size in STARTS:
         yield from _path(program, units, size * largest, budget)
 
 
 def _path(program: ConeProgram, units: Scaling, size: float, budget: Budget) -> Iterator[PreciseTerms]:
-    rows, cones = np.arange(program.cones.zero, len(program.b)), _Lorentz(program.cones.sizes[program.cones.zero :])
-    matrix, factors, gaps = program.kkt_matrix, np.concatenate([units.rows, units.columns]), []
+    rows = np.arange(program.cones.zero, len(program.b))
+    cones = _Lorentz(program.cones.sizes[program.cones.zero :])
+    matrix, factors = program.kkt_matrix, units.joined
+    gaps = []
     place = sparse.eye_array(matrix.shape[0], format="csc")[:, rows]
     # The slack is a variable of its own, which b − Ax reaches only in the end.
     start, s = size * cones.heads * units.rows[rows], size * cones.heads / units.rows[rows]
@@ -97,7 +99,7 @@ class _Lorentz:
         return np.sqrt(self.sums(self.signs * v * v))
 
     def ratio(self, s: Floats, z: Floats) -> Matrix:
-        """Nesterov and Todd's matrix, which takes z to s. For inequalities it is diag(s / z)."""
+        """The scaling of Nesterov and Todd (1997), which takes z to s. For inequalities it is diag(s / z)."""
         s_norms, z_norms = self.spread(self.norms(s)), self.spread(self.norms(z))
         middle = s / s_norms + self.signs * z / z_norms
         columns = sparse.csr_array(

@@ -1,4 +1,4 @@
-"""OSQP, a first-order method for quadratic programs.
+"""OSQP, a first-order method for quadratic programs (Stellato, Banjac, Goulart, Bemporad and Boyd, 2020).
 
 Its own rule retunes the step ρ at fixed intervals, and on nearly linear programs that oscillates for ever. We run it in
 ever longer legs and retune between them, so that ρ settles and it converges.
@@ -11,13 +11,17 @@ import os
 import threading
 import time
 from dataclasses import replace
-from typing import Any
+from types import SimpleNamespace
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import sparse
 
 from svmqp.cones.program import Claim, ConeProgram, Pair
 from svmqp.runtime import Budget
+
+if TYPE_CHECKING:
+    import osqp
 
 # At this tolerance OSQP's own objective is within about 1e-9 on well-scaled data.
 ACCURACY, ITERATIONS = 1e-8, 200_000
@@ -78,7 +82,7 @@ def run(program: ConeProgram, budget: Budget) -> Claim:
     return claim if done else Claim.of_nothing(program, "user_limit")
 
 
-def _set_up(program: ConeProgram) -> Any:
+def _set_up(program: ConeProgram) -> osqp.OSQP:
     import osqp
 
     lower = np.where(np.arange(len(program.b)) < program.cones.zero, program.b, -np.inf)
@@ -89,7 +93,7 @@ def _set_up(program: ConeProgram) -> Any:
     return solver
 
 
-def _claim(result: Any, iterations: int, budget: Budget) -> Claim:
+def _claim(result: SimpleNamespace, iterations: int, budget: Budget) -> Claim:
     import osqp
 
     name = osqp.SolverStatus(result.info.status_val).name

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 from collections import defaultdict
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -15,11 +14,11 @@ from scipy import sparse
 from svmqp.cones.program import ConeProgram, Pair
 from svmqp.cones.terms import Terms
 from svmqp.gram.operator import ROUNDING
-from svmqp.inputs import Floats
+from svmqp.inputs import Floats, Indices
 
 # An int64 holds the sum of 2²⁷ products of two such digits, and a float has at most four.
 BITS = 18
-Digits = dict[int, Any]
+Digits = dict[int, Indices]
 
 
 class PrecisePair:
@@ -53,8 +52,9 @@ class PreciseTerms(Terms):
 
     def __init__(self, start: PrecisePair, step: Floats) -> None:
         # An entry that is hardly larger than its last step has no right digit yet, and is most likely on its way to 0.
-        is_zero = np.abs(start.unknowns + step) <= 2 * np.abs(step)
-        self._step, self._start = np.where(is_zero, -start.unknowns, step), start.residuals
+        is_zero = abs(start.unknowns + step) <= 2 * abs(step)
+        self._step = np.where(is_zero, -start.unknowns, step)
+        self._start = start.residuals
         super().__init__(start.program, start.program.pair_of(start.unknowns + self._step))
 
     @cached_property
@@ -62,14 +62,15 @@ class PreciseTerms(Terms):
         return np.asarray(self._start + self.program.kkt_matrix @ self._step)
 
     @cached_property
-    def noise(self) -> Floats:
-        terms = np.abs(self._start) + self.program.entries.sizes @ np.abs(self._step)
-        return ROUNDING * np.where(self.is_bent, self.sums, terms)
+    def rounding(self) -> Floats:
+        terms = abs(self._start) + self.program.magnitudes @ abs(self._step)
+        return ROUNDING * np.where(self.is_on_curve, self.sizes, terms)
 
 
 def _split(values: Floats) -> Digits:
-    digits, rest = {}, values.copy()
-    while 0 < (largest := np.abs(rest).max(initial=0)) < np.inf:
+    digits = {}
+    rest = values.copy()
+    while 0 < (largest := abs(rest).max(initial=0)) < np.inf:
         place = (int(np.frexp(largest)[1]) - 1) // BITS
         leading = np.trunc(np.ldexp(rest, -BITS * place))
         digits[place] = leading.astype(np.int64)
@@ -79,7 +80,8 @@ def _split(values: Floats) -> Digits:
 
 def _rounded(digits: Digits, size: int) -> Floats:
     """Carrying leaves each digit within half the base, so that no two of them cancel."""
-    total, place = np.zeros(size), min(digits, default=1)
+    total = np.zeros(size)
+    place = min(digits, default=1)
     while place <= max(digits, default=0):
         carry = (digits[place] + 2 ** (BITS - 1)) >> BITS
         digits[place] -= carry << BITS

@@ -1,4 +1,7 @@
-"""The cones of a cone program, each known through the projection on it and that projection's derivative."""
+"""The cones of a cone program, each known through the projection on it and that projection's derivative.
+
+Every projection takes a table with one point a row.
+"""
 
 from __future__ import annotations
 
@@ -10,8 +13,18 @@ from itertools import compress
 import numpy as np
 from scipy import sparse
 
-from svmqp.cones.projections import Projection, exponential, power, second_order, semidefinite
 from svmqp.inputs import Array, Floats, Indices, Mask, Matrix
+
+KINDS = ("zero", "nonneg", "soc", "psd", "exp", "p3d")
+# A boundary ray is named by the logarithm of a ratio of its entries. Squares overflow not far past this.
+LARGEST_LOGARITHM = 150.0
+# Enough halvings to take that range down to rounding.
+BISECTIONS = 64
+# For a real analytic f, Im f(ρ + ih) / h is f′(ρ), with no cancellation (Squire and Trapp, 1998).
+COMPLEX_STEP = 1e-20
+
+# The nearest points and, on demand, the derivative at each as a square matrix.
+Projection = tuple[Floats, Callable[[], Floats]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,49 +56,51 @@ class Cones:
 
     @cached_property
     def _kinds(self) -> Array:
-        counts = self.zero, self.nonneg, len(self.soc), len(self.psd), self.exp, len(self.p3d)
-        return np.repeat(["zero", "nonneg", "soc", "psd", "exp", "p3d"], counts)
+        return np.repeat(KINDS, (self.zero, self.nonneg, len(self.soc), len(self.psd), self.exp, len(self.p3d)))
 
     @cached_property
     def tables(self) -> list[tuple[str, Indices]]:
         """The curved cones of each kind and size, as a table with one cone's rows in each line."""
         return [
             (kind, self._starts[(self._kinds == kind) & (self.sizes == size), None] + np.arange(size))
-            for kind in ("soc", "psd", "exp", "p3d")
+            for kind in KINDS[2:]
             for size in np.unique(self.sizes[self._kinds == kind])
         ]
 
     def among(self, rows: Mask) -> Cones:
         """The product of the cones in these rows."""
-        kept = {
-            kind: rows[self._starts[self._kinds == kind]] for kind in ("zero", "nonneg", "soc", "psd", "exp", "p3d")
-        }
-        zero, nonneg, exp = (int(kept[kind].sum()) for kind in ("zero", "nonneg", "exp"))
-        soc, psd, p3d = (tuple(compress(getattr(self, kind), kept[kind])) for kind in ("soc", "psd", "p3d"))
-        return Cones(zero, nonneg, soc, psd, exp, p3d)
+        zero, nonneg, soc, psd, exp, p3d = (rows[self._starts[self._kinds == kind]].tolist() for kind in KINDS)
+        sizes = tuple(compress(self.soc, soc)), tuple(compress(self.psd, psd))
+        return Cones(sum(zero), sum(nonneg), *sizes, sum(exp), tuple(compress(self.p3d, p3d)))
 
     def largest(self, values: Floats) -> Floats:
-        """For each row, the largest of the values in its cone."""
-        return np.repeat(np.maximum.reduceat(values, self._starts), self.sizes)
+        """For each row, the largest of the values in its cone. Any values past the last row stay as they are."""
+        return self._pooled(values, np.max)
 
     def means(self, values: Floats) -> Floats:
-        """For each row, the mean of the values in its cone."""
-        return np.repeat(np.add.reduceat(values, self._starts) / self.sizes, self.sizes)
+        """The same, with the mean."""
+        return self._pooled(values, np.mean)
 
-    def _opposites(self, v: Floats) -> Iterator[tuple[Indices, Projection]]:
-        projections: dict[str, Callable[[Floats], Projection]] = {
+    def _pooled(self, values: Floats, pool: Callable[..., Floats]) -> Floats:
+        pooled = values.copy()
+        for _, rows in self.tables:
+            pooled[rows] = pool(values[rows], axis=1, keepdims=True)
+        return pooled
+
+    def _projections(self, v: Floats) -> Iterator[tuple[Indices, Projection]]:
+        on: dict[str, Callable[[Floats], Projection]] = {
             "soc": second_order,
             "psd": semidefinite,
             "exp": exponential,
-            "p3d": partial(power, np.array(self.p3d, float)),
+            "p3d": partial(power, np.array(self.p3d)),
         }
-        return ((rows, projections[kind](-v[rows])) for kind, rows in self.tables)
+        return ((rows, on[kind](v[rows])) for kind, rows in self.tables)
 
     def project_dual(self, v: Floats) -> Floats:
         """The nearest point of the dual cone, which by Moreau's identity is v + (the cone's point nearest −v)."""
-        nearest = np.concatenate([v[: self.zero], np.maximum(v[self.zero :], 0)])
-        for rows, opposite in self._opposites(v):
-            nearest[rows] = v[rows] + opposite.points
+        nearest = np.append(v[: self.zero], np.maximum(v[self.zero :], 0))
+        for rows, (points, _) in self._projections(-v):
+            nearest[rows] = v[rows] + points
         return nearest
 
     def derivative(self, v: Floats) -> tuple[Matrix, Matrix]:
@@ -93,9 +108,144 @@ class Cones:
         active = np.union1d(np.arange(self.zero), np.flatnonzero(v[: self.flat] > 0))
         slope = sparse.csr_array((np.ones(len(active)), (active, active)), (len(v), len(v)))
         bend = sparse.csr_array(slope.shape)
-        for rows, opposite in self._opposites(v):
-            blocks = np.eye(rows.shape[1]) - opposite.derivatives()
-            places = np.repeat(rows, rows.shape[1], axis=1).ravel(), np.tile(rows, rows.shape[1]).ravel()
+        for rows, (_, derivatives) in self._projections(-v):
+            size = rows.shape[1]
+            blocks = np.eye(size) - derivatives()
+            places = np.repeat(rows, size), np.tile(rows, size).ravel()
             slope += sparse.csr_array((blocks.ravel(), places), slope.shape)
             bend += sparse.csr_array(((blocks - blocks @ blocks).ravel(), places), slope.shape)
         return slope, bend
+
+
+def second_order(V: Floats) -> Projection:
+    """On {(t, u): ‖u‖ ≤ t}."""
+    t, length = V[:, 0], np.linalg.norm(V[:, 1:], axis=1)
+    unit = V / np.where(length > 0, length, 1)[:, None]
+    ray, normal = (np.insert(unit[:, 1:], 0, sign, axis=1) / np.sqrt(2) for sign in (1, -1))
+    return _on_boundary(V, ray, normal, (1 + unit[:, 0]) / 2, length < t, length <= -t)
+
+
+def triangle(size: int) -> tuple[int, Indices, Indices, Floats]:
+    """A symmetric matrix is held as a triangle of `size` entries: its side, their rows, columns and factors."""
+    side = int(np.sqrt(2 * size))
+    i, j = np.tril_indices(side)
+    return side, i, j, np.where(i == j, 1, np.sqrt(2))
+
+
+def semidefinite(V: Floats) -> Projection:
+    """On the positive semidefinite matrices."""
+    side, i, j, factors = triangle(V.shape[1])
+    matrices = np.zeros((len(V), side, side))
+    matrices[:, i, j] = V / factors
+    values, Q = np.linalg.eigh(matrices)
+    kept = np.maximum(values, 0)
+    points = ((Q * kept[:, None]) @ Q.mT)[:, i, j] * factors
+
+    def derivatives() -> Floats:
+        # In the eigenvectors' basis, entry (i, j) is damped by the divided difference of max(λ, 0).
+        upper, lower = Q[:, i], Q[:, j]
+        basis = (upper[..., i] * lower[..., j] + upper[..., j] * lower[..., i]) * np.outer(factors, factors)
+        total = np.abs(values[:, i]) + np.abs(values[:, j])
+        damping = (kept[:, i] + kept[:, j]) / np.where(total > 0, total, 1)
+        return np.asarray((basis * damping[:, None]) @ basis.mT / 4)
+
+    return np.where(values[:, :1] >= 0, V, points), derivatives
+
+
+def exponential(V: Floats) -> Projection:
+    """On the closure of {(x, y, z): y·exp(x/y) ≤ z, y > 0}, whose boundary rays are (ρ, 1, exp ρ).
+
+    Friberg, "Projection onto the exponential cone: a univariate root-finding problem" (2023).
+    """
+    x, y, z = V.T
+    one = np.ones(len(V))
+
+    def frame(rho: Array) -> Array:
+        e = np.exp(rho)
+        return np.array([[rho, one, e], [e, (1 - rho) * e, -one]])
+
+    def is_below(rho: Floats) -> Mask:
+        e = np.exp(rho)
+        return np.asarray(((rho - 1) * x + y) * e - (x - rho * y) / e < (rho * (rho - 1) + 1) * z)
+
+    # V is a positive sum of the ray and its normal only where (ρ − 1)x + y > 0 and x − ρy > 0.
+    low, high = np.where(x > 0, 1 - y / x, -np.inf), np.where(y > 0, x / y, np.inf)
+    rho = _bisect(is_below, *np.clip([low, high], -LARGEST_LOGARITHM, LARGEST_LOGARITHM))
+    inside = (y > 0) & (y * np.exp(x / y) < z)
+    opposite = (x > 0) & (x * np.exp(y / x - 1) <= -z)
+    # The face y = 0 is flat. Beyond the range of ρ, the boundary is as flat as float64 can tell.
+    is_far = (high <= -LARGEST_LOGARITHM) & (y > 0)
+    is_flat = ((x <= 0) & (y <= 0) | (low >= LARGEST_LOGARITHM) | is_far) & ~inside & ~opposite
+    curved = _on_curve(V, frame, rho, inside, opposite)
+    return _with_face(V, curved, is_flat, np.column_stack([x < 0, is_far, z > 0]))
+
+
+def power(a: Floats, V: Floats) -> Projection:
+    """On {(x, y, z): xᵃ y¹⁻ᵃ ≥ |z|, x, y ≥ 0}, whose boundary rays have x/y = exp ρ.
+
+    Hien, "Differential properties of Euclidean projection onto power cone" (2015).
+    """
+    xy, z = V.T[:2], V[:, 2]
+    exponents, height, sign = np.array([a, 1 - a]), np.abs(z), np.copysign(1, z)
+
+    def frame(rho: Array) -> Array:
+        p, q = np.exp((1 - a) * rho), np.exp(-a * rho)
+        return np.array([[p, q, sign], [-a / p, (a - 1) / q, sign]])
+
+    def sides(r: Floats) -> Floats:
+        """The x and y of the nearest point, if its |z| is r. Each solves a quadratic equation."""
+        product = 4 * exponents * r * (height - r)
+        root = np.abs(xy) + np.sqrt(xy**2 + product)
+        return np.where(xy >= 0, root, product / root) / 2
+
+    def mean(pair: Floats) -> Floats:
+        return np.asarray((pair**exponents).prod(axis=0))
+
+    first, second = sides(_bisect(lambda r: mean(sides(r)) > r, 0 * z, height))
+    rho = np.clip(np.nan_to_num(np.log(first / second)), -LARGEST_LOGARITHM, LARGEST_LOGARITHM)
+    # A negative entry makes the mean NaN, and so the comparison false.
+    inside, opposite = mean(xy) > height, mean(-xy / exponents) >= height
+    curved = _on_curve(V, frame, rho, inside, opposite)
+    return _with_face(V, curved, (z == 0) & ~inside, V > 0)
+
+
+def _bisect(is_below: Callable[[Floats], Mask], low: Floats, high: Floats) -> Floats:
+    for _ in range(BISECTIONS):
+        middle = (low + high) / 2
+        below = is_below(middle)
+        low, high = np.where(below, middle, low), np.where(below, high, middle)
+    return middle
+
+
+def _on_curve(V: Floats, frame: Callable[[Array], Array], rho: Floats, inside: Mask, opposite: Mask) -> Projection:
+    """In three dimensions. `frame(ρ)` is a boundary ray and its outward normal, and V lies in their plane."""
+    moved = frame(rho + 1j * COMPLEX_STEP).mT
+    lengths = np.linalg.norm(moved.real, axis=2, keepdims=True)
+    axes, turns = moved.real / lengths, moved.imag / lengths
+    # As ρ changes, V moves out of the plane as both axes turn, and its projection only as the ray does.
+    own, other = np.abs(np.vecdot(V, axes) * np.vecdot(turns, np.cross(*axes)))
+    return _on_boundary(V, axes[0], axes[1], np.nan_to_num(own / (own + other)), inside, opposite)
+
+
+def _on_boundary(V: Floats, ray: Floats, normal: Floats, share: Floats, inside: Mask, opposite: Mask) -> Projection:
+    """V lies in the plane of a unit ray and its unit normal. The projection follows `share` of a move across it."""
+    along = np.where(opposite, 0, np.maximum(np.vecdot(V, ray), 0))
+
+    def derivatives() -> Floats:
+        identity = np.eye(V.shape[1])
+        on_ray, on_normal = (axis[:, :, None] * axis[:, None] for axis in (ray, normal))
+        blocks: Floats = on_ray + share[:, None, None] * (identity - on_ray - on_normal)
+        blocks[opposite] = 0
+        blocks[inside] = identity
+        return blocks
+
+    return np.where(inside[:, None], V, along[:, None] * ray), derivatives
+
+
+def _with_face(V: Floats, curved: Projection, is_flat: Mask, kept: Mask) -> Projection:
+    """Where `is_flat`, the projection keeps some entries and sets the others to zero."""
+    points, derivatives = curved
+    return (
+        np.where(is_flat[:, None], V * kept, points),
+        lambda: np.where(is_flat[:, None, None], kept[:, None] * np.eye(3), derivatives()),
+    )

@@ -1,6 +1,7 @@
 """What CVXPY compiles a formulation to:  minimise ½xᵀPx + cᵀx + offset  subject to  b − Ax ∈ K.
 
 x is optimal when some z in the dual cone has  Px + c + Aᵀz = 0  and  zᵀ(b − Ax) = 0.
+A "joined" vector has an entry for each row of A and then for each column, as the unknowns (z, x) do.
 """
 
 from __future__ import annotations
@@ -13,7 +14,6 @@ from scipy import sparse
 
 from svmqp.cones.product import Cones
 from svmqp.inputs import Floats, Indices, Mask, Matrix
-from svmqp.qp import scales
 
 # Each sweep of equilibration halves the logarithm of the imbalance that is left.
 SWEEPS = 10
@@ -26,14 +26,13 @@ class Pair:
     x: Floats
     z: Floats
 
-    @property
+    @cached_property
     def joined(self) -> Floats:
-        """z and then x, as in `ConeProgram.kkt_matrix`."""
-        return np.concatenate([self.z, self.x])
+        return np.append(self.z, self.x)
 
     @property
     def is_finite(self) -> bool:
-        return bool(np.isfinite(self.x).all() and np.isfinite(self.z).all())
+        return bool(np.isfinite(self.joined).all())
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,30 +45,13 @@ class Claim:
 
     @classmethod
     def of_nothing(cls, program: ConeProgram, status: str) -> Claim:
-        return cls(status, Pair(np.full(len(program.c), np.nan), np.full(len(program.b), np.nan)))
+        return cls(status, program.pair_of(np.nan * program.constants))
 
     @property
     def kind(self) -> str:
         """What is claimed: "infeasible", "unbounded" or an "optimum"."""
         status = self.status.removesuffix("_inaccurate")
         return status if status in ("infeasible", "unbounded") else "optimum"
-
-
-class Entries:
-    """The sizes of a symmetric matrix's entries, by column."""
-
-    def __init__(self, matrix: Matrix) -> None:
-        self.sizes = abs(matrix).T
-        self.largest = self.largest_products(np.ones(matrix.shape[0]))
-        self._pattern = self.sizes.sign()
-
-    def largest_products(self, factors: Floats) -> Floats:
-        """For each column, the largest of its entries times their rows' factors."""
-        return _largest_products(self.sizes, factors)
-
-    def geometric_means(self, values: Floats) -> Floats:
-        """For each column, that of the values in the rows where it has an entry."""
-        return np.asarray(np.exp(self._pattern @ np.log(nonzero(values)) / nonzero(np.diff(self.sizes.indptr))))
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,75 +65,75 @@ class ConeProgram:
 
     @property
     def is_finite(self) -> bool:
-        return all(np.isfinite(part).all() for part in (self.P.data, self.c, self.offset, self.A.data, self.b))
+        return all(np.isfinite(part).all() for part in (self.P.data, self.A.data, self.constants, self.offset))
 
     def objective(self, x: Floats) -> float:
         return float(x @ (self.P @ x) / 2 + self.c @ x + self.offset)
 
-    def slack(self, x: Floats) -> Floats:
-        return np.asarray(self.b - self.A @ x)
-
-    def gradient(self, pair: Pair) -> Floats:
-        """The Lagrangian's, in x."""
-        return np.asarray(self.P @ pair.x + self.c + pair.z @ self.A)
-
     @cached_property
     def absolute(self) -> ConeProgram:
-        return replace(self, P=abs(self.P), c=np.abs(self.c), A=abs(self.A), b=np.abs(self.b))
+        return replace(self, P=abs(self.P), c=abs(self.c), A=abs(self.A), b=abs(self.b))
 
     @cached_property
     def kkt_matrix(self) -> Matrix:
-        """It takes z and x to the sums in −`slack` and `gradient`."""
+        """With `constants`, it takes (z, x) to the residuals (Ax − b, Px + c + Aᵀz)."""
         matrix = sparse.block_array([[None, self.A], [self.A.T, self.P]], format="csr")
         matrix.sum_duplicates()
         matrix.eliminate_zeros()
         return matrix
 
-    @property
+    @cached_property
     def constants(self) -> Floats:
-        """What those sums start from."""
-        return np.concatenate([-self.b, self.c])
+        return np.append(-self.b, self.c)
 
     @cached_property
-    def entries(self) -> Entries:
-        return Entries(self.kkt_matrix)
+    def magnitudes(self) -> Matrix:
+        return abs(self.kkt_matrix)
+
+    @cached_property
+    def counts(self) -> Indices:
+        """How many unknowns each residual holds."""
+        return np.diff(self.kkt_matrix.indptr)
+
+    @property
+    def is_inequality(self) -> Mask:
+        rows = np.arange(len(self.b))
+        return (self.cones.zero <= rows) & (rows < self.cones.flat)
 
     def pair_of(self, joined: Floats) -> Pair:
         return Pair(joined[len(self.b) :], joined[: len(self.b)])
 
-    def slack_terms(self, x: Floats) -> Floats:
-        """The size of the terms that are summed in each row of `slack`, or in the largest row of its cone."""
-        return self.cones.largest(self.absolute.b + self.absolute.A @ np.abs(x))
-
-    def gradient_terms(self, pair: Pair) -> Floats:
-        """The size of the terms that are summed in each entry of `gradient`."""
-        return self.absolute.gradient(Pair(np.abs(pair.x), self.cones.largest(np.abs(pair.z))))
+    def term_sizes(self, unknowns: Floats) -> Floats:
+        """For each residual, the sum of the sizes of its terms. A curved cone's rows count as its largest."""
+        largest = self.cones.largest
+        return largest(self.magnitudes @ largest(abs(unknowns)) + abs(self.constants))
 
     @cached_property
-    def defining_equations(self) -> tuple[Indices, Indices, Floats]:
+    def definitions(self) -> tuple[Indices, Indices, Floats]:
         """The equations that each define a variable of the quadratic term, as u = Σαyx does in ‖u‖², and are the only
-        constraint on it: their rows, its column and its entry."""
-        A, P = sparse.csc_array(self.A, copy=True), sparse.csc_array(self.P)
-        A.eliminate_zeros()
-        columns = np.flatnonzero((np.diff(A.indptr) == 1) & (np.diff(P.indptr) == 1) & (P.diagonal() > 0))
-        rows = A.indices[A.indptr[columns]]
-        is_defining = (rows < self.cones.zero) & (np.bincount(rows)[rows] == 1)
-        return rows[is_defining], columns[is_defining], A.data[A.indptr[columns[is_defining]]]
+        constraint on it: their rows, its place among the unknowns, and its factor."""
+        matrix = self.kkt_matrix
+        places = np.flatnonzero((self.counts == 2) & (matrix.diagonal() > 0))
+        firsts = matrix.indptr[places]
+        rows = matrix.indices[firsts]
+        is_definition = (rows < self.cones.zero) & (np.bincount(rows)[rows] == 1)
+        return rows[is_definition], places[is_definition], matrix.data[firsts[is_definition]]
 
     @cached_property
-    def compliance(self) -> Floats:
-        """For z and x, the most that each entry's square can be where xᵀPx = 1, or 0 if P's diagonal does not say.
+    def inverse_curvature(self) -> Floats:
+        """For each unknown, the most that its square can be where xᵀPx = 1, or 0 if P's diagonal does not say.
 
         That is 1/Pⱼⱼ for a variable, and Pⱼⱼ/a² for the multiplier of an equation that defines one.
         """
-        curvature, of_z = self.P.diagonal(), np.zeros(len(self.b))
-        rows, columns, entries = self.defining_equations
-        of_z[rows] = curvature[columns] / entries**2
-        return np.append(of_z, inverse(curvature) * (np.diff(self.P.indptr) == 1))
+        curvature = self.kkt_matrix.diagonal()
+        bounds = inverse(curvature) * np.append(0 * self.b, np.diff(self.P.indptr) == 1)
+        rows, places, factors = self.definitions
+        bounds[rows] = curvature[places] / factors**2
+        return np.asarray(bounds)
 
     def among(self, rows: Mask) -> ConeProgram:
         """With only these constraints."""
-        return replace(self, A=self.A.tocsr()[np.flatnonzero(rows)], b=self.b[rows], cones=self.cones.among(rows))
+        return replace(self, A=self.A.tocsr()[rows], b=self.b[rows], cones=self.cones.among(rows))
 
     def with_rows(self, A: Matrix, b: Floats, are_equations: bool) -> ConeProgram:
         """With Ax = b or Ax ≤ b as well. The new rows follow the old equations."""
@@ -160,9 +142,9 @@ class ConeProgram:
         A = sparse.vstack([old[:first], sparse.csr_array(A), old[first:]], format="csr")
         return replace(self, A=A, b=np.insert(self.b, first, b), cones=cones)
 
-    def homogeneous(self) -> ConeProgram:
-        """Without the objective and the constants. Its solutions are the rays of this program and its dual."""
-        return replace(self, P=sparse.csr_array(self.P.shape), c=0 * self.c, offset=0.0, b=0 * self.b)
+    def feasible_set(self) -> ConeProgram:
+        """With nothing to minimise, an interior-point method ends well inside the set."""
+        return replace(self, P=sparse.csc_array(self.P.shape), c=0 * self.c, offset=0.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -175,40 +157,44 @@ class Scaling:
 
     @classmethod
     def equilibrating(cls, program: ConeProgram, cost: float = 1.0) -> Scaling:
-        """Ruiz's method: the largest entry of each row and column becomes about 1. A cone's rows share a factor."""
-        P, A, transposed = (part.tocsr() for part in (program.absolute.P, program.absolute.A, program.absolute.A.T))
-        columns, rows = np.ones(A.shape[1]), np.ones(A.shape[0])
+        """The largest entry of each row and column becomes about 1 (Ruiz, 2001). A cone's rows share a factor."""
+        # Multiplying P by the cost is the same as moving its root from the rows to the columns.
+        start = np.append(np.full_like(program.b, cost**-0.5), np.full_like(program.c, cost**0.5))
+        factors = start
         for _ in range(SWEEPS):
-            in_row = rows * _largest_products(A, columns)
-            in_column = columns * np.maximum(_largest_products(transposed, rows), cost * _largest_products(P, columns))
-            columns /= np.sqrt(nonzero(in_column))
-            rows /= np.sqrt(in_row := nonzero(program.cones.largest(in_row)))
-            if np.abs(np.log2(np.append(in_row, nonzero(in_column)))).max(initial=0) <= 1:
+            largest = nonzero(program.cones.largest(factors * largest_products(program.magnitudes, factors)))
+            factors = factors / np.sqrt(largest)
+            if (abs(np.log2(largest)) <= 1).all():
                 break
         # Powers of two change no digit.
-        return cls(np.exp2(np.log2(columns).round()), np.exp2(np.log2(rows).round()), 2.0 ** np.log2(cost).round())
+        units = program.pair_of(np.exp2(np.log2(factors / start).round()))
+        return cls(units.x, units.z, np.exp2(np.log2(cost).round()))
+
+    @cached_property
+    def joined(self) -> Floats:
+        """The unit of each unknown."""
+        return np.append(self.rows / self.cost, self.columns)
 
     def apply(self, program: ConeProgram) -> ConeProgram:
-        columns, rows = sparse.diags_array(self.columns), sparse.diags_array(self.rows)
+        columns = sparse.diags_array(self.columns)
         return ConeProgram(
             P=self.cost * (columns @ program.P @ columns),
             c=self.cost * self.columns * program.c,
             offset=self.cost * program.offset,
-            A=rows @ program.A @ columns,
+            A=sparse.diags_array(self.rows) @ program.A @ columns,
             b=self.rows * program.b,
             cones=program.cones,
         )
 
-    def enter(self, pair: Pair) -> Pair:
-        return Pair(pair.x / self.columns, pair.z * self.cost / self.rows)
-
     def leave(self, pair: Pair) -> Pair:
+        """From the new units to the old."""
         return Pair(pair.x * self.columns, pair.z * self.rows / self.cost)
 
 
-def _largest_products(matrix: Matrix, factors: Floats) -> Floats:
+def largest_products(matrix: Matrix, factors: Floats) -> Floats:
     """For each row of a CSR matrix, the largest of its entries times their columns' factors."""
-    largest, is_used = np.zeros(matrix.shape[0]), np.diff(matrix.indptr) > 0
+    largest = np.zeros(matrix.shape[0])
+    is_used = np.diff(matrix.indptr) > 0
     largest[is_used] = np.maximum.reduceat(matrix.data * factors.take(matrix.indices), matrix.indptr[:-1][is_used])
     return largest
 
@@ -224,5 +210,6 @@ def inverse(sizes: Floats) -> Floats:
 
 
 def typical_size(values: Floats, otherwise: float = 1.0) -> float:
-    """The median size of the entries that are finite and not zero."""
-    return float(scales.typical(np.abs(values[np.isfinite(values)]))[0]) or otherwise
+    """The median size (the lower one of two) of the entries that are finite and not zero."""
+    sizes = np.sort(abs(values[np.isfinite(values) & (values != 0)]))
+    return float(sizes[(len(sizes) - 1) // 2]) if len(sizes) else otherwise

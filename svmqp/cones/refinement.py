@@ -1,145 +1,135 @@
 """Newton's method on a cone program's optimality conditions, which takes a solver's answer to rounding.
 
-With Π the projection on the dual cone and s = b − Ax, the conditions are  Px + c + Aᵀz = 0  and
-z = Π(z − s). For inequalities a step solves the equations of the active set, and gives the rest z = 0.
+With Π the projection on the dual cone and s = b − Ax, the conditions are  Px + c + Aᵀz = 0  and  z = Π(z − s).
+For inequalities a step solves the equations of the active set, and gives the rest z = 0. This is the semismooth Newton
+method of Qi and Sun (1993).
 """
 
 from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Iterator
-from dataclasses import astuple
-from functools import partial
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import splu
 
-from svmqp.cones.dependence import inconsistency
 from svmqp.cones.precise import PrecisePair, PreciseTerms
-from svmqp.cones.program import ConeProgram, Pair, Scaling
+from svmqp.cones.program import ConeProgram, Pair, Scaling, nonzero
 from svmqp.cones.terms import SETTLED, Terms
 from svmqp.gram.operator import ROUNDING
-from svmqp.inputs import Floats, Indices, Matrix
+from svmqp.inputs import Floats, Mask, Matrix
 from svmqp.runtime import Budget
 
 # Added to the diagonal of the equilibrated system, which is singular wherever x or z is not unique.
 DAMPINGS = (1e-8, 1e-11, 1e-5)
 # From a solver's answer a few steps suffice. Many more mean that the active set is cycling.
 STEPS = 25
-# A step on a fixed active set gains about six digits, and a wild term of 10¹⁵⁰ needs twice its own.
-WILD_STEPS = 60
-# An entry of x or of z this far below the largest may be a zero that rounding has blurred. The certificate decides.
-BLURS = ((1e-14, 1e-14), (1e-11, 1e-11), (1e-14, 0.0), (1e-14, 1e-6))
+# An entry of z or of x this far below the largest may be a zero that rounding has blurred. The certificate decides.
+BLURS = ((1e-14, 1e-14), (1e-11, 1e-11), (0.0, 1e-14), (1e-6, 1e-14))
 # Making zeros exact moves the sums that hold them by up to this many blurs.
 MENDED_BLURS = 100
+# A sum below this share of its terms is taken for 0. Data that is itself a long sum has that much rounding.
+DEPENDENT = 1e-11
+# An entry below this share of the largest is no part of a null direction.
+NEGLIGIBLE = 1e-8
 
 
 class Newton:
-    """Steps on one program. They are solved for in the units of `scaling`, and share a factorisation while they can."""
+    """Steps on one program. They share a factorisation while the active set stays.
 
-    def __init__(self, program: ConeProgram, scaling: Scaling, damping: float) -> None:
-        self.scaling, self.scaled, self._damping = scaling, scaling.apply(program), damping
+    They are solved for in units where the data is equilibrated, and z is as large as the slack that it is compared
+    with. With a huge C no units suit every row. Those of the largest z decide, or `by_slack` of the largest slack.
+    """
+
+    def __init__(self, program: ConeProgram, start: Pair, damping: float = DAMPINGS[0], by_slack: bool = False) -> None:
+        self.scaling = balancing(program, start, by_slack)
+        self.program = program
+        self._scaled = self.scaling.apply(program)
+        self._damping = damping
         self._slope: Matrix = None
 
-    def step(self, pair: Pair, residuals: Floats, keeps_active_set: bool = False) -> Floats:
+    def step(self, unknowns: Floats, residuals: Floats) -> Floats:
         """From a pair with these residuals, in the program's own units. It is NaN if the system is singular."""
-        scaling, scaled, cones = self.scaling, self.scaled, self.scaled.cones
-        z, slack = scaling.enter(pair).z, -scaling.rows * residuals[: len(pair.z)]
-        if self._slope is None or not keeps_active_set:
-            slope, bend = cones.derivative(z - slack)
-            if self._slope is None or (self._slope != slope).nnz:
-                A = slope @ scaled.A
-                self._solve = factorised(sparse.block_array([[-bend, A], [A.T, scaled.P]]), len(z), (self._damping,))
+        scaled, cones, units = self._scaled, self.program.cones, self.scaling.joined
+        z = scaled.pair_of(unknowns / units).z
+        errors = scaled.pair_of(self.scaling.cost * units * residuals)
+        slack = -errors.z
+        slope, bend = cones.derivative(z - slack)
+        if self._slope is None or (self._slope != slope).nnz:
+            A = slope @ scaled.A
+            self._solve = factorised(sparse.block_array([[-bend, A], [A.T, scaled.P]]), len(z), (self._damping,))
             self._slope = slope
-        slope = self._slope
         # Where Π is linear, z − Π(z − s) is s or z, to its last digit. Elsewhere no step can mend its rounding.
-        excess, share = z - cones.project_dual(z - slack), slope.diagonal()
-        excess *= cones.largest(np.abs(excess)) > ROUNDING * cones.largest(np.abs(z) + np.abs(slack))
+        excess = z - cones.project_dual(z - slack)
+        excess *= cones.largest(abs(excess)) > ROUNDING * cones.largest(abs(z) + abs(slack))
+        share = slope.diagonal()
         excess = np.where(cones.largest(share * (1 - share)) > 0, excess, share * slack + (1 - share) * z)
-        gradient = scaling.cost * scaling.columns * residuals[len(z) :] - excess @ scaled.A
         # Writing the new z as Π(z − s) + Ju makes the system symmetric.
-        step = scaled.pair_of(self._solve(np.concatenate([slope @ excess, -gradient])))
-        return scaling.leave(Pair(step.x, slope @ step.z - excess)).joined
+        step = scaled.pair_of(self._solve(np.append(slope @ excess, excess @ scaled.A - errors.x)))
+        return units * np.append(slope @ step.z - excess, step.x)
 
+    def candidates(self, start: Pair, budget: Budget) -> Iterator[list[Terms]]:
+        """After each step, the distinct ways to read the tiny entries as zeros."""
+        program, units, unknowns = self.program, self.scaling.joined, start.joined
+        scaled = program.pair_of(abs(unknowns / units))
+        # A huge C makes some multipliers huge, so the smaller of the two sides sets what counts as zero.
+        size = min(side.max(initial=0) or np.inf for side in (scaled.x, scaled.z))
+        blurs = size * units * np.repeat(BLURS, (len(start.z), len(start.x)), axis=1)
+        for _ in range(STEPS):
+            if budget.expired or not np.isfinite(unknowns).all():
+                return
+            budget.report("refinement")
+            unknowns = unknowns + self.step(unknowns, program.kkt_matrix @ unknowns + program.constants)
+            distinct = {(abs(unknowns) <= blur).tobytes(): blur for blur in blurs}
+            yield [_sharpened(program, unknowns, blur) for blur in distinct.values()]
 
-def refinements(program: ConeProgram, pair: Pair, newton: Newton, budget: Budget) -> Iterator[Iterator[Pair]]:
-    """After each step, the candidates for the optimum."""
-    scaling = newton.scaling
-    # A huge C makes some multipliers huge, so the smaller of the two sides sets what counts as zero.
-    size = min(np.abs(side).max(initial=0) or np.inf for side in astuple(scaling.enter(pair)))
-    for _ in range(STEPS):
-        if budget.expired or not pair.is_finite:
-            return
-        budget.report("refinement")
-        pair = program.pair_of(pair.joined + newton.step(pair, Terms(program, pair).residuals))
-        yield map(scaling.leave, _sharpenings(newton.scaled, scaling.enter(pair), size))
-
-
-def precise_refinements(
-    program: ConeProgram, pair: Pair, newton: Newton | None, budget: Budget
-) -> Iterator[PreciseTerms]:
-    """The same steps from exact residuals, which go on gaining digits where float64's would stall."""
-    if not pair.is_finite:
-        return
-    point, newton = PrecisePair(program, pair), newton or Newton(program, balancing(program, pair), DAMPINGS[0])
-    # Mending a wild term's last digits throws the other unknowns far off for a few steps.
-    has_wild_terms = bool((start := Terms(program, pair)).is_wild.any())
-    for _ in range(WILD_STEPS if has_wild_terms else STEPS):
-        step = newton.step(program.pair_of(point.unknowns), point.residuals, has_wild_terms)
-        if budget.expired or not np.isfinite(step).all():
-            return
-        yield PreciseTerms(point, step)
-        point.move(step)
-        point.absorb(inconsistency(start, newton.scaling, step, point.residuals))
+    def precise_candidates(self, start: Terms, budget: Budget) -> Iterator[PreciseTerms]:
+        """The same steps from exact residuals, which go on gaining digits where float64's would stall."""
+        point = PrecisePair(self.program, start.pair)
+        for _ in range(STEPS):
+            step = self.step(point.unknowns, point.residuals)
+            if budget.expired or not np.isfinite(step).all():
+                return
+            yield PreciseTerms(point, step)
+            point.move(step)
+            point.absorb(_inconsistency(start, self.scaling, step, point.residuals))
 
 
 def balancing(program: ConeProgram, pair: Pair, by_slack: bool = False) -> Scaling:
-    """Units in which the data is equilibrated, and z is as large as the slack that it is compared with.
-
-    With a huge C no units suit every row. Those of the largest z decide, or `by_slack` those of the largest slack.
-    """
     scaling = Scaling.equilibrating(program)
+    sizes = program.pair_of(program.term_sizes(pair.joined)).z
     for _ in range(2):
-        slack, z = scaling.rows * program.slack_terms(pair.x), np.abs(scaling.enter(pair).z)
+        slack, z = scaling.rows * sizes, abs(pair.z) * scaling.cost / scaling.rows
         weights = slack if by_slack else z
-        ratio = float((slack @ weights) / (z @ weights))
+        ratio = (slack @ weights) / (z @ weights)
         if not 0 < ratio < np.inf:
             break
         scaling = Scaling.equilibrating(program, scaling.cost * ratio)
     return scaling
 
 
-def _sharpenings(program: ConeProgram, pair: Pair, size: float) -> Iterator[Pair]:
-    """The distinct ways to read the pair's tiny entries as zeros."""
-    seen = set()
-    for x_blur, z_blur in BLURS:
-        sharp = _sharpened(program, pair, x_blur * size, z_blur * size)
-        if (zeros := (np.count_nonzero(sharp.x), np.count_nonzero(sharp.z))) not in seen:
-            seen.add(zeros)
-            yield sharp
-
-
-def _sharpened(program: ConeProgram, pair: Pair, x_blur: float, z_blur: float) -> Pair:
+def _sharpened(program: ConeProgram, unknowns: Floats, blurs: Floats) -> Terms:
     """The pair with its blurred zeros made exact.
 
     A kernel factor's last columns are tiny, and so truly is w there. Such a variable of the quadratic term is found
     again from its own equation: a constraint that defines it, as in a dual, or else its column, as in a primal.
     """
-    x, z = np.where(np.abs(pair.x) <= x_blur, 0.0, pair.x), np.where(np.abs(pair.z) <= z_blur, 0.0, pair.z)
-    rows, columns, entries = program.defining_equations
-    x[columns] += _mending(program.slack(x)[rows], program.slack_terms(x)[rows], entries, x_blur)
-    gradient, terms = program.gradient(Pair(x, z)), program.gradient_terms(Pair(x, z))
-    z[rows] -= _mending(gradient[columns], terms[columns], entries, max(x_blur, z_blur))
-    others = np.setdiff1d(np.flatnonzero(program.P.diagonal()), columns)
-    x[others] -= _mending(gradient[others], terms[others], program.P.diagonal()[others], x_blur)
-    return Pair(x, z)
-
-
-def _mending(residuals: Floats, terms: Floats, slopes: Floats, blur: float) -> Floats:
-    """The steps that cancel these residuals, where they matter and are no longer than a few blurs."""
-    steps = residuals / slopes
-    return np.where((np.abs(residuals) > SETTLED * terms) & (np.abs(steps) <= MENDED_BLURS * blur), steps, 0)
+    unknowns = np.where(abs(unknowns) <= blurs, 0, unknowns)
+    rows, defined, factors = program.definitions
+    curvature = program.kkt_matrix.diagonal()
+    others = np.setdiff1d(np.flatnonzero(curvature), defined)
+    for places, equations, slopes in (
+        (defined, rows, factors),
+        (rows, defined, factors),
+        (others, others, curvature[others]),
+    ):
+        if len(places):
+            terms = Terms(program, program.pair_of(unknowns))
+            steps = terms.residuals[equations] / slopes
+            matters = (abs(terms.residuals) > SETTLED * terms.sizes)[equations]
+            unknowns[places] -= steps * (matters & (abs(steps) <= MENDED_BLURS * blurs[places]))
+    return Terms(program, program.pair_of(unknowns))
 
 
 def factorised(
@@ -152,13 +142,64 @@ def factorised(
     signs = np.where(np.arange(matrix.shape[0]) < rows, -1.0, 1.0)
     for damping in dampings:
         system = (matrix + sparse.diags_array(damping * signs)).tocsc()
-        # A quasi-definite matrix factorises in any order. Sparsest first leaves the features' dense part to the end.
+        # A quasi-definite matrix factorises in any order (Vanderbei, 1995). Sparsest first leaves the features' dense
+        # part to the end.
         order = np.argsort(np.diff(system.indptr), kind="stable")
         with contextlib.suppress(RuntimeError):
             factor = splu(system[order][:, order], permc_spec="NATURAL", diag_pivot_thresh=pivoting)
-            return partial(_permuted, factor.solve, order)
-    return lambda right: right * np.nan
+            break
+    else:
+        return lambda right: right * np.nan
+    return lambda right: factor.solve(right[order])[np.argsort(order)]
 
 
-def _permuted(solve: Callable[[Floats], Floats], order: Indices, right: Floats) -> Floats:
-    return solve(right[order])[np.argsort(order)]
+def _inconsistency(terms: Terms, units: Scaling, step: Floats, residuals: Floats) -> Floats:
+    """The part of the residuals that is only the data's rounding, if a Newton step shows one. No step removes it.
+
+    Σw = 0.3 beside mean(w) = 0.3 / 7 has no solution in exact arithmetic, and three rows that sum to 10⁻¹⁷ are three
+    constraints there, not two. Nobody means that. It shows as a step along a null direction of the KKT matrix.
+
+    Where a constraint would end the null direction, another active set is exactly optimal. With tiny features that one
+    has another w, so the residuals must then be rounding beside the quadratic variables' own terms too.
+    """
+    program = terms.program
+    found = 0 * residuals
+    for direction in _null_directions(program, units, step):
+        curved = program.magnitudes @ abs(terms.pair.joined * (program.inverse_curvature > 0))
+        sizes = terms.sizes if _is_ray(program, direction) else curved
+        size = min(abs(direction) @ sizes, abs(direction * program.constants).sum() or np.inf)
+        part = residuals * (direction != 0) * (terms.sizes > 0)
+        if abs(direction @ residuals) <= DEPENDENT * size and direction @ part:
+            found += part * (direction @ residuals) / (direction @ part)
+    return np.where(abs(found) <= DEPENDENT * terms.sizes, found, 0)
+
+
+def rests_on_rounding(terms: Terms) -> bool:
+    """Whether a pair has run far along a ray whose terms cancel. Those with coefficients of ±1 cancel exactly."""
+    program = terms.program
+    directions = _null_directions(program, Scaling.equilibrating(program), terms.pair.joined)
+    rays = (direction for direction in directions if _is_ray(program, direction))
+    return any((program.magnitudes[_cancels(program, ray)][:, ray != 0].data != 1).any() for ray in rays)
+
+
+def _null_directions(program: ConeProgram, units: Scaling, vector: Floats) -> Iterator[Floats]:
+    """The leading entries of its z and of its x, if the Lagrangian's gradient and value do not change along them."""
+    sizes = abs(vector) / units.joined
+    is_z = np.arange(len(vector)) < len(program.b)
+    for side in (is_z, ~is_z):
+        leading = vector * side * (sizes > NEGLIGIBLE * sizes[side].max(initial=0))
+        gains = leading * program.constants
+        if _cancels(program, leading)[~is_z].all() and abs(gains.sum()) <= DEPENDENT * abs(gains).sum():
+            yield leading
+
+
+def _cancels(program: ConeProgram, direction: Floats) -> Mask:
+    return np.asarray(abs(program.kkt_matrix @ direction) <= DEPENDENT * (program.magnitudes @ abs(direction)))
+
+
+def _is_ray(program: ConeProgram, direction: Floats) -> bool:
+    """Whether no constraint stops it."""
+    cones, pair = program.cones, program.pair_of(direction)
+    outside = cones.project_dual(program.A @ pair.x) / nonzero(cones.largest(program.absolute.A @ abs(pair.x)))
+    negative = (cones.project_dual(pair.z) - pair.z) / nonzero(cones.largest(abs(pair.z)))
+    return bool((np.abs([outside, negative]) <= DEPENDENT).all())

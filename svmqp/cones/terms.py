@@ -1,8 +1,10 @@
-"""The scales on which a pair is judged: the terms of each row, of each column, and of the objective.
+"""The residuals of a pair (x, z), and the sizes that they are measured against.
 
-One wild target or weight makes a few terms of the objective dwarf the rest, and a tolerance relative to their sum would
-then prove nothing about the rest. So wild variables and multipliers count in every scale only by their rounding.
-One wild feature does the same within its own row: 10⁹w₁ and 10⁹w₂ cancel, and the row is about the 1 that is left.
+Each KKT equation is a sum: Ax − b for a row, and Px + c + Aᵀz for a column. Its residual is divided by the sum of the
+sizes of its own terms. That ratio is the relative change in the data that would cancel it, the componentwise backward
+error of Oettli and Prager (1964), and no choice of units can hide it.
+
+All vectors here are joined: the rows come first, and then the columns.
 """
 
 from __future__ import annotations
@@ -13,184 +15,137 @@ from functools import cached_property
 import numpy as np
 from scipy import ndimage
 
-from svmqp.cones.program import ConeProgram, Pair, nonzero, typical_size
+from svmqp.cones.program import ConeProgram, Pair, largest_products, nonzero
 from svmqp.gram.operator import ROUNDING
 from svmqp.inputs import Floats, Mask
 from svmqp.qp.certificate import TOLERANCE
 
-# Residuals this small are what a long float64 sum leaves, and no refinement lowers them.
+# Relative residuals this small are what a long float64 sum leaves, and no refinement lowers them.
 SETTLED = 16 * ROUNDING
-# A term is wild if it is this many times the sum of all smaller ones, and those are the majority.
-WILD = 1e3
-
-
-def ordinary_sum(sizes: Floats) -> float:
-    """The sum of the sizes that are not wild."""
-    ascending = np.sort(sizes[sizes > 0])
-    below = np.cumsum(ascending)
-    steps = np.flatnonzero(ascending[1:] > WILD * below[:-1])
-    steps = steps[steps >= len(ascending) // 2]
-    return float(below[steps[0]] if len(steps) else ascending.sum())
+# A term is an outlier if it is this many times the size that is usual for it.
+OUTLIER = 1e3
 
 
 @dataclass(frozen=True, eq=False)
 class Terms:
-    """Vectors of shares have an entry for each row and then for each column, in the objective's units."""
+    """The terms of the KKT equations at one pair."""
 
     program: ConeProgram
     pair: Pair
 
     @cached_property
     def residuals(self) -> Floats:
-        return np.concatenate([-self.program.slack(self.pair.x), self.program.gradient(self.pair)])
+        return np.asarray(self.program.kkt_matrix @ self.pair.joined + self.program.constants)
 
     @cached_property
-    def noise(self) -> Floats:
-        """A bound on the rounding in each residual."""
-        return ROUNDING * self.sums
-
-    @property
     def slack(self) -> Floats:
+        """s = b − Ax, for the rows alone."""
         return -self.residuals[: len(self.pair.z)]
 
-    @property
-    def gradient(self) -> Floats:
-        return self.residuals[len(self.pair.z) :]
+    @cached_property
+    def sizes(self) -> Floats:
+        """For each equation, the sum of the sizes of its terms."""
+        return self.program.term_sizes(self.pair.joined)
 
     @cached_property
-    def is_bent(self) -> Mask:
-        """The rows of the curved cones that bind, other than at their apex."""
-        cones, rows = self.program.cones, len(self.pair.z)
-        is_off_apex = cones.largest(np.abs(self.slack)) > TOLERANCE * self.sums[:rows]
-        is_bent = is_off_apex & (cones.largest(np.abs(self.pair.z)) > 0) & (np.arange(rows) >= cones.flat)
-        return np.append(is_bent, np.zeros(len(self.pair.x), bool))
-
-    @cached_property
-    def unit_slack(self) -> Floats:
-        return self.slack / nonzero(self.row_scale)
-
-    @cached_property
-    def unit_z(self) -> Floats:
-        return self.pair.z / nonzero(self.program.cones.largest(np.abs(self.pair.z)))
-
-    @property
-    def row_scale(self) -> Floats:
-        return self._scales[: len(self.pair.z)]
-
-    @property
-    def column_scale(self) -> Floats:
-        return self._scales[len(self.pair.z) :]
-
-    @cached_property
-    def is_wild(self) -> Mask:
-        """The rows and columns whose share dwarfs the objective's ordinary terms, if it has wild ones."""
-        if self.ordinary_objective == np.inf:
-            return np.zeros(len(self.sums), bool)
-        return self.shares > WILD * self.ordinary_objective
-
-    @property
-    def cancellation(self) -> float:
-        """The most that the rounding of wild terms can hide of the ordinary ones in the same row or column."""
-        return float((self.noise / nonzero(self.ordinary_sums))[self.sums > 0].max(initial=ROUNDING))
-
-    @cached_property
-    def rounding_shares(self) -> Floats:
-        """What float64 alone may add to the gap."""
-        return np.abs(self.pair.joined) * self.noise + self.second_order(self.noise)
-
-    def second_order(self, residuals: Floats) -> Floats:
-        """What the objective could gain by following each residual along the curvature. With data far from the origin,
-        Σαyx cancels, and then a tiny relative residual can stand for a wholly different w."""
-        return np.asarray(self.program.compliance * residuals**2 / 2)
-
-    @cached_property
-    def prices(self) -> Floats:
-        """What a unit relative residual adds to the gap. A multiplier or variable of 0 does not make one free."""
-        shares = np.abs(self.pair.joined) * self._scales
-        return np.where(shares > 0, shares, typical_size(shares[~self.is_wild], 0.0))
-
-    def relative(self, shares: Floats) -> float:
-        """Their sum over the objective's size or, if that is more, the same for the ordinary ones alone."""
-        return float(max(shares.sum() / self.objective_size, shares[~self.is_wild].sum() / self.ordinary_objective))
-
-    def _sums_at(self, pair: Pair) -> Floats:
-        return np.concatenate([self.program.slack_terms(pair.x), self.program.gradient_terms(pair)])
-
-    @cached_property
-    def sums(self) -> Floats:
-        return self._sums_at(self.pair)
+    def rounding(self) -> Floats:
+        """How much of each residual may be float64's rounding."""
+        return ROUNDING * self.sizes
 
     @cached_property
     def shares(self) -> Floats:
-        return np.asarray(np.abs(self.pair.joined) * self.sums)
+        """For each unknown, the size of the terms of the Lagrangian that hold it."""
+        return abs(self.pair.joined) * self.sizes
 
     @cached_property
-    def ordinary_sums(self) -> Floats:
-        return np.minimum(self._without_wild_unknowns(), self._without_wild_entries())
+    def sizes_without_outliers(self) -> Floats:
+        """`sizes`, where a term far above the median size of its unknown's equations counts only as that median.
 
-    def _without_wild_unknowns(self) -> Floats:
-        """A sum that has no other unknown hides nothing, and stays whole."""
-        if not self.is_wild.any():
-            return self.sums
-        sums = self._sums_without(self.is_wild)
-        return np.where(sums > self._sums_without(np.ones_like(self.is_wild)), sums, self.sums)
-
-    def _without_wild_entries(self) -> Floats:
-        """A term that dwarfs the usual sum in which its unknown stands counts only as much as that sum.
-
-        A slack variable stands in its own row alone, so it counts in full. So does the room that a constraint has left.
+        With one huge feature, the margin 10⁹w₁ − 10⁹w₂ + b ≥ 1 has terms of 10⁹ that cancel. Measured against those, a
+        residual as large as the margin itself would pass.
         """
-        entries, cones, sums = self.program.entries, self.program.cones, self.sums
-        unknowns = np.abs(self.pair.joined)
-        # A mean is quick, but wild sums raise it too. So it only says where to take the median.
-        is_suspect = entries.largest * unknowns > WILD * entries.geometric_means(sums)
-        if not len(suspects := np.flatnonzero(is_suspect)):
-            return sums
-        block = entries.sizes[:, suspects].tocoo()
-        usual = ndimage.median(sums[block.row], block.col, np.arange(len(suspects)))[block.col]
-        terms = block.data * unknowns[suspects][block.col]
-        counted = np.bincount(block.row, np.where(terms > WILD * usual, usual, terms), len(sums)).astype(float)
-        in_rows, in_columns = np.split(counted, [len(self.slack)])
-        return self._sums_without(is_suspect) + np.append(cones.largest(in_rows + np.abs(self.slack)), in_columns)
-
-    def _sums_without(self, is_left_out: Mask) -> Floats:
-        return self._sums_at(self.program.pair_of(self.pair.joined * ~is_left_out))
-
-    @cached_property
-    def _scales(self) -> Floats:
-        return np.asarray(np.maximum(self.ordinary_sums, SETTLED / ROUNDING * self.noise / TOLERANCE))
+        program, unknowns, sizes = self.program, abs(self.pair.joined), self.sizes
+        # A median for every unknown would be slow, so a geometric mean first says which ones need it.
+        means = np.exp(program.magnitudes.sign() @ np.log(nonzero(sizes)) / nonzero(program.counts))
+        is_suspect = largest_products(program.magnitudes, np.ones_like(sizes)) * unknowns > OUTLIER * means
+        if not is_suspect.any():
+            return sizes
+        entries = program.magnitudes[is_suspect].tocoo()
+        suspect, equation = entries.coords
+        medians = ndimage.median(sizes[equation], suspect, np.arange(is_suspect.sum()))[suspect]
+        terms = entries.data * unknowns[is_suspect][suspect]
+        counted = np.bincount(equation, np.where(terms > OUTLIER * medians, medians, terms), len(sizes))
+        # A constraint that is far from binding is measured against the room that it has left.
+        counted[: len(self.slack)] += abs(self.slack)
+        return np.minimum(sizes, program.term_sizes(unknowns * ~is_suspect) + program.cones.largest(counted))
 
     @cached_property
-    def _own_terms(self) -> Floats:
-        """The size of the objective's term in each variable."""
+    def scales(self) -> Floats:
+        """What each residual is divided by. It is large enough for rounding alone to pass the tolerance."""
+        return np.maximum(self.sizes_without_outliers, SETTLED / ROUNDING * self.rounding / TOLERANCE)
+
+    @cached_property
+    def is_on_curve(self) -> Mask:
+        """The rows of the curved cones that bind, other than at their apex."""
+        cones, z = self.program.cones, self.pair.z
+        is_on_curve = (cones.largest(abs(self.residuals)) > TOLERANCE * self.sizes) & (
+            cones.largest(abs(self.pair.joined)) > 0
+        )
+        is_on_curve[: cones.flat] = is_on_curve[len(z) :] = False
+        return is_on_curve
+
+    @cached_property
+    def objective_terms(self) -> Floats:
+        """For each entry of x, the size of the objective's terms in it."""
         x = self.pair.x
-        return np.asarray(np.abs(self.program.c * x) + np.abs(x * (self.program.P @ x)) / 2)
+        return np.asarray(abs(self.program.c * x) + abs(x * (self.program.P @ x)) / 2)
+
+    @cached_property
+    def _quadratic_term(self) -> float:
+        return float(self.pair.x @ (self.program.P @ self.pair.x) / 2)
 
     @cached_property
     def optimal_value(self) -> tuple[float, float]:
         """The value at an optimal pair and its rounding, by the dual's objective if the primal's terms cancel.
 
-        Those can be huge where x is not unique, as when two pieces of a wildly weighted loss are both near their caps.
+        Those can be huge where x is not unique, as when two pieces of a heavily weighted loss are both near their caps.
         """
-        program, (x, z) = self.program, (self.pair.x, self.pair.z)
-        square = x @ (program.P @ x) / 2
-        ours, theirs = ROUNDING * self._own_terms.sum(), ROUNDING * (square + program.absolute.b @ np.abs(z))
-        if ours <= WILD * theirs:
-            return program.objective(x), float(ours)
-        return float(program.offset - square - program.b @ z), float(theirs)
-
-    @cached_property
-    def ordinary_objective(self) -> float:
-        """The size of both objectives without their wild terms. If they have none, it is infinite, and idle."""
-        sizes = np.concatenate([self._own_terms, np.abs(self.program.b * self.pair.z)])
-        ordinary = ordinary_sum(sizes)
-        return ordinary if WILD * ordinary < sizes.sum() else np.inf
+        program, z = self.program, self.pair.z
+        in_primal = self.objective_terms.sum()
+        in_dual = self._quadratic_term + abs(program.b) @ abs(z)
+        if in_primal <= OUTLIER * in_dual:
+            return program.objective(self.pair.x), ROUNDING * in_primal
+        return float(program.offset - self._quadratic_term - program.b @ z), ROUNDING * in_dual
 
     @cached_property
     def objective_size(self) -> float:
-        """Without the offset, which proves nothing. An objective of 0 has no size: its gap must be mere rounding."""
-        program, x = self.program, self.pair.x
-        square, linear = x @ (program.P @ x) / 2, program.c @ x
-        is_zero = square == 0 and abs(linear) <= ROUNDING * self._own_terms.sum()
-        size = SETTLED / TOLERANCE * self.shares.sum() if is_zero else max(abs(square + linear), square)
-        return float(size or ROUNDING * self.second_order(self.sums).sum() or np.finfo(float).tiny)
+        """What the gap is divided by: the objective without its constant, or its quadratic term if that is larger."""
+        quadratic, linear = self._quadratic_term, self.program.c @ self.pair.x
+        if quadratic or abs(linear) > ROUNDING * self.objective_terms.sum():
+            return float(max(abs(quadratic + linear), quadratic))
+        # An objective of 0 has no size, so its gap must be mere rounding.
+        size = SETTLED / TOLERANCE * self.shares.sum() or ROUNDING * self.newton_decrement(self.sizes)
+        return float(size or np.finfo(float).tiny)
+
+    def newton_decrement(self, residuals: Floats) -> float:
+        """What the objective could gain by following these residuals along the curvature: Σr²/2Pⱼⱼ.
+
+        With data far from the origin, Σαyx cancels, and a tiny relative residual can stand for a wholly different w.
+        """
+        return float(self.program.inverse_curvature @ residuals**2 / 2)
+
+    @property
+    def ordinary_objective(self) -> float:
+        """The size of both objectives without their outliers, or infinity if they have none."""
+        sizes = np.append(self.objective_terms, abs(self.program.b * self.pair.z))
+        ordinary = ordinary_sum(sizes)
+        return ordinary if OUTLIER * ordinary < sizes.sum() else np.inf
+
+
+def ordinary_sum(sizes: Floats) -> float:
+    """The sum without the outliers: a minority of sizes, each of which dwarfs the sum of the rest."""
+    ascending = np.sort(sizes[sizes > 0])
+    below = np.cumsum(ascending)
+    steps = np.flatnonzero(ascending[1:] > OUTLIER * below[:-1])
+    steps = steps[steps >= len(ascending) // 2]
+    return float(below[steps[0]] if len(steps) else ascending.sum())

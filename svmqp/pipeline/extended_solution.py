@@ -1,36 +1,64 @@
-"""The answer to a formulation that was solved as written."""
+"""The answer to a formulation that was solved as written, and how it is read from a cone program's."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any, NoReturn
 
 import numpy as np
+from scipy import sparse
+from scipy.linalg import solve_triangular
 
+from svmqp.cones.answering import ConicAnswer
+from svmqp.cones.certificate import worst_residual
+from svmqp.cones.program import nonzero, typical_size
 from svmqp.errors import NoMeaningError
 from svmqp.gram.expansion import Expansion
-from svmqp.inputs import Array, Floats, frozen
-from svmqp.migration import public
+from svmqp.gram.operator import ROUNDING
+from svmqp.gram.rows import squared_norms
+from svmqp.inputs import Array, Floats, Indices, frozen
 from svmqp.pipeline.answer import listing
-from svmqp.pipeline.solution import Solution
+from svmqp.pipeline.solution import Raw, Solution
 from svmqp.problems import Classification, Multiclass, Regression
+from svmqp.problems.base import Offsets
+from svmqp.problems.formulation import Formulation
+from svmqp.qp.certificate import ROUNDING_LIMIT, TOLERANCE, Certificate
 from svmqp.qp.dual import Category
+from svmqp.runtime.saving import public
+from svmqp.solvers.attempt import Attempt
 
-# The members that depend on how a formulation is written, by the key that `lacking` has if they have no meaning.
-GROUPS = {
-    "f": "w b decision decision_function predict score predictor margin_width radius squared_radius centre",
-    "alpha": "alpha signed_alpha",
-    "support": "support",
-    "dual_coef": "dual_coef",
-    "slack": "slack on_margin margin_level",
-    "categories": "categories counts mu caps kkt_table",
-}
-_GROUP_OF = {name: group for group, names in GROUPS.items() for name in names.split()}
-_NEVER = {
+# A value of f is a long sum of terms that are each the end of a refinement, and so keeps this much of their rounding.
+SUMMED_ROUNDING = 64 * ROUNDING
+# Why these members have no meaning for any formulation.
+NEVER = {
     "b_interval": "b is one optimal value, and whether there are others is not known",
     "width_interval": "only one optimal value is known",
     "alpha_is_unique": "that test rests on the stock KKT conditions",
 }
+
+
+class Member:
+    """A member that raises NoMeaningError if `lacking` has its group. It is inherited, unless it decorates one."""
+
+    _read: Callable[[ExtendedSolution], object] | None = None
+
+    def __init__(self, group: str = "") -> None:
+        self._group = group
+
+    def __call__(self, read: Callable[[ExtendedSolution], object]) -> Member:
+        self._read = read
+        return self
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, solution: ExtendedSolution | None, owner: type) -> Any:
+        if solution is None:
+            return self
+        if reason := solution.lacking.get(self._group, NEVER.get(self._name)):
+            solution._refuse(self._name, reason)
+        return self._read(solution) if self._read else getattr(super(ExtendedSolution, solution), self._name)
 
 
 @public("svmqp")
@@ -45,22 +73,39 @@ class ExtendedSolution(Solution):
     kind: str
     optimum: float
     is_extended: bool
-    multipliers: tuple[Any, ...]
+    multipliers: tuple[Floats | float | list[Floats], ...]
     function_coef: Floats  # c with w = Σcᵢφ(xᵢ), which in a primal need not be αy
     declared_excess: Floats
-    declared_slack: Any
-    declared_caps: Any
-    lacking: dict[str, str]
+    declared_slack: Floats
+    declared_caps: Floats
+    lacking: dict[str, str]  # for each group of members that has no meaning here, the reason
+
+    w = Member("f")
+    b = Member("f")
+    decision = Member("f")
+    decision_function = Member("f")
+    predict = Member("f")
+    score = Member("f")
+    predictor = Member("f")
+    margin_width = Member("f")
+    radius = Member("f")
+    squared_radius = Member("f")
+    centre = Member("f")
+    alpha = Member("alpha")
+    support = Member("support")
+    dual_coef = Member("dual_coef")
+    on_margin = Member("slack")
+    categories = Member("categories")
+    counts = Member("categories")
+    kkt_table = Member("categories")
+    b_interval = Member()
+    width_interval = Member()
+    alpha_is_unique = Member()
 
     def __post_init__(self) -> None:
         super().__post_init__()
         for multiplier in self.multipliers:
             frozen(multiplier)
-
-    def __getattribute__(self, name: str) -> Any:
-        if reason := self.lacking.get(_GROUP_OF[name]) if name in _GROUP_OF else _NEVER.get(name):
-            self._refuse(name, reason)
-        return super().__getattribute__(name)
 
     def _refuse(self, name: str, reason: str) -> NoReturn:
         model = type(self.problem).__name__
@@ -72,32 +117,37 @@ class ExtendedSolution(Solution):
         """The optimal value of the problem as written, penalties included."""
         return self.optimum
 
-    @property
+    @Member("alpha")
     def signed_alpha(self) -> Floats:
         """αy, or α − α*."""
-        return self._vector(self.declared_coef / (self.problem.coef_factor * self.scale))  # type: ignore[no-any-return]
+        return self._vector(self.declared_coef / (self.problem.coef_factor * self.scale))
 
-    @property
+    @Member("categories")
     def caps(self) -> Floats:
         """The price of each row's slack, which bounds its α. A hard margin's is infinite."""
-        return self._vector(self.declared_caps / self.scale)  # type: ignore[no-any-return]
+        return self._vector(self.declared_caps / self.scale)
 
-    @property
+    @Member("categories")
     def mu(self) -> Floats:
         if np.isinf(self.caps).any():
             self._refuse("mu", "α has no upper bound")
-        return self._vector(np.where(self.categories == Category.BOUNDED, 0, self.caps - self._row_alpha))  # type: ignore[no-any-return]
+        return self._vector(np.where(self.categories == Category.BOUNDED, 0, self.caps - self._row_alpha))
 
-    @property
+    @Member("slack")
     def slack(self) -> Floats:
         """The primal's ξ; in regression, ξ + ξ*."""
-        return self._vector(self.declared_slack / self.scale)  # type: ignore[no-any-return]
+        return self._vector(self.declared_slack / self.scale)
+
+    @Member("categories")
+    def undecided(self) -> Indices:
+        """The rows whose category is not proven. That is all of them, as a cone program has no proven bound on w."""
+        return frozen(np.arange(self.problem.size))
 
     @property
     def _raw_excess(self) -> Array:
         return np.asarray(self.declared_excess / self.scale)
 
-    @property
+    @Member("slack")
     def margin_level(self) -> float:
         """y·f on the margin or, in regression, the tube's half-width."""
         problem, rows = self.problem, self.problem.has_weight
@@ -132,3 +182,142 @@ def _flattened(multiplier: Any) -> Any:
     if isinstance(multiplier, list):
         return np.concatenate([np.ravel(part) for part in multiplier])
     return np.ravel(multiplier) if np.ndim(multiplier) else multiplier
+
+
+class Reading:
+    """An answer in the declared problem's scale. `attempt.w` is in the coordinates of `problem.features`.
+
+    A subclass fills in what its kind of formulation says. `has_own_w` is False if w was summed from α afterwards, and
+    was no variable of a certified program.
+    """
+
+    def __init__(self, formulation: Formulation, found: ConicAnswer, attempt: Attempt, has_own_w: bool = True) -> None:
+        self.formulation = formulation
+        self.found = found
+        self.attempt = attempt
+        self.raw = formulation._read(found.raw)
+        self._has_own_w = has_own_w
+        problem = self.problem = formulation.problem
+        # The stock solvers centre the points, and a declaration does not.
+        self._uncentred = problem.altered(source_gram=problem.declared_gram, gram=problem.declared_gram)
+        self._lengths = np.sqrt(squared_norms(problem.features))
+        self._is_factored = problem.declared_gram.feature_count == np.inf
+        scale = problem.scale(attempt.width)
+        self.scale = float(scale) if scale > 0 else 1.0
+        self.decision = attempt.values + self._uncentred.own_terms() + attempt.b
+        self.excess = problem.excess(self.decision / self.scale, attempt.width) * self.scale
+        self.coef = attempt.coef
+        self.alpha_sizes = _by_row(attempt.coef)
+        self.slack = self.caps = np.zeros(0)
+        self.categories = np.zeros(0, str)
+        self.lacking: dict[str, str] = {}
+
+    def solution(self) -> ExtendedSolution:
+        formulation, problem, found, attempt = self.formulation, self.problem, self.found, self.attempt
+        w, b = attempt.w, attempt.b
+        squared_norm = float(np.sum(w * w))
+        if np.ndim(b):
+            offsets = Offsets(b + np.zeros(w.shape[1]), (b, b))
+        else:
+            ends = [(end, end) for end in problem.standard_offsets(b, attempt.width)]
+            offsets = problem.read_offsets(ends, squared_norm, 0)
+        multipliers = map(found.final.multiplier, formulation.added_constraints)
+        f_terms = _by_row(abs(problem.features) @ abs(w) + abs(b))
+        return ExtendedSolution(
+            problem=problem,
+            offsets=offsets,
+            scale=self.scale,
+            declared_coef=self.coef,
+            declared_decision=self.decision,
+            declared_w=w[:0] if self._is_factored else w,
+            declared_excess=self.excess,
+            declared_slack=self.slack,
+            declared_caps=self.caps,
+            row_categories=self.categories,
+            function_coef=_coefficients(problem.features, w) if self._is_factored and not self.is_sum() else self.coef,
+            squared_norm=squared_norm,
+            tolerance=TOLERANCE * typical_size(self.decision - np.median(self.decision), 0) + SUMMED_ROUNDING * f_terms,
+            leeway=np.zeros(0, bool),
+            certificate=self._certificate(f_terms),
+            solver=found.solver,
+            raw=Raw.of(self._uncentred, self.raw),
+            finished_by=found.found.by,
+            kind=formulation.kind,
+            optimum=found.final.objective,
+            is_extended=formulation.is_extended,
+            multipliers=tuple(each if isinstance(each, list) or each.ndim else float(each) for each in multipliers),
+            lacking=self.lacking,
+        )
+
+    def is_sum(self) -> bool:
+        """Whether w = Σαyφ."""
+        return bool(np.linalg.norm(self.problem.features.T @ self.coef - self.attempt.w) <= 16 * self._error_in_sum())
+
+    def _w_terms(self) -> float:
+        """Σα‖φ‖, or 0 where there is no α."""
+        return float(np.nan_to_num(self._lengths @ self.alpha_sizes))
+
+    def _error_in_sum(self) -> float:
+        return max(ROUNDING, worst_residual(self.found.certificate)) * self._w_terms()
+
+    def lost_lengths(self) -> Floats:
+        """How much of each φ(xᵢ) a kernel's factor may have lost: the root of its error in Kᵢᵢ."""
+        diagonal = abs(self.problem.geometry.matrix().diagonal())
+        return np.sqrt(abs(diagonal - self._lengths**2) + ROUNDING * diagonal)
+
+    def factor_errors(self) -> Floats:
+        """What each point's lost part adds to w. Those of exact copies cancel, and those of near copies do not."""
+        X = sparse.csr_array(self.problem.X)
+        keys = [row.tobytes() for row in np.split(np.column_stack([X.indices, X.data]), X.indptr[1:-1])]
+        _, firsts, copy_of = np.unique(keys, return_index=True, return_inverse=True)
+        merged = np.zeros_like(self.coef)
+        np.add.at(merged, firsts[copy_of], self.coef)
+        return _by_row(merged) * self.lost_lengths()
+
+    def _certificate(self, f_terms: Floats) -> Certificate:
+        """The cone program's, with what rounding adds as w and f are read from it."""
+        problem, attempt, certificate = self.problem, self.attempt, self.found.certificate
+        errors, doubt = [certificate.rounding], 0.0
+        if np.isfinite(attempt.w).all():
+            # With a kernel, or a w summed from α, the terms of Kα count too.
+            terms = f_terms + (self._is_factored or not self._has_own_w) * self._w_terms() * self._lengths
+            # Where no margin is fixed, the objective per unit of α is the size of ρ, or of R².
+            margin = problem.margin_unit or abs(attempt.objective) / (abs(self.coef).sum() or np.inf)
+            sizes = np.fmax(_by_row(self.decision), np.fmax(margin, typical_size(self.decision, 0)))
+            in_f = ROUNDING * terms + worst_residual(certificate) * np.median(terms)
+            errors.append((in_f / (sizes + np.finfo(float).tiny)).max())
+            # A w of about 0 is measured against the w that would move a typical point by one margin.
+            w_size = np.fmax(np.linalg.norm(attempt.w), problem.margin_unit / self._lengths.mean()) or np.inf
+            if not self._has_own_w:
+                errors.append(self._error_in_sum() / w_size)
+            if self._is_factored:
+                # An error E in K moves ‖w‖² by αᵀEα. Near copies with a huge C show it only at new points.
+                lost = np.nan_to_num(self.factor_errors())
+                errors.append(lost @ lost / w_size**2)
+                doubt = abs(lost).sum() ** 2
+        definiteness = problem.gram.definiteness
+        rounding = float(max(errors) if certificate.optimal else errors[0])
+        return replace(
+            certificate,
+            optimal=certificate.optimal and rounding <= ROUNDING_LIMIT and not definiteness.is_unfinished,
+            primal_objective=float(certificate.primal_objective + doubt),
+            dual_objective=float(certificate.dual_objective - doubt),
+            rounding=rounding,
+            notes=tuple(filter(None, [*certificate.notes, definiteness.note])),
+        )
+
+
+def _by_row(values: Floats) -> Floats:
+    """Each row's size. With many classes, it is that of its largest entry."""
+    return np.asarray(abs(values).reshape(len(values), -1).max(axis=1))
+
+
+def _coefficients(L: Floats, w: Floats) -> Floats:
+    """c with Σcᵢφ(xᵢ) = w, for the pivoted Cholesky factor L. On its pivot rows, LLᵀ is K without truncation."""
+    coef = np.zeros((len(L), *w.shape[1:]))
+    if L.any():
+        last = L.shape[1] - 1 - np.argmax(L[:, ::-1] != 0, axis=1)
+        shares = abs(L) / nonzero(np.linalg.norm(L, axis=1))[:, None]
+        pivots = np.argmax(shares * (last[:, None] == np.arange(L.shape[1])), axis=0)
+        coef[pivots] = solve_triangular(L[pivots].T, w, check_finite=False)
+    return coef

@@ -1,19 +1,25 @@
-"""`solve` for a plain CVXPY problem, which belongs to no model."""
+"""`solve` for a plain CVXPY problem, which belongs to no model, and `dualize` for anything that can be declared."""
 
 from __future__ import annotations
 
 import sys
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from svmqp.cones.answering import ConicAnswer, answer
-from svmqp.cones.compiling import CONIC_SOLVERS, ConicRun
-from svmqp.cones.dualizing import LagrangeDual
+from svmqp.cones.compiling import CONIC_SOLVERS, ConicRun, compile_convex
+from svmqp.cones.dualizing import LagrangeDual, lagrange_dual
 from svmqp.errors import InputError
 from svmqp.inputs import Floats
-from svmqp.migration import public
+from svmqp.pipeline.extended import declaration_of
+from svmqp.problems import Problem
+from svmqp.problems.formulation import Formulation
 from svmqp.qp.certificate import Certificate
 from svmqp.runtime import Budget
+from svmqp.runtime.saving import public
+
+if TYPE_CHECKING:
+    import cvxpy as cp
 
 
 @public("svmqp")
@@ -30,14 +36,14 @@ class PlainSolution:
 
     @classmethod
     def of(cls, found: ConicAnswer) -> PlainSolution:
-        return cls(found.final.objective, found.certificate, found.solver, found.finished_by, found.raw, found.final)
+        return cls(found.final.objective, found.certificate, found.solver, found.found.by, found.raw, found.final)
 
-    def value(self, variable: Any) -> Floats:
+    def value(self, variable: cp.Variable) -> Floats:
         if getattr(variable, "id", None) not in self._final.variables and self._final.variables:
             raise InputError(f"{variable} is not a variable of the problem that was solved.")
         return self._final.value(variable)
 
-    def multiplier(self, constraint: Any) -> Any:
+    def multiplier(self, constraint: cp.Constraint) -> Any:
         """As the constraint's `dual_value` would be."""
         if getattr(constraint, "id", None) not in self._final.multipliers and self._final.variables:
             raise InputError("that is not a constraint of the problem that was solved. Pass the very same object.")
@@ -54,7 +60,7 @@ class PlainSolution:
         return "\n  ".join(["Solution of a CVXPY problem", *lines])
 
 
-def plain_problem(item: Any) -> Any:
+def plain_problem(item: object) -> cp.Problem | None:
     """The cvxpy.Problem that `item` is or, as a result of `dualize`, holds. For anything else, None."""
     if isinstance(item, LagrangeDual):
         return item.cvxpy
@@ -63,20 +69,42 @@ def plain_problem(item: Any) -> Any:
     return item if cvxpy is not None and isinstance(item, cvxpy.Problem) else None
 
 
-def conic_solver(solver: Any) -> str:
+def conic_solver(solver: object) -> str:
     """The name of a solver that reads CVXPY. By default it is Clarabel."""
-    name = "clarabel" if solver is None else solver.lower() if isinstance(solver, str) else ""
+    name = "clarabel" if solver is None else str(solver).lower()
     if name not in CONIC_SOLVERS:
         raise InputError(f"unknown solver {solver!r} for a CVXPY problem. Choose from {', '.join(CONIC_SOLVERS)}.")
     return name
 
 
-def solve_plain(problem: Any, solver: str | None, budget: Budget, name: str = "the problem") -> PlainSolution:
+def solve_plain(problem: cp.Problem, solver: str | None, budget: Budget, name: str = "the problem") -> PlainSolution:
     """A certified optimum, which is also left in the problem's variables and constraints, or an error."""
     found = answer(problem, conic_solver(solver), budget, name)
     found.require_an_optimum(name)
     solution = PlainSolution.of(found)
-    if not solution.certificate.optimal:
-        raise found.failure(budget, name, solution)
-    found.store()
+    found.conclude(budget, name, solution, solution.certificate)
     return solution
+
+
+def dualize(primal: Problem | Formulation | LagrangeDual | cp.Problem) -> LagrangeDual:
+    """The Lagrange dual of a formulation, of a convex cvxpy.Problem, or of a problem's `primal()`.
+
+    >>> from svmqp import HardMargin
+    >>> primal = HardMargin([[3, 3], [4, 3], [1, 1]], [1, 1, -1]).primal()
+    >>> dual = dualize(primal)
+    >>> print(round(dual.cvxpy.solve("CLARABEL"), 6), dual.multipliers[primal.margin].value.round(6) + 0)
+    0.25 [0.25 0.   0.25]
+    """
+    declared = declaration_of(primal, "primal") if isinstance(primal, Problem) else primal
+    return lagrange_dual(compile_convex(cvxpy_of(declared, "dualize"), "the primal"))
+
+
+def cvxpy_of(declared: object, user: str) -> cp.Problem:
+    """The cvxpy.Problem that `declared` is or holds. `user` names what needs it."""
+    problem = declared.cvxpy if isinstance(declared, Formulation) else plain_problem(declared)
+    if problem is None:
+        raise InputError(
+            f"{user} needs a cvxpy.Problem or a formulation, such as SoftMargin(X, y).primal(), "
+            f"but got {type(declared).__name__}."
+        )
+    return problem

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from typing import ClassVar
 
+from scipy import sparse
+
 from svmqp.inputs import Data
 from svmqp.kernels import Kernel
-from svmqp.migration import public
 from svmqp.problems.formulation import Dual, Primal
 from svmqp.problems.geometry import require_declarable
 from svmqp.problems.multiclass import Multiclass
+from svmqp.runtime.saving import public
 
 
 @public("svmqp")
@@ -37,14 +39,15 @@ class CrammerSinger(Multiclass):
         """
         import cvxpy as cp
 
-        (n, d), count = self.features.shape, len(self.classes)
-        require_declarable(2 * count * self.features.size, "Use fewer rows, or estimators.SVC.")
-        w, slack = cp.Variable((d, count), name="w"), cp.Variable(n, name="xi")
+        self._require_declarable()
+        w = cp.Variable((self.features.shape[1], len(self.classes)), name="w")
+        slack = cp.Variable(self.size, name="xi")
+        # Each row meets only its own class's weights. A mask on f would keep classes² zeros for each value.
+        features = sparse.csr_array(self.features)
+        own_features = sparse.hstack([sparse.diags_array(member) @ features for member in self.members.T])
+        own = own_features @ cp.vec(w, order="F")
         # Class by class, as CVXPY takes a time of rows² to broadcast a column.
-        f = [self.features @ w[:, k] for k in range(count)]
-        own = sum(cp.multiply(self.members[:, k], f[k]) for k in range(count))
-        leads = cp.vstack([own - f[k] + slack for k in range(count)]).T
-        margin = leads >= 1 - self.members
+        margin = 1 - self.members <= cp.vstack([own - self.features @ column + slack for column in w.T]).T
         objective = cp.Minimize(cp.sum_squares(w) / 2 + self.costs @ slack)
         return Primal(self, cp.Problem(objective, [margin]), w, margin=margin, slack=slack)
 
@@ -55,8 +58,14 @@ class CrammerSinger(Multiclass):
         """
         import cvxpy as cp
 
-        require_declarable(len(self.classes) * self.features.size, "Use fewer rows, or estimators.SVC.")
+        self._require_declarable()
         alpha = cp.Variable(self.members.shape, name="alpha")
         beta = self.members * self.costs[:, None] - alpha
         value = cp.sum(cp.multiply(1 - self.members, alpha)) - cp.sum_squares(self.features.T @ beta) / 2
         return Dual(self, cp.Problem(cp.Maximize(value), [cp.sum(alpha, axis=1) == self.costs, alpha >= 0]), alpha)
+
+    def _require_declarable(self) -> None:
+        """The solver's factor also has a dense block, each entry of which takes a tenth of a feature value's memory."""
+        count = len(self.classes)
+        size = 2 * count * self.features.size + (count * min(self.features.shape)) ** 2 // 10
+        require_declarable(size, "Use fewer rows or features, or estimators.SVC.")

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 from weakref import WeakValueDictionary
 
 import numpy as np
-from scipy import sparse
 
+from svmqp.cones.expressions import as_meant, require_distinct_ids, reserve_ids, value_at
 from svmqp.errors import InputError
 from svmqp.inputs import Floats
-from svmqp.migration import public, upgraded
-from svmqp.qp.attempt import Attempt
+from svmqp.runtime.saving import public, upgraded
+from svmqp.solvers.attempt import Attempt
 
 if TYPE_CHECKING:
     import cvxpy as cp
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 # The parts of a formulation that are constraints. The others are expressions.
 CONSTRAINTS = ("margin", "margin_star", "balance", "budget")
 # The variables that some formulation has named, by identity. Any other variable is the user's own.
-_NAMED: WeakValueDictionary[int, Any] = WeakValueDictionary()
+_NAMED: WeakValueDictionary[int, cp.Variable] = WeakValueDictionary()
 
 
 @public("svmqp")
@@ -45,27 +45,26 @@ class Formulation:
 
         if not (hasattr(self.problem, "primal") and isinstance(self.cvxpy, cp.Problem)):
             raise InputError(
-                f"{type(self).__name__} needs the model and then its cvxpy.Problem, as in {type(self).__name__}(self, "
+                f"the {self.kind} needs the model and then its cvxpy.Problem, as in {type(self).__name__}(self, "
                 f"cp.Problem(...), ...), but got {type(self.problem).__name__} and {type(self.cvxpy).__name__}."
             )
         for name, part in self.parts.items():
-            is_constraint = name in CONSTRAINTS
-            if not isinstance(part, cp.Constraint if is_constraint else cp.Expression):
-                wanted = "one CVXPY constraint" if is_constraint else "a CVXPY expression"
+            wanted = "one CVXPY constraint" if name in CONSTRAINTS else "a CVXPY expression"
+            if not isinstance(part, cp.Constraint if name in CONSTRAINTS else cp.Expression):
                 raise InputError(f"the {self.kind}'s {name} must be {wanted}, but it is {type(part).__name__}.")
             _NAMED.update({id(variable): variable for variable in part.variables()})
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        from svmqp.cones.identities import reserve_ids
-
+    def __setstate__(self, state: dict[str, object]) -> None:
         self.__dict__.update(upgraded(self, state))
         self.__post_init__()
         reserve_ids(self.cvxpy)
 
     @classmethod
-    def stock(cls, problem: Problem, program: cp.Problem, *parts: Any, **named: Any) -> Self:
+    def _stock(cls, problem: Problem, program: cp.Problem, *parts: object, **named: object) -> Self:
         """A declaration that describes the same problem as its model's standard dual."""
-        return cls(problem, program, *parts, **named, origin=program)
+        return cls(problem, program, *parts, **named, origin=program)  # type: ignore[arg-type]
+
+    stock = _stock  # TEMP
 
     @property
     def is_stock(self) -> bool:
@@ -73,7 +72,7 @@ class Formulation:
         return self.origin is self.cvxpy and self.problem.is_standard
 
     @property
-    def parts(self) -> dict[str, Any]:
+    def parts(self) -> dict[str, cp.Expression | cp.Constraint]:
         """The expressions and constraints that have been named."""
         names = (part.name for part in fields(self)[2:] if not part.kw_only and part.default != ())
         return {name: part for name in names if (part := getattr(self, name)) is not None}
@@ -86,50 +85,48 @@ class Formulation:
         for constraint in flat:
             if not isinstance(constraint, cp.Constraint):
                 raise InputError(f"subject_to needs CVXPY constraints, such as primal.w >= 0, but got {constraint!r}.")
-        return self._extended(self.cvxpy.objective, flat)
+        return self._extended(self.cvxpy.objective.expr, *flat)
 
     def plus(self, penalty: cp.Expression) -> Self:
         """A new formulation with a scalar term added to the objective. A dual is maximised: subtract a penalty."""
-        objective = self.cvxpy.objective
-        return self._extended(type(objective)(objective.expr + _scalar(penalty, "plus")), [])
+        return self._extended(self.cvxpy.objective.expr + _scalar(penalty, "plus"))
 
-    def with_objective(self, objective: Any) -> Self:
+    def with_objective(self, objective: cp.Expression | cp.Minimize | cp.Maximize) -> Self:
         """A new formulation with the same constraints, in which a primal minimises this and a dual maximises it."""
         import cvxpy as cp
 
         sense = type(self.cvxpy.objective)
-        if isinstance(objective, cp.Minimize | cp.Maximize) and not isinstance(objective, sense):
+        if isinstance(objective, sense):
+            objective = objective.expr
+        if isinstance(objective, cp.Minimize | cp.Maximize):
             raise InputError(f"this {self.kind} has cp.{sense.__name__}. Pass that, or only the expression.")
-        expression = objective.expr if isinstance(objective, sense) else objective
-        return self._extended(sense(_scalar(expression, "with_objective")), [])
+        return self._extended(_scalar(objective, "with_objective"))
 
-    def _extended(self, objective: Any, constraints: list[cp.Constraint]) -> Self:
+    def _extended(self, objective: cp.Expression, *constraints: cp.Constraint) -> Self:
         import cvxpy as cp
 
-        from svmqp.cones.convexity import require_convex
-        from svmqp.cones.identities import require_distinct_ids
-
-        program = cp.Problem(objective, self.cvxpy.constraints + constraints)
+        program = cp.Problem(type(self.cvxpy.objective)(objective), [*self.cvxpy.constraints, *constraints])
         require_distinct_ids(program)
-        own = {id(variable) for variable in self.cvxpy.variables()}
-        for variable in program.variables():
-            if id(variable) in _NAMED and id(variable) not in own:
+        for variable in set(program.variables()) - set(self.cvxpy.variables()):
+            if id(variable) in _NAMED:
                 raise InputError(
                     f"{variable.name()} is a variable of another formulation, so it would have no effect on this one. "
                     "Each call of primal() or dual() makes new variables: keep primal = problem.primal(), and take "
                     "them from that."
                 )
-        require_convex(program, f"the extended {self.kind}")
-        return replace(self, cvxpy=program, added_constraints=(*self.added_constraints, *constraints), is_extended=True)
+        as_meant(program, f"the extended {self.kind}")
+        return replace(self, cvxpy=program, added_constraints=self.added_constraints + constraints, is_extended=True)
 
-    def read(self, run: ConicRun) -> Attempt:
+    def _read(self, run: ConicRun) -> Attempt:
         """A solver's answer, with w in the coordinates of `problem.features`. What is not known is NaN."""
         raise NotImplementedError
 
-    def _attempt(self, run: ConicRun, coef: Floats, w: Floats, b: Any, width: Any) -> Attempt:
-        values, b = np.asarray(self.problem.features @ w), np.ravel(b)
-        offset: Any = b if w.ndim > 1 else float(b[0])
-        return Attempt(run.status, run.objective, coef, w, values, offset, float(width), run.iterations, run.seconds)
+    def _attempt(self, run: ConicRun, coef: Floats, w: Floats, b: Floats | float, width: Floats | float) -> Attempt:
+        offset: Any = np.ravel(b) if w.ndim > 1 else np.ravel(b).item(0)
+        values = self.problem.features @ w
+        return Attempt(
+            run.status, run.objective, coef, w, values, offset, np.ravel(width).item(0), run.iterations, run.seconds
+        )
 
     @property
     def sizes(self) -> tuple[int, int]:
@@ -167,19 +164,22 @@ class Primal(Formulation):
         super().__post_init__()
 
     @property
-    def has_row_margins(self) -> bool:
+    def _has_row_margins(self) -> bool:
         """Whether `margin` has the shape of f at the rows, and so gives each its α."""
-        shape = self.problem.decision_shape
-        return self.margin is not None and len(self.margin.dual_variables) == 1 and _fits(self.margin.shape, shape)
+        return self.margin is not None and len(self.margin.dual_variables) == 1 and _fits(self.margin, self.problem)
 
-    def read(self, run: ConicRun) -> Attempt:
-        problem, shape = self.problem, self.problem.decision_shape
-        alpha = np.full(shape, np.nan)
-        if self.has_row_margins:
-            alpha = run.multiplier(self.margin) - (0 if self.margin_star is None else run.multiplier(self.margin_star))
-        w = problem.coef_factor * np.reshape(value_of(self.w, run), (-1, *shape[1:]))
-        b, width = (0.0 if part is None else value_of(part, run) for part in (self.b, self.width))
-        return self._attempt(run, problem.coef_of(alpha.reshape(shape)), w, b, np.ravel(width)[0])
+    def _read(self, run: ConicRun) -> Attempt:
+        problem = self.problem
+        alpha = np.full(problem.decision_shape, np.nan)
+        if self._has_row_margins:
+            alpha.flat = run.multiplier(self.margin) - (
+                run.multiplier(self.margin_star) if self.margin_star is not None else 0
+            )
+        w = problem.coef_factor * np.reshape(_value(self.w, run), (-1, *alpha.shape[1:]))
+        return self._attempt(run, problem.coef_of(alpha), w, _value(self.b, run), _value(self.width, run))
+
+    has_row_margins = _has_row_margins  # TEMP
+    read = _read  # TEMP
 
 
 @public("svmqp")
@@ -198,34 +198,33 @@ class Dual(Formulation):
     pieces: tuple[cp.Variable, ...] = ()
 
     @property
-    def has_row_margins(self) -> bool:
-        return _fits(self.alpha.shape, self.problem.decision_shape)
+    def _has_row_margins(self) -> bool:
+        return _fits(self.alpha, self.problem)
 
-    def read(self, run: ConicRun) -> Attempt:
+    def _read(self, run: ConicRun) -> Attempt:
         """By the stock rule, w = Σαyφ."""
-        problem, alpha = self.problem, np.full(self.problem.decision_shape, np.nan)
-        if self.has_row_margins:
-            alpha = value_of(self.alpha, run) - (0 if self.alpha_star is None else value_of(self.alpha_star, run))
-        coef = problem.coef_of(alpha.reshape(problem.decision_shape))
-        b = 0.0 if self.balance is None else run.multiplier(self.balance)
-        width = 0.0 if self.budget is None else getattr(problem, "width_sign", 0) * run.multiplier(self.budget)
-        return self._attempt(run, coef, np.asarray(problem.features.T @ coef), b, width)
+        problem = self.problem
+        alpha = np.full(problem.decision_shape, np.nan)
+        if self._has_row_margins:
+            alpha.flat = _value(self.alpha, run) - _value(self.alpha_star, run)
+        coef = problem.coef_of(alpha)
+        b, budget = (0.0 if part is None else run.multiplier(part) for part in (self.balance, self.budget))
+        return self._attempt(run, coef, problem.features.T @ coef, b, getattr(problem, "width_sign", 0) * budget)
+
+    has_row_margins = _has_row_margins  # TEMP
+    read = _read  # TEMP
 
 
-def value_of(expression: Any, run: ConicRun) -> Floats:
-    """An expression's value in an answer. Its variables are not set, as other formulations share them."""
-    if expression.args:
-        value = expression.numeric([value_of(part, run) for part in expression.args])
-        return value if sparse.issparse(value) else np.reshape(value, expression.shape)
-    return run.value(expression) if expression.variables() else expression.value
+def _value(part: cp.Expression | None, run: ConicRun) -> Floats | float:
+    return 0.0 if part is None else value_at(part, run.variables)
 
 
-def _fits(shape: tuple[int, ...], wanted: tuple[int, ...]) -> bool:
-    """A column counts as a vector."""
-    return shape in (wanted, (*wanted, 1))
+def _fits(part: cp.Expression | cp.Constraint, problem: Problem) -> bool:
+    """Whether it has the shape of f at the rows. A column counts as a vector."""
+    return part.shape in (problem.decision_shape, (*problem.decision_shape, 1))
 
 
-def _scalar(expression: Any, user: str) -> cp.Expression:
+def _scalar(expression: cp.Expression, user: str) -> cp.Expression:
     import cvxpy as cp
 
     if not isinstance(expression, cp.Expression) or not expression.is_scalar():

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
 from svmqp.inputs import Array, Data, Floats, as_classes
 from svmqp.kernels import Kernel
-from svmqp.migration import public
 from svmqp.problems.classification import Labelled
+from svmqp.runtime.saving import public
 
 
 @public("svmqp")
@@ -36,19 +36,19 @@ class Multiclass(Labelled):
     def decision_shape(self) -> tuple[int, ...]:
         return self.members.shape
 
-    def orientation(self, coef: Array) -> Any:
+    def orientation(self, coef: Array) -> Floats:
         return 2 * self.members - 1
 
     def coef_of(self, alpha: Floats) -> Floats:
         others = alpha * (1 - self.members)
-        return self.members * others.sum(axis=1, keepdims=True) - others  # type: ignore[no-any-return]
+        return self.members * others.sum(axis=1, keepdims=True) - others
 
     def leads(self, decision: Floats) -> Floats:
         """By how much each row's own class beats the best of the others."""
-        return (decision * self.members).sum(axis=1) - np.where(self.members, -np.inf, decision).max(axis=1)  # type: ignore[no-any-return]
+        return (decision * self.members).sum(axis=1) - np.where(self.members, -np.inf, decision).max(axis=1)
 
     def predictions(self, decision: Floats, tolerance: float = 0.0) -> Array:
-        return self.classes[decision.argmax(axis=1)]  # type: ignore[no-any-return]
+        return self.classes[decision.argmax(axis=1)]
 
     def describe_rows(self, decision: Floats, norm: float) -> tuple[Array, dict[str, Floats]]:
         return self.y, {"functional_margin": self.leads(decision)}

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from svmqp.errors import InputError
 from svmqp.inputs import Data
 from svmqp.kernels import Kernel
-from svmqp.migration import public
 from svmqp.problems.classification import Classification
 from svmqp.problems.formulation import Dual, Primal
+from svmqp.runtime.saving import public
 
 
 @public("svmqp")
@@ -34,7 +34,7 @@ class RobustMargin(Classification):
         sample_weight: Data = None,
         *,
         intercept: bool = True,
-        positive: Any = None,
+        positive: object = None,
     ) -> None:
         self._set_intercept(intercept)
         super().__init__(X, y, kernel, sample_weight, positive=positive)

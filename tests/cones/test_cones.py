@@ -6,10 +6,11 @@ import pytest
 from scipy import sparse
 
 from svmqp.cones.answering import answer
-from svmqp.cones.certificate import judge_cone, proves_infeasible, proves_unbounded
-from svmqp.cones.expressions import held_to_expressions
+from svmqp.cones.certificate import judge, proves_no_optimum, variable_error
+from svmqp.cones.expressions import miss
 from svmqp.cones.product import Cones
 from svmqp.cones.program import ConeProgram, Pair
+from svmqp.cones.terms import Terms
 from svmqp.runtime import Budget
 from tests.routes import blobs
 
@@ -49,6 +50,10 @@ def test_projection_is_moreaus_decomposition_and_has_the_stated_derivative(kind)
     assert np.abs(product.means(z * (z - v))).max() < 1e-12
     difference = (product.project_dual(v + 1e-6 * direction) - product.project_dual(v - 1e-6 * direction)) / 2e-6
     assert product.derivative(v)[0] @ direction == pytest.approx(difference, abs=1e-6)
+
+
+def judge_cone(given, pair):
+    return judge(Terms(given, pair))
 
 
 def program(curvature, c, A, b):
@@ -100,9 +105,9 @@ def test_wild_weights_loosen_nothing_for_the_other_rows(regulariser):
     found = answer(cp.Problem(cp.Minimize(regulariser(w) + loss)), "clarabel", Budget())
     program = found.compiled.program
     assert found.certificate.optimal
-    # The pull of the two wild rows on w cancels, and beside it a pull of 0.001 is below any relative tolerance.
+    # The two heavy rows' terms in w's gradient cancel, and beside them a term of 0.001 is below any relative tolerance.
     tilted = replace(program, c=program.c + 1e-3 * (found.compiled.owners == 0))
-    assert not judge_cone(tilted, found.found.pair).optimal
+    assert variable_error(Terms(tilted, found.found.pair), found.compiled.variables) > 1e-4
 
 
 @pytest.mark.parametrize(
@@ -117,16 +122,27 @@ def test_wild_terms_that_cancel_hide_nothing_of_their_row(wild, error, optimal):
 
 
 def test_only_a_true_ray_is_a_proof():
-    assert proves_infeasible(program(1, 0, [-1, 1], [-3, 1]), np.ones(2))
-    assert not proves_infeasible(program(1, 0, [-1, 1], [-1, 3]), np.ones(2))
-    assert not proves_infeasible(program(1, 0, [-1e-12], [-1]), np.ones(1))
-    assert proves_unbounded(program(0, -1, [-1], [0]), np.ones(1))
-    assert not proves_unbounded(program(1e-20, -1, [-1], [0]), np.ones(1))
-    assert not proves_unbounded(program(0, -1, [1e-20], [1]), np.ones(1))
+    def proves_infeasible(given):
+        return proves_no_optimum(given, Pair(np.zeros(1), np.ones(len(given.b))))
+
+    def proves_unbounded(given):
+        return proves_no_optimum(given, Pair(np.ones(1), np.zeros(1)))
+
+    assert proves_infeasible(program(1, 0, [-1, 1], [-3, 1]))
+    assert not proves_infeasible(program(1, 0, [-1, 1], [-1, 3]))
+    assert not proves_infeasible(program(1, 0, [-1e-12], [-1]))
+    assert proves_unbounded(program(0, -1, [-1], [0]))
+    assert not proves_unbounded(program(1e-20, -1, [-1], [0]))
+    assert not proves_unbounded(program(0, -1, [1e-20], [1]))
 
 
 @pytest.mark.parametrize(("value", "holds"), [(1e-8, True), (2e-8, False)])
-def test_tiny_curved_terms_are_checked_as_written(value, holds):
-    u, at_zero = cp.Variable(), judge_cone(program(1, 0, [1], [1]), Pair(np.zeros(1), np.zeros(1)))
-    for written in (cp.Problem(cp.Minimize(0), [u**2 - 1e-16 <= 0]), cp.Problem(cp.Minimize(u**4 - 1e-32))):
-        assert held_to_expressions(at_zero, written, {u.id: value}, 0.0).optimal == holds
+def test_tiny_terms_are_checked_as_written(value, holds):
+    u = cp.Variable()
+    for written in (
+        cp.Problem(cp.Minimize(0), [u**2 - 1e-16 <= 0]),
+        cp.Problem(cp.Minimize(0), [2e-8 - u == 1e-8]),
+        cp.Problem(cp.Minimize(u**4 - 1e-32)),
+        cp.Problem(cp.Minimize(u - 1e-8)),
+    ):
+        assert (miss(written, {u.id: value}, 0.0) <= 1e-9) == holds

@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from svmqp.cones.accuracy import error_bound
-from svmqp.cones.certificate import judge, judge_cone
+from svmqp.cones.certificate import judge, variable_error
 from svmqp.cones.interior import interior_candidates
 from svmqp.cones.precise import PrecisePair
 from svmqp.cones.product import Cones
@@ -47,7 +46,7 @@ def test_a_quadratic_term_that_the_objective_hides_is_still_held_to_its_own_size
     hidden = program([1, 0], [0, 1], [[-1 / 16, -1], [0, -1]], [-1, 2.0**-10 - 1])
     w = 2.0**-6 * (1 + error)
     pair = Pair(np.array([w, 1 - 2.0**-10]), np.array([16 * w, 1 - 16 * w]))
-    bound = error_bound(Terms(hidden, pair), np.arange(2))
+    bound = variable_error(Terms(hidden, pair), np.arange(2))
     assert bound >= error and (bound <= 1e-5) == is_right
 
 
@@ -55,13 +54,13 @@ def test_a_small_gap_does_not_bound_w():
     # min ½w² + t  subject to  10⁻⁹w + t ≥ 1,  t ≥ 1. So w = 0, but the KKT conditions in float64 pass 5·10⁻¹⁰.
     hidden = program([1, 0], [0, 1], [[-1e-9, -1], [0, -1]], [-1, -1])
     pair = Pair(np.array([5e-10, 1]), np.array([0.5, 0.5]))
-    assert judge_cone(hidden, pair).optimal and error_bound(Terms(hidden, pair), np.arange(2)) > 1
+    assert judge(Terms(hidden, pair)).optimal and variable_error(Terms(hidden, pair), np.arange(2)) > 1
 
 
 def test_a_multiplier_below_rounding_must_be_resolved():
     # min u + 10⁻²⁰t  subject to  u, t ≥ 1. The gap's rounding is larger than the whole term in t.
     light = program([0, 0], [1, 1e-20], [[-1, 0], [0, -1]], [-1, -1])
-    assert error_bound(Terms(light, Pair(np.ones(2), np.array([1, 1e-20]))), np.zeros(2, int)) > 1e-6
+    assert variable_error(Terms(light, Pair(np.ones(2), np.array([1, 1e-20]))), np.zeros(2, int)) > 1e-6
 
 
 @pytest.mark.parametrize("unit", [1e-12, 1, 1e12])
