@@ -97,12 +97,14 @@ def _rewritten(part: Part, name: str, is_term: bool) -> Part:
         raise InputError(f"in {name}, {written(part)} is complex. Write its real and imaginary parts separately.")
     is_affine = not isinstance(part, cp.atoms.atom.Atom) or isinstance(part, cp.atoms.affine.affine_atom.AffAtom)
     args = [_rewritten(arg, name, is_term and is_affine) for arg in part.args]
-    if getattr(part, "approx_error", 0):
-        # power, pnorm and geo_mean have rounded an exponent to a fraction. Their parent classes do not.
-        return type(part).__base__(*args, *part.get_data())
     if isinstance(part, cp.QuadForm) and args[1].value is not None and 0 < abs(args[1].value).max() < np.inf:
         return _quadratic_form(args[0], args[1], name, is_term)
-    return part if list(map(id, args)) == list(map(id, part.args)) else part.copy(args)
+    return _unrounded(part if list(map(id, args)) == list(map(id, part.args)) else part.copy(args))
+
+
+def _unrounded(atom: Part) -> Part:
+    """power, pnorm and geo_mean round an exponent to a fraction. Their parent classes do not."""
+    return type(atom).__base__(*atom.args, *atom.get_data()) if getattr(atom, "approx_error", 0) else atom
 
 
 def _quadratic_form(x: cp.Expression, given: cp.Expression, name: str, is_term: bool) -> cp.Expression:
@@ -222,6 +224,7 @@ def value_at(
     if not expression.args:
         return moved(shaped(values.get(expression.id), expression.shape))
     args = [value_at(arg, values, moved) for arg in expression.args]
+    expression = _unrounded(expression)
     value = shaped(expression.numeric(args), expression.shape)
     if values and not np.isfinite(value).all() and not expression.is_atom_affine():
         # The certificate has bounded how far an argument can be outside its domain, as in entr(−1e-30).
