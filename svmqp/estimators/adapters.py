@@ -2,28 +2,35 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from inspect import Parameter, signature
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
-from sklearn.utils.validation import validate_data
 
-from svmqp.analysis.class_pairs import pair_name
+from svmqp.analysis.class_pairs import ClassPairs, Split, splits
 from svmqp.errors import InputError, SvmqpError
 from svmqp.estimators.base import Estimator
-from svmqp.estimators.checks import as_input_errors
-from svmqp.estimators.classifiers import read_classes, weightless_classes
-from svmqp.estimators.multiclass import OneVsOne
-from svmqp.estimators.training import read_table, read_weights, table_format
-from svmqp.inputs import Array, Data, Floats, Indices, Matrix
+from svmqp.estimators.classifiers import require_few_classes
+from svmqp.estimators.training import (
+    read_classes,
+    read_points,
+    read_table,
+    read_weights,
+    takes_gram,
+    weightless_classes,
+)
+from svmqp.inputs import Array, Data, Floats, Matrix
 from svmqp.kernels import Kernel
-from svmqp.migration import public
-from svmqp.pipeline import solve
 from svmqp.pipeline.solution import Solution
+from svmqp.pipeline.solving import solve
 from svmqp.problems import Multiclass, Problem, Regression
 from svmqp.problems.classification import Labelled
 from svmqp.problems.formulation import Formulation
+from svmqp.runtime.saving import public
+
+Declare: TypeAlias = Callable[..., Problem | Formulation]
 
 
 class _Adapter(Estimator):
@@ -31,20 +38,21 @@ class _Adapter(Estimator):
 
     _base: type[Problem]
 
-    def __init__(self, model: Any, **parameters: Any) -> None:
-        self.model, self._parameters = model, parameters
+    def __init__(self, model: Declare, **parameters: object) -> None:
+        self.model = model
+        self._parameters = parameters
 
     def __getattr__(self, name: str) -> Any:
         if name in self.__dict__.get("_parameters", ()):
             return self._parameters[name]
         return object.__getattribute__(self, name)
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         if name in self.__dict__.get("_parameters", ()):
             name, value = "_parameters", self._parameters | {name: value}
         super().__setattr__(name, value)
 
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
+    def get_params(self, deep: bool = True) -> dict[str, object]:
         return {"model": self.model, **self._parameters}
 
     def set_params(self, **parameters: Any) -> Self:
@@ -52,21 +60,13 @@ class _Adapter(Estimator):
         for name in parameters.keys() - self._parameters.keys():
             if not _takes(model, name):
                 raise InputError(f"Invalid parameter {name!r} for {self!r}: the model takes no argument of that name.")
-        self.model, self._parameters = model, self._parameters | parameters
+        self.model = model
+        self._parameters = self._parameters | parameters
         return self
 
     def __repr__(self, N_CHAR_MAX: int = 0) -> str:
         settings = "".join(f", {name}={value!r}" for name, value in self._parameters.items())
         return f"{type(self).__name__}({getattr(self.model, '__name__', repr(self.model))}{settings})"
-
-    def __sklearn_tags__(self) -> Any:
-        tags, kernel = super().__sklearn_tags__(), self._parameters.get("kernel")
-        tags.input_tags.pairwise = isinstance(kernel, Kernel) and kernel.takes_gram
-        tags.input_tags.sparse = not tags.input_tags.pairwise
-        return tags
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return "solutions_" in self.__dict__
 
     @property
     def solution_(self) -> Solution:
@@ -90,13 +90,13 @@ class _Adapter(Estimator):
     def declaration(self, index: int = 0) -> Problem | Formulation:
         """The problem or formulation of which `solutions_[index]` is the optimum, made anew by the model."""
         self._require_fitted()
-        return self.model(self.solutions_[index].problem.X, self.targets_[index], **self._arguments[index])  # type: ignore[no-any-return]
+        return self.model(self.solutions_[index].problem.X, self.targets_[index], **self._arguments[index])
 
-    def _begin(self, X: Data, y: Data, sample_weight: Data) -> tuple[Matrix, Data, Floats | None, dict[str, Any]]:
+    def _begin(self, X: Data, y: Data, sample_weight: Data) -> tuple[Matrix, Data, Floats | None, dict[str, object]]:
         """The checked data, and the model's arguments."""
         self._forget_fit()
         parameters = dict(self._parameters)
-        self._arguments: list[dict[str, Any]] = []
+        self._arguments: list[dict[str, object]] = []
         self.targets_: list[Array] = []
         if not callable(self.model):
             raise InputError(
@@ -112,8 +112,9 @@ class _Adapter(Estimator):
             parameters["kernel"] = kernel.resolved(X, read_weights(weights, X.shape[0]))
         return X, y, weights, parameters
 
-    def _solve(self, X: Matrix, y: Data, weights: Floats | None, parameters: dict[str, Any]) -> Solution:
-        self._arguments.append(arguments := parameters | ({} if weights is None else {"sample_weight": weights}))
+    def _solve(self, X: Matrix, y: Data, weights: Floats | None, parameters: dict[str, object]) -> Solution:
+        arguments = parameters if weights is None else parameters | {"sample_weight": weights}
+        self._arguments.append(arguments)
         self.targets_.append(np.array(y))
         declared = self.model(X, y, **arguments)
         problem = declared.problem if isinstance(declared, Formulation) else declared
@@ -134,11 +135,6 @@ class _Adapter(Estimator):
         self.solutions_ = solutions
         return self
 
-    def _points(self, X: Data) -> Matrix:
-        self._require_fitted()
-        with as_input_errors():
-            return validate_data(self, X, reset=False, **table_format(self.__sklearn_tags__()))
-
 
 @public("svmqp.estimators")
 class Classifier(ClassifierMixin, _Adapter):  # type: ignore[misc]
@@ -157,30 +153,35 @@ class Classifier(ClassifierMixin, _Adapter):  # type: ignore[misc]
 
     def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
         X, y, weights, parameters = self._begin(X, y, sample_weight)
-        classes, codes, _ = read_classes(y, None)
+        classes, codes, _ = read_classes(y)
         has_weight = ~weightless_classes(codes, read_weights(weights, len(codes)))
-        self.rows_: list[Indices] = [np.arange(len(codes))]
         if len(classes) == 2 or _is_multiclass(self.model, X, y, parameters):
+            self.rows_ = [np.arange(len(codes))]
             solutions = [self._solve(X, y, weights, parameters)]
         else:
             # A class of no weight takes no part, and is never predicted.
-            self._voters, labels = np.flatnonzero(has_weight), classes.tolist()
-            pairs, solutions, self.rows_ = OneVsOne(len(self._voters)), [], []
-            for first, second in zip(self._voters[pairs.first], self._voters[pairs.second], strict=True):
-                self.rows_.append(rows := np.flatnonzero((codes == first) | (codes == second)))
-                points = X[np.ix_(rows, rows)] if self.__sklearn_tags__().input_tags.pairwise else X[rows]
-                signs = np.where(codes[rows] == first, 1, -1)
-                try:
-                    solutions.append(self._solve(points, signs, None if weights is None else weights[rows], parameters))
-                except SvmqpError as error:
-                    error.add_note(f"This is {pair_name(labels[first], labels[second])}, with only their rows.")
-                    raise
+            self._voters = np.flatnonzero(has_weight)
+            require_few_classes(len(self._voters))
+            pairs = [pair for pair in splits(classes, codes, is_paired=True) if has_weight[codes[pair.rows]].all()]
+            self.rows_ = [pair.rows for pair in pairs]
+            solutions = [self._solve_pair(pair, X, weights, parameters) for pair in pairs]
         self.classes_ = classes
         return self._keep(solutions)
 
+    def _solve_pair(self, pair: Split, X: Matrix, weights: Floats | None, parameters: dict[str, object]) -> Solution:
+        rows = pair.rows
+        points = X[np.ix_(rows, rows) if takes_gram(parameters.get("kernel")) else rows]
+        try:
+            return self._solve(points, pair.signs.astype(int), None if weights is None else weights[rows], parameters)
+        except SvmqpError as error:
+            error.add_note(f"This is {pair.name}, with only their rows.")
+            raise
+
     def decision_function(self, X: Data) -> Floats:
         """f, which is positive for `classes_[1]`. With many classes, a score for each: the largest wins."""
-        points, first = self._points(X), self.solutions_[0]
+        self._require_fitted()
+        points = read_points(self, X)
+        first = self.solutions_[0]
         if isinstance(first.problem, Multiclass):
             scores = first.decision_function(points)
             return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
@@ -189,7 +190,7 @@ class Classifier(ClassifierMixin, _Adapter):  # type: ignore[misc]
         columns = self.rows_ if first.problem.kernel.takes_gram else [slice(None)] * len(self.rows_)
         values = [_towards_last(each, points[:, kept]) for each, kept in zip(self.solutions_, columns, strict=True)]
         scores = np.full((points.shape[0], len(self.classes_)), -1.0)
-        scores[:, self._voters] = OneVsOne(len(self._voters)).scores(np.column_stack(values))
+        scores[:, self._voters] = ClassPairs(len(self._voters)).scores(np.column_stack(values))
         return scores
 
     def predict(self, X: Data) -> Array:
@@ -213,16 +214,16 @@ class Regressor(RegressorMixin, _Adapter):  # type: ignore[misc]
         return self._keep([self._solve(*self._begin(X, y, sample_weight))])
 
     def predict(self, X: Data) -> Floats:
-        points = self._points(X)
-        return self.solutions_[0].predict(points)
+        self._require_fitted()
+        return self.solutions_[0].predict(read_points(self, X))
 
 
-def _takes(model: Any, name: str) -> bool:
+def _takes(model: Declare, name: str) -> bool:
     parameters = list(signature(model).parameters.values()) if callable(model) else []
     return any(each.kind is Parameter.VAR_KEYWORD for each in parameters) or name in [p.name for p in parameters[2:]]
 
 
-def _is_multiclass(model: Any, X: Matrix, y: Data, parameters: dict[str, Any]) -> bool:
+def _is_multiclass(model: Declare, X: Matrix, y: Data, parameters: dict[str, object]) -> bool:
     """Whether the model takes all classes at once. A function shows that only by being called."""
     if isinstance(model, type):
         return issubclass(model, Multiclass)

@@ -1,80 +1,67 @@
 """`probability=True`, by LIBSVM's method: a sigmoid for each problem, and pairs coupled into classes.
 
 A sigmoid is a pair (A, B), and gives the problem's +1 side the probability 1 / (1 + exp(A·f + B)).
+
+Platt, "Probabilistic outputs for support vector machines" (1999), and Wu, Lin and Weng, "Probability estimates for
+multi-class classification by pairwise coupling" (2004).
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
-from scipy.special import expit, log_expit, softmax
-from sklearn.utils import check_random_state
+from scipy.optimize import minimize
+from scipy.special import expit, log_expit, logit, softmax
 
 from svmqp.analysis.class_pairs import ClassPairs
 from svmqp.errors import SvmqpError
-from svmqp.estimators.multiclass import unopposed
-from svmqp.estimators.subproblems import Model, Subproblem, solve_all, with_progress
+from svmqp.estimators.subproblems import Model, Subproblem, run_jobs
 from svmqp.estimators.training import Training
-from svmqp.inputs import Floats, Indices, Mask
+from svmqp.inputs import Floats, Mask, Matrix
+from svmqp.kernels import Kernel
 
 FOLDS = 5
 # Coupling keeps each pair's probability this far from 0 and 1, as LIBSVM does, which makes its system regular.
 LEAST_PROBABILITY = 1e-7
-# The log odds for a side that is unopposed. The other side's probability is then below rounding.
-CERTAIN = 40.0
-# Newton's method on two parameters needs about ten steps, and is done when one promises less than this.
-NEWTON_STEPS, NEWTON_GAIN = 100, 1e-14
+# Values of f that spread by less than this share of their size differ only by rounding.
+LEAST_SPREAD = 1e-7
 
 
-def fit_sigmoids(
-    classifier: Any,
-    model: Model,
-    training: Training,
-    subproblems: Sequence[Subproblem],
-    codes: Indices,
-    weights: Floats,
-) -> Floats:
-    """A row of A and a row of B, with one column a problem, from its f at rows that were held out."""
-    random = check_random_state(0 if classifier.random_state is None else classifier.random_state)
-    # Dealing each class's weighted rows round the folds leaves some of them in every training part.
-    folds = np.argsort(np.lexsort((random.random_sample(len(codes)), codes, weights > 0))) % FOLDS
-    sigmoids, quiet = [], replace(model, verbose=False)
-    for subproblem in with_progress(subproblems, "calibrating", model.verbose):
-        assert subproblem.targets is not None
-        if settled := unopposed(subproblem):
-            sigmoids.append((0.0, -CERTAIN * settled.b))
-            continue
-        values = _held_out_values(quiet, training, subproblem, folds[subproblem.rows], classifier.n_jobs)
-        sigmoids.append(fit_sigmoid(values, subproblem.targets > 0, training.weights[subproblem.rows]))
-    return np.array(sigmoids).T
-
-
-def _held_out_values(
-    model: Model, training: Training, subproblem: Subproblem, folds: Indices, n_jobs: int | None
-) -> Floats:
-    """f at each row from a fit without its fold. A side's only row is never held out.
+def calibrate(
+    model: Model, training: Training, subproblem: Subproblem, random: np.random.RandomState, n_jobs: int | None
+) -> tuple[float, float]:
+    """A problem's sigmoid, from its f at each row in a fit without that row's fold. A side's only row stays in.
 
     What is left of each side takes on the side's whole weight. Otherwise b would move away from each
     held-out row's class, which at a low C outweighs the rest of f, and a feasible ν could turn infeasible.
     """
-    sides = (np.asarray(subproblem.targets) > 0).astype(np.intp)
-    totals, is_alone = np.bincount(sides, subproblem.weights), (np.bincount(sides) == 1)[sides]
-    whole, names, parts = replace(subproblem, wants_decision=True), np.unique(folds), []
-    for fold in names:
+    is_positive = subproblem.targets > 0
+    sides = is_positive.astype(np.intp)
+    # Dealing each side's rows round the folds leaves some of them in every training part.
+    folds = np.argsort(np.lexsort((random.random_sample(len(sides)), sides))) % FOLDS
+    is_alone = np.bincount(sides)[sides] == 1
+    X = subproblem.data(training.X, training.kernel)
+    jobs = []
+    for fold in range(folds.max() + 1):
         weights = subproblem.weights * ((folds != fold) | is_alone)
-        kept = np.bincount(sides, weights)
-        # In one against the rest, a side of a few small classes may fall in one fold.
-        parts.append(replace(whole, weights=weights * (totals / kept)[sides]) if kept.all() else whole)
+        weights *= (np.bincount(sides, subproblem.weights) / np.bincount(sides, weights))[sides]
+        jobs.append((replace(model, verbose=False), training.kernel, X, replace(subproblem, weights=weights)))
+    values = np.choose(folds, run_jobs(_decision, jobs, n_jobs))
+    is_known = ~np.isnan(values)
+    weights = training.weights[subproblem.rows]
+    if len(set(sides[is_known])) < 2:
+        return fit_sigmoid(np.zeros(len(sides)), is_positive, weights)  # nothing shows that f has any skill
+    return fit_sigmoid(values[is_known], is_positive[is_known], weights[is_known])
+
+
+def _decision(model: Model, kernel: Kernel, X: Matrix, subproblem: Subproblem) -> Floats | float:
+    """f at each row, or NaN if the fold cannot be solved, as when it has no margin left."""
     try:
-        answers = solve_all(model, training.kernel, training.X, parts, n_jobs)
+        solution, _ = model.solve(model.problem(X, subproblem, kernel), subproblem)
     except SvmqpError:
-        # The whole problem was solved, so its own f stands in when a fold has no margin left.
-        answers = solve_all(model, training.kernel, training.X, [whole]) * len(parts)
-    values: Floats = np.array([answer.decision for answer in answers])[names.searchsorted(folds), np.arange(len(folds))]
-    return values
+        return np.nan
+    return np.asarray(solution.decision)
 
 
 def fit_sigmoid(values: Floats, is_positive: Mask, weights: Floats) -> tuple[float, float]:
@@ -82,35 +69,20 @@ def fit_sigmoid(values: Floats, is_positive: Mask, weights: Floats) -> tuple[flo
 
     His targets stop short of 0 and 1 by one imagined row of the other side, which keeps A finite.
     """
-    positives, negatives = np.count_nonzero(is_positive), np.count_nonzero(~is_positive)
-    targets = np.where(is_positive, (positives + 1) / (positives + 2), 1 / (negatives + 2))
+    targets = np.where(is_positive, 1 - 1 / (is_positive.sum() + 2), 1 / ((~is_positive).sum() + 2))
     weights = weights / weights.sum()
-    mean, prior = weights @ values, weights @ targets
-    spread, flat = np.sqrt(weights @ (values - mean) ** 2), np.log(prior / (1 - prior))
-    # The loss is convex, so if it does not fall as the slope leaves 0, the best slope allowed is 0.
-    if spread <= NEWTON_GAIN**0.5 * abs(mean) or weights @ ((values - mean) * (targets - prior)) <= 0:
-        return 0.0, -float(flat)
-    design = np.column_stack([(values - mean) / spread, np.ones(len(values))])
-    slope, offset = _logistic_fit(design, targets, weights, np.array([0, flat]))
-    return -max(float(slope / spread), 0), float(slope * mean / spread - offset)
+    mean = weights @ values
+    spread = np.sqrt(weights @ (values - mean) ** 2)
+    scale = 1 / spread if spread > LEAST_SPREAD * abs(mean) else 0
+    design = np.column_stack([scale * (values - mean), np.ones(len(values))])
 
+    def loss_and_gradient(line: Floats) -> tuple[Floats, Floats]:
+        odds = design @ line
+        return weights @ (np.logaddexp(0, odds) - targets * odds), (weights * (expit(odds) - targets)) @ design
 
-def _logistic_fit(design: Floats, targets: Floats, weights: Floats, theta: Floats) -> Floats:
-    def loss(theta: Floats) -> float:
-        odds = design @ theta
-        return -float(weights @ (targets * log_expit(odds) + (1 - targets) * log_expit(-odds)))
-
-    for _ in range(NEWTON_STEPS):
-        p = expit(design @ theta)
-        gradient = design.T @ (weights * (p - targets))
-        step = np.linalg.lstsq((design.T * (weights * p * (1 - p))) @ design, gradient)[0]
-        before = loss(theta)
-        while gradient @ step > NEWTON_GAIN and loss(theta - step) > before - gradient @ step / 4:
-            step /= 2
-        theta = theta - step
-        if gradient @ step <= NEWTON_GAIN:
-            break
-    return theta
+    start = [0, logit(weights @ targets)]
+    slope, offset = minimize(loss_and_gradient, start, jac=True, bounds=[(0, None), (None, None)], tol=1e-14).x
+    return -slope * scale, slope * scale * mean - offset
 
 
 def normalised(scores: Floats, sigmoids: Floats) -> Floats:
@@ -123,17 +95,14 @@ def coupled(values: Floats, sigmoids: Floats, pairs: ClassPairs, is_weightless: 
 
     A class of no weight is left out, or it would be given whatever the other pairs disagree about.
     """
-    odds, count = -(sigmoids[0] * values + sigmoids[1]), pairs.count
-    if count == 2:
-        return np.asarray(expit(odds * [1, -1]))
-    r = np.zeros((len(values), count, count))
-    r[:, pairs.first, pairs.second] = np.clip(expit(odds), LEAST_PROBABILITY, 1 - LEAST_PROBABILITY)
-    r[:, pairs.second, pairs.first] = 1 - r[:, pairs.first, pairs.second]
+    wins = np.clip(expit(-(sigmoids[0] * values + sigmoids[1])), LEAST_PROBABILITY, 1 - LEAST_PROBABILITY)
+    r = np.zeros((len(values), pairs.count, pairs.count))
+    r[:, pairs.first, pairs.second] = wins
+    r[:, pairs.second, pairs.first] = 1 - wins
     kept = np.flatnonzero(~is_weightless)
-    r, result = r[:, kept[:, None], kept], np.zeros((len(values), count))
-    Q = -r * r.transpose(0, 2, 1)
-    Q[:, np.arange(len(kept)), np.arange(len(kept))] = (r**2).sum(axis=1)
+    r = r[:, kept[:, None], kept]
+    Q = np.eye(len(kept)) * (r**2).sum(axis=1, keepdims=True) - r * r.mT
     # The optimum has Qp ∝ 1. Adding 11ᵀ keeps that direction, and makes Q regular.
-    p = np.maximum(np.linalg.solve(Q + 1, np.ones(len(kept))), np.finfo(float).tiny)
-    result[:, kept] = p / p.sum(axis=1, keepdims=True)
-    return result
+    p = np.zeros((len(values), pairs.count))
+    p[:, kept] = np.maximum(np.linalg.solve(Q + 1, np.ones(len(kept))), np.finfo(float).tiny)
+    return np.asarray(p / p.sum(axis=1, keepdims=True))

@@ -4,58 +4,75 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import Any, Self
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Self, TypeAlias
 
 import numpy as np
+from scipy.special import expit
 from sklearn import svm
 from sklearn.base import ClassifierMixin
 from sklearn.exceptions import NotFittedError
-from sklearn.utils.class_weight import compute_class_weight
+from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.multiclass import check_classification_targets
 
-from svmqp.analysis.class_pairs import ClassPairs
-from svmqp.errors import InputError
-from svmqp.estimators import calibration
+from svmqp.analysis.class_pairs import ClassPairs, splits
+from svmqp.errors import InputError, TooLargeError
 from svmqp.estimators.base import BaseSVM
-from svmqp.estimators.checks import as_input_errors
-from svmqp.estimators.multiclass import Binary, OneVsOne, OneVsRest, scheme_for, unopposed
-from svmqp.estimators.subproblems import Model, Subproblem, solve_all
+from svmqp.estimators.calibration import calibrate, coupled, normalised
+from svmqp.estimators.subproblems import NO_ROWS, Answer, Model, Subproblem, solve_all, with_progress
+from svmqp.estimators.training import KernelFunction, Training, read_classes, weightless_classes
 from svmqp.inputs import Array, Data, Floats, Indices, Mask
-from svmqp.migration import public
 from svmqp.problems import HardMargin, NuClassification, SoftMargin
+from svmqp.qp.certificate import Certificate
+from svmqp.runtime.saving import public
+
+ClassWeight: TypeAlias = Mapping[Hashable, float] | str | None
+Seed: TypeAlias = int | np.random.RandomState | None
 
 # scikit-learn's own default, which is False up to 1.8 and "deprecated" in 1.9.
 NO_PROBABILITY = getattr(svm.SVC(), "probability", False)
 # This close to the largest feasible ν, the problem itself decides.
 NU_ROUNDING = 1e-12
+# The most classes for one against one. They make half a million problems, which take many minutes.
+MOST_PAIRED_CLASSES = 1000
+# The log odds for a side that is unopposed. The other side's probability is then below rounding.
+CERTAIN = 40.0
 
 
-def read_classes(y: Data, class_weight: Any) -> tuple[Array, Indices, Floats]:
-    """The classes, each row's place in them, and their weights."""
-    with as_input_errors():
-        if y.dtype.kind not in "bi":
-            check_classification_targets(y)
-        classes, codes = np.unique(y, return_inverse=True)
-        weights = np.ones(len(classes))
-        if class_weight is not None:
-            weights = compute_class_weight(class_weight, classes=classes, y=y)
-    if len(classes) < 2:
-        raise InputError("The number of classes has to be greater than one; got 1 class. Add rows of another.")
-    if not (np.isfinite(weights).all() and weights.min() >= 0):
-        raise InputError(f"each class_weight must be finite and ≥ 0, but they are {weights!r}.")
-    return classes, codes, weights
+@dataclass(frozen=True, eq=False)
+class OneVsRest:
+    """Reads a class from one f for each class, as `ClassPairs` does from one for each pair."""
+
+    is_weightless: Mask  # for each class
+
+    def scores(self, values: Floats) -> Floats:
+        # A class with no weight has f = −1 everywhere, which would win wherever the others are lower still.
+        return np.where(self.is_weightless, values.min(axis=1, keepdims=True) - 1, values)
+
+    def winners(self, values: Floats) -> Array:
+        return np.asarray(self.scores(values).argmax(axis=1))
 
 
-def weightless_classes(codes: Indices, weights: Floats, needed: int = 2) -> Mask:
-    is_weightless: Mask = np.bincount(codes, weights) == 0
-    if np.count_nonzero(~is_weightless) < needed:
-        raise InputError(
-            "Invalid input - all samples with positive weights belong to the same class. Give rows of two classes "
-            "a positive sample_weight and class_weight."
+@dataclass(frozen=True, eq=False)
+class Binary:
+    """Two classes have one f, with the second as +1. f = 0 goes to the one of later rank."""
+
+    ranks: Indices
+
+    def scores(self, values: Floats) -> Floats:
+        return values[:, 0]
+
+    def winners(self, values: Floats) -> Indices:
+        return (values[:, 0] >= 0 if self.ranks[1] else values[:, 0] > 0).astype(np.intp)
+
+
+def require_few_classes(count: int) -> None:
+    if count > MOST_PAIRED_CLASSES:
+        raise TooLargeError(
+            f"y has {count:,} classes, which make {math.comb(count, 2):,} pairs, and the limit is "
+            f'{MOST_PAIRED_CLASSES:,} classes. Use multiclass="ovr", or SVR if the labels are quantities.'
         )
-    return is_weightless
 
 
 class _Classifier(ClassifierMixin, BaseSVM, ABC):  # type: ignore[misc]
@@ -63,71 +80,70 @@ class _Classifier(ClassifierMixin, BaseSVM, ABC):  # type: ignore[misc]
     _is_weightless: Mask  # for each class
     _ranks: Indices  # each class's place when a tie is settled. A file may list its classes in any order
     # With probabilities one of these is set: LIBSVM's probA and probB, or a sigmoid of each class's score.
-    _pair_sigmoids: Floats | None
-    _class_sigmoids: Floats | None
-
-    _DERIVED = (*BaseSVM._DERIVED, "_scheme")
+    _pair_sigmoids: Floats | None = None
+    _class_sigmoids: Floats | None = None
 
     @abstractmethod
     def _model(self, subproblems: Sequence[Subproblem]) -> Model: ...
 
-    @abstractmethod
-    def _row_weights(self, sample_weight: Floats, codes: Indices) -> Floats: ...
-
     def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
         """Solve and certify every binary problem."""
-        training = self._begin(X, y, sample_weight)
+        return self._fit(self._begin(X, y, sample_weight))
+
+    def _fit(self, training: Training, model: Model | None = None) -> Self:
         self.classes_, codes, self.class_weight_ = read_classes(training.y, self.class_weight)
-        weights = self._row_weights(training.weights, codes)
+        # LIBSVM's ν model leaves the class weights out.
+        weights = training.weights * (1 if isinstance(self, NuSVC) else self.class_weight_[codes])
         if self.multiclass == "ovr" and self.decision_function_shape == "ovo" and len(self.classes_) > 2:
             raise InputError(
                 'multiclass="ovr" solves no pairs, so decision_function_shape cannot be "ovo". Change one of them.'
             )
-        self._multiclass, self._ranks = self.multiclass, np.arange(len(self.classes_))
+        self._multiclass = self.multiclass
+        self._ranks = np.arange(len(self.classes_))
         # A bootstrap sample may hold one class. That is no classifier, but its probability of 1 can be averaged.
         self._is_weightless = weightless_classes(codes, weights, 1 if self._wants_probability() else 2)
-        scheme = self._new_scheme()
-        subproblems = scheme.split(self.classes_, codes, weights)
-        settled = (
-            [unopposed(subproblem) for subproblem in subproblems]
-            if self._is_weightless.any()
-            else [None] * len(subproblems)
-        )
-        contested = [subproblem for subproblem, answer in zip(subproblems, settled, strict=True) if not answer]
-        model = self._model(contested)
-        solved = iter(solve_all(model, training.kernel, training.X, contested, self.n_jobs))
-        answers = [answer or next(solved) for answer in settled]
+        self._choose_scheme()
+        subproblems = [
+            Subproblem.of(split, weights) for split in splits(self.classes_, codes, bool(self._pairs), weights > 0)
+        ]
+        unopposed = _unopposed(subproblems) if self._is_weightless.any() else {}
+        contested = [each for each in subproblems if each not in unopposed]
+        model = model or self._model(contested)
+        answers = unopposed | solve_all(model, training.kernel, training.X, contested, self.n_jobs)
 
         self._pair_sigmoids = self._class_sigmoids = None
         if self._wants_probability():
-            sigmoids = calibration.fit_sigmoids(self, model, training, subproblems, codes, weights)
-            if isinstance(scheme, OneVsOne):
-                self._pair_sigmoids = sigmoids
-            elif isinstance(scheme, Binary):  # as a pair it has the other class as +1, and −f
-                self._pair_sigmoids = sigmoids * [[1], [-1]]
-            else:
+            random = check_random_state(self.random_state or 0)
+            sigmoids = np.transpose(
+                [
+                    (0.0, -CERTAIN * unopposed[each].b)
+                    if each in unopposed
+                    else calibrate(model, training, each, random, self.n_jobs)
+                    for each in with_progress(subproblems, "calibrating", model.verbose)
+                ]
+            )
+            if isinstance(self._scheme, OneVsRest):
                 self._class_sigmoids = sigmoids
-        support = np.unique(np.concatenate([answer.support for answer in answers]))
-        support = support[np.argsort(codes[support], kind="stable")]
-        counts = np.bincount(codes[support], minlength=len(self.classes_))
-        self._keep(training, answers, support, counts, scheme.dual_coef(answers, support, codes))
+            else:  # as a pair, two classes have the other one as +1, and −f
+                self._pair_sigmoids = sigmoids if self._pairs else sigmoids * [[1], [-1]]
+        self._keep(training, [answers[each] for each in subproblems], codes)
         return self
 
     def decision_function(self, X: Data) -> Floats:
         """f for two classes. For more, a score for each class, or with shape "ovo" each pair's f."""
         self._require_fitted()
-        by_pair = self.decision_function_shape == "ovo" and isinstance(self._scheme, OneVsOne)
-        return self._evaluate(X, np.asarray if by_pair else self._scheme.scores)
+        if self.decision_function_shape == "ovo" and self._pairs:
+            return self._evaluate(X)
+        return self._evaluate(X, self._scheme.scores)
 
     def predict(self, X: Data) -> Array:
         """The class with the most votes. Of tied ones the first wins, or with `break_ties` the most confident."""
         self._require_fitted()
         if self.break_ties and self.decision_function_shape == "ovo":
             raise InputError("break_ties must be False when decision_function_shape is 'ovo'. Change one of them.")
-        scheme = self._scheme
-        if self.break_ties and isinstance(scheme, OneVsOne):
-            return self.classes_.take(self._evaluate(X, lambda values: scheme.scores(values).argmax(axis=1)))
-        return self.classes_.take(self._evaluate(X, scheme.winners))
+        if self.break_ties and self._pairs:
+            return self.classes_.take(self.decision_function(X).argmax(axis=1))
+        return self.classes_.take(self._evaluate(X, self._scheme.winners))
 
     def _wants_probability(self) -> bool:
         return self.probability != "deprecated" and bool(self.probability)
@@ -136,18 +152,21 @@ class _Classifier(ClassifierMixin, BaseSVM, ABC):  # type: ignore[misc]
     def predict_proba(self, X: Data) -> Floats:
         """Each class's calibrated probability. It needs `probability=True`."""
         self._require_fitted()
-        scheme, by_pair, by_class = self._scheme, self._pair_sigmoids, self._class_sigmoids
-        if by_class is not None:
-            return self._evaluate(X, lambda values: calibration.normalised(scheme.scores(values), by_class))
-        if by_pair is None:
-            raise NotFittedError("predict_proba is not available when fitted with probability=False. Fit again.")
-        pairs, sign = (scheme, 1) if isinstance(scheme, OneVsOne) else (ClassPairs(2), -1)
-        return self._evaluate(X, lambda values: calibration.coupled(sign * values, by_pair, pairs, self._is_weightless))
+        return self._evaluate(X, self._probabilities)
 
     @available_if(_wants_probability)  # type: ignore[untyped-decorator]
     def predict_log_proba(self, X: Data) -> Floats:
         with np.errstate(divide="ignore"):
             return np.asarray(np.log(self.predict_proba(X)))
+
+    def _probabilities(self, values: Floats) -> Floats:
+        if self._class_sigmoids is not None:
+            return normalised(self._scheme.scores(values), self._class_sigmoids)
+        if self._pair_sigmoids is None:
+            raise NotFittedError("predict_proba is not available when fitted with probability=False. Fit again.")
+        if self._pairs:
+            return coupled(values, self._pair_sigmoids, self._pairs, self._is_weightless)
+        return np.asarray(expit((self.probA_ * values - self.probB_) * [1, -1]))
 
     @property
     def probA_(self) -> Floats:
@@ -163,20 +182,28 @@ class _Classifier(ClassifierMixin, BaseSVM, ABC):  # type: ignore[misc]
         self._require_fitted()
         return np.empty(0) if self._pair_sigmoids is None else self._pair_sigmoids[row].copy()
 
-    def _new_scheme(self) -> OneVsOne | OneVsRest:
-        return scheme_for(self._multiclass, self._is_weightless, self._ranks)
+    def _choose_scheme(self) -> None:
+        count = len(self._ranks)
+        self._pairs = None
+        if count > 2 and self._multiclass == "ovo":
+            require_few_classes(count)
+            self._pairs = ClassPairs(count, self._ranks)
+        self._scheme = self._pairs or (Binary(self._ranks) if count == 2 else OneVsRest(self._is_weightless))
 
     def _prepare(self) -> None:
-        self._scheme = self._new_scheme()
+        self._choose_scheme()
         super()._prepare()
 
-    def _pairs(self) -> ClassPairs | None:
-        return self._scheme if isinstance(self._scheme, OneVsOne) else None
 
-    def _adopt(self, stored: Any) -> None:
-        self.classes_, self._ranks, self._pair_sigmoids = stored.classes, stored.ranks, stored.sigmoids
-        self._multiclass, self._is_weightless, self._class_sigmoids = "ovo", stored.counts == 0, None
-        super()._adopt(stored)
+def _unopposed(subproblems: Sequence[Subproblem]) -> dict[Subproblem, Answer]:
+    """The answers where a side has no weight: w = 0, with b at the other side's label, leaves no slack."""
+    answers = {}
+    for each in subproblems:
+        if len(labels := np.unique(each.targets)) < 2:
+            note = f"In {each.name}, a side has no weight. A constant f costs 0, and no objective is lower."
+            certificate = Certificate(True, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, basis="rational", notes=(note,))
+            answers[each] = Answer(certificate, float(labels.sum()), NO_ROWS, NO_ROWS, NO_ROWS)
+    return answers
 
 
 @public("svmqp.estimators")
@@ -197,7 +224,7 @@ class SVC(_Classifier):
         self,
         *,
         C: float = 1.0,
-        kernel: Any = "rbf",
+        kernel: str | KernelFunction = "rbf",
         degree: int = 3,
         gamma: float | str = "scale",
         coef0: float = 0.0,
@@ -205,12 +232,12 @@ class SVC(_Classifier):
         probability: bool | str = NO_PROBABILITY,
         tol: float = 1e-3,
         cache_size: float = 200,
-        class_weight: Any = None,
+        class_weight: ClassWeight = None,
         verbose: bool | int = False,
         max_iter: int = -1,
         decision_function_shape: str = "ovr",
         break_ties: bool = False,
-        random_state: Any = None,
+        random_state: Seed = None,
         multiclass: str = "ovo",
         n_jobs: int | None = None,
     ) -> None:
@@ -218,9 +245,6 @@ class SVC(_Classifier):
 
     def _model(self, subproblems: Sequence[Subproblem]) -> Model:
         return self._model_of(HardMargin) if math.isinf(self.C) else self._model_of(SoftMargin, C=self.C)
-
-    def _row_weights(self, sample_weight: Floats, codes: Indices) -> Floats:
-        return sample_weight * self.class_weight_[codes]
 
 
 @public("svmqp.estimators")
@@ -234,7 +258,7 @@ class NuSVC(_Classifier):
         self,
         *,
         nu: float = 0.5,
-        kernel: Any = "rbf",
+        kernel: str | KernelFunction = "rbf",
         degree: int = 3,
         gamma: float | str = "scale",
         coef0: float = 0.0,
@@ -242,12 +266,12 @@ class NuSVC(_Classifier):
         probability: bool | str = NO_PROBABILITY,
         tol: float = 1e-3,
         cache_size: float = 200,
-        class_weight: Any = None,
+        class_weight: ClassWeight = None,
         verbose: bool | int = False,
         max_iter: int = -1,
         decision_function_shape: str = "ovr",
         break_ties: bool = False,
-        random_state: Any = None,
+        random_state: Seed = None,
         multiclass: str = "ovo",
         n_jobs: int | None = None,
     ) -> None:
@@ -255,7 +279,7 @@ class NuSVC(_Classifier):
 
     def _model(self, subproblems: Sequence[Subproblem]) -> Model:
         # The most lopsided problem sets the limit, so that the advice holds for all of them.
-        shares = [1 - abs(each.weights @ np.asarray(each.targets)) / each.weights.sum() for each in subproblems]
+        shares = [1 - abs(each.weights @ each.targets) / each.weights.sum() for each in subproblems]
         if self.nu > (largest := min(shares, default=1)) + NU_ROUNDING:
             step = 10 ** (math.floor(math.log10(largest or NU_ROUNDING)) - 3)
             raise InputError(
@@ -264,6 +288,3 @@ class NuSVC(_Classifier):
                 f"Choose nu ≤ {largest // step * step:.4g}, or use SVC."
             )
         return self._model_of(NuClassification, nu=self.nu)
-
-    def _row_weights(self, sample_weight: Floats, codes: Indices) -> Floats:
-        return sample_weight

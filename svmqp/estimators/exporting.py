@@ -1,124 +1,195 @@
-"""`to_sklearn`: scikit-learn's own estimators, holding our coefficients.
+"""`to_sklearn`, and every other use of scikit-learn's private parts.
 
-scikit-learn has no public way to set them, so the private attributes that its predictions read are all set here.
+It has no public way to set a model's coefficients, or to check parameters. tests/estimators/test_exchange.py pins both.
 """
 
 from __future__ import annotations
 
 import copy
-from typing import Any
+from numbers import Integral
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import sparse
-from sklearn import svm
+from sklearn import get_config, svm
+from sklearn.base import BaseEstimator
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.preprocessing import LabelBinarizer
+from sklearn.utils._param_validation import Interval, StrOptions, validate_parameter_constraints
 
 from svmqp.errors import InputError
-from svmqp.estimators.kernel_choice import is_function, kernel_parameters, take_rows
-from svmqp.estimators.prediction import sparse_container
-from svmqp.inputs import Floats, Indices, Matrix, dense
+from svmqp.estimators.training import as_input_errors, is_function, take_rows
+from svmqp.inputs import Floats, Indices, Matrix, as_matrix, dense
+from svmqp.kernels import RBF, Constant, Kernel, Linear, Polynomial, Precomputed, Sigmoid
+
+if TYPE_CHECKING:
+    from svmqp.estimators.base import BaseSVM
+
+KERNEL_NAMES = {Linear: "linear", Polynomial: "poly", RBF: "rbf", Sigmoid: "sigmoid", Precomputed: "precomputed"}
+# The parameters that the namesakes lack, are about to drop, or do not check.
+OWN_RULES = {
+    "multiclass": [StrOptions({"ovo", "ovr"})],
+    "n_jobs": [Interval(Integral, None, 0, closed="neither"), Interval(Integral, 0, None, closed="neither"), None],
+    "probability": ["boolean", StrOptions({"deprecated"})],
+    "epsilon": svm.SVR._parameter_constraints["epsilon"],
+}
+# An export's f may differ from the certified one by this share: a tenth of what LIBSVM's own stopping rule allows.
+EXPORT_ERROR = 1e-4
+# It is tried at about this many support vectors.
+TRIED_POINTS = 100
 
 
-def namesake(model: Any, **changes: Any) -> Any:
-    """scikit-learn's estimator of the same name, with those of the model's parameters that it has, and its columns."""
-    kind = next(getattr(svm, base.__name__) for base in type(model).__mro__ if base.__name__ in svm.__all__)
-    ours = model.get_params(deep=False) | changes
-    # A parameter that a file did not record is None, and keeps scikit-learn's default.
-    result = kind(**{name: ours[name] for name in kind().get_params() if ours.get(name) is not None})
-    return _with(result, **_copies(model, "n_features_in_", "feature_names_in_"))
+def check_parameters(estimator: BaseEstimator) -> None:
+    rules = _namesake_class(estimator)._parameter_constraints | OWN_RULES
+    with as_input_errors():
+        validate_parameter_constraints(rules, vars(estimator), type(estimator).__name__)
 
 
-def kernel_model_to_sklearn(model: Any) -> Any:
+def sparse_container(matrix: Matrix) -> Matrix:
+    """The sparse type that scikit-learn is set to return."""
+    return (sparse.csr_array if get_config().get("sparse_interface") == "sparray" else sparse.csr_matrix)(matrix)
+
+
+def kernel_parameters(model: BaseSVM) -> dict[str, object]:
+    """A fitted model's kernel in scikit-learn's terms. One that it has no name for stays a function."""
+    kernel = model._kernel
+    if isinstance(kernel, Constant):
+        return {"kernel": "poly", "degree": 1, "gamma": 0.0, "coef0": float(kernel.value)}
+    if type(kernel) not in KERNEL_NAMES:
+        return {"kernel": kernel}
+    kinds = {"degree": int, "gamma": float, "coef0": float}
+    numbers = {name: kind(getattr(kernel, name)) for name, kind in kinds.items() if hasattr(kernel, name)}
+    return {"kernel": KERNEL_NAMES[type(kernel)], **numbers}
+
+
+def require_plain_sum(model: BaseSVM, export: str) -> None:
+    """scikit-learn and LIBSVM compute Σ dual_coef · K + b in float64, which must then be the certified function."""
+    kernel = model._kernel
+    if isinstance(kernel, Kernel) and not kernel.is_supplied:
+        is_carried = not hasattr(model, "certificates_") or not len(model.support_) or _sum_agrees(model, kernel)
+        cause = "that sum cancels in float64. Standardise the features, or lower C"
+    else:
+        is_carried = not model._predictors
+        cause = "its Gram matrix was clipped, or that sum cancels. Compute the kernel in float64, on scaled features"
+    if not is_carried:
+        raise InputError(
+            f"{export} cannot carry this {type(model).__name__}. It would predict by the sum over the support "
+            f"vectors, which is not the certified function: {cause}. A pickle keeps the model whole."
+        )
+
+
+def _sum_agrees(model: BaseSVM, kernel: Kernel) -> bool:
+    vectors = as_matrix(model.support_vectors_, copy=False)
+    points = vectors[:: 1 + vectors.shape[0] // TRIED_POINTS]
+    certified = model._values(points, model._sums)
+    exported = (model._by_problem() @ kernel.block(vectors, points)).T + model.intercept_
+    allowed = EXPORT_ERROR * (abs(certified) + np.median(abs(certified), axis=0)) + 10 * model._tolerance
+    return bool((abs(exported - certified) <= allowed).all())
+
+
+def kernel_model_to_sklearn(model: BaseSVM) -> BaseEstimator:
+    require_plain_sum(model, "to_sklearn")
     if getattr(model, "_class_sigmoids", None) is not None:
         raise InputError(
             "scikit-learn's SVC holds a sigmoid for each pair of classes, and this model has one for each class. "
             'Fit it with multiclass="ovo", or with probability=False.'
         )
-    dual_coef, intercept = dense(model.dual_coef_), model.intercept_
-    if len(intercept) > 1 and model._pairs() is None:
+    if model._width_in_doubt and model.n_features_in_ > model._width_in_doubt:
+        raise InputError("this model's file does not say which column is its index 1. Load it with zero_based given.")
+    dual_coef = dense(model.dual_coef_)
+    if len(model.intercept_) > 1 and model._pairs is None:
         return _one_against_rest(model, dual_coef)
-    result = _filled(model, np.arange(dual_coef.shape[1]), model.n_support_, dual_coef, intercept)
-    return _with(result, **_copies(model, "classes_", "class_weight_", "offset_", "n_iter_"))
+    result = _filled(model, _namesake_class(model), np.arange(dual_coef.shape[1]), dual_coef, model.intercept_)
+    return _copied(model, result, "classes_", "class_weight_", "offset_", "n_iter_")
 
 
-def _one_against_rest(model: Any, dual_coef: Floats) -> Any:
+def linear_model_to_sklearn(model: BaseEstimator) -> BaseEstimator:
+    return _copied(model, _like(model, _namesake_class(model)), "coef_", "intercept_", "classes_", "n_iter_")
+
+
+def _one_against_rest(model: BaseSVM, dual_coef: Floats) -> OneVsRestClassifier:
+    """Each class's f is held by an SVR. From an SVC in that place, skl2onnx would take −f."""
     if model._is_weightless.any():
         raise InputError("OneVsRestClassifier cannot keep a class of no weight from winning. Drop its rows and refit.")
-    binaries = []
-    for coef, b in zip(dual_coef, model.intercept_, strict=True):
-        negative, positive = np.flatnonzero(coef < 0), np.flatnonzero(coef > 0)
-        kept, counts = np.concatenate([negative, positive]), np.array([len(negative), len(positive)])
-        binaries.append(_with(_filled(model, kept, counts, coef[None, kept], np.array([b])), classes_=np.arange(2)))
-    return _with(
-        OneVsRestClassifier(namesake(model)),
-        estimators_=binaries,
-        label_binarizer_=LabelBinarizer(sparse_output=True).fit(model.classes_),
-        **_copies(model, "classes_", "n_features_in_", "feature_names_in_"),
-    )
+    result = OneVsRestClassifier(_like(model, _namesake_class(model)))
+    result.label_binarizer_ = LabelBinarizer(sparse_output=True).fit(model.classes_)
+    result.estimators_ = []
+    for coef, b in zip(dual_coef, model.intercept_[:, None], strict=True):
+        function = _filled(model, svm.SVR, np.flatnonzero(coef), coef[None, coef != 0], b)
+        function.decision_function = function.predict
+        if function.kernel == "linear":  # skl2onnx would take its coef_ for that of several targets
+            vars(function).update(kernel="poly", degree=1, coef0=0.0, _gamma=1.0)
+        result.estimators_.append(function)
+    return _copied(model, result, "classes_")
 
 
-def _filled(model: Any, kept: Indices, counts: Indices, dual_coef: Floats, intercept: Floats) -> Any:
-    """The namesake, with the support vectors `kept`, which come in runs of `counts`."""
-    # LIBSVM's sparse code cannot hold a model with no support vectors.
-    is_sparse = sparse.issparse(model.support_vectors_) and bool(len(kept))
-    settings, fields = kernel_parameters(model), {}
-    support = model.support_[kept] if hasattr(model, "support_") else np.arange(len(kept))
-    shape = getattr(model, "shape_fit_", None) or (model.n_features_in_,) * 2
-    if settings is None:
+def _filled(
+    model: BaseSVM, kind: type[BaseEstimator], kept: Indices, dual_coef: Floats, intercept: Floats
+) -> BaseEstimator:
+    """A `kind` with the model's support vectors `kept`, and these coefficients."""
+    settings = kernel_parameters(model)
+    gamma = settings.get("gamma", model._gamma)
+    if isinstance(model.kernel, str) and isinstance(model.gamma, str) and gamma:
+        del settings["gamma"]  # its rule stays, beside what that gave
+    result = _like(model, kind, **settings)
+    result.support_ = (model.support_[kept] if hasattr(model, "support_") else kept).astype(np.int32)
+    result.shape_fit_ = getattr(model, "shape_fit_", None) or (model.n_features_in_,) * 2
+    vectors = np.empty((0, 0))
+    if callable(result.kernel):
         # It calls a function on the rows that it was fitted on, and the support vectors stand for those.
         points = model._vectors if is_function(model._kernel) else model.support_vectors_
-        fields = {"_BaseLibSVM__Xfit": take_rows(points, kept)}
-        settings, support, shape, is_sparse = {"kernel": model._kernel}, np.arange(len(kept)), (len(kept),), False
-    if callable(settings["kernel"]) or settings["kernel"] == "precomputed":
-        vectors: Matrix = np.empty((0, 0))
-    else:
-        vectors = _narrow_indices(model.support_vectors_[kept]) if is_sparse else dense(model.support_vectors_[kept])
-    sigmoids = getattr(model, "_pair_sigmoids", None)
-    sign = -1 if len(counts) == 2 else 1  # inside, two classes are a pair like any other, with the first as +1
-    container = _with_every_entry if is_sparse else np.array
-    return _with(
-        namesake(model, **settings),
-        support_=support.astype(np.int32),
-        support_vectors_=vectors,
-        dual_coef_=container(dual_coef),
-        intercept_=intercept.copy(),
-        shape_fit_=shape,
-        fit_status_=getattr(model, "fit_status_", 0),
-        class_weight_=np.ones(len(counts)) if len(counts) > 1 else np.empty(0),
-        _dual_coef_=container(sign * dual_coef),
-        _intercept_=sign * intercept,
-        _n_support=np.resize(counts, max(len(counts), 2)).astype(np.int32),
-        _gamma=settings.get("gamma", model._gamma),
-        _sparse=is_sparse,
-        _probA=np.empty(0) if sigmoids is None else sigmoids[0].copy(),
-        _probB=np.empty(0) if sigmoids is None else sigmoids[1].copy(),
-        _effective_probability=sigmoids is not None,
-        **fields,
-    )
+        result._BaseLibSVM__Xfit = take_rows(points, kept)
+        result.support_ = np.arange(len(kept), dtype=np.int32)
+        result.shape_fit_ = kept.shape
+    elif result.kernel != "precomputed" and len(kept):
+        vectors = model.support_vectors_[kept]
+    result._sparse = sparse.issparse(vectors)
+    result.support_vectors_ = _narrow_indices(vectors) if result._sparse else vectors
+
+    is_classifier = issubclass(kind, svm.SVC | svm.NuSVC)
+    counts = model.n_support_ if is_classifier else [len(kept)] * 2
+    # Inside, two classes are a pair like any other, with the first as +1.
+    sign = -1 if is_classifier and len(counts) == 2 else 1
+    container = _with_every_entry if result._sparse else np.array
+    result.dual_coef_ = container(dual_coef)
+    result._dual_coef_ = container(sign * dual_coef)
+    result.intercept_ = intercept.copy()
+    result._intercept_ = sign * intercept
+    result._n_support = np.array(counts, np.int32)
+    result._gamma = gamma
+    result.class_weight_ = np.ones(len(counts) * is_classifier)
+    result.fit_status_ = getattr(model, "fit_status_", 0)
+    result._probA = getattr(model, "probA_", np.empty(0))
+    result._probB = getattr(model, "probB_", np.empty(0))
+    result._effective_probability = bool(len(result._probA))
+    return _copied(model, result)
 
 
 def _with_every_entry(values: Floats) -> Matrix:
     """A sparse matrix that stores its zeros too, as LIBSVM reads the stored values as a full table."""
-    rows, width = values.shape
-    parts = values.flatten(), np.tile(np.arange(width), rows), width * np.arange(rows + 1)
-    return _narrow_indices(sparse.csr_array(parts, shape=values.shape))
+    matrix = sparse_container(np.ones(values.shape))
+    matrix.data = values.flatten()
+    return matrix
 
 
 def _narrow_indices(matrix: Matrix) -> Matrix:
-    parts = matrix.data.copy(), matrix.indices.astype(np.int32), matrix.indptr.astype(np.int32)
-    return sparse_container(parts, shape=matrix.shape)
+    matrix.indices = matrix.indices.astype(np.int32)
+    matrix.indptr = matrix.indptr.astype(np.int32)
+    return matrix
 
 
-def linear_model_to_sklearn(model: Any) -> Any:
-    return _with(namesake(model), **_copies(model, "coef_", "intercept_", "classes_", "n_iter_"))
+def _namesake_class(model: BaseEstimator) -> type[BaseEstimator]:
+    return next(getattr(svm, base.__name__) for base in type(model).__mro__ if base.__name__ in svm.__all__)
 
 
-def _copies(model: Any, *names: str) -> dict[str, Any]:
-    return {name: copy.deepcopy(getattr(model, name)) for name in names if hasattr(model, name)}
+def _like(model: BaseEstimator, kind: type[BaseEstimator], **changes: object) -> BaseEstimator:
+    """A `kind` with the model's parameters. One that a file did not record is None, and keeps its default."""
+    ours = model.get_params(deep=False) | changes
+    return kind(**{name: ours[name] for name in kind().get_params() if ours.get(name) is not None})
 
 
-def _with(estimator: Any, **attributes: Any) -> Any:
-    for name, value in attributes.items():
-        setattr(estimator, name, value)
-    return estimator
+def _copied(model: BaseEstimator, result: BaseEstimator, *names: str) -> BaseEstimator:
+    """`result`, with the model's columns and those of these attributes that it has."""
+    for name in vars(model).keys() & {"n_features_in_", "feature_names_in_", *names}:
+        setattr(result, name, copy.deepcopy(getattr(model, name)))
+    return result

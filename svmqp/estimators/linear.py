@@ -8,23 +8,20 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 from sklearn import svm
+from sklearn.base import BaseEstimator
 
 from svmqp.analysis import liblinear
-from svmqp.analysis.class_pairs import pair_name, rest_name
-from svmqp.errors import InputError, NotCertifiedError
+from svmqp.analysis.class_pairs import splits
+from svmqp.errors import InputError
 from svmqp.estimators.advice import warn_of_early_stop
 from svmqp.estimators.base import Estimator
-from svmqp.estimators.checks import check_parameters
-from svmqp.estimators.classifiers import read_classes, weightless_classes
-from svmqp.estimators.exporting import linear_model_to_sklearn
-from svmqp.estimators.multiclass import signs_of
-from svmqp.estimators.subproblems import Answer, Model, Plane, Subproblem, solve_all
-from svmqp.estimators.training import read_table, read_weights
-from svmqp.inputs import Data, Floats, Indices, Lent, Matrix, as_vector
+from svmqp.estimators.exporting import check_parameters, linear_model_to_sklearn
+from svmqp.estimators.subproblems import NO_ROWS, Answer, Model, Subproblem, solve_all
+from svmqp.estimators.training import read_classes, read_table, read_weights, weightless_classes
+from svmqp.inputs import Array, Data, Floats, Lent, Matrix, as_vector
 from svmqp.kernels import Linear
-from svmqp.migration import public
-from svmqp.pipeline import solve
 from svmqp.problems import Problem
+from svmqp.runtime.saving import public
 
 # Each loss and penalty that LIBLINEAR has, with the values of `dual` that it takes for them.
 COMBINATIONS = {
@@ -36,36 +33,24 @@ COMBINATIONS = {
 }
 
 
-class _Declared(Model):
-    """For a model that has no standard dual, and so no engine. Only its w is kept."""
+class _Weights(Model):
+    """Only w is kept, as the answer's `coef`."""
 
     def answer(self, problem: Problem, subproblem: Subproblem) -> Answer:
-        primal = problem.primal()
-        try:
-            solution: Any = solve(primal.cvxpy, max_iter=self.max_iter, progress=self.verbose)
-        except NotCertifiedError as error:
-            if error.cause != "iterations":
-                raise
-            solution = error.solution
-        w, certificate = np.nan_to_num(solution.value(primal.w)).T, solution.certificate
-        none: Any = np.zeros(0, np.intp)
-        plane = Plane(w, np.zeros(w.shape[-1]), 0.0)
-        return Answer(none, none, none, 0.0, certificate, solution.raw.iterations, not certificate.optimal, plane=plane)
+        solution, has_stopped_early = self.solve(problem, subproblem)
+        steps = max(solution.raw.iterations, 1)
+        w = np.nan_to_num(solution.w)
+        return Answer(solution.certificate, 0.0, NO_ROWS, w, NO_ROWS, steps, has_stopped_early=has_stopped_early)
 
 
 class _LinearModel(Estimator):
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True  # scikit-learn 1.6.0 leaves it unset in these classes
-        return tags
-
-    def to_sklearn(self) -> Any:
+    def to_sklearn(self) -> BaseEstimator:
         """scikit-learn's estimator of the same name, fitted with these coefficients. It needs no svmqp."""
         self._require_fitted()
         return linear_model_to_sklearn(self)
 
     def _begin(self, X: Data, y: Data, sample_weight: Data) -> tuple[Matrix, Data, Floats]:
-        """The features with their constant, the targets and the weights."""
+        """The features, the targets and the weights."""
         check_parameters(self)
         penalty = getattr(self, "penalty", "l2")
         duals = COMBINATIONS.get((self.loss, penalty), ())
@@ -77,21 +62,17 @@ class _LinearModel(Estimator):
             )
         self._forget_fit()
         X, y = read_table(self, X, y)
-        return liblinear.with_constant(X, liblinear.constant_of(self)), y, read_weights(sample_weight, X.shape[0])
+        return X, y, read_weights(sample_weight, X.shape[0])
 
-    def _solve(self, features: Matrix, subproblems: Sequence[Subproblem]) -> list[Answer]:
-        settings = liblinear.settings_of(self)
-        method = _Declared if settings["loss"] in ("l1", "crammer_singer") else Model
-        model = method(_problem, settings, int(self.max_iter), bool(self.verbose))
-        return solve_all(model, Linear(), features, subproblems)
-
-    def _keep(self, features: Matrix, answers: Sequence[Answer]) -> None:
-        if any(answer.has_stopped_early for answer in answers):
-            warn_of_early_stop("Liblinear failed to converge, increase the number of iterations.", features)
-        w = np.vstack([answer.plane.w if answer.plane else np.zeros(features.shape[1]) for answer in answers])
+    def _solve(self, X: Matrix, subproblems: Sequence[Subproblem]) -> None:
         constant = liblinear.constant_of(self)
-        self.coef_: Floats = w[:, : self.n_features_in_].copy()
-        self.intercept_: Any = constant * w[:, -1] if constant else 0.0
+        model = _Weights(_problem, liblinear.settings_of(self), int(self.max_iter), bool(self.verbose))
+        answers = solve_all(model, Linear(), liblinear.with_constant(X, constant), subproblems).values()
+        if any(answer.has_stopped_early for answer in answers):
+            warn_of_early_stop("Liblinear failed to converge, increase the number of iterations.", X)
+        w = np.vstack([answer.coef for answer in answers])
+        self.coef_: Floats = w[:, : X.shape[1]].copy()
+        self.intercept_ = constant * w[:, -1] if constant else 0.0
         self.n_iter_ = int(max(answer.iterations for answer in answers))
         self.certificates_ = [answer.certificate for answer in answers]
 
@@ -109,26 +90,18 @@ class LinearSVC(_LinearModel, svm.LinearSVC):  # type: ignore[misc]
 
     def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
         """Solve and certify every problem."""
-        features, y, weights = self._begin(X, y, sample_weight)
+        X, y, weights = self._begin(X, y, sample_weight)
         self.classes_, codes, _ = read_classes(y, self.class_weight)
         self.class_weight_ = liblinear.class_weights(self.class_weight, self.classes_, codes, weights)
-        weightless_classes(codes, weights * self.class_weight_[codes])
-        if liblinear.is_joint(self):
-            whole = Subproblem(np.arange(len(codes)), codes.astype(float), weights * self.class_weight_[codes])
-            answers = self._solve(features, [whole])
-        else:
-            answers = self._solve(features, self._split(codes, weights))
-        self._keep(features, answers)
-        return self
-
-    def _split(self, codes: Indices, weights: Floats) -> list[Subproblem]:
-        labels, subproblems = self.classes_.tolist(), []
-        names = {1: pair_name(*labels)} if len(labels) == 2 else dict(enumerate(map(rest_name, labels)))
-        for code, name in names.items():
+        joint = Subproblem(np.arange(len(codes)), codes, weights * self.class_weight_[codes])
+        weightless_classes(codes, joint.weights)
+        subproblems = []
+        for code, split in enumerate(splits(self.classes_, codes, is_paired=False)):
             weighted = liblinear.one_against_rest_weights(weights, self.class_weight_, codes, code)
             rows = np.flatnonzero(weighted)
-            subproblems.append(Subproblem(rows, signs_of(codes[rows] == code), weighted[rows], name))
-        return subproblems
+            subproblems.append(Subproblem(rows, split.signs[rows], weighted[rows], split.name))
+        self._solve(X, [joint] if liblinear.is_joint(self) else subproblems)
+        return self
 
 
 @public("svmqp.estimators")
@@ -140,15 +113,14 @@ class LinearSVR(_LinearModel, svm.LinearSVR):  # type: ignore[misc]
 
     def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
         """Solve and certify the problem."""
-        features, y, weights = self._begin(X, y, sample_weight)
+        X, y, weights = self._begin(X, y, sample_weight)
         rows = np.flatnonzero(weights)
-        subproblem = Subproblem(rows, as_vector(y, len(weights), "y")[rows], weights[rows])
-        self._keep(features, self._solve(features, [subproblem]))
+        self._solve(X, [Subproblem(rows, as_vector(y, len(weights), "y")[rows], weights[rows])])
         self.coef_ = self.coef_[0]
         return self
 
 
-def _problem(X: Lent, y: Floats, **settings: Any) -> Problem:
+def _problem(X: Lent, y: Array, **settings: Any) -> Problem:
     if "epsilon" in settings or y.min() < y.max():
         return liblinear.linear_problem(X, y, **settings)
     # A class of no weight leaves one side empty. With no b, the row (x, y) is the same as (−x, −y).

@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 from abc import ABC, abstractmethod
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from sklearn.base import RegressorMixin
 
 from svmqp.errors import InputError, NotCertifiedError
-from svmqp.estimators.base import BaseSVM, only_column
-from svmqp.estimators.subproblems import Model
+from svmqp.estimators.base import BaseSVM
+from svmqp.estimators.subproblems import Model, Subproblem
+from svmqp.estimators.training import KernelFunction
 from svmqp.inputs import Data, Floats, as_vector
-from svmqp.migration import public
 from svmqp.pipeline.solution import Solution
-from svmqp.problems import EpsilonRegression, NuRegression
+from svmqp.problems import EpsilonRegression, NuRegression, Problem
+from svmqp.runtime.saving import public
 
 # Multiples of the natural size of α to try as C for a hard tube. Past the last, float64 certifies nothing.
 HARD_TUBE_STEPS = (1e2, 1e4, 1e6, 1e8, 1e10)
@@ -32,7 +34,7 @@ class _Regressor(RegressorMixin, BaseSVM, ABC):  # type: ignore[misc]
         return self
 
     def predict(self, X: Data) -> Floats:
-        return self._evaluate(X, only_column)
+        return self._evaluate(X)[:, 0]
 
 
 @public("svmqp.estimators")
@@ -49,7 +51,7 @@ class SVR(_Regressor):
     def __init__(
         self,
         *,
-        kernel: Any = "rbf",
+        kernel: str | KernelFunction = "rbf",
         degree: int = 3,
         gamma: float | str = "scale",
         coef0: float = 0.0,
@@ -78,7 +80,7 @@ class NuSVR(_Regressor):
         *,
         nu: float = 0.5,
         C: float = 1.0,
-        kernel: Any = "rbf",
+        kernel: str | KernelFunction = "rbf",
         degree: int = 3,
         gamma: float | str = "scale",
         coef0: float = 0.0,
@@ -97,18 +99,15 @@ class NuSVR(_Regressor):
 
 
 class _HardTube(Model):
-    def solve(self, problem: Any) -> Solution:
+    def solve(self, problem: Problem, subproblem: Subproblem) -> tuple[Solution, bool]:
         """An optimum with no multiplier at C is optimal at every greater C, and so at C = ∞."""
-        natural = float(np.ptp(problem.y) or 1) / float(np.abs(problem.gram.diagonal).mean() or 1)
-        try:
+        natural = (np.ptp(subproblem.targets) or 1) / (np.abs(problem.gram.diagonal).mean() or 1)
+        with contextlib.suppress(NotCertifiedError):
             for step in HARD_TUBE_STEPS:
-                solution = super().solve(problem.with_C(natural * step))
-                if not solution.counts["bounded"]:
-                    return solution
-        except NotCertifiedError as error:
-            if error.cause == "iterations":
-                raise
+                solution, has_stopped_early = super().solve(problem.with_C(natural * step), subproblem)
+                if has_stopped_early or not solution.counts["bounded"]:
+                    return solution, has_stopped_early
         raise InputError(
-            f"C = inf needs every target within epsilon = {problem.epsilon:g} of the function, and no such function "
-            "was found within float64's reach. Use a finite C, a larger epsilon or a more flexible kernel."
+            f"C = inf needs every target within epsilon = {self.settings['epsilon']:g} of the function, and no such "
+            "function was found in float64. Use a finite C, a larger epsilon or a more flexible kernel."
         )

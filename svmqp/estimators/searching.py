@@ -2,30 +2,52 @@
 
 from __future__ import annotations
 
-from typing import Any, Self
+import time
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin, clone
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.metrics import check_scoring
 from sklearn.utils.metaestimators import available_if
 
-from svmqp.analysis.refitting import folds_of
-from svmqp.analysis.tuning.grids import DEFAULT_C, DEFAULT_GAMMA_FACTORS, Grid
-from svmqp.analysis.tuning.report import Scoreboard
-from svmqp.analysis.tuning.spreading import Workers, repays_processes
-from svmqp.errors import InputError
+from svmqp.analysis.grid_search import (
+    DEFAULT_C,
+    DEFAULT_GAMMA_FACTORS,
+    Fit,
+    Grid,
+    Scoreboard,
+    Workers,
+    holding_kernel,
+    repays_processes,
+)
+from svmqp.analysis.refitting import Fold, folds_of, refit
+from svmqp.errors import InputError, SvmqpError
 from svmqp.estimators.base import Estimator
-from svmqp.estimators.checks import as_input_errors, check_parameters
-from svmqp.estimators.classifiers import SVC
-from svmqp.estimators.fold_scores import Answers, ClassSearch
-from svmqp.estimators.kernel_choice import resolve_gamma, takes_gram
-from svmqp.estimators.training import Training
-from svmqp.inputs import Array, Data, Floats, Matrix
-from svmqp.migration import public
+from svmqp.estimators.classifiers import SVC, ClassWeight, Seed
+from svmqp.estimators.exporting import check_parameters
+from svmqp.estimators.subproblems import Model, Subproblem
+from svmqp.estimators.training import (
+    KERNELS_WITH_GAMMA,
+    KernelFunction,
+    as_input_errors,
+    read_classes,
+    take_rows,
+    takes_gram,
+)
+from svmqp.inputs import Array, Data, Floats, Indices
+from svmqp.pipeline.solution import Solution
+from svmqp.problems import Problem, SoftMargin
 from svmqp.runtime import DEFAULT_MEMORY
+from svmqp.runtime.saving import public
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 # The parameters that each SVC takes over as they are.
-PASSED_ON = ("kernel", "degree", "coef0", "class_weight", "multiclass", "probability", "random_state")
+PASSED_ON = ("kernel", "degree", "coef0", "class_weight", "multiclass", "probability", "random_state", "n_jobs")
 
 
 @public("svmqp.estimators")
@@ -46,17 +68,17 @@ class SVCCV(ClassifierMixin, Estimator):  # type: ignore[misc]
     def __init__(
         self,
         *,
-        C: Any = None,
-        gamma: Any = None,
-        cv: Any = 5,
-        scoring: Any = None,
-        kernel: Any = "rbf",
+        C: float | Iterable[float] | None = None,
+        gamma: float | str | Iterable[float | str] | None = None,
+        cv: object = 5,
+        scoring: str | Callable[..., float] | None = None,
+        kernel: str | KernelFunction = "rbf",
         degree: int = 3,
         coef0: float = 0.0,
-        class_weight: Any = None,
+        class_weight: ClassWeight = None,
         multiclass: str = "ovo",
         probability: bool = False,
-        random_state: Any = None,
+        random_state: Seed = None,
         n_jobs: int | None = None,
         memory_limit: float = DEFAULT_MEMORY,
         time_limit: float | None = None,
@@ -64,67 +86,56 @@ class SVCCV(ClassifierMixin, Estimator):  # type: ignore[misc]
     ) -> None:
         self._keep_parameters(locals())
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.pairwise, tags.input_tags.sparse = takes_gram(self.kernel), not takes_gram(self.kernel)
-        return tags
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return "best_estimator_" in self.__dict__
-
     def fit(self, X: Data, y: Data, sample_weight: Data = None, groups: Data = None) -> Self:
         """Score every cell on every fold, and fit the best on all rows. Weights count in the scores too."""
         self._forget_fit()
-        model = SVC(**{name: getattr(self, name) for name in PASSED_ON}, n_jobs=self.n_jobs)
-        check_parameters(model)
-        training = Training.of(clone(model), X, y, sample_weight)
-        grid = self._grid(model, training)
-        search = ClassSearch(model, training, grid, folds_of(self.cv, training.X, training.y, True, groups))
-        fits, rows = len(grid.cells) * len(search.folds) * len(search.parts), len(search.parts[0].rows)
-        workers = Workers(self.n_jobs, self.memory_limit, self.time_limit, repays_processes(fits, rows))
-        board = search.run(workers, self._scorer(sample_weight is not None), bool(self.verbose))
+        model = SVC(**{name: getattr(self, name) for name in PASSED_ON})
+        training = model._begin(X, y, sample_weight)
+        read_classes(training.y, self.class_weight)
+        grid = self._grid(training.gamma)
+        folds = folds_of(self.cv, training.X, training.y, True, groups)
+        count = len(grid.cells) * len(folds)
+        # The user's own code goes to other processes only if they ask for it.
+        is_long = repays_processes(count, len(training.y)) and not (callable(self.kernel) or callable(self.scoring))
+        workers = Workers(self.n_jobs, self.memory_limit, self.time_limit, is_long)
+        points = training.X if takes_gram(self.kernel) else X
+        weights = None if sample_weight is None else training.weights
+        search = _Search(model, points, training.y, weights, self._scorer(model), grid, workers)
+        tasks = [partial(search.fits, line, *fold) for line in grid.lines() for fold in enumerate(folds)]
+        board = Scoreboard(grid, workers.run(tasks, count, bool(self.verbose)))
 
-        best = model.set_params(**grid.cells[board.best]).fit(X, y, sample_weight)
-        self.best_index_, self.best_params_ = board.best, grid.cells[board.best]
-        self.best_score_, self.C_, self.gamma_ = float(board.scores[board.best].mean()), best.C, best._gamma
-        self.table_, self.n_splits_, self.best_estimator_ = board.table(), board.scores.shape[1], best
+        self.best_index_ = board.best
+        self.best_params_ = grid.cells[self.best_index_]
+        self.best_score_ = float(board.scores[self.best_index_].mean())
+        self.best_estimator_ = model.set_params(**self.best_params_).fit(X, y, sample_weight)
+        self.C_ = model.C
+        self.gamma_ = model._gamma
+        self.n_splits_ = len(folds)
+        self.table_ = board.table()
         self.cv_results_ = _results(board, self.table_)
-        for name in ("classes_", "certificates_", "n_features_in_", "feature_names_in_"):
-            if hasattr(best, name):
-                setattr(self, name, getattr(best, name))
+        for name in vars(model).keys() & {"classes_", "certificates_", "n_features_in_", "feature_names_in_"}:
+            setattr(self, name, getattr(model, name))
         return self
 
-    def _grid(self, model: SVC, training: Training) -> Grid:
-        gamma, has_gamma = self.gamma, isinstance(self.kernel, str) and self.kernel in ("rbf", "poly", "sigmoid")
+    def _grid(self, scale: float) -> Grid:
+        gamma = self.gamma
+        has_gamma = self.kernel in KERNELS_WITH_GAMMA
         if gamma is not None and not has_gamma:
             raise InputError(f'the kernel {self.kernel!r} takes no gamma. Leave gamma out, or use kernel="rbf".')
         if gamma is None and has_gamma:
             # Beside a polynomial's degree and C, its γ only matters through coef0.
-            factors = DEFAULT_GAMMA_FACTORS if self.kernel != "poly" else (1.0,)
-            gamma = [resolve_gamma(self.kernel, "scale", training.X, training.weights) * factor for factor in factors]
+            gamma = np.multiply(scale, [1] if self.kernel == "poly" else DEFAULT_GAMMA_FACTORS)
         grid = Grid.of(C=DEFAULT_C if self.C is None else self.C, gamma=gamma)
         for value in grid.values.get("gamma", ()):
-            check_parameters(clone(model).set_params(gamma=value))
+            check_parameters(SVC(gamma=value))
         return grid
 
-    def _scorer(self, is_weighted: bool) -> Any:
-        if not (self.scoring is None or isinstance(self.scoring, str) or callable(self.scoring)):
+    def _scorer(self, model: SVC) -> Callable[..., float]:
+        if isinstance(self.scoring, list | tuple | set | dict):
             raise InputError(f"scoring must be one name or one scorer, but it is {self.scoring!r}.")
         with as_input_errors():
-            scorer = None if self.scoring is None else check_scoring(Answers(), self.scoring)
-
-        def score(answers: Answers, X: Matrix, y: Array, weights: Floats) -> float:
-            if scorer is None:
-                return float(np.average(answers.predict(X) == y, weights=weights))
-            try:
-                return float(scorer(answers, X, y, **{"sample_weight": weights} if is_weighted else {}))
-            except AttributeError as error:
-                raise InputError(
-                    f"scoring={self.scoring!r} needs more than predict and decision_function ({error}). "
-                    "Choose another, or use GridSearchCV around SVC."
-                ) from None
-
-        return score
+            scorer: Callable[..., float] = check_scoring(model, self.scoring)
+        return scorer
 
     def _best(self) -> SVC:
         self._require_fitted()
@@ -138,25 +149,93 @@ class SVCCV(ClassifierMixin, Estimator):  # type: ignore[misc]
 
     @available_if(lambda self: self.probability)  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Data) -> Floats:
-        return self._best().predict_proba(X)  # type: ignore[no-any-return]
+        return np.asarray(self._best().predict_proba(X))
 
     @available_if(lambda self: self.probability)  # type: ignore[untyped-decorator]
     def predict_log_proba(self, X: Data) -> Floats:
-        return self._best().predict_log_proba(X)  # type: ignore[no-any-return]
+        return np.asarray(self._best().predict_log_proba(X))
 
-    def to_sklearn(self) -> Any:
+    def to_sklearn(self) -> BaseEstimator:
         """scikit-learn's SVC, fitted with the best model's coefficients."""
         return self._best().to_sklearn()
 
 
-def _results(board: Scoreboard, table: Any) -> dict[str, Any]:
+@dataclass(frozen=True, eq=False)
+class _Search:
+    """What each worker needs. A fold's model is an SVC like any other, so a scorer may do with it what it likes."""
+
+    model: SVC
+    X: Data
+    y: Array
+    weights: Floats | None
+    scorer: Callable[..., float]
+    grid: Grid
+    workers: Workers
+
+    def fits(self, line: list[int], number: int, fold: Fold) -> Iterator[Fit]:
+        """The fits on one fold at these cells, which differ only in C."""
+        cells = self.grid.cells
+        model = clone(self.model).set_params(**cells[line[0]], probability=False, n_jobs=1)
+        method = _WarmStarts(
+            SoftMargin, {}, time_limit=self.workers.time_limit, fits=len(line), memory=self.workers.memory
+        )
+        test = self._rows(fold, fold.test)
+        training = None
+        for cell in line:
+            method.settings["C"] = model.C = cells[cell]["C"]
+            began = time.perf_counter()
+            try:
+                training = training or model._begin(*self._rows(fold, fold.train))
+                model._fit(training, method)
+            except SvmqpError as error:
+                yield Fit.failed(cell, number, time.perf_counter() - began, error)
+            else:
+                gap = max(certificate.gap for certificate in model.certificates_)
+                yield Fit(
+                    cell, number, time.perf_counter() - began, self._score(model, *test), gap, len(model.support_)
+                )
+
+    def _rows(self, fold: Fold, rows: Indices) -> tuple[Data, Array, Floats | None]:
+        X = fold.points(self.X, True, rows) if takes_gram(self.model.kernel) else take_rows(self.X, rows)
+        return X, self.y[rows], None if self.weights is None else self.weights[rows]
+
+    def _score(self, model: SVC, X: Data, y: Array, weights: Floats | None) -> float:
+        try:
+            if weights is None:
+                return self.scorer(model, X, y)
+            return self.scorer(model, X, y, sample_weight=weights) if weights.any() else np.nan
+        except AttributeError as error:
+            raise InputError(
+                f"the scoring needs more than predict and decision_function ({error}). "
+                "Choose another, or use GridSearchCV around SVC."
+            ) from None
+
+
+@dataclass(eq=False, kw_only=True)
+class _WarmStarts(Model):
+    """Each problem starts from its own solution at the last C, and keeps its kernel values for `fits` fits."""
+
+    fits: int
+    memory: float  # what the kept values leave for each solve
+    starts: dict[str, Solution] = field(default_factory=dict)
+
+    def solve(self, problem: Problem, subproblem: Subproblem) -> tuple[Solution, bool]:
+        if start := self.starts.get(subproblem.name):
+            problem = start.problem.with_C(problem.C)
+        elif not self.starts or self.memory > DEFAULT_MEMORY / 2:
+            problem, self.memory = holding_kernel(problem, self.fits, self.memory)
+        solution = refit(problem, start, memory_limit=self.memory, time_limit=self.time_limit)
+        self.starts[subproblem.name] = solution
+        return solution, False
+
+
+def _results(board: Scoreboard, table: pd.DataFrame) -> dict[str, object]:
     """As GridSearchCV's `cv_results_`."""
-    names = {"mean_test_score": "score", "std_test_score": "score_std", "rank_test_score": "rank"}
+    names = {"score": "mean_test_score", "score_std": "std_test_score", "rank": "rank_test_score"}
+    names |= {name: f"param_{name}" for name in board.grid.values}
+    columns = table.assign(mean_fit_time=table["seconds"] / board.scores.shape[1]).rename(columns=names)
     return {
         "params": board.grid.cells,
-        **{f"param_{name}": table[name].to_numpy() for name in board.grid.values},
         **{f"split{fold}_test_score": scores for fold, scores in enumerate(board.scores.T)},
-        **{key: table[name].to_numpy() for key, name in names.items()},
-        "mean_fit_time": board.seconds / board.scores.shape[1],
-        **{name: table[name].to_numpy() for name in ("certified", "gap", "error")},
+        **{name: column.to_numpy() for name, column in columns.items()},
     }

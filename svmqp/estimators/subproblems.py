@@ -4,54 +4,32 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 from joblib import Parallel, delayed, effective_n_jobs
 
-from svmqp.errors import InputError, NotCertifiedError, NotSeparableError, SvmqpError
-from svmqp.estimators.advice import not_separable, reworded
+from svmqp.analysis.class_pairs import Split
+from svmqp.errors import InputError, NotCertifiedError, NotSeparableError, SvmqpError, Witness
+from svmqp.estimators.advice import reworded
 from svmqp.gram.choice import LIFTED_FEATURES
 from svmqp.gram.expansion import Expansion
-from svmqp.inputs import Floats, Indices, Lent, Mask, Matrix
+from svmqp.inputs import Array, Floats, Indices, Lent, Matrix, frozen
 from svmqp.kernels import Kernel
+from svmqp.pipeline.engines import engine_for
 from svmqp.pipeline.solution import Solution
 from svmqp.pipeline.solving import solve
 from svmqp.problems import Classification, Problem, SoftMargin
-from svmqp.qp.certificate import Certificate
+from svmqp.qp.certificate import TOLERANCE, Certificate
 from svmqp.runtime import own_threads
-from svmqp.solvers.table import engine_for
 
-Item = TypeVar("Item")
+Result = TypeVar("Result")
+Predictor: TypeAlias = Callable[[Matrix], Floats]
 # A batch is faster up to the first of these sizes and, if there are problems for several threads, up to the second.
 LARGEST_ALONE, LARGEST_TOGETHER = 700, 1500
 # A classifier's f is 0 if it is this small beside its size at the support vectors: a few dozen roundings.
 TIE = 1e-14
-
-
-@dataclass(frozen=True, eq=False)
-class Model:
-    """How an estimator solves: `kind` is called as a problem's class is, with `settings`. It pickles."""
-
-    kind: Callable[..., Problem]
-    settings: dict[str, Any]
-    max_iter: int | None = None
-    verbose: bool = False
-
-    def problem(self, X: Matrix, subproblem: Subproblem, kernel: Kernel) -> Problem:
-        data = (Lent(X),) if subproblem.targets is None else (Lent(X), subproblem.targets)
-        return self.kind(*data, kernel=kernel, sample_weight=subproblem.weights, **self.settings)
-
-    def answer(self, problem: Problem, subproblem: Subproblem) -> Answer:
-        try:
-            return Answer.of(self.solve(problem), subproblem)
-        except NotCertifiedError as error:
-            if error.cause != "iterations":
-                raise
-            return Answer.of(error.solution, subproblem, has_stopped_early=True)
-
-    def solve(self, problem: Problem) -> Solution:
-        return solve(problem, engine_for(problem), allow_indefinite=True, max_iter=self.max_iter, progress=self.verbose)
+NO_ROWS = np.zeros(0, np.intp)
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,148 +37,125 @@ class Subproblem:
     """The training `rows` of one problem, with their targets and weights. A row of no weight is held out."""
 
     rows: Indices
-    targets: Floats | None
+    targets: Array
     weights: Floats
     name: str = ""
-    labels: tuple[Any, Any] = (-1, 1)  # what the targets −1 and +1 stand for
-    wants_decision: bool = False
+    labels: tuple[object, object] = (-1, 1)  # what the targets −1 and +1 stand for
+
+    @classmethod
+    def of(cls, split: Split, weights: Floats) -> Subproblem:
+        return cls(split.rows, split.signs, weights[split.rows], split.name, split.labels)
 
     def data(self, X: Matrix, kernel: Kernel) -> Matrix:
         if len(self.rows) == X.shape[0]:
             return X
-        return X[np.ix_(self.rows, self.rows)] if kernel.takes_gram else X[self.rows]
-
-
-@dataclass(frozen=True, eq=False)
-class Plane:
-    """f = (φ(x) − centre)·w + intercept, where φ is the kernel's feature map."""
-
-    w: Floats
-    centre: Floats
-    intercept: float
+        return X[np.ix_(self.rows, self.rows) if kernel.takes_gram else self.rows]
 
 
 @dataclass(frozen=True, eq=False)
 class Answer:
-    """f = Σ coef · K(support, ·) + b. With explicit features it is also `plane`.
+    """f = Σ coef · K(support, ·) + b. `support` and `bounded` count rows of the whole training set.
 
-    `support` counts rows of the whole training set, and `is_bounded` has an entry for each of those.
+    Where that sum in float64 is not the function that was certified, `predictor` is, on the problem's `rows`.
     """
 
-    support: Indices
-    coef: Floats
-    is_bounded: Mask
-    b: float
     certificate: Certificate
+    b: float
+    support: Indices
+    coef: Array
+    bounded: Indices
     iterations: int = 1
-    has_stopped_early: bool = False
     tolerance: float = 0.0  # how close to 0 f must be to be called 0
-    plane: Plane | None = None
-    decision: Floats | None = None  # f at the subproblem's rows, if it wants them
+    has_stopped_early: bool = False
+    predictor: Predictor | None = None
+    rows: Indices | None = None
 
-    @classmethod
-    def of(cls, solution: Solution, subproblem: Subproblem, has_stopped_early: bool = False) -> Answer:
+
+@dataclass(eq=False)
+class Model:
+    """How an estimator solves: `kind` is called as a problem's class is, with `settings`. It pickles."""
+
+    kind: Callable[..., Problem]
+    settings: dict[str, object]
+    max_iter: int | None = None
+    verbose: bool = False
+    time_limit: float | None = None
+
+    def problem(self, X: Matrix, subproblem: Subproblem, kernel: Kernel) -> Problem:
+        return self.kind(Lent(X), subproblem.targets, kernel=kernel, sample_weight=subproblem.weights, **self.settings)
+
+    def solve(self, problem: Problem, subproblem: Subproblem) -> tuple[Solution, bool]:
+        """The solution, and whether it stopped at `max_iter`."""
+        solver = engine_for(problem) if problem.is_standard else None
+        try:
+            return solve(problem, solver, allow_indefinite=True, max_iter=self.max_iter, progress=self.verbose), False
+        except NotCertifiedError as error:
+            if error.cause != "iterations":
+                raise
+            return error.solution, True
+
+    def answer(self, problem: Problem, subproblem: Subproblem) -> Answer:
+        solution, has_stopped_early = self.solve(problem, subproblem)
         support = solution.support
-        return cls(
-            support=subproblem.rows[support],
-            coef=solution.dual_coef[support],
-            is_bounded=solution.categories[support] == "bounded",
-            b=solution.b,
-            certificate=solution.certificate,
+        # A point on a boundary must not fall on the side that rounding picks, which differs between dense and sparse.
+        largest_f = np.abs(solution.decision[support]).max(initial=0)
+        return Answer(
+            solution.certificate,
+            solution.b,
+            subproblem.rows[support],
+            solution.dual_coef[support],
+            subproblem.rows[solution.categories == "bounded"],
             # A start that is already optimal still takes one pass to confirm.
-            iterations=max(solution.raw.iterations, not has_stopped_early),
-            has_stopped_early=has_stopped_early,
-            tolerance=_tolerance(solution),
-            plane=_plane(solution),
-            decision=solution.decision if subproblem.wants_decision else None,
+            max(solution.raw.iterations, not has_stopped_early),
+            TIE * min(largest_f, 1) if isinstance(problem, Classification) else solution.boundary_tolerance,
+            has_stopped_early,
+            None if _is_plain_sum(solution) else solution.predictor,
+            subproblem.rows,
         )
+
+
+def _is_plain_sum(solution: Solution) -> bool:
+    """Whether the predictor is Σ dual_coef · K + b, so that the problems can share their kernel values."""
+    predictor, coef = solution.predictor, solution.dual_coef
+    if not isinstance(predictor, Expansion) or predictor.points is None:
+        return False
+    if not solution.problem.kernel.takes_gram:
+        return True
+    # Clipping a Gram matrix projects the coefficients, which spreads them over all the rows.
+    change = np.bincount(predictor.points, predictor.coef, len(coef)) - coef
+    return bool(np.abs(change).sum() <= TOLERANCE * np.abs(coef).sum())
 
 
 def solve_all(
     model: Model, kernel: Kernel, X: Matrix, subproblems: Sequence[Subproblem], n_jobs: int | None = 1
-) -> list[Answer]:
-    """The answers, in order. Each problem's rows are copied only when its turn comes."""
-    settled = _solve_small(model, kernel, X, subproblems, n_jobs)
-    others = [each for k, each in enumerate(subproblems) if k not in settled]
-    rest = iter(_solve_each(model, kernel, X, others, n_jobs, len(settled)))
-    return [settled.get(k) or next(rest) for k in range(len(subproblems))]
-
-
-def _solve_small(
-    model: Model, kernel: Kernel, X: Matrix, subproblems: Sequence[Subproblem], n_jobs: int | None
-) -> dict[int, Answer]:
-    """By their places, the answers to those that are small soft margins on a kernel that is semidefinite by theory."""
-    is_plain = (
-        type(model) is Model and model.kind is SoftMargin and model.settings.keys() == {"C"} and model.max_iter is None
-    )
-    if not (is_plain and kernel.is_always_semidefinite):
-        return {}
-    largest = LARGEST_TOGETHER if len(subproblems) > 2 else LARGEST_ALONE
-    places = [k for k, each in enumerate(subproblems) if len(each.rows) <= largest and not each.wants_decision]
-    if not places or kernel.feature_count(X.shape[1]) <= LIFTED_FEATURES:
-        return {}
-    workers = min(effective_n_jobs(n_jobs), len(places))
-    shares = [{k: subproblems[k] for k in places[first::workers]} for first in range(workers)]
-    if workers == 1:
-        return _solve_together(model.settings["C"], kernel, X, shares[0])
-    parts = Parallel(workers)(delayed(_solve_together)(model.settings["C"], kernel, X, share) for share in shares)
-    return {k: answer for part in parts for k, answer in part.items()}
-
-
-def _solve_together(C: float, kernel: Kernel, X: Matrix, subproblems: dict[int, Subproblem]) -> dict[int, Answer]:
-    from svmqp.pipeline.batches import solve_batch
-
-    if (gram := kernel.gram(X)).centred() is not gram:
-        return {}  # it is nearly constant, and each problem must centre it for itself
-    places, small, answers = list(subproblems), list(subproblems.values()), {}
-    rows, signs, weights = (
-        np.concatenate([getattr(each, name) for each in small]) for name in ("rows", "targets", "weights")
-    )
-    sizes, caps = np.array([len(each.rows) for each in small]), C * weights
-    with own_threads(), np.errstate(all="ignore"):
-        for stack in solve_batch(gram, sizes, rows, signs.astype(float), caps):
-            used = stack.beta != 0
-            ends = np.cumsum(np.count_nonzero(used, axis=1)).tolist()
-            support, coef, is_bounded = stack.rows[used], stack.beta[used], stack.is_bounded[used]
-            figures = (
-                part.tolist() for part in (stack.members, stack.b, np.maximum(stack.steps, 1), _tie(stack.largest_f))
-            )
-            for span, certificate, member, b, steps, tolerance in zip(
-                map(slice, [0, *ends], ends), stack.certificates, *figures, strict=True
-            ):
-                if certificate:
-                    answers[places[member]] = Answer(
-                        support[span], coef[span], is_bounded[span], b, certificate, steps, tolerance=tolerance
-                    )
-    return answers
-
-
-def _solve_each(
-    model: Model, kernel: Kernel, X: Matrix, subproblems: Sequence[Subproblem], n_jobs: int | None, done: int
-) -> list[Answer]:
-    waiting = with_progress(subproblems, "solving", model.verbose, done)
-    jobs = ((model, kernel, subproblem.data(X, kernel), subproblem, X.shape[0]) for subproblem in waiting)
+) -> dict[Subproblem, Answer]:
+    """Each subproblem's answer. Its rows are copied only when its turn comes."""
+    answers = _solve_small(model, kernel, X, subproblems, n_jobs)
+    others = [each for each in subproblems if each not in answers]
+    waiting = with_progress(others, "solving", model.verbose, len(answers))
+    jobs = ((model, kernel, each.data(X, kernel), each, X.shape[0]) for each in waiting)
     try:
-        if len(subproblems) > 1 and effective_n_jobs(n_jobs) > 1:
-            return list(Parallel(n_jobs)(delayed(_solve)(*job) for job in jobs))
-        # One after another, sharing one pool: small solves hold the GIL too much to gain from a thread each.
-        with own_threads():
-            return [_solve(*job) for job in jobs]
+        return answers | dict(zip(others, run_jobs(_solve, jobs, n_jobs if len(others) > 1 else 1), strict=True))
     except InputError as error:
-        if not error.rows:
-            raise
-        failure = error
-    # The kernel named rows as one problem counts them. On all the data it names the training rows.
-    kernel.gram(X)
-    raise failure
+        if error.rows:
+            kernel.gram(X)  # it named rows as one problem counts them, and on all the data it names training rows
+        raise
 
 
-def with_progress(items: Sequence[Item], activity: str, verbose: bool, done: int = 0) -> Iterable[Item]:
-    if not verbose:
-        return items
-    from tqdm import tqdm
+def run_jobs(function: Callable[..., Result], jobs: Iterable[tuple[object, ...]], n_jobs: int | None) -> list[Result]:
+    if effective_n_jobs(n_jobs) > 1:
+        return list(Parallel(n_jobs)(delayed(function)(*job) for job in jobs))
+    # One after another, sharing one pool: small solves hold the GIL too much to gain from a thread each.
+    with own_threads():
+        return [function(*job) for job in jobs]
 
-    return tqdm(items, desc=activity, unit="problem", initial=done, total=done + len(items))  # type: ignore[no-any-return]
+
+def with_progress(items: Sequence[Subproblem], activity: str, verbose: bool, done: int = 0) -> Iterable[Subproblem]:
+    if verbose:
+        from tqdm import tqdm
+
+        items = tqdm(items, desc=activity, unit="problem", initial=done, total=done + len(items))
+    return items
 
 
 def _solve(model: Model, kernel: Kernel, X: Matrix, subproblem: Subproblem, training_rows: int) -> Answer:
@@ -208,24 +163,59 @@ def _solve(model: Model, kernel: Kernel, X: Matrix, subproblem: Subproblem, trai
     try:
         problem = model.problem(X, subproblem, kernel)
         return model.answer(problem, subproblem)
-    except NotSeparableError as error:
-        raise reworded(not_separable(error.witness, subproblem, training_rows), problem, subproblem.name) from None
     except SvmqpError as error:
-        raise reworded(error, problem, subproblem.name) from None
+        failure = error
+    if isinstance(failure, NotSeparableError):
+        weights, signs = (
+            np.bincount(subproblem.rows, values, training_rows)
+            for values in (failure.witness.weights, subproblem.targets)
+        )
+        witness = Witness(frozen(weights), failure.witness.exact)
+        failure = NotSeparableError.of(witness, signs, subproblem.labels, remedy="Use a finite C")
+    raise reworded(failure, problem, subproblem.name)
 
 
-def _tolerance(solution: Solution) -> float:
-    """A point on a boundary must not fall on the side that rounding picks, which differs between dense and sparse."""
-    if not isinstance(solution.problem, Classification):
-        return solution.boundary_tolerance
-    return float(_tie(np.abs(solution.decision[solution.support]).max(initial=0)))
+def _solve_small(
+    model: Model, kernel: Kernel, X: Matrix, subproblems: Sequence[Subproblem], n_jobs: int | None
+) -> dict[Subproblem, Answer]:
+    """The answers to those that are small soft margins, on a kernel that is semidefinite by theory."""
+    largest = LARGEST_TOGETHER if len(subproblems) > 2 else LARGEST_ALONE
+    small = [each for each in subproblems if len(each.rows) <= largest]
+    is_plain = model.kind is SoftMargin and model.max_iter is model.time_limit is None
+    if (
+        not (small and is_plain and kernel.is_always_semidefinite)
+        or kernel.feature_count(X.shape[1]) <= LIFTED_FEATURES
+    ):
+        return {}
+    workers = min(effective_n_jobs(n_jobs), len(small))
+    shares = [small[first::workers] for first in range(workers)]
+    results = run_jobs(_solve_together, ((model.settings["C"], kernel, X, share) for share in shares), workers)
+    return {share[k]: answer for share, answers in zip(shares, results, strict=True) for k, answer in answers.items()}
 
 
-def _tie(largest_f: Floats) -> Floats:
-    return TIE * np.minimum(largest_f, 1)
+def _solve_together(C: float, kernel: Kernel, X: Matrix, small: Sequence[Subproblem]) -> dict[int, Answer]:
+    """By their places, the answers that one batch certifies."""
+    from svmqp.pipeline.batches import solve_batch
 
-
-def _plane(solution: Solution) -> Plane | None:
-    if not len(solution.declared_w) or not isinstance(function := solution.predictor, Expansion):
-        return None
-    return Plane(function.coef, function.centre, float(function.constant))
+    if (gram := kernel.gram(X)).centred() is not gram:
+        return {}  # it is nearly constant, and each problem must centre it for itself
+    rows, signs, weights = map(
+        np.concatenate, zip(*((each.rows, each.targets, each.weights) for each in small), strict=True)
+    )
+    answers = {}
+    with own_threads(), np.errstate(all="ignore"):
+        for stack in solve_batch(gram, np.array([len(each.rows) for each in small]), rows, 1.0 * signs, C * weights):
+            is_used = stack.beta != 0
+            is_bounded = is_used & stack.is_bounded
+            for k, certificate in enumerate(stack.certificates):
+                if certificate:
+                    answers[stack.members[k]] = Answer(
+                        certificate,
+                        stack.b[k],
+                        stack.rows[k][is_used[k]],
+                        stack.beta[k][is_used[k]],
+                        stack.rows[k][is_bounded[k]],
+                        max(stack.steps[k], 1),
+                        TIE * min(stack.largest_f[k], 1),
+                    )
+    return answers

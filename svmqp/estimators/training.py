@@ -1,19 +1,28 @@
-"""An estimator's training data, checked as scikit-learn checks it, and its kernel."""
+"""An estimator's data, checked as scikit-learn checks it, and its kernel, which may be a function of any objects."""
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import TypeAlias, TypeGuard
 
 import numpy as np
-from sklearn.base import is_regressor
+from sklearn.base import BaseEstimator, is_regressor
+from sklearn.utils import _safe_indexing, get_tags, indexable
+from sklearn.utils.class_weight import compute_class_weight
+from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, column_or_1d, validate_data
 
 from svmqp.errors import InputError
-from svmqp.estimators.checks import as_input_errors
-from svmqp.estimators.kernel_choice import call_kernel, fixed_kernel, is_function, reads_anything, takes_gram
-from svmqp.inputs import Data, Floats, Matrix, as_matrix, as_vector, as_weights, is_usable
+from svmqp.gram import rows as row_tools
+from svmqp.inputs import Array, Data, Floats, Indices, Mask, Matrix, as_matrix, as_vector, as_weights, dense, is_usable
 from svmqp.kernels import Kernel, Precomputed
+from svmqp.kernels.base import call_function
+from svmqp.kernels.named import choose_kernel
+
+KernelFunction: TypeAlias = Callable[[Data, Data], Data]
+KERNELS_WITH_GAMMA = ("rbf", "poly", "sigmoid")
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,7 +33,7 @@ class Training:
     """
 
     points: Data
-    fitted_kernel: Any
+    fitted_kernel: Kernel | KernelFunction
     X: Matrix
     kernel: Kernel
     y: Data
@@ -32,41 +41,72 @@ class Training:
     gamma: float
 
     @classmethod
-    def of(cls, estimator: Any, X: Data, y: Data, sample_weight: Data) -> Training:
-        if reads_anything(estimator.kernel):
-            y = _read_targets_alone(estimator, X, y)
-            K = call_kernel(estimator.kernel, X, X)
-            return cls(X, estimator.kernel, K, Precomputed(), y, read_weights(sample_weight, len(K)), 0.0)
-        X, y = read_table(estimator, X, y)
-        if takes_gram(estimator.kernel) and X.shape[0] != X.shape[1]:
-            raise InputError(
-                f"Precomputed matrix must be a square matrix, but X is {X.shape[0]} × {X.shape[1]}. "
-                "Pass the kernel values between the training rows, or choose another kernel."
-            )
-        weights = read_weights(sample_weight, X.shape[0])
-        kernel, gamma = fixed_kernel(estimator, X, weights)
+    def of(cls, estimator: BaseEstimator, X: Data, y: Data, sample_weight: Data) -> Training:
+        kernel, gamma = estimator.kernel, 0.0
+        X, y = (_read_targets_alone if reads_anything(kernel) else read_table)(estimator, X, y)
+        weights = read_weights(sample_weight, count_rows(X))
+        if isinstance(kernel, Kernel):
+            kernel = kernel.resolved(X, weights)
+            gamma = float(getattr(kernel, "gamma", 0))
+        elif isinstance(kernel, str):
+            gamma = resolve_gamma(estimator.gamma, X, weights) if kernel in KERNELS_WITH_GAMMA else 0.0
+            kernel = choose_kernel(kernel, gamma, int(estimator.degree), float(estimator.coef0))
         if is_function(kernel):
             return cls(X, kernel, call_kernel(kernel, X, X), Precomputed(), y, weights, gamma)
         return cls(X, kernel, X, kernel, y, weights, gamma)
 
 
-def read_table(estimator: Any, X: Data, y: Data) -> tuple[Matrix, Data]:
+@contextmanager
+def as_input_errors() -> Iterator[None]:
+    """Keep scikit-learn's words, which callers match on, and raise our type, which is also a ValueError."""
+    try:
+        yield
+    except ValueError as error:
+        raise InputError(str(error)) from None
+
+
+def read_table(estimator: BaseEstimator, X: Data, y: Data) -> tuple[Matrix, Data]:
     """Check X and y, and have the estimator remember the columns."""
-    tags = estimator.__sklearn_tags__()
-    needs_y = tags.target_tags.required
-    if _is_plain(X, y, needs_y):
-        estimator._remember_width(X.shape[1])
-        return as_matrix(X, copy=False), y
-    with as_input_errors():
-        if needs_y:
-            X, y = validate_data(estimator, X, y, y_numeric=is_regressor(estimator), **table_format(tags))
-        else:
-            X = validate_data(estimator, X, **table_format(tags))
+    tags = get_tags(estimator)
+    # scikit-learn's checks take longer than a small fit, and would have nothing to say about these.
+    is_vector = type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "bif" and np.isfinite(y).all()
+    if _is_array(X) and X.size and is_usable(X) and is_vector and len(y) == len(X):
+        estimator.n_features_in_ = X.shape[1]
+    elif tags.target_tags.required:
+        X, y = _validated(estimator, X, y=y, y_numeric=is_regressor(estimator))
+    else:
+        X = _validated(estimator, X)
+    if tags.input_tags.pairwise and X.shape[0] != X.shape[1]:
+        raise InputError(
+            f"Precomputed matrix must be a square matrix, but X is {X.shape[0]} × {X.shape[1]}. "
+            "Pass the kernel values between the training rows, or choose another kernel."
+        )
     return as_matrix(X, copy=False), y
 
 
-def table_format(tags: Any) -> dict[str, Any]:
-    return {"dtype": np.float64, "accept_sparse": "csr" if tags.input_tags.sparse else False}
+def read_points(estimator: BaseEstimator, X: Data) -> Matrix:
+    """Check new points against the columns that the estimator remembers."""
+    if not _is_array(X) or X.shape[1] != estimator.n_features_in_ or hasattr(estimator, "feature_names_in_"):
+        X = _validated(estimator, X, reset=False)
+    return as_matrix(X, copy=False)
+
+
+def _is_array(X: Data) -> bool:
+    return type(X) is np.ndarray and X.dtype == np.float64 and X.ndim == 2
+
+
+def _validated(estimator: BaseEstimator, X: Data, **options: object) -> Data:
+    formats = get_tags(estimator).input_tags.sparse and "csr"
+    with as_input_errors():
+        return validate_data(estimator, X, dtype=np.float64, accept_sparse=formats, **options)
+
+
+def _read_targets_alone(estimator: BaseEstimator, X: Data, y: Data) -> tuple[Data, Data]:
+    if get_tags(estimator).target_tags.required:
+        with as_input_errors():
+            y = column_or_1d(y, warn=True)
+            check_consistent_length(X, y)
+    return X, y
 
 
 def read_weights(sample_weight: Data, size: int) -> Floats:
@@ -77,19 +117,73 @@ def read_weights(sample_weight: Data, size: int) -> Floats:
     return as_weights(sample_weight, size)
 
 
-def _read_targets_alone(estimator: Any, X: Data, y: Data) -> Data:
-    estimator._remember_width(None)
-    if not estimator.__sklearn_tags__().target_tags.required:
-        return None
+def read_classes(y: Array, class_weight: object = None) -> tuple[Array, Indices, Floats]:
+    """The classes, each row's place in them, and their weights."""
     with as_input_errors():
-        y = column_or_1d(y, warn=True)
-        check_consistent_length(X, y)
-    return y
+        if y.dtype.kind not in "bi":
+            check_classification_targets(y)
+        classes, codes = np.unique(y, return_inverse=True)
+        weights = compute_class_weight(class_weight, classes=classes, y=y) if class_weight else np.ones(len(classes))
+    if len(classes) < 2:
+        raise InputError("The number of classes has to be greater than one; got 1 class. Add rows of another.")
+    if not (np.isfinite(weights).all() and weights.min() >= 0):
+        raise InputError(f"each class_weight must be finite and ≥ 0, but they are {weights!r}.")
+    return classes, codes, weights
 
 
-def _is_plain(X: Data, y: Data, needs_y: bool) -> bool:
-    """Whether scikit-learn's checks, which take longer than a small fit, would have nothing to say."""
-    if not (type(X) is np.ndarray and X.dtype == np.float64 and X.ndim == 2 and X.size and is_usable(X)):
-        return False
-    is_vector = type(y) is np.ndarray and y.shape == X.shape[:1] and y.dtype.kind in "bif"
-    return not needs_y or (is_vector and bool(np.isfinite(y).all()))
+def weightless_classes(codes: Indices, weights: Floats, needed: int = 2) -> Mask:
+    """Which classes have no weight. At least `needed` must have some."""
+    is_weightless: Mask = np.bincount(codes, weights) == 0
+    if np.count_nonzero(~is_weightless) < needed:
+        raise InputError(
+            "Invalid input - all samples with positive weights belong to the same class. Give rows of two classes "
+            "a positive sample_weight and class_weight."
+        )
+    return is_weightless
+
+
+def resolve_gamma(gamma: float | str, X: Matrix, weights: Floats) -> float:
+    """γ as a number. "scale" is 1 / (features · variance of all entries), with each row counted by its weight."""
+    if not isinstance(gamma, str):
+        return float(gamma)
+    width: int = X.shape[1]
+    if gamma == "auto":
+        return 1 / width
+    # Measured from the columns' centres, constant data has a variance of exactly 0.
+    centre = row_tools.centre_of(X if weights.all() else X[weights > 0])
+    means = centre - centre[0] + row_tools.weighted_sum(weights / weights.sum(), row_tools.minus(X, centre))
+    variance = float(row_tools.variances(X, weights).mean() + means.var())
+    return 1 / (width * variance) if variance else 1.0
+
+
+def reads_anything(kernel: object) -> TypeGuard[KernelFunction]:
+    """Whether this is a plain function. It may read text or graphs, so its points have no columns to check."""
+    return callable(kernel) and not isinstance(kernel, Kernel)
+
+
+def is_function(kernel: Kernel | KernelFunction) -> bool:
+    """Whether this fitted kernel is known only by calling it. A repair must hold for all the problems alike."""
+    return not isinstance(kernel, Kernel) or (kernel.is_supplied and not isinstance(kernel, Precomputed))
+
+
+def takes_gram(kernel: object) -> bool:
+    return kernel.takes_gram if isinstance(kernel, Kernel) else isinstance(kernel, str) and kernel == "precomputed"
+
+
+def count_rows(X: Data) -> int:
+    return int(X.shape[0]) if hasattr(X, "shape") else len(X)
+
+
+def take_rows(X: Data, rows: Indices | slice) -> Data:
+    """Rows of whatever a kernel function reads: a table, a matrix, or a list of any objects."""
+    return _safe_indexing(*indexable(X), rows)
+
+
+def call_kernel(function: KernelFunction, A: Data, B: Data) -> Floats:
+    values = dense(as_matrix(call_function(function, A, B), "the kernel function's result", copy=False))
+    if values.shape != (shape := (count_rows(A), count_rows(B))):
+        raise InputError(
+            f"the kernel function's result has shape {values.shape}, but {shape} is needed. "
+            "Return one value for each pair of a row of its first argument and a row of its second."
+        )
+    return values

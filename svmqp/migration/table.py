@@ -4,13 +4,15 @@ All are given as text, so that nothing is imported until a pickle asks for it.
 """
 
 from collections.abc import Callable
-from typing import Any
+from types import UnionType
 
-State = dict[str, Any]
+from svmqp.runtime.saving import State
+
 # How to know a state of an earlier release, and the function that converts it.
 Conversion = tuple[Callable[[State], bool], str]
 
 _OLD = "svmqp.migration.from_0_1"
+_CONVERTERS = "svmqp.migration.converters"
 
 
 def _moved(package: str, homes: dict[str, str]) -> dict[str, str]:
@@ -67,12 +69,12 @@ HEIRS: dict[str, str] = {
     ),
     # Inner classes that are still as they were. The converter of their owner reads them.
     **_moved("svmqp.teaching.blocks", {"teaching.blocks": "Bullets Formula Heading Math Paragraph Table Verbatim"}),
-    **_moved("svmqp.estimators.multiclass", {"estimators.multiclass": "Binary OneVsOne OneVsRest"}),
     **_moved("svmqp.analysis.path_tracing", {"analysis.path_tracing": "Trace"}),
     # Inner classes that are gone.
     **_moved(
-        f"{_OLD}.functions",
+        _CONVERTERS,
         {
+            "estimators.functions": "FormulaSums",
             "kernels.compiled": "CompiledTiles",
             "kernels.features": "Hyperplane",
             "kernels.named": "Constant",
@@ -82,13 +84,18 @@ HEIRS: dict[str, str] = {
             "solution": "Predictor",
         },
     ),
-    **_moved(f"{_OLD}.estimators", {"estimators.functions": "ColumnSums FormulaSums FunctionSums NoSums"}),
+    # Inner classes that are gone, and only held their fields.
     **dict.fromkeys(
-        (
-            "svmqp.analysis.auditing_models.Fitted",
-            "svmqp.kernels.supplied._Spectrum",
-            "svmqp.solution.Optimum",
-            "svmqp.solvers.rational.ExactOptimum",
+        _moved(
+            "",
+            {
+                "analysis.auditing_models": "Fitted",
+                "estimators.functions": "ColumnSums FunctionSums NoSums",
+                "estimators.multiclass": "Binary OneVsOne OneVsRest",
+                "kernels.supplied": "_Spectrum",
+                "solution": "Optimum",
+                "solvers.rational": "ExactOptimum",
+            },
         ),
         "types.SimpleNamespace",
     ),
@@ -99,7 +106,7 @@ def _lacks(field: str) -> Callable[[State], bool]:
     return lambda state: field not in state
 
 
-def _is_not(field: str, kind: Any) -> Callable[[State], bool]:
+def _is_not(field: str, kind: type | UnionType) -> Callable[[State], bool]:
     return lambda state: not isinstance(state[field], kind)
 
 
@@ -108,13 +115,16 @@ CONVERSIONS: dict[str, list[Conversion]] = {
     "svmqp.Solution": [(_lacks("offsets"), f"{_OLD}.solutions.solution")],
     "svmqp.ExtendedSolution": [(_lacks("offsets"), f"{_OLD}.solutions.extended_solution")],
     "svmqp.ExactSolution": [(_lacks("offsets"), f"{_OLD}.solutions.exact_solution")],
-    "svmqp.Formulation": [(_lacks("origin"), f"{_OLD}.others.formulation")],
-    "svmqp.kernels.Clipped": [(_is_not("spectrum", tuple | None), f"{_OLD}.others.clipped")],
-    "svmqp.errors.InputError": [(_lacks("cause"), f"{_OLD}.others.input_error")],
-    "svmqp.errors.TooLargeError": [(_lacks("size"), f"{_OLD}.others.too_large_error")],
-    "svmqp.errors.NotCertifiedError": [(_lacks("cause"), f"{_OLD}.others.not_certified_error")],
-    "svmqp.analysis.Audit": [(_lacks("kind"), f"{_OLD}.others.audit")],
-    "svmqp.analysis.RegularizationPath": [(_is_not("trace", dict), f"{_OLD}.others.path")],
+    "svmqp.Formulation": [(_lacks("origin"), f"{_CONVERTERS}.formulation")],
+    "svmqp.kernels.Clipped": [(_is_not("spectrum", tuple | None), f"{_CONVERTERS}.clipped")],
+    "svmqp.errors.InputError": [(_lacks("cause"), f"{_CONVERTERS}.input_error")],
+    "svmqp.errors.TooLargeError": [(_lacks("size"), f"{_CONVERTERS}.too_large_error")],
+    "svmqp.errors.NotCertifiedError": [(_lacks("cause"), f"{_CONVERTERS}.not_certified_error")],
+    "svmqp.analysis.Audit": [(_lacks("kind"), f"{_CONVERTERS}.audit")],
+    "svmqp.analysis.RegularizationPath": [(_is_not("trace", dict), f"{_CONVERTERS}.path")],
     "svmqp.teaching.Document": [(_lacks("title"), f"{_OLD}.documents.document")],
-    "svmqp.estimators.base.BaseSVM": [(lambda state: "_sums" in state, f"{_OLD}.estimators.estimator")],
+    "svmqp.estimators.base.BaseSVM": [
+        (lambda state: "_sums" in state, f"{_CONVERTERS}.estimator_of_0_1"),
+        (lambda state: "intercept_" in state and "_predictors" not in state, f"{_CONVERTERS}.estimator_of_0_2"),
+    ],
 }

@@ -3,6 +3,7 @@
 import ctypes
 import os
 import pickle
+import re
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import svm
+from sklearn.datasets import load_digits, load_iris
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics.pairwise import laplacian_kernel
 from sklearn.pipeline import make_pipeline
@@ -129,6 +131,27 @@ def test_onnxruntime_predicts_as_we_do(kind, classes, settings):
     assert_allclose(session.run(None, {"X": new})[0].ravel(), model.predict(new), atol=1e-4)
 
 
+@pytest.mark.parametrize("kernel", ["rbf", "linear"])
+def test_onnxruntime_predicts_one_against_the_rest_as_we_do(kernel):
+    skl2onnx = pytest.importorskip("skl2onnx", exc_type=ImportError)
+    onnxruntime = pytest.importorskip("onnxruntime")
+    X, y = load_iris(return_X_y=True)
+    model = SVC(multiclass="ovr", kernel=kernel).fit(X, np.array(["a", "b", "c"])[y])
+    theirs = pickle.loads(pickle.dumps(model.to_sklearn()))
+    graph = skl2onnx.to_onnx(theirs, X[:1].astype(np.float32)).SerializeToString()
+    session = onnxruntime.InferenceSession(graph, providers=["CPUExecutionProvider"])
+    assert_array_equal(session.run(None, {"X": X.astype(np.float32)})[0], model.predict(X))
+    assert_allclose(theirs.decision_function(X), model.decision_function(X), atol=1e-9)
+
+
+@pytest.mark.parametrize("kernel", ["rbf", laplacian_kernel])
+@pytest.mark.parametrize("kind", ALL)
+def test_an_export_has_every_private_attribute_that_scikit_learns_own_fit_sets(kind, kernel):
+    X, y = data_for(kind)
+    ours, theirs = kind(kernel=kernel).fit(X, y).to_sklearn(), getattr(svm, kind.__name__)(kernel=kernel).fit(X, y)
+    assert vars(theirs).keys() - vars(ours).keys() <= {"_num_iter"}, "scikit-learn has changed: see exporting.py"
+
+
 @pytest.mark.parametrize("kernel", [*FORMULAS, "precomputed"])
 @pytest.mark.parametrize(("kind", "classes"), KINDS)
 def test_libsvm_reads_our_file_and_we_read_back_every_digit(kind, classes, kernel, libsvm, path):
@@ -241,7 +264,8 @@ def test_a_file_means_what_the_format_says_and_unlisted_columns_are_zero(text, p
     model = load_libsvm(path)
     assert list(model.classes_) == [-1, 5]
     assert_allclose(model.decision_function([[0, 0]]), 1.5 * (np.exp(-2.5) - np.exp(-0.5)) - 0.25)
-    assert_allclose(model.decision_function([[0, 0, 2]]), 1.5 * (np.exp(-4.5) - np.exp(-2.5)) - 0.25)
+    assert_allclose(model.decision_function([[1, 0, 2]]), 1.5 * (np.exp(-4) - np.exp(-3)) - 0.25)
+    assert_allclose(model.decision_function([[1]]), 1.5 * (np.exp(-2) - np.exp(-1)) - 0.25)
     with pytest.raises(InputError, match="expecting 2 features"):
         load_libsvm(path, n_features=2).predict([[0, 0, 2]])
     with pytest.raises(InputError, match="'C' parameter"):
@@ -251,6 +275,56 @@ def test_a_file_means_what_the_format_says_and_unlisted_columns_are_zero(text, p
 def test_indices_count_from_zero_on_request(path):
     path.write_text(HAND_WRITTEN)
     assert load_libsvm(path, zero_based=True).support_vectors_.tolist() == [[0, 0, -1], [0, 1, 2]]
+
+
+def trained_by_libsvm(libsvm, path, X, y, zero_based):
+    """As svm-train would on the file that scikit-learn writes. Gives LIBSVM's own prediction, as a function."""
+
+    def rows(points):
+        return [{int(k) + (not zero_based): row[k] for k in np.flatnonzero(row)} for row in points]
+
+    model = libsvm.svm_train(y.tolist(), rows(X), "-q -c 10 -g 0.05")
+    libsvm.svm_save_model(str(path), model)
+    return lambda points: libsvm.svm_predict([], rows(points), model, "-q")[0]
+
+
+def indices_in(path):
+    return [re.findall(r"(\d+):", line) for line in path.read_text().partition("SV\n")[2].splitlines()]
+
+
+@pytest.mark.parametrize("empty_columns", [0, 4])
+def test_points_that_fit_either_first_index_are_asked_about(empty_columns, libsvm, path):
+    X, y = (part[:200] for part in load_digits(return_X_y=True))  # the first pixel is always 0
+    X = np.pad(X / 16, [(0, 0), (0, empty_columns)])
+    theirs = trained_by_libsvm(libsvm, path, X, y, zero_based=True)
+    for model in (load_libsvm(path), load_libsvm(path, n_features=X.shape[1])):
+        for points in (X, X[:1], sparse.csr_array(X)):
+            with pytest.raises(InputError, match="zero_based"):
+                model.predict(points)
+    with pytest.raises(InputError, match="zero_based"):
+        model.to_sklearn()
+    assert_array_equal(load_libsvm(path, zero_based=True).predict(X), theirs(X))
+    theirs = trained_by_libsvm(libsvm, path, X, y, zero_based=False)
+    assert_array_equal(load_libsvm(path, zero_based=False).predict(X), theirs(X))
+
+
+@pytest.mark.parametrize(("first_column", "options"), [(1, {}), (0, {"zero_based": True})])
+def test_a_model_that_counts_from_zero_is_saved_with_its_own_indices(first_column, options, libsvm, path):
+    X, y = blobs()
+    trained_by_libsvm(libsvm, path, X * [first_column, 1, 1, 1], y, zero_based=True)
+    before = indices_in(path)
+    save_libsvm(model := pickle.loads(pickle.dumps(load_libsvm(path, C=1, **options))), path)
+    assert indices_in(path) == before
+    save_libsvm(model.fit(X, y), path)
+    assert indices_in(path)[0] == ["1", "2", "3", "4"]
+
+
+@pytest.mark.parametrize("layout", [np.asarray, sparse.csr_matrix])
+@pytest.mark.parametrize("width", [2, 6])
+def test_narrower_and_wider_points_get_libsvms_predictions(width, layout, libsvm, path):
+    theirs = trained_by_libsvm(libsvm, path, *blobs(), zero_based=False)
+    new = blobs(rows=200, width=width, spread=2)[0]
+    assert_array_equal(load_libsvm(path).predict(layout(new)), theirs(new))
 
 
 def test_an_empty_last_column_is_remembered(path):

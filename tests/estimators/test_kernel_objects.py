@@ -97,5 +97,5 @@ def test_a_pickle_names_only_public_classes(model, layout):
     X, y = blobs()
     expected = values(model.fit(layout(X), y), X)
     assert_allclose(values(Reader(io.BytesIO(pickle.dumps(model))).load(), X), expected, atol=0)
-    ours = {name for package, name in named if package not in ("numpy", "scipy")}
+    ours = {name for package, name in named if package not in ("builtins", "numpy", "scipy")}
     assert ours <= {type(model).__name__, "Certificate", *kernels.__all__}

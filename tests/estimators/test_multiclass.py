@@ -8,8 +8,8 @@ from scipy import sparse
 from sklearn.metrics.pairwise import rbf_kernel
 
 from svmqp import InputError, TooLargeError
+from svmqp.analysis.class_pairs import ClassPairs
 from svmqp.estimators import SVC, NuSVC
-from svmqp.estimators.multiclass import OneVsOne
 from tests.estimators.cases import blobs
 
 KERNELS = ["rbf", "linear", "poly", rbf_kernel]
@@ -42,7 +42,7 @@ def test_one_against_the_rest_takes_the_highest_binary_model(kind, kernel):
 
 def test_the_tie_rule():
     # 0 beats 1, 2 beats 0 and 1 beats 2, so each has one vote. Their summed values are −2, −0.5 and 2.5.
-    scheme, cycle = OneVsOne(3), np.array([[1.0, -3.0, 0.5]])
+    scheme, cycle = ClassPairs(3), np.array([[1.0, -3.0, 0.5]])
     assert scheme.winners(cycle) == [0]
     assert_allclose(scheme.scores(cycle), [[1 - 2 / 9, 1 - 0.5 / 4.5, 1 + 2.5 / 10.5]])
     assert scheme.winners(np.zeros((1, 3))) == [2]

@@ -7,8 +7,10 @@ from scipy.special import expit
 from sklearn.ensemble import BaggingClassifier
 
 from svmqp.analysis.class_pairs import ClassPairs
+from svmqp.errors import ZeroMarginError
 from svmqp.estimators import SVC, NuSVC
 from svmqp.estimators.calibration import coupled, fit_sigmoid
+from svmqp.estimators.subproblems import Model
 from tests.estimators.cases import blobs
 
 
@@ -62,6 +64,31 @@ def test_whatever_can_be_fitted_can_be_calibrated(model, sizes):
     probabilities = model.set_params(probability=True).fit(X, y).predict_proba(X)
     assert_allclose(probabilities.sum(axis=1), 1)
     assert probabilities[-1, -1] > probabilities[0, -1]
+
+
+def test_rows_that_a_narrow_kernel_only_memorises_give_no_confidence():
+    # K = I, so f is ±1 at a training row, and b at a row that is held out.
+    X, y = np.arange(40)[:, None], np.arange(40) % 2
+    model = SVC(gamma=100, C=10, probability=True).fit(X, y)
+    assert_allclose(model.decision_function(X), 2 * y - 1)
+    assert_allclose(model.predict_proba(X), 0.5, atol=0.05)
+
+
+@pytest.mark.parametrize("failing", [1, 5])
+def test_a_fold_that_cannot_be_solved_is_left_out_and_lends_no_training_values(failing, monkeypatch):
+    failures = [ZeroMarginError("no margin")] * failing
+
+    def solve(model, problem, subproblem, solve=Model.solve):
+        if failures and not subproblem.weights.all():
+            raise failures.pop()
+        return solve(model, problem, subproblem)
+
+    monkeypatch.setattr(Model, "solve", solve)
+    X, y = np.arange(40)[:, None], np.arange(40) % 2
+    assert_allclose(SVC(gamma=100, C=10, probability=True).fit(X, y).predict_proba(X), 0.5, atol=0.05)
+    failures += [ZeroMarginError("no margin")] * failing
+    sure = SVC(probability=True).fit(y[:, None], y).predict_proba([[1]])[0, 1]
+    assert sure == pytest.approx(17 / 18 if failing == 1 else 0.5)  # Platt's target for the 16 rows that are left
 
 
 def test_a_fold_with_no_margin_does_not_fail_the_fit():

@@ -1,6 +1,7 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn import svm
 from sklearn.datasets import load_iris, make_classification
@@ -38,6 +39,27 @@ def test_it_is_grid_search_around_svc(y, scoring, options):
     assert ours.best_params_ == peer.best_params_
     assert (pickle.loads(pickle.dumps(ours)).predict(X + 0.3) == peer.predict(X + 0.3)).all()
     assert ours.table_.certified.all()
+
+
+@pytest.mark.parametrize("y", [Y, Y == 0])
+def test_a_scorer_may_alter_the_points(y):
+    def shifted(model, X, y):
+        return np.mean(model.predict(X.assign(a=X["a"] + 1)) == y)
+
+    table = pd.DataFrame(X, columns=list("abcde"))
+    peer = GridSearchCV(svm.SVC(tol=1e-9), GRID, cv=3, scoring=shifted).fit(table, y)
+    assert_same_search(SVCCV(**GRID, cv=3, scoring=shifted).fit(table, y), peer)
+
+
+def test_fits_that_start_from_one_another_score_as_those_that_do_not():
+    X, y = make_classification(1600, 5, random_state=0)
+    grid = {"C": [0.3, 2, 10], "gamma": [0.2]}
+    assert_same_search(SVCCV(**grid, cv=2).fit(X, y), GridSearchCV(svm.SVC(tol=1e-9), grid, cv=2).fit(X, y))
+
+
+def test_a_fit_that_runs_out_of_time_has_no_score():
+    with pytest.raises(InputError, match="Raise time_limit"):
+        SVCCV(**GRID, cv=2, time_limit=1e-9).fit(X, Y)
 
 
 def test_one_against_rest_and_supplied_kernels():

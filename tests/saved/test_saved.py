@@ -1,8 +1,10 @@
 """What a release pickled opens in every later one. `record.py` adds a release's files."""
 
+import copy
 import lzma
 import numbers
 import pickle
+import re
 import subprocess
 import sys
 from importlib import import_module
@@ -28,6 +30,8 @@ RELEASES = {
     for file in sorted(FOLDER.glob("*.xz"))
 }
 CASES = [(release, name) for release, saved in RELEASES.items() for name in saved["records"]]
+# 0.1.0 fitted these kernels to all 12 rows, and in each prediction again to the 11 support vectors.
+MISCERTIFIED = ("kernel object SVR", "clipped SVC")
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 
@@ -77,7 +81,27 @@ def test_sample_gives_what_its_release_read_from_it(release, name):
     again = pickle.dumps(used)
     assert not inner_names(again)
     for item in (used, pickle.loads(again), *[load(name, release, "fresh")] * (record["fresh"] != record["used"])):
-        assert_keeps(observe_sample(name, item, samples.new_points(name)), record["seen"], name)
+        recorded = copy.deepcopy(record["seen"])
+        if release == "0.1.0" and name in MISCERTIFIED:
+            for certificate in recorded["certificates_"]:
+                certificate["optimal"] = False
+                del certificate["notes"]
+        if name == "exercise" and "answer_key" not in vars(item):  # so today's code writes it, in today's layout
+            numbers_in = re.compile(r"b = (\S+?)[,.$\s]").findall
+            assert set(numbers_in(recorded.pop("answer_key")["to_markdown"])) <= set(
+                numbers_in(item.answer_key.to_markdown())
+            )
+        assert_keeps(observe_sample(name, item, samples.new_points(name)), recorded, name)
+
+
+@pytest.mark.parametrize("release", ["0.1.0", "0.2.0"])
+def test_an_estimator_that_predicts_by_another_function_is_not_called_certified(release):
+    models = pickle.loads((FOLDER / "miscertified" / f"{release}.pickle").read_bytes())
+    sound = {"scale", "huge target"} if release == "0.2.0" else set()
+    for name, model in pickle.loads(pickle.dumps(models)).items():
+        (certificate,) = model.certificates_
+        assert (certificate.optimal, "Fit it again" not in repr(certificate)) == (name in sound,) * 2, name
+        assert len(model.predict(np.ones((3, getattr(model, "n_features_in_", 2))))) == 3
 
 
 @pytest.mark.parametrize("model", samples.MODELS)
