@@ -32,11 +32,13 @@ if TYPE_CHECKING:
     from svmqp.gram.expansion import Expansion as Expansion
     from svmqp.pipeline import certify as certify
     from svmqp.pipeline import dualize as dualize
+    from svmqp.pipeline import prove as prove
     from svmqp.pipeline import solve as solve
     from svmqp.pipeline import solve_exactly as solve_exactly
     from svmqp.pipeline.exactly import ExactSolution as ExactSolution
     from svmqp.pipeline.extended_solution import ExtendedSolution as ExtendedSolution
     from svmqp.pipeline.plain import PlainSolution as PlainSolution
+    from svmqp.pipeline.proving import Proof as Proof
     from svmqp.pipeline.solution import Raw as Raw
     from svmqp.pipeline.solution import Solution as Solution
     from svmqp.problems import SVDD as SVDD
@@ -84,7 +86,8 @@ else:
         "pipeline.exactly": "ExactSolution",
         "pipeline.extended_solution": "ExtendedSolution",
         "pipeline.plain": "PlainSolution",
-        "pipeline": "certify dualize solve solve_exactly",
+        "pipeline.proving": "Proof",
+        "pipeline": "certify dualize prove solve solve_exactly",
         "teaching": "class_set derive exercise smo_steps",
         "widgets": "playground",
     }

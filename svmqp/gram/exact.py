@@ -1,19 +1,25 @@
-"""Rational arithmetic: reading numbers as Fractions, and linear algebra on them by FLINT."""
+"""Arithmetic beyond float64, by FLINT: reading numbers as Fractions, and kernel values exactly or in balls."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, fields
 from fractions import Fraction
 from functools import cached_property
 from numbers import Rational
+from threading import RLock
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from flint import arb, ctx, fmpq, fmpq_mat
+from scipy import linalg
 
+from svmqp import verify
 from svmqp.inputs import Array, Floats, Indices, Matrix, dense
-from svmqp.migration import public
+from svmqp.runtime.saving import public
+from svmqp.verify import Variable
 
 if TYPE_CHECKING:
     from svmqp.kernels.base import Kernel
@@ -23,6 +29,18 @@ Reader = Callable[[Any], Fraction]
 # p/q is simple if |p|·q is at most this. About 2·10⁷ of the 2⁵² floats between two powers of 2 are then the nearest
 # to a simple fraction, so a random float is taken for one once in 2·10⁸ times.
 SIMPLE_FRACTION = 10**8
+# The precisions that are tried in turn, in bits.
+PRECISIONS = (128, 256, 512, 1024, 2048)
+# The kernels that `verify` knows.
+FORMULAS = ("Linear", "Constant", "RBF", "Sigmoid", "Polynomial", "Sum", "Product", "Scaled", "Precomputed")
+# FLINT has one precision for all threads.
+_PRECISION_LOCK = RLock()
+
+
+@contextmanager
+def working_precision(bits: int) -> Iterator[None]:
+    with _PRECISION_LOCK, ctx.workprec(bits):
+        yield
 
 
 def binary_fraction(number: Any) -> Fraction:
@@ -46,75 +64,126 @@ def fractions(values: Array, read: Reader) -> Array:
     return np.array([read(value) for value in values.flat], dtype=object).reshape(values.shape)
 
 
-def _to_flint(matrix: Array) -> Any:
-    import flint
+def rational(number: fmpq | arb) -> fmpq:
+    """A ball's midpoint. One as small as exp(−10¹⁵) would fill the memory, and so is made larger."""
+    if not isinstance(number, arb):
+        return fmpq(number)
+    mantissa, exponent = number.mid().man_exp() if number.is_finite() else (0, 0)
+    return mantissa * fmpq(2) ** max(int(exponent), -10_000)
 
-    return flint.fmpq_mat(*matrix.shape, [flint.fmpq(x.numerator, x.denominator) for x in matrix.flat])
+
+def to_fractions(numbers: list[fmpq | arb]) -> Array:
+    return np.array([Fraction(int(x.p), int(x.q)) for x in map(rational, numbers)], object)
 
 
-def _from_flint(matrix: Any) -> Array:
-    entries = [Fraction(int(x.p), int(x.q)) for x in matrix.entries()]
-    return np.array(entries, dtype=object).reshape(matrix.nrows(), matrix.ncols())
+def to_flint(values: Array) -> list[fmpq]:
+    return [fmpq(x.numerator, x.denominator) for x in values.flat]
+
+
+def written(number: float | Fraction) -> float | str:
+    """A number as a proof holds it, without loss."""
+    return float(number) if abs(number) < 1e308 and float(number) == number else str(number)
+
+
+def described(kernel: Kernel) -> dict[str, object] | None:
+    """A kernel `in_fractions`, as a proof holds it. None if its values come from the user's code."""
+    kind = next(kind for kind in type(kernel).__mro__ if kind.__module__.startswith("svmqp."))
+    if kind.__name__ not in FORMULAS:
+        return None
+    result: dict[str, object] = {"name": kind.__name__}
+    for name in (field.name for field in fields(kind)):
+        value = getattr(kernel, name)
+        if hasattr(value, "definition"):
+            result[name] = described(value)
+        else:
+            result[name] = int(value) if name == "degree" else written(value if kernel.is_rational else float(value))
+    return None if None in result.values() else result
 
 
 def exact_product(A: Array, B: Array) -> Array:
     """A @ B, where B is a matrix or a vector."""
-    if B.ndim == 1:
-        return exact_product(A, B[:, None])[:, 0]
-    return _from_flint(_to_flint(A) * _to_flint(B))
-
-
-def exact_solve(A: Array, right: Array) -> Array:
-    return _from_flint(_to_flint(A).solve(_to_flint(right[:, None])))[:, 0]
+    product = fmpq_mat(*A.shape, to_flint(A)) * fmpq_mat(len(B), math.prod(B.shape[1:]), to_flint(B))
+    return to_fractions(product.entries()).reshape(len(A), *B.shape[1:])
 
 
 def echelon(A: Array) -> tuple[Array, Indices]:
     """The non-zero rows of A's reduced row echelon form, and their pivot columns."""
-    reduced, rank = _to_flint(A).rref()
-    rows = _from_flint(reduced)[:rank]
+    reduced, rank = fmpq_mat(*A.shape, to_flint(A)).rref()
+    rows = to_fractions(reduced.entries()).reshape(A.shape)[:rank]
     return rows, np.argmax(rows != 0, axis=1) if rank else np.zeros(0, np.intp)
 
 
-def is_exactly_semidefinite(K: Array) -> bool:
-    """A symmetric matrix is PSD when the coefficients of its characteristic polynomial alternate in sign."""
-    coefficients = _to_flint(K).charpoly().coeffs()
-    return all(c * (-1) ** k >= 0 for k, c in enumerate(reversed(coefficients)))
+class PreciseGram(verify.Gram):
+    """The checker's Gram matrix, with the short cuts that NumPy allows."""
+
+    def times(self, variables: list[Variable], beta: list[fmpq | arb]) -> list[fmpq | arb]:
+        if self.matrix is not fmpq_mat or self.kernel != {"name": "Linear"}:
+            return super().times(variables, beta)
+        w = fmpq_mat([beta]) * fmpq_mat([self.X[v.row] for v in variables])
+        return list((fmpq_mat(self.X) * w.transpose()).entries())
+
+    @cached_property
+    def _floats(self) -> Floats:
+        return np.full((len(self.X),) * 2, np.nan)
+
+    def in_floats(self, variables: list[Variable]) -> tuple[Floats, arb]:
+        """K + ridge on these variables, rounded, and a bound on the sum of the radii of its balls."""
+        rows = [v.row for v in variables]
+        sums = self.times(variables, [1] * len(rows))
+        for cols, below, panel in self.panels:
+            if np.isnan(self._floats[cols[0], cols[0]]) and not set(cols).isdisjoint(rows):
+                values = np.fromiter(map(float, panel.entries()), float).reshape(len(below), len(cols))
+                self._floats[np.ix_(below, cols)] = values
+                self._floats[np.ix_(cols, below)] = values.T
+        Q = self._floats[np.ix_(rows, rows)] + np.diag([float(arb(v.ridge)) for v in variables])
+        return Q, sum(sums[i].rad() for i in rows)
+
+    def is_definite(self, variables: list[Variable], border: arb, floor: arb) -> bool:
+        """Tried first in float64, as in Rump (2006), Verification of positive definiteness.
+
+        If Cholesky's method ends, it has factored a matrix within about n·2⁻⁵³·trace of the one that it was given.
+        """
+        if self.matrix is not fmpq_mat:
+            Q, radius = self.in_floats(variables)
+            groups = np.array([v.group for v in variables])
+            Q += float(border) * (groups[:, None] == groups)
+            spare = floor + self.largest / 2**80  # no less than the checker's
+            shift = (len(Q) + 8) * 2.0**-52 * np.abs(Q.diagonal()).sum() + 3 * float(spare)
+            if 8 * radius < spare and 1e-280 < shift < np.inf and np.isfinite(Q).all():
+                Q.flat[:: len(Q) + 1] -= shift
+                if not linalg.lapack.dpotrf(Q.T, overwrite_a=True)[1]:
+                    return True
+        return super().is_definite(variables, border, floor)
 
 
 class ExactGram:
-    """The Gram matrix of rows given in Fractions. It keeps the columns that it has computed."""
+    """The Gram matrix of rows given in Fractions."""
 
-    def __init__(self, X: Array, kernel: Kernel, linear: bool) -> None:
-        self.X, self.kernel, self.linear = X, kernel, linear
+    def __init__(self, X: Array, kernel: Kernel, linear: bool = False) -> None:
+        self.X = X
+        self.kernel = kernel
         self.size = len(X)
-        self._columns: dict[int, Array] = {}
 
-    def block(self, rows: Indices, cols: Indices) -> Array:
-        if self.linear:
-            return self.kernel.exact_block(self.X, rows, cols)
-        missing = np.array(sorted(set(map(int, cols)) - set(self._columns)), dtype=np.intp)
-        computed = self.kernel.exact_block(self.X, missing, np.arange(self.size))
-        self._columns.update(zip(missing.tolist(), computed, strict=True))
-        columns = np.array([self._columns[col][rows] for col in cols], dtype=object)
-        return columns.reshape(len(cols), len(rows)).T
+    @cached_property
+    def precise(self) -> PreciseGram:
+        return PreciseGram(described(self.kernel), list(map(to_flint, self.X)), self.kernel.is_rational)
 
     @cached_property
     def diagonal(self) -> Array:
-        return np.array([self.kernel.exact_block(self.X, row, row)[0, 0] for row in np.arange(self.size)[:, None]])
+        with working_precision(PRECISIONS[-1]):  # for a kernel with RBF in it, which is 1 here
+            return to_fractions(self.precise.diagonal)
 
-    def weights(self, cols: Indices, coef: Array) -> Array:
-        return exact_product(self.X[cols].T, coef)
+    def block(self, rows: Indices, cols: Indices) -> Array:
+        return to_fractions(self.precise.block(rows.tolist(), cols.tolist()).entries()).reshape(len(rows), len(cols))
 
     def product(self, cols: Indices, coef: Array) -> Array:
-        if self.linear:
-            return exact_product(self.X, self.weights(cols, coef))
-        return exact_product(self.block(np.arange(self.size), cols), coef)
+        return to_fractions(self.precise.times(list(map(Variable, [0, *cols.tolist()])), [0, *to_flint(coef)]))
 
 
 @public("svmqp")
 @dataclass(frozen=True, eq=False)
 class ExactSum:
-    """x ↦ Σ coefᵢ K(xᵢ, x) + b in rationals, rounded once: for sums that would cancel in float64."""
+    """x ↦ Σ coefᵢ K(xᵢ, x) + b, with as many digits as it takes: for sums that would cancel in float64."""
 
     kernel: Kernel
     support: Indices
@@ -124,9 +193,16 @@ class ExactSum:
 
     def __call__(self, X: Matrix) -> Floats:
         if self.kernel.takes_gram:
-            block = fractions(dense(X)[:, self.support], binary_fraction)
-        else:
-            stacked = np.vstack([self.points, fractions(dense(X), binary_fraction)])
-            old, new = np.split(np.arange(len(stacked)), [len(self.points)])
-            block = self.kernel.exact_block(stacked, new, old)
-        return np.asarray(exact_product(block, self.coef) + self.b, dtype=np.float64)
+            values = exact_product(fractions(dense(X)[:, self.support], binary_fraction), self.coef) + self.b
+            return values.astype(float)
+        points, old = [*map(to_flint, self.points), *dense(X).tolist()], list(range(len(self.coef)))
+        new = list(range(len(old), len(points)))
+        *coef, b = to_flint(np.append(self.coef, self.b))
+        for bits in PRECISIONS:
+            with working_precision(bits):
+                gram = verify.Gram(described(self.kernel), points, self.kernel.is_rational)
+                column = gram.matrix(len(coef), 1, coef)
+                sums = [arb((gram.block([i], old) * column)[0, 0] + b) for i in new]
+                if all(value.rel_accuracy_bits() > 60 for value in sums):
+                    break
+        return np.array(list(map(float, sums)))

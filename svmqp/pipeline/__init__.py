@@ -4,6 +4,7 @@ from svmqp.pipeline.certifying import certify
 from svmqp.pipeline.dualizing import dualize
 from svmqp.pipeline.exactly import ExactSolution, solve_exactly
 from svmqp.pipeline.extended_solution import ExtendedSolution
+from svmqp.pipeline.proving import prove
 from svmqp.pipeline.solving import solve
 
-__all__ = ["ExactSolution", "ExtendedSolution", "certify", "dualize", "solve", "solve_exactly"]
+__all__ = ["ExactSolution", "ExtendedSolution", "certify", "dualize", "prove", "solve", "solve_exactly"]

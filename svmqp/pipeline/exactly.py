@@ -1,35 +1,42 @@
-"""`solve_exactly`: the optimum in rational arithmetic."""
+"""Answers beyond float64: `solve_exactly` in rational arithmetic, and the last resort of `solve`."""
 
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Any
 
 import numpy as np
-from scipy import linalg
+from flint import fmpq
 
+from svmqp import verify
 from svmqp.errors import IndefiniteKernelError, InputError, NotCertifiedError, TooLargeError
-from svmqp.gram.exact import Reader, decimal_fraction, exact_product, is_exactly_semidefinite
+from svmqp.gram.exact import PRECISIONS, described, exact_product, to_fractions
 from svmqp.inputs import EXACT_ENTRIES, Array, as_time_limit
 from svmqp.kernels import Linear
-from svmqp.migration import public
+from svmqp.pipeline import proving
 from svmqp.pipeline.answer import Answer, listing
-from svmqp.pipeline.separation import not_separable
 from svmqp.pipeline.solution import Raw, Solution
 from svmqp.problems import Problem
+from svmqp.problems.base import Offsets
+from svmqp.qp.certificate import TOLERANCE, Certificate
 from svmqp.qp.dual import UnboundedError, midpoint
-from svmqp.qp.iterate import Iterate, iterate_at
-from svmqp.qp.polish import polish
-from svmqp.qp.uniqueness import leeway_of
+from svmqp.qp.iterate import iterate_at
+from svmqp.qp.polish import NEAR_BOUND, polish
+from svmqp.qp.uniqueness import leeway_of, sensitivity
 from svmqp.runtime import Budget, own_threads
-from svmqp.solvers.rational import EXACT_RANK, EXACT_ROWS, NegativeCurvatureError, solve_rationally
+from svmqp.runtime.saving import public
+from svmqp.solvers.rational import EXACT_RANK, EXACT_ROWS, LAST_RESORT_SECONDS, balanced, listed
 
-# What one Fraction costs, and an elimination for each rank⁴, as the digits grow with the rank. Measured on floats.
-BYTES_A_FRACTION, FRACTION_SECONDS, ELIMINATION_SECONDS = 200, 6e-6, 4e-9
 # More than the size limits allow, as `solve_exactly` has no limit on memory of its own.
 EXACT_MEMORY = 1e11
+# What the last resort holds for each second that its numbers take to make.
+BYTES_A_SECOND = 6e7
+EPSILON = 2.0**-52
+# With this few points on the margin and values in X, rational arithmetic takes a moment.
+FEW_ON_MARGIN = 16
+FEW_VALUES = 6000
 
 
 @public("svmqp")
@@ -38,36 +45,6 @@ class ExactSolution(Answer):
     """The optimum in Fractions, with vectors as tuples. `problem` is the problem as it was read, in Fractions too."""
 
     objective: Fraction
-
-    @classmethod
-    def of(cls, problem: Problem, beta: Array) -> ExactSolution:
-        """Recompute everything from β alone, and verify feasibility and the KKT conditions exactly."""
-        dual = problem.standard_dual
-        values = dual.gram.product(*dual.terms(beta))
-        gradient = dual.target - values[dual.rows] - dual.ridge * beta
-        intervals = dual.offset_intervals(beta, gradient)
-        in_box = (dual.lower <= beta).all() and (beta <= dual.upper).all()
-        has_sums = all(beta[group].sum() == total for group, total in zip(dual.groups, dual.totals, strict=False))
-        if not (in_box and has_sums and all(low <= high for low, high in intervals)):
-            raise AssertionError("the rational solver stopped at a point that is not optimal")
-        offsets = np.array([Fraction(midpoint(*interval)) for interval in intervals], object)
-        coef, squared_norm = dual.by_row(beta) + Fraction(0), beta @ values[dual.rows]
-        if not squared_norm and (zero := problem.zero_margin_error()):
-            raise zero
-        named = problem.read_offsets(intervals, squared_norm, Fraction(0))
-        return cls(
-            problem=problem,
-            offsets=named,
-            scale=Fraction(problem.scale(named.width)),
-            declared_coef=coef,
-            declared_decision=values + problem.own_terms() + named.b,
-            declared_w=exact_product(problem.X.T, coef) if isinstance(problem.kernel, Linear) else coef[:0],
-            squared_norm=squared_norm,
-            tolerance=0,
-            row_categories=dual.categories(coef),
-            leeway=leeway_of(dual, beta, gradient == offsets[dual.group_of]),
-            objective=(dual.target + gradient) @ beta / (2 * dual.objective_divisor),
-        )
 
     def _vector(self, values: Array) -> Any:
         return tuple(values)
@@ -86,71 +63,30 @@ class ExactSolution(Answer):
         return listing(f"Exact solution of {self.problem!r}", lines)
 
 
-def rank_bound(problem: Problem) -> int:
-    rows, width = problem.X.shape
-    return int(min(rows, problem.kernel.feature_count(width)))
-
-
-def too_large(problem: Problem) -> TooLargeError | None:
-    """The error to raise if the problem is too large for rational arithmetic."""
-    rows, width = problem.X.shape
-    for size, limit, unit in (
-        (rows, EXACT_ROWS, "rows"),
-        (rank_bound(problem), EXACT_RANK, "as the rank of K"),
-        (rows * width, EXACT_ENTRIES, "values"),
-    ):
-        if size > limit:
-            message = f"rational arithmetic takes at most {limit:,} {unit}, and this problem has {size:,}."
-            return TooLargeError(f"{message} Use solve, whose answer is certified in float64.", size, limit, unit)
-    return None
-
-
-def run_rationally(problem: Problem, near: Iterate, read: Reader, budget: Budget) -> ExactSolution | None:
-    """The exact optimum, starting from a float iterate's active set. None if the budget does not reach."""
-    if not _is_affordable(problem, near, budget):
-        return None
-    exact = problem.in_fractions(read)
-    dual = exact.standard_dual
-    try:
-        if not problem.kernel.is_always_semidefinite:
-            rows = np.unique(dual.rows)
-            if not is_exactly_semidefinite(dual.gram.block(rows, rows)):
-                raise NegativeCurvatureError
-        beta = solve_rationally(dual, *_guess(problem, near, dual.size), budget)
-    except UnboundedError as error:
-        raise not_separable(problem, dual.rows, error.ray, exact=True) from None
-    except NegativeCurvatureError:
-        eigenvalue = min(float(linalg.eigvalsh(problem.source_gram.whole())[0]), 0.0)
-        raise IndefiniteKernelError(
-            f"read exactly, the Gram matrix has a negative eigenvalue (about {eigenvalue:.3g}), as rounding "
-            "often gives a matrix of low rank. Give its entries as ints or Fractions, or call solve.",
-            eigenvalue,
-        ) from None
-    return None if beta is None else ExactSolution.of(exact, beta)
-
-
-def _is_affordable(problem: Problem, near: Iterate, budget: Budget) -> bool:
-    """Nothing interrupts reading the numbers or an elimination, so neither is begun if it cannot end in the budget."""
-    free = int(np.count_nonzero(near.dual.is_free(near.beta)))
-    rank = min(free, rank_bound(problem)) if problem.kernel.is_always_semidefinite else 2 * problem.size
-    columns = 0 if isinstance(problem.kernel, Linear) else int(np.count_nonzero(near.beta))
-    count = problem.X.size + free**2 + problem.size * (columns + rank)
-    return bool(
-        count * BYTES_A_FRACTION < budget.memory
-        and count * FRACTION_SECONDS + rank**4 * ELIMINATION_SECONDS < budget.remaining
+def _named(problem: Problem, beta: Array, values: Array, noise: Fraction | int = 0) -> ExactSolution:
+    """The parts of an optimal β, from Kβ. A residual within `noise` counts as 0."""
+    dual = problem.standard_dual
+    gradient = dual.target - values[dual.rows] - dual.ridge * beta
+    intervals = [(min(low, high), high) for low, high in dual.offset_intervals(beta, gradient)]
+    offsets = np.array([Fraction(midpoint(*interval)) for interval in intervals], object)
+    coef = dual.by_row(beta) + Fraction(0)
+    squared_norm = beta @ values[dual.rows]
+    if not squared_norm and (zero := problem.zero_margin_error()):
+        raise zero
+    named = problem.read_offsets(intervals, squared_norm, Fraction(0))
+    return ExactSolution(
+        problem=problem,
+        offsets=named,
+        scale=Fraction(problem.scale(named.width)),
+        declared_coef=coef,
+        declared_decision=values + problem.own_terms() + named.b,
+        declared_w=exact_product(problem.X.T, coef) if isinstance(problem.kernel, Linear) else coef[:0],
+        squared_norm=squared_norm,
+        tolerance=0,
+        row_categories=dual.categories(coef),
+        leeway=leeway_of(dual, beta, dual.is_free(beta) | (np.abs(gradient - offsets[dual.group_of]) <= noise)),
+        objective=(dual.target + gradient) @ beta / (2 * dual.objective_divisor),
     )
-
-
-def _guess(problem: Problem, near: Iterate, size: int) -> tuple[Array, Array]:
-    """Where each variable starts (−1 and 1 on its bounds, ½ free, 0 at zero), and the gradient there."""
-    dual, beta = near.dual, np.nan_to_num(near.beta)
-    if dual.size != size:  # kinks that are equal in only one of the two readings
-        return np.zeros(size), np.zeros(size)
-    guess = np.select([beta == 0, beta >= dual.upper, beta <= dual.lower], [0, 1, -1], 0.5)
-    # No more than this can be independent without a ridge, and exact arithmetic on the rest would be wasted.
-    free = np.flatnonzero((guess == 0.5) & (dual.ridge == 0))
-    guess[free[np.argsort(-np.abs(beta[free]))[2 * rank_bound(problem) + 4 :]]] = 0
-    return guess, np.nan_to_num(near.gradient())
 
 
 def solve_exactly(problem: Problem, *, time_limit: float | None = None) -> ExactSolution:
@@ -163,21 +99,125 @@ def solve_exactly(problem: Problem, *, time_limit: float | None = None) -> Exact
     if not isinstance(problem, Problem):
         raise InputError(f"solve_exactly needs a problem, such as HardMargin(X, y), but got {problem!r}.")
     problem.require_standard("solve_exactly")
-    if refusal := too_large(problem):
-        raise refusal
+    rows, width = problem.X.shape
+    for size, limit, unit in (
+        (rows, EXACT_ROWS, "rows"),
+        (int(min(rows, problem.kernel.feature_count(width))), EXACT_RANK, "as the rank of K"),
+        (rows * width, EXACT_ENTRIES, "values"),
+    ):
+        if size > limit:
+            message = f"rational arithmetic takes at most {limit:,} {unit}, and this problem has {size:,}."
+            raise TooLargeError(f"{message} Use solve, whose answer is certified in float64.", size, limit, unit)
     problem.require_rational()
     problem.require_definite()
-    budget, dual = Budget(as_time_limit(time_limit), EXACT_MEMORY), problem.standard_dual
+    budget = Budget(as_time_limit(time_limit), EXACT_MEMORY)
+    dual = problem.standard_dual
     with own_threads(), np.errstate(all="ignore"):
         try:
             iterate = polish(iterate_at(dual, np.zeros(dual.size)), budget)
         except UnboundedError as error:
             iterate = iterate_at(dual, error.ray)
-        if solution := run_rationally(problem, iterate, decimal_fraction, budget):
-            return solution
         nothing = np.full(problem.size, np.nan)
         raw = Raw("user_limit", math.nan, None, math.nan, nothing, 0, time_limit or 0, nothing, math.nan)
-        best = Solution.of(problem, iterate, "rational", raw)
+        near = Solution.of(problem, iterate, "rational", raw)
+        if solution := _exactly_from(near, budget):
+            return solution
     raise NotCertifiedError(
-        f"the time limit of {time_limit:g} s is too short for the exact optimum. Raise it, or use solve.", best, "time"
+        f"the time limit of {time_limit:g} s is too short for the exact optimum. Raise it, or use solve.", near, "time"
+    )
+
+
+def _exactly_from(near: Solution, budget: Budget) -> ExactSolution | None:
+    """Nothing interrupts reading the numbers or an elimination, so neither is begun if it cannot end in time."""
+    problem = near.problem
+    if proving.exact_seconds(problem, near.declared_coef, near.counts["free"]) > budget.remaining:
+        return None
+    exact = problem.in_fractions()
+    gram = exact.gram.precise
+    dual = verify.state(listed(exact.standard_dual), gram)
+    if not problem.kernel.is_always_semidefinite:
+        # A symmetric matrix is semidefinite when its characteristic polynomial's coefficients alternate in sign.
+        rows = np.flatnonzero(problem.has_weight).tolist()
+        if min((-gram.block(rows, rows)).charpoly().coeffs()) < 0:
+            raise proving.not_semidefinite(problem)
+    beta = proving.starting_point(dual, near)
+    working = proving.working_set(problem, dual, beta)
+    # Free variables start from 0, so that where α is not unique, no float's digits stay in it.
+    beta = [amount if amount in (v.lower, v.upper) else fmpq() for v, amount in zip(dual.variables, beta, strict=True)]
+    optimum = proving.solve_or_refute(problem, dual, gram, balanced(dual, beta, working), working, budget)
+    return optimum and _named(exact, to_fractions(optimum), to_fractions(gram.times(dual.variables, optimum)))
+
+
+def deserves_rationals(solution: Solution) -> bool:
+    """Whether a certified answer may still have doubtful digits in α, which are cheap to settle."""
+    problem, dual = solution.problem, solution.problem.standard_dual
+    if not problem.kernel.is_rational or problem.X.size > FEW_VALUES:
+        return False
+    matters = solution.leeway.any(axis=(0, 1)) | (solution.categories == "free")
+    if np.count_nonzero(matters) > FEW_ON_MARGIN:
+        return False
+    return (
+        solution.certificate.rounding > TOLERANCE or sensitivity(dual, np.flatnonzero(matters[dual.rows])) > NEAR_BOUND
+    )
+
+
+def last_resort(near: Solution, budget: Budget) -> Solution | None:
+    """The optimum of the floats' binary values, finished as `prove` does it. None where that would take long."""
+    problem = near.problem
+    seconds = proving.ball_seconds(problem, near.declared_coef, PRECISIONS[0])
+    seconds += 2 * proving.FRACTION_SECONDS * math.prod(problem.X.shape)
+    is_affordable = seconds < min(LAST_RESORT_SECONDS / 3, budget.remaining, budget.memory / BYTES_A_SECOND)
+    if not is_affordable or described(problem.kernel) is None or problem.gram.definiteness.note:
+        return None
+    try:
+        statement = proving.points_of(problem)
+        exact = proving.in_fractions(problem)
+        found = proving.finish(near, statement | listed(exact.standard_dual), budget.at_most(LAST_RESORT_SECONDS))
+        return None if found is None or found.w_error > TOLERANCE else _rounded(exact, found, near)
+    except (IndefiniteKernelError, OverflowError, TooLargeError):
+        return None
+
+
+def _outward(bound: Fraction, way: float) -> float:
+    nearest = float(bound)
+    return nearest if nearest == bound or (nearest > bound) == (way > 0) else math.nextafter(nearest, way)
+
+
+def _rounded(problem: Problem, found: proving.Finish, near: Solution) -> Solution:
+    """The optimum of a problem in Fractions, with each figure rounded once."""
+    noise = 0 if found.is_exact else np.abs(found.values).max() / 2 ** (found.bits // 2)
+    exact = _named(problem, to_fractions(found.beta), found.values, noise)
+    coef, decision, w = (
+        part.astype(float) for part in (exact.declared_coef, exact.declared_decision, exact.declared_w)
+    )
+    # The size of f where it matters: the margin, or with tiny features the spread of f.
+    spread = float(np.median(np.abs(decision - np.median(decision))))
+    unit = min(near.problem.margin_unit or math.inf, 100 * spread) or float(np.abs(decision).mean())
+    lengths = np.sqrt(np.abs(problem.gram.diagonal.astype(float)))
+    terms = ()
+    if not len(w):
+        if len(near.declared_w) and (np.abs(near.declared_decision - decision) <= TOLERANCE * unit).all():
+            w = near.declared_w  # only α was in doubt, and a float64 function is far quicker than an exact one
+        elif EPSILON * lengths.max() * (lengths @ np.abs(coef)) > TOLERANCE / 100 * unit:
+            terms = (*np.array(exact.dual_coef)[exact.support], exact.b)
+    offsets = exact.offsets
+    (low, high), (least, most) = offsets.b_interval, offsets.width_interval
+    gap = float((found.upper - found.lower) / (max(abs(found.upper), abs(found.lower)) or 1))
+    bounds = _outward(found.upper, math.inf), _outward(found.lower, -math.inf)
+    basis = "rational" if found.is_exact else "ball arithmetic"
+    return replace(
+        near,
+        offsets=Offsets(float(offsets.b), (float(low), float(high)), float(offsets.width), (float(least), float(most))),
+        scale=float(exact.scale),
+        declared_coef=coef,
+        declared_decision=decision,
+        declared_w=w,
+        squared_norm=float(exact.squared_norm),
+        tolerance=EPSILON * (np.abs(decision) + unit + abs(float(offsets.width))),
+        row_categories=exact.categories,
+        leeway=exact.leeway,
+        certificate=Certificate(True, *bounds, gap, 0.0, 0.0, 0.0, 0.0, 0.0, basis=basis),
+        finished_by=basis,
+        rational_terms=terms,
+        iterate=None,
     )

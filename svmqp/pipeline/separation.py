@@ -13,7 +13,7 @@ from svmqp.qp.dual import Block, StandardDual, UnboundedError
 from svmqp.qp.iterate import iterate_at
 from svmqp.qp.polish import polish
 from svmqp.runtime import Budget
-from svmqp.solvers.rational import EXACT_RANK, EXACT_ROWS, LAST_RESORT_SECONDS, exact_ray, rays_exist
+from svmqp.solvers.rational import EXACT_RANK, EXACT_ROWS, LAST_RESORT_SECONDS, find_ray
 
 
 def not_separable(problem: Problem, rows: Indices, ray: Array, exact: bool) -> NotSeparableError:
@@ -76,7 +76,7 @@ def confirm_exactly(problem: Problem, ray: Floats, budget: Budget) -> None:
         variables = np.union1d(support, np.linspace(0, dual.size - 1, extra).astype(np.intp))
         rows = dual.rows[variables]
         part = problem.on_rows(rows, X=problem.X[rows]).in_fractions(binary_fraction).standard_dual
-        found = rays_exist(part, ray[variables], stage) if extra else exact_ray(part, ray[variables])
+        found = find_ray(part, ray[variables] != 0, stage)
         if found is not None:
             raise not_separable(problem, rows, found, exact=True)
         extra = 2 * (extra or len(support))

@@ -1,166 +1,267 @@
-"""An active-set method for the standard dual in rational arithmetic.
+"""One active-set method for the standard dual, in rational arithmetic or in balls of any precision.
 
-The basis holds variables whose KKT matrix is non-singular, with at least one from each group. All others
-stay where they are, nearly always on a bound. As in the simplex method, one violator enters at a time, and
-after a step of length zero the lowest index enters and leaves (Bland's rule), so that ties cannot cycle.
+It takes Newton steps on a working set, and drops any variable that blocks one (Nocedal and Wright, Numerical
+Optimization, chapter 16). Once the working set is optimal, it keeps only the variables strictly inside their ranges,
+and adds the worst violator. The next step then has a positive length, so ties cannot make it cycle.
+One variable of each group is its anchor, which takes up the others' changes and so keeps the group's sum.
 """
 
 from __future__ import annotations
 
-from fractions import Fraction
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 import numpy as np
+from flint import arb, arb_mat, ctx, fmpq, fmpq_mat
+from scipy import linalg
 
-from svmqp.gram.exact import echelon, exact_solve
+from svmqp.gram.exact import PreciseGram, echelon, rational, to_fractions, written
 from svmqp.inputs import Array, Floats, Indices, Mask
-from svmqp.migration import retired_names
 from svmqp.qp.dual import StandardDual, UnboundedError
 from svmqp.qp.uniqueness import directions
 from svmqp.runtime import Budget
+from svmqp.runtime.saving import retired_names
+from svmqp.verify import INFINITY, Dual, Variable, state
 
 # The most rows, and the highest rank of the Gram matrix. The digits of a solution grow with the rank.
-EXACT_ROWS, EXACT_RANK = 2000, 200
-# Where nobody asked for rational arithmetic, it gets this many seconds at most.
-LAST_RESORT_SECONDS = 60.0
+EXACT_ROWS = 2000
+EXACT_RANK = 200
+# Where nobody asked for more than float64, it gets this many seconds at most.
+LAST_RESORT_SECONDS = 6.0
+# Balls leave this many of their bits to rounding.
+GUARD_BITS = 26
+# On more variables than this, refining with a factor in float64 is quicker than solving in balls.
+FEW_VARIABLES = 50
 
 
-class NegativeCurvatureError(Exception):
-    """The Gram matrix, read exactly, is not positive semidefinite."""
+def listed(dual: StandardDual) -> dict[str, object]:
+    """A dual in Fractions, as a proof holds a model that has no name."""
+    columns = (map(written, column) for column in (dual.target, dual.lower, dual.upper, dual.ridge))
+    parameters = {
+        "variables": list(map(list, zip(dual.rows.tolist(), dual.group_of.tolist(), *columns, strict=True))),
+        "totals": list(map(written, dual.totals)),
+        "divisor": written(dual.objective_divisor),
+    }
+    ones = [1] * dual.gram.size
+    return {"model": "StandardDual", "parameters": parameters, "sample_weight": ones, "y": ones}
 
 
-class _ActiveSet:
-    def __init__(self, dual: StandardDual, guess: Floats, guessed_gradient: Floats) -> None:
-        """`guess` is −1 or 1 where a variable starts on its lower or upper bound, ½ where it is free, and else 0."""
-        self.dual, self.sums = dual, len(dual.totals)
-        self.beta: Array = np.select([guess == -1, guess == 1], [dual.lower, dual.upper], 0) + Fraction(0)
-        free = guess == 0.5
-        for group, total in zip(dual.groups, dual.totals, strict=False):
-            if missing := total - self.beta[group].sum():
-                gain = guessed_gradient[group] * (1 if missing > 0 else -1)
-                dual.fill(self.beta, group.start + np.lexsort((-gain, ~free[group])), missing)
-        self.basis = self._independent(np.flatnonzero(free | (dual.is_free(self.beta) & (self.beta != 0))))
-        self.gradient = dual.target - self.times_hessian(np.arange(dual.size), self.beta)
+def clipped(amount: fmpq, variable: Variable) -> fmpq:
+    return min(max(amount, variable.lower), variable.upper)
 
-    def _independent(self, candidates: Indices) -> list[int]:
-        """Variables with a ridge are always independent. Of the others, those whose columns are."""
-        dual = self.dual
-        absent = [group.start for k, group in enumerate(dual.groups[: self.sums]) if k not in dual.group_of[candidates]]
-        candidates = np.concatenate([candidates, np.array(absent, np.intp)])
-        curved, flat = candidates[dual.ridge[candidates] != 0], candidates[dual.ridge[candidates] == 0]
-        return [*curved.tolist(), *(flat[echelon(self.kkt_rows(flat, flat))[1]].tolist() if len(flat) else [])]
 
-    def kkt_rows(self, rows: Indices, cols: Indices) -> Array:
-        """(K + ridge)[rows, cols], above one row a sum constraint that marks its members among `cols`."""
-        dual = self.dual
-        block = dual.gram.block(dual.rows[rows], dual.rows[cols])
-        if dual.has_ridge:
-            i, j = np.nonzero(rows[:, None] == cols)
-            block[i, j] += dual.ridge[cols[j]]
-        return np.vstack([block, dual.members[cols].T.astype(int).astype(object)])
+def fill(dual: Dual, beta: list[fmpq], order: Iterable[int], amount: fmpq) -> None:
+    """Add `amount` to β in place, taking the variables in turn to their bounds."""
+    for j in order:
+        change = clipped(beta[j] + amount, dual.variables[j]) - beta[j]
+        beta[j] += change
+        amount -= change
 
-    def times_hessian(self, variables: Indices, amounts: Array) -> Array:
-        dual, used = self.dual, amounts != 0
-        result = dual.gram.product(dual.rows[variables[used]], amounts[used])[dual.rows]
-        result[variables] += dual.ridge[variables] * amounts
-        return result
 
-    def solve(self, right: Array) -> Array:
-        """The step on the basis that the KKT system gives for this right-hand side."""
-        basis, count = np.array(self.basis, np.intp), len(self.basis)
-        if not count:
-            return right
-        left = self.kkt_rows(basis, basis)
-        border = np.vstack([left[count:].T, np.zeros((self.sums, self.sums), object)])
-        try:
-            return exact_solve(np.hstack([left, border]), right)[:count]
-        except ZeroDivisionError:
-            raise NegativeCurvatureError from None
+def roomiest(dual: Dual, beta: list[fmpq]) -> list[int]:
+    """The variables that are strictly inside their ranges, the furthest inside first."""
+    rooms = [
+        min((abs(amount - end) for end in (v.lower, v.upper) if isinstance(end, fmpq)), default=INFINITY)
+        for v, amount in zip(dual.variables, beta, strict=True)
+    ]
+    return sorted((j for j, room in enumerate(rooms) if room > 0), key=rooms.__getitem__, reverse=True)
 
-    def advance(self, variables: Indices, direction: Array, slope: Fraction) -> tuple[Fraction, int | None]:
-        """Take the best step along the direction. Returns its length, and the variable that blocked it."""
-        dual = self.dual
-        change = self.times_hessian(variables, direction)
-        curvature = direction @ change[variables]
-        if curvature < 0:
-            raise NegativeCurvatureError
-        length, blocker = slope / curvature if curvature else np.inf, None
-        for j, rate in sorted(zip(variables.tolist(), direction, strict=True)):
-            bound = dual.upper[j] if rate > 0 else dual.lower[j]
-            if rate and abs(bound) != np.inf and (room := (bound - self.beta[j]) / rate) < length:
-                length, blocker = room, j
-        if length == np.inf:
-            ray = np.zeros(dual.size, object)
-            ray[variables] = direction
-            raise UnboundedError(ray)
-        if length:
-            self.beta[variables] += length * direction
-            self.gradient -= length * change
-        return length, blocker  # type: ignore[return-value]
 
-    def residual(self) -> Array:
-        """g − b, with each b read from a basic variable."""
-        anchors = {self.dual.group_of[j]: self.gradient[j] for j in self.basis}
-        offsets = np.array([anchors[k] for k in range(self.sums)] or [0], object)
-        return self.gradient - offsets[self.dual.group_of]  # type: ignore[no-any-return]
+def balanced(dual: Dual, beta: list[fmpq], first: list[int]) -> list[fmpq]:
+    """β with each group's sum restored, by the variables in `first` as far as they can."""
+    for k, total in enumerate(dual.totals):
+        group = [j for j in dict.fromkeys([*first, *range(len(beta))]) if dual.variables[j].group == k]
+        fill(dual, beta, group, total - sum(beta[j] for j in group))
+    return beta
+
+
+class _ActiveSet(ABC):
+    """The arrays hold exact numbers or balls. A ball is above or below 0 only if it is so beyond its rounding."""
+
+    # What β and the targets are multiplied by, so that the residuals carry their rounding.
+    blur: int | arb = 1
+
+    def __init__(self, dual: Dual, gram: PreciseGram, beta: list[fmpq], working: list[int]) -> None:
+        self.dual = dual
+        self.gram = gram
+        self.rows, self.groups, self.target, lower, upper, self.ridge = map(np.array, zip(*dual.variables, strict=True))
+        self.lower, self.upper, self.beta = map(self.rounded, (lower, upper, beta))
+        self.working = np.isin(np.arange(len(beta)), working)
+        self.anchors = np.zeros(len(beta), np.intp)
+
+    @abstractmethod
+    def rounded(self, values: Iterable[fmpq | arb]) -> Array:
+        """Numbers that can be ordered."""
+
+    @abstractmethod
+    def newton(self, members: Indices, movers: Indices, residual: Array) -> tuple[Array, fmpq | arb]:
+        """How the movers change, and the best step length that way. The members are those and their anchors."""
+
+    def residual(self, gradient: Array) -> Array:
+        """The gradient less that of each variable's anchor. A group with no working variable is given one."""
+        for k in range(len(self.dual.totals)):
+            group = np.flatnonzero(self.groups == k)
+            if not self.working[group].any():
+                slopes, can_rise = self.rounded(gradient[group]), self.beta[group] < self.upper[group]
+                chosen = group[can_rise][slopes[can_rise].argmax()] if can_rise.any() else group[slopes.argmin()]
+                self.working[chosen] = True
+            self.anchors[group] = group[self.working[group].argmax()]
+        return gradient - gradient[self.anchors] if self.dual.totals else gradient
+
+    def reduced(self, Q: Array, members: Indices, movers: Indices) -> Array:
+        """The Hessian in the movers alone, from the one in the members."""
+        own, anchors = members.searchsorted(movers), members.searchsorted(self.anchors[movers])
+        for _ in range(2):
+            Q = (Q[own] - Q[anchors] if self.dual.totals else Q).T
+        return Q
+
+    def hessian(self, members: Indices) -> Array:
+        rows = self.rows[members].tolist()
+        Q = np.array(self.gram.block(rows, rows).tolist())
+        Q[np.diag_indices(len(Q))] += self.ridge[members]
+        return Q
+
+    def step(self, residual: Array) -> None:
+        members = np.flatnonzero(self.working)
+        movers = members[self.anchors[members] != members] if self.dual.totals else members
+        direction = np.zeros(len(self.beta), object)
+        direction[movers], length = self.newton(members, movers, self.rounded(residual[movers]))
+        if self.dual.totals:
+            np.subtract.at(direction, self.anchors[movers], direction[movers])
+        direction[members] = self.rounded(direction[members])
+        bounds = np.where(direction > 0, self.upper, self.lower)
+        limited = [j for j in members if direction[j] != 0 and abs(bounds[j]) < INFINITY]
+        rooms = self.rounded((bounds - self.beta)[limited] / direction[limited])
+        length = min([length, *rooms])
+        if length == INFINITY:
+            raise UnboundedError(to_fractions(direction))
+        moved = self.rounded(self.beta[members] + length * direction[members])
+        self.beta[members] = np.clip(moved, self.lower[members], self.upper[members])
+        blockers = np.array(limited, np.intp)[rooms == length]
+        self.beta[blockers] = bounds[blockers]
+        self.working[blockers] = False
 
     def run(self, budget: Budget) -> bool:
-        dual, stalled = self.dual, False
+        """Whether β became optimal in time."""
         while not budget.expired:
-            budget.report("rational arithmetic")
-            residual, basis = self.residual(), np.array(self.basis, np.intp)
-            if residual[basis].any():
-                direction = self.solve(np.concatenate([residual[basis], np.zeros(self.sums, object)]))
-                blocker = self.advance(basis, direction, (direction * residual[basis]).sum())[1]
-            else:
-                movable = np.where(residual > 0, self.beta < dual.upper, self.beta > dual.lower)
-                violators = np.flatnonzero(movable & (residual != 0))
+            budget.report("beyond float64")
+            beta = self.beta * self.blur
+            values = np.array(self.gram.times(self.dual.variables, beta.tolist()))
+            gradient = self.target * self.blur - values[self.rows] - self.ridge * beta
+            residual = self.residual(gradient)
+            if not (residual[self.working] != 0).any():
+                self.working &= (self.lower < self.beta) & (self.beta < self.upper)
+                residual = np.where(self.working, 0, self.residual(gradient))
+                can_move = np.where(residual > 0, self.beta < self.upper, self.beta > self.lower)
+                violators = np.flatnonzero(can_move & (residual != 0))
                 if not len(violators):
                     return True
-                entering = int(violators[0 if stalled else np.abs(residual[violators]).argmax()])
-                follow = self.solve(-self.kkt_rows(basis, np.array([entering]))[:, 0])
-                self.basis.append(entering)
-                direction = np.array([*follow, Fraction(1)]) * (1 if residual[entering] > 0 else -1)
-                length, blocker = self.advance(np.array(self.basis), direction, abs(residual[entering]))
-                stalled = length == 0
-            if blocker is not None:
-                self.basis.remove(blocker)
+                self.working[violators[self.rounded(np.abs(residual[violators])).argmax()]] = True
+            self.step(residual)
         return False
 
 
-def solve_rationally(dual: StandardDual, guess: Floats, gradient: Floats, budget: Budget) -> Array | None:
-    """The optimal β of a dual in Fractions, or None if time ran out. Raises UnboundedError with a ray."""
-    search = _ActiveSet(dual, guess, gradient)
-    return search.beta if search.run(budget) else None
+class _Exactly(_ActiveSet):
+    def rounded(self, values: Iterable[fmpq | arb]) -> Array:
+        return np.array(list(values), object)
+
+    def newton(self, members: Indices, movers: Indices, residual: Array) -> tuple[Array, fmpq | arb]:
+        """If the Newton equations have no solution, the objective is linear along a null vector of the Hessian."""
+        H = self.reduced(self.hessian(members), members, movers)
+        reduced, rank = fmpq_mat(np.column_stack([H, residual]).tolist()).rref()
+        rows = np.array(reduced.tolist()[:rank])
+        pivots = np.argmax(rows != 0, axis=1)
+        change = np.zeros(len(movers), object)
+        if pivots[-1] < len(movers):
+            change[pivots] = rows[:, -1]
+            return change, fmpq(1)
+        slopes = residual - residual[pivots[:-1]] @ rows[:-1, :-1]
+        k = np.abs(slopes).argmax()
+        change[pivots[:-1]] = -rows[:-1, k]
+        change[k] = 1
+        return change * (1 if slopes[k] > 0 else -1), INFINITY
 
 
-def exact_ray(dual: StandardDual, ray: Floats) -> Array | None:
-    """An exact ray near this one, if there is one: Σβφ = 0 and Σβ = 0, with every sign right."""
-    ones = np.ones((len(dual.totals), dual.size), object)
-    reduced, pivots = echelon(np.vstack([dual.gram.block(dual.rows, dual.rows), ones]))
-    exact = np.array([Fraction(float(entry)) for entry in ray], object)
-    exact[pivots] = Fraction(0)
-    exact[pivots] = -reduced @ exact
-    return exact if exact.any() and (exact * dual.target >= 0).all() else None
+class _InBalls(_ActiveSet):
+    """Each Newton step has a tiny ridge of its own, so it exists on any face, and is long where that is singular."""
+
+    def __init__(self, dual: Dual, gram: PreciseGram, beta: list[fmpq]) -> None:
+        super().__init__(dual, gram, beta, roomiest(dual, beta))
+        self.tiny = arb(2) ** (GUARD_BITS - ctx.prec)
+        self.blur = arb(1, self.tiny)
+        gram.pending.sort(key=set(self.rows[self.working]).__contains__, reverse=True)
+        # While refinement in float64 gains: the members, their factor, and the size of the last residual.
+        self.factored: tuple[list[int], Floats, float] | None = ([], np.zeros(0), np.inf)
+
+    def rounded(self, values: Iterable[fmpq | arb]) -> Array:
+        return np.array([arb(x).mid() for x in values], object)
+
+    def newton(self, members: Indices, movers: Indices, residual: Array) -> tuple[Array, fmpq | arb]:
+        if len(members) > FEW_VARIABLES and (change := self._in_floats(members, movers, residual.astype(float))):
+            return np.array(change, object), arb(1)
+        Q = self.hessian(members)
+        Q[np.diag_indices(len(Q))] += self.tiny / 4 * (Q.diagonal() + self.tiny * self.gram.largest)
+        H = arb_mat(self.reduced(Q, members, movers).tolist())
+        return np.array(H.solve(arb_mat(residual[:, None].tolist()), algorithm="approx").entries()), arb(1)
+
+    def _in_floats(self, members: Indices, movers: Indices, residual: Floats) -> list[float] | None:
+        if self.factored is None:
+            return None
+        known, factor, before = self.factored
+        self.factored, size = None, float(np.abs(residual).max())
+        if known != members.tolist():
+            Q = self.gram.in_floats([self.dual.variables[j] for j in members])[0]
+            Q.flat[:: len(Q) + 1] *= 1 + len(Q) * 2.0**-50
+            factor, failure = linalg.lapack.dpotrf(self.reduced(Q, members, movers))
+            before = 0 if failure else np.inf
+        if not 0 < size < before / 100 or not np.isfinite(change := linalg.lapack.dpotrs(factor, residual)[0]).all():
+            return None
+        self.factored = members.tolist(), factor, size
+        return list(change.tolist())
 
 
-def rays_exist(dual: StandardDual, ray: Array, budget: Budget) -> Array | None:
-    """Any exact ray of a dual, searched for from the rows of this one."""
+def solve_in_balls(dual: Dual, gram: PreciseGram, beta: list[fmpq], budget: Budget) -> list[fmpq] | None:
+    """From a feasible β to one that is optimal to the working precision, and exactly feasible. None if time ran out."""
+    search = _InBalls(dual, gram, beta)
+    if not search.run(budget):
+        return None
+    beta = list(map(rational, search.beta))
+    near, largest = fmpq(2) ** (-3 * ctx.prec // 4), max(map(abs, beta))
+    for j, v in enumerate(dual.variables):
+        end = min((end for end in (v.lower, fmpq(), v.upper) if isinstance(end, fmpq)), key=lambda x: abs(x - beta[j]))
+        beta[j] = end if abs(end - beta[j]) <= near * (abs(end) or largest) else beta[j]
+    return balanced(dual, beta, roomiest(dual, beta))
+
+
+def solve_rationally(
+    dual: Dual, gram: PreciseGram, beta: list[fmpq], working: list[int], budget: Budget
+) -> list[fmpq] | None:
+    """From a feasible β to the optimum, or None if time ran out. Raises UnboundedError with a ray."""
+    search = _Exactly(dual, gram, beta, working)
+    return list(search.beta) if search.run(budget) else None
+
+
+def find_ray(dual: StandardDual, first: Mask, budget: Budget) -> Array | None:
+    """Any exact ray of a dual in Fractions. The search starts with the variables in `first`."""
+    gram = dual.gram.precise
     try:
-        solve_rationally(dual, (ray != 0) / 2, np.zeros(dual.size), budget)
+        solve_rationally(state(listed(dual), gram), gram, [fmpq()] * dual.size, np.flatnonzero(first).tolist(), budget)
     except UnboundedError as error:
         return error.ray
     return None
 
 
 def is_exactly_unique(dual: StandardDual, leeway: Mask) -> bool:
-    """Whether no direction within the leeway keeps w and the sums: among the free rows, or leaving a bound."""
+    """Whether no allowed direction keeps w and the sums: among the free rows, or leaving a bound."""
     if (cone := directions(dual, leeway)) is None:
         return True
     free = cone.target == 0
-    if free.any() and not set(np.flatnonzero(free)) <= set(_ActiveSet(cone, free / 2, np.zeros(cone.size)).basis):
-        return False
-    return rays_exist(cone, free, Budget()) is None
+    if len(rows := cone.rows[free]):
+        members = cone.members[free].T.astype(int).astype(object)
+        if len(echelon(np.vstack([cone.gram.block(rows, rows), members]))[1]) < len(rows):
+            return False
+    return find_ray(cone, free, Budget()) is None
 
 
 if not TYPE_CHECKING:

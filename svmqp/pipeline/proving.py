@@ -1,0 +1,308 @@
+"""`prove`: a solution is finished at rising precision, until `verify`'s own test encloses its optimum."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import math
+import os
+from collections import defaultdict
+from dataclasses import dataclass, field
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context
+from fractions import Fraction
+from typing import NamedTuple
+
+import numpy as np
+from flint import arb, ctx, fmpq
+from scipy import sparse
+
+from svmqp import verify
+from svmqp.errors import IndefiniteKernelError, InputError, NotCertifiedError, TooLargeError, name_rows
+from svmqp.gram.exact import (
+    PRECISIONS,
+    PreciseGram,
+    binary_fraction,
+    described,
+    rational,
+    to_fractions,
+    working_precision,
+    written,
+)
+from svmqp.inputs import Array, dense
+from svmqp.kernels import Linear, Precomputed
+from svmqp.pipeline.answer import Answer, listing
+from svmqp.pipeline.separation import not_separable
+from svmqp.problems import Problem, lineage
+from svmqp.qp.dual import UnboundedError
+from svmqp.runtime import Budget, own_threads
+from svmqp.runtime.files import replacing
+from svmqp.runtime.saving import public
+from svmqp.solvers.rational import balanced, clipped, fill, listed, roomiest, solve_in_balls, solve_rationally
+from svmqp.verify import INFINITY, MOST_ROWS, Dual, number
+
+MOST_VALUES = 4_000_000
+MOST_SECONDS = 120.0
+# Once the optimum is enclosed, deciding more rows may take this long.
+MORE_SECONDS = 2.0
+# Measured: one kernel value in 128 bits, one operation on Fractions, and an exact elimination for each rank⁴.
+BALL_SECONDS = 1.5e-6
+FRACTION_SECONDS = 4e-6
+ELIMINATION_SECONDS = 4e-9
+
+
+@public("svmqp")
+@dataclass(frozen=True, repr=False)
+class Proof:
+    """`lower` ≤ optimum ≤ `upper`. Some optimal α has the solution's category at every row that is not `undecided`."""
+
+    lower: Fraction
+    upper: Fraction
+    undecided: tuple[int, ...]
+    _title: str
+    _contents: dict[str, object] = field(compare=False)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the data, the model, the claim and its witness as JSON, for `svmqp verify` to check."""
+        checksum = hashlib.sha256(json.dumps(self._contents, sort_keys=True).encode()).hexdigest()
+        with replacing(path) as draft:
+            draft.write_text(json.dumps({"format": verify.FORMAT, **self._contents, "sha256": checksum}) + "\n")
+
+    def __repr__(self) -> str:
+        lines = {name: str(self._contents[name]) for name in ("lower", "upper")}
+        return listing(self._title, lines | {"undecided": name_rows(self.undecided) if self.undecided else "no rows"})
+
+
+def prove(solution: Answer) -> Proof:
+    """Enclose the optimum to 20 digits in ball arithmetic, and prove each row's category or list it as undecided.
+
+    >>> from svmqp import SoftMargin, kernels, solve
+    >>> prove(solve(SoftMargin([[0], [1]], [-1, 1], C=10, kernel=kernels.RBF(1))))  # the optimum is 1/(1 − 1/e)
+    Proof for SoftMargin(2 × 1, C=10, kernel=RBF(gamma=1))
+      lower      1.581976706869326424385002...
+      upper      1.581976706869326424385002...
+      undecided  no rows
+    """
+    if (
+        not isinstance(solution, Answer)
+        or getattr(getattr(solution, "certificate", None), "basis", "") == "cone program"
+    ):
+        raise InputError(
+            f"prove needs the Solution of a model with a standard dual, such as solve(SoftMargin(X, y)), but got "
+            f"{type(solution).__name__}. A model that is solved as a cone program has only its certificate."
+        )
+    problem = solution.problem
+    problem.require_standard("prove")
+    statement = points_of(problem) | _model_of(problem)
+    with own_threads(), np.errstate(all="ignore"):
+        found = finish(solution, statement, Budget(MOST_SECONDS))
+    if found is None:
+        message = f"{MOST_SECONDS:g} s and {PRECISIONS[-1]} bits did not enclose the optimum of {problem!r}."
+        raise NotCertifiedError(f"{message} Standardise the features, lower C, or use fewer rows.", solution, "time")
+    lower, upper = (
+        format(Context(30, direction).divide(bound.numerator, bound.denominator), "f")
+        for bound, direction in ((found.lower, ROUND_FLOOR), (found.upper, ROUND_CEILING))
+    )
+    undecided = np.flatnonzero(solution.categories != found.categories).tolist()
+    claim = {"lower": lower, "upper": upper, "categories": solution.categories.tolist(), "undecided": undecided}
+    # With a few more bits the checker's balls are the narrower, in whatever order it adds.
+    witness = {"beta": list(map(str, found.beta)), "offsets": list(map(str, found.offsets))}
+    witness |= {"bits": found.bits + 16, "is_exact": found.is_exact}
+    contents = claim | {"problem": statement, "witness": witness}
+    return Proof(Fraction(lower), Fraction(upper), tuple(undecided), f"Proof for {problem!r}", contents)
+
+
+def _require_at_most(size: int, limit: int, unit: str) -> None:
+    if size > limit:
+        message = f"a proof takes at most {limit:,} {unit}, and this problem has {size:,}."
+        raise TooLargeError(f"{message} Use solution.certificate, which has no limit.", size, limit, unit)
+
+
+def _listed(values: Array) -> object:
+    return (np.frompyfunc(written, 1, 1)(values) if values.dtype == object else values).tolist()
+
+
+def points_of(problem: Problem) -> dict[str, object]:
+    """The kernel and X, as a proof holds them. A kernel that is no formula is replaced by its Gram matrix."""
+    _require_at_most(problem.size, MOST_ROWS, "rows")
+    X = problem.X
+    kernel = described(problem.kernel if X.dtype == object else problem.kernel.in_fractions(binary_fraction))
+    if kernel is None:
+        _require_at_most(problem.size**2, MOST_VALUES, "values")
+        return {"kernel": {"name": "Precomputed"}, "X": problem.source_gram.whole().tolist()}
+    if sparse.issparse(X) and not problem.kernel.takes_gram:
+        X = X[:, np.union1d(X.indices, [0])]
+    _require_at_most(math.prod(X.shape), MOST_VALUES, "values")
+    return {"kernel": kernel, "X": _listed(dense(X))}
+
+
+def in_fractions(problem: Problem) -> Problem:
+    """The problem on its floats' binary values, whatever its kernel."""
+    if problem.X.dtype == object:
+        return problem
+    kernel = problem.kernel.in_fractions(binary_fraction)
+    if described(kernel) is None:
+        problem, kernel = problem.altered(X=problem.source_gram.whole()), Precomputed()
+    return problem.altered(kernel=Linear()).in_fractions(binary_fraction).altered(kernel=kernel)
+
+
+def _model_of(problem: Problem) -> dict[str, object]:
+    if problem.states_own_dual:
+        return listed(in_fractions(problem).standard_dual)
+    model = lineage.stock_parent(type(problem))
+    parameters = {name: written(getattr(problem, name)) for name in model.parameters}
+    if model.__name__ in ("SoftMargin", "LossRegression"):
+        loss = (
+            problem.loss_function if problem.X.dtype == object else problem.loss_function.with_numbers(binary_fraction)
+        )
+        parameters["loss"] = [{name: written(value) for name, value in vars(piece).items()} for piece in loss.pieces]
+    if "nu" not in parameters:
+        parameters["intercept"] = problem.intercept
+    y = getattr(problem, "signs", getattr(problem, "y", np.ones(problem.size)))
+    return {
+        "model": model.__name__,
+        "parameters": parameters,
+        "sample_weight": _listed(problem.sample_weight),
+        "y": _listed(y),
+    }
+
+
+class Finish(NamedTuple):
+    """A feasible β near the optimum, and what it proves."""
+
+    beta: list[fmpq]
+    offsets: list[fmpq]
+    bits: int
+    is_exact: bool
+    values: Array  # Kβ at each row, in Fractions
+    lower: Fraction
+    upper: Fraction
+    w_error: float
+    categories: list[str | None]
+
+
+def finish(solution: Answer, statement: dict[str, object], budget: Budget) -> Finish | None:
+    """The optimum to 20 digits at least, with as many categories as can be proven. None if time or bits ran out."""
+    problem, beta, best = solution.problem, None, None
+    for bits in PRECISIONS:
+        with working_precision(bits):
+            gram = PreciseGram(statement["kernel"], statement["X"])
+            dual = verify.state(statement, gram)
+            if beta is None and not verify.is_semidefinite(gram, [v.row for v in dual.variables]):
+                if bits > PRECISIONS[0] or problem.size > 500:
+                    raise not_semidefinite(problem)
+                continue
+            if (beta := solve_in_balls(dual, gram, beta or starting_point(dual, solution), budget)) is None:
+                break
+            best = _enclosed(dual, gram, beta) or best
+            interior = working_set(problem, dual, beta)
+            is_cheap = problem.kernel.is_rational and exact_seconds(problem, beta, len(interior)) < MORE_SECONDS / 2
+            budget = budget.at_most(MORE_SECONDS) if best else budget
+            if is_cheap and (best or bits == PRECISIONS[-1]):
+                gram = PreciseGram(statement["kernel"], statement["X"], is_exact=True)
+                dual = verify.state(statement, gram)
+                exact = solve_or_refute(problem, dual, gram, beta, interior, budget)
+                return best if exact is None else _enclosed(dual, gram, exact)
+        is_settled = best and None not in best.categories and best.w_error < 1e-10
+        if is_settled or (best and ball_seconds(problem, beta, 2 * bits) > MORE_SECONDS / 2):
+            break
+    return best
+
+
+def ball_seconds(problem: Problem, beta: list[fmpq] | Array, bits: int) -> float:
+    """About how long the kernel's values take at this precision."""
+    support = min(sum(map(bool, beta)), problem.size)
+    return BALL_SECONDS * (bits / 128) * problem.size * (support + 20) * (1 + problem.X.shape[1] / 100)
+
+
+def exact_seconds(problem: Problem, beta: list[fmpq], working: int) -> float:
+    """About how long one exact step takes. The digits grow with the rank."""
+    rank = min(working, problem.kernel.feature_count(problem.X.shape[1]))
+    columns = rank + (0 if isinstance(problem.kernel, Linear) else sum(map(bool, beta)))
+    count = math.prod(problem.X.shape) + problem.size * columns + working**2 * (1 + working / 40)
+    return FRACTION_SECONDS * count + ELIMINATION_SECONDS * rank**4
+
+
+def not_semidefinite(problem: Problem) -> IndefiniteKernelError:
+    eigenvalue = min(float(np.linalg.eigvalsh(problem.source_gram.whole())[0]), 0.0)
+    return IndefiniteKernelError(
+        f"read exactly, the Gram matrix of {problem.kernel!r} is not shown to be positive semidefinite (its least "
+        f"eigenvalue is about {eigenvalue:.3g}), as rounding often leaves a matrix of low rank. Give the kernel as a "
+        "formula or its entries as whole numbers, add a small multiple of the identity, or rely on solve.",
+        eigenvalue,
+    )
+
+
+def starting_point(dual: Dual, solution: Answer) -> list[fmpq]:
+    """A feasible β like the solution's. Its f places each variable, and its coefficients settle the rest."""
+    problem = solution.problem
+    coef, fitted, tolerance, offsets = (
+        np.nan_to_num(np.array(part, float))
+        for part in (
+            solution.declared_coef,
+            solution.declared_decision - problem.own_terms(),
+            np.zeros(problem.size) + solution.tolerance,
+            problem.standard_offsets(0, solution.offsets.width),
+        )
+    )
+    beta, rows = [], defaultdict(dict)
+    for j, v in enumerate(dual.variables):
+        residual = rational(v.target - number(float(fitted[v.row] + offsets[v.group])))
+        margin = number(float(tolerance[v.row]))
+        end = v.upper if residual > 0 else v.lower
+        amount = clipped(residual / v.ridge, v) if v.ridge else end
+        beta.append(amount if abs(residual) > margin and isinstance(amount, fmpq) else fmpq())
+        rows[v.row][j] = abs(residual - v.ridge * beta[j]) + margin * bool(v.ridge)
+    for row, distances in rows.items():
+        missing = number(float(coef[row])) - sum(beta[j] for j in distances)
+        if abs(missing) * 2**48 > abs(number(float(coef[row]))):  # less is the rounding of a bound
+            fill(dual, beta, sorted(distances, key=distances.__getitem__), missing)
+    return balanced(dual, beta, roomiest(dual, beta))
+
+
+def working_set(problem: Problem, dual: Dual, beta: list[fmpq]) -> list[int]:
+    """The free variables, without those beyond what the rank of K lets be independent."""
+    free = roomiest(dual, beta)
+    most = 2 * min(problem.size, problem.kernel.feature_count(problem.X.shape[1])) + 4
+    return [j for k, j in enumerate(free) if k < most or dual.variables[j].ridge]
+
+
+def solve_or_refute(
+    problem: Problem, dual: Dual, gram: PreciseGram, beta: list[fmpq], working: list[int], budget: Budget
+) -> list[fmpq] | None:
+    try:
+        return solve_rationally(dual, gram, beta, working, budget)
+    except UnboundedError as error:
+        raise not_separable(problem, np.array([v.row for v in dual.variables]), error.ray, exact=True) from None
+
+
+def _enclosed(dual: Dual, gram: PreciseGram, beta: list[fmpq]) -> Finish | None:
+    """What β proves, if that is 20 digits of the optimum."""
+    is_exact = isinstance(gram.diagonal[0], fmpq)
+    if not is_exact and any(not v.ridge and INFINITY in (v.upper, -v.lower) for v in dual.variables):
+        # A hard margin must hold beyond doubt, and a slightly longer w eases every constraint.
+        beta = [amount + amount / 2 ** (2 * ctx.prec // 3) for amount in beta]
+    values = gram.times(dual.variables, beta)
+    rounded = list(map(rational, values))
+    offsets = [_offset(dual, k, beta, rounded) for k in range(len(dual.totals))] or [fmpq()]
+    value, gap, categories = verify.enclose(dual, gram, beta, offsets)
+    middle = rational(value)
+    radius = 2 * arb(value - middle).abs_upper()
+    if not (2 * gap + radius).upper() <= abs(middle) / 10**21 + fmpq(2) ** -1500:
+        return None
+    lower, upper = to_fractions([middle - rational(radius), middle + rational((2 * gap + radius).upper())])
+    squared_norm = sum(amount * values[v.row] for v, amount in zip(dual.variables, beta, strict=True))
+    error = (2 * gap.upper() * dual.divisor / arb(squared_norm).abs_lower()).sqrt().upper()
+    w_error = 0.0 if gap == 0 else float(error) if error < 1 else math.inf
+    return Finish(beta, offsets, ctx.prec, is_exact, to_fractions(rounded), lower, upper, w_error, categories)
+
+
+def _offset(dual: Dual, group: int, beta: list[fmpq], values: list[fmpq]) -> fmpq:
+    """The middle of the offsets that β allows, which leaves the most rows clear of their margins."""
+    rising, falling = [], []
+    for v, amount in zip(dual.variables, beta, strict=True):
+        gradient = rational(v.target) - values[v.row] - v.ridge * amount
+        rising += [gradient] * (v.group == group and amount < v.upper)
+        falling += [gradient] * (v.group == group and amount > v.lower)
+    if rising and falling:
+        return (max(rising) + min(falling)) / 2
+    return max(rising) + 1 if rising else min(falling, default=fmpq()) - 1

@@ -1,0 +1,300 @@
+"""Checks a proof that `svmqp.prove` saved. Run `python verify.py proof.json`: status 0 means proved.
+
+It needs only the standard library and python-flint. From a model's name and parameters it states the dual,
+    maximise  D(β) = Σ targetⱼβⱼ − ½ βᵀQβ,  Q = K + diag(ridge),  with lower ≤ β ≤ upper and Σβ = total in each group.
+A number is exact (fmpq) or a ball that holds it (arb), and a comparison of balls is true only if it is certain.
+docs/proofs.md has the format, and the argument in full.
+"""
+
+import hashlib
+import json
+import math
+import re
+import sys
+from collections import defaultdict
+from functools import reduce
+from itertools import combinations_with_replacement as pairs
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from flint import arb, arb_mat, ctx, fmpq, fmpq_mat
+
+FORMAT = "svmqp proof, version 1"
+MOST_ROWS = 4000
+MOST_BITS = 4096
+BLOCK = 100  # matrices are made this many columns at a time
+INFINITY = arb("inf")
+
+
+def require(holds: object, reason: str) -> None:
+    if not holds:
+        raise ValueError(reason)
+
+
+def number(value: Any) -> fmpq:
+    """A float's binary value, a whole number, or text such as "-1/3" or "0.25"."""
+    if type(value) is fmpq or (type(value) in (int, float) and math.isfinite(value)):
+        return value if type(value) is fmpq else fmpq(*value.as_integer_ratio())
+    require(isinstance(value, str) and re.fullmatch(r"-?[0-9]+([./][0-9]+)?", value), f"{value!r:.40} is no number")
+    return fmpq(value.replace(".", "")) / 10 ** len(value.partition(".")[2])
+
+
+class Variable(NamedTuple):
+    row: int
+    group: int = 0
+    target: fmpq | arb = fmpq()
+    lower: fmpq | arb = fmpq()
+    upper: fmpq | arb = fmpq()
+    ridge: fmpq = fmpq()
+
+
+class Dual(NamedTuple):
+    variables: list[Variable]
+    totals: list[fmpq]  # one for each group, or none if the model has no intercept
+    divisor: fmpq = fmpq(1)  # the model's objective is D / divisor
+
+
+class Gram:
+    """The kernel's values on the rows of X, exactly or in balls."""
+
+    def __init__(self, kernel: Any, X: Any, is_exact: bool = False) -> None:
+        self.kernel = kernel
+        self.matrix = fmpq_mat if is_exact else arb_mat
+        self.X = [[x if type(x) is float and math.isfinite(x) and not is_exact else number(x) for x in r] for r in X]
+        require(len({len(row) for row in X}) == 1, "the rows of X differ in length")
+        if kernel["name"] == "Precomputed":
+            for i, j in pairs(range(max(len(X), len(X[0]))), 2):
+                if X[i][j] != X[j][i]:  # only the symmetric part enters βᵀKβ
+                    self.X[i][j] = self.X[j][i] = (number(X[i][j]) + number(X[j][i])) / 2
+        else:
+            self.halves = [-(x * x.transpose())[0, 0] / 2 for x in (self.matrix([row]) for row in self.X)]
+        self.diagonal = [self.block([i], [i])[0, 0] for i in range(len(X))]
+        self.largest = reduce(arb.max, map(arb, self.diagonal), arb(2) ** -MOST_BITS).upper()
+        self.panels: list[tuple[list[int], list[int], arb_mat]] = []
+        self.pending = list(range(len(X)))
+
+    def block(self, rows: list[int], cols: list[int], part: Any = None) -> arb_mat:
+        def inner(left: Any = lambda i: [], right: Any = lambda j: []) -> arb_mat:
+            points = self.matrix([self.X[j] + right(j) for j in cols]).transpose()
+            return self.matrix([self.X[i] + left(i) for i in rows]) * points
+
+        match self.kernel if part is None else part:
+            case {"name": "Linear"}:
+                return inner()
+            case {"name": "Scaled", "factor": factor, "kernel": dict(kernel)}:
+                return self.block(rows, cols, kernel) * number(factor)
+            case {"name": "Sum", "left": dict(left), "right": dict(right)}:
+                return self.block(rows, cols, left) + self.block(rows, cols, right)
+            case {"name": "Product", "left": dict(left), "right": dict(right)}:
+                factors = (self.block(rows, cols, each).entries() for each in (left, right))
+                values = list(map(math.prod, zip(*factors, strict=True)))
+            case {"name": "Constant", "value": value}:
+                values = [number(value)] * (len(rows) * len(cols))
+            case {"name": "RBF", "gamma": gamma}:  # −½‖a − b‖² = a·b − ½‖a‖² − ½‖b‖²
+                exponents = inner(lambda i: [self.halves[i], 1], lambda j: [1, self.halves[j]]) * (2 * number(gamma))
+                values = list(map(arb.exp, exponents.entries()))
+            case {"name": "Polynomial", "degree": int(degree), "gamma": gamma, "coef0": coef0} if 0 < degree <= 1000:
+                shift = number(coef0)
+                values = [math.prod([x + shift] * degree) for x in (inner() * number(gamma)).entries()]
+            case {"name": "Sigmoid", "gamma": gamma, "coef0": coef0}:
+                values = [(x + number(coef0)).tanh() for x in (inner() * number(gamma)).entries()]
+            case {"name": "Precomputed"} if part is None:
+                values = [self.X[i][j] for i in rows for j in cols]
+            case unknown:
+                raise ValueError(f"{unknown!r:.80} is no kernel")
+        return self.matrix(len(rows), len(cols), values)
+
+    def times(self, variables: list[Variable], beta: list[Any]) -> list[Any]:
+        """Kβ at every row. Only the columns that it needs are made, and of those only the part below the diagonal."""
+        coef: dict[int, Any] = {}
+        for variable, amount in zip(variables, beta, strict=True):
+            if not amount == 0:  # noqa: SIM201
+                coef[variable.row] = coef.get(variable.row, 0) + amount
+        while not coef.keys().isdisjoint(self.pending):
+            rows = sorted(self.pending, key=lambda i: i not in coef)
+            self.panels.append((rows[:BLOCK], rows, self.block(rows, rows[:BLOCK])))
+            self.pending = rows[BLOCK:]
+        values: list[Any] = [fmpq()] * len(self.X)
+        for cols, rows, panel in self.panels:
+            down = panel * self.matrix([[coef.get(j, 0)] for j in cols])
+            across = self.matrix([[0] * len(cols) + [coef.get(i, 0) for i in rows[BLOCK:]]]) * panel
+            for i, value in zip(rows + cols, down.entries() + across.entries(), strict=True):
+                values[i] += value
+        return values
+
+    def is_definite(self, variables: list[Variable], border: arb, floor: arb) -> bool:
+        """Whether Q, plus `border` within each group, has its eigenvalues above `floor` on these variables.
+
+        Cholesky's method gives some UᵀU near that matrix less floor + spare. The rest must be smaller than spare.
+        """
+        spare = floor + self.largest / 2 ** (2 * ctx.prec // 3)
+        parts = [variables[start : start + BLOCK] for start in range(0, len(variables), BLOCK)]
+        rest = {}
+        for (i, left), (j, right) in pairs(enumerate(parts), 2):
+            rest[i, j] = arb_mat(self.block([u.row for u in left], [v.row for v in right]))
+            rest[i, j] += arb_mat([[u.group == v.group for v in right] for u in left]) * border
+            for k in range(len(left) if i == j else 0):
+                rest[i, i][k, k] += left[k].ridge - floor - spare
+        for k, part in enumerate(parts):
+            factor, block = [], rest[k, k]
+            for c in range(len(part)):
+                row = (arb_mat([[block[c, j] for j in range(len(part))]]) / block[c, c].mid().sqrt()).mid()
+                if not row[0, c] > 0:
+                    return False
+                factor.append(row.entries())
+                block = block - row.transpose() * row
+            L = arb_mat(factor).transpose()
+            U = {j: L.solve(rest[k, j], algorithm="approx").mid() for j in range(k, len(parts))}
+            for i, j in pairs(U, 2):
+                rest[i, j] -= U[i].transpose() * U[j]
+        return bool(2 * sum(abs(entry) for block in rest.values() for entry in block.entries()) < spare)
+
+
+def is_semidefinite(gram: Gram, rows: list[int]) -> bool:
+    """By theory, or as K is definite on the distinct points or, if it is rational, on a basis of its columns."""
+
+    def by_theory(kernel: Any) -> bool:
+        parts = (by_theory(v) if isinstance(v, dict) else number(v) >= 0 for key, v in kernel.items() if key != "name")
+        return kernel["name"] not in ("Precomputed", "Sigmoid") and all(parts)
+
+    rows = list({tuple(gram.X[i]): i for i in rows}.values())
+    if by_theory(gram.kernel) or gram.is_definite(list(map(Variable, rows)), arb(), arb()):
+        return True
+    if gram.kernel["name"] not in ("Precomputed", "Polynomial") or len(rows) > 1000:
+        return False
+    echelon, rank = Gram(gram.kernel, gram.X, is_exact=True).block(rows, rows).rref()
+    return gram.is_definite([Variable(rows[row.index(1)]) for row in echelon.tolist()[:rank]], arb(), arb())
+
+
+def state(problem: Any, gram: Gram) -> Dual:
+    """The model's dual. Row i has the weight sᵢ, and S is their sum. A row of weight 0 has no variable."""
+    model, parameters = problem["model"], problem["parameters"]
+    s, y = list(map(number, problem["sample_weight"])), list(map(number, problem["y"]))
+    require(len(gram.X) == len(s) == len(y), "X, sample_weight and y differ in length")
+    rows, S = [i for i in range(len(s)) if s[i] > 0], sum(s)
+    C, nu = number(parameters.get("C", 1)), number(parameters.get("nu", 1))
+    require(min(s) >= 0 and S > 0 and C > 0 and 0 < nu <= 1, "a weight, C or nu is out of range")
+    is_classifier = model in ("HardMargin", "SoftMargin", "NuClassification")
+    require(not is_classifier or {y[i] for i in rows} == {-1, 1}, "the labels must be -1 and 1")
+
+    def signed(i: int, sign: Any, cap: Any, target: Any = 0, ridge: Any = 0, group: int = 0) -> Variable:
+        """β = sign·α, for 0 ≤ α ≤ cap."""
+        return Variable(i, group, fmpq(target), *((fmpq(), cap) if sign > 0 else (-cap, fmpq())), fmpq(ridge))
+
+    def priced(i: int, sign: Any, offset: Any, cap: Any, ridge: Any) -> Variable:
+        """For the loss  max over 0 ≤ a ≤ cap of  a·(sign·u − offset) − ½·ridge·a²,  at u = 1 − y·f or y − f."""
+        require(sign in (-1, 1), "a piece's sign must be -1 or 1")
+        side = number(sign) * (y[i] if is_classifier else 1)
+        cap = INFINITY if cap == "inf" else C * s[i] * number(cap)
+        return signed(i, side, cap, y[i] - side * number(offset), number(ridge) / (C * s[i]))
+
+    match model, parameters:
+        case "HardMargin", {"intercept": bool(intercept)}:
+            return Dual([signed(i, y[i], INFINITY, y[i]) for i in rows], [fmpq()] * intercept)
+        case "SoftMargin" | "LossRegression", {"C": _, "loss": pieces, "intercept": bool(intercept)}:
+            return Dual([priced(i, **piece) for piece in pieces for i in rows], [fmpq()] * intercept)
+        case "EpsilonRegression", {"C": _, "epsilon": epsilon, "intercept": bool(intercept)} if number(epsilon) >= 0:
+            return Dual([priced(i, sign, epsilon, 1, 0) for sign in (1, -1) for i in rows], [fmpq()] * intercept)
+        case "NuClassification", {"nu": _}:  # the largest ν, once rounded, may ask a trace more than a class has
+            half = min(nu * S / 2, *(sum(s[i] for i in rows if y[i] == label) for label in (-1, 1)))
+            require(nu * S / 2 - half < half / 10**12, "nu is infeasible")
+            return Dual([signed(i, y[i], s[i], group=int(y[i] < 0)) for i in rows], [half, -half])
+        case "NuRegression", {"C": _, "nu": _}:
+            variables = [signed(i, sign, C * s[i], y[i], group=k) for k, sign in enumerate((1, -1)) for i in rows]
+            return Dual(variables, [nu * C * S / 2, -nu * C * S / 2])
+        case "OneClass", {"nu": _}:
+            return Dual([Variable(i, upper=s[i]) for i in rows], [nu * S])
+        case "SVDD", {"nu": _}:  # β = 2α
+            return Dual([Variable(i, 0, gram.diagonal[i], upper=2 * s[i] / (nu * S)) for i in rows], [fmpq(2)], fmpq(2))
+        case "StandardDual", {"variables": listed, "totals": totals, "divisor": divisor} if number(divisor) > 0:
+            ends = {"inf": INFINITY, "-inf": -INFINITY}
+            variables = [Variable(*v[:2], *(ends.get(x) or number(x) for x in v[2:])) for v in listed]
+            return Dual(variables, list(map(number, totals)), number(divisor))
+    raise ValueError(f"{model!r:.40} with {parameters!r:.80} is no model")
+
+
+def enclose(dual: Dual, gram: Gram, beta: list[fmpq], offsets: list[fmpq]) -> tuple[Any, arb, list[str | None]]:
+    """D(β), a gap to the optimum, and each row's category in one optimal β*, or None. K must be semidefinite."""
+    variables, values = dual.variables, gram.times(dual.variables, beta)
+    sums, value, gap, violation, residuals = [fmpq()] * len(offsets), fmpq(), arb(), arb(), []
+    for v, amount in zip(variables, beta, strict=True):
+        require(v.row in range(len(values)) and v.group in range(len(sums)) and v.ridge >= 0, "a variable is invalid")
+        require(v.lower <= amount <= v.upper, f"the multiplier of row {v.row} is outside its bounds")
+        gradient = v.target - values[v.row] - v.ridge * amount
+        residuals.append(residual := arb(gradient - offsets[v.group]))
+        for slope, bound in ((residual, v.upper), (-residual, v.lower)):  # what D could gain towards each bound
+            if not (amount == bound or slope <= 0):
+                violation += slope.upper()
+                gap += slope.upper() * (slope.upper() / (2 * v.ridge) if v.ridge else abs(bound - amount))
+        sums[v.group] += amount
+        value += amount * (v.target + gradient) / 2
+    require(sums == dual.totals if dual.totals else offsets == [0], "the multipliers do not have the model's sums")
+
+    distance = (2 * gap).upper().sqrt()  # ½(β − β*)ᵀQ(β − β*) ≤ gap
+    error = 2 * (violation + distance * gram.largest.sqrt())  # in a residual: once from w, and once from b
+    radii, copies = {}, defaultdict(list)  # bounds on |β* − β|, wherever they may differ
+    for j, (v, residual) in enumerate(zip(variables, residuals, strict=True)):
+        if not (gap == 0 or (residual > error and beta[j] == v.upper) or (residual < -error and beta[j] == v.lower)):
+            radii[j] = distance / arb(v.ridge).sqrt() if v.ridge else INFINITY
+            target = v.target if isinstance(v.target, fmpq) else None  # a ball is K(x, x), which copies share
+            copies[j if v.ridge else (v.group, target, *gram.X[v.row])].append(j)
+    flat = [js for js in copies.values() if not variables[js[0]].ridge]
+    floor, border = gram.largest / 2 ** (ctx.prec // 64 * 24), gram.largest * bool(dual.totals)
+    if flat and gram.is_definite([variables[js[0]] for js in copies.values()], border, floor):
+        radius = violation / floor
+        for js in flat:  # only the sum over a point's copies matters, so one with room can make the whole move
+            roomy = [j for j in js if variables[j].lower < beta[j] - radius and beta[j] + radius < variables[j].upper]
+            radii.update({j: 0 if roomy and j != roomy[0] else radius for j in js})
+
+    rows: list[list[Any]] = [[] for _ in values]
+    for j, v in enumerate(variables):
+        rows[v.row].append((v, beta[j], radii.get(j, 0)))
+    return value / dual.divisor, gap / dual.divisor, list(map(category, rows))
+
+
+def category(row: list[tuple[Variable, fmpq, arb | int]]) -> str | None:
+    """From a row's variables, each with its β and a radius, which is the integer 0 where β* = β."""
+    coef, radius = sum(beta for _, beta, _ in row), sum(r for _, _, r in row)
+    if abs(coef) > radius and any(b + r < v.upper for v, b, r in row) and any(b - r > v.lower for v, b, r in row):
+        return "free"
+    return None if isinstance(radius, arb) else "bounded" if coef else "zero"
+
+
+def check(problem: Any, lower: str, upper: str, categories: Any, undecided: Any, witness: Any) -> None:
+    """Raise an error with the reason, unless the witness proves the claim for the problem."""
+    require(witness["bits"] in range(64, MOST_BITS + 1) and len(problem["X"]) <= MOST_ROWS, "the proof is too large")
+    with ctx.workprec(witness["bits"]):
+        gram = Gram(problem["kernel"], problem["X"], witness["is_exact"])
+        dual = state(problem, gram)
+        value, gap, proven = enclose(dual, gram, *(list(map(number, witness[key])) for key in ("beta", "offsets")))
+        require(is_semidefinite(gram, [v.row for v in dual.variables]), "K is not proven positive semidefinite")
+        require(number(lower) <= value, f"the lower bound is not proven: the dual objective is {arb(value)}")
+        require(gap <= number(upper) - value, f"the upper bound is not proven: the primal objective is {value + gap}")
+    require(len(categories) == len(proven) and set(undecided) <= set(range(len(proven))), "the rows do not match X")
+    for i in set(range(len(proven))) - set(undecided):
+        require(proven[i] and categories[i] == proven[i], f"row {i} is not proven to be {categories[i]!r:.20}")
+
+
+def without_repeats(items: list[tuple[str, Any]]) -> dict[str, Any]:
+    require(len(dict(items)) == len(items), "a key is repeated")
+    return dict(items)
+
+
+def main(argv: list[str]) -> int:
+    try:
+        require(len(argv) == 1, "give the path of one proof, as in: python verify.py proof.json")
+        proof = json.loads(Path(argv[0]).read_bytes(), object_pairs_hook=without_repeats)
+        require(isinstance(proof, dict) and proof.pop("format", None) == FORMAT, f'the format is not "{FORMAT}"')
+        claimed = proof.pop("sha256")
+        check(**proof)
+        checksum = hashlib.sha256(json.dumps(proof, sort_keys=True).encode()).hexdigest()
+        require(claimed == checksum, "the claim holds, but the file was changed after it was saved")
+    except Exception as error:  # whatever is wrong with a file, it is not a proof
+        print("NOT proved:", error if type(error) is ValueError else f"the file is damaged: {error!r}", file=sys.stderr)
+        return 1
+    print(f"Proved: {proof['lower']} <= optimum <= {proof['upper']}, with {len(proof['undecided'])} rows undecided.")
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))
