@@ -2,35 +2,72 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, TypedDict, Unpack, overload
 
 import numpy as np
 
-from svmqp.analysis.crosscheck.declarations import check_declared, check_model
-from svmqp.analysis.crosscheck.estimators import check_parts
+from svmqp.analysis.crosscheck.pairing import check_declared, check_model
+from svmqp.analysis.crosscheck.report import CrossCheck, CrossChecks, DualCheck
 from svmqp.analysis.crosscheck.stock import check_stock, fits_whole
-from svmqp.analysis.fitted import is_estimator, problems_of
+from svmqp.analysis.fitted.parts import Part
+from svmqp.analysis.fitted.reading import is_estimator, problems_of
 from svmqp.cones.compiling import CONIC_SOLVERS
 from svmqp.errors import InputError
 from svmqp.inputs import Data, as_time_limit
+from svmqp.pipeline import solve
 from svmqp.pipeline.extended import declaration_of
 from svmqp.problems import Problem
 from svmqp.problems.lineage import added_fields
 from svmqp.runtime import Budget, own_threads
 
+if TYPE_CHECKING:
+    from sklearn.base import BaseEstimator
 
+    from svmqp.analysis.crosscheck.links import Multipliers
+    from svmqp.analysis.crosscheck.pairing import Declared
+
+
+class _Options(TypedDict, total=False):
+    time_limit: float | None
+    progress: bool
+
+
+@overload
 def cross_check(
-    problem: Any,
-    *arguments: Any,
+    problem: Problem | Declared,
+    solver: str = ...,
+    *,
+    dual: Declared,
+    multipliers: Multipliers | None = ...,
+    **options: Unpack[_Options],
+) -> DualCheck: ...
+@overload
+def cross_check(problem: Problem, solver: str = ..., **options: Unpack[_Options]) -> CrossCheck | DualCheck: ...
+@overload
+def cross_check(problem: Declared, solver: str = ..., **options: Unpack[_Options]) -> DualCheck: ...
+@overload
+def cross_check(
+    problem: BaseEstimator,
+    X: Data,
+    y: Data = ...,
+    sample_weight: Data = ...,
+    *,
+    solver: str = ...,
+    **options: Unpack[_Options],
+) -> CrossCheck | DualCheck | CrossChecks: ...
+def cross_check(
+    problem: Problem | Declared | BaseEstimator,
+    *arguments: Data,
     solver: str = "clarabel",
-    dual: Any = None,
-    multipliers: Mapping[Any, Any] | None = None,
+    dual: Declared | None = None,
+    multipliers: Multipliers | None = None,
     time_limit: float | None = None,
     progress: bool = False,
     **data: Data,
-) -> Any:
+) -> CrossCheck | DualCheck | CrossChecks:
     """Solve a primal and a dual independently, on "clarabel" or "osqp", and compare them.
 
         cross_check(problem, solver)                    its own primal() and dual(), aggregated first if it is large
@@ -51,24 +88,25 @@ def cross_check(
     # A stock problem's solves each have a bar of their own.
     has_bar = progress and not (is_estimator(problem) or (dual is None and getattr(problem, "is_standard", False)))
     with Budget(as_time_limit(time_limit), progress=has_bar) as budget, own_threads(), np.errstate(all="ignore"):
+        if dual is not None:
+            primal = declaration_of(problem, "primal") if isinstance(problem, Problem) else problem
+            return check_declared(primal, solver, budget, dual, multipliers)
         check = partial(_check_alone, solver=solver, budget=budget, progress=progress)
-        if is_estimator(problem):
-            if "X" not in data:
-                raise InputError("a fitted model keeps only some of its rows. Call cross_check(model, X, y).")
-            return check_parts(problems_of(problem, **data), check)
-        if dual is None:
+        if not is_estimator(problem):
             return check(problem)
-        primal = declaration_of(problem, "primal") if isinstance(problem, Problem) else problem
-        return check_declared(primal, dual, multipliers, solver, budget)
+        if "X" not in data:
+            raise InputError("a fitted model keeps only some of its rows. Call cross_check(model, X, y).")
+        reports = {part.name: _check_part(part, check) for part in problems_of(problem, **data)}
+        return CrossChecks(reports) if len(reports) > 1 else reports.popitem()[1]
 
 
-def _check_alone(problem: Any, solver: str, budget: Budget, progress: bool) -> Any:
+def _check_alone(problem: Problem | Declared, solver: str, budget: Budget, progress: bool) -> CrossCheck | DualCheck:
     if not isinstance(problem, Problem):
-        return check_declared(problem, None, None, solver, budget)
+        return check_declared(problem, solver, budget)
     if problem.is_standard:
         return check_stock(problem, solver, budget, progress)
     if type(problem).dual is Problem.dual:
-        return check_declared(declaration_of(problem), None, None, solver, budget)
+        return check_declared(declaration_of(problem), solver, budget)
     # With only one declaration rewritten, the other is the stock model's, and so is the optimum that both must have.
     stock = problem.as_stock() if problem.overrides in ({"primal"}, {"dual"}) else None
     if stock and not added_fields(problem) and not fits_whole(problem):
@@ -76,7 +114,19 @@ def _check_alone(problem: Any, solver: str, budget: Budget, progress: bool) -> A
     return check_model(problem, solver, budget, has_stock_w=stock is not None)
 
 
-def _solver(solver: Any) -> str:
+def _check_part(part: Part, check: Callable[[Problem | Declared], CrossCheck | DualCheck]) -> CrossCheck | DualCheck:
+    """The model's own answer is only noted: `audit` judges it."""
+    if part.declaration:
+        return check(part.declaration())
+    report = check(part.problem)
+    # A model with no standard dual is checked as a plain program, whose answer has no f.
+    optimum = report.optimum if isinstance(report, CrossCheck) else solve(part.problem)
+    distance = np.abs(part.decision - optimum.decision).max()
+    note = f"The fitted model's own decision values differ from the certified ones by up to {distance:.1e}."
+    return replace(report, notes=(*report.notes, *part.notes, note))
+
+
+def _solver(solver: object) -> str:
     if not isinstance(solver, str):
         raise InputError(f"the solver must be a name, but it is a {type(solver).__name__}. Give a dual as dual=.")
     if solver.lower() not in CONIC_SOLVERS:
@@ -84,7 +134,7 @@ def _solver(solver: Any) -> str:
     return solver.lower()
 
 
-def _check_links(problem: Any, dual: Any, multipliers: Any) -> None:
+def _check_links(problem: object, dual: object, multipliers: object) -> None:
     if multipliers is not None and (dual is None or not isinstance(multipliers, Mapping)):
         raise InputError("multipliers goes with dual=, and is a dict such as {margin: alpha}.")
     if is_estimator(problem) and dual is not None:

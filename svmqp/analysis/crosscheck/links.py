@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -15,95 +14,88 @@ from svmqp.cones.expressions import value_at
 from svmqp.cones.multipliers import Placement, flattened, placements
 from svmqp.cones.naming import entry, written
 from svmqp.errors import InputError
-from svmqp.inputs import Floats, Mask
+from svmqp.inputs import Data, Floats
+
+if TYPE_CHECKING:
+    import cvxpy as cp
+
+Multipliers: TypeAlias = "Mapping[cp.Constraint, cp.Expression | float | Sequence[cp.Expression | float]]"
 
 
 @dataclass(frozen=True, eq=False)
 class Link:
-    """`parts` has one expression or, for a cone, one for each of its arguments."""
+    """`parts` has one expression or, for a cone, one for each of its arguments. `sign` times it is the multiplier."""
 
     place: Placement
-    parts: tuple[Any, ...]
+    parts: Sequence[cp.Expression]
+    sign: int = 1
 
     @property
     def name(self) -> str:
         return ", ".join(map(written, self.parts))
 
-    def entry_name(self, position: int) -> str:
+    def value(self, run: ConicRun) -> Floats:
+        return self.sign * flattened([value_at(part, run.variables) for part in self.parts])
+
+    def told(self, z: Floats, row: int) -> str:
+        """One row of z in the user's names and signs, such as "alpha[3] = 140"."""
+        position = int(np.argmax(self.place.from_z.indices == row))
+        value = self.sign * (self.place.from_z @ z)[position]
         for part in self.parts:
             if position < part.size:
                 break
             position -= part.size
         is_bare = type(part).__name__ in ("Variable", "index") or part.size == 1
-        return entry(written(part) if is_bare else f"({written(part)})", part.shape, position)
-
-    def value(self, run: ConicRun) -> Floats:
-        return flattened([value_at(part, run.variables) for part in self.parts])
+        name = entry(written(part) if is_bare else f"({written(part)})", part.shape, position)
+        return f"{name} = {value + 0.0:.4g}"
 
 
-@dataclass(frozen=True, eq=False)
+def is_equation(compiled: Compiled, link: Link) -> bool:
+    return bool(link.place.rows[0] < compiled.program.cones.zero)
+
+
 class Links:
-    """Links to the constraints of one problem. Here z has an entry for each of its linked rows only."""
+    """Some links to the constraints of one problem. Here z has an entry for each linked row, and `owners` its link."""
 
-    compiled: Compiled
-    each: tuple[Link, ...]
-
-    @classmethod
-    def of(cls, compiled: Compiled, other: Any, given: Mapping[Any, Any]) -> Links:
-        """`given` maps constraints of `compiled` to expressions in the variables of the cvxpy.Problem `other`."""
-        placed = placements(compiled)
-        for constraint in given:
-            if constraint not in placed:
-                raise InputError(
-                    f"CVXPY reports no multiplier for {written(constraint)} that could be linked. "
-                    "Leave it out of multipliers, or write it with <=, ==, >>, cp.SOC or cp.ExpCone."
-                )
-        return cls(compiled, tuple(Link(placed[key], _parts(placed[key], other, given[key])) for key in given))
-
-    @cached_property
-    def rows(self) -> Mask:
-        rows = np.zeros(len(self.compiled.program.b), bool)
-        for link in self.each:
-            rows[link.place.rows] = True
-        return rows
-
-    @cached_property
-    def owners(self) -> Any:
-        """For each entry of z, the position of its link."""
-        owners = np.zeros(len(self.rows), np.intp)
-        for number, link in enumerate(self.each):
+    def __init__(self, compiled: Compiled, each: list[Link]) -> None:
+        self.each = each
+        owners = np.full(len(compiled.program.b), -1)
+        for number, link in enumerate(each):
             owners[link.place.rows] = number
-        return owners[self.rows]
+        self.is_linked = owners >= 0
+        self.rows = np.flatnonzero(self.is_linked)
+        self.owners = owners[self.rows]
 
-    @cached_property
-    def expression(self) -> Any:
+    @property
+    def expression(self) -> cp.Expression:
         """z, as a CVXPY vector."""
         import cvxpy as cp
 
-        to_z = sparse.hstack([link.place.to_z for link in self.each], format="csr")[np.flatnonzero(self.rows)]
+        to_z = sparse.hstack([link.sign * link.place.to_z for link in self.each], format="csr")[self.rows]
         return to_z @ cp.hstack([cp.vec(part, order="F") for link in self.each for part in link.parts])
 
-    def is_equation(self, link: Link) -> bool:
-        return bool(link.place.rows[0] < self.compiled.program.cones.zero)
-
-    def multiplier(self, link: Link, z: Floats) -> Floats:
-        return np.asarray(link.place.from_z[:, np.flatnonzero(self.rows)] @ z)
-
-    def told(self, z: Floats, places: Any, signs: Floats) -> str:
-        """Some entries of z in the user's names and signs, such as "alpha[3] = 140"."""
-        texts = []
-        for place in places:
-            link = self.each[self.owners[place]]
-            position = int(np.argmax(link.place.from_z.indices == np.flatnonzero(self.rows)[place]))
-            texts.append(f"{link.entry_name(position)} = {self.multiplier(link, signs * z)[position] + 0.0:.4g}")
-        return ", ".join(texts)
+    def told(self, z: Floats, places: Iterable[int]) -> str:
+        whole = np.bincount(self.rows, z, len(self.is_linked))
+        return ", ".join(self.each[self.owners[place]].told(whole, self.rows[place]) for place in places)
 
 
-def _parts(place: Placement, other: Any, given: Any) -> tuple[Any, ...]:
+def links_of(compiled: Compiled, other: cp.Problem, given: Multipliers) -> list[Link]:
+    """Those of `given` that map a constraint of `compiled` to expressions in the variables of `other`."""
+    placed = placements(compiled)
+    if unplaced := [key for key in compiled.problem.constraints if key in given and key not in placed]:
+        raise InputError(
+            f"CVXPY reports no multiplier for {written(unplaced[0])} that could be linked. "
+            "Leave it out of multipliers, or write it with <=, ==, >>, cp.SOC or cp.ExpCone."
+        )
+    return [Link(placed[key], _parts(placed[key], other, given[key])) for key in given if key in placed]
+
+
+def _parts(place: Placement, other: cp.Problem, given: Data) -> list[cp.Expression]:
     """The user's expression for a multiplier, checked, and in the multiplier's own shapes."""
     import cvxpy as cp
 
-    about, shapes = f"the multiplier of {written(place.constraint)}", place.shapes
+    about = f"the multiplier of {written(place.constraint)}"
+    shapes = place.shapes
     parts = given if len(shapes) > 1 else [given]
     if not isinstance(parts, list | tuple) or len(parts) != len(shapes):
         raise InputError(
@@ -128,4 +120,4 @@ def _parts(place: Placement, other: Any, given: Any) -> tuple[Any, ...]:
         if [side for side in part.shape if side != 1] != [side for side in shape if side != 1]:
             raise InputError(f"{about} has shape {shape}, but {written(part)} has shape {part.shape}.")
         checked.append(part)
-    return tuple(checked)
+    return checked

@@ -1,36 +1,115 @@
-"""A solved primal beside a solved dual: each comparison of the two, and the verdict."""
+"""The cross-check of any primal against any dual: certify each, compare their optima, and probe the dual."""
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice, product
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
-from svmqp.analysis.crosscheck import wording
-from svmqp.analysis.crosscheck.links import Link, Links
-from svmqp.analysis.crosscheck.minimising import SAFETY, Certified, UnsettledError, doubt_of
-from svmqp.analysis.crosscheck.report import OBJECTIVE_TOLERANCE, SOLUTION_TOLERANCE, DualCheck, Match, Slip, Verdict
-from svmqp.analysis.crosscheck.survey import Survey, survey
-from svmqp.cones.answering import ConicAnswer
+from svmqp.analysis.crosscheck.links import Link, Multipliers, is_equation, links_of
+from svmqp.analysis.crosscheck.probing import SAFETY, Certified, UnsettledError, constraints_under, doubt_of
+from svmqp.analysis.crosscheck.report import (
+    OBJECTIVE_TOLERANCE,
+    SOLUTION_TOLERANCE,
+    DualCheck,
+    Match,
+    Slip,
+    SlipKind,
+    Verdict,
+)
+from svmqp.analysis.crosscheck.survey import SAME_FACTOR, Survey, common_factor
+from svmqp.cones.answering import ConicAnswer, answer
+from svmqp.cones.dualizing import LagrangeDual, lagrange_dual
 from svmqp.cones.lagrangian import Lagrangian
 from svmqp.cones.multipliers import placements
 from svmqp.cones.naming import written
 from svmqp.cones.program import typical_size
 from svmqp.cones.terms import Terms
+from svmqp.errors import InputError
 from svmqp.gram.operator import ROUNDING
 from svmqp.inputs import Floats
+from svmqp.pipeline import solve
+from svmqp.pipeline.dualizing import cvxpy_of
+from svmqp.pipeline.extended import declaration_of, solution_of
 from svmqp.pipeline.plain import PlainSolution
+from svmqp.pipeline.solution import Solution
+from svmqp.problems import Problem, Regression
+from svmqp.problems.formulation import Dual, Formulation, Primal
 from svmqp.runtime import Budget
 
+if TYPE_CHECKING:
+    import cvxpy as cp
+
+Declared: TypeAlias = "Formulation | LagrangeDual | cp.Problem"
 # The most pairs of a constraint and a variable that are tried, where no multipliers are given.
 MOST_GUESSES = 12
+
+
+def check_declared(
+    primal: Declared, solver: str, budget: Budget, dual: Declared | None = None, multipliers: Multipliers | None = None
+) -> DualCheck:
+    """Without a `dual`, the primal is held against its Lagrange dual."""
+    subject = repr(primal) if isinstance(primal, Formulation | LagrangeDual) else "a CVXPY problem"
+    pairing = Pairing(primal, solver, budget)
+    if dual is None:
+        pairing.against_lagrange_dual()
+        return pairing.report(f"{subject} against its Lagrange dual")
+    pairing.against(cvxpy_of(dual, "dual="), multipliers or _known_links(primal, dual), either_sign=True)
+    return pairing.report(f"{subject} against your dual")
+
+
+def check_model(problem: Problem, solver: str, budget: Budget, has_stock_w: bool) -> DualCheck:
+    """A problem's `primal()` against its `dual()`. With `has_stock_w`, the two must also have w = Σαyφ(x)."""
+    primal, dual = declaration_of(problem, "primal"), declaration_of(problem, "dual")
+    links = _known_links(primal, dual)
+    if primal.b is not None and dual.balance in set(dual.cvxpy.constraints):
+        links[dual.balance] = primal.b
+    pairing = Pairing(primal, solver, budget)
+    # The stock rule reads b from the balance's multiplier, so there its sign is not free.
+    pairing.against(dual.cvxpy, links, either_sign=not has_stock_w)
+    if has_stock_w and pairing.is_certified:
+        ours, theirs = primal.read(pairing.primal.final), dual.read(pairing.dual.final)
+        sizes = abs(problem.features)
+        terms = sizes @ (np.abs(theirs.coef) @ sizes)
+        pairing.compare_values("w·φ(x)", ours.values, theirs.values, terms, problem.margin_unit or typical_size(terms))
+    if pairing.slips and not problem.has_dual:
+        pairing.notes.append(
+            f"{type(problem).__name__} overrides primal() and inherits dual(). If it is meant to be another model, "
+            "write its dual(), or cross-check its primal() alone."
+        )
+    return pairing.report(repr(problem))
+
+
+def _known_links(primal: Declared, dual: Declared) -> dict[cp.Constraint, cp.Expression]:
+    """The links that need no telling."""
+    links = dual.multipliers if isinstance(dual, LagrangeDual) else {}
+    if isinstance(primal, Primal) and isinstance(dual, Dual) and _has_alpha_of(dual, primal):
+        links = {primal.margin: dual.alpha, primal.margin_star: dual.alpha_star}
+    return {key: links[key] for key in cvxpy_of(primal, "cross_check").constraints if key in links}
+
+
+def _has_alpha_of(dual: Dual, primal: Primal) -> bool:
+    """A regression dual in α − α* alone has no variable for either side of the tube, nor for |r| ≤ ε."""
+    if not (primal.has_row_margins and dual.has_row_margins):
+        return False
+    if primal.margin_star is not None:
+        return dual.alpha_star is not None
+    is_two_sided = isinstance(primal.problem, Regression) and not all(side.is_affine() for side in primal.margin.args)
+    return dual.alpha_star is None and not is_two_sided
 
 
 class Pairing:
     """A primal and a dual, both solved, and what has been found about them so far."""
 
-    def __init__(self, primal: ConicAnswer, dual: ConicAnswer, budget: Budget) -> None:
-        self.primal, self.dual, self.budget = primal, dual, budget
+    dual: ConicAnswer
+
+    def __init__(self, declared: Declared, solver: str, budget: Budget) -> None:
+        self.declared = declared
+        self.budget = budget
+        self.primal = answer(cvxpy_of(declared, "cross_check"), solver, budget, "the primal")
         self.matches: list[Match] = []
         self.slips: list[Slip] = []
         self.notes: list[str] = []
@@ -40,181 +119,216 @@ class Pairing:
     def is_certified(self) -> bool:
         return self.primal.certificate.optimal and self.dual.certificate.optimal
 
-    def compare_optima(self) -> None:
+    def against_lagrange_dual(self) -> None:
+        """A generated dual has no slip of the user's to find, so it is not probed. Only rounding can make it differ."""
+        self._require_an_optimum()
+        dual = lagrange_dual(self.primal.compiled)
+        self._compare_optima(dual.cvxpy)
+        self._compare_multipliers(links_of(self.primal.compiled, dual.cvxpy, dual.multipliers))
+        self.notes.append("The dual is the Lagrange dual, generated from the primal and solved on its own.")
+        if self.slips:
+            self.slips.clear()
+            self._leave_open("The two optima differ, which only rounding can cause. Standardise the data.")
+
+    def against(self, dual: cp.Problem, given: Multipliers, either_sign: bool) -> None:
+        """`given` may hold constraints of both problems. Without `either_sign`, those of the dual keep CVXPY's sign."""
+        problem = self.primal.compiled.problem
+        if strangers := [key for key in given if key not in {*problem.constraints, *dual.constraints}]:
+            key = strangers[0]
+            raise InputError(
+                f"multipliers has the key {written(key) if hasattr(key, 'args') else repr(key)}, which is no "
+                "constraint of the primal. Keep each in a variable, and use that very object in both places."
+            )
+        links = links_of(self.primal.compiled, dual, given)
+        self._compare_optima(dual)
+        backward = {key: given[key] for key in given if key not in set(problem.constraints)}
+        back_links = links_of(self.dual.compiled, problem, backward)
+        if links:
+            self._probe(links)
+        else:
+            self._probe_by_guess()
+        if not self.slips:
+            self._require_an_optimum()
+            for link in back_links if self.is_certified else []:
+                self._compare_variable(link, either_sign)
+
+    def _require_an_optimum(self) -> None:
+        if self.primal.proved and isinstance(self.declared, Formulation):
+            # A model can say more, as with the witness of data that is not separable.
+            solve(self.declared, time_limit=self.budget.seconds and self.budget.as_limit())
+        self.primal.require_an_optimum("the primal")
+
+    def _compare_optima(self, problem: cp.Problem) -> None:
         """CVXPY minimises both, so the dual's minimum is minus the primal's, whichever way each was written."""
-        primal, dual, sense = self.primal, self.dual, self.primal.compiled.sense
+        primal = self.primal
+        self.dual = dual = answer(problem, primal.solver, self.budget, "the dual")
+        sense = primal.compiled.sense
         if dual.compiled.sense == sense:
             self.notes.append(f"Both problems are {'min' if sense > 0 else 'max'}imised, so the dual is read negated.")
-        ours, theirs = primal.final.objective, -sense * dual.compiled.sense * dual.final.objective
         for name, side in (("the primal", primal), ("the dual", dual)):
             if not (side.certificate.optimal or side.proved):
                 why = side.why_uncertified(self.budget, name, side.certificate)
-                self.leave_open(why[0].upper() + why[1:])
-        if dual.proved:
-            theirs = sense * (np.inf if dual.proved == "unbounded" else -np.inf)
-            if primal.certificate.optimal:
-                self.slips.append(_no_optimum(dual, ours))
-        if primal.proved:
-            ours = sense * (np.inf if primal.proved == "infeasible" else -np.inf)
-            if dual.certificate.optimal:
-                self.slips.append(
-                    Slip("optimum", f"the primal is {primal.proved}, but your dual has the optimum {theirs:.10g}.")
-                )
+                self._leave_open(why[0].upper() + why[1:])
+        ours = sense * _minimum(primal)
+        theirs = -sense * _minimum(dual) + 0.0
         error = np.inf if primal.proved or dual.proved else np.nan
         if self.is_certified:
-            size = max(Terms(side.compiled.program, side.found.pair).objective_size for side in (primal, dual))
-            doubt = sum(doubt_of(side.compiled.program, side.found) for side in (primal, dual))
+            size = max(_objective_size(primal), _objective_size(dual))
             error = abs(ours - theirs) / size
-            if error > OBJECTIVE_TOLERANCE + doubt / size:
-                self.slips.append(
-                    Slip("optimum", f"the primal's optimum is {ours:.10g}, but your dual's is {theirs + 0.0:.10g}.")
-                )
+            if error > OBJECTIVE_TOLERANCE + self._doubt / size:
+                self._slip("optimum", f"the primal's optimum is {ours:.10g}, but your dual's is {theirs:.10g}.")
+        elif primal.proved and dual.certificate.optimal:
+            self._slip("optimum", f"the primal is {primal.proved}, but your dual has the optimum {theirs:.10g}.")
+        elif primal.certificate.optimal and dual.proved == "unbounded":
+            self._slip("optimum", f"the primal's optimum is {ours:.10g}, but your dual is unbounded.")
+        elif primal.certificate.optimal and dual.proved:
+            culprits = constraints_under(dual.compiled, dual.found.pair.z, problem.constraints)
+            among = f": no point meets {' and '.join(map(written, culprits))}" if culprits else ""
+            self._slip("extra constraint", f"the primal has an optimum, but your dual is infeasible{among}.")
         self.matches.append(Match("objective", ours, theirs, error, OBJECTIVE_TOLERANCE))
 
-    def probe(self, links: Links) -> Floats:
-        """Returns the sign with which each link was read."""
+    @property
+    def _doubt(self) -> float:
+        return sum(doubt_of(side.compiled.program, side.found) for side in (self.primal, self.dual))
+
+    def _probe(self, links: list[Link]) -> None:
         if self.primal.proved or self.dual.proved == "infeasible" or not self.primal.found.pair.is_finite:
-            return np.ones(len(links.each))
-        found = survey(links, self.primal, self.dual, self.budget, is_wrong=bool(self.slips))
+            return
+        found = Survey(links, self.primal, self.dual, self.budget, is_wrong=bool(self.slips))
         self.slips[:0] = found.slips.values()
         error = max((probe.error for probe in found.probes), default=np.nan)
         self.matches.append(Match("probes of the Lagrangian", np.nan, np.nan, error, OBJECTIVE_TOLERANCE))
-        self.notes += _probing_notes(links, found)
-        if found.suspicion and not found.slips:
-            self.leave_open(f"It seems, but could not be proved, that {found.suspicion.message}")
-        elif not (found.is_conclusive or found.slips):
-            self.leave_open("Too few probes could be settled. Standardise the data, and remove any wild value.")
-        return found.signs
+        self.notes += found.notes()
+        if found.doubt and not found.slips:
+            self._leave_open(found.doubt)
+        self._compare_multipliers(found.prober.links.each)
 
-    def compare_multipliers(self, links: Links, signs: Floats) -> None:
-        """Each entry is judged on its own scale. Equal optima make a right dual's different multipliers optimal too."""
-        if not self.is_certified:
+    def _probe_by_guess(self) -> None:
+        """Link each constraint to a variable whose optimal value is a multiplier for it. A slip is then no verdict."""
+        links: list[Link] = []
+        for link in islice(self._guesses(links), MOST_GUESSES if self.is_certified and not self.slips else 0):
+            with suppress(UnsettledError):
+                if self._is_multiplier(self.primal, link, link.value(self.dual.final), either_sign=True):
+                    links.append(link)
+        if not links:
+            self.notes.append(
+                "Only the optima were compared, and a wrong dual can have the right optimum. "
+                "Give multipliers={constraint: its multiplier} to have the dual probed, and any slip named."
+            )
             return
-        for link, sign in zip(links.each, signs, strict=True):
-            ours = link.place.from_z @ self.primal.found.pair.z
-            theirs = sign * link.place.from_z @ (link.place.to_z @ link.value(self.dual.final))
-            match = vector_match(link.name, ours, theirs, typical_size(self.primal.found.pair.z))
+        taken = "; ".join(f"{link.name} for that of {written(link.place.constraint)}" for link in links)
+        self.notes.append(f"No multipliers were given, so by their optimal values we took {taken}.")
+        self._probe(links)
+        for slip in self.slips:
+            self._leave_open(f"If so, {slip.message} Give multipliers to settle it.")
+        self.slips.clear()
+
+    def _guesses(self, taken: list[Link]) -> Iterator[Link]:
+        """Each constraint with each variable of its shape that is not 0, unless either is `taken` by then."""
+        for place, variable in product(
+            placements(self.primal.compiled).values(), self.dual.compiled.problem.variables()
+        ):
+            link = Link(place, [variable])
+            is_open = not any(other.place is place or other.parts[0] is variable for other in taken)
+            if is_open and [variable.shape] == place.shapes and link.value(self.dual.final).any():
+                yield link
+
+    def _compare_multipliers(self, links: list[Link]) -> None:
+        """Each entry is judged on its own scale. Equal optima make a right dual's different multipliers optimal too."""
+        z = self.primal.found.pair.z
+        for link in links if self.is_certified else []:
+            ours = link.place.from_z @ z
+            theirs = link.place.from_z @ (link.place.to_z @ link.value(self.dual.final))
+            match = _vector_match(link.name, ours, theirs, typical_size(z))
             if match.ok or self.slips:
                 self.matches.append(match)
             else:
                 self.notes.append(f"{link.name} differs from the primal's multiplier, which is not unique.")
-            if not match.ok and self.slips and (factor := wording.common_factor(theirs, ours)):
+            factor = common_factor(theirs, ours, SAME_FACTOR * np.abs(theirs).max())
+            if factor and self.slips and not match.ok and np.count_nonzero(ours) > 1:
                 self.notes.append(f"At the optimum, {link.name} is {factor:.5g} times the primal's multiplier.")
 
-    def compare_variables(self, links: Links, either_sign: bool) -> None:
-        """Links the other way: a dual constraint's multiplier is a variable of the primal, as Σαy = 0 has b."""
-        if not self.is_certified or self.slips:
-            return
-        for link in links.each:
-            ours, theirs = link.value(self.primal.final), link.place.from_z @ self.dual.found.pair.z
-            signs = (1, -1) if either_sign and links.is_equation(link) else (1,)
-            unit = typical_size(self.primal.found.pair.x)
-            match = min((vector_match(link.name, ours, sign * theirs, unit) for sign in signs), key=lambda m: m.error)
-            if match.ok and not vector_match(link.name, ours, theirs, unit).ok:
-                self.notes.append(f"The dual's multiplier of {written(link.place.constraint)} is minus {link.name}.")
-            try:
-                if not match.ok and any(_is_optimal_multiplier(self.dual, link, s * ours, self.budget) for s in signs):
-                    self.notes.append(f"{link.name} differs from the dual's multiplier, which is not unique.")
-                    continue
-            except UnsettledError:
-                self.leave_open(f"{link.name} differs from the dual's multiplier, and may or may not be unique.")
-            else:
-                if not match.ok:
-                    where = written(link.place.constraint)
-                    message = (
-                        f"{link.name} is {match.primal:.6g} in the primal, but {match.dual:.6g} by {where} in the dual."
-                    )
-                    self.slips.append(Slip("multiplier", message))
-            self.matches.append(match)
+    def _compare_variable(self, link: Link, either_sign: bool) -> None:
+        """A link the other way: a dual constraint's multiplier is a variable of the primal, as Σαy = 0 has b."""
+        ours = link.value(self.primal.final)
+        theirs = link.place.from_z @ self.dual.found.pair.z
+        where = written(link.place.constraint)
+        if either_sign and is_equation(self.dual.compiled, link) and ours @ theirs < 0:
+            theirs = -theirs
+            self.notes.append(f"The dual's multiplier of {where} was read as minus {link.name}.")
+        match = _vector_match(link.name, ours, theirs, typical_size(self.primal.found.pair.x))
+        try:
+            if not match.ok and self._is_multiplier(self.dual, link, ours, either_sign):
+                self.notes.append(f"{link.name} differs from the dual's multiplier, which is not unique.")
+                return
+            if not match.ok:
+                message = (
+                    f"{link.name} is {match.primal:.6g} in the primal, but {match.dual:.6g} by {where} in the dual."
+                )
+                self._slip("multiplier", message)
+        except UnsettledError:
+            self._leave_open(f"{link.name} differs from the dual's multiplier, and may or may not be unique.")
+        self.matches.append(match)
+
+    def _is_multiplier(self, solved: ConicAnswer, link: Link, value: Floats, either_sign: bool) -> bool:
+        """Whether pricing one constraint at this value, instead of enforcing it, leaves the optimum as it is."""
+        program, pair = solved.compiled.program, solved.found.pair
+        if either_sign and is_equation(solved.compiled, link) and self._is_multiplier(solved, link, -value, False):
+            return True
+        if _vector_match("", link.place.from_z @ pair.z, value, 0.0).ok:
+            return True
+        lagrangian = Lagrangian(program, np.isin(np.arange(len(program.b)), link.place.rows))
+        z = (link.place.to_z @ value)[link.place.rows]
+        if not np.allclose(lagrangian.priced.cones.project_dual(z), z, 0, OBJECTIVE_TOLERANCE * np.abs(z).max()):
+            return False
+        size = _objective_size(solved)
+        minimum = Certified(self.budget).minimum(lagrangian.at(z), typical_size(pair.x), size)
+        return bool(_minimum(solved) - minimum.value <= OBJECTIVE_TOLERANCE * size + minimum.doubt + self._doubt)
 
     def compare_values(self, name: str, ours: Floats, theirs: Floats, terms: Floats, unit: float) -> None:
         """Values in which the objective is strongly convex, so that their doubt is about the root of its own.
 
         `terms` is the size of what was summed in each, which sets its rounding.
         """
-        size = Terms(self.primal.compiled.program, self.primal.found.pair).objective_size
-        doubt = sum(doubt_of(side.compiled.program, side.found) for side in (self.primal, self.dual)) / size
-        self.matches.append(match := vector_match(name, ours, theirs, unit))
+        self.matches.append(match := _vector_match(name, ours, theirs, unit))
         sure = np.where(np.abs(ours - theirs) > SAFETY * ROUNDING * terms, theirs, ours)
-        error = vector_match(name, ours, sure, unit).error
-        if error > SOLUTION_TOLERANCE + np.sqrt(doubt) / SOLUTION_TOLERANCE and not self.slips:
+        allowed = SOLUTION_TOLERANCE + np.sqrt(self._doubt / _objective_size(self.primal)) / SOLUTION_TOLERANCE
+        if _vector_match(name, ours, sure, unit).error > allowed and not self.slips:
             message = f"{name} is {match.primal:.6g} at one row by the primal, but {match.dual:.6g} by the dual."
-            self.slips.append(Slip("multiplier", message))
+            self._slip("multiplier", message)
 
-    def guess_links(self) -> dict[Any, Any]:
-        """Link each constraint to a variable of the dual whose optimal value is an optimal multiplier for it."""
-        guesses: dict[Any, Any] = {}
-        if not self.is_certified:
-            return guesses
-        tries, variables = MOST_GUESSES, self.dual.compiled.problem.variables()
-        for constraint, place in placements(self.primal.compiled).items():
-            ours = place.from_z @ self.primal.found.pair.z
-            signs = (1, -1) if place.rows[0] < self.primal.compiled.program.cones.zero else (1,)
-            for variable, sign in ((v, s) for v in variables if [v.shape] == place.shapes for s in signs):
-                link = Link(place, (variable,))
-                if (theirs := sign * link.value(self.dual.final)).any() and ours.any():
-                    fits = vector_match("", ours, theirs, 0.0).ok
-                    if not fits and (tries := tries - 1) >= 0:
-                        try:
-                            fits = _is_optimal_multiplier(self.primal, link, theirs, self.budget)
-                        except UnsettledError:
-                            continue
-                    if fits:
-                        guesses[constraint] = variable
-                        variables = [other for other in variables if other is not variable]
-                        break
-        return guesses
+    def _slip(self, kind: SlipKind, message: str) -> None:
+        self.slips.append(Slip(kind, message))
 
-    def leave_open(self, why: str) -> None:
+    def _leave_open(self, why: str) -> None:
         self.notes.append(why)
         self.is_settled = False
 
-    def report(self, title: str) -> DualCheck:
-        verdict: Verdict = "agree" if self.is_settled and all(match.ok for match in self.matches) else "inconclusive"
-        primal, dual = PlainSolution.of(self.primal), PlainSolution.of(self.dual)
-        notes = (*(slip.sentence for slip in self.slips), *self.notes)
-        verdict = "disagree" if self.slips else verdict
-        return DualCheck(verdict, primal.solver, title, primal, dual, tuple(self.matches), tuple(self.slips), notes)
+    def report(self, subject: str) -> DualCheck:
+        is_agreed = self.is_settled and all(match.ok for match in self.matches)
+        verdict: Verdict = "disagree" if self.slips else "agree" if is_agreed else "inconclusive"
+        primal: Solution | PlainSolution = PlainSolution.of(self.primal)
+        if isinstance(self.declared, Formulation) and self.primal.certificate.optimal:
+            # Where it can be, the answer is read as its model's, which also brings the kernel's assumptions.
+            with suppress(InputError):
+                primal = solution_of(self.declared, self.primal, self.budget)
+        findings = tuple(self.matches), tuple(self.slips), (*(slip.sentence for slip in self.slips), *self.notes)
+        return DualCheck(verdict, primal.solver, subject, primal, PlainSolution.of(self.dual), *findings)
 
 
-def vector_match(name: str, ours: Floats, theirs: Floats, unit: float) -> Match:
+def _minimum(solved: ConicAnswer) -> float:
+    """The optimum of the problem as CVXPY minimises it."""
+    if solved.proved:
+        return np.inf if solved.proved == "infeasible" else -np.inf
+    return solved.compiled.sense * solved.final.objective
+
+
+def _objective_size(solved: ConicAnswer) -> float:
+    return Terms(solved.compiled.program, solved.found.pair).objective_size
+
+
+def _vector_match(name: str, ours: Floats, theirs: Floats, unit: float) -> Match:
     """The entry that differs most, relative to its own size or the typical one. If all match, the largest is shown."""
     errors = np.abs(ours - theirs) / np.maximum(np.abs(ours), max(typical_size(ours, unit), SOLUTION_TOLERANCE * unit))
     shown = np.argmax(errors if errors.max() > SOLUTION_TOLERANCE else np.abs(ours))
     return Match(name, float(ours[shown]), float(theirs[shown]), float(errors.max()), SOLUTION_TOLERANCE)
-
-
-def _is_optimal_multiplier(solved: ConicAnswer, link: Link, value: Floats, budget: Budget) -> bool:
-    """Whether pricing one constraint at this value, instead of enforcing it, leaves the optimum as it is."""
-    program, pair = solved.compiled.program, solved.found.pair
-    lagrangian = Lagrangian(program, np.isin(np.arange(len(program.b)), link.place.rows))
-    z = (link.place.to_z @ value)[link.place.rows]
-    if not np.allclose(lagrangian.priced.cones.project_dual(z), z, rtol=0, atol=OBJECTIVE_TOLERANCE * np.abs(z).max()):
-        return False
-    size = Terms(program, pair).objective_size
-    minimum = Certified(budget).minimum(lagrangian.at(z), typical_size(pair.x), size)
-    doubt = minimum.doubt + doubt_of(program, solved.found)
-    return bool(program.objective(pair.x) - minimum.value <= OBJECTIVE_TOLERANCE * size + doubt)
-
-
-def _no_optimum(dual: ConicAnswer, optimum: float) -> Slip:
-    if dual.proved == "unbounded":
-        return Slip("optimum", f"the primal's optimum is {optimum:.10g}, but your dual is unbounded.")
-    culprits = wording.constraints_under(dual.compiled, dual.found.pair.z, dual.compiled.problem.constraints)
-    among = f": no point meets {' and '.join(map(written, culprits))}" if culprits else ""
-    return Slip("extra constraint", f"the primal has an optimum, but your dual is infeasible{among}.")
-
-
-def _probing_notes(links: Links, found: Survey) -> list[str]:
-    notes = [found.hint] if found.hint else []
-    notes += [
-        f"{link.name} was read with the opposite sign to CVXPY's, which an equation leaves free."
-        for link, sign in zip(links.each, found.signs, strict=True)
-        if sign < 0
-    ][: wording.LISTED]
-    if any(probe.is_excused for probe in found.probes):
-        notes.append("The dual leaves out some valid multipliers, but for each it allows one that does the same.")
-    if found.is_conclusive and not found.slips:
-        left = f" ({found.unsettled} more could not be settled)" if found.unsettled else ""
-        notes.append(f"The dual passed {len(found.probes)} random probes{left}. That is evidence, not proof.")
-    return notes

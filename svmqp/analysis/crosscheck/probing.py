@@ -10,34 +10,116 @@ slip is always proved.
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import Any
+from functools import cache, cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from svmqp.analysis.crosscheck import wording
-from svmqp.analysis.crosscheck.links import Links
-from svmqp.analysis.crosscheck.minimising import Certified, Minimum, Rough, UnsettledError
+from svmqp.analysis.crosscheck.links import Link, Links, links_of
 from svmqp.analysis.crosscheck.report import OBJECTIVE_TOLERANCE, Slip
+from svmqp.cones import clarabel_adapter
+from svmqp.cones.answering import ConicAnswer
 from svmqp.cones.compiling import Compiled
 from svmqp.cones.dualizing import Blocks, fill_dual_cone, lagrange_dual
 from svmqp.cones.lagrangian import Lagrangian, LinkedDual
 from svmqp.cones.multipliers import placements
-from svmqp.cones.program import ConeProgram
-from svmqp.cones.terms import ordinary_sum
+from svmqp.cones.naming import entry, written
+from svmqp.cones.program import Claim, ConeProgram, Pair, Scaling, typical_size
+from svmqp.cones.search import Found, search
+from svmqp.cones.terms import Terms, ordinary_sum
 from svmqp.inputs import Floats
 from svmqp.qp.certificate import TOLERANCE
+from svmqp.runtime import Budget
 
+if TYPE_CHECKING:
+    import cvxpy as cp
+
+# A certificate's `rounding` is a first-order estimate. A difference must be this many times larger to prove anything.
+SAFETY = 100
+# There are many probes, so as a rule a certification tries only this many units and dampings.
+TRIES = 2
 # On the boundary of its domain g may have no minimiser, so each point is moved this share of the way to the centre.
 INWARD = 1e-3
 # A multiplier is outside a set if it misses by this share of its size: far more than a certified answer can.
 OUTSIDE = 1e-6
+# The most entries or constraints that one message lists, and the share of the largest below which none is listed.
+LISTED, MINOR = 3, 1e-4
+
+
+class UnsettledError(Exception):
+    """A probe's program could not be solved well enough to say anything."""
+
+
+@dataclass(frozen=True, eq=False)
+class Minimum:
+    """If `value` is −∞, `pair` holds the ray. `doubt` bounds the value's error where it was certified."""
+
+    pair: Pair
+    value: float
+    doubt: float = 0.0
+
+
+@dataclass(frozen=True, eq=False)
+class Unproved:
+    """Minimises programs by Clarabel alone. Its tolerances are absolute below 1, so it works in the given units."""
+
+    budget: Budget
+
+    def claim(self, program: ConeProgram, x_unit: float, value_unit: float) -> Claim:
+        scaling = Scaling(np.full(len(program.c), x_unit), np.full(len(program.b), 1 / x_unit), 1 / value_unit)
+        claim = clarabel_adapter.run(scaling.apply(program), self.budget)
+        return replace(claim, pair=scaling.leave(claim.pair))
+
+    def point(self, program: ConeProgram, x_unit: float) -> Floats:
+        """A feasible point, as near the minimum as can be. The program must be bounded."""
+        return self.minimum(program, x_unit, 1.0).pair.x
+
+    def minimum(self, program: ConeProgram, x_unit: float, value_unit: float) -> Minimum:
+        claim = self.claim(program, x_unit, value_unit)
+        if claim.kind == "unbounded":
+            return Minimum(claim.pair, -np.inf)
+        if claim.status not in ("optimal", "optimal_inaccurate"):
+            raise UnsettledError
+        return Minimum(claim.pair, program.objective(claim.pair.x))
+
+
+class Certified(Unproved):
+    """Minimises programs with proof."""
+
+    def _search(self, program: ConeProgram, x_unit: float, value_unit: float) -> Found:
+        return search(program, self.claim(program, x_unit, value_unit), "clarabel", self.budget, TRIES)
+
+    def point(self, program: ConeProgram, x_unit: float) -> Floats:
+        found = self._search(program, x_unit, 1.0)
+        if found.proved or not found.certificate.primal_feasibility <= TOLERANCE:
+            raise UnsettledError
+        return found.pair.x
+
+    def minimum(self, program: ConeProgram, x_unit: float, value_unit: float) -> Minimum:
+        found = self._search(program, x_unit, value_unit)
+        if found.proved == "unbounded":
+            return Minimum(found.pair, -np.inf)
+        if found.proved or not found.certificate.optimal:
+            raise UnsettledError
+        return Minimum(found.pair, found.certificate.primal_objective, doubt_of(program, found))
+
+
+def doubt_of(program: ConeProgram, found: Found) -> float:
+    """How far a certified objective may be from the optimum."""
+    certificate = found.certificate
+    noise = certificate.rounding * Terms(program, found.pair).objective_size + np.spacing(abs(program.offset))
+    return float(certificate.primal_objective - certificate.dual_objective + SAFETY * noise)
 
 
 @dataclass(frozen=True, eq=False)
 class Probe:
-    """What one point showed. `claimed` and `true` are the dual's objective and g, for a primal that is minimised."""
+    """What one point showed. `claimed` and `true` are the dual's objective and g, for a primal that is minimised.
+
+    `v` has the dual's own variables there. It `is_excused` if the dual lacks the point, but allows an equivalent one.
+    """
 
     slip: Slip | None = None
     error: float = 0.0
@@ -47,111 +129,112 @@ class Probe:
     is_excused: bool = False
 
 
-@dataclass(frozen=True, eq=False)
 class Prober:
-    """`signs` turns the user's expressions into z. The units are the typical sizes of z, of x and of the value."""
+    """The claimed `dual` beside the primal's Lagrangian. The units are typical sizes of z, of x and of the value."""
 
-    links: Links
-    dual: Any
-    signs: Floats
-    units: Floats
-    x_unit: float
-    value_unit: float
-    unsigned: LinkedDual
-
-    @cached_property
-    def lagrangian(self) -> Lagrangian:
-        return Lagrangian(self.links.compiled.program, self.links.rows)
-
-    @cached_property
-    def claimed(self) -> LinkedDual:
-        return self.unsigned.signed(self.signs)
+    def __init__(self, links: list[Link], primal: ConicAnswer, dual: cp.Problem, budget: Budget) -> None:
+        self.compiled = primal.compiled
+        self.links = Links(primal.compiled, links)
+        self.dual = dual
+        self.lagrangian = Lagrangian(primal.compiled.program, self.links.is_linked)
+        self.claimed = LinkedDual.of(dual, self.links.expression)
+        pair = primal.found.pair
+        self.optimum = pair.z[self.links.rows]
+        # A multiplier that is 0 but for rounding has no size of its own.
+        overall = typical_size(self.optimum, typical_size(pair.z))
+        sizes = [typical_size(pair.z[link.place.rows], overall) for link in links]
+        self.units = np.maximum(sizes, OUTSIDE * overall)[self.links.owners]
+        self.z_unit = float(np.median(self.units))
+        self.x_unit = typical_size(pair.x)
+        terms = Terms(primal.compiled.program, pair)
+        size = min(terms.objective_size, terms.ordinary_objective)
+        self.value_unit = size if size > np.finfo(float).tiny else 1.0
+        self.centre = cache(lambda side: side.z(Unproved(budget).point(side.feasible_set(), self.z_unit)))
 
     @cached_property
     def true(self) -> LinkedDual:
-        compiled = self.links.compiled
-        dual = lagrange_dual(compiled)
+        dual = lagrange_dual(self.compiled)
         given = {link.place.constraint: dual.multipliers[link.place.constraint] for link in self.links.each}
-        return LinkedDual.of(dual.cvxpy, Links.of(compiled, dual.cvxpy, given).expression)
+        return LinkedDual.of(dual.cvxpy, Links(self.compiled, links_of(self.compiled, dual.cvxpy, given)).expression)
 
-    @cached_property
-    def _z_unit(self) -> float:
-        return float(np.median(self.units))
-
-    def centre(self, side: LinkedDual, solver: Rough) -> Floats:
-        return side.z(solver.point(side.feasible_set(), self._z_unit))
-
-    def inside(self, side: LinkedDual, point: Floats, centre: Floats, solver: Rough) -> Floats:
+    def _inside(self, side: LinkedDual, point: Floats, solver: Unproved) -> Floats:
         """The allowed z nearest the point, moved a little towards the centre."""
-        z = self._nearest(side, point, solver)
-        z = z + INWARD * (centre - z) / max(1, np.abs((centre - z) / (self.units + np.abs(z).max())).max())
-        # The centre is only roughly feasible.
-        return self._nearest(side, z, solver) if isinstance(solver, Certified) else z
 
-    def _nearest(self, side: LinkedDual, point: Floats, solver: Rough) -> Floats:
-        return side.z(solver.point(side.nearest(point, self.units), self._z_unit))
+        def nearest(z: Floats) -> Floats:
+            return side.z(solver.point(side.nearest(z, self.units), self.z_unit))
 
-    def compare(self, z: Floats, solver: Rough) -> Probe:
-        """Hold the claimed objective against g, at a z that the claimed dual allows."""
+        z = nearest(point)
+        inward = self.centre(side) - z
+        z = z + INWARD * inward / max(1, np.abs(inward / (self.units + np.abs(z).max())).max())
+        # The centre is feasible only to the solver's tolerance.
+        return nearest(z) if isinstance(solver, Certified) else z
+
+    def _scales(self, z: Floats) -> Floats:
+        return np.asarray(self.units + np.abs(z) + OUTSIDE * np.abs(z).max())
+
+    def compare(self, point: Floats, solver: Unproved) -> Probe:
+        """Hold the claimed objective against g, at the nearest z that the claimed dual allows."""
+        z = self._inside(self.claimed, point, solver)
         valid = self.lagrangian.priced.cones.project_dual(z)
-        outside = np.abs(z - valid) / (self.units + OUTSIDE * np.abs(z).max() + np.abs(z))
+        outside = np.abs(z - valid) / self._scales(z)
         if outside.max() > OUTSIDE:
-            return Probe(wording.outside_cone(self, z, int(outside.argmax())), float(outside.max()))
+            return Probe(self._outside_cone(z, int(outside.argmax())), float(outside.max()))
         program = self.lagrangian.at(valid)
         true = solver.minimum(program, self.x_unit, self.value_unit)
         if true.value == -np.inf:
             ray = true.pair.x
             if not program.c @ ray < -OUTSIDE * (self.lagrangian.coefficient_terms(z) @ np.abs(ray)):
                 raise UnsettledError
-            return Probe(wording.falls_without_end(self, z, program.c, ray), np.inf)
-        claimed = solver.minimum(self.claimed.at(z), self._z_unit, self.value_unit)
-        # A wild constant must not set the scale for the others, nor drown them.
+            return Probe(self._falls_without_end(z, program.c * ray), np.inf)
+        claimed = solver.minimum(self.claimed.at(z), self.z_unit, self.value_unit)
+        # An outlying constant must not set the scale for the others, nor drown them.
         constants = np.abs(z * self.lagrangian.priced.b)
         size = ordinary_sum(constants) + abs(true.value - program.offset) + OUTSIDE * self.value_unit
-        probe = Probe(None, abs(claimed.value + true.value) / size, -claimed.value, true.value, claimed.pair.x)
+        error = abs(claimed.value + true.value) / size
         doubt = (claimed.doubt + true.doubt) / size
-        if probe.error > OBJECTIVE_TOLERANCE + doubt:
-            return replace(probe, slip=wording.other_value(self, z, probe.claimed, probe.true))
+        found = -claimed.value, true.value, claimed.pair.x
+        if error > OBJECTIVE_TOLERANCE + doubt:
+            return Probe(self._other_value(z, -claimed.value, true.value), error, *found)
         if doubt > OBJECTIVE_TOLERANCE / INWARD or constants.sum() * TOLERANCE**2 / OUTSIDE > size:
             raise UnsettledError
-        return replace(probe, error=min(probe.error, OBJECTIVE_TOLERANCE))
+        return Probe(None, min(error, OBJECTIVE_TOLERANCE), *found)
 
-    def admit(self, z: Floats, solver: Rough) -> Probe:
-        """Ask whether the claimed dual allows a z at which g is finite."""
-        z = self.lagrangian.priced.cones.project_dual(z)
+    def admit(self, point: Floats, solver: Unproved) -> Probe:
+        """Ask whether the claimed dual allows the nearest z at which g is finite."""
+        z = self.lagrangian.priced.cones.project_dual(self._inside(self.true, point, solver))
         # With its objective the dual has a proper optimum at z, which a solver finds more easily than a distance of 0.
-        if solver.claim(self.claimed.at(z), self._z_unit, self.value_unit).status == "optimal":
+        if solver.claim(self.claimed.at(z), self.z_unit, self.value_unit).status == "optimal":
             return Probe()
-        units = self.units + np.abs(z) + OUTSIDE * np.abs(z).max()
-        distance = _miss(self.claimed.distance(z, _relative(units)), units, solver).value
-        if distance <= OUTSIDE:
+        # A variable that measures a miss is about as large as the others, in units that are at most 1.
+        unit = self._scales(z).max()
+        units = self._scales(z) / unit
+        nearest = self.claimed.distance(z, units)
+        distance = solver.minimum(nearest, unit, unit)
+        if distance.value <= OUTSIDE * unit:
             return Probe()
         equivalence = self._equivalence(z, units, self.dual.constraints)
-        miss = _miss(equivalence.program, units, solver)
-        if miss.value <= OUTSIDE:
-            return Probe(is_excused=distance > INWARD)
+        miss = solver.minimum(equivalence.program, unit, unit)
+        if miss.value <= OUTSIDE * unit:
+            return Probe(is_excused=distance.value > INWARD * unit)
         if solver.minimum(self.lagrangian.at(z), self.x_unit, self.value_unit).value == -np.inf:
             raise UnsettledError  # rounding has let z out of the true dual's set
-        suspects = wording.constraints_under(equivalence, miss.pair.z, self.dual.constraints)
-        try:
-            culprit, weights = self._culprit(z, units, suspects, Rough(solver.budget))
-        except UnsettledError:
-            culprit, weights = suspects, np.abs(z)
-        return Probe(wording.excluded(self, z, culprit, weights), miss.value)
+        # The first suspect that excludes z by itself is named, or else all of them.
+        culprits = constraints_under(equivalence, miss.pair.z, self.dual.constraints)
+        with suppress(UnsettledError):
+            for alone in ([], *([suspect] for suspect in culprits)):
+                program = self._equivalence(z, units, alone).program
+                if Unproved(solver.budget).minimum(program, unit, unit).value > OUTSIDE * unit:
+                    culprits = alone
+                    break
+        blame = distance.pair.z[nearest.cones.zero :][: 2 * len(z)].reshape(2, -1).sum(axis=0)
+        culprit = " with ".join(map(written, culprits[:LISTED])) or "a variable's attribute or the objective's domain"
+        message = (
+            f"the Lagrangian is bounded at {self._told(z, blame)}, which your dual excludes by {culprit}: "
+            "that is extra, or too tight."
+        )
+        return Probe(Slip("extra constraint", message), miss.value / unit)
 
-    def _culprit(self, z: Floats, units: Floats, suspects: list[Any], solver: Rough) -> tuple[list[Any], Floats]:
-        """The first suspect that excludes z by itself, or else all of them; and the blame on each entry of z."""
-        alone = ([], *([suspect] for suspect in suspects))
-        misses = ((_miss(self._equivalence(z, units, chosen).program, units, solver), chosen) for chosen in alone)
-        culprits = next((chosen for miss, chosen in misses if miss.value > OUTSIDE), suspects)
-        is_own = self.claimed.is_own.copy()
-        for constraint, place in placements(self.claimed.compiled).items():
-            is_own[place.rows] &= constraint in set(culprits)
-        program = replace(self.claimed, is_own=is_own).distance(z, _relative(units))
-        blame = _miss(program, units, solver).pair.z[program.cones.zero :][: 2 * len(z)]
-        return culprits, blame.reshape(2, -1).sum(axis=0)
-
-    def _equivalence(self, z: Floats, units: Floats, constraints: list[Any]) -> Compiled:
+    def _equivalence(self, z: Floats, units: Floats, constraints: list[cp.Constraint]) -> Compiled:
         """Its minimum is 0 if these constraints allow a z′ that does all that z does, so that z is not missed.
 
         That is where a share d of z prices only redundant constraints, and z′ gives the same Lagrangian as z − d.
@@ -160,10 +243,11 @@ class Prober:
         import cvxpy as cp
 
         priced, kept = self.lagrangian.priced, self.lagrangian.kept
-        u, d, miss = Blocks(len(kept.b)), cp.Variable(len(z), nonneg=True), cp.Variable(nonneg=True)
+        u = Blocks(len(kept.b))
+        d = cp.Variable(len(z), nonneg=True)
+        miss = cp.Variable(nonneg=True)
         is_inequality = np.isin(np.arange(len(z)), np.arange(priced.cones.zero, priced.cones.flat))
-        change = cp.multiply(self.signs, self.links.expression) - z + d
-        in_columns, in_constant = (miss * (_relative(units) @ part) for part in (priced.absolute.A, priced.absolute.b))
+        change = self.links.expression - z + d
         constraints = [
             *constraints,
             *self.dual.objective.expr.domain,
@@ -171,18 +255,59 @@ class Prober:
             d <= np.maximum(z, 0) * is_inequality,
             sum(u.times(kept.A.T), -(priced.A.T @ d)) == 0,
             sum(u.dot(kept.b), -(priced.b @ d)) <= 0,
-            cp.abs(priced.A.T @ change) <= in_columns,
-            cp.abs(priced.b @ change) <= in_constant,
+            cp.abs(priced.A.T @ change) <= miss * (units @ priced.absolute.A),
+            cp.abs(priced.b @ change) <= miss * (units @ priced.absolute.b),
         ]
         return Compiled(cp.Problem(cp.Minimize(miss), constraints))
 
+    def _outside_cone(self, z: Floats, place: int) -> Slip:
+        link = self.links.each[self.links.owners[place]]
+        about = f"the multiplier of {written(link.place.constraint)}"
+        if place < self.lagrangian.priced.cones.flat:
+            fault = f"{self.links.told(z, [place])}, but {about} cannot be negative"
+        else:
+            fault = f"{link.name} to leave the dual cone, in which {about} must lie"
+        return Slip("missing constraint", f"your dual allows {fault}: a constraint is missing, or a sign is wrong.")
 
-def _relative(units: Floats) -> Floats:
-    """Units for a variable that measures a miss, which make it about as large as the others."""
-    return units / float(units.max())
+    def _falls_without_end(self, z: Floats, slopes: Floats) -> Slip:
+        """`slopes` has each variable's part of the Lagrangian's slope along a ray."""
+        owners = self.compiled.owners
+        column = np.lexsort((slopes, (owners < 0) | (slopes >= 0)))[0]
+        coefficients = self.lagrangian.priced.A[:, [column]].toarray()[:, 0]
+        point = self._told(z, np.abs(coefficients) * (np.abs(z) + OUTSIDE * self.units))
+        name = "a variable that CVXPY added"
+        if owners[column] >= 0:
+            variable = self.compiled.problem.variables()[owners[column]]
+            columns = np.flatnonzero(owners == owners[column])
+            is_whole = len(columns) == variable.size  # a symmetric matrix is stored by its triangle
+            name = entry(variable.name(), variable.shape, column - columns[0]) if is_whole else variable.name()
+        return Slip(
+            "missing constraint",
+            f"your dual allows {point}, where the Lagrangian {'falls' if self.compiled.sense > 0 else 'rises'} "
+            f"without end in {name}: a constraint is missing, or too loose.",
+        )
+
+    def _other_value(self, z: Floats, claimed: float, true: float) -> Slip:
+        sense = self.compiled.sense
+        return Slip(
+            "objective",
+            f"at {self._told(z, np.abs(z))}, your dual's objective is {sense * claimed:.8g}, "
+            f"but the Lagrangian's {'minimum' if sense > 0 else 'maximum'} is {sense * true:.8g}: "
+            "a term of the objective is wrong, or a constraint on the dual's other variables is.",
+        )
+
+    def _told(self, z: Floats, weights: Floats) -> str:
+        """The entries of z that weigh most."""
+        weights = weights * (abs(self.claimed.M).sum(axis=1) > 0)  # a constant has no name
+        count = np.count_nonzero(weights >= MINOR * weights.max())
+        shown = np.sort(np.argsort(-weights, kind="stable")[: min(count, LISTED)])
+        return self.links.told(z, shown) + (", …" if count > LISTED else "")
 
 
-def _miss(program: ConeProgram, units: Floats, solver: Rough) -> Minimum:
-    """The least miss, as a share of the units."""
-    minimum = solver.minimum(program, units.max(), units.max())
-    return replace(minimum, value=minimum.value / units.max())
+def constraints_under(compiled: Compiled, z: Floats, candidates: Iterable[cp.Constraint]) -> list[cp.Constraint]:
+    """The candidates that bear a real share of the multipliers z, the heaviest first."""
+    placed = placements(compiled)
+    by_row = np.abs(z) * compiled.program.absolute.A.sum(axis=1)
+    loads = {key: by_row[placed[key].rows].sum() for key in candidates if key in placed}
+    bearing = [key for key, load in loads.items() if load > MINOR * max(loads.values())]
+    return sorted(bearing, key=loads.__getitem__, reverse=True)[: 2 * LISTED]

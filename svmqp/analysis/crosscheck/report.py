@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-import html
-from abc import ABC, abstractmethod
-from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING, Any, Literal
+from collections.abc import Mapping
+from dataclasses import astuple, dataclass, fields
+from typing import TYPE_CHECKING, ClassVar, Literal, get_args
 
 import numpy as np
 
-from svmqp.migration import public
+from svmqp.analysis.reports import Report, table_of
 from svmqp.pipeline.plain import PlainSolution
 from svmqp.pipeline.solution import Solution
 from svmqp.qp.certificate import Certificate
+from svmqp.runtime.saving import public
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -23,7 +23,10 @@ OBJECTIVE_TOLERANCE = 1e-6
 SOLUTION_TOLERANCE = 1e-3
 KINDS = ("primal", "dual")
 
-Verdict = Literal["agree", "disagree", "inconclusive"]
+# From the best to the worst.
+Verdict = Literal["agree", "inconclusive", "disagree"]
+VERDICTS = get_args(Verdict)
+SlipKind = Literal["missing constraint", "extra constraint", "objective", "optimum", "multiplier"]
 
 
 @public("svmqp.analysis")
@@ -31,7 +34,7 @@ Verdict = Literal["agree", "disagree", "inconclusive"]
 class Slip:
     """A proved fault in a declaration."""
 
-    kind: Literal["missing constraint", "extra constraint", "objective", "optimum", "multiplier"]
+    kind: SlipKind
     message: str
 
     @property
@@ -77,73 +80,53 @@ class Match:
         return bool(self.error <= self.tolerance)
 
 
-class Report(ABC):
+class _Check(Report):
     """A verdict, a table and notes, which begin with the slips."""
 
     verdict: Verdict
     solver: str
-    primal: Any
-    dual: Any
-    comparisons: tuple[Any, ...]
+    optimum: Solution | PlainSolution
+    primal: Solution | PlainSolution | None
+    dual: Solution | PlainSolution | None
+    comparisons: tuple[Comparison, ...] | tuple[Match, ...]
     slips: tuple[Slip, ...]
     notes: tuple[str, ...]
+    # The class of the comparisons, and the heading of each figure that is shown.
+    _row: ClassVar[type[Comparison | Match]]
+    _headings: ClassVar[dict[str, str]]
 
     @property
     def ok(self) -> bool:
         return self.verdict == "agree"
 
     @property
-    @abstractmethod
-    def certificate(self) -> Certificate: ...
-
-    @abstractmethod
-    def _subject(self) -> str: ...
-
-    @abstractmethod
-    def _row_type(self) -> tuple[type, dict[str, str]]:
-        """The class of the comparisons, and the heading of each figure that is shown."""
-
-    @abstractmethod
-    def _proofs(self) -> list[str]: ...
+    def certificate(self) -> Certificate:
+        return self.optimum.certificate
 
     def to_frame(self) -> pd.DataFrame:
         """One row a quantity. A vector is shown by one entry, and compared in every entry."""
-        import pandas as pd
+        rows = [(*astuple(row), row.ok) for row in self.comparisons]
+        return table_of(rows, columns=[*(field.name for field in fields(self._row)), "ok"]).set_index("quantity")
 
-        columns = [*(field.name for field in fields(self._row_type()[0])), "ok"]
-        rows = [[getattr(comparison, name) for name in columns] for comparison in self.comparisons]
-        return pd.DataFrame(rows, columns=columns).set_index("quantity")
-
-    def _table(self) -> pd.DataFrame:
-        headings = self._row_type()[1]
-        table = self.to_frame()[[*headings]].map(lambda x: "" if np.isnan(x) else f"{x + 0.0:.9g}")
-        table["error"] = ["" if np.isnan(row.error) else f"{row.error:.0e}" for row in self.comparisons]
+    def _shown_with(self, subject: str, proofs: list[str]) -> tuple[str, pd.DataFrame, list[str]]:
+        figures = self.to_frame()[[*self._headings]].rename(columns=self._headings).rename_axis(None)
+        table = figures.map(lambda figure: f"{figure + 0.0:.9g}")
+        table["error"] = [f"{row.error:.0e}" for row in self.comparisons]
         table["allowed"] = [f"{row.tolerance:.0e}" for row in self.comparisons]
         table[""] = ["ok" if row.ok else "unknown" if np.isnan(row.error) else "DIFFERS" for row in self.comparisons]
-        return table.rename(columns=headings).rename_axis(None)
-
-    def _lines(self) -> list[str]:
         runs = [
             f"{kind} on {self.solver}: {side.raw.status}, {side.raw.iterations:,} iterations, {side.raw.seconds:.2f} s"
-            for kind, side in zip(KINDS, (self.primal, self.dual), strict=True)
-            if side is not None
+            for kind in KINDS
+            if (side := getattr(self, kind))
         ]
-        slips, notes = self.notes[: len(self.slips)], self.notes[len(self.slips) :]
-        return [*slips, *self._proofs(), *self.certificate.notes, *runs, *notes]
-
-    def __repr__(self) -> str:
-        table = [self._table().to_string()] if self.comparisons else []
-        return "\n".join([f"{self.verdict.upper()}: {self._subject()}", *table, *self._lines()])
-
-    def _repr_html_(self) -> str:
-        title = html.escape(f"{self.verdict.upper()}: {self._subject()}")
-        table = self._table().to_html() if self.comparisons else ""
-        return f"<div><p><strong>{title}</strong></p>{table}<p>{'<br>'.join(map(html.escape, self._lines()))}</p></div>"
+        slips = len(self.slips)
+        lines = [*self.notes[:slips], *proofs, *self.certificate.notes, *runs, *self.notes[slips:]]
+        return f"{self.verdict.upper()}: {subject}", table.replace("nan", ""), lines
 
 
 @public("svmqp.analysis")
 @dataclass(frozen=True, eq=False, repr=False)
-class CrossCheck(Report):
+class CrossCheck(_Check):
     """A stock model's two raw answers, against its certified optimum.
 
     `primal` and `dual` are None only if the problem was too large for CVXPY even when aggregated.
@@ -160,27 +143,21 @@ class CrossCheck(Report):
     notes: tuple[str, ...]
     slips: tuple[Slip, ...] = ()
     columns_at_fault: tuple[int, ...] = ()
+    _row = Comparison
+    _headings: ClassVar = {"certified": "certified", "primal": "raw primal", "dual": "raw dual"}
 
-    @property
-    def certificate(self) -> Certificate:
-        return self.optimum.certificate
-
-    def _subject(self) -> str:
-        return repr(self.optimum.problem)
-
-    def _row_type(self) -> tuple[type, dict[str, str]]:
-        return Comparison, {"certified": "certified", "primal": "raw primal", "dual": "raw dual"}
-
-    def _proofs(self) -> list[str]:
+    def _shown(self) -> tuple[str, pd.DataFrame, list[str]]:
         low, high = self.optimum.b_interval
         counts = ", ".join(f"{count:,} {name}" for name, count in self.optimum.counts.items())
-        lines = [f"certified: relative gap {self.certificate.gap:.0e}; multipliers {counts}"]
-        return lines + [f"every b in [{low:.8g}, {high:.8g}] is optimal"] * (low < high)
+        proofs = [f"certified: relative gap {self.certificate.gap:.0e}; multipliers {counts}"]
+        if low < high:
+            proofs.append(f"every b in [{low:.8g}, {high:.8g}] is optimal")
+        return self._shown_with(repr(self.optimum.problem), proofs)
 
 
 @public("svmqp.analysis")
 @dataclass(frozen=True, eq=False, repr=False)
-class DualCheck(Report):
+class DualCheck(_Check):
     """Any primal against a dual, each solved as it is written."""
 
     verdict: Verdict
@@ -192,27 +169,55 @@ class DualCheck(Report):
     slips: tuple[Slip, ...]
     notes: tuple[str, ...]
     aggregated = False
+    _row = Match
+    _headings: ClassVar = {"primal": "primal", "dual": "dual"}
 
     @property
     def optimum(self) -> Solution | PlainSolution:
         """The primal's solution or, if only the dual's is certified, that."""
         return self.dual if self.dual.certificate.optimal > self.primal.certificate.optimal else self.primal
 
-    @property
-    def certificate(self) -> Certificate:
-        return self.optimum.certificate
-
-    def _subject(self) -> str:
-        return self.subject
-
-    def _row_type(self) -> tuple[type, dict[str, str]]:
-        return Match, {kind: kind for kind in KINDS}
-
-    def _proofs(self) -> list[str]:
+    def _shown(self) -> tuple[str, pd.DataFrame, list[str]]:
         proofs = (
             f"{kind} certified, relative gap {side.certificate.gap:.0e}"
             if side.certificate.optimal
             else f"{kind} NOT certified"
             for kind, side in zip(KINDS, (self.primal, self.dual), strict=True)
         )
-        return ["; ".join(proofs)]
+        return self._shown_with(self.subject, ["; ".join(proofs)])
+
+
+@public("svmqp.analysis")
+@dataclass(frozen=True, eq=False, repr=False)
+class CrossChecks(Report):
+    """A report for each two-class problem of a model with more classes, by its name."""
+
+    reports: Mapping[str, CrossCheck | DualCheck]
+
+    @property
+    def verdict(self) -> Verdict:
+        """The worst of them."""
+        return max((report.verdict for report in self.reports.values()), key=VERDICTS.index)
+
+    @property
+    def ok(self) -> bool:
+        return self.verdict == "agree"
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """Each certificate's assumptions, and the notes of the reports that do not agree."""
+        assumed = dict.fromkeys(note for report in self.reports.values() for note in report.certificate.notes)
+        failed = (f"{name}: {note}" for name, report in self.reports.items() if not report.ok for note in report.notes)
+        return (*assumed, *failed)
+
+    def to_frame(self) -> pd.DataFrame:
+        """One row a problem."""
+        rows = [
+            (name, report.verdict, report.optimum.objective, report.certificate.gap, report.aggregated, report.ok)
+            for name, report in self.reports.items()
+        ]
+        columns = ["problem", "verdict", "objective", "gap", "aggregated", "ok"]
+        return table_of(rows, columns=columns).set_index("problem")
+
+    def _shown(self) -> tuple[str, pd.DataFrame, list[str]]:
+        return f"{self.verdict.upper()}: {len(self.reports)} problems", self.to_frame(), list(self.notes)

@@ -2,33 +2,50 @@
 
 Polish would repair the answer to a wrong declaration, so agreement rests on the solvers' raw answers. A raw answer
 that differs may only be a solver's failure, so disagreement rests on the declarations, certified as they are written.
+Each row is judged on its own scale or on the typical one, so an outlier loosens nothing for the others.
 """
 
 from __future__ import annotations
 
-import contextlib
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from svmqp.analysis import aggregation
-from svmqp.analysis.crosscheck.declarations import check_model
-from svmqp.analysis.crosscheck.measuring import compare_raw, is_another_optimum, objective_error
-from svmqp.analysis.crosscheck.minimising import SAFETY
-from svmqp.analysis.crosscheck.report import KINDS, OBJECTIVE_TOLERANCE, Comparison, CrossCheck, Slip
+from svmqp.analysis.auditing import has_unique_alpha
+from svmqp.analysis.crosscheck.pairing import check_model
+from svmqp.analysis.crosscheck.probing import SAFETY
+from svmqp.analysis.crosscheck.report import (
+    KINDS,
+    OBJECTIVE_TOLERANCE,
+    SOLUTION_TOLERANCE,
+    Comparison,
+    CrossCheck,
+    Slip,
+)
 from svmqp.analysis.crosscheck.scaling import diagnose
-from svmqp.errors import InputError, NotCertifiedError, TooLargeError
-from svmqp.pipeline import solve
+from svmqp.cones.program import typical_size
+from svmqp.cones.terms import ordinary_sum
+from svmqp.errors import InputError, NotCertifiedError
+from svmqp.pipeline import certify, solve
+from svmqp.pipeline.declared import attempt_declared
 from svmqp.pipeline.solution import Raw, Solution
 from svmqp.problems import Problem
+from svmqp.problems.formulation import Formulation
 from svmqp.runtime import Budget
-from svmqp.solvers.declared import attempt_declared
 
 # A solver that ends in one of these has made a claim, which is then right or wrong.
 CONCLUSIVE = ("optimal", "infeasible", "unbounded")
 # Certifying the declarations may take this many seconds, and this many times what the solvers took.
 EXAMINING = 10
+# Two dual points whose objectives are this close are the same answer to these solvers.
+INDISTINGUISHABLE = 1e-8
+QUANTITIES = {
+    "objective": OBJECTIVE_TOLERANCE,
+    "decision values (largest)": SOLUTION_TOLERANCE,
+    "b": SOLUTION_TOLERANCE,
+    "alpha (largest)": SOLUTION_TOLERANCE,
+}
 
 
 def fits_whole(problem: Problem) -> bool:
@@ -36,77 +53,66 @@ def fits_whole(problem: Problem) -> bool:
     return aggregation.fits_cvxpy(problem.gram, rows, aggregation.WHOLE_ROWS, aggregation.WHOLE_ENTRIES)
 
 
-def check_stock(problem: Problem, solver: str, budget: Budget, progress: bool, model: Any = None) -> CrossCheck:
+def check_stock(
+    problem: Problem, solver: str, budget: Budget, progress: bool, model: type[Problem] | None = None
+) -> CrossCheck:
     """In a large problem, the declarations may be those of `model`, a subclass."""
 
-    def run(target: Any, name: str | None) -> Solution:
+    def run(target: Problem | Formulation, name: str | None) -> Solution:
         return solve(target, name, time_limit=budget.seconds and budget.as_limit(), progress=progress)
 
-    if not fits_whole(problem):
-        return _check_aggregated(run(problem, None), solver, budget, model or type(problem))
-    # Whatever the declarations say, they answer for this problem's standard dual.
-    declared = (getattr(problem, kind)() for kind in KINDS)
-    primal, dual = (run(replace(each, problem=problem, origin=each.cvxpy), solver) for each in declared)
-    return _examined(_compared(solver, dual, primal, dual, ()), problem, problem, budget)
-
-
-def _check_aggregated(optimum: Solution, solver: str, budget: Budget, model: type[Problem]) -> CrossCheck:
-    problem, kept = optimum.problem, aggregation.margin_rows(optimum)
-    if not aggregation.fits_cvxpy(problem.gram, kept, aggregation.MOST_ROWS, aggregation.MOST_ENTRIES):
-        note = (
-            f"Even the {len(kept):,} rows at the margin are too large for CVXPY, so primal and dual were "
-            "not compared. The certificate alone proves the optimum."
+    notes = []
+    if is_whole := fits_whole(problem):
+        # Whatever the declarations say, they answer for this problem's standard dual.
+        declared = problem.primal(), problem.dual()
+        primal, dual = (run(replace(each, problem=problem, origin=each.cvxpy), solver) for each in declared)
+        optimum, small = dual, problem
+    else:
+        optimum = run(problem, None)
+        kept = aggregation.margin_rows(optimum)
+        if not aggregation.fits_cvxpy(problem.gram, kept, aggregation.MOST_ROWS, aggregation.MOST_ENTRIES):
+            note = (
+                f"Even the {len(kept):,} rows at the margin are too large for CVXPY, so primal and dual were "
+                "not compared. The certificate alone proves the optimum."
+            )
+            return CrossCheck("inconclusive", solver, optimum, None, None, (), False, (note,))
+        aggregate = aggregation.Aggregate(optimum, kept)
+        small = aggregate.small
+        attempts = (attempt_declared(small, kind, solver, budget, model or type(problem)) for kind in KINDS)
+        by = f"{optimum.solver} and {optimum.finished_by}"
+        primal, dual = (replace(optimum, solver=solver, raw=aggregate.lift(each), finished_by=by) for each in attempts)
+        notes.append(
+            f"By aggregation: CVXPY solved {len(kept):,} rows near the margin and {small.size - len(kept)} "
+            f"centroids of the others. Its answers were compared on all {problem.size:,} rows."
         )
-        return CrossCheck("inconclusive", solver, optimum, None, None, (), False, (note,))
-    aggregate = aggregation.aggregate(optimum, kept)
-    attempts = (attempt_declared(aggregate.small, kind, solver, budget, model) for kind in KINDS)
-    raws = [Raw.of(problem, aggregate.lift(attempt)) for attempt in attempts]
-    by = f"{optimum.solver} and {optimum.finished_by}"
-    primal, dual = (replace(optimum, solver=solver, raw=raw, finished_by=by) for raw in raws)
-    note = (
-        f"By aggregation: CVXPY solved {len(kept):,} rows near the margin and {aggregate.small.size - len(kept)} "
-        f"centroids of the others. Its answers were compared on all {problem.size:,} rows."
-    )
-    report = _compared(solver, optimum, primal, dual, (note,))
-    return _examined(report, aggregate.small, aggregate.small.as_model(model), budget)
 
-
-def _compared(
-    solver: str, optimum: Solution, primal: Solution, dual: Solution, aggregation_note: tuple[str, ...]
-) -> CrossCheck:
-    """The verdict is "agree" if the raw answers match, and else "inconclusive" for now."""
-    notes, is_unique = aggregation_note, False
-    with contextlib.suppress(TooLargeError):
-        is_unique = optimum.alpha_is_unique
-    if not is_unique:
-        notes += ("α is not known to be unique, so α and the categories are not compared.",)
-    elif any(is_another_optimum(optimum, solution.raw) for solution in (primal, dual)):
-        notes += ("α is unique, but too ill-conditioned to compare: a solver's different α is optimal to 1e-8 too.",)
-        is_unique = False
-    comparisons = compare_raw(optimum, primal.raw, dual.raw, is_unique)
-    if is_unique and not aggregation_note:
-        sizes = (float(len(solution.support)) for solution in (optimum, primal, dual))
-        errors = (float(np.mean(solution.categories != optimum.categories)) for solution in (primal, dual))
-        comparisons.append(Comparison("categories (support vectors)", *sizes, *errors, tolerance=0))  # type: ignore[misc]
-    verdict: Any = "agree" if all(comparison.ok for comparison in comparisons) else "inconclusive"
-    return CrossCheck(verdict, solver, optimum, primal, dual, tuple(comparisons), bool(aggregation_note), notes)
-
-
-def _examined(report: CrossCheck, problem: Problem, declaring: Problem, budget: Budget) -> CrossCheck:
-    """Where raw answers differ, find whether a declaration or a solver is at fault."""
-    if report.ok:
+    comparisons = compare_raw(optimum, primal.raw, dual.raw)
+    alpha = comparisons.pop()
+    errors = (primal.raw, alpha.primal_error), (dual.raw, alpha.dual_error)
+    if not has_unique_alpha(optimum):
+        notes.append("α is not known to be unique, so α and the categories are not compared.")
+    elif any(SOLUTION_TOLERANCE < error < np.inf and _is_optimal_too(optimum, raw) for raw, error in errors):
+        notes.append("α is unique, but too ill-conditioned to compare: a solver's different α is optimal to 1e-8 too.")
+    else:
+        comparisons.append(alpha)
+        if is_whole:  # the optimum is the dual's answer
+            sizes = len(optimum.support), len(primal.support), len(dual.support)
+            error = float(np.mean(primal.categories != optimum.categories))
+            comparisons.append(Comparison("categories (support vectors)", *sizes, error, 0, 0))
+    report = CrossCheck("agree", solver, optimum, primal, dual, tuple(comparisons), not is_whole, tuple(notes))
+    if all(comparison.ok for comparison in comparisons):
         return report
-    assert report.primal and report.dual
-    raws, cause = (report.primal.raw, report.dual.raw), "A solver stopped short of the certified optimum."
-    if all(raw.status in CONCLUSIVE for raw in raws):
-        stage = budget.at_most(EXAMINING * (1 + sum(raw.seconds for raw in raws)))
-        if slips := _slips(problem, declaring, stage):
-            notes = (*(slip.sentence for slip in slips), *report.notes)
-            return replace(report, verdict="disagree", slips=slips, notes=notes)
+
+    # Either a declaration or a solver is at fault.
+    cause = "A solver stopped short of the certified optimum."
+    if primal.raw.status in CONCLUSIVE and dual.raw.status in CONCLUSIVE:
+        stage = budget.at_most(EXAMINING * (1 + primal.raw.seconds + dual.raw.seconds))
+        if slips := _slips(small, small.as_model(model or type(problem)), stage):
+            return replace(report, verdict="disagree", slips=slips, notes=(*(slip.sentence for slip in slips), *notes))
         cause = "A solver missed the certified optimum, but no fault was found in the declarations."
-    scaling = diagnose(report.optimum.problem)
+    scaling = diagnose(problem)
     note = f"{cause} The certified figures hold regardless. {scaling.advice}"
-    return replace(report, notes=(*report.notes, note), columns_at_fault=scaling.columns)
+    return replace(report, verdict="inconclusive", notes=(*notes, note), columns_at_fault=scaling.columns)
 
 
 def _slips(problem: Problem, declaring: Problem, budget: Budget) -> tuple[Slip, ...]:
@@ -118,10 +124,71 @@ def _slips(problem: Problem, declaring: Problem, budget: Budget) -> tuple[Slip, 
         return ()
     # The certificate may be either declaration's, and all that it proves is an interval.
     ours, theirs = optimum.certificate, declared.certificate
-    low, high = sorted((theirs.dual_objective, theirs.primal_objective))
-    objective = min(max(optimum.objective, low), high)
+    objective = float(np.median([optimum.objective, theirs.dual_objective, theirs.primal_objective]))
     doubt = SAFETY * (ours.gap + ours.rounding + theirs.gap + theirs.rounding)
-    if not declared.slips and theirs.optimal and objective_error(optimum, objective) > OBJECTIVE_TOLERANCE + doubt:
+    if not declared.slips and theirs.optimal and _objective_error(optimum, objective) > OBJECTIVE_TOLERANCE + doubt:
         message = f"the declared optimum is {objective:.10g}, but the model's is {optimum.objective:.10g}."
         return (Slip("optimum", message),)
     return declared.slips
+
+
+def compare_raw(optimum: Solution, primal: Raw, dual: Raw) -> list[Comparison]:
+    """One for each of QUANTITIES."""
+    raws = _rescaled(optimum, primal), _rescaled(optimum, dual)
+    figures = [
+        (each.objective, np.abs(each.decision[optimum.problem.has_weight]).max(), each.b, np.abs(each.alpha).max())
+        for each in (optimum, *raws)
+    ]
+    table = np.column_stack([*figures, *(_errors(optimum, raw) for raw in raws), list(QUANTITIES.values())])
+    return [Comparison(name, *row) for name, row in zip(QUANTITIES, table.tolist(), strict=True)]
+
+
+def _rescaled(optimum: Solution, raw: Raw) -> Raw:
+    """A ν-classifier is divided by its ρ, and a solver may have found another optimal one."""
+    factor = optimum.problem.scale(raw.width) / optimum.scale
+    return replace(raw, **{name: factor * getattr(raw, name) for name in ("b", "alpha", "decision", "dual_coef")})
+
+
+def _errors(optimum: Solution, raw: Raw) -> tuple[float, float, float, float]:
+    """The relative errors in the objective, in f without b, in b and in α."""
+    rows = optimum.problem.has_weight
+    decision = optimum.decision[rows]
+    distances = np.abs(decision - np.median(decision))
+    unit = max(typical_size(distances, 0.0), _margin(optimum)) or 1.0
+    differences = raw.decision[rows] - decision
+    # b is measured at a typical row, not at the origin.
+    shift = np.median(differences)
+    low, high = np.subtract(optimum.b_interval, optimum.b)
+    outside = [low - shift, shift - high, 0]
+    if hasattr(optimum, "width_interval"):  # a ν model's width has an interval too, along which b moves as well
+        least, most = np.divide(optimum.offsets.width_interval, optimum.scale)
+        play = np.nan_to_num((most - least) / 2, posinf=0)
+        width = raw.width / optimum.scale
+        outside = [min(low, -play) - shift, shift - max(high, play), least - width, width - most, 0]
+    sizes = np.abs(optimum.dual_coef)
+    alpha_unit = typical_size(sizes, typical_size(optimum.problem.caps))
+    return (
+        _objective_error(optimum, raw.objective),
+        np.max(np.abs(differences - shift) / np.maximum(distances, unit)),
+        np.max(outside) / unit,
+        np.max(np.abs(raw.dual_coef - optimum.dual_coef) / np.maximum(sizes, alpha_unit)),
+    )
+
+
+def _objective_error(optimum: Solution, objective: float) -> float:
+    """An optimum of 0 has no size, so it takes the price of missing the margin at one row."""
+    size = abs(optimum.objective) or _margin(optimum) * typical_size(optimum.problem.caps)
+    return abs(objective - optimum.objective) / (size or 1.0)
+
+
+def _is_optimal_too(optimum: Solution, raw: Raw) -> bool:
+    """Whether a raw α attains the true dual's optimum when it is made feasible."""
+    certificate = certify(optimum.problem, dual_coef=raw.dual_coef)
+    is_feasible = max(certificate.dual_feasibility, certificate.stationarity) <= OBJECTIVE_TOLERANCE
+    shares = np.abs(optimum.declared_coef) * (np.abs(optimum.slack) + _margin(optimum))
+    ordinary = abs(optimum.objective) * ordinary_sum(shares) / (shares.sum() or 1.0)
+    return bool(is_feasible and optimum.objective - certificate.dual_objective <= INDISTINGUISHABLE * ordinary)
+
+
+def _margin(optimum: Solution) -> float:
+    return optimum.problem.standard_dual.unit or (1.0 if hasattr(optimum, "width_interval") else abs(optimum.b))

@@ -2,27 +2,26 @@
 
 from __future__ import annotations
 
-import contextlib
 import time
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
-from functools import partial
-from itertools import product
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from itertools import cycle, product
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from svmqp.analysis.crosscheck import wording
-from svmqp.analysis.crosscheck.links import Links
-from svmqp.analysis.crosscheck.minimising import Certified, Rough, UnsettledError
-from svmqp.analysis.crosscheck.probing import Probe, Prober
+from svmqp.analysis.crosscheck.links import Link, is_equation
+from svmqp.analysis.crosscheck.probing import LISTED, Certified, Probe, Prober, Unproved, UnsettledError
 from svmqp.analysis.crosscheck.report import SOLUTION_TOLERANCE, Slip
 from svmqp.cones.answering import ConicAnswer
-from svmqp.cones.lagrangian import LinkedDual
-from svmqp.cones.program import typical_size
-from svmqp.cones.terms import Terms
+from svmqp.cones.expressions import value_at
+from svmqp.cones.naming import written
+from svmqp.cones.program import Pair, typical_size
 from svmqp.inputs import Floats, Matrix
 from svmqp.runtime import Budget
+
+if TYPE_CHECKING:
+    import cvxpy as cp
 
 # The distances of the probes from the optimum, in typical multipliers. The most telling come first.
 SCALES = (1.0, 1e2, 1e4, 0.1, 10.0, 1e3)
@@ -32,122 +31,90 @@ SECONDS, SECONDS_AFTER_A_SLIP, FEWEST = 20.0, 2.0, 5
 MOST_AIMED = 6
 # Up to this many linked equations, every choice of their signs is tried.
 MOST_SIGNS = 4
-# After this many probes that could not be certified, only a first slip is worth another attempt.
-MOST_FAILURES = 3
+# Ratios that agree this closely are one factor.
+SAME_FACTOR = 1e-4
 
-Result = TypeVar("Result")
+Test = Callable[[Floats, Unproved], Probe]
 
 
-@dataclass(eq=False)
 class Survey:
-    """`slips` has the first proved slip of each kind. `signs` has −1 for each link that was read as its negative."""
+    """Probes the dual around the primal's optimal multipliers. If it `is_wrong` already, only to say why.
 
-    signs: Floats
-    slips: dict[str, Slip] = field(default_factory=dict)
-    probes: list[Probe] = field(default_factory=list)
-    unsettled: int = 0
-    hint: str | None = None
-    _unproved: list[Slip] = field(default_factory=list)
-    _refuted: list[float] = field(default_factory=list)
+    `slips` has the first proved slip of each kind, and `suspected` the large ones that were neither proved nor refuted.
+    """
 
-    @property
-    def suspicion(self) -> Slip | None:
-        """A large slip that could be neither proved nor refuted. A wrong objective would show at many probes."""
-        is_common = len(self._unproved) >= max(MOST_FAILURES, len(self.probes) / FEWEST)
-        return next((slip for slip in self._unproved if is_common or slip.kind != "objective"), None)
+    def __init__(
+        self, links: list[Link], primal: ConicAnswer, dual: ConicAnswer, budget: Budget, is_wrong: bool
+    ) -> None:
+        began = time.perf_counter()
+        self.budget = budget
+        self.slips: dict[str, Slip] = {}
+        self.suspected: list[Slip] = []
+        self.probes: list[Probe] = []
+        self.unsettled = 0
+        self.prober = prober = _with_signs(links, primal, dual, budget)
+        for count, step in enumerate(_steps(prober), 1):
+            self._take(prober.compare, prober.optimum + step)
+            if "extra constraint" not in self.slips:
+                self._take(prober.admit, prober.optimum + step)
+            allowed = SECONDS_AFTER_A_SLIP if self.slips else SECONDS if is_wrong or count >= FEWEST else np.inf
+            if time.perf_counter() - began > allowed or budget.expired:
+                break
 
-    @property
-    def is_conclusive(self) -> bool:
-        compared = sum(np.isfinite(probe.true) for probe in self.probes)
-        return bool(compared >= FEWEST // 2 and len(self.probes) > self.unsettled and self.suspicion is None)
-
-    def take(self, locate: Callable[[Rough], Floats], test: Callable[..., Probe], budget: Budget) -> None:
-        """Run one probe: roughly, and if that shows a new kind of slip or nothing at all, with proof."""
-        rough = _attempt(lambda: test(locate(Rough(budget)), Rough(budget)))
-        if rough and (rough.slip is None or rough.slip.kind in self.slips):
-            self.probes.append(rough)
-        elif rough and len(self._refuted) >= MOST_FAILURES and rough.error <= self._noise:
-            return
-        elif self.unsettled >= MOST_FAILURES and (rough is None or self.slips):
-            self.unsettled += 1
+    def _take(self, test: Test, point: Floats) -> None:
+        """Run one probe on the solver's word and, if that shows a new kind of slip or nothing at all, with proof."""
+        probe = first = _attempt(test, point, Unproved(self.budget))
+        if first is None or (first.slip and first.slip.kind not in self.slips):
+            probe = _attempt(test, point, Certified(self.budget))
+        if probe:
+            self.probes.append(probe)
+            if probe.slip:
+                self.slips.setdefault(probe.slip.kind, probe.slip)
         else:
-            is_first_lead = rough and rough.error > SOLUTION_TOLERANCE and not (self.slips or self._unproved)
-            prover = Certified(budget, None) if is_first_lead else Certified(budget)
-            self._prove(rough, _attempt(partial(locate, Certified(budget))), partial(test, solver=prover))
+            self.unsettled += 1
+            if first and first.slip and first.error > SOLUTION_TOLERANCE:
+                self.suspected.append(first.slip)
 
     @property
-    def _noise(self) -> float:
-        """An error that the solver is known to make here, and which therefore says nothing."""
-        return min(10 * max(self._refuted), SOLUTION_TOLERANCE)
+    def doubt(self) -> str:
+        """Why finding no slip says nothing, if so. A wrong objective would show at many probes."""
+        is_common = len(self.suspected) >= max(LISTED, len(self.probes) / FEWEST)
+        for slip in self.suspected:
+            if is_common or slip.kind != "objective":
+                return f"It seems, but could not be proved, that {slip.message}"
+        if len(self._compared) < FEWEST // 2 or len(self.probes) <= self.unsettled:
+            return "Too few probes could be settled. Standardise the data, and remove any outlying value."
+        return ""
 
-    def _prove(self, rough: Probe | None, z: Floats | None, test: Callable[[Floats], Probe]) -> None:
-        proved = None if z is None else _attempt(partial(test, z))
-        if proved is None:
-            self.unsettled += 1
-            if z is not None and rough and rough.slip and rough.error > SOLUTION_TOLERANCE:
-                self._unproved.append(rough.slip)
-            return
-        self.probes.append(proved)
-        if proved.slip:
-            self.slips.setdefault(proved.slip.kind, proved.slip)
-        elif rough:
-            self._refuted.append(rough.error)
+    @property
+    def _compared(self) -> list[Probe]:
+        return [probe for probe in self.probes if np.isfinite(probe.claimed + probe.true)]
+
+    def notes(self) -> Iterator[str]:
+        if "objective" in self.slips and len(self._compared) >= LISTED:
+            yield from _mended_objective(self.prober, self._compared)
+        for link in [link for link in self.prober.links.each if link.sign < 0][:LISTED]:
+            yield f"{link.name} was read with the opposite sign to CVXPY's, which an equation leaves free."
+        if any(probe.is_excused for probe in self.probes):
+            yield "The dual leaves out some valid multipliers, but for each it allows one that does the same."
+        if not (self.slips or self.doubt):
+            left = f" ({self.unsettled} more could not be settled)" if self.unsettled else ""
+            yield f"The dual passed {len(self.probes)} random probes{left}. That is evidence, not proof."
 
 
-def _attempt(work: Callable[[], Result]) -> Result | None:
+def _attempt(test: Test, point: Floats, solver: Unproved) -> Probe | None:
     try:
-        return work()
+        return test(point, solver)
     except UnsettledError:
         return None
 
 
-def survey(links: Links, primal: ConicAnswer, dual: ConicAnswer, budget: Budget, is_wrong: bool) -> Survey:
-    """Probe the dual around the primal's optimal multipliers. If it `is_wrong` already, only to say why."""
-    optimum, rough, began = primal.found.pair.z[links.rows], Rough(budget), time.perf_counter()
-    prober = _prober(links, primal, dual.compiled.problem)
-    try:
-        centre = prober.centre(prober.claimed, rough)
-        signs = _signs(prober, optimum, centre, dual, rough)
-    except UnsettledError:
-        return Survey(np.ones(len(links.each)), unsettled=1)
-    prober, result = replace(prober, signs=signs[links.owners]), Survey(signs)
-    centre, true_centre = prober.signs * centre, optimum
-    with contextlib.suppress(UnsettledError):
-        true_centre = prober.centre(prober.true, rough)
-
-    for count, step in enumerate(_steps(prober, optimum), 1):
-        result.take(partial(prober.inside, prober.claimed, optimum + step, centre), prober.compare, budget)
-        if "extra constraint" not in result.slips:
-            result.take(partial(prober.inside, prober.true, optimum + step, true_centre), prober.admit, budget)
-        seconds = time.perf_counter() - began
-        has_enough = (
-            seconds > SECONDS_AFTER_A_SLIP if result.slips else seconds > SECONDS and (is_wrong or count >= FEWEST)
-        )
-        if has_enough or budget.expired:
-            break
-    if "objective" in result.slips:
-        result.hint = wording.mended_objective(prober, result.probes)
-    return result
-
-
-def _prober(links: Links, primal: ConicAnswer, dual: Any) -> Prober:
-    pair = primal.found.pair
-    z = pair.z[links.rows]
-    # A multiplier that is 0 but for rounding has no size of its own.
-    overall = typical_size(z, typical_size(pair.z))
-    units = np.array([max(typical_size(z[links.owners == k], overall), 1e-6 * overall) for k in range(len(links.each))])
-    terms = Terms(primal.compiled.program, pair)
-    size = min(terms.objective_size, terms.ordinary_objective)
-    value_unit = size if size > np.finfo(float).tiny else 1.0
-    linked = LinkedDual.of(dual, links.expression)
-    return Prober(links, dual, np.ones(len(z)), units[links.owners], typical_size(pair.x), value_unit, linked)
-
-
-def _steps(prober: Prober, optimum: Floats) -> Iterator[Floats]:
+def _steps(prober: Prober) -> Iterator[Floats]:
     """Each random step is taken both ways, so that every entry is pushed against both of its bounds."""
-    rng, units = np.random.default_rng(0), prober.units
+    rng = np.random.default_rng(0)
+    units = prober.units
     # A bound such as α ≤ C may lie beyond all the usual scales. It is then a cost of the primal or a constant here.
-    constants = np.concatenate([optimum, prober.lagrangian.primal.c, prober.claimed.program.b])
+    constants = np.concatenate([prober.optimum, prober.lagrangian.primal.c, prober.claimed.program.b])
     far = max(10 * np.abs(constants).max() / units.min(), *SCALES)
     steps = {scale: scale * units * rng.standard_normal(len(units)) for scale in dict.fromkeys([*SCALES, far])}
     # A bound on a sum is met only by a step of one sign.
@@ -169,23 +136,53 @@ def _some_sums(matrix: Matrix, most: int) -> Floats:
     return np.asarray(matrix[rows[np.linspace(0, len(rows) - 1, min(most, len(rows)), dtype=int)]].toarray())
 
 
-def _signs(prober: Prober, optimum: Floats, centre: Floats, dual: ConicAnswer, rough: Rough) -> Floats:
+def _with_signs(links: list[Link], primal: ConicAnswer, dual: ConicAnswer, budget: Budget) -> Prober:
     """Whether an equation's multiplier is ν or −ν is a convention, so take the signs under which the dual fits."""
-    links = prober.links
-    signs, equations = np.ones(len(links.each)), [k for k, link in enumerate(links.each) if links.is_equation(link)]
-    if not equations:
-        return signs
-    if dual.final.variables:
-        for k in equations:
-            signs[k] = -1 if links.each[k].value(dual.final) @ links.multiplier(links.each[k], optimum) < 0 else 1
+    equations = [link for link in links if is_equation(primal.compiled, link)]
+
+    def signed(signs: Sequence[int]) -> Prober:
+        changed = {link: replace(link, sign=sign) for link, sign in zip(equations, cycle(signs))}
+        return Prober([changed.get(link, link) for link in links], primal, dual.compiled.problem, budget)
+
+    likely = [
+        -1 if dual.final.variables and link.value(dual.final) @ link.place.from_z @ primal.found.pair.z < 0 else 1
+        for link in equations
+    ]
     # The optimum cannot tell where a multiplier is 0 or not unique, but a point away from it can.
-    choices = product((1, -1), repeat=len(equations)) if len(equations) <= MOST_SIGNS else [(1,), (-1,)]
-    step = prober.units * np.random.default_rng(0).standard_normal(len(optimum))
-    z = prober.inside(prober.claimed, centre + step, centre, rough)
-    for choice in (signs[equations], *choices):
-        tried = signs.copy()
-        tried[equations] = choice
-        signed = replace(prober, signs=tried[links.owners])
-        if (probe := _attempt(partial(signed.compare, signed.signs * z, rough))) and probe.error <= SOLUTION_TOLERANCE:
-            return tried
-    return signs
+    choices = product((1, -1), repeat=len(equations) if len(equations) <= MOST_SIGNS else 1)
+    for prober in map(signed, [likely, *choices] if equations else []):
+        probe = _attempt(prober.compare, prober.optimum + next(_steps(prober)), Unproved(budget))
+        if probe and probe.error <= SOLUTION_TOLERANCE:
+            return prober
+    return signed(likely)
+
+
+def _mended_objective(prober: Prober, probes: list[Probe]) -> list[str]:
+    """The one change of the dual's objective that would make it g at every probe, if there is one."""
+    compiled = prober.claimed.compiled
+    # What the user's objective lacks, in its own sense.
+    lacks = np.array([compiled.sense * (probe.claimed - probe.true) for probe in probes])
+    allowed = SAME_FACTOR * np.abs(lacks) + 1e-7 * np.abs([probe.true for probe in probes])
+    if constant := common_factor(lacks, np.ones(len(probes)), allowed):
+        return [f"The objective would match at every probe with {constant:.6g} added."]
+    runs = [compiled.at(Pair(probe.v, 0 * compiled.program.b)) for probe in probes]
+    objective = compiled.problem.objective.expr
+    for term in (*_terms(objective), objective):
+        if change := common_factor(lacks, np.ravel([value_at(term, run.variables) for run in runs]), allowed):
+            mend = "left out" if abs(1 + change) < SAME_FACTOR else f"multiplied by {1 + change:.5g}"
+            return [f"The objective would match at every probe with its term {written(term)} {mend}."]
+    return []
+
+
+def common_factor(values: Floats, base: Floats, allowed: Floats | float) -> float:
+    """k, if each of `values` is within `allowed` of k · `base`. Otherwise 0."""
+    weighted = base / allowed**2
+    factor = float(weighted @ values / (weighted @ base))
+    return factor if (np.abs(values - factor * base) <= allowed).all() else 0.0
+
+
+def _terms(expression: cp.Expression) -> list[cp.Expression]:
+    from cvxpy.atoms.affine.add_expr import AddExpression
+
+    is_sum = isinstance(expression, AddExpression)
+    return [term for part in expression.args for term in _terms(part)] if is_sum else [expression]

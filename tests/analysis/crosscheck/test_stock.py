@@ -13,7 +13,7 @@ import svmqp
 from svmqp import SoftMargin, cross_check, kernels, losses
 from svmqp.analysis import aggregation
 from svmqp.analysis.crosscheck import survey
-from svmqp.analysis.crosscheck.measuring import compare_raw
+from svmqp.analysis.crosscheck.stock import compare_raw
 from svmqp.cones import osqp_adapter
 from tests.routes import THREE, blobs
 
@@ -180,7 +180,7 @@ def test_wild_feature_value_sets_no_scale_for_the_other_rows():
     optimum = svmqp.solve(SoftMargin(X, y))
     exact = replace(optimum.raw, decision=optimum.decision, dual_coef=optimum.dual_coef, objective=optimum.objective)
     off = replace(exact, decision=optimum.decision + 0.1 * (np.arange(20) == 5))
-    assert [row.ok for row in compare_raw(optimum, exact, off, True)] == [True, False, True, True]
+    assert [row.ok for row in compare_raw(optimum, exact, off)] == [True, False, True, True]
 
 
 def test_solver_beaten_by_scaling_is_inconclusive_and_names_the_columns():
@@ -228,3 +228,14 @@ def test_a_declaration_that_could_not_be_certified_is_no_evidence_of_a_slip():
     X = np.random.default_rng(3).normal(size=(30, 4))
     y = np.where(np.arange(30) == 5, 1e15, X[:, 0])
     assert cross_check(svmqp.LossRegression(X, y, losses.HuberHinge(0.5), intercept=False)).verdict != "disagree"
+
+
+@pytest.mark.parametrize("verdicts", [["inconclusive"], ["disagree"], ["inconclusive", "disagree"]])
+def test_many_classes_take_the_worst_verdict(verdicts):
+    X, y = [[0], [1], [3]], [0, 1, 2]
+    report = cross_check(SVC(kernel="linear").fit(X, y), X, y)
+    assert report.verdict == "agree"
+    changed = zip(report.reports.items(), verdicts, strict=False)
+    report = replace(report, reports=report.reports | {name: replace(each, verdict=to) for (name, each), to in changed})
+    assert (report.verdict, report.ok) == (verdicts[-1], False)
+    assert repr(report).startswith(verdicts[-1].upper())
