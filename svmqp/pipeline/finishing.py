@@ -18,7 +18,6 @@ from svmqp.qp.dual import UnboundedError
 from svmqp.qp.iterate import Iterate, iterate_at
 from svmqp.qp.merging import Merged
 from svmqp.qp.polish import MANY_VARIABLES, NEGLIGIBLE, polish
-from svmqp.qp.working_set import Sweep
 from svmqp.runtime import Budget
 from svmqp.solvers.attempt import Attempt
 
@@ -46,7 +45,7 @@ def finish_from(
     def judge(iterate: Iterate) -> Solution:
         return Solution.of(problem, merged.expand(iterate), solver, raw, finished_by)
 
-    solution, ray = _polished(iterate, judge, budget, _sweep_of(solver))
+    solution, ray = _polished(iterate, judge, budget)
     if budget.expired:
         return solution
     _require_margin(solution)
@@ -68,9 +67,7 @@ def finish_from(
     return solution
 
 
-def _polished(
-    iterate: Iterate, judge: Callable[[Iterate], Solution], budget: Budget, sweep: Sweep | None = None
-) -> tuple[Solution, Floats | None]:
+def _polished(iterate: Iterate, judge: Callable[[Iterate], Solution], budget: Budget) -> tuple[Solution, Floats | None]:
     """The solution where polish ends, and any suspected ray that it met.
 
     With many variables polish stops at a negligible violation, and goes on only if the certificate asks for more.
@@ -78,7 +75,7 @@ def _polished(
     is_large = iterate.dual.size > MANY_VARIABLES
     slack = NEGLIGIBLE * min(iterate.unit(), float(np.ptp(iterate.values))) if is_large else 0.0
     try:
-        iterate = polish(iterate, budget, sweep, slack)
+        iterate = polish(iterate, budget, slack)
         solution = judge(iterate)
         certificate = solution.certificate
         has_drifted = certificate.stationarity > TOLERANCE  # the steps left too much rounding in w
@@ -87,18 +84,9 @@ def _polished(
             return solution, None
         if has_drifted:
             iterate.refresh()
-        return judge(polish(iterate, budget, sweep)), None
+        return judge(polish(iterate, budget)), None
     except UnboundedError as error:
         return judge(iterate), error.ray
-
-
-def _sweep_of(solver: str) -> Sweep | None:
-    """Pair steps help polish, but only SMO has paid for loading them."""
-    if solver != "smo":
-        return None
-    from svmqp.solvers.smo import sweep
-
-    return sweep
 
 
 def _require_margin(solution: Solution) -> None:

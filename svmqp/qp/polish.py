@@ -1,7 +1,14 @@
 """Polish: an active-set method from a solver's answer to the optimum, with β exactly on its bounds.
 
-It takes Newton steps on the free variables, fixes those that block, releases those that violate, and
-repeats until only rounding is left. No threshold decides a category.
+It is the primal active-set method of Nocedal and Wright, "Numerical Optimization", section 16.5:
+
+1. Take a Newton step on the free variables, and fix on its bound any that blocks the step.
+2. Release the bounded variables whose KKT conditions are most violated.
+3. Repeat until only rounding is left.
+
+As in Scheinberg (2006), "An efficient implementation of an active set method for SVMs", the steps look only at a
+working set near the margin. Each round chooses one, solves it, and then updates the gradient of all the rest.
+No threshold decides a category.
 """
 
 from __future__ import annotations
@@ -13,8 +20,8 @@ from svmqp.inputs import Floats, Indices, Mask
 from svmqp.qp.certificate import TOLERANCE
 from svmqp.qp.dual import StandardDual, UnboundedError, midpoint
 from svmqp.qp.iterate import Iterate
-from svmqp.qp.scales import TINY, typical
-from svmqp.qp.working_set import Sweep, WorkingSet
+from svmqp.qp.scales import TINY
+from svmqp.qp.working_set import WorkingSet
 from svmqp.runtime import Budget
 
 # A free β this close to a bound, relative to the largest β, is tried on the bound. If it does not belong
@@ -34,117 +41,132 @@ STEPS_A_ROUND = 25
 MANY_VARIABLES = 2000
 
 
-def polish(iterate: Iterate, budget: Budget, sweep: Sweep | None = None, slack: float = 0.0) -> Iterate:
+def polish(iterate: Iterate, budget: Budget, slack: float = 0.0) -> Iterate:
     """The optimum, or as near as rounding and time allow; the certificate judges it. `iterate` is used up.
 
     `slack` is a violation to accept beyond rounding. Raises UnboundedError with a suspected ray.
     """
-    iterate.balance()
-    if not _converge(iterate, budget, sweep, slack):
+    if not _converge(iterate, budget, slack):
         return iterate
+    # A variable with a residual of 0 may belong on its bound, and yet end a little way off it.
     near, bounds = nearly_bounded(iterate)
     if len(near):
         trial = iterate.copy()
         trial.move(*_passed_within_rows(iterate, near, bounds))
-        trial.balance()
-        if _converge(trial, budget, None, slack, free_first=True):
+        if _converge(trial, budget, slack, free_first=True):
             iterate = trial
-        near, bounds = _near_bounds(iterate, _resolution(iterate))
-        iterate.round_off(near, bounds)
+        iterate.round_off(*_near_bounds(iterate, _resolution(iterate)))
     if iterate.dual.shares_rows:
         _cancel_within_rows(iterate)
     return iterate
 
 
-def nearly_bounded(iterate: Iterate) -> tuple[Indices, Floats]:
-    """The free variables of an optimum that may belong on a bound, and those bounds."""
-    dual, unit = iterate.dual, iterate.unit()
-    # A β that moves f by less than rounding is near its bound too, even if no other is larger.
-    invisible = 16 * ROUNDING * unit / (dual.gram.diagonal.max() or np.inf)
-    distance = max(NEAR_BOUND * np.abs(iterate.beta).max(), invisible)
-    # Under a tiny weight's ridge, every β is small.
-    return _near_bounds(iterate, distance / (1 + distance * dual.ridge / (NEAR_BOUND * unit)))
+def excess_violation(iterate: Iterate, tolerance: float = NEGLIGIBLE) -> float:
+    """The KKT violation beyond rounding and a relative tolerance. A solver has converged when this is ≤ 0."""
+    return iterate.dual.violation(iterate.beta, iterate.gradient(), iterate.noise() + tolerance * iterate.unit())
 
 
-def _passed_within_rows(iterate: Iterate, variables: Indices, values: Floats) -> tuple[Indices, Floats]:
-    """This move, with each change taken up by a free piece of the same row where there is one, so that f stays.
-
-    Where a loss begins to curve at a kink, each row on that kink has a piece on its bound with a residual of 0.
-    """
-    dual, beta = iterate.dual, iterate.beta.copy()
-    surplus = np.zeros(dual.size)
-    surplus[variables], beta[variables] = beta[variables] - values, values
-    taken = beta + dual.by_row(surplus)[dual.rows]
-    takers = np.flatnonzero(
-        (taken != beta) & (surplus == 0) & (dual.ridge == 0) & dual.is_free(beta) & dual.is_free(taken)
-    )
-    takers = takers[np.unique(dual.rows[takers], return_index=True)[1]]
-    return np.append(variables, takers), np.append(values, taken[takers])
-
-
-def _resolution(iterate: Iterate) -> Floats:
-    """For each β, a change that is lost in the rounding of Σβ, of Σβφ and of its own residual."""
-    dual, in_sum = iterate.dual, ROUNDING * np.abs(iterate.beta).sum()
-    in_w = iterate.w_noise() / (dual.gram.magnitude[dual.rows] + TINY)
-    return np.minimum(  # type: ignore[no-any-return]
-        np.minimum(in_sum, in_w), (iterate.noise() + TINY) / (dual.ridge + TINY) + (dual.ridge == 0) * in_sum
-    )
-
-
-def _cancel_within_rows(iterate: Iterate) -> None:
-    """Where a row's pieces cancel but for rounding, as α and α* can in a tube of width zero, make that exact."""
+def _converge(iterate: Iterate, budget: Budget, slack: float, free_first: bool = False) -> bool:
+    """The rounds. Says whether they reached the optimum. With `free_first`, the first step releases no variable."""
     dual = iterate.dual
-    net = dual.by_row(iterate.beta)[dual.rows]
-    is_lost = (net != 0) & (np.abs(net) <= 4 * _resolution(iterate)) & (np.abs(net) < np.abs(iterate.beta) / 2)
-    candidates = np.flatnonzero(is_lost & dual.is_free(iterate.beta))
-    if len(chosen := candidates[np.unique(dual.rows[candidates], return_index=True)[1]]):
-        iterate.round_off(chosen, np.clip(iterate.beta[chosen] - net[chosen], dual.lower[chosen], dual.upper[chosen]))
+    least = np.inf
+    has_descended = True
+    idle_rounds = negligible_rounds = 0
+    for _ in range(MOST_ROUNDS + dual.size):
+        iterate.balance()
+        iterate.recentre()
+        gradient = iterate.gradient()
+        noise = iterate.noise() + slack
+        if (violation := dual.violation(iterate.beta, gradient, noise)) <= 0:
+            return True
+        # Where w is about 0, all points are nearly on the margin, and each round only disturbs others.
+        # Where some of its entries are 0, they would shrink for ever, and their rounding with them.
+        has_halved = violation < least / 2
+        relative = violation / iterate.unit()
+        negligible_rounds += relative <= NEGLIGIBLE and not (has_halved and has_descended)
+        if negligible_rounds > PATIENCE:
+            return True
+        if idle_rounds >= PATIENCE or budget.expired or not np.isfinite(violation) or _is_hopeless(iterate):
+            break
+        budget.report("polishing", relative)
+
+        variables = _choose_working_set(iterate, gradient, violation, budget.memory)
+        working = iterate.working_set(variables, gradient, noise, careful=idle_rounds > 0)
+        _solve_working_set(working, budget, free_first)
+        step = working.beta - iterate.beta[variables]
+        working.commit()
+        has_descended = _is_descent(working, step, gradient[variables])
+        idle_rounds = 0 if has_descended or has_halved else idle_rounds + 1
+        least = min(least, violation)
+        free_first = False
+    return False
 
 
-def _near_bounds(iterate: Iterate, distance: Floats | float) -> tuple[Indices, Floats]:
-    """The variables just off a bound or off 0, where the category changes too, and those values."""
-    dual, beta = iterate.dual, iterate.beta
-    ends = np.where(beta > 0, dual.upper, dual.lower)
-    room = np.minimum(np.abs(beta), np.abs(ends - beta))
-    near = np.flatnonzero((room > 0) & (room <= distance))
-    return near, np.where(room[near] == np.abs(beta[near]), 0.0, ends[near])
+def _choose_working_set(iterate: Iterate, gradient: Floats, violation: float, memory: float) -> Indices:
+    """The free variables, or as many as fit the memory, and the bounded ones that are closest to moving."""
+    dual = iterate.dual
+    capacity = iterate.largest_working_set(memory)
+    violations = _violations(dual, iterate.beta, gradient)
+    free = dual.is_free(iterate.beta)
+    spare = min(SPARE_VARIABLES + np.count_nonzero(free) // 16, capacity // 8) // len(dual.groups)
+    near = _worst(dual, iterate.beta < dual.upper, violations, ~free & (violations > -3 * violation), spare)
+    if np.count_nonzero(free | near) > capacity:
+        room = (capacity - np.count_nonzero(near)) // (2 * len(dual.groups))
+        free = _worst(dual, violations > 0, np.abs(violations), free, room)
+    return np.flatnonzero(free | near)
 
 
-def _violations(dual: StandardDual, beta: Floats, gradient: Floats) -> tuple[Floats, Mask]:
-    """How hard each residual pushes its variable off its bound (negative if it holds it there), and who is free."""
-    free, residual = dual.is_free(beta), gradient.copy()
+def _solve_working_set(working: WorkingSet, budget: Budget, free_first: bool) -> None:
+    """Newton steps on the free variables, each time with the worst violators released."""
+    dual = working.dual
+    noise = working.noise / 2
+    largest = 4 * np.abs(working.iterate.beta).sum()  # beyond this, `noise` no longer bounds the rounding
+    stuck_steps = 0
+    for step in range(STEPS_A_ROUND):
+        beta = working.beta.copy()
+        if dual.violation(beta, working.gradient, noise) <= 0 or budget.expired:
+            return
+        moving = dual.is_free(beta)
+        if step or not free_first:
+            violations = _violations(dual, beta, working.gradient)
+            # Released together, variables can block each other. The worst pair alone always moves.
+            count = 1 if stuck_steps else 2 + np.count_nonzero(moving) // 4
+            moving |= _worst(dual, beta < dual.upper, violations, ~moving & (violations > noise), count)
+        if np.count_nonzero(moving) > bool(dual.totals):
+            working.descend(np.flatnonzero(moving), budget)
+        stuck_steps = stuck_steps + 1 if np.array_equal(beta, working.beta) else 0
+        if stuck_steps == 2 or np.abs(working.beta).sum() > largest:
+            return
+
+
+def _violations(dual: StandardDual, beta: Floats, gradient: Floats) -> Floats:
+    """How hard each residual pushes its variable off its bound. It is negative if it holds it there."""
+    free = dual.is_free(beta)
+    residual = gradient.copy()
     for k, group in enumerate(dual.groups[: len(dual.totals)]):
-        if free[group].any():
-            residual[group] -= gradient[group][free[group]].mean()
-        else:
-            residual[group] -= midpoint(*dual.offset_intervals(beta, gradient)[k])
-    return np.where(beta < dual.upper, residual, -residual), free
+        on_margin = gradient[group][free[group]]
+        residual[group] -= on_margin.mean() if len(on_margin) else midpoint(*dual.offset_intervals(beta, gradient)[k])
+    return np.where(beta < dual.upper, residual, -residual)
 
 
 def _worst(dual: StandardDual, rising: Mask, violations: Floats, eligible: Mask, count: int) -> Mask:
     """The eligible variables that violate most: `count` each way in each group, so that the sums can hold."""
-    if np.count_nonzero(eligible) <= count:
-        return eligible
-    chosen = np.zeros(dual.size, bool)
+    chosen = eligible.copy()
     for group in dual.groups:
         for way in (rising, ~rising):
             members = group.start + np.flatnonzero((eligible & way)[group])
             if len(members) > count:
-                members = members[np.argpartition(-violations[members], count)[:count]]
-            chosen[members] = True
+                chosen[members[np.argpartition(-violations[members], count)[count:]]] = False
     return chosen
 
 
-def _choose(iterate: Iterate, gradient: Floats, violation: float, capacity: int) -> Indices:
-    dual = iterate.dual
-    violations, free = _violations(dual, iterate.beta, gradient)
-    free_count = int(np.count_nonzero(free))
-    spare = min(SPARE_VARIABLES + free_count // 16, capacity // 8) // len(dual.groups)
-    near = _worst(dual, iterate.beta < dual.upper, violations, ~free & (violations > -3 * violation), spare)
-    if free_count + np.count_nonzero(near) > capacity:
-        room = (capacity - int(np.count_nonzero(near))) // (2 * len(dual.groups))
-        free = _worst(dual, violations > 0, np.abs(violations), free, room)
-    return np.flatnonzero(free | near)
+def _is_descent(working: WorkingSet, step: Floats, gradient: Floats) -> bool:
+    """Whether a step lowered the objective by more than rounding. `gradient` is that before the step."""
+    dual = working.iterate.dual
+    moved = np.flatnonzero(step)
+    slope = working.dual.levelled((gradient + working.gradient)[moved] / 2, moved)
+    noise = working.noise + dual.gram.noise(*dual.terms(working.iterate.beta))[working.dual.rows]
+    return bool(step[moved] @ slope > np.abs(step) @ noise)
 
 
 def _is_hopeless(iterate: Iterate) -> bool:
@@ -160,63 +182,58 @@ def _is_hopeless(iterate: Iterate) -> bool:
     return is_least or (is_lost and dual.size > MANY_VARIABLES)
 
 
-def _converge(iterate: Iterate, budget: Budget, sweep: Sweep | None, slack: float, free_first: bool = False) -> bool:
-    dual, idle, stagnant, least, has_gained = iterate.dual, 0, 0, np.inf, True
-    for _ in range(MOST_ROUNDS + dual.size):
-        iterate.recentre()
-        gradient, noise = iterate.gradient(), iterate.noise() + slack
-        if (violation := dual.violation(iterate.beta, gradient, noise)) <= 0:
-            return True
-        # Where w is about 0, all points are nearly on the margin, and each round only disturbs others.
-        # Where some of its entries are 0, they would shrink for ever, and their rounding with them.
-        stagnant += (least / 2 <= violation or not has_gained) and violation <= NEGLIGIBLE * iterate.unit()
-        if stagnant > PATIENCE:
-            return True
-        if idle >= PATIENCE or budget.expired or not np.isfinite(violation) or _is_hopeless(iterate):
-            return False
-        budget.report("polishing", violation / iterate.unit())
-        variables = _choose(iterate, gradient, violation, iterate.largest_working_set(budget.memory))
-        working = iterate.working_set(variables, gradient, noise, careful=idle > 0)
-        before = working.beta.copy()
-        _solve(working, budget, sweep, free_first)
-        working.commit()
-        iterate.balance()
-        has_gained = _has_gained(working, working.beta - before, gradient[variables])
-        idle = 0 if has_gained or violation < least / 2 else idle + 1
-        least, free_first = min(least, violation), False
-    return False
+def nearly_bounded(iterate: Iterate) -> tuple[Indices, Floats]:
+    """The free variables of an optimum that may belong on a bound, and those bounds."""
+    dual = iterate.dual
+    unit = iterate.unit()
+    # A β that moves f by less than rounding is near its bound too, even if no other is larger.
+    invisible = 16 * ROUNDING * unit / (dual.gram.diagonal.max() or np.inf)
+    distance = max(NEAR_BOUND * np.abs(iterate.beta).max(), invisible)
+    # Under a tiny weight's ridge, every β is small.
+    return _near_bounds(iterate, distance / (1 + distance * dual.ridge / (NEAR_BOUND * unit)))
 
 
-def _has_gained(working: WorkingSet, step: Floats, gradient: Floats) -> bool:
-    """Whether a step lowered the objective by more than rounding, which also moves w by as much as Σβφ errs."""
-    dual, slope = working.iterate.dual, (gradient + working.gradient) / 2
-    for group in working.dual.groups[: len(dual.totals)]:
-        slope[group] -= np.abs(step[group]) @ slope[group] / (np.abs(step[group]).sum() or 1.0)
-    noise = working.noise + dual.gram.noise(*dual.terms(working.iterate.beta))[working.dual.rows]
-    return bool(step @ slope > np.abs(step) @ noise)
+def _near_bounds(iterate: Iterate, distance: Floats) -> tuple[Indices, Floats]:
+    """The variables just off a bound or off 0, where the category changes too, and those values."""
+    beta = iterate.beta
+    caps = np.where(beta > 0, iterate.dual.upper, iterate.dual.lower)
+    nearest = np.where(np.abs(beta) <= np.abs(caps - beta), 0, caps)
+    near = np.flatnonzero((beta != nearest) & (np.abs(beta - nearest) <= distance))
+    return near, nearest[near]
 
 
-def _solve(working: WorkingSet, budget: Budget, sweep: Sweep | None, free_first: bool) -> None:
-    dual, noise = working.dual, working.noise / 2
-    size, is_stuck = np.abs(working.iterate.beta).sum(), False
-    for step in range(STEPS_A_ROUND):
-        is_converging = sweep is not None and working.sweep(sweep, float(typical(noise)[0]) / 2)
-        if dual.violation(working.beta, working.gradient, noise) <= 0 or budget.expired:
-            return
-        if is_converging:
-            continue
-        violations, members = _violations(dual, working.beta, working.gradient)
-        if step or not free_first:
-            # Released together, variables can block each other. The worst pair alone always moves.
-            count = 1 if is_stuck else 2 + int(np.count_nonzero(members)) // 4
-            members = members | _worst(
-                dual, working.beta < dual.upper, violations, ~members & (violations > noise), count
-            )
-        before = working.beta.copy()
-        if np.count_nonzero(members) > bool(dual.totals):
-            working.descend(np.flatnonzero(members), budget)
-        was_stuck, is_stuck = is_stuck, np.array_equal(before, working.beta)
-        if was_stuck and is_stuck:
-            return
-        if np.abs(working.beta).sum() > 4 * size:
-            return  # β has outgrown the bound on the rounding
+def _resolution(iterate: Iterate) -> Floats:
+    """For each β, a change that is lost in the rounding of Σβ, of Σβφ and of its own residual."""
+    dual = iterate.dual
+    in_sum = ROUNDING * np.abs(iterate.beta).sum()
+    in_w = iterate.w_noise() / (dual.gram.magnitude[dual.rows] + TINY)
+    resolution: Floats = np.fmin(np.minimum(in_sum, in_w), iterate.noise() / dual.ridge)
+    return resolution
+
+
+def _passed_within_rows(iterate: Iterate, variables: Indices, values: Floats) -> tuple[Indices, Floats]:
+    """This move, with each change taken up by a free variable of the same row where there is one, so that f stays.
+
+    Where a loss begins to curve at a kink, each row on that kink has a variable on its bound with a residual of 0.
+    """
+    dual = iterate.dual
+    surplus = np.bincount(variables, iterate.beta[variables] - values, dual.size)
+    taken = iterate.beta + dual.by_row(surplus)[dual.rows]
+    can_take = (surplus == 0) & (dual.ridge == 0) & dual.is_free(iterate.beta) & dual.is_free(taken)
+    takers = _one_a_row(dual, can_take)
+    return np.append(variables, takers), np.append(values, taken[takers])
+
+
+def _cancel_within_rows(iterate: Iterate) -> None:
+    """Where a row's variables cancel but for rounding, as α and α* can in a tube of width zero, make that exact."""
+    dual = iterate.dual
+    beta = iterate.beta
+    net = dual.by_row(beta)[dual.rows]
+    is_lost = (net != 0) & (np.abs(net) < np.minimum(4 * _resolution(iterate), np.abs(beta) / 2))
+    if len(chosen := _one_a_row(dual, is_lost & dual.is_free(beta))):
+        iterate.round_off(chosen, np.clip(beta - net, dual.lower, dual.upper)[chosen])
+
+
+def _one_a_row(dual: StandardDual, eligible: Mask) -> Indices:
+    variables = np.flatnonzero(eligible)
+    return variables[np.unique(dual.rows[variables], return_index=True)[1]]

@@ -6,6 +6,8 @@ words. Both enter as augmented Lagrangian terms of small weight, whose multiplie
     b = centre + weight · (Σβ − total),      wₖ = shareₖ · Σβxₖ + (1 − shareₖ) · centreₖ.
 
 So a step in β moves only a share of each common feature's w, and can be as long as the row's rare features allow.
+The passes, in random order and with shrinking, follow Hsieh, Chang, Lin, Keerthi and Sundararajan (2008), "A dual
+coordinate descent method for large-scale linear SVM".
 """
 
 from __future__ import annotations
@@ -16,20 +18,25 @@ from svmqp.gram.operator import ROUNDING
 from svmqp.gram.rows import sample
 from svmqp.inputs import Array, Floats, Indices, Matrix
 from svmqp.qp.dual import StandardDual
+from svmqp.qp.polish import NEGLIGIBLE
 from svmqp.qp.scales import TINY, typical
 from svmqp.runtime import Budget
 from svmqp.runtime.jit import compiled, compiled_sums, inlined
 from svmqp.solvers.row_loops import Rows, add_rows, multiply, prefetch, prefetch_row
 
-# A feature's share is less than 1 if its squares would sum to more than `reach`, were all rows of length 1.
-# The reach begins at the first of these, and changes by the second.
-FIRST_REACH, REACH_FACTOR = 10.0, 3.0
-# It changes if the multipliers' steps are not within these multiples of those in β, over this many passes.
-LEAST_LAG, MOST_LAG, FIRST_PERIOD = 0.05, 0.7, 5
+# A feature's mass is the sum of its squares, were all rows of length 1. Its share is less than 1 if that exceeds a cap,
+# which begins at this, and changes by this factor...
+FIRST_CAP = 10.0
+CAP_FACTOR = 3.0
+# ...if the multipliers' steps are not within these multiples of those in β, over this many passes.
+LEAST_LAG, MOST_LAG = 0.05, 0.7
+FIRST_PERIOD = 5
 # While the steps shrink by this factor a pass, it stays as it is.
 FAST = 0.65
-# The weight of a sum constraint, relative to the typical Kᵢᵢ, is as a feature's with this many times the reach.
-SUM_REACH = 50.0
+# The weight of a sum constraint, relative to the typical Kᵢᵢ, is as a feature's with this many times the cap.
+SUM_CAP = 50.0
+# Above this relative violation the active set is still unknown. Below it, Newton's steps need few factorisations.
+FAR = 0.5
 # Passes without halving the violation, after which Newton steps take over.
 PATIENCE = 300
 # Rows are fetched from memory this many visits ahead.
@@ -87,7 +94,9 @@ def _one_pass(
 
     Returns their number, the largest violation, and the sum of the squared steps in the metric of the diagonal.
     """
-    kept, violation, gain, last = 0, 0.0, 0.0, len(order) - 1
+    kept = 0
+    violation = gain = 0.0
+    last = len(order) - 1
     for k, j in enumerate(order):
         prefetch(table[order[min(k + 2 * AHEAD, last)]], 0)
         prefetch_row(X, int(table[order[min(k + AHEAD, last)], ROW]))
@@ -104,7 +113,8 @@ def _one_pass(
         new = min(max(beta + residual / (diagonal + ridge + weight + TINY), lower), upper)
         step = new - beta
         if step != 0:
-            table[j, BETA], violation = new, max(violation, abs(residual))
+            table[j, BETA] = new
+            violation = max(violation, abs(residual))
             sums[group] += step
             gain += step * step * (diagonal + ridge)
             if len(X.columns):
@@ -128,7 +138,8 @@ def _column_masses(X: Rows, lengths: Floats) -> Floats:
     """Each feature's sum of squares, with the rows scaled by these squared lengths."""
     masses = np.zeros(X.width)
     for row, length in enumerate(lengths):
-        first, scale = np.uintp(X.starts[row]), 1 / (length + TINY)
+        first = np.uintp(X.starts[row])
+        scale = 1 / (length + TINY)
         for p in range(first, np.uintp(X.starts[row + 1])):
             masses[np.uintp(X.columns[p]) if len(X.columns) else p - first] += X.values[p] ** 2 * scale
     return masses
@@ -139,7 +150,8 @@ def _shared_lengths(X: Rows, shares: Array) -> Floats:
     """Σ share·x² for each row."""
     lengths = np.empty(len(X.starts) - 1)
     for row in range(len(lengths)):
-        first, total = np.uintp(X.starts[row]), 0.0
+        first = np.uintp(X.starts[row])
+        total = 0.0
         for p in range(first, np.uintp(X.starts[row + 1])):
             total += X.values[p] ** 2 * shares[np.uintp(X.columns[p]) if len(X.columns) else p - first]
         lengths[row] = total
@@ -152,13 +164,19 @@ class Descent:
     `centre` is measured from it too, and is kept for the `common` features alone.
     """
 
-    def __init__(self, dual: StandardDual, features: Matrix, lengths: Floats, target: Floats, beta: Floats) -> None:
-        self.dual, self.X, self.lengths, self.target = dual, Rows.of(features), lengths, target
-        self.usual_length = float(typical(sample(lengths))[0]) or 1.0
+    def __init__(self, dual: StandardDual, features: Matrix, target: Floats, beta: Floats) -> None:
+        self.dual = dual
+        self.X = Rows.of(features)
+        self.target = target
+        self.usual_length = float(typical(sample(dual.gram.diagonal))[0]) or 1.0
         self.table = np.column_stack([target, dual.lower, dual.upper, dual.ridge, beta, dual.group_of, dual.rows, beta])
-        self.beta, self.masses = self.table[:, BETA], _column_masses(self.X, lengths)
-        self.base, self.change, self.b = self._sum_of_rows(), np.zeros(self.X.width), np.zeros(len(dual.groups))
-        self._set_reach(FIRST_REACH)
+        self.beta = self.table[:, BETA]
+        self.masses = _column_masses(self.X, dual.gram.diagonal)
+        self.base = self._sum_of_rows()
+        self.change = np.zeros(self.X.width)
+        self.b = np.zeros(len(dual.groups))
+        self.is_far = True
+        self._set_cap(FIRST_CAP)
 
     @property
     def w(self) -> Floats:
@@ -169,24 +187,30 @@ class Descent:
         add_rows(self.X, *self.dual.terms(self.beta.copy()), total)
         return total
 
-    def _set_reach(self, reach: float) -> None:
-        dual, self.reach, self.common = self.dual, reach, (self.masses > reach).nonzero()[0]
+    def _set_cap(self, cap: float) -> None:
+        dual = self.dual
+        self.cap = cap
+        self.common = (self.masses > cap).nonzero()[0]
         self.shares = np.ones(self.X.width, np.float32)
-        self.shares[self.common] = reach / self.masses[self.common]
+        self.shares[self.common] = cap / self.masses[self.common]
         self.kept_shares = 1 - self.shares[self.common].astype(float)
-        lengths = _shared_lengths(self.X, self.shares) if len(self.common) else self.lengths
+        lengths = _shared_lengths(self.X, self.shares) if len(self.common) else dual.gram.diagonal
         self.table[:, DIAGONAL] = lengths[dual.rows]
-        weight = SUM_REACH * reach / dual.size * (float(typical(sample(lengths))[0]) or 1.0)
-        self.weight, self.centre = weight * bool(dual.totals), self.change[self.common]
+        weight = SUM_CAP * cap / dual.size * (float(typical(sample(lengths))[0]) or 1.0)
+        self.weight = weight * bool(dual.totals)
+        self.centre = self.change[self.common]
         self._rebase()
 
     def _rebase(self) -> None:
         """Compute w from β, and go on from there. Small shares magnify the rounding that steps leave in a large w."""
-        dual, centre, values = self.dual, self.base[self.common] + self.centre, np.zeros(self.dual.size)
-        self.base, self.change = self._sum_of_rows(), np.zeros(self.X.width)
-        excess = self.base[self.common] - centre
-        self.base[self.common], self.change[self.common] = centre, (1 - self.kept_shares) * excess
+        dual = self.dual
+        centre = self.base[self.common] + self.centre
+        self.base = self._sum_of_rows()
+        self.change = np.zeros(self.X.width)
+        self.change[self.common] = (1 - self.kept_shares) * (self.base[self.common] - centre)
+        self.base[self.common] = centre
         self.centre = np.zeros(len(self.common))
+        values = np.zeros(dual.size)
         if self.base.any():
             multiply(self.X, dual.rows, dual.edges, self.base, values)
         self.table[:, TARGET] = self.target - values
@@ -199,54 +223,70 @@ class Descent:
         self.change[self.common] += self.kept_shares * move
         self.b += self.weight * self.sums
         error = move * self.kept_shares / (1 - self.kept_shares)
-        in_f = float(np.abs(error) @ np.sqrt(self.masses[self.common] * self.usual_length / len(self.lengths)))
+        in_f = float(np.abs(error) @ np.sqrt(self.masses[self.common] * self.usual_length / self.dual.gram.size))
         missing = float(np.abs(self.sums).max()) * bool(self.weight)
         in_f = max(in_f, missing * self.usual_length)
         return in_f, float(error @ move + self.weight * self.sums @ self.sums)
 
-    def run(self, tolerance: float, budget: Budget, most_visits: float) -> bool:
-        """Says whether it reached the relative tolerance.
+    def run(self, budget: Budget, most_visits: float) -> bool:
+        """Says whether the violation became negligible.
 
-        It gives up once it has made `most_visits` to variables without halving the violation.
+        While it `is_far`, it gives up once it has made `most_visits` to variables without halving the violation.
         """
-        dual, rng, lags, period = self.dual, np.random.default_rng(0), [], FIRST_PERIOD
-        order, violation, least, woken, waited = np.arange(dual.size), np.inf, np.inf, np.inf, 0
-        earlier_step, visits, next_pieces = 0.0, 0, _next_pieces(dual)
-        while waited < PATIENCE and visits < most_visits and not budget.is_spent:
+        dual = self.dual
+        rng = np.random.default_rng(0)
+        next_pieces = _next_pieces(dual)
+        order = np.arange(dual.size)
+        lags = []
+        period = FIRST_PERIOD
+        violation = least = woken = np.inf
+        waited = visits = 0
+        earlier_step = 0.0
+        while waited < PATIENCE and not (self.is_far and visits > most_visits) and not budget.is_spent:
             _shuffle(order, rng.random(len(order)))
             is_whole = len(order) == dual.size
-            state = self.change, self.sums, self.b
             kept, violation, gain = _one_pass(
-                self.X, self.table, next_pieces, order, self.shares, self.weight, violation, *state
+                self.X,
+                self.table,
+                next_pieces,
+                order,
+                self.shares,
+                self.weight,
+                violation,
+                self.change,
+                self.sums,
+                self.b,
             )
+            order = order[:kept]
             drift, lag = self._update_multipliers()
-            earlier_step = earlier_step or gain + lag
             unit = dual.unit or float(self.w @ self.w / np.abs(self.beta).sum())
             budget.report("coordinate descent", violation / unit)
             budget.count(1)
-            order = order[:kept]
-            is_done = violation <= tolerance * unit / 2 and drift <= max(tolerance * unit, self._rounding())
+            self.is_far &= violation > FAR * unit
+            is_done = violation <= NEGLIGIBLE * unit / 2 and drift <= max(
+                NEGLIGIBLE * unit, ROUNDING * self.usual_length * np.abs(self.beta).sum() / 4
+            )
             if is_done and is_whole:
                 return True
-            if is_done or tolerance * unit < violation <= woken / 1000:
+            if is_done or NEGLIGIBLE * unit < violation <= woken / 1000:
                 # Now and then every variable is woken, in case one was set aside too early.
-                order, woken = np.arange(dual.size), violation
+                order = np.arange(dual.size)
+                woken = violation
                 if not is_done and len(self.common):
                     self._rebase()
+            earlier_step = earlier_step or gain + lag
             lags.append(lag / (gain + TINY))
             if len(lags) == period:
-                if gain + lag > earlier_step * FAST ** (2 * period):
-                    period += self._balance(sorted(lags)[period // 2])
-                lags, earlier_step = [], gain + lag
-            has_gained = violation < least / 2 or (is_whole and violation > 10 * least)
-            least, waited, visits = (violation, 0, 0) if has_gained else (least, waited + 1, visits + len(order))
+                usual_lag = sorted(lags)[period // 2]
+                if gain + lag > earlier_step * FAST ** (2 * period) and not LEAST_LAG <= usual_lag <= MOST_LAG:
+                    # Shift the work to β or to the multipliers, whichever waits for the other.
+                    self._set_cap(self.cap * CAP_FACTOR if usual_lag > MOST_LAG else self.cap / CAP_FACTOR)
+                    period += 1
+                lags = []
+                earlier_step = gain + lag
+            waited += 1
+            visits += len(order)
+            if violation < least / 2 or (is_whole and violation > 10 * least):
+                least = violation
+                waited = visits = 0
         return False
-
-    def _rounding(self) -> float:
-        return ROUNDING * self.usual_length * float(np.abs(self.beta).sum()) / 4
-
-    def _balance(self, lag: float) -> bool:
-        """Shift the work to β or to the multipliers, whichever waits for the other. Says whether it did."""
-        if is_uneven := not LEAST_LAG <= lag <= MOST_LAG:
-            self._set_reach(self.reach * REACH_FACTOR if lag > MOST_LAG else self.reach / REACH_FACTOR)
-        return is_uneven

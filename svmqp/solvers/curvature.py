@@ -1,12 +1,12 @@
-"""The Newton system (I + scale · Σ weightⱼ aⱼaⱼᵀ) d = g over the variables inside their box, with a = (x, group).
+"""The augmented Lagrangian on explicit features, where z is w and then the offsets.
 
+Its Hessian is I + scale · Σ weightⱼ aⱼaⱼᵀ over the variables inside their box, with a = (x, group).
 The identity covers w only. Narrow data keeps the sum and updates it; wide data never forms it.
 """
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING
+from abc import abstractmethod
 
 import numpy as np
 from scipy.linalg import blas
@@ -15,13 +15,11 @@ from svmqp.gram.cholesky import try_cholesky
 from svmqp.gram.operator import ROUNDING
 from svmqp.gram.rows import spans
 from svmqp.inputs import Floats, Indices, Matrix
+from svmqp.qp.dual import StandardDual
 from svmqp.qp.iterate.base import LARGEST_BLOCK
-from svmqp.runtime import spread
 from svmqp.runtime.jit import compiled
-from svmqp.solvers.row_loops import Rows, halves
-
-if TYPE_CHECKING:
-    from svmqp.solvers.lagrangian import Variables
+from svmqp.solvers.lagrangian import Lagrangian, Proximal, Step, Variables
+from svmqp.solvers.row_loops import Rows, multiply
 
 # Up to this many features, a factorisation is so quick that no other method is tried first.
 NARROW = 1000
@@ -29,10 +27,9 @@ NARROW = 1000
 OFFSET_CURVATURE = 1e-9
 # Dense rows are copied this many values at a time, which stays in cache.
 CHUNK_ENTRIES = 1 << 16
-# From this many multiplications, a sum of outer products repays a second thread.
-THREADS_FROM = 2e7
 # An inexact Newton step needs only this relative residual, and gets at most this many iterations.
-CG_ACCURACY, CG_STEPS = 1e-2, 200
+CG_ACCURACY = 1e-2
+CG_STEPS = 200
 
 
 @compiled
@@ -61,7 +58,8 @@ def _weighted_rows(X: Rows, rows: Indices, groups: Indices, weights: Floats, siz
     """√|weight| · a for each of these dense rows."""
     result = np.empty((len(rows), size))
     for k in range(len(rows)):
-        first, root = np.uintp(rows[k] * X.width), np.sqrt(abs(weights[k]))
+        first = np.uintp(rows[k] * X.width)
+        root = np.sqrt(abs(weights[k]))
         for column in range(np.uintp(X.width)):
             result[k, column] = root * X.values[first + column]
         for column in range(X.width, size):
@@ -69,108 +67,120 @@ def _weighted_rows(X: Rows, rows: Indices, groups: Indices, weights: Floats, siz
     return result
 
 
-class Curvature(ABC):
-    is_exact: bool
+class FeatureLagrangian(Lagrangian):
+    """`floor` is the Hessian's diagonal with no variable inside its box."""
 
-    def __init__(self, features: Matrix, X: Rows, size: int) -> None:
-        self.features, self.X, self.floor = features, X, np.ones(size)
+    def __init__(self, dual: StandardDual, features: Matrix) -> None:
+        super().__init__(dual, features)
+        self.features = features
+        self.z = np.zeros(len(self.combination))
+        self.floor = np.ones(len(self.z))
 
-    @abstractmethod
-    def update(self, variables: Variables, changed: Indices, amounts: Floats, inside: int) -> None:
-        """These variables' weights have changed by these amounts, and `inside` of all now have one."""
+    def values(self, rows: Indices, group: Indices, z: Floats) -> Floats:
+        """w·x + b for these variables."""
+        result = np.empty(len(rows))
+        multiply(self.X, rows, self.edges(group), z, result)
+        return result
 
-    def rescale(self, scale: float, stiffest: float) -> None:
+    def rescale(self, scale: float, largest_rate: float) -> None:
         self.scale = scale
-        self.floor[self.X.width :] = OFFSET_CURVATURE * stiffest
+        self.floor[self.X.width :] = OFFSET_CURVATURE * largest_rate
+
+    def newton_step(self, v: Variables, proximal: Proximal) -> Step:
+        width = self.X.width
+        descent = self.combination.copy()
+        descent[:width] -= self.z[:width]
+        direction = self.solve(v, descent)
+        change = self.values(v.rows, v.group, direction)
+        return Step(direction, change, direction[:width] @ direction[:width], descent @ direction)
 
     @abstractmethod
-    def solve(self, variables: Variables, right: Floats) -> Floats: ...
+    def solve(self, v: Variables, right: Floats) -> Floats:
+        """The inverse of the Hessian, times `right`."""
 
 
-class _Factored(Curvature):
-    is_exact = True
+class _Factored(FeatureLagrangian):
+    """`H` is the upper triangle of the sum."""
 
-    def __init__(self, features: Matrix, X: Rows, size: int) -> None:
-        super().__init__(features, X, size)
-        self.H, self.triangle, self.largest_trace = np.zeros((size, size)), np.zeros((size, size)), 0.0
+    def __init__(self, dual: StandardDual, features: Matrix) -> None:
+        super().__init__(dual, features)
+        self.H, self.triangle = np.zeros((2, len(self.z), len(self.z)))
+        self.largest_trace = 0.0
         # The scale and the floor in `triangle`, while that is of the present sum.
         self.factored_at: tuple[float, float] | None = None
 
-    def update(self, variables: Variables, changed: Indices, amounts: Floats, inside: int) -> None:
+    def reweigh(self, v: Variables, changed: Indices, amounts: Floats, inside: int) -> None:
         if not len(changed):
             return
         self.factored_at = None
         if len(changed) < inside:
-            self._add(variables, changed, amounts)
+            self._add(v, changed, amounts)
             trace = self.H.trace()
             self.largest_trace = max(self.largest_trace, trace)
             if 4 * trace >= self.largest_trace:  # else the rows that have left would leave too much rounding
                 return
-        self.H[:], everyone = 0, variables.weight.nonzero()[0]
-        self._add(variables, everyone, variables.weight[everyone])
+        self.H[:] = 0
+        everyone = v.weight.nonzero()[0]
+        self._add(v, everyone, v.weight[everyone])
         self.largest_trace = self.H.trace()
 
-    def _add(self, variables: Variables, chosen: Indices, weights: Floats) -> None:
-        rows, groups, size = variables.rows[chosen], variables.group[chosen], len(self.H)
+    def _add(self, v: Variables, chosen: Indices, weights: Floats) -> None:
+        rows, groups = v.rows[chosen], v.group[chosen]
+        size = len(self.H)
         if len(self.X.columns) or len(rows) * size**2 < CHUNK_ENTRIES:
-            return _add_outer_products(self.H, self.X, rows, groups, weights)
-        parts = halves(len(rows)) if len(rows) * size**2 > THREADS_FROM else [slice(0, len(rows))]
-        sums = [self.H, *(np.zeros_like(self.H) for _ in parts[1:])]
-
-        def add_part(k: int) -> None:
-            for sign, accumulate in ((1, np.add), (-1, np.subtract)):
-                members = parts[k].start + (sign * weights[parts[k]] > 0).nonzero()[0]
-                for span in spans(len(members), max(512, CHUNK_ENTRIES // size)):
-                    some = members[span]
-                    block = _weighted_rows(self.X, rows[some], groups[some], weights[some], size)
-                    accumulate(sums[k], block.T @ block, out=sums[k])
-
-        spread(add_part, range(len(parts)))
-        for other in sums[1:]:
-            self.H += other
-        return None
+            _add_outer_products(self.H, self.X, rows, groups, weights)
+            return
+        for sign, accumulate in (1, np.add), (-1, np.subtract):
+            members = (sign * weights > 0).nonzero()[0]
+            for span in spans(len(members), max(512, CHUNK_ENTRIES // size)):
+                some = members[span]
+                block = _weighted_rows(self.X, rows[some], groups[some], weights[some], size)
+                accumulate(self.H, block.T @ block, out=self.H)
 
     def _factor(self) -> None:
         self.factored_at = self.scale, self.floor[-1]
-        diagonal, jitter = np.abs(self.scale * self.H.diagonal()) + self.floor, ROUNDING * (4 + len(self.H) / 4)
+        diagonal = np.abs(self.scale * self.H.diagonal()) + self.floor
+        jitter = ROUNDING * (4 + len(self.H) / 4)
         while True:
             np.fill_diagonal(np.multiply(self.H, self.scale, out=self.triangle), diagonal * (1 + jitter))
             if not try_cholesky(self.triangle)[1] or jitter >= 1:
                 return
             jitter *= 100
 
-    def solve(self, variables: Variables, right: Floats) -> Floats:
+    def solve(self, v: Variables, right: Floats) -> Floats:
         if self.factored_at != (self.scale, self.floor[-1]):
             self._factor()
         lower = self.triangle.T
-        return blas.dtrsv(lower, blas.dtrsv(lower, right, lower=1), lower=1, trans=1)  # type: ignore[no-any-return]
+        solution: Floats = blas.dtrsv(lower, blas.dtrsv(lower, right, lower=1), lower=1, trans=1)
+        return solution
 
 
-class _Iterative(Curvature):
+class _Iterative(FeatureLagrangian):
+    """Solves by conjugate gradients."""
+
     is_exact = False
 
-    def update(self, variables: Variables, changed: Indices, amounts: Floats, inside: int) -> None:
-        pass
-
-    def solve(self, variables: Variables, right: Floats) -> Floats:
+    def solve(self, v: Variables, right: Floats) -> Floats:
         from scipy.sparse.linalg import LinearOperator, cg
 
-        inside, width = variables.weight.nonzero()[0], self.X.width
-        X, weights = self.features[variables.rows[inside]], self.scale * variables.weight[inside]
-        members = 1.0 * (variables.group[inside, None] == np.arange(len(right) - width))
+        width = self.X.width
+        inside = v.weight.nonzero()[0]
+        X = self.features[v.rows[inside]]
+        weights = self.scale * v.weight[inside]
+        members = 1.0 * (v.group[inside, None] == np.arange(len(right) - width))
 
         def times(z: Floats) -> Floats:
             coef = weights * (X @ z[:width] + members @ z[width:])
-            return np.asarray(self.floor * z + np.concatenate([coef @ X, coef @ members]))
+            return self.floor * z + np.concatenate([coef @ X, coef @ members])
 
-        shape = (len(right), len(right))
-        return np.asarray(cg(LinearOperator(shape, times, dtype=float), right, rtol=CG_ACCURACY, maxiter=CG_STEPS)[0])
+        hessian = LinearOperator((len(right), len(right)), times, dtype=float)
+        return np.asarray(cg(hessian, right, rtol=CG_ACCURACY, maxiter=CG_STEPS)[0])
 
 
-def curvature_for(features: Matrix, X: Rows, size: int, memory: float) -> Curvature:
-    return (_Factored if can_factor(X.width, memory) else _Iterative)(features, X, size)
+def lagrangian_for(dual: StandardDual, features: Matrix, memory: float) -> FeatureLagrangian:
+    return (_Factored if can_factor(features.shape[1], memory) else _Iterative)(dual, features)
 
 
 def can_factor(width: int, memory: float) -> bool:
-    """The sum, its factor and two partial sums must fit."""
+    """The sum, its factor and a product of rows must fit."""
     return width <= NARROW or (width <= LARGEST_BLOCK and 32 * width**2 <= memory)

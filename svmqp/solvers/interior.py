@@ -2,6 +2,9 @@
 
 There the active set takes a hundred costly factorisations to find, and this takes about twenty.
 Each finite bound has a distance s ≥ 0 and a price λ ≥ 0, with  residual = λ_upper − λ_lower  and  s·λ = μ → 0.
+
+Mehrotra (1992), "On the implementation of a primal-dual interior point method", with the Newton system reduced to
+(w, b) as by Ferris and Munson (2002), "Interior-point methods for massive support vector machines".
 """
 
 from __future__ import annotations
@@ -11,16 +14,18 @@ import numpy as np
 from svmqp.inputs import Floats
 from svmqp.qp.dual import StandardDual
 from svmqp.runtime import Budget
-from svmqp.solvers.lagrangian import Lagrangian, Variables
+from svmqp.solvers.curvature import FeatureLagrangian
+from svmqp.solvers.lagrangian import Variables
 from svmqp.solvers.row_loops import add_rows
 
 # A step goes this share of the way to the nearest bound.
-BOLDNESS = 0.995
+STEP_SHARE = 0.995
 # It ends when μ has fallen to this share of the typical free β times the unit of the residuals.
 # Sooner, the active set can lack a row or two, which Newton's steps then take hundreds of factorisations to find.
 FINAL_GAP = 1e-11
 # The most steps, and the most further corrections of each.
-MOST_STEPS, CORRECTORS = 60, 2
+MOST_STEPS = 60
+CORRECTORS = 2
 
 
 def applies_to(dual: StandardDual) -> bool:
@@ -35,27 +40,26 @@ def _longest(values: Floats, steps: Floats) -> float:
 class Interior:
     """Moves `lagrangian.z`, `v.beta` and `v.residual`. Every variable needs two finite bounds."""
 
-    def __init__(self, lagrangian: Lagrangian, v: Variables, totals: Floats, unit: float) -> None:
-        self.lagrangian, self.v, self.totals, self.unit = lagrangian, v, totals, unit
+    def __init__(self, lagrangian: FeatureLagrangian, v: Variables) -> None:
+        self.lagrangian = lagrangian
+        self.v = v
+        self.unit = lagrangian.dual.unit
         v.beta[:] = (v.lower + v.upper) / 2
         self.distances = np.array([v.beta - v.lower, v.upper - v.beta])
-        self.prices = unit + np.maximum([-v.residual, v.residual], 0)
-
-    def _pull(self, coef: Floats) -> Floats:
-        """Σ coef·(x, group)."""
-        pull, v = np.zeros(len(self.lagrangian.z)), self.v
-        add_rows(self.lagrangian.X, v.rows, coef, pull)
-        pull[self.lagrangian.X.width :] = np.bincount(v.group, coef)[: len(self.totals)]
-        return pull
+        self.prices = self.unit + np.maximum([-v.residual, v.residual], 0)
 
     def _direction(self, products: Floats | float) -> tuple[Floats, Floats, Floats, Floats]:
         """Newton's step towards s·λ = `products`: in z, in the residuals, in the distances and in the prices."""
-        v, z, width = self.v, self.lagrangian.z, self.lagrangian.X.width
+        v = self.v
+        lagrangian = self.lagrangian
+        dual = lagrangian.dual
         wanted = products / self.distances
         push = v.residual - v.ridge * v.beta + wanted[0] - wanted[1]
-        right = self._pull(v.beta + v.weight * push) - np.append(z[:width], self.totals)
-        in_z = self.lagrangian.curvature.solve(v, right)
-        in_residual = -self.lagrangian.values(v.rows, v.group, in_z)
+        coef = v.beta + v.weight * push
+        right = np.append(-lagrangian.z[: lagrangian.X.width], coef @ dual.members - dual.totals)
+        add_rows(lagrangian.X, v.rows, coef, right)
+        in_z = lagrangian.solve(v, right)
+        in_residual = -lagrangian.values(v.rows, v.group, in_z)
         in_beta = v.weight * (push + in_residual)
         in_distances = np.array([in_beta, -in_beta])
         return in_z, in_residual, in_distances, wanted - self.prices * (1 + in_distances / self.distances)
@@ -65,7 +69,8 @@ class Interior:
 
     def run(self, budget: Budget) -> None:
         """Unless cut short, it ends with β on its bounds and the curvature of the free ones."""
-        v, curvature, s, prices = self.v, self.lagrangian.curvature, self.distances, self.prices
+        v = self.v
+        s, prices = self.distances, self.prices
         everyone = np.arange(len(v.beta))
         for step in range(MOST_STEPS + 1):
             mu = float((s * prices).mean())
@@ -75,8 +80,8 @@ class Interior:
             if step == MOST_STEPS or not mu > FINAL_GAP * self.unit * np.abs(v.beta).mean():
                 break
             v.weight[:] = 1 / (v.ridge + (prices / s).sum(axis=0))
-            curvature.rescale(1.0, 0.0)
-            curvature.update(v, everyone, v.weight, 0)
+            self.lagrangian.rescale(1.0, 0.0)
+            self.lagrangian.reweigh(v, everyone, v.weight, 0)
             *_, in_s, in_prices = self._direction(0.0)
             length = self._length(in_s, in_prices)
             target = mu * (((s + length * in_s) * (prices + length * in_prices)).mean() / mu) ** 3
@@ -93,11 +98,11 @@ class Interior:
                     break
                 direction, length = corrected, longer
             for values, change in zip((self.lagrangian.z, v.residual, s, prices), direction, strict=True):
-                values += BOLDNESS * length * change
+                values += STEP_SHARE * length * change
             v.beta[:] = np.where(s[0] < s[1], v.lower + s[0], v.upper - s[1])
             budget.count(1)
         # Of a distance and its price, the smaller one is zero.
         is_on = s * self.unit < prices * np.abs(v.beta).mean()
         v.beta[:] = np.where(is_on[0], v.lower, np.where(is_on[1], v.upper, v.beta))
         v.weight[:] = v.share * ~is_on.any(axis=0)
-        curvature.update(v, everyone, v.weight, 0)
+        self.lagrangian.reweigh(v, everyone, v.weight, 0)

@@ -5,7 +5,9 @@ SMO's steps grow with C and with the condition of the free block. Newton's grow 
 
 from __future__ import annotations
 
-from functools import cached_property, partial
+import time
+from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
@@ -14,91 +16,144 @@ from svmqp.gram.low_rank import fill_factor
 from svmqp.gram.rows import sample
 from svmqp.qp.dual import StandardDual
 from svmqp.qp.iterate import Iterate, iterate_at
-from svmqp.qp.polish import NEGLIGIBLE
+from svmqp.qp.polish import excess_violation
 from svmqp.qp.scales import typical
 from svmqp.runtime import Budget
-from svmqp.solvers import kernel_newton, linear_system, newton, sampling, smo, subspace
+from svmqp.solvers import kernel_newton, newton, smo
 from svmqp.solvers.newton import cold_start
 
-# Up to this C·Kᵢᵢ SMO is quick. A far larger C is first solved at this one, which shows what the real one will cost.
-EASY_STIFFNESS, PROBE_FROM = 256, 8
+# Up to this C·Kᵢᵢ SMO is quick. A C over `PROBE_FROM` times as large is first solved at this one, which shows its cost.
+EASY_STIFFNESS = 256
+PROBE_FROM = 8
+# A fit that only shows the way to another needs this relative violation.
+PROBE_TOLERANCE = 0.03
 # Fitted on real and generated data. SMO takes this many pair steps for each unit of Σ|β|·Kᵢᵢ over the free variables.
 STEPS_A_UNIT = 0.15
 # Newton's whole run costs as many pair steps as these, times 1, n·m and m³, for m free variables of n.
 NEWTON_COSTS = 3e4, 0.03, 2e-4
-# After this many steps for each variable, SMO is in trouble, and K is tried for low rank on a sample of this size.
-STEPS_A_VARIABLE, SAMPLE_ROWS, LOW_RANK = 12, 1000, 600
+# After this many steps for each variable, SMO is in trouble.
+STEPS_A_VARIABLE = 12
+# K is then tried for a rank below this, at first on a sample of so many rows.
+LOW_RANK = 600
+RANK_SAMPLE = 1000
+# From this many rows on, SMO starts from a fit to one row in so many.
+SAMPLE_FROM = 8000
+ONE_IN = 6
+# Fitted on real data: least squares is solved by a factorisation up to this size, times this power of Kᵢᵢ / ridge.
+EVEN_SIZE = 3000
+EVEN_POWER = 0.3
+# That is begun only if it would end in time at this many multiplications a second.
+SLOW_MACHINE = 1e10
+# Each further solve with the factor mends the rounding of the one before.
+MOST_SOLVES = 4
 
 
-def run(dual: StandardDual, warm: tuple[Iterate, float] | None, budget: Budget, finest: float = NEGLIGIBLE) -> Iterate:
-    """An iterate near the optimum. `warm` is what `starting.warm_start` gives."""
-
-    def first_iterate() -> Iterate:
-        return warm[0] if warm else cold_start(dual, budget)
-
-    is_convex = dual.gram.definiteness.negative_eigenvalue is None
-    engine, is_plain = _Engine(dual, finest, budget), dual.gram.feature_count < np.inf or not is_convex
-    if not is_plain and not dual.has_bounds and linear_system.suits(dual, _stiffness(dual), budget):
-        return engine.by_one_system(first_iterate())
-    if dual.size <= smo.ONE_BLOCK or is_plain or budget.is_spent:
-        smo.run_smo(start := first_iterate(), finest, budget)
-        return start
-    return engine.from_warm(*warm) if warm else engine.from_cold()
-
-
-class _Engine:
-    def __init__(self, dual: StandardDual, finest: float, budget: Budget) -> None:
-        self.dual, self.finest, self.budget, self.patience = dual, finest, budget, STEPS_A_VARIABLE * dual.size
-
-    def from_cold(self) -> Iterate:
-        dual, budget = self.dual, self.budget
-        if (rise := _stiffness(dual) / EASY_STIFFNESS) <= PROBE_FROM:
-            guess = sampling.guess(dual, budget)
-            return self.by_smo(cold_start(dual, budget) if guess is None else iterate_at(dual, guess, budget))
-        easy = cold_start(dual.scaled(1 / rise), budget)
-        smo.run_smo(easy, sampling.ROUGH, budget, lambda free: budget.steps > 4 * self.patience)
-        found = self._by_newton(easy, rise) if _newton_is_faster(easy, rise) else None
-        return found or self.by_smo(_times(easy, dual, rise if any(dual.totals) else 1.0))
-
-    def from_warm(self, start: Iterate, factor: float) -> Iterate:
-        if factor <= 1 or not _newton_is_faster(start, 1.0):
-            return self.by_smo(start)
-        return self._by_newton(_times(start, self.dual.scaled(1 / factor), 1 / factor), factor) or self.by_smo(start)
-
-    def by_smo(self, iterate: Iterate) -> Iterate:
-        """SMO, for no longer than a second-order method would take."""
-        dual, finest, budget = self.dual, self.finest, self.budget
-        if subspace.applies_to(dual):
-            subspace.descend(iterate, 2 * finest, budget)  # polish allows `finest` on either side
-            if iterate.violation() <= smo.attainable(iterate, 2 * finest):
-                return iterate
-        if not smo.run_smo(iterate, finest, budget, partial(self._is_crawling, budget.steps)):
-            return iterate
-        if (features := self._features) is not None:
-            nearest = newton.run(cold_start(dual.on(features), budget), None, budget)
-            return iterate_at(dual, nearest.beta, budget)
-        if (found := self._by_newton(iterate, 1.0)) is None:
-            smo.run_smo(iterate, finest, budget)
-        return found or iterate
-
-    def by_one_system(self, iterate: Iterate) -> Iterate:
-        """A factorisation, unless K is of so low a rank that the first subspace steps are enough."""
-        if subspace.applies_to(self.dual):
-            subspace.descend(iterate, 2 * self.finest, self.budget, most_effort=1)
-        linear_system.solve(iterate, 2 * self.finest, self.budget)
+def run(dual: StandardDual, warm: tuple[Iterate, float] | None, budget: Budget) -> Iterate:
+    """An iterate near the optimum. `warm` is a start, with the factor by which it was scaled from an optimum."""
+    # Second-order methods need a convex problem, and explicit features have an engine of their own.
+    is_plain = dual.gram.feature_count < np.inf or dual.gram.definiteness.negative_eigenvalue is not None
+    is_system = not is_plain and not dual.has_bounds and _suits_one_factor(dual, budget)
+    if is_system or is_plain or dual.size <= smo.ONE_BLOCK or budget.is_spent:
+        iterate = warm[0] if warm else cold_start(dual, budget)
+        (_solve_linear_system if is_system else smo.descend)(iterate, budget)
         return iterate
+    return _from_warm(*warm, budget) if warm else _from_cold(dual, budget)
 
-    def _is_crawling(self, first_step: int, free: int) -> bool:
-        steps = self.budget.steps - first_step
-        return steps > self.patience and (self._features is not None or steps > _newton_cost(self.dual, free))
 
-    @cached_property
-    def _features(self) -> FeatureGram | None:
-        return _low_rank_features(self.dual, self.budget)
+def _from_cold(dual: StandardDual, budget: Budget) -> Iterate:
+    if (rise := _stiffness(dual) / EASY_STIFFNESS) <= PROBE_FROM:
+        return _by_smo(_start_from_sample(dual, budget) or cold_start(dual, budget), budget)
+    easy = cold_start(dual.scaled(1 / rise), budget)
+    smo.descend(easy, budget, PROBE_TOLERANCE, lambda free: budget.steps > 4 * STEPS_A_VARIABLE * dual.size)
+    if _newton_is_faster(easy, rise) and (found := kernel_newton.descend(easy, dual, rise, budget)):
+        return found
+    return _by_smo(_times(easy, dual, rise if any(dual.totals) else 1.0), budget)
 
-    def _by_newton(self, earlier: Iterate, factor: float) -> Iterate | None:
-        beta = kernel_newton.descend(earlier, self.dual, factor, self.budget)
-        return None if beta is None else iterate_at(self.dual, beta, self.budget)
+
+def _from_warm(start: Iterate, factor: float, budget: Budget) -> Iterate:
+    if factor > 1 and _newton_is_faster(start, 1.0):
+        earlier = _times(start, start.dual.scaled(1 / factor), 1 / factor)
+        if found := kernel_newton.descend(earlier, start.dual, factor, budget):
+            return found
+    return _by_smo(start, budget)
+
+
+def _by_smo(iterate: Iterate, budget: Budget) -> Iterate:
+    """SMO, for no longer than a second-order method would take."""
+    dual = iterate.dual
+    first_step = budget.steps
+    features = cache(lambda: _low_rank_features(dual, budget))
+
+    def is_crawling(free: int) -> bool:
+        steps = budget.steps - first_step
+        return steps > STEPS_A_VARIABLE * dual.size and (features() is not None or steps > _newton_cost(dual, free))
+
+    if not smo.descend(iterate, budget, gives_up=is_crawling):
+        return iterate
+    if gram := features():
+        return iterate_at(dual, newton.run(cold_start(dual.on(gram), budget), None, budget).beta, budget)
+    if found := kernel_newton.descend(iterate, dual, 1.0, budget):
+        return found
+    smo.descend(iterate, budget)
+    return iterate
+
+
+def _start_from_sample(dual: StandardDual, budget: Budget) -> Iterate | None:
+    """A start with every variable on the bound that a fit to a sample of the rows suggests.
+
+    Where the classes overlap, most multipliers are on a bound, and the sample's f tells which. Kβ must be computed in
+    float64 for the certificate in any case, and SMO is left with the rows near the margin.
+    """
+    if dual.gram.size < SAMPLE_FROM or dual.has_ridge or dual.may_be_unbounded:
+        return None
+    began = time.perf_counter()
+    is_drawn = np.random.default_rng(0).random(dual.gram.size) < 1 / ONE_IN
+    rows = np.flatnonzero(is_drawn)
+    # Each drawn row stands for those that were not, so that the sample has about the same w.
+    small = dual.select(np.flatnonzero(is_drawn[dual.rows])).scaled(ONE_IN)
+    small = replace(small, gram=dual.gram.take(rows), rows=rows.searchsorted(small.rows), totals=dual.totals)
+    most = STEPS_A_VARIABLE * small.size
+    if not np.diff(small.edges).all() or budget.iterations < 2 * most:
+        return None
+    fit = cold_start(small, budget)
+    gave_up = smo.descend(fit, budget, PROBE_TOLERANCE, lambda free: budget.steps > most)
+    used, coef = small.terms(fit.beta)
+    is_mostly_free = 2 * np.count_nonzero(small.is_free(fit.beta)) >= len(used)  # f says little about a free β
+    if gave_up or is_mostly_free or budget.is_spent or budget.remaining < 4 * (time.perf_counter() - began):
+        return None
+    offsets = fit.reference + fit.offsets(np.zeros(small.size))
+    residual = dual.target - offsets[dual.group_of] - dual.gram.rough().product(rows[used], coef)[dual.rows]
+    return iterate_at(dual, dual.balanced(np.where(residual > 0, dual.upper, dual.lower), residual), budget)
+
+
+def _suits_one_factor(dual: StandardDual, budget: Budget) -> bool:
+    is_affordable = 10 * dual.size**2 < budget.memory and dual.size**3 / 6 < SLOW_MACHINE * budget.remaining
+    return bool(is_affordable and dual.size <= EVEN_SIZE * _stiffness(dual) ** EVEN_POWER)
+
+
+def _solve_linear_system(iterate: Iterate, budget: Budget) -> None:
+    """A dual without bounds, as of least squares, is (K + ridge)β + offsets = t, with the sums."""
+    dual = iterate.dual
+    budget.report("one linear system")
+    factor = cache(lambda: kernel_newton.BorderedFactor(dual, dual.ridge, np.ones(dual.size, bool)))
+    for _ in range(MOST_SOLVES):
+        if budget.is_spent or excess_violation(iterate) <= 0:
+            return
+        step = factor().solve(iterate.gradient(), dual.totals - iterate.beta @ dual.members)[0]
+        iterate.move(np.arange(dual.size), iterate.beta + step)
+        iterate.recentre()
+        budget.count(1)
+
+
+def _low_rank_features(dual: StandardDual, budget: Budget) -> FeatureGram | None:
+    """Features that give K to rounding, if few will do, as for a smooth kernel in two or three dimensions."""
+    rows = np.arange(dual.gram.size)
+    most = int(min(LOW_RANK, budget.memory / (32 * len(rows))))
+    for some, rank in (rows[:: 1 + len(rows) // RANK_SAMPLE], most * 2 // 3), (rows, most):
+        L = np.empty((len(some), rank))
+        if (found := fill_factor(dual.gram, some, L, budget)) in (0, rank) or budget.expired:
+            return None
+    return FeatureGram(np.ascontiguousarray(L[:, :found]))
 
 
 def _times(iterate: Iterate, dual: StandardDual, factor: float) -> Iterate:
@@ -106,7 +161,7 @@ def _times(iterate: Iterate, dual: StandardDual, factor: float) -> Iterate:
     return iterate.moved_to(dual, dual.snapped(factor * iterate.beta), times=factor)
 
 
-def _curvature(dual: StandardDual) -> float:
+def _typical_diagonal(dual: StandardDual) -> float:
     return float(typical(dual.gram.diagonal[sample(dual.rows)])[0])
 
 
@@ -115,29 +170,16 @@ def _stiffness(dual: StandardDual) -> float:
     if not dual.unit or dual.may_be_unbounded:
         return 0.0
     costs = np.minimum(sample(dual.upper - dual.lower) / dual.unit, 1 / sample(dual.ridge))
-    return float(typical(costs)[0]) * _curvature(dual)
+    return float(typical(costs)[0]) * _typical_diagonal(dual)
 
 
 def _newton_is_faster(iterate: Iterate, rise: float) -> bool:
     """At `rise` times the C of this optimum."""
     dual = iterate.dual
     free = np.abs(iterate.beta[dual.is_free(iterate.beta)])
-    smo_steps = STEPS_A_UNIT * rise * float(free.sum()) * _curvature(dual) / iterate.coarse_unit()
+    smo_steps = STEPS_A_UNIT * rise * float(free.sum()) * _typical_diagonal(dual) / iterate.coarse_unit()
     return smo_steps > _newton_cost(dual, len(free))
 
 
 def _newton_cost(dual: StandardDual, free: int) -> float:
     return float(np.dot(NEWTON_COSTS, (1, free * dual.size, float(free) ** 3)))
-
-
-def _low_rank_features(dual: StandardDual, budget: Budget) -> FeatureGram | None:
-    """Features that give K to rounding, if few will do, as for a smooth kernel in two or three dimensions."""
-    gram, most = dual.gram, int(min(LOW_RANK, budget.memory / (32 * dual.gram.size)))
-    for rows, rank in (
-        (np.arange(0, gram.size, 1 + gram.size // SAMPLE_ROWS), most * 2 // 3),
-        (np.arange(gram.size), most),
-    ):
-        L = np.empty((len(rows), rank))
-        if (found := fill_factor(gram, rows, L, budget)) in (0, rank) or budget.expired:
-            return None
-    return FeatureGram(np.ascontiguousarray(L[:, :found]))

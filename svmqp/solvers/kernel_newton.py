@@ -1,110 +1,170 @@
-"""The augmented Lagrangian method of `newton`, for a kernel. With w = Σvφ, a step solves one system on the variables
-inside their box. The number of steps hardly grows with C, whereas SMO's does.
+"""The augmented Lagrangian method for a kernel. A step solves one system on the variables inside their box.
+
+The number of steps hardly grows with C, whereas SMO's does.
 """
 
 from __future__ import annotations
 
+from contextlib import suppress
+
 import numpy as np
+from scipy import linalg
 
 from svmqp.gram.cached import CachedGram
+from svmqp.gram.cholesky import cholesky
 from svmqp.gram.operator import ROUNDING
-from svmqp.inputs import Floats, Mask
+from svmqp.inputs import Floats, Indices, Mask
 from svmqp.qp.dual import StandardDual
-from svmqp.qp.iterate import Iterate
-from svmqp.qp.polish import SPARE_VARIABLES
+from svmqp.qp.iterate import Iterate, iterate_at
+from svmqp.qp.polish import NEGLIGIBLE, SPARE_VARIABLES
 from svmqp.qp.scales import typical
 from svmqp.runtime import Budget
-from svmqp.solvers.bordered import BorderedFactor
-from svmqp.solvers.lagrangian import INNER_ACCURACY, MOST_ROUNDS, MOST_STEPS
-from svmqp.solvers.line_search import FULL_STEP, line_search
+from svmqp.solvers.lagrangian import GROWTH, MOST_ROUNDS, Lagrangian, Proximal, Step, Variables
 
-# C rises by this factor a round until it is the problem's own, and after that the penalty σ does.
-GROWTH = 4.0
 # σ starts at this many times C, so that the variables inside their box are hardly more than the free ones.
-STIFFNESS = 4.0
+FIRST_PENALTY = 4.0
+# A factor takes variables in, and holds others at zero, until those are this share of it. Then a new one is cheaper.
+SPARE_SHARE = 0.3
+PREDICT = False
 
 
-def descend(earlier: Iterate, dual: StandardDual, factor: float, budget: Budget) -> Floats | None:
-    """β near the optimum of `dual`, if it gets there. `earlier` is near that of `dual.scaled(1 / factor)`."""
-    dual = dual.on(CachedGram(dual.gram, budget.memory / 2))  # every step multiplies by nearly the same columns
-    inner, beta, unit = _Inner(earlier, budget), earlier.beta, earlier.unit()
+class _TooLargeError(Exception):
+    """Too many variables are inside their box to factor their block."""
+
+
+def descend(earlier: Iterate, dual: StandardDual, factor: float, budget: Budget) -> Iterate | None:
+    """An iterate near the optimum of `dual`, if it gets there. `earlier` is near that of `dual.scaled(1 / factor)`.
+
+    Each round raises C until it is the problem's own, and after that the penalty.
+    """
+    lagrangian = _KernelLagrangian(earlier, budget.memory / 2)
+    unit = earlier.unit()
     costs = np.minimum(dual.upper - dual.lower, unit / dual.ridge) / factor
-    sigma = STIFFNESS / unit * np.minimum(costs, np.abs(beta).max())
-    for count in range(MOST_ROUNDS):
-        rise = min(GROWTH, factor)
-        factor, beta, sigma = factor / rise, rise * beta, sigma * (rise if rise > 1 or not count else GROWTH)
-        if (response := inner.minimise(dual.scaled(1 / factor), beta, sigma)) is None:
-            break
-        violation, beta = float((np.abs(response - beta) / sigma).max()), response
-        budget.report("Newton", violation / unit)
-        in_doubt = np.count_nonzero(~dual.is_free(beta) & (np.abs(inner.residual - dual.ridge * beta) < violation))
-        # A stiffer penalty would turn the rounding in f into error in β.
-        is_stiffest = ROUNDING * typical(sigma * dual.gram.diagonal[dual.rows])[0] * dual.size > 1
-        if budget.is_spent or (factor == 1 and (in_doubt <= SPARE_VARIABLES or is_stiffest)):
-            return dual.balanced(np.clip(factor * beta, dual.lower, dual.upper))
+    share = np.minimum(costs, np.abs(earlier.beta).max()) / unit
+    penalty = FIRST_PENALTY
+    beta = earlier.beta
+    weight = np.zeros(dual.size)
+    residual = earlier.target - earlier.values[dual.rows] - earlier.offsets(weight)[dual.group_of]
+    with suppress(_TooLargeError):
+        for count in range(MOST_ROUNDS):
+            rise = min(GROWTH, factor)
+            factor /= rise
+            beta = rise * beta
+            penalty *= rise if rise > 1 or not count else GROWTH
+            lagrangian.dual = stage = dual.scaled(1 / factor).on(lagrangian.dual.gram)
+            v = Variables(
+                dual.rows, dual.group_of, stage.lower, stage.upper, stage.ridge, share, beta, residual, weight
+            )
+            violation = lagrangian.minimise(v, penalty, PREDICT and rise == 1, NEGLIGIBLE * unit, budget).violation
+            budget.report("Newton", violation / unit)
+            in_doubt = np.count_nonzero(~dual.is_free(beta) & (np.abs(residual - dual.ridge * beta) < violation))
+            # A higher penalty would turn the rounding in f into error in β.
+            is_stiffest = ROUNDING * penalty * typical(share * dual.gram.diagonal[dual.rows])[0] * dual.size > 1
+            if budget.is_spent or (factor == 1 and (in_doubt <= SPARE_VARIABLES or is_stiffest)):
+                return iterate_at(dual, dual.balanced(np.clip(factor * beta, dual.lower, dual.upper)), budget)
     return None
 
 
-class _Inner:
-    """The inner problem. `v`, `values` = Kv and `held` are measured from the first β; `residual` is t − w·φ − b."""
+class _KernelLagrangian(Lagrangian):
+    """w is Σ(first + u)·φ, where `first` is the β that it began at. `z` holds u and Ku, and `outside` their parts from
+    the variables that are not in the Newton system. Those seldom change, so a step needs few columns of K.
+    """
 
-    def __init__(self, iterate: Iterate, budget: Budget) -> None:
-        dual, offsets = iterate.dual, iterate.offsets(np.zeros(iterate.dual.size))
-        self.first, self.budget, self.capacity = iterate.beta, budget, iterate.largest_working_set(budget.memory / 2)
-        self.residual = iterate.target - iterate.values[dual.rows] - offsets[dual.group_of]
-        self.v, self.values, self.held, self.held_values = np.zeros((4, dual.size))
+    factor: BorderedFactor | None
 
-    def minimise(self, dual: StandardDual, beta: Floats, sigma: Floats) -> Floats | None:
-        """The responses, or None if too many are inside their box to factor."""
-        damping = 1 / (1 + sigma * dual.ridge)
-        rate, previous, factor = sigma * damping, None, None
-        for step in range(MOST_STEPS + 1):
-            level = (beta + sigma * self.residual) * damping
-            response = np.minimum(np.maximum(level, dual.lower), dual.upper)
-            inside = level == response
-            if (
-                step == MOST_STEPS
-                or self.budget.is_spent
-                or (previous is not None and np.array_equal(previous, inside))
-            ):
-                break
-            if np.count_nonzero(curved := _with_nearest(dual, inside, level - response)) > self.capacity:
-                return None
-            if factor is None or not factor.follow(curved):
-                factor = BorderedFactor(dual, 1 / rate, curved)
-            step_v, step_values, shifts = self._newton_step(dual, factor, response, curved, rate)
-            change, quadratic = step_values + dual.members @ shifts, float(step_v @ step_values)
-            linear = float((self.first + self.v) @ step_values + shifts @ dual.totals)
-            slope, moved = linear - float(response @ change), response - beta
-            if not slope < 0 or (step and -slope < INNER_ACCURACY * (moved @ (moved / sigma))):
-                break
-            length = line_search(level, rate, change, dual.lower, dual.upper, linear, quadratic, slope)
-            self.v, self.values = self.v + length * step_v, self.values + length * step_values
-            self.residual = self.residual - length * change
-            self.budget.count(1)
-            previous = inside if abs(length - 1) < FULL_STEP else None
-        return response
+    def __init__(self, iterate: Iterate, memory: float) -> None:
+        dual = iterate.dual
+        # Every step multiplies by nearly the same columns.
+        super().__init__(dual.on(CachedGram(dual.gram, memory)), np.zeros((dual.gram.size, 0)))
+        self.first = iterate.beta
+        self.capacity = iterate.largest_working_set(memory)
+        self.z, self.outside = np.zeros((2, 2, dual.size))
 
-    def _newton_step(
-        self, dual: StandardDual, factor: BorderedFactor, response: Floats, inside: Mask, rate: Floats
-    ) -> tuple[Floats, Floats, Floats]:
-        """The steps in v, in Kv and in the offsets that would be optimal if no variable left or entered the box."""
-        goal = response - self.first
+    def rescale(self, scale: float, largest_rate: float) -> None:
+        self.factor = None
+
+    def newton_step(self, v: Variables, proximal: Proximal) -> Step:
+        dual = self.dual
+        inside = v.weight != 0
+        for group in dual.groups:  # an offset needs some curvature, so the nearest variable always counts
+            inside[group.start + np.abs(proximal.unclipped - proximal.point)[group].argmin()] = True
+        if np.count_nonzero(inside) > self.capacity:
+            raise _TooLargeError
+        if self.factor is None or not self.factor.follow(inside):
+            self.factor = BorderedFactor(dual, 1 / proximal.rate, inside)
+        goal = proximal.point - self.first
         held = np.where(inside, 0, goal)
-        self.held, self.held_values = held, self.held_values + _times(dual, held - self.held)
+        self.outside = np.array([held, self.outside[1] + self._times(held - self.outside[0])])
         sums = dual.totals - (self.first + held) @ dual.members
-        free, shifts = factor.solve(goal / rate + self.values - self.held_values, sums)
-        return held + free - self.v, self.held_values + _times(dual, free) - self.values, shifts
+        free, shifts = self.factor.solve(goal / proximal.rate + self.z[1] - self.outside[1], sums)
+        in_u, in_values = direction = self.outside + np.array([free, self._times(free)]) - self.z
+        decrement = (goal - self.z[0]) @ in_values + (proximal.point @ dual.members - dual.totals) @ shifts
+        return Step(direction, in_values + dual.members @ shifts, in_u @ in_values, decrement)
+
+    def _times(self, coef: Floats) -> Floats:
+        rows, coef = self.dual.terms(coef)
+        return self.dual.gram.product(rows, coef)[self.dual.rows] if len(rows) else np.zeros(self.dual.size)
 
 
-def _times(dual: StandardDual, coef: Floats) -> Floats:
-    rows, coef = dual.terms(coef)
-    return dual.gram.product(rows, coef)[dual.rows] if len(rows) else np.zeros(dual.size)
+class BorderedFactor:
+    """Solves (K + ridge)x + offsets = right, with each group's Σx given, on the variables `inside`.
+
+    One Cholesky factor L serves while those change by a few. A variable that enters adds a row to L. One that leaves
+    is `held` by the constraint x = 0, which is kept, like the sums, through the Schur complement of
+    `solved` = L⁻¹ (the constraints' columns). See Nocedal and Wright, "Numerical Optimization", section 16.2.
+    """
+
+    def __init__(self, dual: StandardDual, ridge: Floats, inside: Mask) -> None:
+        self.dual = dual
+        self.ridge = ridge
+        self.variables = np.flatnonzero(inside)
+        rows = dual.rows[self.variables]
+        self.spare = 16 + SPARE_SHARE * len(rows)
+        self.largest = len(rows) + self.spare
+        self.L = cholesky(dual.gram.block(rows, rows), ridge[self.variables])
+        self.held: Indices = self.variables[:0]  # as places in `variables`
+        self.solved = _substitute(self.L, dual.members[self.variables])
+
+    def follow(self, inside: Mask) -> bool:
+        """Change to this set of variables, unless a new factor would be cheaper."""
+        entering = np.setdiff1d(np.flatnonzero(inside), self.variables, assume_unique=True)
+        held = np.flatnonzero(~inside[self.variables])
+        if len(self.variables) + len(entering) > self.largest or len(held) > self.spare:
+            return False
+        released = np.flatnonzero(inside[self.variables[self.held]])
+        leaving = np.setdiff1d(held, self.held, assume_unique=True)
+        columns = _substitute(self.L, np.arange(len(self.L))[:, None] == leaving)
+        self.solved = np.hstack([np.delete(self.solved, len(self.dual.totals) + released, axis=1), columns])
+        self.held = np.append(np.delete(self.held, released), leaving)
+        if len(entering):
+            self._append(entering)
+        return True
+
+    def _append(self, entering: Indices) -> None:
+        dual = self.dual
+        rows = dual.rows[entering]
+        border = _substitute(self.L, dual.gram.block(rows, dual.rows[self.variables]).T)
+        corner = cholesky(dual.gram.block(rows, rows) - border.T @ border, self.ridge[entering])
+        self.L = np.block([[self.L.T, border], [0 * border.T, corner.T]]).T
+        columns = np.pad(dual.members[entering], [(0, 0), (0, len(self.held))]) - border.T @ self.solved
+        self.solved = np.vstack([self.solved, _substitute(corner, columns)])
+        self.variables = np.append(self.variables, entering)
+
+    def solve(self, right: Floats, sums: Floats) -> tuple[Floats, Floats]:
+        """x for every variable, which is 0 outside, and the offsets."""
+        forward = _substitute(self.L, right[self.variables])
+        multipliers = forward @ self.solved - np.append(sums, 0 * self.held)
+        if len(multipliers):
+            schur = cholesky(self.solved.T @ self.solved, 0 * multipliers)
+            multipliers = _substitute(schur, _substitute(schur, multipliers), "T")
+        x = np.zeros(self.dual.size)
+        x[self.variables] = _substitute(self.L, forward - self.solved @ multipliers, "T")
+        x[self.variables[self.held]] = 0
+        return x, multipliers[: len(sums)]
 
 
-def _with_nearest(dual: StandardDual, inside: Mask, excess: Floats) -> Mask:
-    """An offset needs some curvature, so a group with no variable inside takes the nearest."""
-    inside = inside.copy()
-    for group in dual.groups:
-        inside[group.start + np.abs(excess[group]).argmin()] = True
-    return inside
+def _substitute(L: Floats, right: Floats | Mask, transposed: str = "N") -> Floats:
+    """L⁻¹ · right, or L⁻ᵀ · right."""
+    return np.asarray(
+        linalg.solve_triangular(L, right, transposed, lower=True, check_finite=False) if right.size else right
+    )

@@ -1,7 +1,7 @@
 """An augmented Lagrangian method with semismooth Newton steps on (w, b), for explicit features.
 
-Each round minimises the Lagrangian, takes its responses as the new β, and raises the penalty σ. Variables far from
-the margin are set aside, so that late steps touch few rows. A loss with a ridge is smooth, and takes one round.
+Each round minimises the Lagrangian, takes its proximal point as the new β, and raises the penalty σ. Variables far
+from the margin are set aside, so that late steps touch few rows. A loss with a ridge is smooth, and takes one round.
 """
 
 from __future__ import annotations
@@ -14,20 +14,20 @@ from svmqp.inputs import Floats, Indices, Mask, Matrix
 from svmqp.qp.certificate import ROUNDING_LIMIT
 from svmqp.qp.dual import StandardDual
 from svmqp.qp.iterate import Iterate, iterate_at
-from svmqp.qp.polish import MANY_VARIABLES, NEAR_BOUND, NEGLIGIBLE, SPARE_VARIABLES, nearly_bounded
-from svmqp.qp.scales import W_HEADROOM
+from svmqp.qp.polish import MANY_VARIABLES, NEAR_BOUND, NEGLIGIBLE, SPARE_VARIABLES, excess_violation, nearly_bounded
+from svmqp.qp.scales import W_HEADROOM, typical
 from svmqp.runtime import Budget
 from svmqp.runtime.jit import compiled
 from svmqp.solvers import interior
 from svmqp.solvers.coordinates import Descent
-from svmqp.solvers.curvature import NARROW, can_factor
-from svmqp.solvers.lagrangian import MOST_ROUNDS, Lagrangian, Outcome, Variables
+from svmqp.solvers.curvature import NARROW, can_factor, lagrangian_for
+from svmqp.solvers.lagrangian import GROWTH, MOST_ROUNDS, Outcome, Variables
 from svmqp.solvers.row_loops import add_rows
 
 # The first penalty smooths a kink in the loss over this share of the margin.
 FIRST_SMOOTHING = 0.5
-# σ·Kᵢᵢ starts no higher than the first of these, and σ grows by the second each round.
-FIRST_STIFFNESS, GROWTH = 30.0, 4.0
+# σ·Kᵢᵢ starts no higher than this.
+FIRST_STIFFNESS = 30.0
 # After a round of at most this many steps, σ grows twice over.
 EASY_ROUND = 2
 # σ·Kᵢᵢ stays below this, beyond which the Newton system has no digits left.
@@ -36,11 +36,13 @@ STIFFEST = 1e11
 SHRINK_BAND = 0.5
 # One that was set aside is looked at again if it is within this many times the largest change.
 REVIEW_BAND = 2.0
-# A wild weight stiffens its own row by no more than this, which would cost the Newton system its digits.
+# An outlying weight stiffens its own row by no more than this, which would cost the Newton system its digits.
 HEAVIEST = 1e4
 # A warm start skips about three rounds, and begins with the variables this close to the earlier margin.
-WARM_STIFFENING, WARM_BAND = 50.0, 0.15
-# Interior-point steps take over if coordinate descent needs a pass for every so many features to halve the violation.
+WARM_STIFFENING = 50.0
+WARM_BAND = 0.15
+# Interior-point steps take over if coordinate descent, while it is still far from the optimum, needs a pass for every
+# so many features to halve the violation.
 FEATURES_A_PASS = 50
 # After interior-point steps, σ times the margin is this many times the mean β.
 # Far higher, one row that is missing from the active set costs hundreds of factorisations.
@@ -53,19 +55,20 @@ def cold_start(dual: StandardDual, budget: Budget) -> Iterate:
     return iterate_at(dual, dual.balanced(np.zeros(dual.size)), budget)
 
 
-def run(start: Iterate, earlier: Iterate | None, budget: Budget, tolerance: float = NEGLIGIBLE) -> Iterate:
-    """An iterate near the optimum. `tolerance` is the relative violation at which to stop."""
-    dual, beta = start.dual, start.beta.copy()
+def run(start: Iterate, earlier: Iterate | None, budget: Budget) -> Iterate:
+    """An iterate near the optimum. `earlier` is one whose w is likely to be near it already."""
+    dual = start.dual
+    beta = start.beta.copy()
     features, columns = without_empty_columns(dual.gram.root())
-    is_wide = features.shape[1] > NARROW
-    goes_inside = is_wide and can_factor(features.shape[1], budget.memory) and interior.applies_to(dual)
-    if is_wide:
-        descent = Descent(dual, features, dual.gram.diagonal, start.target, beta)
-        most_visits = dual.size * features.shape[1] / FEATURES_A_PASS if goes_inside else np.inf
-        converged = descent.run(tolerance, budget, most_visits)
+    width = features.shape[1]
+    goes_inside = width > NARROW and can_factor(width, budget.memory) and interior.applies_to(dual)
+    if width > NARROW:
+        descent = Descent(dual, features, start.target, beta)
+        has_converged = descent.run(budget, dual.size * width / FEATURES_A_PASS if goes_inside else np.inf)
         beta = descent.beta.copy()
-        if converged or budget.is_spent:
+        if has_converged or budget.is_spent:
             return _iterate(start, beta, descent.w, columns)
+        goes_inside &= descent.is_far
     rounds = _Rounds(dual, features, start.target, beta, budget.memory)
     if goes_inside:
         rounds.begin_inside(budget)
@@ -73,30 +76,26 @@ def run(start: Iterate, earlier: Iterate | None, budget: Budget, tolerance: floa
             return _iterate(start, beta, rounds.w, columns)
     elif earlier is not None and len(earlier.weights):
         rounds.resume(np.append(earlier.weights[columns], earlier.offsets(np.zeros(dual.size))[: len(dual.totals)]))
-    is_done = rounds.run(tolerance, budget)
+    is_done = rounds.run(budget)
     result = _iterate(start, beta, rounds.w, columns)
     is_large = dual.size > MANY_VARIABLES and np.count_nonzero(dual.is_free(beta)) > SPARE_VARIABLES
-    return _refined(result, rounds, columns, tolerance, budget) if is_done and is_large else result
+    return _refined(result, rounds, columns, budget) if is_done and is_large else result
 
 
-def _refined(iterate: Iterate, rounds: _Rounds, columns: Indices | slice, tolerance: float, budget: Budget) -> Iterate:
+def _refined(iterate: Iterate, rounds: _Rounds, columns: Indices | slice, budget: Budget) -> Iterate:
     """The last digits, by rounds on the clearly free variables alone. Polish would take an SVD of all their rows."""
     for _ in range(MOST_REFINEMENTS):
-        (near, bounds), excess = nearly_bounded(iterate), _excess(iterate, tolerance)
+        near, bounds = nearly_bounded(iterate)
+        excess = excess_violation(iterate)
         if not len(near) and excess <= 0:
             break
         rounds.pin(near, bounds)
-        rounds.run(tolerance, budget)
+        rounds.run(budget)
         refined = _iterate(iterate, rounds.all.beta, rounds.w, columns)
-        if not _excess(refined, tolerance) <= max(excess / 2, 0):
+        if not excess_violation(refined) <= max(excess / 2, 0):
             break
         iterate = refined
     return iterate
-
-
-def _excess(iterate: Iterate, tolerance: float) -> float:
-    """The violation beyond rounding and the tolerance."""
-    return iterate.dual.violation(iterate.beta, iterate.gradient(), iterate.noise() + tolerance * iterate.unit())
 
 
 def _iterate(start: Iterate, beta: Floats, w: Floats, columns: Indices | slice) -> Iterate:
@@ -124,34 +123,49 @@ class _Rounds:
     """The outer loop, which updates β in place."""
 
     def __init__(self, dual: StandardDual, features: Matrix, target: Floats, beta: Floats, memory: float) -> None:
-        self.dual, self.target, self.diagonal = dual, target, typical_squared_norm(features)
-        self.lagrangian = Lagrangian(features, len(dual.totals), dual.has_ridge, memory)
+        self.dual = dual
+        self.target = target
+        self.diagonal = typical_squared_norm(features)
+        self.lagrangian = lagrangian_for(dual, features, memory)
         self.w = self.lagrangian.z[: features.shape[1]]
-        # Each variable's σ is in proportion to its cost.
         self.unit = dual.unit or self.diagonal * float(np.abs(beta).sum()) / 100
-        costs = np.ones(dual.size) if dual.may_be_unbounded else (dual.upper - dual.lower) / self.unit
-        if dual.has_ridge and not dual.may_be_unbounded:
-            costs = np.minimum(costs, 1 / dual.ridge)
-        usual = float(np.sort(few := sample(costs))[len(few) // 2])
+        # Each variable's σ is in proportion to its cost.
+        costs = np.minimum((dual.upper - dual.lower) / self.unit, 1 / dual.ridge)
+        if dual.may_be_unbounded:
+            costs[:] = 1
+        # Where most weights are tiny, the others decide w, and set the scale.
+        usual = max(float(typical(sample(costs))[0]), min(costs.max(), 1 / self.diagonal))
         self.smoothing = np.inf if dual.may_be_unbounded else usual / FIRST_SMOOTHING
         self.penalty = min(self.smoothing, FIRST_STIFFNESS / self.diagonal)
-        facts = dual.rows, dual.group_of, dual.lower, dual.upper, dual.ridge, np.minimum(costs / usual, HEAVIEST)
-        self.all = Variables(*facts, beta, target.copy(), np.zeros(dual.size))
-        self.is_active, self.clearance = np.ones(dual.size, bool), np.empty(dual.size)
-        self.predicts, self.unreviewed = False, 0
+        share = np.minimum(costs / usual, HEAVIEST)
+        self.all = Variables(
+            dual.rows,
+            dual.group_of,
+            dual.lower,
+            dual.upper,
+            dual.ridge,
+            share,
+            beta,
+            target.copy(),
+            np.zeros(dual.size),
+        )
+        self.is_active = np.ones(dual.size, bool)
+        self.clearance = np.empty(dual.size)
+        self.predicts = False
+        self.unreviewed = 0
         # The violation that each round left, and its penalty.
         self.history: list[tuple[float, float]] = []
         self.refresh()
 
     def refresh(self) -> None:
-        """Sum the pull of all variables afresh."""
-        self.lagrangian.pull[:] = 0
-        add_rows(self.lagrangian.X, *self.dual.terms(self.all.beta), self.lagrangian.pull)
+        """Sum β·(x, group) over all variables afresh."""
+        self.lagrangian.combination[:] = 0
+        add_rows(self.lagrangian.X, *self.dual.terms(self.all.beta), self.lagrangian.combination)
         self._refresh_sums()
 
     def _refresh_sums(self) -> None:
         for k, total in enumerate(self.dual.totals):
-            self.lagrangian.pull[len(self.w) + k] = self.all.beta[self.dual.groups[k]].sum() - total
+            self.lagrangian.combination[len(self.w) + k] = self.all.beta[self.dual.groups[k]].sum() - total
 
     def pin(self, variables: Indices, values: Floats) -> None:
         """From now on, hold these variables at these values, and all that are on a bound there."""
@@ -160,18 +174,20 @@ class _Rounds:
         moves = (v.lower < v.beta) & (v.beta < v.upper)
         moves[variables] = False
         self.all = v._replace(lower=np.where(moves, v.lower, v.beta), upper=np.where(moves, v.upper, v.beta))
-        self.is_active, self.predicts = moves | (v.weight != 0), False
+        self.is_active = moves | (v.weight != 0)
+        self.predicts = False
         self.refresh()
 
     def begin_inside(self, budget: Budget) -> None:
         """Begin at an interior point near the optimum, with the active set that it shows."""
         v = self.all
-        interior.Interior(self.lagrangian, v, np.array(self.dual.totals, float), self.unit).run(budget)
+        interior.Interior(self.lagrangian, v).run(budget)
         self.penalty = min(CROSSOVER * float(np.abs(v.beta).mean()) / self.unit, STIFFEST / self.diagonal)
         self.history.append((self.unit, self.penalty))
         self.refresh()
         self._review(slice(None))
-        self.is_active, self.predicts = self._near(WARM_BAND * self.unit), True
+        self.is_active = self._near(WARM_BAND * self.unit)
+        self.predicts = True
 
     def resume(self, z: Floats) -> None:
         """Begin at an earlier answer, with the penalty and the active set of a later round."""
@@ -181,22 +197,22 @@ class _Rounds:
             self.penalty = WARM_STIFFENING * self.smoothing
             self.is_active = self._near(WARM_BAND * self.unit)
 
-    def run(self, tolerance: float, budget: Budget) -> bool:
-        """Says whether it reached the relative tolerance."""
+    def run(self, budget: Budget) -> bool:
+        """Says whether the violation became negligible."""
         was_flat = False
         for _ in range(MOST_ROUNDS):
-            outcome = self._round(tolerance * self.unit, budget)
+            outcome = self._round(NEGLIGIBLE * self.unit, budget)
             self._refresh_sums()
             self._update_unit()
             budget.report("Newton", outcome.violation / self.unit)
-            is_near = outcome.is_solved and outcome.violation <= tolerance * self.unit / 2
+            is_near = outcome.is_solved and outcome.violation <= NEGLIGIBLE * self.unit / 2
             inactive = self._inactive_violation(outcome, is_near)
-            if is_near and inactive <= tolerance * self.unit:
+            if is_near and inactive <= NEGLIGIBLE * self.unit:
                 return True
             is_flat = self._is_flat()
             if not np.isfinite(outcome.violation + outcome.mean_change) or (is_flat and was_flat) or budget.is_spent:
                 break
-            if is_flat:  # unless that is only the rounding in the pull
+            if is_flat:  # unless that is only the rounding in the running sum
                 was_flat = True
                 self.refresh()
             self._adjust(outcome, inactive)
@@ -276,7 +292,7 @@ class _Rounds:
 
     def _is_flat(self) -> bool:
         """Whether w is lost in the rounding of Σβx, where that is invisible in f or leaves no answer."""
-        norm, dual = np.linalg.norm(self.w), self.dual
+        dual = self.dual
         if not dual.may_be_unbounded and dual.unit and self.unit > ROUNDING_LIMIT * dual.unit:
             return False
-        return bool(0 < norm <= ROUNDING * np.abs(self.all.beta).sum() * self.diagonal**0.5)
+        return bool(0 < np.linalg.norm(self.w) <= ROUNDING * np.abs(self.all.beta).sum() * self.diagonal**0.5)

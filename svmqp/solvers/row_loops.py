@@ -27,11 +27,6 @@ class Rows(NamedTuple):
         return cls(*row_arrays(features), features.shape[1])
 
 
-def halves(count: int) -> list[slice]:
-    """Parts for the threads to share. They do not depend on how many there are, so neither does any result."""
-    return [slice(0, count // 2), slice(count // 2, count)]
-
-
 def prefetch(array: Array, index: int) -> None:
     """Ask the processor to begin loading this entry. It does nothing unless compiled."""
 

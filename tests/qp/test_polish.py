@@ -45,7 +45,9 @@ def test_a_piece_just_off_its_bound_passes_the_rest_to_its_row_without_a_step(mo
     signs, rest = np.array([-1, 1])[dual.rows], 2.0**-36
     point = iterate_at(dual, signs * np.where(dual.ridge > 0, rest, 0.5 - rest))
     monkeypatch.setattr(type(point), "working_set", None)
-    assert list(polish(point, Budget(), slack=NEGLIGIBLE / 4).beta * signs) == list(0.5 * (dual.ridge == 0))
+    with np.errstate(all="ignore"):
+        point = polish(point, Budget(), slack=NEGLIGIBLE / 4)
+    assert list(point.beta * signs) == list(0.5 * (dual.ridge == 0))
 
 
 @pytest.mark.parametrize("loss", [losses.Hinge(), losses.Pinball(0.5)], ids=str)

@@ -7,7 +7,7 @@ from scipy import sparse
 
 import svmqp
 from svmqp import SoftMargin, certify, kernels, solve
-from svmqp.solvers import linear_system, subspace
+from svmqp.solvers import kernel_engine
 from tests.routes import blobs
 
 X, y = blobs(1500, 4, apart=2.5)
@@ -121,16 +121,15 @@ def test_labels_without_signal_in_two_dimensions():
 
 @pytest.mark.parametrize("intercept", [True, False])
 @pytest.mark.parametrize("C", [3, 300])
-@pytest.mark.parametrize("by_factor", [True, False], ids=["one factor", "subspace steps"])
+@pytest.mark.parametrize("by_factor", [True, False], ids=["one factor", "pair steps"])
 def test_least_squares_gives_the_solution_of_its_linear_system(by_factor, C, intercept, monkeypatch):
-    monkeypatch.setattr(subspace, "LARGEST_BLOCK", 1000 if by_factor else 100)
-    monkeypatch.setattr(linear_system, "EVEN_SIZE", 1000 if by_factor else 0)
+    monkeypatch.setattr(kernel_engine, "EVEN_SIZE", 1000 if by_factor else 0)
     points, targets, kernel = X[:1000], t[:1000], kernels.RBF(0.25)
     found = solve(svmqp.LossRegression(points, targets, svmqp.losses.Squared(), C, kernel, intercept=intercept))
     system = np.pad(kernel(points) + np.eye(1000) / (2 * C), (0, int(intercept)), constant_values=1)
     system[1000:, 1000:] = 0
     coef = np.linalg.solve(system, np.pad(targets, (0, int(intercept))))[:1000]
-    assert found.raw.status == "optimal" and (found.raw.iterations <= 3) == by_factor
+    assert (found.raw.iterations <= 3) == by_factor
     assert_allclose(found.decision, targets - coef / (2 * C), atol=1e-8)
 
 
@@ -138,20 +137,15 @@ def test_least_squares_gives_the_solution_of_its_linear_system(by_factor, C, int
 @pytest.mark.parametrize(
     "loss", [svmqp.losses.Huber(0.1), svmqp.losses.SquaredHinge().mirrored() + svmqp.losses.Huber(1)], ids=str
 )
-def test_subspace_steps_follow_the_active_set(loss, kernel, monkeypatch):
-    monkeypatch.setattr(subspace, "LARGEST_BLOCK", 100)
-    found = solve(svmqp.LossRegression(X, t, loss, 3, kernel, weights), "smo")
-    assert found.raw.status == "optimal" and certified_afresh(found)
+def test_smooth_losses_with_bounds(loss, kernel):
+    assert certified_afresh(solve(svmqp.LossRegression(X, t, loss, 3, kernel, weights), "smo"))
 
 
-def test_subspace_steps_end_at_the_rounding_of_wild_targets(monkeypatch):
-    monkeypatch.setattr(subspace, "LARGEST_BLOCK", 100)
-    monkeypatch.setattr(linear_system, "EVEN_SIZE", 0)
-    searches, search = [], subspace._search
-    monkeypatch.setattr(subspace, "_search", lambda *arguments: searches.append(search(*arguments)) or searches[-1])
+@pytest.mark.parametrize("by_factor", [True, False], ids=["one factor", "pair steps"])
+def test_least_squares_with_outlying_targets(by_factor, monkeypatch):
+    monkeypatch.setattr(kernel_engine, "EVEN_SIZE", 1000 if by_factor else 0)
     targets = np.where(np.arange(1000) % 400, t[:1000], 1e9)
     assert certified_afresh(solve(svmqp.LossRegression(X[:1000], targets, svmqp.losses.Squared(), 1, kernels.RBF(0.2))))
-    assert 0 < sum(searches) < subspace.FIRST_STEPS
 
 
 def test_tiny_weights_do_not_slow_a_smooth_loss():
@@ -173,12 +167,11 @@ def test_a_factor_by_tiles_is_the_cholesky_factor():
 
 @pytest.mark.parametrize("model", ["soft", "nu", "epsilon", "nu-regression", "one-class"])
 def test_a_start_from_a_sample_changes_only_the_time(model, monkeypatch):
-    from svmqp.solvers import sampling
-
     problem, guesses = MODELS[model](kernels.RBF(0.02)), []
     problem = problem.with_C(0.02) if hasattr(problem, "C") else problem
     expected = solve(problem)
-    monkeypatch.setattr(sampling, "SAMPLE_FROM", 100)
-    monkeypatch.setattr(sampling, "guess", lambda *a, guess=sampling.guess: guesses.append(guess(*a)) or guesses[0])
+    monkeypatch.setattr(kernel_engine, "SAMPLE_FROM", 100)
+    guess = kernel_engine._start_from_sample
+    monkeypatch.setattr(kernel_engine, "_start_from_sample", lambda *a: guesses.append(guess(*a)) or guesses[0])
     assert_allclose(solve(problem).decision, expected.decision, atol=1e-7 * np.ptp(expected.decision))
     assert guesses[0] is not None

@@ -7,16 +7,7 @@ import pytest
 
 from svmqp import NotCertifiedError, SoftMargin, kernels, losses, solve
 from svmqp.runtime import Budget
-from svmqp.solvers import (
-    coordinates,
-    interior,
-    kernel_engine,
-    kernel_newton,
-    linear_system,
-    sampling,
-    smo,
-    subspace,
-)
+from svmqp.solvers import coordinates, interior, kernel_engine, kernel_newton, smo
 from svmqp.solvers.lagrangian import Lagrangian
 from tests.routes import blobs
 from tests.solvers.test_features import word_counts
@@ -33,8 +24,11 @@ def without_signal():
 METHODS = {
     "one block": (lambda: SoftMargin(X[::3], y[::3], 30, kernels.RBF(0.5)), smo, "_solve_as_one_block"),
     "working sets": (lambda: SoftMargin(X, y, 30, kernels.RBF(0.5)), smo._Search, "run"),
-    "subspace": (lambda: SoftMargin(X, y, 3, kernels.RBF(0.5), loss=losses.Huber(3)), subspace, "_search"),
-    "one system": (lambda: SoftMargin(X, y, 1e4, kernels.RBF(0.5), loss=losses.Squared()), linear_system, "solve"),
+    "one system": (
+        lambda: SoftMargin(X, y, 1e4, kernels.RBF(0.5), loss=losses.Squared()),
+        kernel_engine,
+        "_solve_linear_system",
+    ),
     "kernel newton": (lambda: SoftMargin(X, y, 2.0**15, kernels.RBF(0.05)), kernel_newton, "descend"),
     "low rank": (without_signal, kernel_engine.newton, "run"),
     "lagrangian": (lambda: SoftMargin(X, y, 30), Lagrangian, "minimise"),
@@ -57,7 +51,6 @@ def on_entering(method, monkeypatch, act):
         act(next((a for a in arguments if isinstance(a, Budget)), None) or arguments[0].budget)
         return original(*arguments)
 
-    monkeypatch.setattr(subspace, "LARGEST_BLOCK", 100 if method == "subspace" else np.inf)
     monkeypatch.setattr(owner, name, entered)
     return make()
 
@@ -94,7 +87,7 @@ def test_a_method_stops_when_the_time_is_up(method, monkeypatch):
 
 
 def test_few_steps_are_not_spent_on_a_sample(monkeypatch):
-    monkeypatch.setattr(sampling, "SAMPLE_FROM", 100)
+    monkeypatch.setattr(kernel_engine, "SAMPLE_FROM", 100)
     with pytest.raises(NotCertifiedError) as caught:
         solve(SoftMargin(X, y, 0.1, kernels.RBF(0.1)), max_iter=20)
     assert caught.value.solution.raw.iterations == 20 and 20 < len(caught.value.solution.support) <= 40
