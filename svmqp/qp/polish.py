@@ -90,7 +90,7 @@ def _converge(iterate: Iterate, budget: Budget, slack: float, free_first: bool =
             break
         budget.report("polishing", relative)
 
-        variables = _choose_working_set(iterate, gradient, violation, budget.memory)
+        variables = choose_working_set(iterate, gradient, violation, budget.memory)
         working = iterate.working_set(variables, gradient, noise, careful=idle_rounds > 0)
         _solve_working_set(working, budget, free_first)
         step = working.beta - iterate.beta[variables]
@@ -102,7 +102,7 @@ def _converge(iterate: Iterate, budget: Budget, slack: float, free_first: bool =
     return False
 
 
-def _choose_working_set(iterate: Iterate, gradient: Floats, violation: float, memory: float) -> Indices:
+def choose_working_set(iterate: Iterate, gradient: Floats, violation: float, memory: float) -> Indices:
     """The free variables, or as many as fit the memory, and the bounded ones that are closest to moving."""
     dual = iterate.dual
     capacity = iterate.largest_working_set(memory)

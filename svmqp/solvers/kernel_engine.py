@@ -137,7 +137,7 @@ def _solve_linear_system(iterate: Iterate, budget: Budget) -> None:
     budget.report("one linear system")
     factor = cache(lambda: kernel_newton.BorderedFactor(dual, dual.ridge, np.ones(dual.size, bool)))
     for _ in range(MOST_SOLVES):
-        if budget.is_spent or excess_violation(iterate) <= 0:
+        if budget.is_spent or excess_violation(iterate, 0.0) <= 0:
             return
         step = factor().solve(iterate.gradient(), dual.totals - iterate.beta @ dual.members)[0]
         iterate.move(np.arange(dual.size), iterate.beta + step)

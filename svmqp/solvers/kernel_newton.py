@@ -25,7 +25,6 @@ from svmqp.solvers.lagrangian import GROWTH, MOST_ROUNDS, Lagrangian, Proximal, 
 FIRST_PENALTY = 4.0
 # A factor takes variables in, and holds others at zero, until those are this share of it. Then a new one is cheaper.
 SPARE_SHARE = 0.3
-PREDICT = False
 
 
 class _TooLargeError(Exception):
@@ -55,7 +54,7 @@ def descend(earlier: Iterate, dual: StandardDual, factor: float, budget: Budget)
             v = Variables(
                 dual.rows, dual.group_of, stage.lower, stage.upper, stage.ridge, share, beta, residual, weight
             )
-            violation = lagrangian.minimise(v, penalty, PREDICT and rise == 1, NEGLIGIBLE * unit, budget).violation
+            violation = lagrangian.minimise(v, penalty, False, NEGLIGIBLE * unit, budget).violation
             budget.report("Newton", violation / unit)
             in_doubt = np.count_nonzero(~dual.is_free(beta) & (np.abs(residual - dual.ridge * beta) < violation))
             # A higher penalty would turn the rounding in f into error in β.

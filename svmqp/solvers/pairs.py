@@ -166,7 +166,7 @@ def pair_steps(
     limit: int,
     budget: Budget,
 ) -> None:
-    """Update β until the violation is `tolerance`, or `share` of what it was. It uses up `gradient`."""
+    """Update β and the gradient until the violation is `tolerance`, or `share` of what it was."""
     columns = dual.ridge, beta, gradient, dual.lower, dual.upper
     edges = dual.edges
     if not dual.totals:
@@ -176,3 +176,4 @@ def pair_steps(
         edges = np.array([0, len(K)])
     budget.count(_steps(K, *columns, edges, tolerance, share, budget.allows(limit)))
     beta[:] = columns[1][: dual.size]
+    gradient[:] = columns[2][: dual.size]

@@ -14,7 +14,7 @@ from svmqp.gram.operator import ROUNDING, Gram
 from svmqp.inputs import Floats, Indices, Mask
 from svmqp.qp.iterate import Iterate
 from svmqp.qp.iterate.kernel import is_past_float64
-from svmqp.qp.polish import NEGLIGIBLE, SPARE_VARIABLES, excess_violation
+from svmqp.qp.polish import NEGLIGIBLE, SPARE_VARIABLES, choose_working_set, excess_violation
 from svmqp.runtime import Budget
 from svmqp.runtime.jit import compiled
 from svmqp.solvers.pairs import STEPS_A_VARIABLE, pair_steps
@@ -31,10 +31,12 @@ ONE_BLOCK = 700
 BLOCK_SHARE = 0.1
 # The violation, relative to the targets, at which the active set is nearly right and polish is faster...
 HAND_OVER = 3e-3
-# ...unless many variables are still in doubt. SMO then goes on, as far as float32 can see...
+# ...unless many variables are still in doubt. SMO then goes on, as far as float32 can see.
 FLOAT32_VIOLATION = 1e-6
-# ...or unless the first search's steps cost less than a factorisation, which takes as long as this many, times free³.
-FACTORING_STEPS = 1e-6
+# With this many free variables, pair steps on their float64 block may be faster than polish's factorisation.
+MANY_FREE = 400
+# They are, as long as steps that cost as much as one factorisation cut the violation by this factor.
+FAST_CONVERGENCE = 30
 # Steps in float32 are trusted to cut the violation by this much.
 REFINEMENT = 1e-4
 # A variable is set aside when it is held on its bound by this share of the current violation.
@@ -61,7 +63,6 @@ def descend(
     gram = dual.gram.rough()
     tolerance = max(HAND_OVER, finest)
     least = np.inf
-    first_step = budget.steps
     while not budget.is_spent:
         search = _Search(iterate, gram, tolerance, budget)
         has_converged = search.run(gives_up)
@@ -74,8 +75,11 @@ def descend(
         is_confirmed = has_converged and violation < 10 * search.tolerance
         free = search.free_count()
         fits_polish = free < 0.8 * iterate.largest_working_set(budget.memory)
-        polish_is_faster = is_confirmed and budget.steps - first_step > FACTORING_STEPS * free**3
-        if (fits_polish and (polish_is_faster or not has_converged)) or excess_violation(iterate, finest) <= 0:
+        if excess_violation(iterate, finest) <= 0 or (fits_polish and not has_converged):
+            break
+        if fits_polish and is_confirmed:
+            if free > MANY_FREE:
+                _solve_free_block(iterate, finest, budget)
             break
         if not violation < least / 2:
             if gram is dual.gram:
@@ -93,6 +97,27 @@ def _solve_as_one_block(iterate: Iterate, budget: Budget) -> None:
     rounding = float(ROUNDING * (iterate.unit() + np.abs(iterate.values).mean()))
     pair_steps(dual, K, beta, iterate.gradient(), rounding, 0.0, STEPS_A_VARIABLE * dual.size, budget)
     iterate.move(np.arange(dual.size), beta)
+
+
+def _solve_free_block(iterate: Iterate, finest: float, budget: Budget) -> None:
+    """Solve polish's working sets by pair steps, for as long as those converge fast."""
+    least = np.inf
+    while 0 < (excess := excess_violation(iterate, finest)) < least / 2:
+        least = excess
+        gradient = iterate.gradient()
+        variables = choose_working_set(iterate, gradient, excess, budget.memory)
+        block = iterate.dual.select(variables)
+        K = block.gram.block(block.rows, block.rows)
+        beta, gradient = iterate.beta[variables], gradient[variables]
+        rounding = float(np.median(iterate.noise()[variables])) / 2
+        before = np.inf
+        while (violation := block.violation(beta, gradient)) > rounding:
+            if budget.is_spent or not violation < before / FAST_CONVERGENCE:
+                return
+            pair_steps(block, K, beta, gradient, rounding / 2, 0.0, 2000 + len(K) * (4 + len(K) // 500), budget)
+            before = violation
+        del K  # before the next is made
+        iterate.move(variables, beta)
 
 
 class _Search:
