@@ -11,8 +11,9 @@ from svmqp.cones.compiling import run_conic
 from svmqp.gram.rows import without_empty_columns
 from svmqp.inputs import Floats
 from svmqp.problems import Problem
+from svmqp.problems.dataset import Geometry, geometry_of
 from svmqp.problems.formulation import Formulation
-from svmqp.problems.geometry import Geometry, geometry_of
+from svmqp.problems.lineage import as_model, states_own_dual
 from svmqp.runtime import Budget
 from svmqp.solvers.attempt import Attempt
 
@@ -58,11 +59,11 @@ def attempt_declared(
     whole = geometry_of(problem.gram)
 
     def run_on(copy: Problem) -> Attempt:
-        formulation: Formulation = getattr(copy.as_model(model or type(problem)), kind)()
-        return formulation.read(run_conic(formulation.cvxpy, solver, budget))
+        formulation: Formulation = getattr(as_model(copy, model or type(problem)), kind)()
+        return formulation._read(run_conic(formulation.cvxpy, solver, budget))
 
-    if problem.states_own_dual:  # nobody knows how its parameters change with the units
-        attempt = run_on(problem.sharing_points(geometry=whole))
+    if states_own_dual(problem):  # nobody knows how its parameters change with the units
+        attempt = run_on(problem._remade(geometry=whole))
         return replace(attempt, w=whole.explicit(attempt.w))
     features, columns = without_empty_columns(whole.features)
     geometry = replace(whole, features=features)
@@ -71,8 +72,8 @@ def attempt_declared(
     # Rows of weight zero would leave an interior-point method no interior.
     kept = np.flatnonzero(problem.sample_weight)
     scaled = geometry.take(kept, feature_scale)
-    conditioned = problem.sharing_points(**problem.in_units(cost_scale, value_scale))
-    attempt = run_on(conditioned.on_points(kept, scaled.X, geometry=scaled))
+    conditioned = problem._remade(**problem.in_units(cost_scale, value_scale))
+    attempt = run_on(conditioned._on_points(kept, scaled.X, geometry=scaled))
 
     coef = np.zeros(problem.size)
     coef[kept] = attempt.coef / cost_scale

@@ -14,6 +14,7 @@ from svmqp.gram.operator import ROUNDING
 from svmqp.inputs import Floats
 from svmqp.problems import Problem
 from svmqp.problems.formulation import Formulation
+from svmqp.problems.lineage import require_standard
 from svmqp.qp.certificate import ROUNDING_LIMIT
 from svmqp.qp.dual import Category, midpoint
 from svmqp.qp.iterate import Iterate, iterate_at
@@ -47,7 +48,7 @@ def choose_solver(problem: Problem, formulation: Formulation | None, name: objec
     if not isinstance(name, str) or name.lower() not in CONIC_SOLVERS + ENGINES:
         raise InputError(f"unknown solver {name!r}. Choose from {', '.join(CONIC_SOLVERS + ENGINES)}.")
     if name.lower() in ENGINES:
-        problem.require_standard(f"solver {name!r}")
+        require_standard(problem, f"solver {name!r}")
         if formulation:
             raise InputError(
                 f"solver {name!r} does not read CVXPY declarations. Use clarabel or osqp, or pass the problem itself."
@@ -121,7 +122,7 @@ def _carried_over(
     problem: Problem, start: Solution | None, merged: Merged, beta: Floats, factor: float = 1.0
 ) -> Iterate | None:
     """β with the earlier solution's w times `factor`, if that solution has one on the same points."""
-    if start and start.iterate and problem.has_points_of(start.problem) and np.isfinite(start.iterate.values).all():
+    if start and start.iterate and problem._has_points_of(start.problem) and np.isfinite(start.iterate.values).all():
         return start.iterate.moved_to(merged.dual, beta, merged.rows, factor)
     return None
 

@@ -19,7 +19,7 @@ from svmqp.gram.operator import ROUNDING
 from svmqp.gram.rows import squared_norms, without_empty_columns
 from svmqp.inputs import Floats, Indices, dense
 from svmqp.qp.dual import UnboundedError
-from svmqp.qp.scales import typical
+from svmqp.qp.scales import TINY, typical
 from svmqp.runtime import Budget
 
 if TYPE_CHECKING:
@@ -139,11 +139,11 @@ class _Face:
         self.path_length += length * np.abs(direction).sum()
         return length, blockers
 
-    def _levelled(self, vector: Floats) -> Floats:
-        """The vector on the loose variables, less its mean in each group."""
-        sums = self.sums * self.loose
-        levelled: Floats = vector * self.loose - (sums @ vector / np.maximum(sums.sum(axis=1), 1)) @ sums
-        return levelled
+    def _summing_to_zero(self, vector: Floats, shares: Floats | float) -> Floats:
+        """The vector, with each group's sum taken from its entries in proportion to their shares."""
+        sums = self.sums * shares
+        result: Floats = vector - (self.sums @ vector / (sums.sum(axis=1) + TINY)) @ sums
+        return result
 
     def step_by_cholesky(self, K: Floats, budget: Budget) -> Floats:
         """Descend with one factor LLᵀ of the face's block K, which it overwrites. Returns the step before rounding.
@@ -156,11 +156,13 @@ class _Face:
         normals = _Basis(np.empty((0, size)))
         for indicator in self.sums:
             normals.add(blas.dtrsv(L, indicator, lower=1))
-        gradient = blas.dtrsv(L, self._levelled(self.gradient), lower=1)
+        gradient = blas.dtrsv(L, self._summing_to_zero(self.gradient, 1.0), lower=1)
         step = np.zeros(size)
         while normals.has_room():
             gradient = normals.remainder(gradient)
-            direction = self._levelled(blas.dtrsv(L, gradient, lower=1, trans=1))
+            direction = blas.dtrsv(L, gradient, lower=1, trans=1) * self.loose
+            # An equal share of the rounding in the sums could be more than the whole β of a row with a tiny weight.
+            direction = self._summing_to_zero(direction, np.abs(direction))
             length, blockers = self.advance(direction, 1.0)
             step += length * direction
             if length == 1 or budget.expired:

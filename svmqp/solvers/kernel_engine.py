@@ -33,7 +33,9 @@ STEPS_A_UNIT = 0.15
 NEWTON_COSTS = 3e4, 0.03, 2e-4
 # After this many steps for each variable, SMO is in trouble.
 STEPS_A_VARIABLE = 12
-# K is then tried for a rank below this, at first on a sample of so many rows.
+# On explicit features SMO runs only when it is asked for by name, so it is given this many.
+EXPLICIT_STEPS = 200
+# Otherwise K is then tried for a rank below this, at first on a sample of so many rows.
 LOW_RANK = 600
 RANK_SAMPLE = 1000
 # From this many rows on, SMO starts from a fit to one row in so many.
@@ -50,14 +52,20 @@ MOST_SOLVES = 4
 
 def run(dual: StandardDual, warm: tuple[Iterate, float] | None, budget: Budget) -> Iterate:
     """An iterate near the optimum. `warm` is a start, with the factor by which it was scaled from an optimum."""
-    # Second-order methods need a convex problem, and explicit features have an engine of their own.
-    is_plain = dual.gram.feature_count < np.inf or dual.gram.definiteness.negative_eigenvalue is not None
-    is_system = not is_plain and not dual.has_bounds and _suits_one_factor(dual, budget)
-    if is_system or is_plain or dual.size <= smo.ONE_BLOCK or budget.is_spent:
-        iterate = warm[0] if warm else cold_start(dual, budget)
-        (_solve_linear_system if is_system else smo.descend)(iterate, budget)
-        return iterate
-    return _from_warm(*warm, budget) if warm else _from_cold(dual, budget)
+    is_convex = dual.gram.definiteness.negative_eigenvalue is None  # as second-order methods need
+    is_explicit = dual.gram.feature_count < np.inf
+    is_system = is_convex and not is_explicit and not dual.has_bounds and _suits_one_factor(dual, budget)
+    is_plain = not is_convex or dual.size <= smo.ONE_BLOCK or budget.is_spent
+    if not (is_system or is_plain or is_explicit):
+        return _from_warm(*warm, budget) if warm else _from_cold(dual, budget)
+    iterate = warm[0] if warm else cold_start(dual, budget)
+    if is_system:
+        _solve_linear_system(iterate, budget)
+    elif is_plain:
+        smo.descend(iterate, budget)
+    elif smo.descend(iterate, budget, gives_up=lambda free: budget.steps > EXPLICIT_STEPS * dual.size):
+        return newton.run(cold_start(dual, budget), None, budget)
+    return iterate
 
 
 def _from_cold(dual: StandardDual, budget: Budget) -> Iterate:

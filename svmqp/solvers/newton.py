@@ -133,8 +133,9 @@ class _Rounds:
         costs = np.minimum((dual.upper - dual.lower) / self.unit, 1 / dual.ridge)
         if dual.may_be_unbounded:
             costs[:] = 1
-        # Where most weights are tiny, the others decide w, and set the scale.
-        usual = max(float(typical(sample(costs))[0]), min(costs.max(), 1 / self.diagonal))
+        # Where most weights are tiny, the others set the scale, as far as the other class can balance them.
+        balanced = min(costs @ (dual.upper > 0), costs @ (dual.lower < 0))
+        usual = max(float(typical(sample(costs))[0]), min(costs.max(), balanced, 1 / self.diagonal))
         self.smoothing = np.inf if dual.may_be_unbounded else usual / FIRST_SMOOTHING
         self.penalty = min(self.smoothing, FIRST_STIFFNESS / self.diagonal)
         share = np.minimum(costs / usual, HEAVIEST)

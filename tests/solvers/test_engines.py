@@ -175,3 +175,11 @@ def test_a_start_from_a_sample_changes_only_the_time(model, monkeypatch):
     monkeypatch.setattr(kernel_engine, "_start_from_sample", lambda *a: guesses.append(guess(*a)) or guesses[0])
     assert_allclose(solve(problem).decision, expected.decision, atol=1e-7 * np.ptp(expected.decision))
     assert guesses[0] is not None
+
+
+@pytest.mark.parametrize("kernel", [kernels.Linear(), kernels.Polynomial(2, coef0=1)], ids=str)
+def test_smo_does_not_follow_a_ray_for_long(kernel):
+    points, labels = blobs(900, 4)
+    problem = svmqp.HardMargin(np.c_[points, points[:, 0] + points[:, 1]], labels, kernel)
+    with pytest.raises(svmqp.NotSeparableError):
+        solve(problem, "smo", max_iter=300_000)
