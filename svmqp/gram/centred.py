@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import copy
 import math
 from dataclasses import replace
-from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from svmqp.gram.definiteness import TestedGram
 from svmqp.gram.expansion import Expansion
-from svmqp.gram.operator import ROUNDING, SUM_ERROR, UNIT, Definiteness, Gram
+from svmqp.gram.operator import SUM_ERROR, UNIT, Definiteness, Gram
 from svmqp.gram.rows import accurate_sum, sample
 from svmqp.inputs import Floats, Indices
 
@@ -25,14 +23,20 @@ class CentredGram(TestedGram):
     """
 
     def __init__(self, parent: TestedGram, known: Definiteness | None = None) -> None:
-        self.parent, self.known, self.affordable_entries = parent, known, parent.affordable_entries
-        self.work, self.strictly_definite = parent.work, parent.strictly_definite
+        self.parent = parent
+        self.known = known
+        self.work = parent.work
+        self.is_held = parent.is_held
+        self.strictly_definite = parent.strictly_definite
         few = sample(np.arange(parent.size))
         distances = parent.diagonal[few] + parent.diagonal[few, None] - 2 * parent.block(few, few)
         central = np.median(distances, axis=1).argmin()
-        self.centre, apart = few[[central]], distances[central][distances[central] > 0]
+        apart = distances[central][distances[central] > 0]
+        self.centre = few[[central]]
         self.offset = (parent.diagonal[few[central]] + (np.median(apart) if len(apart) else 0.0)) / 2
         self.border = parent.block(self.centre, np.arange(parent.size))[0] - self.offset
+        # The error of uᵢ, and of the sums that it enters.
+        self._border_error = parent.product_error(self.centre, np.ones(1)) + 2 * SUM_ERROR * np.abs(self.border)
         self.diagonal = parent.diagonal - 2 * self.border
         self.magnitude = np.sqrt(np.abs(self.diagonal))
 
@@ -43,23 +47,22 @@ class CentredGram(TestedGram):
         return block
 
     def plain_block(self, rows: Indices, cols: Indices) -> Floats:
-        left, right = (self.parent.plain_block(self.centre, part)[0] - self.offset for part in (rows, cols))
-        return np.asarray(self.parent.plain_block(rows, cols) - (left[:, None] + right))
+        return self.parent.plain_block(rows, cols) - (self.border[rows, None] + self.border[cols])
 
     def product(self, cols: Indices, coef: Floats, rows: Indices | None = None) -> Floats:
         border = self.border if rows is None else self.border[rows]
         shifts = border * accurate_sum(coef) + accurate_sum(self.border[cols] * coef)
         return self.parent.product(cols, coef, rows) - shifts
 
-    @cached_property
-    def _border_error(self) -> Floats:
-        """The error of uᵢ, and of the sums that it enters."""
-        return self.parent.product_error(self.centre, np.ones(1)) + 2 * SUM_ERROR * np.abs(self.border)
-
     def product_error(self, cols: Indices, coef: Floats) -> Floats:
-        sizes, errors = np.abs(coef), self._border_error
+        sizes = np.abs(coef)
+        errors = self._border_error
         # The subtraction rounds once more, which is a twentieth of SUM_ERROR.
         return 1.1 * self.parent.product_error(cols, coef) + errors * sizes.sum() + errors[cols] @ sizes
+
+    @property
+    def diagonal_error(self) -> Floats:
+        return self.parent.diagonal_error + 2 * self._border_error + UNIT * np.abs(self.diagonal)
 
     def precise_product(self, cols: Indices, coef: Floats, rows: Indices) -> tuple[Floats, Floats]:
         """Σ coefⱼuⱼ comes from the parent's product at the centre."""
@@ -69,35 +72,23 @@ class CentredGram(TestedGram):
         of_total = abs(total) * (self._border_error[rows] + SUM_ERROR * abs(self.offset))
         return values[:-1] - values[-1] - (self.border[rows] - self.offset) * total, errors[:-1] + errors[-1] + of_total
 
-    def at_centre(self, coef: Floats, w: Floats) -> Any:
+    def at_centre(self, coef: Floats, w: Floats) -> Floats | float:
         return self.border @ coef
 
     def expansion(self, coef: Floats) -> Expansion:
-        total, balanced = coef.sum(axis=0), coef.copy()
+        total = coef.sum(axis=0)
+        balanced = coef.copy()
         balanced[self.centre[0]] -= total
         return replace(self.parent.expansion(balanced), constant=self.offset * total - self.border @ coef)
-
-    def noise(self, cols: Indices, coef: Floats) -> Floats:
-        sizes, border = np.abs(coef), np.abs(self.border)
-        own = super().noise(cols, coef) + ROUNDING * (border * sizes.sum() + border[cols] @ sizes)
-        # Supplied entries are exact, and the terms above bound their sizes.
-        return np.asarray(own + self.parent.noise(cols, coef) if self.known else own)
 
     def first_copies(self) -> Indices:
         return self.parent.first_copies()
 
     def compiled(self) -> Self:
-        return self._over(self.parent.compiled())
+        return self._but(parent=self.parent.compiled())
 
     def rough(self) -> Self:
-        return self._over(self.parent.rough())
-
-    def _over(self, parent: TestedGram) -> Self:
-        if parent is self.parent:
-            return self
-        result = copy.copy(self)
-        result.parent = parent
-        return result
+        return self._but(parent=self.parent.rough())
 
 
 def centred_if_definite(gram: TestedGram) -> Gram:

@@ -1,20 +1,22 @@
-"""Cholesky factors of nearly singular matrices, with large ones spread over the solve's threads."""
+"""Cholesky factors of nearly singular matrices: whole, pivoted, or of low rank."""
 
 from __future__ import annotations
 
 from functools import partial
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import lapack, solve_triangular
 
-from svmqp.gram.operator import ROUNDING
-from svmqp.gram.rows import spans
-from svmqp.inputs import Floats
-from svmqp.runtime import blas, spread
+from svmqp.gram.operator import ROUNDING, Gram
+from svmqp.gram.rows import spans, squared_norms
+from svmqp.inputs import Floats, Indices
+from svmqp.runtime import Budget, blas, spread
 
 # The side of a tile, and the size from which tiles repay their calls. They do not depend on the number of threads,
 # so neither does the result.
 TILE, TILED_FROM = 192, 1000
+# A round of the low-rank factorisation chooses its pivots among this many rows.
+CANDIDATES = 192
 
 
 def cholesky(K: Floats, ridge: Floats) -> Floats:
@@ -64,3 +66,29 @@ def _factor_by_tiles(A: Floats) -> bool:
             [slice(start + width + s.start, start + width + s.stop) for s in strips],
         )
     return False
+
+
+def fill_factor(gram: Gram, rows: Indices, L: Floats, budget: Budget) -> int:
+    """Write columns of L until it is full or only rounding is left of K[rows, rows] − LLᵀ. Returns their number.
+
+    This is randomly pivoted Cholesky (Chen, Epperly, Tropp and Webber, 2022), with a block of pivots a round.
+    It reads only the pivots' columns of K.
+    """
+    remainder = gram.diagonal[rows]
+    tolerance = 64 * ROUNDING * np.median(remainder)
+    rng = np.random.default_rng(0)
+    rank = 0
+    while rank < L.shape[1] and len(left := np.flatnonzero(remainder > tolerance)) and not budget.expired:
+        drawn = left[np.argsort(rng.exponential(size=len(left)) / remainder[left])[:CANDIDATES]]
+        block = gram.block(rows[drawn], rows[drawn]) - L[drawn, :rank] @ L[drawn, :rank].T
+        # Pivots far below the largest of their round would amplify the rounding in the other rows.
+        triangle, order, count, _ = lapack.dpstrf(block, tol=max(1e-4 * block.max(), tolerance / 2), lower=1)
+        if not (count := min(count, L.shape[1] - rank)):
+            break
+        pivots = drawn[order[:count] - 1]
+        columns = gram.block(rows, rows[pivots]) - L[:, :rank] @ L[pivots, :rank].T
+        L[:, rank : rank + count] = new = solve_triangular(triangle[:count, :count], columns.T, lower=True).T
+        remainder -= squared_norms(new)
+        remainder[pivots] = 0
+        rank += count
+    return rank

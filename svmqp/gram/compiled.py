@@ -1,21 +1,45 @@
-"""The Numba back end: compiled loops, spread over threads."""
+"""The Numba back end: compiled loops, spread over threads.
+
+A panel of points is laid out by feature, one point a lane. Each point of the other side then costs, for the
+whole panel, one fused multiply-add for each of its stored values and one exp.
+"""
 
 from __future__ import annotations
 
 import math
 from functools import partial
-from typing import Any
 
 import numpy as np
 
-from svmqp.gram import panels
-from svmqp.gram.backends import FEWEST_LANES, Backend
-from svmqp.gram.lanes import LINE_BYTES
-from svmqp.gram.rows import spans
-from svmqp.gram.tiles import FAR, Formula, Points
+from svmqp.gram.lanes import (
+    LANE_BYTES,
+    LINE_BYTES,
+    LINK_BYTES,
+    Vector,
+    at_least,
+    at_most,
+    exp2,
+    exp2m1,
+    load,
+    load_line,
+    load_link,
+    store,
+)
+from svmqp.gram.rows import SUMMED_ROWS, spans
+from svmqp.gram.tiles import (
+    FAR,
+    FEWEST_LANES,
+    NEGLIGIBLE_EXPONENT,
+    Backend,
+    DenseArrays,
+    Formula,
+    Link,
+    Points,
+    SparseArrays,
+)
 from svmqp.inputs import Array, Floats, Indices, frozen
 from svmqp.runtime import spread, worker_count
-from svmqp.runtime.jit import compiled
+from svmqp.runtime.jit import compiled, inlined
 
 # A job of this many multiplications repays a thread's start; one of the largest takes tens of milliseconds.
 SMALLEST_JOB, LARGEST_JOB = 1 << 23, 1 << 31
@@ -27,70 +51,72 @@ LINK_COST = 16
 MOST_DENSE_FEATURES = 4096
 # From this many multiplications an entry, half of a symmetric block is quicker to copy than to compute.
 MIRRORED_FROM = 64
+# Inner products are made for this many points, which stay in the L1 cache until the link is applied.
+BATCH = 48
+
+EXP, POWER, TANH = map(int, Link)
+EXPM1 = len(Link)
+# What each link's argument is multiplied by, so that a power of two can stand in for exp.
+BASES = {Link.EXP: 1 / math.log(2), Link.POWER: 1.0, Link.TANH: 2 / math.log(2)}
+LOWEST_POWER = NEGLIGIBLE_EXPONENT * BASES[Link.EXP]
+# The link's code, the degree, and the constant r in (t + r)^degree − r^degree.
+Finish = tuple[int, int, float]
+IDENTITY = POWER, 1, 0.0
+# The link, its base, and the formula's scale.
+Settings = tuple[Finish, float, float]
+# coef, sums, block and column: add K @ coef to `sums` or, if `block` has rows, write Kᵀ into it from this column on.
+Output = tuple[Array, Array, Array, int]
 
 
 class CompiledBackend(Backend):
-    def block(
-        self, formula: Formula, A: Points, rows: Indices, B: Points, cols: Indices, out: Floats | None = None
-    ) -> Floats:
-        if not _suits(A, len(cols)):
+    def block(self, formula: Formula, A: Points, rows: Indices, B: Points, cols: Indices, out: Floats) -> Floats:
+        far = _far(A, rows, B)
+        subtract = len(far) == len(rows)
+        if not len(rows) or not _suits(A, len(cols), subtract):
             return super().block(formula, A, rows, B, cols, out)
-        result = np.empty((len(rows), len(cols)), A.shift.dtype) if out is None else out
-        far, no_coef, no_sums = _far(A, rows, B), np.empty((0, 0), result.dtype), np.empty((0, 0))
-        subtract = len(far) == len(rows) > 0
-        if subtract and not _can_subtract(A):
-            return super().block(formula, A, rows, B, cols, result)
-        _run(formula, B, cols, A, rows, no_coef, no_sums, result, subtract)
+        _run(formula, B, cols, A, rows, subtract, np.empty((0, 0), out.dtype), np.empty((0, 0)), out)
         if len(far) and not subtract:
-            result[far] = self.block(formula, A, rows[far], B, cols)
-        return result
+            out[far] = self.block(formula, A, rows[far], B, cols, out[far])
+        return out
 
     def product(self, formula: Formula, A: Points, rows: Indices, B: Points, cols: Indices, coef: Floats) -> Floats:
         far = _far(A, rows, B)
-        subtract = len(far) == len(rows) > 0
-        if not len(cols) or not _suits(B, len(rows)) or (subtract and not _can_subtract(B)):
+        subtract = len(far) == len(rows)
+        if not len(cols) or not _suits(B, len(rows), subtract):
             return super().product(formula, A, rows, B, cols, coef)
+        result = np.zeros((len(rows), *coef.shape[1:]))
         weights = coef.reshape(len(cols), -1).astype(A.shift.dtype, order="C")
-        sums = np.zeros((len(rows), weights.shape[1]))
-        _run(formula, A, rows, B, cols, weights, sums, np.empty((0, 0), weights.dtype), subtract)
-        result = sums.reshape(len(rows), *coef.shape[1:])
+        _run(formula, A, rows, B, cols, subtract, weights, result.reshape(len(rows), -1), weights[:0])
         if len(far) and not subtract:
             result[far] = self.product(formula, A, rows[far], B, cols, coef)
         return result
 
     def pick(self, matrix: Floats, lines: Indices, cols: Indices) -> Floats:
-        result, matrix = np.empty((len(lines), len(cols)), matrix.dtype), frozen(matrix.view())
+        result = np.empty((len(lines), len(cols)))
         parts = spans(len(lines), 1 + JOB_ENTRIES // (8 * len(cols) + 1))
-        spread(lambda part: _gather(matrix, lines[part], cols, result[part]), parts)
+        spread(lambda part: _gather(frozen(matrix.view()), lines[part], cols, result[part]), parts)
         return result
 
     def combine(self, matrix: Floats, lines: Indices, coef: Floats) -> Floats:
-        result, matrix = np.zeros(matrix.shape[1]), frozen(matrix.view())
+        result = np.zeros(matrix.shape[1])
+        lines, coef = (np.append(values, np.zeros(-len(lines) % 4, values.dtype)) for values in (lines, coef))
         parts = spans(len(result), max(len(result) // worker_count() + 1, JOB_ENTRIES // (len(lines) + 1)))
-        spread(lambda part: _add_rows(matrix, lines, coef, part.start, result[part]), parts)
+        spread(lambda part: _add_rows(frozen(matrix.view()), lines, coef, part.start, result[part]), parts)
         return result
 
 
-def _suits(points: Points, lanes: int) -> bool:
-    return lanes >= FEWEST_LANES and (points.X.shape[1] <= MOST_DENSE_FEATURES or not isinstance(points.X, np.ndarray))
-
-
-def _can_subtract(points: Points) -> bool:
-    is_dense = isinstance(points.given, np.ndarray) or isinstance(points.X, np.ndarray)
-    return is_dense and points.X.shape[1] <= MOST_DENSE_FEATURES
+def _suits(points: Points, lanes: int, subtract: bool) -> bool:
+    """Whether the loops take these points. They cannot subtract sparse ones."""
+    X = points.given if subtract else points.X
+    return lanes >= FEWEST_LANES and (X.shape[1] <= MOST_DENSE_FEATURES if isinstance(X, np.ndarray) else not subtract)
 
 
 def _far(A: Points, rows: Indices, B: Points) -> Indices:
-    """Which of `rows` to evaluate by subtracting the points: those that need it, or all if many do."""
-    # On sparse points float32, which is only ever a rough guide, does without.
-    if A.given is None or B.given is None or (A.shift.itemsize < 8 and not _can_subtract(A)):
+    """Which of `rows` to evaluate by subtracting the points: those that need it, or all if most do."""
+    if A.given is None or B.given is None:
         return rows[:0]
     far = np.flatnonzero(A.shift[rows] < -FAR)
-    return np.arange(len(rows)) if 2 * len(far) > len(rows) and _can_subtract(A) else far
-
-
-def _work(points: Points) -> int:
-    return int(LINK_COST + points.X.size // len(points.shift))
+    return np.arange(len(rows)) if 2 * len(far) > len(rows) else far
 
 
 def _run(
@@ -99,42 +125,238 @@ def _run(
     rows: Indices,
     B: Points,
     cols: Indices,
+    subtract: bool,
     coef: Array,
     sums: Array,
     block: Array,
-    subtract: bool,
 ) -> None:
-    if not len(rows) or not len(cols):
-        return
-    loop: Any
+    """Choose the loop, and give each thread some panels of A[rows]."""
+    code = EXPM1 if formula.is_reduced and formula.link is Link.EXP else int(formula.link)
+    settings = (code, formula.degree, formula.constant * formula.is_reduced), BASES[formula.link], formula.scale
     if subtract:
-        loop = partial(panels.dense_panels, A.given_arrays, B.given_arrays, True)
+        loop = partial(_dense_panels, settings, A.given_arrays, B.given_arrays, True)
     elif isinstance(B.X, np.ndarray):
-        loop = partial(panels.dense_panels, A.dense_arrays, B.dense_arrays, False)
+        loop = partial(_dense_panels, settings, A.dense_arrays, B.dense_arrays, False)
+    elif A.scale and B.indicator_values is not None:
+        left = A.own_factors if A is B else A.factors(B.indicator_values)
+        loop = partial(_sparse_panels, (IDENTITY, 1.0, 1.0), left, B.own_factors, True)
     else:
-        loop = partial(panels.sparse_panels, A.sparse_arrays, B.sparse_arrays)
+        loop = partial(_sparse_panels, settings, A.sparse_arrays, B.sparse_arrays, False)
+    cost = LINK_COST + B.X.size // len(B.shift)
+    work = len(rows) * len(cols) * cost
+    jobs = max(1, min(work // SMALLEST_JOB, 8), work // LARGEST_JOB)
     lanes = LINE_BYTES // A.shift.itemsize
-    cost = len(cols) * _work(B)
-    job = min(max(cost * len(rows) // 8, SMALLEST_JOB), LARGEST_JOB)
-    jobs = spans(len(rows), lanes * math.ceil(len(rows) / lanes / max(1, cost * len(rows) // job)))
-    is_mirrored = rows is cols and A is B and len(block) > 0 and _work(B) >= MIRRORED_FROM
+    is_mirrored = rows is cols and A is B and len(block) > 0 and cost >= MIRRORED_FROM
 
     def fill(span: slice) -> None:
-        needed = cols[: span.stop] if is_mirrored else cols
-        loop(*panels.settings_of(formula), rows[span], needed, coef, sums[span], block, span.start)
+        loop(rows[span], cols[: span.stop] if is_mirrored else cols, (coef, sums[span], block, span.start))
         if is_mirrored:
-            _mirror(block, span.start, len(needed))
+            block[span, : span.start] = block[: span.start, span].T
 
-    spread(fill, jobs[::-1] if is_mirrored else jobs)
+    spread(fill, spans(len(rows), lanes * math.ceil(len(rows) / lanes / jobs))[::-1])
+
+
+@inlined
+def _aligned(size: int, like: Array) -> Array:
+    """Zeros that start on a cache line, so that no load straddles two."""
+    memory = np.zeros(size + 64, like.dtype)
+    return memory[(64 - np.intp(memory.ctypes.data) % 64) // like.itemsize :]
+
+
+@inlined
+def _clipped(exponent: Vector, highest: float) -> Vector:
+    return at_most(at_least(exponent, LOWEST_POWER), highest)
+
+
+@inlined
+def _apply_link(finish: Finish, inner: Array, size: int) -> None:
+    link, degree, constant = finish
+    for place in range(0, size, LINK_BYTES // inner.itemsize):
+        value = load_link(inner, place)
+        if link == EXP:
+            value = exp2(_clipped(value, 0.0))
+        elif link == EXPM1:
+            value = exp2m1(_clipped(value, 0.0))
+        elif link == TANH:
+            value = exp2m1(_clipped(value, -LOWEST_POWER))
+            value = value / (value + 2.0)
+        else:
+            factor = value + constant
+            term = value
+            for _ in range(degree - 1):
+                term = term * constant
+                value = value * factor + term
+        store(inner, place, value)
+
+
+@inlined
+def _finish(
+    finish: Finish, inner: Array, stride: int, batch: range, output: Output, first: int, count: int, totals: Array
+) -> None:
+    """Apply the link to a batch of inner products with the `count` rows from `first` on, and sum or store the values.
+
+    In a sum, a term is rounded at most 8 times in its part and 6 times in `totals`. Those go to `sums` by Kahan's
+    method, which leaves behind what it rounds away, and errs by as much as 3 more roundings.
+    """
+    coef, sums, block, column = output
+    line = LINE_BYTES // inner.itemsize
+    if finish != IDENTITY:
+        _apply_link(finish, inner, len(batch) * stride)
+    for k in range(coef.shape[1]):
+        for start in range(0, len(batch), SUMMED_ROWS):
+            part = load_line(inner, start * stride) * coef[np.uintp(batch.start + start), k]
+            for j in range(start + 1, min(start + SUMMED_ROWS, len(batch))):
+                part = load_line(inner, j * stride) * coef[np.uintp(batch.start + j), k] + part
+            store(totals, k * line, part + load_line(totals, k * line))
+        for lane in range(count):
+            row = np.uintp(first + lane)
+            place = np.uintp(k * line + lane)
+            before = sums[row, k]
+            sums[row, k] = after = before + totals[place]
+            totals[place] -= after - before
+    for j in range(len(batch) if len(block) else 0):
+        if count == line:
+            store(block, (batch.start + j) * block.shape[1] + column + first, load_line(inner, j * stride))
+        else:
+            for lane in range(count):
+                block[batch.start + j, column + first + lane] = inner[j * stride + lane]
+
+
+@inlined
+def _six(array: Array, start: int) -> tuple[int, ...]:
+    part = array[start:]
+    return part[0], part[1], part[2], part[3], part[4], part[5]
+
+
+@inlined
+def _inner_products(
+    panel: Array, X: Array, cols: Array, shifts: Array, start: int, stop: int, inner: Array, used: int
+) -> None:
+    """Six points at once fill the registers, and share each load from the panel."""
+    lanes = LANE_BYTES // X.itemsize
+    width = X.shape[1]
+    for j in range(start, stop, 6):
+        a, b, c, d, e, f = _six(cols, j)
+        own = _six(shifts, j)
+        for lane in range(0, used if LANE_BYTES < LINE_BYTES else lanes, lanes):
+            origin = lane * (width + 1)
+            shift = load(panel, origin + width * lanes)
+            p, q, r = shift + own[0], shift + own[1], shift + own[2]
+            s, t, u = shift + own[3], shift + own[4], shift + own[5]
+            for k in range(width):
+                line = load(panel, origin + k * lanes)
+                p, q, r = line * X[a, k] + p, line * X[b, k] + q, line * X[c, k] + r
+                s, t, u = line * X[d, k] + s, line * X[e, k] + t, line * X[f, k] + u
+            for place, total in enumerate((p, q, r, s, t, u)):
+                store(inner, (j - start + place) * used + lane, total)
+
+
+@inlined
+def _distances(panel: Array, X: Array, cols: Indices, factor: float, inner: Array, used: int) -> None:
+    lanes = LANE_BYTES // X.itemsize
+    width = X.shape[1]
+    for j, col in enumerate(cols):
+        for lane in range(0, used, lanes):
+            total = load(panel, lane * (width + 1)) * 0.0
+            for k in range(width):
+                difference = load(panel, lane * (width + 1) + k * lanes) + -X[np.uintp(col), k]
+                total = difference * difference + total
+            store(inner, j * used + lane, total * factor)
 
 
 @compiled
-def _mirror(block: Array, start: int, stop: int) -> None:
-    """block[start:stop, :start] = block[:start, start:stop].T, a few cache lines at a time."""
-    for first in range(0, start, 32):
-        for i in range(np.uintp(start), np.uintp(stop)):
-            for j in range(np.uintp(first), np.uintp(min(first + 32, start))):
-                block[i, j] = block[j, i]
+def _dense_panels(
+    settings: Settings, A: DenseArrays, B: DenseArrays, subtract: bool, rows: Indices, cols: Indices, output: Output
+) -> None:
+    """With `subtract`, the RBF exponent comes from the differences, which keeps its digits far from the centre."""
+    finish, base, scale = settings
+    a_values, a_shift = A
+    b_values, b_shift = B
+    lanes = LANE_BYTES // a_shift.itemsize
+    line = LINE_BYTES // a_shift.itemsize
+    width = a_values.shape[1]
+    factor = a_shift.dtype.type(1.0 if subtract else base * scale)
+    panel = _aligned((width + 1) * line, a_shift)
+    inner = _aligned(BATCH * line, a_shift)
+    totals = _aligned(output[0].shape[1] * line, a_shift)
+    # The last six points may run past the end.
+    padded = np.zeros(len(cols) + 5, np.uintp)
+    shifts = np.zeros(len(cols) + 5, b_shift.dtype)
+    for j, col in enumerate(cols):
+        padded[j] = col
+        shifts[j] = base * b_shift[col]
+    for first in range(0, len(rows), line):
+        count = min(line, len(rows) - first)
+        used = (count + lanes - 1) // lanes * lanes
+        # The panel holds one vector of points after another: all of their features, and then their shifts.
+        for lane, row in enumerate(rows[first : first + count]):
+            origin = lane // lanes * lanes * width + lane
+            for k in range(width):
+                panel[np.uintp(origin + k * lanes)] = factor * a_values[np.uintp(row), k]
+            panel[origin + width * lanes] = base * a_shift[row]
+        totals[:] = 0
+        for start in range(0, len(cols), BATCH):
+            stop = min(start + BATCH, len(cols))
+            if subtract:
+                _distances(panel, b_values, cols[start:stop], -base * scale / 2, inner, used)
+            else:
+                _inner_products(panel, b_values, padded, shifts, start, stop, inner, used)
+            _finish(finish, inner, used, range(start, stop), output, first, count, totals)
+
+
+@inlined
+def _entries(starts: Array, row: int) -> range:
+    return range(np.uintp(starts[np.uintp(row)]), np.uintp(starts[np.uintp(row + 1)]))
+
+
+@compiled
+def _sparse_panels(
+    settings: Settings, A: SparseArrays, B: SparseArrays, multiply: bool, rows: Indices, cols: Indices, output: Output
+) -> None:
+    """With `multiply`, values and shifts are `Points.factors`, so a kernel value is a product of them."""
+    finish, base, scale = settings
+    a_starts, a_features, a_values, a_shift, width = A
+    b_starts, b_features, b_values, b_shift, _ = B
+    lanes = LINE_BYTES // a_shift.itemsize
+    longest = 0
+    for row in rows:
+        longest = max(longest, a_starts[row + 1] - a_starts[row])
+    # Line 0 stays blank, for the features that the panel lacks; line 1 holds the shifts.
+    panel = _aligned((2 + min(width, lanes * longest)) * lanes, a_shift)
+    panel[:] = multiply
+    line_of = np.zeros(width, np.uint32)
+    inner = _aligned(BATCH * lanes, a_shift)
+    totals = _aligned(output[0].shape[1] * lanes, a_shift)
+    for first in range(0, len(rows), lanes):
+        own_rows = rows[first : first + lanes]
+        free = 2 * lanes
+        for lane, row in enumerate(own_rows):
+            panel[lanes + lane] = base * a_shift[row]
+            for p in _entries(a_starts, row):
+                feature = a_features[p]
+                if line_of[feature] == 0:
+                    line_of[feature] = free
+                    free += lanes
+                panel[np.uintp(line_of[feature] + lane)] = base * scale * a_values[p]
+        totals[:] = 0
+        for start in range(0, len(cols), BATCH):
+            batch = range(start, min(start + BATCH, len(cols)))
+            for j in batch:
+                col = cols[np.uintp(j)]
+                if multiply:
+                    value = load_line(panel, lanes) * b_shift[np.uintp(col)]
+                    for p in _entries(b_starts, col):
+                        value = load_line(panel, line_of[b_features[p]]) * value
+                else:
+                    value = load_line(panel, lanes) + base * b_shift[np.uintp(col)]
+                    for p in _entries(b_starts, col):
+                        value = load_line(panel, line_of[b_features[p]]) * b_values[p] + value
+                store(inner, (j - start) * lanes, value)
+            _finish(finish, inner, lanes, batch, output, first, len(own_rows), totals)
+        panel[:free] = multiply
+        for row in own_rows:
+            for p in _entries(a_starts, row):
+                line_of[a_features[p]] = 0
 
 
 @compiled
@@ -142,12 +364,10 @@ def _add_rows(matrix: Array, lines: Indices, coef: Floats, start: int, result: F
     """Four rows at a time, as memory serves several streams twice as fast as one, added up by Kahan's method."""
     lost = np.zeros(len(result))
     stop = start + len(result)
-    weights = np.append(coef, np.zeros(3))
     for k in range(0, len(lines), 4):
-        i, j, m = min(k + 1, len(lines) - 1), min(k + 2, len(lines) - 1), min(k + 3, len(lines) - 1)
-        a, b = matrix[lines[k], start:stop], matrix[lines[i], start:stop]
-        c, d = matrix[lines[j], start:stop], matrix[lines[m], start:stop]
-        p, q, r, s = weights[k], weights[k + 1], weights[k + 2], weights[k + 3]
+        a, b = matrix[lines[k], start:stop], matrix[lines[k + 1], start:stop]
+        c, d = matrix[lines[k + 2], start:stop], matrix[lines[k + 3], start:stop]
+        p, q, r, s = coef[k : k + 4]
         for column in range(len(result)):
             before = result[column]
             term = lost[column] + p * a[column] + q * b[column] + r * c[column] + s * d[column]
@@ -156,11 +376,7 @@ def _add_rows(matrix: Array, lines: Indices, coef: Floats, start: int, result: F
 
 
 @compiled
-def _gather(matrix: Array, rows: Indices, cols: Indices, result: Array) -> None:
-    for i in range(0, len(rows), 4):
-        j, k, m = min(i + 1, len(rows) - 1), min(i + 2, len(rows) - 1), min(i + 3, len(rows) - 1)
-        a, b, c, d = matrix[rows[i]], matrix[rows[j]], matrix[rows[k]], matrix[rows[m]]
-        p, q, r, s = result[i], result[j], result[k], result[m]
-        for place in range(len(cols)):
-            column = np.uintp(cols[place])
-            p[place], q[place], r[place], s[place] = a[column], b[column], c[column], d[column]
+def _gather(matrix: Array, lines: Indices, cols: Indices, result: Array) -> None:
+    for i, line in enumerate(lines):
+        for j, col in enumerate(cols):
+            result[i, j] = matrix[np.uintp(line), np.uintp(col)]

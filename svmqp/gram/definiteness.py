@@ -7,13 +7,14 @@ from __future__ import annotations
 
 import math
 from contextvars import copy_context
+from functools import cached_property, partial
 
 import numpy as np
 from scipy import linalg
 
 from svmqp.gram.cholesky import try_cholesky
-from svmqp.gram.operator import DENSE_ROWS, ROUNDING, STRIP_ENTRIES, Definiteness, Gram
-from svmqp.gram.rows import spans
+from svmqp.gram.operator import DENSE_ROWS, ROUNDING, Definiteness, Gram
+from svmqp.gram.rows import sample, strips
 from svmqp.inputs import Floats, Indices
 from svmqp.runtime import own_threads, spread
 from svmqp.runtime.budget import is_out_of_time
@@ -25,8 +26,8 @@ SINGLE_ROUNDING = float(np.finfo(np.float32).eps)
 SAMPLES = 32, 1000
 # The search for a negative direction spans this many, built in 2 to 8 passes over the matrix.
 DIRECTIONS, FEWEST_PASSES, MOST_PASSES = 256, 2, 8
-# Each pass is summed in this many parts, however many threads there are, so that they do not change the result.
-SHARES = 4
+# A pass over values that are computed takes at most this many of them.
+PASS_ENTRIES = 2**28
 UNFINISHED = Definiteness(note="Time ran out while the Gram matrix's definiteness was tested.", is_unfinished=True)
 
 
@@ -34,13 +35,11 @@ class TestedGram(Gram):
     """A matrix that is tested, unless its definiteness is `known`."""
 
     known: Definiteness | None = None
-    # The most entries that the search for a negative direction may ask for.
-    affordable_entries = math.inf
     _found: Definiteness | None = None
 
     @property
     def definiteness(self) -> Definiteness:
-        found = self.known or self._found or examine(self, self.affordable_entries)
+        found = self.known or self._found or examine(self, np.arange(self.size))
         self._found = None if found.is_unfinished else found
         return found
 
@@ -48,39 +47,45 @@ class TestedGram(Gram):
         overall = self.definiteness
         if not overall.is_assumed or len(rows := np.unique(rows)) in (0, self.size):
             return overall
-        found = examine(self.take(rows), self.affordable_entries, _is_rounded(self))
+        found = examine(self, rows, _is_rounded(self))
         if found.negative_eigenvalue is not None or found.is_unfinished:
             return found
         passed = "the same tests" if found.is_assumed else "a complete test"
         return Definiteness(None, f"{overall.note} The {len(rows):,} support vectors' block passed {passed}.", True)
 
-    def bounds(self) -> Floats:
-        """A `magnitude` for a matrix known only through its entries. Only in a PSD one does the diagonal bound them."""
+    def absolute_product(self, cols: Indices, coef: Floats) -> Floats:
+        """A bound on |K| @ |coef|. The tests allow an entry to exceed its `magnitude` a little, but not its length."""
+        lengths = lengths_of(self.magnitude**2)
+        return float(lengths[cols] @ np.abs(coef)) * lengths
+
+    @cached_property
+    def magnitude(self) -> Floats:  # type: ignore[override]
+        """For a matrix known only through its entries. Only in a PSD one does the diagonal bound them."""
         if self.definiteness.negative_eigenvalue is None:
             return np.sqrt(np.abs(self.diagonal))
         # Some columns stand for all only in a function's matrix that is too large to test whole.
-        rows, cols = np.arange(self.size), _evenly(self.size, self.size if self.is_held else min(self.size, SAMPLES[1]))
-        blocks = (self.block(rows[part], cols) for part in spans(self.size, STRIP_ENTRIES // len(cols)))
-        largest: Floats = np.concatenate([np.abs(K).max(axis=1) for K in blocks])
-        return np.sqrt(largest + np.abs(self.diagonal))
+        rows = np.arange(self.size)
+        cols = rows if self.is_held else _evenly(rows, SAMPLES[1])
+        largest = [np.abs(self.block(rows[part], cols)).max(axis=1) for part in strips(self.size, len(cols))]
+        return np.sqrt(np.concatenate(largest) + np.abs(self.diagonal))
 
 
-def examine(gram: Gram, affordable_entries: float = math.inf, is_rounded: bool = False) -> Definiteness:
-    """Test all of a small matrix. In a large one, look for a proof that it is indefinite, and say where."""
-    size = gram.size
+def examine(gram: Gram, rows: Indices, is_rounded: bool = False) -> Definiteness:
+    """Test all of a small block. In a large one, look for a proof that it is indefinite, and say where."""
+    size = len(rows)
     if size > SAMPLES[1] and is_out_of_time():
         return UNFINISHED
     for count in SAMPLES[: (size > SAMPLES[0]) + (size > DENSE_ROWS)]:
-        sample = _evenly(size, count)
-        K = gram.block(sample, sample)
+        K = gram.block(few := _evenly(rows, count), few)
         if (eigenvalue := negative_eigenvalue(K, is_rounded or is_single_precision(K))) is not None:
             return Definiteness(eigenvalue)
     if size <= DENSE_ROWS:
-        return Definiteness(negative_eigenvalue(gram.whole(), is_rounded))
+        K = gram.whole() if size == gram.size else gram.block(rows, rows)
+        return Definiteness(negative_eigenvalue(K, is_rounded))
     is_rounded = is_rounded or _is_rounded(gram)
-    count = int(min(size, math.sqrt(2 * affordable_entries / FEWEST_PASSES)))
-    passes = int(min(MOST_PASSES, 2 * affordable_entries / count**2))
-    eigenvalue = _search(gram if count == size else gram.take(_evenly(size, count)), passes, is_rounded)
+    count = size if gram.is_held else min(size, math.isqrt(PASS_ENTRIES))
+    passes = MOST_PASSES if gram.is_held else int(np.clip(PASS_ENTRIES / count**2 / 2, FEWEST_PASSES, MOST_PASSES))
+    eigenvalue = _search(gram, _evenly(rows, count), passes, is_rounded)
     if eigenvalue is not None:
         return Definiteness(eigenvalue)
     if is_out_of_time():
@@ -103,66 +108,52 @@ def negative_eigenvalue(K: Floats, is_rounded: bool = False) -> float | None:
         if not try_cholesky(padded)[1]:
             return None
     lowest = float(linalg.eigvalsh(K, subset_by_index=(0, 0), check_finite=False)[0])
-    if lowest < -len(K) * ROUNDING * max(K.max(), -K.min()):
-        return lowest
-    # A huge row has drowned it, so settle for a Rayleigh quotient.
+    # Where a huge row has drowned it, settle for an upper bound.
+    return lowest if lowest < -len(K) * ROUNDING * max(K.max(), -K.min()) else _rayleigh_quotient(K, lengths)
+
+
+def _rayleigh_quotient(K: Floats, lengths: Floats) -> float:
+    """K's Rayleigh quotient at the lowest eigenvector of the scaled matrix."""
     values, vectors = linalg.eigh(K / lengths / lengths[:, None], subset_by_index=(0, 0), check_finite=False)
     return float(values[0] / np.sum((vectors[:, 0] / lengths) ** 2))
 
 
-def _search(gram: Gram, passes: int, is_rounded: bool) -> float | None:
-    """Block Lanczos for a negative Rayleigh quotient. Its first pass also checks every 2 × 2 minor."""
-    size, width, lengths = gram.size, DIRECTIONS // passes, lengths_of(gram.diagonal)
-    roots = np.sqrt(np.abs(gram.diagonal) + _allowance(np.ones(4), size, is_rounded) * lengths**2)
-    if (lowest := float((gram.diagonal / lengths**2).min())) < -_allowance(np.ones(1), size, is_rounded):
-        return min(float(gram.diagonal.min()), lowest * np.finfo(float).tiny)
-    basis, projected = np.empty((passes * width, size)), np.zeros((passes * width,) * 2)
-    images: Floats = np.random.default_rng(0).standard_normal((width, size))
-    for done in range(0, passes * width, width):
+def _search(gram: Gram, rows: Indices, passes: int, is_rounded: bool) -> float | None:
+    """Block Lanczos (Golub and Underwood, 1977) for a negative Rayleigh quotient, and a test of every 2 × 2 minor.
+
+    SciPy's Lanczos takes one pass over the matrix for each direction, and its LOBPCG keeps too few directions.
+    """
+    size = len(rows)
+    lengths = lengths_of(gram.diagonal[rows])
+    roots = np.sqrt(np.maximum(gram.diagonal[rows] + _allowance(np.ones(4), size, is_rounded) * lengths**2, 0))
+    images = np.random.default_rng(0).standard_normal((size, DIRECTIONS // passes))
+    basis = all_images = images[:, :0]
+    broken: list[Indices] = []
+    context = copy_context()
+
+    def multiply(directions: Floats, span: slice) -> None:
+        if broken or context.copy().run(is_out_of_time):
+            return
+        strip = gram.block(rows[span], rows) if size < gram.size else gram.lines(span)
+        images[span] = strip @ directions / lengths[span, None]
+        if not all_images.size and (excess := np.abs(strip) - roots[span, None] * roots).max() > 0:
+            i, j = divmod(int(excess.argmax()), size)
+            broken.append(np.unique([span.start + i, j]))
+
+    for _ in range(passes):
         for _ in range(2):  # once more, as a matrix of low rank leaves nothing but rounding
-            images = np.linalg.qr((images - images @ basis[:done].T @ basis[:done]).T)[0].T
-        basis[done : done + width] = images
-        images, eigenvalue = _multiply(gram, images / lengths, None if done else roots)
-        if eigenvalue is not None or is_out_of_time():
-            return eigenvalue
-        images /= lengths
-        projected[done : done + width, : done + width] = images @ basis[: done + width].T
-    values, vectors = linalg.eigh(projected, lower=True, check_finite=False)
-    if values[0] >= -4 * _allowance(values, size, is_rounded):
+            images = np.linalg.qr(images - basis @ (basis.T @ images))[0]
+        basis = np.hstack([basis, images])
+        # A user's function may not be safe on several threads.
+        spread(partial(multiply, images / lengths[:, None]), strips(size, size), alone=not gram.is_held)
+        all_images = np.hstack([all_images, images])
+    if broken:
+        minor = gram.block(rows[broken[0]], rows[broken[0]])
+        return negative_eigenvalue(minor) or _rayleigh_quotient(minor, lengths[broken[0]])
+    values, vectors = linalg.eigh(basis.T @ all_images, check_finite=False)
+    if is_out_of_time() or values[0] >= -4 * _allowance(values, size, is_rounded):
         return None
-    return float(values[0] / np.sum((vectors[:, 0] @ basis / lengths) ** 2))
-
-
-def _multiply(gram: Gram, directions: Floats, roots: Floats | None) -> tuple[Floats, float | None]:
-    """directions @ K from K's lower triangle. With `roots`, also the negative eigenvalue of any 2 × 2 block."""
-    parts, context = spans(gram.size, 1 + STRIP_ENTRIES // gram.size), copy_context()
-    images = np.zeros((SHARES, *directions.shape))
-    eigenvalues: list[float] = []
-
-    def work(share: int) -> None:
-        for part in parts[share::SHARES]:
-            if len(eigenvalues) > 0 or context.copy().run(is_out_of_time):
-                return
-            strip = gram.strip(part)
-            images[share, :, part] += directions[:, : part.stop] @ strip.T
-            images[share, :, : part.start] += directions[:, part] @ strip[:, : part.start]
-            if roots is not None and (eigenvalue := _broken_minor(gram, strip, part.start, roots)) is not None:
-                eigenvalues.append(eigenvalue)
-
-    # A user's function may not be safe on several threads.
-    spread(work, range(SHARES), alone=not gram.is_held)
-    return images.sum(axis=0), min(eigenvalues, default=None)
-
-
-def _broken_minor(gram: Gram, strip: Floats, first: int, roots: Floats) -> float | None:
-    """The negative eigenvalue of a 2 × 2 block with Kᵢⱼ² > KᵢᵢKⱼⱼ, if these rows have one."""
-    shares = strip / roots[: strip.shape[1]]
-    broken = np.flatnonzero(np.maximum(shares.max(axis=1), -shares.min(axis=1)) > roots[first : first + len(strip)])
-    if not len(broken):
-        return None
-    i, j = broken[0], np.abs(shares[broken[0]]).argmax()
-    a, b, c = gram.diagonal[first + i], strip[i, j], gram.diagonal[j]
-    return float((a * c - b * b) / ((a + c) / 2 + math.hypot((a - c) / 2, b)))
+    return float(values[0] / np.sum((basis @ vectors[:, 0] / lengths) ** 2))
 
 
 def _allowance(entries: Floats, size: int, is_rounded: bool) -> float:
@@ -177,13 +168,13 @@ def lengths_of(diagonal: Floats) -> Floats:
     return np.sqrt(sizes + (used[(len(used) - 1) // 2] if len(used) else 1e-100))
 
 
-def _evenly(size: int, count: int) -> Indices:
-    return np.linspace(0, size - 1, count).astype(np.intp)
+def _evenly(rows: Indices, count: int) -> Indices:
+    return rows[np.linspace(0, len(rows) - 1, count).astype(np.intp)]
 
 
 def _is_rounded(gram: Gram) -> bool:
-    sample = _evenly(gram.size, 4 * SAMPLES[0])
-    return is_single_precision(gram.block(sample, sample))
+    few = sample(np.arange(gram.size))
+    return is_single_precision(gram.block(few, few))
 
 
 def is_single_precision(K: Floats) -> bool:

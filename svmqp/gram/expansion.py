@@ -7,19 +7,18 @@ from collections.abc import Callable
 from dataclasses import dataclass, fields
 from functools import cached_property, partial
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from svmqp.gram.backends import FEWEST_LANES
 from svmqp.gram.rows import CACHE_ENTRIES, minus, spans
+from svmqp.gram.tiles import FEWEST_LANES
 from svmqp.inputs import Floats, Indices, Matrix
 from svmqp.migration import public
 from svmqp.runtime import own_threads
 
 if TYPE_CHECKING:
-    from svmqp.gram.computed import ComputedGram
-    from svmqp.kernels.base import Kernel
+    from svmqp.gram.computed import ComputedGram, Kernel
 
 # With a kernel, new points are taken this many values or rows at a time, which is enough for all threads.
 KERNEL_ENTRIES, CHUNK_ROWS = 1 << 21, 1 << 14
@@ -52,11 +51,11 @@ class Expansion:
         return cls(kernel, None, w, centre)
 
     @property
-    def parts(self) -> dict[str, Any]:
+    def parts(self) -> dict[str, object]:
         """A public kernel and plain arrays, from which `Expansion(**parts)` makes this again."""
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return Expansion, tuple(self.parts.values())
 
     def __call__(self, X: Matrix) -> Floats:
@@ -94,7 +93,7 @@ class Expansion:
             return lambda X: np.zeros((X.shape[0], *coef.shape[1:])), self.constant
         if kernel is None or kernel.takes_gram:
             return lambda X: self._combine(X[:, points]), self.constant
-        gram, constant = kernel.operator(points), self.constant
+        gram, constant = kernel._operator(points), self.constant
         if gram.level:
             # K is nearly constant. That part is multiplied by Σcoef alone, where it cannot swamp the rest.
             total = coef.sum(axis=0)

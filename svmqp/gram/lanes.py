@@ -17,11 +17,14 @@ from numba import types
 from numba.core import cgutils, codegen, config
 from numba.extending import intrinsic, models, overload, register_model
 
+Vector = Any
 # Six of these vectors must fit in the registers, with a few to spare.
 _FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 LANE_BYTES = 256 if "+avx512f" in _FEATURES else 64
 # A whole line of a panel, which is one or several of those. It fills half the registers at most.
 LINE_BYTES = 256
+# A link such as exp is one long chain of steps. Four registers at once keep the processor busy.
+LINK_BYTES = max(LANE_BYTES, 128)
 # By bits in a float: the bits in its mantissa, and the degree at which a polynomial for 2^x is within one ulp.
 MANTISSA, DEGREE = {32: 23, 64: 52}, {32: 5, 64: 11}
 
@@ -64,24 +67,8 @@ def load_line(_: Any, array: Any, offset: Any) -> Any:
 
 
 @intrinsic
-def load_four(_: Any, array: Any, offset: Any) -> Any:
-    return _loader(array, array.dtype.bitwidth // 2)
-
-
-@intrinsic
-def transposed(_: Any, square: Any) -> Any:
-    """The columns of a tuple of four vectors of four."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        def shuffles(pairs: Any, masks: Any) -> list[Any]:
-            indices = ir.VectorType(cgutils.int32_t, 4)
-            return [builder.shuffle_vector(*pair, ir.Constant(indices, mask)) for mask in masks for pair in pairs]
-
-        a, b, c, d = cgutils.unpack_tuple(builder, values[0])
-        p, q, r, s = shuffles([(a, b), (c, d)], [[0, 4, 2, 6], [1, 5, 3, 7]])
-        return context.make_tuple(builder, square, shuffles([(p, q), (r, s)], [[0, 1, 4, 5], [2, 3, 6, 7]]))
-
-    return square(square), emit
+def load_link(_: Any, array: Any, offset: Any) -> Any:
+    return _loader(array, LINK_BYTES)
 
 
 @intrinsic

@@ -2,22 +2,23 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
+from scipy import sparse
 from scipy.linalg import lapack
 
 from svmqp.errors import TooLargeError
-from svmqp.gram.expansion import Expansion
 from svmqp.gram.rows import spans
 from svmqp.inputs import Floats, Indices, Matrix
 
 if TYPE_CHECKING:
-    from svmqp.kernels.base import Kernel
+    from svmqp.gram.computed import Kernel
+    from svmqp.gram.expansion import Expansion
 
 # The unit roundoff u: one float64 operation errs by at most this share of its result, barring underflow.
 UNIT = 2.0**-53
@@ -26,6 +27,8 @@ UNIT = 2.0**-53
 SUM_ERROR = 20 * UNIT
 # The relative error that we allow one float64 inner product: a few units in the last place.
 ROUNDING = 4 * float(np.finfo(np.float64).eps)
+# Roundings of either sign cancel, so an error is seldom more than this share of its worst case.
+USUAL_SHARE = 1 / 32
 # The most rows for which a whole Gram matrix is built. Clarabel needs about 2 GB and a minute at this size.
 DENSE_ROWS = 4000
 # From this many multiplications, reading a kernel value from memory beats computing it.
@@ -58,11 +61,11 @@ class Gram(ABC):
     diagonal: Floats
     magnitude: Floats
     # Distinct points have independent features, as with the RBF kernel.
-    strictly_definite = False
+    strictly_definite: bool
     # About how many multiplications an entry takes, if it is computed from the points.
-    work = 0
+    work: int
     # Whether the entries, or features that give them, are in memory.
-    is_held = False
+    is_held: bool
     # How many explicit features it is known through.
     feature_count: float = math.inf
 
@@ -92,6 +95,11 @@ class Gram(ABC):
         underflow (Higham, "Accuracy and Stability of Numerical Algorithms", 2002).
         """
 
+    @property
+    @abstractmethod
+    def diagonal_error(self) -> Floats:
+        """A proven bound on the error of each entry of `diagonal`."""
+
     def precise_product(self, cols: Indices, coef: Floats, rows: Indices) -> tuple[Floats, Floats]:
         """`product` on some rows, with five or more further digits where that can be done, and its proven error."""
         return self.product(cols, coef, rows), self.product_error(cols, coef)[rows]
@@ -100,17 +108,22 @@ class Gram(ABC):
     def expansion(self, coef: Floats) -> Expansion:
         """The function Σ coefᵢ K(xᵢ, ·). `coef` has one entry a row, or one column a function."""
 
+    @abstractmethod
+    def first_copies(self) -> Indices:
+        """For each row, the first row known to be the same point."""
+
     @property
-    def definiteness(self) -> Definiteness:
-        return Definiteness()
+    @abstractmethod
+    def definiteness(self) -> Definiteness: ...
 
     def definiteness_on(self, rows: Indices) -> Definiteness:
         """`definiteness`, after a further test of these rows' block wherever it was only assumed."""
         return self.definiteness
 
     def noise(self, cols: Indices, coef: Floats) -> Floats:
-        """The rounding error to expect in each row of `product(cols, coef)`."""
-        return ROUNDING * float(self.magnitude[cols] @ np.abs(coef)) * self.magnitude
+        """The rounding error to expect in each row of `product(cols, coef)`, where solvers stop. It is no bound."""
+        summing = ROUNDING * float(self.magnitude[cols] @ np.abs(coef)) * self.magnitude
+        return summing + USUAL_SHARE * self.product_error(cols, coef)
 
     def compacted(self) -> Gram:
         """The same matrix, in the format that solves fastest."""
@@ -124,7 +137,7 @@ class Gram(ABC):
         """`centred`, but only where the centre is a vector that can be written out."""
         return self
 
-    def at_centre(self, coef: Floats, w: Floats) -> Any:
+    def at_centre(self, coef: Floats, w: Floats) -> Floats | float:
         """w·centre: what centring took out of every value of f. Any further axis counts functions."""
         return 0.0
 
@@ -149,11 +162,13 @@ class Gram(ABC):
         """Features L with LLᵀ = K[rows, rows], for all rows by default."""
         return factor((self if rows is None else self.take(rows)).whole())
 
-    def of_means(self, means: Any) -> Matrix:
+    def of_means(self, means: sparse.csr_array) -> Matrix:
         """Weighted means of the points, one for each row of the CSR `means`: as their Gram matrix, or as features."""
-        gram, members = self.compiled(), np.unique(means.indices).astype(np.intp)
-        is_single, firsts = np.diff(means.indptr) == 1, means.indices[means.indptr[:-1]]
-        K, singles = np.empty((len(firsts),) * 2), firsts[is_single].astype(np.intp)
+        gram = self.compiled()
+        members = np.unique(means.indices).astype(np.intp)
+        is_single = np.diff(means.indptr) == 1
+        singles = means[is_single].indices.astype(np.intp)
+        K = np.empty((len(is_single),) * 2)
         K[np.ix_(is_single, is_single)] = gram.block(singles, singles)
         for k in np.flatnonzero(~is_single):
             mean = means[[k]]
@@ -165,12 +180,8 @@ class Gram(ABC):
         return self
 
     def plain_block(self, rows: Indices, cols: Indices) -> Floats:
-        """K[rows, cols] from the kernel's definition, by none of the code that `product` runs."""
+        """K[rows, cols] by NumPy alone, as a check on the compiled loops."""
         return self.block(rows, cols)
-
-    def first_copies(self) -> Indices:
-        """For each row, the first row known to be the same point."""
-        return np.arange(self.size)
 
     def copy_share(self) -> float:
         """At least about the share of rows that repeat an earlier one, found far sooner than those rows are."""
@@ -188,19 +199,20 @@ class Gram(ABC):
         """The same matrix to about six digits, where that is faster."""
         return self
 
-    def neighbours(self, rows: Indices) -> Any:
-        """K[rows, rows] to about seven digits, as a CSR matrix, if it is held as a sparse one. Else None."""
-        return None
+    def _but(self, **changes: object) -> Self:
+        result = copy.copy(self)
+        vars(result).update(changes)
+        return result
 
     def write_rows(self, rows: Indices, out: Floats) -> None:
         """out[:] = K[rows]."""
         for span in spans(len(rows), 1 + STRIP_ENTRIES // self.size):
             out[span] = self.block(rows[span], np.arange(self.size))
 
-    def strip(self, span: slice) -> Floats:
-        """These rows as far as the diagonal, K[span, :span.stop], only to be read."""
+    def lines(self, span: slice) -> Floats:
+        """K[span], only to be read."""
         rows = np.arange(self.size)
-        return self.block(rows[span], rows[: span.stop])
+        return self.block(rows[span], rows)
 
     def whole(self) -> Floats:
         if self.size > DENSE_ROWS:
@@ -220,16 +232,19 @@ class SubGram(Gram):
     """Some rows of another Gram matrix, without a copy."""
 
     def __init__(self, parent: Gram, rows: Indices) -> None:
-        self.parent, self.rows = parent, rows
+        self.parent = parent
+        self.rows = rows
         self.diagonal = parent.diagonal[rows]
-
-    @cached_property
-    def magnitude(self) -> Floats:  # type: ignore[override]
-        """On demand, as a supplied matrix knows its own only after some of its rows have been tested."""
-        return self.parent.magnitude[self.rows]
+        self.magnitude = parent.magnitude[rows]
+        self.strictly_definite = parent.strictly_definite
+        self.is_held = parent.is_held
+        self.work = parent.work
 
     def block(self, rows: Indices, cols: Indices) -> Floats:
         return self.parent.block(self.rows[rows], self.rows[cols])
+
+    def plain_block(self, rows: Indices, cols: Indices) -> Floats:
+        return self.parent.plain_block(self.rows[rows], self.rows[cols])
 
     def product(self, cols: Indices, coef: Floats, rows: Indices | None = None) -> Floats:
         return self.parent.product(self.rows[cols], coef, self.rows if rows is None else self.rows[rows])
@@ -240,28 +255,30 @@ class SubGram(Gram):
     def precise_product(self, cols: Indices, coef: Floats, rows: Indices) -> tuple[Floats, Floats]:
         return self.parent.precise_product(self.rows[cols], coef, self.rows[rows])
 
-    def expansion(self, coef: Floats) -> Expansion:
-        return self.parent.expansion(self._spread(coef))
+    @property
+    def diagonal_error(self) -> Floats:
+        return self.parent.diagonal_error[self.rows]
 
-    def _spread(self, coef: Floats) -> Floats:
+    def expansion(self, coef: Floats) -> Expansion:
+        return self.parent.expansion(self._on_parent(coef))
+
+    def at_centre(self, coef: Floats, w: Floats) -> Floats | float:
+        return self.parent.at_centre(self._on_parent(coef), w)
+
+    def _on_parent(self, coef: Floats) -> Floats:
         every = np.zeros((self.parent.size, *coef.shape[1:]))
         np.add.at(every, self.rows, coef)
         return every
 
-    def noise(self, cols: Indices, coef: Floats) -> Floats:
-        return self.parent.noise(self.rows[cols], coef)[self.rows]
-
-    def plain_block(self, rows: Indices, cols: Indices) -> Floats:
-        return self.parent.plain_block(self.rows[rows], self.rows[cols])
-
-    def at_centre(self, coef: Floats, w: Floats) -> Any:
-        return self.parent.at_centre(self._spread(coef), w)
+    def first_copies(self) -> Indices:
+        _, first, kinds = np.unique(self.parent.first_copies()[self.rows], return_index=True, return_inverse=True)
+        return first[kinds]
 
     def compiled(self) -> Self:
-        return type(self)(self.parent.compiled(), self.rows)
+        return self._but(parent=self.parent.compiled())
 
     def rough(self) -> Self:
-        return type(self)(self.parent.rough(), self.rows)
+        return self._but(parent=self.parent.rough())
 
     @property
     def definiteness(self) -> Definiteness:

@@ -28,7 +28,7 @@ def as_pair(values: Floats | float) -> Pair:
     return np.asarray(values), np.zeros(())
 
 
-def _two_sum(a: Floats, b: Floats) -> Pair:
+def two_sum(a: Floats, b: Floats) -> Pair:
     total = a + b
     kept = total - a
     return total, (a - (total - kept)) + (b - kept)
@@ -42,15 +42,15 @@ def _halves(a: Floats) -> Pair:
 
 
 def add(x: Pair, y: Pair) -> Pair:
-    high, low = _two_sum(x[0], y[0])
-    return _two_sum(high, low + x[1] + y[1])
+    high, low = two_sum(x[0], y[0])
+    return two_sum(high, low + x[1] + y[1])
 
 
 def times(x: Pair, y: Pair) -> Pair:
     high = x[0] * y[0]
     a, b = _halves(x[0])
     c, d = _halves(y[0])
-    return _two_sum(high, a * c - high + a * d + b * c + b * d + (x[0] * y[1] + x[1] * y[0]))
+    return two_sum(high, a * c - high + a * d + b * c + b * d + (x[0] * y[1] + x[1] * y[0]))
 
 
 def power(x: Pair, degree: int) -> Pair:
@@ -80,8 +80,8 @@ def expm1(t: Pair) -> Pair:
     """
     high = np.fmin(np.fmax(t[0], -63), 0)
     places = np.rint(high * -TABLE_STEPS).astype(np.intp)
-    rest, low = _two_sum(high + places / TABLE_STEPS, t[1] * (high == t[0]))
-    series = _two_sum(rest, low + rest * rest * np.polyval([1 / 720, 1 / 120, 1 / 24, 1 / 6, 1 / 2], rest))
+    rest, low = two_sum(high + places / TABLE_STEPS, t[1] * (high == t[0]))
+    series = two_sum(rest, low + rest * rest * np.polyval([1 / 720, 1 / 120, 1 / 24, 1 / 6, 1 / 2], rest))
     return _expm1_of_sum(_table().take(places, axis=1), series)
 
 
@@ -101,13 +101,13 @@ def inner_products(A: Matrix, B: Matrix, as_distances: bool) -> Callable[[slice]
     B_high, B_low = _split_rows(B)
 
     def shift(X: Matrix, high: Matrix, low: Matrix) -> Floats:
-        return -0.5 * np.array(_two_sum(squared_norms(high), (low * (X + high)).sum(axis=1)))
+        return -0.5 * np.array(two_sum(squared_norms(high), (low * (X + high)).sum(axis=1)))
 
     right = shift(B, B_high, B_low)
 
     def strip(span: slice) -> Pair:
         high, low = _split_rows(A[span])
-        inner = _two_sum(dense(high @ B_high.T), dense(low @ B.T + high @ B_low.T))
+        inner = two_sum(dense(high @ B_high.T), dense(low @ B.T + high @ B_low.T))
         return add(add(inner, shift(A[span], high, low)[:, :, None]), right) if as_distances else inner
 
     return strip

@@ -27,6 +27,11 @@ def spans(count: int, step: int) -> list[slice]:
     return [slice(start, start + step) for start in range(0, count, step)]
 
 
+def strips(count: int, width: int) -> list[slice]:
+    """Spans of rows of this width that about fit in cache, but are tall enough for a matrix product to be fast."""
+    return spans(count, 64 + CACHE_ENTRIES // (width + 256))
+
+
 def sample(X: Matrix) -> Matrix:
     return X[:: 1 + (X.shape[0] - 1) // SAMPLE_ROWS]
 
@@ -103,22 +108,6 @@ def squared_norms(X: Matrix) -> Floats:
     return norms
 
 
-def squared_distances(A: Matrix, B: Matrix) -> Floats:
-    """‖a − b‖² for each pair of rows, by subtracting them. It is meant for a few rows of A."""
-    from scipy.spatial.distance import cdist
-
-    if isinstance(B, np.ndarray):
-        return np.asarray(cdist(dense(A), B, "sqeuclidean"))
-    # In the columns where all of A is zero, the differences are B's own values.
-    used = np.unique(sparse.csr_array(A).indices)
-    elsewhere = np.where(np.isin(B.indices, used), 0, B.data)
-    distances = np.tile(squared_norms(sparse.csr_array((elsewhere, B.indices, B.indptr), B.shape)), (A.shape[0], 1))
-    left, right = dense(A[:, used]), B[:, used]
-    for span in spans(B.shape[0] if len(used) else 0, 1 + CACHE_ENTRIES // max(len(used), 1)):
-        distances[:, span] += cdist(left, dense(right[span]), "sqeuclidean")
-    return distances
-
-
 def typical_squared_norm(X: Matrix) -> float:
     """The mean ‖x‖², less what a few huge features add. Scaling by those would drown all the others."""
     few = sample(X)
@@ -127,12 +116,6 @@ def typical_squared_norm(X: Matrix) -> float:
     if not len(used):
         return 1.0
     return float(np.minimum(used, HUGE_FEATURE * np.sort(used)[(len(used) - 1) // 2]).sum())
-
-
-def weighted_sum(weights: Floats, X: Matrix) -> Floats:
-    """weights @ X without BLAS, whose rounding depends on how many threads it has."""
-    result: Floats = np.einsum("i,ij->j", weights, X) if isinstance(X, np.ndarray) else weights @ X
-    return result
 
 
 def accurate_sum(terms: Floats) -> Floats:
@@ -162,16 +145,21 @@ def blocked_sum(coef: Floats, X: Matrix) -> Floats:
 
 
 def nonzeros(X: Matrix) -> Indices:
-    """How many terms of each row can cause rounding in an inner product."""
-    return np.count_nonzero(X, axis=1) if isinstance(X, np.ndarray) else np.diff(X.indptr)
+    """How many entries each row stores. Only those can cause rounding in an inner product."""
+    return np.full(len(X), X.shape[1]) if isinstance(X, np.ndarray) else np.diff(X.indptr)
+
+
+def weighted_sum(weights: Floats, X: Matrix) -> Floats:
+    """weights @ X without BLAS, whose rounding depends on how many threads it has."""
+    result: Floats = np.einsum("i,ij->j", weights, X) if isinstance(X, np.ndarray) else weights @ X
+    return result
 
 
 def variances(X: Matrix, weights: Floats) -> Floats:
     """The weighted variance of each column, unaffected by an offset."""
     shares = weights / weights.sum()
     near = minus(X, centre_of(X if weights.all() else X[weights > 0]))
-    result: Floats = np.maximum(weighted_sum(shares, squared(near)) - weighted_sum(shares, near) ** 2, 0)
-    return result
+    return np.asarray(np.maximum(weighted_sum(shares, squared(near)) - weighted_sum(shares, near) ** 2, 0))
 
 
 def row_keys(X: Matrix) -> Floats:

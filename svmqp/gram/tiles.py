@@ -1,22 +1,32 @@
-"""Kernel values of the form link(scale · a·b + shift(a) + shift(b)), one tile at a time."""
+"""Kernel values of the form link(scale · a·b + shift(a) + shift(b)), and the NumPy back end that tiles them."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 from enum import IntEnum
-from functools import cached_property
-from typing import Any
+from functools import cache, cached_property
 
 import numpy as np
 from scipy import sparse
 
-from svmqp.gram.rows import CACHE_ENTRIES, centred, row_arrays, spans, squared_norms
+from svmqp.gram.rows import CACHE_ENTRIES, accurate_sum, blocked_sum, centred, row_arrays, spans, squared_norms, strips
 from svmqp.inputs import Array, Floats, Indices, Matrix, dense, frozen
+from svmqp.runtime import spread
 
 # Where γ‖x‖² is above this, expanding ‖a − b‖² loses three digits or more, so we subtract the points.
 FAR = 1024.0
 # exp of anything lower is below the rounding of any sum that has a diagonal term.
 NEGLIGIBLE_EXPONENT = -50.0
+# Up to this γ‖x‖², no partial product of an RBF value's factors leaves the range of float32.
+FACTORED_SQUARE = 32.0
+# With more factors a row, the exp that they save is a small part of the work.
+MOST_FACTORS = 32
+# With fewer points than this most lanes of a compiled loop would be empty, and one tile is quicker.
+FEWEST_LANES = 4
+
+# Points as compiled loops read them, always in the same types so that one compilation serves all.
+DenseArrays = tuple[Array, Array]  # values and shifts
+SparseArrays = tuple[Array, Array, Array, Array, int]  # row starts, columns, values, shifts and the width
 
 
 class Link(IntEnum):
@@ -27,38 +37,56 @@ class Link(IntEnum):
 
 @dataclass(frozen=True, eq=False)
 class Points:
-    """Rows ready for tiles. If some are FAR, `given` has them as they were before centring rounded them."""
+    """Rows ready for tiles. If some are FAR, `given` has them as they were before centring rounded them.
+
+    `scale` is the RBF formula's if these rows are short enough for `factors`, and else 0.
+    """
 
     X: Matrix
     shift: Floats
     given: Matrix | None = None
+    scale: float = 0.0
 
     def __getitem__(self, rows: Indices) -> Points:
-        chosen: Indices | slice = rows
-        # A run of rows needs no copy.
-        if len(rows) and rows[-1] - rows[0] == len(rows) - 1 and (rows[1:] > rows[:-1]).all():
-            if len(rows) == len(self.shift):
-                return self
-            chosen = slice(rows[0], rows[-1] + 1)
-        return Points(self.X[chosen], self.shift[chosen], None if self.given is None else self.given[chosen])
+        return Points(self.X[rows], self.shift[rows], None if self.given is None else self.given[rows])
 
     def in_single_precision(self) -> Points:
         X = self.X.astype(np.float32)
-        return Points(X, self.shift.astype(np.float32), None if self.given is None else X)
-
-    # What compiled loops read, always in the same types so that one compilation serves all.
+        # Subtracting sparse points is slow, and float32 is only ever a guide.
+        given = _contiguous(X) if isinstance(self.given, np.ndarray) else None
+        return Points(X, self.shift.astype(np.float32), given, self.scale)
 
     @cached_property
-    def dense_arrays(self) -> tuple[Array, Array]:
+    def dense_arrays(self) -> DenseArrays:
         return _contiguous(self.X), _contiguous(self.shift)
 
     @cached_property
-    def given_arrays(self) -> tuple[Array, Array]:
+    def given_arrays(self) -> DenseArrays:
         return _contiguous(self.given), _contiguous(self.shift)
 
     @cached_property
-    def sparse_arrays(self) -> tuple[Any, ...]:
+    def sparse_arrays(self) -> SparseArrays:
         return *row_arrays(sparse.csr_array(self.X)), _contiguous(self.shift), self.X.shape[1]
+
+    @cached_property
+    def indicator_values(self) -> Floats | None:
+        """v, if each column holds only 0 and one other value vₖ, as indicators do, and `factors` would pay."""
+        X = self.X
+        if not self.scale or isinstance(X, np.ndarray) or X.nnz > MOST_FACTORS * X.shape[0]:
+            return None
+        values = np.zeros(X.shape[1], X.dtype)
+        values[X.indices] = X.data
+        return values if np.array_equal(values[X.indices], X.data) else None
+
+    def factors(self, indicator_values: Array) -> SparseArrays:
+        """Against indicators b, an RBF value is exp(shift(a)) · exp(shift(b)) · Π exp(scale·vₖ·aₖ) over b's columns."""
+        starts, columns, values, shift, width = self.sparse_arrays
+        factors = np.exp(self.scale * values * indicator_values[columns])
+        return starts, columns, frozen(factors), frozen(np.exp(shift)), width
+
+    @cached_property
+    def own_factors(self) -> SparseArrays:
+        return self.factors(np.asarray(self.indicator_values))
 
 
 def _contiguous(matrix: Matrix) -> Array:
@@ -83,7 +111,10 @@ class Formula:
         if self.link is not Link.EXP:
             return Points(near, np.full(X.shape[0], 0.0 if self.is_reduced else self.constant / 2))
         shift = -self.scale / 2 * squared_norms(near)
-        return Points(near, shift, X if shift.min() < -FAR else None)
+        if shift.min() < -FAR:
+            return Points(near, shift, dense(X) if isinstance(near, np.ndarray) else X)
+        can_factor = shift.min() >= -FACTORED_SQUARE and not self.is_reduced
+        return Points(near, shift, None, self.scale * bool(can_factor))
 
     def apply_link(self, tile: Floats) -> Floats:
         if self.link is Link.EXP:
@@ -98,10 +129,8 @@ class Formula:
             for k in range(1, self.degree):
                 result = (tile + self.constant) * result + tile * self.constant**k
             return result
-        for bit in bin(self.degree)[3:]:
-            result *= result
-            if bit == "1":
-                result *= tile
+        for _ in range(self.degree - 1):
+            result *= tile
         return result
 
     def tile(self, A: Points, B: Points) -> Floats:
@@ -120,3 +149,53 @@ class Formula:
                 i, j = rows[span], cols[span]
                 tile[i, j] = -self.scale / 2 * squared_norms(A.given[i] - B.given[j])
         return self.apply_link(tile)
+
+
+class Backend:
+    """NumPy alone. It starts at once, so it serves the conic route, which must not wait for a compiler."""
+
+    def block(self, formula: Formula, A: Points, rows: Indices, B: Points, cols: Indices, out: Floats) -> Floats:
+        """Write the kernel between A[rows] and B[cols] into `out`, and return that."""
+        right = B[cols]
+
+        def fill(span: slice) -> None:
+            out[span] = formula.tile(A[rows[span]], right)
+
+        spread(fill, strips(len(rows), len(cols)))
+        return out
+
+    def product(self, formula: Formula, A: Points, rows: Indices, B: Points, cols: Indices, coef: Floats) -> Floats:
+        """`block` @ coef. Several functions at once only ever predict, and their sums need no bound."""
+        result = np.empty((len(rows), *coef.shape[1:]))
+        right = B[cols]
+
+        def fill(span: slice) -> None:
+            tile = formula.tile(A[rows[span]], right)
+            result[span] = tile @ coef if coef.ndim > 1 else blocked_sum(coef, tile.T)
+
+        spread(fill, strips(len(rows), len(cols)))
+        return result
+
+    def pick(self, matrix: Floats, lines: Indices, cols: Indices) -> Floats:
+        """matrix[lines][:, cols]."""
+        return matrix[lines[:, None], cols]
+
+    def combine(self, matrix: Floats, lines: Indices, coef: Floats) -> Floats:
+        """coef @ matrix[lines]."""
+        parts = strips(len(lines) or 1, matrix.shape[1])
+        return accurate_sum(np.array([blocked_sum(coef[span], matrix[lines[span]]) for span in parts]))
+
+
+NUMPY = Backend()
+
+
+@cache
+def fastest_backend() -> Backend:
+    """The compiled back end, unless Numba is switched off. This imports Numba."""
+    from svmqp.runtime.jit import IS_ENABLED
+
+    if not IS_ENABLED:
+        return NUMPY
+    from svmqp.gram.compiled import CompiledBackend
+
+    return CompiledBackend()

@@ -3,8 +3,7 @@
 They can be added, multiplied and scaled, as in `RBF(0.5) + 2 * Linear()`.
 """
 
-from svmqp.kernels.base import Kernel
-from svmqp.kernels.combined import Product, Scaled, Sum
+from svmqp.kernels.base import Kernel, Product, Scaled, Sum
 from svmqp.kernels.formulas import RBF, Constant, Linear, Polynomial, Sigmoid
 from svmqp.kernels.supplied import Clipped, Custom, Precomputed
 

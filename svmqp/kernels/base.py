@@ -1,4 +1,4 @@
-"""What every kernel offers."""
+"""What every kernel offers, and sums, products and multiples, which are semidefinite wherever their parts are."""
 
 from __future__ import annotations
 
@@ -6,20 +6,29 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextvars import ContextVar
-from dataclasses import fields, is_dataclass
+from dataclasses import dataclass, fields, is_dataclass, replace
 from fractions import Fraction
 from numbers import Real
-from typing import Any, ClassVar
+from typing import Self
 
 import numpy as np
 
 from svmqp.errors import InputError
-from svmqp.gram.choice import gram_of
-from svmqp.gram.computed import ComputedGram, FunctionGram
+from svmqp.gram.computed import ComputedGram, ProductGram, SumGram
 from svmqp.gram.exact import Reader
-from svmqp.gram.operator import Gram
-from svmqp.inputs import Array, Data, Floats, Matrix, as_matrix, as_number
+from svmqp.gram.held import StoredGram, symmetrised
+from svmqp.gram.operator import DENSE_ROWS, Gram
+from svmqp.inputs import LARGEST_VALUE, Array, Data, Floats, Matrix, as_matrix, as_number, dense
 from svmqp.migration import public
+
+# A kernel with this few features is solved on them, which is faster and keeps digits.
+# With many rows for each, more features still pay.
+FEW_FEATURES, ROWS_A_FEATURE = 64, 40
+LIFTED_FEATURES, LIFTED_ENTRIES = 500, 20_000_000
+# Up to this many, Newton's steps on the features cost about as much as SMO on an easy problem.
+CHEAP_FEATURES = 200
+# A solve holds up to three float64 copies of the features.
+BYTES_A_FEATURE = 24
 
 _inside_function = ContextVar("inside_function", default=False)
 
@@ -28,27 +37,41 @@ _inside_function = ContextVar("inside_function", default=False)
 class Kernel(ABC):
     """K(x, x′) = φ(x)·φ(x′)."""
 
-    is_rational: ClassVar[bool] = False  # rational points give rational values
-    is_supplied: ClassVar[bool] = False  # the values come from the user, and are known only to rounding
-    takes_gram: ClassVar[bool] = False  # X holds kernel values, not features
-    is_always_semidefinite: ClassVar[bool] = False  # by theory, on any points
-    is_resolved: ClassVar[bool] = True  # nothing in it waits for the training rows
-    # At most this many roundings, with one to spare, make an entry of `features`.
-    feature_roundings: ClassVar[int] = 0
     # So that a NumPy number times a kernel reaches __rmul__.
     __array_ufunc__ = None
 
+    is_rational = False  # rational points give rational values
+    is_supplied = False  # the values come from the user, and are known only to rounding
+    takes_gram = False  # X holds kernel values, not features
+    is_always_semidefinite = False  # by theory, on any points
+    is_resolved = True  # nothing in it waits for the training rows
+    # At most this many roundings, with one to spare, make an entry of `features`.
+    _feature_roundings = 0
+
     @abstractmethod
-    def definition(self, A: Matrix, B: Matrix) -> Floats:
-        """The kernel between checked rows, as the textbook writes it. Faster code is checked against this."""
+    def block(self, A: Matrix, B: Matrix) -> Floats:
+        """`self(A, B)` for a resolved kernel and matrices that are already checked."""
 
-    def operator(self, X: Matrix) -> ComputedGram:
+    def _operator(self, X: Matrix) -> ComputedGram:
         """The Gram matrix of checked rows, computed on demand."""
-        return FunctionGram(self, X)
+        return ComputedGram(self, X)
 
-    def gram(self, X: Matrix, memory: float = math.inf) -> Gram:
+    def _gram(self, X: Matrix, memory: float = math.inf) -> Gram:
         """The Gram matrix of the training rows, in the form that solves best within this many bytes."""
-        return gram_of(self, X, memory)
+        rows, width = X.shape
+        operator = self._operator(X)
+        if self.is_supplied and rows <= DENSE_ROWS:
+            return StoredGram(symmetrised(operator.values(X)), expand=operator.expansion).repaired()
+        if not operator.magnitude.max() <= LARGEST_VALUE * width:
+            row = int(operator.magnitude.argmax())
+            raise InputError(
+                f"{self!r} overflows at row {row}. Rescale the features or the kernel.", "overflow", (row,)
+            )
+        if self.feature_count(width) <= max(FEW_FEATURES, rows // ROWS_A_FEATURE) and can_lift(self, X, memory):
+            return operator.lifted()
+        return operator
+
+    gram = _gram  # TEMP
 
     def __call__(self, A: Data, B: Data = None) -> Floats:
         """The Gram block between the rows of A and the rows of B, or of A with itself.
@@ -61,10 +84,6 @@ class Kernel(ABC):
             raise InputError(f"A has {left.shape[1]} features and B has {right.shape[1]}. They must match.")
         return self._resolved_on(right).block(left, right)
 
-    def block(self, A: Matrix, B: Matrix) -> Floats:
-        """`self(A, B)` for a resolved kernel and matrices that are already checked."""
-        return self.operator(B).values(A)
-
     def diagonal(self, X: Matrix) -> Floats:
         """K(x, x) for each checked row."""
         if self.takes_gram:
@@ -72,7 +91,7 @@ class Kernel(ABC):
                 f"this needs K(x, x) for each new point, and with {self!r} X holds only its kernel values against "
                 "the training rows. Give the kernel as a formula, or as a function in kernels.Custom."
             )
-        return self._resolved_on(X).operator(X).diagonal
+        return self._resolved_on(X)._operator(X).diagonal
 
     def resolved(self, X: Matrix, weights: Floats) -> Kernel:
         """This kernel with whatever depends on the training rows fixed."""
@@ -97,24 +116,26 @@ class Kernel(ABC):
         """φ of each checked row, if `feature_count` is finite."""
         raise NotImplementedError
 
-    def in_fractions(self, read: Reader) -> Kernel:
+    def _in_fractions(self, read: Reader) -> Kernel:
         """This kernel with its parameters as Fractions."""
         return self
 
-    def exact_block(self, X: Array, rows: Array, cols: Array) -> Array:
+    in_fractions = _in_fractions  # TEMP
+
+    def _exact_block(self, X: Array, rows: Array, cols: Array) -> Array:
         """K[rows, cols] in Fractions, for X in Fractions."""
         raise NotImplementedError
 
+    exact_block = _exact_block  # TEMP
+
     def __add__(self, other: Kernel | float) -> Kernel:
-        from svmqp.kernels import Constant, Sum
+        from svmqp.kernels.formulas import Constant
 
         if isinstance(other, Real):
             return Sum(self, Constant(other)) if other else self  # the built-in sum starts from 0
         return Sum(self, other) if isinstance(other, Kernel) else NotImplemented
 
     def __mul__(self, other: Kernel | float | Fraction) -> Kernel:
-        from svmqp.kernels import Product, Scaled
-
         if isinstance(other, Real):
             return Scaled(other, self)
         return Product(self, other) if isinstance(other, Kernel) else NotImplemented
@@ -136,14 +157,177 @@ class Kernel(ABC):
         return f"{type(self).__name__}({', '.join(f'{name}={short(getattr(self, name))}' for name in names)})"
 
 
+def can_lift(kernel: Kernel, X: Matrix, memory: float) -> bool:
+    """Whether the kernel's features can be written out, within this many bytes."""
+    rows, width = X.shape
+    count = kernel.feature_count(width)
+    # Features that are no wider than X count as copies of it, which the memory limit leaves out.
+    fits = count <= width or BYTES_A_FEATURE * rows * count <= memory
+    return bool(fits and count <= min(LIFTED_FEATURES, LIFTED_ENTRIES // rows))
+
+
 def short(value: object) -> str:
     return f"{float(value):g}" if isinstance(value, Real) else getattr(value, "__name__", None) or repr(value)
 
 
-def call_function(function: Callable[[Any, Any], Any], A: Data, B: Data) -> Any:
+def call_function(function: Callable[[Data, Data], Data], A: Data, B: Data) -> Data:
     """A user's kernel function. Any kernel of ours that it calls must be the same kernel in every call."""
     token = _inside_function.set(True)
     try:
         return function(A, B)
     finally:
         _inside_function.reset(token)
+
+
+@dataclass(frozen=True, repr=False)
+class _Combination(Kernel):
+    def __post_init__(self) -> None:
+        for part in self._parts:
+            if not isinstance(part, Kernel):
+                raise InputError(f"{type(self).__name__} combines kernels, such as RBF(), but got {part!r}.")
+            if part.takes_gram:
+                raise InputError(
+                    f"{part!r} cannot be added, multiplied or scaled, as X then holds kernel values and not features. "
+                    "Combine the matrices themselves, and pass the result as Precomputed()."
+                )
+
+    @abstractmethod
+    def _join(self, *values: Array) -> Array:
+        """The kernel's value, from those of its parts."""
+
+    @property
+    def _named_parts(self) -> dict[str, Kernel]:
+        return {field.name: getattr(self, field.name) for field in fields(self) if field.name != "factor"}
+
+    @property
+    def _parts(self) -> tuple[Kernel, ...]:
+        return tuple(self._named_parts.values())
+
+    def _with_parts(self, change: Callable[[Kernel], Kernel]) -> Self:
+        return replace(self, **{name: change(part) for name, part in self._named_parts.items()})
+
+    @property
+    def is_rational(self) -> bool:  # type: ignore[override]
+        return all(part.is_rational for part in self._parts)
+
+    @property
+    def is_supplied(self) -> bool:  # type: ignore[override]
+        return any(part.is_supplied for part in self._parts)
+
+    @property
+    def is_always_semidefinite(self) -> bool:  # type: ignore[override]
+        return all(part.is_always_semidefinite for part in self._parts)
+
+    @property
+    def is_resolved(self) -> bool:  # type: ignore[override]
+        return all(part.is_resolved for part in self._parts)
+
+    @property
+    def _feature_roundings(self) -> int:  # type: ignore[override]
+        return 3 + sum(part._feature_roundings for part in self._parts)
+
+    def resolved(self, X: Matrix, weights: Floats) -> Kernel:
+        return self._with_parts(lambda part: part.resolved(X, weights))
+
+    def _in_fractions(self, read: Reader) -> Kernel:
+        return self._with_parts(lambda part: part._in_fractions(read))
+
+    in_fractions = _in_fractions  # TEMP
+
+    def block(self, A: Matrix, B: Matrix) -> Floats:
+        return self._join(*(part.block(A, B) for part in self._parts))
+
+    def _exact_block(self, X: Array, rows: Array, cols: Array) -> Array:
+        return self._join(*(part._exact_block(X, rows, cols) for part in self._parts))
+
+    exact_block = _exact_block  # TEMP
+
+
+@public("svmqp.kernels")
+@dataclass(frozen=True, repr=False)
+class Sum(_Combination):
+    """`left + right`. Its features are those of both."""
+
+    left: Kernel
+    right: Kernel
+
+    def _join(self, *values: Array) -> Array:
+        return values[0] + values[1]
+
+    def _operator(self, X: Matrix) -> ComputedGram:
+        return SumGram(self, [part._operator(X) for part in self._parts])
+
+    def feature_count(self, dimension: int) -> float:
+        return sum(part.feature_count(dimension) for part in self._parts)
+
+    def features(self, X: Matrix) -> Matrix:
+        return np.hstack([dense(part.features(X)) for part in self._parts])
+
+    def __repr__(self) -> str:
+        return f"{self.left!r} + {self.right!r}"
+
+
+@public("svmqp.kernels")
+@dataclass(frozen=True, repr=False)
+class Product(_Combination):
+    """`left * right`. Its features are all products of one feature of each."""
+
+    left: Kernel
+    right: Kernel
+
+    def _join(self, *values: Array) -> Array:
+        return values[0] * values[1]
+
+    def _operator(self, X: Matrix) -> ComputedGram:
+        return ProductGram(self, [part._operator(X) for part in self._parts])
+
+    def feature_count(self, dimension: int) -> float:
+        return math.prod(part.feature_count(dimension) for part in self._parts)
+
+    def features(self, X: Matrix) -> Matrix:
+        left, right = (dense(part.features(X)) for part in self._parts)
+        return (left[:, :, None] * right[:, None]).reshape(len(left), -1)
+
+    def __repr__(self) -> str:
+        return f"{_as_factor(self.left)} * {_as_factor(self.right)}"
+
+
+@public("svmqp.kernels")
+@dataclass(frozen=True, repr=False)
+class Scaled(_Combination):
+    """`factor * kernel`, for a factor ≥ 0."""
+
+    factor: float | Fraction
+    kernel: Kernel
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if as_number(self.factor, "a kernel's multiple") < 0:
+            raise InputError(
+                f"a kernel's multiple must be ≥ 0, but {self.kernel!r} is multiplied by {short(self.factor)}. "
+                "A negative multiple is not positive semidefinite, so add kernels and do not subtract them."
+            )
+
+    def _join(self, *values: Array) -> Array:
+        return values[0] * (self.factor if values[0].dtype == object else float(self.factor))
+
+    def _operator(self, X: Matrix) -> ComputedGram:
+        return SumGram(self, [self.kernel._operator(X)], float(self.factor))
+
+    def _in_fractions(self, read: Reader) -> Kernel:
+        return Scaled(read(self.factor), self.kernel._in_fractions(read))
+
+    in_fractions = _in_fractions  # TEMP
+
+    def feature_count(self, dimension: int) -> float:
+        return self.kernel.feature_count(dimension)
+
+    def features(self, X: Matrix) -> Matrix:
+        return math.sqrt(self.factor) * dense(self.kernel.features(X))
+
+    def __repr__(self) -> str:
+        return f"{short(self.factor)} * {_as_factor(self.kernel)}"
+
+
+def _as_factor(kernel: Kernel) -> str:
+    return f"({kernel!r})" if isinstance(kernel, Sum) else repr(kernel)

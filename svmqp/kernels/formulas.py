@@ -1,27 +1,29 @@
-"""The kernels given by a formula."""
+"""The kernels given by a formula, and their names in scikit-learn."""
 
 from __future__ import annotations
 
 import math
+from abc import abstractmethod
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
 from itertools import combinations_with_replacement, product
 from numbers import Integral
-from typing import Any, ClassVar, Literal
+from typing import Literal
 
 import numpy as np
 
 from svmqp.errors import InputError, TooLargeError
-from svmqp.gram.computed import ComputedGram
+from svmqp.gram.computed import ComputedGram, FormulaGram
 from svmqp.gram.exact import Reader, decimal_fraction, exact_product
-from svmqp.gram.features import FeatureGram
+from svmqp.gram.held import FeatureGram
 from svmqp.gram.operator import Gram
-from svmqp.gram.rows import spans, squared_distances, variances
-from svmqp.gram.tiled import TiledGram
+from svmqp.gram.rows import spans, variances
 from svmqp.gram.tiles import Formula, Link
 from svmqp.inputs import Array, Data, Floats, Matrix, as_array, as_matrix, as_number, dense
 from svmqp.kernels.base import Kernel
+from svmqp.kernels.supplied import Precomputed
 from svmqp.migration import public
 
 # The most that `feature_map` writes out: features for one point, and numbers in all (800 MB).
@@ -38,9 +40,15 @@ class FormulaKernel(Kernel):
                 "Put the function in kernels.Custom instead."
             )
 
-    def reduced_definition(self, A: Matrix, B: Matrix) -> Floats:
-        """K(a, b) − K(0, 0). A kernel in which that constant can swamp the rest writes it without cancellation."""
-        return self.definition(A, B)
+    @property
+    @abstractmethod
+    def _formula(self) -> Formula: ...
+
+    def block(self, A: Matrix, B: Matrix) -> Floats:
+        return self._operator(B).values(A)
+
+    def _operator(self, X: Matrix) -> ComputedGram:
+        return FormulaGram(self, X, self._formula)
 
 
 @public("svmqp.kernels")
@@ -48,19 +56,20 @@ class FormulaKernel(Kernel):
 class Linear(FormulaKernel):
     """K(x, x′) = x·x′."""
 
-    is_rational: ClassVar[bool] = True
-    is_always_semidefinite: ClassVar[bool] = True
+    is_rational = True
+    is_always_semidefinite = True
 
-    def definition(self, A: Matrix, B: Matrix) -> Floats:
+    def block(self, A: Matrix, B: Matrix) -> Floats:
         return dense(A @ B.T)
 
-    block = definition
+    @property
+    def _formula(self) -> Formula:
+        return Formula(Link.POWER, 1.0)
 
-    def operator(self, X: Matrix) -> ComputedGram:
-        return TiledGram(self, X, Formula(Link.POWER, 1.0))
-
-    def gram(self, X: Matrix, memory: float = math.inf) -> Gram:
+    def _gram(self, X: Matrix, memory: float = math.inf) -> Gram:
         return FeatureGram(X)
+
+    gram = _gram  # TEMP
 
     def feature_count(self, dimension: int) -> float:
         return dimension
@@ -68,8 +77,10 @@ class Linear(FormulaKernel):
     def features(self, X: Matrix) -> Matrix:
         return X
 
-    def exact_block(self, X: Array, rows: Array, cols: Array) -> Array:
+    def _exact_block(self, X: Array, rows: Array, cols: Array) -> Array:
         return exact_product(X[rows], X[cols].T)
+
+    exact_block = _exact_block  # TEMP
 
 
 @public("svmqp.kernels")
@@ -78,19 +89,17 @@ class Constant(FormulaKernel):
     """K(x, x′) = value. Where Σβ is fixed, as with an intercept, adding it moves no multiplier."""
 
     value: float | Fraction
-    feature_roundings: ClassVar[int] = 2
-    is_rational: ClassVar[bool] = True
-    is_always_semidefinite: ClassVar[bool] = True
+    _feature_roundings = 2
+    is_rational = True
+    is_always_semidefinite = True
 
     def __post_init__(self) -> None:
         if as_number(self.value, "a constant kernel") < 0:
             raise InputError(f"a constant kernel must be ≥ 0 to be positive semidefinite, but it is {self.value!r}.")
 
-    def definition(self, A: Matrix, B: Matrix) -> Floats:
-        return np.full((A.shape[0], B.shape[0]), float(self.value))
-
-    def operator(self, X: Matrix) -> ComputedGram:
-        return TiledGram(self, X, Formula(Link.POWER, 0.0, float(self.value)))
+    @property
+    def _formula(self) -> Formula:
+        return Formula(Link.POWER, 0.0, float(self.value))
 
     def feature_count(self, dimension: int) -> float:
         return 1
@@ -98,11 +107,15 @@ class Constant(FormulaKernel):
     def features(self, X: Matrix) -> Matrix:
         return np.full((X.shape[0], 1), math.sqrt(self.value))
 
-    def in_fractions(self, read: Reader) -> Constant:
+    def _in_fractions(self, read: Reader) -> Constant:
         return Constant(read(self.value))
 
-    def exact_block(self, X: Array, rows: Array, cols: Array) -> Array:
+    in_fractions = _in_fractions  # TEMP
+
+    def _exact_block(self, X: Array, rows: Array, cols: Array) -> Array:
         return np.full((len(rows), len(cols)), Fraction(self.value), object)
+
+    exact_block = _exact_block  # TEMP
 
 
 @public("svmqp.kernels")
@@ -111,7 +124,7 @@ class RBF(FormulaKernel):
     """K(x, x′) = exp(−γ‖x − x′‖²). A problem resolves "scale" to 1 / Σ (weighted feature variances)."""
 
     gamma: float | Literal["scale"] = "scale"
-    is_always_semidefinite: ClassVar[bool] = True
+    is_always_semidefinite = True
 
     def __post_init__(self) -> None:
         if not (isinstance(self.gamma, str) and self.gamma == "scale"):
@@ -127,17 +140,12 @@ class RBF(FormulaKernel):
         spread = float(variances(X, weights).sum())
         return RBF(1 / spread if spread > 0 else 1.0)
 
-    def definition(self, A: Matrix, B: Matrix) -> Floats:
-        return np.asarray(np.exp(-float(self.gamma) * squared_distances(A, B)))
-
-    def reduced_definition(self, A: Matrix, B: Matrix) -> Floats:
-        return np.asarray(np.expm1(-float(self.gamma) * squared_distances(A, B)))
-
     def diagonal(self, X: Matrix) -> Floats:
         return np.ones(X.shape[0])
 
-    def operator(self, X: Matrix) -> ComputedGram:
-        return TiledGram(self, X, Formula(Link.EXP, 2 * float(self.gamma)))
+    @property
+    def _formula(self) -> Formula:
+        return Formula(Link.EXP, 2 * float(self.gamma))
 
 
 @public("svmqp.kernels")
@@ -152,11 +160,9 @@ class Sigmoid(FormulaKernel):
         as_number(self.gamma, "gamma", positive=True)
         as_number(self.coef0, "coef0")
 
-    def definition(self, A: Matrix, B: Matrix) -> Floats:
-        return np.tanh(float(self.gamma) * dense(A @ B.T) + float(self.coef0))
-
-    def operator(self, X: Matrix) -> ComputedGram:
-        return TiledGram(self, X, Formula(Link.TANH, float(self.gamma), float(self.coef0)))
+    @property
+    def _formula(self) -> Formula:
+        return Formula(Link.TANH, float(self.gamma), float(self.coef0))
 
 
 @public("svmqp.kernels")
@@ -167,7 +173,7 @@ class Polynomial(FormulaKernel):
     degree: int
     gamma: float | Fraction = 1
     coef0: float | Fraction = 0
-    is_rational: ClassVar[bool] = True
+    is_rational = True
 
     def __post_init__(self) -> None:
         if not isinstance(self.degree, Integral) or self.degree < 1:
@@ -180,19 +186,12 @@ class Polynomial(FormulaKernel):
         return self.coef0 >= 0
 
     @property
-    def feature_roundings(self) -> int:  # type: ignore[override]
+    def _feature_roundings(self) -> int:  # type: ignore[override]
         return 3 * int(self.degree) + 3
 
-    def definition(self, A: Matrix, B: Matrix) -> Floats:
-        return (float(self.gamma) * dense(A @ B.T) + float(self.coef0)) ** int(self.degree)
-
-    def reduced_definition(self, A: Matrix, B: Matrix) -> Floats:
-        # uᵈ − rᵈ = (u − r) Σ uᵏ rᵈ⁻¹⁻ᵏ
-        inner, constant = float(self.gamma) * dense(A @ B.T), float(self.coef0)
-        return np.asarray(inner * np.polyval(constant ** np.arange(self.degree), inner + constant))
-
-    def operator(self, X: Matrix) -> ComputedGram:
-        return TiledGram(self, X, Formula(Link.POWER, float(self.gamma), float(self.coef0), int(self.degree)))
+    @property
+    def _formula(self) -> Formula:
+        return Formula(Link.POWER, float(self.gamma), float(self.coef0), int(self.degree))
 
     def feature_count(self, dimension: int) -> float:
         return math.inf if self.coef0 < 0 else math.comb(dimension + (self.coef0 != 0) + self.degree - 1, self.degree)
@@ -200,13 +199,17 @@ class Polynomial(FormulaKernel):
     def features(self, X: Matrix) -> Matrix:
         return self._monomials(X, math.sqrt, merge=True)
 
-    def in_fractions(self, read: Reader) -> Polynomial:
+    def _in_fractions(self, read: Reader) -> Polynomial:
         return Polynomial(self.degree, read(self.gamma), read(self.coef0))
 
-    def exact_block(self, X: Array, rows: Array, cols: Array) -> Array:
-        inner: Any = exact_product(X[rows], X[cols].T)
+    in_fractions = _in_fractions  # TEMP
+
+    def _exact_block(self, X: Array, rows: Array, cols: Array) -> Array:
+        inner = exact_product(X[rows], X[cols].T)
         block: Array = (self.gamma * inner + self.coef0) ** int(self.degree)
         return block
+
+    exact_block = _exact_block  # TEMP
 
     def feature_map(self, X: Data, *, merge: bool = True) -> Array:
         """φ with φ(x)·φ(x′) = K(x, x′), for one point or for each row. SymPy input gives SymPy output.
@@ -234,15 +237,19 @@ class Polynomial(FormulaKernel):
             return self._monomials(points, lambda number: sympy.sqrt(decimal_fraction(number)), merge)
         return self._monomials(as_matrix(points, copy=False), math.sqrt, merge)
 
-    def _monomials(self, X: Matrix, root: Any, merge: bool) -> Array:
+    def _monomials(self, X: Matrix, root: Callable[[float | Fraction], float], merge: bool) -> Array:
         """(γ x·x′ + r)^d = (z·z′)^d for z = (√r, √γ x), and that expands by the multinomial theorem."""
         constants = [root(self.coef0)] * int(self.coef0 != 0)
-        choose: Any = combinations_with_replacement if merge else lambda items, k: product(items, repeat=k)
-        terms = list(choose(range(len(constants) + X.shape[1]), self.degree))
-        weights, factors = np.array([root(_orderings(term) if merge else 1) for term in terms]), np.array(terms).T
+        places = range(len(constants) + X.shape[1])
+        terms = list(
+            combinations_with_replacement(places, self.degree) if merge else product(places, repeat=self.degree)
+        )
+        weights = np.array([root(_orderings(term) if merge else 1) for term in terms])
+        factors = np.array(terms).T
         features = np.empty((X.shape[0], len(terms)), X.dtype)
         for span in spans(X.shape[0], 16 + CHUNK_ENTRIES // len(terms)):
-            points, monomials = dense(X[span]).T * root(self.gamma), weights[:, None]
+            points = dense(X[span]).T * root(self.gamma)
+            monomials = weights[:, None]
             z = np.vstack([*(np.full(points.shape[1], constant) for constant in constants), points])
             for chosen in factors:
                 monomials = monomials * z[chosen]
@@ -252,3 +259,19 @@ class Polynomial(FormulaKernel):
 
 def _orderings(term: tuple[int, ...]) -> int:
     return math.factorial(len(term)) // math.prod(map(math.factorial, Counter(term).values()))
+
+
+def choose_kernel(name: object, gamma: float, degree: int, coef0: float) -> Kernel:
+    """A function's values are computed once for all subproblems, so it counts as precomputed.
+
+    At γ = 0 or degree 0 a formula is constant. Σβ is fixed, so a negative constant may as well be 0.
+    """
+    if name == "linear":
+        return Linear()
+    if name == "rbf":
+        return RBF(gamma) if gamma else Constant(1.0)
+    if name == "poly":
+        return Polynomial(degree, gamma, coef0) if gamma and degree else Constant(max(coef0**degree, 0.0))
+    if name == "sigmoid":
+        return Sigmoid(gamma, coef0) if gamma else Constant(max(math.tanh(coef0), 0.0))
+    return Precomputed()

@@ -5,15 +5,15 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from svmqp.errors import InputError, SvmqpError
 from svmqp.gram.definiteness import positive_part
+from svmqp.gram.held import StoredGram, clipped, of_columns, symmetrised
 from svmqp.gram.operator import Gram
-from svmqp.gram.stored import ClippedGram, StoredGram, symmetrised
-from svmqp.inputs import Array, Floats, Matrix, as_array, as_matrix, dense
+from svmqp.inputs import Array, Data, Floats, Matrix, as_array, as_matrix, dense
 from svmqp.kernels.base import Kernel, call_function
 from svmqp.migration import public, retired_names, upgraded
 
@@ -23,20 +23,24 @@ from svmqp.migration import public, retired_names, upgraded
 class Precomputed(Kernel):
     """X is the Gram matrix. To predict, pass each new point's kernel values against the training rows."""
 
-    is_rational: ClassVar[bool] = True
-    is_supplied: ClassVar[bool] = True
-    takes_gram: ClassVar[bool] = True
+    is_rational = True
+    is_supplied = True
+    takes_gram = True
 
-    def definition(self, A: Matrix, B: Matrix) -> Floats:
+    def block(self, A: Matrix, B: Matrix) -> Floats:
         return dense(A).copy()
 
-    def gram(self, X: Matrix, memory: float = math.inf) -> Gram:
+    def _gram(self, X: Matrix, memory: float = math.inf) -> Gram:
         return StoredGram(symmetrised(dense(X))).repaired()
 
-    def exact_block(self, X: Array, rows: Array, cols: Array) -> Array:
+    gram = _gram  # TEMP
+
+    def _exact_block(self, X: Array, rows: Array, cols: Array) -> Array:
         block: Array = X[np.ix_(rows, cols)]
         mirror = X[np.ix_(cols, rows)].T
         return block if np.array_equal(block, mirror) else (block + mirror) / 2
+
+    exact_block = _exact_block  # TEMP
 
 
 @public("svmqp.kernels")
@@ -44,8 +48,8 @@ class Precomputed(Kernel):
 class Custom(Kernel):
     """`function(A, B)` returns the Gram block between the rows of two matrices."""
 
-    function: Callable[[Any, Any], Any]
-    is_supplied: ClassVar[bool] = True
+    function: Callable[[Data, Data], Data]
+    is_supplied = True
 
     def __post_init__(self) -> None:
         if not callable(self.function):
@@ -58,7 +62,7 @@ class Custom(Kernel):
     def resolved(self, X: Matrix, weights: Floats) -> Custom:
         return Custom(self.function.resolved(X, weights)) if isinstance(self.function, Kernel) else self
 
-    def definition(self, A: Matrix, B: Matrix) -> Floats:
+    def block(self, A: Matrix, B: Matrix) -> Floats:
         name = "the custom kernel's result"
         try:
             values = call_function(self.function, A, B)
@@ -90,13 +94,13 @@ class Clipped(Kernel):
     kernel: Kernel
     # Once resolved: the training rows, Λ and V.
     spectrum: tuple[Matrix, Floats, Floats] | None = field(default=None, repr=False, compare=False, kw_only=True)
-    is_supplied: ClassVar[bool] = True
+    is_supplied = True
 
     def __post_init__(self) -> None:
         if not isinstance(self.kernel, Kernel):
             raise InputError(f"Clipped needs a kernel, such as Sigmoid(1, 0), but got {self.kernel!r}.")
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
+    def __setstate__(self, state: dict[str, object]) -> None:
         self.__dict__.update(upgraded(self, state))
 
     @property
@@ -112,16 +116,20 @@ class Clipped(Kernel):
         return Clipped(kernel, spectrum=Clipped(kernel)._spectrum_on(X))
 
     def _spectrum_on(self, X: Matrix) -> tuple[Matrix, Floats, Floats]:
-        return self.spectrum or (X, *positive_part(self.kernel.gram(X).whole()))
+        return self.spectrum or (X, *positive_part(self.kernel._gram(X).whole()))
 
-    def definition(self, A: Matrix, B: Matrix) -> Floats:
+    def block(self, A: Matrix, B: Matrix) -> Floats:
         X, values, vectors = self._spectrum_on(B)
         left, right = (self.kernel.block(points, X) @ vectors for points in (A, B))
         return left / values @ right.T
 
-    def gram(self, X: Matrix, memory: float = math.inf) -> Gram:
+    def _gram(self, X: Matrix, memory: float = math.inf) -> Gram:
         _, values, vectors = self._spectrum_on(X)
-        return ClippedGram(values, vectors, np.ones(X.shape[0]), None if self.takes_gram else self.kernel.operator(X))
+        return clipped(
+            values, vectors, np.ones(X.shape[0]), of_columns if self.takes_gram else self.kernel._operator(X).expansion
+        )
+
+    gram = _gram  # TEMP
 
 
 if not TYPE_CHECKING:

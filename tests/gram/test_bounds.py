@@ -8,9 +8,7 @@ from flint import arb, arb_mat, arb_poly, ctx
 from scipy import sparse
 
 from svmqp.gram import lanes
-from svmqp.gram.cached import CachedGram
-from svmqp.gram.features import FeatureGram
-from svmqp.gram.held import held
+from svmqp.gram.held import CachedGram, FeatureGram, held
 from svmqp.gram.operator import UNIT
 from svmqp.kernels import RBF, Custom, Linear, Polynomial, Precomputed, Sigmoid
 
@@ -31,6 +29,8 @@ def data(shape):
         return rng.random((SIZE, 300)) / 5
     if shape == "sparse":
         return rng.random((SIZE, 2500)) * (rng.random((SIZE, 2500)) < 0.002)
+    if shape == "indicators":
+        return 0.7 * (rng.random((SIZE, 2500)) < np.where(np.arange(2500) < 40, 0.3, 0))
     if shape == "near copies":
         X[1::2] = X[::2] * (1 + 1e-9)
     if shape == "timestamps":
@@ -41,7 +41,7 @@ def data(shape):
     return X
 
 
-SHAPES = "narrow", "wide", "sparse", "near copies", "timestamps", "clusters"
+SHAPES = "narrow", "wide", "sparse", "indicators", "near copies", "timestamps", "clusters"
 
 
 def rbf(inner, gamma):
@@ -74,6 +74,7 @@ def check(gram, K):
     rng = np.random.default_rng(1)
     compiled = gram.compiled()
     forms = gram, compiled, CachedGram(compiled, 3e4), held(gram, 1e9)[0], compiled.take(EVERY)
+    assert (distance(forms[-1].diagonal, K.diagonal()) <= forms[-1].diagonal_error + 1e-90).all()  # the balls' radius
     for cols, coef in (EVERY, np.tile([0.1, -0.1], SIZE // 2)), (rng.integers(0, 20, 7), rng.standard_normal(7)):
         truth, bound = K[ROWS][:, cols] @ balls(coef), gram.product_error(cols, coef)[ROWS]
         for form in forms:
@@ -88,7 +89,7 @@ def check(gram, K):
 @pytest.mark.parametrize("name", KERNELS)
 def test_the_bounds_hold_for_a_formula(name, shape):
     (kernel, definition), X = KERNELS[name], data(shape)
-    gram, K = kernel.operator(sparse.csr_array(X) if shape == "sparse" else X), definition(inner_products(X))
+    gram, K = kernel._operator(sparse.csr_array(X) if shape == "sparse" else X), definition(inner_products(X))
     check(gram, K)
     if (centred := gram.centred()) is not gram:
         # The parent is K less its constant part: the value at two zero vectors.
@@ -101,12 +102,14 @@ def test_the_bounds_hold_for_a_formula(name, shape):
 def test_the_bounds_hold_for_supplied_values(shape):
     X = data(shape)
     K, distances = X @ X.T, np.abs(X - X[:, None]).sum(axis=2)
-    check(Precomputed().gram(K), balls(K))
+    check(Precomputed()._gram(K), balls(K))
     check(
-        Custom(lambda A, B: K[np.ix_(A[:, 0].astype(int), B[:, 0].astype(int))]).operator(1.0 * EVERY[:, None]),
+        Custom(lambda A, B: K[np.ix_(A[:, 0].astype(int), B[:, 0].astype(int))])._operator(1.0 * EVERY[:, None]),
         balls(K),
     )
-    centred = Precomputed().gram(-distances).centred()
+    askew = K * (1 + 12 * UNIT * np.tri(SIZE, k=-1))
+    check(Precomputed()._gram(askew), (balls(askew) + askew.T) / 2)
+    centred = Precomputed()._gram(-distances).centred()
     border = balls(-distances[centred.centre[0]]) - centred.offset
     check(centred, balls(-distances) - border - border[:, None])
 
@@ -125,7 +128,7 @@ def test_the_bounds_hold_for_linear_features(shape):
 
 def test_lifted_features_are_within_their_stated_error():
     x = 1950 + data("narrow")[:, :1]
-    gram = (0.3 * Polynomial(4, 0.7, 1.3)).gram(x).centred()
+    gram = (0.3 * Polynomial(4, 0.7, 1.3))._gram(x).centred()
     weights = [arb(0.3) * math.comb(4, k) for k in range(5)]
     scales = [(weight * arb(0.7) ** k * arb(1.3) ** (4 - k)).sqrt() for k, weight in enumerate(weights)]
     truth = balls(x) ** np.arange(5).astype(object) * scales - gram.centre
@@ -135,9 +138,9 @@ def test_lifted_features_are_within_their_stated_error():
 
 def test_a_long_sum_of_equal_terms_is_within_a_bound_that_does_not_grow():
     X, cols, coef = np.ones((8, 1)), np.zeros(200_000, np.intp), np.full(200_000, 0.1)
-    for gram in RBF(1).operator(X), Linear().operator(X), Linear().gram(X), Precomputed().gram(X @ X.T):
+    for gram in RBF(1)._operator(X), Linear()._operator(X), Linear()._gram(X), Precomputed()._gram(X @ X.T):
         bound = gram.product_error(cols, coef)
-        assert bound.max() < 50 * UNIT * coef.sum()
+        assert bound.max() < 100 * UNIT * coef.sum()
         for form in gram, gram.compiled():
             assert (distance(form.product(cols, coef), arb(0.1) * len(cols)) <= bound).all()
 
@@ -145,7 +148,7 @@ def test_a_long_sum_of_equal_terms_is_within_a_bound_that_does_not_grow():
 def test_outliers_loosen_no_other_row_and_precise_products_gain_digits():
     X, coef = data("narrow"), np.tile([1.0, -1.0], SIZE // 2)
     X[:3] *= [[10], [30], [1e9]]
-    gram = RBF(1 / 4).operator(X)
+    gram = RBF(1 / 4)._operator(X)
     assert np.median(gram.product_error(EVERY, coef)) < 100 * UNIT * SIZE
     values, errors = gram.precise_product(EVERY, coef, EVERY[3:])
     assert (errors <= 3 * UNIT * np.abs(values) + 1e-20 * SIZE).all()

@@ -7,7 +7,7 @@ from sklearn.metrics import euclidean_distances
 
 from svmqp import IndefiniteKernelError, InputError, SoftMargin, solve
 from svmqp.estimators import SVC
-from svmqp.gram.stored import StoredGram
+from svmqp.gram.held import StoredGram
 from svmqp.kernels import RBF, Custom, Precomputed
 from tests.routes import blobs
 
@@ -65,7 +65,7 @@ def test_a_fault_outside_every_sample_is_found(small_limit, kernel, spoil):
 def test_a_wild_row_hides_nothing_in_a_small_matrix():
     K = X[:100] @ X[:100].T
     beside_a_wild_row(K)
-    assert Precomputed().gram(K).definiteness.negative_eigenvalue < 0
+    assert Precomputed()._gram(K).definiteness.negative_eigenvalue < 0
 
 
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
@@ -106,7 +106,7 @@ def test_a_function_is_searched_too(small_limit):
     def function(A, B):
         return A @ B.T - 1e-3 * np.outer(A[:, 0] == X[1, 0], B[:, 0] == X[1, 0])
 
-    assert Custom(function).operator(X).definiteness.negative_eigenvalue < 0
+    assert Custom(function)._operator(X).definiteness.negative_eigenvalue < 0
 
 
 def test_negated_distances_are_symmetric_and_fit():
@@ -116,18 +116,18 @@ def test_negated_distances_are_symmetric_and_fit():
     assert model.certificates_[0].optimal and model.score(K, y[:200]) > 0.7
     K[3, 7] *= 1.001
     with pytest.raises(InputError, match="row 3, column 7"):
-        Precomputed().gram(K)
+        Precomputed()._gram(K)
 
 
 def test_a_matrix_that_is_semidefinite_only_on_balanced_vectors_is_centred():
     """−½‖x − x′‖² is the linear kernel, up to terms in x alone and in x′ alone."""
     points, everything, coef = X[:60], np.arange(60), y[:60].astype(float)
     K = -euclidean_distances(points, squared=True) / 2
-    plain = Precomputed().gram(K)
+    plain = Precomputed()._gram(K)
     gram = plain.centred()
     assert plain.definiteness.negative_eigenvalue < 0 and gram.definiteness.negative_eigenvalue is None
     values = gram.product(everything, coef)
     assert coef @ values == pytest.approx(np.sum((coef @ points) ** 2))
     assert_allclose(values + gram.at_centre(coef, np.zeros(0)), K @ coef, atol=1e-10)
     assert_allclose(gram.expansion(coef)(K), values, atol=1e-10)
-    assert Precomputed().gram(-K).centred().definiteness.negative_eigenvalue < 0
+    assert Precomputed()._gram(-K).centred().definiteness.negative_eigenvalue < 0

@@ -11,7 +11,7 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 
 from svmqp.gram.expansion import Expansion
-from svmqp.gram.features import FeatureGram
+from svmqp.gram.held import FeatureGram
 from svmqp.kernels import RBF, Custom, Linear, Polynomial, Precomputed
 
 rng = np.random.default_rng(0)
@@ -44,7 +44,7 @@ def test_no_support_vectors_give_the_constant():
 
 def test_parts_are_public_kernels_and_plain_arrays():
     for kernel in RBF(0.5) + Linear(), Polynomial(2, coef0=1), Custom(np.inner), Linear():
-        expansion = kernel.gram(POINTS).expansion(PAIRWISE)
+        expansion = kernel._gram(POINTS).expansion(PAIRWISE)
         assert_allclose(expansion(NEW), kernel(NEW, POINTS) @ PAIRWISE, atol=1e-11)
         saved = pickle.dumps(expansion.parts)
         assert not any("svmqp.gram" in str(argument) for _, argument, _ in pickletools.genops(saved))
@@ -62,8 +62,8 @@ def peak_of(run):
 def test_feature_map_obeys_the_memory_limit():
     X, cubic = rng.standard_normal((19_000, 10)), Polynomial(3, 0.1, 1)
     size = 19_000 * 286 * 8
-    assert isinstance(cubic.gram(X), FeatureGram)
-    assert peak_of(lambda: cubic.gram(X, memory=2e7)) < 2e6
+    assert isinstance(cubic._gram(X), FeatureGram)
+    assert peak_of(lambda: cubic._gram(X, memory=2e7)) < 2e6
     assert peak_of(lambda: cubic.feature_map(X)) < 1.05 * size
     assert peak_of(lambda: Expansion.of_weights(np.ones(286), np.ones(286), cubic)(X)) < size / 10
 
@@ -79,7 +79,7 @@ def test_any_new_points_against_rows_of_indicators(size):
     """RBF values of such rows are products of stored factors, which holds for the training side alone."""
     X = (rng.random((2500, 100)) < 0.1) * rng.standard_normal(100)
     new, coef = size * rng.standard_normal((80, 100)) * (rng.random((80, 100)) < 0.1), rng.standard_normal(2500)
-    K, gram = np.exp(-0.1 * cdist(new, X, "sqeuclidean")), RBF(0.1).gram(X).compiled()
+    K, gram = np.exp(-0.1 * cdist(new, X, "sqeuclidean")), RBF(0.1)._gram(X).compiled()
     assert_allclose(gram.expansion(coef)(new), K @ coef, atol=1e-12)
     assert_allclose(gram.values(sparse.csr_array(np.tile(new, (30, 1))))[:80], K, atol=1e-14)
     rows = np.arange(70)

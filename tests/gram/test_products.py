@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 from threadpoolctl import threadpool_limits
 
-from svmqp.gram.low_rank import fill_factor
+from svmqp.gram.cholesky import fill_factor
 from svmqp.kernels import RBF, Polynomial, Sigmoid
 from svmqp.runtime import Budget
 
@@ -22,20 +22,20 @@ POINTS = {
 @pytest.mark.parametrize("kernel", [RBF(0.2), Polynomial(3, 0.2, 1), Sigmoid(0.1, 0)], ids=str)
 def test_a_product_is_the_matrix_times_the_coefficients(kernel, points):
     X, rng = POINTS[points], np.random.default_rng(1)
-    gram, rows, cols, coef = kernel.operator(X).compiled(), *rng.integers(0, 700, (2, 650)), rng.standard_normal(650)
-    expected = kernel.definition(X[rows], X[cols]) @ coef
+    gram, rows, cols, coef = kernel._operator(X).compiled(), *rng.integers(0, 700, (2, 650)), rng.standard_normal(650)
+    expected = kernel.block(X[rows], X[cols]) @ coef
     assert (np.abs(gram.product(cols, coef, rows) - expected) <= 2 * gram.noise(cols, coef)[rows]).all()
     assert_allclose(gram.rough().product(cols, coef, rows), expected, atol=1e-5 * np.abs(expected).max())
     assert not gram.product(cols, 0 * coef).any()
 
 
 def test_many_equal_terms_stay_within_the_rounding_bound():
-    gram, cols, coef = RBF(1).operator(np.zeros((9000, 2))).compiled(), np.arange(9000), np.full(9000, 0.1)
+    gram, cols, coef = RBF(1)._operator(np.zeros((9000, 2))).compiled(), np.arange(9000), np.full(9000, 0.1)
     assert (np.abs(gram.product(cols, coef) - 900) <= gram.noise(cols, coef)).all()
 
 
 def test_the_threads_do_not_change_a_product():
-    gram, products = RBF(0.2).operator(POINTS["dense"]).compiled(), []
+    gram, products = RBF(0.2)._operator(POINTS["dense"]).compiled(), []
     for count in (1, 2):
         with threadpool_limits(count):
             products.append(gram.product(np.arange(700), POINTS["dense"][:, 0]))
@@ -45,7 +45,7 @@ def test_the_threads_do_not_change_a_product():
 def test_a_factor_stops_at_the_rank_and_never_exceeds_the_matrix():
     X, rows, L = POINTS["dense"], np.arange(700), np.empty((700, 200))
     # There are 56 monomials of degree at most 3 in 5 variables.
-    assert fill_factor(Polynomial(3, 0.2, 1).operator(X), rows, L, Budget()) == 56
+    assert fill_factor(Polynomial(3, 0.2, 1)._operator(X), rows, L, Budget()) == 56
     assert_allclose(L[:, :56] @ L[:, :56].T, (X @ X.T / 5 + 1) ** 3, atol=1e-9)
-    assert fill_factor(RBF(0.2).operator(X), rows, L, Budget()) == 200
+    assert fill_factor(RBF(0.2)._operator(X), rows, L, Budget()) == 200
     assert np.linalg.eigvalsh(RBF(0.2)(X) - L @ L.T)[0] > -1e-10

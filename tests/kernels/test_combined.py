@@ -11,7 +11,7 @@ from scipy.spatial.distance import cdist
 
 import svmqp
 from svmqp import IndefiniteKernelError, InputError, SoftMargin, solve
-from svmqp.gram.stored import StoredGram
+from svmqp.gram.held import StoredGram
 from svmqp.kernels import RBF, Clipped, Custom, Linear, Polynomial, Precomputed, Sigmoid
 from tests.routes import ALL_ROUTES, THREE, XOR, blobs
 
@@ -48,7 +48,7 @@ def test_every_route_solves_the_matrix_written_out(kernel, route):
 @pytest.mark.parametrize("kernel", list(CASES)[:3], ids=str)
 def test_engines_take_sparse_points_and_hold_no_matrix(kernel):
     check(kernel, solve, 900, sparse.csr_array)
-    gram = kernel.gram(blobs(100_000)[0])
+    gram = kernel._gram(blobs(100_000)[0])
     assert not isinstance(gram, StoredGram)
     assert gram.definiteness.negative_eigenvalue is None and gram.definiteness.note is None
 

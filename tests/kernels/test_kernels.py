@@ -8,10 +8,9 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 
 from svmqp import InputError, SoftMargin, TooLargeError, kernels
-from svmqp.gram.cached import CachedGram
+from svmqp.gram.held import CachedGram, StoredGram
 from svmqp.gram.operator import factor
 from svmqp.gram.rows import first_copies
-from svmqp.gram.stored import StoredGram
 
 DEFINITIONS = {
     kernels.RBF(0.3): lambda A, B: np.exp(-0.3 * cdist(A, B, "sqeuclidean")),
@@ -31,7 +30,7 @@ def test_blocks_products_and_expansions_match_the_definition(kernel, width, dens
     X, new = points(700, width, density), points(130, width, density)
     K, rng = DEFINITIONS[kernel](X, X), np.random.default_rng(0)
     rows, cols, coef = rng.permutation(700)[:650], rng.integers(0, 700, 600), rng.standard_normal((700, 3))
-    plain = kernel.gram(sparse.csr_array(X) if density < 1 else X)
+    plain = kernel._gram(sparse.csr_array(X) if density < 1 else X)
     fast, held = plain.compiled(), StoredGram(K).compiled()
     assert_allclose(plain.diagonal, K.diagonal(), atol=1e-13)
     for gram, error in (
@@ -58,7 +57,7 @@ def test_rbf_is_accurate_far_from_the_centre():
     X = points(300, 3, 1)
     X[::2] += 1e6
     kernel, everything = kernels.RBF(0.3), np.arange(300)
-    for gram in (kernel.gram(X), kernel.gram(X).compiled()):
+    for gram in (kernel._gram(X), kernel._gram(X).compiled()):
         assert_allclose(gram.block(everything, everything), DEFINITIONS[kernel](X, X), atol=1e-9)
         assert_allclose(gram.product(everything, np.ones(300)), DEFINITIONS[kernel](X, X).sum(axis=1), rtol=1e-9)
 
@@ -115,7 +114,7 @@ def test_copies_are_found_and_near_copies_are_not(convert):
 @pytest.mark.parametrize("width", [2, 3, 4, 5, 9, 70])
 def test_compiled_loops_handle_every_ragged_edge(width):
     X, rng = points(150, width, 1), np.random.default_rng(0)
-    K, gram = DEFINITIONS[kernels.RBF(0.3)](X, X), kernels.RBF(0.3).gram(X).compiled()
+    K, gram = DEFINITIONS[kernels.RBF(0.3)](X, X), kernels.RBF(0.3)._gram(X).compiled()
     for count, other in rng.integers(0, 150, (25, 2)):
         rows, cols, coef = rng.integers(0, 150, count), rng.integers(0, 150, other), rng.standard_normal(other)
         for form, error in (gram, 1e-13), (gram.rough(), 1e-4):
@@ -127,7 +126,7 @@ def test_compiled_loops_handle_every_ragged_edge(width):
 def test_a_cache_gives_the_same_values_whichever_rows_it_holds(held):
     X, rng = points(600, 300, 1), np.random.default_rng(0)
     K = DEFINITIONS[kernels.RBF(0.3)](X, X)
-    gram = CachedGram(kernels.RBF(0.3).gram(X).compiled(), 8 * 600 * held)
+    gram = CachedGram(kernels.RBF(0.3)._gram(X).compiled(), 8 * 600 * held)
     for count in 130, 20, 200, 50, 400:
         cols, coef, rows = rng.integers(0, 600, count), rng.standard_normal(count), rng.permutation(600)[:300]
         for form, error in (gram.rough(), 1e-5), (gram, 1e-13):

@@ -25,7 +25,6 @@ from svmqp import (
     kernels,
     solve,
 )
-from svmqp.gram.computed import FunctionGram
 from svmqp.runtime import own_threads, worker_count
 from tests.routes import blobs
 
@@ -168,7 +167,7 @@ def test_a_test_of_definiteness_that_is_cut_short_certifies_nothing_and_is_not_k
 
 
 def test_a_function_on_too_many_rows_to_search_is_tested_on_some(monkeypatch):
-    monkeypatch.setattr(FunctionGram, "affordable_entries", 1e5)
+    monkeypatch.setattr("svmqp.gram.definiteness.PASS_ENTRIES", 10**5)
     X, y = blobs(4100)
     solution = solve(SoftMargin(X, y, 0.01, kernels.Custom(lambda A, B: A @ B.T)))
     assert solution.objective == pytest.approx(solve(SoftMargin(X, y, 0.01)).objective, rel=1e-9)

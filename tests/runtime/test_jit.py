@@ -87,14 +87,14 @@ def test_no_compiled_function_returns_an_array_in_a_tuple_which_would_spoil_ctrl
 
 
 def test_narrow_vectors_give_the_kernel_sums_of_the_definition():
-    """As with AVX2 or on Arm, a last panel of points is then narrower than a line. 2,700 rows take symmetric tiles."""
+    """As with AVX2 or on Arm, a last panel of points is then narrower than a line."""
     code = """
 import numpy as np
 from svmqp import kernels
 rng = np.random.default_rng(0)
 for kernel in kernels.RBF(0.2), kernels.Polynomial(9, 0.02, 1):
     X, coef = rng.standard_normal((2700, 12)), rng.standard_normal(2700)
-    gram, K = kernel.operator(X).compiled(), kernel(X)
+    gram, K = kernel._operator(X).compiled(), kernel(X)
     for count in *range(5, 70, 3), 2700:
         rows, cols = np.arange(count), np.arange(max(count, 1500))
         exact = K[:count, cols] @ coef[cols]
