@@ -47,8 +47,8 @@ def frozen(value: Value) -> Value:
     if isinstance(value, np.ndarray):
         value.setflags(write=False)
     elif type(value) is sparse.csr_array:
-        for part in (value.data, value.indices, value.indptr):
-            frozen(part)
+        for name in ("data", "indices", "indptr"):
+            frozen(getattr(value, name))
     return value
 
 
@@ -143,7 +143,7 @@ def as_classes(y: Data, size: int) -> tuple[Array, Array]:
     if items.dtype.kind in "fOMm":
         missing = list(map(_is_missing, items)) if items.dtype == object else ~np.isfinite(items)
         if np.any(missing):
-            row = np.argmax(missing)
+            row = int(np.argmax(missing))
             raise InputError(
                 f"y has a missing, NaN or infinite label ({items[row]}) at row {row}. Label or drop that row."
             )

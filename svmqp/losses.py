@@ -14,7 +14,7 @@ import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -44,8 +44,6 @@ __all__ = [
     "Sum",
 ]
 
-Number = float | Fraction
-
 HALF = Fraction(1, 2)
 # Two formulas for one loss agree to this, after their rounding.
 SAME_VALUE = 1e-11
@@ -53,12 +51,15 @@ SAME_VALUE = 1e-11
 
 @dataclass(frozen=True)
 class Piece:
-    """The function  u ↦ max over 0 ≤ a ≤ cap of  a·(sign·u − offset) − ½·ridge·a².  `cap` may be infinite."""
+    """The function  u ↦ max over 0 ≤ a ≤ cap of  a·(sign·u − offset) − ½·ridge·a².  `cap` may be infinite.
+
+    The numbers are floats or Fractions.
+    """
 
     sign: int
-    offset: Number = 0
-    cap: Number = math.inf
-    ridge: Number = 0
+    offset: Any = 0
+    cap: Any = math.inf
+    ridge: Any = 0
 
     def __post_init__(self) -> None:
         _require(self.sign in (-1, 1), "a piece's sign", self.sign, "1 or −1")

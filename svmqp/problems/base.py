@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from inspect import signature
 from numbers import Real
-from typing import TYPE_CHECKING, ClassVar, Protocol, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self
 
 import numpy as np
 from scipy import sparse
@@ -45,8 +45,8 @@ from svmqp.qp.splitting import split
 if TYPE_CHECKING:
     import cvxpy as cp
 
-# In a problem that is read exactly, each float here is a Fraction.
-Interval = tuple[float, float]
+# Its ends are floats or, in a problem that is read exactly, Fractions.
+Interval = tuple[Any, Any]
 # Fields of a problem, or members of a solution, by name.
 Fields = dict[str, object]
 
@@ -55,9 +55,9 @@ Fields = dict[str, object]
 class Offsets:
     """b with all its optimal values, and likewise the margin's width in a model where that is a variable."""
 
-    b: float
+    b: Any  # with many classes, an array
     b_interval: Interval
-    width: float = 0
+    width: Any = 0
     width_interval: Interval = (0, 0)
 
 
@@ -155,7 +155,7 @@ class Problem(Dataset):
 
     @property
     def _sums_to_zero(self) -> bool:
-        return self.intercept and not (states_own_dual(self) and (not self._own_totals or sum(self._own_totals)))
+        return bool(self._own_totals) and sum(self._own_totals) == 0 if states_own_dual(self) else self.intercept
 
     @cached_property
     def _own_totals(self) -> tuple[float, ...]:
@@ -193,7 +193,7 @@ class Problem(Dataset):
         """w, and what to add to b, for an answer that was found on `gram`, which may be centred."""
         return w, -self.gram.at_centre(coef, w)
 
-    def read_offsets(self, intervals: list[Interval], squared_norm: float, shift: float) -> Offsets:
+    def read_offsets(self, intervals: list[Interval], squared_norm: Any, shift: Any) -> Offsets:
         """From the optimal multipliers of each sum constraint. `shift` is what undoing the centring adds to b."""
         low, high = intervals[0]
         return Offsets(midpoint(low, high) + shift, (low + shift, high + shift))

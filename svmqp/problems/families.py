@@ -280,7 +280,7 @@ class LossModel(Problem):
     def argument(self, decision: Array) -> Array:
         """u at each row, given f there."""
         sides, levels = self._sides_and_levels
-        return sides * (levels - decision)
+        return np.asarray(sides * (levels - decision))
 
     def excess(self, decision: Array, width: float) -> Array:
         u = self.argument(decision)
