@@ -59,6 +59,10 @@ def _run(arguments: list[str]) -> Outcome:
         if isinstance(options, str):
             return Outcome(AGREES, {"ok": True, "text": options}, options)
         # Loaded only now, so that help is instant and Ctrl-C during the imports is caught.
+        if options.command == "verify":
+            from svmqp import verify
+
+            return Outcome(verify.main([options.file]), {})  # which prints its own verdict
         from svmqp.cli import checking
 
         # OSQP prints its own remarks, which are no part of the result.

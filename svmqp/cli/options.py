@@ -41,7 +41,7 @@ def _parser() -> argparse.ArgumentParser:
     description = "Solve a support vector machine's primal and dual independently, and cross-check them."
     parser = _Parser(prog="svmqp", description=description, epilog=STATUSES, allow_abbrev=False)
     parser.add_argument("--version", action="version", version=f"svmqp {version('svmqp')}")
-    commands = parser.add_subparsers(dest="command", required=True, metavar="{demo,check}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="{demo,check,verify}")
 
     def add_command(name: str, purpose: str) -> argparse.ArgumentParser:
         command = commands.add_parser(name, help=purpose, description=purpose, epilog=STATUSES, allow_abbrev=False)
@@ -60,6 +60,9 @@ def _parser() -> argparse.ArgumentParser:
     _add_model_options(check)
     _add_data_options(check)
     _add_file_options(check)
+    purpose = "Check a proof that svmqp.prove saved. Exit status: 0 proved; 1 not proved."
+    verify = commands.add_parser("verify", help=purpose, description=purpose)
+    verify.add_argument("file", metavar="FILE", help="such as proof.json")
     return parser
 
 

@@ -219,7 +219,7 @@ class Dataset(ABC):
     def __setstate__(self, state: State) -> None:
         self._set(**state)
         if self.X.dtype == object:
-            gram = ExactGram(self.X, self.kernel, linear=isinstance(self.kernel, Linear))
+            gram = ExactGram(self.X, self.kernel)
             self._set(source_gram=gram, gram=gram)
 
     def __setattr__(self, name: str, value: object) -> None:

@@ -8,8 +8,9 @@ import sys
 import numpy as np
 import pytest
 
-from svmqp import SoftMargin
+from svmqp import SoftMargin, solve
 from svmqp.cli import checking, main
+from svmqp.pipeline.proving import prove
 from svmqp.qp.certificate import Certificate
 
 THREE = "3,3,1\n4,3,1\n1,1,-1\n"
@@ -175,6 +176,17 @@ def test_a_terminal_gets_a_progress_bar(check, monkeypatch, option, shown):
     monkeypatch.setattr(sys, "stderr", terminal)
     assert check(THREE, f"--json {option}")[0] == 0
     assert ("solving" in terminal.getvalue()) == shown
+
+
+def test_verify_passes_a_proof_and_fails_a_false_one(tmp_path, capsys):
+    path = tmp_path / "proof.json"
+    prove(solve(SoftMargin([[3, 3], [4, 3], [1, 1]], [1, 1, -1]))).save(path)
+    assert main(["verify", str(path)]) == 0
+    assert capsys.readouterr().out.startswith("Proved")
+    # The optimum is 1/4.
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"upper": "1/5"}))
+    assert main(["verify", str(path)]) == 1
+    assert "NOT proved" in capsys.readouterr().err
 
 
 def test_help_is_no_error(capsys):
