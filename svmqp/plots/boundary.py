@@ -1,49 +1,48 @@
 """The boundary, the margins and the slack."""
 
-from __future__ import annotations
-
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterator
+from itertools import cycle
 
 import numpy as np
 from matplotlib.axes import Axes
 
 from svmqp.errors import InputError
-from svmqp.inputs import Data, Floats, Indices
-from svmqp.plots.arrows import draw_arrows
-from svmqp.plots.coordinates import box, principal
-from svmqp.plots.fits import Fit
-from svmqp.plots.fitted import Fitted
-from svmqp.plots.labels import Labels, Numbering
-from svmqp.plots.marks import MOST_POINTS, draw_points, draw_slack, sample
+from svmqp.inputs import Data, Floats
+from svmqp.plots.labels import Annotator, Numbering, label_texts
+from svmqp.plots.marks import (
+    box,
+    draw_points,
+    draw_slack,
+    marker_area,
+    note_sample,
+    on_grid,
+    principal,
+    sample,
+    sample_of,
+)
 from svmqp.plots.panel import LegendPlace, Panel
-from svmqp.plots.regions import regions_of_estimator, regions_of_solution
-from svmqp.plots.style import ABOVE_MOST, BLUE, BOUNDARY, MARGIN, VERMILION
-from svmqp.plots.subjects import Subject, fit_of, has_many_functions, read, refuse_regression, solution_of
-from svmqp.plots.words import number
+from svmqp.plots.style import (
+    ABOVE_MOST,
+    BLUE,
+    BOUNDARY,
+    COLOURS,
+    INK,
+    MARGIN,
+    VERMILION,
+    Style,
+    number,
+)
+from svmqp.plots.subjects import Drawable, Features, Fit, Regions, read
 
-# The grid is as fine as about a second of kernel values allows, within these sides.
-GRID_VALUES, GRID_SIDES = 1.5e8, (60, 240)
 SHADE = 0.07
 # In units of the data's box: a straight margin this near its centre stays in view for this far either way.
 NEAR, MARGIN_SHOWN = 1.5, 0.3
-
-
-@dataclass(frozen=True)
-class Lines:
-    """Curves on which f is constant."""
-
-    levels: list[float]
-    name: str
-    values: str
-    style: dict[str, Any]
-
-    def label(self, panel: Panel) -> str:
-        return self.values if panel.is_terse else f"{self.name}, {self.values}"
+# One more shape than colours, so that 42 classes each get a pair of their own.
+MARKERS = "os^DvP<"
 
 
 def boundary(
-    subject: Subject,
+    subject: Drawable,
     X: Data = None,
     y: Data = None,
     *,
@@ -64,99 +63,128 @@ def boundary(
     A classifier of many classes gets its regions, unless `part` chooses one of its problems.
     """
     source = read("boundary", subject, X, y, sample_weight, part)
-    if has_many_functions(source):
+    if source.has_many_functions:
         if numbers or alphas or arrow or width:
             raise InputError("numbers, alphas, arrow and width need two classes. Leave them out, or choose a part=.")
-        if isinstance(source, Fitted):
-            return regions_of_estimator(source).draw(Panel(ax, legend, title))
-        return regions_of_solution(solution_of(source, "boundary")).draw(Panel(ax, legend, title))
-    refuse_regression(source, "boundary")
-    fit = fit_of(source, "boundary")
-    rows, features = sample(fit.problem, MOST_POINTS), fit.features
-    labels = Labels.of(fit, rows, numbers, alphas)
-    places, names = (features.points, features.names) if features else principal(fit.problem, 1, across=fit)
-    _check_arrows(fit, len(names) == 2, arrow, width)
+        return _regions(source.regions(), source.features, Panel(ax, legend, title))
+    source.refuse_regression()
+    fit = source.fit()
+    rows = sample(fit.problem)
+    texts = label_texts(fit, rows, numbers, alphas)
+    places, names = fit.features or principal(fit.problem, 1, across=fit)
+    is_from_above = len(names) == 2
+    points = places[rows] if is_from_above else np.c_[places, fit.decision][rows]
+    gradient = fit.w if is_from_above else np.array([0, 1])
+    if arrow or width:
+        remedy = f"Leave out {'width' if width else 'arrow'}=True"
+        if not fit.norm > 0:
+            raise InputError(f"{'w = 0' if fit.is_flat else 'the boundary is no hyperplane'} here. {remedy}.")
+        if gradient is None:
+            raise InputError(
+                f"w and the margin lie in feature space, and not in this plane. {remedy}, or use plots.hulls."
+            )
+        if width and not fit.margin_levels:
+            raise InputError(f"this {type(fit.problem).__name__} has no pair of margins. {remedy}.")
+
     panel = Panel(ax, legend, title)
-    if len(names) == 2:
-        assert features
-        points, gradient = places[rows], features.w
-        _from_above(panel, fit, rows, points, gradient)
+    draw_points(panel, fit, rows, points)
+    if gradient is not None:
+        # Only a flat margin has a nearest point that f alone locates.
+        steps = np.outer(fit.shortfalls[rows], gradient / (gradient @ gradient))
+        draw_slack(panel, points, steps)
+    if not is_from_above:
+        _edge_on(panel, fit, points)
     else:
-        points, gradient = np.column_stack([places[rows], fit.heights[rows]]), np.array([0.0, 1.0])
-        _edge_on(panel, fit, rows, points)
-    obstacles = None
+        _from_above(panel, fit, *box(points if gradient is None else _with_landmarks(fit, gradient, points, steps)))
+    annotator = Annotator(panel, points)
     if gradient is not None and (arrow or width):
         offset = fit.decision[rows[0]] - points[0] @ gradient
-        norm = float(np.linalg.norm(features.w)) if features and features.w is not None else fit.norm
-        obstacles = draw_arrows(panel, gradient, offset, points, arrow, fit.margin_levels[-1] if width else None, norm)
-    labels.draw(panel, rows, points, obstacles)
-    return panel.caption(fit.title, *[*names, "f(x)"][:2])
+        norm = fit.norm if fit.w is None else np.linalg.norm(fit.w)
+        annotator.arrows(gradient, offset, arrow, width and fit.margin_levels[-1], norm)
+    annotator.label(texts)
+    return panel.caption(fit.title, *names, "f(x)")
 
 
-def _check_arrows(fit: Fit, is_from_above: bool, arrow: bool, width: bool) -> None:
-    if not (arrow or width):
-        return
-    remedy = f"Leave out {'width' if width else 'arrow'}=True"
-    if not fit.norm > 0:
-        raise InputError(f"{'w = 0' if fit.is_flat else 'the boundary is no hyperplane'} here. {remedy}.")
-    if is_from_above and fit.features and fit.features.w is None:
-        raise InputError(f"w and the margin lie in feature space, and not in this plane. {remedy}, or use plots.hulls.")
-    if width and not fit.margin_levels:
-        raise InputError(f"this {type(fit.problem).__name__} has no pair of margins. {remedy}.")
-
-
-def _lines(fit: Fit) -> list[Lines]:
-    lines = [Lines([0], "boundary", "f = 0", BOUNDARY)]
+def _lines(panel: Panel, fit: Fit) -> Iterator[tuple[str, str, list[float], Style]]:
+    """The boundary, and any margins: each with its name, its entry in the legend, its values of f and its style."""
+    yield "boundary", "boundary, " * (not panel.is_terse) + "f = 0", [0], BOUNDARY
     if levels := fit.margin_levels:
-        values = "f = " + ", ".join(f"±{number(level)}" for level in levels)
-        lines.append(Lines(sorted([*levels, *(-level for level in levels)]), "margins", values, MARGIN))
-    return lines
+        label = "margins, " * (not panel.is_terse) + "f = " + ", ".join(f"±{number(level)}" for level in levels)
+        yield "margins", label, sorted([*levels, *np.negative(levels)]), MARGIN
 
 
-def _from_above(panel: Panel, fit: Fit, rows: Indices, points: Floats, w: Floats | None) -> None:
-    draw_points(panel, fit, rows, points)
-    low, high = box(points)
-    if w is not None:
-        # Only a flat margin has a nearest point that f alone locates.
-        steps = np.outer(fit.shortfalls[rows], w / (w @ w))
-        draw_slack(panel, points, steps)
-        ends = (points + steps)[(np.abs(steps) <= high - low).all(axis=1)]
-        low, high = box(np.vstack([points, ends, _landmarks(fit, w, low, high)]))
-    side = int(np.clip(np.sqrt(GRID_VALUES / (1 + np.count_nonzero(fit.categories != "zero"))), *GRID_SIDES))
-    grid = np.meshgrid(*np.linspace(low, high, side).T)
-    f = fit.at(np.column_stack([axis.ravel() for axis in grid])).reshape(side, side)
-    reach = 1 + np.abs(f).max()
-    panel.ax.contourf(*grid, f, [-reach, 0, reach], colors=[VERMILION, BLUE], alpha=SHADE)
-    for lines in _lines(fit):
-        if crossed := [level for level in lines.levels if f.min() < level < f.max()]:
-            style = {"linewidths": lines.style["linewidth"], "linestyles": lines.style.get("linestyle", "-")}
-            curves = panel.ax.contour(*grid, f, crossed, colors=[lines.style["color"]], zorder=ABOVE_MOST, **style)
-            curves.set_gid(lines.name)
-            panel.key(lines.label(panel), **lines.style)
+def _from_above(panel: Panel, fit: Fit, low: Floats, high: Floats) -> None:
+    x, y, f = on_grid(fit.function, low, high)
+    beyond = 1 + abs(f).max()
+    panel.ax.contourf(x, y, f, [-beyond, 0, beyond], colors=[VERMILION, BLUE], alpha=SHADE)
+    for name, label, levels, style in _lines(panel, fit):
+        if crossed := [level for level in levels if f.min() < level < f.max()]:
+            panel.ax.contour(x, y, f, crossed, colors=INK).set(gid=name, zorder=ABOVE_MOST, **style)
+            panel.key(label, **style)
     if fit.is_flat:
-        panel.key(f"no boundary: f = {number(round(fit.heights[0], 12))} everywhere")
+        panel.key(f"no boundary: f = {number(round(fit.decision[0], 12))} everywhere")
     panel.frame(low, high)
 
 
-def _landmarks(fit: Fit, w: Floats, low: Floats, high: Floats) -> Floats:
-    """A stretch of the boundary and of each margin, where it passes this box. Lines far from it get none."""
+def _with_landmarks(fit: Fit, w: Floats, points: Floats, steps: Floats) -> Floats:
+    """The points, the ends of their slack, and a stretch of the boundary and of each margin, unless these are far."""
+    low, high = box(points)
+    ends = (points + steps)[(abs(steps) <= high - low).all(axis=1)]
     # In units of the box, so that the features' scales do not matter.
-    ranges, centre = high - low, (low + high) / 2
-    slope = w * ranges
-    normal = slope / np.linalg.norm(slope)
-    levels = np.array([level for lines in _lines(fit) for level in lines.levels])
-    distances = (levels - fit.at(centre[None])) / np.linalg.norm(slope)
-    middles, along = np.outer(distances[np.abs(distances) <= NEAR], normal), MARGIN_SHOWN * normal[::-1] * [1, -1]
-    return np.asarray(centre + ranges * np.vstack([middles - along, middles + along]))
+    centre = (low + high) / 2
+    slope = w * (high - low)
+    normal = slope / np.hypot(*slope)
+    levels = np.r_[0, fit.margin_levels, np.negative(fit.margin_levels)]
+    distances = (levels - fit.function(centre[None])) / np.hypot(*slope)
+    middles = np.outer(distances[abs(distances) <= NEAR], normal)
+    along = MARGIN_SHOWN * normal[::-1] * [1, -1]
+    return np.vstack([points, ends, centre + (high - low) * np.r_[middles - along, middles + along]])
 
 
-def _edge_on(panel: Panel, fit: Fit, rows: Indices, points: Floats) -> None:
-    draw_points(panel, fit, rows, points)
-    draw_slack(panel, points, np.outer(fit.shortfalls[rows], [0, 1]))
-    for lines in _lines(fit):
-        for level in lines.levels:
-            panel.ax.axhline(level, zorder=ABOVE_MOST, **lines.style)
-        panel.key(lines.label(panel), **lines.style)
+def _edge_on(panel: Panel, fit: Fit, points: Floats) -> None:
+    for _, label, levels, style in _lines(panel, fit):
+        for level in levels:
+            panel.ax.axhline(level, zorder=ABOVE_MOST, **style)
+        panel.key(label, **style)
     if fit.features:
-        x = np.linspace(*box(points[:, :1]), 2 * GRID_SIDES[1])
-        panel.ax.plot(x, fit.at(x), color=BOUNDARY["color"], linewidth=1, alpha=0.5, label="f(x)")
+        x = np.linspace(*box(points[:, :1]), 500)
+        panel.ax.plot(x, fit.function(x), color=INK, linewidth=1, alpha=0.5, label="f(x)")
+
+
+def _regions(regions: Regions, features: Features | None, panel: Panel) -> Axes:
+    """Where each of many classes is predicted. With no features, only the points, placed by their values of f."""
+    ax = panel.ax
+    classes, codes = np.unique(regions.labels, return_inverse=True)
+    if features:
+        places, names = features
+    else:
+        centred = regions.decision - regions.decision.mean(axis=0)
+        places = centred @ np.linalg.svd(centred, full_matrices=False).Vh[:2].T
+        names = [f"principal axis {k} of the decision values" for k in (1, 2)]
+    kept = regions.kept
+    rows = sample_of([kept[codes[kept] == code] for code in range(len(classes))])
+    # With one feature, each class has a line of its own.
+    points = np.c_[places, codes][rows, :2]
+    low, high = box(points)
+    if features:
+        x, y, predicted = on_grid(lambda at: regions.predict(at[:, : len(names)]), low, high)
+    area = marker_area(panel, len(rows))
+    is_support = np.isin(rows, regions.support)
+    for label, colour, marker in zip(classes.tolist(), cycle(COLOURS), cycle(MARKERS)):
+        if features and (is_here := 1.0 * (predicted == label)).any():
+            ax.contourf(x, y, is_here, [0.5, 1.5], colors=colour, alpha=1.7 * SHADE).set_gid(f"region {label}")
+            if not is_here.all():
+                ax.contour(x, y, is_here, [0.5], colors=INK, linewidths=0.9)
+        members = regions.labels[rows] == label
+        look: Style = {"marker": marker, "facecolor": colour, "zorder": 3}
+        ax.scatter(*points[members & ~is_support].T, s=0.6 * area, linewidth=0, label=f"class {label}", **look)
+        ax.scatter(*points[members & is_support].T, s=area, edgecolor=INK, linewidth=1, gid="support", **look)
+    if is_support.any():
+        ax.scatter([], [], s=marker_area(panel), facecolor="white", edgecolor=INK, label="support vector")
+    if len(wrong := points[(regions.predicted != regions.labels)[rows]]):
+        ax.scatter(*wrong.T, s=2 * area, c=INK, marker="x", linewidth=0.8, zorder=4, label="misclassified")
+    note_sample(panel, rows, len(kept))
+    panel.frame(low, high)
+    if len(names) == 1:
+        ax.set(aspect="auto", yticks=[])
+    return panel.caption(regions.title, *names)

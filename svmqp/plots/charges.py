@@ -6,89 +6,73 @@ that function at its u, so the function alone gives the margins, the slack and t
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import astuple
 
 import numpy as np
 
 from svmqp.inputs import Floats
-from svmqp.losses import EpsilonInsensitive, Hinge, HuberHinge, Loss, Piece, SquaredHinge
+from svmqp.losses import EpsilonInsensitive, Hinge, Loss, Piece
 from svmqp.problems import SVDD, Classification, HardMargin, NuClassification, NuRegression, Problem, Regression
 
 # A point this close to the KKT line, as a share of each axis, is on it.
 SAME = 1e-6
 
 
-@dataclass(frozen=True, eq=False)
 class Charge:
-    """A row of weight 1 pays `price` · `loss(u)`. A hard margin's price is infinite.
+    """A row of weight 1 pays `price` times the loss that is the sum of `pieces`.
 
-    The price is NaN where only the margins are known, and not what it costs to cross them.
+    A hard margin's price is infinite. It is NaN where only the margins are known, and not what it costs to cross them.
+    `knots` are the u at which a piece begins: the margins, or the edges of a tube. `corners` are all the u at which
+    the loss changes its formula. It is 0 on the interval `free_of_charge`, unless its ends are in the wrong order.
     """
 
-    loss: Loss
-    price: float
+    def __init__(self, pieces: Iterable[Piece], price: float, name: str) -> None:
+        self.pieces = list(pieces)
+        self.price = price
+        self.name = name
+        self.is_priced = not np.isnan(price)
+        signs, offsets, caps, ridges = np.array([astuple(piece) for piece in self.pieces], float).T
+        starts = signs * offsets + 0.0
+        ends = starts + signs * np.where(caps < np.inf, caps, 0) * ridges
+        self.knots = np.unique(starts)
+        self.corners = np.union1d(starts, ends)
+        self.free_of_charge = max(starts[signs < 0], default=-np.inf), min(starts[signs > 0], default=np.inf)
+        # The range of the loss's slope, and so of α in units of the price.
+        if price == np.inf:
+            caps[:] = np.inf
+        self.slopes = -sum(caps[signs < 0]), sum(caps[signs > 0])
 
-    @property
-    def is_priced(self) -> bool:
-        return not np.isnan(self.price)
+    @classmethod
+    def of(cls, loss: Loss, price: float = 1.0) -> Charge:
+        return cls(loss.pieces, price, repr(loss))
 
-    @property
-    def pieces(self) -> tuple[Piece, ...]:
-        return pieces_of(self.loss)
+    def loss(self, u: Floats) -> Floats:
+        return np.sum([piece(u) for piece in self.pieces], axis=0)
 
-    @property
-    def knots(self) -> Floats:
-        """The u at which a piece begins to charge. These are the margins, or the edges of a tube."""
-        return np.unique(np.array([piece.sign * piece.offset + 0.0 for piece in self.pieces], float))
+    def slope(self, u: Floats, side: int) -> Floats:
+        """The loss's derivative from the left (−1) or from the right (+1)."""
+        total = np.zeros(len(u))
+        for piece in self.pieces:
+            sign, offset, cap, ridge = map(float, astuple(piece))
+            excess = sign * u - offset
+            total += sign * ((excess / ridge).clip(0, cap) if ridge else cap * np.heaviside(excess, side == sign))
+        return total
 
-    @property
-    def slopes(self) -> tuple[float, float]:
-        """The range of the loss's slope, and so of α in units of the price."""
-        low, high = (sum(piece.sign * piece.cap for piece in self.pieces if piece.sign == sign) for sign in (-1, 1))
-        return (low and -np.inf, np.inf) if self.price == np.inf else (low, high)
-
-    @property
-    def free_of_charge(self) -> tuple[float, float]:
-        """The interval of u in which the loss is 0. It is empty if its ends are the wrong way round."""
-        low = max((-piece.offset for piece in self.pieces if piece.sign < 0), default=-np.inf)
-        return low, min((piece.offset for piece in self.pieces if piece.sign > 0), default=np.inf)
-
-    def kkt_line(self, low: float, high: float, tallest: float) -> Floats:
+    def kkt_line(self, low: float, high: float, tallest: float) -> tuple[Floats, Floats]:
         """The corners (u, α) of the subdifferential from u = `low` to `high`. A hard margin's rises to `tallest`."""
-        if self.price == np.inf:  # each piece is a wall
-            walls = {piece.sign: piece.sign * piece.offset for piece in self.pieces}
-            left = [(walls[-1], -tallest), (walls[-1], 0)] if -1 in walls else [(low, 0)]
-            return np.array([*left, (walls[1], 0), (walls[1], tallest)])
-        places = np.unique(np.clip([low, *corners_of(self.loss), high], low, high))
-        corners = [(u, sum(_slope(piece, u, side) for piece in self.pieces)) for u in places for side in (-1, 1)]
-        return np.array([(u, self.price * slope) for u, slope in dict.fromkeys(corners)])
+        price = self.price
+        if price == np.inf:
+            low, high = np.clip([low, high], *self.free_of_charge)
+            price = tallest
+        u = np.unique(np.clip([low, *self.corners, high], low, high))
+        return u.repeat(2), price * np.c_[self.slope(u, -1), self.slope(u, 1)].ravel()
 
     def explains(self, u: Floats, alpha: Floats) -> bool:
         """Whether each α is the price times a slope of the loss at its u, for a finite price."""
-        step = SAME * (np.abs(u).max() or 1)
-        low, high = (self.price * (self.loss(u + 2 * d) - self.loss(u + d)) / d for d in (-step, step))
-        doubt = SAME * np.abs(alpha).max()
-        return bool(((low - doubt <= alpha) & (alpha <= high + doubt)).all())
-
-
-def pieces_of(loss: Loss) -> tuple[Piece, ...]:
-    return tuple(Piece(piece.sign, float(piece.offset), float(piece.cap), float(piece.ridge)) for piece in loss.pieces)
-
-
-def corners_of(loss: Loss) -> Floats:
-    """The u at which the loss changes its formula."""
-    pieces = pieces_of(loss)
-    starts = [piece.sign * piece.offset for piece in pieces]
-    ends = [piece.sign * (piece.offset + piece.cap * piece.ridge) for piece in pieces if piece.cap < np.inf]
-    return np.unique(np.array(starts + ends, float))
-
-
-def _slope(piece: Piece, u: float, side: int) -> float:
-    """The piece's derivative from the left or from the right."""
-    excess = piece.sign * u - piece.offset
-    if piece.ridge:
-        return float(piece.sign * np.clip(excess / piece.ridge, 0, piece.cap))
-    return float(piece.sign * piece.cap if excess > 0 or (excess == 0 and side == piece.sign) else 0)
+        step = SAME * (abs(u).max() or 1)
+        nearest = alpha.clip(self.price * self.slope(u - step, -1), self.price * self.slope(u + step, 1))
+        return bool(abs(alpha - nearest).max() <= SAME * abs(alpha).max())
 
 
 def sides_of(problem: Problem) -> Floats:
@@ -96,47 +80,39 @@ def sides_of(problem: Problem) -> Floats:
     return problem.signs if isinstance(problem, Classification) else np.ones(problem.size)
 
 
-def u_of(problem: Problem, decision: Floats) -> Floats:
+def u_of(problem: Problem, decision: Floats | float) -> Floats:
     level = problem.y if isinstance(problem, Regression) else isinstance(problem, Classification)
     return np.asarray(level - sides_of(problem) * decision)
 
 
-def weights_of(problem: Problem) -> Floats:
-    """What multiplies each row's price. The hard margin takes no notice of weights."""
-    return np.ones(problem.size) if isinstance(problem, HardMargin) else problem.sample_weight
-
-
-def stock_charge(problem: Problem, alpha: Floats, epsilon: float) -> Charge:
+def stock_charge(problem: Problem, alpha: Floats | None, epsilon: float) -> Charge:
     """A built-in model's charge. A ν model's follows from its answer: `alpha`, or the tube's `epsilon`."""
+    price = getattr(problem, "C", 1.0)
     if isinstance(problem, HardMargin):
-        return Charge(Hinge(), np.inf)
+        price = np.inf
     if isinstance(problem, NuClassification | SVDD):  # Σα is ν times the sum of the caps
-        return Charge(Hinge(), float(alpha.sum()) / (problem.nu * problem.total_weight))
+        price = np.sum(alpha) / (problem.nu * problem.total_weight)
     if isinstance(problem, NuRegression):
-        return Charge(EpsilonInsensitive(epsilon), problem.C)
-    return Charge(getattr(problem, "loss_function", Hinge()), getattr(problem, "C", 1.0))
+        return Charge.of(EpsilonInsensitive(epsilon), price)
+    return Charge.of(getattr(problem, "loss_function", Hinge()), price)
 
 
 def stated_charge(problem: Problem) -> Charge | None:
     """The charge that a user's standard dual states, if it is the same for each unit of every row's cost."""
-    dual, count = problem.standard_dual, np.count_nonzero(problem.has_weight)
-    is_even = (np.bincount(dual.rows, minlength=problem.size) == problem.has_weight * dual.size / count).all()
+    dual = problem.standard_dual
+    rows = dual.rows
+    count = np.count_nonzero(problem.has_weight)
+    is_even = all(np.bincount(rows, minlength=problem.size) == problem.has_weight * dual.size / count)
     if len(dual.groups) > 1 or dual.may_be_unbounded or not is_even:
         return None
     price = getattr(problem, "C", 1.0)
-    sides, costs = sides_of(problem)[dual.rows], price * problem.sample_weight[dual.rows]
-    kinks = u_of(problem, np.zeros(problem.size))[dual.rows] - sides * dual.level - sides * dual.shift
+    sides = sides_of(problem)[rows]
+    costs = price * problem.sample_weight[rows]
+    kinks = u_of(problem, 0)[rows] - sides * dual.level - sides * dual.shift
     ends = np.sort([sides * dual.lower, sides * dual.upper], axis=0) / costs
-    table = np.vstack([kinks, ends, dual.ridge * costs]).T[dual.rows.argsort(kind="stable")].reshape(count, -1, 4)
+    table = np.c_[kinks, ends.T, dual.ridge * costs][rows.argsort(kind="stable")].reshape(count, -1, 4)
     if not np.allclose(table, table[0], SAME, 0) or not ends.any():
         return None
-    parts = [_one_sided(high, ridge, kink) for kink, _, high, ridge in table[0] if high]
-    parts += [_one_sided(-low, ridge, -kink).mirrored() for kink, low, _, ridge in table[0] if low]
-    return Charge(sum(parts[1:], parts[0]), price)
-
-
-def _one_sided(cap: float, ridge: float, offset: float) -> Loss:
-    """The piece with these numbers, as a loss that has a name."""
-    loss: Loss = SquaredHinge() if cap == np.inf else HuberHinge(cap * ridge) if ridge else Hinge()
-    factor, loss = 1 / (2 * ridge) if cap == np.inf else cap, loss.shifted(offset) if offset else loss
-    return loss if factor == 1 else factor * loss
+    pieces = [Piece(1, kink, high, ridge) for kink, _, high, ridge in table[0] if high]
+    pieces += [Piece(-1, -kink, -low, ridge) for kink, low, _, ridge in table[0] if low]
+    return Charge(pieces, price, "the loss that its dual states")

@@ -1,30 +1,54 @@
 """Weak and strong duality: the two objectives at feasible points that lead to the optimum."""
 
-from __future__ import annotations
-
-from typing import Any
+from collections.abc import Sequence
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
 
-from svmqp.inputs import Data
-from svmqp.pipeline import certify
+from svmqp.errors import InputError, NotCertifiedError
+from svmqp.inputs import Data, Floats, as_matrix, dense
+from svmqp.pipeline import certify, solve
 from svmqp.pipeline.solution import Solution
-from svmqp.plots.iterates import Iterates, Steps, iterates_of
+from svmqp.plots.marks import (
+    groups,
+)
 from svmqp.plots.panel import LegendPlace, Panel
-from svmqp.plots.style import BLUE, GREY, INK, MARGIN, VERMILION
-from svmqp.plots.subjects import Subject, read, solution_of, stock_problem_of
-from svmqp.plots.words import title_of
+from svmqp.plots.style import (
+    BLUE,
+    GREY,
+    INK,
+    MARGIN,
+    VERMILION,
+    Style,
+    title_of,
+)
+from svmqp.plots.subjects import Drawable, read
+from svmqp.problems import Classification, HardMargin, NuClassification, Problem, Regression
+from svmqp.solvers import ENGINES
 
 # The primal can start far higher than the dual starts low. The view reaches this many times as far up as down.
 HEADROOM = 3
 # Up to this many steps each get a marker.
 MOST_MARKERS = 40
+# Each stop costs a product with the Gram matrix. There are as many as this number of its entries allows.
+STOPS, STOP_ENTRIES = (11, 101), 1e9
+MOST_RUNS = 40
+
+
+@runtime_checkable
+class Steps(Protocol):
+    """What `smo_steps` returns. Each step has its `alpha`."""
+
+    @property
+    def problem(self) -> Problem: ...
+
+    @property
+    def steps(self) -> Sequence[Data]: ...
 
 
 def duality(
-    subject: Subject,
+    subject: Drawable,
     X: Data = None,
     y: Data = None,
     *,
@@ -41,28 +65,87 @@ def duality(
     By default these lie on the straight way from a simple feasible α. Real steps come from `smo_steps(problem)` as
     the subject, from `solver="smo"` or `"newton"`, or from your own `iterates`, one α a row.
     """
-    model = read("duality", subject.problem if isinstance(subject, Steps) else subject, X, y, sample_weight, part)
-    stock_problem_of(model, "duality").require_definite()
-    solution = solution_of(model, "duality")
-    way = iterates_of(solution, subject if isinstance(subject, Steps) else None, solver, iterates)
+    run = subject if isinstance(subject, Steps) else None
+    source = read("duality", run.problem if run else subject, X, y, sample_weight, part)
+    source.require_stock()
+    problem = source.problem
+    problem.require_definite()
+    if sum(given is not None for given in (run, solver, iterates)) > 1:
+        raise InputError("duality draws one sequence of steps. Give only one of smo_steps, solver= and iterates=.")
+    solution = source.solution
+    stops = int(np.clip(STOP_ENTRIES / problem.size**2, *STOPS))
+    if run:
+        name, way = "SMO step", _counted(problem, [np.zeros(problem.size), *(step.alpha for step in run.steps)])
+    elif iterates is not None:
+        name, way = "step", _counted(problem, iterates)
+    elif solver is not None:
+        name, way = "SMO step" if solver == "smo" else "Newton step", _of_engine(problem, solver, stops)
+    else:
+        start = _start(solution)
+        name, way = "", {t: (1 - t) * start + t * solution.dual_coef for t in np.linspace(0, 1, stops)}
     panel = Panel(ax, legend, title)
-    _draw(panel, solution, way)
-    heading = title_of(solution.problem, *["NOT certified"] * (not solution.certificate.optimal))
-    return panel.caption(heading, way.short_name if panel.is_narrow else way.name, "objective")
+    _draw(panel, solution, way, are_steps=bool(name))
+    name = name or "share of the way" + " from a feasible start to the solution" * (not panel.is_narrow)
+    return panel.caption(title_of(problem, "NOT certified" * (not solution.certificate.optimal)), name, "objective")
 
 
-def _draw(panel: Panel, solution: Solution, way: Iterates) -> None:
-    ax, places, optimum = panel.ax, way.places, solution.objective
-    certificates = [certify(solution.problem, dual_coef=coef) for coef in way.dual_coef]
+def _counted(problem: Problem, iterates: Data) -> dict[float, Floats]:
+    """The `dual_coef` after each number of steps."""
+    alphas = dense(as_matrix(iterates, "iterates"))
+    if alphas.shape[1] != problem.size:
+        raise InputError(
+            f"each row of iterates needs one multiplier for each of the {problem.size:,} points, "
+            f"but has {alphas.shape[1]:,}."
+        )
+    return dict(enumerate(map(problem.coef_of, alphas)))
+
+
+def _of_engine(problem: Problem, solver: str, stops: int) -> dict[float, Floats]:
+    """The engine's own answers, unpolished, when it is stopped after 0, 1, 2, … steps."""
+    if solver not in ENGINES:
+        raise InputError(f"solver must be one of the engines, {' or '.join(ENGINES)}, but it is {solver!r}.")
+    total = solve(problem, solver).raw.iterations
+    # Each stop is a new run, so a long one is sampled, most closely at its start.
+    most = min(MOST_RUNS, stops)
+    way = {}
+    for limit in np.unique(np.geomspace(1, total + 1, most).round() - 1) if total > most else range(total + 1):
+        try:
+            raw = solve(problem, solver, max_iter=int(limit)).raw
+        except NotCertifiedError as error:
+            raw = error.solution.raw
+        way[raw.iterations] = raw.dual_coef
+    return way
+
+
+def _start(solution: Solution) -> Floats:
+    """0 where that is feasible and has a primal value. Otherwise a share of each class's total, spread evenly."""
+    problem = solution.problem
+    even = np.zeros(problem.size)
+    if isinstance(problem, Regression | Classification) and not isinstance(problem, HardMargin | NuClassification):
+        return even
+    for group in groups(problem):
+        weights = problem.sample_weight * group.members
+        even += weights / weights.sum() * (solution.dual_coef @ group.members)
+    if isinstance(problem, HardMargin):
+        # Half the length that is best for the dual along this direction.
+        even *= abs(even).sum() / (2 * even @ problem.gram.product(np.arange(problem.size), even))
+    return even
+
+
+def _draw(panel: Panel, solution: Solution, way: dict[float, Floats], *, are_steps: bool) -> None:
+    ax = panel.ax
+    places = list(way)
+    optimum = solution.objective
+    certificates = [certify(solution.problem, dual_coef=coef) for coef in way.values()]
     values = np.array([(each.primal_objective, each.dual_objective) for each in certificates])
     primal, dual = np.where(np.isfinite(values), values, np.nan).T
-    has_markers = way.are_steps and places[-1] <= MOST_MARKERS
-    look: dict[str, Any] = {"linewidth": 0.2 * panel.font_size, "markersize": 0.5 * panel.font_size}
+    has_markers = are_steps and places[-1] <= MOST_MARKERS
+    look: Style = {"linewidth": 0.2 * panel.font_size, "markersize": 0.5 * panel.font_size * has_markers}
     word = "" if panel.is_terse else " objective"
-    ax.plot(places, primal, "o-" if has_markers else "-", color=VERMILION, label=f"primal{word}", **look)
-    ax.plot(places, dual, "s-." if has_markers else "-.", color=BLUE, label=f"dual{word}", **look)
+    ax.plot(places, primal, "o-", color=VERMILION, label=f"primal{word}", **look)
+    ax.plot(places, dual, "s-.", color=BLUE, label=f"dual{word}", **look)
     depth = max(optimum - np.nanmin(dual, initial=optimum), 1e-3 * abs(optimum)) or 1.0
-    if way.are_steps:  # a poor first step must not flatten all the others
+    if are_steps:  # a poor first step must not flatten all the others
         depth = min(depth, HEADROOM * abs(optimum) or depth)
     top = optimum + np.clip(np.nan_to_num(primal, nan=np.inf).max() - optimum, depth / 4, HEADROOM * depth)
     ceiling = np.nan_to_num(primal, nan=top + depth)
@@ -73,11 +156,11 @@ def _draw(panel: Panel, solution: Solution, way: Iterates) -> None:
         ax.plot(places[-1], optimum, "o", color=INK, markersize=0.6 * panel.font_size)
     if np.isnan(primal).any():
         panel.key("no primal value until\nw separates the classes")
-    if way.are_steps and places[-1] > MOST_MARKERS:
+    if has_markers:
+        ax.locator_params("x", integer=True)
+    elif are_steps:
         # Most of the gap closes in the first few steps.
         ax.set_xscale("symlog", linthresh=1, linscale=0.3)
         ax.xaxis.set_major_formatter("{x:,.0f}")
         ax.set_xlim(0, 1.3 * places[-1])
-    elif way.are_steps:
-        ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True))
     ax.set_ylim(optimum - 1.1 * depth, top + 0.1 * depth)

@@ -1,93 +1,118 @@
-"""Each point's number and its α, written where they hide the least."""
+"""Each point's number and its α, the arrow along w and the measure of the margin, put where they hide the least."""
 
-from __future__ import annotations
-
-from dataclasses import dataclass
+from fractions import Fraction
 from typing import Literal, TypeAlias
 
 import numpy as np
 from matplotlib.patheffects import withStroke
+from scipy.spatial import KDTree
 
 from svmqp.errors import InputError
 from svmqp.inputs import Floats, Indices
-from svmqp.plots.fits import Fit
 from svmqp.plots.marks import marker_area
 from svmqp.plots.panel import CHARACTER, Panel
-from svmqp.plots.style import INK
-from svmqp.plots.words import fraction_or_number, subscript
+from svmqp.plots.style import GREEN, INK, Style, number, subscript
+from svmqp.plots.subjects import Fit
 
 Numbering: TypeAlias = bool | Literal["rows"]
 # More labels than this cover one another in any figure.
 MOST_LABELS = 100
+# A value within rounding of a fraction with a denominator up to this is shown as that fraction.
+LARGEST_DENOMINATOR = 30
+# The arrow's length, as a share of the view, and the number of places along the boundary that are tried for it.
+ARROW, PLACES = 0.16, 61
 DIRECTIONS = np.array([(1, 1), (-1, 1), (1, -1), (-1, -1), (1, 0), (-1, 0), (0, 1), (0, -1)])
-HALO = [withStroke(linewidth=2.5, foreground="white")]
 
 
-@dataclass(frozen=True, eq=False)
-class Labels:
-    """`texts` has a label for some of the problem's rows."""
+def label_texts(fit: Fit, rows: Indices, numbers: Numbering, alphas: bool = False) -> dict[int, str]:
+    """A label for some of the rows, by their places in `rows`."""
+    if numbers not in (True, False, "rows"):
+        raise InputError(f'numbers must be True (from 1), "rows" (from 0) or False, but it is {numbers!r}.')
+    names = rows + (numbers != "rows")
+    texts = dict(enumerate(map(str, names))) if numbers else {}
+    if alphas:
+        if fit.alpha is None:
+            raise InputError("this model keeps no multipliers. Leave out alphas=True.")
+        for k, alpha in enumerate(fit.alpha[rows]):
+            if numbers or alpha:
+                texts[k] = f"α{subscript(names[k]) if numbers else ''} = {_fraction_or_number(alpha)}"
+    if len(texts) > MOST_LABELS:
+        raise InputError(
+            f"at most {MOST_LABELS} points can be labelled, and this picture has {len(texts):,} to label. "
+            "Leave out numbers= and alphas=, and read them from kkt_table()."
+        )
+    return texts
 
-    texts: dict[int, str]
 
-    @classmethod
-    def of(cls, fit: Fit, rows: Indices, numbers: Numbering, alphas: bool) -> Labels:
-        if numbers not in (True, False, "rows"):
-            raise InputError(f'numbers must be True (from 1), "rows" (from 0) or False, but it is {numbers!r}.')
-        first = int(numbers != "rows")
-        texts = {row: str(row + first) for row in rows.tolist()} if numbers else {}
-        if alphas:
-            if (values := fit.alpha) is None:
-                raise InputError("this model keeps no multipliers. Leave out alphas=True.")
-            for row in rows.tolist() if numbers else rows[values[rows] != 0].tolist():
-                texts[row] = f"α{subscript(row + first) * bool(numbers)} = {fraction_or_number(values[row])}"
-        if len(texts) > MOST_LABELS:
-            raise InputError(
-                f"at most {MOST_LABELS} points can be labelled, and this picture has {len(texts):,} to label. "
-                "Leave out numbers= and alphas=, and read them from kkt_table()."
-            )
-        return cls(texts)
+def _fraction_or_number(value: float) -> str:
+    fraction = Fraction(value).limit_denominator(LARGEST_DENOMINATOR)
+    is_simple = abs(value) < 100 and abs(fraction - value) <= 1e-12 * abs(value)
+    return str(fraction).replace("-", "−") if is_simple else number(value)
 
-    def draw(self, panel: Panel, rows: Indices, points: Floats, obstacles: Floats | None = None) -> None:
-        """Call it once the view is final. `obstacles` are places other than the points that should stay clear."""
-        if not self.texts:
-            return
-        ax, size = panel.ax, panel.font_size * (1 if panel.is_narrow else 0.9)
-        (low, high), scales = panel.view, panel.points_per_unit
-        places, radius = (points - low) * scales, np.sqrt(marker_area(panel, len(rows))) * 0.7
-        centres = places if obstacles is None else np.vstack([places, (obstacles - low) * scales])
-        taken = np.hstack([centres - radius, centres + radius])
-        for text, index in self._merged(rows, points):
-            extent = size * np.array([CHARACTER * len(text), 1])
-            offsets = DIRECTIONS * (radius + 1) * np.where(DIRECTIONS.all(axis=1, keepdims=True), 0.85, 1.2)
-            corners = places[index] + offsets + (DIRECTIONS - 1) / 2 * extent
-            boxes = np.hstack([corners, corners + extent])
-            outside = extent.prod() - _overlaps(boxes, np.array([[0, 0, *(high - low) * scales]]))
-            best = int(np.round(_overlaps(boxes, taken) + 2 * outside).argmin())
-            taken = np.vstack([taken, boxes[best]])
-            right, up = DIRECTIONS[best]
-            ax.annotate(
-                text,
-                tuple(points[index]),
-                tuple(offsets[best]),
-                textcoords="offset points",
-                horizontalalignment=("center", "left", "right")[right],
-                verticalalignment=("center", "bottom", "top")[up],
-                color=INK,
-                fontsize=size,
-                path_effects=HALO,
-                zorder=7,
-            ).set_in_layout(False)
 
-    def _merged(self, rows: Indices, points: Floats) -> list[tuple[str, int]]:
+class Annotator:
+    """It writes on a panel whose view is final, clear of the points and of what it has written before."""
+
+    def __init__(self, panel: Panel, points: Floats) -> None:
+        self._panel = panel
+        self._points = self._taken = points
+        self._low, self._high = np.reshape(panel.ax.axis(), (2, 2)).T
+        # Points of type to a unit of each axis. It is an estimate: the layout is not final until the figure is drawn.
+        self._scale = np.minimum(0.62 * panel.room, panel.room - 9 * panel.font_size).clip(1) / (self._high - self._low)
+        if panel.ax.get_aspect() == 1:
+            self._scale[:] = min(self._scale)
+
+    def label(self, texts: dict[int, str]) -> None:
         """Points in one place share one label."""
         together: dict[tuple[float, ...], list[int]] = {}
-        for index, place in enumerate(np.round(points / (np.ptp(points, axis=0) + (np.ptp(points, axis=0) == 0)), 6)):
-            if rows[index] in self.texts:
-                together.setdefault(tuple(place), []).append(index)
-        return [(", ".join(self.texts[rows[k]] for k in indices), indices[0]) for indices in together.values()]
+        for k in texts:
+            together.setdefault(tuple(((self._points[k] - self._low) * self._scale).round(3)), []).append(k)
+        radius = 0.7 * marker_area(self._panel, len(self._points)) ** 0.5 + 1
+        for indices in together.values():
+            self._write(", ".join(texts[k] for k in indices), self._points[indices[0]], radius)
 
+    def arrows(self, gradient: Floats, offset: float, arrow: bool, level: float | None, norm: float) -> None:
+        """Draw the way from f = −`level` to `level`, and w's direction if `arrow`.
 
-def _overlaps(boxes: Floats, others: Floats) -> Floats:
-    """The area that each box shares with the others. A box is its lower corner and then its upper one."""
-    sides = np.minimum(boxes[:, None, 2:], others[:, 2:]) - np.maximum(boxes[:, None, :2], others[:, :2])
-    return np.asarray(sides.clip(0).prod(axis=2).sum(axis=1))
+        In the picture f = gradient·x + offset, and `norm` is ‖w‖.
+        """
+        centre = (self._low + self._high) / 2
+        ranges = self._high - self._low
+        step = gradient / (gradient @ gradient)  # raises f by 1
+        along = gradient[::-1] * [1, -1]
+        shifts = np.outer(np.linspace(-0.7, 0.7, PLACES), along / np.hypot(*along / ranges))
+        feet = (centre - step * (gradient @ centre + offset) + shifts)[:, None]
+        if level:
+            text = f"{number(2 * level)}/‖w‖ = {number(2 * level / norm)}"
+            course = self._shaft(feet + np.linspace(-level * step, level * step, 9), "<|-|>", INK, text)
+            self._write(text, course[3], 5)
+        if arrow:
+            course = self._shaft(feet + np.linspace(0, ARROW * step / np.hypot(*step / ranges), 9), "-|>", GREEN, "w")
+            self._write("w", course[-1], 2, color=GREEN, fontweight="bold")
+
+    def _shaft(self, courses: Floats, heads: str, colour: str, name: str) -> Floats:
+        course: Floats = courses[self._clearest(courses)]
+        size = self._panel.font_size
+        look = {"arrowstyle": heads, "color": colour, "shrinkA": 0, "shrinkB": 0, "mutation_scale": 1.3 * size}
+        look["linewidth"] = 0.15 * size
+        self._panel.ax.annotate("", course[-1], course[0], arrowprops=look, zorder=6, gid=name, in_layout=False)
+        return course
+
+    def _write(self, text: str, point: Floats, distance: float, **style: object) -> None:
+        """Write on the clearest of the eight sides of a point."""
+        size = self._panel.font_size * (1 if self._panel.is_narrow else 0.9)
+        half = size / 2 * np.array([CHARACTER * len(text), 1])
+        offsets = DIRECTIONS * (half + distance / np.hypot(*DIRECTIONS.T)[:, None])
+        midlines = offsets[:, None] + np.outer(np.linspace(-1, 1, 5), [max(half[0] - half[1], 0), 0])
+        best = self._clearest(point + midlines / self._scale)
+        look: Style = {"color": INK, "fontsize": size, "ha": "center", "va": "center", "zorder": 7, "in_layout": False}
+        look["path_effects"] = [withStroke(linewidth=3, foreground="white")]
+        self._panel.ax.annotate(text, tuple(point), offsets[best], textcoords="offset points", **look | style)
+
+    def _clearest(self, candidates: Floats) -> int:
+        """Of some sets of places, the one that keeps furthest from all else and from the edges. It is then taken."""
+        to_taken = KDTree(self._taken * self._scale).query(candidates * self._scale)[0]
+        to_edges = (np.minimum(candidates - self._low, self._high - candidates) * self._scale).min(axis=2)
+        best = np.minimum(to_taken, to_edges).min(axis=1).round().argmax()
+        self._taken = np.r_[self._taken, candidates[best]]
+        return int(best)

@@ -1,29 +1,33 @@
 """The data in feature space, where the boundary is a plane."""
 
-from __future__ import annotations
-
 from itertools import combinations, product
 
 import numpy as np
 from matplotlib.axes import Axes
+from mpl_toolkits.mplot3d import Axes3D
 from mpl_toolkits.mplot3d.art3d import Poly3DCollection
 
 from svmqp.inputs import Data, Floats, dense
 from svmqp.kernels import Linear, Polynomial
-from svmqp.plots.coordinates import box, principal
-from svmqp.plots.fits import Fit
-from svmqp.plots.marks import MOST_POINTS, draw_points, sample
+from svmqp.plots.marks import (
+    box,
+    draw_points,
+    principal,
+    sample,
+)
 from svmqp.plots.panel import LegendPlace, Panel
-from svmqp.plots.style import GREEN
-from svmqp.plots.subjects import Subject, fit_of, read, refuse_regression
-from svmqp.plots.words import feature_name
+from svmqp.plots.style import (
+    GREEN,
+    feature_names,
+)
+from svmqp.plots.subjects import Drawable, Fit, read
 
 # The camera looks down by this many degrees, and meets the plane at an angle with this sine: nearly edge-on.
 ELEVATION, GLANCE = 12, 0.12
 
 
 def lift(
-    subject: Subject,
+    subject: Drawable,
     X: Data = None,
     y: Data = None,
     *,
@@ -38,28 +42,30 @@ def lift(
     A φ with three components is drawn as it is. Otherwise the height is f, which is φ's component along w.
     """
     source = read("lift", subject, X, y, sample_weight, part)
-    refuse_regression(source, "lift")
-    fit, panel = fit_of(source, "lift"), Panel(ax, legend, title, "3d")
-    ax, rows = panel.ax, sample(fit.problem, MOST_POINTS)
+    source.refuse_regression()
+    fit = source.fit()
+    panel = Panel(ax, legend, title, "3d")
+    space: Axes3D = panel.ax
+    rows = sample(fit.problem)
     points, names, normal, offset = _feature_map(fit) or _by_height(fit)
     low, high = box(points[rows])
     draw_points(panel, fit, rows, points[rows])
-    corners = [] if fit.is_flat else _section(normal, offset, low, high)
-    if len(corners):
-        look = {"facecolor": (GREEN, 0.25), "edgecolor": GREEN}
-        ax.add_collection(Poly3DCollection([corners], label="plane f = 0", **look), autolim=False)
+    if not fit.is_flat and (corners := _section(normal, offset, low, high)):
+        plane = Poly3DCollection([corners], label="plane f = 0", facecolor=(GREEN, 0.25), edgecolor=GREEN)
+        space.add_collection(plane, autolim=False)
     else:
         panel.key("no plane meets the data")
-    ax.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]), zlim=(low[2], high[2]))
-    ax.locator_params(nbins=4)
-    ax.set_box_aspect((1, 1, 1), zoom=0.95)  # type: ignore[arg-type, call-arg]
-    ax.view_init(ELEVATION, _azimuth(normal * (high - low)))  # type: ignore[attr-defined]
+    space.axis(np.c_[low, high].ravel())
+    space.locator_params(nbins=4)
+    space.set_box_aspect((1, 1, 1), zoom=0.95)
+    space.view_init(ELEVATION, _azimuth(normal * (high - low)))
     return panel.caption(fit.title, *names)
 
 
 def _feature_map(fit: Fit) -> tuple[Floats, list[str], Floats, float] | None:
     """φ(X), its components' names, w and b, if φ has three components and the rows' f fixes the plane."""
-    problem, width = fit.problem, fit.problem.X.shape[1]
+    problem = fit.problem
+    width = problem.X.shape[1]
     if problem.kernel.feature_count(width) != 3 or not fit.norm > 0:
         return None
     points = dense(problem.kernel.features(problem.X))
@@ -68,7 +74,7 @@ def _feature_map(fit: Fit) -> tuple[Floats, list[str], Floats, float] | None:
     # Rows that lie in one plane leave a part of w open. The shortest w is right only if it has the right length.
     if not np.isclose(np.linalg.norm(w), fit.norm, rtol=1e-3):
         return None
-    names = [feature_name(problem.feature_names, column, width) for column in range(width)]
+    names = feature_names(problem.feature_names, width)
     if problem.kernel == Polynomial(2):
         names = [f"{names[0]}²", f"√2 {names[0]} {names[1]}", f"{names[1]}²"]
     elif width != 3 or not isinstance(problem.kernel, Linear):
@@ -77,32 +83,32 @@ def _feature_map(fit: Fit) -> tuple[Floats, list[str], Floats, float] | None:
 
 
 def _by_height(fit: Fit) -> tuple[Floats, list[str], Floats, float]:
-    floor, names = (fit.features.points, fit.features.names) if fit.features else principal(fit.problem, 2, across=fit)
+    """f above the user's features, with as many principal axes as it takes to make a floor."""
+    floor, names = fit.features or principal(fit.problem, 2, across=fit)
     if len(names) == 1:
         second, more = principal(fit.problem, 1, across=fit)
-        floor, names = np.hstack([floor, second]), names + more
-    height = "f(x)" + " = w·φ(x) + b" * bool(fit.norm > 0)
-    return np.column_stack([floor, fit.heights]), [*names, height], np.array([0.0, 0, 1]), 0.0
+        floor, names = np.c_[floor, second], names + more
+    height = "f(x) = w·φ(x) + b" if fit.norm > 0 else "f(x)"
+    return np.c_[floor, fit.decision], [*names, height], np.eye(3)[2], 0.0
 
 
 def _section(normal: Floats, offset: float, low: Floats, high: Floats) -> list[Floats]:
     """The corners, in order, of the polygon in which the plane cuts the box."""
-    vertices, cuts = np.array(list(product(*zip(low, high, strict=True)))), []
-    for a, b in combinations(vertices, 2):
-        at_a, at_b = a @ normal + offset, b @ normal + offset
-        if np.count_nonzero(a != b) == 1 and (at_a > 0) != (at_b > 0):
+    cuts = []
+    for a, b in combinations(map(np.array, product(*np.c_[low, high])), 2):
+        at_a, at_b = np.array([a, b]) @ normal + offset
+        if sum(a != b) == 1 and (at_a > 0) != (at_b > 0):
             cuts.append(a + (b - a) * at_a / (at_a - at_b))
-    if not cuts:
-        return []
-    flat = np.delete((cuts - np.mean(cuts, axis=0)) / (high - low), np.abs(normal * (high - low)).argmax(), axis=1)
-    return [cuts[k] for k in np.argsort(np.arctan2(*flat.T))]
+    # Seen along the axis that faces the plane most squarely, the corners go round their mean.
+    facing = abs(normal * (high - low)).argmax()
+    return sorted(cuts, key=lambda cut: np.arctan2(*np.delete(cut - np.mean(cuts, axis=0), facing)))
 
 
 def _azimuth(normal: Floats) -> float:
     """The direction, near Matplotlib's usual one, from which the plane is seen at a glance."""
     # Looking straight along an axis would pile its ticks up.
-    degrees = np.concatenate([np.arange(start + 18, start + 73) for start in (-180, -90, 0)])
+    degrees = np.r_[-162:-107, -72:-17, 18:73]
     around, up = np.radians(degrees), np.radians(ELEVATION)
-    sines = (normal[0] * np.cos(around) + normal[1] * np.sin(around)) * np.cos(up) + normal[2] * np.sin(up)
-    misses = np.abs(np.abs(sines) / (np.linalg.norm(normal) or 1.0) - GLANCE)
-    return float(degrees[(misses + 1e-4 * np.abs(degrees + 60)).argmin()])
+    sines = normal[:2] @ [np.cos(around), np.sin(around)] * np.cos(up) + normal[2] * np.sin(up)
+    misses = abs(abs(sines) / np.linalg.norm(normal) - GLANCE)
+    return float(degrees[(misses + 1e-4 * abs(degrees + 60)).argmin()])

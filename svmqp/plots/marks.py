@@ -1,19 +1,20 @@
-"""Training points: colour and shape tell the class, and size and outline the multiplier's category."""
+"""Training points: which are drawn, where, and how.
 
-from __future__ import annotations
+Colour and shape tell the class, and size and outline the multiplier's category.
+"""
 
-from dataclasses import dataclass
-from typing import Any
+import time
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 from matplotlib.collections import LineCollection
-from matplotlib.colors import to_rgba
 
-from svmqp.inputs import Floats, Indices, Mask
-from svmqp.plots.fits import Fit
+from svmqp.inputs import Array, Floats, Indices, Mask
+from svmqp.kernels import Linear
 from svmqp.plots.panel import Panel
-from svmqp.plots.style import BLUE, GREY, INK, VERMILION
-from svmqp.plots.words import number
+from svmqp.plots.style import BLUE, GREY, INK, VERMILION, Style, number
+from svmqp.plots.subjects import Features, Fit
 from svmqp.problems import Classification, Problem, Regression
 
 # More points than this only hide one another, and more slack segments hide the points.
@@ -21,11 +22,17 @@ MOST_POINTS, MOST_SEGMENTS = 2000, 300
 # Markers keep this area up to this many points, and then shrink. They shrink with the panel too.
 AREA, ROOMY = 50, 60
 FEW_FREE = 12
-LAYERS = {"zero": 3, "unknown": 3, "bounded": 4, "support": 4, "free": 5}
+# This many rows settle the leading principal axes well enough for a picture.
+LANDMARKS = 200
+# An axis with less than this share of the variance holds only rounding.
+LEAST_VARIANCE = 1e-12
+# The blank border round the data, as a share of its range.
+BORDER = 0.08
+# A function is timed on a grid with this many lines each way, which is also the coarsest that is drawn.
+COARSEST = 20
 
 
-@dataclass(frozen=True, eq=False)
-class Group:
+class Group(NamedTuple):
     label: str | None
     members: Mask
     colour: str
@@ -34,7 +41,7 @@ class Group:
 
 def groups(problem: Problem) -> list[Group]:
     """The classes, or all rows as one. Rows of weight 0 take no part in a problem, and so none in its pictures."""
-    kept = problem.sample_weight > 0
+    kept = problem.has_weight
     if not isinstance(problem, Classification):
         return [Group(None, kept, BLUE, "o")]
     negative, positive = problem.classes.tolist()
@@ -44,57 +51,102 @@ def groups(problem: Problem) -> list[Group]:
     ]
 
 
-def sample(problem: Problem, most: int) -> Indices:
-    return sample_of([group.members for group in groups(problem)], most)
+def sample(problem: Problem, most: int = MOST_POINTS) -> Indices:
+    return sample_of([np.flatnonzero(group.members) for group in groups(problem)], most)
 
 
-def sample_of(masks: list[Mask], most: int) -> Indices:
-    """At most about `most` rows, the same each time: each group's share, but enough of a rare one to be seen."""
-    rng, members = np.random.default_rng(0), [np.flatnonzero(mask) for mask in masks]
-    total, least = sum(map(len, members)), most // (5 * len(members))
-    return np.sort(np.concatenate([rng.permutation(m)[: max(most * len(m) // total, least)] for m in members]))
+def sample_of(classes: list[Indices], most: int = MOST_POINTS) -> Indices:
+    """At most about `most` rows, the same each time: each class's share, but enough of a rare one to be seen."""
+    rng = np.random.default_rng(0)
+    total = sum(map(len, classes))
+    least = most // (5 * len(classes))
+    return np.sort(np.concatenate([rng.permutation(rows)[: max(most * len(rows) // total, least)] for rows in classes]))
 
 
-def note_sample(panel: Panel, drawn: int, total: int) -> None:
-    if drawn < total:
-        panel.key(f"{drawn:,} of {total:,} rows drawn")
+def note_sample(panel: Panel, rows: Indices, total: int) -> None:
+    if len(rows) < total:
+        panel.key(f"{len(rows):,} of {total:,} rows drawn")
+
+
+def principal(problem: Problem, count: int, across: Fit | None = None) -> Features:
+    """The rows' φ projected on its leading principal axes, and their names. They are at right angles to a fit's w."""
+    landmarks = sample(problem, LANDMARKS)
+    K = np.array(problem.gram.block(np.arange(problem.size), landmarks))
+    floor = LEAST_VARIANCE * abs(K[landmarks]).max() * len(landmarks)
+    K -= K.mean(axis=1, keepdims=True)
+    K -= K[landmarks].mean(axis=0)
+    name = "" if isinstance(problem.kernel, Linear) else " of φ(x)"
+    if across is not None and across.norm > 0:
+        along = (across.decision - across.decision[landmarks].mean()) / across.norm
+        K -= np.outer(along, along[landmarks])
+        name += " across w"
+    values, vectors = np.linalg.eigh(K[landmarks])
+    leading = np.flatnonzero(values > floor)[::-1][:count]
+    points = np.zeros((problem.size, count))
+    points[:, : len(leading)] = K @ (vectors[:, leading] / np.sqrt(values[leading]))
+    return Features(points, [f"principal axis {k + 1}{name}" for k in range(count)])
+
+
+def box(points: Floats) -> tuple[Floats, Floats]:
+    """The lower and the upper corner of a box round the points, with some extent along every axis."""
+    low, high = points.min(axis=0), points.max(axis=0)
+    ranges = high - low
+    border = np.where(ranges > 0, BORDER * ranges, ranges.max() / 2 or max(1.0, BORDER * abs(high).max()))
+    return low - border, high + border
+
+
+def on_grid(
+    f: Callable[[Floats], Array], low: Floats, high: Floats, finest: int = 240, seconds: float = 2
+) -> tuple[Floats, Floats, Array]:
+    """The x, the y and f of a grid over a box, as fine as about this much processor time allows.
+
+    A predictor in rationals or in high precision is thousands of times slower than one in floats, so f is timed.
+    """
+
+    def evaluate(side: int) -> tuple[Floats, Floats, Array]:
+        x, y = np.meshgrid(*np.linspace(low, high, side).T)
+        return x, y, np.reshape(f(np.c_[x.ravel(), y.ravel()]), x.shape)
+
+    evaluate(1)  # the first call may have to compile
+    start = time.thread_time()
+    evaluate(COARSEST)
+    growth = np.sqrt(seconds / (time.thread_time() - start + 1e-9))
+    return evaluate(int(np.clip(growth * COARSEST, COARSEST, finest)))
 
 
 def marker_area(panel: Panel, count: int = 1) -> float:
-    return float(AREA * min(1.0, np.sqrt(ROOMY / count)) * panel.scale**2.5)
+    return float(AREA * min(1, (ROOMY / count) ** 0.5) * panel.scale**2.5)
 
 
-def _look(category: str, colour: str, area: float) -> dict[str, Any]:
-    size, face, edge, width = {
-        "zero": (0.6, to_rgba(colour, 0.4), "none", 0.0),
-        "free": (1.7, colour, INK, 1.5),
-        "bounded": (1.0, "white", colour, 1.3),
-        "support": (1.0, colour, INK, 0.8),
-        "unknown": (0.8, colour, "none", 0.0),
+def _look(category: str, colour: str, area: float) -> Style:
+    size, face, edge, width, layer = {
+        "zero": (0.6, f"{colour}66", "none", 0, 3),
+        "free": (1.7, colour, INK, 1.5, 5),
+        "bounded": (1, "white", colour, 1.3, 4),
+        "support": (1, colour, INK, 0.8, 4),
+        "unknown": (0.8, colour, "none", 0, 3),
     }[category]
-    return {"s": size * area, "facecolor": face, "edgecolor": edge, "linewidth": width * np.sqrt(area / AREA)}
+    return {"s": size * area, "fc": face, "ec": edge, "lw": width * (area / AREA) ** 0.5, "zorder": layer}
 
 
 def draw_points(panel: Panel, fit: Fit, rows: Indices, points: Floats) -> None:
     """Draw `rows` at `points`, which has one row for each, and put their key in the legend."""
-    ax, problem, area = panel.ax, fit.problem, marker_area(panel, len(rows))
-    flat: dict[str, Any] = {"depthshade": False} if ax.name == "3d" else {}
+    ax, problem = panel.ax, fit.problem
+    categories = fit.categories[rows]
+    flat: Style = {"depthshade": False} if ax.name == "3d" else {}
     # Free points stand out where they are few. Under a smooth loss they are most, and would hide the curves.
-    emphasis = np.clip(FEW_FREE / max(1, int(np.sum(fit.categories[rows] == "free"))), 0.35, 1)
-    for group in groups(problem):
-        for category, layer in LAYERS.items():
-            chosen = points[group.members[rows] & (fit.categories[rows] == category)]
-            look = _look(category, group.colour, area * (emphasis if category == "free" else 1)) | flat
-            if len(chosen):
-                ax.scatter(*chosen.T, marker=group.marker, zorder=layer, gid=category, **look)
-        if group.label:
-            size = np.sqrt(0.72 * marker_area(panel))
-            panel.key(group.label, color=group.colour, marker=group.marker, markersize=size, linestyle="")
+    emphasis = np.clip(FEW_FREE / max(1, sum(categories == "free")), 0.35, 1)
+    for label, members, colour, marker in groups(problem):
+        for category in np.unique(categories[members[rows]]):
+            look = _look(category, colour, marker_area(panel, len(rows)) * (emphasis if category == "free" else 1))
+            ax.scatter(*points[members[rows] & (categories == category)].T, marker=marker, gid=category, **look, **flat)
+        if label:
+            panel.key(label, color=colour, marker=marker, markersize=6 * panel.scale, linestyle="")
     for category, values in category_ranges(fit).items():
-        count = np.count_nonzero((fit.categories == category) & (problem.sample_weight > 0))
+        count = np.count_nonzero(fit.categories[problem.has_weight] == category)
         look = _look(category, GREY if isinstance(problem, Classification) else BLUE, marker_area(panel))
         ax.scatter([], [], label=values if panel.is_terse else f"{category}, {values} ({count:,})", **look, **flat)
-    note_sample(panel, len(rows), int(problem.has_weight.sum()))
+    note_sample(panel, rows, problem.has_weight.sum())
 
 
 def category_ranges(fit: Fit) -> dict[str, str]:
@@ -108,28 +160,19 @@ def category_ranges(fit: Fit) -> dict[str, str]:
     low, high = fit.charge.slopes
     if low == -high and isinstance(fit.problem, Regression):
         low = 0  # α is the size of the signed multiplier
-    below, above = (
-        _multiple(end, "C" if np.isclose(getattr(fit.problem, "C", 0), fit.charge.price, atol=0) else "cap")
-        for end in (low, high)
-    )
-    free = {
-        (True, True): f"{below} < α < {above}",
-        (True, False): f"α > {below}",
-        (False, True): f"α < {above}",
-        (False, False): "α ≠ 0",
-    }[low > -np.inf, high < np.inf]
-    ends = [name for name, end in ((below, low), (above, high)) if 0 < abs(end) < np.inf]
-    return {"zero": "α = 0", "free": free} | ({"bounded": f"α = {' or '.join(ends)}"} if ends else {})
-
-
-def _multiple(factor: float, name: str) -> str:
-    return f"{number(factor).removesuffix('1') if abs(factor) == 1 else number(factor)}{name}" if factor else "0"
+    unit = "C" if np.isclose(getattr(fit.problem, "C", 0), fit.charge.price, atol=0) else "cap"
+    below, above = ({0: "0", 1: unit, -1: f"−{unit}"}.get(end, number(end) + unit) for end in (low, high))
+    if low > -np.inf:
+        free = f"{below} < α < {above}" if high < np.inf else f"α > {below}"
+    else:
+        free = f"α < {above}" if high < np.inf else "α ≠ 0"
+    ends = " or ".join(name for name, end in ((below, low), (above, high)) if 0 < abs(end) < np.inf)
+    return {"zero": "α = 0", "free": free} | ({"bounded": f"α = {ends}"} if ends else {})
 
 
 def draw_slack(panel: Panel, points: Floats, steps: Floats) -> None:
     """Join each point that has slack to its margin, which is one step away."""
-    has_slack = steps.any(axis=1)
-    if 0 < np.count_nonzero(has_slack) <= MOST_SEGMENTS:
-        segments = list(np.stack([points, points + steps], axis=1)[has_slack])
-        width = np.sqrt(marker_area(panel, len(points)) / AREA)
+    segments = list(np.stack([points, points + steps], axis=1)[steps.any(axis=1)])
+    if 0 < len(segments) <= MOST_SEGMENTS:
+        width = (marker_area(panel, len(points)) / AREA) ** 0.5
         panel.ax.add_collection(LineCollection(segments, color=GREY, linewidth=width, label="slack ξ", zorder=2))

@@ -1,23 +1,26 @@
 """Complementary slackness: each multiplier against where its point lies."""
 
-from __future__ import annotations
-
 import numpy as np
 from matplotlib.axes import Axes
 
 from svmqp.errors import InputError
 from svmqp.inputs import Data
-from svmqp.plots.coordinates import box
-from svmqp.plots.labels import Labels, Numbering
-from svmqp.plots.marks import MOST_POINTS, draw_points, sample
+from svmqp.plots.labels import Annotator, Numbering, label_texts
+from svmqp.plots.marks import (
+    box,
+    draw_points,
+    sample,
+)
 from svmqp.plots.panel import LegendPlace, Panel
-from svmqp.plots.style import GREY
-from svmqp.plots.subjects import Subject, fit_of, read
+from svmqp.plots.style import (
+    GREY,
+)
+from svmqp.plots.subjects import Drawable, read
 from svmqp.problems import Classification, Regression
 
 
 def multipliers(
-    subject: Subject,
+    subject: Drawable,
     X: Data = None,
     y: Data = None,
     *,
@@ -32,30 +35,29 @@ def multipliers(
 
     Regression shows α − α* against the residual, and the one-class models α against f(x).
     """
-    fit = fit_of(read("multipliers", subject, X, y, sample_weight, part), "multipliers")
+    fit = read("multipliers", subject, X, y, sample_weight, part).fit()
     if fit.alpha is None:
         raise InputError(
             "no multiplier is known for each row: either this formulation has no `margin` that gives one, or this "
             "estimator keeps none and is too far from its optimum. Use plots.boundary, or audit."
         )
     problem, charge = fit.problem, fit.charge
-    rows = sample(problem, MOST_POINTS)
-    labels, panel = Labels.of(fit, rows, numbers, alphas=False), Panel(ax, legend, title)
+    rows = sample(problem)
+    texts = label_texts(fit, rows, numbers)
+    panel = Panel(ax, legend, title)
     # The horizontal axis is origin + direction · u.
-    origin, direction, names = 0, -1, ["f(x)", "α"]
-    if isinstance(problem, Regression):
-        direction, names = 1, ["y − f(x)", "α − α*"]
-    elif isinstance(problem, Classification):
-        origin, names = 1, ["y·f(x)", "α"]
-    points = np.column_stack([origin + direction * fit.u[rows], fit.unit_alpha[rows]])
+    is_classifier = isinstance(problem, Classification)
+    origin = int(is_classifier)
+    direction = 1 if isinstance(problem, Regression) else -1
+    across, up = ("y − f(x)", "α − α*") if direction > 0 else ("y·f(x)" if is_classifier else "f(x)", "α")
+    points = np.c_[origin + direction * fit.u, fit.unit_alpha][rows]
     draw_points(panel, fit, rows, points)
     if charge and charge.is_priced:
-        (low,), (high,) = box(np.concatenate([fit.u[rows], charge.knots, [origin]])[:, None])
-        u, alpha = charge.kkt_line(low, high, 1.1 * np.abs(points[:, 1]).max()).T
+        u, alpha = charge.kkt_line(*box(np.r_[fit.u[rows], charge.knots, origin]), 1.1 * max(abs(points[:, 1])))
         panel.ax.plot(origin + direction * u, alpha, color=GREY, linewidth=1.5, zorder=1, label="KKT conditions")
-    if isinstance(problem, Classification):
+    if is_classifier:
         panel.ax.axvline(0, color=GREY, linewidth=1, linestyle=":", zorder=1, label="boundary")
-    if (fit.weights[rows] != 1).any():
-        names[1] += " per unit of sample weight"
-    labels.draw(panel, rows, points)
-    return panel.caption(fit.title, *names)
+    if any(fit.weights[rows] != 1):
+        up += " per unit of sample weight"
+    Annotator(panel, points).label(texts)
+    return panel.caption(fit.title, across, up)

@@ -15,9 +15,8 @@ from svmqp.inputs import Data, Floats
 from svmqp.kernels import Linear
 from svmqp.plots.marks import groups, marker_area, note_sample, sample
 from svmqp.plots.panel import LegendPlace, Panel
-from svmqp.plots.style import BLUE, COLOURS, DASHES, GREY, INK, MARGIN
-from svmqp.plots.subjects import Subject, read, stock_problem_of
-from svmqp.plots.words import feature_name, with_kernel
+from svmqp.plots.style import BLUE, COLOURS, DASHES, GREY, INK, MARGIN, feature_names, with_kernel
+from svmqp.plots.subjects import Drawable, read
 
 MOST_CURVES, CURVE_POINTS = 200, 600
 # The view reaches this factor beyond the first and the last breakpoint.
@@ -25,7 +24,7 @@ OVERHANG = {"log": 4, "linear": 1.2}
 
 
 def path(
-    subject: Subject,
+    subject: Drawable | RegularizationPath,
     X: Data = None,
     y: Data = None,
     *,
@@ -46,22 +45,25 @@ def path(
     if show not in ("alpha", "w", "b"):
         raise InputError(f'show must be "alpha", "w" or "b", but it is {show!r}.')
     model = subject.problem if isinstance(subject, RegularizationPath) else subject
-    problem = stock_problem_of(read("path", model, X, y, sample_weight, part), "path")
+    source = read("path", model, X, y, sample_weight, part)
+    source.require_stock()
+    problem = source.problem
     if show == "w" and not isinstance(problem.kernel, Linear):
         raise InputError(f'with {problem.kernel!r}, w lies in feature space. Use show="alpha" or show="b".')
     traced = subject if isinstance(subject, RegularizationPath) else regularization_path(problem)  # type: ignore[arg-type]
     panel = Panel(ax, legend, title)
-    ax, breakpoints = panel.ax, traced.breakpoints
+    ax = panel.ax
+    breakpoints = traced.breakpoints
     C = _values_of_C(traced, scale)
     ax.set(xscale=scale, xlim=(C[0], C[-1]))
     name = {"alpha": _alpha, "w": _w, "b": _b}[show](panel, traced, C)
     if len(breakpoints):
         label = "breakpoints" + f" ({len(breakpoints):,})" * (not panel.is_terse)
-        rug = np.full(len(breakpoints), 0.015)
+        rug = [0.015] * len(breakpoints)
         ax.plot(breakpoints, rug, "|", color=INK, markeredgewidth=0.6, transform=ax.get_xaxis_transform(), label=label)
     if traced.hard_margin_from is not None:
         ax.axvline(traced.hard_margin_from, label=f"hard margin, C ≥ {traced.hard_margin_from:.4g}", **MARGIN)
-    return panel.caption(with_kernel(["Regularization path"], problem.kernel), "C", name)
+    return panel.caption(with_kernel("Regularization path", problem.kernel), "C", name)
 
 
 def _values_of_C(traced: RegularizationPath, scale: str) -> Floats:
@@ -79,29 +81,33 @@ def _read(traced: RegularizationPath, table: Floats, C: Floats) -> Floats:
 
 
 def _alpha(panel: Panel, traced: RegularizationPath, C: Floats) -> str:
-    ax, problem, scale = panel.ax, traced.problem, panel.ax.get_xscale()
+    ax = panel.ax
+    problem = traced.problem
+    scale = ax.get_xscale()
     rows = sample(problem, MOST_CURVES)
     weights = problem.sample_weight[rows]
     alpha = _read(traced, traced.alpha[:, rows], C) / weights
     floor = C[0] / OVERHANG[scale]
     width = 1.8 * marker_area(panel, 4 * len(rows)) / marker_area(panel)
-    for group, dashes in zip(groups(problem), ("-", "--"), strict=True):
+    for (label, members, colour, _), dashes in zip(groups(problem), DASHES, strict=False):
         # A logarithmic axis has no zero, so such an α leaves through the bottom.
-        curves = alpha[:, group.members[rows]].clip(floor / 2)
-        ax.plot(C, curves, color=group.colour, linestyle=dashes, linewidth=width, alpha=0.8)
-        panel.key(str(group.label), color=group.colour, linestyle=dashes)
+        curves = alpha[:, members[rows]].clip(floor / 2)
+        ax.plot(C, curves, color=colour, linestyle=dashes, linewidth=width, alpha=0.8)
+        panel.key(str(label), color=colour, linestyle=dashes)
     ax.plot(C, C, color=GREY, linewidth=1, zorder=1, label="the bound, " * (not panel.is_terse) + "α = C")
-    note_sample(panel, len(rows), int(problem.has_weight.sum()))
+    note_sample(panel, rows, problem.has_weight.sum())
     top = OVERHANG[scale] * alpha.max()
     ax.set(yscale=scale, ylim=(floor or -0.06 * top, top))
-    return "α" + " per unit of sample weight" * bool((weights != 1).any())
+    return "α" + " per unit of sample weight" * any(weights != 1)
 
 
 def _w(panel: Panel, traced: RegularizationPath, C: Floats) -> str:
-    ax, ranked = panel.ax, np.argsort(-np.abs(traced.w).max(axis=0), kind="stable")
+    ax = panel.ax
+    ranked = np.argsort(-abs(traced.w).max(axis=0), kind="stable")
+    names = feature_names(traced.problem.feature_names, len(ranked))
     named, others = np.sort(ranked[: len(COLOURS)]), ranked[len(COLOURS) : MOST_CURVES]
     for column, colour, dashes in zip(named, COLOURS, cycle(DASHES), strict=False):
-        label = f"weight of {feature_name(traced.problem.feature_names, column, len(ranked))}"
+        label = f"weight of {names[column]}"
         ax.plot(C, _read(traced, traced.w[:, column], C), color=colour, linestyle=dashes, linewidth=1.8, label=label)
     if len(others):
         ax.plot(C, _read(traced, traced.w[:, others], C), color="0.75", linewidth=0.7, zorder=1)

@@ -1,28 +1,33 @@
 """The regression function and its tube."""
 
-from __future__ import annotations
-
 import numpy as np
 from matplotlib.axes import Axes
 
 from svmqp.errors import InputError
-from svmqp.inputs import Data, Floats
-from svmqp.plots.charges import Charge
-from svmqp.plots.coordinates import box
-from svmqp.plots.fitted import Fitted
-from svmqp.plots.labels import Labels, Numbering
-from svmqp.plots.marks import MOST_POINTS, draw_points, draw_slack, sample
+from svmqp.inputs import Data
+from svmqp.plots.labels import Annotator, Numbering, label_texts
+from svmqp.plots.marks import (
+    box,
+    draw_points,
+    draw_slack,
+    sample,
+)
 from svmqp.plots.panel import LegendPlace, Panel
-from svmqp.plots.style import ABOVE_MOST, BOUNDARY, MARGIN, ORANGE
-from svmqp.plots.subjects import Subject, fit_of, problem_of, read
-from svmqp.plots.words import number
+from svmqp.plots.style import (
+    ABOVE_MOST,
+    BOUNDARY,
+    MARGIN,
+    ORANGE,
+    number,
+)
+from svmqp.plots.subjects import Drawable, read
 from svmqp.problems import Regression
 
 CURVE_POINTS = 500
 
 
 def tube(
-    subject: Subject,
+    subject: Drawable,
     X: Data = None,
     y: Data = None,
     *,
@@ -39,29 +44,28 @@ def tube(
     With several features it draws y against f.
     """
     source = read("tube", subject, X, y, sample_weight, part)
-    problem = source.parts[0].problem if isinstance(source, Fitted) else problem_of(source, "tube")
+    problem = source.problem
     if not isinstance(problem, Regression):
         raise InputError(f"only regression has a tube, and this is a {type(problem).__name__}. Use plots.boundary.")
-    fit, rows = fit_of(source, "tube"), sample(problem, MOST_POINTS)
-    labels, panel = Labels.of(fit, rows, numbers, alphas), Panel(ax, legend, title)
+    fit = source.fit()
+    rows = sample(problem)
+    texts = label_texts(fit, rows, numbers, alphas)
+    panel = Panel(ax, legend, title)
+    ax = panel.ax
     feature = fit.features if fit.features and len(fit.features.names) == 1 else None
-    across, name = (feature.points, feature.names[0]) if feature else (fit.heights[:, None], "f(x)")
-    x = np.linspace(*box(across[rows]), CURVE_POINTS)
-    f = fit.at(x) if feature else x[:, 0]
-    points = np.column_stack([across[rows], problem.y[rows]])
+    across, (name,) = feature or (fit.decision, ["f(x)"])
+    points = np.c_[across, problem.y][rows]
+    x = np.linspace(*box(points[:, 0]), CURVE_POINTS)
+    f = fit.function(x[:, None]) if feature else x
     draw_points(panel, fit, rows, points)
-    draw_slack(panel, points, np.outer(-fit.shortfalls[rows], [0, 1]))
-    panel.ax.plot(x, f, label="f(x)" if feature else "y = f(x)", zorder=ABOVE_MOST, **BOUNDARY)
+    draw_slack(panel, points, np.outer(fit.shortfalls[rows], [0, -1]))
+    ax.plot(x, f, label="f(x)" if feature else "y = f(x)", zorder=ABOVE_MOST, **BOUNDARY)
     if fit.charge:
-        _draw_tube(panel.ax, fit.charge, x[:, 0], f)
-    labels.draw(panel, rows, points)
+        for knot in filter(None, fit.charge.knots):
+            ax.plot(x, f + knot, zorder=ABOVE_MOST, gid="edge", **MARGIN)
+        low, high = fit.charge.free_of_charge
+        if -np.inf < low < high < np.inf:
+            label = f"tube, ε = {number(high)}" if low == -high else f"tube, {number(low)} ≤ y − f ≤ {number(high)}"
+            ax.fill_between(x, f + low, f + high, color=ORANGE, alpha=0.25, linewidth=0, label=label)
+    Annotator(panel, points).label(texts)
     return panel.caption(fit.title, name, "y")
-
-
-def _draw_tube(ax: Axes, charge: Charge, x: Floats, f: Floats) -> None:
-    for knot in charge.knots[charge.knots != 0]:
-        ax.plot(x, f + knot, zorder=ABOVE_MOST, gid="edge", **MARGIN)
-    low, high = charge.free_of_charge
-    if -np.inf < low < high < np.inf:
-        label = f"tube, ε = {number(high)}" if low == -high else f"tube, {number(low)} ≤ y − f ≤ {number(high)}"
-        ax.fill_between(x, f + low, f + high, color=ORANGE, alpha=0.25, linewidth=0, label=label)

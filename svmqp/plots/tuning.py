@@ -2,28 +2,37 @@
 
 from __future__ import annotations
 
-import math
 from numbers import Real
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.patches import Rectangle
 
 from svmqp.errors import InputError
-from svmqp.inputs import Floats
+from svmqp.inputs import Indices
 from svmqp.kernels.base import short
-from svmqp.plots.fonts import as_plain_text
-from svmqp.plots.panel import LegendPlace, Panel
-from svmqp.plots.style import BLUE, GREY, VERMILION
+from svmqp.plots.panel import LegendPlace, Panel, as_plain_text
+from svmqp.plots.style import (
+    BLUE,
+    GREY,
+    SYMBOLS,
+    VERMILION,
+)
 
-SYMBOLS = {"gamma": "γ", "nu": "ν", "epsilon": "ε"}
+if TYPE_CHECKING:
+    import pandas as pd
+
 # Colours reach from the best score down to this quantile, so that the worst cells do not flatten the rest.
 LOWEST_COLOURED = 0.25
-# A cell shows its score if it is this many ems wide, and a tick needs this many.
-SCORE_EMS, TICK_EMS = 2.9, 3.2
+# A cell shows its score if it is this many ems wide and high, and a tick needs this many.
+CELL_EMS, TICK_EMS = (2.9, 1.5), 3.2
+SCORE = "cross-validated score"
+SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
-def tuning(result: Any, *, ax: Axes | None = None, legend: LegendPlace = True, title: bool | str = True) -> Axes:
+def tuning(result: object, *, ax: Axes | None = None, legend: LegendPlace = True, title: bool | str = True) -> Axes:
     """The cross-validated score at each cell of `tune`'s result, or of a fitted SVCCV, with the best one marked.
 
     Two parameters make a map, and one a curve with its spread. Any further ones are held at their best.
@@ -32,96 +41,80 @@ def tuning(result: Any, *, ax: Axes | None = None, legend: LegendPlace = True, t
     table = getattr(result, "table_", getattr(result, "table", None))
     if table is None:
         raise InputError(f"tuning draws the result of svmqp.tune or a fitted SVCCV, but got {type(result).__name__}.")
-    best = table.iloc[int(table["score"].argmax())]
-    names = list(table.columns[: table.columns.get_loc("score")])
-    varying = [name for name in names if len(_levels(table[name])) > 1] or names[:1]
+    best = table.iloc[table.score.argmax()]
+    names = list(table.loc[:, :"score"])[:-1]
+    varying = [name for name in names if table[name].map(repr).nunique() > 1] or names[:1]
     for name in varying[2:]:
         table = table[table[name] == best[name]]
-    panel = Panel(ax, "below" if legend is True and len(varying) > 1 else legend, title)
-    if len(varying) > 1:
-        _map(panel, table, best, *varying[:2])
-    else:
-        _curve(panel, table, best, varying[0])
-    settings = [f"{SYMBOLS.get(name, name)} = {_written(best[name])}" for name in names]
-    heading = [[f"Best score {best['score']:.4f} ± {best['score_std']:.4f}", *settings]]
-    return panel.caption(heading, *[*(SYMBOLS.get(name, name) for name in varying[:2]), "cross-validated score"][:2])
+    is_map = len(varying) > 1
+    panel = Panel(ax, "below" if legend is True and is_map else legend, title)
+    axes = zip((panel.ax.xaxis, panel.ax.yaxis), varying, panel.room * [0.65, 1.4], strict=False)
+    (_map if is_map else _curve)(panel, table, *(_places(panel, axis, table[name], room) for axis, name, room in axes))
+    settings = ", ".join(f"{SYMBOLS.get(name, name)} = {_written(best[name])}" for name in names)
+    labels = [SYMBOLS.get(name, name) for name in varying]
+    return panel.caption(f"Best score {best.score:.4f} ± {best.score_std:.4f}, {settings}", *labels, SCORE)
 
 
-def _levels(column: Any) -> list[Any]:
-    values = column.tolist()
-    distinct = [value for k, value in enumerate(values) if value not in values[:k]]
-    return sorted(distinct) if all(isinstance(value, Real) for value in distinct) else distinct
+def _written(value: object, digits: int = 4) -> str:
+    return value if isinstance(value, str) else f"{value:.{digits}g}" if isinstance(value, float) else short(value)
 
 
-def _written(value: Any) -> str:
-    return value if isinstance(value, str) else f"{value:.4g}" if isinstance(value, float) else short(value)
-
-
-def _labels(levels: list[Any]) -> list[str]:
-    """As powers, if the levels are all powers of 10 or of 2 and some would be long."""
-    if (
-        all(isinstance(value, int | float) and value > 0 for value in levels)
-        and max(map(len, map(_written, levels))) > 4
-    ):
-        for base in (10, 2):
-            powers = [round(math.log(value, base)) for value in levels]
-            if np.allclose(np.power(float(base), powers), levels, rtol=1e-12, atol=0):
-                return [
-                    f"{base}{str(power).translate(str.maketrans('-0123456789', '⁻⁰¹²³⁴⁵⁶⁷⁸⁹'))}" for power in powers
-                ]
-    return [f"{value:.3g}" if isinstance(value, float) else _written(value) for value in levels]
-
-
-def _ticks(panel: Panel, axis: Any, levels: list[Any], room: float) -> None:
-    step = math.ceil(len(levels) * TICK_EMS * panel.font_size / room)
-    axis.set_ticks(range(len(levels))[::step], _labels(levels)[::step])
+def _places(panel: Panel, axis: Axis, column: pd.Series, room: float) -> Indices:
+    """Tick an axis with a parameter's values, which need not be hashable, and give each cell's place among them."""
+    levels = list({repr(value): value for value in column}.values())
+    labels = [_written(value, 3) for value in levels]
+    if all(isinstance(value, Real) for value in levels):
+        levels.sort()
+        labels = _as_powers(levels)
+    step = int(np.ceil(len(levels) * TICK_EMS * panel.font_size / room))
+    axis.set_ticks(range(0, len(levels), step), labels[::step])
     for text in axis.get_ticklabels():
         as_plain_text(text)
+    return np.array([*map(levels.index, column)])
 
 
-def _places(column: Any) -> tuple[list[Any], Any]:
-    levels = _levels(column)
-    return levels, np.array([levels.index(value) for value in column.tolist()])
+def _as_powers(levels: list[float]) -> list[str]:
+    """As powers, if the levels are all powers of 10 or of 2 and some would be long."""
+    labels = [_written(value, 3) for value in levels]
+    if levels[0] > 0 and max(map(len, labels)) > 4:
+        for base in (10, 2):
+            powers = np.emath.logn(base, np.array(levels, float)).round(9)
+            if not any(powers % 1):
+                return [str(base) + str(int(power)).translate(SUPERSCRIPTS) for power in powers]
+    return labels
 
 
-def _map(panel: Panel, table: Any, best: Any, across: str, up: str) -> None:
-    ax, (columns, x), (rows, y) = panel.ax, _places(table[across]), _places(table[up])
-    scores: Floats = np.full((len(rows), len(columns)), np.nan)
-    scores[y, x] = table["score"]
-    top, low = float(np.nanmax(scores)), float(np.nanquantile(scores, LOWEST_COLOURED))
-    low = low if low < top else min(float(np.nanmin(scores)), top - 0.01)
+def _map(panel: Panel, table: pd.DataFrame, x: Indices, y: Indices) -> None:
+    ax = panel.ax
+    score = table.score
+    scores = np.full((max(y) + 1, max(x) + 1), np.nan)
+    scores[y, x] = score
+    top, low = score.quantile([1, LOWEST_COLOURED])
+    if low == top:
+        low = min(score.min(), top - 0.01)
     image = ax.imshow(scores, origin="lower", aspect="auto", vmin=low, vmax=top, cmap="viridis")
-    bar = ax.figure.colorbar(image, ax=ax, extend="min" if np.nanmin(scores) < low else "neither")
-    bar.set_label("cross-validated score", fontsize=panel.font_size)
+    ax.autoscale(False)
+    bar = ax.figure.colorbar(image, ax=ax, extend="min" if score.min() < low else "neither")
+    bar.set_label(SCORE, fontsize=panel.font_size)
     bar.ax.tick_params(labelsize=panel.font_size)
-    width, height = 0.7 * panel.room
-    _ticks(panel, ax.xaxis, columns, width)
-    _ticks(panel, ax.yaxis, rows, 2 * height)
     size = 0.8 * panel.font_size
-    if width / len(columns) >= SCORE_EMS * size and height / len(rows) >= 1.5 * size:
-        for row, column in np.argwhere(~np.isnan(scores)):
-            colour = "black" if scores[row, column] > low + 0.6 * (top - low) else "white"
-            ax.text(column, row, f"{scores[row, column]:.3f}", ha="center", va="center", fontsize=size, color=colour)
-    corners = np.array([[-1, -1], [1, -1], [1, 1], [-1, 1], [-1, -1]]) / 2
-    outline = corners + np.array([columns.index(best[across]), rows.index(best[up])])
-    ax.plot(*outline.T, color=VERMILION, linewidth=2.5, label="best", clip_on=False)
-    if len(failed := np.argwhere(np.isnan(scores))):
-        ax.plot(*failed.T[::-1], "x", color=GREY, label="no score")
-    ax.set(xlim=(-0.5, len(columns) - 0.5), ylim=(-0.5, len(rows) - 0.5))
+    if all(0.7 * panel.room / scores.T.shape >= size * np.array(CELL_EMS)):
+        for (row, column), value in np.ma.ndenumerate(np.ma.masked_invalid(scores)):
+            colour = "black" if image.norm(value) > 0.6 else "white"
+            ax.text(column, row, f"{value:.3f}", ha="center", va="center", fontsize=size, color=colour)
+    corner = np.c_[x, y][score.argmax()] - 0.5
+    ax.add_patch(
+        Rectangle(corner, 1, 1, fill=False, color=VERMILION, linewidth=2.5, label="best", clip_on=False, zorder=3)
+    )
+    if score.hasnans:
+        ax.plot(x[score.isna()], y[score.isna()], "x", color=GREY, label="no score")
 
 
-def _curve(panel: Panel, table: Any, best: Any, name: str) -> None:
-    ax, (levels, x) = panel.ax, _places(table[name])
-    order = np.argsort(x)
-    x, scores, spread = x[order], *(table[column].to_numpy()[order] for column in ("score", "score_std"))
-    ax.errorbar(x, scores, spread, color=BLUE, marker="o", capsize=3, label="mean ± deviation over the folds")
-    ax.plot(levels.index(best[name]), best["score"], "o", mfc="none", color=VERMILION, ms=14, mew=2, label="best")
-    if np.isnan(scores).any():
-        ax.plot(
-            x[np.isnan(scores)],
-            np.full(np.isnan(scores).sum(), np.nanmin(scores - spread)),
-            "x",
-            color=GREY,
-            label="no score",
-        )
-    _ticks(panel, ax.xaxis, levels, 0.6 * panel.room[0])
+def _curve(panel: Panel, table: pd.DataFrame, x: Indices) -> None:
+    ax = panel.ax
+    table = table.set_index(x).sort_index()
+    score, spread = table.score, table.score_std
+    ax.errorbar(score.index, score, spread, color=BLUE, marker="o", capsize=3, label="mean ± deviation over the folds")
+    ax.plot(score.idxmax(), score.max(), "o", mfc="none", color=VERMILION, ms=14, mew=2, label="best")
+    if failed := list(score.index[score.isna()]):
+        ax.plot(failed, [(score - spread).min()] * len(failed), "x", color=GREY, label="no score")

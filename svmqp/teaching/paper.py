@@ -66,7 +66,9 @@ class Paper:
             self._path(self._on_page(shaded), Pen("E8F1F8", fill="E8F1F8"))
 
         grid = Pen("DDDDDD", 0.4)
-        for x, label in self._ticks(0, _TICK_SPACING / 2 + _widest(self._ticks(0, 2 * _TICK_SPACING))).items():
+        for x, label in self._ticks(
+            0, max(1.2 * _TICK_SPACING, 8 + _widest(self._ticks(0, 2 * _TICK_SPACING)))
+        ).items():
             self._path([(x, 0), (x, top)], grid)
             self._text((x, 8), label)
         ticks = self._ticks(1, _TICK_SPACING)

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any
 
 import numpy as np
+
+from svmqp.inputs import Data, Floats
 
 # An answer rounded to three significant digits is off by at most this share.
 THREE_DIGITS = 5e-3
@@ -26,7 +27,7 @@ class Verdict:
         return self.text
 
 
-def check(answer: Any, expected: Any, hint: str = "", *, tolerance: float = THREE_DIGITS) -> Any:
+def check(answer: Data, expected: Data, hint: str = "", *, tolerance: float = THREE_DIGITS) -> object:
     """Say whether `answer` is right, without giving `expected` away. `...` and None mean no answer yet.
 
     `expected` is a number, an array, a word, a set, or a function that judges the answer. Such a function returns a
@@ -50,7 +51,7 @@ def check(answer: Any, expected: Any, hint: str = "", *, tolerance: float = THRE
     return Verdict(True, "✓ Right.") if judgement else Verdict(False, f"✗ Not yet. {hint}".strip())
 
 
-def _compare(answer: Any, expected: Any, tolerance: float) -> bool | Verdict:
+def _compare(answer: object, expected: Floats, tolerance: float) -> bool | Verdict:
     try:
         entries = np.asarray(answer, object)
         values = np.array([float(Fraction(e.replace("−", "-")) if isinstance(e, str) else e) for e in entries.ravel()])

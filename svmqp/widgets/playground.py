@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from svmqp.errors import InputError, TooLargeError
-from svmqp.plots.subjects import Model, is_extension, problem_of
-from svmqp.problems import Multiclass, Problem, Regression, SoftMargin
+from svmqp.plots.subjects import Model, Subject
+from svmqp.problems import Problem, SoftMargin
 
 if TYPE_CHECKING:
     from svmqp.widgets.widget import Playground
@@ -40,15 +40,12 @@ def _two_clouds() -> Problem:
     return SoftMargin(np.random.default_rng(4).normal(size=(20, 2)) + np.outer(y, [1.2, 0.8]), y)
 
 
-def _checked(subject: Model) -> Problem:
-    problem = problem_of(subject, "playground")
-    if isinstance(problem, Regression):
-        raise InputError(f"the playground separates points, and this is a {type(problem).__name__}. Use plots.tube.")
-    if isinstance(problem, Multiclass):
-        raise InputError(
-            f"the playground draws one function, and {type(problem).__name__} has several. Use plots.boundary."
-        )
-    if is_extension(subject):
+def _checked(model: Model) -> Problem:
+    subject = Subject("playground", model)
+    subject.refuse_regression()
+    subject.require_one_function()
+    problem = subject.problem
+    if subject.is_extension:
         raise InputError("an extended formulation is tied to its points, so they cannot move. Use plots.boundary.")
     if problem.kernel.takes_gram:
         raise InputError("a precomputed kernel has no points to move. Give the features and a kernel instead.")

@@ -3,29 +3,38 @@
 from __future__ import annotations
 
 import inspect
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import traitlets
 from anywidget import AnyWidget
+from contourpy import contour_generator
+from matplotlib.ticker import MaxNLocator
 
 from svmqp.errors import InputError, NotSeparableError
-from svmqp.inputs import dense
-from svmqp.kernels import RBF, Kernel, Linear, Polynomial
+from svmqp.inputs import Data, Floats, dense
+from svmqp.kernels import RBF, Linear, Polynomial
 from svmqp.pipeline import solve
 from svmqp.pipeline.solution import Solution
-from svmqp.plots.marks import groups
-from svmqp.plots.words import feature_name
+from svmqp.plots.charges import sides_of
+from svmqp.plots.marks import box, category_ranges, groups, on_grid
+from svmqp.plots.panel import MOST_STRETCH
+from svmqp.plots.style import feature_names, number
+from svmqp.plots.subjects import Subject
 from svmqp.problems import Classification, HardMargin, Problem, SoftMargin
-from svmqp.widgets.frames import View, frame_of
 from svmqp.widgets.playground import MOST_POINTS
 
 # A solve that takes longer than this gives way to the next change.
 SECONDS = 5
 INPUTS = ("points", "C", "nu", "hard", "kernel", "gamma", "degree")
+# The plane's size in SVG units. f is computed on a grid of up to this many lines each way, in about this long.
+SIZE = np.array([480, 400])
+GRID_LINES, GRID_SECONDS = 90, 0.3
+# The view is this many times as large as the first points' box, which leaves room to drag them.
+ROOM = 1.25
 
 
 class Playground(AnyWidget):  # type: ignore[misc]
@@ -49,35 +58,31 @@ class Playground(AnyWidget):  # type: ignore[misc]
 
     def __init__(self, problem: Problem) -> None:
         X = dense(problem.X)
-        signs = problem.signs if isinstance(problem, Classification) else np.ones(problem.size)
-        self._model = type(problem)
+        self._first = problem
         self._arguments = _arguments_of(problem)
-        self._classes = problem.classes if isinstance(problem, Classification) else None
-        self._columns = problem.feature_names
-        self._kernels: dict[str, Any] = {
+        self._kernels: dict[str, Data] = {
             "linear": Linear(),
             "polynomial": Polynomial(2, coef0=1),
             "rbf": RBF().resolved(X, problem.sample_weight),
         }
         kernel = next((name for name, k in self._kernels.items() if type(k) is type(problem.kernel)), "as given")
         self._kernels[kernel] = problem.kernel
-        self._view = View.round(X)
+        self._view = _view_of(X)
         has_hard_limit = type(problem) in (HardMargin, SoftMargin) and getattr(problem, "loss", "hinge") == "hinge"
-        inputs = {
-            "points": np.column_stack([X, signs, problem.sample_weight]).tolist(),
-            "C": self._arguments.get("C", 1 if has_hard_limit else None),
-            "nu": self._arguments.get("nu"),
-            "hard": isinstance(problem, HardMargin) if has_hard_limit else None,
-            "kernel": kernel,
-            "gamma": self._kernels["rbf"].gamma,
-            "degree": self._kernels["polynomial"].degree,
-        }
-        super().__init__(**inputs)
+        super().__init__(
+            points=np.c_[X, sides_of(problem), problem.sample_weight].tolist(),
+            C=self._arguments.get("C", 1 if has_hard_limit else None),
+            nu=self._arguments.get("nu"),
+            hard=isinstance(problem, HardMargin) if has_hard_limit else None,
+            kernel=kernel,
+            gamma=self._kernels["rbf"].gamma,
+            degree=self._kernels["polynomial"].degree,
+        )
         self.setting = {
             "start": self._inputs(),
             "kernels": list(self._kernels),
             "classes": [{"name": group.label or "point", "colour": group.colour} for group in groups(problem)],
-            "axes": [feature_name(problem.feature_names, column, 2) for column in (0, 1)],
+            "axes": feature_names(problem.feature_names, 2),
             "most": MOST_POINTS,
         }
         self._is_receiving = False
@@ -90,15 +95,26 @@ class Playground(AnyWidget):  # type: ignore[misc]
         """The problem on show."""
         if not self.points:
             raise InputError("there are no points. Click to add some.")
-        rows = np.array(self.points)
-        X = rows[:, :2] if self._columns is None else pd.DataFrame(rows[:, :2], columns=self._columns)
-        given = self._arguments | {"X": X, "kernel": self._chosen_kernel(), "sample_weight": rows[:, 3]}
-        given |= {"C": self.C, "nu": self.nu}
-        if self._classes is not None:
-            given["y"] = self._classes[(rows[:, 2] > 0).astype(np.intp)]
-        model: Any = self._model if self.hard is None else HardMargin if self.hard else SoftMargin
-        problem: Problem = model(**{name: given[name] for name in inspect.signature(model).parameters if name in given})
-        return problem
+        if self.kernel not in self._kernels:
+            raise InputError(f"kernel must be one of {list(self._kernels)}, but it is {self.kernel!r}.")
+        kernel = RBF(self.gamma) if self.kernel == "rbf" else self._kernels[self.kernel]
+        if self.kernel == "polynomial":
+            kernel = replace(kernel, degree=self.degree)
+        first = self._first
+        X, signs, weights = np.hsplit(np.array(self.points), [2, 3])
+        if first.feature_names:
+            X = pd.DataFrame(X, columns=first.feature_names)
+        given = self._arguments | {
+            "X": X,
+            "kernel": kernel,
+            "sample_weight": weights.ravel(),
+            "C": self.C,
+            "nu": self.nu,
+        }
+        if isinstance(first, Classification):
+            given["y"] = first.classes[1 * (signs.ravel() > 0)]
+        model: Callable[..., Problem] = type(first) if self.hard is None else HardMargin if self.hard else SoftMargin
+        return model(**{name: given[name] for name in inspect.signature(model).parameters if name in given})
 
     @property
     def solution(self) -> Solution:
@@ -107,22 +123,14 @@ class Playground(AnyWidget):  # type: ignore[misc]
             raise self._outcome
         return self._outcome
 
-    def _chosen_kernel(self) -> Kernel:
-        if self.kernel not in self._kernels:
-            raise InputError(f"kernel must be one of {list(self._kernels)}, but it is {self.kernel!r}.")
-        kernel = self._kernels[self.kernel]
-        if self.kernel == "polynomial":
-            kernel = replace(kernel, degree=self.degree)
-        return RBF(self.gamma) if self.kernel == "rbf" else kernel
-
-    def _inputs(self) -> dict[str, Any]:
+    def _inputs(self) -> dict[str, object]:
         return {name: getattr(self, name) for name in INPUTS}
 
     def _follow(self, change: object) -> None:
         if not self._is_receiving:
             self._answer()
 
-    def _receive(self, widget: object, request: dict[str, Any], buffers: object) -> None:
+    def _receive(self, widget: object, request: dict[str, Data], buffers: object) -> None:
         """One request may change several inputs. It always gets one frame, because the browser waits for it."""
         self._is_receiving = True
         try:
@@ -133,31 +141,87 @@ class Playground(AnyWidget):  # type: ignore[misc]
             self._answer(request["sender"])
 
     def _answer(self, sender: str | None = None) -> None:
-        self._view = self._view.holding(np.reshape(self.points, (-1, 4))[:, :2])
+        points = np.reshape([point[:2] for point in self.points if np.isfinite(point).all()], (-1, 2))
+        if (points != points.clip(*self._view)).any():
+            self._view = _view_of(points)
+        low, high = self._view
         self._outcome: Solution | Exception
         try:
             self._outcome = solve(self.problem, time_limit=SECONDS)
-            frame = frame_of(self._outcome, self._view)
+            frame = _frame_of(self._outcome, low, high)
         except Exception as error:  # a user's own model may raise anything, and Jupyter would show none of it
-            self._outcome, frame = error, {"message": _message(error)}
-        number = self.frame.get("number", 0) + 1
-        self.frame = frame | {"view": self._view.to_json(), "inputs": self._inputs(), "number": number, "for": sender}
+            self._outcome = error
+            frame = {"message": _message(error)}
+        view = {"low": low.tolist(), "high": high.tolist(), "size": SIZE.tolist(), "ticks": [*map(_ticks, low, high)]}
+        count = self.frame.get("number", 0) + 1
+        self.frame = frame | {"view": view, "inputs": self._inputs(), "number": count, "for": sender}
 
     def __repr__(self) -> str:
         return f"<Playground of {len(self.points)} points: it shows in a running notebook>"
 
 
-def _arguments_of(problem: Problem) -> dict[str, Any]:
+def _arguments_of(problem: Problem) -> dict[str, object]:
     """What its constructor was given, so that the same model can be made on other points."""
-    parameters = inspect.signature(type(problem)).parameters
-    names = [name for name in parameters if hasattr(problem, name) or name != "C"]  # a model need not have a C
     known = {"positive": problem.classes.tolist()[1]} if isinstance(problem, Classification) else {}
-    if missing := [name for name in names if name not in known and not hasattr(problem, name)]:
-        raise InputError(
-            f"the playground makes a new {type(problem).__name__} for every change, so each argument of its "
-            f"constructor must be an attribute too, but {missing[0]!r} is not. Keep it as self.{missing[0]}."
-        )
-    return {name: getattr(problem, name) for name in names if name not in known} | known
+    for name in inspect.signature(type(problem)).parameters:
+        if hasattr(problem, name):
+            known.setdefault(name, getattr(problem, name))
+        elif name not in (*known, "C"):  # a model need not have a C
+            raise InputError(
+                f"the playground makes a new {type(problem).__name__} for every change, so each argument of its "
+                f"constructor must be an attribute too, but {name!r} is not. Keep it as self.{name}."
+            )
+    return known
+
+
+def _view_of(points: Floats) -> tuple[Floats, Floats]:
+    """The lower and the upper corner of the box of the plane that shows these points."""
+    low, high = box(points)
+    scales = (high - low) / SIZE
+    if max(scales) <= MOST_STRETCH * min(scales):
+        scales[:] = max(scales)
+    sides = ROOM * scales * SIZE
+    return (low + high - sides) / 2, (low + high + sides) / 2
+
+
+def _ticks(low: float, high: float) -> list[tuple[float, str]]:
+    values = MaxNLocator(7, steps=[1, 2, 5, 10]).tick_values(low, high)
+    return [(float(value), number(value, 8)) for value in values if low < value < high]
+
+
+def _frame_of(solution: Solution, low: Floats, high: Floats) -> dict[str, object]:
+    """A solution as the numbers and SVG paths that the browser draws. In SVG, y runs downwards."""
+    fit = Subject("playground", solution).fit()
+    f = on_grid(fit.function, low, high, GRID_LINES, GRID_SECONDS)[2]
+    across, down = np.linspace(0, SIZE, len(f)).T
+    curves: Data = contour_generator(across, down, f[::-1], line_type="Separate", fill_type="OuterOffset")
+    outlines = [
+        line for area, ends in zip(*curves.filled(0, np.inf), strict=True) for line in np.split(area, ends[1:-1])
+    ]
+    certificate = solution.certificate
+    facts = {
+        "primal objective": f"{certificate.primal_objective:.9g}",
+        "dual objective": f"{certificate.dual_objective:.9g}",
+        "certified gap": f"{certificate.gap:.0e}",
+    }
+    if levels := fit.margin_levels:
+        width = 2 * levels[-1]
+        facts[f"margin, {number(width)}/‖w‖"] = "∞, as w = 0" if fit.is_flat else number(width / fit.norm)
+    cap = fit.charge.price * fit.charge.slopes[1] if fit.charge else np.inf
+    return {
+        "positive": _path(outlines),
+        "boundary": _path(curves.lines(0)),
+        "margins": _path(line for level in levels for line in curves.lines(-level) + curves.lines(level)),
+        "categories": fit.categories.tolist(),
+        "alpha": None if fit.alpha is None else fit.alpha.tolist(),
+        "cap": cap if cap < np.inf and all(fit.weights == 1) else None,
+        "ranges": category_ranges(fit),
+        "facts": facts,
+    }
+
+
+def _path(lines: Iterable[Floats]) -> str:
+    return "".join("M" + " ".join(map(str, line.round(1).ravel().tolist())) for line in lines)
 
 
 def _message(error: Exception) -> str:

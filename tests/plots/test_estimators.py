@@ -1,5 +1,7 @@
 """A fitted estimator is drawn as it is, in the user's own features."""
 
+from fractions import Fraction
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,8 +11,19 @@ from sklearn.datasets import load_iris
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from svmqp import CrammerSinger, HardMargin, InputError, LossRegression, RobustMargin, losses, plots
+from svmqp import (
+    CrammerSinger,
+    HardMargin,
+    InputError,
+    LossRegression,
+    RobustMargin,
+    SoftMargin,
+    kernels,
+    losses,
+    plots,
+)
 from svmqp.estimators import SVC, Classifier, Regressor
+from svmqp.plots.marks import on_grid
 from tests.plots.drawn import curves, legend_of, marked, named, off_the_kkt_line, texts_of
 from tests.routes import THREE
 
@@ -117,3 +130,25 @@ def test_an_adapter_is_drawn_as_the_model_that_it_holds(ax):
 
     with pytest.raises(InputError, match="extended"):
         plots.hulls(Classifier(blind).fit(*THREE), *THREE, ax=ax)
+
+
+def test_a_function_that_cancels_in_floats_is_drawn_as_it_predicts(ax):
+    """On raw years a cubic kernel's terms are some 10²⁰, so no sum of them in floats is the model's f."""
+    years = np.arange(1950.0, 2020)[:, None]
+    labels = np.sin((years[:, 0] - 1950) / 12) + 0.2 * np.random.default_rng(0).normal(size=70) > 0
+    model = SVC(kernel="poly", gamma="auto", coef0=1).fit(years, labels)
+    problem = SoftMargin(years, labels, kernel=kernels.Polynomial(3, 1, 1))
+    for subject in ([problem], [model, years, labels]):
+        ax.clear()
+        x, f = named(plots.boundary(*subject, ax=ax), "f(x)").get_xydata().T
+        cubic = np.polynomial.Polynomial.fit(x, f, 3)
+        assert f == pytest.approx(cubic(x), abs=1e-6)
+        assert np.mean((cubic(years[:, 0]) > 0) == labels) == pytest.approx(68 / 70)
+
+
+def test_a_slow_function_gets_a_coarser_grid():
+    def slow(points):
+        return np.array([float(sum(Fraction(x) ** k for k in range(20))) for x in points[:, 0]])
+
+    x, _, f = on_grid(slow, np.zeros(2), np.ones(2) / 2, seconds=0.05)
+    assert len(f) < 100 and f == pytest.approx((1 - x**20) / (1 - x))

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.text import Text
 
 from svmqp import HardMargin, SoftMargin, kernels, plots, solve
-from svmqp.plots import fonts
+from svmqp.plots.panel import families_for
 from tests.plots.drawn import curves, legend_of, texts_of
 from tests.routes import THREE
 
@@ -86,15 +86,15 @@ def test_linear_path_is_straight_between_its_breakpoints(ax):
 
 @pytest.fixture(params=["known to Matplotlib", "installed after its first run"])
 def chinese_font(request, monkeypatch):
-    families = fonts.families_for(CHINESE)
+    families = families_for(CHINESE)
     if not families:
         pytest.skip("it needs a Chinese font")
     if request.param != "known to Matplotlib":
         own = [font for font in font_manager.fontManager.ttflist if font.name.startswith(("DejaVu", "Last Resort"))]
         monkeypatch.setattr(font_manager.fontManager, "ttflist", own)
-    fonts.families_for.cache_clear()
+    families_for.cache_clear()
     yield
-    fonts.families_for.cache_clear()
+    families_for.cache_clear()
 
 
 def test_chinese_draws_as_characters(chinese_font, ax):

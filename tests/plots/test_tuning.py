@@ -14,7 +14,7 @@ def test_each_score_is_drawn_at_its_own_C_and_gamma(ax):
     expected = result.table.pivot(index="gamma", columns="C", values="score")
     assert (ax.images[0].get_array() == expected.to_numpy()).all()
     assert [label.get_text() for label in ax.get_xticklabels()] == ["0.01", "1", "10"]
-    column, row = ax.lines[0].get_xydata()[:4].mean(axis=0).astype(int)
+    column, row = ax.patches[0].get_center().round().astype(int)
     assert {"C": expected.columns[column], "gamma": expected.index[row]} == result.best_params
 
 

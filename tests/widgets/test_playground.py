@@ -39,6 +39,13 @@ def test_first_frame_is_the_textbook_answer():
     assert vertices(frame, "positive").sum(axis=1).min() == pytest.approx(4, abs=0.01)
 
 
+@pytest.mark.parametrize("positive", ["cat", "dog"])
+def test_the_key_names_the_class_of_each_sign(positive):
+    widget = playground(HardMargin(THREE[0], ["cat", "cat", "dog"], positive=positive))
+    names = [widget.setting["classes"][int(sign < 0)]["name"] for _, _, sign, _ in widget.points]
+    assert names == ["class cat", "class cat", "class dog"]
+
+
 def test_one_request_gets_one_frame_whatever_it_changes():
     widget = playground(HardMargin(*THREE))
     frame = request(widget, hard=False, C=0.1)
