@@ -119,7 +119,7 @@ def _from_above(panel: Panel, fit: Fit, low: Floats, high: Floats) -> None:
     panel.ax.contourf(x, y, f, [-beyond, 0, beyond], colors=[VERMILION, BLUE], alpha=SHADE)
     for name, label, levels, style in _lines(panel, fit):
         if crossed := [level for level in levels if f.min() < level < f.max()]:
-            panel.ax.contour(x, y, f, crossed, colors=INK).set(gid=name, zorder=ABOVE_MOST, **style)
+            panel.ax.contour(x, y, f, crossed).set(gid=name, zorder=ABOVE_MOST, **style, facecolor="none")
             panel.key(label, **style)
     if fit.is_flat:
         panel.key(f"no boundary: f = {number(round(fit.decision[0], 12))} everywhere")

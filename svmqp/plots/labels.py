@@ -85,7 +85,7 @@ class Annotator:
         if level:
             text = f"{number(2 * level)}/‖w‖ = {number(2 * level / norm)}"
             course = self._shaft(feet + np.linspace(-level * step, level * step, 9), "<|-|>", INK, text)
-            self._write(text, course[3], 5)
+            self._write(text, course[3], 5, bbox={"color": "white", "alpha": 0.8, "pad": 0})
         if arrow:
             course = self._shaft(feet + np.linspace(0, ARROW * step / np.hypot(*step / ranges), 9), "-|>", GREEN, "w")
             self._write("w", course[-1], 2, color=GREEN, fontweight="bold")

@@ -150,6 +150,8 @@ def test_smallest_ball_is_drawn_as_its_circle(ax):
     plots.boundary(svmqp.SVDD([[0, 0], [6, 8], [3, 3], [6, 1]], nu=0.1), ax=ax)
     assert np.linalg.norm(curves(ax, "boundary")[0] - [3, 4], axis=1) == pytest.approx(5, abs=1e-3)
     assert "slack ξ" not in legend_of(ax)
+    ax.figure.draw_without_rendering()
+    assert not len(named(ax, "boundary").get_facecolor())
 
 
 def test_uneven_tube_holds_the_residuals_that_cost_nothing(ax):

@@ -28,10 +28,10 @@ class Sample:
         self.exact: Data = problem.in_fractions()
         self.rows = rows = np.flatnonzero(problem.sample_weight)
         self.numbers = (rows + 1).tolist()
-        self.kernel = kernel = self.exact.kernel
-        self.is_linear = isinstance(kernel, Linear)
+        self.kernel = self.exact.kernel
+        self.is_linear = isinstance(self.kernel, Linear)
         self.points = self.exact.X[rows]
-        self.gram = kernel.exact_block(self.exact.X, rows, rows)
+        self.gram = self.exact.gram.block(rows, rows)
 
     def kernel_power(self, inner_product: sp.Expr) -> tuple[sp.Expr, int]:
         """A linear or polynomial kernel as a base and an exponent."""
