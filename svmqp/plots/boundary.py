@@ -1,5 +1,6 @@
 """The boundary, the margins and the slack."""
 
+import math
 from collections.abc import Iterator
 from itertools import cycle
 
@@ -99,7 +100,7 @@ def boundary(
     annotator = Annotator(panel, points)
     if gradient is not None and (arrow or width):
         offset = fit.decision[rows[0]] - points[0] @ gradient
-        norm = fit.norm if fit.w is None else np.linalg.norm(fit.w)
+        norm = fit.norm if fit.w is None else math.hypot(*fit.w)
         annotator.arrows(gradient, offset, arrow, width and fit.margin_levels[-1], norm)
     annotator.label(texts)
     return panel.caption(fit.title, *names, "f(x)")
@@ -177,12 +178,12 @@ def _regions(regions: Regions, features: Features | None, panel: Panel) -> Axes:
                 ax.contour(x, y, is_here, [0.5], colors=INK, linewidths=0.9)
         members = regions.labels[rows] == label
         look: Style = {"marker": marker, "facecolor": colour, "zorder": 3}
-        ax.scatter(*points[members & ~is_support].T, s=0.6 * area, linewidth=0, label=f"class {label}", **look)
-        ax.scatter(*points[members & is_support].T, s=area, edgecolor=INK, linewidth=1, gid="support", **look)
+        panel.scatter(points[members & ~is_support], s=0.6 * area, linewidth=0, label=f"class {label}", **look)
+        panel.scatter(points[members & is_support], s=area, edgecolor=INK, linewidth=1, gid="support", **look)
     if is_support.any():
         ax.scatter([], [], s=marker_area(panel), facecolor="white", edgecolor=INK, label="support vector")
     if len(wrong := points[(regions.predicted != regions.labels)[rows]]):
-        ax.scatter(*wrong.T, s=2 * area, c=INK, marker="x", linewidth=0.8, zorder=4, label="misclassified")
+        panel.scatter(wrong, s=2 * area, c=INK, marker="x", linewidth=0.8, zorder=4, label="misclassified")
     note_sample(panel, rows, len(kept))
     panel.frame(low, high)
     if len(names) == 1:

@@ -11,7 +11,7 @@ from dataclasses import astuple
 
 import numpy as np
 
-from svmqp.inputs import Floats
+from svmqp.inputs import Data, Floats
 from svmqp.losses import EpsilonInsensitive, Hinge, Loss, Piece
 from svmqp.problems import SVDD, Classification, HardMargin, NuClassification, NuRegression, Problem, Regression
 
@@ -48,7 +48,7 @@ class Charge:
         return cls(loss.pieces, price, repr(loss))
 
     def loss(self, u: Floats) -> Floats:
-        return np.sum([piece(u) for piece in self.pieces], axis=0)
+        return sum((piece(u) for piece in self.pieces), 0 * u)
 
     def slope(self, u: Floats, side: int) -> Floats:
         """The loss's derivative from the left (−1) or from the right (+1)."""
@@ -59,7 +59,7 @@ class Charge:
             total += sign * ((excess / ridge).clip(0, cap) if ridge else cap * np.heaviside(excess, side == sign))
         return total
 
-    def kkt_line(self, low: float, high: float, tallest: float) -> tuple[Floats, Floats]:
+    def kkt_line(self, low: Data, high: Data, tallest: float) -> tuple[Floats, Floats]:
         """The corners (u, α) of the subdifferential from u = `low` to `high`. A hard margin's rises to `tallest`."""
         price = self.price
         if price == np.inf:
@@ -85,7 +85,7 @@ def u_of(problem: Problem, decision: Floats | float) -> Floats:
     return np.asarray(level - sides_of(problem) * decision)
 
 
-def stock_charge(problem: Problem, alpha: Floats | None, epsilon: float) -> Charge:
+def stock_charge(problem: Problem, alpha: Data, epsilon: float) -> Charge:
     """A built-in model's charge. A ν model's follows from its answer: `alpha`, or the tube's `epsilon`."""
     price = getattr(problem, "C", 1.0)
     if isinstance(problem, HardMargin):

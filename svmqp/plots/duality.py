@@ -69,7 +69,7 @@ def duality(
     source = read("duality", run.problem if run else subject, X, y, sample_weight, part)
     source.require_stock()
     problem = source.problem
-    problem.require_definite()
+    problem._require_definite()
     if sum(given is not None for given in (run, solver, iterates)) > 1:
         raise InputError("duality draws one sequence of steps. Give only one of smo_steps, solver= and iterates=.")
     solution = source.solution
@@ -107,7 +107,7 @@ def _of_engine(problem: Problem, solver: str, stops: int) -> dict[float, Floats]
     total = solve(problem, solver).raw.iterations
     # Each stop is a new run, so a long one is sampled, most closely at its start.
     most = min(MOST_RUNS, stops)
-    way = {}
+    way: dict[float, Data] = {}
     for limit in np.unique(np.geomspace(1, total + 1, most).round() - 1) if total > most else range(total + 1):
         try:
             raw = solve(problem, solver, max_iter=int(limit)).raw

@@ -6,7 +6,7 @@ from scipy.spatial import ConvexHull
 
 from svmqp.analysis.path import recast
 from svmqp.errors import InputError, NotSeparableError, TooLargeError
-from svmqp.inputs import Data, Floats
+from svmqp.inputs import Data, Floats, Indices
 from svmqp.kernels import Linear
 from svmqp.pipeline import solve
 from svmqp.pipeline.solution import Solution
@@ -111,7 +111,7 @@ def _draw_hulls(panel: Panel, problem: Classification, points: Floats, weights: 
     ends = []
     for label, members, colour, marker in groups(problem):
         ax.fill(*_outline(points[members]).T, facecolor=(colour, 0.15), edgecolor=colour, linewidth=1.5)
-        ax.scatter(*points[rows[members[rows]]].T, s=area, c=colour, marker=marker, linewidth=0, label=label)
+        panel.scatter(points[rows[members[rows]]], s=area, c=colour, marker=marker, linewidth=0, label=label)
         ends.append(np.average(points, axis=0, weights=weights * members))
         if len(sources := points[weights * members > 0]) <= MOST_SPOKES:
             for source in sources:
@@ -125,4 +125,5 @@ def _outline(points: Floats) -> Floats:
     low, high = box(points)
     # Qhull needs an area, which its own joggling gives to any three points.
     enough = np.concatenate([points, points[[0, 0]]])
-    return np.take(enough, ConvexHull(1 + (enough - low) / (high - low), qhull_options="QJ").vertices, axis=0)
+    corners: Indices = ConvexHull(1 + (enough - low) / (high - low), qhull_options="QJ").vertices
+    return enough[corners]

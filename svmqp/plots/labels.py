@@ -93,21 +93,21 @@ class Annotator:
     def _shaft(self, courses: Floats, heads: str, colour: str, name: str) -> Floats:
         course: Floats = courses[self._clearest(courses)]
         size = self._panel.font_size
-        look = {"arrowstyle": heads, "color": colour, "shrinkA": 0, "shrinkB": 0, "mutation_scale": 1.3 * size}
+        look: Style = {"arrowstyle": heads, "color": colour, "shrinkA": 0, "shrinkB": 0, "mutation_scale": 1.3 * size}
         look["linewidth"] = 0.15 * size
         self._panel.ax.annotate("", course[-1], course[0], arrowprops=look, zorder=6, gid=name, in_layout=False)
         return course
 
     def _write(self, text: str, point: Floats, distance: float, **style: object) -> None:
         """Write on the clearest of the eight sides of a point."""
-        size = self._panel.font_size * (1 if self._panel.is_narrow else 0.9)
+        size = self._panel.font_size
         half = size / 2 * np.array([CHARACTER * len(text), 1])
         offsets = DIRECTIONS * (half + distance / np.hypot(*DIRECTIONS.T)[:, None])
         midlines = offsets[:, None] + np.outer(np.linspace(-1, 1, 5), [max(half[0] - half[1], 0), 0])
         best = self._clearest(point + midlines / self._scale)
         look: Style = {"color": INK, "fontsize": size, "ha": "center", "va": "center", "zorder": 7, "in_layout": False}
-        look["path_effects"] = [withStroke(linewidth=3, foreground="white")]
-        self._panel.ax.annotate(text, tuple(point), offsets[best], textcoords="offset points", **look | style)
+        look.update(style, path_effects=[withStroke(linewidth=3, foreground="white")])
+        self._panel.ax.annotate(text, tuple(point), offsets[best], textcoords="offset points", **look)
 
     def _clearest(self, candidates: Floats) -> int:
         """Of some sets of places, the one that keeps furthest from all else and from the edges. It is then taken."""

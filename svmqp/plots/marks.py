@@ -131,21 +131,20 @@ def _look(category: str, colour: str, area: float) -> Style:
 
 def draw_points(panel: Panel, fit: Fit, rows: Indices, points: Floats) -> None:
     """Draw `rows` at `points`, which has one row for each, and put their key in the legend."""
-    ax, problem = panel.ax, fit.problem
+    problem = fit.problem
     categories = fit.categories[rows]
-    flat: Style = {"depthshade": False} if ax.name == "3d" else {}
     # Free points stand out where they are few. Under a smooth loss they are most, and would hide the curves.
     emphasis = np.clip(FEW_FREE / max(1, sum(categories == "free")), 0.35, 1)
     for label, members, colour, marker in groups(problem):
         for category in np.unique(categories[members[rows]]):
             look = _look(category, colour, marker_area(panel, len(rows)) * (emphasis if category == "free" else 1))
-            ax.scatter(*points[members[rows] & (categories == category)].T, marker=marker, gid=category, **look, **flat)
+            panel.scatter(points[members[rows] & (categories == category)], marker=marker, gid=category, **look)
         if label:
             panel.key(label, color=colour, marker=marker, markersize=6 * panel.scale, linestyle="")
     for category, values in category_ranges(fit).items():
         count = np.count_nonzero(fit.categories[problem.has_weight] == category)
         look = _look(category, GREY if isinstance(problem, Classification) else BLUE, marker_area(panel))
-        ax.scatter([], [], label=values if panel.is_terse else f"{category}, {values} ({count:,})", **look, **flat)
+        panel.scatter(points[:0], label=values if panel.is_terse else f"{category}, {values} ({count:,})", **look)
     note_sample(panel, rows, problem.has_weight.sum())
 
 

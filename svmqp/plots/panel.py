@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from matplotlib import font_manager, rcParams
@@ -66,8 +66,8 @@ class Panel:
         if legend == "figure" and not isinstance(engine, ConstrainedLayoutEngine):
             raise InputError('legend="figure" needs room under the panels. Make the figure with layout="constrained".')
         self._is_laid_out = is_laid_out = isinstance(engine, ConstrainedLayoutEngine | TightLayoutEngine)
-        self._figure_size = 72 * ax.figure.bbox.size / ax.figure.dpi
-        shares = ax.get_position(original=True).size * (WITH_BORDER if is_laid_out else WITH_GAPS)
+        self._figure_size = np.multiply(72, ax.figure.bbox.size) / ax.figure.dpi
+        shares = np.multiply(ax.get_position(original=True).size, WITH_BORDER if is_laid_out else WITH_GAPS)
         self.room = self._figure_size * np.minimum(shares, 1)
         self._em = em = rcParams["font.size"]
         width = self.room[0] / em
@@ -81,9 +81,13 @@ class Panel:
         self._place = legend
         self._title = title
 
-    def key(self, label: str, **style: object) -> None:
+    def key(self, label: str, **style: Any) -> None:
         """A legend entry that draws nothing. Without a style it is a remark."""
         self.ax.plot([], [], label=label, **style or {"linestyle": ""})
+
+    def scatter(self, points: Floats, **style: Any) -> None:
+        flat: Style = {"depthshade": False} if self.ax.name == "3d" else {}
+        self.ax.scatter(*points.T, **style, **flat)  # type: ignore[misc]
 
     def frame(self, low: Floats, high: Floats) -> None:
         """Show this box of the plane."""
@@ -116,8 +120,7 @@ class Panel:
     def _legend(self, labels: list[str]) -> Legend:
         ax = self.ax
         if self._place == "right":
-            size = self.font_size if self.is_narrow else None
-            return ax.legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False, fontsize=size)
+            return ax.legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False, fontsize=self.font_size)
         if self._place == "inside":
             return ax.legend(loc="best", fontsize=SMALL_TYPE * self._em, framealpha=0.85)
         if self._place == "figure":
@@ -141,7 +144,7 @@ class Panel:
         """With no layout engine, the Axes give up this many points below them, as they would for a colour bar."""
         ax = self.ax
         if spec := ax.get_subplotspec():
-            box = spec.get_position(ax.figure)
+            box = spec.get_position(ax.figure)  # type: ignore[arg-type]
             needed = np.array([depth, (ax.get_title().count("\n") + 1.8) * self._em]) / self._figure_size[1]
             bottom, top = (needed - [box.y0 * spec.is_last_row(), (1 - box.y1) * spec.is_first_row()]).clip(0)
             if bottom + top < 0.75 * box.height:

@@ -24,7 +24,7 @@ SYMBOLS = {"nu": "ν", "epsilon": "ε", "gamma": "γ"}
 
 def title_of(problem: Problem, *remarks: str, name: str = "") -> str:
     """The model, or the estimator's `name`, with its parameters, any remarks that are not empty, and its kernel."""
-    phrases = [name or type(problem).__name__, *_settings(problem, problem.shown_parameters)]
+    phrases = [name or type(problem).__name__, *_settings(problem, problem._shown_parameters)]
     if (loss := getattr(problem, "loss", None)) not in (None, "hinge"):
         phrases.append(str(loss).replace("squared_hinge", "squared hinge"))
     if not (problem.intercept or name):

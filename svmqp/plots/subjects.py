@@ -9,12 +9,12 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
 from numbers import Integral
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias, cast
 
 import numpy as np
 
 from svmqp.analysis.fitted import Part, is_estimator, problems_of
-from svmqp.analysis.fitted.parts import multipliers, tube_width
+from svmqp.analysis.fitted.parts import chain, multipliers, tube_width
 from svmqp.analysis.fitted.reading import last_step
 from svmqp.errors import InputError
 from svmqp.inputs import Array, Data, Floats, Indices, as_array, as_matrix, column_names, dense
@@ -25,7 +25,7 @@ from svmqp.pipeline.extended_solution import ExtendedSolution
 from svmqp.pipeline.solution import Solution
 from svmqp.plots.charges import Charge, sides_of, stated_charge, stock_charge, u_of
 from svmqp.plots.style import feature_names, title_of
-from svmqp.problems import SVDD, Classification, HardMargin, Multiclass, NuRegression, Problem, Regression
+from svmqp.problems import SVDD, Classification, HardMargin, Multiclass, NuRegression, Problem, Regression, lineage
 from svmqp.problems.formulation import Formulation
 
 if TYPE_CHECKING:
@@ -90,9 +90,9 @@ class Fit:
         # LinearSVC adds a constant column, for its intercept.
         if X.shape[1] > width + 1 or np.ptp(dense(X)[:, width:], axis=0).any():
             return None
-        steps = np.diag(1 + abs(points).max(axis=0))
-        rises = self.function(points[0] + steps) - self.function(points[:1])
-        return rises / steps.diagonal() if np.array_equal(dense(X)[:, :width], points) else None
+        steps = 1 + abs(points).max(axis=0)
+        slopes: Floats = (self.function(points[0] + np.diag(steps)) - self.function(points[:1])) / steps
+        return slopes if np.array_equal(dense(X)[:, :width], points) else None
 
     @property
     def unit_alpha(self) -> Floats:
@@ -157,7 +157,7 @@ class Subject:
 
     def require_stock(self) -> None:
         """For a picture that solves the problem anew, or that rests on the stock KKT conditions."""
-        self.problem.require_standard(self.picture)
+        lineage.require_standard(self.problem, self.picture)
         if self.is_extension:
             raise InputError(
                 f"{self.picture} draws the stock models, and this formulation is extended or written by hand. "
@@ -178,7 +178,8 @@ class Subject:
         return _fit_of_solution(self.solution, self.features, self.solution.decision_function)
 
     def regions(self) -> Regions:
-        solution, problem = self.solution, self.problem
+        solution = self.solution
+        problem = cast(Multiclass, self.problem)
         title = title_of(problem, f"{len(problem.classes)} classes")
         predicted = problem.predictions(solution.decision)
         kept = np.flatnonzero(problem.has_weight)
@@ -211,16 +212,14 @@ class Fitted(Subject):
         (part,) = self.parts
         features = self.features and self.features._replace(points=self.features.points[part.rows])
 
-        def f(points: Floats) -> Floats:
-            return part.decision_function(self._like_X(points))
-
+        f = chain(self._like_X, part.decision_function)
         fit = _fit_of_solution(part.solution, features, f) if part.solution else self._fit_of_part(part, features, f)
         fit.title = f"{part.name}\n{fit.title}".lstrip()
         return fit
 
     def _fit_of_part(self, part: Part, features: Features | None, f: Callable[[Floats], Floats]) -> Fit:
         problem, decision, coef = part.problem, part.decision, part.dual_coef
-        squared_norm = part.w @ part.w if coef is None else coef @ (decision - part.b)
+        squared_norm: Data = sum(np.asarray(part.w) ** 2) if coef is None else coef @ (decision - part.b)
         fit = Fit(problem, decision, max(squared_norm, 0) ** 0.5, features, f)
         fit.title = title_of(problem, "w = 0" * fit.is_flat, name=self.name)
         epsilon = 0.0
@@ -243,7 +242,9 @@ class Fitted(Subject):
     def regions(self) -> Regions:
         estimator, parts = self.estimator, self.parts
         support = [
-            part.rows[getattr(part.solution, "support", []) if part.solution else np.flatnonzero(part.dual_coef)]
+            part.rows[
+                getattr(part.solution, "support", []) if part.solution else np.flatnonzero(np.asarray(part.dual_coef))
+            ]
             for part in parts
         ]
         return Regions(
@@ -253,7 +254,7 @@ class Fitted(Subject):
             estimator.decision_function(self.X),
             np.unique(np.concatenate([part.rows[part.problem.has_weight] for part in parts])),
             np.concatenate(support),
-            lambda points: estimator.predict(self._like_X(points)),
+            chain(self._like_X, estimator.predict),
         )
 
 
@@ -299,7 +300,9 @@ def _fit_of_solution(solution: Solution, features: Features | None, f: Callable[
         fit.alpha = sides_of(problem) * solution.dual_coef / problem.coef_factor
         fit.categories = solution.categories
         epsilon = getattr(solution, "epsilon", 0)
-        fit.charge = stated_charge(problem) if problem.states_own_dual else stock_charge(problem, fit.alpha, epsilon)
+        fit.charge = (
+            stated_charge(problem) if lineage.states_own_dual(problem) else stock_charge(problem, fit.alpha, epsilon)
+        )
     fit.title = title_of(
         problem, extension, "w = 0" * fit.is_flat, "NOT certified" * (not solution.certificate.optimal)
     )

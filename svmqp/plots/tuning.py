@@ -62,26 +62,20 @@ def _written(value: object, digits: int = 4) -> str:
 def _places(panel: Panel, axis: Axis, column: pd.Series, room: float) -> Indices:
     """Tick an axis with a parameter's values, which need not be hashable, and give each cell's place among them."""
     levels = list({repr(value): value for value in column}.values())
-    labels = [_written(value, 3) for value in levels]
-    if all(isinstance(value, Real) for value in levels):
+    if are_numbers := all(isinstance(value, Real) for value in levels):
         levels.sort()
-        labels = _as_powers(levels)
+    labels = [_written(value, 3) for value in levels]
+    # Long numbers are written as powers, if all are powers of 2 or of 10.
+    if are_numbers and levels[0] > 0 and max(map(len, labels)) > 4:
+        for base in (2, 10):
+            powers = np.emath.logn(base, np.array(levels, float)).round(9)
+            if not any(powers % 1):
+                labels = [str(base) + str(int(power)).translate(SUPERSCRIPTS) for power in powers]
     step = int(np.ceil(len(levels) * TICK_EMS * panel.font_size / room))
     axis.set_ticks(range(0, len(levels), step), labels[::step])
     for text in axis.get_ticklabels():
         as_plain_text(text)
     return np.array([*map(levels.index, column)])
-
-
-def _as_powers(levels: list[float]) -> list[str]:
-    """As powers, if the levels are all powers of 10 or of 2 and some would be long."""
-    labels = [_written(value, 3) for value in levels]
-    if levels[0] > 0 and max(map(len, labels)) > 4:
-        for base in (10, 2):
-            powers = np.emath.logn(base, np.array(levels, float)).round(9)
-            if not any(powers % 1):
-                return [str(base) + str(int(power)).translate(SUPERSCRIPTS) for power in powers]
-    return labels
 
 
 def _map(panel: Panel, table: pd.DataFrame, x: Indices, y: Indices) -> None:
@@ -99,8 +93,9 @@ def _map(panel: Panel, table: pd.DataFrame, x: Indices, y: Indices) -> None:
     bar.ax.tick_params(labelsize=panel.font_size)
     size = 0.8 * panel.font_size
     if all(0.7 * panel.room / scores.T.shape >= size * np.array(CELL_EMS)):
-        for (row, column), value in np.ma.ndenumerate(np.ma.masked_invalid(scores)):
-            colour = "black" if image.norm(value) > 0.6 else "white"
+        for row, column in np.argwhere(~np.isnan(scores)):
+            value = scores[row, column]
+            colour = "black" if value > 0.6 * top + 0.4 * low else "white"
             ax.text(column, row, f"{value:.3f}", ha="center", va="center", fontsize=size, color=colour)
     corner = np.c_[x, y][score.argmax()] - 0.5
     ax.add_patch(

@@ -8,7 +8,7 @@ Lecturers keep seeds and not sheets, so a seed must go on giving the same proble
 import math
 import random
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
@@ -211,14 +211,14 @@ def _question(page: Handout, example: Example) -> Document:
 
 
 def _answers(page: Handout, optima: list[Trial], seed: int) -> Document:
-    def flat(values: Sequence[Fraction]) -> str:
+    def flat(values: Iterable[Fraction]) -> str:
         """Fractions stay on the line, so that the table is low."""
         return "(" + r",\ ".join(map(str, values)) + ")"
 
     rows = []
     for number, optimum in enumerate(optima, 1):
         example, alpha = optimum.example, optimum.alpha
-        row = {page.phrase("exercise.sheet"): number}
+        row: dict[object, object] = {page.phrase("exercise.sheet"): number}
         if example.loss == "hinge":
             row["C"] = example.upper[0]
         row[r"\alpha"] = flat(alpha)

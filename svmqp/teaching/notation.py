@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable
 from fractions import Fraction
 
 import numpy as np
@@ -61,7 +61,7 @@ def scaled(coefficient: object, symbol: str) -> str:
     return re.sub("^(-?)1 (?=.)", r"\1", tex(coefficient, symbol)).strip()
 
 
-def terms(expression: sp.Expr, variables: Sequence[sp.Symbol]) -> list[str]:
+def terms(expression: sp.Expr, variables: Collection[sp.Symbol]) -> list[str]:
     """A polynomial's terms as a textbook orders them: by falling degree, squares before products."""
     ordered = sorted(sp.Poly(expression, *variables).terms(), key=lambda term: (-sum(term[0]), -max(term[0])))
     return [

@@ -88,7 +88,8 @@ class Paper:
 
     def contours(self, f: Callable[[Floats], Floats], pens: dict[float, Pen], side: int = 2) -> None:
         """The level sets of a function of points, from a grid with `side` lines each way. Two find straight lines."""
-        x, y = np.meshgrid(*np.linspace(*self._corners, side).T)
+        low, high = self._corners
+        x, y = np.meshgrid(*np.linspace(low, high, side).T)
         generator = contour_generator(x, y, f(np.c_[x.flat, y.flat]).reshape(x.shape))
         for level, pen in pens.items():
             for points in generator.lines(level):

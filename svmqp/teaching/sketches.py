@@ -38,7 +38,7 @@ def picture(page: Handout, problem: Problem, answer: Answer, f: Callable[[Floats
     edge = 1.0 if is_two_class else float(getattr(answer, "epsilon", 0))
     pens = {-edge: DASHED, edge: DASHED, 0.0: SOLID}
     side = 2 if isinstance(problem.kernel, Linear) and isinstance(problem, Classification | Regression) else _CURVE_GRID
-    points = dense(problem.X[rows]) if dimension else rows + 1
+    points: Floats = dense(problem.X[rows]) if dimension else rows + 1.0
 
     if isinstance(problem, Regression):
         view, name = ("fit", "x") if dimension == 1 else ("fitted", "f(x)")

@@ -105,7 +105,7 @@ def _require_textbook(problem: Problem) -> None:
             "smo_steps shows the textbook's SMO, which is for HardMargin, or SoftMargin with the hinge loss, with an "
             f'intercept. For {problem!r}, use derive, or solve with solver="smo".'
         )
-    problem.require_rational()
+    problem._require_rational()
     if max(problem.X.shape) > MOST_ROWS:
         raise TooLargeError(
             f"smo_steps works by hand on at most {MOST_ROWS} rows and {MOST_ROWS} features, and this problem is "
@@ -242,7 +242,7 @@ def _summary(page: Handout, steps: list[SmoStep]) -> None:
     columns = {
         page.phrase("smo.column_step"): range(1, len(steps) + 1),
         "(i, j)": [np.add(step.pair, 1) for step in steps],
-        r"(\alpha_i, \alpha_j)": [np.take(step.alpha, step.pair) for step in steps],
+        r"(\alpha_i, \alpha_j)": [[step.alpha[row] for row in step.pair] for step in steps],
         "b": [step.b for step in steps],
         "D": [step.objective for step in steps],
     }

@@ -1,6 +1,6 @@
 """Documents. They held their blocks, where today's hold the finished text."""
 
-from svmqp.migration.table import State
+from svmqp.runtime.saving import State
 from svmqp.teaching.markup import latex_body, markdown, plain_text
 
 

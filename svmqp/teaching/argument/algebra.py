@@ -88,7 +88,7 @@ class Argument:
         return sp.Sum(coefficient * coefficient.subs(i, j) * product, (i, 1, n), (j, 1, n))
 
     def _factor_of(self, monomial: sp.Expr) -> sp.Expr:
-        return sum(self.model.head).coeff(monomial) + self._summed(self._summand.coeff(monomial))
+        return sp.Add(*self.model.head).coeff(monomial) + self._summed(self._summand.coeff(monomial))
 
     def _summed(self, term: sp.Expr) -> sp.Expr:
         """The sum over the points, with the net multiplier's letter wherever that replaces all the others."""

@@ -21,6 +21,7 @@ from svmqp.problems import (
     OneClass,
     Problem,
     SoftMargin,
+    lineage,
 )
 
 n = sp.Symbol("n", integer=True, positive=True)
@@ -44,7 +45,7 @@ def require_model(problem: object, caller: str) -> None:
             f"{caller} needs a problem, such as HardMargin(X, y) or SoftMargin(X, y), not {type(problem).__name__}."
             + " Pass its .problem." * hasattr(problem, "problem")
         )
-    problem.require_stock(caller)
+    lineage.require_stock(problem, caller)
 
 
 def loss_of(problem: Problem) -> str | None:
@@ -177,12 +178,12 @@ def model_of(problem: Problem) -> Model:
     pieces = pieces_of(problem)
     is_classifier = isinstance(problem, SoftMargin)
     constraints = []
-    for k, (sign, shift, cap, square_price) in enumerate(pieces, 1):
+    for k, (sign, shift, *prices) in enumerate(pieces, 1):
         # sign·u ≤ shift + slack, where u = 1 − y·f or y − f.
         left, sense, right = (y[i] * f, sign, 1 - sign * shift) if is_classifier else (sign * (y[i] - f), -1, shift)
-        prices = (price if price == sp.oo else cost * price for price in (cap, square_price))
+        price, square_price = (each if each == sp.oo else cost * each for each in prices)
         mark = "" if is_classifier and len(pieces) == 1 and sign > 0 else f"({k})"
-        constraints.append(Constraint(left, sense, right, *prices, mark=mark))
+        constraints.append(Constraint(left, sense, right, price, square_price, mark))
     if is_classifier:
         return Model(loss_of(problem) or "loss", (half_norm,), offset, tuple(constraints), decision, y[i])
     return Model("loss_regression", (half_norm,), offset, tuple(constraints), decision)

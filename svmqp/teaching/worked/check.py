@@ -127,8 +127,8 @@ def kkt_check(page: Handout, sample: Sample, at: Evaluation, alpha_is_unique: bo
             columns[page.phrase("word.place")] = [page.phrase(_place(margin)) for margin in at.at_points(each.left)]
         page.show(columns)
     sums = []
-    for each in argument.sums:
-        sums += notation.equation(typeset(each.left), filter(None, at.at_points(each.left.function)), at.of(each.left))
+    for _, _, total, _ in argument.sums:
+        sums += notation.equation(typeset(total), filter(None, at.at_points(total.function)), at.of(total))
     if sums:
         page.write("check.equalities", sums=sums)
     lines = []

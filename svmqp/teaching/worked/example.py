@@ -47,6 +47,8 @@ class Example(Sample):
     `upper` bounds α, and `ridge` is the slack that each unit of α brings: 1 / (2Cᵢ) with the squared hinge.
     """
 
+    problem: Margin
+
     def __init__(self, problem: Margin) -> None:
         super().__init__(problem)
         rows = self.rows
@@ -113,7 +115,9 @@ class Trial:
         if self.free:
             low = high = intercepts[self.free[0]]
         self.b_interval = low, high
-        self.b = (low + high) / 2 if b is None else b
+        # Infinite only where Σαy ≠ 0.
+        middle: Data = (low + high) / 2
+        self.b: Fraction = middle if b is None else b
         self.margins = y * (self.scores + self.b)
 
         surplus = y * (self.b - intercepts)

@@ -1,7 +1,7 @@
 """Solve the dual as people do: guess the support vectors, solve that system, verify, and repair the guess."""
 
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import combinations
 from typing import NamedTuple
 
@@ -120,7 +120,7 @@ def by_guesses(page: Handout, example: Example, optimum: Trial) -> Array:
     for count, (categories, trial, is_exchange) in enumerate(guesses):
         page.write("guess.heading", count=count + 1)
         if count:
-            changed = np.flatnonzero(np.array(categories) != guesses[count - 1].categories)
+            changed = np.flatnonzero(np.array(categories) != guesses[count - 1].categories).tolist()
             changes = (
                 page.phrase(f"guess.make_{categories[k]}", point=example.numbers[k], cost=example.cost_name(k))
                 for k in sorted(changed, key=lambda k: categories[k] != "free")
@@ -133,7 +133,7 @@ def by_guesses(page: Handout, example: Example, optimum: Trial) -> Array:
     return trial.alpha
 
 
-def complaint(page: Handout, example: Example, violation: Violation, alpha: Sequence[object], margin: object) -> Text:
+def complaint(page: Handout, example: Example, violation: Violation, alpha: Array | list[str], margin: object) -> Text:
     """What is wrong at one point, whose y·f is `margin`."""
     k, kind, _ = violation
     cost, cap = example.cost_name(k), example.upper[k]
