@@ -36,8 +36,8 @@ Drawable: TypeAlias = "Model | BaseEstimator"
 
 # A row this close to a margin, as a share of the size of f, is on it.
 ON_MARGIN = 1e-8
-# f is flat if it varies by less than this share of its size.
-FLAT = 1e-9
+# f is flat if it varies by less than this share of its size, and ‖w‖ is no more than an estimator's rounding.
+FLAT, ZERO_NORM = 1e-9, 1e-14
 # A model without multipliers takes the optimum's, if its f is within this share of the optimum's range of f.
 SAME_ANSWER = 1e-2
 
@@ -72,7 +72,7 @@ class Fit:
         varies = np.ptp(decision) > FLAT * (1 + abs(decision).max())
         if isinstance(problem, SVDD):
             norm = np.nan
-        self.is_flat = bool(norm <= FLAT and not varies)
+        self.is_flat = bool(norm <= ZERO_NORM and not varies)
         self.norm = 0.0 if self.is_flat else norm or np.nan
         # Where w = 0, any differences in f are only rounding.
         self.decision = np.full_like(decision, np.median(decision)) if self.is_flat else decision

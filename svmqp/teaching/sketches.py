@@ -13,7 +13,7 @@ from svmqp.teaching.paper import DASHED, DOT, SOLID, Paper, Pen, window
 
 # More numbers than this hide one another, and more points make a handout slow to compile.
 _MOST_LABELS, _MOST_POINTS = 15, 200
-_CURVE_GRID = 50
+_CURVE_GRID = 40
 # Whole coordinates within this range get a square of paper each, of this many points, and one to spare on each side.
 _SMALL_RANGE, _SQUARE = 8, 26
 

@@ -43,6 +43,10 @@ def test_flat_classifier_says_that_it_has_no_boundary(ax):
     assert "no boundary: f = 0 everywhere" in legend_of(plots.boundary(AWKWARD["w = 0"], ax=ax))
 
 
+def test_a_small_w_is_not_called_zero(ax):
+    assert "w = 0" not in plots.boundary(SoftMargin([[0, 0], [1, 0], [1, 1]], [0, 1, 1], C=1e-11), ax=ax).get_title()
+
+
 def test_one_class_has_a_boundary_but_no_margins(ax, ax3d):
     solution = solve(svmqp.OneClass(X[:, :2], kernel=kernels.RBF()))
     assert legend_of(plots.boundary(solution, ax=ax))[3:] == ["boundary, f = 0"]
