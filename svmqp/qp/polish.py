@@ -121,6 +121,7 @@ def _solve_working_set(working: WorkingSet, budget: Budget, free_first: bool) ->
     dual = working.dual
     noise = working.noise / 2
     largest = 4 * np.abs(working.iterate.beta).sum()  # beyond this, `noise` no longer bounds the rounding
+    rank = np.inf if dual.has_ridge else dual.gram.feature_count  # more free variables than this are dependent
     stuck_steps = 0
     for step in range(STEPS_A_ROUND):
         beta = working.beta.copy()
@@ -130,7 +131,7 @@ def _solve_working_set(working: WorkingSet, budget: Budget, free_first: bool) ->
         if step or not free_first:
             violations = _violations(dual, beta, working.gradient)
             # Released together, variables can block each other. The worst pair alone always moves.
-            count = 1 if stuck_steps else 2 + np.count_nonzero(moving) // 4
+            count = 1 if stuck_steps else 2 + int(min(np.count_nonzero(moving), rank)) // 4
             moving |= _worst(dual, beta < dual.upper, violations, ~moving & (violations > noise), count)
         if np.count_nonzero(moving) > bool(dual.totals):
             working.descend(np.flatnonzero(moving), budget)

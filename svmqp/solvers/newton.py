@@ -30,6 +30,8 @@ FIRST_SMOOTHING = 0.5
 FIRST_STIFFNESS = 30.0
 # After a round of at most this many steps, σ grows twice over.
 EASY_ROUND = 2
+# Until σ·Kᵢᵢ·n is 1, which is where a step in β begins to matter to w, σ grows by up to this factor.
+FASTEST_GROWTH = 1e8
 # σ·Kᵢᵢ stays below this, beyond which the Newton system has no digits left.
 STIFFEST = 1e11
 # A variable stays active while its residual is within this many times the last round's mean change.
@@ -124,7 +126,6 @@ class _Rounds:
 
     def __init__(self, dual: StandardDual, features: Matrix, target: Floats, beta: Floats, memory: float) -> None:
         self.dual = dual
-        self.target = target
         self.diagonal = typical_squared_norm(features)
         self.lagrangian = lagrangian_for(dual, features, memory)
         self.w = self.lagrangian.z[: features.shape[1]]
@@ -133,9 +134,14 @@ class _Rounds:
         costs = np.minimum((dual.upper - dual.lower) / self.unit, 1 / dual.ridge)
         if dual.may_be_unbounded:
             costs[:] = 1
-        # Where most weights are tiny, the others set the scale, as far as the other class can balance them.
         balanced = min(costs @ (dual.upper > 0), costs @ (dual.lower < 0))
-        usual = max(float(typical(sample(costs))[0]), min(costs.max(), balanced, 1 / self.diagonal))
+        if dual.totals == (0,) and costs.max() > balanced > 0:
+            # One row outweighs all those of the other sign, so f is near its target, and its β is far below its cap.
+            target = target - target[costs.argmax()]
+            costs = np.minimum(costs, balanced)
+        self.target = target
+        # Where most weights are tiny, the others set the scale.
+        usual = max(float(typical(sample(costs))[0]), min(costs.max(), 1 / self.diagonal))
         self.smoothing = np.inf if dual.may_be_unbounded else usual / FIRST_SMOOTHING
         self.penalty = min(self.smoothing, FIRST_STIFFNESS / self.diagonal)
         share = np.minimum(costs / usual, HEAVIEST)
@@ -226,6 +232,10 @@ class _Rounds:
         self.predicts = outcome.is_solved and inactive <= violation
         if self.predicts:
             growth = GROWTH**2 if outcome.steps <= EASY_ROUND else GROWTH
+            if (shortfall := 1 / (self.penalty * self.diagonal * self.dual.size)) > growth:
+                # With tiny costs the rounds so far have found only b, whose steps rounded w·x out of the residuals.
+                growth = min(shortfall, FASTEST_GROWTH)
+                self._review(slice(None))
             self.history.append((violation, self.penalty))
             self.penalty = min(self.penalty * growth, max(self.penalty, STIFFEST / self.diagonal))
             self.is_active = near

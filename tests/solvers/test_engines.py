@@ -7,6 +7,7 @@ from scipy import sparse
 
 import svmqp
 from svmqp import SoftMargin, certify, kernels, solve
+from svmqp.qp.working_set import WorkingSet
 from svmqp.solvers import kernel_engine
 from tests.routes import blobs
 
@@ -155,7 +156,7 @@ def test_tiny_weights_do_not_slow_a_smooth_loss():
     )
     assert_allclose(found.decision, without.decision, atol=1e-8)
     assert found.raw.objective == pytest.approx(without.objective, rel=1e-4)
-    assert found.raw.iterations < 10 * 1000
+    assert found.raw.iterations < 2 * without.raw.iterations
 
 
 def test_a_factor_by_tiles_is_the_cholesky_factor():
@@ -183,3 +184,12 @@ def test_smo_does_not_follow_a_ray_for_long(kernel):
     problem = svmqp.HardMargin(np.c_[points, points[:, 0] + points[:, 1]], labels, kernel)
     with pytest.raises(svmqp.NotSeparableError):
         solve(problem, "smo", max_iter=300_000)
+
+
+def test_spread_weights_under_a_smooth_loss_take_few_factorisations(monkeypatch):
+    steps, step = [], WorkingSet.descend
+    monkeypatch.setattr(WorkingSet, "descend", lambda *arguments: steps.append(step(*arguments)))
+    solution = solve(SoftMargin(X[:900], y[:900], 1, kernels.RBF(0.2), 0.95 ** np.arange(900), "squared_hinge"))
+    # At the optimum αᵢ = 2·Cᵢ·ξᵢ, however small Cᵢ is.
+    assert_allclose(solution.alpha / 0.95 ** np.arange(900), 2 * solution.slack, atol=1e-8)
+    assert len(steps) < 10

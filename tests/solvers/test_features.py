@@ -10,6 +10,7 @@ from threadpoolctl import threadpool_limits
 
 import svmqp
 from svmqp import LossRegression, OneClass, SoftMargin, kernels, losses, solve
+from svmqp.qp import working_set
 from svmqp.qp.iterate.features import FeatureIterate
 from tests.routes import blobs
 
@@ -111,3 +112,15 @@ def test_a_small_margin_is_found_on_the_features():
     assert solution.alpha @ f == pytest.approx(np.sort(f)[: rows // 10].sum(), rel=1e-6, abs=0)
     restored = pickle.loads(pickle.dumps(solution))
     assert_allclose(restored.decision_function(X), solution.decision, atol=-1e-6 * solution.b)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize("decay", [0.99])
+def test_weights_that_leave_one_class_almost_nothing(decay, order, monkeypatch):
+    """The light class's mean lies inside the other's hull, so w = 0, and each light row pays twice its weight."""
+    X, y = np.random.default_rng(0).standard_normal((3000, 5)), np.where(np.arange(3000) < 2000, 1, -1)[::order]
+    weights, steps, step = decay ** np.arange(3000), [], working_set._Face._svd_step
+    monkeypatch.setattr(working_set._Face, "_svd_step", lambda *arguments: steps.append(1) or step(*arguments))
+    solution = solve(SoftMargin(X, y, sample_weight=weights))
+    assert solution.objective == pytest.approx(2 * weights[y != y[0]].sum(), rel=1e-9, abs=0)
+    assert len(steps) < 300  # not one for each row on the margin
