@@ -93,7 +93,7 @@ def described(kernel: Kernel) -> dict[str, object] | None:
     result: dict[str, object] = {"name": kind.__name__}
     for name in (field.name for field in fields(kind)):
         value = getattr(kernel, name)
-        if hasattr(value, "definition"):
+        if hasattr(value, "takes_gram"):
             result[name] = described(value)
         else:
             result[name] = int(value) if name == "degree" else written(value if kernel.is_rational else float(value))
