@@ -22,9 +22,8 @@ from scipy import sparse
 
 from svmqp.errors import InputError, ZeroMarginError
 from svmqp.gram.exact import Reader, binary_fraction, decimal_fraction, fractions
-from svmqp.gram.features import FeatureGram
+from svmqp.gram.held import FeatureGram, StoredGram
 from svmqp.gram.operator import Definiteness, Gram
-from svmqp.gram.stored import StoredGram
 from svmqp.inputs import Array, Data, Floats, Indices, Matrix, as_number, as_weights, dense
 from svmqp.kernels import Linear, Precomputed
 from svmqp.problems import lineage
@@ -189,7 +188,7 @@ class Problem(Dataset):
         """What f adds to w·φ + b at each of these points, or else at each row."""
         return 0
 
-    def uncentred(self, coef: Floats, w: Floats) -> tuple[Floats, float]:
+    def uncentred(self, coef: Floats, w: Floats) -> tuple[Floats, Any]:
         """w, and what to add to b, for an answer that was found on `gram`, which may be centred."""
         return w, -self.gram.at_centre(coef, w)
 
@@ -334,7 +333,7 @@ class Problem(Dataset):
             for name in ("X", *self.row_fields)
         }
         parameters = {name: read(number(name)) for name in self.parameters}
-        kernel = self.kernel.in_fractions(read)
+        kernel = self.kernel._in_fractions(read)
         return self._remade(None, **arrays, **parameters, kernel=kernel, total_weight=arrays["sample_weight"].sum())
 
     # Checking and showing the parameters.

@@ -12,7 +12,6 @@ import numpy as np
 from scipy import sparse
 
 from svmqp.errors import IndefiniteKernelError, InputError, TooLargeError
-from svmqp.gram.choice import BYTES_A_FEATURE, CHEAP_FEATURES, can_lift
 from svmqp.gram.definiteness import negative_eigenvalue
 from svmqp.gram.exact import ExactGram
 from svmqp.gram.operator import DENSE_ROWS, ROUNDING, Gram, factor
@@ -33,6 +32,7 @@ from svmqp.inputs import (
     frozen,
 )
 from svmqp.kernels import Kernel, Linear
+from svmqp.kernels.base import BYTES_A_FEATURE, CHEAP_FEATURES, can_lift
 from svmqp.problems.lineage import added_fields, definer, is_built_in
 from svmqp.qp.scales import typical
 from svmqp.runtime.saving import State
@@ -125,7 +125,7 @@ class Dataset(ABC):
     @cached_property
     def source_gram(self) -> Gram:
         """K as the kernel defines it."""
-        gram = self.kernel.gram(self.X)
+        gram = self.kernel._gram(self.X)
         # Where the solution sets its own margin, that comes near 0 once the rows far outnumber the features.
         # Kβ squares the cancellation in w = Σβφ, so the features keep more digits of a small w.
         has_few = self.kernel.feature_count(self.X.shape[1]) <= min(self.size / 4, CHEAP_FEATURES)
@@ -206,7 +206,7 @@ class Dataset(ABC):
         count = self.kernel.feature_count(width)
         if self.kernel.is_supplied or not max(width, memory / (BYTES_A_FEATURE * self.size)) < count < np.inf:
             return self
-        return self._remade(source_gram=self.kernel.gram(self.X, memory))
+        return self._remade(source_gram=self.kernel._gram(self.X, memory))
 
     def _set(self, **fields: object) -> None:
         vars(self).update({name: frozen(value) for name, value in fields.items()})

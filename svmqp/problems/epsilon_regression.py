@@ -49,7 +49,7 @@ class EpsilonRegression(LossModel, Regression):
         above, below = error <= self.epsilon + over, -error <= self.epsilon + under
         objective = cp.Minimize(cp.sum_squares(w) / 2 + self.costs @ (over + under))
         program = cp.Problem(objective, [above, below, over >= 0, under >= 0])
-        return Primal.stock(self, program, w, b, above, over, below, under)
+        return Primal._stock(self, program, w, b, above, over, below, under)
 
     def dual(self) -> Dual:
         """maximise yᵀβ − ε Σ(αᵢ + αᵢ*) − ½ βᵀKβ  with β = α − α*,  subject to  Σβᵢ = 0,  0 ≤ αᵢ, αᵢ* ≤ Cᵢ."""
@@ -60,7 +60,7 @@ class EpsilonRegression(LossModel, Regression):
         balance = self._declared_balance(cp.sum(beta))
         value = self.y @ beta - self.epsilon * cp.sum(alpha + star) - self.geometry.squared_norm(beta) / 2
         bounds = [alpha >= 0, star >= 0, alpha <= self.costs, star <= self.costs]
-        return Dual.stock(self, cp.Problem(cp.Maximize(value), [*balance, *bounds]), alpha, *balance, alpha_star=star)
+        return Dual._stock(self, cp.Problem(cp.Maximize(value), [*balance, *bounds]), alpha, *balance, alpha_star=star)
 
     @property
     def loss_function(self) -> Loss:

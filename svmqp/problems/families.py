@@ -302,7 +302,7 @@ class LossModel(Problem):
         w, b, u = cp.Variable(d, name="w"), self._declared_b(), cp.Variable(n, name="u")
         margin = cp.multiply(sides, levels - (self.features @ w + b)) == u
         objective = cp.Minimize(cp.sum_squares(w) / 2 + self.costs @ self.loss_function.expression(u))
-        return Primal.stock(self, cp.Problem(objective, [margin]), w, b, margin)
+        return Primal._stock(self, cp.Problem(objective, [margin]), w, b, margin)
 
     def dual(self) -> Dual:
         """maximise Σ levelᵢβᵢ − ½ βᵀKβ − Σ over pieces and rows of (offset·aᵢ + ridge·aᵢ²/(2Cᵢ)),
@@ -323,7 +323,7 @@ class LossModel(Problem):
                 value -= piece.ridge / (2 * self._divisible_costs) @ cp.square(a)
             constraints += [a >= 0, a <= piece.cap * self.costs] if piece.cap < np.inf else [a >= 0, *self._left_out(a)]
         balance = self._declared_balance(cp.sum(beta))
-        return Dual.stock(
+        return Dual._stock(
             self, cp.Problem(cp.Maximize(value), [*balance, *constraints]), alpha, *balance, pieces=pieces
         )
 

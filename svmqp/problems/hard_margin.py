@@ -42,7 +42,7 @@ class HardMargin(Classification):
         w, b = cp.Variable(self.features.shape[1], name="w"), self._declared_b()
         kept = self.has_weight
         margin = cp.multiply(kept * self.signs, self.features @ w + b) >= 1.0 * kept
-        return Primal.stock(self, cp.Problem(cp.Minimize(cp.sum_squares(w) / 2), [margin]), w, b, margin)
+        return Primal._stock(self, cp.Problem(cp.Minimize(cp.sum_squares(w) / 2), [margin]), w, b, margin)
 
     def dual(self) -> Dual:
         """maximise Σαᵢ − ½ Σ αᵢαⱼyᵢyⱼKᵢⱼ  subject to  Σαᵢyᵢ = 0,  α ≥ 0.  There is no upper bound."""
@@ -51,7 +51,7 @@ class HardMargin(Classification):
         alpha = cp.Variable(self.size, name="alpha")
         balance = self._declared_balance(self.signs @ alpha)
         objective = cp.Maximize(cp.sum(alpha) - self.geometry.squared_norm(alpha, self.signs) / 2)
-        return Dual.stock(self, cp.Problem(objective, [*balance, alpha >= 0, *self._left_out(alpha)]), alpha, *balance)
+        return Dual._stock(self, cp.Problem(objective, [*balance, alpha >= 0, *self._left_out(alpha)]), alpha, *balance)
 
     def _standard_dual(self) -> StandardDual:
         lower, upper = np.where(self.signs > 0, 0, -np.inf), np.where(self.signs > 0, np.inf, 0)

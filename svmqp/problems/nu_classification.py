@@ -60,7 +60,7 @@ class NuClassification(Classification, FreeWidth):
         slack = cp.Variable(n, name="xi")
         margin = cp.multiply(self.signs, self.features @ w + b) >= rho - slack
         value = cp.sum_squares(w) / 2 - self.nu * self.total_weight * rho + self.sample_weight @ slack
-        return Primal.stock(self, cp.Problem(cp.Minimize(value), [margin, slack >= 0]), w, b, margin, slack, width=rho)
+        return Primal._stock(self, cp.Problem(cp.Minimize(value), [margin, slack >= 0]), w, b, margin, slack, width=rho)
 
     def dual(self) -> Dual:
         """maximise −½ Σ αᵢαⱼyᵢyⱼKᵢⱼ  subject to  Σαᵢyᵢ = 0,  Σαᵢ = νS,  0 ≤ αᵢ ≤ sᵢ."""
@@ -71,7 +71,7 @@ class NuClassification(Classification, FreeWidth):
         budget = cp.sum(alpha) == self.nu * self.total_weight
         objective = cp.Maximize(-self.geometry.squared_norm(alpha, self.signs) / 2)
         constraints = [balance, budget, alpha >= 0, alpha <= self.sample_weight]
-        return Dual.stock(self, cp.Problem(objective, constraints), alpha, balance, budget=budget)
+        return Dual._stock(self, cp.Problem(objective, constraints), alpha, balance, budget=budget)
 
     def _standard_dual(self) -> StandardDual:
         weights = self.sample_weight

@@ -47,7 +47,7 @@ class NuRegression(Regression, FreeWidth):
         above, below = error <= epsilon + over, -error <= epsilon + under
         value = cp.sum_squares(w) / 2 + self._budget * epsilon + self.costs @ (over + under)
         program = cp.Problem(cp.Minimize(value), [above, below, over >= 0, under >= 0])
-        return Primal.stock(self, program, w, b, above, over, below, under, width=epsilon)
+        return Primal._stock(self, program, w, b, above, over, below, under, width=epsilon)
 
     def dual(self) -> Dual:
         """maximise yᵀβ − ½ βᵀKβ  with β = α − α*,  Σβᵢ = 0,  Σ(αᵢ + αᵢ*) = ν ΣCᵢ,  0 ≤ αᵢ, αᵢ* ≤ Cᵢ."""
@@ -59,7 +59,7 @@ class NuRegression(Regression, FreeWidth):
         budget = cp.sum(alpha + star) == self._budget
         objective = cp.Maximize(self.y @ beta - self.geometry.squared_norm(beta) / 2)
         bounds = [alpha >= 0, star >= 0, alpha <= self.costs, star <= self.costs]
-        return Dual.stock(self, cp.Problem(objective, [balance, budget, *bounds]), alpha, balance, star, budget)
+        return Dual._stock(self, cp.Problem(objective, [balance, budget, *bounds]), alpha, balance, star, budget)
 
     @property
     def _budget(self) -> float:

@@ -27,7 +27,7 @@ class OneClass(Novelty):
         w, b, slack = cp.Variable(d, name="w"), cp.Variable(name="b"), cp.Variable(n, name="xi")
         margin = self.features @ w + b >= -slack
         value = cp.sum_squares(w) / 2 + self.nu * self.total_weight * b + self.sample_weight @ slack
-        return Primal.stock(self, cp.Problem(cp.Minimize(value), [margin, slack >= 0]), w, b, margin, slack)
+        return Primal._stock(self, cp.Problem(cp.Minimize(value), [margin, slack >= 0]), w, b, margin, slack)
 
     def dual(self) -> Dual:
         """maximise −½ Σ αᵢαⱼKᵢⱼ  subject to  Σαᵢ = νS,  0 ≤ αᵢ ≤ sᵢ."""
@@ -36,7 +36,7 @@ class OneClass(Novelty):
         alpha = cp.Variable(self.size, name="alpha")
         balance = cp.sum(alpha) == self.nu * self.total_weight
         objective = cp.Maximize(-self.geometry.squared_norm(alpha) / 2)
-        return Dual.stock(
+        return Dual._stock(
             self, cp.Problem(objective, [balance, alpha >= 0, alpha <= self.sample_weight]), alpha, balance
         )
 

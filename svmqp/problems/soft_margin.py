@@ -62,7 +62,7 @@ class SoftMargin(LossModel, Classification):
             penalty = self.costs @ cp.square(slack)
             constraints = [margin]
         objective = cp.Minimize(cp.sum_squares(w) / 2 + penalty)
-        return Primal.stock(self, cp.Problem(objective, constraints), w, b, margin, slack)
+        return Primal._stock(self, cp.Problem(objective, constraints), w, b, margin, slack)
 
     def dual(self) -> Dual:
         """maximise Σαᵢ − ½ Σ αᵢαⱼyᵢyⱼKᵢⱼ  subject to  Σαᵢyᵢ = 0,  0 ≤ αᵢ ≤ Cᵢ.
@@ -81,7 +81,7 @@ class SoftMargin(LossModel, Classification):
         else:
             value -= 1 / (4 * self._divisible_costs) @ cp.square(alpha)
             bounds = [alpha >= 0, *self._left_out(alpha)]
-        return Dual.stock(self, cp.Problem(cp.Maximize(value), [*balance, *bounds]), alpha, *balance)
+        return Dual._stock(self, cp.Problem(cp.Maximize(value), [*balance, *bounds]), alpha, *balance)
 
     @property
     def loss_function(self) -> Loss:

@@ -59,7 +59,7 @@ class SVDD(Novelty):
         centre, b, slack = cp.Variable(d, name="centre"), cp.Variable(name="b"), cp.Variable(n, name="xi")
         margin = squared_norms(self.features) + self.scatter - 2 * (self.features @ centre) <= b + slack
         objective = cp.Minimize(cp.sum_squares(centre) + b + self.costs @ slack)
-        return Primal.stock(self, cp.Problem(objective, [margin, slack >= 0]), centre, b, margin, slack)
+        return Primal._stock(self, cp.Problem(objective, [margin, slack >= 0]), centre, b, margin, slack)
 
     def dual(self) -> Dual:
         """maximise Σ αᵢKᵢᵢ − Σ αᵢαⱼKᵢⱼ  subject to  Σαᵢ = 1,  0 ≤ αᵢ ≤ sᵢ/(νS)."""
@@ -68,7 +68,7 @@ class SVDD(Novelty):
         alpha = cp.Variable(self.size, name="alpha")
         balance = cp.sum(alpha) == 1
         value = (squared_norms(self.features) + self.scatter) @ alpha - self.geometry.squared_norm(alpha)
-        return Dual.stock(
+        return Dual._stock(
             self, cp.Problem(cp.Maximize(value), [balance, alpha >= 0, alpha <= self.costs]), alpha, balance
         )
 
