@@ -6,13 +6,13 @@ import copy
 import math
 import time
 from contextvars import ContextVar
-from typing import Any
 
 DEFAULT_MEMORY = 1e9
 # Reaching the certified tolerance from a cold start takes about this many tenfold cuts of the violation.
 DIGITS = 10
 # Seconds that stand for no time at all, and for no limit.
-MOMENT, AGES = 1e-6, 1e9
+MOMENT = 1e-6
+AGES = 1e9
 
 _running: ContextVar[Budget | None] = ContextVar("running", default=None)
 
@@ -33,10 +33,14 @@ class Budget:
         progress: bool = False,
         iterations: float = math.inf,
     ):
-        self.seconds, self.memory, self.iterations = seconds, memory, iterations
-        self.is_out_of_iterations, self.steps, self._reserved = False, 0, 0.0
+        self.seconds = seconds
+        self.memory = memory
+        self.iterations = iterations
+        self.is_out_of_iterations = False
+        self.steps = 0
+        self._reserved = 0.0
         self._deadline = math.inf if seconds is None else time.perf_counter() + seconds
-        self._bar: Any = None
+        self._bar = None
         if progress:
             from tqdm import tqdm
 

@@ -11,18 +11,19 @@ import hashlib
 import os
 import pickle
 import sys
-import uuid
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numba
 from numba.core import caching, serialize
 from numba.core.compiler_lock import global_compiler_lock
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+from svmqp.runtime.files import replacing
+
+Function = TypeVar("Function", bound=Callable[..., object])
 
 # NUMBA_DISABLE_JIT=1 leaves every compiled function as plain Python.
 IS_ENABLED = not numba.config.DISABLE_JIT
@@ -41,7 +42,7 @@ def compiled(function: Function, freedoms: tuple[str, ...] = FREEDOMS) -> Functi
 
     The function must not return an array inside a tuple: Numba then turns a pending Ctrl-C into a SystemError.
     """
-    result: Any = numba.njit(nogil=True, error_model="numpy", fastmath=set(freedoms))(function)
+    result = numba.njit(function, nogil=True, error_model="numpy", fastmath=set(freedoms))
     if IS_ENABLED:
         with suppress(RuntimeError, OSError):  # no folder is writable, or there is no source file
             result._cache = _Cache(function)  # what `cache=True` does, with our class
@@ -55,48 +56,47 @@ def compiled_sums(function: Function) -> Function:
 
 def inlined(function: Function) -> Function:
     """A helper that only compiled functions call, and so needs neither glue for Python nor a cache of its own."""
-    options = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    result: Function = numba.njit(error_model="numpy", fastmath=set(FREEDOMS), **options)(function)
+    result: Function = numba.njit(
+        function,
+        error_model="numpy",
+        fastmath=set(FREEDOMS),
+        forceinline=True,
+        no_cpython_wrapper=True,
+        no_cfunc_wrapper=True,
+    )
     return result
 
 
 class _Cache(caching.FunctionCache):  # type: ignore[misc]
-    def __init__(self, function: Callable[..., Any]) -> None:
-        super().__init__(function)
-        _source(function.__module__)  # read now, while it is still the code that was imported
-        self._cache_file = _Files(Path(self.cache_path), function)
-
-
-class _Files:
     """One file for each signature and processor: a digest of all that the code depends on, and then the code."""
 
-    def __init__(self, folder: Path, function: Callable[..., Any]) -> None:
-        self.folder, self.module, self.name = folder, function.__module__, function.__name__
+    def __init__(self, function: Callable[..., object]) -> None:
+        super().__init__(function)
+        self.module = function.__module__
+        self.stem = f"{self.module.rpartition('.')[2]}.{function.__name__}"
+        _source(self.module)  # read now, while it is still the code that was imported
+        self._cache_file = self  # Numba calls its `load` and `save`
 
-    def _path(self, key: Any) -> Path:
-        signature, processor = key[:2]
-        label = hashlib.sha256(repr((signature, processor, sys.implementation.cache_tag)).encode()).hexdigest()
-        return self.folder / f"{self.module.rpartition('.')[2]}.{self.name}-{label[:16]}.nbc"
+    def _path(self, key: tuple[object, ...]) -> Path:
+        label = hashlib.sha256(repr((key[:2], sys.implementation.cache_tag)).encode()).hexdigest()
+        return Path(self.cache_path, f"{self.stem}-{label[:16]}.nbc")
 
-    def _digest(self, key: Any, code: bytes) -> bytes:
+    def _digest(self, key: tuple[object, ...], code: bytes) -> bytes:
         return hashlib.sha256(repr((key, numba.__version__)).encode() + _stamp(self.module) + code).digest()
 
-    def load(self, key: Any) -> Any:
-        try:
+    def load(self, key: tuple[object, ...]) -> object:
+        with suppress(OSError):
             content = self._path(key).read_bytes()
-        except OSError:
-            return None
-        code = content[DIGEST_BYTES:]
-        return pickle.loads(code) if content[:DIGEST_BYTES] == self._digest(key, code) else None
+            code = content[DIGEST_BYTES:]
+            if content.startswith(self._digest(key, code)):
+                return pickle.loads(code)
+        return None
 
-    def save(self, key: Any, data: Any) -> None:
-        code, draft = serialize.dumps(data), self.folder / f"{uuid.uuid4().hex}.tmp"
-        try:
+    def save(self, key: tuple[object, ...], data: object) -> None:
+        code = serialize.dumps(data)
+        # A full or read-only disk costs only a compilation next time.
+        with suppress(OSError), replacing(self._path(key)) as draft:
             draft.write_bytes(self._digest(key, code) + code)
-            draft.replace(self._path(key))
-        except OSError:  # a full or read-only disk costs only a compilation next time
-            with suppress(OSError):
-                draft.unlink()
 
     def flush(self) -> None:
         """Numba calls this to forget stale code, which `load` never returns."""
@@ -110,7 +110,8 @@ def _source(module: str) -> bytes:
 @cache
 def _stamp(module: str) -> bytes:
     """A digest of a module's source and numeric constants, and of the modules whose compiled code it calls."""
-    names, package = vars(sys.modules[module]), module.partition(".")[0]
+    names = vars(sys.modules[module])
+    package = module.partition(".")[0]
     numbers = sorted((name, value) for name, value in names.items() if isinstance(value, int | float))
     called = {value.__module__ for value in names.values() if type(value).__module__.startswith("numba.")}
     others = sorted(name for name in called - {module} if name.partition(".")[0] == package)

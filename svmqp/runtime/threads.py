@@ -1,4 +1,4 @@
-"""Parallel work on our own threads, with BLAS held to one.
+"""Parallel work on our own threads, with BLAS held to one and called without the GIL.
 
 NumPy and SciPy each bring a BLAS pool, and small calls that alternate between them run many times slower
 than on one thread. So while any solve runs, BLAS has one thread, and the solve may use as many threads of
@@ -7,6 +7,7 @@ its own as BLAS had. That also makes it obey limits set through threadpoolctl, j
 
 from __future__ import annotations
 
+import ctypes
 import os
 import sys
 import threading
@@ -14,17 +15,22 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache, cached_property
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
+
+if TYPE_CHECKING:
+    import numpy as np
+    from threadpoolctl import LibController
 
 Job = TypeVar("Job")
 
 # What joblib and users set to limit a BLAS that threadpoolctl cannot see, such as Apple's Accelerate.
 LIMIT_VARIABLES = "OMP_NUM_THREADS", "VECLIB_MAXIMUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"
 UNTHREADED = "disabled", "sequential"
+_C_TYPES: dict[type, type] = {int: ctypes.c_int, float: ctypes.c_double, bytes: ctypes.c_char}
 
 
 @cache
-def _blas_libraries() -> list[Any]:
+def _blas_libraries() -> list[LibController]:
     import scipy.linalg  # noqa: F401  (loads SciPy's BLAS, so that the controller finds it)
     from threadpoolctl import ThreadpoolController
 
@@ -33,13 +39,13 @@ def _blas_libraries() -> list[Any]:
     return [one for one in found if one.num_threads and getattr(one, "threading_layer", None) not in UNTHREADED]
 
 
-def _set_threads(library: Any, count: int) -> None:
+def _set_threads(library: LibController, count: int) -> None:
     # From 3.8, threadpoolctl's OpenBLAS setter binds itself to the first thread that calls it, and ignores all
     # others. We could then neither restore the limit from another thread, nor leave the user free to set it.
     getattr(library, "_real_set_num_threads", library.set_num_threads)(count)
 
 
-def _hold_blas() -> dict[Any, int]:
+def _hold_blas() -> dict[LibController, int]:
     """Set each library to one thread, as seen from this thread. Returns the counts that this changed."""
     found = {library: count for library in _blas_libraries() if (count := library.num_threads) > 1}
     for library in found:
@@ -64,8 +70,8 @@ class _Solves:
 
     def __init__(self) -> None:
         self.lock = threading.Lock()
-        self.found: dict[int, dict[Any, int]] = {}
-        self.shared: dict[Any, int] = {}
+        self.found: dict[int, dict[LibController, int]] = {}
+        self.shared: dict[LibController, int] = {}
         self.workers = 1
 
     def enter(self) -> None:
@@ -89,8 +95,7 @@ class _Solves:
         self.lock.release()
         for thread in set(self.found) - {threading.get_ident()}:
             self.leave(thread)
-        if hasattr(_local, "pool"):
-            _local.pool = None
+        _local.pool = None
         if sys.version_info < (3, 12):
             _unlock_cached_properties()
 
@@ -100,12 +105,19 @@ def _unlock_cached_properties() -> None:
     modules = [module for name, module in list(sys.modules.items()) if name.startswith("svmqp.")]
     for kind in {value for module in modules for value in vars(module).values() if isinstance(value, type)}:
         for member in vars(kind).values():
-            if isinstance(member, cached_property) and kind.__module__.partition(".")[0] == "svmqp":
+            if isinstance(member, cached_property):
                 member.lock = threading.RLock()  # type: ignore[attr-defined]
 
 
+class _Local(threading.local):
+    """Each thread's own state. `pool` is made on demand, and lasts while the thread `is_solving`."""
+
+    is_solving = is_helper = False
+    pool: ThreadPoolExecutor | None = None
+
+
 _solves = _Solves()
-_local = threading.local()
+_local = _Local()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(
         before=_solves.lock.acquire, after_in_parent=_solves.lock.release, after_in_child=_solves.after_fork
@@ -115,18 +127,18 @@ if hasattr(os, "register_at_fork"):
 @contextmanager
 def own_threads() -> Iterator[None]:
     """Hold BLAS to one thread and let `spread` use a pool. Leaves both as it found them."""
-    if hasattr(_local, "pool"):
+    if _local.is_solving:
         yield
         return
-    _local.pool = None
+    _local.is_solving = True
     try:
         _solves.enter()
         yield
     finally:
-        pool = _local.pool
-        del _local.pool
+        _local.is_solving = False
+        pool, _local.pool = _local.pool, None
         try:
-            if pool is not None:
+            if pool:
                 pool.shutdown()
         finally:
             _solves.leave(threading.get_ident())
@@ -145,7 +157,8 @@ def _become_helper() -> None:
 @contextmanager
 def as_one_of_many() -> Iterator[None]:
     """Other workers have the other cores, so whatever this thread would spread, it does itself."""
-    was_helper, _local.is_helper = getattr(_local, "is_helper", False), True
+    was_helper = _local.is_helper
+    _local.is_helper = True
     try:
         yield
     finally:
@@ -154,29 +167,44 @@ def as_one_of_many() -> Iterator[None]:
 
 def spread(work: Callable[[Job], None], jobs: Sequence[Job], alone: bool = False) -> None:
     """Run independent jobs on this thread and, unless `alone`, the pool. Ctrl-C stops them after the current ones."""
-    if alone or len(jobs) == 1 or getattr(_local, "is_helper", False):
-        for job in jobs:
-            work(job)
-        return
-    waiting = list(reversed(jobs))
+    queue = list(jobs)
+    waiting = iter(queue)
 
     def drain() -> None:
-        while True:
-            try:
-                job = waiting.pop()
-            except IndexError:
-                return
+        for job in waiting:
             work(job)
 
+    if alone or len(jobs) == 1 or _local.is_helper:
+        drain()
+        return
     with own_threads():
-        helpers = min(worker_count(), len(jobs)) - 1
-        if helpers > 0 and _local.pool is None:
-            _local.pool = ThreadPoolExecutor(worker_count() - 1, initializer=_become_helper)
-        running = [_local.pool.submit(drain) for _ in range(helpers)]
+        # A pool starts its threads only as it gets work.
+        pool = _local.pool = _local.pool or ThreadPoolExecutor(worker_count() - 1 or 1, initializer=_become_helper)
+        running = [pool.submit(drain) for _ in range(1, min(worker_count(), len(jobs)))]
         try:
             drain()
         finally:
-            waiting.clear()
+            queue.clear()
         for helper in running:
             if not helper.cancel():
                 helper.result()
+
+
+def call_blas(name: str, *arguments: np.ndarray | float | bytes) -> None:
+    """BLAS or LAPACK on parts of column-major arrays. SciPy's own wrappers would copy those, and hold the GIL.
+
+    The arguments are the Fortran routine's, and an array stands for the address of its first entry.
+    """
+    _routine(name)(
+        *(ctypes.byref(_C_TYPES[type(a)](a)) if isinstance(a, int | float | bytes) else a.ctypes for a in arguments)
+    )
+
+
+@cache
+def _routine(name: str) -> Callable[..., None]:
+    from scipy.linalg import cython_blas, cython_lapack
+
+    capsule = (cython_blas.__pyx_capi__ | cython_lapack.__pyx_capi__)[name]
+    get_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
+    get_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    return ctypes.CFUNCTYPE(None)(get_pointer(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, get_name(capsule)))

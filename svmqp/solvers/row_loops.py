@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from llvmlite import ir
@@ -32,8 +32,8 @@ def prefetch(array: Array, index: int) -> None:
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def _prefetch_address(_: Any, address: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+def _prefetch_address(_: object, address: types.Integer) -> tuple[object, object]:
+    def generate(context: object, builder: ir.IRBuilder, signature: object, arguments: list[ir.Value]) -> None:
         pointer, word = ir.IntType(8).as_pointer(), ir.IntType(32)
         kind = ir.FunctionType(ir.VoidType(), [pointer, word, word, word])
         function = builder.module.declare_intrinsic("llvm.prefetch", [pointer], kind)
@@ -70,7 +70,8 @@ def _sparse_products(X: Rows, rows: Indices, w: Floats, offset: float, result: F
 @compiled_sums
 def _dense_products(X: Rows, rows: Indices, w: Floats, result: Floats) -> None:
     for k in range(len(rows)):
-        total, first = 0.0, np.uintp(rows[k] * X.width)
+        total = 0.0
+        first = np.uintp(rows[k] * X.width)
         for column in range(np.uintp(X.width)):
             total += X.values[first + column] * w[column]
         result[k] = total

@@ -82,7 +82,7 @@ def test_no_compiled_function_returns_an_array_in_a_tuple_which_would_spoil_ctrl
     called = [f for f in members if numba.extending.is_jitted(f) and not f.targetoptions.get("no_cpython_wrapper")]
     returned = {f.__name__: f.py_func.__annotations__["return"] for f in called}
     of_numbers = re.compile(r"tuple\[(int|float|bool)(, (int|float|bool))*\]")
-    assert "_respond" in returned
+    assert "_clip" in returned
     assert [name for name, kind in returned.items() if "[" in kind and not of_numbers.fullmatch(kind)] == []
 
 
