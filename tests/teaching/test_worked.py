@@ -9,6 +9,7 @@ import pytest
 import scipy.sparse
 
 from svmqp import (
+    SVDD,
     HardMargin,
     InputError,
     NotSeparableError,
@@ -137,6 +138,16 @@ def test_figure_has_the_boundary_where_the_answer_puts_it():
     ends = np.array([place.split(",") for place in boundary.get("points").split()], float)
     distances = np.linalg.norm(ends[:, None] - rings, axis=2)
     assert len(rings) == 2 and distances[:, 0] == pytest.approx(distances[:, 1], abs=0.3)
+
+
+@pytest.mark.parametrize("kernel", [kernels.Linear(), kernels.Polynomial(1, 1, 1)], ids=repr)
+def test_smallest_ball_is_drawn_through_its_support_vectors(kernel):
+    problem = SVDD([[10, 10], [16, 18], [13, 13], [15, 12]], nu=0.1, kernel=kernel)
+    (figure,) = printed.figures(derive(problem, part="example"))
+    ends = np.array([(e.get("cx"), e.get("cy")) for e in figure if e.get("r") and e.get("fill") == "none"], float)
+    arcs = " ".join(e.get("points") for e in figure if e.get("stroke-width") == "1.1")
+    circle = np.array([place.split(",") for place in arcs.split()], float)
+    assert np.hypot(*(circle - ends.mean(axis=0)).T) == pytest.approx(np.hypot(*(ends[0] - ends[1])) / 2, abs=0.3)
 
 
 @pytest.mark.parametrize("language", ["en", "zh"])

@@ -8,12 +8,12 @@ import sympy as sp
 
 from svmqp.errors import IndefiniteKernelError
 from svmqp.gram.exact import ExactSum
-from svmqp.inputs import Array, Indices
+from svmqp.inputs import Array, Floats, Indices
 from svmqp.kernels import Linear, Polynomial
 from svmqp.pipeline import solve, solve_exactly
 from svmqp.pipeline.answer import Answer
 from svmqp.pipeline.exactly import ExactSolution
-from svmqp.problems import Classification, Problem
+from svmqp.problems import SVDD, Classification, Problem
 from svmqp.teaching import notation, sketches
 from svmqp.teaching.argument.algebra import argue
 from svmqp.teaching.argument.general import dual_problem, weights_note
@@ -165,7 +165,11 @@ def _picture(page: Handout, sample: Sample, exact: ExactSolution, support: Indic
     """It draws the exact f, whose terms could cancel in floats."""
     problem = sample.problem
     predictor = ExactSum(sample.kernel, sample.rows, sample.points, np.array(exact.dual_coef)[sample.rows], exact.b)
-    sketches.picture(page, problem, exact, lambda points: predictor(points) + problem.own_terms(points), support)
+
+    def decision_function(points: Floats) -> Floats:
+        return predictor(points) - problem.kernel.diagonal(points) if isinstance(problem, SVDD) else predictor(points)
+
+    sketches.picture(page, problem, exact, decision_function, support)
 
 
 def _coefficients(answer: Answer) -> Array:
