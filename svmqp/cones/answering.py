@@ -9,6 +9,7 @@ from itertools import chain, islice, product
 from typing import TYPE_CHECKING
 
 import numpy as np
+from scipy import sparse
 
 from svmqp.cones import clarabel_adapter
 from svmqp.cones.certificate import (
@@ -27,7 +28,7 @@ from svmqp.cones.program import Claim, ConeProgram, Pair, Scaling
 from svmqp.cones.refinement import DAMPINGS, Newton, balancing, rests_on_rounding
 from svmqp.cones.terms import SETTLED, Terms
 from svmqp.errors import InputError, NotCertifiedError, TooLargeError
-from svmqp.gram.operator import DENSE_ROWS
+from svmqp.gram.operator import DENSE_ROWS, factor
 from svmqp.inputs import Indices
 from svmqp.qp.certificate import ROUNDING_LIMIT, TOLERANCE, Certificate, Violation
 from svmqp.runtime import Budget
@@ -196,22 +197,45 @@ def _optimum(program: ConeProgram, variables: Indices, claim: Claim, solver: str
             newton = found.newton or Newton(program, found.pair)
             if precise := _accurate(newton.precise_candidates(found.terms, budget), variables, found.by):
                 return precise
-        if tries:
-            precise = _accurate(interior_candidates(program, budget), variables, "an interior-point method")
+        unpinned = _objective_only(found, variables, budget)
+        # A dense P is itself rounded, so exact residuals would add little, and each step would be slow.
+        if tries and not (unpinned and program.is_coupled):
+            candidates = interior_candidates(program, budget, 1 if unpinned else None)
+            precise = _accurate(candidates, variables, "an interior-point method")
             if precise and not rests_on_rounding(precise.terms):
                 return precise
-        if is_optimal and not budget.expired and _resolves_each_term(found.terms, variables):
-            return replace(found, certificate=replace(found.certificate, notes=(*found.certificate.notes, NOT_PINNED)))
+        if unpinned:
+            return unpinned
     return replace(found, certificate=replace(found.certificate, optimal=False, rounding=error))
 
 
-def _resolves_each_term(terms: Terms, variables: Indices) -> bool:
-    """Whether the gap is negligible beside the objective's term in each variable, and not only beside their sum.
+def _objective_only(found: Found, variables: Indices, budget: Budget) -> Found | None:
+    """An answer whose objective is certified, although its variables cannot be pinned, as where they are not unique.
 
-    Variables that are not unique cannot be pinned, but these terms can. One that the gap hides may be wholly wrong.
+    The gap must be negligible beside the objective's term in each variable, and not only beside their sum. A term that
+    the gap hides, as ½‖w‖² with tiny features, may be wholly wrong.
     """
+    terms = found.terms
+    if terms.program.is_coupled and not found.certificate.optimal:
+        terms = _on_factor(terms.program, budget)
+    certificate = judge(terms, is_pooled=True)
     sizes = np.bincount(variables, terms.objective_terms)
-    return bool((absolute_gap(terms) <= ROUNDING_LIMIT * sizes[sizes > 0]).all())
+    gap = absolute_gap(terms) + certificate.gap * terms.objective_size
+    if certificate.optimal and (gap <= ROUNDING_LIMIT * sizes[sizes > 0]).all():
+        return Found(terms, replace(certificate, notes=(*certificate.notes, NOT_PINNED)), found.by)
+    return None
+
+
+def _on_factor(program: ConeProgram, budget: Budget) -> Terms:
+    """Solve for w = Lᵀx, where P = LLᵀ. With f = Kc and the term cᵀKc, the equations in c have K's condition squared."""
+    is_curved = program.P.diagonal() > 0
+    L = factor(program.P.tocsr()[is_curved][:, is_curved].toarray())
+    identity = sparse.eye_array(len(is_curved), format="csc")
+    T = sparse.hstack([identity[:, is_curved] @ sparse.csr_array(np.linalg.pinv(L).T), identity[:, ~is_curved]])
+    P = sparse.diags_array(1.0 * (np.arange(T.shape[1]) < L.shape[1]), format="csc")
+    changed = replace(program, P=P, c=program.c @ T, A=program.A @ T)
+    pair = search(changed, clarabel_adapter.run(changed, budget), "", budget, TRIES).pair
+    return Terms(program, Pair(T @ pair.x, pair.z))
 
 
 def _accurate(candidates: Iterator[Terms], variables: Indices, by: str) -> Found | None:

@@ -103,8 +103,13 @@ def _rewritten(part: Part, name: str, is_term: bool) -> Part:
 
 
 def _unrounded(atom: Part) -> Part:
-    """power, pnorm and geo_mean round an exponent to a fraction. Their parent classes do not."""
-    return type(atom).__base__(*atom.args, *atom.get_data()) if getattr(atom, "approx_error", 0) else atom
+    """power, pnorm and geo_mean round an exponent to a fraction. Their parent classes use power cones, and do not.
+
+    Those also suit any p-norm better than a chain of second-order cones, whose last links are tiny.
+    """
+    if getattr(atom, "approx_error", 0) or type(atom).__name__ == "PnormApprox" and atom.p != 2:
+        return type(atom).__base__(*atom.args, *atom.get_data())
+    return atom
 
 
 def _quadratic_form(x: cp.Expression, given: cp.Expression, name: str, is_term: bool) -> cp.Expression:

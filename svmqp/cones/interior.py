@@ -29,13 +29,13 @@ DAMPINGS, PIVOTING = (1e-30, 1e-15), 0.1
 CLOSEST = 1e-11
 
 
-def interior_candidates(program: ConeProgram, budget: Budget) -> Iterator[PreciseTerms]:
+def interior_candidates(program: ConeProgram, budget: Budget, tries: int | None = None) -> Iterator[PreciseTerms]:
     """Ever better guesses at the optimum, each from a full predictor step. Only second-order cones may be curved."""
     if any(kind != "soc" for kind, _ in program.cones.tables):
         return
     units = Scaling.equilibrating(program)
     largest = abs(units.joined * program.constants).max(initial=0) or 1.0
-    for size in STARTS:
+    for size in STARTS[:tries]:
         yield from _path(program, units, size * largest, budget)
 
 

@@ -170,7 +170,7 @@ def exponential(V: Floats) -> Projection:
 
     # V is a positive sum of the ray and its normal only where (ρ − 1)x + y > 0 and x − ρy > 0.
     low, high = np.where(x > 0, 1 - y / x, -np.inf), np.where(y > 0, x / y, np.inf)
-    rho = _bisect(is_below, *np.clip([low, high], -LARGEST_LOGARITHM, LARGEST_LOGARITHM))
+    rho = _bisect(is_below, low, high)
     inside = (y > 0) & (y * np.exp(x / y) < z)
     opposite = (x > 0) & (x * np.exp(y / x - 1) <= -z)
     # The face y = 0 is flat. Beyond the range of ρ, the boundary is as flat as float64 can tell.
@@ -181,35 +181,29 @@ def exponential(V: Floats) -> Projection:
 
 
 def power(a: Floats, V: Floats) -> Projection:
-    """On {(x, y, z): xᵃ y¹⁻ᵃ ≥ |z|, x, y ≥ 0}, whose boundary rays have x/y = exp ρ.
-
-    Hien, "Differential properties of Euclidean projection onto power cone" (2015).
-    """
+    """On {(x, y, z): xᵃ y¹⁻ᵃ ≥ |z|, x, y ≥ 0}, whose boundary rays have x/y = exp ρ."""
     xy, z = V.T[:2], V[:, 2]
-    exponents, height, sign = np.array([a, 1 - a]), np.abs(z), np.copysign(1, z)
+    exponents, height, sign = np.array([a, 1 - a]), abs(z), np.copysign(1, z)
 
     def frame(rho: Array) -> Array:
-        p, q = np.exp((1 - a) * rho), np.exp(-a * rho)
-        return np.array([[p, q, sign], [-a / p, (a - 1) / q, sign]])
+        ray = np.exp(np.array([1 - a, -a]) * rho)
+        return np.array([[*ray, sign], [*(-exponents / ray), sign]])
 
-    def sides(r: Floats) -> Floats:
-        """The x and y of the nearest point, if its |z| is r. Each solves a quadratic equation."""
-        product = 4 * exponents * r * (height - r)
-        root = np.abs(xy) + np.sqrt(xy**2 + product)
-        return np.where(xy >= 0, root, product / root) / 2
+    def is_below(rho: Floats) -> Mask:
+        # V is (|z| − μ)·ray + μ·normal. By x, μ rises with ρ, and by y it falls.
+        ray, normal = frame(rho)[:, :2]
+        by_x, by_y = np.clip((height * ray - xy) / (ray - normal), 0, height)
+        return np.asarray(by_x < by_y)
 
-    def mean(pair: Floats) -> Floats:
-        return np.asarray((pair**exponents).prod(axis=0))
-
-    first, second = sides(_bisect(lambda r: mean(sides(r)) > r, 0 * z, height))
-    rho = np.clip(np.nan_to_num(np.log(first / second)), -LARGEST_LOGARITHM, LARGEST_LOGARITHM)
-    # A negative entry makes the mean NaN, and so the comparison false.
-    inside, opposite = mean(xy) > height, mean(-xy / exponents) >= height
-    curved = _on_curve(V, frame, rho, inside, opposite)
+    # A negative entry makes the product NaN, and so the comparison false.
+    inside = (xy**exponents).prod(axis=0) > height
+    opposite = ((-xy / exponents) ** exponents).prod(axis=0) >= height
+    curved = _on_curve(V, frame, _bisect(is_below, -np.inf, np.inf), inside, opposite)
     return _with_face(V, curved, (z == 0) & ~inside, V > 0)
 
 
-def _bisect(is_below: Callable[[Floats], Mask], low: Floats, high: Floats) -> Floats:
+def _bisect(is_below: Callable[[Floats], Mask], low: Floats | float, high: Floats | float) -> Floats:
+    low, high = np.clip([low, high], -LARGEST_LOGARITHM, LARGEST_LOGARITHM)
     for _ in range(BISECTIONS):
         middle = (low + high) / 2
         below = is_below(middle)

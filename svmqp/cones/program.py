@@ -67,6 +67,11 @@ class ConeProgram:
     def is_finite(self) -> bool:
         return all(np.isfinite(part).all() for part in (self.P.data, self.A.data, self.constants, self.offset))
 
+    @property
+    def is_coupled(self) -> bool:
+        """Whether P has entries off its diagonal."""
+        return bool(self.P.count_nonzero() > np.count_nonzero(self.P.diagonal()))
+
     def objective(self, x: Floats) -> float:
         return float(x @ (self.P @ x) / 2 + self.c @ x + self.offset)
 
