@@ -227,7 +227,7 @@ def _objective_only(found: Found, variables: Indices, budget: Budget) -> Found |
 
 
 def _on_factor(program: ConeProgram, budget: Budget) -> Terms:
-    """Solve for w = Lᵀx, where P = LLᵀ. With f = Kc and the term cᵀKc, the equations in c have K's condition squared."""
+    """Solve for w = Lᵀx, where P = LLᵀ. With f = Kc and a term cᵀKc, the equations in c square K's condition."""
     is_curved = program.P.diagonal() > 0
     L = factor(program.P.tocsr()[is_curved][:, is_curved].toarray())
     identity = sparse.eye_array(len(is_curved), format="csc")

@@ -10,12 +10,15 @@ from scipy import sparse
 
 from svmqp.cones.product import Cones
 from svmqp.cones.program import Claim, ConeProgram, Pair
+from svmqp.inputs import Matrix
 from svmqp.runtime import Budget
 
 # At this tolerance Clarabel's own objective is within about 1e-9 on well-scaled data.
 ACCURACY = 1e-10
 # At its default of 1e-8, Clarabel calls data with a thin margin infeasible.
 INFEASIBILITY = 1e-14
+# Eliminating a variable that stands in no more rows than this fills in little.
+FEW_ROWS = 8
 # Redundant equations break the factorisation in its first steps, unless the diagonal is padded by this much.
 FIRST_STEPS, REGULARISATION = 5, 1e-6
 # How long after the deadline Clarabel may take to end its iteration, and how often we look, in seconds.
@@ -61,7 +64,7 @@ def _solve(program: ConeProgram, budget: Budget, abandoned: threading.Event) -> 
     settings.max_iter = int(min(settings.max_iter, budget.iterations))
     # More threads would start a pool for the whole process, on which a forked child then waits for ever.
     settings.max_threads = 1
-    data = sparse.triu(program.P, format="csc"), program.c, program.A.tocsc(), program.b, _cones(program.cones)
+    data = _padded(program), program.c, program.A.tocsc(), program.b, _cones(program.cones)
     for padding in (settings.static_regularization_constant, REGULARISATION):
         settings.static_regularization_constant = padding
         solver = clarabel.DefaultSolver(*data, settings)
@@ -73,6 +76,20 @@ def _solve(program: ConeProgram, budget: Budget, abandoned: threading.Event) -> 
         if status != "solver_error" or result.iterations > FIRST_STEPS or abandoned.is_set():
             break
     return Claim(status, Pair(np.array(result.x), np.array(result.z)), result.iterations)
+
+
+def _padded(program: ConeProgram) -> Matrix:
+    """P's upper triangle, with explicit zeros that steer Clarabel's minimum-degree ordering.
+
+    A slack that k long rows share has a low degree, and eliminating it before them fills in k² times their length. So it
+    is given now the neighbours that it would have after them. This pays if there are more rows than columns.
+    """
+    P, A = sparse.triu(program.P), sparse.csc_array(program.A)
+    is_slack = (program.c > 0) & ((A > 0).sum(axis=0) == 0)
+    shared = np.flatnonzero(is_slack & (np.diff(A.indptr) > FEW_ROWS) & (A.shape[0] > A.shape[1]))
+    slacks, others = (abs(A[:, shared]).T @ abs(A)).nonzero()
+    places = np.hstack([P.coords, np.sort([shared[slacks], others], axis=0)])
+    return sparse.csc_array((np.append(P.data, np.zeros(len(others))), places), P.shape)
 
 
 def _cones(cones: Cones) -> list[object]:

@@ -107,7 +107,7 @@ def _unrounded(atom: Part) -> Part:
 
     Those also suit any p-norm better than a chain of second-order cones, whose last links are tiny.
     """
-    if getattr(atom, "approx_error", 0) or type(atom).__name__ == "PnormApprox" and atom.p != 2:
+    if getattr(atom, "approx_error", 0) or (type(atom).__name__ == "PnormApprox" and atom.p != 2):
         return type(atom).__base__(*atom.args, *atom.get_data())
     return atom
 

@@ -30,6 +30,8 @@ from svmqp.solvers.attempt import Attempt
 
 # A value of f is a long sum of terms that are each the end of a refinement, and so keeps this much of their rounding.
 SUMMED_ROUNDING = 64 * ROUNDING
+# A squared distance in feature space below this share of K's diagonal keeps fewer than six digits.
+NEAR = ROUNDING / ROUNDING_LIMIT
 # Why these members have no meaning for any formulation.
 NEVER = {
     "b_interval": "b is one optimal value, and whether there are others is not known",
@@ -270,8 +272,12 @@ class Reading:
         X = sparse.csr_array(self.problem.X)
         keys = [row.tobytes() for row in np.split(np.column_stack([X.indices, X.data]), X.indptr[1:-1])]
         _, firsts, copy_of = np.unique(keys, return_index=True, return_inverse=True)
+        # A copy's α may belong to a near copy instead, which the factor could not tell from it.
+        K = self.problem.geometry.matrix()
+        is_near = (1 - NEAR) * np.add.outer(K.diagonal(), K.diagonal()) <= 2 * K
+        has_near_copy = (is_near & np.not_equal.outer(copy_of, copy_of)).any(axis=1)
         merged = np.zeros_like(self.coef)
-        np.add.at(merged, firsts[copy_of], self.coef)
+        np.add.at(merged, np.where(has_near_copy, np.arange(len(K)), firsts[copy_of]), self.coef)
         return _by_row(merged) * self.lost_lengths()
 
     def _certificate(self, f_terms: Floats) -> Certificate:

@@ -39,7 +39,7 @@ class CrammerSinger(Multiclass):
         """
         import cvxpy as cp
 
-        self._require_declarable()
+        self._require_declarable(min(self.features.shape))
         w = cp.Variable((self.features.shape[1], len(self.classes)), name="w")
         slack = cp.Variable(self.size, name="xi")
         # Each row meets only its own class's weights. A mask on f would keep classes² zeros for each value.
@@ -58,14 +58,15 @@ class CrammerSinger(Multiclass):
         """
         import cvxpy as cp
 
-        self._require_declarable()
+        self._require_declarable(self.size // 2)
         alpha = cp.Variable(self.members.shape, name="alpha")
         beta = self.members * self.costs[:, None] - alpha
         value = cp.sum(cp.multiply(1 - self.members, alpha)) - cp.sum_squares(self.features.T @ beta) / 2
         return Dual(self, cp.Problem(cp.Maximize(value), [cp.sum(alpha, axis=1) == self.costs, alpha >= 0]), alpha)
 
-    def _require_declarable(self) -> None:
-        """The solver's factor also has a dense block, each entry of which takes a tenth of a feature value's memory."""
+    def _require_declarable(self, width: int) -> None:
+        """For each pair of classes the solver's factor has a dense block, `width` by the rank of the features. Each of
+        its entries takes a tenth of the memory of a feature value."""
         count = len(self.classes)
-        size = 2 * count * self.features.size + (count * min(self.features.shape)) ** 2 // 10
+        size = 2 * count * self.features.size + count**2 * width * min(self.features.shape) // 10
         require_declarable(size, "Use fewer rows or features, or estimators.SVC.")

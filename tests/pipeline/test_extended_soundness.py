@@ -102,3 +102,27 @@ def test_the_objectives_enclose_an_optimum_that_is_left_from_cancelling_terms():
     certificate = CONE_ROUTES["squared-norm"](problem).certificate
     optimum, rounding = float(extremes.exact_optimum(problem).objective), 1e-15
     assert certificate.dual_objective - rounding <= optimum <= certificate.primal_objective + rounding < optimum + 1e-12
+
+
+class WithoutMargin(svmqp.Classification):
+    def primal(self):
+        w, b = cp.Variable(self.features.shape[1]), cp.Variable()
+        loss = self.costs @ cp.pos(1 - cp.multiply(self.signs, self.features @ w + b))
+        return svmqp.Primal(self, cp.Problem(cp.Minimize(cp.sum_squares(w) / 2 + loss)), w, b)
+
+
+@pytest.mark.parametrize("route", ["extended-primal-clarabel", "extended-dual-clarabel", "own-class-clarabel", None])
+@pytest.mark.parametrize(("apart", "C"), [(1e-8, 1e8), (1e-8, 1e6), (3e-9, 1e7)])
+def test_near_copies_that_the_kernels_factor_cannot_tell_apart_are_refused(apart, C, route):
+    # Their multipliers of ±C add C·apart times the kernel's derivative to f, and K in float64 has lost that.
+    settings = {"X": [[1], [1 + apart], [1], [-1]], "y": [1, 1, -1, -1], "C": C, "kernel": kernels.RBF(1)}
+    with pytest.raises(svmqp.NotCertifiedError):
+        CONE_ROUTES[route](SoftMargin(**settings)) if route else solve(WithoutMargin(**settings))
+
+
+def test_exact_copies_with_opposed_labels_cancel():
+    # The opposed pair pays 2C for any f in [−1, 1], so the other two rows have a hard margin.
+    problem = SoftMargin([[1], [1], [1], [-1]], [1, 1, -1, -1], C=1e6, kernel=kernels.RBF(1))
+    solution = CONE_ROUTES["extended-primal-clarabel"](problem)
+    assert solution.decision_function([[0.2]]) == approx((np.exp(-0.64) - np.exp(-1.44)) / (1 - np.exp(-4)))
+    assert list(solution.undecided) == [0, 1, 2, 3]

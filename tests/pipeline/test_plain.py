@@ -8,7 +8,17 @@ import pytest
 from pytest import approx
 from scipy import sparse
 
-from svmqp import HardMargin, InputError, NotCertifiedError, SoftMargin, cross_check, dualize, solve, solve_exactly
+from svmqp import (
+    HardMargin,
+    InputError,
+    NotCertifiedError,
+    SoftMargin,
+    cross_check,
+    dualize,
+    kernels,
+    solve,
+    solve_exactly,
+)
 from tests.routes import THREE, blobs
 
 S = np.array([[2.0, 1], [1, 2]])  # its eigenvalues are 1 and 3
@@ -54,8 +64,7 @@ def test_problem_its_dual_and_the_dual_of_that_have_the_known_optimum(name):
     for constraint in constraints if name not in ("cancelling", "wide power") else []:
         ours, theirs = dual.multipliers[constraint], constraint.dual_value
         for part, value in zip(ours, theirs, strict=True) if isinstance(ours, list) else [(ours, theirs)]:
-            # CVXPY 1.8 gives a cone's dual_value as a column.
-            assert np.squeeze(part.value) == approx(np.squeeze(value), abs=1e-7)
+            assert part.value == approx(value, abs=1e-7)
     assert cross_check(problem).ok
 
 
@@ -126,3 +135,47 @@ def test_tiny_features_give_the_right_w(kind):
     solve(declared.cvxpy)
     w = declared.w.value if kind == "primal" else (declared.alpha.value * y) @ problem.X
     assert w == approx(np.array(solve_exactly(problem).w, float), rel=1e-6, abs=0)
+
+
+def test_variables_that_are_not_unique_do_not_bar_the_objective():
+    R = cp.Variable((4, 4), symmetric=True)
+    ranges = {(0, 1): (0.6, 0.9), (0, 2): (0.8, 0.9), (1, 3): (0.5, 0.7), (2, 3): (-0.8, -0.4)}
+    bounds = [side for place, (low, high) in ranges.items() for side in (R[place] >= low, R[place] <= high)]
+    solution = solve(cp.Problem(cp.Minimize(R[0, 3]), [R >> 0, cp.diag(R) == 1, *bounds]))
+    # Correlations are cosines, and the angle from 1 to 4 is at most that by way of 2.
+    assert solution.objective == approx(np.cos(np.arccos(0.6) + np.arccos(0.5)), rel=1e-9)
+
+
+@pytest.mark.parametrize("C", [1, 100])
+def test_kernel_expansion_as_the_variable_has_the_soft_margins_optimum(C):
+    X, y = blobs(90, 2)
+    problem = SoftMargin(X, y, C=C, kernel=kernels.RBF(0.3))
+    K, c, b = problem.kernel(X), cp.Variable(90), cp.Variable()
+    loss = cp.sum(cp.pos(1 - cp.multiply(problem.signs, K @ c + b)))
+    solution = solve(cp.Problem(cp.Minimize(cp.quad_form(c, cp.psd_wrap(K)) / 2 + C * loss)))
+    stock = solve(problem)
+    assert solution.objective == approx(stock.objective, rel=1e-9)
+    assert K @ c.value + b.value == approx(stock.decision, abs=1e-6)
+
+
+@pytest.mark.parametrize("p", [1.2, 1.5, 3])
+def test_p_norm_margin_on_spam_has_the_optimum_of_its_dual(p, shared):
+    data = np.load(shared / "spam.npz")
+    X, y = ((data["X"] - data["X"].mean(axis=0)) / data["X"].std(axis=0))[::23], np.where(data["y"][::23] > 0, 1, -1)
+    w, b, alpha = cp.Variable(57), cp.Variable(), cp.Variable(len(y), bounds=[0, 1])
+    solution = solve(cp.Problem(cp.Minimize(cp.pnorm(w, p) + cp.sum(cp.pos(1 - cp.multiply(y, X @ w + b))))))
+    in_dual_ball = cp.pnorm((X.T * y) @ alpha, p / (p - 1), approx=False) <= 1
+    expected = cp.Problem(cp.Maximize(cp.sum(alpha)), [y @ alpha == 0, in_dual_ball]).solve("CLARABEL")
+    assert solution.objective == approx(expected, rel=1e-6)
+
+
+@pytest.mark.parametrize("kind", ["primal", "dual"])
+@pytest.mark.parametrize("steps", [0, 1, 2, 4, 6, None])
+def test_the_objectives_enclose_the_optimum_wherever_the_solver_stops(steps, kind):
+    problem = SoftMargin(*blobs(12, 2), C=3)
+    try:
+        certificate = solve(getattr(problem, kind)().cvxpy, max_iter=steps).certificate
+    except NotCertifiedError as error:
+        certificate = error.solution.certificate
+    assert certificate.dual_objective <= solve_exactly(problem).objective <= certificate.primal_objective
+    assert steps is not None or "estimates" in certificate.notes[0]

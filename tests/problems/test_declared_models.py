@@ -1,4 +1,5 @@
 import pickle
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ from scipy.optimize import linprog
 
 import svmqp
 from svmqp import CrammerSinger, InputError, RobustMargin, SoftMargin, SparseMargin, cross_check, kernels, solve
+from svmqp.cones.compiling import Compiled
 from tests.routes import blobs
 
 X, y = blobs(20)
@@ -91,3 +93,30 @@ def test_bad_parameters_are_refused():
     ]:
         with pytest.raises(InputError, match=message):
             make()
+
+
+def test_crammer_singer_stopped_early_bounds_the_optimum_from_a_feasible_point():
+    problem = CrammerSinger(X, THREE_CLASSES)
+    with pytest.raises(svmqp.NotCertifiedError) as caught:
+        solve(problem, max_iter=2)
+    stopped = caught.value.solution
+    at_w = np.sum(stopped.w**2) / 2 + np.maximum(1 - problem.leads(X @ stopped.w.T), 0).sum()
+    assert stopped.certificate.dual_objective <= solve(problem).objective <= at_w
+    assert at_w <= stopped.certificate.primal_objective < np.inf
+
+
+def test_crammer_singer_is_declared_in_memory_that_grows_with_the_classes():
+    points = np.random.default_rng(0).normal(size=(100, 20))
+
+    def peak(classes):
+        declared = CrammerSinger(points, np.arange(100) % classes).primal().cvxpy
+        tracemalloc.start()
+        compiled = Compiled(declared)
+        used = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        assert compiled.program.A.nnz <= 2 * classes * (points.size + 100)
+        return used
+
+    assert peak(20) <= 3 * peak(10)
+    with pytest.raises(svmqp.TooLargeError, match="Use fewer rows"):
+        CrammerSinger(np.random.default_rng(0).normal(size=(200, 100)), np.arange(200)).primal()
