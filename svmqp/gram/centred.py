@@ -34,9 +34,9 @@ class CentredGram(TestedGram):
         apart = distances[central][distances[central] > 0]
         self.centre = few[[central]]
         self.offset = (parent.diagonal[few[central]] + (np.median(apart) if len(apart) else 0.0)) / 2
-        self.border = parent.block(self.centre, np.arange(parent.size))[0] - self.offset
+        self.border: Floats = parent.block(self.centre, np.arange(parent.size))[0] - self.offset
         # The error of uᵢ, and of the sums that it enters.
-        self._border_error = parent.product_error(self.centre, np.ones(1)) + 2 * SUM_ERROR * np.abs(self.border)
+        self._border_error: Floats = parent.product_error(self.centre, np.ones(1)) + 2 * SUM_ERROR * np.abs(self.border)
         self.diagonal = parent.diagonal - 2 * self.border
         self.magnitude = np.sqrt(np.abs(self.diagonal))
 
@@ -58,7 +58,7 @@ class CentredGram(TestedGram):
         sizes = np.abs(coef)
         errors = self._border_error
         # The subtraction rounds once more, which is a twentieth of SUM_ERROR.
-        return 1.1 * self.parent.product_error(cols, coef) + errors * sizes.sum() + errors[cols] @ sizes
+        return 1.1 * self.parent.product_error(cols, coef) + errors * float(sizes.sum()) + float(errors[cols] @ sizes)
 
     @property
     def diagonal_error(self) -> Floats:

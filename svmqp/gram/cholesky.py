@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from functools import partial
 
 import numpy as np
 from scipy.linalg import lapack, solve_triangular
 
 from svmqp.gram.operator import ROUNDING, Gram
-from svmqp.gram.rows import spans, squared_norms
+from svmqp.gram.rows import squared_norms
 from svmqp.inputs import Floats, Indices
 from svmqp.runtime import Budget, blas, spread
 
@@ -49,22 +50,25 @@ def _factor_by_tiles(A: Floats) -> bool:
     size = len(A)
 
     def finish(rows: slice, start: int, width: int) -> None:
-        height, tile, left = len(A[rows]), A[rows, start:], A[start:, :start]
+        tile = A[rows, start:]
+        left = A[start:, :start]
+        height = len(tile)
         blas.call("dgemm", b"N", b"T", height, width, start, -1.0, A[rows], size, left, size, 1.0, tile, size)
         blas.call("dtrsm", b"R", b"L", b"T", b"N", height, width, 1.0, A[start:, start:], size, tile, size)
 
     for start in range(0, size, TILE):
-        width, corner, failed = min(TILE, size - start), A[start:, start:], np.zeros(1, np.intc)
+        width = min(TILE, size - start)
+        corner = A[start:, start:]
+        failed = np.zeros(1, np.intc)
         blas.call("dsyrk", b"L", b"N", width, start, -1.0, A[start:], size, 1.0, corner, size)
         blas.call("dpotrf", b"L", width, corner, size, failed)
         if failed[0]:
             return True
+        # An even number of equal strips, of at most 512 rows, shares out well.
         below = size - start - width
-        strips = spans(below, -(-below // (2 * -(-below // 1024))) if below else 1)
-        spread(
-            partial(finish, start=start, width=width),
-            [slice(start + width + s.start, start + width + s.stop) for s in strips],
-        )
+        height = math.ceil(below / (2 * math.ceil(below / 1024))) if below else 1
+        strips = [slice(first, first + height) for first in range(start + width, size, height)]
+        spread(partial(finish, start=start, width=width), strips)
     return False
 
 

@@ -15,7 +15,7 @@ from svmqp.gram.lanes import (
     LANE_BYTES,
     LINE_BYTES,
     LINK_BYTES,
-    Vector,
+    Lanes,
     at_least,
     at_most,
     exp2,
@@ -99,7 +99,9 @@ class CompiledBackend(Backend):
 
     def combine(self, matrix: Floats, lines: Indices, coef: Floats) -> Floats:
         result = np.zeros(matrix.shape[1])
-        lines, coef = (np.append(values, np.zeros(-len(lines) % 4, values.dtype)) for values in (lines, coef))
+        padding = np.zeros(-len(lines) % 4, np.intp)
+        lines = np.append(lines, padding)
+        coef = np.append(coef, padding)
         parts = spans(len(result), max(len(result) // worker_count() + 1, JOB_ENTRIES // (len(lines) + 1)))
         spread(lambda part: _add_rows(frozen(matrix.view()), lines, coef, part.start, result[part]), parts)
         return result
@@ -164,7 +166,7 @@ def _aligned(size: int, like: Array) -> Array:
 
 
 @inlined
-def _clipped(exponent: Vector, highest: float) -> Vector:
+def _clipped(exponent: Lanes, highest: float) -> Lanes:
     return at_most(at_least(exponent, LOWEST_POWER), highest)
 
 

@@ -51,6 +51,8 @@ class Kernel(Protocol):
     @property
     def takes_gram(self) -> bool: ...
     @property
+    def is_rational(self) -> bool: ...
+    @property
     def is_supplied(self) -> bool: ...
     @property
     def is_always_semidefinite(self) -> bool: ...
@@ -72,8 +74,6 @@ class ComputedGram(TestedGram):
     strictly_definite = False
     work = 1000  # nobody knows, and each call costs much
     is_compiled = False
-    # If not 0, a constant in K that swamps the rest of it. `reduced()` is K without it.
-    level = 0.0
 
     def __init__(self, kernel: Kernel, X: Matrix) -> None:
         self.kernel = kernel
@@ -148,6 +148,11 @@ class ComputedGram(TestedGram):
 
     def lifted(self) -> Gram:
         return FeatureGram(self.kernel.features(self.X), kernel=self.kernel)
+
+    @cached_property
+    def level(self) -> float:
+        """If not 0, a constant in K that swamps the rest of it. `reduced()` is K without it."""
+        return 0.0
 
     def reduced(self) -> Self:
         return self
@@ -288,7 +293,7 @@ class FormulaGram(ComputedGram):
         return precise.add(precise.power(precise.add(scaled, constant), formula.degree), (-high, -low))
 
     @cached_property
-    def level(self) -> float:  # type: ignore[override]
+    def level(self) -> float:
         formula = self.formula
         squares = sample(self.squares)
         if formula.is_reduced or formula.link is Link.TANH or not squares.any():
@@ -352,7 +357,7 @@ class _CombinedGram(ComputedGram):
         return self._join(part.diagonal for part in self.parts)
 
     @cached_property
-    def magnitude(self) -> Floats:  # type: ignore[override]
+    def magnitude(self) -> Floats:
         return np.sqrt(self._join(part.magnitude**2 for part in self.parts))
 
     @property
@@ -382,7 +387,7 @@ class SumGram(_CombinedGram):
     operation = np.add
 
     @cached_property
-    def level(self) -> float:  # type: ignore[override]
+    def level(self) -> float:
         return self.factor * sum(part.level for part in self.parts)
 
     def reduced(self) -> Self:

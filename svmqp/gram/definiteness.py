@@ -59,15 +59,16 @@ class TestedGram(Gram):
         return float(lengths[cols] @ np.abs(coef)) * lengths
 
     @cached_property
-    def magnitude(self) -> Floats:  # type: ignore[override]
+    def magnitude(self) -> Floats:
         """For a matrix known only through its entries. Only in a PSD one does the diagonal bound them."""
         if self.definiteness.negative_eigenvalue is None:
-            return np.sqrt(np.abs(self.diagonal))
+            return super().magnitude
         # Some columns stand for all only in a function's matrix that is too large to test whole.
         rows = np.arange(self.size)
         cols = rows if self.is_held else _evenly(rows, SAMPLES[1])
         largest = [np.abs(self.block(rows[part], cols)).max(axis=1) for part in strips(self.size, len(cols))]
-        return np.sqrt(np.concatenate(largest) + np.abs(self.diagonal))
+        lengths: Floats = np.sqrt(np.concatenate(largest) + np.abs(self.diagonal))
+        return lengths
 
 
 def examine(gram: Gram, rows: Indices, is_rounded: bool = False) -> Definiteness:
@@ -132,7 +133,7 @@ def _search(gram: Gram, rows: Indices, passes: int, is_rounded: bool) -> float |
     context = copy_context()
 
     def multiply(directions: Floats, span: slice) -> None:
-        if broken or context.copy().run(is_out_of_time):
+        if len(broken) > 0 or context.copy().run(is_out_of_time):
             return
         strip = gram.block(rows[span], rows) if size < gram.size else gram.lines(span)
         images[span] = strip @ directions / lengths[span, None]

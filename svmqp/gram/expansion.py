@@ -14,8 +14,8 @@ import numpy as np
 from svmqp.gram.rows import CACHE_ENTRIES, minus, spans
 from svmqp.gram.tiles import FEWEST_LANES
 from svmqp.inputs import Floats, Indices, Matrix
-from svmqp.migration import public
 from svmqp.runtime import own_threads
+from svmqp.runtime.saving import public
 
 if TYPE_CHECKING:
     from svmqp.gram.computed import ComputedGram, Kernel
@@ -86,14 +86,18 @@ class Expansion:
     @cached_property
     def _prepared(self) -> tuple[Callable[[Matrix], Floats], float | Floats]:
         """What to call on each chunk, and what to add."""
-        kernel, points, coef, centre = self.kernel, self.points, self.coef, self.centre
+        kernel = self.kernel
+        points = self.points
+        coef = self.coef
+        centre = self.centre
         if points is None and centre is not None:
             return lambda X: minus(X if kernel is None else kernel.features(X), centre) @ coef, self.constant
         if points is None or not coef.shape[0]:
             return lambda X: np.zeros((X.shape[0], *coef.shape[1:])), self.constant
         if kernel is None or kernel.takes_gram:
             return lambda X: self._combine(X[:, points]), self.constant
-        gram, constant = kernel._operator(points), self.constant
+        gram = kernel._operator(points)
+        constant = self.constant
         if gram.level:
             # K is nearly constant. That part is multiplied by Σcoef alone, where it cannot swamp the rest.
             total = coef.sum(axis=0)

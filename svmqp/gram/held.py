@@ -23,13 +23,14 @@ if TYPE_CHECKING:
     from svmqp.gram.computed import Kernel
 
 # A row is an outlier if it is this many times as long as the typical one.
-WILD_LENGTH = 16
+OUTLIER_LENGTH = 16
 # A matrix that is symmetric to this share of √(KᵢᵢKⱼⱼ) is used without a copy, and stands for its symmetric part.
 KEPT_ASYMMETRY = 32 * UNIT
 # Asymmetry that rounding explains, relative to the rows' scales: half the digits of the matrix's precision.
 DOUBLE_ASYMMETRY, SINGLE_ASYMMETRY = 1e-8, 1e-4
 # A distance is the root of a rounded square, so a short one errs by this much more.
 DISTANCE_ERROR = 100
+WILD_LENGTH = OUTLIER_LENGTH  # TEMP
 
 
 class FeatureGram(Gram):
@@ -91,10 +92,6 @@ class FeatureGram(Gram):
     @cached_property
     def diagonal(self) -> Floats:  # type: ignore[override]
         return row_tools.squared_norms(self.features)
-
-    @cached_property
-    def magnitude(self) -> Floats:  # type: ignore[override]
-        return np.sqrt(self.diagonal)
 
     def block(self, rows: Indices, cols: Indices) -> Floats:
         left = self.features[rows]
@@ -162,7 +159,7 @@ class FeatureGram(Gram):
     def column_sizes(self) -> Floats:
         """Each feature's mean size, with any outlier scaled down first."""
         lengths = self.magnitude
-        longest = WILD_LENGTH * float(np.median(row_tools.sample(lengths[lengths > 0]))) if lengths.any() else 1.0
+        longest = OUTLIER_LENGTH * float(np.median(row_tools.sample(lengths[lengths > 0]))) if lengths.any() else 1.0
         return self.absolute_weights(longest / self.size / np.maximum(lengths, longest))
 
     def copy_share(self) -> float:

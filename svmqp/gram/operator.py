@@ -6,6 +6,7 @@ import copy
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
@@ -52,14 +53,13 @@ class Definiteness:
 
 
 class Gram(ABC):
-    """`magnitude` bounds the entries: |Kᵢⱼ| ≤ magnitudeᵢ · magnitudeⱼ.
+    """Kᵢⱼ = φᵢ·φⱼ on the training rows.
 
     Some methods take w = Σ coef·φ both ways: as `coef`, with one entry a row, and as `w` itself, which is empty
     unless the features are explicit.
     """
 
     diagonal: Floats
-    magnitude: Floats
     # Distinct points have independent features, as with the RBF kernel.
     strictly_definite: bool
     # About how many multiplications an entry takes, if it is computed from the points.
@@ -72,6 +72,11 @@ class Gram(ABC):
     @property
     def size(self) -> int:
         return len(self.diagonal)
+
+    @cached_property
+    def magnitude(self) -> Floats:
+        """|Kᵢⱼ| ≤ magnitudeᵢ · magnitudeⱼ. In a semidefinite matrix the diagonal gives it."""
+        return np.sqrt(np.abs(self.diagonal))
 
     @property
     def is_costly(self) -> bool:
@@ -143,7 +148,7 @@ class Gram(ABC):
 
     def centre_size(self, coef: Floats, w: Floats) -> float:
         """The size of the terms that are summed in `at_centre`."""
-        return float(abs(self.at_centre(coef, w)))
+        return abs(float(self.at_centre(coef, w)))
 
     def centre_vector(self, w: Floats) -> Floats:
         """The centre, in the coordinates of this w."""

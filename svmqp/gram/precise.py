@@ -41,12 +41,12 @@ def _halves(a: Floats) -> Pair:
     return high, a - high
 
 
-def add(x: Pair, y: Pair) -> Pair:
+def add(x: Pair | Floats, y: Pair | Floats) -> Pair:
     high, low = two_sum(x[0], y[0])
     return two_sum(high, low + x[1] + y[1])
 
 
-def times(x: Pair, y: Pair) -> Pair:
+def times(x: Pair | Floats, y: Pair) -> Pair:
     high = x[0] * y[0]
     a, b = _halves(x[0])
     c, d = _halves(y[0])
@@ -57,7 +57,7 @@ def power(x: Pair, degree: int) -> Pair:
     return reduce(times, [x] * degree)
 
 
-def _expm1_of_sum(x: Pair, y: Pair) -> Pair:
+def _expm1_of_sum(x: Pair | Floats, y: Pair) -> Pair:
     """eˢ⁺ᵗ − 1, from x = eˢ − 1 and y = eᵗ − 1."""
     return add(add(x, y), times(x, y))
 
@@ -69,7 +69,7 @@ def _table() -> Floats:
     for step in range(16):
         value = Fraction(Context(prec=40).exp(Decimal(-(2**step) / TABLE_STEPS))) - 1
         pair = np.array(float(value)), np.array(float(value - Fraction(float(value))))
-        table = np.hstack([table, _expm1_of_sum((table[0], table[1]), pair)])
+        table = np.hstack([table, _expm1_of_sum(table, pair)])
     return table
 
 

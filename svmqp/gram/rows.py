@@ -86,7 +86,8 @@ def without_empty_columns(X: Matrix) -> tuple[Matrix, Indices | slice]:
     is_used[X.indices] = True
     if is_used.all():
         return X, slice(None)
-    columns, places = np.flatnonzero(is_used), np.cumsum(is_used, dtype=X.indices.dtype) - 1
+    columns = np.flatnonzero(is_used)
+    places = np.cumsum(is_used, dtype=X.indices.dtype) - 1
     return sparse.csr_array((X.data, places[X.indices], X.indptr), (X.shape[0], len(columns))), columns
 
 

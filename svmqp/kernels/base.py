@@ -18,8 +18,8 @@ from svmqp.gram.computed import ComputedGram, ProductGram, SumGram
 from svmqp.gram.exact import Reader
 from svmqp.gram.held import StoredGram, symmetrised
 from svmqp.gram.operator import DENSE_ROWS, Gram
-from svmqp.inputs import LARGEST_VALUE, Array, Data, Floats, Matrix, as_matrix, as_number, dense
-from svmqp.migration import public
+from svmqp.inputs import LARGEST_VALUE, Data, Floats, Matrix, as_matrix, as_number, dense
+from svmqp.runtime.saving import public
 
 # A kernel with this few features is solved on them, which is faster and keeps digits.
 # With many rows for each, more features still pay.
@@ -40,13 +40,35 @@ class Kernel(ABC):
     # So that a NumPy number times a kernel reaches __rmul__.
     __array_ufunc__ = None
 
-    is_rational = False  # rational points give rational values
-    is_supplied = False  # the values come from the user, and are known only to rounding
-    takes_gram = False  # X holds kernel values, not features
-    is_always_semidefinite = False  # by theory, on any points
-    is_resolved = True  # nothing in it waits for the training rows
-    # At most this many roundings, with one to spare, make an entry of `features`.
-    _feature_roundings = 0
+    @property
+    def is_rational(self) -> bool:
+        """Whether rational points give rational values."""
+        return False
+
+    @property
+    def is_supplied(self) -> bool:
+        """Whether the values come from the user, and are known only to rounding."""
+        return False
+
+    @property
+    def takes_gram(self) -> bool:
+        """Whether X holds kernel values, and not features."""
+        return False
+
+    @property
+    def is_always_semidefinite(self) -> bool:
+        """By theory, on any points."""
+        return False
+
+    @property
+    def is_resolved(self) -> bool:
+        """Whether nothing in it waits for the training rows."""
+        return True
+
+    @property
+    def _feature_roundings(self) -> int:
+        """At most this many roundings, with one to spare, make an entry of `features`."""
+        return 0
 
     @abstractmethod
     def block(self, A: Matrix, B: Matrix) -> Floats:
@@ -122,12 +144,6 @@ class Kernel(ABC):
 
     in_fractions = _in_fractions  # TEMP
 
-    def _exact_block(self, X: Array, rows: Array, cols: Array) -> Array:
-        """K[rows, cols] in Fractions, for X in Fractions."""
-        raise NotImplementedError
-
-    exact_block = _exact_block  # TEMP
-
     def __add__(self, other: Kernel | float) -> Kernel:
         from svmqp.kernels.formulas import Constant
 
@@ -191,10 +207,6 @@ class _Combination(Kernel):
                     "Combine the matrices themselves, and pass the result as Precomputed()."
                 )
 
-    @abstractmethod
-    def _join(self, *values: Array) -> Array:
-        """The kernel's value, from those of its parts."""
-
     @property
     def _named_parts(self) -> dict[str, Kernel]:
         return {field.name: getattr(self, field.name) for field in fields(self) if field.name != "factor"}
@@ -207,23 +219,23 @@ class _Combination(Kernel):
         return replace(self, **{name: change(part) for name, part in self._named_parts.items()})
 
     @property
-    def is_rational(self) -> bool:  # type: ignore[override]
+    def is_rational(self) -> bool:
         return all(part.is_rational for part in self._parts)
 
     @property
-    def is_supplied(self) -> bool:  # type: ignore[override]
+    def is_supplied(self) -> bool:
         return any(part.is_supplied for part in self._parts)
 
     @property
-    def is_always_semidefinite(self) -> bool:  # type: ignore[override]
+    def is_always_semidefinite(self) -> bool:
         return all(part.is_always_semidefinite for part in self._parts)
 
     @property
-    def is_resolved(self) -> bool:  # type: ignore[override]
+    def is_resolved(self) -> bool:
         return all(part.is_resolved for part in self._parts)
 
     @property
-    def _feature_roundings(self) -> int:  # type: ignore[override]
+    def _feature_roundings(self) -> int:
         return 3 + sum(part._feature_roundings for part in self._parts)
 
     def resolved(self, X: Matrix, weights: Floats) -> Kernel:
@@ -235,12 +247,7 @@ class _Combination(Kernel):
     in_fractions = _in_fractions  # TEMP
 
     def block(self, A: Matrix, B: Matrix) -> Floats:
-        return self._join(*(part.block(A, B) for part in self._parts))
-
-    def _exact_block(self, X: Array, rows: Array, cols: Array) -> Array:
-        return self._join(*(part._exact_block(X, rows, cols) for part in self._parts))
-
-    exact_block = _exact_block  # TEMP
+        return self._operator(B).values(A)
 
 
 @public("svmqp.kernels")
@@ -250,9 +257,6 @@ class Sum(_Combination):
 
     left: Kernel
     right: Kernel
-
-    def _join(self, *values: Array) -> Array:
-        return values[0] + values[1]
 
     def _operator(self, X: Matrix) -> ComputedGram:
         return SumGram(self, [part._operator(X) for part in self._parts])
@@ -274,9 +278,6 @@ class Product(_Combination):
 
     left: Kernel
     right: Kernel
-
-    def _join(self, *values: Array) -> Array:
-        return values[0] * values[1]
 
     def _operator(self, X: Matrix) -> ComputedGram:
         return ProductGram(self, [part._operator(X) for part in self._parts])
@@ -307,9 +308,6 @@ class Scaled(_Combination):
                 f"a kernel's multiple must be ≥ 0, but {self.kernel!r} is multiplied by {short(self.factor)}. "
                 "A negative multiple is not positive semidefinite, so add kernels and do not subtract them."
             )
-
-    def _join(self, *values: Array) -> Array:
-        return values[0] * (self.factor if values[0].dtype == object else float(self.factor))
 
     def _operator(self, X: Matrix) -> ComputedGram:
         return SumGram(self, [self.kernel._operator(X)], float(self.factor))

@@ -16,20 +16,18 @@ import numpy as np
 
 from svmqp.errors import InputError, TooLargeError
 from svmqp.gram.computed import ComputedGram, FormulaGram
-from svmqp.gram.exact import Reader, decimal_fraction, exact_product
+from svmqp.gram.exact import Reader, decimal_fraction
 from svmqp.gram.held import FeatureGram
 from svmqp.gram.operator import Gram
-from svmqp.gram.rows import spans, variances
+from svmqp.gram.rows import CACHE_ENTRIES, spans, variances
 from svmqp.gram.tiles import Formula, Link
 from svmqp.inputs import Array, Data, Floats, Matrix, as_array, as_matrix, as_number, dense
 from svmqp.kernels.base import Kernel
 from svmqp.kernels.supplied import Precomputed
-from svmqp.migration import public
+from svmqp.runtime.saving import public
 
 # The most that `feature_map` writes out: features for one point, and numbers in all (800 MB).
 MAPPED_FEATURES, MAPPED_ENTRIES = 100_000, 100_000_000
-# It makes this many numbers at a time, which stay in cache.
-CHUNK_ENTRIES = 1 << 15
 
 
 class FormulaKernel(Kernel):
@@ -77,11 +75,6 @@ class Linear(FormulaKernel):
     def features(self, X: Matrix) -> Matrix:
         return X
 
-    def _exact_block(self, X: Array, rows: Array, cols: Array) -> Array:
-        return exact_product(X[rows], X[cols].T)
-
-    exact_block = _exact_block  # TEMP
-
 
 @public("svmqp.kernels")
 @dataclass(frozen=True, repr=False)
@@ -112,11 +105,6 @@ class Constant(FormulaKernel):
 
     in_fractions = _in_fractions  # TEMP
 
-    def _exact_block(self, X: Array, rows: Array, cols: Array) -> Array:
-        return np.full((len(rows), len(cols)), Fraction(self.value), object)
-
-    exact_block = _exact_block  # TEMP
-
 
 @public("svmqp.kernels")
 @dataclass(frozen=True, repr=False)
@@ -131,7 +119,7 @@ class RBF(FormulaKernel):
             as_number(self.gamma, "gamma", positive=True, remedy='Give such a number, or "scale".')
 
     @property
-    def is_resolved(self) -> bool:  # type: ignore[override]
+    def is_resolved(self) -> bool:
         return self.gamma != "scale"
 
     def resolved(self, X: Matrix, weights: Floats) -> RBF:
@@ -182,11 +170,11 @@ class Polynomial(FormulaKernel):
         as_number(self.coef0, "coef0")
 
     @property
-    def is_always_semidefinite(self) -> bool:  # type: ignore[override]
+    def is_always_semidefinite(self) -> bool:
         return self.coef0 >= 0
 
     @property
-    def _feature_roundings(self) -> int:  # type: ignore[override]
+    def _feature_roundings(self) -> int:
         return 3 * int(self.degree) + 3
 
     @property
@@ -203,13 +191,6 @@ class Polynomial(FormulaKernel):
         return Polynomial(self.degree, read(self.gamma), read(self.coef0))
 
     in_fractions = _in_fractions  # TEMP
-
-    def _exact_block(self, X: Array, rows: Array, cols: Array) -> Array:
-        inner = exact_product(X[rows], X[cols].T)
-        block: Array = (self.gamma * inner + self.coef0) ** int(self.degree)
-        return block
-
-    exact_block = _exact_block  # TEMP
 
     def feature_map(self, X: Data, *, merge: bool = True) -> Array:
         """φ with φ(x)·φ(x′) = K(x, x′), for one point or for each row. SymPy input gives SymPy output.
@@ -247,7 +228,7 @@ class Polynomial(FormulaKernel):
         weights = np.array([root(_orderings(term) if merge else 1) for term in terms])
         factors = np.array(terms).T
         features = np.empty((X.shape[0], len(terms)), X.dtype)
-        for span in spans(X.shape[0], 16 + CHUNK_ENTRIES // len(terms)):
+        for span in spans(X.shape[0], 16 + CACHE_ENTRIES // 4 // len(terms)):
             points = dense(X[span]).T * root(self.gamma)
             monomials = weights[:, None]
             z = np.vstack([*(np.full(points.shape[1], constant) for constant in constants), points])

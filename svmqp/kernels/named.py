@@ -1,4 +1,4 @@
 from svmqp.kernels.formulas import choose_kernel as choose_kernel  # TEMP
-from svmqp.migration import retired_names  # TEMP
+from svmqp.runtime.saving import retired_names  # TEMP
 
 __getattr__ = retired_names(__name__)  # TEMP

@@ -13,9 +13,9 @@ from svmqp.errors import InputError, SvmqpError
 from svmqp.gram.definiteness import positive_part
 from svmqp.gram.held import StoredGram, clipped, of_columns, symmetrised
 from svmqp.gram.operator import Gram
-from svmqp.inputs import Array, Data, Floats, Matrix, as_array, as_matrix, dense
+from svmqp.inputs import Data, Floats, Matrix, as_array, as_matrix, dense
 from svmqp.kernels.base import Kernel, call_function
-from svmqp.migration import public, retired_names, upgraded
+from svmqp.runtime.saving import public, retired_names, upgraded
 
 
 @public("svmqp.kernels")
@@ -35,13 +35,6 @@ class Precomputed(Kernel):
 
     gram = _gram  # TEMP
 
-    def _exact_block(self, X: Array, rows: Array, cols: Array) -> Array:
-        block: Array = X[np.ix_(rows, cols)]
-        mirror = X[np.ix_(cols, rows)].T
-        return block if np.array_equal(block, mirror) else (block + mirror) / 2
-
-    exact_block = _exact_block  # TEMP
-
 
 @public("svmqp.kernels")
 @dataclass(frozen=True, repr=False)
@@ -56,7 +49,7 @@ class Custom(Kernel):
             raise InputError(f"Custom needs a function of two matrices, but got {self.function!r}.")
 
     @property
-    def is_resolved(self) -> bool:  # type: ignore[override]
+    def is_resolved(self) -> bool:
         return not isinstance(self.function, Kernel) or self.function.is_resolved
 
     def resolved(self, X: Matrix, weights: Floats) -> Custom:
@@ -104,11 +97,11 @@ class Clipped(Kernel):
         self.__dict__.update(upgraded(self, state))
 
     @property
-    def takes_gram(self) -> bool:  # type: ignore[override]
+    def takes_gram(self) -> bool:
         return self.kernel.takes_gram
 
     @property
-    def is_resolved(self) -> bool:  # type: ignore[override]
+    def is_resolved(self) -> bool:
         return self.spectrum is not None
 
     def resolved(self, X: Matrix, weights: Floats) -> Clipped:
