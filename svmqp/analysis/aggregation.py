@@ -77,8 +77,8 @@ class Aggregate:
         self.means = sparse.csr_array((masses[rows] / totals[owners], (owners, rows)), (len(first), problem.size))
         # Along one stretch a multiplier per unit of weight is linear in f, so the centroid's is the mean of its rows'.
         weights = totals / (self.means @ (masses / problem.sample_weight))
-        small = problem.on_points(rows[first], problem.gram.of_means(self.means), sample_weight=weights)
-        self.small = small.sharing_points(**problem.averaged(self.means, small.gram))
+        small = problem._on_points(rows[first], problem.gram.of_means(self.means), sample_weight=weights)
+        self.small = small._remade(**problem.averaged(self.means, small.gram))
         self.shortfall = _conjugates(self.small, np.bincount(owners, coef[rows])) - _conjugates(problem, coef)
 
     def lift(self, attempt: Attempt) -> Raw:

@@ -17,13 +17,13 @@ from svmqp.analysis.liblinear import L1SquaredHinge, objective_at
 from svmqp.analysis.reports import Report, table_of
 from svmqp.errors import SHOWN_ROWS, InputError, TooLargeError, name_rows
 from svmqp.inputs import Array, Data, Floats, Indices, as_time_limit
-from svmqp.migration import public
 from svmqp.pipeline import certify, solve
 from svmqp.pipeline.answer import ReadOnly
 from svmqp.pipeline.solution import Solution
 from svmqp.problems import Multiclass, OneClass, Regression
 from svmqp.qp.certificate import ROUNDING_LIMIT, TOLERANCE, Certificate, Violation
 from svmqp.runtime import Budget
+from svmqp.runtime.saving import public
 
 if TYPE_CHECKING:
     import pandas as pd

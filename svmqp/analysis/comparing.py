@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from copy import copy
 from functools import cache, partial
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
@@ -12,7 +13,7 @@ import numpy as np
 
 from svmqp.analysis.grid_search import Grid, Workers, as_list, described
 from svmqp.analysis.refitting import Fold, folds_for, labels_of, problem_of
-from svmqp.analysis.tuning.searching import cross_validate
+from svmqp.analysis.tuning import cross_validate
 from svmqp.cones.compiling import CONIC_SOLVERS
 from svmqp.errors import InputError, NotCertifiedError, SvmqpError
 from svmqp.inputs import Data, as_time_limit, as_vector, one_per_row
@@ -22,6 +23,7 @@ from svmqp.pipeline.plain import plain_problem
 from svmqp.pipeline.solution import Solution
 from svmqp.problems import Problem, Regression, SoftMargin
 from svmqp.problems.formulation import Formulation
+from svmqp.problems.lineage import has_dual
 from svmqp.runtime import DEFAULT_MEMORY
 from svmqp.solvers import ENGINES
 
@@ -147,7 +149,7 @@ def _routes(entry: Entry, kinds: list[str], solvers: list[str]) -> Iterator[tupl
     routes = [(kind, solver) for kind in kinds for solver in solvers if solver not in ENGINES]
     routes += [(ENGINE_KIND, solver) for solver in solvers if solver in ENGINES]
     # A route that the model lacks is left out. If nothing else was asked for, its row says why it failed.
-    exists = {"primal": declared_kind(entry) == "primal", "dual": entry.has_dual, ENGINE_KIND: entry.is_standard}
+    exists = {"primal": declared_kind(entry) == "primal", "dual": has_dual(entry), ENGINE_KIND: entry.is_standard}
     yield from [route for route in routes if exists[route[0]]] or routes
 
 
@@ -165,7 +167,7 @@ def _warm_row(entry: Entry, kind: str, solver: str, time_limit: float | None) ->
 def _row(entry: Entry, kind: str, solver: str, time_limit: float | None) -> tuple[Row, Solution | None]:
     """The row, and the answer if there is any."""
     # A copy has no Gram matrix yet, so that no row gains from the work of an earlier one.
-    target = entry.altered() if isinstance(entry, Problem) else entry
+    target = copy(entry) if isinstance(entry, Problem) else entry
     row: Row = {"status": "failed", "certified": True, "finished_by": "", "notes": "", "error": ""}
     if problem := _model_of(target):
         row["rows"], row["features"] = problem.X.shape
@@ -186,7 +188,7 @@ def _row(entry: Entry, kind: str, solver: str, time_limit: float | None) -> tupl
 
 
 def _declaration(problem: Problem, kind: str) -> Formulation:
-    if kind == "dual" and not problem.has_dual:
+    if kind == "dual" and not has_dual(problem):
         raise InputError(
             f'{type(problem).__name__} has no dual written for its primal. Ask for formulations="primal", '
             "or compare dualize(problem.primal())."

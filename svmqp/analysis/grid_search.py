@@ -181,8 +181,8 @@ def holding_kernel(problem: Problem, fits: int, memory: float) -> tuple[Problem,
 
     if not problem.is_standard:
         return problem, memory
-    problem = problem.within(memory)
+    problem = problem._within(memory)
     if problem.gram.is_held or fits < (2 if problem.gram.is_costly else HELD_FROM_FITS):
         return problem, memory
     gram, taken = held(problem.gram, min(HELD_SHARE * memory, memory - LEAST_MEMORY))
-    return problem.altered(source_gram=problem.source_gram, gram=gram), memory - taken
+    return problem._remade(gram=gram), memory - taken

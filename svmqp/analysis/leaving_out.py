@@ -17,12 +17,12 @@ from svmqp.errors import InputError, NotCertifiedError
 from svmqp.gram.operator import ROUNDING
 from svmqp.gram.rows import spans
 from svmqp.inputs import Array, Floats, Indices, Mask, frozen
-from svmqp.migration import public
 from svmqp.pipeline.answer import ReadOnly, listing
 from svmqp.pipeline.extended_solution import ExtendedSolution
 from svmqp.pipeline.solution import Solution
 from svmqp.problems import Problem, Regression
 from svmqp.problems.formulation import Formulation
+from svmqp.problems.lineage import require_standard, states_own_dual
 from svmqp.qp import stacks, stationarity
 from svmqp.qp.certificate import TOLERANCE
 from svmqp.qp.dual import StandardDual, midpoint
@@ -32,6 +32,7 @@ from svmqp.qp.iterate.kernel import KernelIterate
 from svmqp.qp.judging import claim_of, weigh
 from svmqp.qp.scales import total
 from svmqp.runtime import DEFAULT_MEMORY, own_threads, spread
+from svmqp.runtime.saving import public
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -162,7 +163,7 @@ def leave_one_out(
 
     start = problem if isinstance(problem, Solution) else None
     model = problem_of(problem if start is None else start.problem, "leave_one_out")
-    model.require_standard("leave_one_out")
+    require_standard(model, "leave_one_out")
     if isinstance(start, ExtendedSolution):
         raise InputError(
             "leave_one_out needs a stock problem, but this solves an extended one. Use tune on a subclass."
@@ -279,7 +280,7 @@ def _removals(problem: Problem) -> tuple[Floats, Floats]:
     totals = np.zeros((problem.size, len(dual.totals)))
     factors = np.ones((problem.size, 1))
     # Rows of one class count only through their weights, and those only if a total follows from them.
-    weights = problem.sample_weight if any(dual.totals) or problem.states_own_dual else 1.0 * problem.has_weight
+    weights = problem.sample_weight if any(dual.totals) or states_own_dual(problem) else 1.0 * problem.has_weight
     keys, leaders, kinds = np.unique(getattr(problem, "signs", 1) * weights, return_index=True, return_inverse=True)
     for row in leaders[keys != 0]:
         with _naming(row):
@@ -287,7 +288,7 @@ def _removals(problem: Problem) -> tuple[Floats, Floats]:
         totals[row] = smaller.totals
         if any(dual.totals):
             factors[row] = smaller.row_weights[0] / dual.row_weights[(dual.rows != row).argmax()]
-        if problem.states_own_dual and not _is_same(
+        if states_own_dual(problem) and not _is_same(
             smaller, dual.select(np.flatnonzero(dual.rows != row)), factors[row]
         ):
             raise InputError(
@@ -304,7 +305,7 @@ def _is_same(smaller: StandardDual, rest: StandardDual, factor: Floats) -> bool:
 
 
 def _without(problem: Problem, row: int) -> Problem:
-    return problem.reweighted(np.where(np.arange(problem.size) == row, 0, problem.sample_weight))
+    return problem._reweighted(np.where(np.arange(problem.size) == row, 0, problem.sample_weight))
 
 
 @contextmanager

@@ -10,9 +10,9 @@ from scipy import sparse
 
 from svmqp import losses, problems
 from svmqp.inputs import Array, Data, Floats, Indices, Matrix
-from svmqp.migration import public
 from svmqp.problems import Classification, Problem
 from svmqp.problems.formulation import Primal
+from svmqp.runtime.saving import public
 
 
 def with_constant(X: Matrix, constant: float) -> Matrix:

@@ -6,27 +6,28 @@ import time
 from dataclasses import dataclass, field
 from functools import cached_property
 from numbers import Real
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
-from svmqp.analysis.path_pivoting import TIE
-from svmqp.analysis.path_tracing import PATH_ROWS, Trace, trace
+from svmqp.analysis.path_tracing import PATH_ROWS, TIE, Trace, trace
+from svmqp.analysis.reports import table_of
 from svmqp.errors import InputError, NotCertifiedError, TooLargeError
 from svmqp.inputs import Floats, as_number, as_time_limit, frozen
 from svmqp.losses import Hinge
-from svmqp.migration import public
 from svmqp.pipeline import solve
+from svmqp.pipeline.advice import remedy_for_rounding
 from svmqp.pipeline.answer import ReadOnly, require_linear
 from svmqp.pipeline.finishing import finish
 from svmqp.pipeline.solution import Raw, Solution
 from svmqp.problems import Classification, HardMargin, Problem, SoftMargin
-from svmqp.qp.attempt import Attempt
+from svmqp.problems.lineage import require_stock
 from svmqp.qp.certificate import TOLERANCE
 from svmqp.qp.dual import Category
 from svmqp.qp.iterate import Iterate, iterate_at
 from svmqp.runtime import Budget, own_threads
-from svmqp.solvers.declared import hand_over
+from svmqp.runtime.saving import public
+from svmqp.solvers.attempt import Attempt
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -99,12 +100,13 @@ class RegularizationPath(ReadOnly):
     @cached_property
     def b(self) -> Floats:
         """The midpoint of `b_interval`."""
-        return frozen((self.b_interval[:, 0] + self.b_interval[:, 1]) / 2)
+        return frozen(np.asarray(self.b_interval.mean(axis=1)))
 
     @cached_property
     def events(self) -> tuple[Event, ...]:
         """Every change of category, in order of C and then of row."""
-        names, rows = list(Category), self.problem.standard_dual.rows
+        names = list(Category)
+        rows = self.problem.standard_dual.rows
         codes = np.int8(1) - self.trace.is_zero + self.trace.is_bounded
         return tuple(
             Event(float(self.C[k + 1]), int(rows[j]), names[codes[k, j]], names[codes[k + 1, j]])
@@ -119,34 +121,33 @@ class RegularizationPath(ReadOnly):
 
     def to_frame(self) -> pd.DataFrame:
         """The events as a table with the columns C, row, from and to."""
-        import pandas as pd
-
         rows = [(event.C, event.row, event.before.value, event.after.value) for event in self.events]
-        return pd.DataFrame(rows, columns=["C", "row", "from", "to"])
+        return table_of(rows, columns=["C", "row", "from", "to"])
 
     def at(self, C: float) -> Solution:
         """The certified solution at C; `math.inf` gives the hard margin. Its `raw` is the path's own value."""
-        began, C = time.perf_counter(), _as_C(C, "C")
-        is_settled = self.hard_margin_from is not None
-        if self.C_max < C and not is_settled:
+        began = time.perf_counter()
+        C = _as_C(C, "C")
+        if self.hard_margin_from is None and self.C_max < C:
             raise InputError(
                 f"the path ends at C = {self.C_max:g}, so it has no value at C = {C:g}. Raise C_max, or call solve."
             )
-        if np.inf == C and not is_settled:
+        if self.hard_margin_from is None and np.inf == C:
             raise InputError("the path never reaches a hard margin, as the classes overlap. Give a finite C.")
         problem: Problem = recast(self.problem, HardMargin) if np.inf == C else self.problem.with_C(C)
         with own_threads(), np.errstate(all="ignore"):
-            point, b = self._read(problem, min(C, self.C[-1]) if is_settled else C)
+            point, b = self._read(problem, C if self.hard_margin_from is None else min(C, self.C[-1]))
             objective = float(np.abs(point.beta).sum()) - point.squared_norm() / 2
-            passed, seconds = int(np.searchsorted(self.breakpoints, C)), time.perf_counter() - began
-            attempt = Attempt(
-                "optimal", objective, point.dual.by_row(point.beta), point.weights, point.values, b, 0, passed, seconds
-            )
-            solution = _finished(problem, point, attempt)
+            answer = objective, point.dual.by_row(point.beta), point.weights, point.values, b, 0
+            attempt = Attempt("optimal", *answer, int(self.breakpoints.searchsorted(C)), time.perf_counter() - began)
+            point.recentre()
+            # Polish might move the point to another optimal α, so it is left as it is if that is certified.
+            solution = Solution.of(problem, point, "path", Raw.of(problem, attempt), "path")
+            if not (solution.certificate.optimal and solution.certificate.rounding <= TOLERANCE):
+                solution = finish(problem, "path", attempt, Budget())
         if not solution.certificate.optimal:
             raise NotCertifiedError(
-                f"float64 cannot certify the path at C = {C:g}: rounding alone could explain "
-                f"{solution.certificate.rounding:.1e}. Standardise the features, or lower C. "
+                f"float64 cannot certify the path at C = {C:g}. {remedy_for_rounding(problem)} "
                 "The best answer so far is in error.solution.",
                 solution,
             )
@@ -154,7 +155,8 @@ class RegularizationPath(ReadOnly):
 
     def _read(self, problem: Problem, C: float) -> tuple[Iterate, float]:
         """The standard dual's iterate and offset at C, by interpolation."""
-        trace, dual = self.trace, problem.standard_dual
+        trace = self.trace
+        dual = problem.standard_dual
         k = int(np.searchsorted(self.breakpoints, C))
         share = (C - self.C[k]) / (self.C[k + 1] - self.C[k])
         # A breakpoint such as 1/3 is known only to rounding, and must still give the categories that hold at it.
@@ -166,7 +168,8 @@ class RegularizationPath(ReadOnly):
             return result
 
         alpha = between(trace.alpha)
-        caps, weights = dual.upper - dual.lower, self.problem.sample_weight[dual.rows]
+        caps = dual.upper - dual.lower
+        weights = self.problem.sample_weight[dual.rows]
         is_bounded = (trace.is_bounded[k] | (is_knot & (alpha == self.C[knot] * weights))) & (caps < np.inf)
         iterate = iterate_at(dual, dual.target * np.where(is_bounded, caps, alpha.clip(0, caps)))
         if trace.w is not None:
@@ -196,11 +199,11 @@ def regularization_path(
     _check(problem)
     end = np.inf if C_max is None else _as_C(C_max, "C_max")
     with Budget(as_time_limit(time_limit)) as budget, own_threads(), np.errstate(all="ignore"):
-        problem.require_definite()
+        problem._require_definite()
         if isinstance(problem, HardMargin) and end == np.inf:
             solve(problem, time_limit=time_limit)  # raises with a witness if there is no hard margin to end at
         unit = problem.with_C(1.0) if isinstance(problem, SoftMargin) else recast(problem, SoftMargin)
-        traced = trace(unit, end, budget)
+        traced = trace(unit.standard_dual, end, budget)
     if traced.end < end < np.inf:
         raise InputError(
             f"float64 can follow this path only up to C = {traced.end:.3g}, short of C_max = {end:g}. "
@@ -209,20 +212,10 @@ def regularization_path(
     return RegularizationPath(unit, traced)
 
 
-def _finished(problem: Problem, iterate: Iterate, attempt: Attempt) -> Solution:
-    """The iterate as it is, if that is certified: polish might move it to another optimal α."""
-    iterate.recentre()
-    solution = Solution.of(problem, iterate, "path", Raw.of(problem, attempt), "path")
-    certificate, budget = solution.certificate, Budget()
-    if certificate.optimal and certificate.rounding <= TOLERANCE:
-        return solution
-    return finish(problem, "path", hand_over(problem, attempt, budget), budget)
-
-
-def _check(problem: Any) -> None:
+def _check(problem: object) -> None:
     if not isinstance(problem, HardMargin | SoftMargin):
         raise InputError(f"regularization_path needs a SoftMargin or a HardMargin, but got {type(problem).__name__}.")
-    problem.require_stock("regularization_path")
+    require_stock(problem, "regularization_path")
     if isinstance(problem, SoftMargin) and problem.loss_function != Hinge():
         raise InputError(
             f"the path is followed only for the hinge, and this loss is {problem.loss_function!r}. With a curved one, "
@@ -238,17 +231,13 @@ def _check(problem: Any) -> None:
         )
 
 
-def _as_C(value: Any, name: str) -> float:
+def _as_C(value: object, name: str) -> float:
     return np.inf if isinstance(value, Real) and value == np.inf else as_number(value, name, positive=True)
 
 
 def recast(problem: Classification, model: type[Margin]) -> Margin:
     """Another model on the same data, kernel and weights."""
     result = model(
-        problem.X,
-        problem.y,
-        kernel=problem.kernel,
-        sample_weight=problem.sample_weight,
-        positive=problem.classes.tolist()[1],
+        problem.X, problem.y, kernel=problem.kernel, sample_weight=problem.sample_weight, positive=problem.classes[1]
     )
-    return result.altered(feature_names=problem.feature_names, source_gram=problem.source_gram, gram=problem.gram)
+    return result._remade(feature_names=problem.feature_names, source_gram=problem.source_gram, gram=problem.gram)

@@ -17,8 +17,9 @@ from svmqp.pipeline import solve
 from svmqp.pipeline.engines import engine_for
 from svmqp.pipeline.solution import Solution
 from svmqp.problems import Classification, Problem, Regression
-from svmqp.problems.classification import Labelled
+from svmqp.problems.families import Labelled
 from svmqp.problems.formulation import Formulation
+from svmqp.problems.lineage import states_own_dual
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,7 +101,7 @@ def rebuilt(problem: Problem, rows: Indices, **changes: Any) -> Problem:
 
     Each argument of the class is read from the attribute of that name, and cut to the rows if it has one entry a row.
     """
-    kind, kernel = type(problem), changes.pop("kernel", problem.given_kernel)
+    kind, kernel = type(problem), changes.pop("kernel", problem._given_kernel)
     known = {"X": Fold(rows, rows).points(problem.X, kernel.takes_gram, rows), "kernel": kernel, **changes}
     if isinstance(problem, Classification):
         known["positive"] = problem.classes[1]
@@ -113,7 +114,7 @@ def rebuilt(problem: Problem, rows: Indices, **changes: Any) -> Problem:
         result = kind(**arguments)
     for name, value in arguments.items():
         if name != "positive" and not _is_same(
-            result.given_kernel if name == "kernel" else getattr(result, name), value
+            result._given_kernel if name == "kernel" else getattr(result, name), value
         ):
             raise _not_rebuilt(kind, f"it changes its argument {name!r}")
     return result
@@ -130,7 +131,7 @@ def _on_rows(value: Any, problem: Problem, rows: Indices) -> Any:
 def is_stock(problem: Problem) -> bool:
     """Whether it has a standard dual, and derives nothing from its data or C that a subclass has added."""
     return (
-        problem.is_standard and not problem.states_own_dual and type(problem).__init__.__module__.startswith("svmqp.")
+        problem.is_standard and not states_own_dual(problem) and type(problem).__init__.__module__.startswith("svmqp.")
     )
 
 

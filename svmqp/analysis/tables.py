@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 
 from svmqp.inputs import Data
-from svmqp.migration import public
 from svmqp.qp.dual import CATEGORY_NAMES
+from svmqp.runtime.saving import public
 
 # A spreadsheet runs a cell that begins with one of these as a formula, unless it is a plain number.
 FORMULA_START = re.compile(r"^(?=\s*[=+\-@])(?! *[+-]([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)? *\Z)")
@@ -58,10 +58,9 @@ WHOLE = {*ROUTE, "objective", "status", "certified", "raw_objective", "gap", "fi
 DIGITS = {"seconds": 2, "gap": 2, "margin_width": 3}
 SOLVER_NAMES: dict[object, str] = {"clarabel": "Clarabel", "osqp": "OSQP", "smo": "SMO", "newton": "Newton"}
 MISSING = "---"
-# An article's line holds about this many characters of a table, of which the gap beside a column takes some.
-LINE, GAP, NARROWEST = 66, 2.5, 18
-# The mean width of a character.
-EMS = 0.5
+# An article's line holds about this many characters. A column of figures takes at most the first share of it, and a
+# model's name gets at least the second.
+LINE, COLUMN_SHARE, NARROWEST = 66, 0.18, 0.29
 
 
 def latex_text(text: str) -> str:
@@ -131,8 +130,8 @@ class ComparisonTable(Table):
         if routes:
             _head_groups(cells)
         elif "problem" in cells:
-            widths = [max(map(_width, [_heading(name), *cells[name]])) + GAP for name in cells if name != "problem"]
-            cells["problem"] = [_wrapped(model, max(LINE - sum(widths), NARROWEST)) for model in cells["problem"]]
+            share = max(1 - COLUMN_SHARE * (len(cells) - 1), NARROWEST)
+            cells["problem"] = [_wrapped(model, share) for model in cells["problem"]]
         layout = "".join("r" if table[name].dtype.kind in "iuf" else "l" for name in cells)
         frame = pd.DataFrame(cells).rename(columns=_heading)
         return frame.to_latex(
@@ -161,16 +160,12 @@ def _head_groups(cells: dict[str, list[str]]) -> None:
     for row, model in enumerate(models):
         first[row] = rf"\quad {first[row]}"
         if not row or model != models[row - 1]:
-            heading = rf"\multicolumn{{{len(cells)}}}{{@{{}}l@{{}}}}{{{_wrapped(model, LINE - GAP * 3)}}} \\"
+            heading = rf"\multicolumn{{{len(cells)}}}{{@{{}}l@{{}}}}{{{_wrapped(model, 0.9)}}} \\"
             first[row] = "\\addlinespace\n" * bool(row) + f"{heading}\n{first[row]}"
 
 
-def _wrapped(text: str, room: float) -> str:
-    if _width(text) <= room:
+def _wrapped(text: str, share: float) -> str:
+    """Text that takes at most this share of the line."""
+    if len(text) <= share * LINE:
         return text
-    return rf"\parbox[t]{{{room * EMS:.1f}em}}{{\raggedright\strut {text}\strut}}".replace("(", r"\allowbreak(")
-
-
-def _width(cell: str) -> int:
-    """About how many characters a cell prints."""
-    return len(re.sub(r"[${}^]", "", re.sub(r"\\[a-zA-Z]+", "x", cell)))
+    return rf"\parbox[t]{{{share:.2f}\linewidth}}{{\raggedright\strut {text}\strut}}".replace("(", r"\allowbreak(")

@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
+from sklearn.datasets import load_breast_cancer
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -156,3 +157,20 @@ def test_no_verdict_is_optimal_beside_predictions_that_differ():
     assert report.verdict == "NOT optimal" and "does not predict as the optimum does" in repr(report)
     many = audited(estimators.SVC(), X, np.digitize(X[:, 0], [0, 1]))
     assert (many.verdict, replace(many, prediction_differences=np.array([3])).verdict) == ("optimal", "NOT optimal")
+
+
+def cancer_in_float32():
+    X, y = load_breast_cancer(return_X_y=True)
+    return X.astype(np.float32) @ X.astype(np.float32).T, y
+
+
+def test_a_model_whose_kernel_was_repaired_predicts_as_its_optimum_does():
+    report = audited(estimators.SVC(kernel="precomputed", C=10), *cancer_in_float32())
+    assert (report.verdict, list(report.prediction_differences)) == ("optimal", [])
+
+
+def test_a_model_that_float64_cannot_sum_is_optimal_by_its_own_function():
+    years = np.arange(1950.0, 2020)[:, None]
+    labels = np.sin((years[:, 0] - 1950) / 12) + 0.2 * np.random.default_rng(0).normal(size=70) > 0
+    report = audited(estimators.SVC(kernel="poly", gamma="auto", coef0=1), years, labels)
+    assert (report.verdict, list(report.prediction_differences)) == ("optimal", [])

@@ -20,7 +20,7 @@ from svmqp.inputs import Data, as_time_limit
 from svmqp.pipeline import solve
 from svmqp.pipeline.extended import declaration_of
 from svmqp.problems import Problem
-from svmqp.problems.lineage import added_fields
+from svmqp.problems.lineage import added_fields, as_stock, overrides
 from svmqp.runtime import Budget, own_threads
 
 if TYPE_CHECKING:
@@ -108,7 +108,7 @@ def _check_alone(problem: Problem | Declared, solver: str, budget: Budget, progr
     if type(problem).dual is Problem.dual:
         return check_declared(declaration_of(problem), solver, budget)
     # With only one declaration rewritten, the other is the stock model's, and so is the optimum that both must have.
-    stock = problem.as_stock() if problem.overrides in ({"primal"}, {"dual"}) else None
+    stock = as_stock(problem) if overrides(problem) in ({"primal"}, {"dual"}) else None
     if stock and not added_fields(problem) and not fits_whole(problem):
         return check_stock(stock, solver, budget, progress, type(problem))
     return check_model(problem, solver, budget, has_stock_w=stock is not None)

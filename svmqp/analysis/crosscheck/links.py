@@ -9,10 +9,8 @@ from typing import TYPE_CHECKING, TypeAlias
 import numpy as np
 from scipy import sparse
 
-from svmqp.cones.compiling import Compiled, ConicRun
-from svmqp.cones.expressions import value_at
-from svmqp.cones.multipliers import Placement, flattened, placements
-from svmqp.cones.naming import entry, written
+from svmqp.cones.compiling import Compiled, ConicRun, Placement, flattened, placements
+from svmqp.cones.expressions import entry, value_at, written
 from svmqp.errors import InputError
 from svmqp.inputs import Data, Floats
 

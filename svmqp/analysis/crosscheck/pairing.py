@@ -22,22 +22,20 @@ from svmqp.analysis.crosscheck.report import (
 )
 from svmqp.analysis.crosscheck.survey import SAME_FACTOR, Survey, common_factor
 from svmqp.cones.answering import ConicAnswer, answer
-from svmqp.cones.dualizing import LagrangeDual, lagrange_dual
-from svmqp.cones.lagrangian import Lagrangian
-from svmqp.cones.multipliers import placements
-from svmqp.cones.naming import written
+from svmqp.cones.compiling import placements
+from svmqp.cones.dualizing import LagrangeDual, Lagrangian, lagrange_dual
+from svmqp.cones.expressions import written
 from svmqp.cones.program import typical_size
-from svmqp.cones.terms import Terms
 from svmqp.errors import InputError
 from svmqp.gram.operator import ROUNDING
 from svmqp.inputs import Floats
 from svmqp.pipeline import solve
-from svmqp.pipeline.dualizing import cvxpy_of
 from svmqp.pipeline.extended import declaration_of, solution_of
-from svmqp.pipeline.plain import PlainSolution
+from svmqp.pipeline.plain import PlainSolution, cvxpy_of
 from svmqp.pipeline.solution import Solution
 from svmqp.problems import Problem, Regression
 from svmqp.problems.formulation import Dual, Formulation, Primal
+from svmqp.problems.lineage import has_dual
 from svmqp.runtime import Budget
 
 if TYPE_CHECKING:
@@ -71,11 +69,11 @@ def check_model(problem: Problem, solver: str, budget: Budget, has_stock_w: bool
     # The stock rule reads b from the balance's multiplier, so there its sign is not free.
     pairing.against(dual.cvxpy, links, either_sign=not has_stock_w)
     if has_stock_w and pairing.is_certified:
-        ours, theirs = primal.read(pairing.primal.final), dual.read(pairing.dual.final)
+        ours, theirs = primal._read(pairing.primal.final), dual._read(pairing.dual.final)
         sizes = abs(problem.features)
         terms = sizes @ (np.abs(theirs.coef) @ sizes)
-        pairing.compare_values("w·φ(x)", ours.values, theirs.values, terms, problem.margin_unit or typical_size(terms))
-    if pairing.slips and not problem.has_dual:
+        pairing.compare_values("w·φ(x)", ours.values, theirs.values, terms, problem._margin_unit or typical_size(terms))
+    if pairing.slips and not has_dual(problem):
         pairing.notes.append(
             f"{type(problem).__name__} overrides primal() and inherits dual(). If it is meant to be another model, "
             "write its dual(), or cross-check its primal() alone."
@@ -93,7 +91,7 @@ def _known_links(primal: Declared, dual: Declared) -> dict[cp.Constraint, cp.Exp
 
 def _has_alpha_of(dual: Dual, primal: Primal) -> bool:
     """A regression dual in α − α* alone has no variable for either side of the tube, nor for |r| ≤ ε."""
-    if not (primal.has_row_margins and dual.has_row_margins):
+    if not (primal._has_row_margins and dual._has_row_margins):
         return False
     if primal.margin_star is not None:
         return dual.alpha_star is not None
@@ -173,7 +171,7 @@ class Pairing:
         theirs = -sense * _minimum(dual) + 0.0
         error = np.inf if primal.proved or dual.proved else np.nan
         if self.is_certified:
-            size = max(_objective_size(primal), _objective_size(dual))
+            size = max(primal.found.terms.objective_size, dual.found.terms.objective_size)
             error = abs(ours - theirs) / size
             if error > OBJECTIVE_TOLERANCE + self._doubt / size:
                 self._slip("optimum", f"the primal's optimum is {ours:.10g}, but your dual's is {theirs:.10g}.")
@@ -189,7 +187,7 @@ class Pairing:
 
     @property
     def _doubt(self) -> float:
-        return sum(doubt_of(side.compiled.program, side.found) for side in (self.primal, self.dual))
+        return doubt_of(self.primal.certificate) + doubt_of(self.dual.certificate)
 
     def _probe(self, links: list[Link]) -> None:
         if self.primal.proved or self.dual.proved == "infeasible" or not self.primal.found.pair.is_finite:
@@ -281,7 +279,7 @@ class Pairing:
         z = (link.place.to_z @ value)[link.place.rows]
         if not np.allclose(lagrangian.priced.cones.project_dual(z), z, 0, OBJECTIVE_TOLERANCE * np.abs(z).max()):
             return False
-        size = _objective_size(solved)
+        size = solved.found.terms.objective_size
         minimum = Certified(self.budget).minimum(lagrangian.at(z), typical_size(pair.x), size)
         return bool(_minimum(solved) - minimum.value <= OBJECTIVE_TOLERANCE * size + minimum.doubt + self._doubt)
 
@@ -292,7 +290,9 @@ class Pairing:
         """
         self.matches.append(match := _vector_match(name, ours, theirs, unit))
         sure = np.where(np.abs(ours - theirs) > SAFETY * ROUNDING * terms, theirs, ours)
-        allowed = SOLUTION_TOLERANCE + np.sqrt(self._doubt / _objective_size(self.primal)) / SOLUTION_TOLERANCE
+        allowed = (
+            SOLUTION_TOLERANCE + np.sqrt(self._doubt / self.primal.found.terms.objective_size) / SOLUTION_TOLERANCE
+        )
         if _vector_match(name, ours, sure, unit).error > allowed and not self.slips:
             message = f"{name} is {match.primal:.6g} at one row by the primal, but {match.dual:.6g} by the dual."
             self._slip("multiplier", message)
@@ -321,10 +321,6 @@ def _minimum(solved: ConicAnswer) -> float:
     if solved.proved:
         return np.inf if solved.proved == "infeasible" else -np.inf
     return solved.compiled.sense * solved.final.objective
-
-
-def _objective_size(solved: ConicAnswer) -> float:
-    return Terms(solved.compiled.program, solved.found.pair).objective_size
 
 
 def _vector_match(name: str, ours: Floats, theirs: Floats, unit: float) -> Match:

@@ -21,26 +21,21 @@ import numpy as np
 from svmqp.analysis.crosscheck.links import Link, Links, links_of
 from svmqp.analysis.crosscheck.report import OBJECTIVE_TOLERANCE, Slip
 from svmqp.cones import clarabel_adapter
-from svmqp.cones.answering import ConicAnswer
-from svmqp.cones.compiling import Compiled
-from svmqp.cones.dualizing import Blocks, fill_dual_cone, lagrange_dual
-from svmqp.cones.lagrangian import Lagrangian, LinkedDual
-from svmqp.cones.multipliers import placements
-from svmqp.cones.naming import entry, written
+from svmqp.cones.answering import TRIES, ConicAnswer, Found, search
+from svmqp.cones.compiling import Compiled, placements
+from svmqp.cones.dualizing import Blocks, Lagrangian, LinkedDual, fill_dual_cone, lagrange_dual
+from svmqp.cones.expressions import entry, written
 from svmqp.cones.program import Claim, ConeProgram, Pair, Scaling, typical_size
-from svmqp.cones.search import Found, search
-from svmqp.cones.terms import Terms, ordinary_sum
+from svmqp.cones.terms import ordinary_sum
 from svmqp.inputs import Floats
-from svmqp.qp.certificate import TOLERANCE
+from svmqp.qp.certificate import TOLERANCE, Certificate
 from svmqp.runtime import Budget
 
 if TYPE_CHECKING:
     import cvxpy as cp
 
-# A certificate's `rounding` is a first-order estimate. A difference must be this many times larger to prove anything.
+# A cone program's bounds are first-order estimates. A difference must be this many times larger to prove anything.
 SAFETY = 100
-# There are many probes, so as a rule a certification tries only this many units and dampings.
-TRIES = 2
 # On the boundary of its domain g may have no minimiser, so each point is moved this share of the way to the centre.
 INWARD = 1e-3
 # A multiplier is outside a set if it misses by this share of its size: far more than a certified answer can.
@@ -104,14 +99,12 @@ class Certified(Unproved):
             return Minimum(found.pair, -np.inf)
         if found.proved or not found.certificate.optimal:
             raise UnsettledError
-        return Minimum(found.pair, found.certificate.primal_objective, doubt_of(program, found))
+        return Minimum(found.pair, found.terms.optimal_value[0], doubt_of(found.certificate))
 
 
-def doubt_of(program: ConeProgram, found: Found) -> float:
+def doubt_of(certificate: Certificate) -> float:
     """How far a certified objective may be from the optimum."""
-    certificate = found.certificate
-    noise = certificate.rounding * Terms(program, found.pair).objective_size + np.spacing(abs(program.offset))
-    return float(certificate.primal_objective - certificate.dual_objective + SAFETY * noise)
+    return SAFETY * (certificate.primal_objective - certificate.dual_objective)
 
 
 @dataclass(frozen=True, eq=False)
@@ -146,7 +139,7 @@ class Prober:
         self.units = np.maximum(sizes, OUTSIDE * overall)[self.links.owners]
         self.z_unit = float(np.median(self.units))
         self.x_unit = typical_size(pair.x)
-        terms = Terms(primal.compiled.program, pair)
+        terms = primal.found.terms
         size = min(terms.objective_size, terms.ordinary_objective)
         self.value_unit = size if size > np.finfo(float).tiny else 1.0
         self.centre = cache(lambda side: side.z(Unproved(budget).point(side.feasible_set(), self.z_unit)))
@@ -157,17 +150,16 @@ class Prober:
         given = {link.place.constraint: dual.multipliers[link.place.constraint] for link in self.links.each}
         return LinkedDual.of(dual.cvxpy, Links(self.compiled, links_of(self.compiled, dual.cvxpy, given)).expression)
 
+    def _nearest(self, side: LinkedDual, point: Floats, solver: Unproved) -> Floats:
+        return side.z(solver.point(side.nearest(point, self.units), self.z_unit))
+
     def _inside(self, side: LinkedDual, point: Floats, solver: Unproved) -> Floats:
         """The allowed z nearest the point, moved a little towards the centre."""
-
-        def nearest(z: Floats) -> Floats:
-            return side.z(solver.point(side.nearest(z, self.units), self.z_unit))
-
-        z = nearest(point)
+        z = self._nearest(side, point, solver)
         inward = self.centre(side) - z
         z = z + INWARD * inward / max(1, np.abs(inward / (self.units + np.abs(z).max())).max())
         # The centre is feasible only to the solver's tolerance.
-        return nearest(z) if isinstance(solver, Certified) else z
+        return self._nearest(side, z, solver) if isinstance(solver, Certified) else z
 
     def _scales(self, z: Floats) -> Floats:
         return np.asarray(self.units + np.abs(z) + OUTSIDE * np.abs(z).max())
@@ -208,14 +200,11 @@ class Prober:
         # A variable that measures a miss is about as large as the others, in units that are at most 1.
         unit = self._scales(z).max()
         units = self._scales(z) / unit
-        nearest = self.claimed.distance(z, units)
-        distance = solver.minimum(nearest, unit, unit)
-        if distance.value <= OUTSIDE * unit:
-            return Probe()
+        distances = np.abs(z - self._nearest(self.claimed, z, Unproved(solver.budget))) / self._scales(z)
         equivalence = self._equivalence(z, units, self.dual.constraints)
         miss = solver.minimum(equivalence.program, unit, unit)
         if miss.value <= OUTSIDE * unit:
-            return Probe(is_excused=distance.value > INWARD * unit)
+            return Probe(is_excused=distances.max() > INWARD)
         if solver.minimum(self.lagrangian.at(z), self.x_unit, self.value_unit).value == -np.inf:
             raise UnsettledError  # rounding has let z out of the true dual's set
         # The first suspect that excludes z by itself is named, or else all of them.
@@ -226,10 +215,9 @@ class Prober:
                 if Unproved(solver.budget).minimum(program, unit, unit).value > OUTSIDE * unit:
                     culprits = alone
                     break
-        blame = distance.pair.z[nearest.cones.zero :][: 2 * len(z)].reshape(2, -1).sum(axis=0)
         culprit = " with ".join(map(written, culprits[:LISTED])) or "a variable's attribute or the objective's domain"
         message = (
-            f"the Lagrangian is bounded at {self._told(z, blame)}, which your dual excludes by {culprit}: "
+            f"the Lagrangian is bounded at {self._told(z, distances)}, which your dual excludes by {culprit}: "
             "that is extra, or too tight."
         )
         return Probe(Slip("extra constraint", message), miss.value / unit)

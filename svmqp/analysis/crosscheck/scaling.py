@@ -12,8 +12,8 @@ from svmqp.errors import name_rows
 from svmqp.inputs import Floats, Indices
 from svmqp.kernels import RBF, Linear
 from svmqp.problems import Problem
+from svmqp.problems.families import Regression
 from svmqp.problems.penalised import Penalised
-from svmqp.problems.regression import Regression
 
 # A column is large past this, and a row's target or weight is wild past WILD times the typical one.
 LARGE, WILD = 100.0, 1e4

@@ -32,6 +32,7 @@ from svmqp.pipeline.declared import attempt_declared
 from svmqp.pipeline.solution import Raw, Solution
 from svmqp.problems import Problem
 from svmqp.problems.formulation import Formulation
+from svmqp.problems.lineage import as_model
 from svmqp.runtime import Budget
 
 # A solver that ends in one of these has made a claim, which is then right or wrong.
@@ -107,7 +108,7 @@ def check_stock(
     cause = "A solver stopped short of the certified optimum."
     if primal.raw.status in CONCLUSIVE and dual.raw.status in CONCLUSIVE:
         stage = budget.at_most(EXAMINING * (1 + primal.raw.seconds + dual.raw.seconds))
-        if slips := _slips(small, small.as_model(model or type(problem)), stage):
+        if slips := _slips(small, as_model(small, model or type(problem)), stage):
             return replace(report, verdict="disagree", slips=slips, notes=(*(slip.sentence for slip in slips), *notes))
         cause = "A solver missed the certified optimum, but no fault was found in the declarations."
     scaling = diagnose(problem)
@@ -166,7 +167,7 @@ def _errors(optimum: Solution, raw: Raw) -> tuple[float, float, float, float]:
         width = raw.width / optimum.scale
         outside = [min(low, -play) - shift, shift - max(high, play), least - width, width - most, 0]
     sizes = np.abs(optimum.dual_coef)
-    alpha_unit = typical_size(sizes, typical_size(optimum.problem.caps))
+    alpha_unit = typical_size(sizes, typical_size(optimum.problem._caps))
     return (
         _objective_error(optimum, raw.objective),
         np.max(np.abs(differences - shift) / np.maximum(distances, unit)),
@@ -177,7 +178,7 @@ def _errors(optimum: Solution, raw: Raw) -> tuple[float, float, float, float]:
 
 def _objective_error(optimum: Solution, objective: float) -> float:
     """An optimum of 0 has no size, so it takes the price of missing the margin at one row."""
-    size = abs(optimum.objective) or _margin(optimum) * typical_size(optimum.problem.caps)
+    size = abs(optimum.objective) or _margin(optimum) * typical_size(optimum.problem._caps)
     return abs(objective - optimum.objective) / (size or 1.0)
 
 

@@ -14,8 +14,7 @@ from svmqp.analysis.crosscheck.links import Link, is_equation
 from svmqp.analysis.crosscheck.probing import LISTED, Certified, Probe, Prober, Unproved, UnsettledError
 from svmqp.analysis.crosscheck.report import SOLUTION_TOLERANCE, Slip
 from svmqp.cones.answering import ConicAnswer
-from svmqp.cones.expressions import value_at
-from svmqp.cones.naming import written
+from svmqp.cones.expressions import value_at, written
 from svmqp.cones.program import Pair, typical_size
 from svmqp.inputs import Floats, Matrix
 from svmqp.runtime import Budget

@@ -13,7 +13,7 @@ import numpy as np
 from svmqp.errors import InputError, name_rows
 from svmqp.gram.rows import squared_norms
 from svmqp.inputs import Array, Data, Floats, Indices, Mask, one_per_row
-from svmqp.kernels import RBF, Linear, Polynomial
+from svmqp.kernels import RBF
 from svmqp.pipeline.solution import Solution
 from svmqp.problems import Classification, HardMargin, NuClassification, NuRegression, Problem, Regression
 from svmqp.problems.formulation import Formulation
@@ -161,14 +161,8 @@ def _violation(problem: Problem, dual_coef: Floats, may_rise: Mask, decision: Fl
 def _libsvm_noise(problem: Problem, dual_coef: Floats, decision: Floats) -> float:
     """The error in LIBSVM's own view of f. It does not centre the data, so this grows away from the origin."""
     kernel = problem.kernel
-    squares = squared_norms(problem.X)
+    lengths = np.maximum(problem.source_gram.magnitude, not kernel.is_supplied)
     share = LIBSVM_ROUNDING
-    if isinstance(kernel, Linear):
-        lengths = np.sqrt(squares)
-    elif isinstance(kernel, Polynomial):
-        lengths = (float(kernel.gamma) * squares + abs(float(kernel.coef0))) ** (kernel.degree / 2)
-    else:
-        lengths = np.maximum(problem.gram.magnitude, not kernel.is_supplied)
     if isinstance(kernel, RBF):
-        share += np.spacing(float(kernel.gamma) * squares.max())
+        share += np.spacing(float(kernel.gamma) * squared_norms(problem.X).max())
     return float(share * lengths.max() * (lengths @ np.abs(dual_coef)) + 8 * np.spacing(np.abs(decision).max()))

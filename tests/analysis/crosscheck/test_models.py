@@ -57,7 +57,7 @@ class Lasso(SoftMargin):
 
 class Mirrored(SoftMargin):
     def primal(self):
-        return SoftMargin.primal(self.altered(signs=-self.signs))
+        return SoftMargin.primal(self._remade(signs=-self.signs))
 
 
 def test_class_with_only_a_primal_is_held_against_its_lagrange_dual():

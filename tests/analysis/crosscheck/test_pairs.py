@@ -6,6 +6,7 @@ import cvxpy as cp
 import numpy as np
 import pytest
 from pytest import approx
+from sklearn.datasets import load_wine
 
 from svmqp import HardMargin, InputError, NotSeparableError, SoftMargin, cross_check, dualize, kernels
 from svmqp.analysis.crosscheck import survey
@@ -184,3 +185,13 @@ def test_a_bound_that_cuts_off_only_a_corner_is_found(kind, monkeypatch):
     primal = cp.Problem(cp.Minimize(u + cp.sum(xi)), [margin, xi >= 0, u >= 0])
     dual = cp.Problem(cp.Maximize(cp.sum(alpha)), [alpha >= 0, alpha <= 1, *[v @ alpha <= 1] * (not is_needed)])
     assert [slip.kind for slip in cross_check(primal, dual=dual, multipliers={margin: alpha}).slips] == [kind]
+
+
+def test_textbook_dual_on_unscaled_wine_agrees():
+    # Z·Zᵀ has an eigenvalue of −2·10⁻⁹ beside 3·10⁷, which is only rounding.
+    X, y = load_wine(return_X_y=True)
+    X, y = X[::4], np.where(y[::4] == 0, 1, -1)
+    primal, alpha, Z = SoftMargin(X, y).primal(), cp.Variable(len(y)), y[:, None] * X
+    value = cp.Maximize(cp.sum(alpha) - cp.quad_form(alpha, Z @ Z.T) / 2)
+    dual = cp.Problem(value, [alpha >= 0, alpha <= 1, y @ alpha == 0])
+    assert cross_check(primal, dual=dual, multipliers={primal.margin: alpha}).verdict == "agree"

@@ -26,7 +26,7 @@ class WithoutBalance(SoftMargin):
 
 class FlippedSign(SoftMargin):
     def primal(self):
-        return SoftMargin.primal(self.altered(signs=-self.signs))
+        return SoftMargin.primal(self._remade(signs=-self.signs))
 
 
 class HalvedC(SoftMargin):

@@ -28,13 +28,13 @@ from svmqp.errors import InputError, SvmqpError
 from svmqp.inputs import Data, Floats
 from svmqp.kernels import Clipped, Kernel
 from svmqp.kernels.base import short
-from svmqp.migration import public
 from svmqp.pipeline import solve
 from svmqp.pipeline.answer import listing
 from svmqp.pipeline.solution import Solution
 from svmqp.problems import Problem
 from svmqp.problems.formulation import Formulation
 from svmqp.runtime import DEFAULT_MEMORY
+from svmqp.runtime.saving import public
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -130,7 +130,7 @@ def cross_validate(problem: Problem, grid: Grid, folds: list[Fold], workers: Wor
     lines = grid.lines() if is_stock(problem) else [[place] for place in range(len(cells))]
     tasks = []
     for line in lines:
-        kernel = cells[line[0]].get("kernel", problem.given_kernel)
+        kernel = cells[line[0]].get("kernel", problem._given_kernel)
         # One Gram matrix serves all folds, unless the kernel or the model depends on the training rows.
         is_shared = is_stock(problem) and kernel.is_resolved and not isinstance(kernel, Clipped)
         for numbers in workers.shares(len(folds), len(lines)) if is_shared else np.arange(len(folds))[:, None]:
@@ -158,7 +158,7 @@ def _fits(
             try:
                 model, memory = made()
                 if is_shared:  # a row that is held out has no weight, and its f comes with the fit
-                    model = model.reweighted(fold.weights(problem.sample_weight))
+                    model = model._reweighted(fold.weights(problem.sample_weight))
                 model = model if cell is first else model.with_C(cell["C"])
                 solution = refit(model, solution, memory_limit=memory, time_limit=workers.time_limit)
                 if is_shared:
@@ -178,13 +178,13 @@ def _on_all_rows(problem: Problem, changes: dict[str, Data]) -> Problem:
         return problem
     if is_stock(problem) and set(changes) == {"C"}:
         return problem.with_C(changes["C"])
-    return rebuilt(problem, np.arange(problem.size), **changes).altered(feature_names=problem.feature_names)
+    return rebuilt(problem, np.arange(problem.size), **changes)._remade(feature_names=problem.feature_names)
 
 
 def _arguments(problem: Problem, cell: dict[str, Data]) -> dict[str, Data]:
     """A cell as arguments of the model, where γ is part of the kernel."""
     changes = dict(cell)
-    kernel = cell.get("kernel", problem.given_kernel)
+    kernel = cell.get("kernel", problem._given_kernel)
     if not isinstance(kernel, Kernel):
         raise InputError(f"each kernel must be an object from svmqp.kernels, such as RBF(), but one is {kernel!r}.")
     if "gamma" in changes:
