@@ -231,17 +231,26 @@ def audit(
             "a Classifier or Regressor holds the certified optimum itself, so audit has nothing to compare it with. "
             "Read its certificates_, or call cross_check(model, X, y)."
         )
-    if not parts[0].name:
-        return _audit_part(kind, parts[0], predictions, budget)
-    audits = {part.name: _audit_part(kind, part, part.problem.predictions(part.decision), budget) for part in parts}
-    optimal = _optimal_classes(svm, X, parts, audits, predictions)
+    audits = {}
+    functions = {}
+    for part in parts:
+        optimum = solve(part.problem, time_limit=budget.seconds and budget.as_limit(), allow_indefinite=True)
+        decision = optimum.decision_function(part.points(X))
+        if part.problem.intercept:  # of the optimal offsets, the one nearest to the model's is taken
+            decision += np.clip(part.b, *optimum.b_interval) - optimum.b
+        if not part.name:
+            return _audit_part(kind, part, optimum, decision, predictions)
+        audits[part.name] = _audit_part(
+            kind, part, optimum, decision[part.rows], part.problem.predictions(part.decision)
+        )
+        functions[part.column] = decision
+    optimal = _optimal_classes(svm, own_values(svm, X), functions, predictions)
     return ManyClassAudit(kind, audits, np.flatnonzero(predictions != optimal), np.ravel(y), predictions, optimal)
 
 
-def _audit_part(kind: str, part: Part, predictions: Array, budget: Budget) -> Audit:
+def _audit_part(kind: str, part: Part, optimum: Solution, decision: Floats, predictions: Array) -> Audit:
+    """`decision` is the optimum's f at the part's rows, and `predictions` are the model's."""
     problem = part.problem
-    optimum = solve(problem, time_limit=budget.seconds and budget.as_limit(), allow_indefinite=True)
-    decision = _nearest_optimal(optimum.decision, optimum, part.b)
     columns = {"label": getattr(problem, "y", np.ones(problem.size, int))}
     notes = list(part.notes)
     category_differences = None
@@ -300,11 +309,6 @@ def _is_near(values: Floats, optimal: Floats) -> bool:
     return np.allclose(values, optimal, TOLERANCE, TOLERANCE * np.median(np.abs(optimal)))
 
 
-def _nearest_optimal(decision: Floats, optimum: Solution, b: float) -> Floats:
-    """The optimum's f, moved to the optimal offset that is nearest to `b`."""
-    return decision + float(np.clip(b, *optimum.b_interval) - optimum.b) if optimum.problem.intercept else decision
-
-
 def _certify_weights(part: Part, optimum: Solution) -> Certificate:
     """The certificate of the model's w beside the optimum's α. That α is feasible, and its Σαyx is the optimal w."""
     assert part.w is not None
@@ -320,17 +324,12 @@ def _certify_weights(part: Part, optimum: Solution) -> Certificate:
     return certificate.with_violation(Violation("stationarity", (), distance))
 
 
-def _optimal_classes(
-    svm: BaseEstimator, X: Data, parts: list[Part], audits: dict[str, Audit], predictions: Array
-) -> Array:
-    """The class of each row, when each of the model's functions is replaced by the optimal one."""
-    own = own_values(svm, X)
+def _optimal_classes(svm: BaseEstimator, own: Floats, functions: dict[int, Floats], predictions: Array) -> Array:
+    """The class of each row, when the columns of the model's `own` values are replaced by the optimal functions."""
     values = own.copy()
     pairs = ClassPairs(len(svm.classes_), getattr(svm, "_ranks", None)) if is_paired(svm) else None
-    for part in parts:
-        optimum = audits[part.name].optimum
-        decision = _nearest_optimal(optimum.decision_function(part.points(X)), optimum, part.b)
-        np.copyto(values[:, part.column], -decision if pairs else decision, where=np.abs(decision) > TOLERANCE)
+    for column, decision in functions.items():
+        np.copyto(values[:, column], -decision if pairs else decision, where=np.abs(decision) > TOLERANCE)
 
     def winners(values: Floats) -> Indices:
         if pairs and not svm.break_ties:

@@ -6,7 +6,6 @@ import inspect
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -82,7 +81,7 @@ def problem_of(entry: object, caller: str) -> Problem:
     return entry.problem
 
 
-def refit(problem: Problem, start: Solution | None, **limits: Any) -> Solution:
+def refit(problem: Problem, start: Solution | None, **limits: Data) -> Solution:
     """`solve`, from a neighbouring solution if an engine can use one. It certifies whatever a cold solve would."""
     if not problem.is_standard:
         with on_other_rows(problem):
@@ -96,12 +95,13 @@ def refit(problem: Problem, start: Solution | None, **limits: Any) -> Solution:
     return solve(problem, engine_for(problem), **limits)
 
 
-def rebuilt(problem: Problem, rows: Indices, **changes: Any) -> Problem:
+def rebuilt(problem: Problem, rows: Indices, **changes: Data) -> Problem:
     """What the problem's class makes of these rows, so that all it derives from the data is derived from them alone.
 
     Each argument of the class is read from the attribute of that name, and cut to the rows if it has one entry a row.
     """
-    kind, kernel = type(problem), changes.pop("kernel", problem._given_kernel)
+    kind = type(problem)
+    kernel = changes.pop("kernel", problem._given_kernel)
     known = {"X": Fold(rows, rows).points(problem.X, kernel.takes_gram, rows), "kernel": kernel, **changes}
     if isinstance(problem, Classification):
         known["positive"] = problem.classes[1]
@@ -113,14 +113,12 @@ def rebuilt(problem: Problem, rows: Indices, **changes: Any) -> Problem:
     with on_other_rows(problem):
         result = kind(**arguments)
     for name, value in arguments.items():
-        if name != "positive" and not _is_same(
-            result._given_kernel if name == "kernel" else getattr(result, name), value
-        ):
+        if name != "positive" and not _is_same(getattr(result, "_given_kernel" if name == "kernel" else name), value):
             raise _not_rebuilt(kind, f"it changes its argument {name!r}")
     return result
 
 
-def _on_rows(value: Any, problem: Problem, rows: Indices) -> Any:
+def _on_rows(value: Data, problem: Problem, rows: Indices) -> Data:
     shape = getattr(value, "shape", (len(value),) if isinstance(value, list) else ())
     if shape[:1] != (problem.size,):
         return value
@@ -155,19 +153,16 @@ def require_arguments(problem: Problem, names: Iterable[str]) -> None:
 
 def _argument_names(kind: type[Problem]) -> list[str]:
     """Those of the class and, where it passes on **options, of its parents."""
-    names: dict[str, None] = {}
-    for parent in kind.__mro__:
-        if "__init__" in vars(parent):
-            parameters = list(inspect.signature(vars(parent)["__init__"]).parameters.values())[1:]
-            names |= {
-                each.name: None for each in parameters if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
-            }
-            if not any(each.kind is each.VAR_KEYWORD for each in parameters):
-                break
-    return list(names)
+    names = []
+    for parent in (parent for parent in kind.__mro__ if "__init__" in vars(parent)):
+        spec = inspect.getfullargspec(inspect.unwrap(vars(parent)["__init__"]))
+        names += spec.args[1:] + spec.kwonlyargs
+        if not spec.varkw:
+            break
+    return list(dict.fromkeys(names))
 
 
-def _is_same(kept: Any, given: Any) -> bool:
+def _is_same(kept: Data, given: Data) -> bool:
     if sparse.issparse(given):
         return bool(kept.shape == given.shape and not (kept != given).sum())
     return kept is given or np.array_equal(kept, given)

@@ -6,7 +6,7 @@ import math
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import lru_cache, partial
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
@@ -128,27 +128,27 @@ def cross_validate(problem: Problem, grid: Grid, folds: list[Fold], workers: Wor
     cells = [_arguments(problem, cell) for cell in grid.cells]
     # A model of the user's may derive anything from C, so it is made anew for each.
     lines = grid.lines() if is_stock(problem) else [[place] for place in range(len(cells))]
-    tasks = []
-    for line in lines:
-        kernel = cells[line[0]].get("kernel", problem._given_kernel)
-        # One Gram matrix serves all folds, unless the kernel or the model depends on the training rows.
-        is_shared = is_stock(problem) and kernel.is_resolved and not isinstance(kernel, Clipped)
-        for numbers in workers.shares(len(folds), len(lines)) if is_shared else np.arange(len(folds))[:, None]:
-            own = {place: cells[place] for place in line}, {number: folds[number] for number in numbers}
-            tasks.append(partial(_fits, problem, *own, is_shared, workers))
+    tasks = [
+        partial(_fits, problem, {place: cells[place] for place in line}, {k: folds[k] for k in numbers}, workers)
+        for line in lines
+        for numbers in workers.shares(len(folds), len(lines))
+    ]
     return Scoreboard(grid, workers.run(tasks, len(cells) * len(folds), progress))
 
 
 def _fits(
-    problem: Problem, cells: dict[int, dict[str, Data]], folds: dict[int, Fold], is_shared: bool, workers: Workers
+    problem: Problem, cells: dict[int, dict[str, Data]], folds: dict[int, Fold], workers: Workers
 ) -> Iterator[Fit]:
     """Each fold in turn, at each of these cells in turn. They differ only in C."""
     first = next(iter(cells.values()))
+    kernel = first.get("kernel", problem._given_kernel)
+    # One Gram matrix serves all folds, unless it or the model depends on the training rows.
+    may_share = is_stock(problem) and kernel.is_resolved and not isinstance(kernel, Clipped)
 
-    @cache  # without a shared Gram matrix there is only one fold
-    def made() -> tuple[Problem, float]:
-        model = _on_all_rows(problem, first) if is_shared else rebuilt(problem, fold.train, **first)
-        return holding_kernel(model, len(folds) * len(cells), workers.memory)
+    @lru_cache(2 if may_share else 1)
+    def made(fold: Fold | None) -> tuple[Problem, float]:
+        model = rebuilt(problem, fold.train, **first) if fold else _on_all_rows(problem, first)
+        return holding_kernel(model, len(cells) * (1 if fold else len(folds)), workers.memory)
 
     for number, fold in folds.items():
         solution = None
@@ -156,7 +156,8 @@ def _fits(
         for place, cell in cells.items():
             began = time.perf_counter()
             try:
-                model, memory = made()
+                is_shared = may_share and not _is_clipped(made(None)[0])
+                model, memory = made(None if is_shared else fold)
                 if is_shared:  # a row that is held out has no weight, and its f comes with the fit
                     model = model._reweighted(fold.weights(problem.sample_weight))
                 model = model if cell is first else model.with_C(cell["C"])
@@ -171,6 +172,12 @@ def _fits(
             score = problem.score(predictions, labels_of(problem)[fold.test], weights) if weights.any() else math.nan
             support = len(solution.support) if hasattr(solution, "support") else math.nan
             yield Fit(place, number, time.perf_counter() - began, score, solution.certificate.gap, support)
+
+
+def _is_clipped(problem: Problem) -> bool:
+    """Whether its Gram matrix was repaired, as one that was rounded to float32 may be."""
+    definiteness = problem.gram.definiteness
+    return bool(definiteness.note) and not definiteness.is_assumed
 
 
 def _on_all_rows(problem: Problem, changes: dict[str, Data]) -> Problem:

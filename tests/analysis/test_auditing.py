@@ -159,13 +159,14 @@ def test_no_verdict_is_optimal_beside_predictions_that_differ():
     assert (many.verdict, replace(many, prediction_differences=np.array([3])).verdict) == ("optimal", "NOT optimal")
 
 
-def cancer_in_float32():
+@pytest.mark.parametrize("form", ["symmetric", "unsymmetric", "function"])
+def test_a_model_whose_kernel_was_repaired_predicts_as_its_optimum_does(form):
     X, y = load_breast_cancer(return_X_y=True)
-    return X.astype(np.float32) @ X.astype(np.float32).T, y
-
-
-def test_a_model_whose_kernel_was_repaired_predicts_as_its_optimum_does():
-    report = audited(estimators.SVC(kernel="precomputed", C=10), *cancer_in_float32())
+    X = X.astype(np.float32)
+    data = {"symmetric": X @ X.T, "unsymmetric": X @ X.copy().T, "function": X}[form]
+    report = audited(
+        estimators.SVC(kernel=(lambda A, B: A @ B.T) if form == "function" else "precomputed", C=10), data, y
+    )
     assert (report.verdict, list(report.prediction_differences)) == ("optimal", [])
 
 

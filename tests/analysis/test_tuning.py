@@ -91,12 +91,8 @@ def test_a_cell_that_fails_is_recorded_and_the_rest_are_kept():
     assert "infeasible" in result.table.error[0]
     assert np.isnan(result.table.score[0])
     assert list(result.scores[1]) == refitted(lambda X, y: svmqp.NuClassification(X, y, kernel=kernels.RBF(0.5)))
-    beyond = tune(
-        SoftMargin(np.vstack([X, X + 1e-9]), np.r_[Y, Y[::-1]], kernel=kernels.RBF(1)),
-        C=[1, 1e18],
-        cv=KFold(2, shuffle=True, random_state=0),
-    )
-    assert [error[:25] for error in beyond.table.error] == ["", "fold 0: NotCertifiedError"]
+    beyond = tune(svmqp.HardMargin(X, Y), kernel=[kernels.RBF(5), kernels.Linear()], cv=FOLDS)
+    assert [error[:25] for error in beyond.table.error] == ["", "fold 0: NotSeparableError"]
     assert "1 of 2 cells" in repr(beyond)
 
 
@@ -188,7 +184,7 @@ def cancelling(name):
         return SoftMargin(X, y, kernel=kernels.Polynomial(3, 1, 1)), X, y
     X, y = load_breast_cancer(return_X_y=True)
     X = X[::2].astype(np.float32)
-    return SoftMargin(K := X @ X.T, y[::2], 10, kernels.Precomputed()), K, y[::2]
+    return SoftMargin(K := X @ X.copy().T, y[::2], 10, kernels.Precomputed()), K, y[::2]
 
 
 @pytest.mark.parametrize("name", ["years", "float32"])
@@ -203,3 +199,12 @@ def test_scores_are_those_of_each_folds_own_predictor(name):
     assert min(expected) > 0.85
     assert list(tune(problem, C=problem.C, cv=folds).scores[0]) == expected
     assert svmqp.compare(problem, solvers="smo", cv=folds).score[0] == pytest.approx(np.mean(expected))
+
+
+def test_a_matrix_rounded_to_float32_is_repaired_on_each_folds_own_rows():
+    # R² shows the slightest change in the repair.
+    _, K, y = cancelling("float32")
+    train, test = np.arange(200), np.arange(200, len(y))
+    solution = solve(svmqp.LossRegression(K[:200, :200], y[train], C=0.01, kernel=kernels.Precomputed()))
+    result = tune(svmqp.LossRegression(K, y, kernel=kernels.Precomputed()), C=0.01, cv=[(train, test)])
+    assert result.best_score == pytest.approx(solution.score(K[200:, :200], y[test]), abs=1e-6)

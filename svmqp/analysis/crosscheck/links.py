@@ -113,8 +113,6 @@ def _parts(place: Placement, other: cp.Problem, given: Data) -> list[cp.Expressi
             )
         if strangers := [variable.name() for variable in part.variables() if variable.id not in known]:
             raise InputError(f"{about} uses {strangers[0]}, which is not a variable of the other problem.")
-        if part.size == 1 < np.prod(shape) and part.is_constant():
-            part = cp.Constant(np.full(shape, part.value))
         if [side for side in part.shape if side != 1] != [side for side in shape if side != 1]:
             raise InputError(f"{about} has shape {shape}, but {written(part)} has shape {part.shape}.")
         checked.append(part)

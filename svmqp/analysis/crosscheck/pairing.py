@@ -170,19 +170,17 @@ class Pairing:
         ours = sense * _minimum(primal)
         theirs = -sense * _minimum(dual) + 0.0
         error = np.inf if primal.proved or dual.proved else np.nan
+        allowed = OBJECTIVE_TOLERANCE
         if self.is_certified:
             size = max(primal.found.terms.objective_size, dual.found.terms.objective_size)
             error = abs(ours - theirs) / size
-            if error > OBJECTIVE_TOLERANCE + self._doubt / size:
-                self._slip("optimum", f"the primal's optimum is {ours:.10g}, but your dual's is {theirs:.10g}.")
-        elif primal.proved and dual.certificate.optimal:
-            self._slip("optimum", f"the primal is {primal.proved}, but your dual has the optimum {theirs:.10g}.")
-        elif primal.certificate.optimal and dual.proved == "unbounded":
-            self._slip("optimum", f"the primal's optimum is {ours:.10g}, but your dual is unbounded.")
-        elif primal.certificate.optimal and dual.proved:
+            allowed += self._doubt / size
+        if primal.certificate.optimal and dual.proved == "infeasible":
             culprits = constraints_under(dual.compiled, dual.found.pair.z, problem.constraints)
             among = f": no point meets {' and '.join(map(written, culprits))}" if culprits else ""
             self._slip("extra constraint", f"the primal has an optimum, but your dual is infeasible{among}.")
+        elif error > allowed and (primal.certificate.optimal or dual.certificate.optimal):
+            self._slip("optimum", f"the primal {_outcome(primal, ours)}, but your dual {_outcome(dual, theirs)}.")
         self.matches.append(Match("objective", ours, theirs, error, OBJECTIVE_TOLERANCE))
 
     @property
@@ -314,6 +312,10 @@ class Pairing:
                 primal = solution_of(self.declared, self.primal, self.budget)
         findings = tuple(self.matches), tuple(self.slips), (*(slip.sentence for slip in self.slips), *self.notes)
         return DualCheck(verdict, primal.solver, subject, primal, PlainSolution.of(self.dual), *findings)
+
+
+def _outcome(solved: ConicAnswer, optimum: float) -> str:
+    return f"is {solved.proved}" if solved.proved else f"has the optimum {optimum:.10g}"
 
 
 def _minimum(solved: ConicAnswer) -> float:

@@ -21,7 +21,7 @@ import numpy as np
 from svmqp.analysis.crosscheck.links import Link, Links, links_of
 from svmqp.analysis.crosscheck.report import OBJECTIVE_TOLERANCE, Slip
 from svmqp.cones import clarabel_adapter
-from svmqp.cones.answering import TRIES, ConicAnswer, Found, search
+from svmqp.cones.answering import TRIES, ConicAnswer, search
 from svmqp.cones.compiling import Compiled, placements
 from svmqp.cones.dualizing import Blocks, Lagrangian, LinkedDual, fill_dual_cone, lagrange_dual
 from svmqp.cones.expressions import entry, written
@@ -68,10 +68,6 @@ class Unproved:
         claim = clarabel_adapter.run(scaling.apply(program), self.budget)
         return replace(claim, pair=scaling.leave(claim.pair))
 
-    def point(self, program: ConeProgram, x_unit: float) -> Floats:
-        """A feasible point, as near the minimum as can be. The program must be bounded."""
-        return self.minimum(program, x_unit, 1.0).pair.x
-
     def minimum(self, program: ConeProgram, x_unit: float, value_unit: float) -> Minimum:
         claim = self.claim(program, x_unit, value_unit)
         if claim.kind == "unbounded":
@@ -84,17 +80,8 @@ class Unproved:
 class Certified(Unproved):
     """Minimises programs with proof."""
 
-    def _search(self, program: ConeProgram, x_unit: float, value_unit: float) -> Found:
-        return search(program, self.claim(program, x_unit, value_unit), "clarabel", self.budget, TRIES)
-
-    def point(self, program: ConeProgram, x_unit: float) -> Floats:
-        found = self._search(program, x_unit, 1.0)
-        if found.proved or not found.certificate.primal_feasibility <= TOLERANCE:
-            raise UnsettledError
-        return found.pair.x
-
     def minimum(self, program: ConeProgram, x_unit: float, value_unit: float) -> Minimum:
-        found = self._search(program, x_unit, value_unit)
+        found = search(program, self.claim(program, x_unit, value_unit), "clarabel", self.budget, TRIES)
         if found.proved == "unbounded":
             return Minimum(found.pair, -np.inf)
         if found.proved or not found.certificate.optimal:
@@ -142,7 +129,7 @@ class Prober:
         terms = primal.found.terms
         size = min(terms.objective_size, terms.ordinary_objective)
         self.value_unit = size if size > np.finfo(float).tiny else 1.0
-        self.centre = cache(lambda side: side.z(Unproved(budget).point(side.feasible_set(), self.z_unit)))
+        self.centre = cache(lambda side: side.z(Unproved(budget).minimum(side.feasible_set(), self.z_unit, 1.0).pair.x))
 
     @cached_property
     def true(self) -> LinkedDual:
@@ -151,7 +138,7 @@ class Prober:
         return LinkedDual.of(dual.cvxpy, Links(self.compiled, links_of(self.compiled, dual.cvxpy, given)).expression)
 
     def _nearest(self, side: LinkedDual, point: Floats, solver: Unproved) -> Floats:
-        return side.z(solver.point(side.nearest(point, self.units), self.z_unit))
+        return side.z(solver.minimum(side.nearest(point, self.units), self.z_unit, 1.0).pair.x)
 
     def _inside(self, side: LinkedDual, point: Floats, solver: Unproved) -> Floats:
         """The allowed z nearest the point, moved a little towards the centre."""

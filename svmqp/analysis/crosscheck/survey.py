@@ -76,11 +76,9 @@ class Survey:
 
     @property
     def doubt(self) -> str:
-        """Why finding no slip says nothing, if so. A wrong objective would show at many probes."""
-        is_common = len(self.suspected) >= max(LISTED, len(self.probes) / FEWEST)
-        for slip in self.suspected:
-            if is_common or slip.kind != "objective":
-                return f"It seems, but could not be proved, that {slip.message}"
+        """Why finding no slip says nothing, if so."""
+        if self.suspected:
+            return f"It seems, but could not be proved, that {self.suspected[0].message}"
         if len(self._compared) < FEWEST // 2 or len(self.probes) <= self.unsettled:
             return "Too few probes could be settled. Standardise the data, and remove any outlying value."
         return ""

@@ -70,8 +70,7 @@ def kernel_parts(model: BaseEstimator, X: Data, y: Data, sample_weight: Data, va
     is_loaded = is_ours(model) and not hasattr(model, "certificates_")
     if not is_loaded and size != model.shape_fit_[0]:
         raise other_data(f"it saw {model.shape_fit_[0]:,} rows, and X has {size:,}")
-    kernel, to_points = _kernel_of(model, X)
-    points = to_points(X)
+    kernel, points, to_points = _kernel_of(model, X)
     weights = as_weights(sample_weight, size)
     parameters = {name: getattr(model, name) for name in ("C", "nu", "epsilon") if name in model.get_params(deep=False)}
     is_classifier = hasattr(model, "classes_")
@@ -124,8 +123,8 @@ def kernel_parts(model: BaseEstimator, X: Data, y: Data, sample_weight: Data, va
     ]
 
 
-def _kernel_of(model: BaseEstimator, X: Data) -> tuple[Kernel, Step]:
-    """The kernel, and what makes the model's points into the kernel's."""
+def _kernel_of(model: BaseEstimator, X: Data) -> tuple[Kernel, Matrix, Step]:
+    """The kernel, X as it takes them, and what makes other points so."""
     checked = partial(as_matrix, copy=False)
     if is_ours(model):
         kernel = model._kernel
@@ -138,11 +137,12 @@ def _kernel_of(model: BaseEstimator, X: Data) -> tuple[Kernel, Step]:
     if isinstance(kernel, Kernel):
         # A repaired kernel was repaired on all the rows, so a pair must not repair it again.
         is_function = kernel.is_supplied and not isinstance(kernel, Precomputed | Custom)
-        return Custom(kernel.block) if is_function else kernel, checked
-    if isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind == "f":
-        return Custom(kernel), checked
-    # The function may read anything, such as text or named columns.
-    return Precomputed(), partial(_against, kernel, X)
+        return Custom(kernel.block) if is_function else kernel, checked(X), checked
+    if isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype == np.float64:
+        return Custom(kernel), checked(X), checked
+    # The function may read anything, such as text or float32. A model predicts from a copy of its rows, and NumPy
+    # rounds X @ X.T otherwise than the product with a copy.
+    return Precomputed(), _against(kernel, X, X), partial(_against, kernel, copy(X))
 
 
 def _against(function: Callable[[Data, Data], Data], training: Data, X: Data) -> Floats:
