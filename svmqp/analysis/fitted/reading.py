@@ -137,10 +137,6 @@ def _linear_parts(model: BaseEstimator, X: Data, y: Data, sample_weight: Data, v
     ]
 
 
-class SolvedPart(Part):
-    """A part that has a `solution`."""
-
-
 def _solved_parts(adapter: BaseEstimator, X: Data, y: Data) -> list[Part]:
     """A `Classifier` or `Regressor` keeps its problems, weights and all. The data only places them in X."""
     points = as_matrix(X, copy=False)
@@ -167,8 +163,6 @@ def _solved_parts(adapter: BaseEstimator, X: Data, y: Data) -> list[Part]:
         if not np.array_equal(own_y, adapter.targets_[column]):
             raise other_data(f"its {'labels' if hasattr(adapter, 'classes_') else 'targets'} differ from y")
         answer = solution.decision, solution.b, chain(as_matrix, solution.decision_function), chain(), column
-        return SolvedPart(
-            name, problem, rows, *answer, solution=solution, declaration=partial(adapter.declaration, column)
-        )
+        return Part(name, problem, rows, *answer, solution=solution, declaration=partial(adapter.declaration, column))
 
     return list(map(part, range(len(every))))

@@ -1,1 +1,0 @@
-from svmqp.analysis.fitted.reading import SolvedPart as SolvedPart  # TEMP

@@ -1,1 +1,0 @@
-from svmqp.analysis.fitted.parts import multipliers as multipliers  # TEMP

@@ -1,1 +1,0 @@
-from svmqp.analysis.fitted.parts import tube_width as tube_width  # TEMP
