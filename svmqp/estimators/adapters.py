@@ -26,7 +26,7 @@ from svmqp.kernels import Kernel
 from svmqp.pipeline.solution import Solution
 from svmqp.pipeline.solving import solve
 from svmqp.problems import Multiclass, Problem, Regression
-from svmqp.problems.classification import Labelled
+from svmqp.problems.families import Labelled
 from svmqp.problems.formulation import Formulation
 from svmqp.runtime.saving import public
 

@@ -55,7 +55,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
     def _keep_parameters(self, arguments: State) -> None:
         """Store a constructor's `locals()` untouched, as `clone` requires."""
-        vars(self).update({name: value for name, value in arguments.items() if name != "self"})
+        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
 
     def _forget_fit(self) -> None:
         """A fit that fails must not leave the last model in use under the new columns and classes."""
@@ -157,7 +157,7 @@ class BaseSVM(Estimator):
         container = sparse_container if sparse.issparse(X) else np.asarray
         self.support_ = support.astype(np.int32)
         self.support_vectors_ = container(np.empty((0, 0)) if training.kernel.takes_gram else X[support])
-        self.n_support_ = np.bincount(codes[support], minlength=codes.max() + 1).astype(np.int32)
+        self.n_support_: Array = np.bincount(codes[support], minlength=codes.max() + 1).astype(np.int32)
         self.dual_coef_ = container(dual_coef)
         self.intercept_ = np.array([answer.b for answer in answers])
         self.shape_fit_ = getattr(training.points, "shape", X.shape[:1])
@@ -165,14 +165,16 @@ class BaseSVM(Estimator):
         self.certificates_ = [answer.certificate for answer in answers]
 
         self._kernel = training.fitted_kernel
-        self._gamma = training.gamma
+        self._gamma = float(getattr(self._kernel, "gamma", 0))
         self._planes, self._predictors = _functions(answers)
         # A predictor of its own may read the kernel values of any training row.
         kept = np.arange(len(codes)) if self._predictors else support
         self._vectors = take_rows(training.points, kept) if is_function(self._kernel) else None
         self._is_bounded = np.isin(support, answers[0].bounded) if len(answers) == 1 else None
         self._tolerance = np.array([answer.tolerance for answer in answers])
-        self._takes_wider, self._first_index, self._width_in_doubt = False, 1, None
+        self._takes_wider = False
+        self._first_index = 1
+        self._width_in_doubt = None
         self._prepare()
 
     def _prepare(self) -> None:
@@ -232,7 +234,9 @@ class BaseSVM(Estimator):
             return read_points(self, X[:, : self.n_features_in_]), self._sums
         if X.shape[1] > self.n_features_in_:
             return X, self._expansion(_widened(self.support_vectors_, X.shape[1]))
-        return X if X.shape[1] == self.n_features_in_ else _widened(X, self.n_features_in_), self._sums
+        if X.shape[1] < self.n_features_in_:
+            X = _widened(X, self.n_features_in_)
+        return X, self._sums
 
 
 def _coefficients(answers: Sequence[Answer], codes: Indices, pairs: ClassPairs | None) -> tuple[Indices, Floats]:

@@ -76,6 +76,7 @@ def require_few_classes(count: int) -> None:
 
 
 class _Classifier(ClassifierMixin, BaseSVM, ABC):  # type: ignore[misc]
+    classes_: Array
     _multiclass: str  # as fitted
     _is_weightless: Mask  # for each class
     _ranks: Indices  # each class's place when a tie is settled. A file may list its classes in any order
@@ -142,7 +143,7 @@ class _Classifier(ClassifierMixin, BaseSVM, ABC):  # type: ignore[misc]
         if self.break_ties and self.decision_function_shape == "ovo":
             raise InputError("break_ties must be False when decision_function_shape is 'ovo'. Change one of them.")
         if self.break_ties and self._pairs:
-            return self.classes_.take(self.decision_function(X).argmax(axis=1))
+            return np.asarray(self.classes_[self.decision_function(X).argmax(axis=1)])
         return self.classes_.take(self._evaluate(X, self._scheme.winners))
 
     def _wants_probability(self) -> bool:

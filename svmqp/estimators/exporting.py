@@ -25,7 +25,13 @@ from svmqp.kernels import RBF, Constant, Kernel, Linear, Polynomial, Precomputed
 if TYPE_CHECKING:
     from svmqp.estimators.base import BaseSVM
 
-KERNEL_NAMES = {Linear: "linear", Polynomial: "poly", RBF: "rbf", Sigmoid: "sigmoid", Precomputed: "precomputed"}
+KERNEL_NAMES: dict[type, str] = {
+    Linear: "linear",
+    Polynomial: "poly",
+    RBF: "rbf",
+    Sigmoid: "sigmoid",
+    Precomputed: "precomputed",
+}
 # The parameters that the namesakes lack, are about to drop, or do not check.
 OWN_RULES = {
     "multiclass": [StrOptions({"ovo", "ovr"})],
@@ -128,8 +134,7 @@ def _filled(
 ) -> BaseEstimator:
     """A `kind` with the model's support vectors `kept`, and these coefficients."""
     settings = kernel_parameters(model)
-    gamma = settings.get("gamma", model._gamma)
-    if isinstance(model.kernel, str) and isinstance(model.gamma, str) and gamma:
+    if isinstance(model.kernel, str) and isinstance(model.gamma, str) and settings.get("gamma"):
         del settings["gamma"]  # its rule stays, beside what that gave
     result = _like(model, kind, **settings)
     result.support_ = (model.support_[kept] if hasattr(model, "support_") else kept).astype(np.int32)
@@ -156,7 +161,7 @@ def _filled(
     result.intercept_ = intercept.copy()
     result._intercept_ = sign * intercept
     result._n_support = np.array(counts, np.int32)
-    result._gamma = gamma
+    result._gamma = float(getattr(model._kernel, "gamma", 0))
     result.class_weight_ = np.ones(len(counts) * is_classifier)
     result.fit_status_ = getattr(model, "fit_status_", 0)
     result._probA = getattr(model, "probA_", np.empty(0))
@@ -179,7 +184,9 @@ def _narrow_indices(matrix: Matrix) -> Matrix:
 
 
 def _namesake_class(model: BaseEstimator) -> type[BaseEstimator]:
-    return next(getattr(svm, base.__name__) for base in type(model).__mro__ if base.__name__ in svm.__all__)
+    name = next(base.__name__ for base in type(model).__mro__ if base.__name__ in svm.__all__)
+    kind: type[BaseEstimator] = getattr(svm, name)
+    return kind
 
 
 def _like(model: BaseEstimator, kind: type[BaseEstimator], **changes: object) -> BaseEstimator:

@@ -94,7 +94,7 @@ def load_libsvm(
     if stray := parameters.keys() - unrecorded.keys():
         raise InputError(f"a {file.kind} file leaves only {' and '.join(unrecorded)} to be given, not {min(stray)}.")
     check_parameters(kind(**file.settings, **parameters))
-    model = kind(**file.settings, **unrecorded | parameters)
+    model: BaseSVM = kind(**file.settings, **unrecorded | parameters)
     contents = file.contents
     if len(contents.labels):
         model._ranks = np.argsort(contents.labels)
@@ -168,6 +168,8 @@ class _ModelFile:
         self.settings: dict[str, Any] = {"kernel": kernel.removesuffix("nomial")}
         for name in KERNELS[kernel].split():
             (self.settings[name],) = self._values(name, 1, _count if name == "degree" else _number)
+            if name == "gamma" and self.settings[name] < 0:
+                raise ValueError("gamma is negative")
 
         (classes,) = self._values("nr_class", 1, _count)
         has_classes = self.kind.endswith("svc")
@@ -301,7 +303,7 @@ def save_libsvm(model: BaseEstimator, path: str | os.PathLike[str]) -> None:
             print(" ".join(words), "", file=file)
 
 
-def _model_lines(model: BaseEstimator) -> dict[str, object]:
+def _model_lines(model: BaseEstimator) -> dict[str, Any]:
     kind = next((name for name, estimator in ESTIMATORS.items() if isinstance(model, estimator)), None)
     if kind is None:
         raise InputError(

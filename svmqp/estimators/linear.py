@@ -23,15 +23,6 @@ from svmqp.kernels import Linear
 from svmqp.problems import Problem
 from svmqp.runtime.saving import public
 
-# Each loss and penalty that LIBLINEAR has, with the values of `dual` that it takes for them.
-COMBINATIONS = {
-    ("hinge", "l2"): (True,),
-    ("squared_hinge", "l2"): (True, False),
-    ("squared_hinge", "l1"): (False,),
-    ("epsilon_insensitive", "l2"): (True,),
-    ("squared_epsilon_insensitive", "l2"): (True, False),
-}
-
 
 class _Weights(Model):
     """Only w is kept, as the answer's `coef`."""
@@ -53,9 +44,14 @@ class _LinearModel(Estimator):
         """The features, the targets and the weights."""
         check_parameters(self)
         penalty = getattr(self, "penalty", "l2")
-        duals = COMBINATIONS.get((self.loss, penalty), ())
-        if getattr(self, "multi_class", "ovr") == "ovr" and not (duals and self.dual in ("auto", *duals)):
-            remedy = 'Leave dual at "auto"' if duals else 'Use loss="squared_hinge", or svmqp.SparseMargin'
+        # LIBLINEAR solves the dual under the L2 penalty, and the primal with a squared loss.
+        has_dual = penalty == "l2"
+        has_primal = self.loss.startswith("squared")
+        has_solver = (has_dual and self.dual) or (has_primal and self.dual in ("auto", False))
+        if getattr(self, "multi_class", "ovr") == "ovr" and not has_solver:
+            remedy = (
+                'Leave dual at "auto"' if has_dual or has_primal else 'Use loss="squared_hinge", or svmqp.SparseMargin'
+            )
             raise InputError(
                 f"Unsupported set of arguments: penalty={penalty!r}, loss={self.loss!r} and dual={self.dual!r} do "
                 f"not go together in scikit-learn either. {remedy}."

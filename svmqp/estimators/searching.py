@@ -38,6 +38,8 @@ from svmqp.estimators.training import (
     takes_gram,
 )
 from svmqp.inputs import Array, Data, Floats, Indices
+from svmqp.kernels import Kernel
+from svmqp.pipeline.engines import engine_for
 from svmqp.pipeline.solution import Solution
 from svmqp.problems import Problem, SoftMargin
 from svmqp.runtime import DEFAULT_MEMORY
@@ -91,8 +93,8 @@ class SVCCV(ClassifierMixin, Estimator):  # type: ignore[misc]
         self._forget_fit()
         model = SVC(**{name: getattr(self, name) for name in PASSED_ON})
         training = model._begin(X, y, sample_weight)
-        read_classes(training.y, self.class_weight)
-        grid = self._grid(training.gamma)
+        read_classes(training.y, self.class_weight)  # so that a fault in y is not reported as one of each fit
+        grid = self._grid(training.kernel)
         folds = folds_of(self.cv, training.X, training.y, True, groups)
         count = len(grid.cells) * len(folds)
         # The user's own code goes to other processes only if they ask for it.
@@ -117,14 +119,15 @@ class SVCCV(ClassifierMixin, Estimator):  # type: ignore[misc]
             setattr(self, name, getattr(model, name))
         return self
 
-    def _grid(self, scale: float) -> Grid:
+    def _grid(self, kernel: Kernel) -> Grid:
+        """`kernel` has γ at "scale"."""
         gamma = self.gamma
         has_gamma = self.kernel in KERNELS_WITH_GAMMA
         if gamma is not None and not has_gamma:
             raise InputError(f'the kernel {self.kernel!r} takes no gamma. Leave gamma out, or use kernel="rbf".')
         if gamma is None and has_gamma:
             # Beside a polynomial's degree and C, its γ only matters through coef0.
-            gamma = np.multiply(scale, [1] if self.kernel == "poly" else DEFAULT_GAMMA_FACTORS)
+            gamma = np.multiply(getattr(kernel, "gamma", 0), [1] if self.kernel == "poly" else DEFAULT_GAMMA_FACTORS)
         grid = Grid.of(C=DEFAULT_C if self.C is None else self.C, gamma=gamma)
         for value in grid.values.get("gamma", ()):
             check_parameters(SVC(gamma=value))
@@ -225,7 +228,8 @@ class _WarmStarts(Model):
         elif not self.starts or self.memory > DEFAULT_MEMORY / 2:
             problem, self.memory = holding_kernel(problem, self.fits, self.memory)
         solution = refit(problem, start, memory_limit=self.memory, time_limit=self.time_limit)
-        self.starts[subproblem.name] = solution
+        if engine_for(problem) == "smo":  # Newton's method is as quick from its own start
+            self.starts[subproblem.name] = solution
         return solution, False
 
 

@@ -166,10 +166,9 @@ def _solve(model: Model, kernel: Kernel, X: Matrix, subproblem: Subproblem, trai
     except SvmqpError as error:
         failure = error
     if isinstance(failure, NotSeparableError):
-        weights, signs = (
-            np.bincount(subproblem.rows, values, training_rows)
-            for values in (failure.witness.weights, subproblem.targets)
-        )
+        weights, signs = np.zeros((2, training_rows))
+        weights[subproblem.rows] = failure.witness.weights
+        signs[subproblem.rows] = subproblem.targets
         witness = Witness(frozen(weights), failure.witness.exact)
         failure = NotSeparableError.of(witness, signs, subproblem.labels, remedy="Use a finite C")
     raise reworded(failure, problem, subproblem.name)

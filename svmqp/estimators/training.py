@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_consistent_length, column_or_1d, vali
 
 from svmqp.errors import InputError
 from svmqp.gram import rows as row_tools
-from svmqp.inputs import Array, Data, Floats, Indices, Mask, Matrix, as_matrix, as_vector, as_weights, dense, is_usable
+from svmqp.inputs import Array, Data, Floats, Indices, Mask, Matrix, as_matrix, as_vector, as_weights, dense
 from svmqp.kernels import Kernel, Precomputed
 from svmqp.kernels.base import call_function
 from svmqp.kernels.named import choose_kernel
@@ -38,22 +38,20 @@ class Training:
     kernel: Kernel
     y: Data
     weights: Floats
-    gamma: float
 
     @classmethod
     def of(cls, estimator: BaseEstimator, X: Data, y: Data, sample_weight: Data) -> Training:
-        kernel, gamma = estimator.kernel, 0.0
+        kernel = estimator.kernel
         X, y = (_read_targets_alone if reads_anything(kernel) else read_table)(estimator, X, y)
         weights = read_weights(sample_weight, count_rows(X))
         if isinstance(kernel, Kernel):
             kernel = kernel.resolved(X, weights)
-            gamma = float(getattr(kernel, "gamma", 0))
         elif isinstance(kernel, str):
-            gamma = resolve_gamma(estimator.gamma, X, weights) if kernel in KERNELS_WITH_GAMMA else 0.0
+            gamma = _resolve_gamma(estimator.gamma, X, weights) if kernel in KERNELS_WITH_GAMMA else 0.0
             kernel = choose_kernel(kernel, gamma, int(estimator.degree), float(estimator.coef0))
         if is_function(kernel):
-            return cls(X, kernel, call_kernel(kernel, X, X), Precomputed(), y, weights, gamma)
-        return cls(X, kernel, X, kernel, y, weights, gamma)
+            return cls(X, kernel, call_kernel(kernel, X, X), Precomputed(), y, weights)
+        return cls(X, kernel, X, kernel, y, weights)
 
 
 @contextmanager
@@ -68,11 +66,7 @@ def as_input_errors() -> Iterator[None]:
 def read_table(estimator: BaseEstimator, X: Data, y: Data) -> tuple[Matrix, Data]:
     """Check X and y, and have the estimator remember the columns."""
     tags = get_tags(estimator)
-    # scikit-learn's checks take longer than a small fit, and would have nothing to say about these.
-    is_vector = type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "bif" and np.isfinite(y).all()
-    if _is_array(X) and X.size and is_usable(X) and is_vector and len(y) == len(X):
-        estimator.n_features_in_ = X.shape[1]
-    elif tags.target_tags.required:
+    if tags.target_tags.required:
         X, y = _validated(estimator, X, y=y, y_numeric=is_regressor(estimator))
     else:
         X = _validated(estimator, X)
@@ -86,13 +80,11 @@ def read_table(estimator: BaseEstimator, X: Data, y: Data) -> tuple[Matrix, Data
 
 def read_points(estimator: BaseEstimator, X: Data) -> Matrix:
     """Check new points against the columns that the estimator remembers."""
-    if not _is_array(X) or X.shape[1] != estimator.n_features_in_ or hasattr(estimator, "feature_names_in_"):
+    # scikit-learn's checks take longer than predicting one row, and would have nothing to say about these.
+    is_plain = type(X) is np.ndarray and X.dtype == np.float64 and X.shape[1:] == (estimator.n_features_in_,)
+    if not is_plain or hasattr(estimator, "feature_names_in_"):
         X = _validated(estimator, X, reset=False)
     return as_matrix(X, copy=False)
-
-
-def _is_array(X: Data) -> bool:
-    return type(X) is np.ndarray and X.dtype == np.float64 and X.ndim == 2
 
 
 def _validated(estimator: BaseEstimator, X: Data, **options: object) -> Data:
@@ -142,7 +134,7 @@ def weightless_classes(codes: Indices, weights: Floats, needed: int = 2) -> Mask
     return is_weightless
 
 
-def resolve_gamma(gamma: float | str, X: Matrix, weights: Floats) -> float:
+def _resolve_gamma(gamma: float | str, X: Matrix, weights: Floats) -> float:
     """γ as a number. "scale" is 1 / (features · variance of all entries), with each row counted by its weight."""
     if not isinstance(gamma, str):
         return float(gamma)

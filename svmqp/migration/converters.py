@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from enum import IntEnum
 from fractions import Fraction
 from types import MethodType, SimpleNamespace
+from typing import Any
 
 import numpy as np
 
@@ -51,10 +52,6 @@ class Tiles:
         return kernels.Polynomial(self.degree, self.scale, self.constant)
 
 
-class CompiledTiles(Tiles):
-    pass
-
-
 class Constant:
     """It was pickled only as the owner of a hyperplane's `lift`, a bound method."""
 
@@ -67,7 +64,7 @@ class Constant:
 class Hyperplane:
     w: Floats
     centre: Floats
-    lift: MethodType | None
+    lift: Any  # None, or a kernel's bound method
 
     @property
     def kernel(self) -> kernels.Kernel:
@@ -85,17 +82,16 @@ class KernelSum:
     coef: Floats
 
     def expansion(self) -> Expansion:
-        points, is_compiled = minus(self.support.X, -self.centre), isinstance(self.tiles, CompiledTiles)
-        return Expansion(self.tiles.kernel, points, self.coef, compiled=is_compiled)
+        return Expansion(self.tiles.kernel, minus(self.support.X, -self.centre), self.coef)
 
 
 class FunctionSum:
-    function: MethodType  # of a kernel
+    function: Any  # a kernel's bound method
     support: Matrix
     coef: Floats
 
     def expansion(self) -> Expansion:
-        return Expansion(self.function.__self__, self.support, self.coef, compiled=False)
+        return Expansion(self.function.__self__, self.support, self.coef)
 
 
 class ColumnSum:
@@ -109,13 +105,13 @@ class Predictor:
     """x ↦ (function(x) + intercept) / scale."""
 
     def __setstate__(self, state: State) -> None:
-        function, intercept, scale = state["function"], state["intercept"], state["scale"]
+        function, scale = state["function"], state["scale"]
         heir: ExactSum | Expansion
         if isinstance(function, ExactSum):
             heir = replace(function, coef=function.coef / Fraction(scale), b=function.b / Fraction(scale))
         else:
             heir = function.expansion()
-            heir = replace(heir, coef=heir.coef / scale, constant=intercept / scale)
+            heir = replace(heir, coef=heir.coef / scale, constant=state["intercept"] / scale)
         # Pickle makes an object before it reads the state, and only that says which class is the heir.
         self.__dict__.update(heir.__dict__)
         self.__class__ = type(heir)  # type: ignore[assignment]

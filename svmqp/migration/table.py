@@ -4,7 +4,7 @@ All are given as text, so that nothing is imported until a pickle asks for it.
 """
 
 from collections.abc import Callable
-from types import UnionType
+from types import SimpleNamespace
 
 from svmqp.runtime.saving import State
 
@@ -75,7 +75,6 @@ HEIRS: dict[str, str] = {
         _CONVERTERS,
         {
             "estimators.functions": "FormulaSums",
-            "kernels.compiled": "CompiledTiles",
             "kernels.features": "Hyperplane",
             "kernels.named": "Constant",
             "kernels.stored": "ColumnSum FunctionSum",
@@ -84,6 +83,7 @@ HEIRS: dict[str, str] = {
             "solution": "Predictor",
         },
     ),
+    "svmqp.kernels.compiled.CompiledTiles": f"{_CONVERTERS}.Tiles",
     # Inner classes that are gone, and only held their fields.
     **dict.fromkeys(
         _moved(
@@ -106,22 +106,18 @@ def _lacks(field: str) -> Callable[[State], bool]:
     return lambda state: field not in state
 
 
-def _is_not(field: str, kind: type | UnionType) -> Callable[[State], bool]:
-    return lambda state: not isinstance(state[field], kind)
-
-
 # The classes whose fields have changed, each with its conversions, oldest first. A subclass has its parent's.
 CONVERSIONS: dict[str, list[Conversion]] = {
     "svmqp.Solution": [(_lacks("offsets"), f"{_OLD}.solutions.solution")],
     "svmqp.ExtendedSolution": [(_lacks("offsets"), f"{_OLD}.solutions.extended_solution")],
     "svmqp.ExactSolution": [(_lacks("offsets"), f"{_OLD}.solutions.exact_solution")],
     "svmqp.Formulation": [(_lacks("origin"), f"{_CONVERTERS}.formulation")],
-    "svmqp.kernels.Clipped": [(_is_not("spectrum", tuple | None), f"{_CONVERTERS}.clipped")],
+    "svmqp.kernels.Clipped": [(lambda state: isinstance(state["spectrum"], SimpleNamespace), f"{_CONVERTERS}.clipped")],
     "svmqp.errors.InputError": [(_lacks("cause"), f"{_CONVERTERS}.input_error")],
     "svmqp.errors.TooLargeError": [(_lacks("size"), f"{_CONVERTERS}.too_large_error")],
     "svmqp.errors.NotCertifiedError": [(_lacks("cause"), f"{_CONVERTERS}.not_certified_error")],
     "svmqp.analysis.Audit": [(_lacks("kind"), f"{_CONVERTERS}.audit")],
-    "svmqp.analysis.RegularizationPath": [(_is_not("trace", dict), f"{_CONVERTERS}.path")],
+    "svmqp.analysis.RegularizationPath": [(lambda state: not isinstance(state["trace"], dict), f"{_CONVERTERS}.path")],
     "svmqp.teaching.Document": [(_lacks("title"), f"{_OLD}.documents.document")],
     "svmqp.estimators.base.BaseSVM": [
         (lambda state: "_sums" in state, f"{_CONVERTERS}.estimator_of_0_1"),

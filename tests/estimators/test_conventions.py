@@ -101,6 +101,14 @@ def test_the_callers_arrays_stay_writable_and_later_changes_do_not_reach_the_mod
     assert_array_equal(model.decision_function(new), before)
 
 
+@pytest.mark.parametrize("kind", ALL)
+def test_an_estimator_shows_only_what_its_namesake_has_and_what_the_docs_add(kind):
+    X, y = data_for(kind)
+    added = set(dir(kind().fit(X, y))) - set(dir(peer(kind()).fit(X, y)))
+    documented = {"categories_", "certificates_", "multiclass", "n_jobs", "to_sklearn"}
+    assert {name for name in added if not name.startswith("_")} <= documented
+
+
 def test_tables_and_text_labels():
     X, y = blobs()
     table, labels = pd.DataFrame(X, columns=list("abcd")), pd.Series(np.array(["x", "y", "z"])[y])

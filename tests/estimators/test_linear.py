@@ -99,6 +99,16 @@ def test_max_iter_stops_with_a_warning(model):
     assert not all(certificate.optimal for certificate in stopped.certificates_)
 
 
+@pytest.mark.parametrize("max_iter", [1, 2, 5])
+@pytest.mark.parametrize("model", MODELS[3:5], ids=repr)
+def test_an_early_stop_in_a_cone_program_states_an_objective_that_is_at_least_the_optimum(model, max_iter):
+    X, y = blobs(3)
+    with pytest.warns(ConvergenceWarning):
+        stopped = type(model)(**model.get_params() | {"max_iter": max_iter}).fit(X, y)
+    for early, best in zip(stopped.certificates_, model.fit(X, y).certificates_, strict=True):
+        assert early.primal_objective >= best.dual_objective
+
+
 def test_a_class_of_no_weight_gets_the_optimum_of_its_one_sided_problem():
     X, y = blobs(3)
     model = LinearSVC().fit(X, y, y != 1)
