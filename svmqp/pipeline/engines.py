@@ -11,7 +11,6 @@ import numpy as np
 from svmqp.cones.compiling import CONIC_SOLVERS
 from svmqp.errors import InputError
 from svmqp.gram.operator import ROUNDING
-from svmqp.inputs import Floats
 from svmqp.problems import Problem
 from svmqp.problems.formulation import Formulation
 from svmqp.problems.lineage import require_standard
@@ -90,8 +89,7 @@ def _run_newton(problem: Problem, start: Solution | None, budget: Budget) -> tup
     is_worth_merging = dual.size > MERGE_FROM and not dual.ridge.all() and dual.gram.copy_share() >= FEW_COPIES
     merged = merge(dual.on(dual.gram.compiled())) if is_worth_merging else Merged(dual)
     warm = _warm_start(problem, start, merged, budget)
-    first = warm[0] if warm else newton.cold_start(merged.dual, budget)
-    return newton.run(first, _carried_over(problem, start, merged, first.beta), budget), merged
+    return newton.run(warm[0] if warm else newton.cold_start(merged.dual, budget), budget), merged
 
 
 def _warm_start(
@@ -113,18 +111,10 @@ def _warm_start(
     beta = merged.gather(beta)
     feasible = merged.dual.balanced(beta)
     is_multiple &= bool(np.abs(feasible - beta).sum() <= 4 * ROUNDING * np.abs(beta).sum())
-    if is_multiple and (scaled := _carried_over(problem, start, merged, feasible, factor)):
-        return scaled, factor
+    earlier = start.iterate
+    if is_multiple and earlier and problem._has_points_of(start.problem) and np.isfinite(earlier.values).all():
+        return earlier.moved_to(merged.dual, feasible, merged.rows, factor), factor
     return iterate_at(merged.dual, feasible, budget), 1.0
-
-
-def _carried_over(
-    problem: Problem, start: Solution | None, merged: Merged, beta: Floats, factor: float = 1.0
-) -> Iterate | None:
-    """β with the earlier solution's w times `factor`, if that solution has one on the same points."""
-    if start and start.iterate and problem._has_points_of(start.problem) and np.isfinite(start.iterate.values).all():
-        return start.iterate.moved_to(merged.dual, beta, merged.rows, factor)
-    return None
 
 
 def _attempt(problem: Problem, iterate: Iterate, merged: Merged, budget: Budget, seconds: float) -> Attempt:

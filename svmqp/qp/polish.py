@@ -52,7 +52,7 @@ def polish(iterate: Iterate, budget: Budget, slack: float = 0.0) -> Iterate:
     near, bounds = nearly_bounded(iterate)
     if len(near):
         trial = iterate.copy()
-        trial.move(*_passed_within_rows(iterate, near, bounds))
+        trial.move(near, bounds)
         if _converge(trial, budget, slack, free_first=True):
             iterate = trial
         iterate.round_off(*_near_bounds(iterate, _resolution(iterate)))
@@ -212,29 +212,13 @@ def _resolution(iterate: Iterate) -> Floats:
     return resolution
 
 
-def _passed_within_rows(iterate: Iterate, variables: Indices, values: Floats) -> tuple[Indices, Floats]:
-    """This move, with each change taken up by a free variable of the same row where there is one, so that f stays.
-
-    Where a loss begins to curve at a kink, each row on that kink has a variable on its bound with a residual of 0.
-    """
-    dual = iterate.dual
-    surplus = np.bincount(variables, iterate.beta[variables] - values, dual.size)
-    taken = iterate.beta + dual.by_row(surplus)[dual.rows]
-    can_take = (surplus == 0) & (dual.ridge == 0) & dual.is_free(iterate.beta) & dual.is_free(taken)
-    takers = _one_a_row(dual, can_take)
-    return np.append(variables, takers), np.append(values, taken[takers])
-
-
 def _cancel_within_rows(iterate: Iterate) -> None:
     """Where a row's variables cancel but for rounding, as α and α* can in a tube of width zero, make that exact."""
     dual = iterate.dual
     beta = iterate.beta
     net = dual.by_row(beta)[dual.rows]
     is_lost = (net != 0) & (np.abs(net) < np.minimum(4 * _resolution(iterate), np.abs(beta) / 2))
-    if len(chosen := _one_a_row(dual, is_lost & dual.is_free(beta))):
+    candidates = np.flatnonzero(is_lost & dual.is_free(beta))
+    chosen = candidates[np.unique(dual.rows[candidates], return_index=True)[1]]  # one a row
+    if len(chosen):
         iterate.round_off(chosen, np.clip(beta - net, dual.lower, dual.upper)[chosen])
-
-
-def _one_a_row(dual: StandardDual, eligible: Mask) -> Indices:
-    variables = np.flatnonzero(eligible)
-    return variables[np.unique(dual.rows[variables], return_index=True)[1]]

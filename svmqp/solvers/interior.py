@@ -23,9 +23,8 @@ STEP_SHARE = 0.995
 # It ends when μ has fallen to this share of the typical free β times the unit of the residuals.
 # Sooner, the active set can lack a row or two, which Newton's steps then take hundreds of factorisations to find.
 FINAL_GAP = 1e-11
-# The most steps, and the most further corrections of each.
+# It ends after this many steps in any case.
 MOST_STEPS = 60
-CORRECTORS = 2
 
 
 def applies_to(dual: StandardDual) -> bool:
@@ -85,18 +84,8 @@ class Interior:
             *_, in_s, in_prices = self._direction(0.0)
             length = self._length(in_s, in_prices)
             target = mu * (((s + length * in_s) * (prices + length * in_prices)).mean() / mu) ** 3
-            products = target - length * in_s * in_prices
-            direction = self._direction(products)
+            direction = self._direction(target - length * in_s * in_prices)
             length = self._length(*direction[2:])
-            # Gondzio's correctors lengthen the step by evening out the products, for a solve each and no factor.
-            for _ in range(CORRECTORS):
-                further = min(1.0, length + 0.3)
-                trial = (s + further * direction[2]) * (prices + further * direction[3])
-                products = products + np.maximum(np.clip(trial, target / 10, 10 * target) - trial, -10 * target)
-                corrected = self._direction(products)
-                if (longer := self._length(*corrected[2:])) <= length:
-                    break
-                direction, length = corrected, longer
             for values, change in zip((self.lagrangian.z, v.residual, s, prices), direction, strict=True):
                 values += STEP_SHARE * length * change
             v.beta[:] = np.where(s[0] < s[1], v.lower + s[0], v.upper - s[1])

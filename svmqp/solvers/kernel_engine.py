@@ -64,7 +64,7 @@ def run(dual: StandardDual, warm: tuple[Iterate, float] | None, budget: Budget) 
     elif is_plain:
         smo.descend(iterate, budget)
     elif smo.descend(iterate, budget, gives_up=lambda free: budget.steps > EXPLICIT_STEPS * dual.size):
-        return newton.run(cold_start(dual, budget), None, budget)
+        return newton.run(cold_start(dual, budget), budget)
     return iterate
 
 
@@ -99,7 +99,7 @@ def _by_smo(iterate: Iterate, budget: Budget) -> Iterate:
     if not smo.descend(iterate, budget, gives_up=is_crawling):
         return iterate
     if gram := features():
-        return iterate_at(dual, newton.run(cold_start(dual.on(gram), budget), None, budget).beta, budget)
+        return iterate_at(dual, newton.run(cold_start(dual.on(gram), budget), budget).beta, budget)
     if found := kernel_newton.descend(iterate, dual, 1.0, budget):
         return found
     smo.descend(iterate, budget)
@@ -143,12 +143,13 @@ def _solve_linear_system(iterate: Iterate, budget: Budget) -> None:
     """A dual without bounds, as of least squares, is (K + ridge)β + offsets = t, with the sums."""
     dual = iterate.dual
     budget.report("one linear system")
-    factor = cache(lambda: kernel_newton.BorderedFactor(dual, dual.ridge, np.ones(dual.size, bool)))
+    everyone = np.arange(dual.size)
+    factor = cache(lambda: kernel_newton.BorderedFactor(dual, dual.ridge, everyone))
     for _ in range(MOST_SOLVES):
         if budget.is_spent or excess_violation(iterate, 0.0) <= 0:
             return
         step = factor().solve(iterate.gradient(), dual.totals - iterate.beta @ dual.members)[0]
-        iterate.move(np.arange(dual.size), iterate.beta + step)
+        iterate.move(everyone, iterate.beta + step)
         iterate.recentre()
         budget.count(1)
 

@@ -8,12 +8,12 @@ from __future__ import annotations
 from contextlib import suppress
 
 import numpy as np
-from scipy import linalg
+from scipy.linalg import lapack
 
 from svmqp.gram.cached import CachedGram
 from svmqp.gram.cholesky import cholesky
 from svmqp.gram.operator import ROUNDING
-from svmqp.inputs import Floats, Indices, Mask
+from svmqp.inputs import Floats, Indices
 from svmqp.qp.dual import StandardDual
 from svmqp.qp.iterate import Iterate, iterate_at
 from svmqp.qp.polish import NEGLIGIBLE, SPARE_VARIABLES
@@ -23,8 +23,6 @@ from svmqp.solvers.lagrangian import GROWTH, MOST_ROUNDS, Lagrangian, Proximal, 
 
 # σ starts at this many times C, so that the variables inside their box are hardly more than the free ones.
 FIRST_PENALTY = 4.0
-# A factor takes variables in, and holds others at zero, until those are this share of it. Then a new one is cheaper.
-SPARE_SHARE = 0.3
 
 
 class _TooLargeError(Exception):
@@ -44,7 +42,7 @@ def descend(earlier: Iterate, dual: StandardDual, factor: float, budget: Budget)
     beta = earlier.beta
     weight = np.zeros(dual.size)
     residual = earlier.target - earlier.values[dual.rows] - earlier.offsets(weight)[dual.group_of]
-    with suppress(_TooLargeError):
+    with suppress(_TooLargeError, np.linalg.LinAlgError):
         for count in range(MOST_ROUNDS):
             rise = min(GROWTH, factor)
             factor /= rise
@@ -69,8 +67,6 @@ class _KernelLagrangian(Lagrangian):
     the variables that are not in the Newton system. Those seldom change, so a step needs few columns of K.
     """
 
-    factor: BorderedFactor | None
-
     def __init__(self, iterate: Iterate, memory: float) -> None:
         dual = iterate.dual
         # Every step multiplies by nearly the same columns.
@@ -79,23 +75,20 @@ class _KernelLagrangian(Lagrangian):
         self.capacity = iterate.largest_working_set(memory)
         self.z, self.outside = np.zeros((2, 2, dual.size))
 
-    def rescale(self, scale: float, largest_rate: float) -> None:
-        self.factor = None
-
     def newton_step(self, v: Variables, proximal: Proximal) -> Step:
         dual = self.dual
         inside = v.weight != 0
         for group in dual.groups:  # an offset needs some curvature, so the nearest variable always counts
             inside[group.start + np.abs(proximal.unclipped - proximal.point)[group].argmin()] = True
-        if np.count_nonzero(inside) > self.capacity:
+        if len(variables := np.flatnonzero(inside)) > self.capacity:
             raise _TooLargeError
-        if self.factor is None or not self.factor.follow(inside):
-            self.factor = BorderedFactor(dual, 1 / proximal.rate, inside)
         goal = proximal.point - self.first
         held = np.where(inside, 0, goal)
         self.outside = np.array([held, self.outside[1] + self._times(held - self.outside[0])])
         sums = dual.totals - (self.first + held) @ dual.members
-        free, shifts = self.factor.solve(goal / proximal.rate + self.z[1] - self.outside[1], sums)
+        right = goal / proximal.rate + self.z[1] - self.outside[1]
+        free = np.zeros(dual.size)
+        free[variables], shifts = BorderedFactor(dual, 1 / proximal.rate, variables).solve(right[variables], sums)
         in_u, in_values = direction = self.outside + np.array([free, self._times(free)]) - self.z
         decrement = (goal - self.z[0]) @ in_values + (proximal.point @ dual.members - dual.totals) @ shifts
         return Step(direction, in_values + dual.members @ shifts, in_u @ in_values, decrement)
@@ -106,64 +99,19 @@ class _KernelLagrangian(Lagrangian):
 
 
 class BorderedFactor:
-    """Solves (K + ridge)x + offsets = right, with each group's Σx given, on the variables `inside`.
+    """Solves (K + ridge)x + offsets = right, with each group's Σx given, on some variables.
 
-    One Cholesky factor L serves while those change by a few. A variable that enters adds a row to L. One that leaves
-    is `held` by the constraint x = 0, which is kept, like the sums, through the Schur complement of
-    `solved` = L⁻¹ (the constraints' columns). See Nocedal and Wright, "Numerical Optimization", section 16.2.
+    It keeps the sums through their Schur complement. See Nocedal and Wright, "Numerical Optimization", section 16.2.
     """
 
-    def __init__(self, dual: StandardDual, ridge: Floats, inside: Mask) -> None:
-        self.dual = dual
-        self.ridge = ridge
-        self.variables = np.flatnonzero(inside)
-        rows = dual.rows[self.variables]
-        self.spare = 16 + SPARE_SHARE * len(rows)
-        self.largest = len(rows) + self.spare
-        self.L = cholesky(dual.gram.block(rows, rows), ridge[self.variables])
-        self.held: Indices = self.variables[:0]  # as places in `variables`
-        self.solved = _substitute(self.L, dual.members[self.variables])
-
-    def follow(self, inside: Mask) -> bool:
-        """Change to this set of variables, unless a new factor would be cheaper."""
-        entering = np.setdiff1d(np.flatnonzero(inside), self.variables, assume_unique=True)
-        held = np.flatnonzero(~inside[self.variables])
-        if len(self.variables) + len(entering) > self.largest or len(held) > self.spare:
-            return False
-        released = np.flatnonzero(inside[self.variables[self.held]])
-        leaving = np.setdiff1d(held, self.held, assume_unique=True)
-        columns = _substitute(self.L, np.arange(len(self.L))[:, None] == leaving)
-        self.solved = np.hstack([np.delete(self.solved, len(self.dual.totals) + released, axis=1), columns])
-        self.held = np.append(np.delete(self.held, released), leaving)
-        if len(entering):
-            self._append(entering)
-        return True
-
-    def _append(self, entering: Indices) -> None:
-        dual = self.dual
-        rows = dual.rows[entering]
-        border = _substitute(self.L, dual.gram.block(rows, dual.rows[self.variables]).T)
-        corner = cholesky(dual.gram.block(rows, rows) - border.T @ border, self.ridge[entering])
-        self.L = np.block([[self.L.T, border], [0 * border.T, corner.T]]).T
-        columns = np.pad(dual.members[entering], [(0, 0), (0, len(self.held))]) - border.T @ self.solved
-        self.solved = np.vstack([self.solved, _substitute(corner, columns)])
-        self.variables = np.append(self.variables, entering)
+    def __init__(self, dual: StandardDual, ridge: Floats, variables: Indices) -> None:
+        rows = dual.rows[variables]
+        self.L = cholesky(dual.gram.block(rows, rows), ridge[variables])
+        self.members = dual.members[variables]
 
     def solve(self, right: Floats, sums: Floats) -> tuple[Floats, Floats]:
-        """x for every variable, which is 0 outside, and the offsets."""
-        forward = _substitute(self.L, right[self.variables])
-        multipliers = forward @ self.solved - np.append(sums, 0 * self.held)
-        if len(multipliers):
-            schur = cholesky(self.solved.T @ self.solved, 0 * multipliers)
-            multipliers = _substitute(schur, _substitute(schur, multipliers), "T")
-        x = np.zeros(self.dual.size)
-        x[self.variables] = _substitute(self.L, forward - self.solved @ multipliers, "T")
-        x[self.variables[self.held]] = 0
-        return x, multipliers[: len(sums)]
-
-
-def _substitute(L: Floats, right: Floats | Mask, transposed: str = "N") -> Floats:
-    """L⁻¹ · right, or L⁻ᵀ · right."""
-    return np.asarray(
-        linalg.solve_triangular(L, right, transposed, lower=True, check_finite=False) if right.size else right
-    )
+        """x and the offsets."""
+        solved = lapack.dpotrs(self.L, np.column_stack([right, self.members]), lower=1)[0]
+        x, per_offset = solved[:, 0], solved[:, 1:]
+        offsets = np.linalg.solve(self.members.T @ per_offset, x @ self.members - sums)
+        return x - per_offset @ offsets, offsets

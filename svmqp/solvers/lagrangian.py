@@ -90,8 +90,7 @@ class Lagrangian(ABC):
         self.X = Rows.of(features)
         self.combination = np.zeros(self.X.width + len(dual.totals))
 
-    @abstractmethod
-    def rescale(self, scale: float, largest_rate: float) -> None:
+    def rescale(self, scale: float, largest_rate: float) -> None:  # noqa: B027
         """A round begins, in which the weights count `scale` times."""
 
     def reweigh(self, v: Variables, changed: Indices, amounts: Floats, inside: int) -> None:  # noqa: B027

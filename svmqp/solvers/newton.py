@@ -40,15 +40,14 @@ SHRINK_BAND = 0.5
 REVIEW_BAND = 2.0
 # An outlying weight stiffens its own row by no more than this, which would cost the Newton system its digits.
 HEAVIEST = 1e4
-# A warm start skips about three rounds, and begins with the variables this close to the earlier margin.
-WARM_STIFFENING = 50.0
-WARM_BAND = 0.15
 # Interior-point steps take over if coordinate descent, while it is still far from the optimum, needs a pass for every
 # so many features to halve the violation.
 FEATURES_A_PASS = 50
 # After interior-point steps, σ times the margin is this many times the mean β.
 # Far higher, one row that is missing from the active set costs hundreds of factorisations.
 CROSSOVER = 1e3
+# The rounds then begin with the variables that are this share of the margin from it.
+CROSSOVER_BAND = 0.15
 # An optimum is refined on its free variables at most this often.
 MOST_REFINEMENTS = 4
 
@@ -57,8 +56,8 @@ def cold_start(dual: StandardDual, budget: Budget) -> Iterate:
     return iterate_at(dual, dual.balanced(np.zeros(dual.size)), budget)
 
 
-def run(start: Iterate, earlier: Iterate | None, budget: Budget) -> Iterate:
-    """An iterate near the optimum. `earlier` is one whose w is likely to be near it already."""
+def run(start: Iterate, budget: Budget) -> Iterate:
+    """An iterate near the optimum."""
     dual = start.dual
     beta = start.beta.copy()
     features, columns = without_empty_columns(dual.gram.root())
@@ -76,8 +75,6 @@ def run(start: Iterate, earlier: Iterate | None, budget: Budget) -> Iterate:
         rounds.begin_inside(budget)
         if budget.is_spent:
             return _iterate(start, beta, rounds.w, columns)
-    elif earlier is not None and len(earlier.weights):
-        rounds.resume(np.append(earlier.weights[columns], earlier.offsets(np.zeros(dual.size))[: len(dual.totals)]))
     is_done = rounds.run(budget)
     result = _iterate(start, beta, rounds.w, columns)
     is_large = dual.size > MANY_VARIABLES and np.count_nonzero(dual.is_free(beta)) > SPARE_VARIABLES
@@ -142,8 +139,9 @@ class _Rounds:
         self.target = target
         # Where most weights are tiny, the others set the scale.
         usual = max(float(typical(sample(costs))[0]), min(costs.max(), 1 / self.diagonal))
-        self.smoothing = np.inf if dual.may_be_unbounded else usual / FIRST_SMOOTHING
-        self.penalty = min(self.smoothing, FIRST_STIFFNESS / self.diagonal)
+        self.penalty = min(
+            np.inf if dual.may_be_unbounded else usual / FIRST_SMOOTHING, FIRST_STIFFNESS / self.diagonal
+        )
         share = np.minimum(costs / usual, HEAVIEST)
         self.all = Variables(
             dual.rows,
@@ -193,16 +191,8 @@ class _Rounds:
         self.history.append((self.unit, self.penalty))
         self.refresh()
         self._review(slice(None))
-        self.is_active = self._near(WARM_BAND * self.unit)
+        self.is_active = self._near(CROSSOVER_BAND * self.unit)
         self.predicts = True
-
-    def resume(self, z: Floats) -> None:
-        """Begin at an earlier answer, with the penalty and the active set of a later round."""
-        self.lagrangian.z[:] = z
-        self._review(slice(None))
-        if self.dual.unit and self.smoothing < np.inf:
-            self.penalty = WARM_STIFFENING * self.smoothing
-            self.is_active = self._near(WARM_BAND * self.unit)
 
     def run(self, budget: Budget) -> bool:
         """Says whether the violation became negligible."""

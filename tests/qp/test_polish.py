@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from svmqp import NuClassification, SoftMargin, kernels, losses, solve
 from svmqp.qp.iterate import iterate_at
-from svmqp.qp.polish import NEGLIGIBLE, PATIENCE, STEPS_A_ROUND, polish
+from svmqp.qp.polish import PATIENCE, STEPS_A_ROUND, polish
 from svmqp.qp.working_set import WorkingSet
 from svmqp.runtime import Budget
 
@@ -39,15 +39,14 @@ def test_polish_alone_solves_unscaled_data_with_rare_features(seed):
     assert point.violation() <= 1e-9
 
 
-def test_a_piece_just_off_its_bound_passes_the_rest_to_its_row_without_a_step(monkeypatch):
+def test_a_piece_just_off_its_bound_ends_on_it():
     # Both points are on the margin with α = ½, all of which belongs to the hinge's piece.
     dual = SoftMargin([[-1], [1]], [-1, 1], loss=losses.Hinge() + losses.SquaredHinge()).standard_dual
     signs, rest = np.array([-1, 1])[dual.rows], 2.0**-36
     point = iterate_at(dual, signs * np.where(dual.ridge > 0, rest, 0.5 - rest))
-    monkeypatch.setattr(type(point), "working_set", None)
     with np.errstate(all="ignore"):
-        point = polish(point, Budget(), slack=NEGLIGIBLE / 4)
-    assert list(point.beta * signs) == list(0.5 * (dual.ridge == 0))
+        point = polish(point, Budget())
+    assert list(point.beta * signs) == pytest.approx(0.5 * (dual.ridge == 0), rel=1e-14, abs=0)
 
 
 @pytest.mark.parametrize("loss", [losses.Hinge(), losses.Pinball(0.5)], ids=str)
