@@ -69,7 +69,7 @@ def run_engine(problem: Problem, name: str, start: Solution | None, budget: Budg
 
 
 def _run_smo(problem: Problem, start: Solution | None, budget: Budget) -> tuple[Iterate, Merged]:
-    from svmqp.gram.cached import CachedGram
+    from svmqp.gram.held import CachedGram
     from svmqp.solvers import kernel_engine
 
     gram = problem.gram.compiled()

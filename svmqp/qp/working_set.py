@@ -14,7 +14,7 @@ from scipy import linalg
 from scipy.linalg import blas
 
 from svmqp.gram.cholesky import cholesky
-from svmqp.gram.features import WILD_LENGTH
+from svmqp.gram.held import WILD_LENGTH
 from svmqp.gram.operator import ROUNDING
 from svmqp.gram.rows import squared_norms, without_empty_columns
 from svmqp.inputs import Floats, Indices, dense

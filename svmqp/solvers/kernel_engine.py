@@ -11,8 +11,8 @@ from functools import cache
 
 import numpy as np
 
-from svmqp.gram.features import FeatureGram
-from svmqp.gram.low_rank import fill_factor
+from svmqp.gram.cholesky import fill_factor
+from svmqp.gram.held import FeatureGram
 from svmqp.gram.rows import sample
 from svmqp.qp.dual import StandardDual
 from svmqp.qp.iterate import Iterate, iterate_at

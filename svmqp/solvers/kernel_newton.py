@@ -10,8 +10,8 @@ from contextlib import suppress
 import numpy as np
 from scipy.linalg import lapack
 
-from svmqp.gram.cached import CachedGram
 from svmqp.gram.cholesky import cholesky
+from svmqp.gram.held import CachedGram
 from svmqp.gram.operator import ROUNDING
 from svmqp.inputs import Floats, Indices
 from svmqp.qp.dual import StandardDual

@@ -16,6 +16,8 @@ from svmqp.runtime.jit import compiled
 INDEX_MASK = (1 << 13) - 1
 # The curvature given to a flat pair, relative to the diagonal; the box then ends its step.
 LEAST_CURVATURE = 1e-12
+# In the choice of a partner it counts as no more than this, or a row with a tiny weight would wait for ever.
+MOST_CURVATURE = 1e4
 # Scores are float32 and are squared, so below this their scale is renewed.
 SMALLEST_SCORE = 1e-8
 # Pair steps allowed for each variable of a block. More would mean a block that Newton steps solve better.
@@ -97,7 +99,7 @@ def _steps(
     for group in range(groups):
         top = -np.inf
         for k in range(edges[group], edges[group + 1]):
-            halves[k] = min((K[k, k] + ridge[k]) * norm / 2, 1 / LEAST_CURVATURE)
+            halves[k] = min((K[k, k] + ridge[k]) * norm / 2, MOST_CURVATURE)
             lows[group] = min(lows[group], gradient[k] + falling[k])
             top = max(top, gradient[k] + rising[k])
         violation = max(violation, top - lows[group])

@@ -34,7 +34,7 @@ HAND_OVER = 3e-3
 # ...unless many variables are still in doubt. SMO then goes on, as far as float32 can see.
 FLOAT32_VIOLATION = 1e-6
 # With this many free variables, pair steps on their float64 block may be faster than polish's factorisation.
-MANY_FREE = 400
+MANY_FREE = 1000
 # They are, as long as steps that cost as much as one factorisation cut the violation by this factor.
 FAST_CONVERGENCE = 30
 # Steps in float32 are trusted to cut the violation by this much.
