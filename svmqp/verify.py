@@ -74,9 +74,8 @@ class Gram:
         self.pending = list(range(len(X)))
 
     def block(self, rows: list[int], cols: list[int], part: Any = None) -> arb_mat:
-        def inner(left: Any = lambda i: [], right: Any = lambda j: []) -> arb_mat:
-            points = self.matrix([self.X[j] + right(j) for j in cols]).transpose()
-            return self.matrix([self.X[i] + left(i) for i in rows]) * points
+        def inner() -> arb_mat:
+            return self.matrix([self.X[i] for i in rows]) * self.matrix([self.X[j] for j in cols]).transpose()
 
         match self.kernel if part is None else part:
             case {"name": "Linear"}:
@@ -91,8 +90,9 @@ class Gram:
             case {"name": "Constant", "value": value}:
                 values = [number(value)] * (len(rows) * len(cols))
             case {"name": "RBF", "gamma": gamma}:  # −½‖a − b‖² = a·b − ½‖a‖² − ½‖b‖²
-                exponents = inner(lambda i: [self.halves[i], 1], lambda j: [1, self.halves[j]]) * (2 * number(gamma))
-                values = list(map(arb.exp, exponents.entries()))
+                left = arb_mat([[self.halves[i], 1] for i in rows])
+                right = arb_mat([[1] * len(cols), [self.halves[j] for j in cols]])
+                values = list(map(arb.exp, ((inner() + left * right) * (2 * number(gamma))).entries()))
             case {"name": "Polynomial", "degree": int(degree), "gamma": gamma, "coef0": coef0} if 0 < degree <= 1000:
                 shift = number(coef0)
                 values = [math.prod([x + shift] * degree) for x in (inner() * number(gamma)).entries()]

@@ -174,7 +174,7 @@ def last_resort(near: Solution, budget: Budget) -> Solution | None:
         exact = proving.in_fractions(problem)
         found = proving.finish(near, statement | listed(exact.standard_dual), budget.at_most(LAST_RESORT_SECONDS))
         return None if found is None or found.w_error > TOLERANCE else _rounded(exact, found, near)
-    except (IndefiniteKernelError, OverflowError, TooLargeError):
+    except (IndefiniteKernelError, OverflowError, TooLargeError, TypeError):  # a user's dual may need floats
         return None
 
 

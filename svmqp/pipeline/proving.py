@@ -147,7 +147,10 @@ def in_fractions(problem: Problem) -> Problem:
 
 def _model_of(problem: Problem) -> dict[str, object]:
     if problem.states_own_dual:
-        return listed(in_fractions(problem).standard_dual)
+        try:
+            return listed(in_fractions(problem).standard_dual)
+        except TypeError:  # its code needs floats, as np.sqrt does, and so those are its numbers
+            return listed(problem.standard_dual)
     model = lineage.stock_parent(type(problem))
     parameters = {name: written(getattr(problem, name)) for name in model.parameters}
     if model.__name__ in ("SoftMargin", "LossRegression"):

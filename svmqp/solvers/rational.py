@@ -40,7 +40,11 @@ def listed(dual: StandardDual) -> dict[str, object]:
     columns = (map(written, column) for column in (dual.target, dual.lower, dual.upper, dual.ridge))
     parameters = {
         "variables": list(map(list, zip(dual.rows.tolist(), dual.group_of.tolist(), *columns, strict=True))),
-        "totals": list(map(written, dual.totals)),
+        # Bounds that were rounded may fall a trace short of their total.
+        "totals": [
+            written(min(max(total, dual.lower[group].sum()), dual.upper[group].sum()))
+            for group, total in zip(dual.groups, dual.totals, strict=False)
+        ],
         "divisor": written(dual.objective_divisor),
     }
     ones = [1] * dual.gram.size
@@ -199,7 +203,7 @@ class _InBalls(_ActiveSet):
 
     def newton(self, members: Indices, movers: Indices, residual: Array) -> tuple[Array, fmpq | arb]:
         if len(members) > FEW_VARIABLES and (change := self._in_floats(members, movers, residual.astype(float))):
-            return np.array(change, object), arb(1)
+            return self.rounded(change), arb(1)
         Q = self.hessian(members)
         Q[np.diag_indices(len(Q))] += self.tiny / 4 * (Q.diagonal() + self.tiny * self.gram.largest)
         H = arb_mat(self.reduced(Q, members, movers).tolist())

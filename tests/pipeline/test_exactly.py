@@ -2,6 +2,7 @@ from fractions import Fraction as F
 
 import numpy as np
 import pytest
+from sklearn.datasets import load_breast_cancer
 
 from svmqp import (
     HardMargin,
@@ -13,6 +14,10 @@ from svmqp import (
     solve,
     solve_exactly,
 )
+from svmqp.pipeline import exactly
+from svmqp.pipeline.exactly import last_resort
+from svmqp.runtime import Budget
+from tests.extremes import exact_optimum
 from tests.routes import THREE, blobs
 
 
@@ -56,3 +61,40 @@ def test_what_has_no_exact_answer_is_refused():
 def test_last_resort_is_named():
     solution = solve(HardMargin([[1e-14], [-1e-14], [1], [2], [3]], [1, -1, 1, 1, 1]))
     assert (solution.finished_by, solution.certificate.basis, solution.certificate.gap) == ("rational", "rational", 0)
+    assert solution.certificate.dual_objective < 1 / (2 * F(1e-14) ** 2) < solution.certificate.primal_objective
+
+
+@pytest.mark.parametrize("C", [1e6, 1e8])
+def test_last_resort_predicts_where_the_coefficients_cancel(C):
+    problem = SoftMargin([[1], [1 + 1e-8], [1], [-1]], [1, 1, -1, -1], C, kernels.RBF(1))
+    solution, exact = last_resort(solve(problem), Budget()), exact_optimum(problem)
+    assert solution.certificate.dual_objective <= exact.objective <= solution.certificate.primal_objective
+    assert solution.decision_function(problem.X) == pytest.approx(np.array(exact.decision, float), abs=1e-14)
+    # Rows 0 and 2 cancel, which leaves the hard margin between the other two.
+    near, far = 1 + 1e-8, -1
+    expected = (np.exp(-((0.2 - near) ** 2)) - np.exp(-((0.2 - far) ** 2))) / (1 - np.exp(-((near - far) ** 2)))
+    assert solution.decision_function([[0.2]])[0] == pytest.approx(expected, abs=1e-7)
+
+
+def test_last_resort_has_the_right_categories_on_raw_timestamps():
+    rng = np.random.default_rng(3)
+    X = np.c_[1.42e9 + 31536000 * rng.integers(0, 8, 40), rng.normal(size=40)]
+    problem = SoftMargin(X, X[:, 1] + rng.normal(size=40) > 0.3, kernel=kernels.RBF(1 / (2 * X.var())))
+    assert list(last_resort(solve(problem), Budget()).categories) == list(exact_optimum(problem, 150).categories)
+
+
+def test_last_resort_finishes_an_unscaled_quartic(monkeypatch):
+    monkeypatch.setattr(exactly, "LAST_RESORT_SECONDS", 60)  # it takes about two, but the machine may be busy
+    X, y = load_breast_cancer(return_X_y=True)
+    problem = SoftMargin(X[::3, :4], y[::3], kernel=kernels.Polynomial(4, 0.25, 1))
+    solution = solve(problem)
+    margins = problem.signs * solution.decision_function(problem.X)
+    assert margins[solution.categories == "free"] == pytest.approx(1, abs=1e-12)
+    assert margins[solution.categories == "zero"].min() > 1
+    assert abs(problem.signs @ solution.alpha) < 1e-14
+
+
+def test_last_resort_does_not_begin_what_would_take_long(monkeypatch):
+    solution = solve(SoftMargin(*blobs(3000, apart=1), kernel=kernels.RBF(1)))
+    monkeypatch.setattr(exactly.proving, "points_of", None)
+    assert last_resort(solution, Budget()) is None
