@@ -1,5 +1,6 @@
 from fractions import Fraction as F
 
+import mpmath
 import numpy as np
 import pytest
 from sklearn.datasets import load_breast_cancer
@@ -79,8 +80,19 @@ def test_last_resort_predicts_where_the_coefficients_cancel(C):
 def test_last_resort_has_the_right_categories_on_raw_timestamps():
     rng = np.random.default_rng(3)
     X = np.c_[1.42e9 + 31536000 * rng.integers(0, 8, 40), rng.normal(size=40)]
-    problem = SoftMargin(X, X[:, 1] + rng.normal(size=40) > 0.3, kernel=kernels.RBF(1 / (2 * X.var())))
-    assert list(last_resort(solve(problem), Budget()).categories) == list(exact_optimum(problem, 150).categories)
+    y, gamma = X[:, 1] + rng.normal(size=40) > 0.3, 1 / (2 * X.var())
+    solution = last_resort(solve(SoftMargin(X, y, kernel=kernels.RBF(gamma))), Budget())
+    with mpmath.workprec(900):  # the KKT equations of the claimed categories, solved apart from our own code
+        points, signs = mpmath.matrix(X.tolist()), np.where(y, 1, -1).astype(object)
+        K = np.array(
+            [[mpmath.exp(-gamma * mpmath.norm(points[i, :] - points[j, :]) ** 2) for j in range(40)] for i in range(40)]
+        )
+        free, coef = solution.categories == "free", signs * (solution.categories == "bounded")
+        system = [[*row, 1] for row in K[free][:, free]] + [[1] * free.sum() + [0]]
+        *coef[free], b = mpmath.lu_solve(system, [*(signs - K @ coef)[free], -coef.sum()])
+        margins = signs * (K @ coef + b)
+        assert all(0 < alpha < 1 for alpha in (signs * coef)[free])
+        assert margins[solution.categories == "zero"].min() > 1 > margins[solution.categories == "bounded"].max()
 
 
 def test_last_resort_finishes_an_unscaled_quartic(monkeypatch):

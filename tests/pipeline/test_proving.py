@@ -93,14 +93,22 @@ def test_sparse_points_are_the_same_points(proven):
 class Rooted(own_duals.ThroughOrigin):
     def _standard_dual(self):
         ends = self.signs * np.sqrt(self.costs)
-        return StandardDual.of(self.gram, [Block(self.has_weight, np.minimum(ends, 0), np.maximum(ends, 0), self.signs)])
+        return StandardDual.of(
+            self.gram, [Block(self.has_weight, np.minimum(ends, 0), np.maximum(ends, 0), self.signs)]
+        )
 
 
 @pytest.mark.parametrize(
     ("model", "stock"),
     [
-        (lambda *d, **k: own_duals.Quantile(*d, **k), lambda *d, **k: svmqp.LossRegression(*d, losses.Quantile(0.75), **k)),
-        (lambda *d, **k: own_duals.Huberised(*d, C=0.3, **k), lambda *d, **k: SoftMargin(*d, 0.3, loss=losses.HuberHinge(0.5), **k)),
+        (
+            lambda *d, **k: own_duals.Quantile(*d, **k),
+            lambda *d, **k: svmqp.LossRegression(*d, losses.Quantile(0.75), **k),
+        ),
+        (
+            lambda *d, **k: own_duals.Huberised(*d, C=0.3, **k),
+            lambda *d, **k: SoftMargin(*d, 0.3, loss=losses.HuberHinge(0.5), **k),
+        ),
         (lambda *d, **k: Rooted(*d, C=4, **k), lambda *d, **k: SoftMargin(*d, 2, intercept=False, **k)),
     ],
     ids=["quantile", "huberised", "needs floats"],
