@@ -31,6 +31,8 @@ EXACT_RANK = 200
 LAST_RESORT_SECONDS = 6.0
 # Balls leave this many of their bits to rounding.
 GUARD_BITS = 26
+# Steps on one working set. In rationals one is enough.
+MOST_REFINEMENTS = 30
 # On more variables than this, refining with a factor in float64 is quicker than solving in balls.
 FEW_VARIABLES = 50
 
@@ -93,6 +95,9 @@ class _ActiveSet(ABC):
         self.lower, self.upper, self.beta = map(self.rounded, (lower, upper, beta))
         self.working = np.isin(np.arange(len(beta)), working)
         self.anchors = np.zeros(len(beta), np.intp)
+        self.curvatures = self.rounded(np.array(gram.diagonal)[self.rows] + self.ridge)
+        # An anchor's rounding enters every equation of its group, so the shortest is taken.
+        self.order = self.curvatures.argsort(kind="stable")
 
     @abstractmethod
     def rounded(self, values: Iterable[fmpq | arb]) -> Array:
@@ -105,7 +110,7 @@ class _ActiveSet(ABC):
     def residual(self, gradient: Array) -> Array:
         """The gradient less that of each variable's anchor. A group with no working variable is given one."""
         for k in range(len(self.dual.totals)):
-            group = np.flatnonzero(self.groups == k)
+            group = self.order[self.groups[self.order] == k]
             if not self.working[group].any():
                 slopes, can_rise = self.rounded(gradient[group]), self.beta[group] < self.upper[group]
                 chosen = group[can_rise][slopes[can_rise].argmax()] if can_rise.any() else group[slopes.argmin()]
@@ -120,11 +125,11 @@ class _ActiveSet(ABC):
             Q = (Q[own] - Q[anchors] if self.dual.totals else Q).T
         return Q
 
-    def hessian(self, members: Indices) -> Array:
+    def hessian(self, members: Indices, movers: Indices) -> Array:
         rows = self.rows[members].tolist()
         Q = np.array(self.gram.block(rows, rows).tolist())
         Q[np.diag_indices(len(Q))] += self.ridge[members]
-        return Q
+        return self.reduced(Q, members, movers)
 
     def step(self, residual: Array) -> None:
         members = np.flatnonzero(self.working)
@@ -147,7 +152,8 @@ class _ActiveSet(ABC):
         self.working[blockers] = False
 
     def run(self, budget: Budget) -> bool:
-        """Whether β became optimal in time."""
+        """Whether it ended in time: at the optimum or, in balls, where more bits are needed."""
+        idle = 0
         while not budget.expired:
             budget.report("beyond float64")
             beta = self.beta * self.blur
@@ -162,7 +168,12 @@ class _ActiveSet(ABC):
                 if not len(violators):
                     return True
                 self.working[violators[self.rounded(np.abs(residual[violators])).argmax()]] = True
+                idle = 0
+            before = self.working.copy()
             self.step(residual)
+            idle = idle + 1 if (before == self.working).all() else 0
+            if idle > MOST_REFINEMENTS:
+                return True
         return False
 
 
@@ -172,8 +183,7 @@ class _Exactly(_ActiveSet):
 
     def newton(self, members: Indices, movers: Indices, residual: Array) -> tuple[Array, fmpq | arb]:
         """If the Newton equations have no solution, the objective is linear along a null vector of the Hessian."""
-        H = self.reduced(self.hessian(members), members, movers)
-        reduced, rank = fmpq_mat(np.column_stack([H, residual]).tolist()).rref()
+        reduced, rank = fmpq_mat(np.column_stack([self.hessian(members, movers), residual]).tolist()).rref()
         rows = np.array(reduced.tolist()[:rank])
         pivots = np.argmax(rows != 0, axis=1)
         change = np.zeros(len(movers), object)
@@ -204,10 +214,10 @@ class _InBalls(_ActiveSet):
     def newton(self, members: Indices, movers: Indices, residual: Array) -> tuple[Array, fmpq | arb]:
         if len(members) > FEW_VARIABLES and (change := self._in_floats(members, movers, residual.astype(float))):
             return self.rounded(change), arb(1)
-        Q = self.hessian(members)
-        Q[np.diag_indices(len(Q))] += self.tiny / 4 * (Q.diagonal() + self.tiny * self.gram.largest)
-        H = arb_mat(self.reduced(Q, members, movers).tolist())
-        return np.array(H.solve(arb_mat(residual[:, None].tolist()), algorithm="approx").entries()), arb(1)
+        H = self.hessian(members, movers)
+        H[np.diag_indices(len(H))] += self.tiny / 4 * self.curvatures[movers] + self.tiny**40
+        change = arb_mat(H.tolist()).solve(arb_mat(residual[:, None].tolist()), algorithm="approx", nonstop=True)
+        return np.array(change.entries()), arb(1)
 
     def _in_floats(self, members: Indices, movers: Indices, residual: Floats) -> list[float] | None:
         if self.factored is None:
@@ -215,9 +225,9 @@ class _InBalls(_ActiveSet):
         known, factor, before = self.factored
         self.factored, size = None, float(np.abs(residual).max())
         if known != members.tolist():
-            Q = self.gram.in_floats([self.dual.variables[j] for j in members])[0]
-            Q.flat[:: len(Q) + 1] *= 1 + len(Q) * 2.0**-50
-            factor, failure = linalg.lapack.dpotrf(self.reduced(Q, members, movers))
+            H = self.reduced(self.gram.in_floats([self.dual.variables[j] for j in members])[0], members, movers)
+            H[np.diag_indices(len(H))] += len(H) * 2.0**-51 * self.curvatures[movers].astype(float)
+            factor, failure = linalg.lapack.dpotrf(H)
             before = 0 if failure else np.inf
         if not 0 < size < before / 100 or not np.isfinite(change := linalg.lapack.dpotrs(factor, residual)[0]).all():
             return None
@@ -230,7 +240,7 @@ def solve_in_balls(dual: Dual, gram: PreciseGram, beta: list[fmpq], budget: Budg
     search = _InBalls(dual, gram, beta)
     if not search.run(budget):
         return None
-    beta = list(map(rational, search.beta))
+    beta = [clipped(rational(amount), v) for v, amount in zip(dual.variables, search.beta, strict=True)]
     near, largest = fmpq(2) ** (-3 * ctx.prec // 4), max(map(abs, beta))
     for j, v in enumerate(dual.variables):
         end = min((end for end in (v.lower, fmpq(), v.upper) if isinstance(end, fmpq)), key=lambda x: abs(x - beta[j]))
