@@ -73,7 +73,7 @@ class Gram:
         self.panels: list[tuple[list[int], list[int], arb_mat]] = []
         self.pending = list(range(len(X)))
 
-    def block(self, rows: list[int], cols: list[int], part: Any = None) -> arb_mat:
+    def block(self, rows: list[int], cols: list[int], part: object = None) -> arb_mat:
         def inner() -> arb_mat:
             return self.matrix([self.X[i] for i in rows]) * self.matrix([self.X[j] for j in cols]).transpose()
 
@@ -91,7 +91,7 @@ class Gram:
                 values = [number(value)] * (len(rows) * len(cols))
             case {"name": "RBF", "gamma": gamma}:  # −½‖a − b‖² = a·b − ½‖a‖² − ½‖b‖²
                 left = arb_mat([[self.halves[i], 1] for i in rows])
-                right = arb_mat([[1] * len(cols), [self.halves[j] for j in cols]])
+                right = arb_mat([[1, self.halves[j]] for j in cols]).transpose()
                 values = list(map(arb.exp, ((inner() + left * right) * (2 * number(gamma))).entries()))
             case {"name": "Polynomial", "degree": int(degree), "gamma": gamma, "coef0": coef0} if 0 < degree <= 1000:
                 shift = number(coef0)
@@ -104,9 +104,9 @@ class Gram:
                 raise ValueError(f"{unknown!r:.80} is no kernel")
         return self.matrix(len(rows), len(cols), values)
 
-    def times(self, variables: list[Variable], beta: list[Any]) -> list[Any]:
+    def times(self, variables: list[Variable], beta: list[fmpq | arb]) -> list[fmpq | arb]:
         """Kβ at every row. Only the columns that it needs are made, and of those only the part below the diagonal."""
-        coef: dict[int, Any] = {}
+        coef: dict[int, fmpq | arb] = {}
         for variable, amount in zip(variables, beta, strict=True):
             if not amount == 0:  # noqa: SIM201
                 coef[variable.row] = coef.get(variable.row, 0) + amount
@@ -114,7 +114,7 @@ class Gram:
             rows = sorted(self.pending, key=lambda i: i not in coef)
             self.panels.append((rows[:BLOCK], rows, self.block(rows, rows[:BLOCK])))
             self.pending = rows[BLOCK:]
-        values: list[Any] = [fmpq()] * len(self.X)
+        values = [fmpq()] * len(self.X)
         for cols, rows, panel in self.panels:
             down = panel * self.matrix([[coef.get(j, 0)] for j in cols])
             across = self.matrix([[0] * len(cols) + [coef.get(i, 0) for i in rows[BLOCK:]]]) * panel
@@ -177,11 +177,11 @@ def state(problem: Any, gram: Gram) -> Dual:
     is_classifier = model in ("HardMargin", "SoftMargin", "NuClassification")
     require(not is_classifier or {y[i] for i in rows} == {-1, 1}, "the labels must be -1 and 1")
 
-    def signed(i: int, sign: Any, cap: Any, target: Any = 0, ridge: Any = 0, group: int = 0) -> Variable:
+    def signed(i: int, sign: fmpq, cap: fmpq | arb, target: fmpq = 0, ridge: fmpq = 0, group: int = 0) -> Variable:
         """β = sign·α, for 0 ≤ α ≤ cap."""
         return Variable(i, group, fmpq(target), *((fmpq(), cap) if sign > 0 else (-cap, fmpq())), fmpq(ridge))
 
-    def priced(i: int, sign: Any, offset: Any, cap: Any, ridge: Any) -> Variable:
+    def priced(i: int, sign: object, offset: object, cap: object, ridge: object) -> Variable:
         """For the loss  max over 0 ≤ a ≤ cap of  a·(sign·u − offset) − ½·ridge·a²,  at u = 1 − y·f or y − f."""
         require(sign in (-1, 1), "a piece's sign must be -1 or 1")
         side = number(sign) * (y[i] if is_classifier else 1)
@@ -213,7 +213,7 @@ def state(problem: Any, gram: Gram) -> Dual:
     raise ValueError(f"{model!r:.40} with {parameters!r:.80} is no model")
 
 
-def enclose(dual: Dual, gram: Gram, beta: list[fmpq], offsets: list[fmpq]) -> tuple[Any, arb, list[str | None]]:
+def enclose(dual: Dual, gram: Gram, beta: list[fmpq], offsets: list[fmpq]) -> tuple[arb, arb, list[str | None]]:
     """D(β), a gap to the optimum, and each row's category in one optimal β*, or None. K must be semidefinite."""
     variables, values = dual.variables, gram.times(dual.variables, beta)
     sums, value, gap, violation, residuals = [fmpq()] * len(offsets), fmpq(), arb(), arb(), []
@@ -246,7 +246,7 @@ def enclose(dual: Dual, gram: Gram, beta: list[fmpq], offsets: list[fmpq]) -> tu
             roomy = [j for j in js if variables[j].lower < beta[j] - radius and beta[j] + radius < variables[j].upper]
             radii.update({j: 0 if roomy and j != roomy[0] else radius for j in js})
 
-    rows: list[list[Any]] = [[] for _ in values]
+    rows: list[list[tuple[Variable, fmpq, arb | int]]] = [[] for _ in values]
     for j, v in enumerate(variables):
         rows[v.row].append((v, beta[j], radii.get(j, 0)))
     return value / dual.divisor, gap / dual.divisor, list(map(category, rows))
@@ -260,7 +260,7 @@ def category(row: list[tuple[Variable, fmpq, arb | int]]) -> str | None:
     return None if isinstance(radius, arb) else "bounded" if coef else "zero"
 
 
-def check(problem: Any, lower: str, upper: str, categories: Any, undecided: Any, witness: Any) -> None:
+def check(problem: Any, lower: str, upper: str, categories: list[str], undecided: list[int], witness: Any) -> None:
     """Raise an error with the reason, unless the witness proves the claim for the problem."""
     require(witness["bits"] in range(64, MOST_BITS + 1) and len(problem["X"]) <= MOST_ROWS, "the proof is too large")
     with ctx.workprec(witness["bits"]):
@@ -275,7 +275,7 @@ def check(problem: Any, lower: str, upper: str, categories: Any, undecided: Any,
         require(proven[i] and categories[i] == proven[i], f"row {i} is not proven to be {categories[i]!r:.20}")
 
 
-def without_repeats(items: list[tuple[str, Any]]) -> dict[str, Any]:
+def without_repeats(items: list[tuple[str, object]]) -> dict[str, object]:
     require(len(dict(items)) == len(items), "a key is repeated")
     return dict(items)
 

@@ -3,26 +3,24 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, fields
 from fractions import Fraction
 from functools import cached_property
 from numbers import Rational
 from threading import RLock
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
-from flint import arb, ctx, fmpq, fmpq_mat
+from flint import arb, arb_mat, ctx, fmpq, fmpq_mat
 from scipy import linalg
 
 from svmqp import verify
+from svmqp.gram.computed import Kernel
 from svmqp.inputs import Array, Floats, Indices, Matrix, dense
 from svmqp.runtime.saving import public
 from svmqp.verify import Variable
-
-if TYPE_CHECKING:
-    from svmqp.kernels.base import Kernel
 
 Reader = Callable[[Any], Fraction]
 
@@ -72,7 +70,7 @@ def rational(number: fmpq | arb) -> fmpq:
     return mantissa * fmpq(2) ** max(int(exponent), -10_000)
 
 
-def to_fractions(numbers: list[fmpq | arb]) -> Array:
+def to_fractions(numbers: Iterable[fmpq | arb]) -> Array:
     return np.array([Fraction(int(x.p), int(x.q)) for x in map(rational, numbers)], object)
 
 
@@ -82,11 +80,11 @@ def to_flint(values: Array) -> list[fmpq]:
 
 def written(number: float | Fraction) -> float | str:
     """A number as a proof holds it, without loss."""
-    return float(number) if abs(number) < 1e308 and float(number) == number else str(number)
+    return float(number) if -1e308 < number < 1e308 and float(number) == number else str(number)
 
 
 def described(kernel: Kernel) -> dict[str, object] | None:
-    """A kernel `in_fractions`, as a proof holds it. None if its values come from the user's code."""
+    """A kernel whose numbers are exact, as a proof holds it. None if its values come from the user's code."""
     kind = next(kind for kind in type(kernel).__mro__ if kind.__module__.startswith("svmqp."))
     if kind.__name__ not in FORMULAS:
         return None
@@ -159,7 +157,7 @@ class PreciseGram(verify.Gram):
 class ExactGram:
     """The Gram matrix of rows given in Fractions."""
 
-    def __init__(self, X: Array, kernel: Kernel, linear: bool = False) -> None:
+    def __init__(self, X: Array, kernel: Kernel) -> None:
         self.X = X
         self.kernel = kernel
         self.size = len(X)
@@ -193,16 +191,16 @@ class ExactSum:
 
     def __call__(self, X: Matrix) -> Floats:
         if self.kernel.takes_gram:
-            values = exact_product(fractions(dense(X)[:, self.support], binary_fraction), self.coef) + self.b
-            return values.astype(float)
-        points, old = [*map(to_flint, self.points), *dense(X).tolist()], list(range(len(self.coef)))
-        new = list(range(len(old), len(points)))
-        *coef, b = to_flint(np.append(self.coef, self.b))
+            block = fractions(dense(X)[:, self.support], binary_fraction)
+            return np.asarray(exact_product(block, self.coef) + self.b, float)
+        points = [*map(to_flint, self.points), *dense(X).tolist()]
+        old = list(range(len(self.coef)))
+        *coef, b = to_flint(np.array([*self.coef, self.b]))
         for bits in PRECISIONS:
             with working_precision(bits):
-                gram = verify.Gram(described(self.kernel), points, self.kernel.is_rational)
-                column = gram.matrix(len(coef), 1, coef)
-                sums = [arb((gram.block([i], old) * column)[0, 0] + b) for i in new]
+                gram = verify.Gram(described(self.kernel), points)
+                column = arb_mat(len(coef), 1, coef)
+                sums = [(gram.block([i], old) * column)[0, 0] + b for i in range(len(old), len(points))]
                 if all(value.rel_accuracy_bits() > 60 for value in sums):
                     break
         return np.array(list(map(float, sums)))

@@ -18,7 +18,7 @@ from svmqp.kernels import Linear
 from svmqp.pipeline import proving
 from svmqp.pipeline.answer import Answer, listing
 from svmqp.pipeline.solution import Raw, Solution
-from svmqp.problems import Problem
+from svmqp.problems import Problem, lineage
 from svmqp.problems.base import Offsets
 from svmqp.qp.certificate import TOLERANCE, Certificate
 from svmqp.qp.dual import UnboundedError, midpoint
@@ -27,7 +27,7 @@ from svmqp.qp.polish import NEAR_BOUND, polish
 from svmqp.qp.uniqueness import leeway_of, sensitivity
 from svmqp.runtime import Budget, own_threads
 from svmqp.runtime.saving import public
-from svmqp.solvers.rational import EXACT_RANK, EXACT_ROWS, LAST_RESORT_SECONDS, balanced, listed
+from svmqp.solvers.rational import EXACT_RANK, EXACT_ROWS, LAST_RESORT_SECONDS, balanced, listed, precise_gram
 
 # More than the size limits allow, as `solve_exactly` has no limit on memory of its own.
 EXACT_MEMORY = 1e11
@@ -98,18 +98,14 @@ def solve_exactly(problem: Problem, *, time_limit: float | None = None) -> Exact
     """
     if not isinstance(problem, Problem):
         raise InputError(f"solve_exactly needs a problem, such as HardMargin(X, y), but got {problem!r}.")
-    problem.require_standard("solve_exactly")
+    lineage.require_standard(problem, "solve_exactly")
     rows, width = problem.X.shape
-    for size, limit, unit in (
-        (rows, EXACT_ROWS, "rows"),
-        (int(min(rows, problem.kernel.feature_count(width))), EXACT_RANK, "as the rank of K"),
-        (rows * width, EXACT_ENTRIES, "values"),
-    ):
-        if size > limit:
-            message = f"rational arithmetic takes at most {limit:,} {unit}, and this problem has {size:,}."
-            raise TooLargeError(f"{message} Use solve, whose answer is certified in float64.", size, limit, unit)
-    problem.require_rational()
-    problem.require_definite()
+    job = "rational arithmetic"
+    proving.require_at_most(job, rows, EXACT_ROWS, "rows")
+    proving.require_at_most(job, int(min(rows, problem.kernel.feature_count(width))), EXACT_RANK, "as the rank of K")
+    proving.require_at_most(job, rows * width, EXACT_ENTRIES, "values")
+    problem._require_rational()
+    problem._require_definite()
     budget = Budget(as_time_limit(time_limit), EXACT_MEMORY)
     dual = problem.standard_dual
     with own_threads(), np.errstate(all="ignore"):
@@ -133,7 +129,7 @@ def _exactly_from(near: Solution, budget: Budget) -> ExactSolution | None:
     if proving.exact_seconds(problem, near.declared_coef, near.counts["free"]) > budget.remaining:
         return None
     exact = problem.in_fractions()
-    gram = exact.gram.precise
+    gram = precise_gram(exact.standard_dual)
     dual = verify.state(listed(exact.standard_dual), gram)
     if not problem.kernel.is_always_semidefinite:
         # A symmetric matrix is semidefinite when its characteristic polynomial's coefficients alternate in sign.
@@ -145,7 +141,9 @@ def _exactly_from(near: Solution, budget: Budget) -> ExactSolution | None:
     # Free variables start from 0, so that where α is not unique, no float's digits stay in it.
     beta = [amount if amount in (v.lower, v.upper) else fmpq() for v, amount in zip(dual.variables, beta, strict=True)]
     optimum = proving.solve_or_refute(problem, dual, gram, balanced(dual, beta, working), working, budget)
-    return optimum and _named(exact, to_fractions(optimum), to_fractions(gram.times(dual.variables, optimum)))
+    if optimum is None:
+        return None
+    return _named(exact, to_fractions(optimum), to_fractions(gram.times(dual.variables, optimum)))
 
 
 def deserves_rationals(solution: Solution) -> bool:
@@ -192,7 +190,7 @@ def _rounded(problem: Problem, found: proving.Finish, near: Solution) -> Solutio
     )
     # The size of f where it matters: the margin, or with tiny features the spread of f.
     spread = float(np.median(np.abs(decision - np.median(decision))))
-    unit = min(near.problem.margin_unit or math.inf, 100 * spread) or float(np.abs(decision).mean())
+    unit = min(near.problem._margin_unit or math.inf, 100 * spread) or float(np.abs(decision).mean())
     lengths = np.sqrt(np.abs(problem.gram.diagonal.astype(float)))
     terms = ()
     if not len(w):

@@ -10,6 +10,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from fractions import Fraction
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -32,7 +33,7 @@ from svmqp.inputs import Array, dense
 from svmqp.kernels import Linear, Precomputed
 from svmqp.pipeline.answer import Answer, listing
 from svmqp.pipeline.separation import not_separable
-from svmqp.problems import Problem, lineage
+from svmqp.problems import LossRegression, Problem, SoftMargin, lineage
 from svmqp.qp.dual import UnboundedError
 from svmqp.runtime import Budget, own_threads
 from svmqp.runtime.files import replacing
@@ -91,7 +92,7 @@ def prove(solution: Answer) -> Proof:
             f"{type(solution).__name__}. A model that is solved as a cone program has only its certificate."
         )
     problem = solution.problem
-    problem.require_standard("prove")
+    lineage.require_standard(problem, "prove")
     statement = points_of(problem) | _model_of(problem)
     with own_threads(), np.errstate(all="ignore"):
         found = finish(solution, statement, Budget(MOST_SECONDS))
@@ -104,34 +105,37 @@ def prove(solution: Answer) -> Proof:
     )
     undecided = np.flatnonzero(solution.categories != found.categories).tolist()
     claim = {"lower": lower, "upper": upper, "categories": solution.categories.tolist(), "undecided": undecided}
-    # With a few more bits the checker's balls are the narrower, in whatever order it adds.
-    witness = {"beta": list(map(str, found.beta)), "offsets": list(map(str, found.offsets))}
-    witness |= {"bits": found.bits + 16, "is_exact": found.is_exact}
+    witness = {
+        "beta": list(map(str, found.beta)),
+        "offsets": list(map(str, found.offsets)),
+        "bits": found.bits + 16,  # so that the checker's balls are the narrower, in whatever order it adds
+        "is_exact": found.is_exact,
+    }
     contents = claim | {"problem": statement, "witness": witness}
     return Proof(Fraction(lower), Fraction(upper), tuple(undecided), f"Proof for {problem!r}", contents)
 
 
-def _require_at_most(size: int, limit: int, unit: str) -> None:
+def require_at_most(job: str, size: int, limit: int, unit: str) -> None:
     if size > limit:
-        message = f"a proof takes at most {limit:,} {unit}, and this problem has {size:,}."
-        raise TooLargeError(f"{message} Use solution.certificate, which has no limit.", size, limit, unit)
+        message = f"{job} takes at most {limit:,} {unit}, and this problem has {size:,}."
+        raise TooLargeError(f"{message} Use solve, whose answer is certified in float64.", size, limit, unit)
 
 
 def _listed(values: Array) -> object:
-    return (np.frompyfunc(written, 1, 1)(values) if values.dtype == object else values).tolist()
+    return (np.vectorize(written, [object])(values) if values.dtype == object else values).tolist()
 
 
 def points_of(problem: Problem) -> dict[str, object]:
     """The kernel and X, as a proof holds them. A kernel that is no formula is replaced by its Gram matrix."""
-    _require_at_most(problem.size, MOST_ROWS, "rows")
+    require_at_most("a proof", problem.size, MOST_ROWS, "rows")
     X = problem.X
-    kernel = described(problem.kernel if X.dtype == object else problem.kernel.in_fractions(binary_fraction))
+    kernel = described(problem.kernel if X.dtype == object else problem.kernel._in_fractions(binary_fraction))
     if kernel is None:
-        _require_at_most(problem.size**2, MOST_VALUES, "values")
+        require_at_most("a proof", problem.size**2, MOST_VALUES, "values")
         return {"kernel": {"name": "Precomputed"}, "X": problem.source_gram.whole().tolist()}
     if sparse.issparse(X) and not problem.kernel.takes_gram:
         X = X[:, np.union1d(X.indices, [0])]
-    _require_at_most(math.prod(X.shape), MOST_VALUES, "values")
+    require_at_most("a proof", math.prod(X.shape), MOST_VALUES, "values")
     return {"kernel": kernel, "X": _listed(dense(X))}
 
 
@@ -139,25 +143,25 @@ def in_fractions(problem: Problem) -> Problem:
     """The problem on its floats' binary values, whatever its kernel."""
     if problem.X.dtype == object:
         return problem
-    kernel = problem.kernel.in_fractions(binary_fraction)
+    kernel = problem.kernel._in_fractions(binary_fraction)
     if described(kernel) is None:
-        problem, kernel = problem.altered(X=problem.source_gram.whole()), Precomputed()
-    return problem.altered(kernel=Linear()).in_fractions(binary_fraction).altered(kernel=kernel)
+        problem, kernel = problem._remade(X=problem.source_gram.whole()), Precomputed()
+    return problem._remade(kernel=Linear()).in_fractions(binary_fraction)._remade(kernel=kernel)
 
 
 def _model_of(problem: Problem) -> dict[str, object]:
-    if problem.states_own_dual:
+    if lineage.states_own_dual(problem):
         try:
             return listed(in_fractions(problem).standard_dual)
         except TypeError:  # its code needs floats, as np.sqrt does, and so those are its numbers
             return listed(problem.standard_dual)
     model = lineage.stock_parent(type(problem))
-    parameters = {name: written(getattr(problem, name)) for name in model.parameters}
-    if model.__name__ in ("SoftMargin", "LossRegression"):
-        loss = (
-            problem.loss_function if problem.X.dtype == object else problem.loss_function.with_numbers(binary_fraction)
-        )
-        parameters["loss"] = [{name: written(value) for name, value in vars(piece).items()} for piece in loss.pieces]
+    assert model and issubclass(model, Problem)
+    parameters: dict[str, object] = {name: written(getattr(problem, name)) for name in model.parameters}
+    if isinstance(problem, SoftMargin | LossRegression):
+        loss = problem.loss_function
+        pieces = (loss if problem.X.dtype == object else loss.with_numbers(binary_fraction)).pieces
+        parameters["loss"] = [{name: written(value) for name, value in vars(piece).items()} for piece in pieces]
     if "nu" not in parameters:
         parameters["intercept"] = problem.intercept
     y = getattr(problem, "signs", getattr(problem, "y", np.ones(problem.size)))
@@ -185,7 +189,8 @@ class Finish(NamedTuple):
 
 def finish(solution: Answer, statement: dict[str, object], budget: Budget) -> Finish | None:
     """The optimum to 20 digits at least, with as many categories as can be proven. None if time or bits ran out."""
-    problem, beta, best = solution.problem, None, None
+    problem = solution.problem
+    beta = best = None
     for bits in PRECISIONS:
         with working_precision(bits):
             gram = PreciseGram(statement["kernel"], statement["X"])
@@ -214,10 +219,10 @@ def finish(solution: Answer, statement: dict[str, object], budget: Budget) -> Fi
 def ball_seconds(problem: Problem, beta: list[fmpq] | Array, bits: int) -> float:
     """About how long the kernel's values take at this precision."""
     support = min(sum(map(bool, beta)), problem.size)
-    return BALL_SECONDS * (bits / 128) * problem.size * (support + 20) * (1 + problem.X.shape[1] / 100)
+    return float(BALL_SECONDS * (bits / 128) * problem.size * (support + 20) * (1 + problem.X.shape[1] / 200))
 
 
-def exact_seconds(problem: Problem, beta: list[fmpq], working: int) -> float:
+def exact_seconds(problem: Problem, beta: list[fmpq] | Array, working: int) -> float:
     """About how long one exact step takes. The digits grow with the rank."""
     rank = min(working, problem.kernel.feature_count(problem.X.shape[1]))
     columns = rank + (0 if isinstance(problem.kernel, Linear) else sum(map(bool, beta)))
@@ -247,7 +252,8 @@ def starting_point(dual: Dual, solution: Answer) -> list[fmpq]:
             problem.standard_offsets(0, solution.offsets.width),
         )
     )
-    beta, rows = [], defaultdict(dict)
+    beta = []
+    rows: dict[int, dict[int, fmpq]] = defaultdict(dict)  # how far each variable is from being free
     for j, v in enumerate(dual.variables):
         residual = rational(v.target - number(float(fitted[v.row] + offsets[v.group])))
         margin = number(float(tolerance[v.row]))
@@ -301,11 +307,8 @@ def _enclosed(dual: Dual, gram: PreciseGram, beta: list[fmpq]) -> Finish | None:
 
 def _offset(dual: Dual, group: int, beta: list[fmpq], values: list[fmpq]) -> fmpq:
     """The middle of the offsets that β allows, which leaves the most rows clear of their margins."""
-    rising, falling = [], []
-    for v, amount in zip(dual.variables, beta, strict=True):
-        gradient = rational(v.target) - values[v.row] - v.ridge * amount
-        rising += [gradient] * (v.group == group and amount < v.upper)
-        falling += [gradient] * (v.group == group and amount > v.lower)
-    if rising and falling:
-        return (max(rising) + min(falling)) / 2
-    return max(rising) + 1 if rising else min(falling, default=fmpq()) - 1
+    members = [(v, amount) for v, amount in zip(dual.variables, beta, strict=True) if v.group == group]
+    gradients = [rational(v.target) - values[v.row] - v.ridge * amount for v, amount in members]
+    rising = compress(gradients, (amount < v.upper for v, amount in members))
+    falling = compress(gradients, (amount > v.lower for v, amount in members))
+    return (max(rising, default=min(gradients) - 1) + min(falling, default=max(gradients) + 1)) / 2

@@ -16,7 +16,7 @@ import numpy as np
 from flint import arb, arb_mat, ctx, fmpq, fmpq_mat
 from scipy import linalg
 
-from svmqp.gram.exact import PreciseGram, echelon, rational, to_fractions, written
+from svmqp.gram.exact import ExactGram, PreciseGram, echelon, rational, to_fractions, written
 from svmqp.inputs import Array, Floats, Indices, Mask
 from svmqp.qp.dual import StandardDual, UnboundedError
 from svmqp.qp.uniqueness import directions
@@ -51,6 +51,11 @@ def listed(dual: StandardDual) -> dict[str, object]:
     }
     ones = [1] * dual.gram.size
     return {"model": "StandardDual", "parameters": parameters, "sample_weight": ones, "y": ones}
+
+
+def precise_gram(dual: StandardDual) -> PreciseGram:
+    assert isinstance(dual.gram, ExactGram)
+    return dual.gram.precise
 
 
 def clipped(amount: fmpq, variable: Variable) -> fmpq:
@@ -92,7 +97,9 @@ class _ActiveSet(ABC):
         self.dual = dual
         self.gram = gram
         self.rows, self.groups, self.target, lower, upper, self.ridge = map(np.array, zip(*dual.variables, strict=True))
-        self.lower, self.upper, self.beta = map(self.rounded, (lower, upper, beta))
+        self.lower = self.rounded(lower)
+        self.upper = self.rounded(upper)
+        self.beta = self.rounded(beta)
         self.working = np.isin(np.arange(len(beta)), working)
         self.anchors = np.zeros(len(beta), np.intp)
         self.curvatures = self.rounded(np.array(gram.diagonal)[self.rows] + self.ridge)
@@ -258,7 +265,7 @@ def solve_rationally(
 
 def find_ray(dual: StandardDual, first: Mask, budget: Budget) -> Array | None:
     """Any exact ray of a dual in Fractions. The search starts with the variables in `first`."""
-    gram = dual.gram.precise
+    gram = precise_gram(dual)
     try:
         solve_rationally(state(listed(dual), gram), gram, [fmpq()] * dual.size, np.flatnonzero(first).tolist(), budget)
     except UnboundedError as error:
