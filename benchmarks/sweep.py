@@ -17,7 +17,7 @@ import svmqp
 from benchmarks.contest import row, timed
 from benchmarks.datasets import Datasets, mixed, text
 from svmqp import SoftMargin, kernels, losses
-from svmqp.teaching.class_sets import MOST_SHEETS
+from svmqp.teaching.exercises import MOST_SHEETS
 
 
 def _awkward(rows: int) -> Iterator[tuple]:

@@ -72,7 +72,7 @@ def attempt_declared(
     # Rows of weight zero would leave an interior-point method no interior.
     kept = np.flatnonzero(problem.sample_weight)
     scaled = geometry.take(kept, feature_scale)
-    conditioned = problem._remade(**problem.in_units(cost_scale, value_scale))
+    conditioned = problem._remade(None, **problem.in_units(cost_scale, value_scale))
     attempt = run_on(conditioned._on_points(kept, scaled.X, geometry=scaled))
 
     coef = np.zeros(problem.size)

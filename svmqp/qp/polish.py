@@ -108,10 +108,10 @@ def choose_working_set(iterate: Iterate, gradient: Floats, violation: float, mem
     capacity = iterate.largest_working_set(memory)
     violations = _violations(dual, iterate.beta, gradient)
     free = dual.is_free(iterate.beta)
-    spare = min(SPARE_VARIABLES + np.count_nonzero(free) // 16, capacity // 8) // len(dual.groups)
+    spare = min(SPARE_VARIABLES + int(free.sum()) // 16, capacity // 8) // len(dual.groups)
     near = _worst(dual, iterate.beta < dual.upper, violations, ~free & (violations > -3 * violation), spare)
     if np.count_nonzero(free | near) > capacity:
-        room = (capacity - np.count_nonzero(near)) // (2 * len(dual.groups))
+        room = (capacity - int(near.sum())) // (2 * len(dual.groups))
         free = _worst(dual, violations > 0, np.abs(violations), free, room)
     return np.flatnonzero(free | near)
 
@@ -131,7 +131,7 @@ def _solve_working_set(working: WorkingSet, budget: Budget, free_first: bool) ->
         if step or not free_first:
             violations = _violations(dual, beta, working.gradient)
             # Released together, variables can block each other. The worst pair alone always moves.
-            count = 1 if stuck_steps else 2 + int(min(np.count_nonzero(moving), rank)) // 4
+            count = 1 if stuck_steps else 2 + int(min(moving.sum(), rank)) // 4
             moving |= _worst(dual, beta < dual.upper, violations, ~moving & (violations > noise), count)
         if np.count_nonzero(moving) > bool(dual.totals):
             working.descend(np.flatnonzero(moving), budget)

@@ -17,7 +17,7 @@ from svmqp.gram.cholesky import cholesky
 from svmqp.gram.held import WILD_LENGTH
 from svmqp.gram.operator import ROUNDING
 from svmqp.gram.rows import squared_norms, without_empty_columns
-from svmqp.inputs import Floats, Indices, dense
+from svmqp.inputs import Array, Floats, Indices, dense
 from svmqp.qp.dual import UnboundedError
 from svmqp.qp.scales import TINY, typical
 from svmqp.runtime import Budget
@@ -124,7 +124,7 @@ class _Face:
         self.loose = np.ones(len(members), bool)
         self.path_length = 0.0
 
-    def advance(self, direction: Floats, longest: float) -> tuple[float, Indices]:
+    def advance(self, direction: Array, longest: float) -> tuple[float, Indices]:
         """The ratio test: move along the direction as far as the box allows. Returns the length, and who blocked it."""
         bounds = np.where(direction > 0, self.upper, self.lower)
         room = np.where(direction != 0, (bounds - self.beta) / direction, np.inf)
@@ -238,7 +238,7 @@ class _Basis:
         self.vectors[: self.count] = start
 
     def has_room(self) -> bool:
-        return self.count < len(self.vectors)
+        return bool(self.count < len(self.vectors))
 
     def remainder(self, vector: Floats) -> Floats:
         """The part of the vector orthogonal to the set. Projecting twice keeps it so under rounding."""
@@ -257,8 +257,8 @@ class _Basis:
 
 def _row_scales(ridge: Floats, features: Floats) -> Floats:
     """Factors for the rows that turn any ridge into the identity, or else keep a long row from drowning the rest."""
-    lengths = np.sqrt(squared_norms(features))
-    usual = typical(lengths)[0] or 1.0
+    lengths: Floats = np.sqrt(squared_norms(features))
+    usual: float = typical(lengths)[0] or 1.0
     if not ridge.any():
         return 1 / np.maximum(lengths / (WILD_LENGTH * usual), 1)
     ridge = np.where(ridge > 0, ridge, PROXIMAL * min(usual**2, ridge[ridge > 0].min()))

@@ -92,7 +92,7 @@ class FeatureLagrangian(Lagrangian):
         descent[:width] -= self.z[:width]
         direction = self.solve(v, descent)
         change = self.values(v.rows, v.group, direction)
-        return Step(direction, change, direction[:width] @ direction[:width], descent @ direction)
+        return Step(direction, change, float(direction[:width] @ direction[:width]), float(descent @ direction))
 
     @abstractmethod
     def solve(self, v: Variables, right: Floats) -> Floats:
@@ -171,7 +171,7 @@ class _Iterative(FeatureLagrangian):
 
         def times(z: Floats) -> Floats:
             coef = weights * (X @ z[:width] + members @ z[width:])
-            return self.floor * z + np.concatenate([coef @ X, coef @ members])
+            return self.floor * z + np.append(coef @ X, coef @ members)
 
         hessian = LinearOperator((len(right), len(right)), times, dtype=float)
         return np.asarray(cg(hessian, right, rtol=CG_ACCURACY, maxiter=CG_STEPS)[0])

@@ -28,7 +28,7 @@ STACK_TOLERANCE = 1e-14
 
 
 @compiled
-def _ranked(score: float, index: int) -> np.int32:
+def _ranked(score: float | np.floating, index: int) -> np.int32:
     return np.int32((np.float32(score).view(np.int32) & np.int32(~INDEX_MASK)) | np.int32(index))
 
 
@@ -169,7 +169,7 @@ def pair_steps(
     budget: Budget,
 ) -> None:
     """Update β and the gradient until the violation is `tolerance`, or `share` of what it was."""
-    columns = dual.ridge, beta, gradient, dual.lower, dual.upper
+    columns: tuple[Floats, ...] = dual.ridge, beta, gradient, dual.lower, dual.upper
     edges = dual.edges
     if not dual.totals:
         # Without a sum to keep, one more variable with φ = 0 and no bounds takes up what a single step adds to it.

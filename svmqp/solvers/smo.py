@@ -33,10 +33,12 @@ BLOCK_SHARE = 0.1
 HAND_OVER = 3e-3
 # ...unless many variables are still in doubt. SMO then goes on, as far as float32 can see.
 FLOAT32_VIOLATION = 1e-6
-# With this many free variables, pair steps on their float64 block may be faster than polish's factorisation.
+# With this many free variables, pair steps on their block may be faster than polish's factorisation.
 MANY_FREE = 1000
 # They are, as long as steps that cost as much as one factorisation cut the violation by this factor.
 FAST_CONVERGENCE = 30
+# If SMO took fewer steps than this for each, the block is well conditioned, and float32 will do in half the memory.
+EASY_STEPS = 7
 # Steps in float32 are trusted to cut the violation by this much.
 REFINEMENT = 1e-4
 # A variable is set aside when it is held on its bound by this share of the current violation.
@@ -63,6 +65,7 @@ def descend(
     gram = dual.gram.rough()
     tolerance = max(HAND_OVER, finest)
     least = np.inf
+    first_step = budget.steps
     while not budget.is_spent:
         search = _Search(iterate, gram, tolerance, budget)
         has_converged = search.run(gives_up)
@@ -79,7 +82,8 @@ def descend(
             break
         if fits_polish and is_confirmed:
             if free > MANY_FREE:
-                _solve_free_block(iterate, finest, budget)
+                is_easy = budget.steps - first_step < EASY_STEPS * free
+                _solve_free_block(iterate, gram if is_easy else dual.gram, finest, budget)
             break
         if not violation < least / 2:
             if gram is dual.gram:
@@ -99,7 +103,7 @@ def _solve_as_one_block(iterate: Iterate, budget: Budget) -> None:
     iterate.move(np.arange(dual.size), beta)
 
 
-def _solve_free_block(iterate: Iterate, finest: float, budget: Budget) -> None:
+def _solve_free_block(iterate: Iterate, gram: Gram, finest: float, budget: Budget) -> None:
     """Solve polish's working sets by pair steps, for as long as those converge fast."""
     least = np.inf
     while 0 < (excess := excess_violation(iterate, finest)) < least / 2:
@@ -107,9 +111,9 @@ def _solve_free_block(iterate: Iterate, finest: float, budget: Budget) -> None:
         gradient = iterate.gradient()
         variables = choose_working_set(iterate, gradient, excess, budget.memory)
         block = iterate.dual.select(variables)
-        K = block.gram.block(block.rows, block.rows)
+        K = gram.block(block.rows, block.rows)
         beta, gradient = iterate.beta[variables], gradient[variables]
-        rounding = float(np.median(iterate.noise()[variables])) / 2
+        rounding = max(float(np.median(iterate.noise()[variables])) / 2, excess * float(np.finfo(K.dtype).eps) * 8)
         before = np.inf
         while (violation := block.violation(beta, gradient)) > rounding:
             if budget.is_spent or not violation < before / FAST_CONVERGENCE:
