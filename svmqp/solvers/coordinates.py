@@ -45,13 +45,6 @@ AHEAD = 4
 TARGET, LOWER, UPPER, RIDGE, DIAGONAL, GROUP, ROW, BETA = range(8)
 
 
-@compiled
-def _shuffle(order: Indices, draws: Floats) -> None:
-    for k in range(len(order)):
-        other = int(draws[k] * (k + 1))
-        order[k], order[other] = order[other], order[k]
-
-
 def _next_pieces(dual: StandardDual) -> Indices:
     """For each variable, the next one of its row and group, in a cycle. It is empty where `_trade` has no use."""
     if not (dual.shares_rows and dual.has_ridge):
@@ -243,7 +236,7 @@ class Descent:
         waited = visits = 0
         earlier_step = 0.0
         while waited < PATIENCE and not (self.is_far and visits > most_visits) and not budget.is_spent:
-            _shuffle(order, rng.random(len(order)))
+            rng.shuffle(order)
             is_whole = len(order) == dual.size
             kept, violation, gain = _one_pass(
                 self.X,

@@ -31,11 +31,6 @@ def applies_to(dual: StandardDual) -> bool:
     return bool(dual.unit and (dual.upper - dual.lower < np.inf).all())
 
 
-def _longest(values: Floats, steps: Floats) -> float:
-    """The length, up to 1, at which the first of these positive values reaches 0."""
-    return 1 / max(1.0, float((-steps / values).max()))
-
-
 class Interior:
     """Moves `lagrangian.z`, `v.beta` and `v.residual`. Every variable needs two finite bounds."""
 
@@ -64,7 +59,8 @@ class Interior:
         return in_z, in_residual, in_distances, wanted - self.prices * (1 + in_distances / self.distances)
 
     def _length(self, in_distances: Floats, in_prices: Floats) -> float:
-        return min(_longest(self.distances, in_distances), _longest(self.prices, in_prices))
+        """The length, up to 1, at which the first distance or price reaches 0."""
+        return -1 / float(min(-1, (in_distances / self.distances).min(), (in_prices / self.prices).min()))
 
     def run(self, budget: Budget) -> None:
         """Unless cut short, it ends with β on its bounds and the curvature of the free ones."""
