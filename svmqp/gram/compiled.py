@@ -266,6 +266,26 @@ def _distances(panel: Array, X: Array, cols: Indices, factor: float, inner: Arra
             store(inner, j * used + lane, total * factor)
 
 
+@inlined
+def _transpose(X: Array, shifts: Array, rows: Indices, factor: float, base: float, panel: Array) -> None:
+    """Lay the rows out a vector at a time: all of its features, and then its shifts.
+
+    It reads four rows at once, as memory serves several streams faster than one.
+    """
+    lanes = LANE_BYTES // X.itemsize
+    width = X.shape[1]
+    last = len(rows) - 1
+    for first in range(0, len(rows), 4):
+        origin = first // lanes * lanes * width + first
+        four = rows[first], rows[min(first + 1, last)], rows[min(first + 2, last)], rows[min(first + 3, last)]
+        a, b, c, d = X[four[0]], X[four[1]], X[four[2]], X[four[3]]
+        for k in range(width):
+            for lane, value in enumerate((a[k], b[k], c[k], d[k])):
+                panel[np.uintp(origin + k * lanes + lane)] = factor * value
+        for lane, row in enumerate(four):
+            panel[origin + width * lanes + lane] = base * shifts[row]
+
+
 @compiled
 def _dense_panels(
     settings: Settings, A: DenseArrays, B: DenseArrays, subtract: bool, rows: Indices, cols: Indices, output: Output
@@ -290,12 +310,7 @@ def _dense_panels(
     for first in range(0, len(rows), line):
         count = min(line, len(rows) - first)
         used = (count + lanes - 1) // lanes * lanes
-        # The panel holds one vector of points after another: all of their features, and then their shifts.
-        for lane, row in enumerate(rows[first : first + count]):
-            origin = lane // lanes * lanes * width + lane
-            for k in range(width):
-                panel[np.uintp(origin + k * lanes)] = factor * a_values[np.uintp(row), k]
-            panel[origin + width * lanes] = base * a_shift[row]
+        _transpose(a_values, a_shift, rows[first : first + count], factor, base, panel)
         totals[:] = 0
         for start in range(0, len(cols), BATCH):
             stop = min(start + BATCH, len(cols))
