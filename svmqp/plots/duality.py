@@ -75,14 +75,18 @@ def duality(
     solution = source.solution
     stops = int(np.clip(STOP_ENTRIES / problem.size**2, *STOPS))
     if run:
-        name, way = "SMO step", _counted(problem, [np.zeros(problem.size), *(step.alpha for step in run.steps)])
+        name = "SMO step"
+        way = _counted(problem, [np.zeros(problem.size), *(step.alpha for step in run.steps)])
     elif iterates is not None:
-        name, way = "step", _counted(problem, iterates)
+        name = "step"
+        way = _counted(problem, iterates)
     elif solver is not None:
-        name, way = "SMO step" if solver == "smo" else "Newton step", _of_engine(problem, solver, stops)
+        name = "SMO step" if solver == "smo" else "Newton step"
+        way = _of_engine(problem, solver, stops)
     else:
         start = _start(solution)
-        name, way = "", {t: (1 - t) * start + t * solution.dual_coef for t in np.linspace(0, 1, stops)}
+        name = ""
+        way = {t: (1 - t) * start + t * solution.dual_coef for t in np.linspace(0, 1, stops)}
     panel = Panel(ax, legend, title)
     _draw(panel, solution, way, are_steps=bool(name))
     name = name or "share of the way" + " from a feasible start to the solution" * (not panel.is_narrow)

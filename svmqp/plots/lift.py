@@ -87,7 +87,8 @@ def _by_height(fit: Fit) -> tuple[Floats, list[str], Floats, float]:
     floor, names = fit.features or principal(fit.problem, 2, across=fit)
     if len(names) == 1:
         second, more = principal(fit.problem, 1, across=fit)
-        floor, names = np.c_[floor, second], names + more
+        floor = np.c_[floor, second]
+        names = names + more
     height = "f(x) = w·φ(x) + b" if fit.norm > 0 else "f(x)"
     return np.c_[floor, fit.decision], [*names, height], np.eye(3)[2], 0.0
 
@@ -108,7 +109,8 @@ def _azimuth(normal: Floats) -> float:
     """The direction, near Matplotlib's usual one, from which the plane is seen at a glance."""
     # Looking straight along an axis would pile its ticks up.
     degrees = np.r_[-162:-107, -72:-17, 18:73]
-    around, up = np.radians(degrees), np.radians(ELEVATION)
+    around = np.radians(degrees)
+    up = np.radians(ELEVATION)
     sines = normal[:2] @ [np.cos(around), np.sin(around)] * np.cos(up) + normal[2] * np.sin(up)
     misses = abs(abs(sines) / np.linalg.norm(normal) - GLANCE)
     return float(degrees[(misses + 1e-4 * abs(degrees + 60)).argmin()])

@@ -48,7 +48,8 @@ def loss(
             raise InputError("a loss alone has no points to number. Pass a problem or a Solution.")
         return _curves(_named(subject), Panel(ax, legend, title))
     fit = read("loss", subject, X, y, sample_weight, part).fit()
-    problem, charge = fit.problem, fit.charge
+    problem = fit.problem
+    charge = fit.charge
     if not (charge and charge.is_priced):
         raise InputError("this formulation's loss cannot be read from its solution. Use plots.multipliers.")
     if charge.price == np.inf:

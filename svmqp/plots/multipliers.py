@@ -41,7 +41,8 @@ def multipliers(
             "no multiplier is known for each row: either this formulation has no `margin` that gives one, or this "
             "estimator keeps none and is too far from its optimum. Use plots.boundary, or audit."
         )
-    problem, charge = fit.problem, fit.charge
+    problem = fit.problem
+    charge = fit.charge
     rows = sample(problem)
     texts = label_texts(fit, rows, numbers)
     panel = Panel(ax, legend, title)

@@ -105,7 +105,8 @@ def _w(panel: Panel, traced: RegularizationPath, C: Floats) -> str:
     ax = panel.ax
     ranked = np.argsort(-abs(traced.w).max(axis=0), kind="stable")
     names = feature_names(traced.problem.feature_names, len(ranked))
-    named, others = np.sort(ranked[: len(COLOURS)]), ranked[len(COLOURS) : MOST_CURVES]
+    named = np.sort(ranked[: len(COLOURS)])
+    others = ranked[len(COLOURS) : MOST_CURVES]
     for column, colour, dashes in zip(named, COLOURS, cycle(DASHES), strict=False):
         label = f"weight of {names[column]}"
         ax.plot(C, _read(traced, traced.w[:, column], C), color=colour, linestyle=dashes, linewidth=1.8, label=label)

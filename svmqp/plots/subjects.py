@@ -85,7 +85,8 @@ class Fit:
         """f's gradient in the user's features, if the model is linear in them and no Pipeline has moved them."""
         if not (self.features and isinstance(self.problem.kernel, Linear) and self.norm > 0):
             return None
-        points, X = self.features.points, self.problem.X
+        points = self.features.points
+        X = self.problem.X
         width = points.shape[1]
         # LinearSVC adds a constant column, for its intercept.
         if X.shape[1] > width + 1 or np.ptp(dense(X)[:, width:], axis=0).any():
@@ -150,7 +151,8 @@ class Subject:
     @property
     def is_extension(self) -> bool:
         """Whether the subject says more than its problem does."""
-        model, is_standard = self.model, self.problem.is_standard
+        model = self.model
+        is_standard = self.problem.is_standard
         if isinstance(model, ExtendedSolution):
             return model.is_extended or is_standard
         return isinstance(model, Formulation) and (model.is_extended or (is_standard and not model.is_stock))
@@ -218,7 +220,9 @@ class Fitted(Subject):
         return fit
 
     def _fit_of_part(self, part: Part, features: Features | None, f: Callable[[Floats], Floats]) -> Fit:
-        problem, decision, coef = part.problem, part.decision, part.dual_coef
+        problem = part.problem
+        decision = part.decision
+        coef = part.dual_coef
         squared_norm: Data = sum(np.asarray(part.w) ** 2) if coef is None else coef @ (decision - part.b)
         fit = Fit(problem, decision, max(squared_norm, 0) ** 0.5, features, f)
         fit.title = title_of(problem, "w = 0" * fit.is_flat, name=self.name)
@@ -240,7 +244,8 @@ class Fitted(Subject):
         return fit
 
     def regions(self) -> Regions:
-        estimator, parts = self.estimator, self.parts
+        estimator = self.estimator
+        parts = self.parts
         support = [
             part.rows[
                 getattr(part.solution, "support", []) if part.solution else np.flatnonzero(np.asarray(part.dual_coef))

@@ -108,7 +108,8 @@ def _map(panel: Panel, table: pd.DataFrame, x: Indices, y: Indices) -> None:
 def _curve(panel: Panel, table: pd.DataFrame, x: Indices) -> None:
     ax = panel.ax
     table = table.set_index(x).sort_index()
-    score, spread = table.score, table.score_std
+    score = table.score
+    spread = table.score_std
     ax.errorbar(score.index, score, spread, color=BLUE, marker="o", capsize=3, label="mean ± deviation over the folds")
     ax.plot(score.idxmax(), score.max(), "o", mfc="none", color=VERMILION, ms=14, mew=2, label="best")
     if failed := list(score.index[score.isna()]):

@@ -217,7 +217,8 @@ def _answers(page: Handout, optima: list[Trial], seed: int) -> Document:
 
     rows = []
     for number, optimum in enumerate(optima, 1):
-        example, alpha = optimum.example, optimum.alpha
+        example = optimum.example
+        alpha = optimum.alpha
         row: dict[object, object] = {page.phrase("exercise.sheet"): number}
         if example.loss == "hinge":
             row["C"] = example.upper[0]
@@ -305,9 +306,11 @@ class _Brief:
 
     def _screen(self, draws: list[_Draw], free: Mask, bounded: Mask) -> dict[int, Floats]:
         """α for each draw that one of the guesses solves. Arrays are indexed by draw, guess and point."""
-        n, kernel = self.points, self.kernel
+        n = self.points
+        kernel = self.kernel
         X, y, C = (np.array(column, float) for column in zip(*draws, strict=True))
-        y, C = y[:, None], C[:, None, None]
+        y = y[:, None]
+        C = C[:, None, None]
         K = X @ X.mT
         if isinstance(kernel, Polynomial):
             K = (float(kernel.gamma) * K + float(kernel.coef0)) ** kernel.degree

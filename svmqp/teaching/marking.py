@@ -174,7 +174,8 @@ class _Marker:
         return notation.decimal(value, 4) if self.uses_decimals else notation.tex(value)
 
     def on_alpha(self, given: object) -> bool:
-        example, right = self.example, self.optimum.alpha
+        example = self.example
+        right = self.optimum.alpha
         alpha = _read_vector(given, "alpha", len(right), "point")
         self.has_alpha = self.has_working = True
         self.uses_decimals = any(alpha.places)
@@ -194,7 +195,9 @@ class _Marker:
         return False
 
     def _wrong_alpha(self, alpha: _Entries) -> None:
-        example, right, own = self.example, self.optimum.alpha, self.own
+        example = self.example
+        right = self.optimum.alpha
+        own = self.own
         y = example.signs
         for violation in sorted(own.broken_bounds):
             self.note(violation.kind, violation.k, complaint(self.page, example, violation, alpha.written, ""))
@@ -216,7 +219,8 @@ class _Marker:
                 self.note("lost_half")
 
     def _not_optimal(self, alpha: _Entries) -> None:
-        page, own = self.page, self.own
+        page = self.page
+        own = self.own
         worst = max(own.misplaced, key=lambda violation: violation.size, default=None)
         if worst is None:
             self.note("alpha_wrong", value=alpha.written)
@@ -257,7 +261,9 @@ class _Marker:
         return is_right
 
     def on_b(self, given: object) -> bool:
-        example, optimum, own = self.example, self.optimum, self.own
+        example = self.example
+        optimum = self.optimum
+        own = self.own
         b = _Entries({"b": given})
         if b.are(optimum.b):
             return True

@@ -21,6 +21,8 @@ from svmqp.teaching.notation import decimal
 BLUE, VERMILION, INK, WHITE = "0072B2", "D55E00", "1A1A1A", "FFFFFF"
 
 _DOT, _RING, _LABEL_DISTANCE, _TICK_SPACING, _DIGIT_WIDTH, _BORDER = 2.3, 4.8, 12.5, 16, 5, 26
+# The greatest width of a grid, in units of its height.
+ASPECT = 1.6
 # Somewhat larger on a screen than on paper.
 _PIXELS_PER_POINT = 1.7
 # Two axes share one scale, so that right angles look right, unless their ranges differ by more than this.
@@ -56,7 +58,7 @@ class Paper:
     ) -> None:
         self._corners = np.array([low, high], float)
         ranges = np.subtract(high, low)
-        self._scale = np.array([1.6 * height, height]) / ranges
+        self._scale = np.array([ASPECT * height, height]) / ranges
         if square and ranges.max() <= _MOST_STRETCH * ranges.min():
             self._scale[:] = self._scale.min()
         self._size = right, top = self._on_page(high)
@@ -128,8 +130,10 @@ class Paper:
 
     def figure(self, caption: Text) -> Figure:
         right, top = self._size
-        width, height = self._indent + right + _BORDER, 2 * _BORDER - top
-        left, top = -self._indent, top - _BORDER
+        width = self._indent + right + _BORDER
+        height = 2 * _BORDER - top
+        left = -self._indent
+        top = top - _BORDER
         # The white ground keeps the figure readable under a dark theme.
         svg = (
             f'<svg xmlns="http://www.w3.org/2000/svg" width="{_PIXELS_PER_POINT * width:.0f}" '

@@ -9,7 +9,7 @@ from svmqp.kernels import Linear
 from svmqp.pipeline.answer import Answer
 from svmqp.problems import Classification, NuClassification, Problem, Regression
 from svmqp.teaching.handout import Handout
-from svmqp.teaching.paper import DASHED, DOT, SOLID, Paper, Pen, window
+from svmqp.teaching.paper import ASPECT, DASHED, DOT, SOLID, Paper, Pen, window
 
 # More numbers than this hide one another, and more points make a handout slow to compile.
 _MOST_LABELS, _MOST_POINTS = 15, 200
@@ -32,7 +32,8 @@ def sketch(page: Handout, problem: Problem) -> None:
 
 def picture(page: Handout, problem: Problem, answer: Answer, f: Callable[[Floats], Floats], support: Indices) -> None:
     """The points, with the boundary and margins or the fit and tube. `support` may be that of another optimal α."""
-    rows, dimension = _rows(problem), _dimension(problem)
+    rows = _rows(problem)
+    dimension = _dimension(problem)
     decision = np.array(answer.decision, float)[rows]
     is_two_class = isinstance(problem, Classification)
     edge = 1.0 if is_two_class else float(getattr(answer, "epsilon", 0))
@@ -47,10 +48,12 @@ def picture(page: Handout, problem: Problem, answer: Answer, f: Callable[[Floats
         paper = Paper(*window(points), (name, "y"), square=False)
         paper.contours(lambda at: at[:, 1] - fitted(at[:, :1]), pens, side)
     elif dimension == 2:
-        view, paper = "plane", _plane(points)
+        view = "plane"
+        paper = _plane(points)
         paper.contours(f, pens, side)
     else:
-        view, points = "values", np.c_[points, decision]
+        view = "values"
+        points = np.c_[points, decision]
         levels = [[points[0, 0], level] for level in pens]
         paper = Paper(*window(np.r_[points, levels]), "xf" if dimension else "if", square=False)
         paper.contours(lambda at: at[:, 1], pens)
@@ -83,7 +86,7 @@ def _plane(points: Floats) -> Paper:
     low, high = points.min(axis=0) - 1, points.max(axis=0) + 1
     if (points % 1).any() or np.abs(points).max() >= 1e6 or max(high - low) > _SMALL_RANGE + 2:
         return Paper(*window(points), names, square=True)
-    return Paper(low, high, names, square=True, height=_SQUARE * (high - low)[1])
+    return Paper(low, high, names, square=True, height=_SQUARE * max((high - low) / [ASPECT, 1]))
 
 
 def _draw_points(paper: Paper, problem: Problem, rows: Indices, points: Floats, support: Indices) -> None:

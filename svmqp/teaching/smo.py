@@ -53,15 +53,18 @@ def usual_pair(state: Trial) -> tuple[int, int] | None:
 def take_step(state: Trial, i: int, j: int) -> tuple[SmoStep, Trial]:
     """Optimise over the example's points i and j. It returns the working and the new state."""
     example = state.example
-    y, C = example.signs, example.upper
+    y = example.signs
+    C = example.upper
     alpha = state.alpha.copy()
     E = state.b - state.intercepts
 
     # The values of αⱼ at which the line αᵢyᵢ + αⱼyⱼ = constant enters and leaves the box.
     if y[i] == y[j]:
-        low, high = max(ZERO, alpha[j] + alpha[i] - C[i]), min(C[j], alpha[j] + alpha[i])
+        low = max(ZERO, alpha[j] + alpha[i] - C[i])
+        high = min(C[j], alpha[j] + alpha[i])
     else:
-        low, high = max(ZERO, alpha[j] - alpha[i]), min(C[j], alpha[j] - alpha[i] + C[i])
+        low = max(ZERO, alpha[j] - alpha[i])
+        high = min(C[j], alpha[j] - alpha[i] + C[i])
     eta = example.squared_distance(i, j)
     slope = y[j] * (E[i] - E[j])
     unclipped = alpha[j] + (slope / eta if eta else math.copysign(math.inf, slope) if slope else 0)

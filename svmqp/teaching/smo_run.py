@@ -166,8 +166,11 @@ def _ends(example: Example, same_class: bool, *letters: object) -> tuple[str, st
 
 def _one_step(page: Handout, count: int, before: Trial, step: SmoStep, after: Trial, i: int, j: int) -> None:
     example = before.example
-    K, y, numbers = example.gram, example.signs, example.numbers
-    old, new = before.alpha, after.alpha
+    K = example.gram
+    y = example.signs
+    numbers = example.numbers
+    old = before.alpha
+    new = after.alpha
     E = before.b - before.intercepts
     low, high = _ends(example, y[i] == y[j], old[i], old[j], *example.upper[[i, j]])
     working = [

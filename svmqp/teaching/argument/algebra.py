@@ -27,7 +27,8 @@ class Argument:
 
     def __init__(self, model: Model) -> None:
         self.model = model
-        vector, constraints = model.vector, model.constraints
+        vector = model.vector
+        constraints = model.constraints
         penalties = [penalty for each in constraints for penalty in each.penalties]
         charges = [-each.multiplier * each.surplus for each in constraints]
         charges += [-each.slack_multiplier * each.slack for each in constraints if each.slack]
@@ -37,7 +38,8 @@ class Argument:
         # Collect L by variable.
         self._summand = summand = sp.expand(sp.Add(*penalties, *charges))
         self.net = sp.expand(-summand.coeff(vector).coeff(x[i]).primitive()[1] / model.side)
-        square, cross = self._factor_of(vector**2), self._factor_of(vector)
+        square = self._factor_of(vector**2)
+        cross = self._factor_of(vector)
         self.sums = [_vanishing_sum(scalar, self._factor_of(scalar)) for scalar in model.scalars]
         self.caps = [
             Condition(each.slack, summand.coeff(each.slack), each.multiplier + each.slack_multiplier, each.price)

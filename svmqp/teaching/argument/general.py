@@ -182,7 +182,9 @@ def _cases(page: Handout, argument: Argument) -> Columns:
     model = argument.model
     rows = []
     for each in model.constraints:
-        alpha, mu, xi = each.multiplier, each.slack_multiplier, each.slack
+        alpha = each.multiplier
+        mu = each.slack_multiplier
+        xi = each.slack
         edge = (each.right - each.sense * each.squared_slack).subs({m.left: m.right for m in argument.minimisers})
         no_slack = typeset(mu, r"> 0,\ ", xi, "= 0") if xi else ()
         inside = typeset("0 <", alpha, "<", each.price) if xi else typeset(alpha, "> 0")

@@ -96,7 +96,8 @@ class Evaluation:
         tight = []
         for each in self.model.constraints:
             excess = self.in_f(each.sense * (each.right - each.left)).xreplace(values)
-            price, square_price = each.price.xreplace(values), each.square_price.xreplace(values)
+            price = each.price.xreplace(values)
+            square_price = each.square_price.xreplace(values)
             multiplier = min(price, 2 * square_price * excess) if excess > 0 else sp.S.Zero
             squared = multiplier / (2 * square_price)
             values |= {each.multiplier: multiplier, each.squared_slack: squared, each.slack: max(excess, 0) - squared}
@@ -109,7 +110,8 @@ class Evaluation:
 
 
 def kkt_check(page: Handout, sample: Sample, at: Evaluation, alpha_is_unique: bool) -> None:
-    model, argument = at.model, at.argument
+    model = at.model
+    argument = at.argument
     objectives = {"P": argument.objective, "D": argument.dual_function(model.vector**2)}
     signed = [g for each in model.constraints for g in (each.multiplier, each.price - each.multiplier, each.surplus)]
     vanishing = [sum(objectives["P"]) - sum(objectives["D"]), *(each.left - each.right for each in argument.sums)]

@@ -102,8 +102,10 @@ class Trial:
     def __init__(self, example: Example, alpha: Array, b: Fraction | None = None) -> None:
         self.example = example
         self.alpha = alpha
-        y, upper = example.signs, example.upper
-        is_zero, is_bounded = alpha == 0, alpha == upper
+        y = example.signs
+        upper = example.upper
+        is_zero = alpha == 0
+        is_bounded = alpha == upper
         self.categories = np.select([is_zero, is_bounded], ["zero", "bounded"], "free")
         self.free = points_in(self.categories, "free")
         self.scores = example.scores(alpha)

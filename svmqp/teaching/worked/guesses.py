@@ -136,7 +136,8 @@ def by_guesses(page: Handout, example: Example, optimum: Trial) -> Array:
 def complaint(page: Handout, example: Example, violation: Violation, alpha: Array | list[str], margin: object) -> Text:
     """What is wrong at one point, whose y·f is `margin`."""
     k, kind, _ = violation
-    cost, cap = example.cost_name(k), example.upper[k]
+    cost = example.cost_name(k)
+    cap = example.upper[k]
     return page.phrase(f"violation.{kind}", point=example.numbers[k], value=alpha[k], cost=cost, cap=cap, margin=margin)
 
 

@@ -41,7 +41,8 @@ def target_column(problem: Problem, rows: Indices) -> Columns:
 
 
 def point_columns(sample: Sample) -> Columns:
-    exact, rows = sample.exact, sample.rows
+    exact = sample.exact
+    rows = sample.rows
     columns: Columns = {"i": sample.numbers}
     if not sample.kernel.takes_gram:
         columns["x_i"] = sample.points
