@@ -40,7 +40,7 @@ if TYPE_CHECKING:
 RAY_BLURS = (0.0, 1e-6, 1e-3)
 # A ray is followed this many times as far as the point that it starts from is from the origin.
 FAR = 1e9
-# A quick search tries this many units, and as many ways to refine in each.
+# A quick search tries this many units, and as many dampings in each.
 TRIES = 2
 NO_OPTIMUM = {
     "infeasible": "a weighted sum of its constraints gives 0 ≥ 1, to within rounding. Loosen or remove a constraint",
@@ -218,7 +218,7 @@ def _objective_only(found: Found, variables: Indices, budget: Budget) -> Found |
     terms = found.terms
     if terms.program.is_coupled and not found.certificate.optimal:
         terms = _on_factor(terms.program, budget)
-    certificate = judge(terms, is_pooled=True)
+    certificate = judge(terms)
     sizes = np.bincount(variables, terms.objective_terms)
     gap = absolute_gap(terms) + certificate.gap * terms.objective_size
     if certificate.optimal and (gap <= ROUNDING_LIMIT * sizes[sizes > 0]).all():
@@ -253,7 +253,7 @@ def _accurate(candidates: Iterator[Terms], variables: Indices, by: str) -> Found
 def search(program: ConeProgram, claim: Claim, solver: str, budget: Budget, tries: int | None = None) -> Found:
     """Refine the solver's claim. If that leads nowhere, ask Clarabel again in better units.
 
-    `tries` limits how many units are tried, and how many ways to refine in each.
+    `tries` limits how many units are tried, and how many dampings in each.
     """
     terms = Terms(program, claim.pair)
     best = Found(terms, judge(terms), solver)
@@ -280,12 +280,9 @@ def _claims(program: ConeProgram, claim: Claim, budget: Budget) -> Iterator[tupl
 def _refined(program: ConeProgram, start: Pair, by: str, budget: Budget, tries: int | None) -> Iterator[Found]:
     """Ever better answers, until one is certified and further steps gain nothing."""
     best = None
-    # Where all of x or of z is zero at the optimum, the solver's noise in it would set the wrong units.
-    zeroed = (Pair(0 * start.x, start.z), Pair(start.x, 0 * start.z))
-    ways = chain(product([start], DAMPINGS, (False, True)), product(zeroed, DAMPINGS[:1], [False]))
-    for first, damping, by_slack in islice(ways, tries):
-        newton = Newton(program, first, damping, by_slack)
-        for candidates in newton.candidates(first, budget):
+    for damping in DAMPINGS[:tries]:
+        newton = Newton(program, start, damping)
+        for candidates in newton.candidates(start, budget):
             found = min(Found(terms, judge(terms), by, newton=newton) for terms in candidates)
             if best is None or found < best:
                 yield (best := found)

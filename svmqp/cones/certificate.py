@@ -24,24 +24,15 @@ BASIS = "cone program"
 ESTIMATE = "The two objectives allow for residuals and rounding to first order, so they are estimates and not proven."
 
 
-def judge(terms: Terms, is_pooled: bool = False) -> Certificate:
-    """The certificate of a pair, for the minimisation.
-
-    CVXPY writes a p-norm as many constraints, of which some are tiny and keep few digits. With `is_pooled`, no row is
-    measured on a smaller scale than the typical one, nor a curved cone's z on a smaller one than the largest. The gap
-    still counts each residual in full.
-    """
+def judge(terms: Terms) -> Certificate:
+    """The certificate of a pair, for the minimisation."""
     program, pair = terms.program, terms.pair
     if not pair.is_finite:
         return Certificate.of_nothing(BASIS)
     project = program.cones.project_dual
-    scales, z_scales = terms.scales.copy(), program.cones.largest(abs(pair.z))
-    if is_pooled:
-        rows, curved = scales[: len(pair.z)], z_scales[program.cones.flat :]
-        rows[:] = np.maximum(rows, typical_size(rows))
-        curved[:] = curved.max(initial=0)
-    relative = program.pair_of(terms.residuals / nonzero(scales))
-    g, s, z = relative.x, -relative.z, pair.z / nonzero(z_scales)
+    relative = program.pair_of(terms.residuals / nonzero(terms.scales))
+    g, s = relative.x, -relative.z
+    z = pair.z / nonzero(program.cones.largest(abs(pair.z)))
     # By Moreau's identity, the part of s outside K is minus the projection of −s on K*.
     outside = project(-s)
     # Complementarity is z = Π(z − s). For an inequality this says that z or s is 0.
@@ -49,12 +40,12 @@ def judge(terms: Terms, is_pooled: bool = False) -> Certificate:
     residuals = {name: float(abs(each).max(initial=0)) for name, each in zip(CONDITIONS, conditions, strict=True)}
     violations = tuple(Violation(name, (), size) for name, size in residuals.items() if not size <= TOLERANCE)
 
-    # The objectives differ by zᵀs + xᵀg, and by the cost of bringing s and z into their cones and of following g.
+    # The objectives differ by zᵀs + xᵀg, and by the cost of bringing s into K and of following g along the curvature.
     # A residual is not free because its unknown happens to be 0, so there it has the typical price.
-    prices = abs(pair.joined) * scales
+    prices = abs(pair.joined) * terms.scales
     prices[prices == 0] = typical_size(prices, 0.0)
     gap = abs(program.cones.means(pair.z * terms.slack)).sum() + prices @ abs(np.append(outside, g))
-    gap += terms.newton_decrement(terms.residuals) + abs(conditions[2] * z_scales) @ abs(terms.slack)
+    gap += terms.newton_decrement(terms.residuals)
     gap_rounding = abs(pair.joined) @ terms.rounding + terms.newton_decrement(terms.rounding) if gap else 0.0
 
     value, value_rounding = terms.optimal_value

@@ -81,8 +81,8 @@ def _solve(program: ConeProgram, budget: Budget, abandoned: threading.Event) -> 
 def _padded(program: ConeProgram) -> Matrix:
     """P's upper triangle, with explicit zeros that steer Clarabel's minimum-degree ordering.
 
-    A slack that k long rows share has a low degree, and eliminating it before them fills in k² times their length. So it
-    is given now the neighbours that it would have after them. This pays if there are more rows than columns.
+    A slack that k long rows share has a low degree, and eliminating it before them fills in k² times their length. So
+    it is given now the neighbours that it would have after them. This pays if there are more rows than columns.
     """
     P, A = sparse.triu(program.P), sparse.csc_array(program.A)
     is_slack = (program.c > 0) & ((A > 0).sum(axis=0) == 0)

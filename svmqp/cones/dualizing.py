@@ -223,9 +223,6 @@ class LinkedDual:
     def program(self) -> ConeProgram:
         return self.compiled.program.among(self.is_own)
 
-    def signed(self, signs: Floats) -> LinkedDual:
-        return replace(self, M=sparse.diags_array(signs) @ self.M, m=signs * self.m)
-
     def z(self, v: Floats) -> Floats:
         return np.asarray(self.M @ v[: self.M.shape[1]] + self.m)
 

@@ -27,8 +27,6 @@ DAMPINGS = (1e-8, 1e-11, 1e-5)
 STEPS = 25
 # An entry of z or of x this far below the largest may be a zero that rounding has blurred. The certificate decides.
 BLURS = ((1e-14, 1e-14), (1e-11, 1e-11), (0.0, 1e-14), (1e-6, 1e-14))
-# Making zeros exact moves the sums that hold them by up to this many blurs.
-MENDED_BLURS = 100
 # A sum below this share of its terms is taken for 0. Data that is itself a long sum has that much rounding.
 DEPENDENT = 1e-11
 # An entry below this share of the largest is no part of a null direction.
@@ -36,14 +34,10 @@ NEGLIGIBLE = 1e-8
 
 
 class Newton:
-    """Steps on one program. They share a factorisation while the active set stays.
+    """Steps on one program, in the units of `balancing`. They share a factorisation while the active set stays."""
 
-    They are solved for in units where the data is equilibrated, and z is as large as the slack that it is compared
-    with. With a huge C no units suit every row. Those of the largest z decide, or `by_slack` of the largest slack.
-    """
-
-    def __init__(self, program: ConeProgram, start: Pair, damping: float = DAMPINGS[0], by_slack: bool = False) -> None:
-        self.scaling = balancing(program, start, by_slack)
+    def __init__(self, program: ConeProgram, start: Pair, damping: float = DAMPINGS[0]) -> None:
+        self.scaling = balancing(program, start)
         self.program = program
         self._scaled = self.scaling.apply(program)
         self._damping = damping
@@ -81,8 +75,8 @@ class Newton:
                 return
             budget.report("refinement")
             unknowns = unknowns + self.step(unknowns, program.kkt_matrix @ unknowns + program.constants)
-            distinct = {(abs(unknowns) <= blur).tobytes(): blur for blur in blurs}
-            yield [_sharpened(program, unknowns, blur) for blur in distinct.values()]
+            distinct = {is_zero.tobytes(): is_zero for is_zero in abs(unknowns) <= blurs}.values()
+            yield [Terms(program, program.pair_of(np.where(is_zero, 0, unknowns))) for is_zero in distinct]
 
     def precise_candidates(self, start: Terms, budget: Budget) -> Iterator[PreciseTerms]:
         """The same steps from exact residuals, which go on gaining digits where float64's would stall."""
@@ -96,40 +90,20 @@ class Newton:
             point.absorb(_inconsistency(start, self.scaling, step, point.residuals))
 
 
-def balancing(program: ConeProgram, pair: Pair, by_slack: bool = False) -> Scaling:
+def balancing(program: ConeProgram, pair: Pair) -> Scaling:
+    """Units in which the data is equilibrated, and z is as large as the slack that it is compared with.
+
+    With a huge C no units suit every row, and those of the largest z decide.
+    """
     scaling = Scaling.equilibrating(program)
     sizes = program.pair_of(program.term_sizes(pair.joined)).z
     for _ in range(2):
-        slack, z = scaling.rows * sizes, abs(pair.z) * scaling.cost / scaling.rows
-        weights = slack if by_slack else z
-        ratio = (slack @ weights) / (z @ weights)
+        z = abs(pair.z) * scaling.cost / scaling.rows
+        ratio = (scaling.rows * sizes) @ z / (z @ z)
         if not 0 < ratio < np.inf:
             break
         scaling = Scaling.equilibrating(program, scaling.cost * ratio)
     return scaling
-
-
-def _sharpened(program: ConeProgram, unknowns: Floats, blurs: Floats) -> Terms:
-    """The pair with its blurred zeros made exact.
-
-    A kernel factor's last columns are tiny, and so truly is w there. Such a variable of the quadratic term is found
-    again from its own equation: a constraint that defines it, as in a dual, or else its column, as in a primal.
-    """
-    unknowns = np.where(abs(unknowns) <= blurs, 0, unknowns)
-    rows, defined, factors = program.definitions
-    curvature = program.kkt_matrix.diagonal()
-    others = np.setdiff1d(np.flatnonzero(curvature), defined)
-    for places, equations, slopes in (
-        (defined, rows, factors),
-        (rows, defined, factors),
-        (others, others, curvature[others]),
-    ):
-        if len(places):
-            terms = Terms(program, program.pair_of(unknowns))
-            steps = terms.residuals[equations] / slopes
-            matters = (abs(terms.residuals) > SETTLED * terms.sizes)[equations]
-            unknowns[places] -= steps * (matters & (abs(steps) <= MENDED_BLURS * blurs[places]))
-    return Terms(program, program.pair_of(unknowns))
 
 
 def factorised(
