@@ -63,7 +63,7 @@ def judge(terms: Terms) -> Certificate:
         violations=violations,
         basis=BASIS,
         notes=(ESTIMATE,),
-        **residuals,  # type: ignore[arg-type]
+        **residuals,
     )
 
 

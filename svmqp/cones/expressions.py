@@ -108,7 +108,7 @@ def _unrounded(atom: Part) -> Part:
     Those also suit any p-norm better than a chain of second-order cones, whose last links are tiny.
     """
     if getattr(atom, "approx_error", 0) or (type(atom).__name__ == "PnormApprox" and atom.p != 2):
-        return type(atom).__base__(*atom.args, *atom.get_data())
+        return type(atom).__bases__[0](*atom.args, *atom.get_data())
     return atom
 
 
@@ -128,7 +128,7 @@ def _quadratic_form(x: cp.Expression, given: cp.Expression, name: str, is_term: 
             f"{name} is not convex: the {x.size} × {x.size} matrix in cp.{atom} has eigenvalues of both signs, beyond "
             "its rounding. Check the matrix, or set those of the wrong sign to 0."
         )
-    if is_term or x.size > DENSE_ROWS:
+    if (is_term and x.is_affine()) or x.size > DENSE_ROWS:
         form = cp.quad_form(x, cp.psd_wrap(cp.Constant(matrix)))
     else:
         form = cp.sum_squares(sparse.csr_array(factor(dense(matrix)).T) @ x)
@@ -219,7 +219,7 @@ def _term_size(expression: cp.Expression, values: Mapping[int, Floats], value: F
 @np.errstate(all="ignore")
 def value_at(
     expression: cp.Expression, values: Mapping[int, Floats], moved: Callable[[Floats], Floats] = np.asarray
-) -> Floats:
+) -> Matrix:
     """Its value, without setting its variables, which other formulations share. A variable without a value is NaN.
 
     `moved` is applied to each variable and to each result.

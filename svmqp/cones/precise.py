@@ -28,8 +28,9 @@ class PrecisePair:
         matrix = program.kkt_matrix
         parts, pattern = _split(matrix.data), (matrix.indices, matrix.indptr)
         self._matrices = {place: sparse.csr_array((parts[place], *pattern), matrix.shape) for place in parts}
-        self._unknowns: Digits = defaultdict(int)
-        self._residuals: Digits = defaultdict(int, _split(program.constants))
+        zeros = np.zeros(len(start.joined), np.int64)
+        self._unknowns: Digits = defaultdict(zeros.copy)
+        self._residuals: Digits = defaultdict(zeros.copy, _split(program.constants))
         self.program = program
         self.move(start.joined)
 

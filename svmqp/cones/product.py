@@ -73,7 +73,7 @@ class Cones:
         sizes = tuple(compress(self.soc, soc)), tuple(compress(self.psd, psd))
         return Cones(sum(zero), sum(nonneg), *sizes, sum(exp), tuple(compress(self.p3d, p3d)))
 
-    def largest(self, values: Floats) -> Floats:
+    def largest(self, values: Array) -> Array:
         """For each row, the largest of the values in its cone. Any values past the last row stay as they are."""
         return self._pooled(values, np.max)
 
@@ -81,7 +81,7 @@ class Cones:
         """The same, with the mean."""
         return self._pooled(values, np.mean)
 
-    def _pooled(self, values: Floats, pool: Callable[..., Floats]) -> Floats:
+    def _pooled(self, values: Array, pool: Callable[..., Array]) -> Array:
         pooled = values.copy()
         for _, rows in self.tables:
             pooled[rows] = pool(values[rows], axis=1, keepdims=True)
@@ -198,16 +198,16 @@ def power(a: Floats, V: Floats) -> Projection:
     # A negative entry makes the product NaN, and so the comparison false.
     inside = (xy**exponents).prod(axis=0) > height
     opposite = ((-xy / exponents) ** exponents).prod(axis=0) >= height
-    curved = _on_curve(V, frame, _bisect(is_below, -np.inf, np.inf), inside, opposite)
+    far = np.full(len(V), np.inf)
+    curved = _on_curve(V, frame, _bisect(is_below, -far, far), inside, opposite)
     return _with_face(V, curved, (z == 0) & ~inside, V > 0)
 
 
-def _bisect(is_below: Callable[[Floats], Mask], low: Floats | float, high: Floats | float) -> Floats:
-    low, high = np.clip([low, high], -LARGEST_LOGARITHM, LARGEST_LOGARITHM)
+def _bisect(is_below: Callable[[Floats], Mask], low: Floats, high: Floats) -> Floats:
+    below, above = np.clip([low, high], -LARGEST_LOGARITHM, LARGEST_LOGARITHM)
     for _ in range(BISECTIONS):
-        middle = (low + high) / 2
-        below = is_below(middle)
-        low, high = np.where(below, middle, low), np.where(below, high, middle)
+        middle: Floats = (below + above) / 2
+        below, above = np.where(is_below(middle), [middle, above], [below, middle])
     return middle
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from svmqp.cones.product import Cones
-from svmqp.inputs import Floats, Indices, Mask, Matrix
+from svmqp.inputs import Array, Floats, Indices, Mask, Matrix
 
 # Each sweep of equilibration halves the logarithm of the imbalance that is left.
 SWEEPS = 10
@@ -98,7 +98,8 @@ class ConeProgram:
     @cached_property
     def counts(self) -> Indices:
         """How many unknowns each residual holds."""
-        return np.diff(self.kkt_matrix.indptr)
+        counts: Indices = np.diff(self.kkt_matrix.indptr)
+        return counts
 
     @property
     def is_inequality(self) -> Mask:
@@ -204,7 +205,7 @@ def largest_products(matrix: Matrix, factors: Floats) -> Floats:
     return largest
 
 
-def nonzero(sizes: Floats) -> Floats:
+def nonzero(sizes: Array) -> Floats:
     """Sizes to divide by. Where one is zero, so is whatever it measures."""
     return np.where(sizes > 0, sizes, 1.0)
 

@@ -16,7 +16,7 @@ from scipy.sparse.linalg import splu
 
 from svmqp.cones.precise import PrecisePair, PreciseTerms
 from svmqp.cones.program import ConeProgram, Pair, Scaling, nonzero
-from svmqp.cones.terms import SETTLED, Terms
+from svmqp.cones.terms import Terms
 from svmqp.gram.operator import ROUNDING
 from svmqp.inputs import Floats, Mask, Matrix
 from svmqp.runtime import Budget

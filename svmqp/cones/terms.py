@@ -74,7 +74,7 @@ class Terms:
         suspect, equation = entries.coords
         medians = ndimage.median(sizes[equation], suspect, np.arange(is_suspect.sum()))[suspect]
         terms = entries.data * unknowns[is_suspect][suspect]
-        counted = np.bincount(equation, np.where(terms > OUTLIER * medians, medians, terms), len(sizes))
+        counted = np.bincount(equation, np.where(terms > OUTLIER * medians, medians, terms), len(sizes)).astype(float)
         # A constraint that is far from binding is measured against the room that it has left.
         counted[: len(self.slack)] += abs(self.slack)
         return np.minimum(sizes, program.term_sizes(unknowns * ~is_suspect) + program.cones.largest(counted))
@@ -87,11 +87,10 @@ class Terms:
     @cached_property
     def is_on_curve(self) -> Mask:
         """The rows of the curved cones that bind, other than at their apex."""
-        cones, z = self.program.cones, self.pair.z
-        is_on_curve = (cones.largest(abs(self.residuals)) > TOLERANCE * self.sizes) & (
-            cones.largest(abs(self.pair.joined)) > 0
-        )
-        is_on_curve[: cones.flat] = is_on_curve[len(z) :] = False
+        cones = self.program.cones
+        is_on_curve = cones.largest(abs(self.residuals)) > TOLERANCE * self.sizes
+        is_on_curve &= cones.largest(abs(self.pair.joined)) > 0
+        is_on_curve[: cones.flat] = is_on_curve[len(self.slack) :] = False
         return is_on_curve
 
     @cached_property
@@ -115,14 +114,14 @@ class Terms:
         in_dual = self._quadratic_term + abs(program.b) @ abs(z)
         if in_primal <= OUTLIER * in_dual:
             return program.objective(self.pair.x), ROUNDING * in_primal
-        return float(program.offset - self._quadratic_term - program.b @ z), ROUNDING * in_dual
+        return float(program.offset - self._quadratic_term - program.b @ z), float(ROUNDING * in_dual)
 
     @cached_property
     def objective_size(self) -> float:
         """What the gap is divided by: the objective without its constant, or its quadratic term if that is larger."""
-        quadratic, linear = self._quadratic_term, self.program.c @ self.pair.x
+        quadratic, linear = self._quadratic_term, float(self.program.c @ self.pair.x)
         if quadratic or abs(linear) > ROUNDING * self.objective_terms.sum():
-            return float(max(abs(quadratic + linear), quadratic))
+            return max(abs(quadratic + linear), quadratic)
         # An objective of 0 has no size, so its gap must be mere rounding.
         size = SETTLED / TOLERANCE * self.shares.sum() or ROUNDING * self.newton_decrement(self.sizes)
         return float(size or np.finfo(float).tiny)

@@ -19,8 +19,8 @@ from svmqp.pipeline.extended_primal import PrimalReading
 from svmqp.pipeline.extended_solution import ExtendedSolution, Reading
 from svmqp.pipeline.finishing import finish
 from svmqp.problems import Problem
+from svmqp.problems.families import Novelty
 from svmqp.problems.formulation import Dual, Formulation, Primal
-from svmqp.problems.novelty import Novelty
 from svmqp.qp.certificate import ROUNDING_LIMIT, TOLERANCE
 from svmqp.runtime import Budget
 from svmqp.solvers.attempt import Attempt
@@ -204,7 +204,7 @@ def _own_w(found: ConicAnswer, attempt: Attempt) -> Floats | None:
     The certificate has held f at each row to that. Summed again, a huge feature's weight would be only rounding.
     """
     terms = found.found.terms
-    rows, places, _ = (each[: attempt.w.size] for each in terms.program.definitions)
+    rows, places = (each[: attempt.w.size] for each in terms.program.definitions[:2])
     if len(rows) < attempt.w.size:
         return None
     w = terms.pair.joined[places]

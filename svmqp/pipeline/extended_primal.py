@@ -70,7 +70,7 @@ class PrimalReading(Reading):
         if self.formulation._has_row_margins:
             return super().factor_errors()
         holds_w = self._touches(self._columns(*self.formulation.w.variables()))
-        return self._z[holds_w] * self.lost_lengths().max()
+        return self._z[holds_w] * float(self.lost_lengths().max())
 
     def _read_margins(self, has_slack: bool) -> bool:
         """Returns whether the constraints themselves say how far each row lies past its margin."""
@@ -193,7 +193,7 @@ class PrimalReading(Reading):
         return np.flatnonzero(np.isin(compiled.owners, numbers))
 
     def _touches(self, columns: Indices) -> Mask:
-        return np.diff(self._A[:, columns].indptr) > 0
+        return np.asarray(np.diff(self._A[:, columns].indptr) > 0)
 
 
 def _variables(parts: list[cp.Expression]) -> set[cp.Variable]:

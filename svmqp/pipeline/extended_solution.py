@@ -120,23 +120,23 @@ class ExtendedSolution(Solution):
         return self.optimum
 
     @Member("alpha")
-    def signed_alpha(self) -> Floats:
+    def signed_alpha(self) -> object:
         """αy, or α − α*."""
         return self._vector(self.declared_coef / (self.problem.coef_factor * self.scale))
 
     @Member("categories")
-    def caps(self) -> Floats:
+    def caps(self) -> object:
         """The price of each row's slack, which bounds its α. A hard margin's is infinite."""
         return self._vector(self.declared_caps / self.scale)
 
     @Member("categories")
-    def mu(self) -> Floats:
+    def mu(self) -> object:
         if np.isinf(self.caps).any():
             self._refuse("mu", "α has no upper bound")
         return self._vector(np.where(self.categories == Category.BOUNDED, 0, self.caps - self._row_alpha))
 
     @Member("slack")
-    def slack(self) -> Floats:
+    def slack(self) -> object:
         """The primal's ξ; in regression, ξ + ξ*."""
         return self._vector(self.declared_slack / self.scale)
 
@@ -202,7 +202,7 @@ class Reading:
         problem = self.problem = formulation.problem
         # The stock solvers centre the points, and a declaration does not.
         self._uncentred = problem.altered(source_gram=problem.declared_gram, gram=problem.declared_gram)
-        self._lengths = np.sqrt(squared_norms(problem.features))
+        self._lengths: Floats = np.sqrt(squared_norms(problem.features))
         self._is_factored = problem.declared_gram.feature_count == np.inf
         scale = problem.scale(attempt.width)
         self.scale = float(scale) if scale > 0 else 1.0
@@ -264,7 +264,7 @@ class Reading:
 
     def lost_lengths(self) -> Floats:
         """How much of each φ(xᵢ) a kernel's factor may have lost: the root of its error in Kᵢᵢ."""
-        diagonal = abs(self.problem.geometry.matrix().diagonal())
+        diagonal: Floats = abs(self.problem.geometry.matrix().diagonal())
         return np.sqrt(abs(diagonal - self._lengths**2) + ROUNDING * diagonal)
 
     def factor_errors(self) -> Floats:
@@ -299,7 +299,7 @@ class Reading:
             if self._is_factored:
                 # An error E in K moves ‖w‖² by αᵀEα. Near copies with a huge C show it only at new points.
                 lost = np.nan_to_num(self.factor_errors())
-                errors.append(lost @ lost / w_size**2)
+                errors.append(float(lost @ lost / w_size**2))
                 doubt = abs(lost).sum() ** 2
         definiteness = problem.gram.definiteness
         rounding = float(max(errors) if certificate.optimal else errors[0])

@@ -8,8 +8,8 @@ from scipy import sparse
 
 from svmqp.inputs import Data
 from svmqp.kernels import Kernel
+from svmqp.problems.dataset import require_declarable
 from svmqp.problems.formulation import Dual, Primal
-from svmqp.problems.geometry import require_declarable
 from svmqp.problems.multiclass import Multiclass
 from svmqp.runtime.saving import public
 

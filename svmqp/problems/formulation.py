@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     import cvxpy as cp
 
     from svmqp.cones.compiling import ConicRun
-    from svmqp.problems import Problem
+    from svmqp.problems.base import Problem
 
 # The parts of a formulation that are constraints. The others are expressions.
 CONSTRAINTS = ("margin", "margin_star", "balance", "budget")
@@ -172,9 +172,8 @@ class Primal(Formulation):
         problem = self.problem
         alpha = np.full(problem.decision_shape, np.nan)
         if self._has_row_margins:
-            alpha.flat = run.multiplier(self.margin) - (
-                run.multiplier(self.margin_star) if self.margin_star is not None else 0
-            )
+            star = 0 if self.margin_star is None else run.multiplier(self.margin_star)
+            alpha = np.reshape(run.multiplier(self.margin) - star, alpha.shape)
         w = problem.coef_factor * np.reshape(_value(self.w, run), (-1, *alpha.shape[1:]))
         return self._attempt(run, problem.coef_of(alpha), w, _value(self.b, run), _value(self.width, run))
 
@@ -206,7 +205,7 @@ class Dual(Formulation):
         problem = self.problem
         alpha = np.full(problem.decision_shape, np.nan)
         if self._has_row_margins:
-            alpha.flat = _value(self.alpha, run) - _value(self.alpha_star, run)
+            alpha = np.reshape(_value(self.alpha, run) - _value(self.alpha_star, run), alpha.shape)
         coef = problem.coef_of(alpha)
         b, budget = (0.0 if part is None else run.multiplier(part) for part in (self.balance, self.budget))
         return self._attempt(run, coef, problem.features.T @ coef, b, getattr(problem, "width_sign", 0) * budget)

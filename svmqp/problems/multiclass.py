@@ -8,7 +8,7 @@ import numpy as np
 
 from svmqp.inputs import Array, Data, Floats, as_classes
 from svmqp.kernels import Kernel
-from svmqp.problems.classification import Labelled
+from svmqp.problems.families import Labelled
 from svmqp.runtime.saving import public
 
 
@@ -41,14 +41,14 @@ class Multiclass(Labelled):
 
     def coef_of(self, alpha: Floats) -> Floats:
         others = alpha * (1 - self.members)
-        return self.members * others.sum(axis=1, keepdims=True) - others
+        return np.asarray(self.members * others.sum(axis=1, keepdims=True) - others)
 
     def leads(self, decision: Floats) -> Floats:
         """By how much each row's own class beats the best of the others."""
-        return (decision * self.members).sum(axis=1) - np.where(self.members, -np.inf, decision).max(axis=1)
+        return np.asarray(decision[self.members == 1] - np.where(self.members, -np.inf, decision).max(axis=1))
 
     def predictions(self, decision: Floats, tolerance: float = 0.0) -> Array:
-        return self.classes[decision.argmax(axis=1)]
+        return np.asarray(self.classes[decision.argmax(axis=1)])
 
     def describe_rows(self, decision: Floats, norm: float) -> tuple[Array, dict[str, Floats]]:
         return self.y, {"functional_margin": self.leads(decision)}

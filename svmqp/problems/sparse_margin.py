@@ -7,7 +7,7 @@ from typing import ClassVar
 from svmqp.errors import InputError
 from svmqp.inputs import Data
 from svmqp.kernels import Kernel, Linear
-from svmqp.problems.classification import Classification
+from svmqp.problems.families import Classification
 from svmqp.problems.formulation import Dual, Primal
 from svmqp.runtime.saving import public
 

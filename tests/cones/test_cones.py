@@ -97,7 +97,7 @@ def test_broken_constraint_without_a_multiplier_still_counts():
 
 
 @pytest.mark.parametrize("regulariser", [cp.sum_squares, cp.norm1])
-def test_wild_weights_loosen_nothing_for_the_other_rows(regulariser):
+def test_huge_weights_loosen_nothing_for_the_other_rows(regulariser):
     X, y = blobs(20, 2)
     X[1], y[1], costs = X[0], -y[0], np.array([1e8] * 2 + [1] * 18)
     w, b = cp.Variable(2), cp.Variable()
@@ -113,7 +113,7 @@ def test_wild_weights_loosen_nothing_for_the_other_rows(regulariser):
 @pytest.mark.parametrize(
     ("wild", "error", "optimal"), [(2.0**28, 0, True), (2.0**28, 0.25, False), (2.0**40, 0, False)]
 )
-def test_wild_terms_that_cancel_hide_nothing_of_their_row(wild, error, optimal):
+def test_huge_terms_that_cancel_hide_nothing_of_their_row(wild, error, optimal):
     # min u + v + t  subject to  u, v, t ≥ 1,  and  wild·(u − v) + t ≥ 1 + error,  at u = v = t = 1.
     A = -sparse.csr_array(np.vstack([np.eye(3)] * 3 + [[wild, -wild, 1]]))
     b, z = -np.append(np.ones(9), 1 + error), np.append(np.full(9, 1 / 3), 0)

@@ -81,7 +81,7 @@ def test_dual_of_the_hard_margin_has_the_textbook_multipliers(solver):
 
 
 @pytest.mark.parametrize("wild", [1e7, 1e20])
-def test_wild_target_gives_the_model_of_a_tame_one(wild):
+def test_huge_target_gives_the_model_of_a_moderate_one(wild):
     X, y = blobs(20, 2)
 
     def weights(first):
