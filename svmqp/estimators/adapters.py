@@ -236,5 +236,6 @@ def _is_multiclass(model: Declare, X: Matrix, y: Data, parameters: dict[str, obj
 
 def _towards_last(solution: Solution, points: Matrix) -> Floats:
     """f, signed so that it is positive for the label that sorts last, whichever the model calls positive."""
-    negative, positive = solution.problem.classes  # type: ignore[attr-defined]
+    assert isinstance(solution.problem, Labelled)
+    negative, positive = solution.problem.classes
     return solution.decision_function(points) * (1 if negative < positive else -1)

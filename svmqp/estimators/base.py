@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator
-from sklearn.utils import Tags
+from sklearn.utils import Tags, metaestimators
 from sklearn.utils.validation import check_is_fitted
 
 from svmqp.analysis.class_pairs import ClassPairs
@@ -35,10 +36,17 @@ from svmqp.problems import Problem
 from svmqp.qp.dual import CATEGORY_NAMES
 from svmqp.runtime.saving import State, upgraded
 
+Method = TypeVar("Method")
 # Prediction holds about this many decision values, or values of a kernel function, at a time (8 MB).
 CHUNK_VALUES = 1 << 20
 # Measuring a hyperplane from another one's centre may add terms up to this size to f, which rounds by 10⁻¹⁰.
 LARGEST_SHIFT = 1e6
+
+
+def available_if(check: Callable[..., object]) -> Callable[[Method], Method]:
+    """scikit-learn's decorator, with its type: the method exists only where `check(self)` holds."""
+    decorator: Callable[[Method], Method] = metaestimators.available_if(check)
+    return decorator
 
 
 class Estimator(BaseEstimator):  # type: ignore[misc]
@@ -91,7 +99,7 @@ class BaseSVM(Estimator):
     _pairs: ClassPairs | None = None  # if `dual_coef_` is packed by pair. Otherwise it has one row a problem
 
     def __getstate__(self) -> State:
-        derived = ("_sums", "_pairs", "_scheme")
+        derived = ("_functions", "_pairs", "_scheme")
         return {name: value for name, value in super().__getstate__().items() if name not in derived}
 
     def __setstate__(self, state: State) -> None:
@@ -179,7 +187,7 @@ class BaseSVM(Estimator):
 
     def _prepare(self) -> None:
         """Derive what pickles leave out."""
-        self._sums = self._expansion(self.support_vectors_)
+        self._functions = self._expansion(self.support_vectors_)
 
     def _by_problem(self) -> Matrix:
         """`dual_coef_` with one row a problem."""
@@ -205,7 +213,7 @@ class BaseSVM(Estimator):
     def _evaluate(self, X: Data, read: Callable[[Floats], Array] = np.asarray) -> Array:
         """`read` of the decision values at X, which have one column a problem and are never all held at once."""
         self._require_fitted()
-        sums = self._sums
+        sums = self._functions
         if self._takes_wider:
             X, sums = self._at_same_width(as_matrix(X, copy=False))
         elif not reads_anything(self._kernel):
@@ -231,12 +239,12 @@ class BaseSVM(Estimator):
     def _at_same_width(self, X: Matrix) -> tuple[Matrix, Expansion]:
         """Points, and a loaded model's sums. As in LIBSVM, each is 0 in the columns that only the other has."""
         if takes_gram(self._kernel):
-            return read_points(self, X[:, : self.n_features_in_]), self._sums
+            return read_points(self, X[:, : self.n_features_in_]), self._functions
         if X.shape[1] > self.n_features_in_:
             return X, self._expansion(_widened(self.support_vectors_, X.shape[1]))
         if X.shape[1] < self.n_features_in_:
             X = _widened(X, self.n_features_in_)
-        return X, self._sums
+        return X, self._functions
 
 
 def _coefficients(answers: Sequence[Answer], codes: Indices, pairs: ClassPairs | None) -> tuple[Indices, Floats]:

@@ -14,11 +14,10 @@ from sklearn import svm
 from sklearn.base import ClassifierMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_random_state
-from sklearn.utils.metaestimators import available_if
 
 from svmqp.analysis.class_pairs import ClassPairs, splits
 from svmqp.errors import InputError, TooLargeError
-from svmqp.estimators.base import BaseSVM
+from svmqp.estimators.base import BaseSVM, available_if
 from svmqp.estimators.calibration import calibrate, coupled, normalised
 from svmqp.estimators.subproblems import NO_ROWS, Answer, Model, Subproblem, solve_all, with_progress
 from svmqp.estimators.training import KernelFunction, Training, read_classes, weightless_classes
@@ -149,13 +148,13 @@ class _Classifier(ClassifierMixin, BaseSVM, ABC):  # type: ignore[misc]
     def _wants_probability(self) -> bool:
         return self.probability != "deprecated" and bool(self.probability)
 
-    @available_if(_wants_probability)  # type: ignore[untyped-decorator]
+    @available_if(_wants_probability)
     def predict_proba(self, X: Data) -> Floats:
         """Each class's calibrated probability. It needs `probability=True`."""
         self._require_fitted()
         return self._evaluate(X, self._probabilities)
 
-    @available_if(_wants_probability)  # type: ignore[untyped-decorator]
+    @available_if(_wants_probability)
     def predict_log_proba(self, X: Data) -> Floats:
         with np.errstate(divide="ignore"):
             return np.asarray(np.log(self.predict_proba(X)))

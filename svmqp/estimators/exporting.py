@@ -87,7 +87,7 @@ def require_plain_sum(model: BaseSVM, export: str) -> None:
 def _sum_agrees(model: BaseSVM, kernel: Kernel) -> bool:
     vectors = as_matrix(model.support_vectors_, copy=False)
     points = vectors[:: 1 + vectors.shape[0] // TRIED_POINTS]
-    certified = model._values(points, model._sums)
+    certified = model._values(points, model._functions)
     exported = (model._by_problem() @ kernel.block(vectors, points)).T + model.intercept_
     allowed = EXPORT_ERROR * (abs(certified) + np.median(abs(certified), axis=0)) + 10 * model._tolerance
     return bool((abs(exported - certified) <= allowed).all())

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.metrics import check_scoring
-from sklearn.utils.metaestimators import available_if
 
 from svmqp.analysis.grid_search import (
     DEFAULT_C,
@@ -25,7 +24,7 @@ from svmqp.analysis.grid_search import (
 )
 from svmqp.analysis.refitting import Fold, folds_of, refit
 from svmqp.errors import InputError, SvmqpError
-from svmqp.estimators.base import Estimator
+from svmqp.estimators.base import Estimator, available_if
 from svmqp.estimators.classifiers import SVC, ClassWeight, Seed
 from svmqp.estimators.exporting import check_parameters
 from svmqp.estimators.subproblems import Model, Subproblem
@@ -150,13 +149,13 @@ class SVCCV(ClassifierMixin, Estimator):  # type: ignore[misc]
     def decision_function(self, X: Data) -> Floats:
         return self._best().decision_function(X)
 
-    @available_if(lambda self: self.probability)  # type: ignore[untyped-decorator]
+    @available_if(lambda self: self.probability)
     def predict_proba(self, X: Data) -> Floats:
-        return np.asarray(self._best().predict_proba(X))
+        return self._best().predict_proba(X)
 
-    @available_if(lambda self: self.probability)  # type: ignore[untyped-decorator]
+    @available_if(lambda self: self.probability)
     def predict_log_proba(self, X: Data) -> Floats:
-        return np.asarray(self._best().predict_log_proba(X))
+        return self._best().predict_log_proba(X)
 
     def to_sklearn(self) -> BaseEstimator:
         """scikit-learn's SVC, fitted with the best model's coefficients."""

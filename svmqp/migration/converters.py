@@ -195,8 +195,10 @@ def estimator_of_0_2(state: State) -> State:
 
 def _uncertified(state: State, reason: str) -> State:
     note = f"An earlier release saved this model, and its certificate does not hold: {reason}. Fit it again."
-    certificates = [replace(each, optimal=False, notes=(*each.notes, note)) for each in state["certificates_"]]
-    return state | {"certificates_": certificates}
+    certificates = state["certificates_"]
+    # In place, as an SVCCV holds the same list.
+    certificates[:] = [replace(each, optimal=False, notes=(*each.notes, note)) for each in certificates]
+    return state
 
 
 def formulation(state: State) -> State:

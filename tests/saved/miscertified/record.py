@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 from sklearn.datasets import load_breast_cancer
 
-from svmqp import kernels
+from svmqp import estimators, kernels
 from svmqp.estimators import SVC, SVR
 
 if __name__ == "__main__":
@@ -26,4 +26,6 @@ if __name__ == "__main__":
         "scale": SVC(kernel=kernels.RBF(), C=100).fit(X, X[:, 0] > 0),
         "huge target": SVR().fit(X, np.r_[1e20, X[1:, 0]]),
     }
+    if hasattr(estimators, "SVCCV"):
+        models["search"] = estimators.SVCCV(C=[10], kernel="precomputed", cv=2).fit(K, diagnosis)
     Path(sys.argv[1]).write_bytes(pickle.dumps(models, protocol=4))
