@@ -1,6 +1,6 @@
 """`to_sklearn`, and every other use of scikit-learn's private parts.
 
-It has no public way to set a model's coefficients, or to check parameters. tests/estimators/test_exchange.py pins both.
+It has no public way to set a model's coefficients, or to check parameters. The tests fail if those parts change.
 """
 
 from __future__ import annotations
@@ -32,6 +32,8 @@ KERNEL_NAMES: dict[type, str] = {
     Sigmoid: "sigmoid",
     Precomputed: "precomputed",
 }
+# Read once, as a program may put our classes in their place.
+NAMESAKES: dict[str, type[BaseEstimator]] = {name: getattr(svm, name) for name in svm.__all__}
 # The parameters that the namesakes lack, are about to drop, or do not check.
 OWN_RULES = {
     "multiclass": [StrOptions({"ovo", "ovr"})],
@@ -184,9 +186,7 @@ def _narrow_indices(matrix: Matrix) -> Matrix:
 
 
 def _namesake_class(model: BaseEstimator) -> type[BaseEstimator]:
-    name = next(base.__name__ for base in type(model).__mro__ if base.__name__ in svm.__all__)
-    kind: type[BaseEstimator] = getattr(svm, name)
-    return kind
+    return next(NAMESAKES[base.__name__] for base in type(model).__mro__ if base.__name__ in NAMESAKES)
 
 
 def _like(model: BaseEstimator, kind: type[BaseEstimator], **changes: object) -> BaseEstimator:
