@@ -20,6 +20,7 @@ from svmqp.estimators.subproblems import Model, Subproblem, run_jobs
 from svmqp.estimators.training import Training
 from svmqp.inputs import Floats, Mask, Matrix
 from svmqp.kernels import Kernel
+from svmqp.runtime import own_threads
 
 FOLDS = 5
 # Coupling keeps each pair's probability this far from 0 and 1, as LIBSVM does, which makes its system regular.
@@ -81,7 +82,8 @@ def fit_sigmoid(values: Floats, is_positive: Mask, weights: Floats) -> tuple[flo
         return weights @ (np.logaddexp(0, odds) - targets * odds), (weights * (expit(odds) - targets)) @ design
 
     start = [0, logit(weights @ targets)]
-    slope, offset = minimize(loss_and_gradient, start, jac=True, bounds=[(0, None), (None, None)], tol=1e-14).x
+    with own_threads():  # BLAS's own would spin on these tiny products
+        slope, offset = minimize(loss_and_gradient, start, jac=True, bounds=[(0, None), (None, None)], tol=1e-14).x
     return -slope * scale, slope * scale * mean - offset
 
 
