@@ -11,7 +11,8 @@ from scipy.linalg import lapack, solve_triangular
 from svmqp.gram.operator import ROUNDING, Gram
 from svmqp.gram.rows import squared_norms
 from svmqp.inputs import Floats, Indices
-from svmqp.runtime import Budget, blas, spread
+from svmqp.runtime import Budget, spread
+from svmqp.runtime.threads import call_blas
 
 # The side of a tile, and the size from which tiles repay their calls. They do not depend on the number of threads,
 # so neither does the result.
@@ -53,15 +54,15 @@ def _factor_by_tiles(A: Floats) -> bool:
         tile = A[rows, start:]
         left = A[start:, :start]
         height = len(tile)
-        blas.call("dgemm", b"N", b"T", height, width, start, -1.0, A[rows], size, left, size, 1.0, tile, size)
-        blas.call("dtrsm", b"R", b"L", b"T", b"N", height, width, 1.0, A[start:, start:], size, tile, size)
+        call_blas("dgemm", b"N", b"T", height, width, start, -1.0, A[rows], size, left, size, 1.0, tile, size)
+        call_blas("dtrsm", b"R", b"L", b"T", b"N", height, width, 1.0, A[start:, start:], size, tile, size)
 
     for start in range(0, size, TILE):
         width = min(TILE, size - start)
         corner = A[start:, start:]
         failed = np.zeros(1, np.intc)
-        blas.call("dsyrk", b"L", b"N", width, start, -1.0, A[start:], size, 1.0, corner, size)
-        blas.call("dpotrf", b"L", width, corner, size, failed)
+        call_blas("dsyrk", b"L", b"N", width, start, -1.0, A[start:], size, 1.0, corner, size)
+        call_blas("dpotrf", b"L", width, corner, size, failed)
         if failed[0]:
             return True
         # An even number of equal strips, of at most 512 rows, shares out well.
