@@ -34,7 +34,8 @@ def fits_cvxpy(gram: Gram, rows: Indices, most_rows: int, most_entries: int) -> 
 
 def _groups(optimum: Solution) -> Indices:
     """A number for each row. Rows share one if they have one label, and the same variables on the same bounds."""
-    problem, dual = optimum.problem, optimum.problem.standard_dual
+    problem = optimum.problem
+    dual = problem.standard_dual
     beta = problem.variables_of(optimum.declared_coef)
     states = np.zeros((dual.block_of[-1] + 1, problem.size))
     states[dual.block_of, dual.rows] = np.select([beta == dual.lower, beta == dual.upper, beta > 0], [1, 2, 3], 4)
@@ -44,7 +45,8 @@ def _groups(optimum: Solution) -> Indices:
 
 def margin_rows(optimum: Solution) -> Indices:
     """The rows that an aggregate keeps as they are."""
-    problem, dual = optimum.problem, optimum.problem.standard_dual
+    problem = optimum.problem
+    dual = problem.standard_dual
     is_kept = np.asarray(optimum.leeway.any(axis=(0, 1)))
     gradient = dual.target - (optimum.declared_decision - problem.own_terms())[dual.rows]
     # A variable that is not at a kink is nearest to one where its gradient is most like that of those that can move.
@@ -78,8 +80,8 @@ class Aggregate:
         # Along one stretch a multiplier per unit of weight is linear in f, so the centroid's is the mean of its rows'.
         weights = totals / (self.means @ (masses / problem.sample_weight))
         small = problem._on_points(rows[first], problem.gram.of_means(self.means), sample_weight=weights)
-        self.small = small._remade(**problem.averaged(self.means, small.gram))
-        self.shortfall = _conjugates(self.small, np.bincount(owners, coef[rows])) - _conjugates(problem, coef)
+        self.small = small._remade(None, **problem.averaged(self.means, small.gram))
+        self.shortfall = _conjugates(self.small, (self.means != 0) @ coef) - _conjugates(problem, coef)
 
     def lift(self, attempt: Attempt) -> Raw:
         """The small problem's answer on all rows: each row takes its share of its centroid's multiplier."""

@@ -86,7 +86,8 @@ class ClassPairs:
     def scores(self, values: Floats) -> Floats:
         """The votes, plus each class's summed f squeezed into (−⅓, ⅓). Here f = 0 votes for the earlier class."""
         sums: Floats = (self._sides @ values.T).T
-        return self._votes(values >= 0) + sums / (3 * (np.abs(sums) + 1))
+        squeezed: Floats = sums / (3 * (np.abs(sums) + 1))
+        return self._votes(values >= 0) + squeezed
 
     @cached_property
     def _least_win(self) -> Floats:

@@ -12,14 +12,14 @@ from typing import TYPE_CHECKING, Literal, TypeAlias
 import numpy as np
 
 from svmqp.analysis.grid_search import Grid, Workers, as_list, described
-from svmqp.analysis.refitting import Fold, folds_for, labels_of, problem_of
+from svmqp.analysis.refitting import Fold, Folds, folds_for, labels_of, problem_of
 from svmqp.analysis.tuning import cross_validate
 from svmqp.cones.compiling import CONIC_SOLVERS
 from svmqp.errors import InputError, NotCertifiedError, SvmqpError
 from svmqp.inputs import Data, as_time_limit, as_vector, one_per_row
 from svmqp.pipeline import solve
 from svmqp.pipeline.extended import declaration_of, declared_kind
-from svmqp.pipeline.plain import plain_problem
+from svmqp.pipeline.plain import PlainSolution, plain_problem
 from svmqp.pipeline.solution import Solution
 from svmqp.problems import Problem, Regression, SoftMargin
 from svmqp.problems.formulation import Formulation
@@ -49,7 +49,7 @@ def compare(
     *,
     formulations: str | Iterable[str] = KINDS,
     solvers: str | Iterable[str] = CONIC_SOLVERS,
-    cv: Data = None,
+    cv: Folds | None = None,
     groups: Data = None,
     test: tuple[Data, Data] | None = None,
     time_limit: float | Literal["auto"] | None = "auto",
@@ -153,7 +153,9 @@ def _routes(entry: Entry, kinds: list[str], solvers: list[str]) -> Iterator[tupl
     yield from [route for route in routes if exists[route[0]]] or routes
 
 
-def _warm_row(entry: Entry, kind: str, solver: str, time_limit: float | None) -> tuple[Row, Solution | None]:
+def _warm_row(
+    entry: Entry, kind: str, solver: str, time_limit: float | None
+) -> tuple[Row, Solution | PlainSolution | None]:
     """Which loops an engine compiles depends on the data, so a row that had to compile any is run again."""
     if solver not in ENGINES:
         return _row(entry, kind, solver, time_limit)
@@ -164,13 +166,14 @@ def _warm_row(entry: Entry, kind: str, solver: str, time_limit: float | None) ->
     return _row(entry, kind, solver, time_limit) if compiling.buffer else found
 
 
-def _row(entry: Entry, kind: str, solver: str, time_limit: float | None) -> tuple[Row, Solution | None]:
+def _row(entry: Entry, kind: str, solver: str, time_limit: float | None) -> tuple[Row, Solution | PlainSolution | None]:
     """The row, and the answer if there is any."""
     # A copy has no Gram matrix yet, so that no row gains from the work of an earlier one.
     target = copy(entry) if isinstance(entry, Problem) else entry
     row: Row = {"status": "failed", "certified": True, "finished_by": "", "notes": "", "error": ""}
     if problem := _model_of(target):
         row["rows"], row["features"] = problem.X.shape
+    solution: Solution | PlainSolution | None
     began = time.perf_counter()
     try:
         if isinstance(target, Problem) and kind in KINDS:
@@ -193,11 +196,13 @@ def _declaration(problem: Problem, kind: str) -> Formulation:
             f'{type(problem).__name__} has no dual written for its primal. Ask for formulations="primal", '
             "or compare dualize(problem.primal())."
         )
-    return declaration_of(problem, kind)
+    declared: Formulation = declaration_of(problem, kind)
+    return declared
 
 
-def _figures(solution: Solution) -> Row:
-    raw, certificate = solution.raw, solution.certificate
+def _figures(solution: Solution | PlainSolution) -> Row:
+    raw = solution.raw
+    certificate = solution.certificate
     row: Row = {"status": raw.status, "raw_objective": raw.objective, "iterations": raw.iterations}
     row |= {"gap": certificate.gap, "finished_by": solution.finished_by, "notes": " ".join(certificate.notes)}
     if certificate.optimal:
@@ -208,7 +213,9 @@ def _figures(solution: Solution) -> Row:
     return row
 
 
-def _scorer(cv: Data, groups: Data, test: Data, time_limit: float | None) -> Callable[[Entry, Solution], Row] | None:
+def _scorer(
+    cv: Folds | None, groups: Data, test: tuple[Data, Data] | None, time_limit: float | None
+) -> Callable[[Entry, Solution], Row] | None:
     """What gives the score columns of an entry and its certified solution, if any are asked for."""
     if cv is not None and test is not None:
         raise InputError("give either cv or test, as the table has one score.")
@@ -236,9 +243,9 @@ def _scorer(cv: Data, groups: Data, test: Data, time_limit: float | None) -> Cal
     return lambda entry, _: on_folds(problem_of(entry, "cv"))
 
 
-def _scored(scorer: Callable[[Entry, Solution], Row], entry: Entry, solution: Solution) -> Row:
+def _scored(scorer: Callable[[Entry, Solution], Row], entry: Entry, solution: Solution | PlainSolution) -> Row:
     try:
-        if not _model_of(entry):
+        if not isinstance(solution, Solution):
             raise InputError(
                 "a cvxpy.Problem or a Lagrange dual has no data and no f, so it has no score. "
                 "Pass a subclass of Classification or Regression whose primal() declares it."

@@ -43,7 +43,7 @@ class Grid:
     values: dict[str, list[Any]]
 
     @classmethod
-    def of(cls, **given: Data) -> Grid:
+    def of(cls, **given: object) -> Grid:
         """A parameter that is None is left out."""
         values = {name: _listed(name, given[name]) for name in sorted(given) if given[name] is not None}
         for C in values.get("C", ()):
@@ -71,7 +71,7 @@ def as_list(given: Data) -> list[Data]:
     return list(given) if np.iterable(given) and not isinstance(given, str) else [given]
 
 
-def _listed(name: str, given: Data) -> list[object]:
+def _listed(name: str, given: object) -> list[object]:
     if not (values := as_list(given)):
         raise InputError(f"{name} has no values to try. Give one or more, or leave it out.")
     return [value.item() if isinstance(value, np.number) else value for value in values]

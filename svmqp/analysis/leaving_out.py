@@ -114,7 +114,8 @@ class LeaveOneOut(ReadOnly):
 
     def to_frame(self) -> pd.DataFrame:
         """One line a row, in input order. Sort by `rank` to see the most influential first."""
-        solution, problem = self.solution, self.solution.problem
+        solution = self.solution
+        problem = solution.problem
         if isinstance(problem, Regression):
             outcome = {"residual": problem.y - self.decision}
         else:
@@ -194,7 +195,7 @@ def leave_one_out(
                 waiting = np.flatnonzero(found_by == "solve")
                 spread(partial(settle, tableau), [waiting[span] for span in spans(len(waiting), batch)])
                 del tableau
-            for row in np.flatnonzero(found_by == "solve"):
+            for row in np.flatnonzero(found_by == "solve").tolist():
                 with _naming(row):
                     found = refit(_without(model, row), solution, memory_limit=memory_limit)
                 decision[row], gap[row] = found.decision[row], found.certificate.gap
@@ -209,7 +210,7 @@ def _tableaus(dual: StandardDual, beta: Floats, memory: float, found_by: Array) 
     # A tableau keeps its rows of K, and takes about six squares to make. That may fill half the memory.
     rows = dual.gram.size
     widest = min(dual.size, LARGEST_BLOCK, int((math.sqrt(rows**2 + 1.5 * memory) - rows) / 12))
-    free = np.count_nonzero(dual.is_free(beta))
+    free = int(dual.is_free(beta).sum())
     if free > widest:
         return
     iterate = KernelIterate(dual.on(dual.gram.compiled()), beta)

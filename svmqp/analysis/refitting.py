@@ -6,12 +6,15 @@ import inspect
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, TypeAlias, TypedDict, Unpack
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from svmqp.errors import InputError, NotCertifiedError, SvmqpError
 from svmqp.inputs import Array, Data, Floats, Indices, Matrix
+from svmqp.kernels import Kernel
 from svmqp.pipeline import solve
 from svmqp.pipeline.engines import engine_for
 from svmqp.pipeline.solution import Solution
@@ -19,6 +22,16 @@ from svmqp.problems import Classification, Problem, Regression
 from svmqp.problems.families import Labelled
 from svmqp.problems.formulation import Formulation
 from svmqp.problems.lineage import states_own_dual
+
+if TYPE_CHECKING:
+    from sklearn.model_selection import BaseCrossValidator
+
+Folds: TypeAlias = "int | BaseCrossValidator | Iterable[tuple[ArrayLike, ArrayLike]]"
+
+
+class Limits(TypedDict, total=False):
+    memory_limit: float
+    time_limit: float | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +48,7 @@ class Fold:
         return X[np.ix_(rows, self.train)] if takes_gram else X[rows]
 
 
-def folds_of(cv: Data, X: Data, y: Data, is_classification: bool, groups: Data = None) -> list[Fold]:
+def folds_of(cv: Folds, X: Data, y: Data, is_classification: bool, groups: Data = None) -> list[Fold]:
     """The folds that scikit-learn makes of `cv`: a number, a splitter, or pairs of training and test rows."""
     from sklearn.model_selection import check_cv
 
@@ -51,7 +64,7 @@ def folds_of(cv: Data, X: Data, y: Data, is_classification: bool, groups: Data =
     return folds
 
 
-def folds_for(problem: Problem, cv: Data, groups: Data = None) -> list[Fold]:
+def folds_for(problem: Problem, cv: Folds, groups: Data = None) -> list[Fold]:
     if isinstance(problem, Regression):
         return folds_of(cv, problem.X, problem.y, False, groups)
     # As codes, since scikit-learn would not stratify labels such as 0.5 and 1.5.
@@ -81,7 +94,7 @@ def problem_of(entry: object, caller: str) -> Problem:
     return entry.problem
 
 
-def refit(problem: Problem, start: Solution | None, **limits: Data) -> Solution:
+def refit(problem: Problem, start: Solution | None, **limits: Unpack[Limits]) -> Solution:
     """`solve`, from a neighbouring solution if an engine can use one. It certifies whatever a cold solve would."""
     if not problem.is_standard:
         with on_other_rows(problem):
@@ -95,13 +108,13 @@ def refit(problem: Problem, start: Solution | None, **limits: Data) -> Solution:
     return solve(problem, engine_for(problem), **limits)
 
 
-def rebuilt(problem: Problem, rows: Indices, **changes: Data) -> Problem:
+def rebuilt(problem: Problem, rows: Indices, kernel: Kernel | None = None, **changes: object) -> Problem:
     """What the problem's class makes of these rows, so that all it derives from the data is derived from them alone.
 
     Each argument of the class is read from the attribute of that name, and cut to the rows if it has one entry a row.
     """
     kind = type(problem)
-    kernel = changes.pop("kernel", problem._given_kernel)
+    kernel = kernel or problem._given_kernel
     known = {"X": Fold(rows, rows).points(problem.X, kernel.takes_gram, rows), "kernel": kernel, **changes}
     if isinstance(problem, Classification):
         known["positive"] = problem.classes[1]

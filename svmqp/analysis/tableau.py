@@ -53,6 +53,7 @@ class Tableau:
         self.size = size = len(basis)
         self.variables = chosen = np.argsort(distances)[: max(width, size)]
         self.members = dual.members[chosen]
+        self.group_of = dual.group_of[chosen]
 
         self.K = np.empty((len(chosen), dual.gram.size))
         dual.gram.write_rows(dual.rows[chosen], self.K)
@@ -86,7 +87,8 @@ class Tableau:
         Without the row, the sums have these `totals`, and the other bounds are times `factor`. So β / factor is what
         is followed: it keeps the bounds, and has its targets and totals divided instead.
         """
-        iterate, dual = self.iterate, self.iterate.dual
+        iterate = self.iterate
+        dual = iterate.dual
         chosen = self.variables
         is_own = dual.rows == rows[:, None]
         beta = np.where(is_own, 0, iterate.beta)
@@ -100,15 +102,17 @@ class Tableau:
         residual = np.tile(self.residual, (len(rows), 1))
         moved = start.copy()
         # An ill-conditioned basis costs the tableau digits. The second pass is iterative refinement.
-        for _ in range(2):
-            errors = dual.levelled((gradient - (moved - start) @ self.Q - residual).T, chosen).T
+        for is_refining in (False, True):
+            if is_refining:
+                gradient -= (moved - start) @ self.Q
+            errors = dual.levelled((gradient - residual).T, chosen).T
             missing = totals / factor - beta @ dual.members
             changes = np.ascontiguousarray(self._changes(errors, missing))
             for k in range(len(rows)):
                 has_arrived = False
                 with contextlib.suppress(np.linalg.LinAlgError):
                     path = roles[k], moved[k], residual[k], changes[k], missing[k]
-                    has_arrived = _follow(self.matrix, self.size, self.box, dual.group_of[chosen], *path)
+                    has_arrived = _follow(self.matrix, self.size, self.box, self.group_of, *path)
                 if not has_arrived:
                     roles[k] = LEFT_OUT
                     moved[k] = start[k]
@@ -157,9 +161,10 @@ def _follow(
             if not (is_member & (roles == BASIC)).any():
                 # With no basic variable to keep this sum, its offset moves until a residual is 0.
                 way = AT_UPPER if missing[group] > 0 else AT_LOWER
-                nearest = np.where(is_member & (roles != way), way * residual, -np.inf).argmax()
-                if not is_member[nearest]:
+                candidates = np.flatnonzero(is_member & (roles != way))
+                if not len(candidates):
                     return False
+                nearest = candidates[(way * residual[candidates]).argmax()]
                 residual -= residual[nearest] * (group_of == group)
                 roles[nearest] = BASIC
         is_basic = roles == BASIC
@@ -170,19 +175,24 @@ def _follow(
         lines = tableau[swapped]
         inputs = np.linalg.solve(lines[:, swapped].T, -changes[swapped])
         rates = changes + inputs @ lines
-        rates[swapped] = inputs
+        for k, j in enumerate(swapped):  # Numba takes seconds to compile an assignment to rates[swapped]
+            rates[j] = inputs[k]
 
         least_rate = PIVOT_TOLERANCE * np.abs(rates * ~is_basic).max()
-        length, blocker = left, -1
+        length = left
+        blocker = -1
         for j, rate in enumerate(rates):
             if is_basic[j]:
-                room, slack = (upper[j] if rate > 0 else lower[j]) - beta[j], beta_slack[j]
+                room = (upper[j] if rate > 0 else lower[j]) - beta[j]
+                slack = beta_slack[j]
             elif roles[j] != LEFT_OUT and roles[j] * rate <= 0 and abs(rate) > least_rate:
-                room, slack = -residual[j], residual_slack[j]
+                room = -residual[j]
+                slack = residual_slack[j]
             else:
                 continue
             if room / rate < min(length, left - slack / abs(rate)):
-                length, blocker = max(room / rate, 0.0), j
+                length = max(room / rate, 0.0)
+                blocker = j
         beta += length * rates * is_basic
         residual += length * rates * ~is_basic
         if blocker < 0:

@@ -5,12 +5,11 @@ from __future__ import annotations
 import math
 import re
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 import pandas as pd
 
-from svmqp.inputs import Data
 from svmqp.qp.dual import CATEGORY_NAMES
 from svmqp.runtime.saving import public
 
@@ -90,34 +89,34 @@ class Table(pd.DataFrame):  # type: ignore[misc]
         frame = pd.DataFrame(self).rename(index=changed, columns=changed)
         return frame.apply(lambda column: column if pd.api.types.is_numeric_dtype(column) else column.map(changed))
 
-    def to_csv(self, *args: object, **options: Data) -> Data:
+    def to_csv(self, *args: object, **options: object) -> object:
         return self._with_text(lambda text: FORMULA_START.sub("'", text)).to_csv(*args, **options)
 
-    def to_markdown(self, *args: object, **options: Data) -> Data:
+    def to_markdown(self, *args: object, **options: object) -> object:
         frame = self._with_text(lambda text: MARKUP.sub(r"\\\1", " ".join(text.split())))
         return frame.astype(object).where(frame.notna(), None).to_markdown(*args, **options)
 
-    def to_latex(self, *args: object, **options: Data) -> Data:
+    def to_latex(self, buf: object = None, *, columns: Iterable[str] | None = None, **options: object) -> object:
         # pandas' six fixed decimals would print every gap as zero, and its escapes leave out <, > and Greek letters.
-        frame = pd.DataFrame(self) if "escape" in options else self._with_text(latex_text)
-        if options.get("columns") is not None and "escape" not in options:
-            options["columns"] = [latex_text(name) if isinstance(name, str) else name for name in options["columns"]]
+        table = self if columns is None else self[list(columns)]
+        frame = pd.DataFrame(table) if "escape" in options else table._with_text(latex_text)
         number = "{:.6g}".format if options.get("escape") else latex_number
-        return frame.to_latex(*args, **{"escape": False, "na_rep": "", "float_format": number} | options)
+        return frame.to_latex(buf, **{"escape": False, "na_rep": "", "float_format": number} | options)
 
 
 @public("svmqp.analysis")
 class ComparisonTable(Table):
-    def to_latex(self, buf: object = None, *, columns: Data = None, **options: Data) -> Data:
+    def to_latex(self, buf: object = None, *, columns: Iterable[str] | None = None, **options: object) -> object:
         """A booktabs table. It takes pandas' options; with any that format cells, the cells are left to those."""
         if {"formatters", "float_format", "escape", "header"} & set(options) or self.columns.nlevels > 1:
             return super().to_latex(buf, columns=columns, **options)
         table = self if columns is None else self[list(columns)]
         if options.pop("index", self.index.name is not None or self.index.dtype.kind != "i"):
             table = table.drop(columns=self.index.names, errors="ignore").reset_index()
-        missing = options.pop("na_rep", MISSING)
+        missing = str(options.pop("na_rep", MISSING))
         cells = {name: [_written(name, value, missing) for value in table[name].tolist()] for name in table}
-        if "score" in cells and cells.pop("score_std", None):
+        if "score" in cells and "score_std" in cells:
+            del cells["score_std"]
             pairs = zip(table["score"], table["score_std"], strict=True)
             cells["score"] = [missing if pd.isna(mean + std) else rf"${mean:.3f} \pm {std:.3f}$" for mean, std in pairs]
         is_whole = columns is None and set(table) >= WHOLE

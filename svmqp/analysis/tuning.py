@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from numbers import Real
@@ -23,7 +23,17 @@ from svmqp.analysis.grid_search import (
     holding_kernel,
     repays_processes,
 )
-from svmqp.analysis.refitting import Fold, folds_for, is_stock, labels_of, problem_of, rebuilt, refit, require_arguments
+from svmqp.analysis.refitting import (
+    Fold,
+    Folds,
+    folds_for,
+    is_stock,
+    labels_of,
+    problem_of,
+    rebuilt,
+    refit,
+    require_arguments,
+)
 from svmqp.errors import InputError, SvmqpError
 from svmqp.inputs import Data, Floats
 from svmqp.kernels import Clipped, Kernel
@@ -82,16 +92,16 @@ def _is_at_edge(value: object, values: list[float]) -> bool:
 
 def tune(
     problem: Problem | Formulation,
-    C: Data = None,
-    gamma: Data = None,
-    cv: Data = 5,
+    C: float | Iterable[float] | None = None,
+    gamma: float | str | Iterable[float | str] | None = None,
+    cv: Folds = 5,
     *,
     groups: Data = None,
     n_jobs: int | None = None,
     memory_limit: float = DEFAULT_MEMORY,
     time_limit: float | None = None,
     progress: bool = False,
-    **others: Data,
+    **others: object,
 ) -> Tuning:
     """Cross-validate the problem at each C and γ, and solve it on all rows at the best. Every fit is certified.
 
@@ -137,7 +147,7 @@ def cross_validate(problem: Problem, grid: Grid, folds: list[Fold], workers: Wor
 
 
 def _fits(
-    problem: Problem, cells: dict[int, dict[str, Data]], folds: dict[int, Fold], workers: Workers
+    problem: Problem, cells: dict[int, dict[str, Any]], folds: dict[int, Fold], workers: Workers
 ) -> Iterator[Fit]:
     """Each fold in turn, at each of these cells in turn. They differ only in C."""
     first = next(iter(cells.values()))
@@ -180,7 +190,7 @@ def _is_clipped(problem: Problem) -> bool:
     return bool(definiteness.note) and not definiteness.is_assumed
 
 
-def _on_all_rows(problem: Problem, changes: dict[str, Data]) -> Problem:
+def _on_all_rows(problem: Problem, changes: dict[str, Any]) -> Problem:
     if not changes:
         return problem
     if is_stock(problem) and set(changes) == {"C"}:
@@ -188,7 +198,7 @@ def _on_all_rows(problem: Problem, changes: dict[str, Data]) -> Problem:
     return rebuilt(problem, np.arange(problem.size), **changes)._remade(feature_names=problem.feature_names)
 
 
-def _arguments(problem: Problem, cell: dict[str, Data]) -> dict[str, Data]:
+def _arguments(problem: Problem, cell: dict[str, Any]) -> dict[str, Any]:
     """A cell as arguments of the model, where γ is part of the kernel."""
     changes = dict(cell)
     kernel = cell.get("kernel", problem._given_kernel)

@@ -268,7 +268,8 @@ class Pairing:
 
     def _is_multiplier(self, solved: ConicAnswer, link: Link, value: Floats, either_sign: bool) -> bool:
         """Whether pricing one constraint at this value, instead of enforcing it, leaves the optimum as it is."""
-        program, pair = solved.compiled.program, solved.found.pair
+        program = solved.compiled.program
+        pair = solved.found.pair
         if either_sign and is_equation(solved.compiled, link) and self._is_multiplier(solved, link, -value, False):
             return True
         if _vector_match("", link.place.from_z @ pair.z, value, 0.0).ok:

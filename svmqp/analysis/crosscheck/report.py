@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import astuple, dataclass, fields
-from typing import TYPE_CHECKING, ClassVar, Literal, get_args
+from typing import TYPE_CHECKING, ClassVar, Literal, Protocol, get_args
 
 import numpy as np
 
@@ -80,12 +80,16 @@ class Match:
         return bool(self.error <= self.tolerance)
 
 
+class _WithOptimum(Protocol):
+    @property
+    def optimum(self) -> Solution | PlainSolution: ...
+
+
 class _Check(Report):
     """A verdict, a table and notes, which begin with the slips."""
 
     verdict: Verdict
     solver: str
-    optimum: Solution | PlainSolution
     primal: Solution | PlainSolution | None
     dual: Solution | PlainSolution | None
     comparisons: tuple[Comparison, ...] | tuple[Match, ...]
@@ -100,7 +104,7 @@ class _Check(Report):
         return self.verdict == "agree"
 
     @property
-    def certificate(self) -> Certificate:
+    def certificate(self: _WithOptimum) -> Certificate:
         return self.optimum.certificate
 
     def to_frame(self) -> pd.DataFrame:

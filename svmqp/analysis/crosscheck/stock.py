@@ -67,7 +67,8 @@ def check_stock(
         # Whatever the declarations say, they answer for this problem's standard dual.
         declared = problem.primal(), problem.dual()
         primal, dual = (run(replace(each, problem=problem, origin=each.cvxpy), solver) for each in declared)
-        optimum, small = dual, problem
+        optimum = dual
+        small = problem
     else:
         optimum = run(problem, None)
         kept = aggregation.margin_rows(optimum)

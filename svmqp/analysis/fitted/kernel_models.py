@@ -94,7 +94,7 @@ def kernel_parts(model: BaseEstimator, X: Data, y: Data, sample_weight: Data, va
         weights = weights * class_weight[targets]
     # A file does not say at what tolerance its model stopped, and another library's may mean something else by it.
     has_converged = not is_loaded and model.fit_status_ == 0 and model.__module__.startswith(("sklearn.", "svmqp."))
-    sign = -1 if is_paired(model) else 1
+    sign = -1.0 if is_paired(model) else 1.0
 
     def part(column: int, name: str, rows: Indices, labels: Array) -> Part:
         dual_coef = sign * np.bincount(support, coef[[column]].toarray()[0], size)[rows]

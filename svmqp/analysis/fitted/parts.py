@@ -150,7 +150,7 @@ def _violation(problem: Problem, dual_coef: Floats, may_rise: Mask, decision: Fl
         past = np.abs(problem.y - decision)
         short = np.sign(dual_coef) * (problem.y - decision)
     else:
-        past = short = 1 - problem.signs * decision if isinstance(problem, Classification) else -decision
+        past = short = np.asarray(1 - problem.signs * decision if isinstance(problem, Classification) else -decision)
     highest = past.max(initial=-np.inf, where=may_rise)
     lowest = short.min(initial=np.inf, where=dual_coef != 0)
     # A ν-regression's tube is as wide as suits it best.
