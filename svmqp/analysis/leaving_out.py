@@ -33,6 +33,7 @@ from svmqp.qp.judging import claim_of, weigh
 from svmqp.qp.scales import total
 from svmqp.runtime import DEFAULT_MEMORY, own_threads, spread
 from svmqp.runtime.saving import public
+from svmqp.runtime.threads import as_one_of_many
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -182,7 +183,7 @@ def leave_one_out(
         found_by = np.where(may_change, "solve", "same optimum")
 
         def settle(tableau: Tableau, rows: Indices) -> None:
-            with np.errstate(all="ignore"):
+            with as_one_of_many(), np.errstate(all="ignore"):
                 removals = rows, totals[rows], factors[rows]
                 values, gaps, is_good = _judged(solution, tableau.iterate, *removals, *tableau.remove(*removals))
             good = rows[is_good]

@@ -175,8 +175,8 @@ def _follow(
         lines = tableau[swapped]
         inputs = np.linalg.solve(lines[:, swapped].T, -changes[swapped])
         rates = changes + inputs @ lines
-        for k, j in enumerate(swapped):  # Numba takes seconds to compile an assignment to rates[swapped]
-            rates[j] = inputs[k]
+        for k, variable in enumerate(swapped):
+            rates[variable] = inputs[k]
 
         least_rate = PIVOT_TOLERANCE * np.abs(rates * ~is_basic).max()
         length = left

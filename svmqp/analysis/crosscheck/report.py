@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import astuple, dataclass, fields
-from typing import TYPE_CHECKING, ClassVar, Literal, Protocol, get_args
+from typing import TYPE_CHECKING, ClassVar, Literal, get_args
 
 import numpy as np
 
@@ -80,11 +80,6 @@ class Match:
         return bool(self.error <= self.tolerance)
 
 
-class _WithOptimum(Protocol):
-    @property
-    def optimum(self) -> Solution | PlainSolution: ...
-
-
 class _Check(Report):
     """A verdict, a table and notes, which begin with the slips."""
 
@@ -103,8 +98,13 @@ class _Check(Report):
     def ok(self) -> bool:
         return self.verdict == "agree"
 
+    if TYPE_CHECKING:
+
+        @property
+        def optimum(self) -> Solution | PlainSolution: ...
+
     @property
-    def certificate(self: _WithOptimum) -> Certificate:
+    def certificate(self) -> Certificate:
         return self.optimum.certificate
 
     def to_frame(self) -> pd.DataFrame:
