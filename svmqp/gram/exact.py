@@ -31,6 +31,8 @@ SIMPLE_FRACTION = 10**8
 PRECISIONS = (128, 256, 512, 1024, 2048)
 # The kernels that `verify` knows.
 FORMULAS = ("Linear", "Constant", "RBF", "Sigmoid", "Polynomial", "Sum", "Product", "Scaled", "Precomputed")
+# Testing a larger face in balls would take more than two seconds.
+LARGEST_FACE = 400
 # FLINT has one precision for all threads.
 _PRECISION_LOCK = RLock()
 
@@ -151,7 +153,8 @@ class PreciseGram(verify.Gram):
                 Q.flat[:: len(Q) + 1] -= shift
                 if not linalg.lapack.dpotrf(Q.T, overwrite_a=True)[1]:
                     return True
-        return super().is_definite(variables, border, floor)
+        is_affordable = len(variables) <= LARGEST_FACE or floor == 0  # with no floor, the whole proof rests on it
+        return is_affordable and super().is_definite(variables, border, floor)
 
 
 class ExactGram:

@@ -33,7 +33,7 @@ from svmqp.inputs import Array, dense
 from svmqp.kernels import Linear, Precomputed
 from svmqp.pipeline.answer import Answer, listing
 from svmqp.pipeline.separation import not_separable
-from svmqp.problems import LossRegression, Problem, SoftMargin, lineage
+from svmqp.problems import LossRegression, NuRegression, Problem, SoftMargin, lineage
 from svmqp.qp.dual import UnboundedError
 from svmqp.runtime import Budget, own_threads
 from svmqp.runtime.files import replacing
@@ -201,6 +201,7 @@ def finish(solution: Answer, statement: dict[str, object], budget: Budget) -> Fi
                 continue
             if (beta := solve_in_balls(dual, gram, beta or starting_point(dual, solution), budget)) is None:
                 break
+            previous = best
             best = _enclosed(dual, gram, beta) or best
             interior = working_set(problem, dual, beta)
             is_cheap = problem.kernel.is_rational and exact_seconds(problem, beta, len(interior)) < MORE_SECONDS / 2
@@ -210,10 +211,17 @@ def finish(solution: Answer, statement: dict[str, object], budget: Budget) -> Fi
                 dual = verify.state(statement, gram)
                 exact = solve_or_refute(problem, dual, gram, beta, interior, budget)
                 return best if exact is None else _enclosed(dual, gram, exact)
-        is_settled = best and None not in best.categories and best.w_error < 1e-10
+        is_settled = best and best.w_error < 1e-10 and (None not in best.categories or _is_tie(previous, best))
         if is_settled or (best and ball_seconds(problem, beta, 2 * bits) > MORE_SECONDS / 2):
             break
     return best
+
+
+def _is_tie(previous: Finish | None, latest: Finish) -> bool:
+    """Whether twice the bits have neither moved β nor decided a row, so that more would hardly do so."""
+    if previous is None or previous.categories != latest.categories:
+        return False
+    return bool(np.abs(np.subtract(previous.beta, latest.beta)).max() * 2**16 <= max(map(abs, latest.beta)))
 
 
 def ball_seconds(problem: Problem, beta: list[fmpq] | Array, bits: int) -> float:
@@ -265,6 +273,15 @@ def starting_point(dual: Dual, solution: Answer) -> list[fmpq]:
         missing = number(float(coef[row])) - sum(beta[j] for j in distances)
         if abs(missing) * 2**48 > abs(number(float(coef[row]))):  # less is the rounding of a bound
             fill(dual, beta, sorted(distances, key=distances.__getitem__), missing)
+    if (
+        lineage.stock_parent(type(problem)) is NuRegression
+    ):  # in a tube of width zero α and α* overlap, which the coefficients do not show
+        missing = dual.totals[0] - sum(x for v, x in zip(dual.variables, beta, strict=True) if not v.group)
+        for j, k in rows.values() if missing * 2**30 > dual.totals[0] else ():
+            overlap = min(missing, dual.variables[j].upper - beta[j], beta[k] - dual.variables[k].lower)
+            beta[j] += overlap
+            beta[k] -= overlap
+            missing -= overlap
     return balanced(dual, beta, roomiest(dual, beta))
 
 

@@ -142,6 +142,13 @@ def test_a_singular_face_leaves_only_rows_on_the_margin_undecided(proven):
     assert set(proof.undecided) <= set(range(4, 12))
 
 
+def test_a_nu_tube_of_width_zero_is_the_absolute_loss(proven):
+    X, _ = blobs(16)
+    tube = solve(svmqp.NuRegression(X, X[:, 0] ** 2, C=8, nu=0.875, kernel=kernels.RBF(1)))
+    first, second = proven(tube), proven(svmqp.EpsilonRegression(X, X[:, 0] ** 2, 8, 0, kernels.RBF(1)))
+    assert max(first.lower, second.lower) <= min(first.upper, second.upper)
+
+
 def test_categories_are_proved_with_no_free_row(proven):
     solution = solve(SoftMargin([[0], [1]], [-1, 1], 0.5, kernels.RBF(1)))
     proof = proven(solution)
