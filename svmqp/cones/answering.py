@@ -297,7 +297,7 @@ def _proved_ray(program: ConeProgram, claim: Claim, budget: Budget) -> Pair | No
     is_infeasible = claim.kind == "infeasible"
     cone = rays(program)
     if not is_infeasible and len(curved := np.flatnonzero(program.P.diagonal())):
-        cone = cone.with_rows(program.P.tocsr()[curved], np.zeros(len(curved)), are_equations=True)
+        cone = cone.with_equations(program.P.tocsr()[curved], np.zeros(len(curved)))
 
     def one_sided(pair: Pair, of: ConeProgram) -> Pair:
         return Pair(0 * of.c, pair.z) if is_infeasible else Pair(pair.x, 0 * of.b)

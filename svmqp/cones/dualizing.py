@@ -243,14 +243,4 @@ class LinkedDual:
 
     def at(self, z: Floats) -> ConeProgram:
         """The dual with its multipliers fixed, which leaves only its auxiliary variables to choose."""
-        return self.program.with_rows(self.M, z - self.m, are_equations=True)
-
-    def distance(self, z: Floats, units: Floats) -> ConeProgram:
-        """min t over the feasible set, with |Mv + m − z| ≤ t · units. Those rows follow the equations."""
-        program, count = self.program, len(self.program.c) + 1
-        A = sparse.hstack([program.A, sparse.csc_array((len(program.b), 1))])
-        widened = ConeProgram(
-            sparse.csc_array((count, count)), np.eye(1, count, count - 1)[0], 0, A, program.b, program.cones
-        )
-        rows = sparse.hstack([sparse.vstack([self.M, -self.M]), -np.tile(units, 2)[:, None]])
-        return widened.with_rows(rows, np.concatenate([z - self.m, self.m - z]), are_equations=False)
+        return self.program.with_equations(self.M, z - self.m)

@@ -141,12 +141,11 @@ class ConeProgram:
         """With only these constraints."""
         return replace(self, A=self.A.tocsr()[rows], b=self.b[rows], cones=self.cones.among(rows))
 
-    def with_rows(self, A: Matrix, b: Floats, are_equations: bool) -> ConeProgram:
-        """With Ax = b or Ax ≤ b as well. The new rows follow the old equations."""
-        cones, old, first = self.cones, self.A.tocsr(), self.cones.zero
-        cones = replace(cones, zero=first + len(b)) if are_equations else replace(cones, nonneg=cones.nonneg + len(b))
+    def with_equations(self, A: Matrix, b: Floats) -> ConeProgram:
+        """With Ax = b as well. The new rows follow the old equations."""
+        old, first = self.A.tocsr(), self.cones.zero
         A = sparse.vstack([old[:first], sparse.csr_array(A), old[first:]], format="csr")
-        return replace(self, A=A, b=np.insert(self.b, first, b), cones=cones)
+        return replace(self, A=A, b=np.insert(self.b, first, b), cones=replace(self.cones, zero=first + len(b)))
 
     def feasible_set(self) -> ConeProgram:
         """With nothing to minimise, an interior-point method ends well inside the set."""

@@ -43,9 +43,8 @@ class CrammerSinger(Multiclass):
         w = cp.Variable((self.features.shape[1], len(self.classes)), name="w")
         slack = cp.Variable(self.size, name="xi")
         # Each row meets only its own class's weights. A mask on f would keep classes² zeros for each value.
-        features = sparse.csr_array(self.features)
-        own_features = sparse.hstack([sparse.diags_array(member) @ features for member in self.members.T])
-        own = own_features @ cp.vec(w, order="F")
+        blocks = [sparse.diags_array(member) @ sparse.csr_array(self.features) for member in self.members.T]
+        own = sparse.hstack(blocks) @ cp.vec(w, order="F")
         # Class by class, as CVXPY takes a time of rows² to broadcast a column.
         margin = 1 - self.members <= cp.vstack([own - self.features @ column + slack for column in w.T]).T
         objective = cp.Minimize(cp.sum_squares(w) / 2 + self.costs @ slack)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from numbers import Real
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 from weakref import WeakValueDictionary
@@ -21,7 +21,8 @@ if TYPE_CHECKING:
     from svmqp.cones.compiling import ConicRun
     from svmqp.problems.base import Problem
 
-# The parts of a formulation that are constraints. The others are expressions.
+# The parts that a formulation can name.
+EXPRESSIONS = ("w", "b", "slack", "slack_star", "width", "alpha", "alpha_star")
 CONSTRAINTS = ("margin", "margin_star", "balance", "budget")
 # The variables that some formulation has named, by identity. Any other variable is the user's own.
 _NAMED: WeakValueDictionary[int, cp.Variable] = WeakValueDictionary()
@@ -74,8 +75,7 @@ class Formulation:
     @property
     def parts(self) -> dict[str, cp.Expression | cp.Constraint]:
         """The expressions and constraints that have been named."""
-        names = (part.name for part in fields(self)[2:] if not part.kw_only and part.default != ())
-        return {name: part for name in names if (part := getattr(self, name)) is not None}
+        return {name: part for name in EXPRESSIONS + CONSTRAINTS if (part := getattr(self, name, None)) is not None}
 
     def subject_to(self, *constraints: cp.Constraint) -> Self:
         """A new formulation with more constraints."""
