@@ -80,9 +80,6 @@ def as_meant(problem: cp.Problem, name: str = "the problem") -> cp.Problem:
     return meant
 
 
-require_convex = as_meant  # TEMP
-
-
 def _rewritten(part: Part, name: str, is_term: bool) -> Part:
     """`is_term` says that only affine atoms lie between this part and the objective."""
     import cvxpy as cp

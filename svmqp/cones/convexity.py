@@ -1,1 +1,0 @@
-from svmqp.cones.expressions import require_convex as require_convex  # TEMP
