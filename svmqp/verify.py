@@ -86,7 +86,7 @@ class Gram:
                 return self.block(rows, cols, left) + self.block(rows, cols, right)
             case {"name": "Product", "left": dict(left), "right": dict(right)}:
                 factors = (self.block(rows, cols, each).entries() for each in (left, right))
-                values = list(map(math.prod, zip(*factors, strict=True)))
+                values: list[arb] = list(map(math.prod, zip(*factors, strict=True)))
             case {"name": "Constant", "value": value}:
                 values = [number(value)] * (len(rows) * len(cols))
             case {"name": "RBF", "gamma": gamma}:  # −½‖a − b‖² = a·b − ½‖a‖² − ½‖b‖²

@@ -43,7 +43,7 @@ def working_precision(bits: int) -> Iterator[None]:
         yield
 
 
-def binary_fraction(number: Any) -> Fraction:
+def binary_fraction(number: float | Fraction) -> Fraction:
     """The value that float64 holds for a number."""
     return Fraction(float(number))
 
@@ -176,9 +176,6 @@ class ExactGram:
 
     def block(self, rows: Indices, cols: Indices) -> Array:
         return to_fractions(self.precise.block(rows.tolist(), cols.tolist()).entries()).reshape(len(rows), len(cols))
-
-    def product(self, cols: Indices, coef: Array) -> Array:
-        return to_fractions(self.precise.times(list(map(Variable, [0, *cols.tolist()])), [0, *to_flint(coef)]))
 
 
 @public("svmqp")

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from typing import Any
 
 import numpy as np
 from flint import fmpq
@@ -46,14 +45,14 @@ class ExactSolution(Answer):
 
     objective: Fraction
 
-    def _vector(self, values: Array) -> Any:
+    def _vector(self, values: Array) -> tuple[Fraction, ...]:
         return tuple(values)
 
-    def _number(self, value: Any) -> Any:
+    def _number(self, value: Fraction) -> Fraction:
         return value
 
-    def _shown(self, value: Any) -> str:
-        if np.ndim(value):
+    def _shown(self, value: Fraction | tuple[Fraction, ...] | Array) -> str:
+        if isinstance(value, tuple | np.ndarray):
             return f"({', '.join(map(self._shown, value[:12]))}{', ...' * (len(value) > 12)})"
         is_long = isinstance(value, Fraction) and max(abs(value.numerator), value.denominator) > 10**20
         return f"≈{float(value):.12g}" if is_long else str(value)

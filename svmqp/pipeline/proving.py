@@ -190,7 +190,8 @@ class Finish(NamedTuple):
 def finish(solution: Answer, statement: dict[str, object], budget: Budget) -> Finish | None:
     """The optimum to 20 digits at least, with as many categories as can be proven. None if time or bits ran out."""
     problem = solution.problem
-    beta = best = None
+    beta = None
+    best: Finish | None = None
     for bits in PRECISIONS:
         with working_precision(bits):
             gram = PreciseGram(statement["kernel"], statement["X"])

@@ -264,7 +264,7 @@ def solve_rationally(
 
 
 def find_ray(dual: StandardDual, first: Mask, budget: Budget) -> Array | None:
-    """Any exact ray of a dual in Fractions. The search starts with the variables in `first`."""
+    """Some exact ray of a dual in Fractions. The search starts with the variables in `first`."""
     gram = precise_gram(dual)
     try:
         solve_rationally(state(listed(dual), gram), gram, [fmpq()] * dual.size, np.flatnonzero(first).tolist(), budget)
