@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 from inspect import signature
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from scipy import sparse
 
 from svmqp import losses, problems
 from svmqp.inputs import Array, Data, Floats, Indices, Matrix
+from svmqp.kernels import Kernel
 from svmqp.problems import Classification, Problem
 from svmqp.problems.formulation import Primal
 from svmqp.runtime.saving import public
+
+if TYPE_CHECKING:
+    from sklearn.base import BaseEstimator
 
 
 def with_constant(X: Matrix, constant: float) -> Matrix:
@@ -23,7 +27,7 @@ def with_constant(X: Matrix, constant: float) -> Matrix:
     return sparse.hstack([X, sparse.csr_array(column)], format="csr") if sparse.issparse(X) else np.hstack([X, column])
 
 
-def constant_of(model: Any) -> float:
+def constant_of(model: BaseEstimator) -> float:
     return float(model.intercept_scaling) if model.fit_intercept else 0.0
 
 
@@ -35,7 +39,9 @@ class L1SquaredHinge(Classification):
     intercept = False
     loss_function = losses.SquaredHinge()
 
-    def __init__(self, X: Data, y: Data, C: float = 1.0, kernel: Any = None, sample_weight: Data = None) -> None:
+    def __init__(
+        self, X: Data, y: Data, C: float = 1.0, kernel: Kernel | None = None, sample_weight: Data = None
+    ) -> None:
         super().__init__(X, y, kernel, sample_weight)
         self._set_C(C)
 
@@ -44,18 +50,19 @@ class L1SquaredHinge(Classification):
         import cvxpy as cp
 
         n, d = self.features.shape
-        w, slack = cp.Variable(d, name="w"), cp.Variable(n, name="xi")
+        w = cp.Variable(d, name="w")
+        slack = cp.Variable(n, name="xi")
         margin = cp.multiply(self.signs, self.features @ w) >= 1 - slack
         objective = cp.Minimize(cp.norm1(w) + self.costs @ cp.square(slack))
         return Primal(self, cp.Problem(objective, [margin]), w, margin=margin, slack=slack)
 
 
-def is_joint(model: Any) -> bool:
+def is_joint(model: BaseEstimator) -> bool:
     """Whether all the classes make one problem."""
     return getattr(model, "multi_class", "") == "crammer_singer" and len(model.classes_) > 2
 
 
-def settings_of(model: Any) -> dict[str, Any]:
+def settings_of(model: BaseEstimator) -> dict[str, Any]:
     """What `linear_problem` needs to know of an estimator whose classes are known."""
     if not hasattr(model, "classes_"):
         return {"loss": model.loss, "C": model.C, "epsilon": model.epsilon}
@@ -66,7 +73,7 @@ def settings_of(model: Any) -> dict[str, Any]:
 
 
 def linear_problem(
-    X: Data, y: Data, *, loss: str, C: float, epsilon: float = 0.0, sample_weight: Floats, kernel: Any = None
+    X: Data, y: Data, *, loss: str, C: float, epsilon: float = 0.0, sample_weight: Floats, kernel: Kernel | None = None
 ) -> Problem:
     """minimise ½‖w‖² + Σ Cᵢ L(uᵢ) with no b, for the loss of this name in scikit-learn, or one of its other two."""
     if loss in ("l1", "crammer_singer"):
@@ -97,7 +104,9 @@ def one_against_rest_weights(sample_weight: Floats, class_weight: Floats, codes:
     return sample_weight * (factors if len(class_weight) == 2 else np.where(codes == positive, factors, 1))
 
 
-def class_weights(class_weight: Any, classes: Array, codes: Indices, sample_weight: Floats) -> Floats:
+def class_weights(
+    class_weight: dict[object, float] | str | None, classes: Array, codes: Indices, sample_weight: Floats
+) -> Floats:
     """As the installed scikit-learn's LinearSVC has them: from version 1.7, "balanced" counts the sample weights."""
     from sklearn.utils.class_weight import compute_class_weight
 

@@ -311,7 +311,11 @@ class Pairing:
             # Where it can be, the answer is read as its model's, which also brings the kernel's assumptions.
             with suppress(InputError):
                 primal = solution_of(self.declared, self.primal, self.budget)
-        findings = tuple(self.matches), tuple(self.slips), (*(slip.sentence for slip in self.slips), *self.notes)
+        findings = (
+            tuple(self.matches),
+            tuple(self.slips),
+            (*(f"Slip: {slip.message}" for slip in self.slips), *self.notes),
+        )
         return DualCheck(verdict, primal.solver, subject, primal, PlainSolution.of(self.dual), *findings)
 
 

@@ -37,10 +37,6 @@ class Slip:
     kind: SlipKind
     message: str
 
-    @property
-    def sentence(self) -> str:
-        return f"Slip: {self.message}"
-
 
 @public("svmqp.analysis")
 @dataclass(frozen=True)

@@ -110,7 +110,8 @@ def check_stock(
     if primal.raw.status in CONCLUSIVE and dual.raw.status in CONCLUSIVE:
         stage = budget.at_most(EXAMINING * (1 + primal.raw.seconds + dual.raw.seconds))
         if slips := _slips(small, as_model(small, model or type(problem)), stage):
-            return replace(report, verdict="disagree", slips=slips, notes=(*(slip.sentence for slip in slips), *notes))
+            told = (f"Slip: {slip.message}" for slip in slips)
+            return replace(report, verdict="disagree", slips=slips, notes=(*told, *notes))
         cause = "A solver missed the certified optimum, but no fault was found in the declarations."
     scaling = diagnose(problem)
     note = f"{cause} The certified figures hold regardless. {scaling.advice}"
