@@ -14,7 +14,7 @@ import numpy as np
 from svmqp.analysis.refitting import problem_of, refit
 from svmqp.analysis.reports import table_of
 from svmqp.errors import InputError, NotCertifiedError
-from svmqp.gram.operator import ROUNDING
+from svmqp.gram.operator import ROUNDING, UNIT
 from svmqp.gram.rows import spans
 from svmqp.inputs import Array, Floats, Indices, Mask, frozen
 from svmqp.pipeline.answer import ReadOnly, listing
@@ -23,13 +23,11 @@ from svmqp.pipeline.solution import Solution
 from svmqp.problems import Problem, Regression
 from svmqp.problems.formulation import Formulation
 from svmqp.problems.lineage import require_standard, states_own_dual
-from svmqp.qp import stacks, stationarity
 from svmqp.qp.certificate import TOLERANCE
-from svmqp.qp.dual import StandardDual, midpoint
-from svmqp.qp.iterate import Iterate
-from svmqp.qp.iterate.base import LARGEST_BLOCK
+from svmqp.qp.dual import StandardDual
+from svmqp.qp.face import LARGEST_BLOCK
 from svmqp.qp.iterate.kernel import KernelIterate
-from svmqp.qp.judging import claim_of, weigh
+from svmqp.qp.judging import judge_stack
 from svmqp.qp.scales import total
 from svmqp.runtime import DEFAULT_MEMORY, own_threads, spread
 from svmqp.runtime.saving import public
@@ -224,7 +222,13 @@ def _tableaus(dual: StandardDual, beta: Floats, memory: float, found_by: Array) 
 
 
 def _judged(
-    solution: Solution, iterate: Iterate, rows: Indices, totals: Floats, factor: Floats, beta: Floats, values: Floats
+    solution: Solution,
+    iterate: KernelIterate,
+    rows: Indices,
+    totals: Floats,
+    factor: Floats,
+    beta: Floats,
+    values: Floats,
 ) -> tuple[Floats, Floats, Mask]:
     """Many held-out problems before the certificate at once: f at each one's row, its gap, and whether it holds.
 
@@ -232,45 +236,24 @@ def _judged(
     `factor[k]`. Its answer is `beta[k]`, whose Kβ on all rows is `values[k]`.
     """
     problem, dual = solution.problem, iterate.dual
-    noise = iterate.noise()
-    whole = claim_of(iterate, iterate.offsets(noise), noise)
-    own_values = values[np.arange(len(beta)), rows]
-    values = values.take(dual.rows, axis=1)
     lower, upper = (np.where(dual.rows == rows[:, None], 0, factor * bound) for bound in (dual.lower, dual.upper))
-    gradient = iterate.target - values - dual.ridge * beta
-    intervals: Floats = np.zeros((len(beta), 1, 2))
-    if dual.totals:
-        intervals = stacks.offset_intervals(beta, gradient, lower, upper, dual.edges[:-1])
-    offsets = np.array([[midpoint(*ends) for ends in each] for each in intervals.tolist()])
-
-    # Kβ was summed from that of the whole optimum, and the changes to it.
-    changes = np.abs(beta - factor * iterate.beta).max(axis=0)
-    sizes = np.abs(dual.by_row(iterate.beta)) * factor.max() + dual.by_row(changes)
-    used = np.flatnonzero(sizes)
-    claim = replace(
-        whole,
-        beta=beta,
-        offset=offsets.take(dual.group_of, axis=1) if len(dual.groups) > 1 else offsets,
-        values=values,
-        noise=np.maximum(noise, iterate.noise(dual.gram.noise(used, sizes[used]))),
-        squared_norm=total(beta * values),
-        lower=lower,
-        upper=upper,
-        totals=totals,
-    )
-    active = np.flatnonzero(beta.any(axis=0))
-    w_error = stationarity.of_kernel_sums(dual, claim, (dual.rows[active], beta[:, active]))
-    offsets = offsets + iterate.reference
-    offset_cost = total(offsets[:, : len(dual.totals)] * totals)
-    verdict = weigh(claim, w_error, beta, offset_cost, dual.target if dual.has_margin else None)
+    stack = replace(dual, lower=lower, upper=upper, totals=tuple(totals.T[:, :, None]))
+    # Kβ was summed from that of the whole optimum and the changes to it, by BLAS, which may round once for each.
+    changes = np.abs(beta - factor * iterate.beta)
+    largest = dual.by_row(changes.max(axis=0))
+    errors = factor.max() * iterate.errors + dual.gram.product_error(used := largest.nonzero()[0], largest[used])
+    in_sums = UNIT * (np.count_nonzero(changes, axis=1, keepdims=True) + 3) * total(changes * dual.magnitude)
+    at_variables = values.take(dual.rows, axis=1)
+    errors = errors[dual.rows] + in_sums * dual.magnitude + 4 * UNIT * np.abs(at_variables)
+    verdict, intervals = judge_stack(stack, beta, at_variables, errors, iterate.targets())
     has_digits = verdict.rounding[:, 0] <= ROUNDING_GROWTH * max(TOLERANCE, solution.certificate.rounding)
 
-    ends = (intervals + iterate.reference[:, None]).tolist()
-    named = (problem.read_offsets(each, norm, 0) for each, norm in zip(ends, claim.squared_norm[:, 0], strict=True))
+    squared_norms = total(beta * at_variables)[:, 0]
+    named = [problem.read_offsets(ends, norm, 0) for ends, norm in zip(intervals.tolist(), squared_norms, strict=True)]
     scales = np.array([problem.scale(each.width) for each in named], float)
-    decision = (own_values + offsets.mean(axis=1) + np.broadcast_to(problem.own_terms(), problem.size)[rows]) / scales
-    holds = verdict.holds[:, 0] & stacks.is_feasible(claim) & has_digits & (scales > 0)
-    return decision, verdict.relative_gap[:, 0], holds
+    own_terms = np.broadcast_to(problem.own_terms(), problem.size)[rows]
+    decision = (values[np.arange(len(beta)), rows] + [each.b for each in named] + own_terms) / scales
+    return decision, verdict.relative_gap[:, 0], verdict.holds[:, 0] & has_digits & (scales > 0)
 
 
 def _removals(problem: Problem) -> tuple[Floats, Floats]:

@@ -201,7 +201,9 @@ def _unopposed(subproblems: Sequence[Subproblem]) -> dict[Subproblem, Answer]:
     for each in subproblems:
         if len(labels := np.unique(each.targets)) < 2:
             note = f"In {each.name}, a side has no weight. A constant f costs 0, and no objective is lower."
-            certificate = Certificate(True, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, basis="rational", notes=(note,))
+            certificate = Certificate(
+                True, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, (), "rational", (note,), w_error=0.0
+            )
             answers[each] = Answer(certificate, float(labels.sum()), NO_ROWS, NO_ROWS, NO_ROWS)
     return answers
 

@@ -197,7 +197,7 @@ def _uncertified(state: State, reason: str) -> State:
     note = f"An earlier release saved this model, and its certificate does not hold: {reason}. Fit it again."
     certificates = state["certificates_"]
     # In place, as an SVCCV holds the same list.
-    certificates[:] = [replace(each, optimal=False, notes=(*each.notes, note)) for each in certificates]
+    certificates[:] = [replace(each, optimal=False, w_error=None, notes=(*each.notes, note)) for each in certificates]
     return state
 
 

@@ -11,13 +11,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from svmqp.gram.operator import DENSE_ROWS, ROUNDING, Gram
+from svmqp.gram.operator import DENSE_ROWS, UNIT, Gram
 from svmqp.gram.rows import CACHE_ENTRIES, spans
 from svmqp.inputs import Floats, Indices, Mask
-from svmqp.qp import stacks, stationarity
-from svmqp.qp.certificate import CONDITIONS, Certificate
-from svmqp.qp.conditions import Claim
-from svmqp.qp.judging import weigh
+from svmqp.pipeline.finishing import DOUBTFUL_ROUNDING, FEW_ON_MARGIN
+from svmqp.qp.bounds import Targets
+from svmqp.qp.certificate import TOLERANCE, Certificate
+from svmqp.qp.dual import StandardDual
+from svmqp.qp.judging import judge_stack
 from svmqp.qp.polish import NEAR_BOUND, NEGLIGIBLE
 from svmqp.qp.scales import total
 from svmqp.runtime import spread
@@ -48,7 +49,6 @@ def solve_batch(gram: Gram, sizes: Indices, rows: Indices, signs: Floats, caps: 
     """The problems have `sizes`, and their rows, labels and caps stand one after another."""
     gram, order, starts = gram.compiled(), np.argsort(sizes, kind="stable"), np.cumsum(sizes) - sizes
     whole = gram.whole() if gram.size <= DENSE_ROWS and gram.size**2 <= sizes @ sizes else None
-    unit_noise = gram.noise(np.arange(gram.size), 1 / (gram.size * gram.magnitude))
     while len(order):
         count = min(
             int(sizes[order].searchsorted(PADDING * sizes[order[0]], "right")), 1 + STACK_VARIABLES // sizes[order[0]]
@@ -57,14 +57,14 @@ def solve_batch(gram: Gram, sizes: Indices, rows: Indices, signs: Floats, caps: 
         places = np.arange(sizes[members[-1]])
         is_real = places < sizes[members, None]
         entries = starts[members, None] + places * is_real
-        yield _solve(gram, whole, unit_noise, members, rows[entries], signs[entries], caps[entries] * is_real)
+        yield _solve(gram, whole, members, rows[entries], signs[entries], caps[entries] * is_real)
 
 
-def _solve(
-    gram: Gram, whole: Floats | None, unit_noise: Floats, members: Indices, rows: Indices, signs: Floats, caps: Floats
-) -> Stack:
+def _solve(gram: Gram, whole: Floats | None, members: Indices, rows: Indices, signs: Floats, caps: Floats) -> Stack:
     lower, upper = np.minimum(signs * caps, 0), np.maximum(signs * caps, 0)
     (beta, values), steps = np.zeros((2, *rows.shape)), np.zeros(len(rows), np.intp)
+
+    is_doubtful = np.zeros(len(rows), bool)
 
     def work(span: slice) -> None:
         part = rows[span]
@@ -78,38 +78,49 @@ def _solve(
             K = _blocks(whole, part)
         solve_stack(K, signs[span], lower[span], upper[span], beta[span], steps[span])
         values[span] = (K @ beta[span, :, None])[..., 0]
+        is_free = (lower[span] < beta[span]) & (beta[span] < upper[span])
+        is_doubtful[span] = _has_near_copies(K, signs[span] - values[span], is_free, caps[span] > 0)
 
     spread(work, spans(len(rows), 1 + CACHE_ENTRIES // rows.shape[1] ** 2))
+    zeros = np.zeros(rows.shape[1])
+    dual = StandardDual(gram, rows, 0 * rows, signs, zeros, lower, upper, zeros, (slice(0, len(zeros)),), (0,), 1.0)
     # As in an iterate, targets are measured from the one nearest b.
-    reference = np.where(_offset(signs - values, beta, lower, upper) > 0, 1.0, -1.0)
-    offset = _offset(signs - reference - values, beta, lower, upper)
-    noise = total(gram.magnitude[rows] * np.abs(beta)) * unit_noise[rows] + 2 * ROUNDING * np.abs(signs - reference)
-    claim = Claim(
-        beta=beta,
-        offset=offset,
-        values=values,
-        noise=noise,
-        squared_norm=total(beta * values),
-        target=signs - reference,
-        lower=lower,
-        upper=upper,
-        ridge=np.zeros(rows.shape[1]),
-        diagonal=gram.diagonal[rows],
-        members=np.ones((rows.shape[1], 1)),
-        totals=np.zeros(1),
-        unit=1.0,
+    reference = np.where(dual.stacked_offsets(beta, signs - values).sum(axis=-1) > 0, 1.0, -1.0)
+    # The entries' errors are bounded for each row's largest multiplier, and BLAS may round once for each term.
+    largest = np.zeros(gram.size)
+    np.maximum.at(largest, rows.ravel(), np.abs(beta).ravel())
+    errors = gram.product_error(used := largest.nonzero()[0], largest[used])[rows]
+    errors += (
+        UNIT * np.count_nonzero(beta, axis=1, keepdims=True) * total(np.abs(beta) * dual.magnitude) * dual.magnitude
     )
-    certificates = _certificates(claim, signs, stationarity.of_kernel_sums_in_stack(gram, rows, claim))
-    return Stack(
-        members,
-        rows,
-        beta,
-        np.abs(beta) == caps,
-        (offset + reference)[:, 0],
-        np.abs((values + offset + reference) * (beta != 0)).max(axis=1),
-        steps,
-        certificates,
-    )
+    verdict, intervals = judge_stack(dual, beta, values, errors, Targets(signs - reference, 0.0, reference))
+
+    # Polish would still have work to do on a residual that is not negligible, or on a β that is nearly on a bound.
+    room = np.minimum(beta - lower, upper - beta)
+    is_clear = (room == 0) | (room > NEAR_BOUND * np.abs(beta).max(axis=1, keepdims=True))
+    is_done = (is_clear & (verdict.errors["complementarity"] <= NEGLIGIBLE)).all(axis=1)
+    is_done &= ~is_doubtful & (verdict.rounding[:, 0] <= DOUBTFUL_ROUNDING)
+    certificates = [
+        certificate if certificate.optimal and done else None
+        for certificate, done in zip(verdict.certificates(), is_done, strict=True)
+    ]
+    b = intervals.mean(axis=-1)
+    largest_f = np.abs((values + b) * (beta != 0)).max(axis=1)
+    return Stack(members, rows, beta, np.abs(beta) == caps, b[:, 0], largest_f, steps, certificates)
+
+
+def _has_near_copies(K: Floats, gradient: Floats, is_free: Mask, is_real: Mask) -> Mask:
+    """Whether two of a few points on the margin nearly coincide. `solve` then settles their categories."""
+    problems = np.arange(len(K))[:, None]
+    b = gradient[problems, is_free.argmax(axis=1)[:, None]]
+    on_margin = is_real & (np.abs(gradient - b) <= TOLERANCE)
+    counts = np.count_nonzero(on_margin, axis=1)
+    chosen = np.argsort(~on_margin, axis=1, kind="stable")[:, : counts.max(where=counts <= FEW_ON_MARGIN, initial=0)]
+    block = K[problems[..., None], chosen[:, :, None], chosen[:, None]]
+    squares = np.einsum("kii->ki", block)
+    sums = squares[:, :, None] + squares[:, None]
+    is_near = np.tril(sums - 2 * block < NEAR_BOUND * sums, -1).any(axis=2)
+    return np.asarray((is_near & on_margin[problems, chosen]).any(axis=1) & (counts <= FEW_ON_MARGIN))
 
 
 @compiled
@@ -120,25 +131,3 @@ def _blocks(K: Floats, rows: Indices) -> Floats:
             for j, column in enumerate(each):
                 blocks[k, i, j] = K[np.uintp(row), np.uintp(column)]
     return blocks
-
-
-def _offset(gradient: Floats, beta: Floats, lower: Floats, upper: Floats) -> Floats:
-    """The middle of each problem's interval for b."""
-    return stacks.offset_intervals(beta, gradient, lower, upper, np.zeros(1, np.intp)).mean(axis=-1)  # type: ignore[no-any-return]
-
-
-def _certificates(claim: Claim, margins: Floats, w_error: stationarity.WError) -> list[Certificate | None]:
-    """None wherever polish would still have had work to do."""
-    beta, verdict = claim.beta, weigh(claim, w_error, claim.beta, 0.0, margins)
-    errors = np.array([verdict.errors[name].max(axis=1) for name in CONDITIONS])
-    room, sizes = np.minimum(beta - claim.lower, claim.upper - beta), np.abs(beta)
-    is_clear = ((room == 0) | (room > NEAR_BOUND * sizes.max(axis=1, keepdims=True))).all(axis=1)
-    is_done = verdict.holds[:, 0] & is_clear & stacks.is_feasible(claim)
-    is_done &= verdict.errors["complementarity"].max(axis=1) <= NEGLIGIBLE
-    figures = np.vstack(
-        [verdict.primal.T, (verdict.primal - verdict.gap).T, verdict.relative_gap.T, errors, verdict.rounding.T]
-    )
-    return [
-        Certificate(True, *each) if done else None
-        for done, each in zip(is_done.tolist(), figures.T.tolist(), strict=True)
-    ]

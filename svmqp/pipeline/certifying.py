@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from svmqp.errors import InputError
@@ -10,7 +12,8 @@ from svmqp.inputs import Data, Floats, as_number, as_vector
 from svmqp.problems import Problem, Regression
 from svmqp.qp.certificate import ROUNDING_LIMIT, TOLERANCE, Certificate, Violation
 from svmqp.qp.iterate import Iterate, iterate_at
-from svmqp.qp.judging import claim_of, judge
+from svmqp.qp.judging import judge
+from svmqp.qp.scales import TINY, typical
 from svmqp.runtime import own_threads
 
 
@@ -28,28 +31,68 @@ def certify(problem: Problem, alpha: Data = None, b: float | None = None, *, dua
     if b is not None and as_number(b, "b") and not problem.standard_dual.totals:
         raise InputError(f"this problem has no intercept, so b is 0, but it is given as {b!r}. Leave b out.")
     with own_threads(), np.errstate(all="ignore"):
-        dual, scale = problem.standard_dual, problem.declared_scale(coef)
-        beta = dual.snapped(problem.variables_of(scale * coef))
-        iterate = iterate_at(dual, beta)
-        iterate.recentre()
-        iterate.settle_w()
-        # A piece's β is known only as finely as its row's sum was written, and its ridge passes that on.
-        noise = iterate.noise() + 4 * ROUNDING * dual.ridge * dual.by_row(np.abs(beta))[dual.rows]
-
-        def judged(offsets: Floats) -> Certificate:
-            if b is not None and dual.totals:
-                offsets = offsets + _b_change(problem, iterate, offsets, float(b) * scale)
-            return judge(iterate, offsets, claim_of(iterate, offsets, noise))
-
-        certificate = judged(_best_offsets(iterate))
-        if not certificate.optimal:
-            # Where w·φ is tiny, the last digits of b decide, and the free rows give those more finely than the loss.
-            finer = judged(iterate.offsets(noise))
-            certificate = finer if finer.optimal else certificate
+        scale = problem.declared_scale(coef)
+        certificate = certify_declared(problem, scale * coef, None if b is None else scale * float(b))
     if not len(stray := np.flatnonzero(~problem.has_weight & (coef != 0))):
         return certificate
     size = float(np.abs(coef[stray]).max() / np.abs(coef).max())
     return certificate.with_violation(Violation("dual_feasibility", tuple(stray.tolist()), size))
+
+
+def certify_declared(problem: Problem, coef: Floats, b: float | None) -> Certificate:
+    """The certificate of the declared problem's coefficients, which may be infeasible."""
+    given = iterate_of(problem, coef)
+    feasible = _made_feasible(given)
+    certificate = _judged(problem, feasible, b)
+    sizes = np.maximum(np.abs(given.beta), typical(np.abs(given.beta)))
+    if (np.abs(feasible.beta - given.beta) <= TOLERANCE * sizes + 4 * ROUNDING * sizes.sum()).all():
+        return certificate
+    # The conditions are those of the multipliers as given, but only feasible ones bound the optimum.
+    bounds = certificate.primal_objective, certificate.dual_objective, certificate.gap
+    as_given = _judged(problem, given, b)
+    return replace(
+        as_given, optimal=False, primal_objective=bounds[0], dual_objective=bounds[1], gap=bounds[2], w_error=None
+    )
+
+
+def iterate_of(problem: Problem, coef: Floats) -> Iterate:
+    """The iterate that has these declared coefficients."""
+    dual = problem.standard_dual
+    iterate = iterate_at(dual, dual.snapped(problem.variables_of(coef)))
+    iterate.recentre()
+    iterate.settle_w()
+    return iterate
+
+
+def _made_feasible(given: Iterate) -> Iterate:
+    """β in its box and with its sums, and on any bound that it is pushed to and misses by less than the tolerance."""
+    dual = given.dual
+    residual = given.gradient() - _best_offsets(given)[dual.group_of]
+    beta = np.clip(given.beta, dual.lower, dual.upper)
+    bounds = np.where(residual > 0, dual.upper, dual.lower)
+    is_pushed = np.abs(residual) > TOLERANCE * given.unit() + given.noise()
+    is_near = np.abs(bounds - beta) <= TOLERANCE * np.maximum(np.abs(beta), typical(np.abs(beta)))
+    beta = dual.balanced(np.where(is_pushed & is_near, bounds, beta), residual)
+    if not len(changed := np.flatnonzero(beta != given.beta)):
+        return given
+    iterate = given.copy()
+    iterate.move(changed, beta[changed])
+    iterate.settle_w()
+    return iterate
+
+
+def _judged(problem: Problem, iterate: Iterate, b: float | None) -> Certificate:
+    dual = iterate.dual
+    # A piece's β is known only as finely as its row's sum was written, and its ridge passes that on.
+    noise = iterate.noise() + 4 * ROUNDING * dual.ridge * dual.by_row(np.abs(iterate.beta))[dual.rows]
+
+    def at(offsets: Floats) -> Certificate:
+        change = _b_change(problem, iterate, offsets, b) if b is not None and dual.totals else 0.0
+        return judge(iterate, offsets + change, noise)[0]
+
+    # At an optimum, the free rows give b's last digits more finely than the loss does.
+    certificate = at(iterate.offsets(noise))
+    return certificate if certificate.optimal else at(_best_offsets(iterate))
 
 
 def _coef_of(problem: Problem, alpha: Data, dual_coef: Data) -> Floats:
@@ -67,37 +110,30 @@ def _coef_of(problem: Problem, alpha: Data, dual_coef: Data) -> Floats:
 
 def _best_offsets(iterate: Iterate) -> Floats:
     """The offsets that suit w best. They cannot be read from the free points, as α may never be exactly 0."""
-    dual, gradient = iterate.dual, iterate.gradient()
+    dual = iterate.dual
+    r = iterate.target - iterate.values[dual.rows]
     offsets = np.zeros(len(dual.groups))
     for k, (group, total) in enumerate(zip(dual.groups, dual.totals, strict=False)):
-        values, lower, upper, beta = gradient[group], dual.lower[group], dual.upper[group], iterate.beta[group]
+        lower, upper = dual.lower[group], dual.upper[group]
         if dual.may_be_unbounded:
-            offsets[k] = (values[upper > 0].max() + values[lower < 0].min()) / 2
-        elif dual.has_ridge:
-            offsets[k] = _root(values + dual.ridge[group] * beta, lower, upper, dual.ridge[group], total)
+            offsets[k] = (r[group][upper > 0].max() + r[group][lower < 0].min()) / 2
         else:
-            # The loss is piecewise linear in b, and least at a weighted quantile.
-            order = np.argsort(-values)
-            slopes = np.cumsum(upper[order]) + np.append(np.cumsum(lower[order][::-1])[-2::-1], 0)
-            doubt = TOLERANCE * (upper - lower).min()
-            ends = np.minimum(slopes.searchsorted([total - doubt, total + doubt]), len(order) - 1)
-            offsets[k] = values[order[ends]].mean()
+            offsets[k] = _least_loss(r[group], lower, upper, dual.ridge[group], total)
     return offsets
 
 
-def _root(r: Floats, lower: Floats, upper: Floats, ridge: Floats, total: float) -> float:
-    """The b at which the losses' slopes at r − b sum to the total, by bisection down to neighbouring floats."""
+def _least_loss(r: Floats, lower: Floats, upper: Floats, ridge: Floats, total: float) -> float:
+    """The b at which the losses' slopes at r − b sum to the total."""
+    from scipy.optimize import brentq
 
     def surplus(b: float) -> float:
         return float(np.where(r == b, 0, np.clip((r - b) / ridge, lower, upper)).sum() - total)
 
-    low, high = float(r.min()), float(r.max())
-    if roots := [end for end in (low, high) if not surplus(end)]:  # a one-sided loss is 0 from there on
-        return roots[0]
-    while low < (middle := (low + high) / 2) < high:
-        found = surplus(middle)
-        low, high = (middle, high) if found > 0 else (low, middle) if found < 0 else (middle, middle)
-    return min(low, high, key=lambda b: abs(surplus(b)))
+    if not surplus(r.min()) > 0:
+        return float(r.min())
+    if not surplus(r.max()) < 0:
+        return float(r.max())
+    return float(brentq(surplus, r.min(), r.max(), xtol=TINY, rtol=ROUNDING, maxiter=200, disp=False))
 
 
 def _b_change(problem: Problem, iterate: Iterate, offsets: Floats, b: float) -> float:

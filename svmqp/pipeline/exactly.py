@@ -22,8 +22,8 @@ from svmqp.problems.base import Offsets
 from svmqp.qp.certificate import TOLERANCE, Certificate
 from svmqp.qp.dual import UnboundedError, midpoint
 from svmqp.qp.iterate import iterate_at
-from svmqp.qp.polish import NEAR_BOUND, polish
-from svmqp.qp.uniqueness import leeway_of, sensitivity
+from svmqp.qp.polish import polish
+from svmqp.qp.uniqueness import leeway_of
 from svmqp.runtime import Budget, own_threads
 from svmqp.runtime.saving import public
 from svmqp.solvers.rational import EXACT_RANK, EXACT_ROWS, LAST_RESORT_SECONDS, balanced, listed, precise_gram
@@ -33,9 +33,6 @@ EXACT_MEMORY = 1e11
 # What the last resort holds for each second that its numbers take to make.
 BYTES_A_SECOND = 6e7
 EPSILON = 2.0**-52
-# With this few points on the margin and values in X, rational arithmetic takes a moment.
-FEW_ON_MARGIN = 16
-FEW_VALUES = 6000
 
 
 @public("svmqp")
@@ -145,19 +142,6 @@ def _exactly_from(near: Solution, budget: Budget) -> ExactSolution | None:
     return _named(exact, to_fractions(optimum), to_fractions(gram.times(dual.variables, optimum)))
 
 
-def deserves_rationals(solution: Solution) -> bool:
-    """Whether a certified answer may still have doubtful digits in α, which are cheap to settle."""
-    problem, dual = solution.problem, solution.problem.standard_dual
-    if not problem.kernel.is_rational or problem.X.size > FEW_VALUES:
-        return False
-    matters = solution.leeway.any(axis=(0, 1)) | (solution.categories == "free")
-    if np.count_nonzero(matters) > FEW_ON_MARGIN:
-        return False
-    return (
-        solution.certificate.rounding > TOLERANCE or sensitivity(dual, np.flatnonzero(matters[dual.rows])) > NEAR_BOUND
-    )
-
-
 def last_resort(near: Solution, budget: Budget) -> Solution | None:
     """The optimum of the floats' binary values, finished as `prove` does it. None where that would take long."""
     problem = near.problem
@@ -192,11 +176,17 @@ def _rounded(problem: Problem, found: proving.Finish, near: Solution) -> Solutio
     unit = min(near.problem._margin_unit or math.inf, 100 * spread) or float(np.abs(decision).mean())
     lengths = np.sqrt(np.abs(problem.gram.diagonal.astype(float)))
     terms = ()
+    w_error = found.w_error + 2 * EPSILON
     if not len(w):
-        if len(near.declared_w) and (np.abs(near.declared_decision - decision) <= TOLERANCE * unit).all():
+        coef_error = EPSILON * float(lengths @ np.abs(coef))
+        is_close = (np.abs(near.declared_decision - decision) <= TOLERANCE * unit).all()
+        if len(near.declared_w) and near.certificate.optimal and is_close:
             w = near.declared_w  # only α was in doubt, and a float64 function is far quicker than an exact one
-        elif EPSILON * lengths.max() * (lengths @ np.abs(coef)) > TOLERANCE / 100 * unit:
+            w_error = (near.certificate.w_error or 0.0) + w_error
+        elif lengths.max() * coef_error > TOLERANCE / 100 * unit or coef_error**2 > TOLERANCE**2 * exact.squared_norm:
             terms = (*np.array(exact.dual_coef)[exact.support], exact.b)
+        elif coef_error:
+            w_error += coef_error / math.sqrt(exact.squared_norm)
     offsets = exact.offsets
     (low, high), (least, most) = offsets.b_interval, offsets.width_interval
     gap = float((found.upper - found.lower) / (max(abs(found.upper), abs(found.lower)) or 1))
@@ -213,7 +203,9 @@ def _rounded(problem: Problem, found: proving.Finish, near: Solution) -> Solutio
         tolerance=EPSILON * (np.abs(decision) + unit + abs(float(offsets.width))),
         row_categories=exact.categories,
         leeway=exact.leeway,
-        certificate=Certificate(True, *bounds, gap, 0.0, 0.0, 0.0, 0.0, 0.0, basis=basis),
+        certificate=Certificate(
+            True, *bounds, gap, 0.0, 0.0, 0.0, 0.0, 0.0, (), basis, (), w_error, float(exact.objective)
+        ),
         finished_by=basis,
         rational_terms=terms,
         iterate=None,

@@ -9,20 +9,26 @@ import numpy as np
 
 from svmqp.inputs import Floats
 from svmqp.pipeline.declared import guess_at_bounds
-from svmqp.pipeline.last_resort import deserves_rationals, last_resort
+from svmqp.pipeline.exactly import last_resort
 from svmqp.pipeline.separation import can_confirm, confirm_exactly, not_separable, refine_ray
 from svmqp.pipeline.solution import Raw, Solution
 from svmqp.problems import Problem
-from svmqp.qp.certificate import TOLERANCE
+from svmqp.qp.certificate import ROUNDING_LIMIT, TOLERANCE
 from svmqp.qp.dual import UnboundedError
 from svmqp.qp.iterate import Iterate, iterate_at
 from svmqp.qp.merging import Merged
-from svmqp.qp.polish import MANY_VARIABLES, NEGLIGIBLE, polish
+from svmqp.qp.polish import MANY_VARIABLES, NEAR_BOUND, NEGLIGIBLE, polish
+from svmqp.qp.scales import typical
 from svmqp.runtime import Budget
 from svmqp.solvers.attempt import Attempt
 
 # A margin within this many roundings of 0 is zero, as far as float64 can tell.
 MOSTLY_ROUNDING = 100
+# With this few points on the margin and values in X, higher precision takes a moment.
+FEW_ON_MARGIN = 64
+FEW_VALUES = 6000
+# Beyond this, it is worth that moment.
+DOUBTFUL_ROUNDING = ROUNDING_LIMIT / 10
 FROM_ZERO = "polish from zero"
 
 
@@ -54,7 +60,7 @@ def finish_from(
         if second.certificate.optimal:
             solution = replace(second, finished_by=FROM_ZERO)
             _require_margin(solution)
-    if budget.expired or (solution.certificate.optimal and not deserves_rationals(solution)):
+    if budget.expired or (solution.certificate.optimal and not _is_in_doubt(solution)):
         return solution
 
     if ray is not None and (ray := refine_ray(problem.standard_dual, merged.spread(ray), budget)) is not None:
@@ -79,7 +85,7 @@ def _polished(iterate: Iterate, judge: Callable[[Iterate], Solution], budget: Bu
         solution = judge(iterate)
         certificate = solution.certificate
         has_drifted = certificate.stationarity > TOLERANCE  # the steps left too much rounding in w
-        stopped_short = is_large and (certificate.violations or not certificate.gap <= TOLERANCE)
+        stopped_short = is_large and not (certificate.optimal and certificate.gap <= TOLERANCE)
         if budget.expired or not (has_drifted or stopped_short):
             return solution, None
         if has_drifted:
@@ -87,6 +93,25 @@ def _polished(iterate: Iterate, judge: Callable[[Iterate], Solution], budget: Bu
         return judge(polish(iterate, budget)), None
     except UnboundedError as error:
         return judge(iterate), error.ray
+
+
+def _is_in_doubt(solution: Solution) -> bool:
+    """Whether a certified answer is small, and has doubtful digits or categories that more precision would settle."""
+    if solution.problem.X.size > FEW_VALUES or solution.iterate is None:
+        return False
+    dual = solution.iterate.dual
+    on_margin = np.flatnonzero(solution.leeway.any(axis=(0, 1)))
+    if len(on_margin) > FEW_ON_MARGIN:
+        return False
+    from_w = solution.iterate.w_noise() * typical(dual.magnitude)[0] / solution.iterate.coarse_unit()
+    if max(solution.certificate.rounding, from_w) > DOUBTFUL_ROUNDING:
+        return True
+    if len(on_margin) < 2 or not (solution.categories == "free").any():
+        return False
+    # Only points on the margin that are nearly dependent can leave α far from the optimal one.
+    K = dual.gram.block(on_margin, on_margin)
+    eigenvalues = np.linalg.eigvalsh(K + bool(dual.totals) * K.diagonal().mean())
+    return bool(eigenvalues[0] < NEAR_BOUND * eigenvalues[-1] and len(solution._undecided_in_floats()))
 
 
 def _require_margin(solution: Solution) -> None:

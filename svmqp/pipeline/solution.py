@@ -4,29 +4,34 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from svmqp.errors import SvmqpError
 from svmqp.gram.exact import ExactSum, binary_fraction, fractions
 from svmqp.gram.expansion import Expansion
 from svmqp.gram.features import WILD_LENGTH
 from svmqp.gram.operator import ROUNDING
-from svmqp.gram.rows import sample
-from svmqp.inputs import Array, Data, Floats, Matrix, dense
+from svmqp.gram.rows import first_copies, sample
+from svmqp.inputs import Array, Data, Floats, Indices, Matrix, dense, frozen
 from svmqp.kernels import Linear
 from svmqp.migration import public
 from svmqp.pipeline.answer import Answer, ReadOnly, listing
+from svmqp.pipeline.certifying import iterate_of
 from svmqp.problems import Problem
-from svmqp.qp.attempt import Attempt
 from svmqp.qp.certificate import TOLERANCE, Certificate
 from svmqp.qp.dual import midpoint
+from svmqp.qp.face import undecided_rows
 from svmqp.qp.iterate import Iterate
-from svmqp.qp.judging import claim_of, judge
+from svmqp.qp.judging import judge
 from svmqp.qp.uniqueness import leeway_of
-from svmqp.solvers.table import ENGINES
+from svmqp.runtime import own_threads
+from svmqp.solvers import ENGINES
+from svmqp.solvers.attempt import Attempt
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -92,8 +97,7 @@ class Solution(Answer):
         noise = iterate.noise(row_noise)
         intervals = iterate.offset_intervals(iterate.gradient(), noise)
         offsets = np.array([midpoint(*interval) for interval in intervals], float)
-        claim = claim_of(iterate, offsets, noise)
-        certificate = judge(iterate, offsets, claim)
+        certificate, claim = judge(iterate, offsets, noise)
 
         coef, squared_norm = dual.by_row(iterate.beta), 0.0 if iterate.is_flat() else max(iterate.squared_norm(), 0.0)
         w, shift = problem.uncentred(coef, iterate.weights)
@@ -102,7 +106,7 @@ class Solution(Answer):
         decision = iterate.values + problem.own_terms() + centred_b
         # The free rows are on the margin by definition, so their error shows what "on" can mean here.
         achieved = max(certificate.complementarity, certificate.primal_feasibility) + certificate.rounding
-        slack = 2 * min(achieved, TOLERANCE) * float(np.fmax(claim.fine_unit[0], 0))
+        slack = 2 * min(achieved, TOLERANCE) * float(np.fmax(iterate.unit(), 0))
         is_active = (np.abs(claim.residual) <= 2 * noise + slack) | dual.is_free(iterate.beta)
         # An unfinished answer to a ν problem may lack a positive margin. So may a KKT point of an indefinite
         # one, and there we divide all the same, as LIBSVM does.
@@ -115,7 +119,9 @@ class Solution(Answer):
             declared_decision=decision,
             declared_w=w,
             squared_norm=squared_norm,
-            tolerance=slack + 2 * row_noise + 4 * ROUNDING * (np.abs(decision) + abs(centred_b) + claim.unit),
+            tolerance=slack
+            + 2 * row_noise
+            + 4 * ROUNDING * (np.abs(decision) + abs(centred_b) + np.abs(dual.shift).max()),
             row_categories=dual.categories(coef),
             leeway=leeway_of(dual, iterate.beta, is_active),
             certificate=certificate,
@@ -127,7 +133,36 @@ class Solution(Answer):
 
     @property
     def objective(self) -> float:
-        return self.certificate.primal_objective
+        """The optimum, which lies between the certificate's two bounds."""
+        estimate = self.certificate.objective
+        return self.certificate.primal_objective if estimate is None else estimate
+
+    @cached_property
+    def undecided(self) -> Indices:
+        """The rows whose category is not proven. One optimal α has the categories of all the others."""
+        from svmqp.pipeline.proving import ball_seconds, prove
+
+        with own_threads(), np.errstate(all="ignore"):
+            rows = np.zeros(0, np.intp) if self._is_rational else self._undecided_in_floats()
+        if len(rows) and self.certificate.optimal and ball_seconds(self.problem, self.declared_coef, 128) < 1:
+            with suppress(SvmqpError):  # what has no proof in balls keeps the answer from floats
+                rows = min(rows, np.array(prove(self).undecided, np.intp), key=len)
+        return frozen(rows)
+
+    def _undecided_in_floats(self) -> Indices:
+        problem = self.problem
+        if problem.gram.definiteness.negative_eigenvalue is not None or not np.isfinite(self.decision).all():
+            return np.flatnonzero(problem.has_weight)
+        iterate = self.iterate or iterate_of(problem, self.declared_coef)
+        dual = iterate.dual
+        if not ((dual.lower <= iterate.beta) & (iterate.beta <= dual.upper)).all():
+            return np.flatnonzero(problem.has_weight)
+        offsets = iterate.offsets(iterate.noise())
+        copies = first_copies(problem.X)
+        claim = iterate.claim(offsets)
+        if (is_undecided := undecided_rows(claim, copies)).any():
+            is_undecided = min(is_undecided, undecided_rows(iterate.precise_claim(offsets, claim), copies), key=np.sum)
+        return np.flatnonzero(is_undecided | (dual.categories(dual.by_row(iterate.beta)) != self.categories))
 
     @property
     def _is_rational(self) -> bool:
@@ -195,7 +230,10 @@ class Solution(Answer):
         return self.alpha.reshape(self.problem.size, -1).max(axis=1)  # type: ignore[no-any-return]
 
     def kkt_table(self) -> pd.DataFrame:
-        """One row a point. `category` is where α lies, and `place` where the point lies: separate facts."""
+        """One row a point. `category` is where α lies, and `place` where the point lies: separate facts.
+
+        If some categories are not proven, a last column `undecided` marks their rows.
+        """
         import pandas as pd
 
         problem = self.problem
@@ -208,13 +246,13 @@ class Solution(Answer):
             "slack": self.slack,
             **columns,
         }
-        return pd.DataFrame(table | {"category": self.categories, "place": places})
+        frame = pd.DataFrame(table | {"category": self.categories, "place": places})
+        return frame.assign(undecided=frame.index.isin(self.undecided)) if len(self.undecided) else frame
 
     def _lines(self) -> dict[str, str]:
         certificate = self.certificate
-        proof = "certified" if certificate.optimal else "NOT certified"
         return {
-            "objective": f"{self.objective:.10g} ({proof}, relative gap {certificate.gap:.1e})",
+            "objective": f"{self.objective:.10g} ({certificate.summary})",
             **self._figure_lines(),
             "alpha": ", ".join(f"{count} {name}" for name, count in getattr(self, "counts", {}).items()),
             "solver": f"{self.solver}, finished by {self.finished_by}",

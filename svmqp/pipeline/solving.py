@@ -22,7 +22,7 @@ from svmqp.pipeline.separation import require_no_contradiction
 from svmqp.pipeline.solution import Solution
 from svmqp.problems import CrammerSinger, Problem, RobustMargin, SparseMargin
 from svmqp.problems.formulation import Formulation
-from svmqp.qp.certificate import ROUNDING_LIMIT
+from svmqp.qp.certificate import ROUNDING_LIMIT, W_LIMIT
 from svmqp.runtime import DEFAULT_MEMORY, Budget, own_threads
 
 if TYPE_CHECKING:
@@ -159,8 +159,10 @@ def _certified(solution: Solution, budget: Budget, allow_indefinite: bool) -> So
             "Use kernels.Clipped(kernel), or a bounded problem such as SoftMargin.",
         )
     broken = "".join(f", {violation}" for violation in certificate.violations)
+    unproven = f"rounding alone could explain {certificate.rounding:.1e} (the limit is {ROUNDING_LIMIT:g})"
+    if certificate.rounding <= ROUNDING_LIMIT and certificate.w_error:
+        unproven = f"w is proven only to within {certificate.w_error:.1e} (the limit is {W_LIMIT:g})"
     raise failure(
         "rounding",
-        f"float64 cannot settle this problem: it ends at {gap}{broken}, and rounding alone could explain "
-        f"{certificate.rounding:.1e} (the limit is {ROUNDING_LIMIT:g}). {remedy_for_rounding(problem)}",
+        f"float64 cannot settle this problem: it ends at {gap}{broken}, and {unproven}. {remedy_for_rounding(problem)}",
     )

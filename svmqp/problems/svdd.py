@@ -78,9 +78,8 @@ class SVDD(Novelty):
         # At ν = 1 the caps may sum to a rounding less than 2.
         total = min(2, caps.sum())
         unit = float(typical(levels[self.has_weight].astype(float))[0]) or 1.0
-        return StandardDual.of(
-            self.gram, [Block(self.has_weight, 0, caps, levels)], (total,), unit, objective_divisor=2
-        )
+        dual = StandardDual.of(self.gram, [Block(self.has_weight, 0, caps, levels)], (total,), unit, 2)
+        return dual if levels.dtype == object else replace(dual, level_errors=self.gram.diagonal_error)
 
     @cached_property
     def gram(self) -> Gram:

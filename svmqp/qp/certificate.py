@@ -1,9 +1,10 @@
-"""The certificate that comes with every answer, and the two numbers that it is held to."""
+"""The certificate that comes with every answer, and the three numbers that it is held to."""
 
 from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from typing import Any
 
 from svmqp.errors import name_rows
@@ -13,6 +14,8 @@ from svmqp.migration import public
 TOLERANCE = 1e-9
 # Where rounding alone could explain more than this, float64 proves too little to call anything optimal.
 ROUNDING_LIMIT = 1e-6
+# The most that the proven bound on the relative error in w may be.
+W_LIMIT = 1e-3
 CONDITIONS = ("stationarity", "primal_feasibility", "dual_feasibility", "complementarity")
 
 
@@ -33,8 +36,10 @@ class Violation:
 @public("svmqp")
 @dataclass(frozen=True, repr=False)
 class Certificate:
-    """The optimum lies between `dual_objective` and `primal_objective`. Residuals are relative.
+    """The optimum lies between `dual_objective` and `primal_objective`, and ‖w − w*‖ ≤ `w_error`·‖w‖.
 
+    Residuals are relative. `objective` is the best estimate between the two bounds, where there is a better one
+    than `primal_objective`. `w_error` is None where nothing is proven of w.
     `basis` says what was checked: "float64", "rational" or "cone program". `notes` lists any assumption.
     """
 
@@ -50,22 +55,40 @@ class Certificate:
     violations: tuple[Violation, ...] = ()
     basis: str = "float64"
     notes: tuple[str, ...] = ()
+    w_error: float | None = None
+    objective: float | None = None
 
     @classmethod
     def of_nothing(cls, basis: str = "float64") -> Certificate:
         """The certificate of an answer that holds NaN or infinity."""
-        return cls(False, math.inf, -math.inf, *[math.inf] * 6, basis=basis)  # type: ignore[arg-type, misc]
+        inf = math.inf
+        return cls(False, inf, -inf, inf, inf, inf, inf, inf, inf, basis=basis)
 
     def with_violation(self, violation: Violation) -> Certificate:
         worst: Any = {violation.condition: max(getattr(self, violation.condition), violation.size)}
         return replace(self, optimal=False, violations=(*self.violations, violation), **worst)
 
+    @property
+    def summary(self) -> str:
+        """The verdict in one line, with the gap and the proven error in w."""
+        parts = ["certified" if self.optimal else "NOT certified", f"relative gap {self.gap:.1e}"]
+        if self.w_error is not None and self.w_error < math.inf:
+            parts.append(f"w within {_rounded(self.w_error, 2, ROUND_CEILING):.1e}")
+        return ", ".join(parts)
+
     def __repr__(self) -> str:
         lines = [
             f"Certificate: {'optimal' if self.optimal else 'NOT optimal'} ({self.basis})",
-            f"  primal objective    {self.primal_objective:.12g}",
-            f"  dual objective      {self.dual_objective:.12g}",
+            f"  primal objective    {_rounded(self.primal_objective, 12, ROUND_CEILING):.12g}",
+            f"  dual objective      {_rounded(self.dual_objective, 12, ROUND_FLOOR):.12g}",
             f"  relative gap        {self.gap:.1e}",
         ]
+        if self.w_error is not None:
+            lines.append(f"  error in w          {_rounded(self.w_error, 2, ROUND_CEILING):.1e}")
         lines += [f"  {name.replace('_', ' '):<20}{getattr(self, name):.1e}" for name in (*CONDITIONS, "rounding")]
         return "\n".join(lines + [f"  - {remark}" for remark in (*self.violations, *self.notes)])
+
+
+def _rounded(bound: float, digits: int, direction: str) -> float:
+    """A bound stays true in print only if it is rounded outward."""
+    return float(Context(digits, direction).create_decimal_from_float(bound))

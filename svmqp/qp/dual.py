@@ -21,7 +21,7 @@ import numpy as np
 
 from svmqp.errors import InputError
 from svmqp.gram.exact import ExactGram
-from svmqp.gram.operator import ROUNDING, Gram
+from svmqp.gram.operator import ROUNDING, UNIT, Gram
 from svmqp.inputs import Array, Floats, Indices, Mask
 from svmqp.migration import public
 from svmqp.qp.certificate import TOLERANCE
@@ -75,7 +75,9 @@ class StandardDual:
 
     `totals` has an entry for each group, or none. `unit` is the size of a residual that matters, such as the
     margin's 1; it is 0 where the solution sets its own scale. The model's objective is this one
-    over `objective_divisor`.
+    over `objective_divisor`. `level_errors` bounds, for each row, the rounding in a level that was computed.
+
+    For the certificate alone, the arrays and totals may have a first axis that counts problems of one shape.
     """
 
     gram: Gram
@@ -90,6 +92,7 @@ class StandardDual:
     totals: tuple[Any, ...]
     unit: float = 0.0
     objective_divisor: Any = 1
+    level_errors: Floats | None = None
 
     @classmethod
     def of(
@@ -157,7 +160,7 @@ class StandardDual:
 
     @property
     def size(self) -> int:
-        return len(self.rows)
+        return int(self.rows.shape[-1])
 
     @cached_property
     def target(self) -> Array:
@@ -176,6 +179,20 @@ class StandardDual:
     def members(self) -> Floats:
         """One column for each sum constraint, which is 1 on its variables."""
         return (self.group_of[:, None] == np.arange(len(self.totals))).astype(float)  # type: ignore[no-any-return]
+
+    @cached_property
+    def total_array(self) -> Floats:
+        return np.hstack(self.totals, dtype=float) if self.totals else np.zeros(0)
+
+    @cached_property
+    def magnitude(self) -> Floats:
+        """A bound on ‖φ‖ for each variable."""
+        return self.gram.magnitude[self.rows]
+
+    @cached_property
+    def rounding(self) -> float:
+        """The relative error in the bounds, ridges and totals: of a few products, or of a sum of all the weights."""
+        return (50 if self.total_array.any() else 4) * UNIT
 
     @cached_property
     def has_ridge(self) -> bool:
@@ -199,13 +216,20 @@ class StandardDual:
     def has_margin(self) -> bool:
         """Every variable prices a constraint y·f ≥ margin > 0, so scaling (w, b) up eases them all."""
         is_one_sided = np.where(self.target > 0, self.lower, self.upper) == 0
-        return not self.has_ridge and not any(self.totals) and bool(self.target.all() and is_one_sided.all())
+        return not self.has_ridge and not np.any(self.totals) and bool(self.target.all() and is_one_sided.all())
 
     @cached_property
     def row_weights(self) -> Floats:
         """In proportion to each variable's weight in its block: its range, or else 1 / ridge, or else 1."""
         spans = self.upper - self.lower
         return np.where(spans < np.inf, spans, 1 / np.where(self.ridge > 0, self.ridge, 1))
+
+    def sums(self, values: Floats) -> Floats:
+        """Each constrained group's sum, along the last axis."""
+        result = np.empty((*values.shape[:-1], len(self.totals)))
+        for k in range(len(self.totals)):
+            result[..., k] = values[..., self.groups[k]].sum(axis=-1)
+        return result
 
     def by_row(self, beta: Array) -> Array:
         """Each row's coefficient in f: the sum of its variables."""
@@ -231,6 +255,14 @@ class StandardDual:
         groups = tuple(slice(*span) for span in pairwise(variables.searchsorted(self.edges).tolist()))
         columns = (getattr(self, name)[variables] for name in _COLUMNS)
         return StandardDual(self.gram, *columns, groups, self.totals, self.unit, self.objective_divisor)  # type: ignore[call-arg]
+
+    def stacked_offsets(self, beta: Floats, gradient: Floats) -> Floats:
+        """`offset_intervals` for a stack: the last three axes are the problem, the group, and the two ends."""
+        if not self.totals:
+            return np.zeros((len(beta), 1, 2))
+        least = np.maximum.reduceat(np.where(beta < self.upper, gradient, -np.inf), self.edges[:-1], axis=1)
+        most = np.minimum.reduceat(np.where(beta > self.lower, gradient, np.inf), self.edges[:-1], axis=1)
+        return np.stack([least, most], axis=-1)
 
     def scaled(self, factor: float) -> StandardDual:
         """The dual at `factor` times the C."""

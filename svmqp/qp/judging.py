@@ -1,132 +1,237 @@
-"""From an iterate to its certificate: gather the evidence, apply `conditions`, and give the verdict."""
+"""From a claim to its certificate: the four KKT conditions, the bounds, and the verdict."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
-from svmqp.gram.operator import ROUNDING, Definiteness
+from svmqp.gram.operator import ROUNDING, UNIT
 from svmqp.inputs import Floats, Indices, Mask
-from svmqp.qp import conditions
-from svmqp.qp.certificate import ROUNDING_LIMIT, TOLERANCE, Certificate, Violation
-from svmqp.qp.conditions import Claim
-from svmqp.qp.iterate import Iterate, iterate_at
-from svmqp.qp.scales import TINY, total
-from svmqp.qp.stationarity import WError
+from svmqp.qp.bounds import Bounds, Claim, Targets, computed_gap, offset_ranges, residual_drifts
+from svmqp.qp.certificate import CONDITIONS, ROUNDING_LIMIT, TOLERANCE, W_LIMIT, Certificate, Violation
+from svmqp.qp.dual import StandardDual
+from svmqp.qp.face import bounds_on_margin, near_margin
+from svmqp.qp.iterate import Iterate
+from svmqp.qp.iterate.kernel import kernel_mismatch
+from svmqp.qp.scales import margin_size, ratio, residual_scale, total, typical
+from svmqp.runtime.budget import is_out_of_time
 
-ROW_CONDITIONS = (conditions.dual_feasibility, conditions.primal_feasibility, conditions.complementarity)
+
+def kkt_errors(claim: Claim, scale: Floats | float, noise: Floats | float = 0.0) -> dict[str, Floats]:
+    """Each condition's relative errors, which must be within TOLERANCE.
+
+    Residuals are relative to `scale`. Where their rounding or `noise` is above the tolerance, that takes its place.
+    """
+    dual, beta = claim.dual, claim.beta
+    sizes = np.abs(beta)
+    # ∂L/∂b = 0:  Σβ = total in each group. The other half, w = Σβφ, comes with the claim.
+    sums = ratio(np.abs(dual.sums(beta) - dual.total_array), dual.sums(sizes) + np.abs(dual.total_array))
+    outside = np.maximum(np.maximum(dual.lower - beta, beta - dual.upper), 0)
+    # A residual must be 0, unless it pushes β against its bound. With no bound there, it is a broken hard constraint.
+    room = np.where(claim.residual > 0, claim.room_above, claim.room_below)
+    residuals = ratio(np.abs(claim.residual), np.maximum(scale, np.maximum(claim.residual_error, noise) / TOLERANCE))
+    is_hard = (room == np.inf) & (dual.ridge == 0)
+    return {
+        "stationarity": sums.max(axis=-1, keepdims=True, initial=claim.stationarity),
+        "primal_feasibility": residuals * is_hard,
+        "dual_feasibility": ratio(outside, typical(sizes)) if outside.any() else outside,
+        "complementarity": residuals * ((room > 0) & ~is_hard),
+    }
 
 
 @dataclass(frozen=True, eq=False)
 class Verdict:
-    """The certificate's figures, for one problem or for several. `errors` has each condition's, row by row."""
+    """The certificate's figures, with a last axis of length 1. `gap` and `allowance` are absolute."""
 
-    primal: Floats
-    gap: Floats  # absolute
-    relative_gap: Floats
-    gap_noise: Floats
-    rounding: Floats
+    claim: Claim
+    bounds: Bounds
     errors: dict[str, Floats]
+    gap: Floats
+    allowance: Floats  # how much further apart than `gap` rounding has put the two bounds
+    f_error: Floats
+
+    @classmethod
+    def of(cls, claim: Claim, scale: Floats | float, noise: Floats | float = 0.0) -> Verdict:
+        bounds = Bounds.of(claim)
+        gap = np.fmin(computed_gap(claim), bounds.proven_gap)
+        allowance = bounds.upper - bounds.lower - gap
+        return cls(claim, bounds, kkt_errors(claim, scale, noise), gap, allowance, _f_error(claim, 0.0))
+
+    def tightened(self, claim: Claim, bounds: Bounds) -> Verdict:
+        """With a more precise claim about the same answer, and bounds from that."""
+        return replace(
+            self,
+            claim=claim,
+            bounds=bounds,
+            gap=np.fmin(self.gap, bounds.proven_gap),
+            allowance=np.fmin(self.allowance, bounds.upper - bounds.lower),
+            f_error=np.fmin(self.f_error, _f_error(claim, np.abs(claim.residual))),
+        )
 
     @cached_property
+    def size(self) -> Floats:
+        """What the gap is relative to: the larger of the two objectives."""
+        return np.maximum(np.abs(self.claim.lagrangian), np.abs(self.claim.lagrangian + self.gap))
+
+    @property
+    def relative_gap(self) -> Floats:
+        return ratio(self.gap, self.size)
+
+    @cached_property
+    def rounding(self) -> Floats:
+        return np.maximum(ratio(self.allowance, self.size), self.f_error)
+
+    @cached_property
+    def w_error(self) -> Floats:
+        return ratio(self.bounds.w_distance, self.claim.least_norm) + 4 * UNIT
+
+    @cached_property
+    def is_kkt_point(self) -> Mask:
+        """Whether the conditions hold and the gap closes, as far as float64 can tell."""
+        worst = np.concatenate([*self.errors.values()], axis=-1).max(axis=-1, keepdims=True)
+        is_inside = ~self.errors["dual_feasibility"].any(axis=-1, keepdims=True)
+        return is_inside & (worst <= TOLERANCE) & ~(self.gap > np.fmax(TOLERANCE * self.size, self.allowance))
+
+    @property
     def holds(self) -> Mask:
-        errors = np.concatenate([*self.errors.values()], axis=-1).max(axis=-1, keepdims=True)
-        closes_gap = self.relative_gap <= np.maximum(TOLERANCE, self.gap_noise)
-        return closes_gap & (errors <= TOLERANCE) & (self.rounding <= ROUNDING_LIMIT)  # type: ignore[no-any-return]
+        return self.is_kkt_point & (self.rounding <= ROUNDING_LIMIT) & (self.w_error <= W_LIMIT)
+
+    def certificates(self) -> list[Certificate]:
+        """One for each problem, without its violations and notes."""
+        divisor = self.claim.dual.objective_divisor
+        figures = {
+            "primal_objective": self.bounds.upper / divisor,
+            "dual_objective": -self.bounds.lower / divisor,
+            "gap": self.relative_gap,
+            **{name: self.errors[name].max(axis=-1, keepdims=True) + 0.0 for name in CONDITIONS},
+            "rounding": self.rounding,
+            "w_error": self.w_error,
+            "objective": (self.claim.lagrangian + self.gap * ~self.is_kkt_point) / divisor,
+        }
+        table = np.column_stack([*figures.values()])
+        table[np.isnan(table)] = np.inf
+        table[:, 1] *= -1
+        return [
+            Certificate(optimal=holds, **dict(zip(figures, row, strict=True)))
+            for holds, row in zip(self.holds.ravel().tolist(), table.tolist(), strict=True)
+        ]
 
 
-def weigh(claim: Claim, w_error: WError, feasible: Floats, offset_cost: Any, margins: Floats | None) -> Verdict:
-    """`feasible` is the claim's β, or a feasible one near it, and `w_error.distance` reaches from w to its Σβφ.
+def _f_error(claim: Claim, residuals: Floats | float) -> Floats:
+    """How far from its margin a row that is on it may truly be, relative to the margin or to the row's own terms."""
+    dual = claim.dual
+    is_on_margin = (np.abs(claim.residual) <= claim.residual_error) | dual.is_free(claim.beta)
+    unit = margin_size(dual.unit, claim.beta, claim.norm**2)
+    sizes = unit + np.abs(dual.ridge * claim.beta) + claim.target_sizes
+    errors = ratio(np.where(is_on_margin, claim.residual_error + residuals, 0), sizes).max(axis=-1, keepdims=True)
+    # Where one feature is huge, an error in w that is small beside ‖w‖ can still be large in f.
+    from_w = ratio(claim.f_error, unit)
+    return np.maximum(errors, from_w * (from_w > W_LIMIT))
 
-    `offset_cost` is Σ total·b. `margins` are the targets of a dual that `has_margin`.
+
+def judge(iterate: Iterate, offsets: Floats, noise: Floats) -> tuple[Certificate, Claim]:
+    """The certificate of an iterate with these offsets, and the claim that it rests on.
+
+    `noise` is the rounding in the residuals at which the solvers stop.
     """
-    errors = {condition.__name__: condition(claim) for condition in ROW_CONDITIONS}
-    sums = conditions.stationarity(claim).max(axis=-1, keepdims=True, initial=0)
-    errors["stationarity"] = np.maximum(sums, w_error.relative)
-
-    factor, r = (1.0, claim.r) if margins is None else conditions.enlarged(claim, margins)
-    distance = w_error.distance + (factor - 1) * np.sqrt(np.abs(claim.squared_norm))
-    loss, gap = conditions.gap(claim, r, feasible, distance)
-    primal = factor**2 * claim.squared_norm / 2 + offset_cost + loss
-    primal, gap = (np.where(np.isfinite(primal + gap), value, np.inf) for value in (primal, gap))
-    scale = np.fmax(np.abs(primal), np.abs(primal - gap)) + TINY
-    relative_gap = np.where(gap < np.inf, gap / scale, np.inf)
-
-    is_exposed = conditions.exposed(claim)
-    noise = np.where(is_exposed, claim.noise, 0)
-    gap_noise = np.where(scale > TINY, (total(np.abs(claim.beta) * noise) + w_error.noise**2) / scale, 0)
-    rounding = np.maximum(np.maximum(conditions.rounding(claim, is_exposed), w_error.rounding), gap_noise)
-    return Verdict(primal, gap, relative_gap, gap_noise, rounding, errors)
-
-
-def claim_of(iterate: Iterate, offsets: Floats, noise: Floats) -> Claim:
     dual = iterate.dual
-    return Claim(
-        beta=iterate.beta,
-        offset=offsets[dual.group_of],
-        values=iterate.values[dual.rows],
-        noise=noise,
-        squared_norm=iterate.squared_norm(),
-        target=iterate.target,
-        lower=dual.lower,
-        upper=dual.upper,
-        ridge=dual.ridge,
-        diagonal=np.abs(dual.gram.diagonal[dual.rows]),
-        members=dual.members,
-        totals=np.array(dual.totals, float),
-        unit=iterate.local_unit(),
-        contrast=iterate.contrast(),
-    )
-
-
-def judge(iterate: Iterate, offsets: Floats, claim: Claim) -> Certificate:
-    """The certificate of an iterate with these offsets. `claim` is `claim_of` them."""
-    dual = iterate.dual
+    claim = iterate.claim(offsets)
     if not np.isfinite(claim.residual).all():
-        return Certificate.of_nothing()
-    feasible, w_error = iterate, iterate.w_error(claim)
-    inside = np.minimum(np.maximum(iterate.beta, dual.lower), dual.upper)
-    if np.count_nonzero((beta := dual.balanced(inside, claim.residual)) != iterate.beta):
-        feasible = iterate_at(dual, beta)
-        w_error = w_error.at_distance(iterate.distance_to(feasible))
-    verdict = weigh(claim, w_error, beta, iterate.offset_cost(offsets), dual.target if dual.has_margin else None)
+        return Certificate.of_nothing(), claim
+    verdict = Verdict.of(claim, iterate.unit(), noise)
+    w_error = _reported_w_error(verdict, offsets)
+    is_flat = iterate.is_flat()
 
-    primal, gap = float(verdict.primal[0]), float(verdict.gap[0])
-    lower_bound = primal - gap if gap <= abs(primal) * ROUNDING_LIMIT < np.inf else feasible.dual_objective()
-    scale = max(abs(primal), abs(lower_bound), TINY)
+    def is_tight() -> bool:
+        # No relative bound exists where w is 0, so there its error is held to what it could do to f.
+        is_zero = is_flat and verdict.bounds.w_distance * typical(dual.magnitude) <= W_LIMIT * dual.unit
+        return bool(verdict.rounding <= ROUNDING_LIMIT and (w_error <= W_LIMIT or is_zero))
+
+    # Without a margin to measure against, a w of 0 cannot be certified however tight the bounds are.
+    if not is_tight() and verdict.is_kkt_point and (dual.unit or not is_flat) and not is_out_of_time():
+        claim = iterate.precise_claim(offsets, claim)
+        for bounds in _tighter_bounds(claim):
+            verdict = verdict.tightened(claim, bounds)
+            w_error = _reported_w_error(verdict, offsets)
+            if is_tight():
+                break
+
+    # Where the kernel is nearly constant, w is known far better than the differences that decide the categories.
+    rounding = max(float(verdict.rounding[0]), ROUNDING / (iterate.contrast() + ROUNDING))
+    holds = bool(verdict.is_kkt_point) and is_tight() and rounding <= ROUNDING_LIMIT
     # Testing the support block takes time, which an answer that has already failed may not have.
-    definiteness = dual.gram.definiteness_on(dual.terms(beta)[0]) if verdict.holds[0] else dual.gram.definiteness
-    rounding = max(float(verdict.rounding[0]), ROUNDING)
-    worst: Any = {name: float(errors.max()) + 0.0 for name, errors in verdict.errors.items()}
-    return Certificate(
-        optimal=bool(verdict.holds[0] and definiteness.negative_eigenvalue is None and not definiteness.is_unfinished),
-        primal_objective=primal / dual.objective_divisor,
-        dual_objective=lower_bound / dual.objective_divisor,
-        gap=gap / scale if gap < np.inf else np.inf,
-        rounding=rounding,
-        violations=tuple(
-            _violation(name, verdict.errors[name], dual.rows) for name, size in worst.items() if not size <= TOLERANCE
-        ),
-        notes=_notes(definiteness, rounding) + w_error.notes,
-        **worst,
-    )
-
-
-def _violation(condition: str, errors: Floats, rows: Indices) -> Violation:
-    broken = () if condition == "stationarity" else np.unique(rows[~(errors <= TOLERANCE)]).tolist()
-    return Violation(condition, tuple(broken), float(errors.max()))
-
-
-def _notes(definiteness: Definiteness, rounding: float) -> tuple[str, ...]:
+    definiteness = dual.gram.definiteness_on(dual.terms(claim.beta)[0]) if holds else dual.gram.definiteness
     notes = [definiteness.note] if definiteness.note else []
-    if definiteness.negative_eigenvalue is not None:
+    if is_indefinite := definiteness.negative_eigenvalue is not None:
         notes.append(
             f"The kernel is indefinite (an eigenvalue ≤ {definiteness.negative_eigenvalue:.3g}): the KKT "
             "conditions do not prove a minimum, and the gap bounds nothing."
         )
     if not rounding <= ROUNDING_LIMIT:
         notes.append(f"Rounding alone could explain {rounding:.1e}, which is above the limit of {ROUNDING_LIMIT:g}.")
-    return tuple(notes)
+    if holds and not w_error <= W_LIMIT:
+        notes.append(f"w is 0 to within {2 * verdict.bounds.w_distance[0]:.1e}, so its error has no relative bound.")
+    if claim.stationarity > TOLERANCE and not len(iterate.weights):
+        notes.append("The solver's kernel sums differ from the kernel's definition, so they prove nothing.")
+    return replace(
+        verdict.certificates()[0],
+        optimal=holds and not is_indefinite and not definiteness.is_unfinished,
+        rounding=rounding,
+        w_error=None if is_indefinite else w_error,
+        violations=violations(verdict.errors, dual.rows),
+        notes=tuple(notes),
+    ), claim
+
+
+def judge_stack(
+    dual: StandardDual, beta: Floats, values: Floats, errors: Floats, targets: Targets
+) -> tuple[Verdict, Floats]:
+    """The verdict on many kernel problems of one shape, one to a row of each array, and their offsets' intervals.
+
+    `values` is Kβ, to within `errors`. Nothing is tightened, so a problem that fails is to be solved alone.
+    """
+    intervals = dual.stacked_offsets(beta, targets.values - values - dual.ridge * beta)
+    is_finite = np.isfinite(intervals)
+    offsets = np.where(is_finite, intervals, 0).sum(axis=-1) / np.maximum(is_finite.sum(axis=-1), 1)
+    distance = 2 * ROUNDING * total(np.abs(beta) * dual.magnitude)
+    claim = Claim.of(dual, beta, offsets, values, errors, targets, distance)
+    scale = residual_scale(margin_size(dual.unit, beta, claim.norm**2), beta, values)
+    claim = replace(claim, stationarity=kernel_mismatch(claim, values, scale))
+    return Verdict.of(claim, scale), intervals + targets.reference[..., None]
+
+
+def _tighter_bounds(claim: Claim) -> Iterator[Bounds]:
+    """From the cheapest way to the dearest: by the gap, by the rows with huge caps, and by the whole face."""
+    dual = claim.dual
+    yield (bounds := Bounds.of(claim))
+    # Centring can round distinct explicit features to the same values.
+    copies = dual.gram.first_copies() if dual.gram.feature_count == np.inf else np.arange(dual.gram.size)
+    is_near = near_margin(claim)
+    for is_chosen in is_near & (dual.upper - dual.lower > total(np.abs(claim.beta))), is_near:
+        yield (bounds := bounds.tightened(bounds_on_margin(claim, is_chosen, copies)))
+
+
+def _reported_w_error(verdict: Verdict, offsets: Floats) -> float:
+    """A dual with two sums and no unit is reported over its margin ρ, so ρ's error adds to that of w."""
+    claim, error = verdict.claim, float(verdict.w_error[0])
+    dual = claim.dual
+    if dual.unit or len(offsets) != 2:
+        return error if error < np.inf else np.inf
+    least, most = offset_ranges(claim, verdict.bounds)
+    # Without a free variable an offset has a whole interval, whose ends move as the residuals do.
+    has_free = np.logical_or.reduceat(dual.is_free(claim.beta), dual.edges[:-1])
+    drifts = np.maximum.reduceat(residual_drifts(claim, verdict.bounds), dual.edges[:-1])
+    in_margin = np.where(has_free, np.maximum(most, -least), drifts).sum() / np.ptp(offsets)
+    return float((error + in_margin) / (1 - in_margin)) if in_margin < 1 and error < np.inf else np.inf
+
+
+def violations(errors: dict[str, Floats], rows: Indices) -> tuple[Violation, ...]:
+    found = []
+    for condition, sizes in errors.items():
+        if (is_broken := ~(sizes <= TOLERANCE)).any():
+            named = () if condition == "stationarity" else np.unique(rows[is_broken]).tolist()
+            found.append(Violation(condition, tuple(named), float(sizes.max())))
+    return tuple(found)

@@ -6,11 +6,12 @@ import numpy as np
 from scipy import linalg, sparse
 
 from svmqp.errors import TooLargeError
-from svmqp.gram.operator import DENSE_ROWS, ROUNDING
-from svmqp.gram.rows import without_empty_columns
-from svmqp.inputs import Array, Floats, Indices, Mask, dense
+from svmqp.gram.operator import DENSE_ROWS
+from svmqp.inputs import Array, Floats, Mask, dense
 from svmqp.qp.dual import Block, StandardDual
-from svmqp.qp.stationarity import RANK_TOLERANCE
+
+# A singular value below this share of the largest is zero but for rounding.
+RANK_TOLERANCE = 1e-11
 
 
 def leeway_of(dual: StandardDual, beta: Array, on_margin: Mask) -> Mask:
@@ -54,17 +55,6 @@ def is_unique(dual: StandardDual, leeway: Mask) -> bool:
         features = dual.gram.root(cone.rows)
     matrix = sparse.hstack([sparse.csr_array(features), sparse.csr_array(cone.members)], format="csr")
     return not _has_direction(matrix[:, np.unique(matrix.indices)], cone.target)
-
-
-def sensitivity(dual: StandardDual, margin: Indices) -> float:
-    """The relative error in α that rounding can cause, along the directions in which α is determined."""
-    if len(margin) < 2:
-        return 0.0
-    features = dense(without_empty_columns(dual.gram.root(dual.rows[margin]))[0])
-    values = np.linalg.svd(dual.levelled(features, margin), compute_uv=False)
-    ridge = dual.ridge[margin].min()
-    curvatures = np.append(values[values > 16 * ROUNDING * values[0]] ** 2, [0.0] * bool(ridge))
-    return float(ROUNDING * values[0] ** 2 / (curvatures + ridge).min(initial=np.inf))
 
 
 def _require_small(size: int) -> None:

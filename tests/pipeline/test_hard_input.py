@@ -128,8 +128,8 @@ def test_overlapping_classes_get_a_witness(solver, kernel):
 def test_under_rbf_only_copies_with_different_labels_are_not_separable(route):
     with pytest.raises(NotSeparableError, match=r"row 2 .* coincides with row 0"):
         route(HardMargin([[1], [2], [1]], [1, 1, 0], kernels.RBF(1)))
-    with pytest.raises(NotCertifiedError):
-        route(HardMargin([[1], [2], [1 + 1e-9]], [1, 1, 0], kernels.RBF(1)))
+    near = route(HardMargin([[1], [2], [1 + 2.0**-30]], [1, 1, 0], kernels.RBF(1)))
+    assert_allclose(near.decision_function([[1], [1 + 2.0**-30]]), [1, -1], rtol=1e-9)
 
 
 @every_route

@@ -113,7 +113,7 @@ def test_a_wild_row_on_the_margin_does_not_spoil_predictions(seed, route):
 
 def test_a_kernel_that_is_constant_to_rounding_decides_no_category():
     with pytest.raises(NotCertifiedError):
-        solve(svmqp.OneClass(blobs()[0] * 1e-10, 0.3, kernels.RBF(1)))
+        solve(svmqp.OneClass(blobs(4100)[0] * 1e-10, 0.3, kernels.RBF(1)))
     assert solve(svmqp.OneClass(np.ones((5, 2)), 0.3, kernels.RBF(1))).objective == pytest.approx(-(1.5**2) / 2)
 
 
@@ -148,6 +148,7 @@ def test_wrong_kernel_sums_are_not_certified(monkeypatch):
     problem = SoftMargin(*blobs(400), kernel=kernels.RBF(0.5))
     gram = type(problem.gram)
     monkeypatch.setattr(gram, "product", lambda *a, product=gram.product: product(*a) * (1 + 1e-6))
+    monkeypatch.setattr("svmqp.pipeline.finishing.last_resort", lambda *_: None)  # it has sums of its own
     with pytest.raises(NotCertifiedError, match="stationarity") as caught:
         solve(problem, "smo")
     assert "definition" in repr(caught.value.solution)

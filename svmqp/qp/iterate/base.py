@@ -5,27 +5,23 @@ from __future__ import annotations
 import copy
 import math
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import numpy as np
 
-from svmqp.gram.operator import ROUNDING
+from svmqp.gram.operator import ROUNDING, UNIT
 from svmqp.gram.rows import sample
 from svmqp.inputs import Floats, Indices
 from svmqp.qp import scales
+from svmqp.qp.bounds import Claim, Targets
 from svmqp.qp.dual import StandardDual, midpoint
-from svmqp.qp.stationarity import WError
+from svmqp.qp.face import LARGEST_BLOCK
 from svmqp.qp.working_set import WorkingSet
 
-if TYPE_CHECKING:
-    from svmqp.qp.conditions import Claim
-
-# A factorisation of this size takes under a second, which bounds the wait after Ctrl-C.
-LARGEST_BLOCK = 5500
 # Above this share, the room that `scales.W_HEADROOM` leaves is enough.
 LOW_CONTRAST = 1e-2
 # Multipliers on rows this many times as long as the typical one are far from optimal, and not a sign that w = 0.
-WILD_NOISE = 1e3
+OUTLYING_LENGTH = 1e3
 
 
 class Iterate(ABC):
@@ -46,12 +42,25 @@ class Iterate(ABC):
 
     def _measure_from(self, anchors: list[int]) -> None:
         dual = self.dual
+        self._anchors = anchors
         if not dual.totals:
-            self.target, self.reference = dual.target, np.zeros(1)
+            self.target = dual.target
+            self.reference = np.zeros(1)
             return
-        self.target, self.reference = np.empty(dual.size), dual.target[anchors]
+        self.target = np.empty(dual.size)
+        self.reference = dual.target[anchors]
         for group, j in zip(dual.groups, anchors, strict=True):
             self.target[group] = (dual.level[group] - dual.level[j]) + (dual.shift[group] - dual.shift[j])
+
+    def targets(self) -> Targets:
+        """`target`, with a bound on its rounding."""
+        dual = self.dual
+        sizes = np.abs(self.target)
+        if dual.shift.any():
+            anchors = dual.shift[self._anchors][dual.group_of] * bool(dual.totals)
+            sizes += (np.abs(dual.shift) + np.abs(anchors)) * (dual.shift != anchors)
+        computed = 0 if dual.level_errors is None else dual.level_errors[dual.rows]
+        return Targets(self.target, 4 * UNIT * sizes + computed, self.reference)
 
     def recentre(self) -> None:
         """Measure from the targets nearest the offsets, if those in use are so far off that they cost digits."""
@@ -91,17 +100,14 @@ class Iterate(ABC):
 
     def move(self, variables: Indices, beta: Floats) -> None:
         """Set β on some variables."""
-        rows, step = self._step_to(variables, beta)
+        change = np.zeros(self.dual.size)
+        change[variables] = beta - self.beta[variables]
+        self.beta[variables] = beta
+        rows, step = self.dual.terms(change)
         if self._is_due_for_refresh(float(np.abs(step).sum())):
             self.refresh()
         elif len(rows):
             self._add(rows, step)
-
-    def _step_to(self, variables: Indices, beta: Floats) -> tuple[Indices, Floats]:
-        change = np.zeros(self.dual.size)
-        change[variables] = beta - self.beta[variables]
-        self.beta[variables] = beta
-        return self.dual.terms(change)
 
     def _is_due_for_refresh(self, length: float) -> bool:
         self.path_length += length
@@ -125,32 +131,16 @@ class Iterate(ABC):
         return (self.row_noise() if row_noise is None else row_noise)[dual.rows] + 2 * ROUNDING * terms
 
     def coarse_unit(self) -> float:
-        return self.dual.unit or float(scales.coarse_unit(0, self.beta, self.squared_norm())[0]) or 1.0
+        """The size of the margin."""
+        return self.dual.unit or float(scales.margin_size(0, self.beta, self.squared_norm())[0]) or 1.0
 
-    def local_unit(self) -> float:
-        """The dual's unit or, if that is less, the size of w·φ, of the tube, and of the targets around b.
-
-        So the certificate's scale follows no wild target, even where most of them are wild.
-        """
-        dual = self.dual
-        if not dual.unit or dual.has_margin:
-            return dual.unit
-        sizes = np.abs(self.target)
-        spread = scales.extrapolated(sizes[sizes > 64 * ROUNDING * np.abs(self.reference).max()])
-        if spread >= dual.unit:
-            return dual.unit
-        moved, tube = (
-            scales.typical(np.abs(part))[0] for part in (self.values[dual.rows] * (self.beta != 0), dual.shift)
-        )
-        return float(min(dual.unit, max(spread, 4 * moved, tube)))
+    local_unit = coarse_unit  # TEMP
 
     def unit(self) -> float:
-        """The size of a residual that matters."""
-        coarse = self.coarse_unit()
-        return (
-            float(scales.fine_unit(np.full(1, coarse), self.beta, self.contrast() * self.values[self.dual.rows])[0])
-            or coarse
-        )
+        """The size of a residual that matters: the certificate's one scale."""
+        margin = self.coarse_unit()
+        values = self.contrast() * self.values[self.dual.rows]
+        return float(scales.residual_scale(margin, self.beta, values)[0]) or margin
 
     def contrast(self) -> float:
         """The share of w·φ that tells rows apart, where that is small. Without Σβ = 0, nothing centres K, and a
@@ -199,20 +189,17 @@ class Iterate(ABC):
 
     def offset_cost(self, offsets: Floats) -> float:
         """Σ total·b, the offsets' part in the primal objective."""
-        totals, common = self.dual.totals, self.reference[0]
-        return float((offsets + (self.reference - common)) @ totals + sum(totals) * common) if any(totals) else 0.0
-
-    def dual_objective(self) -> float:
-        beta, norm = self.beta, self.squared_sum()
-        return float(self.target @ beta - (norm + self.dual.ridge @ beta**2) / 2) + self.offset_cost(0 * self.reference)
+        return float(Targets(self.target, 0.0, self.reference).offset_cost(self.dual, offsets)[0][0])
 
     def w_noise(self) -> float:
         """A bound on the rounding in the vector Σβφ."""
-        return 2 * ROUNDING * float(self.dual.gram.magnitude[self.dual.rows] @ np.abs(self.beta))
+        return 2 * ROUNDING * float(self.dual.magnitude @ np.abs(self.beta))
 
     def _usual_w_noise(self) -> float:
-        lengths = sample(self.dual.gram.magnitude[self.dual.rows])
-        return min(self.w_noise(), WILD_NOISE * ROUNDING * float(scales.typical(lengths)[0] * np.abs(self.beta).sum()))
+        lengths = sample(self.dual.magnitude)
+        return min(
+            self.w_noise(), OUTLYING_LENGTH * ROUNDING * float(scales.typical(lengths)[0] * np.abs(self.beta).sum())
+        )
 
     @abstractmethod
     def refresh(self) -> None:
@@ -235,12 +222,8 @@ class Iterate(ABC):
         """‖w‖²."""
 
     @abstractmethod
-    def squared_sum(self) -> float:
-        """‖Σβφ‖², which is what the dual has."""
-
-    @abstractmethod
-    def is_flat(self, leeway: float = 1.0) -> bool:
-        """Whether w is zero but for rounding, or for `leeway` times that."""
+    def is_flat(self, factor: float = 1.0) -> bool:
+        """Whether w is zero but for rounding, or for `factor` times that."""
 
     @abstractmethod
     def is_zero(self) -> bool:
@@ -251,12 +234,12 @@ class Iterate(ABC):
         """Whether no β of this size can be certified."""
 
     @abstractmethod
-    def w_error(self, claim: Claim) -> WError:
-        """How far w is from Σβφ."""
+    def claim(self, offsets: Floats) -> Claim:
+        """What the certificate needs, with the standard bounds on its rounding."""
 
     @abstractmethod
-    def distance_to(self, other: Self) -> float:
-        """The distance between the two iterates' w."""
+    def precise_claim(self, offsets: Floats, claim: Claim) -> Claim:
+        """That `claim` again, with the rows that matter computed to more digits."""
 
     @abstractmethod
     def working_set(self, variables: Indices, gradient: Floats, noise: Floats, careful: bool) -> WorkingSet:

@@ -3,24 +3,25 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
 from svmqp.gram.features import FeatureGram
-from svmqp.gram.operator import ROUNDING
+from svmqp.gram.operator import ROUNDING, UNIT
+from svmqp.gram.rows import nonzeros, sample
 from svmqp.inputs import Floats, Indices, dense
-from svmqp.qp import stationarity
+from svmqp.qp.bounds import OUTWARD, Claim, imbalance, transfers
 from svmqp.qp.certificate import ROUNDING_LIMIT, TOLERANCE
 from svmqp.qp.dual import StandardDual
 from svmqp.qp.iterate.base import Iterate
-from svmqp.qp.stationarity import WError
+from svmqp.qp.scales import ratio, typical
+from svmqp.qp.uniqueness import RANK_TOLERANCE
 from svmqp.qp.working_set import FeatureWorkingSet, WorkingSet
 
-if TYPE_CHECKING:
-    from svmqp.qp.conditions import Claim
-
+# Beyond this many features, the free multipliers are not asked to take up the rounding in w.
+MOST_FEATURES = 1000
 # Two w are the same if they, and their effects on f, differ by less than the certificate can see.
 SAME_W = TOLERANCE / 4
 # Least squares on the free rows is dense up to this many values. Beyond, at most so many products give two digits.
@@ -90,8 +91,10 @@ class FeatureIterate(Iterate):
 
     def _scale(self, rows: Indices | slice, times: float) -> None:
         super()._scale(rows, times)
-        self.w = times * self.w
-        self._row_noise = None if self._row_noise is None else times * self._row_noise[rows]
+        if times != 1:
+            self.set_w(times * self.w)
+        elif self._row_noise is not None:
+            self._row_noise = self._row_noise[rows]
 
     def move_with(self, variables: Indices, beta: Floats, w: Floats, path_length: float) -> None:
         """Set β on some variables, and the w that the steps to it have made."""
@@ -112,23 +115,23 @@ class FeatureIterate(Iterate):
     def round_off(self, variables: Indices, beta: Floats) -> None:
         self.beta[variables] = beta
 
-    def row_noise(self) -> Floats:
+    def _product_noise(self) -> Floats:
         if self._row_noise is None:
             self._row_noise = ROUNDING * self.gram.absolute_values(self.w)
+        return self._row_noise
+
+    def row_noise(self) -> Floats:
         if not self.is_flat():
-            return self._row_noise
+            return self._product_noise()
         # A w that is only the rounding of Σβφ cannot tell targets apart that differ by less than it moves f.
         blur: Floats = np.minimum(self.w_noise() * self.gram.magnitude, ROUNDING * self.dual.unit)
-        return self._row_noise + blur
+        return self._product_noise() + blur
 
     def squared_norm(self) -> float:
         return float(self.w @ self.w)
 
-    def squared_sum(self) -> float:
-        return float(np.sum(self.gram.weights(*self.dual.terms(self.beta)) ** 2))
-
-    def is_flat(self, leeway: float = 1.0) -> bool:
-        limit, unit = math.sqrt(self.squared_norm()) / leeway, self.dual.unit
+    def is_flat(self, factor: float = 1.0) -> bool:
+        limit, unit = math.sqrt(self.squared_norm()) / factor, self.dual.unit
         if limit > self.w_noise() or limit > self._usual_w_noise():
             return False
         # With a huge C the rounding in Σβφ can exceed a w that is plain to see in f.
@@ -140,11 +143,73 @@ class FeatureIterate(Iterate):
     def is_past_float64(self) -> bool:
         return False
 
-    def w_error(self, claim: Claim) -> WError:
-        return stationarity.of_features(self.dual, self.gram, self.w, self.w_noise(), claim)
+    def claim(self, offsets: Floats) -> Claim:
+        dual, gram = self.dual, self.gram
+        terms = len(self.w) if isinstance(gram.features, np.ndarray) else nonzeros(gram.features)
+        weights, errors = gram.precise_weights(dual.by_row(self.beta))
+        mismatch = float(np.linalg.norm(self.w - weights))
+        in_features = np.abs(self.beta) @ ((gram.feature_error + ROUNDING) * dual.magnitude + gram.centre_error.sum())
+        claim = self._claim(offsets, self.values, terms + 1, mismatch + float(np.linalg.norm(errors) + in_features))
+        return replace(
+            claim,
+            stationarity=float(ratio(mismatch, max(claim.norm[0], self.w_noise() / TOLERANCE))),
+            f_error=float(claim.distance[0] * typical(sample(dual.magnitude))[0]),
+        )
 
-    def distance_to(self, other: Self) -> float:
-        return float(np.linalg.norm(self.w - other.w))
+    def precise_claim(self, offsets: Floats, claim: Claim) -> Claim:
+        values = self.values.copy()
+        roundings = nonzeros(self.gram.features) + 1
+        for row in np.unique(self.dual.rows[claim.matters & (np.abs(claim.residual) <= ROUNDING_LIMIT)]):
+            values[row] = math.fsum(dense(self.gram.features[[row]])[0] * self.w)
+            roundings[row] = 1
+        return self._absorbed(self._claim(offsets, values, roundings, claim.distance))
+
+    def _claim(self, offsets: Floats, values: Floats, roundings: Indices | int, distance: Floats | float) -> Claim:
+        """No term of a row's w·φ has passed through more than its `roundings`, but for the last of the sum."""
+        gram, rows = self.gram, self.dual.rows
+        errors = (roundings * UNIT + gram.feature_error) / ROUNDING * self._product_noise()
+        errors += UNIT * np.abs(values) + gram.centre_error @ np.abs(self.w)
+        return Claim.of(self.dual, self.beta, offsets, values[rows], errors[rows], self.targets(), distance, self.w)
+
+    def _absorbed(self, claim: Claim) -> Claim:
+        """The claim once the free β have taken up all that they can of w − Σβφ, and of the errors in the sums.
+
+        With a huge C or one huge feature, float64 cannot write β finely enough to make Σβφ equal w. But a real β
+        close by does, within the span of the free points, provided that the change keeps it inside its box.
+        """
+        dual, gram, width = self.dual, self.gram, len(self.w)
+        room = np.minimum(self.beta - dual.lower, dual.upper - self.beta)
+        free = np.argsort(-room)[: min(2 * MOST_FEATURES, np.count_nonzero(room > 1e3 * claim.beta_error.sum()))]
+        sizes = dual.by_row(np.abs(self.beta))
+        weights, errors = gram.precise_weights(dual.by_row(self.beta))
+        errors += np.abs(self.w - weights) + gram.centre_error * sizes.sum()
+        errors += (gram.feature_error + ROUNDING + dual.rounding) * gram.absolute_weights(sizes)
+        points = gram.features[sample(dual.rows)]
+        claim = replace(claim, f_error=float(np.median(abs(points) @ errors)))
+        if not len(free) or width > MOST_FEATURES:
+            return claim
+
+        # Each sum is one more feature, of the typical length.
+        length = float(typical(dual.magnitude[free])[0]) or 1.0
+        A = np.hstack([dense(gram.features[dual.rows[free]]), length * dual.members[free]])
+        errors = np.append(errors, length * imbalance(dual, self.beta))
+        inverse = np.linalg.pinv(A, rtol=RANK_TOLERANCE)
+        changes = np.zeros(dual.size)
+        changes[free] = OUTWARD * errors @ np.abs(inverse)
+        if not (4 * changes <= room).all():
+            return claim
+        remainder = np.eye(len(errors)) - (inverse @ A).T
+        rounding = ((len(free) + 2) * UNIT + gram.feature_error) * changes[free] @ np.abs(A) + UNIT * errors
+        rounding[:width] += gram.centre_error * changes.sum()
+        left = np.abs(remainder) @ errors + rounding
+        return replace(
+            claim,
+            residual_error=claim.residual_error + dual.ridge * changes,
+            beta_error=claim.beta_error + changes,
+            transfers=transfers(dual, self.beta, np.abs(claim.residual) + claim.residual_error, left[width:] / length),
+            distance=np.linalg.norm(left[:width], keepdims=True),
+            f_error=float(np.median(np.abs(points @ remainder[:width]) @ errors + abs(points) @ rounding[:width])),
+        )
 
     def working_set(self, variables: Indices, gradient: Floats, noise: Floats, careful: bool) -> WorkingSet:
         return FeatureWorkingSet(self, variables, gradient, noise, careful)
