@@ -143,3 +143,12 @@ def test_what_has_no_held_out_value_is_refused_by_name():
     ]:
         with pytest.raises(InputError, match=message):
             leave_one_out(problem)
+
+
+def test_values_that_float64_cannot_sum_are_those_of_each_fits_own_predictor():
+    years = np.arange(1950.0, 2020, 5)[:, None]
+    labels = np.sin((years[:, 0] - 1950) / 12) > 0
+    cubic = kernels.Polynomial(3, 1, 1)
+    refits = (solve(SoftMargin(np.delete(years, k, 0), np.delete(labels, k), kernel=cubic)) for k in range(14))
+    expected = [refit.decision_function(years[[k]])[0] for k, refit in enumerate(refits)]
+    assert leave_one_out(SoftMargin(years, labels, kernel=cubic)).decision == pytest.approx(expected, abs=1e-6)

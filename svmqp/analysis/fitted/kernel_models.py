@@ -30,7 +30,7 @@ from svmqp.errors import InputError, name_rows
 from svmqp.inputs import Array, Data, Floats, Indices, Matrix, as_matrix, as_vector, as_weights, dense
 from svmqp.kernels import Custom, Kernel, Precomputed
 from svmqp.kernels.base import call_function
-from svmqp.kernels.named import choose_kernel
+from svmqp.kernels.formulas import choose_kernel
 from svmqp.problems import EpsilonRegression, HardMargin, NuClassification, NuRegression, OneClass, Problem, SoftMargin
 
 if TYPE_CHECKING:
