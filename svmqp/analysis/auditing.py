@@ -313,7 +313,7 @@ def _certify_weights(part: Part, optimum: Solution) -> Certificate:
     """The certificate of the model's w beside the optimum's α. That α is feasible, and its Σαyx is the optimal w."""
     assert part.w is not None
     objective = objective_at(part.problem, part.w)
-    proof = optimum.certificate
+    proof = replace(optimum.certificate, w_error=None, objective=None)  # those two are of the optimum's w
     gap = max(objective - proof.dual_objective, 0) / (objective or 1)
     if isinstance(part.problem, L1SquaredHinge):  # other w may be optimal too, so only the gap can tell
         return replace(proof, primal_objective=objective, gap=gap, optimal=gap <= max(TOLERANCE, proof.rounding))

@@ -93,7 +93,7 @@ def compare(
             row |= _scored(scorer, entry, solution)
         rows.append({"problem": name, "formulation": kind, "solver": solver} | row)
     table = ComparisonTable(rows, columns=[name for name in COLUMNS if scorer or name not in SCORE_COLUMNS])
-    return table.astype(dict.fromkeys(COUNTS, "Int64"))
+    return table.astype(dict.fromkeys(COUNTS, "Int64") | {"w_error": float})
 
 
 def _named(problems: Data) -> list[tuple[str, Entry]]:
@@ -207,7 +207,8 @@ def _figures(solution: Solution | PlainSolution) -> Row:
     row |= {"gap": certificate.gap, "finished_by": solution.finished_by, "notes": " ".join(certificate.notes)}
     if certificate.optimal:
         # A problem that was solved as written may have no margin, support or categories.
-        row |= {"objective": solution.objective, "margin_width": getattr(solution, "margin_width", np.nan)}
+        row |= {"objective": solution.objective, "w_error": certificate.w_error}
+        row |= {"margin_width": getattr(solution, "margin_width", np.nan)}
         row |= {"support": len(solution.support)} if hasattr(solution, "support") else {}
         row |= getattr(solution, "counts", {})
     return row

@@ -140,6 +140,7 @@ class LeaveOneOut(ReadOnly):
         else:
             lines = {"score": f"{self.score:.2%}", "error": f"{self.error:.2%} (support-vector bound {self.bound:.2%})"}
         lines["most influential"] = f"rows {', '.join(map(str, self.ranking[:SHOWN_ROWS]))}"
+        lines["on all rows"] = self.solution.certificate.summary
         lines["certified"] = f"all {len(self.gap):,} fits, with relative gaps up to {self.gap.max():.1e}"
         if notes := self.solution.certificate.notes:
             lines["note"] = " ".join(notes)

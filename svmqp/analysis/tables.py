@@ -37,7 +37,7 @@ LATEX = {
 SCORE_COLUMNS = ("score", "score_std")
 COLUMNS = (
     *("problem", "formulation", "solver", "rows", "features", "variables", "constraints", "status", "certified"),
-    *("raw_objective", "objective", "gap", *SCORE_COLUMNS, "iterations", "seconds", "margin_width"),
+    *("raw_objective", "objective", "gap", "w_error", *SCORE_COLUMNS, "iterations", "seconds", "margin_width"),
     *("support", *CATEGORY_NAMES, "finished_by", "notes", "error"),
 )
 # These may be missing, and "Int64" keeps the others whole.
@@ -54,7 +54,7 @@ HEADINGS = {
 # What the whole table shows, which fits a page. Columns that the user has added or selected are all shown.
 ROUTE, FIGURES = ("problem", "formulation", "solver"), ("score", "objective", "support", "seconds")
 WHOLE = {*ROUTE, "objective", "status", "certified", "raw_objective", "gap", "finished_by", "error"}
-DIGITS = {"seconds": 2, "gap": 2, "margin_width": 3}
+DIGITS = {"seconds": 2, "gap": 2, "w_error": 2, "margin_width": 3}
 SOLVER_NAMES: dict[object, str] = {"clarabel": "Clarabel", "osqp": "OSQP", "smo": "SMO", "newton": "Newton"}
 MISSING = "---"
 # An article's line holds about this many characters. A column of figures takes at most the first share of it, and a

@@ -78,6 +78,7 @@ class Tuning:
         lines = {
             "best": ", ".join(f"{name} = {short(value)}" for name, value in self.best_params.items()),
             "score": f"{self.best_score:.4f} ± {self.scores[self.best_index].std():.4f} over {folds} folds",
+            "solution": self.best.certificate.summary,
             "certified": f"{certified} of {cells} cells"
             + ("; see table.error for the rest" if certified < cells else ""),
         }

@@ -172,3 +172,10 @@ def test_latex_prints_the_columns_that_the_user_added(solvers):
         latex = shown.to_latex()
         assert latex.count(r"iris \& co") == latex.count("$2.5$") == len(shown)
         assert "Data" in latex and "Speed up" in latex and "Iterations" not in latex
+
+
+def test_every_report_that_says_certified_shows_the_error_in_w():
+    problem = SoftMargin(X, Y)
+    assert 0 <= compare(problem, **ONE_ROUTE).w_error[0] <= 1e-3
+    for report in svmqp.cross_check(problem), svmqp.tune(problem, C=1), svmqp.leave_one_out(problem):
+        assert "certified, relative gap" in repr(report) and "w within" in repr(report)

@@ -149,7 +149,7 @@ class CrossCheck(_Check):
     def _shown(self) -> tuple[str, pd.DataFrame, list[str]]:
         low, high = self.optimum.b_interval
         counts = ", ".join(f"{count:,} {name}" for name, count in self.optimum.counts.items())
-        proofs = [f"certified: relative gap {self.certificate.gap:.0e}; multipliers {counts}"]
+        proofs = [f"{self.certificate.summary}; multipliers {counts}"]
         if low < high:
             proofs.append(f"every b in [{low:.8g}, {high:.8g}] is optimal")
         return self._shown_with(repr(self.optimum.problem), proofs)
@@ -178,13 +178,8 @@ class DualCheck(_Check):
         return self.dual if self.dual.certificate.optimal > self.primal.certificate.optimal else self.primal
 
     def _shown(self) -> tuple[str, pd.DataFrame, list[str]]:
-        proofs = (
-            f"{kind} certified, relative gap {side.certificate.gap:.0e}"
-            if side.certificate.optimal
-            else f"{kind} NOT certified"
-            for kind, side in zip(KINDS, (self.primal, self.dual), strict=True)
-        )
-        return self._shown_with(self.subject, ["; ".join(proofs)])
+        proof = f"primal {self.primal.certificate.summary}; dual {self.dual.certificate.summary}"
+        return self._shown_with(self.subject, [proof])
 
 
 @public("svmqp.analysis")
