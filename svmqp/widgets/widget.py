@@ -202,7 +202,7 @@ def _frame_of(solution: Solution, low: Floats, high: Floats) -> dict[str, object
     facts = {
         "primal objective": f"{certificate.primal_objective:.9g}",
         "dual objective": f"{certificate.dual_objective:.9g}",
-        "certified gap": f"{certificate.gap:.0e}",
+        "certificate": certificate.summary,
     }
     if levels := fit.margin_levels:
         width = 2 * levels[-1]

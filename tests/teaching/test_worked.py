@@ -187,7 +187,7 @@ def test_check_rejects_multipliers_that_are_feasible_but_not_optimal():
 def test_rbf_gives_the_reason_and_decimals():
     # Two points at distance 1 have α = 1 / (1 − exp(−γ)).
     text = plain(HardMargin([[0], [1]], [-1, 1], kernel=kernels.RBF(1.0)))
-    assert "not known as rational" in text
+    assert "not known as rational" in text and "error in $w$, at most" in text
     assert f"{1 / (1 - np.exp(-1)):.6g}" in text
 
 

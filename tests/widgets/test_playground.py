@@ -33,6 +33,7 @@ def vertices(frame, name):
 def test_first_frame_is_the_textbook_answer():
     frame = playground(HardMargin(*THREE)).frame
     assert frame["alpha"] == pytest.approx([1 / 4, 0, 1 / 4]) and frame["categories"] == ["free", "zero", "free"]
+    assert frame["facts"]["certificate"].startswith("certified") and "w within" in frame["facts"]["certificate"]
     assert frame["facts"]["primal objective"] == frame["facts"]["dual objective"] == "0.25"
     assert vertices(frame, "boundary").sum(axis=1) == pytest.approx(4, abs=0.01)
     assert np.abs(vertices(frame, "margins").sum(axis=1) - 4) == pytest.approx(2, abs=0.01)

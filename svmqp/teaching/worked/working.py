@@ -1,5 +1,6 @@
 """The worked example: by hand where the textbook does so, else from the exact solver, and otherwise in decimals."""
 
+from decimal import ROUND_CEILING, Context
 from fractions import Fraction
 from math import comb
 
@@ -33,7 +34,9 @@ _MOST_WRITTEN_OUT = 5
 # A polynomial with more terms than this says less than the kernel expansion does.
 _MOST_MONOMIALS = 36
 _SQUARED_NORM = r"\sum_{i,j} \alpha_i \alpha_j y_i y_j K_{ij}"
-_RESIDUALS = ("gap", "stationarity", "primal_feasibility", "dual_feasibility", "complementarity")
+# A bound stays true in print only if it is rounded up.
+_UPWARDS = Context(2, ROUND_CEILING)
+_RESIDUALS = ("gap", "w_error", "stationarity", "primal_feasibility", "dual_feasibility", "complementarity")
 
 
 def worked_example(page: Handout, problem: Problem) -> None:
@@ -231,8 +234,9 @@ def _in_decimals(page: Handout, problem: Problem, why: str, **figures: int) -> N
 
     certificate = solution.certificate
     objectives = [tex("P &=", certificate.primal_objective), tex("D &=", certificate.dual_objective)]
+    sizes = {name: size for name in _RESIDUALS if (size := getattr(certificate, name)) is not None}
     residuals = {
-        page.phrase("word.condition"): [page.phrase(f"decimals.{name}") for name in _RESIDUALS],
-        page.phrase("decimals.residual"): [notation.decimal(getattr(certificate, name), 2) for name in _RESIDUALS],
+        page.phrase("word.condition"): [page.phrase(f"decimals.{name}") for name in sizes],
+        page.phrase("decimals.residual"): [tex(float(_UPWARDS.create_decimal(size))) for size in sizes.values()],
     }
     page.write("decimals.certificate", answer=_primal_solution(solution, model) + objectives, residuals=residuals)
