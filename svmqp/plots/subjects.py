@@ -98,7 +98,8 @@ class Fit:
     @property
     def unit_alpha(self) -> Floats:
         """α per unit of sample weight, which puts all rows on one KKT line."""
-        return np.asarray(self.alpha) / np.where(self.weights > 0, self.weights, 1)
+        alpha: Floats = np.asarray(self.alpha) / np.where(self.weights > 0, self.weights, 1)
+        return alpha
 
     @property
     def shortfalls(self) -> Floats:
