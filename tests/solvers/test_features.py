@@ -115,7 +115,7 @@ def test_a_small_margin_is_found_on_the_features():
 
 
 @pytest.mark.parametrize("order", [1, -1])
-@pytest.mark.parametrize("decay", [0.99])
+@pytest.mark.parametrize("decay", [0.99, 0.9])
 def test_weights_that_leave_one_class_almost_nothing(decay, order, monkeypatch):
     """The light class's mean lies inside the other's hull, so w = 0, and each light row pays twice its weight."""
     X, y = np.random.default_rng(0).standard_normal((3000, 5)), np.where(np.arange(3000) < 2000, 1, -1)[::order]

@@ -1,1 +1,0 @@
-from svmqp.solvers.attempt import Attempt as Attempt  # TEMP
