@@ -148,7 +148,9 @@ def last_resort(near: Solution, budget: Budget) -> Solution | None:
     seconds = proving.ball_seconds(problem, near.declared_coef, PRECISIONS[0])
     seconds += 2 * proving.FRACTION_SECONDS * math.prod(problem.X.shape)
     is_affordable = seconds < min(LAST_RESORT_SECONDS / 3, budget.remaining, budget.memory / BYTES_A_SECOND)
-    if not is_affordable or described(problem.kernel) is None or problem.gram.definiteness.note:
+    if not is_affordable or described(problem.kernel) is None:
+        return None
+    if (definiteness := problem.source_gram.definiteness).note or definiteness.negative_eigenvalue is not None:
         return None
     try:
         statement = proving.points_of(problem)
@@ -177,6 +179,8 @@ def _rounded(problem: Problem, found: proving.Finish, near: Solution) -> Solutio
     lengths = np.sqrt(np.abs(problem.gram.diagonal.astype(float)))
     terms = ()
     w_error = found.w_error + 2 * EPSILON
+    if exact.scale != 1:  # w is divided by ρ, which errs by as much as f does
+        w_error += 2 * found.w_error * math.sqrt(exact.squared_norm) * float(lengths.max() / exact.scale)
     if not len(w):
         coef_error = EPSILON * float(lengths @ np.abs(coef))
         is_close = (np.abs(near.declared_decision - decision) <= TOLERANCE * unit).all()
