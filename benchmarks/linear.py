@@ -38,7 +38,7 @@ def _beside_rehline(datasets: Datasets, name: str, loss: tuple, C: float) -> dic
     peer = plqERM_Ridge(loss=theirs, C=C)
     peer_seconds = min(timed(partial(peer.fit, data, y))[0] for data in formats(X))
     problem = solution.problem
-    objective = peer.coef_ @ peer.coef_ / 2 + problem.costs @ problem.loss_function(problem.argument(X @ peer.coef_))
+    objective = peer.coef_ @ peer.coef_ / 2 + problem.costs @ problem._loss_function(problem.argument(X @ peer.coef_))
     gaps = {"our gap": solution.certificate.gap, "ReHLine gap": objective / solution.objective - 1}
     return row(f"{name}, {ours!r}", seconds, {"ReHLine": peer_seconds}, **gaps)
 

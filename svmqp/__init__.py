@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from svmqp.migration import answer_for_retired_modules
+from svmqp.runtime.saving import answer_for_retired_modules
 
 answer_for_retired_modules()
 

@@ -129,7 +129,7 @@ class Loss(ABC):
     def __sub__(self, other: Loss) -> Loss:
         return self + -other
 
-    def with_numbers(self, read: Reader | type[float]) -> Loss:
+    def _with_numbers(self, read: Reader | type[float]) -> Loss:
         """This loss with each of its numbers read as a Fraction, or as a float."""
 
         def reread(piece: Piece) -> Piece:
@@ -138,7 +138,7 @@ class Loss(ABC):
 
         return Reread(self, tuple(map(reread, self.pieces)))
 
-    def require_consistent(self) -> None:
+    def _require_consistent(self) -> None:
         """The engines solve for `pieces` alone, so those of a user's class are held against its `expression`."""
         import cvxpy as cp
 
@@ -170,16 +170,16 @@ class Loss(ABC):
 class _Formula(Loss):
     """One of ours: a dataclass whose fields are numbers and other losses."""
 
-    def require_consistent(self) -> None:
+    def _require_consistent(self) -> None:
         for part in self.__dict__.values():
             if isinstance(part, Loss):
-                part.require_consistent()
+                part._require_consistent()
         if type(self).__module__ != __name__:
-            super().require_consistent()
+            super()._require_consistent()
 
-    def with_numbers(self, read: Reader | type[float]) -> Loss:
+    def _with_numbers(self, read: Reader | type[float]) -> Loss:
         parts = {name: getattr(self, name) for name in self.__dataclass_fields__}.items()
-        return replace(self, **{name: v.with_numbers(read) if isinstance(v, Loss) else read(v) for name, v in parts})
+        return replace(self, **{name: v._with_numbers(read) if isinstance(v, Loss) else read(v) for name, v in parts})
 
     def __repr__(self) -> str:
         numbers = (f"{float(getattr(self, name)):g}" for name in self.__dataclass_fields__)

@@ -9,6 +9,7 @@ import numpy as np
 import svmqp
 from svmqp import solve
 from svmqp.pipeline.answer import require_linear
+from svmqp.problems.lineage import as_model
 
 
 @dataclass
@@ -75,7 +76,7 @@ def own_class(problem, solver):
             declared = super().primal()
             return svmqp.Primal(self, declared.cvxpy, **declared.parts)
 
-    return solve(problem.as_model(Own), solver)
+    return solve(as_model(problem, Own), solver)
 
 
 def plain(problem, solver):

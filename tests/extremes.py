@@ -119,10 +119,10 @@ def exact_optimum(problem):
         # Far more than the rounding of the entries, so that the matrix is definite, and far less than matters.
         K += np.eye(problem.size, dtype=int).astype(object) * Fraction(1, 10**50)
         given = {"X": K, "sample_weight": exactly(problem.sample_weight)}
-        problem = problem.altered(X=K.astype(float), kernel=kernels.Precomputed())
+        problem = problem._remade(X=K.astype(float), kernel=kernels.Precomputed())
     if "y" in problem.row_fields:
         given["y"] = exactly(problem.y)
-    return svmqp.solve_exactly(problem.altered(_given=given))
+    return svmqp.solve_exactly(problem._remade(_given=given))
 
 
 def faults(solution, exact, problem):
@@ -201,7 +201,7 @@ def examine(problem, route):
             return [f"there is an optimum, but it raised: {error}"]
         return []
     if isinstance(solution, Function):  # a plain CVXPY problem knows only the kernel's rounded factor
-        problem = problem.altered(X=problem.features, kernel=kernels.Linear())
+        problem = problem._remade(X=problem.features, kernel=kernels.Linear())
     try:
         return faults(solution, exact_optimum(problem), problem)
     except svmqp.ZeroMarginError:  # nor does it know that a model with w = 0 is of no use
@@ -238,7 +238,7 @@ def harmless(seed, rows, kernel, model, route):
         row, column = one_of((first.categories == "zero") & ~first.on_margin), np.abs(first.w).argmax()
         X[row, column] += size * problem.signs[row] * np.sign(first.w[column])
     targets = {"y": t} if isinstance(problem, Regression) else {}
-    return first, problem.altered(X=X, sample_weight=weights, total_weight=weights.sum(), **targets), ~changed
+    return first, problem._remade(X=X, sample_weight=weights, total_weight=weights.sum(), **targets), ~changed
 
 
 def moved(seed, rows, kernel, model, route):

@@ -36,10 +36,10 @@ def _groups(optimum: Solution) -> Indices:
     """A number for each row. Rows share one if they have one label, and the same variables on the same bounds."""
     problem = optimum.problem
     dual = problem.standard_dual
-    beta = problem.variables_of(optimum.declared_coef)
+    beta = problem._variables_of(optimum.declared_coef)
     states = np.zeros((dual.block_of[-1] + 1, problem.size))
     states[dual.block_of, dual.rows] = np.select([beta == dual.lower, beta == dual.upper, beta > 0], [1, 2, 3], 4)
-    keys = np.vstack([states, np.sign(optimum.declared_coef), problem.coef_of(np.ones(problem.size))])
+    keys = np.vstack([states, np.sign(optimum.declared_coef), problem._coef_of(np.ones(problem.size))])
     return np.unique(keys, axis=1, return_inverse=True)[1].ravel()
 
 
@@ -50,7 +50,7 @@ def margin_rows(optimum: Solution) -> Indices:
     is_kept = np.asarray(optimum.leeway.any(axis=(0, 1)))
     gradient = dual.target - (optimum.declared_decision - problem.own_terms())[dual.rows]
     # A variable that is not at a kink is nearest to one where its gradient is most like that of those that can move.
-    distances = np.where(problem.variables_of(optimum.declared_coef) < dual.upper, -gradient, gradient)
+    distances = np.where(problem._variables_of(optimum.declared_coef) < dual.upper, -gradient, gradient)
     kinds = np.ravel_multi_index((_groups(optimum)[dual.rows], dual.block_of), (problem.size, dual.size))
     others = np.flatnonzero(~is_kept[dual.rows])
     others = others[np.argsort(distances[others])]
@@ -95,5 +95,5 @@ class Aggregate:
 def _conjugates(problem: Problem, coef: Floats) -> float:
     """Σ Cᵢ L*(αᵢ/Cᵢ). At the optimum the loss is Σαu less this, and a centroid keeps Σαu."""
     dual = problem.standard_dual
-    beta = problem.variables_of(coef)
+    beta = problem._variables_of(coef)
     return float(beta @ (dual.ridge * beta / 2 - dual.shift) / dual.objective_divisor)

@@ -241,7 +241,7 @@ def audit(
         if not part.name:
             return _audit_part(kind, part, optimum, decision, predictions)
         audits[part.name] = _audit_part(
-            kind, part, optimum, decision[part.rows], part.problem.predictions(part.decision)
+            kind, part, optimum, decision[part.rows], part.problem._predictions(part.decision)
         )
         functions[part.column] = decision
     optimal = _optimal_classes(svm, own_values(svm, X), functions, predictions)
@@ -281,7 +281,7 @@ def _audit_part(kind: str, part: Part, optimum: Solution, decision: Floats, pred
         # On the boundary itself, either label is the optimum's. Elsewhere f is measured against the margin or ρ.
         unit = abs(optimum.b) if isinstance(problem, OneClass) else 1
         lead = np.ptp(np.sort(decision)[:, -2:], axis=1) if isinstance(problem, Multiclass) else np.abs(decision)
-        optimal = np.where(lead <= TOLERANCE * unit, predictions, problem.predictions(decision))
+        optimal = np.where(lead <= TOLERANCE * unit, predictions, problem._predictions(decision))
         differs = optimal != predictions
     if certificate.optimal and differs.any():
         notes.append("The model's coefficients are optimal, but it does not predict as the optimum does.")

@@ -259,7 +259,7 @@ def _scored(scorer: Callable[[Entry, Solution], Row], entry: Entry, solution: So
 def _on_test_set(X: Data, y: Data, entry: Entry, solution: Solution) -> Row:
     """The spread is the score's standard error."""
     predictions = solution.predict(X)
-    score = solution.problem.score(predictions, y, None)
+    score = solution.problem._score(predictions, y, None)
     if isinstance(solution.problem, Regression):
         # R² is a ratio of two means, and these are its terms to first order.
         targets = as_vector(y, len(predictions), "y")

@@ -67,14 +67,14 @@ class LeaveOneOut(ReadOnly):
 
     @cached_property
     def predictions(self) -> Array:
-        return frozen(self.solution.problem.predictions(self.decision, self.solution.boundary_tolerance))
+        return frozen(self.solution.problem._predictions(self.decision, self.solution.boundary_tolerance))
 
     @property
     def score(self) -> float:
         """The held-out accuracy, or R². Without labels, the share of rows that the others accept as inliers."""
         problem = self.solution.problem
         if isinstance(problem, Regression):
-            return problem.score(self.decision, problem.y, problem.sample_weight)
+            return problem._score(self.decision, problem.y, problem.sample_weight)
         return self._mean(self._is_right(self.decision))
 
     @property
@@ -106,7 +106,7 @@ class LeaveOneOut(ReadOnly):
 
     def _is_right(self, decision: Floats) -> Mask:
         problem = self.solution.problem
-        return np.equal(problem.predictions(decision, self.solution.boundary_tolerance), getattr(problem, "y", 1))
+        return np.equal(problem._predictions(decision, self.solution.boundary_tolerance), getattr(problem, "y", 1))
 
     def _mean(self, values: Array) -> float:
         return float(np.average(values, weights=self.solution.problem.sample_weight))
@@ -173,7 +173,7 @@ def leave_one_out(
         solution = refit(model, start, memory_limit=memory_limit)
         dual = model.standard_dual
         totals, factors = _removals(model)
-        beta = model.variables_of(solution.declared_coef) if solution.iterate is None else solution.iterate.beta
+        beta = model._variables_of(solution.declared_coef) if solution.iterate is None else solution.iterate.beta
         decision = solution.decision.copy()
         gap = np.full(model.size, solution.certificate.gap)
         # A row with β = 0 drops only a condition that held, unless it ends the interval of b or changes a total.
@@ -251,7 +251,7 @@ def _judged(
 
     squared_norms = total(beta * at_variables)[:, 0]
     named = [problem.read_offsets(ends, norm, 0) for ends, norm in zip(intervals.tolist(), squared_norms, strict=True)]
-    scales = np.array([problem.scale(each.width) for each in named], float)
+    scales = np.array([problem._scale(each.width) for each in named], float)
     own_terms = np.broadcast_to(problem.own_terms(), problem.size)[rows]
     decision = (values[np.arange(len(beta)), rows] + [each.b for each in named] + own_terms) / scales
     return decision, verdict.relative_gap[:, 0], verdict.holds[:, 0] & has_digits & (scales > 0)

@@ -91,9 +91,11 @@ def objective_at(problem: Any, w: Floats) -> float:
     """The primal objective of a `linear_problem`. With many classes, w has a row for each."""
     f = problem.X @ w.T
     if isinstance(problem, problems.CrammerSinger):
-        charges = np.maximum(1 - problem.leads(f), 0)
+        charges = np.maximum(1 - problem._leads(f), 0)
     else:
-        charges = problem.loss_function(1 - problem.signs * f if isinstance(problem, Classification) else problem.y - f)
+        charges = problem._loss_function(
+            1 - problem.signs * f if isinstance(problem, Classification) else problem.y - f
+        )
     size = np.abs(w).sum() if isinstance(problem, L1SquaredHinge) else np.square(w).sum() / 2
     return float(size + problem.costs @ charges)
 

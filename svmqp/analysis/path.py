@@ -216,9 +216,9 @@ def _check(problem: object) -> None:
     if not isinstance(problem, HardMargin | SoftMargin):
         raise InputError(f"regularization_path needs a SoftMargin or a HardMargin, but got {type(problem).__name__}.")
     require_stock(problem, "regularization_path")
-    if isinstance(problem, SoftMargin) and problem.loss_function != Hinge():
+    if isinstance(problem, SoftMargin) and problem._loss_function != Hinge():
         raise InputError(
-            f"the path is followed only for the hinge, and this loss is {problem.loss_function!r}. With a curved one, "
+            f"the path is followed only for the hinge, and this loss is {problem._loss_function!r}. With a curved one, "
             'such as the squared hinge, α is not piecewise linear in C. Use loss="hinge", or call '
             "solve(problem.with_C(C)) for each C."
         )
@@ -240,4 +240,4 @@ def recast(problem: Classification, model: type[Margin]) -> Margin:
     result = model(
         problem.X, problem.y, kernel=problem.kernel, sample_weight=problem.sample_weight, positive=problem.classes[1]
     )
-    return result._remade(feature_names=problem.feature_names, source_gram=problem.source_gram, gram=problem.gram)
+    return result._remade(feature_names=problem.feature_names, _source_gram=problem._source_gram, gram=problem.gram)

@@ -174,13 +174,13 @@ def _fits(
                 model = model if cell is first else model.with_C(cell["C"])
                 solution = refit(model, solution, memory_limit=memory, time_limit=workers.time_limit)
                 if is_shared:
-                    predictions = model.predictions(solution.decision[fold.test])
+                    predictions = model._predictions(solution.decision[fold.test])
                 else:
                     predictions = solution.predict(fold.points(problem.X, problem.kernel.takes_gram, fold.test))
             except SvmqpError as error:
                 yield Fit.failed(place, number, time.perf_counter() - began, error)
                 continue
-            score = problem.score(predictions, labels_of(problem)[fold.test], weights) if weights.any() else math.nan
+            score = problem._score(predictions, labels_of(problem)[fold.test], weights) if weights.any() else math.nan
             support = len(solution.support) if hasattr(solution, "support") else math.nan
             yield Fit(place, number, time.perf_counter() - began, score, solution.certificate.gap, support)
 

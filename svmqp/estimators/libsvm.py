@@ -22,7 +22,7 @@ from svmqp.estimators.outliers import OneClassSVM
 from svmqp.estimators.regressors import SVR, NuSVR
 from svmqp.estimators.training import takes_gram
 from svmqp.inputs import LARGEST_VALUE, MOST_COLUMNS, Array, Floats, Indices, dense
-from svmqp.kernels.named import choose_kernel
+from svmqp.kernels.formulas import choose_kernel
 from svmqp.runtime.files import replacing
 
 Value = TypeVar("Value")

@@ -12,10 +12,10 @@ from joblib import Parallel, delayed, effective_n_jobs
 from svmqp.analysis.class_pairs import Split
 from svmqp.errors import InputError, NotCertifiedError, NotSeparableError, SvmqpError, Witness
 from svmqp.estimators.advice import reworded
-from svmqp.gram.choice import LIFTED_FEATURES
 from svmqp.gram.expansion import Expansion
 from svmqp.inputs import Array, Floats, Indices, Lent, Matrix, frozen
 from svmqp.kernels import Kernel
+from svmqp.kernels.base import LIFTED_FEATURES
 from svmqp.pipeline.engines import engine_for
 from svmqp.pipeline.solution import Solution
 from svmqp.pipeline.solving import solve
@@ -138,7 +138,7 @@ def solve_all(
         return answers | dict(zip(others, run_jobs(_solve, jobs, n_jobs if len(others) > 1 else 1), strict=True))
     except InputError as error:
         if error.rows:
-            kernel.gram(X)  # it named rows as one problem counts them, and on all the data it names training rows
+            kernel._gram(X)  # it named rows as one problem counts them, and on all the data it names training rows
         raise
 
 
@@ -196,7 +196,7 @@ def _solve_together(C: float, kernel: Kernel, X: Matrix, small: Sequence[Subprob
     """By their places, the answers that one batch certifies."""
     from svmqp.pipeline.batches import solve_batch
 
-    if (gram := kernel.gram(X)).centred() is not gram:
+    if (gram := kernel._gram(X)).centred() is not gram:
         return {}  # it is nearly constant, and each problem must centre it for itself
     rows, signs, weights = map(
         np.concatenate, zip(*((each.rows, each.targets, each.weights) for each in small), strict=True)

@@ -19,7 +19,7 @@ from svmqp.gram import rows as row_tools
 from svmqp.inputs import Array, Data, Floats, Indices, Mask, Matrix, as_matrix, as_vector, as_weights, dense
 from svmqp.kernels import Kernel, Precomputed
 from svmqp.kernels.base import call_function
-from svmqp.kernels.named import choose_kernel
+from svmqp.kernels.formulas import choose_kernel
 
 KernelFunction: TypeAlias = Callable[[Data, Data], Data]
 KERNELS_WITH_GAMMA = ("rbf", "poly", "sigmoid")

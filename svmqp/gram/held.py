@@ -30,7 +30,6 @@ KEPT_ASYMMETRY = 32 * UNIT
 DOUBLE_ASYMMETRY, SINGLE_ASYMMETRY = 1e-8, 1e-4
 # A distance is the root of a rounded square, so a short one errs by this much more.
 DISTANCE_ERROR = 100
-WILD_LENGTH = OUTLIER_LENGTH  # TEMP
 
 
 class FeatureGram(Gram):

@@ -93,8 +93,6 @@ class Kernel(ABC):
             return operator.lifted()
         return operator
 
-    gram = _gram  # TEMP
-
     def __call__(self, A: Data, B: Data = None) -> Floats:
         """The Gram block between the rows of A and the rows of B, or of A with itself.
 
@@ -141,8 +139,6 @@ class Kernel(ABC):
     def _in_fractions(self, read: Reader) -> Kernel:
         """This kernel with its parameters as Fractions."""
         return self
-
-    in_fractions = _in_fractions  # TEMP
 
     def __add__(self, other: Kernel | float) -> Kernel:
         from svmqp.kernels.formulas import Constant
@@ -244,8 +240,6 @@ class _Combination(Kernel):
     def _in_fractions(self, read: Reader) -> Kernel:
         return self._with_parts(lambda part: part._in_fractions(read))
 
-    in_fractions = _in_fractions  # TEMP
-
     def block(self, A: Matrix, B: Matrix) -> Floats:
         return self._operator(B).values(A)
 
@@ -314,8 +308,6 @@ class Scaled(_Combination):
 
     def _in_fractions(self, read: Reader) -> Kernel:
         return Scaled(read(self.factor), self.kernel._in_fractions(read))
-
-    in_fractions = _in_fractions  # TEMP
 
     def feature_count(self, dimension: int) -> float:
         return self.kernel.feature_count(dimension)

@@ -67,8 +67,6 @@ class Linear(FormulaKernel):
     def _gram(self, X: Matrix, memory: float = math.inf) -> Gram:
         return FeatureGram(X)
 
-    gram = _gram  # TEMP
-
     def feature_count(self, dimension: int) -> float:
         return dimension
 
@@ -102,8 +100,6 @@ class Constant(FormulaKernel):
 
     def _in_fractions(self, read: Reader) -> Constant:
         return Constant(read(self.value))
-
-    in_fractions = _in_fractions  # TEMP
 
 
 @public("svmqp.kernels")
@@ -189,8 +185,6 @@ class Polynomial(FormulaKernel):
 
     def _in_fractions(self, read: Reader) -> Polynomial:
         return Polynomial(self.degree, read(self.gamma), read(self.coef0))
-
-    in_fractions = _in_fractions  # TEMP
 
     def feature_map(self, X: Data, *, merge: bool = True) -> Array:
         """φ with φ(x)·φ(x′) = K(x, x′), for one point or for each row. SymPy input gives SymPy output.

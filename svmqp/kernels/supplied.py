@@ -33,8 +33,6 @@ class Precomputed(Kernel):
     def _gram(self, X: Matrix, memory: float = math.inf) -> Gram:
         return StoredGram(symmetrised(dense(X))).repaired()
 
-    gram = _gram  # TEMP
-
 
 @public("svmqp.kernels")
 @dataclass(frozen=True, repr=False)
@@ -121,8 +119,6 @@ class Clipped(Kernel):
         return clipped(
             values, vectors, np.ones(X.shape[0]), of_columns if self.takes_gram else self.kernel._operator(X).expansion
         )
-
-    gram = _gram  # TEMP
 
 
 if not TYPE_CHECKING:

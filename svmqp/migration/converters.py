@@ -18,7 +18,7 @@ from svmqp.gram.exact import ExactSum
 from svmqp.gram.expansion import Expansion
 from svmqp.gram.rows import minus
 from svmqp.inputs import Floats, Indices, Matrix, as_matrix
-from svmqp.kernels.named import choose_kernel
+from svmqp.kernels.formulas import choose_kernel
 from svmqp.runtime.saving import State
 
 # 0.1.0 fitted the other rows worse once a target was this many times their size.

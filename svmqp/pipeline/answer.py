@@ -12,11 +12,11 @@ from svmqp.gram.exact import binary_fraction
 from svmqp.gram.expansion import support_of
 from svmqp.inputs import Array, Indices, Mask, frozen
 from svmqp.kernels import Linear
-from svmqp.migration import upgraded
 from svmqp.problems import Problem
 from svmqp.problems.base import Offsets
 from svmqp.qp.dual import CATEGORY_NAMES
 from svmqp.qp.uniqueness import is_unique
+from svmqp.runtime.saving import upgraded
 from svmqp.solvers.rational import is_exactly_unique
 
 # The members that only some models have, and which.
@@ -124,7 +124,7 @@ class Answer(ReadOnly):
     @property
     def _alpha(self) -> Array:
         problem, coef = self.problem, self.declared_coef
-        return problem.orientation(coef) * coef / (problem.coef_factor * abs(self.scale))  # type: ignore[no-any-return]
+        return problem._orientation(coef) * coef / (problem.coef_factor * abs(self.scale))  # type: ignore[no-any-return]
 
     @cached_property
     def alpha(self) -> Any:
@@ -134,7 +134,7 @@ class Answer(ReadOnly):
     @cached_property
     def mu(self) -> Any:
         """The multipliers of ξ ≥ 0: Cᵢ − αᵢ."""
-        caps = self.problem.caps_at(self.declared_coef)
+        caps = self.problem._caps_at(self.declared_coef)
         if (caps == np.inf).any():
             raise AttributeError("mu = C − α does not exist here: α has no upper bound in this model.")
         return self._vector(caps / abs(self.scale) - self._alpha)
@@ -159,7 +159,7 @@ class Answer(ReadOnly):
 
     @property
     def _raw_excess(self) -> Array:
-        return self.problem.excess_at_optimum(self.declared_decision / self.scale, self.offsets.width)
+        return self.problem._excess_at_optimum(self.declared_decision / self.scale, self.offsets.width)
 
     @cached_property
     def _excess(self) -> Array:
@@ -191,7 +191,7 @@ class Answer(ReadOnly):
         problem = self.problem
         if not self._is_rational:
             return is_unique(problem.standard_dual, self.leeway)
-        exact = problem if problem.X.dtype == object else problem.in_fractions(binary_fraction)
+        exact = problem if problem.X.dtype == object else problem._in_fractions(binary_fraction)
         return is_exactly_unique(exact.standard_dual, self.leeway)
 
     def _shown(self, value: Any) -> str:

@@ -10,6 +10,7 @@ from svmqp.errors import InputError
 from svmqp.gram.operator import ROUNDING
 from svmqp.inputs import Data, Floats, as_number, as_vector
 from svmqp.problems import Problem, Regression
+from svmqp.problems.lineage import require_standard
 from svmqp.qp.certificate import ROUNDING_LIMIT, TOLERANCE, Certificate, Violation
 from svmqp.qp.iterate import Iterate, iterate_at
 from svmqp.qp.judging import judge
@@ -31,7 +32,7 @@ def certify(problem: Problem, alpha: Data = None, b: float | None = None, *, dua
     if b is not None and as_number(b, "b") and not problem.standard_dual.totals:
         raise InputError(f"this problem has no intercept, so b is 0, but it is given as {b!r}. Leave b out.")
     with own_threads(), np.errstate(all="ignore"):
-        scale = problem.declared_scale(coef)
+        scale = problem._declared_scale(coef)
         certificate = certify_declared(problem, scale * coef, None if b is None else scale * float(b))
     if not len(stray := np.flatnonzero(~problem.has_weight & (coef != 0))):
         return certificate
@@ -58,7 +59,7 @@ def certify_declared(problem: Problem, coef: Floats, b: float | None) -> Certifi
 def iterate_of(problem: Problem, coef: Floats) -> Iterate:
     """The iterate that has these declared coefficients."""
     dual = problem.standard_dual
-    iterate = iterate_at(dual, dual.snapped(problem.variables_of(coef)))
+    iterate = iterate_at(dual, dual.snapped(problem._variables_of(coef)))
     iterate.recentre()
     iterate.settle_w()
     return iterate
@@ -98,14 +99,14 @@ def _judged(problem: Problem, iterate: Iterate, b: float | None) -> Certificate:
 def _coef_of(problem: Problem, alpha: Data, dual_coef: Data) -> Floats:
     if not isinstance(problem, Problem):
         raise InputError(f"certify needs a problem, such as SoftMargin(X, y), but got {type(problem).__name__}.")
-    problem.require_standard("certify")
+    require_standard(problem, "certify")
     if (alpha is None) == (dual_coef is None):
         raise InputError("give either alpha or dual_coef, with one entry for each row.")
     if dual_coef is not None:
         return as_vector(dual_coef, problem.size, "dual_coef")
     if isinstance(problem, Regression):
         raise InputError("in regression alpha has lost its signs. Give dual_coef, which is α − α*.")
-    return problem.coef_of(as_vector(alpha, problem.size, "alpha"))
+    return problem._coef_of(as_vector(alpha, problem.size, "alpha"))
 
 
 def _best_offsets(iterate: Iterate) -> Floats:

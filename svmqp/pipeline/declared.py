@@ -26,7 +26,7 @@ def guess_at_bounds(problem: Problem, attempt: Attempt) -> Floats:
     dual = problem.standard_dual
     if not np.isfinite(attempt.coef).all():
         return np.zeros(dual.size)
-    beta = problem.variables_of(attempt.coef)
+    beta = problem._variables_of(attempt.coef)
     offsets = problem.standard_offsets(attempt.b, attempt.width)[dual.group_of]
     residual = dual.target - offsets - attempt.values[dual.rows] - dual.ridge * beta
     unit = dual.unit or abs(attempt.coef @ attempt.values) / np.abs(beta).sum()
@@ -43,7 +43,7 @@ def _scales(problem: Problem, geometry: Geometry) -> tuple[float, float]:
     """Divisors for the features and for f that bring Kᵢᵢ and the targets to about 1, without rounding."""
     dual = problem.standard_dual
     diagonal = geometry.typical_diagonal(problem.has_weight)
-    if problem.is_scale_free:
+    if problem._is_scale_free:
         features = _power_of_two(math.sqrt(diagonal))
         return features, features**2
     values = _power_of_two(dual.unit)
@@ -85,6 +85,6 @@ def attempt_declared(
         coef=coef,
         w=whole.explicit(w),
         values=whole.features @ w,
-        b=attempt.b * value_scale + problem.target_centre,
+        b=attempt.b * value_scale + problem._target_centre,
         width=attempt.width * value_scale,
     )

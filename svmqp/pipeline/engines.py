@@ -106,7 +106,7 @@ def _warm_start(
     caps = np.where(coef > 0, whole.by_row(whole.upper), whole.by_row(whole.lower))
     is_bounded = (getattr(start, "categories", None) == Category.BOUNDED.value) & (caps != 0) & np.isfinite(caps)
     factor = float(np.median(caps[is_bounded] / coef[is_bounded])) if is_bounded.any() else 1.0
-    beta = np.clip(problem.variables_of(np.where(is_bounded, caps, factor * coef)), whole.lower, whole.upper)
+    beta = np.clip(problem._variables_of(np.where(is_bounded, caps, factor * coef)), whole.lower, whole.upper)
     is_multiple = np.allclose(whole.by_row(beta), factor * coef, rtol=ROUNDING, atol=0)
     beta = merged.gather(beta)
     feasible = merged.dual.balanced(beta)

@@ -67,13 +67,13 @@ def _named(problem: Problem, beta: Array, values: Array, noise: Fraction | int =
     offsets = np.array([Fraction(midpoint(*interval)) for interval in intervals], object)
     coef = dual.by_row(beta) + Fraction(0)
     squared_norm = beta @ values[dual.rows]
-    if not squared_norm and (zero := problem.zero_margin_error()):
+    if not squared_norm and (zero := problem._zero_margin_error()):
         raise zero
     named = problem.read_offsets(intervals, squared_norm, Fraction(0))
     return ExactSolution(
         problem=problem,
         offsets=named,
-        scale=Fraction(problem.scale(named.width)),
+        scale=Fraction(problem._scale(named.width)),
         declared_coef=coef,
         declared_decision=values + problem.own_terms() + named.b,
         declared_w=exact_product(problem.X.T, coef) if isinstance(problem.kernel, Linear) else coef[:0],
@@ -124,7 +124,7 @@ def _exactly_from(near: Solution, budget: Budget) -> ExactSolution | None:
     problem = near.problem
     if proving.exact_seconds(problem, near.declared_coef, near.counts["free"]) > budget.remaining:
         return None
-    exact = problem.in_fractions()
+    exact = problem._in_fractions()
     gram = precise_gram(exact.standard_dual)
     dual = verify.state(listed(exact.standard_dual), gram)
     if not problem.kernel.is_always_semidefinite:

@@ -21,6 +21,7 @@ from svmqp.pipeline.finishing import finish
 from svmqp.problems import Problem
 from svmqp.problems.families import Novelty
 from svmqp.problems.formulation import Dual, Formulation, Primal
+from svmqp.problems.lineage import as_stock, has_dual, overrides
 from svmqp.qp.certificate import ROUNDING_LIMIT, TOLERANCE
 from svmqp.runtime import Budget
 from svmqp.solvers.attempt import Attempt
@@ -30,7 +31,7 @@ if TYPE_CHECKING:
 
 
 def declared_kind(problem: Problem) -> str:
-    return "dual" if problem.overrides & {"primal", "dual"} == {"dual"} else "primal"
+    return "dual" if overrides(problem) & {"primal", "dual"} == {"dual"} else "primal"
 
 
 def declaration_of(problem: Problem, kind: str | None = None) -> Any:
@@ -59,7 +60,7 @@ def solve_extended(formulation: Formulation, solver: str, budget: Budget) -> Ext
     _require_readable(formulation, name)
     found = answer(formulation.cvxpy, solver, budget, name)
     if found.proved == ("infeasible" if kind == "primal" else "unbounded"):
-        stock = problem.as_stock()
+        stock = as_stock(problem)
         if stock is not None and stock.standard_dual.may_be_unbounded:
             # If a hard margin's data is at fault, and not what was added to it, this raises NotSeparableError.
             finish(stock, solver, stock.dual()._read(ConicRun("", np.nan, {}, {}, 0, 0)), budget)
@@ -67,9 +68,9 @@ def solve_extended(formulation: Formulation, solver: str, budget: Budget) -> Ext
     reading = _reading(formulation, found, budget)
     solution, attempt = reading.solution(), reading.attempt
     # A ν-classifier is divided by ρ, and a one-class model with f = 0 decides nothing.
-    if problem.zero_margin_error() and not solution.certificate.violations and np.isfinite(attempt.w).all():
+    if problem._zero_margin_error() and not solution.certificate.violations and np.isfinite(attempt.w).all():
         rounding = ROUNDING * (problem.gram.magnitude @ abs(reading.coef))
-        if np.linalg.norm(attempt.w) <= rounding or problem.scale(attempt.width) <= 0:
+        if np.linalg.norm(attempt.w) <= rounding or problem._scale(attempt.width) <= 0:
             raise ZeroMarginError(
                 "the margin is zero to within rounding at the extended problem's optimum, so no classifier results. "
                 "Loosen the added constraints, lower the penalties, or raise nu."
@@ -88,7 +89,7 @@ def _require_readable(formulation: Formulation, name: str) -> None:
     """Refuse a formulation whose answer would be read as something that it is not."""
     problem, program = formulation.problem, formulation.cvxpy
     model = type(problem).__name__
-    if isinstance(formulation, Dual) and not problem.has_dual and formulation.origin is not None:
+    if isinstance(formulation, Dual) and not has_dual(problem) and formulation.origin is not None:
         raise InputError(
             f"{model} overrides primal() and inherits dual(), which is still its parent's. "
             "Write its dual(), or derive it with svmqp.dualize."
@@ -102,7 +103,7 @@ def _require_readable(formulation: Formulation, name: str) -> None:
         if not known.issuperset(map(id, [part] if hasattr(part, "dual_variables") else part.variables())):
             raise InputError(f"the {label} that {name} names is not in its cvxpy.Problem. Put it in, or leave it out.")
     if isinstance(formulation, Primal):
-        classes = problem.decision_shape[1:]
+        classes = problem._decision_shape[1:]
         shape = (problem.features.shape[1], *classes)
         if formulation.w.size != np.prod(shape) or (classes and formulation.w.shape != shape):
             raise InputError(

@@ -169,7 +169,7 @@ class ExtendedSolution(Solution):
     def _expansion(self, row: int) -> Expansion:
         if len(self.declared_w):
             return super()._expansion(row)
-        return self.problem.declared_gram.expansion(self.function_coef / self.scale)
+        return self.problem._declared_gram.expansion(self.function_coef / self.scale)
 
     def __repr__(self) -> str:
         lines = self._lines()
@@ -201,10 +201,10 @@ class Reading:
         self._has_own_w = has_own_w
         problem = self.problem = formulation.problem
         # The stock solvers centre the points, and a declaration does not.
-        self._uncentred = problem.altered(source_gram=problem.declared_gram, gram=problem.declared_gram)
+        self._uncentred = problem._remade(_source_gram=problem._declared_gram, gram=problem._declared_gram)
         self._lengths: Floats = np.sqrt(squared_norms(problem.features))
-        self._is_factored = problem.declared_gram.feature_count == np.inf
-        scale = problem.scale(attempt.width)
+        self._is_factored = problem._declared_gram.feature_count == np.inf
+        scale = problem._scale(attempt.width)
         self.scale = float(scale) if scale > 0 else 1.0
         self.decision = attempt.values + self._uncentred.own_terms() + attempt.b
         self.excess = problem.excess(self.decision / self.scale, attempt.width) * self.scale
@@ -288,12 +288,12 @@ class Reading:
             # With a kernel, or a w summed from α, the terms of Kα count too.
             terms = f_terms + (self._is_factored or not self._has_own_w) * self._w_terms() * self._lengths
             # Where no margin is fixed, the objective per unit of α is the size of ρ, or of R².
-            margin = problem.margin_unit or abs(attempt.objective) / (abs(self.coef).sum() or np.inf)
+            margin = problem._margin_unit or abs(attempt.objective) / (abs(self.coef).sum() or np.inf)
             sizes = np.fmax(_by_row(self.decision), np.fmax(margin, typical_size(self.decision, 0)))
             in_f = ROUNDING * terms + worst_residual(certificate) * np.median(terms)
             errors.append((in_f / (sizes + np.finfo(float).tiny)).max())
             # A w of about 0 is measured against the w that would move a typical point by one margin.
-            w_size = np.fmax(np.linalg.norm(attempt.w), problem.margin_unit / self._lengths.mean()) or np.inf
+            w_size = np.fmax(np.linalg.norm(attempt.w), problem._margin_unit / self._lengths.mean()) or np.inf
             if not self._has_own_w:
                 errors.append(self._error_in_sum() / w_size)
             if self._is_factored:

@@ -117,7 +117,7 @@ def _is_in_doubt(solution: Solution) -> bool:
 def _require_margin(solution: Solution) -> None:
     """Raise the error of a model that needs a margin, if w = 0. No other start could end lower."""
     if (
-        (error := solution.problem.zero_margin_error())
+        (error := solution.problem._zero_margin_error())
         and solution.iterate
         and solution.iterate.is_flat(MOSTLY_ROUNDING)
     ):

@@ -132,7 +132,7 @@ def points_of(problem: Problem) -> dict[str, object]:
     kernel = described(problem.kernel if X.dtype == object else problem.kernel._in_fractions(binary_fraction))
     if kernel is None:
         require_at_most("a proof", problem.size**2, MOST_VALUES, "values")
-        return {"kernel": {"name": "Precomputed"}, "X": problem.source_gram.whole().tolist()}
+        return {"kernel": {"name": "Precomputed"}, "X": problem._source_gram.whole().tolist()}
     if sparse.issparse(X) and not problem.kernel.takes_gram:
         X = X[:, np.union1d(X.indices, [0])]
     require_at_most("a proof", math.prod(X.shape), MOST_VALUES, "values")
@@ -145,8 +145,8 @@ def in_fractions(problem: Problem) -> Problem:
         return problem
     kernel = problem.kernel._in_fractions(binary_fraction)
     if described(kernel) is None:
-        problem, kernel = problem._remade(X=problem.source_gram.whole()), Precomputed()
-    return problem._remade(kernel=Linear()).in_fractions(binary_fraction)._remade(kernel=kernel)
+        problem, kernel = problem._remade(X=problem._source_gram.whole()), Precomputed()
+    return problem._remade(kernel=Linear())._in_fractions(binary_fraction)._remade(kernel=kernel)
 
 
 def _model_of(problem: Problem) -> dict[str, object]:
@@ -159,8 +159,8 @@ def _model_of(problem: Problem) -> dict[str, object]:
     assert model and issubclass(model, Problem)
     parameters: dict[str, object] = {name: written(getattr(problem, name)) for name in model.parameters}
     if isinstance(problem, SoftMargin | LossRegression):
-        loss = problem.loss_function
-        pieces = (loss if problem.X.dtype == object else loss.with_numbers(binary_fraction)).pieces
+        loss = problem._loss_function
+        pieces = (loss if problem.X.dtype == object else loss._with_numbers(binary_fraction)).pieces
         parameters["loss"] = [{name: written(value) for name, value in vars(piece).items()} for piece in pieces]
     if "nu" not in parameters:
         parameters["intercept"] = problem.intercept
@@ -240,7 +240,7 @@ def exact_seconds(problem: Problem, beta: list[fmpq] | Array, working: int) -> f
 
 
 def not_semidefinite(problem: Problem) -> IndefiniteKernelError:
-    eigenvalue = min(float(np.linalg.eigvalsh(problem.source_gram.whole())[0]), 0.0)
+    eigenvalue = min(float(np.linalg.eigvalsh(problem._source_gram.whole())[0]), 0.0)
     return IndefiniteKernelError(
         f"read exactly, the Gram matrix of {problem.kernel!r} is not shown to be positive semidefinite (its least "
         f"eigenvalue is about {eigenvalue:.3g}), as rounding often leaves a matrix of low rank. Give the kernel as a "

@@ -75,7 +75,7 @@ def confirm_exactly(problem: Problem, ray: Floats, budget: Budget) -> None:
     while extra < min(dual.size, EXACT_ROWS, EXACT_ENTRIES // problem.X.shape[1]) and not stage.expired:
         variables = np.union1d(support, np.linspace(0, dual.size - 1, extra).astype(np.intp))
         rows = dual.rows[variables]
-        part = problem._remade(rows, X=problem.X[rows]).in_fractions(binary_fraction).standard_dual
+        part = problem._remade(rows, X=problem.X[rows])._in_fractions(binary_fraction).standard_dual
         found = find_ray(part, ray[variables] != 0, stage)
         if found is not None:
             raise not_separable(problem, rows, found, exact=True)

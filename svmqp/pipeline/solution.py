@@ -14,12 +14,11 @@ import numpy as np
 from svmqp.errors import SvmqpError
 from svmqp.gram.exact import ExactSum, binary_fraction, fractions
 from svmqp.gram.expansion import Expansion
-from svmqp.gram.features import WILD_LENGTH
+from svmqp.gram.held import OUTLIER_LENGTH
 from svmqp.gram.operator import ROUNDING
 from svmqp.gram.rows import first_copies, sample
 from svmqp.inputs import Array, Data, Floats, Indices, Matrix, dense, frozen
 from svmqp.kernels import Linear
-from svmqp.migration import public
 from svmqp.pipeline.answer import Answer, ReadOnly, listing
 from svmqp.pipeline.certifying import iterate_of
 from svmqp.problems import Problem
@@ -30,6 +29,7 @@ from svmqp.qp.iterate import Iterate
 from svmqp.qp.judging import judge
 from svmqp.qp.uniqueness import leeway_of
 from svmqp.runtime import own_threads
+from svmqp.runtime.saving import public
 from svmqp.solvers import ENGINES
 from svmqp.solvers.attempt import Attempt
 
@@ -59,7 +59,7 @@ class Raw(ReadOnly):
     @classmethod
     def of(cls, problem: Problem, attempt: Attempt) -> Raw:
         """From an attempt on `problem.gram`."""
-        scale, coef = np.float64(problem.scale(attempt.width)), attempt.coef
+        scale, coef = np.float64(problem._scale(attempt.width)), attempt.coef
         w, shift = problem.uncentred(coef, attempt.w)
         b = (attempt.b + shift) / scale
         return cls(
@@ -67,7 +67,7 @@ class Raw(ReadOnly):
             objective=float(attempt.objective),
             w=w.T / scale if isinstance(problem.kernel, Linear) else None,
             b=b if np.ndim(b) else float(b),
-            alpha=problem.orientation(coef) * coef / (problem.coef_factor * scale),
+            alpha=problem._orientation(coef) * coef / (problem.coef_factor * scale),
             iterations=attempt.iterations,
             seconds=attempt.seconds,
             decision=(attempt.values + problem.own_terms() + attempt.b) / scale,
@@ -110,7 +110,7 @@ class Solution(Answer):
         is_active = (np.abs(claim.residual) <= 2 * noise + slack) | dual.is_free(iterate.beta)
         # An unfinished answer to a ν problem may lack a positive margin. So may a KKT point of an indefinite
         # one, and there we divide all the same, as LIBSVM does.
-        scale = problem.scale(named.width)
+        scale = problem._scale(named.width)
         return cls(
             problem=problem,
             offsets=named,
@@ -189,7 +189,7 @@ class Solution(Answer):
         norm = math.sqrt(np.nan_to_num(self.squared_norm))
         errors = self.tolerance + ROUNDING * norm * self.problem.gram.magnitude
         errors[np.isnan(errors)] = np.inf
-        suits = (self._excess == 0) & (errors <= WILD_LENGTH * np.median(sample(errors)))
+        suits = (self._excess == 0) & (errors <= OUTLIER_LENGTH * np.median(sample(errors)))
         return int(np.where(suits | (not suits.any()), errors, np.inf).argmin())
 
     def _expansion(self, row: int) -> Expansion:
@@ -204,20 +204,20 @@ class Solution(Answer):
     def _rational_predictor(self) -> ExactSum:
         problem, (*coef, b) = self.problem, self.rational_terms
         points = fractions(dense(problem.X[self.support]), binary_fraction)
-        return ExactSum(problem.kernel.in_fractions(binary_fraction), self.support, points, np.array(coef), b)
+        return ExactSum(problem.kernel._in_fractions(binary_fraction), self.support, points, np.array(coef), b)
 
     def decision_function(self, X: Data) -> Floats:
         """f at each row of X. With a precomputed kernel, X holds kernel values against the training rows."""
-        points = self.problem.new_points(X)
+        points = self.problem._new_points(X)
         return self.problem.own_terms(points) + self.predictor(points)  # type: ignore[no-any-return]
 
     def predict(self, X: Data) -> Array:
         """The user's labels; in regression f itself; without labels, +1 for an inlier and else −1."""
-        return self.problem.predictions(self.decision_function(X), self.boundary_tolerance)
+        return self.problem._predictions(self.decision_function(X), self.boundary_tolerance)
 
     def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
         """The accuracy on these rows or, in regression, R²."""
-        return self.problem.score(self.predict(X), y, sample_weight)
+        return self.problem._score(self.predict(X), y, sample_weight)
 
     @cached_property
     def boundary_tolerance(self) -> float:
@@ -238,7 +238,7 @@ class Solution(Answer):
 
         problem = self.problem
         labels, columns = problem.describe_rows(self.decision, 2 / self.margin_width)
-        places = problem.name_places(self.decision, self._excess, self.tolerance / abs(self.scale))
+        places = problem._name_places(self.decision, self._excess, self.tolerance / abs(self.scale))
         table = {
             "label": labels,
             "alpha": self._row_alpha,

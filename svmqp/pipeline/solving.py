@@ -22,6 +22,7 @@ from svmqp.pipeline.separation import require_no_contradiction
 from svmqp.pipeline.solution import Solution
 from svmqp.problems import CrammerSinger, Problem, RobustMargin, SparseMargin
 from svmqp.problems.formulation import Formulation
+from svmqp.problems.lineage import has_dual
 from svmqp.qp.certificate import ROUNDING_LIMIT, W_LIMIT
 from svmqp.runtime import DEFAULT_MEMORY, Budget, own_threads
 
@@ -82,17 +83,17 @@ def solve(
         formulation = problem if isinstance(problem, Formulation) else None
         model = _checked(formulation.problem if formulation else problem, start)
         if not formulation and model.is_standard:
-            model = model.within(memory_limit)
+            model = model._within(memory_limit)
         name = choose_solver(model, formulation, solver, allow_indefinite)
         allow_indefinite = allow_indefinite and name == "smo"
         if not allow_indefinite:
-            model.require_definite()
+            model._require_definite()
         if not (formulation.is_stock if formulation else model.is_standard):
             return solve_extended(formulation or declaration_of(model), name, budget)
         if model.standard_dual.may_be_unbounded:
             require_no_contradiction(model)
         if name in CONIC_SOLVERS:
-            kind = formulation.kind if formulation else "dual" if model.has_dual else "primal"
+            kind = formulation.kind if formulation else "dual" if has_dual(model) else "primal"
             solution = finish(model, name, attempt_declared(model, kind, name, budget), budget)
         else:
             solution = finish_from(model, name, *run_engine(model, name, start, budget), budget)
@@ -119,7 +120,7 @@ def _checked(problem: object, start: object) -> Problem:
             f"solve needs a problem, such as SoftMargin(X, y), its primal() or dual(), or a cvxpy.Problem, "
             f"but got {type(problem).__name__}."
         )
-    if start is not None and not (isinstance(start, Solution) and start.declared_coef.shape == problem.decision_shape):
+    if start is not None and not (isinstance(start, Solution) and start.declared_coef.shape == problem._decision_shape):
         raise InputError(f"start must be a Solution of a problem with the same {problem.size} rows.")
     return problem
 
@@ -132,7 +133,7 @@ def _certified(solution: Solution, budget: Budget, allow_indefinite: bool) -> So
     problem = solution.problem
     eigenvalue = None if budget.expired else problem.gram.definiteness_on(solution.support).negative_eigenvalue
     if eigenvalue is not None and not allow_indefinite:
-        problem.require_definite(eigenvalue)
+        problem._require_definite(eigenvalue)
     is_kkt_point = not certificate.violations and certificate.rounding <= ROUNDING_LIMIT
     if is_kkt_point and allow_indefinite and (eigenvalue or problem.gram.definiteness.negative_eigenvalue):
         return solution

@@ -25,6 +25,7 @@ from svmqp.plots.style import (
 )
 from svmqp.plots.subjects import Drawable, read
 from svmqp.problems import Classification, HardMargin, NuClassification, Problem, Regression
+from svmqp.problems.lineage import require_stock
 from svmqp.solvers import ENGINES
 
 # The primal can start far higher than the dual starts low. The view reaches this many times as far up as down.
@@ -67,7 +68,7 @@ def duality(
     """
     run = subject if isinstance(subject, Steps) else None
     source = read("duality", run.problem if run else subject, X, y, sample_weight, part)
-    source.require_stock()
+    require_stock(source)
     problem = source.problem
     problem._require_definite()
     if sum(given is not None for given in (run, solver, iterates)) > 1:
@@ -101,7 +102,7 @@ def _counted(problem: Problem, iterates: Data) -> dict[float, Floats]:
             f"each row of iterates needs one multiplier for each of the {problem.size:,} points, "
             f"but has {alphas.shape[1]:,}."
         )
-    return dict(enumerate(map(problem.coef_of, alphas)))
+    return dict(enumerate(map(problem._coef_of, alphas)))
 
 
 def _of_engine(problem: Problem, solver: str, stops: int) -> dict[float, Floats]:

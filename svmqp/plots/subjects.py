@@ -184,7 +184,7 @@ class Subject:
         solution = self.solution
         problem = cast(Multiclass, self.problem)
         title = title_of(problem, f"{len(problem.classes)} classes")
-        predicted = problem.predictions(solution.decision)
+        predicted = problem._predictions(solution.decision)
         kept = np.flatnonzero(problem.has_weight)
         support = getattr(solution, "support", kept[:0])
         return Regions(title, problem.y, predicted, solution.decision, kept, support, solution.predict)

@@ -26,7 +26,6 @@ from svmqp.gram.held import FeatureGram, StoredGram
 from svmqp.gram.operator import Definiteness, Gram
 from svmqp.inputs import Array, Data, Floats, Indices, Matrix, as_number, as_weights, dense
 from svmqp.kernels import Linear, Precomputed
-from svmqp.problems import lineage
 from svmqp.problems.dataset import Dataset, Default
 from svmqp.problems.formulation import Dual, Primal
 from svmqp.problems.lineage import (
@@ -84,7 +83,7 @@ class Problem(Dataset):
     # f's coefficients, and so its w, are this many times the declared α and w.
     coef_factor: ClassVar[int] = 1
     # What a row is called when its `excess` is below, at and above 0.
-    places: ClassVar[tuple[str, ...]] = ("outside the margin", "on the margin", "inside the margin")
+    _places: ClassVar[tuple[str, ...]] = ("outside the margin", "on the margin", "inside the margin")
 
     # The three statements of the problem.
 
@@ -159,7 +158,7 @@ class Problem(Dataset):
     @cached_property
     def _own_totals(self) -> tuple[float, ...]:
         """A user's sum constraints. They decide what `gram` is, so they are read from a copy that has one already."""
-        return self._remade(gram=self.source_gram, _own_totals=(0,)).standard_dual.totals
+        return self._remade(gram=self._source_gram, _own_totals=(0,)).standard_dual.totals
 
     def _declared_b(self) -> cp.Expression:
         import cvxpy as cp
@@ -180,7 +179,7 @@ class Problem(Dataset):
     # Reading the answer: f and b.
 
     @property
-    def decision_shape(self) -> tuple[int, ...]:
+    def _decision_shape(self) -> tuple[int, ...]:
         """The shape of f at the rows."""
         return (self.size,)
 
@@ -201,47 +200,47 @@ class Problem(Dataset):
         """The multipliers of the sum constraints, for this b and width."""
         return np.array([b])
 
-    def scale(self, width: float) -> float:
+    def _scale(self, width: float) -> float:
         """The declared problem's answer is divided by this to give the reported one."""
         return 1
 
-    def declared_scale(self, coef: Floats) -> float:
+    def _declared_scale(self, coef: Floats) -> float:
         """The same number, from the reported coefficients."""
         return 1.0
 
-    def predictions(self, decision: Floats, tolerance: float = 0.0) -> Array:
+    def _predictions(self, decision: Floats, tolerance: float = 0.0) -> Array:
         """From f, which is known to within `tolerance`."""
         return decision
 
-    def score(self, predictions: Array, y: Data, sample_weight: Data) -> float:
+    def _score(self, predictions: Array, y: Data, sample_weight: Data) -> float:
         raise InputError(f"{type(self).__name__} has no labels to score against. Compare predict(X) with your own.")
 
     def figures(self, answer: Optimum) -> Fields:
         """The members that only this model's solutions have."""
         return {name: getattr(self, name) for name in ("C", *self.parameters) if hasattr(self, name)}
 
-    def zero_margin_error(self) -> ZeroMarginError | None:
+    def _zero_margin_error(self) -> ZeroMarginError | None:
         """The error to raise if w = 0, for a model that then decides nothing."""
         return None
 
     # Reading the answer: α.
 
-    def orientation(self, coef: Array) -> Array | int:
+    def _orientation(self, coef: Array) -> Array | int:
         """The signs that turn f's coefficients into α."""
         return 1
 
-    def coef_of(self, alpha: Floats) -> Floats:
+    def _coef_of(self, alpha: Floats) -> Floats:
         """f's coefficients, from α or, in regression, from α − α*."""
-        return self.coef_factor * self.orientation(np.ones(self.size)) * alpha
+        return self.coef_factor * self._orientation(np.ones(self.size)) * alpha
 
-    def variables_of(self, coef: Floats) -> Floats:
+    def _variables_of(self, coef: Floats) -> Floats:
         """The standard dual's β that best gives these coefficients."""
         return split(self.standard_dual, coef)
 
     def _caps_at(self, coef: Array) -> Array:
         """The upper bound on each row's α, on the side where these coefficients are."""
         dual = self.standard_dual
-        ends = np.where(self.orientation(coef) > 0, dual.by_row(dual.upper), -dual.by_row(dual.lower))
+        ends = np.where(self._orientation(coef) > 0, dual.by_row(dual.upper), -dual.by_row(dual.lower))
         return ends / self.coef_factor
 
     @property
@@ -258,8 +257,8 @@ class Problem(Dataset):
     def describe_rows(self, decision: Floats, norm: float) -> tuple[Array, dict[str, Floats]]:
         """Each row's label, and the KKT table's columns that follow from f and ‖w‖."""
 
-    def name_places(self, decision: Floats, excess: Floats, tolerance: Floats) -> Array:
-        return np.select([excess < 0, excess == 0, excess > 0], self.places, "unknown")
+    def _name_places(self, decision: Floats, excess: Floats, tolerance: Floats) -> Array:
+        return np.select([excess < 0, excess == 0, excess > 0], self._places, "unknown")
 
     def _excess_at_optimum(self, decision: Array, width: float) -> Array:
         """`excess` or, where a user has stated a standard dual and left that as it was, what the dual says of it."""
@@ -279,13 +278,13 @@ class Problem(Dataset):
     # Units. The conic solvers are given a copy whose numbers are near 1.
 
     @property
-    def target_centre(self) -> float:
+    def _target_centre(self) -> float:
         return 0.0
 
     @property
     def _margin_unit(self) -> float:
         """The size of a residual that matters. It is 0 where the solution sets its own scale."""
-        return 0.0 if self.is_scale_free else 1.0
+        return 0.0 if self._is_scale_free else 1.0
 
     @property
     def _solving_unit(self) -> float:
@@ -293,7 +292,7 @@ class Problem(Dataset):
         return self._margin_unit
 
     def in_units(self, cost_scale: float, value_scale: float) -> Fields:
-        """The fields that change when α is times `cost_scale`, and f − `target_centre` over `value_scale`."""
+        """The fields that change when α is times `cost_scale`, and f − `_target_centre` over `value_scale`."""
         return {}
 
     # The same model on other data.
@@ -308,7 +307,7 @@ class Problem(Dataset):
         kernel = Linear() if is_explicit else Precomputed()
         gram = FeatureGram(X) if is_explicit else StoredGram(X, Definiteness())
         return self._remade(
-            rows, X=X, kernel=kernel, source_gram=gram, gram=gram, feature_names=None, _given={}, **fields
+            rows, X=X, kernel=kernel, _source_gram=gram, gram=gram, feature_names=None, _given={}, **fields
         )
 
     def _reweighted(self, sample_weight: Data) -> Self:
@@ -319,7 +318,7 @@ class Problem(Dataset):
         result._require_enough_weight()
         return result
 
-    def in_fractions(self, read: Reader = decimal_fraction) -> Self:
+    def _in_fractions(self, read: Reader = decimal_fraction) -> Self:
         """A copy whose numbers are Fractions, with `gram` exact. By default 0.1 is read as 1/10."""
         require_standard(self, "exact arithmetic")
         self._require_rational()
@@ -371,18 +370,3 @@ class Problem(Dataset):
     def __repr__(self) -> str:
         settings = ", ".join([f"{self.size} × {self.X.shape[1]}", *self._settings(), f"kernel={self.kernel!r}"])
         return f"{type(self).__name__}({settings}{'' if self.intercept else ', intercept=False'})"
-
-    caps = _caps  # TEMP
-    caps_at = _caps_at  # TEMP
-    excess_at_optimum = _excess_at_optimum  # TEMP
-    margin_unit = _margin_unit  # TEMP
-    on_points = _on_points  # TEMP
-    reweighted = _reweighted  # TEMP
-    shown_parameters = _shown_parameters  # TEMP
-    overrides = property(lineage.overrides)  # TEMP
-    states_own_dual = property(lineage.states_own_dual)  # TEMP
-    has_dual = property(lineage.has_dual)  # TEMP
-    require_standard = lineage.require_standard  # TEMP
-    require_stock = lineage.require_stock  # TEMP
-    as_model = lineage.as_model  # TEMP
-    as_stock = lineage.as_stock  # TEMP

@@ -74,7 +74,7 @@ class Dataset(ABC):
     # The fields with one entry a row.
     row_fields: ClassVar[tuple[str, ...]] = ("sample_weight",)
     # Scaling the features leaves α as it is, and scales f by the square.
-    is_scale_free: ClassVar[bool] = False
+    _is_scale_free: ClassVar[bool] = False
 
     def __init__(self, X: Data, kernel: Kernel | None = None, sample_weight: Data = None) -> None:
         kernel = Linear() if kernel is None else kernel
@@ -94,7 +94,7 @@ class Dataset(ABC):
             _given={"X": exact_source(X), "sample_weight": exact_source(sample_weight), "kernel": kernel},
         )
         if kernel.is_supplied:
-            _ = self.source_gram  # a bad matrix or function is bad input, so it is reported here
+            _ = self._source_gram  # a bad matrix or function is bad input, so it is reported here
 
     @property
     def size(self) -> int:
@@ -123,13 +123,13 @@ class Dataset(ABC):
     # The Gram matrix.
 
     @cached_property
-    def source_gram(self) -> Gram:
+    def _source_gram(self) -> Gram:
         """K as the kernel defines it."""
         gram = self.kernel._gram(self.X)
         # Where the solution sets its own margin, that comes near 0 once the rows far outnumber the features.
         # Kβ squares the cancellation in w = Σβφ, so the features keep more digits of a small w.
         has_few = self.kernel.feature_count(self.X.shape[1]) <= min(self.size / 4, CHEAP_FEATURES)
-        return gram.lifted() if self.is_scale_free and has_few and can_lift(self.kernel, self.X, np.inf) else gram
+        return gram.lifted() if self._is_scale_free and has_few and can_lift(self.kernel, self.X, np.inf) else gram
 
     @property
     @abstractmethod
@@ -139,12 +139,12 @@ class Dataset(ABC):
     @cached_property
     def gram(self) -> Gram:
         """K as solvers see it: centred where the model allows, as that keeps digits."""
-        return self.source_gram.centred() if self._sums_to_zero else self.source_gram.compacted()
+        return self._source_gram.centred() if self._sums_to_zero else self._source_gram.compacted()
 
     @property
     def _declared_gram(self) -> Gram:
         """K in the declarations: as the kernel defines it, unless only centring makes it semidefinite."""
-        return self.source_gram if self.source_gram.definiteness.negative_eigenvalue is None else self.gram
+        return self._source_gram if self._source_gram.definiteness.negative_eigenvalue is None else self.gram
 
     @cached_property
     def geometry(self) -> Geometry:
@@ -194,8 +194,8 @@ class Dataset(ABC):
                     self.size,
                 ):
                     state[name] = value[rows]
-        elif fields.keys().isdisjoint({"X", "kernel", "source_gram"}):
-            state |= {name: vars(self)[name] for name in vars(self).keys() & {"source_gram", "gram", "geometry"}}
+        elif fields.keys().isdisjoint({"X", "kernel", "_source_gram"}):
+            state |= {name: vars(self)[name] for name in vars(self).keys() & {"_source_gram", "gram", "geometry"}}
         result = object.__new__(type(self))
         result.__setstate__(state | fields)
         return result
@@ -206,7 +206,7 @@ class Dataset(ABC):
         count = self.kernel.feature_count(width)
         if self.kernel.is_supplied or not max(width, memory / (BYTES_A_FEATURE * self.size)) < count < np.inf:
             return self
-        return self._remade(source_gram=self.kernel._gram(self.X, memory))
+        return self._remade(_source_gram=self.kernel._gram(self.X, memory))
 
     def _set(self, **fields: object) -> None:
         vars(self).update({name: frozen(value) for name, value in fields.items()})
@@ -220,7 +220,7 @@ class Dataset(ABC):
         self._set(**state)
         if self.X.dtype == object:
             gram = ExactGram(self.X, self.kernel)
-            self._set(source_gram=gram, gram=gram)
+            self._set(_source_gram=gram, gram=gram)
 
     def __setattr__(self, name: str, value: object) -> None:
         model = type(self)
@@ -231,17 +231,6 @@ class Dataset(ABC):
                 "pass the value to super().__init__ or choose another name."
             )
         super().__setattr__(name, value)
-
-    altered = _remade  # TEMP
-    sharing_points = _remade  # TEMP
-    on_rows = _remade  # TEMP
-    given_kernel = _given_kernel  # TEMP
-    new_points = _new_points  # TEMP
-    declared_gram = _declared_gram  # TEMP
-    require_definite = _require_definite  # TEMP
-    require_rational = _require_rational  # TEMP
-    has_points_of = _has_points_of  # TEMP
-    within = _within  # TEMP
 
 
 def require_declarable(size: int, remedy: str) -> None:

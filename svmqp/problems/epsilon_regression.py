@@ -63,7 +63,7 @@ class EpsilonRegression(LossModel, Regression):
         return Dual._stock(self, cp.Problem(cp.Maximize(value), [*balance, *bounds]), alpha, *balance, alpha_star=star)
 
     @property
-    def loss_function(self) -> Loss:
+    def _loss_function(self) -> Loss:
         return EpsilonInsensitive(self.epsilon)
 
     def in_units(self, cost_scale: float, value_scale: float) -> Fields:

@@ -34,13 +34,13 @@ class Labelled(Problem):
     classes: Array
 
     @abstractmethod
-    def leads(self, decision: Array) -> Array:
+    def _leads(self, decision: Array) -> Array:
         """Each row's functional margin, given f there."""
 
     def excess(self, decision: Array, width: float) -> Array:
-        return 1 - self.leads(decision)
+        return 1 - self._leads(decision)
 
-    def score(self, predictions: Array, y: Data, sample_weight: Data) -> float:
+    def _score(self, predictions: Array, y: Data, sample_weight: Data) -> float:
         labels = one_per_row(y, len(predictions), "y")
         if len(unknown := np.flatnonzero(np.all([labels != label for label in self.classes], axis=0))):
             raise InputError(
@@ -49,9 +49,9 @@ class Labelled(Problem):
             )
         return float(np.average(predictions == labels, weights=as_weights(sample_weight, len(labels))))
 
-    def name_places(self, decision: Floats, excess: Floats, tolerance: Floats) -> Array:
-        margins = self.leads(decision)
-        wrong = np.where(margins < 0, "misclassified", super().name_places(decision, excess, tolerance))
+    def _name_places(self, decision: Floats, excess: Floats, tolerance: Floats) -> Array:
+        margins = self._leads(decision)
+        wrong = np.where(margins < 0, "misclassified", super()._name_places(decision, excess, tolerance))
         return np.where(np.abs(margins) <= tolerance, "on the boundary", wrong)
 
 
@@ -105,13 +105,13 @@ class Classification(Labelled):
     def _class_weights(self) -> Floats:
         return np.bincount(self.signs > 0, self.sample_weight, 2).astype(float)
 
-    def orientation(self, coef: Array) -> Array:
+    def _orientation(self, coef: Array) -> Array:
         return self.signs
 
-    def leads(self, decision: Array) -> Array:
+    def _leads(self, decision: Array) -> Array:
         return self.signs * decision
 
-    def predictions(self, decision: Floats, tolerance: float = 0.0) -> Array:
+    def _predictions(self, decision: Floats, tolerance: float = 0.0) -> Array:
         return self.classes[(decision > 0).astype(np.intp)]
 
     def describe_rows(self, decision: Floats, norm: float) -> tuple[Array, dict[str, Floats]]:
@@ -133,7 +133,7 @@ class Regression(Problem):
 
     y: Floats
     row_fields: ClassVar[tuple[str, ...]] = ("sample_weight", "y")
-    places: ClassVar[tuple[str, ...]] = ("inside the tube", "on the tube", "outside the tube")
+    _places: ClassVar[tuple[str, ...]] = ("inside the tube", "on the tube", "outside the tube")
 
     def __init__(
         self, X: Data, y: Data, C: float | None = None, kernel: Kernel | None = None, sample_weight: Data = None
@@ -144,17 +144,17 @@ class Regression(Problem):
         self._set(y=as_vector(y, self.size, "y"), _given=self._given | {"y": exact_source(y)})
 
     @cached_property
-    def target_centre(self) -> float:
+    def _target_centre(self) -> float:
         return float(centre_of(self.y[self.has_weight, None].astype(float))[0]) if self.intercept else 0.0
 
     @property
     def _margin_unit(self) -> float:
         """The typical distance of a target from their median, which a few outliers do not change."""
-        return float(typical(self._distances)[0]) or abs(self.target_centre) or 1.0
+        return float(typical(self._distances)[0]) or abs(self._target_centre) or 1.0
 
     @cached_property
     def _distances(self) -> Floats:
-        return np.asarray(np.abs(self.y[self.has_weight].astype(float) - self.target_centre))
+        return np.asarray(np.abs(self.y[self.has_weight].astype(float) - self._target_centre))
 
     @property
     def _solving_unit(self) -> float:
@@ -167,13 +167,13 @@ class Regression(Problem):
             return unit
         return max(unit, min(wider, self.C * float(typical(self.gram.diagonal)[0])))
 
-    def orientation(self, coef: Array) -> Array:
+    def _orientation(self, coef: Array) -> Array:
         return np.where(coef < 0, -1, 1)
 
     def excess(self, decision: Array, width: float) -> Array:
         return abs(self.y - decision) - width
 
-    def score(self, predictions: Array, y: Data, sample_weight: Data) -> float:
+    def _score(self, predictions: Array, y: Data, sample_weight: Data) -> float:
         """R². If y is constant, that is 1 for a perfect fit and else 0."""
         targets, weights = as_vector(y, len(predictions), "y"), as_weights(sample_weight, len(predictions))
         error, spread = (weights @ (targets - fit) ** 2 for fit in (predictions, np.average(targets, weights=weights)))
@@ -183,12 +183,10 @@ class Regression(Problem):
         return self.y, {"prediction": decision, "residual": self.y - decision}
 
     def in_units(self, cost_scale: float, value_scale: float) -> Fields:
-        return {"C": self.C * cost_scale, "y": (self.y - self.target_centre) / value_scale}
+        return {"C": self.C * cost_scale, "y": (self.y - self._target_centre) / value_scale}
 
     def averaged(self, means: sparse.csr_array, gram: Gram) -> Fields:
-        return {"y": self.target_centre + means @ (self.y - self.target_centre)}
-
-    margin_unit = _margin_unit  # TEMP
+        return {"y": self._target_centre + means @ (self.y - self._target_centre)}
 
 
 class Novelty(Problem):
@@ -196,8 +194,8 @@ class Novelty(Problem):
 
     nu: float
     parameters: ClassVar[tuple[str, ...]] = ("nu",)
-    places: ClassVar[tuple[str, ...]] = ("inlier", "on the boundary", "outlier")
-    is_scale_free: ClassVar[bool] = True
+    _places: ClassVar[tuple[str, ...]] = ("inlier", "on the boundary", "outlier")
+    _is_scale_free: ClassVar[bool] = True
 
     def __init__(self, X: Data, nu: float = 0.5, kernel: Kernel | None = None, sample_weight: Data = None):
         super().__init__(X, kernel, sample_weight)
@@ -206,7 +204,7 @@ class Novelty(Problem):
     def excess(self, decision: Array, width: float) -> Array:
         return -decision
 
-    def predictions(self, decision: Floats, tolerance: float = 0.0) -> Array:
+    def _predictions(self, decision: Floats, tolerance: float = 0.0) -> Array:
         """The free rows lie on the boundary itself, and are inliers whichever way f was rounded."""
         return np.where(decision >= -tolerance, 1, -1)
 
@@ -250,7 +248,7 @@ class LossModel(Problem):
     loss: Data = None
 
     @property
-    def loss_function(self) -> Loss:
+    def _loss_function(self) -> Loss:
         """L, however `loss` was given."""
         loss: Loss = self.loss
         return loss
@@ -265,7 +263,7 @@ class LossModel(Problem):
                 f"loss must be {names}an object from svmqp.losses, such as losses.Huber(1) with its brackets, "
                 f"but it is {loss!r}."
             )
-        loss.require_consistent()
+        loss._require_consistent()
         if not loss.pieces:
             raise InputError(
                 f"the loss {loss!r} is 0 everywhere, so the data would not matter. Use a positive multiple."
@@ -288,7 +286,7 @@ class LossModel(Problem):
 
     @property
     def _pieces(self) -> Sequence[Piece]:
-        pieces = self.loss_function.pieces
+        pieces = self._loss_function.pieces
         if self.X.dtype == object:
             return pieces
         return [Piece(piece.sign, float(piece.offset), float(piece.cap), float(piece.ridge)) for piece in pieces]
@@ -301,7 +299,7 @@ class LossModel(Problem):
         sides, levels = self._sides_and_levels
         w, b, u = cp.Variable(d, name="w"), self._declared_b(), cp.Variable(n, name="u")
         margin = cp.multiply(sides, levels - (self.features @ w + b)) == u
-        objective = cp.Minimize(cp.sum_squares(w) / 2 + self.costs @ self.loss_function.expression(u))
+        objective = cp.Minimize(cp.sum_squares(w) / 2 + self.costs @ self._loss_function.expression(u))
         return Primal._stock(self, cp.Problem(objective, [margin]), w, b, margin)
 
     def dual(self) -> Dual:
@@ -338,9 +336,9 @@ class LossModel(Problem):
             )
         return StandardDual.of(self.gram, blocks, self._balance_totals, self._solving_unit)
 
-    def in_fractions(self, read: Reader = decimal_fraction) -> Self:
-        result = super().in_fractions(read)
-        return result._remade(loss=self.loss.with_numbers(read)) if isinstance(self.loss, Loss) else result
+    def _in_fractions(self, read: Reader = decimal_fraction) -> Self:
+        result = super()._in_fractions(read)
+        return result._remade(loss=self.loss._with_numbers(read)) if isinstance(self.loss, Loss) else result
 
 
 def _ranges(pieces: Sequence[Piece]) -> list[tuple[float, float, float, float]]:

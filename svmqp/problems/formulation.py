@@ -65,8 +65,6 @@ class Formulation:
         """A declaration that describes the same problem as its model's standard dual."""
         return cls(problem, program, *parts, **named, origin=program)  # type: ignore[arg-type]
 
-    stock = _stock  # TEMP
-
     @property
     def is_stock(self) -> bool:
         """If False, the stock formulas do not hold for it, and it is solved as written."""
@@ -170,15 +168,12 @@ class Primal(Formulation):
 
     def _read(self, run: ConicRun) -> Attempt:
         problem = self.problem
-        alpha = np.full(problem.decision_shape, np.nan)
+        alpha = np.full(problem._decision_shape, np.nan)
         if self._has_row_margins:
             star = 0 if self.margin_star is None else run.multiplier(self.margin_star)
             alpha = np.reshape(run.multiplier(self.margin) - star, alpha.shape)
         w = problem.coef_factor * np.reshape(_value(self.w, run), (-1, *alpha.shape[1:]))
-        return self._attempt(run, problem.coef_of(alpha), w, _value(self.b, run), _value(self.width, run))
-
-    has_row_margins = _has_row_margins  # TEMP
-    read = _read  # TEMP
+        return self._attempt(run, problem._coef_of(alpha), w, _value(self.b, run), _value(self.width, run))
 
 
 @public("svmqp")
@@ -203,15 +198,12 @@ class Dual(Formulation):
     def _read(self, run: ConicRun) -> Attempt:
         """By the stock rule, w = Σαyφ."""
         problem = self.problem
-        alpha = np.full(problem.decision_shape, np.nan)
+        alpha = np.full(problem._decision_shape, np.nan)
         if self._has_row_margins:
             alpha = np.reshape(_value(self.alpha, run) - _value(self.alpha_star, run), alpha.shape)
-        coef = problem.coef_of(alpha)
+        coef = problem._coef_of(alpha)
         b, budget = (0.0 if part is None else run.multiplier(part) for part in (self.balance, self.budget))
         return self._attempt(run, coef, problem.features.T @ coef, b, getattr(problem, "width_sign", 0) * budget)
-
-    has_row_margins = _has_row_margins  # TEMP
-    read = _read  # TEMP
 
 
 def _value(part: cp.Expression | None, run: ConicRun) -> Floats | float:
@@ -220,7 +212,7 @@ def _value(part: cp.Expression | None, run: ConicRun) -> Floats | float:
 
 def _fits(part: cp.Expression | cp.Constraint, problem: Problem) -> bool:
     """Whether it has the shape of f at the rows. A column counts as a vector."""
-    return part.shape in (problem.decision_shape, (*problem.decision_shape, 1))
+    return part.shape in (problem._decision_shape, (*problem._decision_shape, 1))
 
 
 def _scalar(expression: cp.Expression, user: str) -> cp.Expression:

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from svmqp.problems.base import Problem
 
 # A subclass may replace these and still be the same optimisation problem: they only name or show things.
-HARMLESS = {"parameters", "places", "predictions", "score", "figures", "describe_rows", "name_places", "_settings"}
+HARMLESS = {"parameters", "_places", "_predictions", "_score", "figures", "describe_rows", "_name_places", "_settings"}
 
 
 def is_built_in(model: type | None) -> bool:

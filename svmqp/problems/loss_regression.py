@@ -46,15 +46,15 @@ class LossRegression(LossModel, Regression):
     @property
     def epsilon(self) -> float:
         """The half-width of the tube around f in which the loss is 0. Most losses have none."""
-        pieces = self.loss_function.pieces
+        pieces = self._loss_function.pieces
         return max(float(min(piece.offset for piece in pieces)), 0.0) * (len({piece.sign for piece in pieces}) > 1)
 
     def figures(self, answer: Optimum) -> Fields:
         return {"C": self.C, "epsilon": self.epsilon}
 
-    def name_places(self, decision: Floats, excess: Floats, tolerance: Floats) -> Array:
+    def _name_places(self, decision: Floats, excess: Floats, tolerance: Floats) -> Array:
         if self.epsilon:
-            return super().name_places(decision, excess, tolerance)
+            return super()._name_places(decision, excess, tolerance)
         residuals = self.y - decision
         sides = residuals * (np.abs(residuals) > tolerance)
         return np.select([sides < 0, sides > 0], ["below the fit", "above the fit"], "on the fit")

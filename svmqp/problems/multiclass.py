@@ -33,22 +33,22 @@ class Multiclass(Labelled):
         self._set(y=labels, classes=classes, members=(labels[:, None] == classes).astype(float))
 
     @property
-    def decision_shape(self) -> tuple[int, ...]:
+    def _decision_shape(self) -> tuple[int, ...]:
         return self.members.shape
 
-    def orientation(self, coef: Array) -> Floats:
+    def _orientation(self, coef: Array) -> Floats:
         return 2 * self.members - 1
 
-    def coef_of(self, alpha: Floats) -> Floats:
+    def _coef_of(self, alpha: Floats) -> Floats:
         others = alpha * (1 - self.members)
         return np.asarray(self.members * others.sum(axis=1, keepdims=True) - others)
 
-    def leads(self, decision: Floats) -> Floats:
+    def _leads(self, decision: Floats) -> Floats:
         """By how much each row's own class beats the best of the others."""
         return np.asarray(decision[self.members == 1] - np.where(self.members, -np.inf, decision).max(axis=1))
 
-    def predictions(self, decision: Floats, tolerance: float = 0.0) -> Array:
+    def _predictions(self, decision: Floats, tolerance: float = 0.0) -> Array:
         return np.asarray(self.classes[decision.argmax(axis=1)])
 
     def describe_rows(self, decision: Floats, norm: float) -> tuple[Array, dict[str, Floats]]:
-        return self.y, {"functional_margin": self.leads(decision)}
+        return self.y, {"functional_margin": self._leads(decision)}

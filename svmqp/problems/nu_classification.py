@@ -25,7 +25,7 @@ class NuClassification(Classification, FreeWidth):
 
     nu: float
     parameters: ClassVar[tuple[str, ...]] = ("nu",)
-    is_scale_free: ClassVar[bool] = True
+    _is_scale_free: ClassVar[bool] = True
     _width_sign: ClassVar[int] = -1
 
     def __init__(
@@ -84,18 +84,16 @@ class NuClassification(Classification, FreeWidth):
         half = min(self.nu * self.total_weight / 2, *(weights[block.where].sum() for block in blocks))
         return StandardDual.of(self.gram, blocks, (half, -half))
 
-    width_sign = _width_sign  # TEMP
-
-    def scale(self, width: float) -> float:
+    def _scale(self, width: float) -> float:
         return width
 
-    def declared_scale(self, coef: Floats) -> float:
+    def _declared_scale(self, coef: Floats) -> float:
         return 2 * float(self.standard_dual.totals[0] / abs(coef).sum()) if coef.any() else 1.0
 
     def figures(self, answer: Optimum) -> Fields:
         return super().figures(answer) | {"C": 1 / answer.scale, "rho": answer.offsets.width}
 
-    def zero_margin_error(self) -> ZeroMarginError:
+    def _zero_margin_error(self) -> ZeroMarginError:
         return ZeroMarginError(
             f"the margin is zero at nu = {float(self.nu):g}: the classes' reduced convex hulls still overlap, so "
             "w = 0 and ρ = 0 to float64 precision, and no classifier results. ν must exceed the share of "

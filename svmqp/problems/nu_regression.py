@@ -72,15 +72,13 @@ class NuRegression(Regression, FreeWidth):
         ]
         return StandardDual.of(self.gram, blocks, (self._budget / 2, -self._budget / 2), self._solving_unit)
 
-    def variables_of(self, coef: Floats) -> Floats:
+    def _variables_of(self, coef: Floats) -> Floats:
         net = coef[self.has_weight]
         # With ε = 0 the budget is not spent, and any equal rise of α and α* spends it.
         room = np.maximum(self.costs[self.has_weight] - np.abs(net), 0)
         spare = (self._budget - np.abs(net).sum()) / 2
         rise = room * spare / room.sum() if ROUNDING_LIMIT * self._budget / 4 < spare <= room.sum() else 0
         return np.concatenate([np.maximum(net, 0) + rise, np.minimum(net, 0) - rise])
-
-    width_sign = _width_sign  # TEMP
 
     def figures(self, answer: Optimum) -> Fields:
         return super().figures(answer) | {"epsilon": max(answer.offsets.width, 0.0)}

@@ -48,12 +48,12 @@ class OneClass(Novelty):
     @cached_property
     def gram(self) -> Gram:
         """The origin is what the data is parted from, so nothing is centred."""
-        return self.source_gram.compacted()
+        return self._source_gram.compacted()
 
     def describe_rows(self, decision: Floats, norm: float) -> tuple[Array, dict[str, Floats]]:
         return np.ones(self.size, int), margin_columns(decision, norm)
 
-    def zero_margin_error(self) -> ZeroMarginError:
+    def _zero_margin_error(self) -> ZeroMarginError:
         return ZeroMarginError(
             f"the margin is zero at nu = {float(self.nu):g}: the origin of feature space lies within the data's "
             "reduced convex hull, as it does for centred data with the linear kernel, so w = 0 and f is 0 "

@@ -50,12 +50,12 @@ class SoftMargin(LossModel, Classification):
         """
         import cvxpy as cp
 
-        if self.loss_function not in NAMED_LOSSES.values():
+        if self._loss_function not in NAMED_LOSSES.values():
             return super().primal()
         n, d = self.features.shape
         w, b, slack = cp.Variable(d, name="w"), self._declared_b(), cp.Variable(n, name="xi")
         margin = cp.multiply(self.signs, self.features @ w + b) >= 1 - slack
-        if self.loss_function == Hinge():
+        if self._loss_function == Hinge():
             penalty = self.costs @ slack
             constraints = [margin, slack >= 0]
         else:
@@ -71,12 +71,12 @@ class SoftMargin(LossModel, Classification):
         """
         import cvxpy as cp
 
-        if self.loss_function not in NAMED_LOSSES.values():
+        if self._loss_function not in NAMED_LOSSES.values():
             return super().dual()
         alpha = cp.Variable(self.size, name="alpha")
         balance = self._declared_balance(self.signs @ alpha)
         value = cp.sum(alpha) - self.geometry.squared_norm(alpha, self.signs) / 2
-        if self.loss_function == Hinge():
+        if self._loss_function == Hinge():
             bounds = [alpha >= 0, alpha <= self.costs]
         else:
             value -= 1 / (4 * self._divisible_costs) @ cp.square(alpha)
@@ -84,17 +84,17 @@ class SoftMargin(LossModel, Classification):
         return Dual._stock(self, cp.Problem(cp.Maximize(value), [*balance, *bounds]), alpha, *balance)
 
     @property
-    def loss_function(self) -> Loss:
-        return NAMED_LOSSES[self.loss] if isinstance(self.loss, str) else super().loss_function
+    def _loss_function(self) -> Loss:
+        return NAMED_LOSSES[self.loss] if isinstance(self.loss, str) else super()._loss_function
 
     def in_units(self, cost_scale: float, value_scale: float) -> Fields:
         return {"C": self.C * cost_scale}
 
-    def name_places(self, decision: Floats, excess: Floats, tolerance: Floats) -> Array:
-        if self.loss_function not in NAMED_LOSSES.values():  # another loss may charge on either side of y·f = 1
+    def _name_places(self, decision: Floats, excess: Floats, tolerance: Floats) -> Array:
+        if self._loss_function not in NAMED_LOSSES.values():  # another loss may charge on either side of y·f = 1
             u = self.argument(decision)
             excess = np.where(np.abs(u) <= tolerance, 0, u)
-        return super().name_places(decision, excess, tolerance)
+        return super()._name_places(decision, excess, tolerance)
 
     def _settings(self) -> list[str]:
         return super()._settings() + ([] if self.loss == "hinge" else [f"loss={self.loss!r}"])

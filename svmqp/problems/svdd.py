@@ -84,7 +84,7 @@ class SVDD(Novelty):
     @cached_property
     def gram(self) -> Gram:
         """Moving every point alike moves the ball with them, so explicit features are centred."""
-        return self.source_gram.translated()
+        return self._source_gram.translated()
 
     def own_terms(self, X: Matrix | None = None) -> Array:
         return -(self.gram.diagonal + self.scatter if X is None else self.gram.diagonal_at(self.kernel, X))

@@ -8,7 +8,7 @@ from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from typing import Any
 
 from svmqp.errors import name_rows
-from svmqp.migration import public
+from svmqp.runtime.saving import public
 
 # The relative gap and the scaled KKT residuals that count as zero.
 TOLERANCE = 1e-9

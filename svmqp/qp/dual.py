@@ -23,9 +23,9 @@ from svmqp.errors import InputError
 from svmqp.gram.exact import ExactGram
 from svmqp.gram.operator import ROUNDING, UNIT, Gram
 from svmqp.inputs import Array, Floats, Indices, Mask
-from svmqp.migration import public
 from svmqp.qp.certificate import TOLERANCE
 from svmqp.qp.scales import typical
+from svmqp.runtime.saving import public
 
 
 @public("svmqp")

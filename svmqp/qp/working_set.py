@@ -14,7 +14,7 @@ from scipy import linalg
 from scipy.linalg import blas
 
 from svmqp.gram.cholesky import cholesky
-from svmqp.gram.held import WILD_LENGTH
+from svmqp.gram.held import OUTLIER_LENGTH
 from svmqp.gram.operator import ROUNDING
 from svmqp.gram.rows import squared_norms, without_empty_columns
 from svmqp.inputs import Array, Floats, Indices, dense
@@ -260,9 +260,9 @@ def _row_scales(ridge: Floats, features: Floats) -> Floats:
     lengths: Floats = np.sqrt(squared_norms(features))
     usual: float = typical(lengths)[0] or 1.0
     if not ridge.any():
-        return 1 / np.maximum(lengths / (WILD_LENGTH * usual), 1)
+        return 1 / np.maximum(lengths / (OUTLIER_LENGTH * usual), 1)
     ridge = np.where(ridge > 0, ridge, PROXIMAL * min(usual**2, ridge[ridge > 0].min()))
-    return np.maximum(ridge, PROXIMAL * lengths**2 * (lengths > WILD_LENGTH * usual)) ** -0.5
+    return np.maximum(ridge, PROXIMAL * lengths**2 * (lengths > OUTLIER_LENGTH * usual)) ** -0.5
 
 
 def _svd(matrix: Floats) -> tuple[Floats, Floats, Floats]:

@@ -194,7 +194,7 @@ def test_scores_are_those_of_each_folds_own_predictor(name):
     expected = []
     for train, test in folds:
         points = X[:, train] if problem.kernel.takes_gram else X
-        solution = solve(SoftMargin(points[train], y[train], problem.C, problem.given_kernel))
+        solution = solve(SoftMargin(points[train], y[train], problem.C, problem._given_kernel))
         expected.append(solution.score(points[test], y[test]))
     assert min(expected) > 0.85
     assert list(tune(problem, C=problem.C, cv=folds).scores[0]) == expected

@@ -43,7 +43,7 @@ def test_a_hundred_points_have_no_gap_at_all(kernel):
     X, y = blobs(100, 4)
     problem = SoftMargin(kernels.RBF(1)(X) if kernel.takes_gram else X, y, kernel=kernel)
     solution, everything = solve_exactly(problem), np.arange(100)
-    K, coef = problem.in_fractions().gram.block(everything, everything), np.array(solution.dual_coef)
+    K, coef = problem._in_fractions().gram.block(everything, everything), np.array(solution.dual_coef)
     values = np.array(solution.decision) - solution.b
     assert list(K[:3] @ coef) == list(values[:3])
     assert coef @ values / 2 + sum(solution.slack) == solution.objective == sum(solution.alpha) - coef @ values / 2

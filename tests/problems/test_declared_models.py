@@ -100,7 +100,7 @@ def test_crammer_singer_stopped_early_bounds_the_optimum_from_a_feasible_point()
     with pytest.raises(svmqp.NotCertifiedError) as caught:
         solve(problem, max_iter=2)
     stopped = caught.value.solution
-    at_w = np.sum(stopped.w**2) / 2 + np.maximum(1 - problem.leads(X @ stopped.w.T), 0).sum()
+    at_w = np.sum(stopped.w**2) / 2 + np.maximum(1 - problem._leads(X @ stopped.w.T), 0).sum()
     assert stopped.certificate.dual_objective <= solve(problem).objective <= at_w
     assert at_w <= stopped.certificate.primal_objective < np.inf
 

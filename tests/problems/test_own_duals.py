@@ -80,7 +80,7 @@ def test_an_aggregate_that_does_not_suit_a_model_is_no_fault_of_its_declarations
 @pytest.mark.parametrize(
     ("state", "words"),
     [
-        (lambda p: StandardDual.of(p.kernel.gram(2 * p.X), [Block(p.has_weight, -1, 1, p.signs)], (0,)), "self.gram"),
+        (lambda p: StandardDual.of(p.kernel._gram(2 * p.X), [Block(p.has_weight, -1, 1, p.signs)], (0,)), "self.gram"),
         (
             lambda p: StandardDual.of(p.gram, [Block(p.signs > 0, 0, 1), Block(p.signs < 0, -1, 0, group=1)], (1, -1)),
             "read_offsets",
@@ -159,7 +159,7 @@ def test_slack_begins_where_the_standard_dual_says():
 def test_the_loss_that_is_drawn_is_the_one_that_is_stated(name):
     problem, stock = pair(name, 20, kernels.Linear())
     curve = next(line for line in svmqp.plots.loss(solve(problem)).lines if len(line.get_xdata()) > 10)
-    assert curve.get_ydata() == approx(stock.loss_function(curve.get_xdata()))
+    assert curve.get_ydata() == approx(stock._loss_function(curve.get_xdata()))
 
 
 def test_no_loss_is_drawn_where_each_row_has_its_own():

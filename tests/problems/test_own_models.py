@@ -9,6 +9,7 @@ from scipy import sparse
 
 import svmqp
 from svmqp import InputError, NoMeaningError, SoftMargin, kernels, plots, solve
+from svmqp.problems.lineage import as_stock
 from tests.problems.own_models import Hinge, LeastSquares, Positive, Ridge, Tube
 from tests.routes import blobs
 
@@ -70,7 +71,7 @@ def test_a_subclass_is_never_solved_as_its_parent(model, objective):
     problem = model(*PAIR, C=10)  # the parent's optimum is 1/10
     for solved in (solve(problem), solve(problem, "osqp"), solve(problem.with_C(20))):
         assert solved.objective == approx(objective)
-    assert solve(problem.as_stock()).objective == approx(0.1)
+    assert solve(as_stock(problem)).objective == approx(0.1)
     for refuse in [
         lambda p: solve(p, "smo"),
         lambda p: solve(p, "newton"),

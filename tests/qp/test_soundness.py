@@ -34,7 +34,7 @@ def test_a_bounded_row_pulls_no_harder_from_further_away(kernel, size):
     assert list(found.categories) == list(expected.categories)
     assert certify(wild, dual_coef=expected.dual_coef).optimal
     # The wild row's loss is all of the objective, so only the other rows' own conditions can see this.
-    assert not certify(wild, dual_coef=solve(tame.altered(epsilon=0.1001)).dual_coef).optimal
+    assert not certify(wild, dual_coef=solve(tame._remade(epsilon=0.1001)).dual_coef).optimal
 
 
 @both_kernels
@@ -165,7 +165,7 @@ def test_exact_uniqueness_does_not_depend_on_an_offset(offset):
 
 def test_three_sum_constraints():
     # With K = I and no targets, each group shares its total equally.
-    gram, rows = kernels.Precomputed().gram(np.eye(9)), np.arange(9)
+    gram, rows = kernels.Precomputed()._gram(np.eye(9)), np.arange(9)
     dual = StandardDual.of(gram, [Block(rows % 3 == k, -5, 5, group=k) for k in range(3)], (3, -6, 1.5))
     with np.errstate(all="ignore"):
         iterate = polish(iterate_at(dual, np.zeros(9)), Budget())

@@ -233,7 +233,7 @@ def since_0_2():
         yield name, solve(problem)
         with contextlib.suppress(svmqp.InputError):
             yield f"{name} exact", svmqp.solve_exactly(problem)
-    yield "own loss, read exactly", svmqp.SoftMargin(X, y, loss=losses.Loss.with_numbers(loss, float))
+    yield "own loss, read exactly", svmqp.SoftMargin(X, y, loss=losses.Loss._with_numbers(loss, float))
     yield "loss dual", models["pinball"].dual()
     yield "lagrange dual", svmqp.dualize(soft.primal())
     yield "plain solution", solve(soft.primal().cvxpy)

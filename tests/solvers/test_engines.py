@@ -100,7 +100,7 @@ def certified_afresh(solution):
 def test_a_large_c_is_reached_by_newton_steps(model):
     problem = MODELS[model](kernels.RBF(0.05)).with_C(2.0**13)
     if "y" in problem.row_fields:
-        problem = problem.altered(y=problem.y + y)
+        problem = problem._remade(y=problem.y + y)
     cold = solve(problem)
     warm = solve(problem.with_C(2.0**15), start=cold)
     assert certified_afresh(cold) and certified_afresh(warm)

@@ -12,8 +12,8 @@ from svmqp.errors import name_rows
 from svmqp.inputs import Floats, Indices
 from svmqp.kernels import RBF, Linear
 from svmqp.problems import Problem
+from svmqp.problems.base import Problem as Penalised
 from svmqp.problems.families import Regression
-from svmqp.problems.penalised import Penalised
 
 # A column is large past this, and a row's target or weight is wild past WILD times the typical one.
 LARGE, WILD = 100.0, 1e4
@@ -40,7 +40,7 @@ def diagnose(problem: Problem) -> Scaling:
     if rows := _wild_rows(problem.sample_weight):
         causes.append(f"lower the weight of {name_rows(rows)}")
     if isinstance(problem, Regression) and (
-        rows := _wild_rows(np.abs(problem.y - problem.target_centre) * problem.has_weight)
+        rows := _wild_rows(np.abs(problem.y - problem._target_centre) * problem.has_weight)
     ):
         causes.append(f"check the wild target of {name_rows(rows)}")
     if isinstance(problem, Penalised) and not 1 / WILD <= (C := problem.C) <= WILD:

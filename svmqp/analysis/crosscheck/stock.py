@@ -148,7 +148,7 @@ def compare_raw(optimum: Solution, primal: Raw, dual: Raw) -> list[Comparison]:
 
 def _rescaled(optimum: Solution, raw: Raw) -> Raw:
     """A ν-classifier is divided by its ρ, and a solver may have found another optimal one."""
-    factor = optimum.problem.scale(raw.width) / optimum.scale
+    factor = optimum.problem._scale(raw.width) / optimum.scale
     return replace(raw, **{name: factor * getattr(raw, name) for name in ("b", "alpha", "decision", "dual_coef")})
 
 

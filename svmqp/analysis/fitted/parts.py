@@ -161,7 +161,7 @@ def _violation(problem: Problem, dual_coef: Floats, may_rise: Mask, decision: Fl
 def _libsvm_noise(problem: Problem, dual_coef: Floats, decision: Floats) -> float:
     """The error in LIBSVM's own view of f. It does not centre the data, so this grows away from the origin."""
     kernel = problem.kernel
-    lengths = np.maximum(problem.source_gram.magnitude, not kernel.is_supplied)
+    lengths = np.maximum(problem._source_gram.magnitude, not kernel.is_supplied)
     share = LIBSVM_ROUNDING
     if isinstance(kernel, RBF):
         share += np.spacing(float(kernel.gamma) * squared_norms(problem.X).max())

@@ -13,9 +13,10 @@ from svmqp.gram.exact import ExactSum, exact_product
 from svmqp.gram.rows import minus
 from svmqp.inputs import Array, Floats, Mask, Matrix
 from svmqp.kernels import Linear
-from svmqp.migration.from_0_1.functions import ColumnSum, Hyperplane, KernelSum
+from svmqp.migration.converters import ColumnSum, Hyperplane, KernelSum
 from svmqp.migration.table import State
 from svmqp.problems import HardMargin, NuClassification, NuRegression, Regression
+from svmqp.problems.lineage import as_stock
 from svmqp.qp.dual import CATEGORY_NAMES
 
 _RESOLVE = "it was saved by 0.1.0, which did not find them. Solve it again"
@@ -60,7 +61,7 @@ def _in_floats(state: State) -> State:
     """What Solution and ExtendedSolution share."""
     problem, optimum = state["problem"], state["optimum"]
     offsets = problem.read_offsets(optimum.intervals, optimum.squared_norm, 0)
-    scale = problem.scale(offsets.width)
+    scale = problem._scale(offsets.width)
     w = optimum.w if isinstance(problem.kernel, Linear) else np.zeros(0)
     return {name: state[name] for name in ("problem", "certificate", "solver", "raw", "finished_by")} | {
         "offsets": asdict(offsets),
@@ -76,7 +77,7 @@ def _in_floats(state: State) -> State:
 
 def _as_solved(state: State) -> State:
     """A subclass was solved as its stock parent, whatever it overrode, so that is the problem which was answered."""
-    return state if state["problem"].is_standard else state | {"problem": state["problem"].as_stock()}
+    return state if state["problem"].is_standard else state | {"problem": as_stock(state["problem"])}
 
 
 def solution(state: State) -> State:
@@ -136,7 +137,7 @@ def exact_solution(state: State) -> State:
     return {
         "problem": problem,
         "offsets": asdict(offsets),
-        "scale": Fraction(problem.scale(offsets.width)),
+        "scale": Fraction(problem._scale(offsets.width)),
         "declared_coef": coef,
         "declared_decision": optimum.values + offsets.b,
         "declared_w": exact_product(problem.X.T, coef) if isinstance(problem.kernel, Linear) else coef[:0],

@@ -134,8 +134,6 @@ class Iterate(ABC):
         """The size of the margin."""
         return self.dual.unit or float(scales.margin_size(0, self.beta, self.squared_norm())[0]) or 1.0
 
-    local_unit = coarse_unit  # TEMP
-
     def unit(self) -> float:
         """The size of a residual that matters: the certificate's one scale."""
         margin = self.coarse_unit()

@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from svmqp.gram.features import FeatureGram
+from svmqp.gram.held import FeatureGram
 from svmqp.gram.operator import ROUNDING, UNIT
 from svmqp.gram.rows import nonzeros, sample
 from svmqp.inputs import Floats, Indices, dense

@@ -51,7 +51,7 @@ def require_model(problem: object, caller: str) -> None:
 def loss_of(problem: Problem) -> str | None:
     """Which of the textbook's three classifiers this is, if any."""
     if isinstance(problem, SoftMargin):
-        return _TEXTBOOK_LOSSES.get(problem.loss_function)
+        return _TEXTBOOK_LOSSES.get(problem._loss_function)
     return "hard" if isinstance(problem, HardMargin) else None
 
 
@@ -146,7 +146,7 @@ def pieces_of(problem: Problem) -> list[tuple[int, sp.Expr, sp.Expr, sp.Expr]]:
     """The sign, offset and cap of each piece of the model's loss, and the price of its squared slack."""
     if not isinstance(problem, SoftMargin | LossRegression):
         return []
-    pieces = problem.loss_function.with_numbers(decimal_fraction).pieces
+    pieces = problem._loss_function._with_numbers(decimal_fraction).pieces
     return [sp.sympify((p.sign, p.offset, p.cap, 1 / sp.sympify(2 * p.ridge) if p.ridge else sp.oo)) for p in pieces]
 
 

@@ -25,7 +25,7 @@ class Sample:
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
-        self.exact: Data = problem.in_fractions()
+        self.exact: Data = problem._in_fractions()
         self.rows = rows = np.flatnonzero(problem.sample_weight)
         self.numbers = (rows + 1).tolist()
         self.kernel = self.exact.kernel

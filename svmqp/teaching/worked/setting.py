@@ -29,7 +29,7 @@ def parameters(page: Handout, problem: Problem) -> None:
     if values := [Math(tex(PARAMETERS[name], "=", getattr(problem, name))) for name in problem.parameters]:
         page.write("data.parameters", values=page.listing(values))
     if isinstance(problem, SoftMargin | LossRegression) and loss_of(problem) != "hinge":
-        page.write("data.loss", loss=Verbatim(repr(problem.loss_function)))
+        page.write("data.loss", loss=Verbatim(repr(problem._loss_function)))
     if not problem.intercept:
         page.write("general.no_intercept")
 

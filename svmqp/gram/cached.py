@@ -1,1 +1,0 @@
-from svmqp.gram.held import CachedGram as CachedGram  # TEMP

@@ -1,1 +1,0 @@
-from svmqp.gram.cholesky import fill_factor as fill_factor  # TEMP

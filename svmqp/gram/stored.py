@@ -1,1 +1,0 @@
-from svmqp.gram.held import StoredGram as StoredGram  # TEMP

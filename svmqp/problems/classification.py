@@ -1,2 +1,0 @@
-from svmqp.problems.families import Classification as Classification  # TEMP
-from svmqp.problems.families import Labelled as Labelled  # TEMP

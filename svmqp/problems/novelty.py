@@ -1,1 +1,0 @@
-from svmqp.problems.families import Novelty as Novelty  # TEMP

@@ -1,1 +1,0 @@
-from svmqp.problems.families import Regression as Regression  # TEMP

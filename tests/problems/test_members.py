@@ -1,0 +1,17 @@
+import re
+from pathlib import Path
+
+import pytest
+
+from svmqp import losses, problems
+
+DOCS = " ".join(page.read_text(encoding="utf-8") for page in (Path(__file__).parents[2] / "docs").glob("*.md"))
+DESCRIBED = set(re.findall(r"\w+", " ".join(re.findall(r"`([^`\n]+)`", DOCS))))
+CLASSES = [
+    kind for kind in (*vars(problems).values(), *map(vars(losses).get, losses.__all__)) if isinstance(kind, type)
+]
+
+
+@pytest.mark.parametrize("kind", CLASSES, ids=lambda kind: kind.__name__)
+def test_a_model_or_a_loss_shows_only_what_the_docs_describe(kind):
+    assert {name for name in dir(kind) if not name.startswith("_")} <= DESCRIBED
