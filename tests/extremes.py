@@ -131,7 +131,7 @@ def faults(solution, exact, problem):
     f = np.array(exact.decision, float)
     scale = np.maximum(np.abs(f), np.median(np.abs(f))) + (problem.standard_dual.unit or abs(float(exact.b)))
     # A cone program may end at any optimal b and ρ, and not only at their midpoints.
-    factor = 1 if is_stock else solution.scale / float(exact.scale)
+    factor = 1 if is_stock else solution._scale / float(exact._scale)
     shift = 0 if is_stock else _free_shift(solution, exact, f - factor * solution.decision, scale)
     if hasattr(solution, "w") and hasattr(exact, "w"):
         w = np.array(exact.w, float)
@@ -150,7 +150,7 @@ def faults(solution, exact, problem):
         if not (error := (np.abs(factor * values + shift - f) / scale).max()) <= 2e-6:
             found.append(f"{name} is off by {error:.1e}")
     # SVDD is declared with R² = ‖centre‖² + b, in squared norms that are rounded.
-    floor = 1e-15 * float(exact.squared_norm) * (isinstance(problem, svmqp.SVDD) and not is_stock)
+    floor = 1e-15 * float(exact._squared_norm) * (isinstance(problem, svmqp.SVDD) and not is_stock)
     if not abs(solution.objective - exact.objective) <= 2e-6 * abs(exact.objective) + floor:
         found.append(f"the objective is {solution.objective}, not {float(exact.objective)}")
     return found + (_category_faults(solution, exact) if is_stock else _alpha_faults(solution, exact))
@@ -160,8 +160,8 @@ def _free_shift(solution, exact, errors, scale):
     """The constant that best cancels the errors in f, of those that lead to an optimal b."""
     shift, (low, high) = errors[scale.argmin()], exact.b_interval
     # In a ν model b moves with the width.
-    least, most = exact.offsets.width_interval
-    room = max(high - exact.b, exact.b - low) + (most - least) / (2 * exact.scale)
+    least, most = exact._offsets.width_interval
+    room = max(high - exact.b, exact.b - low) + (most - least) / (2 * exact._scale)
     return shift if solution.b is None else np.clip(shift, -float(room), float(room))
 
 

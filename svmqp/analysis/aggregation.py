@@ -36,10 +36,10 @@ def _groups(optimum: Solution) -> Indices:
     """A number for each row. Rows share one if they have one label, and the same variables on the same bounds."""
     problem = optimum.problem
     dual = problem.standard_dual
-    beta = problem._variables_of(optimum.declared_coef)
+    beta = problem._variables_of(optimum._declared_coef)
     states = np.zeros((dual.block_of[-1] + 1, problem.size))
     states[dual.block_of, dual.rows] = np.select([beta == dual.lower, beta == dual.upper, beta > 0], [1, 2, 3], 4)
-    keys = np.vstack([states, np.sign(optimum.declared_coef), problem._coef_of(np.ones(problem.size))])
+    keys = np.vstack([states, np.sign(optimum._declared_coef), problem._coef_of(np.ones(problem.size))])
     return np.unique(keys, axis=1, return_inverse=True)[1].ravel()
 
 
@@ -47,10 +47,10 @@ def margin_rows(optimum: Solution) -> Indices:
     """The rows that an aggregate keeps as they are."""
     problem = optimum.problem
     dual = problem.standard_dual
-    is_kept = np.asarray(optimum.leeway.any(axis=(0, 1)))
-    gradient = dual.target - (optimum.declared_decision - problem.own_terms())[dual.rows]
+    is_kept = np.asarray(optimum._leeway.any(axis=(0, 1)))
+    gradient = dual.target - (optimum._declared_decision - problem.own_terms())[dual.rows]
     # A variable that is not at a kink is nearest to one where its gradient is most like that of those that can move.
-    distances = np.where(problem._variables_of(optimum.declared_coef) < dual.upper, -gradient, gradient)
+    distances = np.where(problem._variables_of(optimum._declared_coef) < dual.upper, -gradient, gradient)
     kinds = np.ravel_multi_index((_groups(optimum)[dual.rows], dual.block_of), (problem.size, dual.size))
     others = np.flatnonzero(~is_kept[dual.rows])
     others = others[np.argsort(distances[others])]
@@ -68,7 +68,7 @@ class Aggregate:
     def __init__(self, optimum: Solution, kept: Indices) -> None:
         self.original = problem = optimum.problem
         self.kept = kept
-        coef = optimum.declared_coef
+        coef = optimum._declared_coef
         labels = problem.size + _groups(optimum)
         labels[kept] = kept
         masses = coef.copy()

@@ -276,7 +276,7 @@ def _audit_part(kind: str, part: Part, optimum: Solution, decision: Floats, pred
 
     if isinstance(problem, Regression):
         optimal = decision
-        differs = ~np.isclose(predictions, optimal, TOLERANCE, NOTICEABLE * optimal.std() + optimum.boundary_tolerance)
+        differs = ~np.isclose(predictions, optimal, TOLERANCE, NOTICEABLE * optimal.std() + optimum._boundary_tolerance)
     else:
         # On the boundary itself, either label is the optimum's. Elsewhere f is measured against the margin or ρ.
         unit = abs(optimum.b) if isinstance(problem, OneClass) else 1

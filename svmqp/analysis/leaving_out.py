@@ -67,7 +67,7 @@ class LeaveOneOut(ReadOnly):
 
     @cached_property
     def predictions(self) -> Array:
-        return frozen(self.solution.problem._predictions(self.decision, self.solution.boundary_tolerance))
+        return frozen(self.solution.problem._predictions(self.decision, self.solution._boundary_tolerance))
 
     @property
     def score(self) -> float:
@@ -106,7 +106,7 @@ class LeaveOneOut(ReadOnly):
 
     def _is_right(self, decision: Floats) -> Mask:
         problem = self.solution.problem
-        return np.equal(problem._predictions(decision, self.solution.boundary_tolerance), getattr(problem, "y", 1))
+        return np.equal(problem._predictions(decision, self.solution._boundary_tolerance), getattr(problem, "y", 1))
 
     def _mean(self, values: Array) -> float:
         return float(np.average(values, weights=self.solution.problem.sample_weight))
@@ -173,7 +173,7 @@ def leave_one_out(
         solution = refit(model, start, memory_limit=memory_limit)
         dual = model.standard_dual
         totals, factors = _removals(model)
-        beta = model._variables_of(solution.declared_coef) if solution.iterate is None else solution.iterate.beta
+        beta = model._variables_of(solution._declared_coef) if solution._iterate is None else solution._iterate.beta
         decision = solution.decision.copy()
         gap = np.full(model.size, solution.certificate.gap)
         # A row with β = 0 drops only a condition that held, unless it ends the interval of b or changes a total.

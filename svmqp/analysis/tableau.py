@@ -16,7 +16,7 @@ from scipy.linalg import lapack
 
 from svmqp.inputs import Floats, Indices
 from svmqp.qp.dual import StandardDual
-from svmqp.qp.iterate import Iterate
+from svmqp.qp.iterate.kernel import KernelIterate
 from svmqp.runtime.jit import compiled
 
 # A variable's role. One that is not basic is at a bound or, if the basis already spans its point, between them.
@@ -39,7 +39,7 @@ class Tableau:
     Row j of `matrix` is the change in all that is free to move, for a unit change in what is fixed of variable j.
     """
 
-    def __init__(self, iterate: Iterate, width: int) -> None:
+    def __init__(self, iterate: KernelIterate, width: int) -> None:
         self.iterate = iterate
         dual = iterate.dual
         noise = iterate.noise()

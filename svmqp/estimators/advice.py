@@ -6,18 +6,13 @@ import copy
 import sys
 import warnings
 
-import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from svmqp.errors import NotCertifiedError, SvmqpError, ZeroMarginError
-from svmqp.gram import rows as row_tools
 from svmqp.inputs import Matrix
-from svmqp.kernels import RBF, Linear, Polynomial, Sigmoid
-from svmqp.pipeline.advice import has_wild_weight, is_unscaled
-from svmqp.problems import HardMargin, NuClassification, OneClass, Problem
-
-# Where γ times the data's variance is below this, every RBF value is close to 1.
-FLAT_RBF = 1e-3
+from svmqp.kernels import RBF, Linear
+from svmqp.pipeline.advice import LARGE, remedy_for_rounding
+from svmqp.problems import NuClassification, OneClass, Problem
 
 
 class IndefiniteKernelWarning(UserWarning):
@@ -35,7 +30,7 @@ def warn_of_indefinite(count: int, problems: int) -> None:
 
 def warn_of_early_stop(opening: str, features: Matrix | None) -> None:
     """It opens with scikit-learn's words, which programs filter on."""
-    if features is None or is_unscaled(features, np.ones(features.shape[0])):
+    if features is None or not 1 / LARGE < features.max() - features.min() < LARGE:
         opening += "  Consider pre-processing your data with StandardScaler or MinMaxScaler."
     message = f"{opening} The fit is not optimal, and certificates_ says by how much. Raise max_iter, or lower C."
     _warn(message, ConvergenceWarning)
@@ -66,33 +61,13 @@ def _not_certified(error: NotCertifiedError) -> str:
     problem, gap = error.solution.problem, error.solution.certificate.gap
     if error.cause == "time":
         return f"the time limit ran out at a relative gap of {gap:.1e}. Raise time_limit."
-    remedies = ['use kernel="rbf"', "wrap the kernel in svmqp.kernels.Clipped"]
-    opening = "the kernel is indefinite on this data, and no KKT point was found"
-    if error.cause != "indefinite":
-        remedies = _remedies_for_rounding(problem)
-        opening = f"float64 cannot settle this problem, which ends at a relative gap of {gap:.1e}"
-    if isinstance(problem, NuClassification):
-        remedies.append(f"raise nu from {problem.nu:g}")
-    elif not isinstance(problem, OneClass):
-        remedies.append("use a finite C" if isinstance(problem, HardMargin) else f"lower C from {problem.C:g}")
-    advice = ", or ".join(remedies) or "use another kernel"
-    return f"{opening}. {advice[0].upper()}{advice[1:]}."
-
-
-def _remedies_for_rounding(problem: Problem) -> list[str]:
-    kernel, weights = problem.kernel, problem.sample_weight
-    remedies = []
-    if not kernel.takes_gram and is_unscaled(problem.X, weights):
-        remedies.append("standardise the features, with a StandardScaler before this step in a Pipeline")
-    if has_wild_weight(weights):
-        remedies.append("lower the largest sample_weight or class_weight")
-    if isinstance(kernel, Polynomial):
-        remedies.append("lower degree or gamma")
-    if isinstance(kernel, Sigmoid):
-        remedies.append(f"lower gamma from {float(kernel.gamma):g}")
-    if isinstance(kernel, RBF) and kernel.gamma * row_tools.variances(problem.X, weights).sum() < FLAT_RBF:
-        remedies.append(f"raise gamma from {float(kernel.gamma):g}")
-    return remedies
+    if error.cause == "indefinite":
+        return (
+            'the kernel is indefinite on this data, and no KKT point was found. Use kernel="rbf", or wrap the kernel '
+            "in svmqp.kernels.Clipped, or use a finite and lower C."
+        )
+    remedy = remedy_for_rounding(problem, names_rows=False)
+    return f"float64 cannot settle this problem, which ends at a relative gap of {gap:.1e}. {remedy}"
 
 
 def _zero_margin(problem: NuClassification | OneClass) -> str:

@@ -107,7 +107,7 @@ class Model:
             subproblem.rows[solution.categories == "bounded"],
             # A start that is already optimal still takes one pass to confirm.
             max(solution.raw.iterations, not has_stopped_early),
-            TIE * min(largest_f, 1) if isinstance(problem, Classification) else solution.boundary_tolerance,
+            TIE * min(largest_f, 1) if isinstance(problem, Classification) else solution._boundary_tolerance,
             has_stopped_early,
             None if _is_plain_sum(solution) else solution.predictor,
             subproblem.rows,

@@ -242,3 +242,16 @@ def audit(state: State) -> State:
 
 def path(state: State) -> State:
     return {"problem": state["problem"], "trace": state["trace"].__getstate__()}
+
+
+def document(state: State) -> State:
+    """It held its blocks, and today's holds the finished text. Its formulas stay without numbers."""
+    from svmqp.teaching.markup import latex_body, markdown, plain_text
+
+    blocks = state["blocks"]
+    return {
+        "title": plain_text(blocks[0].text),
+        "language": state["language"],
+        "_markdown": markdown(blocks),
+        "_latex": latex_body(blocks),
+    }

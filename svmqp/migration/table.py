@@ -11,7 +11,7 @@ from svmqp.runtime.saving import State
 # How to know a state of an earlier release, and the function that converts it.
 Conversion = tuple[Callable[[State], bool], str]
 
-_OLD = "svmqp.migration.from_0_1"
+_SOLUTIONS = "svmqp.migration.solutions"
 _CONVERTERS = "svmqp.migration.converters"
 
 
@@ -108,9 +108,12 @@ def _lacks(field: str) -> Callable[[State], bool]:
 
 # The classes whose fields have changed, each with its conversions, oldest first. A subclass has its parent's.
 CONVERSIONS: dict[str, list[Conversion]] = {
-    "svmqp.Solution": [(_lacks("offsets"), f"{_OLD}.solutions.solution")],
-    "svmqp.ExtendedSolution": [(_lacks("offsets"), f"{_OLD}.solutions.extended_solution")],
-    "svmqp.ExactSolution": [(_lacks("offsets"), f"{_OLD}.solutions.exact_solution")],
+    "svmqp.Solution": [
+        (_lacks("offsets"), f"{_SOLUTIONS}.solution"),
+        (lambda state: state["certificate"].w_error is None, f"{_SOLUTIONS}.rejudged"),
+    ],
+    "svmqp.ExtendedSolution": [(_lacks("offsets"), f"{_SOLUTIONS}.extended_solution")],
+    "svmqp.ExactSolution": [(_lacks("offsets"), f"{_SOLUTIONS}.exact_solution")],
     "svmqp.Formulation": [(_lacks("origin"), f"{_CONVERTERS}.formulation")],
     "svmqp.kernels.Clipped": [(lambda state: isinstance(state["spectrum"], SimpleNamespace), f"{_CONVERTERS}.clipped")],
     "svmqp.errors.InputError": [(_lacks("cause"), f"{_CONVERTERS}.input_error")],
@@ -118,7 +121,7 @@ CONVERSIONS: dict[str, list[Conversion]] = {
     "svmqp.errors.NotCertifiedError": [(_lacks("cause"), f"{_CONVERTERS}.not_certified_error")],
     "svmqp.analysis.Audit": [(_lacks("kind"), f"{_CONVERTERS}.audit")],
     "svmqp.analysis.RegularizationPath": [(lambda state: not isinstance(state["trace"], dict), f"{_CONVERTERS}.path")],
-    "svmqp.teaching.Document": [(_lacks("title"), f"{_OLD}.documents.document")],
+    "svmqp.teaching.Document": [(_lacks("title"), f"{_CONVERTERS}.document")],
     "svmqp.estimators.base.BaseSVM": [
         (lambda state: "_sums" in state, f"{_CONVERTERS}.estimator_of_0_1"),
         (lambda state: "intercept_" in state and "_predictors" not in state, f"{_CONVERTERS}.estimator_of_0_2"),

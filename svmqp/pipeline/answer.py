@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, fields
+from dataclasses import Field, dataclass, field, fields
 from functools import cached_property
 from typing import Any
 
@@ -16,7 +16,7 @@ from svmqp.problems import Problem
 from svmqp.problems.base import Offsets
 from svmqp.qp.dual import CATEGORY_NAMES
 from svmqp.qp.uniqueness import is_unique
-from svmqp.runtime.saving import upgraded
+from svmqp.runtime.saving import State, upgraded
 from svmqp.solvers.rational import is_exactly_unique
 
 # The members that only some models have, and which.
@@ -41,19 +41,24 @@ class ReadOnly:
         for value in self.__dict__.values():
             frozen(value)
 
-    def __getstate__(self) -> dict[str, Any]:
-        this: Any = self
-        state = {each.name: getattr(self, each.name) for each in fields(this) if each.metadata.get("saved", True)}
-        return state | {name: dict(state[name].__dict__) for name in self._inner_classes()}
+    def __getstate__(self) -> State:
+        state = {}
+        for name, each in self._saved_fields().items():
+            value = getattr(self, each.name)
+            state[name] = dict(vars(value)) if "inner" in each.metadata else value
+        return state
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
+    def __setstate__(self, state: State) -> None:
         state = upgraded(self, state)
-        self.__dict__.update(state | {name: kind(**state[name]) for name, kind in self._inner_classes().items()})
+        for name, each in self._saved_fields().items():
+            if name in state:
+                inner = each.metadata.get("inner")
+                self.__dict__[each.name] = inner(**state[name]) if inner else state[name]
         self.__post_init__()
 
-    def _inner_classes(self) -> dict[str, type]:
-        this: Any = self
-        return {each.name: each.metadata["inner"] for each in fields(this) if "inner" in each.metadata}
+    def _saved_fields(self) -> dict[str, Field[object]]:
+        """By their names in a pickle, which do not say whether a field is private."""
+        return {each.name.lstrip("_"): each for each in fields(self) if each.metadata.get("saved", True)}  # type: ignore[arg-type]
 
 
 def require_linear(problem: Problem) -> None:
@@ -83,15 +88,15 @@ class Answer(ReadOnly):
     """
 
     problem: Problem
-    offsets: Offsets = field(metadata={"inner": Offsets})
-    scale: Any
-    declared_coef: Array
-    declared_decision: Array
-    declared_w: Array  # in the kernel's explicit features; empty if they were not used
-    squared_norm: Any
-    tolerance: Any  # how close to a value f must be, at each row, to be called equal to it
-    row_categories: Array
-    leeway: Mask  # see `qp.uniqueness.leeway_of`
+    _offsets: Offsets = field(metadata={"inner": Offsets})
+    _scale: Any
+    _declared_coef: Array
+    _declared_decision: Array
+    _declared_w: Array  # in the kernel's explicit features; empty if they were not used
+    _squared_norm: Any
+    _tolerance: Any  # how close to a value f must be, at each row, to be called equal to it
+    _row_categories: Array
+    _leeway: Mask  # see `qp.uniqueness.leeway_of`
 
     def _vector(self, values: Array) -> Any:
         """The form in which a vector is handed out."""
@@ -103,28 +108,28 @@ class Answer(ReadOnly):
     @cached_property
     def w(self) -> Any:
         require_linear(self.problem)
-        return self._vector(self.declared_w.T / self.scale)
+        return self._vector(self._declared_w.T / self._scale)
 
     @property
     def b(self) -> Any:
         """The midpoint of `b_interval`."""
-        return self._number(self.offsets.b / self.scale)
+        return self._number(self._offsets.b / self._scale)
 
     @property
     def b_interval(self) -> tuple[Any, Any]:
         """Every optimal b. It is a single point unless no multiplier is free."""
-        low, high = self.offsets.b_interval
-        return self._number(low / self.scale), self._number(high / self.scale)
+        low, high = self._offsets.b_interval
+        return self._number(low / self._scale), self._number(high / self._scale)
 
     @cached_property
     def dual_coef(self) -> Any:
         """The signed coefficients of f = Σ dual_coefᵢ K(xᵢ, ·) + b."""
-        return self._vector(self.declared_coef / self.scale)
+        return self._vector(self._declared_coef / self._scale)
 
     @property
     def _alpha(self) -> Array:
-        problem, coef = self.problem, self.declared_coef
-        return problem._orientation(coef) * coef / (problem.coef_factor * abs(self.scale))  # type: ignore[no-any-return]
+        problem, coef = self.problem, self._declared_coef
+        return problem._orientation(coef) * coef / (problem.coef_factor * abs(self._scale))  # type: ignore[no-any-return]
 
     @cached_property
     def alpha(self) -> Any:
@@ -134,18 +139,18 @@ class Answer(ReadOnly):
     @cached_property
     def mu(self) -> Any:
         """The multipliers of ξ ≥ 0: Cᵢ − αᵢ."""
-        caps = self.problem._caps_at(self.declared_coef)
+        caps = self.problem._caps_at(self._declared_coef)
         if (caps == np.inf).any():
             raise AttributeError("mu = C − α does not exist here: α has no upper bound in this model.")
-        return self._vector(caps / abs(self.scale) - self._alpha)
+        return self._vector(caps / abs(self._scale) - self._alpha)
 
     @property
     def categories(self) -> Array:
-        return self.row_categories
+        return self._row_categories
 
     @cached_property
     def support(self) -> Indices:
-        return frozen(support_of(self.declared_coef))
+        return frozen(support_of(self._declared_coef))
 
     @property
     def counts(self) -> dict[str, int]:
@@ -155,16 +160,16 @@ class Answer(ReadOnly):
     @cached_property
     def decision(self) -> Any:
         """f at each training row."""
-        return self._vector(self.declared_decision / self.scale)
+        return self._vector(self._declared_decision / self._scale)
 
     @property
     def _raw_excess(self) -> Array:
-        return self.problem._excess_at_optimum(self.declared_decision / self.scale, self.offsets.width)
+        return self.problem._excess_at_optimum(self._declared_decision / self._scale, self._offsets.width)
 
     @cached_property
     def _excess(self) -> Array:
         excess = self._raw_excess
-        return np.where(np.abs(excess) <= self.tolerance / abs(self.scale), 0 * excess, excess)
+        return np.where(np.abs(excess) <= self._tolerance / abs(self._scale), 0 * excess, excess)
 
     @cached_property
     def slack(self) -> Any:
@@ -190,9 +195,9 @@ class Answer(ReadOnly):
         """If False, other α are optimal too, and α and the categories may differ between solvers."""
         problem = self.problem
         if not self._is_rational:
-            return is_unique(problem.standard_dual, self.leeway)
+            return is_unique(problem.standard_dual, self._leeway)
         exact = problem if problem.X.dtype == object else problem._in_fractions(binary_fraction)
-        return is_exactly_unique(exact.standard_dual, self.leeway)
+        return is_exactly_unique(exact.standard_dual, self._leeway)
 
     def _shown(self, value: Any) -> str:
         if np.ndim(value):

@@ -99,7 +99,7 @@ def _warm_start(
 
     Where that is the earlier solution times a factor it costs no kernel values, and comes with the factor; else with 1.
     """
-    if start is None or not np.isfinite(coef := start.declared_coef).all():
+    if start is None or not np.isfinite(coef := start._declared_coef).all():
         return None
     whole = merged.original
     # Scaling with the caps keeps the bounded multipliers bounded, and the sums as they were.
@@ -111,7 +111,7 @@ def _warm_start(
     beta = merged.gather(beta)
     feasible = merged.dual.balanced(beta)
     is_multiple &= bool(np.abs(feasible - beta).sum() <= 4 * ROUNDING * np.abs(beta).sum())
-    earlier = start.iterate
+    earlier = start._iterate
     if is_multiple and earlier and problem._has_points_of(start.problem) and np.isfinite(earlier.values).all():
         return earlier.moved_to(merged.dual, feasible, merged.rows, factor), factor
     return iterate_at(merged.dual, feasible, budget), 1.0

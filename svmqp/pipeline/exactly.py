@@ -72,15 +72,15 @@ def _named(problem: Problem, beta: Array, values: Array, noise: Fraction | int =
     named = problem.read_offsets(intervals, squared_norm, Fraction(0))
     return ExactSolution(
         problem=problem,
-        offsets=named,
-        scale=Fraction(problem._scale(named.width)),
-        declared_coef=coef,
-        declared_decision=values + problem.own_terms() + named.b,
-        declared_w=exact_product(problem.X.T, coef) if isinstance(problem.kernel, Linear) else coef[:0],
-        squared_norm=squared_norm,
-        tolerance=0,
-        row_categories=dual.categories(coef),
-        leeway=leeway_of(dual, beta, dual.is_free(beta) | (np.abs(gradient - offsets[dual.group_of]) <= noise)),
+        _offsets=named,
+        _scale=Fraction(problem._scale(named.width)),
+        _declared_coef=coef,
+        _declared_decision=values + problem.own_terms() + named.b,
+        _declared_w=exact_product(problem.X.T, coef) if isinstance(problem.kernel, Linear) else coef[:0],
+        _squared_norm=squared_norm,
+        _tolerance=0,
+        _row_categories=dual.categories(coef),
+        _leeway=leeway_of(dual, beta, dual.is_free(beta) | (np.abs(gradient - offsets[dual.group_of]) <= noise)),
         objective=(dual.target + gradient) @ beta / (2 * dual.objective_divisor),
     )
 
@@ -122,7 +122,7 @@ def solve_exactly(problem: Problem, *, time_limit: float | None = None) -> Exact
 def _exactly_from(near: Solution, budget: Budget) -> ExactSolution | None:
     """Nothing interrupts reading the numbers or an elimination, so neither is begun if it cannot end in time."""
     problem = near.problem
-    if proving.exact_seconds(problem, near.declared_coef, near.counts["free"]) > budget.remaining:
+    if proving.exact_seconds(problem, near._declared_coef, near.counts["free"]) > budget.remaining:
         return None
     exact = problem._in_fractions()
     gram = precise_gram(exact.standard_dual)
@@ -145,7 +145,7 @@ def _exactly_from(near: Solution, budget: Budget) -> ExactSolution | None:
 def last_resort(near: Solution, budget: Budget) -> Solution | None:
     """The optimum of the floats' binary values, finished as `prove` does it. None where that would take long."""
     problem = near.problem
-    seconds = proving.ball_seconds(problem, near.declared_coef, PRECISIONS[0])
+    seconds = proving.ball_seconds(problem, near._declared_coef, PRECISIONS[0])
     seconds += 2 * proving.FRACTION_SECONDS * math.prod(problem.X.shape)
     is_affordable = seconds < min(LAST_RESORT_SECONDS / 3, budget.remaining, budget.memory / BYTES_A_SECOND)
     if not is_affordable or described(problem.kernel) is None:
@@ -171,7 +171,7 @@ def _rounded(problem: Problem, found: proving.Finish, near: Solution) -> Solutio
     noise = 0 if found.is_exact else np.abs(found.values).max() / 2 ** (found.bits // 2)
     exact = _named(problem, to_fractions(found.beta), found.values, noise)
     coef, decision, w = (
-        part.astype(float) for part in (exact.declared_coef, exact.declared_decision, exact.declared_w)
+        part.astype(float) for part in (exact._declared_coef, exact._declared_decision, exact._declared_w)
     )
     # The size of f where it matters: the margin, or with tiny features the spread of f.
     spread = float(np.median(np.abs(decision - np.median(decision))))
@@ -183,34 +183,34 @@ def _rounded(problem: Problem, found: proving.Finish, near: Solution) -> Solutio
         w_error += 2 * found.w_error * math.sqrt(exact.squared_norm) * float(lengths.max() / exact.scale)
     if not len(w):
         coef_error = EPSILON * float(lengths @ np.abs(coef))
-        is_close = (np.abs(near.declared_decision - decision) <= TOLERANCE * unit).all()
-        if len(near.declared_w) and near.certificate.optimal and is_close:
-            w = near.declared_w  # only α was in doubt, and a float64 function is far quicker than an exact one
+        is_close = (np.abs(near._declared_decision - decision) <= TOLERANCE * unit).all()
+        if len(near._declared_w) and near.certificate.optimal and is_close:
+            w = near._declared_w  # only α was in doubt, and a float64 function is far quicker than an exact one
             w_error = (near.certificate.w_error or 0.0) + w_error
-        elif lengths.max() * coef_error > TOLERANCE / 100 * unit or coef_error**2 > TOLERANCE**2 * exact.squared_norm:
+        elif lengths.max() * coef_error > TOLERANCE / 100 * unit or coef_error**2 > TOLERANCE**2 * exact._squared_norm:
             terms = (*np.array(exact.dual_coef)[exact.support], exact.b)
         elif coef_error:
-            w_error += coef_error / math.sqrt(exact.squared_norm)
-    offsets = exact.offsets
+            w_error += coef_error / math.sqrt(exact._squared_norm)
+    offsets = exact._offsets
     (low, high), (least, most) = offsets.b_interval, offsets.width_interval
     gap = float((found.upper - found.lower) / (max(abs(found.upper), abs(found.lower)) or 1))
     bounds = _outward(found.upper, math.inf), _outward(found.lower, -math.inf)
     basis = "rational" if found.is_exact else "ball arithmetic"
     return replace(
         near,
-        offsets=Offsets(float(offsets.b), (float(low), float(high)), float(offsets.width), (float(least), float(most))),
-        scale=float(exact.scale),
-        declared_coef=coef,
-        declared_decision=decision,
-        declared_w=w,
-        squared_norm=float(exact.squared_norm),
-        tolerance=EPSILON * (np.abs(decision) + unit + abs(float(offsets.width))),
-        row_categories=exact.categories,
-        leeway=exact.leeway,
+        _offsets=Offsets(float(offsets.b), (float(low), float(high)), float(offsets.width), (float(least), float(most))),
+        _scale=float(exact._scale),
+        _declared_coef=coef,
+        _declared_decision=decision,
+        _declared_w=w,
+        _squared_norm=float(exact._squared_norm),
+        _tolerance=EPSILON * (np.abs(decision) + unit + abs(float(offsets.width))),
+        _row_categories=exact.categories,
+        _leeway=exact._leeway,
         certificate=Certificate(
             True, *bounds, gap, 0.0, 0.0, 0.0, 0.0, 0.0, (), basis, (), w_error, float(exact.objective)
         ),
         finished_by=basis,
-        rational_terms=terms,
-        iterate=None,
+        _rational_terms=terms,
+        _iterate=None,
     )

@@ -58,7 +58,7 @@ class Member:
     def __get__(self, solution: ExtendedSolution | None, owner: type) -> Any:
         if solution is None:
             return self
-        if reason := solution.lacking.get(self._group, NEVER.get(self._name)):
+        if reason := solution._lacking.get(self._group, NEVER.get(self._name)):
             solution._refuse(self._name, reason)
         return self._read(solution) if self._read else getattr(super(ExtendedSolution, solution), self._name)
 
@@ -73,14 +73,14 @@ class ExtendedSolution(Solution):
     """
 
     kind: str
-    optimum: float
-    is_extended: bool
+    _optimum: float
+    _is_extended: bool
     multipliers: tuple[Floats | float | list[Floats], ...]
-    function_coef: Floats  # c with w = Σcᵢφ(xᵢ), which in a primal need not be αy
-    declared_excess: Floats
-    declared_slack: Floats
-    declared_caps: Floats
-    lacking: dict[str, str]  # for each group of members that has no meaning here, the reason
+    _function_coef: Floats  # c with w = Σcᵢφ(xᵢ), which in a primal need not be αy
+    _declared_excess: Floats
+    _declared_slack: Floats
+    _declared_caps: Floats
+    _lacking: dict[str, str]  # for each group of members that has no meaning here, the reason
 
     w = Member("f")
     b = Member("f")
@@ -111,23 +111,23 @@ class ExtendedSolution(Solution):
 
     def _refuse(self, name: str, reason: str) -> NoReturn:
         model = type(self.problem).__name__
-        subject = f"an extended {self.kind}" if self.is_extended else f"the {self.kind} of {model}"
+        subject = f"an extended {self.kind}" if self._is_extended else f"the {self.kind} of {model}"
         raise NoMeaningError(f"{name} does not exist for {subject}: {reason}.")
 
     @property
     def objective(self) -> float:
         """The optimal value of the problem as written, penalties included."""
-        return self.optimum
+        return self._optimum
 
     @Member("alpha")
     def signed_alpha(self) -> object:
         """αy, or α − α*."""
-        return self._vector(self.declared_coef / (self.problem.coef_factor * self.scale))
+        return self._vector(self._declared_coef / (self.problem.coef_factor * self._scale))
 
     @Member("categories")
     def caps(self) -> object:
         """The price of each row's slack, which bounds its α. A hard margin's is infinite."""
-        return self._vector(self.declared_caps / self.scale)
+        return self._vector(self._declared_caps / self._scale)
 
     @Member("categories")
     def mu(self) -> object:
@@ -138,7 +138,7 @@ class ExtendedSolution(Solution):
     @Member("slack")
     def slack(self) -> object:
         """The primal's ξ; in regression, ξ + ξ*."""
-        return self._vector(self.declared_slack / self.scale)
+        return self._vector(self._declared_slack / self._scale)
 
     @Member("categories")
     def undecided(self) -> Indices:
@@ -147,7 +147,7 @@ class ExtendedSolution(Solution):
 
     @property
     def _raw_excess(self) -> Array:
-        return np.asarray(self.declared_excess / self.scale)
+        return np.asarray(self._declared_excess / self._scale)
 
     @Member("slack")
     def margin_level(self) -> float:
@@ -161,22 +161,22 @@ class ExtendedSolution(Solution):
             self._refuse("margin_level", "with many classes, the margin is not a level of one function")
         else:
             levels = self._raw_excess + self.decision
-        level, doubt = np.median(levels[rows]), 4 * (self.tolerance / self.scale + np.spacing(abs(self._raw_excess)))
+        level, doubt = np.median(levels[rows]), 4 * (self._tolerance / self._scale + np.spacing(abs(self._raw_excess)))
         if (np.abs(levels - level) > doubt)[rows].any():
             self._refuse("margin_level", "the rows do not share one margin")
         return float(level) if abs(level) > np.median(doubt) else 0.0
 
     def _expansion(self, row: int) -> Expansion:
-        if len(self.declared_w):
+        if len(self._declared_w):
             return super()._expansion(row)
-        return self.problem._declared_gram.expansion(self.function_coef / self.scale)
+        return self.problem._declared_gram.expansion(self._function_coef / self._scale)
 
     def __repr__(self) -> str:
         lines = self._lines()
         if not lines["alpha"]:
             lines["alpha"] = f"{len(self.support)} of {self.problem.size} not zero" if hasattr(self, "support") else ""
         lines["multipliers"] = ", ".join(self._shown(_flattened(each)) for each in self.multipliers)
-        title = f"Solution of the {'extended ' * self.is_extended}{self.kind} of {self.problem!r}"
+        title = f"Solution of the {'extended ' * self._is_extended}{self.kind} of {self.problem!r}"
         return listing(title, {name: text for name, text in lines.items() if text})
 
 
@@ -227,28 +227,28 @@ class Reading:
         f_terms = _by_row(abs(problem.features) @ abs(w) + abs(b))
         return ExtendedSolution(
             problem=problem,
-            offsets=offsets,
-            scale=self.scale,
-            declared_coef=self.coef,
-            declared_decision=self.decision,
-            declared_w=w[:0] if self._is_factored else w,
-            declared_excess=self.excess,
-            declared_slack=self.slack,
-            declared_caps=self.caps,
-            row_categories=self.categories,
-            function_coef=_coefficients(problem.features, w) if self._is_factored and not self.is_sum() else self.coef,
-            squared_norm=squared_norm,
-            tolerance=TOLERANCE * typical_size(self.decision - np.median(self.decision), 0) + SUMMED_ROUNDING * f_terms,
-            leeway=np.zeros(0, bool),
+            _offsets=offsets,
+            _scale=self.scale,
+            _declared_coef=self.coef,
+            _declared_decision=self.decision,
+            _declared_w=w[:0] if self._is_factored else w,
+            _declared_excess=self.excess,
+            _declared_slack=self.slack,
+            _declared_caps=self.caps,
+            _row_categories=self.categories,
+            _function_coef=_coefficients(problem.features, w) if self._is_factored and not self.is_sum() else self.coef,
+            _squared_norm=squared_norm,
+            _tolerance=TOLERANCE * typical_size(self.decision - np.median(self.decision), 0) + SUMMED_ROUNDING * f_terms,
+            _leeway=np.zeros(0, bool),
             certificate=self._certificate(f_terms),
             solver=found.solver,
             raw=Raw.of(self._uncentred, self.raw),
             finished_by=found.found.by,
             kind=formulation.kind,
-            optimum=found.final.objective,
-            is_extended=formulation.is_extended,
+            _optimum=found.final.objective,
+            _is_extended=formulation.is_extended,
             multipliers=tuple(each if isinstance(each, list) or each.ndim else float(each) for each in multipliers),
-            lacking=self.lacking,
+            _lacking=self.lacking,
         )
 
     def is_sum(self) -> bool:

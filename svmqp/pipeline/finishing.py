@@ -97,13 +97,13 @@ def _polished(iterate: Iterate, judge: Callable[[Iterate], Solution], budget: Bu
 
 def _is_in_doubt(solution: Solution) -> bool:
     """Whether a certified answer is small, and has doubtful digits or categories that more precision would settle."""
-    if solution.problem.X.size > FEW_VALUES or solution.iterate is None:
+    if solution.problem.X.size > FEW_VALUES or solution._iterate is None:
         return False
-    dual = solution.iterate.dual
-    on_margin = np.flatnonzero(solution.leeway.any(axis=(0, 1)))
+    dual = solution._iterate.dual
+    on_margin = np.flatnonzero(solution._leeway.any(axis=(0, 1)))
     if len(on_margin) > FEW_ON_MARGIN:
         return False
-    from_w = solution.iterate.w_noise() * typical(dual.magnitude)[0] / solution.iterate.coarse_unit()
+    from_w = solution._iterate.w_noise() * typical(dual.magnitude)[0] / solution._iterate.coarse_unit()
     if max(solution.certificate.rounding, from_w) > DOUBTFUL_ROUNDING:
         return True
     if len(on_margin) < 2 or not (solution.categories == "free").any():
@@ -118,7 +118,7 @@ def _require_margin(solution: Solution) -> None:
     """Raise the error of a model that needs a margin, if w = 0. No other start could end lower."""
     if (
         (error := solution.problem._zero_margin_error())
-        and solution.iterate
-        and solution.iterate.is_flat(MOSTLY_ROUNDING)
+        and solution._iterate
+        and solution._iterate.is_flat(MOSTLY_ROUNDING)
     ):
         raise error

@@ -255,10 +255,10 @@ def starting_point(dual: Dual, solution: Answer) -> list[fmpq]:
     coef, fitted, tolerance, offsets = (
         np.nan_to_num(np.array(part, float))
         for part in (
-            solution.declared_coef,
-            solution.declared_decision - problem.own_terms(),
-            np.zeros(problem.size) + solution.tolerance,
-            problem.standard_offsets(0, solution.offsets.width),
+            solution._declared_coef,
+            solution._declared_decision - problem.own_terms(),
+            np.zeros(problem.size) + solution._tolerance,
+            problem.standard_offsets(0, solution._offsets.width),
         )
     )
     beta = []

@@ -86,9 +86,9 @@ class Solution(Answer):
     raw: Raw
     finished_by: str
     # Where Σ coef·K cancels beyond float64's reach, the coefficients as Fractions, with b last.
-    rational_terms: tuple[Any, ...] = ()
+    _rational_terms: tuple[Any, ...] = ()
     # For a later solve to start from.
-    iterate: Iterate | None = field(default=None, metadata={"saved": False})
+    _iterate: Iterate | None = field(default=None, metadata={"saved": False})
 
     @classmethod
     def of(cls, problem: Problem, iterate: Iterate, solver: str, raw: Raw, finished_by: str = "polish") -> Solution:
@@ -113,22 +113,22 @@ class Solution(Answer):
         scale = problem._scale(named.width)
         return cls(
             problem=problem,
-            offsets=named,
-            scale=float(scale) if scale > 0 or (scale < 0 and not certificate.violations) else 1.0,
-            declared_coef=coef,
-            declared_decision=decision,
-            declared_w=w,
-            squared_norm=squared_norm,
-            tolerance=slack
+            _offsets=named,
+            _scale=float(scale) if scale > 0 or (scale < 0 and not certificate.violations) else 1.0,
+            _declared_coef=coef,
+            _declared_decision=decision,
+            _declared_w=w,
+            _squared_norm=squared_norm,
+            _tolerance=slack
             + 2 * row_noise
             + 4 * ROUNDING * (np.abs(decision) + abs(centred_b) + np.abs(dual.shift).max()),
-            row_categories=dual.categories(coef),
-            leeway=leeway_of(dual, iterate.beta, is_active),
+            _row_categories=dual.categories(coef),
+            _leeway=leeway_of(dual, iterate.beta, is_active),
             certificate=certificate,
             solver=solver,
             raw=raw,
             finished_by=finished_by,
-            iterate=iterate.on(problem.standard_dual),
+            _iterate=iterate.on(problem.standard_dual),
         )
 
     @property
@@ -144,7 +144,7 @@ class Solution(Answer):
 
         with own_threads(), np.errstate(all="ignore"):
             rows = np.zeros(0, np.intp) if self._is_rational else self._undecided_in_floats()
-        if len(rows) and self.certificate.optimal and ball_seconds(self.problem, self.declared_coef, 128) < 1:
+        if len(rows) and self.certificate.optimal and ball_seconds(self.problem, self._declared_coef, 128) < 1:
             with suppress(SvmqpError):  # what has no proof in balls keeps the answer from floats
                 rows = min(rows, np.array(prove(self).undecided, np.intp), key=len)
         return frozen(rows)
@@ -153,7 +153,7 @@ class Solution(Answer):
         problem = self.problem
         if problem.gram.definiteness.negative_eigenvalue is not None or not np.isfinite(self.decision).all():
             return np.flatnonzero(problem.has_weight)
-        iterate = self.iterate or iterate_of(problem, self.declared_coef)
+        iterate = self._iterate or iterate_of(problem, self._declared_coef)
         dual = iterate.dual
         if not ((dual.lower <= iterate.beta) & (iterate.beta <= dual.upper)).all():
             return np.flatnonzero(problem.has_weight)
@@ -171,23 +171,23 @@ class Solution(Answer):
     @property
     def margin_width(self) -> float:
         """2/‖w‖, which is infinite when w = 0."""
-        return 2 * self.scale / math.sqrt(self.squared_norm) if self.squared_norm else math.inf
+        return 2 * self._scale / math.sqrt(self._squared_norm) if self._squared_norm else math.inf
 
     @cached_property
     def predictor(self) -> Callable[[Matrix], Floats]:
         """f on checked points, less the problem's `own_terms`. It keeps no training rows but the support vectors."""
         problem = self.problem
-        if self.rational_terms:
+        if self._rational_terms:
             return self._rational_predictor()
         row = self._anchor()
         point, function = problem.X[row : row + 1], self._expansion(row)
-        constant = self.decision[row] - (function(point) + problem.own_terms(point) / self.scale)[0]
+        constant = self.decision[row] - (function(point) + problem.own_terms(point) / self._scale)[0]
         return replace(function, constant=function.constant + constant)
 
     def _anchor(self) -> int:
         """The row that f is measured from: on the margin, where its digits matter, unless those rows are wild."""
-        norm = math.sqrt(np.nan_to_num(self.squared_norm))
-        errors = self.tolerance + ROUNDING * norm * self.problem.gram.magnitude
+        norm = math.sqrt(np.nan_to_num(self._squared_norm))
+        errors = self._tolerance + ROUNDING * norm * self.problem.gram.magnitude
         errors[np.isnan(errors)] = np.inf
         suits = (self._excess == 0) & (errors <= OUTLIER_LENGTH * np.median(sample(errors)))
         return int(np.where(suits | (not suits.any()), errors, np.inf).argmin())
@@ -195,34 +195,34 @@ class Solution(Answer):
     def _expansion(self, row: int) -> Expansion:
         """w·φ(x), up to a constant."""
         problem, gram = self.problem, self.problem.gram
-        if len(self.declared_w) != gram.feature_count:
-            return (gram.compiled() if self.solver in ENGINES else gram).expansion(self.declared_coef / self.scale)
-        kernel, w = problem.kernel, self.declared_w - problem.uncentred(self.declared_coef, 0 * self.declared_w)[0]
+        if len(self._declared_w) != gram.feature_count:
+            return (gram.compiled() if self.solver in ENGINES else gram).expansion(self._declared_coef / self._scale)
+        kernel, w = problem.kernel, self._declared_w - problem.uncentred(self._declared_coef, 0 * self._declared_w)[0]
         origin = kernel.features(problem.X[[row]])[0] if isinstance(problem.X, np.ndarray) else gram.centre_vector(w)
-        return Expansion.of_weights(w / self.scale, origin, None if isinstance(kernel, Linear) else kernel)
+        return Expansion.of_weights(w / self._scale, origin, None if isinstance(kernel, Linear) else kernel)
 
     def _rational_predictor(self) -> ExactSum:
-        problem, (*coef, b) = self.problem, self.rational_terms
+        problem, (*coef, b) = self.problem, self._rational_terms
         points = fractions(dense(problem.X[self.support]), binary_fraction)
         return ExactSum(problem.kernel._in_fractions(binary_fraction), self.support, points, np.array(coef), b)
 
     def decision_function(self, X: Data) -> Floats:
         """f at each row of X. With a precomputed kernel, X holds kernel values against the training rows."""
         points = self.problem._new_points(X)
-        return self.problem.own_terms(points) + self.predictor(points)  # type: ignore[no-any-return]
+        return self.problem.own_terms(points) + self.predictor(points)
 
     def predict(self, X: Data) -> Array:
         """The user's labels; in regression f itself; without labels, +1 for an inlier and else −1."""
-        return self.problem._predictions(self.decision_function(X), self.boundary_tolerance)
+        return self.problem._predictions(self.decision_function(X), self._boundary_tolerance)
 
     def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
         """The accuracy on these rows or, in regression, R²."""
         return self.problem._score(self.predict(X), y, sample_weight)
 
     @cached_property
-    def boundary_tolerance(self) -> float:
+    def _boundary_tolerance(self) -> float:
         """How close to 0 f must be to be called 0."""
-        return float(np.median(self.tolerance[~np.isnan(self.tolerance)]))
+        return float(np.median(self._tolerance[~np.isnan(self._tolerance)]))
 
     @property
     def _row_alpha(self) -> Floats:
@@ -238,7 +238,7 @@ class Solution(Answer):
 
         problem = self.problem
         labels, columns = problem.describe_rows(self.decision, 2 / self.margin_width)
-        places = problem._name_places(self.decision, self._excess, self.tolerance / abs(self.scale))
+        places = problem._name_places(self.decision, self._excess, self._tolerance / abs(self._scale))
         table = {
             "label": labels,
             "alpha": self._row_alpha,

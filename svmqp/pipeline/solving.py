@@ -120,7 +120,9 @@ def _checked(problem: object, start: object) -> Problem:
             f"solve needs a problem, such as SoftMargin(X, y), its primal() or dual(), or a cvxpy.Problem, "
             f"but got {type(problem).__name__}."
         )
-    if start is not None and not (isinstance(start, Solution) and start.declared_coef.shape == problem._decision_shape):
+    if start is not None and not (
+        isinstance(start, Solution) and start._declared_coef.shape == problem._decision_shape
+    ):
         raise InputError(f"start must be a Solution of a problem with the same {problem.size} rows.")
     return problem
 

@@ -25,7 +25,6 @@ from svmqp.plots.style import (
 )
 from svmqp.plots.subjects import Drawable, read
 from svmqp.problems import Classification, HardMargin, NuClassification, Problem, Regression
-from svmqp.problems.lineage import require_stock
 from svmqp.solvers import ENGINES
 
 # The primal can start far higher than the dual starts low. The view reaches this many times as far up as down.
@@ -68,7 +67,7 @@ def duality(
     """
     run = subject if isinstance(subject, Steps) else None
     source = read("duality", run.problem if run else subject, X, y, sample_weight, part)
-    require_stock(source)
+    source.require_stock()
     problem = source.problem
     problem._require_definite()
     if sum(given is not None for given in (run, solver, iterates)) > 1:

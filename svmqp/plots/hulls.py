@@ -26,7 +26,6 @@ from svmqp.plots.style import (
 )
 from svmqp.plots.subjects import Drawable, Features, Subject, read
 from svmqp.problems import Classification, HardMargin
-from svmqp.problems.lineage import require_stock
 
 # Without explicit features, a hard margin on noisy data keeps most rows free, and its cost grows as rows³.
 KERNEL_ROWS = 2000
@@ -50,7 +49,7 @@ def hulls(
     Beyond two dimensions they are projected on a plane that keeps the distance between them.
     """
     source = read("hulls", subject, X, y, sample_weight, part)
-    require_stock(source)
+    source.require_stock()
     problem = source.problem
     if not isinstance(problem, Classification):
         raise InputError(f"hulls needs two classes, which {type(problem).__name__} lacks. Use plots.boundary or tube.")

@@ -17,7 +17,6 @@ from svmqp.plots.marks import groups, marker_area, note_sample, sample
 from svmqp.plots.panel import LegendPlace, Panel
 from svmqp.plots.style import BLUE, COLOURS, DASHES, GREY, INK, MARGIN, feature_names, with_kernel
 from svmqp.plots.subjects import Drawable, read
-from svmqp.problems.lineage import require_stock
 
 MOST_CURVES, CURVE_POINTS = 200, 600
 # The view reaches this factor beyond the first and the last breakpoint.
@@ -47,7 +46,7 @@ def path(
         raise InputError(f'show must be "alpha", "w" or "b", but it is {show!r}.')
     model = subject.problem if isinstance(subject, RegularizationPath) else subject
     source = read("path", model, X, y, sample_weight, part)
-    require_stock(source)
+    source.require_stock()
     problem = source.problem
     if show == "w" and not isinstance(problem.kernel, Linear):
         raise InputError(f'with {problem.kernel!r}, w lies in feature space. Use show="alpha" or show="b".')

@@ -155,7 +155,7 @@ class Subject:
         model = self.model
         is_standard = self.problem.is_standard
         if isinstance(model, ExtendedSolution):
-            return model.is_extended or is_standard
+            return model._is_extended or is_standard
         return isinstance(model, Formulation) and (model.is_extended or (is_standard and not model.is_stock))
 
     def require_stock(self) -> None:
@@ -299,7 +299,7 @@ def _fit_of_solution(solution: Solution, features: Features | None, f: Callable[
     fit = Fit(problem, solution.decision, abs(2 / solution.margin_width), features, f)
     extension = ""
     if isinstance(solution, ExtendedSolution):
-        extension = f"extended {solution.kind}" * solution.is_extended
+        extension = f"extended {solution.kind}" * solution._is_extended
         if hasattr(solution, "support"):
             _add_as_written(fit, solution)
     else:

@@ -233,7 +233,7 @@ class FreeWidth(Problem):
 
     def figures(self, answer: Optimum) -> Fields:
         return super().figures(answer) | {
-            "width_interval": tuple(max(end, 0.0) for end in answer.offsets.width_interval)
+            "width_interval": tuple(max(end, 0.0) for end in answer._offsets.width_interval)
         }
 
 

@@ -91,7 +91,7 @@ class NuClassification(Classification, FreeWidth):
         return 2 * float(self.standard_dual.totals[0] / abs(coef).sum()) if coef.any() else 1.0
 
     def figures(self, answer: Optimum) -> Fields:
-        return super().figures(answer) | {"C": 1 / answer.scale, "rho": answer.offsets.width}
+        return super().figures(answer) | {"C": 1 / answer._scale, "rho": answer._offsets.width}
 
     def _zero_margin_error(self) -> ZeroMarginError:
         return ZeroMarginError(

@@ -81,4 +81,4 @@ class NuRegression(Regression, FreeWidth):
         return np.concatenate([np.maximum(net, 0) + rise, np.minimum(net, 0) - rise])
 
     def figures(self, answer: Optimum) -> Fields:
-        return super().figures(answer) | {"epsilon": max(answer.offsets.width, 0.0)}
+        return super().figures(answer) | {"epsilon": max(answer._offsets.width, 0.0)}

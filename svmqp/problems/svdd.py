@@ -100,7 +100,7 @@ class SVDD(Novelty):
         return replace(offsets, width=midpoint(least, most), width_interval=(least, most))
 
     def figures(self, answer: Optimum) -> Fields:
-        squared = max(answer.offsets.width, 0)
+        squared = max(answer._offsets.width, 0)
         centre = {"centre": np.asarray(answer.w) / 2} if isinstance(self.kernel, Linear) else {}
         return {"radius": math.sqrt(squared), "squared_radius": squared, **centre}
 

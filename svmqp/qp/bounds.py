@@ -122,7 +122,7 @@ class Claim:
     @property
     def matters(self) -> Mask:
         """The variables whose rounding enters the bounds."""
-        return (self.beta != 0) | (np.abs(self.residual) <= 2 * self.residual_error)
+        return np.asarray((self.beta != 0) | (np.abs(self.residual) <= 2 * self.residual_error))
 
     @cached_property
     def whole_distance(self) -> Floats:
@@ -160,7 +160,9 @@ def _room(distance: Floats, error: Floats) -> Floats:
 
 def imbalance(dual: StandardDual, beta: Floats) -> Floats:
     """For each sum constraint, a bound on how far β° is from it before the transfers."""
-    return np.abs(dual.sums(beta) - dual.total_array) + (PAIRWISE_ERROR + 2 * dual.rounding) * dual.sums(np.abs(beta))
+    return np.asarray(
+        np.abs(dual.sums(beta) - dual.total_array) + (PAIRWISE_ERROR + 2 * dual.rounding) * dual.sums(np.abs(beta))
+    )
 
 
 def transfers(dual: StandardDual, beta: Floats, prices: Floats, amounts: Floats) -> Floats:

@@ -71,7 +71,7 @@ def near_margin(claim: Claim) -> Mask:
     """The variables without a ridge that are free, or whose residuals may be 0 or push them off their bounds."""
     can_rise = (claim.room_above > 0) & (claim.residual + claim.residual_error >= 0)
     can_fall = (claim.room_below > 0) & (claim.residual - claim.residual_error <= 0)
-    return (can_rise | can_fall) & (claim.dual.ridge == 0)
+    return np.asarray((can_rise | can_fall) & (claim.dual.ridge == 0))
 
 
 def bounds_on_margin(claim: Claim, is_chosen: Mask, copies: Indices) -> Bounds | None:
@@ -113,4 +113,4 @@ def undecided_rows(claim: Claim, copies: Indices) -> Mask:
     coef = dual.by_row(claim.beta)
     ends = np.array([0 * coef, dual.by_row(dual.lower), dual.by_row(dual.upper)])
     is_free = np.abs(coef - ends).min(axis=0) > 2 * dual.by_row(radii)
-    return ~is_free & (dual.by_row(1.0 * ~is_held) > 0)
+    return np.asarray(~is_free & (dual.by_row(1.0 * ~is_held) > 0))

@@ -93,7 +93,9 @@ class Verdict:
         """Whether the conditions hold and the gap closes, as far as float64 can tell."""
         worst = np.concatenate([*self.errors.values()], axis=-1).max(axis=-1, keepdims=True)
         is_inside = ~self.errors["dual_feasibility"].any(axis=-1, keepdims=True)
-        return is_inside & (worst <= TOLERANCE) & ~(self.gap > np.fmax(TOLERANCE * self.size, self.allowance))
+        return np.asarray(
+            is_inside & (worst <= TOLERANCE) & ~(self.gap > np.fmax(TOLERANCE * self.size, self.allowance))
+        )
 
     @property
     def holds(self) -> Mask:
@@ -129,7 +131,7 @@ def _f_error(claim: Claim, residuals: Floats | float) -> Floats:
     errors = ratio(np.where(is_on_margin, claim.residual_error + residuals, 0), sizes).max(axis=-1, keepdims=True)
     # Where one feature is huge, an error in w that is small beside ‖w‖ can still be large in f.
     from_w = ratio(claim.f_error, unit)
-    return np.maximum(errors, from_w * (from_w > W_LIMIT))
+    return np.asarray(np.maximum(errors, from_w * (from_w > W_LIMIT)))
 
 
 def judge(iterate: Iterate, offsets: Floats, noise: Floats) -> tuple[Certificate, Claim]:

@@ -260,7 +260,7 @@ def _row_scales(ridge: Floats, features: Floats) -> Floats:
     lengths: Floats = np.sqrt(squared_norms(features))
     usual: float = typical(lengths)[0] or 1.0
     if not ridge.any():
-        return 1 / np.maximum(lengths / (OUTLIER_LENGTH * usual), 1)
+        return np.asarray(1 / np.maximum(lengths / (OUTLIER_LENGTH * usual), 1))
     ridge = np.where(ridge > 0, ridge, PROXIMAL * min(usual**2, ridge[ridge > 0].min()))
     return np.maximum(ridge, PROXIMAL * lengths**2 * (lengths > OUTLIER_LENGTH * usual)) ** -0.5
 

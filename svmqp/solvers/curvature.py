@@ -16,7 +16,7 @@ from svmqp.gram.operator import ROUNDING
 from svmqp.gram.rows import spans
 from svmqp.inputs import Floats, Indices, Matrix
 from svmqp.qp.dual import StandardDual
-from svmqp.qp.iterate.base import LARGEST_BLOCK
+from svmqp.qp.face import LARGEST_BLOCK
 from svmqp.runtime.jit import compiled
 from svmqp.solvers.lagrangian import Lagrangian, Proximal, Step, Variables
 from svmqp.solvers.row_loops import Rows, multiply
@@ -171,7 +171,7 @@ class _Iterative(FeatureLagrangian):
 
         def times(z: Floats) -> Floats:
             coef = weights * (X @ z[:width] + members @ z[width:])
-            return self.floor * z + np.append(coef @ X, coef @ members)
+            return np.asarray(self.floor * z + np.append(coef @ X, coef @ members))
 
         hessian = LinearOperator((len(right), len(right)), times, dtype=float)
         return np.asarray(cg(hessian, right, rtol=CG_ACCURACY, maxiter=CG_STEPS)[0])

@@ -176,6 +176,7 @@ def pair_steps(
         columns = tuple(map(np.append, columns, (0, 0, 0, -np.inf, np.inf)))
         K = np.pad(K, (0, 1))
         edges = np.array([0, len(K)])
-    budget.count(_steps(K, *columns, edges, tolerance, share, budget.allows(limit)))
-    beta[:] = columns[1][: dual.size]
+    ridge, moved, slopes, lower, upper = columns
+    budget.count(_steps(K, ridge, moved, slopes, lower, upper, edges, tolerance, share, budget.allows(limit)))
+    beta[:] = moved[: dual.size]
     gradient[:] = columns[2][: dual.size]

@@ -23,11 +23,11 @@ from svmqp.analysis.crosscheck.report import (
     CrossCheck,
     Slip,
 )
-from svmqp.analysis.crosscheck.scaling import diagnose
 from svmqp.cones.program import typical_size
 from svmqp.cones.terms import ordinary_sum
 from svmqp.errors import InputError, NotCertifiedError
 from svmqp.pipeline import certify, solve
+from svmqp.pipeline.advice import OUTLYING, columns_at_fault, remedies_in_data
 from svmqp.pipeline.declared import attempt_declared
 from svmqp.pipeline.solution import Raw, Solution
 from svmqp.problems import Problem
@@ -113,9 +113,14 @@ def check_stock(
             told = (f"Slip: {slip.message}" for slip in slips)
             return replace(report, verdict="disagree", slips=slips, notes=(*told, *notes))
         cause = "A solver missed the certified optimum, but no fault was found in the declarations."
-    scaling = diagnose(problem)
-    note = f"{cause} The certified figures hold regardless. {scaling.advice}"
-    return replace(report, verdict="inconclusive", notes=(*notes, note), columns_at_fault=scaling.columns)
+    remedies = remedies_in_data(problem)
+    if "C" in problem.parameters and not 1 / OUTLYING <= problem.C <= OUTLYING:
+        remedies.append(f"bring C = {problem.C:g} nearer to 1")
+    advice = f"To help the solvers, {'; '.join(remedies) or 'try the other solver'}."
+    note = f"{cause} The certified figures hold regardless. {advice}"
+    return replace(
+        report, verdict="inconclusive", notes=(*notes, note), columns_at_fault=tuple(columns_at_fault(problem))
+    )
 
 
 def _slips(problem: Problem, declaring: Problem, budget: Budget) -> tuple[Slip, ...]:
@@ -148,7 +153,7 @@ def compare_raw(optimum: Solution, primal: Raw, dual: Raw) -> list[Comparison]:
 
 def _rescaled(optimum: Solution, raw: Raw) -> Raw:
     """A ν-classifier is divided by its ρ, and a solver may have found another optimal one."""
-    factor = optimum.problem._scale(raw.width) / optimum.scale
+    factor = optimum.problem._scale(raw.width) / optimum._scale
     return replace(raw, **{name: factor * getattr(raw, name) for name in ("b", "alpha", "decision", "dual_coef")})
 
 
@@ -164,9 +169,9 @@ def _errors(optimum: Solution, raw: Raw) -> tuple[float, float, float, float]:
     low, high = np.subtract(optimum.b_interval, optimum.b)
     outside = [low - shift, shift - high, 0]
     if hasattr(optimum, "width_interval"):  # a ν model's width has an interval too, along which b moves as well
-        least, most = np.divide(optimum.offsets.width_interval, optimum.scale)
+        least, most = np.divide(optimum._offsets.width_interval, optimum._scale)
         play = np.nan_to_num((most - least) / 2, posinf=0)
-        width = raw.width / optimum.scale
+        width = raw.width / optimum._scale
         outside = [min(low, -play) - shift, shift - max(high, play), least - width, width - most, 0]
     sizes = np.abs(optimum.dual_coef)
     alpha_unit = typical_size(sizes, typical_size(optimum.problem._caps))
@@ -188,7 +193,7 @@ def _is_optimal_too(optimum: Solution, raw: Raw) -> bool:
     """Whether a raw α attains the true dual's optimum when it is made feasible."""
     certificate = certify(optimum.problem, dual_coef=raw.dual_coef)
     is_feasible = max(certificate.dual_feasibility, certificate.stationarity) <= OBJECTIVE_TOLERANCE
-    shares = np.abs(optimum.declared_coef) * (np.abs(optimum.slack) + _margin(optimum))
+    shares = np.abs(optimum._declared_coef) * (np.abs(optimum.slack) + _margin(optimum))
     ordinary = abs(optimum.objective) * ordinary_sum(shares) / (shares.sum() or 1.0)
     return bool(is_feasible and optimum.objective - certificate.dual_objective <= INDISTINGUISHABLE * ordinary)
 

@@ -16,7 +16,7 @@ from svmqp.qp.bounds import OUTWARD, Claim, imbalance, transfers
 from svmqp.qp.certificate import ROUNDING_LIMIT, TOLERANCE
 from svmqp.qp.dual import StandardDual
 from svmqp.qp.iterate.base import Iterate
-from svmqp.qp.scales import ratio, typical
+from svmqp.qp.scales import ratio, total, typical
 from svmqp.qp.uniqueness import RANK_TOLERANCE
 from svmqp.qp.working_set import FeatureWorkingSet, WorkingSet
 
@@ -207,7 +207,7 @@ class FeatureIterate(Iterate):
             residual_error=claim.residual_error + dual.ridge * changes,
             beta_error=claim.beta_error + changes,
             transfers=transfers(dual, self.beta, np.abs(claim.residual) + claim.residual_error, left[width:] / length),
-            distance=np.linalg.norm(left[:width], keepdims=True),
+            distance=np.sqrt(total(left[:width] ** 2)),
             f_error=float(np.median(np.abs(points @ remainder[:width]) @ errors + abs(points) @ rounding[:width])),
         )
 

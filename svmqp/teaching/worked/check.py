@@ -39,7 +39,7 @@ f = sp.Symbol("f(x_i)")
 
 def scalars(answer: Answer, model: Model) -> Values:
     """b, and whichever of ρ, ε and R² the model solves for."""
-    return {scalar: answer.offsets.b if scalar == b else answer.offsets.width for scalar in model.scalars}
+    return {scalar: answer._offsets.b if scalar == b else answer._offsets.width for scalar in model.scalars}
 
 
 def _in_sympy(values: Values) -> Values:

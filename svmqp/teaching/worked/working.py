@@ -177,7 +177,7 @@ def _picture(page: Handout, sample: Sample, exact: ExactSolution, support: Indic
 
 def _coefficients(answer: Answer) -> Array:
     """Of each φ(xᵢ) in w, or in SVDD's centre. A ν classifier's are not divided by ρ."""
-    return answer.declared_coef / answer.problem.coef_factor
+    return answer._declared_coef / answer.problem.coef_factor
 
 
 def _primal_solution(answer: Answer, model: Model) -> list[str]:
@@ -185,8 +185,8 @@ def _primal_solution(answer: Answer, model: Model) -> list[str]:
     lines = []
     if isinstance(problem.kernel, Linear) and len(answer.w) <= MOST_ROWS:
         name = typeset(model.vector, "=", argue(model).vector)
-        lines += notation.listed(name, np.array(answer.w) * answer.scale / problem.coef_factor)
-    low, high = map(tex, answer.offsets.b_interval)
+        lines += notation.listed(name, np.array(answer.w) * answer._scale / problem.coef_factor)
+    low, high = map(tex, answer._offsets.b_interval)
     for scalar, value in scalars(answer, model).items():
         interval = rf" \in [{low},\ {high}]" if scalar == b and low != high else ""
         lines.append(tex(scalar, "&=", value) + interval)
@@ -224,7 +224,7 @@ def _in_decimals(page: Handout, problem: Problem, why: str, **figures: int) -> N
         "i": shown + 1,
         **setting.target_column(problem, shown),
         typeset(model.net): sides * _coefficients(solution)[shown],
-        typeset(model.side * f): sides * solution.declared_decision[shown],
+        typeset(model.side * f): sides * solution._declared_decision[shown],
         page.phrase("word.case"): [page.phrase(f"decimals.{name}") for name in solution.categories[shown]],
     }
     page.write("decimals.active_set", count=problem.size, support=len(support), points=columns)

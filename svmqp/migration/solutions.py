@@ -1,8 +1,11 @@
-"""Solutions. They held an `optimum` with the standard dual's β, where today's have a coefficient for each row."""
+"""Solutions of earlier releases.
+
+Those of 0.1.0 held an `optimum` with the standard dual's β, where today's have a coefficient for each row.
+"""
 
 from __future__ import annotations
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from fractions import Fraction
 from typing import Any
 
@@ -14,10 +17,12 @@ from svmqp.gram.rows import minus
 from svmqp.inputs import Array, Floats, Mask, Matrix
 from svmqp.kernels import Linear
 from svmqp.migration.converters import ColumnSum, Hyperplane, KernelSum
-from svmqp.migration.table import State
+from svmqp.pipeline.certifying import certify_declared
 from svmqp.problems import HardMargin, NuClassification, NuRegression, Regression
 from svmqp.problems.lineage import as_stock
 from svmqp.qp.dual import CATEGORY_NAMES
+from svmqp.runtime import own_threads
+from svmqp.runtime.saving import State
 
 _RESOLVE = "it was saved by 0.1.0, which did not find them. Solve it again"
 
@@ -147,3 +152,15 @@ def exact_solution(state: State) -> State:
         "leeway": variables.leeway(optimum.beta, optimum.residual == 0),
         "objective": optimum.objective,
     }
+
+
+def rejudged(state: State) -> State:
+    """A certificate from before the bounds were proven keeps its figures, and its verdict only if that holds today."""
+    certificate = state["certificate"]
+    if not certificate.optimal or certificate.basis != "float64":
+        return state
+    with own_threads(), np.errstate(all="ignore"):
+        if certify_declared(state["problem"], state["declared_coef"], state["offsets"]["b"]).optimal:
+            return state
+    note = "An earlier release saved this solution, and today's certificate does not hold for it. Solve it again."
+    return state | {"certificate": replace(certificate, optimal=False, notes=(*certificate.notes, note))}

@@ -1,1 +1,0 @@
-"""What 0.1.0 pickled, in today's fields. Nothing is solved again."""
