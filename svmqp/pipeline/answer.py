@@ -49,7 +49,7 @@ class ReadOnly:
         return state
 
     def __setstate__(self, state: State) -> None:
-        state = upgraded(self, state)
+        state = {name.lstrip("_"): value for name, value in upgraded(self, state).items()}
         for name, each in self._saved_fields().items():
             if name in state:
                 inner = each.metadata.get("inner")

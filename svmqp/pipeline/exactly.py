@@ -150,7 +150,7 @@ def last_resort(near: Solution, budget: Budget) -> Solution | None:
     is_affordable = seconds < min(LAST_RESORT_SECONDS / 3, budget.remaining, budget.memory / BYTES_A_SECOND)
     if not is_affordable or described(problem.kernel) is None:
         return None
-    if (definiteness := problem.source_gram.definiteness).note or definiteness.negative_eigenvalue is not None:
+    if (definiteness := problem._source_gram.definiteness).note or definiteness.negative_eigenvalue is not None:
         return None
     try:
         statement = proving.points_of(problem)
@@ -179,8 +179,8 @@ def _rounded(problem: Problem, found: proving.Finish, near: Solution) -> Solutio
     lengths = np.sqrt(np.abs(problem.gram.diagonal.astype(float)))
     terms = ()
     w_error = found.w_error + 2 * EPSILON
-    if exact.scale != 1:  # w is divided by ρ, which errs by as much as f does
-        w_error += 2 * found.w_error * math.sqrt(exact.squared_norm) * float(lengths.max() / exact.scale)
+    if exact._scale != 1:  # w is divided by ρ, which errs by as much as f does
+        w_error += 2 * found.w_error * math.sqrt(exact._squared_norm) * float(lengths.max() / exact._scale)
     if not len(w):
         coef_error = EPSILON * float(lengths @ np.abs(coef))
         is_close = (np.abs(near._declared_decision - decision) <= TOLERANCE * unit).all()
@@ -198,7 +198,9 @@ def _rounded(problem: Problem, found: proving.Finish, near: Solution) -> Solutio
     basis = "rational" if found.is_exact else "ball arithmetic"
     return replace(
         near,
-        _offsets=Offsets(float(offsets.b), (float(low), float(high)), float(offsets.width), (float(least), float(most))),
+        _offsets=Offsets(
+            float(offsets.b), (float(low), float(high)), float(offsets.width), (float(least), float(most))
+        ),
         _scale=float(exact._scale),
         _declared_coef=coef,
         _declared_decision=decision,

@@ -238,7 +238,8 @@ class Reading:
             _row_categories=self.categories,
             _function_coef=_coefficients(problem.features, w) if self._is_factored and not self.is_sum() else self.coef,
             _squared_norm=squared_norm,
-            _tolerance=TOLERANCE * typical_size(self.decision - np.median(self.decision), 0) + SUMMED_ROUNDING * f_terms,
+            _tolerance=TOLERANCE * typical_size(self.decision - np.median(self.decision), 0)
+            + SUMMED_ROUNDING * f_terms,
             _leeway=np.zeros(0, bool),
             certificate=self._certificate(f_terms),
             solver=found.solver,

@@ -118,7 +118,7 @@ def test_an_assumption_is_shown_beside_the_word_certified(check, monkeypatch):
         object.__setattr__(self, "notes", (note,))
 
     monkeypatch.setattr(Certificate, "__init__", assuming)
-    assert note in check(THREE)[1].partition("certified:")[2]
+    assert note in check(THREE)[1].partition("certified,")[2]
     record = check(THREE, "--json")[1]
     assert note in record["notes"]
     assert note in record["certificate"]["notes"]

@@ -49,13 +49,13 @@ def relative_distance(solution, saved):
         rows = [variable.row for variable in verify.state(saved["problem"], gram).variables]
         np.add.at(best, rows, [arb(verify.number(text)) for text in saved["witness"]["beta"]])
         if isinstance(solution.problem.kernel, kernels.Linear):
-            own, best = solution.declared_w.astype(object), best @ solution.problem.X.astype(object)
+            own, best = solution._declared_w.astype(object), best @ solution.problem.X.astype(object)
             K = np.eye(len(own), dtype=int).astype(object)
         else:
-            own = solution.declared_coef.astype(object)
-            if solution.rational_terms:  # these hold more digits, but are divided by the scale
-                terms = np.array([arb(verify.number(str(term))) for term in solution.rational_terms[:-1]])
-                own[solution.support] = terms * solution.scale
+            own = solution._declared_coef.astype(object)
+            if solution._rational_terms:  # these hold more digits, but are divided by the scale
+                terms = np.array([arb(verify.number(str(term))) for term in solution._rational_terms[:-1]])
+                own[solution.support] = terms * solution._scale
             everything = list(range(len(own)))
             K = np.array(gram.block(everything, everything).tolist())
         squared_norm = arb(own @ K @ own)

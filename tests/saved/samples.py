@@ -254,3 +254,7 @@ def since_0_2():
     yield "LinearSVR", estimators.LinearSVR().fit(X, TARGETS)
     yield "Classifier", estimators.Classifier(svmqp.SparseMargin, C=2).fit(X, MANY)
     yield "Regressor", estimators.Regressor(svmqp.LossRegression, loss=loss).fit(X, TARGETS)
+
+
+def since_0_3():
+    yield "proof", svmqp.prove(solve(svmqp.HardMargin(*THREE)))

@@ -22,7 +22,7 @@ CLASSES = [member for member in MEMBERS if isinstance(member, type)]
 @pytest.mark.filterwarnings("ignore::svmqp.estimators.IndefiniteKernelWarning")
 def test_every_kind_of_object_pickles_only_public_names():
     pickled = set()
-    for name, item in chain(samples.since_0_1(), samples.since_0_2()):
+    for name, item in chain(samples.since_0_1(), samples.since_0_2(), samples.since_0_3()):
         observe_sample(name, item, samples.new_points(name))  # which fills its caches
         data = pickle.dumps(item)
         assert not inner_names(data), name

@@ -10,7 +10,7 @@ import numpy as np
 
 from svmqp.gram.held import FeatureGram
 from svmqp.gram.operator import ROUNDING, UNIT
-from svmqp.gram.rows import nonzeros, sample
+from svmqp.gram.rows import blocked_sum, nonzeros, sample
 from svmqp.inputs import Floats, Indices, dense
 from svmqp.qp.bounds import OUTWARD, Claim, imbalance, transfers
 from svmqp.qp.certificate import ROUNDING_LIMIT, TOLERANCE
@@ -83,7 +83,8 @@ class FeatureIterate(Iterate):
         return bool(in_w and in_f)
 
     def refresh(self) -> None:
-        self.set_w(self.gram.weights(*self.dual.terms(self.beta)))
+        rows, coef = self.dual.terms(self.beta)
+        self.set_w(blocked_sum(coef, self.gram.features[rows]) if len(rows) else np.zeros(self.gram.features.shape[1]))
         self.path_length = 0.0
 
     def _add(self, rows: Indices, step: Floats) -> None:
