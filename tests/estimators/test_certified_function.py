@@ -84,7 +84,9 @@ def rounded_products(A, B):
     return (A @ B.T).astype(np.float32)
 
 
-@pytest.mark.parametrize("kernel", ["precomputed", rounded_products, kernels.Custom(rounded_products)], ids=str)
+@pytest.mark.parametrize(
+    "kernel", ["precomputed", rounded_products, kernels.Custom(rounded_products)], ids=["matrix", "function", "custom"]
+)
 def test_a_float32_kernel_predicts_with_its_clipping(kernel, tmp_path):
     X, y = load_breast_cancer(return_X_y=True)
     K = rounded_products(X, X)
