@@ -1,5 +1,6 @@
 import csv
 import io
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -194,3 +195,14 @@ def test_a_damaged_cell_never_loses_its_row(read, rows, style, damage, data):
     cells[row][data.draw(st.integers(0, len(cells[0]) - 1))] = damage
     with pytest.raises(InputError, match=rf"line {row + 1 + style['top']}\b"):
         read(saved(cells, **style))
+
+
+def test_cells_are_not_held_as_python_s_strings(read):
+    text = "".join(",".join(f"{row}.{k}5" for k in range(10)) + f",{row % 2}\n" for row in range(5000))
+    read(TABLE)  # so that no import is counted
+    tracemalloc.start()
+    try:
+        assert read(text).X.shape == (5000, 10)
+        assert tracemalloc.get_traced_memory()[1] < 5000 * 10 * 100
+    finally:
+        tracemalloc.stop()

@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import re
 import unicodedata
+from collections.abc import Collection, Iterable
+from functools import lru_cache
 
-from svmqp.inputs import EXACT_INTEGERS
+import numpy as np
+
+from svmqp.inputs import EXACT_INTEGERS, Array, Floats
 
 Label = int | float | str
 
@@ -30,8 +35,11 @@ def is_missing(cell: Label, among_words: bool = False) -> bool:
 
 # Numbers.
 
+OTHER_MARK = {".": ",", ",": "."}
 # For each decimal mark, the numbers whose thousands are grouped by the other one.
-GROUPED = {mark: re.compile(rf"[-+−]?[1-9]\d{{0,2}}(\{other}\d{{3}})+(\{mark}\d*)?") for mark, other in (".,", ",.")}
+GROUPED = {
+    mark: re.compile(rf"[-+−]?[1-9]\d{{0,2}}(\{other}\d{{3}})+(\{mark}\d*)?") for mark, other in OTHER_MARK.items()
+}
 _THOUSANDS_SPACE = re.compile(r"(?<=\d)[\u00a0\u2009\u202f’](?=\d{3}(?!\d))")
 _TYPOGRAPHY = str.maketrans("−－＋．", "--+.")
 
@@ -49,17 +57,28 @@ def to_number(cell: str) -> float | None:
 
 def with_mark(cell: str, decimal: str) -> float | None:
     """The cell's value, where the mark that is not `decimal` may only group thousands."""
-    other = "," if decimal == "." else "."
+    other = OTHER_MARK[decimal]
     if other not in cell:
         return to_number(cell)
     return to_number(cell.replace(other, "")) if GROUPED[decimal].fullmatch(cell) else None
 
 
+def to_numbers(cells: Array, decimal: str) -> Floats:
+    """Each cell's value, or NaN. A column of plain numbers is read all at once, which is several times quicker."""
+    text = "\0".join(cells.tolist())
+    if "_" not in text and OTHER_MARK[decimal] not in text:
+        with contextlib.suppress(ValueError):
+            return np.fromiter(map(float, text.replace(",", ".").split("\0")), float)
+    return np.array([with_mark(cell, decimal) for cell in cells], float)
+
+
+@lru_cache
 def is_number(cell: str) -> bool:
     """Whether the cell is a number by any convention."""
     return with_mark(cell, ".") is not None or with_mark(cell, ",") is not None
 
 
+@lru_cache(typed=True)
 def as_label(cell: str) -> Label:
     """1, 1.0 and +1 are one label, and so are the two ways to encode an accent."""
     if isinstance(cell, Verbatim):
@@ -83,7 +102,7 @@ _DATE = (
 QUANTITY = re.compile(rf"{_AMOUNT}|{_DATE}|[-+]?[\d.]+d[-+]\d+|[-+]?\d+/\d+", re.IGNORECASE)
 
 
-def is_text(cells: list[str]) -> bool:
+def is_text(cells: Collection[str] | Array) -> bool:
     """Whether there are words, and no number among them."""
     return not any(is_number(cell) and not is_missing(cell) for cell in cells) and not all(map(is_missing, cells))
 
@@ -143,7 +162,7 @@ def is_unnamed(name: str) -> bool:
     return bool(re.fullmatch(r"|unnamed: \d+(\.\d+)?|level_0", folded(name)))
 
 
-def is_identifier(name: str, column: list[str], is_first: bool) -> bool:
+def is_identifier(name: str, column: Iterable[str], is_first: bool) -> bool:
     """Whether the header says that a column is an id or a row number, and its cells bear that out."""
     if not (is_unnamed(name) or _says(f"{_ID_IF_WHOLE}|{_ID_IF_ALL_DIFFERENT_TEXT}", name)):
         return names_an_id(name)

@@ -6,7 +6,7 @@ import re
 import reprlib
 import shlex
 from collections import Counter
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -123,15 +123,16 @@ class Labels:
     --classes and then --drop-incomplete choose the rows that are `kept`, and `notes` counts the others.
     """
 
-    def __init__(self, cells: list[str], has_gap: Mask, places: Places, request: Request, column: str = "") -> None:
-        spellings = {cell: as_label(cell) for cell in set(cells)}
-        self.values = np.array([spellings[cell] for cell in cells], dtype=object)
+    def __init__(
+        self, cells: Iterable[str], has_gap: Mask | bool, places: Places, request: Request, column: str = ""
+    ) -> None:
+        self.values = np.fromiter(map(as_label, cells), object)
         self.places = places
         self.column = column and f", {column}"
-        self.all = set(spellings.values())
+        self.all = set(self.values)
         chosen = [name if name in self.all else as_label(name.strip()) for name in request.classes]
         self.absent = self._absent().difference(chosen)
-        self.kept = np.ones(len(cells), dtype=bool)
+        self.kept = np.ones(len(self.values), dtype=bool)
         self.notes: list[str] = []
         if chosen:
             self._keep_classes(chosen)

@@ -8,8 +8,8 @@ import re
 import statistics
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from itertools import islice
+from dataclasses import dataclass, replace
+from itertools import chain, islice
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -17,6 +17,7 @@ import numpy as np
 from svmqp.cli.files.cells import GROUPED, UNSAVED, Verbatim, as_label, is_missing, is_number, is_text
 from svmqp.cli.files.dataset import MOST_VALUES, Places, Request, argument, quoted
 from svmqp.errors import InputError, TooLargeError
+from svmqp.inputs import Array, Indices
 
 if TYPE_CHECKING:
     from openpyxl.cell.read_only import ReadOnlyCell
@@ -28,30 +29,49 @@ SEPARATORS = "\t;,| "
 HEAD_ROWS = 200
 
 NumberedRow = tuple[int, list[str]]
+Row = dict[int, str]  # the cells that are not blank, by column
 
 
 @dataclass(frozen=True, eq=False)
 class Grid:
-    """The rows that are not blank, each up to its last cell that is not."""
+    """The rows that are not blank, each up to its last cell that is not. Row i is `cells[starts[i]:starts[i + 1]]`."""
 
-    rows: list[list[str]]
+    cells: Array
+    starts: Indices
     places: Places
     separator: str = ""
 
     @classmethod
-    def of(cls, numbered: Iterable[NumberedRow], unit: str = "line", separator: str = "") -> Grid:
-        rows = {}
-        for number, cells in numbered:
-            while cells and not cells[-1]:
-                cells.pop()
-            if cells:
-                rows[number] = cells
-        if not rows:
-            raise InputError("there is no data. Give one row a point: its features, and its label.")
-        return cls(list(rows.values()), Places(np.array(list(rows)), unit), separator)
+    def of(cls, numbered: Iterable[NumberedRow], unit: str = "line", separator: str = "", dtype: str = "T") -> Grid:
+        """NumPy's strings, of type "T", take a quarter of the room of Python's."""
+        numbers = []
+        starts = [0]
 
-    def column(self, k: int, start: int = 0) -> list[str]:
-        return [row[k] if k < len(row) else "" for row in self.rows[start:]]
+        def rows() -> Iterator[list[str]]:
+            for number, row in numbered:
+                while row and not row[-1]:
+                    row.pop()
+                if row:
+                    numbers.append(number)
+                    starts.append(starts[-1] + len(row))
+                    yield row
+
+        cells = np.fromiter(chain.from_iterable(rows()), dtype)
+        if not numbers:
+            raise InputError("there is no data. Give one row a point: its features, and its label.")
+        return cls(cells, np.array(starts), Places(np.array(numbers), unit), separator)
+
+    @property
+    def widths(self) -> Indices:
+        return np.diff(self.starts)
+
+    def row(self, index: int) -> Row:
+        return {k: cell for k, cell in enumerate(self.cells[self.starts[index] : self.starts[index + 1]]) if cell}
+
+    def column(self, k: int, start: int = 0) -> Array:
+        cells = self.cells.take(self.starts[start:-1] + k, mode="clip")
+        cells[self.widths[start:] <= k] = ""
+        return cells
 
 
 # Delimited text.
@@ -62,7 +82,7 @@ def split_text(lines: list[str], request: Request) -> Grid:
     separator = request.separator or max(SEPARATORS, key=lambda candidate: _fitness(head, candidate))
     grid = Grid.of(_split(lines, separator), separator=separator)
     if request.header is not False and _has_row_names(grid, lines):
-        grid.rows[0].insert(0, "")
+        return replace(grid, cells=np.append([""], grid.cells), starts=grid.starts + np.sign(grid.starts))
     return grid
 
 
@@ -83,7 +103,7 @@ def _fitness(lines: list[str], separator: str) -> tuple[float, ...]:
 
 def _split(lines: list[str], separator: str) -> Iterator[NumberedRow]:
     # Where spaces separate, any run of them and of tabs does.
-    source = (line.expandtabs(1) if separator == " " else line for line in lines)
+    source = ((line.expandtabs(1) if separator == " " else line) + "\n" for line in lines)
     reader = csv.reader(source, delimiter=separator, skipinitialspace=True)
     number = 1
     try:
@@ -104,12 +124,12 @@ def _swallows_rows(row: list[str], separator: str) -> bool:
 
 def _has_row_names(grid: Grid, lines: list[str]) -> bool:
     """R writes no header cell over its row names. They all differ, and are quoted, or text, or count from 1."""
-    header, *rows = grid.rows
-    if not (rows and len(header) > 1 and is_text(header) and max(map(len, rows)) == len(header) + 1):
+    widths = grid.widths
+    if not (widths[0] > 1 and widths.max() == widths[0] + 1 and is_text(grid.row(0).values())):
         return False
-    names = grid.column(0, start=1)
+    names = grid.column(0, start=1).tolist()
     first = lines[grid.places.numbers[1] - 1]
-    only_text_is_quoted = first.startswith('"') and first.count('"') < 2 * len(rows[0])
+    only_text_is_quoted = first.startswith('"') and first.count('"') < 2 * widths[1]
     counts = names == [str(k + 1) for k in range(len(names))]
     return len(set(names)) == len(names) and (only_text_is_quoted or counts or is_text(names))
 
@@ -212,7 +232,7 @@ def split_arff(lines: list[str]) -> tuple[Grid, list[Attribute]]:
             raise InputError(f"line {number} {error}.") from None
         if len(rows) * len(attributes) > MOST_VALUES:
             raise TooLargeError(f"the table has more than the limit of {MOST_VALUES:,} cells. Save it as LIBSVM.")
-    return Grid.of(rows), attributes
+    return Grid.of(rows, dtype="O"), attributes  # as objects, cells stay Verbatim
 
 
 def _unquoted(token: str) -> str:

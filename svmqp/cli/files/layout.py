@@ -8,11 +8,10 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import dataclass, field
-from functools import cache
 
 from svmqp.cli.files.cells import Label, as_label, folded, is_missing, is_number, is_text, names_an_id
 from svmqp.cli.files.dataset import Request, position, quoted
-from svmqp.cli.files.grids import HEAD_ROWS, Attribute, Grid
+from svmqp.cli.files.grids import HEAD_ROWS, Attribute, Grid, Row
 from svmqp.errors import InputError
 
 # Headers that name the labels, and seldom a feature.
@@ -25,8 +24,6 @@ CLASS_CODES = ({0, 1}, {-1, 1}, {1, 2})
 LEAST_ALIKE = 3
 # Where numbers that name columns begin, besides pandas' 0.
 YEARS = range(1900, 2100)
-
-Row = dict[int, str]  # the cells that are not blank, by column
 
 
 @dataclass
@@ -53,13 +50,13 @@ class Layout:
 
 
 def find_layout(grid: Grid, request: Request) -> Layout:
-    head = [{k: cell for k, cell in enumerate(row) if cell} for row in grid.rows[:HEAD_ROWS]]
+    head = [grid.row(index) for index in range(len(grid.widths))[:HEAD_ROWS]]
     layout = _assign_columns(_columns_in_use(head), head, request)
     if request.header is None:
         layout.start, has_header = _Top(grid, head, layout, request).find_data()
     else:
         layout.start = has_header = request.header
-    if layout.start == len(grid.rows):
+    if layout.start == len(grid.widths):
         raise InputError(f"there is no data below {grid.places[-1]}. Give one row a point.")
     if has_header:
         layout.names = head[layout.start - 1]
@@ -168,8 +165,8 @@ class _Top:
         self.rows = head
         self.layout = layout
         self.label_names = LABEL_NAMES | {folded(name) for name in request.columns()["--label"] if not is_number(name)}
-        self.labels = grid.column(layout.label)
-        self.classes = list(map(cache(as_label), self.labels))
+        self.labels = grid.column(layout.label).tolist()
+        self.classes = list(map(as_label, self.labels))
         # A full row has a cell in every column but the first, which may be an index.
         needed = set(sorted([layout.label, *layout.features])[1:])
         self.is_full = [row.keys() >= needed for row in head]
@@ -273,7 +270,7 @@ class _Top:
         """Where every feature is text, a header is a row whose cells do not come again in their columns."""
         classes = self._classes_below(index)
         is_class = as_label(self.labels[index]) in classes
-        recurs = [self.rows[index].get(k) in self.grid.column(k, index + 1) for k in self.layout.features]
+        recurs = [self.rows[index].get(k) in self.grid.column(k, index + 1).tolist() for k in self.layout.features]
         if not classes or (not is_class and len(classes) > 1 and not all(recurs)):
             return True
         if all(recurs) or (is_class and any(recurs)):

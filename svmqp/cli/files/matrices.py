@@ -23,7 +23,7 @@ def _choose_rows(
 ) -> tuple[Dataset, Mask]:
     """The data, and which of the file's rows it has. NaN is a missing value, and `name` names a column."""
     largest = dense(abs(X).max(axis=1)).ravel()
-    labels = Labels(list(map(_spelt, y.tolist())), np.isnan(largest), places, request, source)
+    labels = Labels(map(_spelt, y.tolist()), np.isnan(largest), places, request, source)
     kept = labels.kept
     for row in np.flatnonzero(kept & ~(largest <= LARGEST_VALUE)).tolist():
         column = int(abs(dense(X[[row]])).argmax())

@@ -149,7 +149,7 @@ def _lines(path: Path, request: Request) -> list[str]:
         line = text.partition("\0")[0].count("\n") + 1
         raise InputError(f"line {line} holds a NUL character, so the file is not {encoding} text. {NOT_TEXT}")
     # Skipped lines are blanked, so that the rest keep their numbers.
-    lines = ["" if k < request.skip else line for k, line in enumerate(io.StringIO(text.removeprefix("\ufeff")))]
+    lines = ["" if k < request.skip else line for k, line in enumerate(text.removeprefix("\ufeff").split("\n"))]
     if not any(map(str.strip, lines)):
         raise InputError(f"there is no data: the file is empty{' below the skipped lines' if request.skip else ''}.")
     return lines

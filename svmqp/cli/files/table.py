@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from functools import partial
-from itertools import chain, compress
+from collections import Counter
+from collections.abc import Iterator
 
 import numpy as np
 
 from svmqp.cli.files.cells import (
     GROUPED,
+    OTHER_MARK,
     QUANTITY,
     UNSAVED,
     Label,
@@ -20,6 +21,7 @@ from svmqp.cli.files.cells import (
     is_text,
     is_unnamed,
     spelling,
+    to_numbers,
     with_mark,
 )
 from svmqp.cli.files.dataset import DROP, MOST_VALUES, Dataset, Labels, Request, as_gram, counted, quoted
@@ -71,7 +73,7 @@ class _Table:
 
     def _bad_cell(self, k: int, text: str, reason: str) -> InputError:
         """The error for the first cell in column k that has this text."""
-        row = self.columns[k].index(text)
+        row = self.columns[k].tolist().index(text)
         if is_missing(text, among_words=k in self.words):
             shown = text and f" ({quoted(text)})"
             return self._error(row, k, f"the value is missing{shown}. Fill it in, {DROP}, or --ignore {k + 1}.")
@@ -84,9 +86,10 @@ class _Table:
     def _require_rectangle(self, grid: Grid) -> None:
         layout = self.layout
         known = {layout.label, *layout.features, *layout.asked["--ignore"]}
-        for row, cells in enumerate(grid.rows[layout.start :]):
-            for k, text in enumerate(cells):
-                if k not in known and text:
+        first_unknown = min(set(range(len(known) + 1)) - known)
+        for row in np.flatnonzero(grid.widths[layout.start :] > first_unknown).tolist():
+            for k, text in grid.row(layout.start + row).items():
+                if k not in known:
                     raise self._error(
                         row,
                         k,
@@ -118,7 +121,9 @@ class _Table:
         """The rows that lack a feature. Unless they are to be dropped, reading them finds the gap sooner."""
         gaps = np.zeros_like(self.places.numbers, dtype=bool)
         for k, cells in self.columns.items() if self.request.drop_incomplete else ():
-            missing = list(map(partial(is_missing, among_words=is_text(cells)), cells))
+            among_words = is_text(cells)
+            # No marker ends in a digit.
+            missing = [not text[-1:].isdigit() and is_missing(text, among_words) for text in cells.tolist()]
             if all(missing):
                 raise self._empty(k)
             gaps |= missing
@@ -126,8 +131,7 @@ class _Table:
 
     def keep_rows(self, kept: Mask) -> None:
         self.places = self.places[kept]
-        for cells in self.columns.values():
-            cells[:] = compress(cells, kept.tolist())
+        self.columns = {k: cells[kept] for k, cells in self.columns.items()}
 
     def read_features(self) -> tuple[Floats, tuple[str, ...]]:
         """X and its columns' names. A text column's indicators stand where it stood."""
@@ -159,29 +163,32 @@ class _Table:
     def _decimal_mark(self) -> str:
         """The mark that the cells prove: by standing last in 1,234.5, or where it cannot group thousands."""
         numeric = {k: cells for k, cells in self.columns.items() if k not in self.words}
-        commas, points = ([text for text in chain(*numeric.values()) if mark in text] for mark in ",.")
-        if both := next((text for text in commas if "." in text), None):
-            return max(",.", key=both.rfind)
-        mark, other = ",." if commas else ".,"
-        if commas and points:
-            doubtful = min(commas, points, key=len)[0]
+
+        def cells_with(mark: str) -> Iterator[str]:
+            for cells in numeric.values():
+                yield from cells[np.strings.find(cells, mark) >= 0]
+
+        mark = "," if any(cells_with(",")) else "."
+        if mark == "," and any(cells_with(".")):
+            if both := next((text for text in cells_with(",") if "." in text), None):
+                return max(",.", key=both.rfind)
+            doubtful = min((list(cells_with(each)) for each in ",."), key=len)[0]
             cause = "the table has both commas and points"
-        elif not all(map(GROUPED[other].fullmatch, commas or points)):
-            return mark
-        elif commas or (points and (self.separator not in (",", " ") or any(map(_is_grouped, numeric.values())))):
-            # Those who group thousands with points do not separate cells with commas, unless a column shows it.
-            doubtful = (commas or points)[0]
-            cause = f"its {mark!r} may mark decimals or thousands"
         else:
-            return "."
+            doubtful = next(cells_with(mark), "")
+            cause = f"its {mark!r} may mark decimals or thousands"
+            if not (doubtful and all(map(GROUPED[OTHER_MARK[mark]].fullmatch, cells_with(mark)))):
+                return mark
+            # Those who group thousands with points do not separate cells with commas, unless a column shows it.
+            if mark == "." and self.separator in (",", " ") and not any(map(_is_grouped, numeric.values())):
+                return mark
         k = next(k for k in numeric if doubtful in numeric[k])
         raise self._bad_number(
             k, doubtful, f"is ambiguous: {cause}. Correct it, or name the mark with --decimal ',' or --decimal '.'"
         )
 
     def _numbers(self, k: int, decimal: str) -> Floats:
-        # None, for a cell that is no number, becomes NaN.
-        values = np.array([with_mark(text, decimal) for text in self.columns[k]], dtype=float)
+        values = to_numbers(self.columns[k], decimal)
         if (usable := np.abs(values) <= LARGEST_VALUE).all():
             return values
         text = self.columns[k][usable.argmin()]
@@ -200,14 +207,14 @@ class _Table:
 
     def _categories(self, k: int) -> list[Label]:
         """A text column's values. Numbers come first, and each kind is in ascending order."""
-        cells = self.columns[k]
-        words = {as_label(text): text for text in dict.fromkeys(cells)}
+        counts = Counter(self.columns[k].tolist())
+        words = {as_label(text): text for text in counts}
         levels = sorted(words, key=lambda level: (isinstance(level, str), level))
         for text in words.values():
             # Asked for by name, a column keeps its NA or ? as a category.
             if text in ("", UNSAVED) or (is_missing(text, among_words=True) and k not in self.categorical):
                 raise self._bad_cell(k, text, "")
-        if k not in (*self.kept, *self.layout.nominal) and (doubt := _doubt(cells, [words[one] for one in levels])):
+        if k not in (*self.kept, *self.layout.nominal) and (doubt := _doubt(counts, [words[one] for one in levels])):
             remedy = f"leave it out with --ignore {k + 1}, or read it as categories with --categorical {k + 1}"
             raise self._bad_cell(k, doubt[0], f"{doubt[1]}, {remedy}.")
         self.notes.append(
@@ -254,7 +261,7 @@ def _describe(grid: Grid, layout: Layout) -> list[str]:
     return notes + [f"Left out {layout.name(k)}, as asked." for k in sorted({*layout.asked["--ignore"]})]
 
 
-def _is_grouped(cells: list[str]) -> bool:
+def _is_grouped(cells: Array) -> bool:
     """Whether a column has both 950 and 1.200. A program that writes decimals keeps the zeros of both or neither."""
     return any(map(str.isdigit, cells)) and any("." in text and text.endswith("0") for text in cells)
 
@@ -263,12 +270,13 @@ def _counts_rows(values: Array) -> bool:
     return len(values) >= LEAST_COUNTED and any(np.array_equal(values, np.arange(len(values)) + k) for k in (0, 1))
 
 
-def _doubt(cells: list[str], words: list[str]) -> tuple[str, str] | None:
+def _doubt(counts: Counter[str], words: list[str]) -> tuple[str, str] | None:
     """A cell that shows why a column's different `words` may be no categories at all, and what to do about it."""
-    if len(quantities := list(filter(QUANTITY.fullmatch, cells))) > len(cells) / 2:
+    quantities = list(filter(QUANTITY.fullmatch, counts))
+    if sum(counts[text] for text in quantities) > counts.total() / 2:
         return quantities[0], "is an amount, a date or a time. Write the column as plain numbers"
-    if len(cells) >= LEAST_UNIQUE and len(words) > 0.9 * len(cells):
-        return cells[0], "is text that differs in nearly every row, as names do. Write the column as numbers"
+    if counts.total() >= LEAST_UNIQUE and len(words) > 0.9 * counts.total():
+        return next(iter(counts)), "is text that differs in nearly every row, as names do. Write the column as numbers"
     spellings: dict[str, str] = {}
     for word in words:
         if (first := spellings.setdefault(spelling(word), word)) != word:
