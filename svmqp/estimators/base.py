@@ -41,6 +41,8 @@ Method = TypeVar("Method")
 CHUNK_VALUES = 1 << 20
 # Measuring a hyperplane from another one's centre may add terms up to this size to f, which rounds by 10⁻¹⁰.
 LARGEST_SHIFT = 1e6
+# Below this chance, a LIBSVM file is taken not to count from 0.
+NEGLIGIBLE_CHANCE = 1e-6
 
 
 def available_if(check: Callable[..., object]) -> Callable[[Method], Method]:
@@ -291,7 +293,9 @@ def _require_counted_from_one(vectors: Matrix, X: Matrix) -> None:
     """Counted from 0, no support vector would use the first column, and each would use the next after its own."""
     used = np.flatnonzero(abs(vectors).sum(axis=0))
     entries = (X != 0).sum(axis=0)
-    if not entries[0] or entries[used].sum() < entries[used + 1].sum():
+    # If the points and the vectors were alike, this bounds the chance that only points use the first column.
+    chance = (X.shape[0] / (X.shape[0] + vectors.shape[0])) ** entries[0]
+    if not entries[0] or (chance > NEGLIGIBLE_CHANCE and entries[used].sum() < entries[used + 1].sum()):
         raise InputError(
             "these points have more columns than the LIBSVM file mentions, and would also fit it if its indices "
             "counted from 0. Load it with zero_based=True if its training data counted from 0, as "

@@ -327,6 +327,13 @@ def test_narrower_and_wider_points_get_libsvms_predictions(width, layout, libsvm
     assert_array_equal(load_libsvm(path).predict(layout(new)), theirs(new))
 
 
+def test_wider_points_that_often_use_the_first_column_count_from_one(libsvm, path):
+    theirs = trained_by_libsvm(libsvm, path, *blobs(), zero_based=False)
+    new = blobs(rows=200, width=6, spread=2)[0]
+    new[::10, 0] = 0  # so that the columns after it have more entries
+    assert_array_equal(load_libsvm(path).predict(new), theirs(new))
+
+
 def test_an_empty_last_column_is_remembered(path):
     save_libsvm(SVC().fit([[0, 0], [1, 0]], [0, 1]), path)
     assert load_libsvm(path).n_features_in_ == 2
