@@ -164,18 +164,20 @@ def is_unnamed(name: str) -> bool:
 
 def is_identifier(name: str, column: Iterable[str], is_first: bool) -> bool:
     """Whether the header says that a column is an id or a row number, and its cells bear that out."""
+    if names_an_id(name):
+        return True
     if not (is_unnamed(name) or _says(f"{_ID_IF_WHOLE}|{_ID_IF_ALL_DIFFERENT_TEXT}", name)):
-        return names_an_id(name)
+        return False
     cells = [cell for cell in column if not is_missing(cell)]
     numbers = [number for number in map(to_number, cells) if number is not None]
     if not all(map(float.is_integer, numbers)):
-        return names_an_id(name)
+        return False
     all_differ = len(set(cells)) == len(cells)
     # Two values would be labels or an indicator. An index repeats once tables are joined or resampled.
     is_numbering = len(numbers) == len(cells) and len(set(numbers)) > 2
     if is_unnamed(name):
         return (all_differ or is_numbering) and (is_first or folded(name).startswith(("unnamed: 0", "level")))
-    if _says(f"{_ALWAYS_ID}|{_ID_IF_WHOLE}", name):
+    if _says(_ID_IF_WHOLE, name):
         return True
     if not is_numbering:
         return all_differ and len(cells) > 2

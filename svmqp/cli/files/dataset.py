@@ -123,9 +123,7 @@ class Labels:
     --classes and then --drop-incomplete choose the rows that are `kept`, and `notes` counts the others.
     """
 
-    def __init__(
-        self, cells: Iterable[str], has_gap: Mask | bool, places: Places, request: Request, column: str = ""
-    ) -> None:
+    def __init__(self, cells: Iterable[str], has_gap: Mask, places: Places, request: Request, column: str = "") -> None:
         self.values = np.fromiter(map(as_label, cells), object)
         self.places = places
         self.column = column and f", {column}"

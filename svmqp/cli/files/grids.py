@@ -44,22 +44,20 @@ class Grid:
     @classmethod
     def of(cls, numbered: Iterable[NumberedRow], unit: str = "line", separator: str = "", dtype: str = "T") -> Grid:
         """NumPy's strings, of type "T", take a quarter of the room of Python's."""
-        numbers = []
-        starts = [0]
+        widths = {}
 
         def rows() -> Iterator[list[str]]:
             for number, row in numbered:
                 while row and not row[-1]:
                     row.pop()
                 if row:
-                    numbers.append(number)
-                    starts.append(starts[-1] + len(row))
+                    widths[number] = len(row)
                     yield row
 
         cells = np.fromiter(chain.from_iterable(rows()), dtype)
-        if not numbers:
+        if not widths:
             raise InputError("there is no data. Give one row a point: its features, and its label.")
-        return cls(cells, np.array(starts), Places(np.array(numbers), unit), separator)
+        return cls(cells, np.cumsum([0, *widths.values()]), Places(np.array(list(widths)), unit), separator)
 
     @property
     def widths(self) -> Indices:
