@@ -11,7 +11,7 @@ from svmqp.gram.operator import ROUNDING
 from svmqp.inputs import Data, Floats, as_number, as_vector
 from svmqp.problems import Problem, Regression
 from svmqp.problems.lineage import require_standard
-from svmqp.qp.certificate import ROUNDING_LIMIT, TOLERANCE, Certificate, Violation
+from svmqp.qp.certificate import CONDITIONS, ROUNDING_LIMIT, TOLERANCE, Certificate, Violation
 from svmqp.qp.iterate import Iterate, iterate_at
 from svmqp.qp.judging import judge
 from svmqp.qp.scales import TINY, typical
@@ -49,11 +49,9 @@ def certify_declared(problem: Problem, coef: Floats, b: float | None) -> Certifi
     if (np.abs(feasible.beta - given.beta) <= TOLERANCE * sizes + 4 * ROUNDING * sizes.sum()).all():
         return certificate
     # The conditions are those of the multipliers as given, but only feasible ones bound the optimum.
-    bounds = certificate.primal_objective, certificate.dual_objective, certificate.gap
     as_given = _judged(problem, given, b)
-    return replace(
-        as_given, optimal=False, primal_objective=bounds[0], dual_objective=bounds[1], gap=bounds[2], w_error=None
-    )
+    conditions = {name: getattr(as_given, name) for name in (*CONDITIONS, "violations", "notes")}
+    return replace(certificate, optimal=False, w_error=None, **conditions)
 
 
 def iterate_of(problem: Problem, coef: Floats) -> Iterate:

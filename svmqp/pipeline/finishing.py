@@ -7,7 +7,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from svmqp.inputs import Floats
+from svmqp.gram.rows import first_copies
+from svmqp.inputs import Floats, Indices
 from svmqp.pipeline.declared import guess_at_bounds
 from svmqp.pipeline.exactly import last_resort
 from svmqp.pipeline.separation import can_confirm, confirm_exactly, not_separable, refine_ray
@@ -27,7 +28,7 @@ MOSTLY_ROUNDING = 100
 # With this few points on the margin and values in X, higher precision takes a moment.
 FEW_ON_MARGIN = 64
 FEW_VALUES = 6000
-# Beyond this, it is worth that moment.
+# Where the rounding in f may be above this, it is worth that moment.
 DOUBTFUL_ROUNDING = ROUNDING_LIMIT / 10
 FROM_ZERO = "polish from zero"
 
@@ -97,21 +98,27 @@ def _polished(iterate: Iterate, judge: Callable[[Iterate], Solution], budget: Bu
 
 def _is_in_doubt(solution: Solution) -> bool:
     """Whether a certified answer is small, and has doubtful digits or categories that more precision would settle."""
-    if solution.problem.X.size > FEW_VALUES or solution._iterate is None:
-        return False
-    dual = solution._iterate.dual
+    X, iterate = solution.problem.X, solution._iterate
     on_margin = np.flatnonzero(solution._leeway.any(axis=(0, 1)))
-    if len(on_margin) > FEW_ON_MARGIN:
+    if iterate is None or X.size > FEW_VALUES or len(on_margin) > FEW_ON_MARGIN:
         return False
-    from_w = solution._iterate.w_noise() * typical(dual.magnitude)[0] / solution._iterate.coarse_unit()
-    if max(solution.certificate.rounding, from_w) > DOUBTFUL_ROUNDING:
+    dual = iterate.dual
+    if iterate.w_noise() * typical(dual.magnitude)[0] > DOUBTFUL_ROUNDING * iterate.coarse_unit():
         return True
-    if len(on_margin) < 2 or not (solution.categories == "free").any():
+    if len(on_margin) < 2 or not dual.is_free(iterate.beta).any():
         return False
-    # Only points on the margin that are nearly dependent can leave α far from the optimal one.
-    K = dual.gram.block(on_margin, on_margin)
-    eigenvalues = np.linalg.eigvalsh(K + bool(dual.totals) * K.diagonal().mean())
-    return bool(eigenvalues[0] < NEAR_BOUND * eigenvalues[-1] and len(solution._undecided_in_floats()))
+
+    def are_nearly_dependent(rows: Indices) -> bool:
+        K = dual.gram.block(rows, rows)
+        eigenvalues = np.linalg.eigvalsh(K + bool(dual.totals) * K.diagonal().mean())
+        return bool(eigenvalues[0] < NEAR_BOUND * eigenvalues[-1])
+
+    # Only such points can leave α far from the optimal one. Exact copies merely share theirs.
+    return (
+        are_nearly_dependent(on_margin)
+        and are_nearly_dependent(on_margin[np.unique(first_copies(X[on_margin]))])
+        and len(solution._undecided_in_floats()) > 0
+    )
 
 
 def _require_margin(solution: Solution) -> None:

@@ -26,10 +26,10 @@ from svmqp.gram.operator import UNIT
 from svmqp.inputs import Floats, Mask
 from svmqp.qp.certificate import ROUNDING_LIMIT
 from svmqp.qp.dual import StandardDual
-from svmqp.qp.scales import total
+from svmqp.qp.scales import TINY, total
 
-# NumPy sums pairwise, so that no term of a sum of under 10⁸ products passes through more than 42 roundings.
-PAIRWISE_ERROR = 42 * UNIT
+# NumPy sums pairwise, so that no term of a sum of under 10⁸ products passes through more than 45 roundings.
+PAIRWISE_ERROR = 45 * UNIT
 # The bounds are themselves computed in float64, from sums of terms ≥ 0. This factor covers that.
 OUTWARD = 1 + 1e-8
 
@@ -75,7 +75,8 @@ class Claim:
         ridge_terms = dual.ridge * beta
         residual = targets.values - values - ridge_terms - offsets[..., dual.group_of]
         rounding = 4 * UNIT * (np.abs(values) + np.abs(residual)) + 2 * dual.rounding * np.abs(ridge_terms)
-        error = value_errors + targets.errors + rounding
+        underflow = TINY * beta.any(axis=-1, keepdims=True)
+        error = value_errors + targets.errors + rounding + underflow
         beta_error = dual.rounding * sizes
 
         from_values = total(sizes * (value_errors + PAIRWISE_ERROR * np.abs(values)))
@@ -176,20 +177,24 @@ def transfers(dual: StandardDual, beta: Floats, prices: Floats, amounts: Floats)
         costs = prices[..., group] + amount * (dual.magnitude[..., group] ** 2 + dual.ridge[..., group])
         for room in (dual.upper - beta)[..., group], (beta - dual.lower)[..., group]:
             offers = np.where(room > 2 * amount, costs, np.inf)
-            is_best = np.arange(room.shape[-1]) == offers.argmin(axis=-1, keepdims=True)
-            is_chosen = np.where(offers.min(axis=-1, keepdims=True) < np.inf, is_best, room > 0)
-            result[..., group] = np.where(is_chosen, amount, result[..., group])
+            best = offers.argmin(axis=-1, keepdims=True)
+            is_full = np.take_along_axis(offers, best, axis=-1) == np.inf
+            is_chosen = (room > 0) & is_full
+            np.put_along_axis(is_chosen, best, True, axis=-1)
+            np.copyto(result[..., group], amount, where=is_chosen & (room > 0))
     return result
 
 
 def gap_terms(claim: Claim, residual: Floats, error: Floats | float) -> Floats:
     """Σ [loss(r) − βr + ½ ridge·β²], for the worst residuals within this error."""
     ridge = claim.dual.ridge
-    gains = []
+    gain = np.zeros(1)
     for room, slope in (claim.room_above, error + residual), (claim.room_below, error - residual):
-        step = np.minimum(room, slope / ridge)
-        gains.append(np.where(slope > 0, step * (slope - ridge * step / 2), 0))
-    return total(np.maximum(*gains))
+        if claim.dual.has_ridge:
+            room = np.minimum(room, np.maximum(slope, 0) / ridge)
+            slope = slope - np.where(ridge > 0, ridge * room, 0) / 2
+        gain = np.fmax(gain, room * slope)  # which passes over the NaN of no slope times no cap
+    return total(gain)
 
 
 def computed_gap(claim: Claim) -> Floats:
@@ -214,12 +219,14 @@ class Bounds:
         moved = moved or enlarged(claim)
         prices = np.abs(moved.residual) + moved.residual_error + claim.dual.ridge * claim.transfers
         terms = gap_terms(moved, moved.residual, moved.residual_error)
-        proven_gap = moved.whole_distance**2 / 2 + terms + total(claim.transfers * prices)
+        transfer_cost = total(claim.transfers * prices)
+        proven_gap = moved.whole_distance**2 / 2 + terms + transfer_cost
         # P and D are strongly convex in w, so  ½‖w − w*‖² + ½‖Σβ°φ − w*‖² ≤ P − D.
-        # That holds at any b, and at the ends of b's interval the transfers cost only their rounding.
-        terms_in_w = terms + total(claim.transfers * (prices - _offset_freedom(moved)))
+        if (transfer_cost > terms).any():
+            # That holds at any b, and at the ends of b's interval the transfers cost only their rounding.
+            transfer_cost = total(claim.transfers * (prices - _offset_freedom(moved)))
         movement = moved.distance - claim.distance
-        w_distance = moved.whole_distance + np.sqrt(terms_in_w) + movement
+        w_distance = moved.whole_distance + np.sqrt(terms + transfer_cost) + movement
 
         shifts = claim.beta_error + claim.transfers
         changes = shifts * (np.abs(claim.residual) + claim.residual_error + claim.dual.ridge * shifts)

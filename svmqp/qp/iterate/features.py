@@ -10,7 +10,7 @@ import numpy as np
 
 from svmqp.gram.held import FeatureGram
 from svmqp.gram.operator import ROUNDING, UNIT
-from svmqp.gram.rows import blocked_sum, nonzeros, sample
+from svmqp.gram.rows import nonzeros, sample
 from svmqp.inputs import Floats, Indices, dense
 from svmqp.qp.bounds import OUTWARD, Claim, imbalance, transfers
 from svmqp.qp.certificate import ROUNDING_LIMIT, TOLERANCE
@@ -83,8 +83,7 @@ class FeatureIterate(Iterate):
         return bool(in_w and in_f)
 
     def refresh(self) -> None:
-        rows, coef = self.dual.terms(self.beta)
-        self.set_w(blocked_sum(coef, self.gram.features[rows]) if len(rows) else np.zeros(self.gram.features.shape[1]))
+        self.set_w(self.gram.weights(*self.dual.terms(self.beta)))
         self.path_length = 0.0
 
     def _add(self, rows: Indices, step: Floats) -> None:
@@ -147,13 +146,14 @@ class FeatureIterate(Iterate):
     def claim(self, offsets: Floats) -> Claim:
         dual, gram = self.dual, self.gram
         terms = len(self.w) if isinstance(gram.features, np.ndarray) else nonzeros(gram.features)
-        weights, errors = gram.precise_weights(dual.by_row(self.beta))
-        mismatch = float(np.linalg.norm(self.w - weights))
-        in_features = np.abs(self.beta) @ ((gram.feature_error + ROUNDING) * dual.magnitude + gram.centre_error.sum())
-        claim = self._claim(offsets, self.values, terms + 1, mismatch + float(np.linalg.norm(errors) + in_features))
+        rows, coef = dual.terms(self.beta)
+        mismatch = float(np.linalg.norm(self.w - gram.weights(rows, coef)))
+        relative_error = gram.feature_error + ROUNDING + len(rows) * UNIT
+        error = float(np.abs(self.beta) @ (relative_error * dual.magnitude + gram.centre_error.sum()))
+        claim = self._claim(offsets, self.values, terms + 1, mismatch + error)
         return replace(
             claim,
-            stationarity=float(ratio(mismatch, max(claim.norm[0], self.w_noise() / TOLERANCE))),
+            stationarity=float(ratio(mismatch, max(claim.norm[0], 2 * error / TOLERANCE))),
             f_error=float(claim.distance[0] * typical(sample(dual.magnitude))[0]),
         )
 
@@ -186,7 +186,8 @@ class FeatureIterate(Iterate):
         errors += np.abs(self.w - weights) + gram.centre_error * sizes.sum()
         errors += (gram.feature_error + ROUNDING + dual.rounding) * gram.absolute_weights(sizes)
         points = gram.features[sample(dual.rows)]
-        claim = replace(claim, f_error=float(np.median(abs(points) @ errors)))
+        distance = np.sqrt(total(errors**2))
+        claim = replace(claim, distance=distance, f_error=float(np.median(abs(points) @ errors)))
         if not len(free) or width > MOST_FEATURES:
             return claim
 
