@@ -85,7 +85,7 @@ def _solve(gram: Gram, whole: Floats | None, members: Indices, rows: Indices, si
     zeros = np.zeros(rows.shape[1])
     dual = StandardDual(gram, rows, 0 * rows, signs, zeros, lower, upper, zeros, (slice(0, len(zeros)),), (0,), 1.0)
     # As in an iterate, targets are measured from the one nearest b.
-    reference = np.where(dual.stacked_offsets(beta, signs - values).sum(axis=-1) > 0, 1.0, -1.0)
+    reference = np.where(sum(dual.offset_intervals(beta, signs - values)[0]) > 0, 1.0, -1.0)[:, None]
     # The entries' errors are bounded for each row's largest multiplier, and BLAS may round once for each term.
     largest = np.zeros(gram.size)
     np.maximum.at(largest, rows.ravel(), np.abs(beta).ravel())

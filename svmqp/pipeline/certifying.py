@@ -141,6 +141,6 @@ def _b_change(problem: Problem, iterate: Iterate, offsets: Floats, b: float) -> 
     shift = problem.uncentred(coef, iterate.weights)[1]
     change = (b - shift - iterate.reference.mean()) - offsets.mean()
     # An error in w moves the b that goes with it in proportion to the data's distance from the origin.
-    reach = problem.gram.centre_size(coef, iterate.weights)
-    noise = 2 * np.spacing(abs(b) + np.abs(iterate.reference).max()) + 64 * np.spacing(reach)
+    size = problem.gram.centre_size(coef, iterate.weights)
+    noise = 2 * np.spacing(abs(b) + np.abs(iterate.reference).max()) + 64 * np.spacing(size)
     return float(change) if abs(change) > min(noise, ROUNDING_LIMIT * iterate.coarse_unit()) else 0.0

@@ -85,7 +85,7 @@ class Solution(Answer):
     solver: str
     raw: Raw
     finished_by: str
-    # Where Σ coef·K cancels beyond float64's reach, the coefficients as Fractions, with b last.
+    # Where Σ coef·K cancels in all of float64's digits, the coefficients as Fractions, with b last.
     _rational_terms: tuple[Any, ...] = ()
     # For a later solve to start from.
     _iterate: Iterate | None = field(default=None, metadata={"saved": False})
@@ -185,7 +185,7 @@ class Solution(Answer):
         return replace(function, constant=function.constant + constant)
 
     def _anchor(self) -> int:
-        """The row that f is measured from: on the margin, where its digits matter, unless those rows are wild."""
+        """The row that f is measured from: on the margin, where its digits matter, unless those are outliers."""
         norm = math.sqrt(np.nan_to_num(self._squared_norm))
         errors = self._tolerance + ROUNDING * norm * self.problem.gram.magnitude
         errors[np.isnan(errors)] = np.inf

@@ -192,7 +192,7 @@ class StandardDual:
     @cached_property
     def rounding(self) -> float:
         """The relative error in the bounds, ridges and totals: of a few products, or of a sum of all the weights."""
-        return (50 if self.total_array.any() else 4) * UNIT
+        return (50 if self.total_array.any() else 6) * UNIT
 
     @cached_property
     def has_ridge(self) -> bool:
@@ -256,14 +256,6 @@ class StandardDual:
         columns = (getattr(self, name)[variables] for name in _COLUMNS)
         return StandardDual(self.gram, *columns, groups, self.totals, self.unit, self.objective_divisor)  # type: ignore[call-arg]
 
-    def stacked_offsets(self, beta: Floats, gradient: Floats) -> Floats:
-        """`offset_intervals` for a stack: the last three axes are the problem, the group, and the two ends."""
-        if not self.totals:
-            return np.zeros((len(beta), 1, 2))
-        least = np.maximum.reduceat(np.where(beta < self.upper, gradient, -np.inf), self.edges[:-1], axis=1)
-        most = np.minimum.reduceat(np.where(beta > self.lower, gradient, np.inf), self.edges[:-1], axis=1)
-        return np.stack([least, most], axis=-1)
-
     def scaled(self, factor: float) -> StandardDual:
         """The dual at `factor` times the C."""
         if factor == 1:
@@ -277,6 +269,7 @@ class StandardDual:
             return self
         result = object.__new__(StandardDual)
         result.__dict__.update(self.__dict__, gram=gram)  # with all that is cached, which is about the variables alone
+        result.__dict__.pop("magnitude", None)  # but for this
         return result
 
     def is_free(self, beta: Array) -> Mask:
@@ -291,13 +284,16 @@ class StandardDual:
     def ends(self, gradients: Iterable[tuple[Array, Array]]) -> list[tuple[Any, Any]]:
         """`offset_intervals`, from each group's gradients where β can rise, and where it can fall."""
         low, high = (-np.inf, np.inf) if self.totals else (0, 0)
-        return [(np.maximum.reduce(up, initial=low), np.minimum.reduce(down, initial=high)) for up, down in gradients]
+        return [
+            (np.maximum.reduce(up, -1, initial=low), np.minimum.reduce(down, -1, initial=high))
+            for up, down in gradients
+        ]
 
     def offset_intervals(self, beta: Array, gradient: Array, noise: Floats | None = None) -> list[tuple[Any, Any]]:
         """For each group, the least and the greatest offset that β allows. They cross unless β is optimal."""
         rising = np.where(beta < self.upper, gradient if noise is None else gradient - noise, -np.inf)
         falling = np.where(beta > self.lower, gradient if noise is None else gradient + noise, np.inf)
-        return self.ends((rising[group], falling[group]) for group in self.groups)
+        return self.ends((rising[..., group], falling[..., group]) for group in self.groups)
 
     def violation(self, beta: Array, gradient: Array, noise: Floats | None = None) -> float:
         """By how much, beyond any noise, no offset satisfies the KKT conditions. It is ≤ 0 at an optimum."""
@@ -312,8 +308,8 @@ class StandardDual:
     def fill(self, beta: Array, variables: Indices, amount: Any) -> None:
         """Add `amount` to β in place, taking the variables in turn to their bounds."""
         bounds = (self.upper if amount > 0 else self.lower)[variables]
-        reach = np.cumsum(np.minimum(np.abs(bounds - beta[variables]), 2 * abs(amount)))
-        count = int(np.searchsorted(reach, abs(amount), side="right"))
+        filled = np.cumsum(np.minimum(np.abs(bounds - beta[variables]), 2 * abs(amount)))
+        count = int(np.searchsorted(filled, abs(amount), side="right"))
         amount -= (bounds[:count] - beta[variables[:count]]).sum()
         beta[variables[:count]] = bounds[:count]
         if count < len(variables):

@@ -21,8 +21,8 @@ def split(dual: StandardDual, coef: Floats) -> Floats:
     table[:, dual.rows, dual.block_of] = dual.level - levels + dual.shift, dual.lower, dual.upper, dual.ridge
     target, lower, upper, ridge = table
     # No piece need go further than the row's sum, and what the other pieces can take back.
-    reach = np.where(upper - lower < np.inf, upper - lower, np.ptp(target, axis=1)[:, None] / np.where(ridge, ridge, 1))
-    far = 2 * (np.abs(coef) + reach.sum(axis=1))[:, None]
+    spans = np.where(upper - lower < np.inf, upper - lower, np.ptp(target, axis=1)[:, None] / np.where(ridge, ridge, 1))
+    far = 2 * (np.abs(coef) + spans.sum(axis=1))[:, None]
     lower, upper = np.maximum(lower, -far), np.minimum(upper, far)
     corners = _corners(target, lower, upper, ridge)
     rows, sums = np.arange(len(coef)), corners.sum(axis=2)

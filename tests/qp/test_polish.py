@@ -36,7 +36,7 @@ def test_polish_alone_solves_unscaled_data_with_rare_features(seed):
     point = iterate_at(dual, np.zeros(400))
     with np.errstate(all="ignore"):
         point = polish(point, Budget())
-    assert point.violation() <= 1e-9
+    assert point.dual.violation(point.beta, point.gradient()) <= 1e-9 * point.unit()
 
 
 def test_a_piece_just_off_its_bound_ends_on_it():

@@ -19,7 +19,7 @@ LIBRARIES = ("cvxpy", "numpy", "pandas", "scikit-learn", "scipy")
 
 
 def record(release):
-    groups = [samples.since_0_1()] + [samples.since_0_2()] * (release != "0.1.0")
+    groups = [samples.since_0_1(), samples.since_0_2(), samples.since_0_3()][: int(release.split(".")[1])]
     records = {}
     for name, item in chain(*groups):
         assert name not in records, name

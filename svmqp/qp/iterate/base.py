@@ -157,10 +157,6 @@ class Iterate(ABC):
             return 1.0
         return min(max(share, float(np.median(distances.max(axis=0) / (np.abs(K.diagonal()) + scales.TINY)))), 1.0)
 
-    def violation(self) -> float:
-        """By how much no offset satisfies the KKT conditions, relative to `unit()`."""
-        return self.dual.violation(self.beta, self.gradient()) / self.unit()
-
     def offset_intervals(self, gradient: Floats, noise: Floats) -> list[tuple[float, float]]:
         """Each group's optimal offsets: a single one if any β is free."""
         dual, intervals = self.dual, []

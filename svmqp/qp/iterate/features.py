@@ -53,8 +53,9 @@ class FeatureIterate(Iterate):
     def settle_w(self) -> None:
         dual, w = self.dual, self.w
         free = np.flatnonzero(dual.is_free(self.beta))
-        residuals, reach = dual.levelled(self.gradient()[free], free), self.w_noise() + SAME_W * np.linalg.norm(w)
-        if residuals.any() and np.abs(residuals).max() <= 2 * reach * self.gram.magnitude[dual.rows[free]].max():
+        residuals = dual.levelled(self.gradient()[free], free)
+        radius = self.w_noise() + SAME_W * np.linalg.norm(w)
+        if residuals.any() and np.abs(residuals).max() <= 2 * radius * self.gram.magnitude[dual.rows[free]].max():
             change = self._least_change(free, residuals)
             if np.linalg.norm(change) <= self.w_noise() or self.adopt(w + change, slice(None)):
                 w = w + change
