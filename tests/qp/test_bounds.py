@@ -40,7 +40,7 @@ def test_an_early_stop_has_true_bounds(solver, steps):
     found, exact = caught.value.solution, solve_exactly(problem)
     assert found.certificate.dual_objective <= exact.objective <= found.certificate.primal_objective
     distance = np.linalg.norm(found.w - np.array(exact.w, float))
-    assert not distance > found.certificate.w_error * np.linalg.norm(found.w) or not found.w.any()
+    assert found.certificate.w_error == np.inf or distance <= found.certificate.w_error * np.linalg.norm(found.w)
     wrong = np.flatnonzero(found.categories != exact.categories)
     assert set(wrong) <= set(found.undecided)
     assert list(found.kkt_table().query("undecided").index) == list(found.undecided)
