@@ -12,6 +12,7 @@ from svmqp import losses, problems
 from svmqp.inputs import Array, Data, Floats, Indices, Matrix
 from svmqp.kernels import Kernel
 from svmqp.problems import Classification, Problem
+from svmqp.problems.families import LossModel
 from svmqp.problems.formulation import Primal
 from svmqp.runtime.saving import public
 
@@ -37,7 +38,6 @@ class L1SquaredHinge(Classification):
 
     parameters: ClassVar[tuple[str, ...]] = ("C",)
     intercept = False
-    loss_function = losses.SquaredHinge()
 
     def __init__(
         self, X: Data, y: Data, C: float = 1.0, kernel: Kernel | None = None, sample_weight: Data = None
@@ -87,17 +87,14 @@ def linear_problem(
     return problems.LossRegression(X, y, squared, C, kernel, sample_weight, intercept=False)
 
 
-def objective_at(problem: Any, w: Floats) -> float:
+def objective_at(problem: Problem, w: Floats) -> float:
     """The primal objective of a `linear_problem`. With many classes, w has a row for each."""
     f = problem.X @ w.T
-    if isinstance(problem, problems.CrammerSinger):
-        charges = np.maximum(1 - problem._leads(f), 0)
-    else:
-        charges = problem._loss_function(
-            1 - problem.signs * f if isinstance(problem, Classification) else problem.y - f
-        )
-    size = np.abs(w).sum() if isinstance(problem, L1SquaredHinge) else np.square(w).sum() / 2
-    return float(size + problem.costs @ charges)
+    slack = np.maximum(problem.excess(f, 0), 0)
+    if isinstance(problem, L1SquaredHinge):
+        return float(np.abs(w).sum() + problem.costs @ slack**2)
+    charges = problem._loss_function(problem.argument(f)) if isinstance(problem, LossModel) else slack
+    return float(np.square(w).sum() / 2 + problem.costs @ charges)
 
 
 def one_against_rest_weights(sample_weight: Floats, class_weight: Floats, codes: Indices, positive: int) -> Floats:
