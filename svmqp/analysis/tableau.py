@@ -9,15 +9,13 @@ Nothing here is trusted: the certificate judges where it ends.
 
 from __future__ import annotations
 
-import contextlib
-
 import numpy as np
 from scipy.linalg import lapack
 
 from svmqp.inputs import Floats, Indices
 from svmqp.qp.dual import StandardDual
 from svmqp.qp.iterate.kernel import KernelIterate
-from svmqp.runtime.jit import compiled
+from svmqp.runtime.jit import compiled, inlined
 
 # A variable's role. One that is not basic is at a bound or, if the basis already spans its point, between them.
 AT_LOWER, BETWEEN, AT_UPPER, BASIC, LEFT_OUT = -1, 0, 1, 2, 3
@@ -109,11 +107,8 @@ class Tableau:
             missing = totals / factor - beta @ dual.members
             changes = np.ascontiguousarray(self._changes(errors, missing))
             for k in range(len(rows)):
-                has_arrived = False
-                with contextlib.suppress(np.linalg.LinAlgError):
-                    path = roles[k], moved[k], residual[k], changes[k], missing[k]
-                    has_arrived = _follow(self.matrix, self.size, self.box, self.group_of, *path)
-                if not has_arrived:
+                path = roles[k], moved[k], residual[k], changes[k], missing[k]
+                if not _follow(self.matrix, self.size, self.box, self.group_of, *path):
                     roles[k] = LEFT_OUT
                     moved[k] = start[k]
             # Only a free variable fixes b, so one that is as good as on a bound must be exactly there.
@@ -135,6 +130,54 @@ def _independent(dual: StandardDual, variables: Indices) -> Indices:
     return kept
 
 
+# What follows is in plain loops, since Numba takes seconds to compile array expressions and np.linalg.solve.
+
+
+@inlined
+def _add_multiple(total: Floats, factor: float, vector: Floats) -> None:
+    for j in range(len(total)):
+        total[j] += factor * vector[j]
+
+
+@inlined
+def _eliminate(system: Floats) -> bool:
+    """Gauss–Jordan with partial pivoting. The last column is the right side, and becomes the solution, if any."""
+    size = len(system)
+    for k in range(size):
+        best = k
+        for i in range(k, size):
+            if abs(system[i, k]) > abs(system[best, k]):
+                best = i
+        pivot = system[best, k]
+        if not abs(pivot) > 0:
+            return False
+        for j in range(k, size + 1):
+            system[best, j], system[k, j] = system[k, j], system[best, j] / pivot
+        for i in range(size):
+            if i != k:
+                _add_multiple(system[i, k:], -system[i, k], system[k, k:])
+    return True
+
+
+@inlined
+def _keep_sum(group: int, way: int, group_of: Indices, roles: Indices, residual: Floats) -> bool:
+    """A sum that moves this `way` needs a basic variable. While it has none, its offset moves until a residual is 0."""
+    nearest = -1
+    for j, role in enumerate(roles):
+        if group_of[j] == group and role != LEFT_OUT and role != way:
+            if role == BASIC:
+                return True
+            if nearest < 0 or way * residual[j] > way * residual[nearest]:
+                nearest = j
+    if nearest < 0:
+        return False
+    shift = residual[nearest]
+    for j in range(len(roles)):
+        residual[j] -= shift * (group_of[j] == group)
+    roles[nearest] = BASIC
+    return True
+
+
 @compiled
 def _follow(
     tableau: Floats,
@@ -153,36 +196,34 @@ def _follow(
     Over the path the totals grow by `missing`. `changes` is what the path would do if no variable changed roles.
     """
     lower, upper, beta_slack, residual_slack = box[0], box[1], box[2], box[3]
-    was_basic = np.arange(len(beta)) < basis_size
     left = 1.0
     for _ in range(MOST_STEPS):
-        for group in range(len(missing)):
-            is_member = (group_of == group) & (roles != LEFT_OUT)
-            if not (is_member & (roles == BASIC)).any():
-                # With no basic variable to keep this sum, its offset moves until a residual is 0.
-                way = AT_UPPER if missing[group] > 0 else AT_LOWER
-                candidates = np.flatnonzero(is_member & (roles != way))
-                if not len(candidates):
-                    return False
-                nearest = candidates[(way * residual[candidates]).argmax()]
-                residual -= residual[nearest] * (group_of == group)
-                roles[nearest] = BASIC
-        is_basic = roles == BASIC
-        swapped = np.flatnonzero(is_basic != was_basic)
-        if len(swapped) > MOST_SWAPS:
-            return False
+        for group, change in enumerate(missing):
+            if not _keep_sum(group, AT_UPPER if change > 0 else AT_LOWER, group_of, roles, residual):
+                return False
+        swapped = [j for j, role in enumerate(roles) if (role == BASIC) != (j < basis_size)]
+        count = len(swapped)
         # What was free to move of a swapped variable is now fixed, and what was fixed moves so as to keep it so.
-        lines = tableau[swapped]
-        inputs = np.linalg.solve(lines[:, swapped].T, -changes[swapped])
-        rates = changes + inputs @ lines
-        for k, variable in enumerate(swapped):
-            rates[variable] = inputs[k]
+        system = np.empty((count, count + 1))
+        for i, fixed in enumerate(swapped):
+            system[i, count] = -changes[fixed]
+            for k, moving in enumerate(swapped):
+                system[i, k] = tableau[moving, fixed]
+        if count > MOST_SWAPS or not _eliminate(system):
+            return False
+        rates = changes.copy()
+        for k, moving in enumerate(swapped):
+            _add_multiple(rates, system[k, count], tableau[moving])
+        for k, moving in enumerate(swapped):
+            rates[moving] = system[k, count]
 
-        least_rate = PIVOT_TOLERANCE * np.abs(rates * ~is_basic).max()
+        least_rate = 0.0
+        for j, rate in enumerate(rates):
+            least_rate = max(least_rate, PIVOT_TOLERANCE * abs(rate) * (roles[j] != BASIC))
         length = left
         blocker = -1
         for j, rate in enumerate(rates):
-            if is_basic[j]:
+            if roles[j] == BASIC:
                 room = (upper[j] if rate > 0 else lower[j]) - beta[j]
                 slack = beta_slack[j]
             elif roles[j] != LEFT_OUT and roles[j] * rate <= 0 and abs(rate) > least_rate:
@@ -193,10 +234,13 @@ def _follow(
             if room / rate < min(length, left - slack / abs(rate)):
                 length = max(room / rate, 0.0)
                 blocker = j
-        beta += length * rates * is_basic
-        residual += length * rates * ~is_basic
+        for j, rate in enumerate(rates):
+            if roles[j] == BASIC:
+                beta[j] += length * rate
+            else:
+                residual[j] += length * rate
         if blocker < 0:
             return True
         left -= length
-        roles[blocker] = np.sign(rates[blocker]) if is_basic[blocker] else BASIC
+        roles[blocker] = np.sign(rates[blocker]) if roles[blocker] == BASIC else BASIC
     return False
