@@ -12,6 +12,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
+from svmqp.analysis.reports import table_of
 from svmqp.gram.operator import Gram
 from svmqp.inputs import Floats, Indices
 from svmqp.pipeline.solution import Raw, Solution
@@ -26,10 +27,10 @@ WHOLE_ROWS, WHOLE_ENTRIES = 800, 100_000
 MOST_ROWS, MOST_ENTRIES = 2500, 1_000_000
 
 
-def fits_cvxpy(gram: Gram, rows: Indices, most_rows: int, most_entries: int) -> bool:
+def fits_cvxpy(gram: Gram, rows: int, most_rows: int, most_entries: int) -> bool:
     """The solvers factor a dense matrix as wide as the rows or the features, whichever are fewer."""
-    has_few_features = gram.feature_count <= most_rows and gram.root().size * len(rows) / gram.size <= most_entries
-    return has_few_features or len(rows) <= most_rows
+    has_few_features = gram.feature_count <= most_rows and gram.root().size * rows / gram.size <= most_entries
+    return has_few_features or rows <= most_rows
 
 
 def _groups(optimum: Solution) -> Indices:
@@ -51,12 +52,10 @@ def margin_rows(optimum: Solution) -> Indices:
     gradient = dual.target - (optimum._declared_decision - problem.own_terms())[dual.rows]
     # A variable that is not at a kink is nearest to one where its gradient is most like that of those that can move.
     distances = np.where(problem._variables_of(optimum._declared_coef) < dual.upper, -gradient, gradient)
-    kinds = np.ravel_multi_index((_groups(optimum)[dual.rows], dual.block_of), (problem.size, dual.size))
-    others = np.flatnonzero(~is_kept[dual.rows])
-    others = others[np.argsort(distances[others])]
-    for kind in np.unique(kinds):
-        is_kept[dual.rows[others[kinds[others] == kind][:NEIGHBOURS]]] = True
-    return np.flatnonzero(is_kept)
+    columns = {"group": _groups(optimum)[dual.rows], "block": dual.block_of, "distance": distances}
+    others = table_of(columns, dual.rows)[~is_kept[dual.rows]]
+    nearest = others.sort_values("distance").groupby(["group", "block"]).head(NEIGHBOURS)
+    return np.union1d(np.flatnonzero(is_kept), nearest.index)
 
 
 class Aggregate:

@@ -243,7 +243,7 @@ def audit(
         audits[part.name] = _audit_part(
             kind, part, optimum, decision[part.rows], part.problem._predictions(part.decision)
         )
-        functions[part.column] = decision
+        functions[part._column] = decision
     optimal = _optimal_classes(svm, own_values(svm, X), functions, predictions)
     return ManyClassAudit(kind, audits, np.flatnonzero(predictions != optimal), np.ravel(y), predictions, optimal)
 
@@ -313,13 +313,15 @@ def _certify_weights(part: Part, optimum: Solution) -> Certificate:
     """The certificate of the model's w beside the optimum's α. That α is feasible, and its Σαyx is the optimal w."""
     assert part.w is not None
     objective = objective_at(part.problem, part.w)
-    proof = replace(optimum.certificate, w_error=None, objective=None)  # those two are of the optimum's w
-    gap = max(objective - proof.dual_objective, 0) / (objective or 1)
+    gap = max(objective - optimum.certificate.dual_objective, 0) / (objective or 1)
+    # The error in w and the estimate of the objective are those of the optimum's w.
+    certificate = replace(optimum.certificate, primal_objective=objective, gap=gap, w_error=None, objective=None)
+    allowed = max(TOLERANCE, certificate.rounding)
     if isinstance(part.problem, L1SquaredHinge):  # other w may be optimal too, so only the gap can tell
-        return replace(proof, primal_objective=objective, gap=gap, optimal=gap <= max(TOLERANCE, proof.rounding))
+        return replace(certificate, optimal=gap <= allowed)
     distance = float(np.linalg.norm(part.w - optimum.w) / (max(map(np.linalg.norm, (optimum.w, part.w))) or 1))
-    certificate = replace(proof, primal_objective=objective, gap=gap, optimal=proof.optimal and gap <= ROUNDING_LIMIT)
-    if distance <= max(TOLERANCE, proof.rounding):
+    certificate = replace(certificate, optimal=certificate.optimal and gap <= ROUNDING_LIMIT)
+    if distance <= allowed:
         return certificate
     return certificate.with_violation(Violation("stationarity", (), distance))
 

@@ -38,7 +38,7 @@ def splits(classes: Array, codes: Indices, is_paired: bool, is_kept: Mask | bool
     if len(labels) == 2:
         return [split(pair_name(*labels), kept, 1, labels[0])]
     if not is_paired:
-        return [split(rest_name(label), kept, code, "any other") for code, label in enumerate(labels)]
+        return [split(f"class {label!r} against the rest", kept, k, "any other") for k, label in enumerate(labels)]
     members = [kept[codes[kept] == code] for code in range(len(labels))]
     return [
         split(pair_name(labels[i], labels[j]), np.sort(np.concatenate([members[i], members[j]])), i, labels[j])
@@ -107,7 +107,3 @@ class ClassPairs:
 
 def pair_name(first: object, second: object) -> str:
     return f"class {first!r} against class {second!r}"
-
-
-def rest_name(label: object) -> str:
-    return f"class {label!r} against the rest"

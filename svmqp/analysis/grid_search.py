@@ -6,7 +6,6 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
-from itertools import product
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -52,7 +51,9 @@ class Grid:
 
     @property
     def cells(self) -> list[dict[str, Any]]:
-        return [dict(zip(self.values, cell, strict=True)) for cell in product(*self.values.values())]
+        from sklearn.model_selection import ParameterGrid
+
+        return list(ParameterGrid(self.values))
 
     def lines(self) -> list[list[int]]:
         """The places of the cells that differ only in C, by ascending C. Each fit can start from the one before.

@@ -14,11 +14,11 @@ from svmqp.analysis.crosscheck.report import CrossCheck, CrossChecks, DualCheck
 from svmqp.analysis.crosscheck.stock import check_stock, fits_whole
 from svmqp.analysis.fitted.parts import Part
 from svmqp.analysis.fitted.reading import is_estimator, problems_of
-from svmqp.cones.compiling import CONIC_SOLVERS
 from svmqp.errors import InputError
 from svmqp.inputs import Data, as_time_limit
 from svmqp.pipeline import solve
 from svmqp.pipeline.extended import declaration_of
+from svmqp.pipeline.plain import conic_solver
 from svmqp.problems import Problem
 from svmqp.problems.lineage import added_fields, as_stock, overrides
 from svmqp.runtime import Budget, own_threads
@@ -83,8 +83,9 @@ def cross_check(
     if len(arguments) > len(names) or not set(data) <= set(names[len(arguments) :]):
         raise TypeError(f"cross_check of a {type(problem).__name__} takes {', '.join(names)} and its keyword options.")
     data |= zip(names, arguments, strict=False)
-    solver = _solver(data.pop("solver", solver))
-    _check_links(problem, dual, multipliers)
+    solver = data.pop("solver", solver)
+    _check_arguments(problem, solver, dual, multipliers)
+    solver = conic_solver(solver)
     # A stock problem's solves each have a bar of their own.
     has_bar = progress and not (is_estimator(problem) or (dual is None and getattr(problem, "is_standard", False)))
     with Budget(as_time_limit(time_limit), progress=has_bar) as budget, own_threads(), np.errstate(all="ignore"):
@@ -104,7 +105,7 @@ def _check_alone(problem: Problem | Declared, solver: str, budget: Budget, progr
     if not isinstance(problem, Problem):
         return check_declared(problem, solver, budget)
     if problem.is_standard:
-        return check_stock(problem, solver, budget, progress)
+        return check_stock(problem, solver, budget, progress, type(problem))
     if type(problem).dual is Problem.dual:
         return check_declared(declaration_of(problem), solver, budget)
     # With only one declaration rewritten, the other is the stock model's, and so is the optimum that both must have.
@@ -116,8 +117,8 @@ def _check_alone(problem: Problem | Declared, solver: str, budget: Budget, progr
 
 def _check_part(part: Part, check: Callable[[Problem | Declared], CrossCheck | DualCheck]) -> CrossCheck | DualCheck:
     """The model's own answer is only noted: `audit` judges it."""
-    if part.declaration:
-        return check(part.declaration())
+    if part._declaration:
+        return check(part._declaration())
     report = check(part.problem)
     # A model with no standard dual is checked as a plain program, whose answer has no f.
     optimum = report.optimum if isinstance(report, CrossCheck) else solve(part.problem)
@@ -126,15 +127,9 @@ def _check_part(part: Part, check: Callable[[Problem | Declared], CrossCheck | D
     return replace(report, notes=(*report.notes, *part.notes, note))
 
 
-def _solver(solver: object) -> str:
+def _check_arguments(problem: object, solver: object, dual: object, multipliers: object) -> None:
     if not isinstance(solver, str):
         raise InputError(f"the solver must be a name, but it is a {type(solver).__name__}. Give a dual as dual=.")
-    if solver.lower() not in CONIC_SOLVERS:
-        raise InputError(f"unknown solver {solver!r} for a cross-check. Choose from {', '.join(CONIC_SOLVERS)}.")
-    return solver.lower()
-
-
-def _check_links(problem: object, dual: object, multipliers: object) -> None:
     if multipliers is not None and (dual is None or not isinstance(multipliers, Mapping)):
         raise InputError("multipliers goes with dual=, and is a dict such as {margin: alpha}.")
     if is_estimator(problem) and dual is not None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeAlias
 
@@ -12,7 +12,7 @@ from scipy import sparse
 from svmqp.cones.compiling import Compiled, ConicRun, Placement, flattened, placements
 from svmqp.cones.expressions import entry, value_at, written
 from svmqp.errors import InputError
-from svmqp.inputs import Data, Floats
+from svmqp.inputs import Data, Floats, Indices
 
 if TYPE_CHECKING:
     import cvxpy as cp
@@ -35,10 +35,10 @@ class Link:
     def value(self, run: ConicRun) -> Floats:
         return self.sign * flattened([value_at(part, run.variables) for part in self.parts])
 
-    def told(self, z: Floats, row: int) -> str:
-        """One row of z in the user's names and signs, such as "alpha[3] = 140"."""
+    def told(self, row: int, value: float) -> str:
+        """This value of one row of z in the user's names and signs, such as "alpha[3] = 140"."""
         position = int(np.argmax(self.place.from_z.indices == row))
-        value = self.sign * (self.place.from_z @ z)[position]
+        value *= self.sign * self.place.from_z.data[position]
         for part in self.parts:
             if position < part.size:
                 break
@@ -52,29 +52,12 @@ def is_equation(compiled: Compiled, link: Link) -> bool:
     return bool(link.place.rows[0] < compiled.program.cones.zero)
 
 
-class Links:
-    """Some links to the constraints of one problem. Here z has an entry for each linked row, and `owners` its link."""
+def linked_entries(links: list[Link], rows: Indices) -> cp.Expression:
+    """These rows of z, as a CVXPY vector."""
+    import cvxpy as cp
 
-    def __init__(self, compiled: Compiled, each: list[Link]) -> None:
-        self.each = each
-        owners = np.full(len(compiled.program.b), -1)
-        for number, link in enumerate(each):
-            owners[link.place.rows] = number
-        self.is_linked = owners >= 0
-        self.rows = np.flatnonzero(self.is_linked)
-        self.owners = owners[self.rows]
-
-    @property
-    def expression(self) -> cp.Expression:
-        """z, as a CVXPY vector."""
-        import cvxpy as cp
-
-        to_z = sparse.hstack([link.sign * link.place.to_z for link in self.each], format="csr")[self.rows]
-        return to_z @ cp.hstack([cp.vec(part, order="F") for link in self.each for part in link.parts])
-
-    def told(self, z: Floats, places: Iterable[int]) -> str:
-        whole = np.bincount(self.rows, z, len(self.is_linked))
-        return ", ".join(self.each[self.owners[place]].told(whole, self.rows[place]) for place in places)
+    to_z = sparse.hstack([link.sign * link.place.to_z for link in links], format="csr")[rows]
+    return to_z @ cp.hstack([cp.vec(part, order="F") for link in links for part in link.parts])
 
 
 def links_of(compiled: Compiled, other: cp.Problem, given: Multipliers) -> list[Link]:

@@ -139,8 +139,7 @@ class Pairing:
             )
         links = links_of(self.primal.compiled, dual, given)
         self._compare_optima(dual)
-        backward = {key: given[key] for key in given if key not in set(problem.constraints)}
-        back_links = links_of(self.dual.compiled, problem, backward)
+        back_links = links_of(self.dual.compiled, problem, given)
         if links:
             self._probe(links)
         else:
@@ -197,7 +196,7 @@ class Pairing:
         self.notes += found.notes()
         if found.doubt and not found.slips:
             self._leave_open(found.doubt)
-        self._compare_multipliers(found.prober.links.each)
+        self._compare_multipliers(found.prober.links)
 
     def _probe_by_guess(self) -> None:
         """Link each constraint to a variable whose optimal value is a multiplier for it. A slip is then no verdict."""
@@ -254,14 +253,12 @@ class Pairing:
             self.notes.append(f"The dual's multiplier of {where} was read as minus {link.name}.")
         match = _vector_match(link.name, ours, theirs, typical_size(self.primal.found.pair.x))
         try:
-            if not match.ok and self._is_multiplier(self.dual, link, ours, either_sign):
-                self.notes.append(f"{link.name} differs from the dual's multiplier, which is not unique.")
-                return
             if not match.ok:
-                message = (
-                    f"{link.name} is {match.primal:.6g} in the primal, but {match.dual:.6g} by {where} in the dual."
-                )
-                self._slip("multiplier", message)
+                if self._is_multiplier(self.dual, link, ours, either_sign):
+                    self.notes.append(f"{link.name} differs from the dual's multiplier, which is not unique.")
+                    return
+                values = f"{match.primal:.6g} in the primal, but {match.dual:.6g}"
+                self._slip("multiplier", f"{link.name} is {values} by {where} in the dual.")
         except UnsettledError:
             self._leave_open(f"{link.name} differs from the dual's multiplier, and may or may not be unique.")
         self.matches.append(match)
@@ -311,12 +308,9 @@ class Pairing:
             # Where it can be, the answer is read as its model's, which also brings the kernel's assumptions.
             with suppress(InputError):
                 primal = solution_of(self.declared, self.primal, self.budget)
-        findings = (
-            tuple(self.matches),
-            tuple(self.slips),
-            (*(f"Slip: {slip.message}" for slip in self.slips), *self.notes),
-        )
-        return DualCheck(verdict, primal.solver, subject, primal, PlainSolution.of(self.dual), *findings)
+        notes = (*(f"Slip: {slip.message}" for slip in self.slips), *self.notes)
+        dual = PlainSolution.of(self.dual)
+        return DualCheck(verdict, primal.solver, subject, primal, dual, tuple(self.matches), tuple(self.slips), notes)
 
 
 def _outcome(solved: ConicAnswer, optimum: float) -> str:

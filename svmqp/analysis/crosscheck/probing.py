@@ -12,13 +12,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from svmqp.analysis.crosscheck.links import Link, Links, links_of
+from svmqp.analysis.crosscheck.links import Link, linked_entries, links_of
 from svmqp.analysis.crosscheck.report import OBJECTIVE_TOLERANCE, Slip
 from svmqp.cones import clarabel_adapter
 from svmqp.cones.answering import TRIES, ConicAnswer, search
@@ -98,32 +98,41 @@ def doubt_of(certificate: Certificate) -> float:
 class Probe:
     """What one point showed. `claimed` and `true` are the dual's objective and g, for a primal that is minimised.
 
-    `v` has the dual's own variables there. It `is_excused` if the dual lacks the point, but allows an equivalent one.
+    `pair` is the dual's own point there. It `is_excused` if the dual lacks the point, but allows an equivalent one.
     """
 
     slip: Slip | None = None
     error: float = 0.0
     claimed: float = np.nan
     true: float = np.nan
-    v: Floats = field(default_factory=lambda: np.zeros(0))
+    pair: Pair | None = None
     is_excused: bool = False
 
 
 class Prober:
-    """The claimed `dual` beside the primal's Lagrangian. The units are typical sizes of z, of x and of the value."""
+    """The claimed `dual` beside the primal's Lagrangian.
+
+    z has an entry for each of the linked `rows`, and `owners` the number of its link. The units are typical sizes of z,
+    of x and of the value.
+    """
 
     def __init__(self, links: list[Link], primal: ConicAnswer, dual: cp.Problem, budget: Budget) -> None:
         self.compiled = primal.compiled
-        self.links = Links(primal.compiled, links)
+        self.links = links
         self.dual = dual
-        self.lagrangian = Lagrangian(primal.compiled.program, self.links.is_linked)
-        self.claimed = LinkedDual.of(dual, self.links.expression)
         pair = primal.found.pair
-        self.optimum = pair.z[self.links.rows]
+        owners = np.full(len(pair.z), -1)
+        for number, link in enumerate(links):
+            owners[link.place.rows] = number
+        self.rows = np.flatnonzero(owners >= 0)
+        self.owners = owners[self.rows]
+        self.lagrangian = Lagrangian(primal.compiled.program, owners >= 0)
+        self.claimed = LinkedDual.of(dual, linked_entries(links, self.rows))
+        self.optimum = pair.z[self.rows]
         # A multiplier that is 0 but for rounding has no size of its own.
         overall = typical_size(self.optimum, typical_size(pair.z))
         sizes = [typical_size(pair.z[link.place.rows], overall) for link in links]
-        self.units = np.maximum(sizes, OUTSIDE * overall)[self.links.owners]
+        self.units = np.maximum(sizes, OUTSIDE * overall)[self.owners]
         self.z_unit = float(np.median(self.units))
         self.x_unit = typical_size(pair.x)
         terms = primal.found.terms
@@ -134,8 +143,8 @@ class Prober:
     @cached_property
     def true(self) -> LinkedDual:
         dual = lagrange_dual(self.compiled)
-        given = {link.place.constraint: dual.multipliers[link.place.constraint] for link in self.links.each}
-        return LinkedDual.of(dual.cvxpy, Links(self.compiled, links_of(self.compiled, dual.cvxpy, given)).expression)
+        links = links_of(self.compiled, dual.cvxpy, dual.multipliers)
+        return LinkedDual.of(dual.cvxpy, linked_entries(links, self.rows))
 
     def _nearest(self, side: LinkedDual, point: Floats, solver: Unproved) -> Floats:
         return side.z(solver.minimum(side.nearest(point, self.units), self.z_unit, 1.0).pair.x)
@@ -171,7 +180,7 @@ class Prober:
         size = ordinary_sum(constants) + abs(true.value - program.offset) + OUTSIDE * self.value_unit
         error = abs(claimed.value + true.value) / size
         doubt = (claimed.doubt + true.doubt) / size
-        found = -claimed.value, true.value, claimed.pair.x
+        found = -claimed.value, true.value, claimed.pair
         if error > OBJECTIVE_TOLERANCE + doubt:
             return Probe(self._other_value(z, -claimed.value, true.value), error, *found)
         if doubt > OBJECTIVE_TOLERANCE / INWARD or constants.sum() * TOLERANCE**2 / OUTSIDE > size:
@@ -185,9 +194,10 @@ class Prober:
         if solver.claim(self.claimed.at(z), self.z_unit, self.value_unit).status == "optimal":
             return Probe()
         # A variable that measures a miss is about as large as the others, in units that are at most 1.
-        unit = self._scales(z).max()
-        units = self._scales(z) / unit
-        distances = np.abs(z - self._nearest(self.claimed, z, Unproved(solver.budget))) / self._scales(z)
+        scales = self._scales(z)
+        unit = scales.max()
+        units = scales / unit
+        distances = np.abs(z - self._nearest(self.claimed, z, Unproved(solver.budget))) / scales
         equivalence = self._equivalence(z, units, self.dual.constraints)
         miss = solver.minimum(equivalence.program, unit, unit)
         if miss.value <= OUTSIDE * unit:
@@ -221,8 +231,8 @@ class Prober:
         u = Blocks(len(kept.b))
         d = cp.Variable(len(z), nonneg=True)
         miss = cp.Variable(nonneg=True)
-        is_inequality = np.isin(np.arange(len(z)), np.arange(priced.cones.zero, priced.cones.flat))
-        change = self.links.expression - z + d
+        is_inequality = np.isin(range(len(z)), range(priced.cones.zero, priced.cones.flat))
+        change = linked_entries(self.links, self.rows) - z + d
         constraints = [
             *constraints,
             *self.dual.objective.expr.domain,
@@ -236,10 +246,10 @@ class Prober:
         return Compiled(cp.Problem(cp.Minimize(miss), constraints))
 
     def _outside_cone(self, z: Floats, place: int) -> Slip:
-        link = self.links.each[self.links.owners[place]]
+        link = self.links[self.owners[place]]
         about = f"the multiplier of {written(link.place.constraint)}"
         if place < self.lagrangian.priced.cones.flat:
-            fault = f"{self.links.told(z, [place])}, but {about} cannot be negative"
+            fault = f"{link.told(self.rows[place], z[place])}, but {about} cannot be negative"
         else:
             fault = f"{link.name} to leave the dual cone, in which {about} must lie"
         return Slip("missing constraint", f"your dual allows {fault}: a constraint is missing, or a sign is wrong.")
@@ -274,9 +284,10 @@ class Prober:
     def _told(self, z: Floats, weights: Floats) -> str:
         """The entries of z that weigh most."""
         weights = weights * (abs(self.claimed.M).sum(axis=1) > 0)  # a constant has no name
-        count = np.count_nonzero(weights >= MINOR * weights.max())
+        count = int(np.sum(weights >= MINOR * weights.max()))
         shown = np.sort(np.argsort(-weights, kind="stable")[: min(count, LISTED)])
-        return self.links.told(z, shown) + (", …" if count > LISTED else "")
+        entries = (self.links[self.owners[place]].told(self.rows[place], z[place]) for place in shown)
+        return ", ".join(entries) + ", …" * (count > LISTED)
 
 
 def constraints_under(compiled: Compiled, z: Floats, candidates: Iterable[cp.Constraint]) -> list[cp.Constraint]:

@@ -50,14 +50,11 @@ QUANTITIES = {
 
 
 def fits_whole(problem: Problem) -> bool:
-    rows = np.arange(problem.size)
-    return aggregation.fits_cvxpy(problem.gram, rows, aggregation.WHOLE_ROWS, aggregation.WHOLE_ENTRIES)
+    return aggregation.fits_cvxpy(problem.gram, problem.size, aggregation.WHOLE_ROWS, aggregation.WHOLE_ENTRIES)
 
 
-def check_stock(
-    problem: Problem, solver: str, budget: Budget, progress: bool, model: type[Problem] | None = None
-) -> CrossCheck:
-    """In a large problem, the declarations may be those of `model`, a subclass."""
+def check_stock(problem: Problem, solver: str, budget: Budget, progress: bool, model: type[Problem]) -> CrossCheck:
+    """In a large problem, the declarations are those of `model`, which may be a subclass."""
 
     def run(target: Problem | Formulation, name: str | None) -> Solution:
         return solve(target, name, time_limit=budget.seconds and budget.as_limit(), progress=progress)
@@ -72,7 +69,7 @@ def check_stock(
     else:
         optimum = run(problem, None)
         kept = aggregation.margin_rows(optimum)
-        if not aggregation.fits_cvxpy(problem.gram, kept, aggregation.MOST_ROWS, aggregation.MOST_ENTRIES):
+        if not aggregation.fits_cvxpy(problem.gram, len(kept), aggregation.MOST_ROWS, aggregation.MOST_ENTRIES):
             note = (
                 f"Even the {len(kept):,} rows at the margin are too large for CVXPY, so primal and dual were "
                 "not compared. The certificate alone proves the optimum."
@@ -80,7 +77,7 @@ def check_stock(
             return CrossCheck("inconclusive", solver, optimum, None, None, (), False, (note,))
         aggregate = aggregation.Aggregate(optimum, kept)
         small = aggregate.small
-        attempts = (attempt_declared(small, kind, solver, budget, model or type(problem)) for kind in KINDS)
+        attempts = (attempt_declared(small, kind, solver, budget, model) for kind in KINDS)
         by = f"{optimum.solver} and {optimum.finished_by}"
         primal, dual = (replace(optimum, solver=solver, raw=aggregate.lift(each), finished_by=by) for each in attempts)
         notes.append(
@@ -109,7 +106,7 @@ def check_stock(
     cause = "A solver stopped short of the certified optimum."
     if primal.raw.status in CONCLUSIVE and dual.raw.status in CONCLUSIVE:
         stage = budget.at_most(EXAMINING * (1 + primal.raw.seconds + dual.raw.seconds))
-        if slips := _slips(small, as_model(small, model or type(problem)), stage):
+        if slips := _slips(small, as_model(small, model), stage):
             told = (f"Slip: {slip.message}" for slip in slips)
             return replace(report, verdict="disagree", slips=slips, notes=(*told, *notes))
         cause = "A solver missed the certified optimum, but no fault was found in the declarations."

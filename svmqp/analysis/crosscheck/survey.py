@@ -85,12 +85,12 @@ class Survey:
 
     @property
     def _compared(self) -> list[Probe]:
-        return [probe for probe in self.probes if np.isfinite(probe.claimed + probe.true)]
+        return [probe for probe in self.probes if probe.pair]
 
     def notes(self) -> Iterator[str]:
         if "objective" in self.slips and len(self._compared) >= LISTED:
             yield from _mended_objective(self.prober, self._compared)
-        for link in [link for link in self.prober.links.each if link.sign < 0][:LISTED]:
+        for link in [link for link in self.prober.links if link.sign < 0][:LISTED]:
             yield f"{link.name} was read with the opposite sign to CVXPY's, which an equation leaves free."
         if any(probe.is_excused for probe in self.probes):
             yield "The dual leaves out some valid multipliers, but for each it allows one that does the same."
@@ -162,7 +162,7 @@ def _mended_objective(prober: Prober, probes: list[Probe]) -> list[str]:
     allowed = SAME_FACTOR * np.abs(lacks) + 1e-7 * np.abs([probe.true for probe in probes])
     if constant := common_factor(lacks, np.ones(len(probes)), allowed):
         return [f"The objective would match at every probe with {constant:.6g} added."]
-    runs = [compiled.at(Pair(probe.v, 0 * compiled.program.b)) for probe in probes]
+    runs = [compiled.at(Pair(probe.pair.x, 0 * compiled.program.b)) for probe in probes if probe.pair]
     objective = compiled.problem.objective.expr
     for term in (*_terms(objective), objective):
         if change := common_factor(lacks, np.ravel([value_at(term, run.variables) for run in runs]), allowed):

@@ -15,7 +15,7 @@ from svmqp.gram.rows import squared_norms
 from svmqp.inputs import Array, Data, Floats, Indices, Mask, one_per_row
 from svmqp.kernels import RBF
 from svmqp.pipeline.solution import Solution
-from svmqp.problems import Classification, HardMargin, NuClassification, NuRegression, Problem, Regression
+from svmqp.problems import Classification, NuClassification, NuRegression, Problem, Regression
 from svmqp.problems.formulation import Formulation
 
 if TYPE_CHECKING:
@@ -37,8 +37,8 @@ class Part:
     `name` is empty if the model has no other problem. `decision` is its f at those rows, and `decision_function` its f
     at any points that the estimator takes. `points` makes those into points that `problem` takes.
     LinearSVC and LinearSVR keep no multipliers, so they have `w` in place of `dual_coef`. A `Classifier` or `Regressor`
-    has its `solution` in place of both, and `declaration` makes anew the formulation that this is the optimum of.
-    `column` is the problem's place among the model's functions. `notes` lists what had to be assumed.
+    has its `solution` in place of both, and `_declaration` makes anew the formulation that this is the optimum of.
+    `_column` is the problem's place among the model's functions. `notes` lists what had to be assumed.
     """
 
     name: str
@@ -48,11 +48,11 @@ class Part:
     b: float
     decision_function: Step = field(repr=False)
     points: Step = field(repr=False)
-    column: int = 0
+    _column: int = field(default=0, repr=False)
     dual_coef: Floats | None = field(default=None, repr=False)
     w: Floats | None = field(default=None, repr=False)
     solution: Solution | None = field(default=None, repr=False)
-    declaration: Callable[[], Problem | Formulation] | None = field(default=None, repr=False)
+    _declaration: Callable[[], Problem | Formulation] | None = field(default=None, repr=False)
     notes: tuple[str, ...] = ()
 
     @property
@@ -104,13 +104,7 @@ def has_both_sides(signs: Array, weights: Floats) -> bool:
 def multipliers(problem: Problem, dual_coef: Floats) -> tuple[Floats, Floats]:
     """Each |coefficient| and its bound, made equal where only rounding parts them."""
     alpha = np.abs(dual_coef)
-    weights = problem.sample_weight
-    if isinstance(problem, HardMargin):
-        bounds = np.where(weights > 0, np.inf, 0)
-    elif isinstance(problem, NuClassification):  # it reports α/ρ, and Σα = νS gives ρ
-        bounds = weights * alpha.sum() / (problem.nu * weights.sum())
-    else:
-        bounds = weights * getattr(problem, "C", 1)
+    bounds = problem._caps / problem._declared_scale(dual_coef)
     return np.where(np.isclose(alpha, bounds, rtol=SAME_BOUND, atol=0), bounds, alpha), bounds
 
 
@@ -139,18 +133,17 @@ def require_answer_fits(part: Part, dual_coef: Floats, tol: float) -> None:
     views = [part.decision, *([problem.X @ dual_coef + part.b] if problem.kernel.takes_gram else [])]
     violation = min(_violation(problem, dual_coef, alpha < bounds, decision) for decision in views)
     # A ν-classifier stops before it divides by ρ.
-    unit = bounds.sum() / problem.sample_weight.sum() if isinstance(problem, NuClassification) else 1
+    unit = 1 / problem._declared_scale(dual_coef)
     if violation > 2 * tol * unit + _libsvm_noise(problem, dual_coef, part.decision):
         raise other_data(f"it stopped at a KKT violation below tol={tol:g}, but on this data it has {violation:.3g}")
 
 
 def _violation(problem: Problem, dual_coef: Floats, may_rise: Mask, decision: Floats) -> float:
     """How far a row that could take a greater α lies past its margin, or a support vector short of it."""
+    past = short = problem.excess(decision, 0)
     if isinstance(problem, Regression):
         past = np.abs(problem.y - decision)
         short = np.sign(dual_coef) * (problem.y - decision)
-    else:
-        past = short = np.asarray(1 - problem.signs * decision if isinstance(problem, Classification) else -decision)
     highest = past.max(initial=-np.inf, where=may_rise)
     lowest = short.min(initial=np.inf, where=dual_coef != 0)
     # A ν-regression's tube is as wide as suits it best.

@@ -80,7 +80,7 @@ def _parts_of(svm: BaseEstimator, X: Data, y: Data, sample_weight: Data) -> list
     if isinstance(svm, OneVsRestClassifier) and not svm.multilabel_:
         each = splits(svm.classes_, class_codes(svm.classes_, y, np.size(y)), is_paired=False)
         return [
-            replace(part, name=split.name if len(each) > 1 else "", column=column)
+            replace(part, name=split.name if len(each) > 1 else "", _column=column)
             for column, split in enumerate(each)
             for part in problems_of(svm.estimators_[column], X, 1 * (split.signs > 0), sample_weight)
         ]
@@ -163,6 +163,6 @@ def _solved_parts(adapter: BaseEstimator, X: Data, y: Data) -> list[Part]:
         if not np.array_equal(own_y, adapter.targets_[column]):
             raise other_data(f"its {'labels' if hasattr(adapter, 'classes_') else 'targets'} differ from y")
         answer = solution.decision, solution.b, chain(as_matrix, solution.decision_function), chain(), column
-        return Part(name, problem, rows, *answer, solution=solution, declaration=partial(adapter.declaration, column))
+        return Part(name, problem, rows, *answer, solution=solution, _declaration=partial(adapter.declaration, column))
 
     return list(map(part, range(len(every))))
