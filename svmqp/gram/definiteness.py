@@ -181,10 +181,3 @@ def _is_rounded(gram: Gram) -> bool:
 def is_single_precision(K: Floats) -> bool:
     with np.errstate(over="ignore"):
         return all(np.array_equal(row, row.astype(np.float32)) for row in K)
-
-
-def positive_part(K: Floats, margin: float = 0.0) -> tuple[Floats, Floats]:
-    """K's eigenvalues above rounding and above `margin` times the most negative one's size, and their vectors."""
-    values, vectors = linalg.eigh(K, driver="evd", check_finite=False)
-    kept = values > max(-margin * values[0], ROUNDING * np.abs(values).max())
-    return values[kept], vectors[:, kept]

@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
-from scipy import sparse
+from scipy import linalg, sparse
 
 from svmqp.errors import InputError
 from svmqp.gram import precise
 from svmqp.gram import rows as row_tools
 from svmqp.gram.centred import centred_if_definite
-from svmqp.gram.definiteness import TestedGram, is_single_precision, lengths_of, negative_eigenvalue, positive_part
+from svmqp.gram.definiteness import TestedGram, is_single_precision, lengths_of, negative_eigenvalue
 from svmqp.gram.expansion import Expansion, support_of
-from svmqp.gram.operator import DENSE_ROWS, SUM_ERROR, UNIT, Definiteness, Gram, SubGram
+from svmqp.gram.operator import DENSE_ROWS, ROUNDING, SUM_ERROR, UNIT, Definiteness, Gram, SubGram
 from svmqp.gram.tiles import NUMPY, fastest_backend
 from svmqp.inputs import Floats, Indices, Matrix, dense
 
@@ -30,6 +30,11 @@ KEPT_ASYMMETRY = 32 * UNIT
 DOUBLE_ASYMMETRY, SINGLE_ASYMMETRY = 1e-8, 1e-4
 # A distance is the root of a rounded square, so a short one errs by this much more.
 DISTANCE_ERROR = 100
+# An asymmetry that is not clipped away may move f by this share of the margin plus f's own spread.
+PREDICTION_ERROR = 1e-3
+
+# Makes the function Σ coef·K(xᵢ, ·) from the coefficients.
+Expander = Callable[[Floats], Expansion]
 
 
 class FeatureGram(Gram):
@@ -182,9 +187,7 @@ class StoredGram(TestedGram):
     strictly_definite = False
     work = 0
 
-    def __init__(
-        self, K: Floats, known: Definiteness | None = None, expand: Callable[[Floats], Expansion] | None = None
-    ) -> None:
+    def __init__(self, K: Floats, known: Definiteness | None = None, expand: Expander | None = None) -> None:
         self.K = K
         self.known = known
         self.expand = expand or of_columns
@@ -233,19 +236,6 @@ class StoredGram(TestedGram):
     def compiled(self) -> Self:
         return self._but(backend=fastest_backend())
 
-    def repaired(self) -> StoredGram:
-        """This matrix, clipped if it is indefinite only through rounding to float32."""
-        eigenvalue = self.definiteness.negative_eigenvalue
-        if eigenvalue is None or self.size > DENSE_ROWS or not is_single_precision(self.K):
-            return self
-        if negative_eigenvalue(self.K, is_rounded=True) is not None:
-            return self
-        lengths = lengths_of(self.diagonal)
-        # Rounding makes positive eigenvalues as large as the negative ones, and they mean as little.
-        values, vectors = positive_part(self.K / lengths / lengths[:, None], margin=2)
-        note = f"The Gram matrix was clipped: rounding to float32 had left an eigenvalue of {eigenvalue:.3g}."
-        return clipped(values, vectors, lengths, self.expand, note)
-
 
 def of_columns(coef: Floats) -> Expansion:
     """The expansion for new points that are given as kernel values."""
@@ -253,19 +243,58 @@ def of_columns(coef: Floats) -> Expansion:
     return Expansion(None, support, coef[support])
 
 
-def clipped(
-    values: Floats, vectors: Floats, lengths: Floats, expand: Callable[[Floats], Expansion], note: str | None = None
-) -> StoredGram:
-    """DVΛVᵀD, for D = diag(lengths).
+def stored(K: Floats, X: Matrix, expand: Expander = of_columns) -> StoredGram:
+    """The supplied matrix of the rows X, clipped if only rounding to float32 makes it indefinite or unsymmetric."""
+    gram = StoredGram(symmetrised(K), expand=expand)
+    eigenvalue = gram.definiteness.negative_eigenvalue
+    is_averaged = gram.K is not K
+    may_clip = (is_averaged or eigenvalue is not None) and gram.size <= DENSE_ROWS and is_single_precision(K)
+    if may_clip and negative_eigenvalue(gram.K, is_rounded=True) is None:
+        lengths = lengths_of(gram.diagonal)[:, None]
+        # Rounding makes positive eigenvalues as large as the negative ones, and they mean as little.
+        values, vectors = positive_part(K, lengths * lengths.T, margin=2)
+        flaw = "it unsymmetric" if eigenvalue is None else f"an eigenvalue of {eigenvalue:.3g}"
+        note = f"The Gram matrix was clipped: rounding to float32 had left {flaw}."
+        gram = clipped(K, vectors / lengths / np.sqrt(values), expand, note)
+    elif not is_averaged:
+        return gram
+    gram.expand = partial(_faithful, gram.expand, X, gram.K)
+    return gram
 
-    A new point's kernel values are projected on V, which gives the training rows the same values.
+
+def _faithful(expand: Expander, X: Matrix, K: Floats, coef: Floats) -> Expansion:
+    """`expand(coef)`, if at the training rows X it gives the K @ coef that was certified."""
+    function = expand(coef)
+    certified = of_columns(coef)(K)
+    if (error := np.abs(function(X) - certified).max()) > PREDICTION_ERROR * (1 + certified.std()):
+        raise InputError(
+            f"rounding in the kernel's values would move f by {error:.3g} from the function that was certified: "
+            "K(a, b) differs from K(b, a), or from call to call. Compute them in float64, or pass (K + K.T) / 2.",
+            cause="asymmetry",
+        )
+    return function
+
+
+def positive_part(K: Floats, scales: Floats | float = 1.0, margin: float = 0.0) -> tuple[Floats, Floats]:
+    """Λ and V of K / scales, for the eigenvalues above rounding, asymmetry and `margin` times the most negative."""
+    mean = symmetrised(K)
+    # A matrix of rounding errors has about twice the norm of its longest row.
+    asymmetry = 2 * np.linalg.norm((K - mean) / scales, axis=1).max()
+    values, vectors = linalg.eigh(mean / scales, driver="evd", check_finite=False)
+    kept = values > max(-margin * values[0], ROUNDING * np.abs(values).max(), 2 * asymmetry)
+    return values[kept], vectors[:, kept]
+
+
+def clipped(K: Floats, projection: Floats, expand: Expander, note: str | None = None) -> StoredGram:
+    """The Gram matrix of the features k·VΛ^(−½), for each row k of K, as in Nyström's method.
+
+    New points have their features by the same `projection`. So the training rows predict as they were fitted,
+    even if K is not quite symmetric.
     """
-    features = lengths[:, None] * vectors * np.sqrt(values)
-
-    def projected(coef: Floats) -> Expansion:
-        return expand(((coef.T * lengths) @ vectors @ vectors.T / lengths).T)
-
-    return StoredGram(features @ features.T, Definiteness(note=note), projected)
+    features = K @ projection
+    return StoredGram(
+        features @ features.T, Definiteness(note=note), lambda coef: expand(projection @ (features.T @ coef))
+    )
 
 
 def symmetrised(K: Floats, first_row: int = 0) -> Floats:

@@ -16,7 +16,7 @@ import numpy as np
 from svmqp.errors import InputError
 from svmqp.gram.computed import ComputedGram, ProductGram, SumGram
 from svmqp.gram.exact import Reader
-from svmqp.gram.held import StoredGram, symmetrised
+from svmqp.gram.held import stored
 from svmqp.gram.operator import DENSE_ROWS, Gram
 from svmqp.inputs import LARGEST_VALUE, Data, Floats, Matrix, as_matrix, as_number, dense
 from svmqp.runtime.saving import public
@@ -83,7 +83,7 @@ class Kernel(ABC):
         rows, width = X.shape
         operator = self._operator(X)
         if self.is_supplied and rows <= DENSE_ROWS:
-            return StoredGram(symmetrised(operator.values(X)), expand=operator.expansion).repaired()
+            return stored(operator.values(X), X, operator.expansion)
         if not operator.magnitude.max() <= LARGEST_VALUE * width:
             row = int(operator.magnitude.argmax())
             raise InputError(

@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from svmqp.errors import InputError, SvmqpError
-from svmqp.gram.definiteness import positive_part
-from svmqp.gram.held import StoredGram, clipped, of_columns, symmetrised
+from svmqp.gram.held import clipped, of_columns, positive_part, stored
 from svmqp.gram.operator import Gram
 from svmqp.inputs import Data, Floats, Matrix, as_array, as_matrix, dense
 from svmqp.kernels.base import Kernel, call_function
@@ -31,7 +30,7 @@ class Precomputed(Kernel):
         return dense(A).copy()
 
     def _gram(self, X: Matrix, memory: float = math.inf) -> Gram:
-        return StoredGram(symmetrised(dense(X))).repaired()
+        return stored(dense(X), X)
 
 
 @public("svmqp.kernels")
@@ -107,7 +106,7 @@ class Clipped(Kernel):
         return Clipped(kernel, spectrum=Clipped(kernel)._spectrum_on(X))
 
     def _spectrum_on(self, X: Matrix) -> tuple[Matrix, Floats, Floats]:
-        return self.spectrum or (X, *positive_part(self.kernel._gram(X).whole()))
+        return self.spectrum or (X, *positive_part(self.kernel._operator(X).whole()))
 
     def block(self, A: Matrix, B: Matrix) -> Floats:
         X, values, vectors = self._spectrum_on(B)
@@ -116,8 +115,9 @@ class Clipped(Kernel):
 
     def _gram(self, X: Matrix, memory: float = math.inf) -> Gram:
         _, values, vectors = self._spectrum_on(X)
+        operator = self.kernel._operator(X)
         return clipped(
-            values, vectors, np.ones(X.shape[0]), of_columns if self.takes_gram else self.kernel._operator(X).expansion
+            operator.whole(), vectors / np.sqrt(values), of_columns if self.takes_gram else operator.expansion
         )
 
 

@@ -14,7 +14,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from typing import TYPE_CHECKING, TypeVar
 
 if TYPE_CHECKING:
@@ -167,12 +167,13 @@ def as_one_of_many() -> Iterator[None]:
 
 def spread(work: Callable[[Job], None], jobs: Sequence[Job], alone: bool = False) -> None:
     """Run independent jobs on this thread and, unless `alone`, the pool. Ctrl-C stops them after the current ones."""
-    queue = list(jobs)
+    # A cancelled helper stays in the pool's queue, so `drain` must hold the work only through this list.
+    queue = [partial(work, job) for job in jobs]
     waiting = iter(queue)
 
     def drain() -> None:
-        for job in waiting:
-            work(job)
+        for task in waiting:
+            task()
 
     if alone or len(jobs) == 1 or _local.is_helper:
         drain()

@@ -3,12 +3,13 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.datasets import load_breast_cancer
 from sklearn.metrics import euclidean_distances
 
 from svmqp import IndefiniteKernelError, InputError, SoftMargin, solve
 from svmqp.estimators import SVC
 from svmqp.gram.held import StoredGram
-from svmqp.kernels import RBF, Custom, Precomputed
+from svmqp.kernels import RBF, Clipped, Custom, Precomputed
 from tests.routes import blobs
 
 X, y = blobs(1500, 5)
@@ -117,6 +118,40 @@ def test_negated_distances_are_symmetric_and_fit():
     K[3, 7] *= 1.001
     with pytest.raises(InputError, match="row 3, column 7"):
         Precomputed()._gram(K)
+
+
+def off_by_one_rounding(K):
+    """In float32, with half of the entries above the diagonal raised to the next number."""
+    K = K.astype(np.float32)
+    is_raised = np.triu(np.random.default_rng(0).random(K.shape) < 0.5, 1)
+    return np.where(is_raised, np.nextafter(K, np.float32(np.inf)), K)
+
+
+@pytest.mark.parametrize("form", ["matrix", "function", "clipped"])
+@pytest.mark.parametrize("kernel", [np.inner, RBF(1e-3)], ids=["singular", "definite"])
+def test_a_matrix_that_is_unsymmetric_by_rounding_predicts_what_was_certified(kernel, form):
+    points, labels = load_breast_cancer(return_X_y=True)
+    K = off_by_one_rounding(kernel(points, points))
+    looked_up = Custom(lambda A, B: K[np.ix_(A[:, 0].astype(int), B[:, 0].astype(int))])
+    data, supplied = {
+        "matrix": (K, Precomputed()),
+        "function": (np.arange(len(K))[:, None], looked_up),
+        "clipped": (K, Clipped(Precomputed())),
+    }[form]
+    solution = solve(SoftMargin(data, labels, 10, supplied))
+    assert_allclose(solution.decision_function(data), solution.decision, atol=1e-5 if K.max() > 1 else 1e-10, rtol=0)
+    assert solution.score(data, labels) > 0.95
+
+
+def test_an_asymmetry_that_is_not_clipped_and_would_move_f_is_refused(monkeypatch):
+    monkeypatch.setattr("svmqp.gram.held.DENSE_ROWS", 100)
+    points, labels = load_breast_cancer(return_X_y=True)
+    coef = 10.0 * labels - 6
+    K = off_by_one_rounding(RBF(1e-3)(points)).astype(float)
+    assert_allclose(Precomputed()._gram(K).expansion(coef)(K), K @ coef)
+    coef -= points @ np.linalg.lstsq(points, coef)[0]  # as at an optimum, w is far smaller than its terms
+    with pytest.raises(InputError, match=r"K\(a, b\) differs from K\(b, a\)"):
+        Precomputed()._gram(off_by_one_rounding(points @ points.T).astype(float)).expansion(coef)
 
 
 def test_a_matrix_that_is_semidefinite_only_on_balanced_vectors_is_centred():

@@ -4,6 +4,7 @@ import multiprocessing
 import os
 import threading
 import warnings
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
@@ -106,6 +107,23 @@ def test_an_unseen_blas_leaves_the_limit_to_the_environment(monkeypatch):
     monkeypatch.setenv("VECLIB_MAXIMUM_THREADS", "1")
     with own_threads():
         assert worker_count() == 1
+
+
+def test_a_nested_spread_lets_go_of_its_work_while_the_pool_is_busy(two_threads):
+    together, alive, caller = threading.Barrier(2), [], threading.get_ident()
+
+    def outer(_):
+        together.wait(20)
+        if threading.get_ident() == caller:
+            held = set()
+            watched = weakref.ref(held)
+            spread(held.add, range(2))
+            del held
+            alive.append(watched() is not None)
+        together.wait(20)
+
+    spread(outer, range(2))
+    assert alive == [False]
 
 
 def _spread_in_child(expected):
