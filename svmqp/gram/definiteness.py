@@ -119,6 +119,7 @@ def _rayleigh_quotient(K: Floats, lengths: Floats) -> float:
     return float(values[0] / np.sum((vectors[:, 0] / lengths) ** 2))
 
 
+@own_threads()
 def _search(gram: Gram, rows: Indices, passes: int, is_rounded: bool) -> float | None:
     """Block Lanczos (Golub and Underwood, 1977) for a negative Rayleigh quotient, and a test of every 2 × 2 minor.
 
@@ -135,10 +136,15 @@ def _search(gram: Gram, rows: Indices, passes: int, is_rounded: bool) -> float |
     def multiply(directions: Floats, span: slice) -> None:
         if len(broken) > 0 or context.copy().run(is_out_of_time):
             return
-        strip = gram.block(rows[span], rows) if size < gram.size else gram.lines(span)
-        images[span] = strip @ directions / lengths[span, None]
-        if not all_images.size and (excess := np.abs(strip) - roots[span, None] * roots).max() > 0:
-            i, j = divmod(int(excess.argmax()), size)
+        if gram.is_held:
+            strip = gram.block(rows[span], rows) if size < gram.size else gram.lines(span)
+        else:  # the strips come in order, so one triangle of the costly values will do
+            strip = gram.block(rows[span], rows[: span.stop])
+            images[: span.start] += strip[:, : span.start].T @ directions[span]
+        width = strip.shape[1]
+        images[span] = strip @ directions[:width]
+        if not all_images.size and (excess := np.abs(strip) - roots[span, None] * roots[:width]).max() > 0:
+            i, j = divmod(int(excess.argmax()), width)
             broken.append(np.unique([span.start + i, j]))
 
     for _ in range(passes):
@@ -147,6 +153,7 @@ def _search(gram: Gram, rows: Indices, passes: int, is_rounded: bool) -> float |
         basis = np.hstack([basis, images])
         # A user's function may not be safe on several threads.
         spread(partial(multiply, images / lengths[:, None]), strips(size, size), alone=not gram.is_held)
+        images /= lengths[:, None]
         all_images = np.hstack([all_images, images])
     if broken:
         minor = gram.block(rows[broken[0]], rows[broken[0]])
