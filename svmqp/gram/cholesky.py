@@ -6,13 +6,12 @@ import math
 from functools import partial
 
 import numpy as np
-from scipy.linalg import lapack, solve_triangular
+from scipy.linalg import blas, lapack, solve_triangular
 
 from svmqp.gram.operator import ROUNDING, Gram
-from svmqp.gram.rows import squared_norms
+from svmqp.gram.rows import spans, squared_norms
 from svmqp.inputs import Floats, Indices
 from svmqp.runtime import Budget, spread
-from svmqp.runtime.threads import call_blas
 
 # The side of a tile, and the size from which tiles repay their calls. They do not depend on the number of threads,
 # so neither does the result.
@@ -40,36 +39,31 @@ def cholesky(K: Floats, ridge: Floats) -> Floats:
 
 def try_cholesky(K: Floats) -> tuple[Floats, bool]:
     """The lower factor, in K's memory and from its upper triangle alone, and whether a pivot failed."""
-    if len(K) >= TILED_FROM and K.flags.c_contiguous and K.dtype == np.float64:
-        return K.T, _factor_by_tiles(K.T)
+    if len(K) >= TILED_FROM:
+        return K.T, _factor_by_tiles(K)
     triangle, failed = lapack.dpotrf(K.T, lower=1, overwrite_a=1, clean=0)
     return triangle, bool(failed)
 
 
-def _factor_by_tiles(A: Floats) -> bool:
-    """Left-looking, in place, on a column-major matrix. Says whether a pivot failed."""
-    size = len(A)
+def _factor_by_tiles(K: Floats) -> bool:
+    """Write Lᵀ over K's upper triangle, and say whether a pivot failed. NumPy's products let other threads run."""
 
-    def finish(rows: slice, start: int, width: int) -> None:
-        tile = A[rows, start:]
-        left = A[start:, :start]
-        height = len(tile)
-        call_blas("dgemm", b"N", b"T", height, width, start, -1.0, A[rows], size, left, size, 1.0, tile, size)
-        call_blas("dtrsm", b"R", b"L", b"T", b"N", height, width, 1.0, A[start:, start:], size, tile, size)
+    def remainder(rows: slice, cols: slice) -> Floats:
+        return (K[rows, cols] - K[: rows.start, rows].T @ K[: rows.start, cols]).T
 
-    for start in range(0, size, TILE):
-        width = min(TILE, size - start)
-        corner = A[start:, start:]
-        failed = np.zeros(1, np.intc)
-        call_blas("dsyrk", b"L", b"N", width, start, -1.0, A[start:], size, 1.0, corner, size)
-        call_blas("dpotrf", b"L", width, corner, size, failed)
-        if failed[0]:
+    def finish(rows: slice, corner: Floats, cols: slice) -> None:
+        K[rows, cols] = blas.dtrsm(1.0, corner, remainder(rows, cols), side=1, lower=1, trans_a=1, overwrite_b=1).T
+
+    size = len(K)
+    for rows in spans(size, TILE):
+        corner, failed = lapack.dpotrf(remainder(rows, rows), lower=1, overwrite_a=1)
+        if failed:
             return True
-        # An even number of equal strips, of at most 512 rows, shares out well.
-        below = size - start - width
-        height = math.ceil(below / (2 * math.ceil(below / 1024))) if below else 1
-        strips = [slice(first, first + height) for first in range(start + width, size, height)]
-        spread(partial(finish, start=start, width=width), strips)
+        K[rows, rows] = corner.T + np.tril(K[rows, rows], -1)
+        if (rest := size - rows.stop) > 0:
+            # An even number of equal strips, at most 512 wide, shares out well.
+            width = math.ceil(rest / (2 * math.ceil(rest / 1024)))
+            spread(partial(finish, rows, corner), [slice(k, k + width) for k in range(rows.stop, size, width)])
     return False
 
 

@@ -1,4 +1,4 @@
-"""Parallel work on our own threads, with BLAS held to one and called without the GIL.
+"""Parallel work on our own threads, with BLAS held to one.
 
 NumPy and SciPy each bring a BLAS pool, and small calls that alternate between them run many times slower
 than on one thread. So while any solve runs, BLAS has one thread, and the solve may use as many threads of
@@ -7,7 +7,6 @@ its own as BLAS had. That also makes it obey limits set through threadpoolctl, j
 
 from __future__ import annotations
 
-import ctypes
 import os
 import sys
 import threading
@@ -18,7 +17,6 @@ from functools import cache, cached_property, partial
 from typing import TYPE_CHECKING, TypeVar
 
 if TYPE_CHECKING:
-    import numpy as np
     from threadpoolctl import LibController
 
 Job = TypeVar("Job")
@@ -26,7 +24,6 @@ Job = TypeVar("Job")
 # What joblib and users set to limit a BLAS that threadpoolctl cannot see, such as Apple's Accelerate.
 LIMIT_VARIABLES = "OMP_NUM_THREADS", "VECLIB_MAXIMUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"
 UNTHREADED = "disabled", "sequential"
-_C_TYPES: dict[type, type] = {int: ctypes.c_int, float: ctypes.c_double, bytes: ctypes.c_char}
 
 
 @cache
@@ -189,23 +186,3 @@ def spread(work: Callable[[Job], None], jobs: Sequence[Job], alone: bool = False
         for helper in running:
             if not helper.cancel():
                 helper.result()
-
-
-def call_blas(name: str, *arguments: np.ndarray | float | bytes) -> None:
-    """BLAS or LAPACK on parts of column-major arrays. SciPy's own wrappers would copy those, and hold the GIL.
-
-    The arguments are the Fortran routine's, and an array stands for the address of its first entry.
-    """
-    _routine(name)(
-        *(ctypes.byref(_C_TYPES[type(a)](a)) if isinstance(a, int | float | bytes) else a.ctypes for a in arguments)
-    )
-
-
-@cache
-def _routine(name: str) -> Callable[..., None]:
-    from scipy.linalg import cython_blas, cython_lapack
-
-    capsule = (cython_blas.__pyx_capi__ | cython_lapack.__pyx_capi__)[name]
-    get_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
-    get_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
-    return ctypes.CFUNCTYPE(None)(get_pointer(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, get_name(capsule)))
