@@ -15,14 +15,14 @@ from __future__ import annotations
 import numpy as np
 
 from svmqp.gram.operator import ROUNDING
-from svmqp.gram.rows import sample
+from svmqp.gram.rows import sample, squared
 from svmqp.inputs import Array, Floats, Indices, Matrix
 from svmqp.qp.dual import StandardDual
 from svmqp.qp.polish import NEGLIGIBLE
 from svmqp.qp.scales import TINY, typical
 from svmqp.runtime import Budget
-from svmqp.runtime.jit import compiled, compiled_sums, inlined
-from svmqp.solvers.row_loops import Rows, add_rows, multiply, prefetch, prefetch_row
+from svmqp.runtime.jit import compiled_sums, inlined
+from svmqp.solvers.row_loops import Rows, add_rows, multiply
 
 # A feature's mass is the sum of its squares, were all rows of length 1. Its share is less than 1 if that exceeds a cap,
 # which begins at this, and changes by this factor...
@@ -39,8 +39,6 @@ SUM_CAP = 50.0
 FAR = 0.5
 # Passes without halving the violation, after which Newton steps take over.
 PATIENCE = 300
-# Rows are fetched from memory this many visits ahead.
-AHEAD = 4
 # The columns of the table that a pass reads.
 TARGET, LOWER, UPPER, RIDGE, DIAGONAL, GROUP, ROW, BETA = range(8)
 
@@ -89,10 +87,7 @@ def _one_pass(
     """
     kept = 0
     violation = gain = 0.0
-    last = len(order) - 1
-    for k, j in enumerate(order):
-        prefetch(table[order[min(k + 2 * AHEAD, last)]], 0)
-        prefetch_row(X, int(table[order[min(k + AHEAD, last)], ROW]))
+    for j in order:
         target, lower, upper, ridge, diagonal, place, index, beta = table[j]
         group, row = int(place), int(index)
         residual = target - ridge * beta - b[group] - weight * sums[group]
@@ -126,31 +121,6 @@ def _one_pass(
     return kept, violation, gain
 
 
-@compiled
-def _column_masses(X: Rows, lengths: Floats) -> Floats:
-    """Each feature's sum of squares, with the rows scaled by these squared lengths."""
-    masses = np.zeros(X.width)
-    for row, length in enumerate(lengths):
-        first = np.uintp(X.starts[row])
-        scale = 1 / (length + TINY)
-        for p in range(first, np.uintp(X.starts[row + 1])):
-            masses[np.uintp(X.columns[p]) if len(X.columns) else p - first] += X.values[p] ** 2 * scale
-    return masses
-
-
-@compiled
-def _shared_lengths(X: Rows, shares: Array) -> Floats:
-    """Σ share·x² for each row."""
-    lengths = np.empty(len(X.starts) - 1)
-    for row in range(len(lengths)):
-        first = np.uintp(X.starts[row])
-        total = 0.0
-        for p in range(first, np.uintp(X.starts[row + 1])):
-            total += X.values[p] ** 2 * shares[np.uintp(X.columns[p]) if len(X.columns) else p - first]
-        lengths[row] = total
-    return lengths
-
-
 class Descent:
     """w is `base` + `change`, and the table's targets are measured from the base.
 
@@ -159,12 +129,13 @@ class Descent:
 
     def __init__(self, dual: StandardDual, features: Matrix, target: Floats, beta: Floats) -> None:
         self.dual = dual
+        self.features = features
         self.X = Rows.of(features)
         self.target = target
         self.usual_length = float(typical(sample(dual.gram.diagonal))[0]) or 1.0
         self.table = np.column_stack([target, dual.lower, dual.upper, dual.ridge, beta, dual.group_of, dual.rows, beta])
         self.beta = self.table[:, BETA]
-        self.masses = _column_masses(self.X, dual.gram.diagonal)
+        self.masses = 1 / (dual.gram.diagonal + TINY) @ squared(features)
         self.base = self._sum_of_rows()
         self.change = np.zeros(self.X.width)
         self.b = np.zeros(len(dual.groups))
@@ -187,7 +158,7 @@ class Descent:
         self.shares = np.ones(self.X.width, np.float32)
         self.shares[self.common] = cap / self.masses[self.common]
         self.kept_shares = 1 - self.shares[self.common].astype(float)
-        lengths = _shared_lengths(self.X, self.shares) if len(self.common) else dual.gram.diagonal
+        lengths = squared(self.features) @ self.shares if len(self.common) else dual.gram.diagonal
         self.table[:, DIAGONAL] = lengths[dual.rows]
         weight = SUM_CAP * cap / dual.size * (float(typical(sample(lengths))[0]) or 1.0)
         self.weight = weight * bool(dual.totals)

@@ -5,13 +5,10 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic, overload
 
 from svmqp.gram.rows import row_arrays
 from svmqp.inputs import Array, Floats, Indices, Matrix
-from svmqp.runtime.jit import compiled, compiled_sums, inlined
+from svmqp.runtime.jit import compiled, compiled_sums
 
 
 class Rows(NamedTuple):
@@ -27,36 +24,6 @@ class Rows(NamedTuple):
         return cls(*row_arrays(features), features.shape[1])
 
 
-def prefetch(array: Array, index: int) -> None:
-    """Ask the processor to begin loading this entry. It does nothing unless compiled."""
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def _prefetch_address(_: object, address: types.Integer) -> tuple[object, object]:
-    def generate(context: object, builder: ir.IRBuilder, signature: object, arguments: list[ir.Value]) -> None:
-        pointer, word = ir.IntType(8).as_pointer(), ir.IntType(32)
-        kind = ir.FunctionType(ir.VoidType(), [pointer, word, word, word])
-        function = builder.module.declare_intrinsic("llvm.prefetch", [pointer], kind)
-        builder.call(function, [builder.inttoptr(arguments[0], pointer), word(0), word(3), word(1)])
-
-    return types.void(types.uintp), generate
-
-
-@overload(prefetch, inline="always")
-def _compiled_prefetch(array, index):  # type: ignore[no-untyped-def]
-    return lambda array, index: _prefetch_address(array.ctypes.data + np.uintp(index * array.itemsize))
-
-
-@inlined
-def prefetch_row(X: Rows, row: int) -> None:
-    """Begin loading the start of a sparse row. The processor follows on from there by itself."""
-    if len(X.columns):
-        for p in range(X.starts[row], min(X.starts[row + 1], X.starts[row] + 128), 16):
-            prefetch(X.values, p)
-            prefetch(X.values, p + 8)
-            prefetch(X.columns, p)
-
-
 @compiled
 def _sparse_products(X: Rows, rows: Indices, w: Floats, offset: float, result: Floats) -> None:
     # Reordered, these sums would be vectorised with gathers, which are slower on short rows.
@@ -68,13 +35,13 @@ def _sparse_products(X: Rows, rows: Indices, w: Floats, offset: float, result: F
 
 
 @compiled_sums
-def _dense_products(X: Rows, rows: Indices, w: Floats, result: Floats) -> None:
+def _dense_products(X: Rows, rows: Indices, w: Floats, offset: float, result: Floats) -> None:
     for k in range(len(rows)):
         total = 0.0
         first = np.uintp(rows[k] * X.width)
         for column in range(np.uintp(X.width)):
             total += X.values[first + column] * w[column]
-        result[k] = total
+        result[k] = total + offset
 
 
 @compiled
@@ -86,9 +53,7 @@ def multiply(X: Rows, rows: Indices, edges: Indices, z: Floats, result: Floats) 
         if len(X.columns):
             _sparse_products(X, some, z, offset, part)
         else:
-            _dense_products(X, some, z, part)
-            for k in range(len(part)):
-                part[k] += offset
+            _dense_products(X, some, z, offset, part)
 
 
 @compiled
