@@ -203,7 +203,7 @@ class Dual(Formulation):
             alpha = np.reshape(_value(self.alpha, run) - _value(self.alpha_star, run), alpha.shape)
         coef = problem._coef_of(alpha)
         b, budget = (0.0 if part is None else run.multiplier(part) for part in (self.balance, self.budget))
-        return self._attempt(run, coef, problem.features.T @ coef, b, getattr(problem, "width_sign", 0) * budget)
+        return self._attempt(run, coef, problem.features.T @ coef, b, getattr(problem, "_width_sign", 0) * budget)
 
 
 def _value(part: cp.Expression | None, run: ConicRun) -> Floats | float:

@@ -186,3 +186,14 @@ def test_what_cannot_be_solved_is_refused_with_the_remedy():
 def test_tiny_entry_of_w_is_not_mistaken_for_a_zero(solver):
     primal = SoftMargin([[1, 1e-17], [-1, -1e-17]], [1, -1]).primal()
     assert solve(primal.subject_to(primal.b == 0), solver).w == approx([1, 1e-17], rel=1e-9, abs=0)
+
+
+def test_a_nu_dual_gives_the_width_as_the_multiplier_of_its_budget():
+    # Σα = νS = 1 gives each row α = ½, so w = 2 and ρ = y·f = 4.
+    dual = svmqp.NuClassification([[2], [-2]], [1, -1], nu=0.5).dual()
+    solution = solve(dual.subject_to(dual.alpha >= -1))
+    assert (solution.rho, solution.raw.width, *solution.w) == approx((4, 4, 0.5))
+    assert solve(dual, "clarabel").raw.width == approx(4)
+    # With no features f is a constant, and the tube reaches the targets 0 and 6.
+    dual = svmqp.NuRegression([[0], [0]], [0, 6], nu=0.5).dual()
+    assert solve(dual.subject_to(dual.alpha >= -1)).epsilon == approx(3)
