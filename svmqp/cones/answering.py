@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import chain, islice
 from typing import TYPE_CHECKING
 
@@ -13,6 +12,7 @@ from scipy import sparse
 
 from svmqp.cones import clarabel_adapter
 from svmqp.cones.certificate import (
+    UNPROVED,
     absolute_gap,
     judge,
     proves_no_optimum,
@@ -75,43 +75,21 @@ class Found:
 
 @dataclass(frozen=True, eq=False)
 class ConicAnswer:
-    """`raw` is the solver's own answer, and `final` the best one, which `certificate` judges."""
+    """`raw` is the solver's own answer, and `final` the best one, which `certificate` judges.
+
+    The optimum lies between the certificate's objectives. If the problem is maximised, its own is the lower one.
+    """
 
     compiled: Compiled
     solver: str
     raw: ConicRun
     found: Found
+    final: ConicRun
+    certificate: Certificate
 
     @property
     def proved(self) -> str | None:
         return self.found.proved
-
-    @cached_property
-    def final(self) -> ConicRun:
-        found = self.found
-        if found.proved or not found.pair.is_finite:
-            return replace(self.raw, variables={}, multipliers={})
-        run = self.compiled.at(found.pair)
-        if found.certificate.violations:
-            return run
-        return replace(run, objective=self.compiled.sense * found.terms.optimal_value[0])
-
-    @cached_property
-    def certificate(self) -> Certificate:
-        """The optimum lies between its objectives. If the problem is maximised, its own is the lower, "dual" one."""
-        certificate, final = self.found.certificate, self.final
-        lower, upper = certificate.dual_objective, certificate.primal_objective
-        if final.variables and certificate.violations:
-            upper = upper_bound(self.found.terms)
-        if (
-            certificate.optimal
-            and not (size := miss(self.compiled.problem, final.variables, final.objective)) <= TOLERANCE
-        ):
-            certificate = certificate.with_violation(Violation("primal_feasibility", (), size))
-            lower, upper = -np.inf, np.inf
-        if self.compiled.sense < 0:
-            lower, upper = -upper, -lower
-        return replace(certificate, dual_objective=lower, primal_objective=upper)
 
     def require_an_optimum(self, name: str = "the problem") -> None:
         if self.proved:
@@ -164,20 +142,37 @@ def answer(problem: cp.Problem, solver: str, budget: Budget, name: str = "the pr
     found = _optimum(compiled.program, compiled.variables, claim, solver, budget)
     if found.proved == "unbounded":
         found = _along_ray(compiled, found, budget)
-    return ConicAnswer(compiled, solver, raw, replace(found, newton=None))
+    final, certificate = _as_written(compiled, found, raw)
+    if compiled.sense < 0:
+        certificate = replace(
+            certificate, dual_objective=-certificate.primal_objective, primal_objective=-certificate.dual_objective
+        )
+    return ConicAnswer(compiled, solver, raw, replace(found, newton=None), final, certificate)
+
+
+def _as_written(compiled: Compiled, found: Found, raw: ConicRun) -> tuple[ConicRun, Certificate]:
+    """The pair in the user's variables, and its certificate once it has been held against the user's expressions."""
+    certificate = found.certificate
+    if found.proved or not found.pair.is_finite:
+        return replace(raw, variables={}, multipliers={}), certificate
+    final = compiled.at(found.pair)
+    if certificate.violations:
+        return final, replace(certificate, primal_objective=upper_bound(found.terms))
+    final = replace(final, objective=compiled.sense * found.terms.optimal_value[0])
+    if not certificate.optimal or (size := miss(compiled.problem, final.variables, final.objective)) <= TOLERANCE:
+        return final, certificate
+    certificate = certificate.with_violation(Violation("primal_feasibility", (), size))
+    return final, replace(certificate, dual_objective=-np.inf, primal_objective=np.inf)
 
 
 def _along_ray(compiled: Compiled, ray: Found, budget: Budget) -> Found:
     """A ray shows a problem unbounded only if there is a feasible point, from which the user's constraints allow it."""
-    program = compiled.program.feasible_set()
-    start = search(program, clarabel_adapter.run(program, budget), "clarabel", budget, TRIES)
+    start = _quick_search(compiled.program.feasible_set(), budget)
     if start.proved:
         return start
     x, direction = np.nan_to_num(start.pair.x), ray.pair.x
     far = compiled.at(Pair(x + FAR * (1 + abs(x).max()) / abs(direction).max() * direction, start.pair.z))
-    if miss(compiled.problem, far.variables) <= TOLERANCE:
-        return ray
-    return replace(ray, proved=None, certificate=Certificate.of_nothing(ray.certificate.basis))
+    return ray if miss(compiled.problem, far.variables) <= TOLERANCE else replace(ray, proved=None)
 
 
 def _optimum(program: ConeProgram, variables: Indices, claim: Claim, solver: str, budget: Budget) -> Found:
@@ -233,19 +228,25 @@ def _on_factor(program: ConeProgram, budget: Budget) -> Terms:
     identity = sparse.eye_array(len(is_curved), format="csc")
     T = sparse.hstack([identity[:, is_curved] @ sparse.csr_array(np.linalg.pinv(L).T), identity[:, ~is_curved]])
     P = sparse.diags_array(1.0 * (np.arange(T.shape[1]) < L.shape[1]), format="csc")
-    changed = replace(program, P=P, c=program.c @ T, A=program.A @ T)
-    pair = search(changed, clarabel_adapter.run(changed, budget), "", budget, TRIES).pair
+    pair = _quick_search(replace(program, P=P, c=program.c @ T, A=program.A @ T), budget).pair
     return Terms(program, Pair(T @ pair.x, pair.z))
 
 
 def _accurate(candidates: Iterator[Terms], variables: Indices, by: str) -> Found | None:
-    """The first that is certified or, while they still gain digits, a later one."""
+    """The best that is certified, and has its variables right too."""
+    best = _best(
+        Found(terms, judge(terms) if variable_error(terms, variables) <= ROUNDING_LIMIT else UNPROVED, by)
+        for terms in candidates
+    )
+    return best if best and best.certificate.optimal else None
+
+
+def _best(candidates: Iterator[Found]) -> Found | None:
+    """They are drawn until one is certified and the next gains nothing."""
     best = None
-    for terms in candidates:
-        found = Found(terms, judge(terms), by) if variable_error(terms, variables) <= ROUNDING_LIMIT else None
-        if found and found.certificate.optimal and (best is None or found < best):
-            best = found
-        if best and (best is not found or best.rank[1] <= SETTLED):
+    for found in candidates:
+        best = min(best or found, found)
+        if best.certificate.optimal and (best is not found or best.rank[1] <= SETTLED):
             break
     return best
 
@@ -259,12 +260,16 @@ def search(program: ConeProgram, claim: Claim, solver: str, budget: Budget, trie
     best = Found(terms, judge(terms), solver)
     for attempt, by in islice(_claims(program, claim, budget), tries):
         if attempt.kind == "optimum":
-            best = min([best, *_refined(program, attempt.pair, by, budget, tries)])
+            best = min(best, _best(_refined(program, attempt.pair, by, budget, tries)) or best)
         elif ray := _proved_ray(program, attempt, budget):
-            return Found(Terms(program, ray), Certificate.of_nothing(best.certificate.basis), by, attempt.kind)
+            return Found(Terms(program, ray), UNPROVED, by, attempt.kind)
         if best.certificate.optimal or budget.expired:
             break
     return best
+
+
+def _quick_search(program: ConeProgram, budget: Budget) -> Found:
+    return search(program, clarabel_adapter.run(program, budget), "clarabel", budget, TRIES)
 
 
 def _claims(program: ConeProgram, claim: Claim, budget: Budget) -> Iterator[tuple[Claim, str]]:
@@ -278,18 +283,11 @@ def _claims(program: ConeProgram, claim: Claim, budget: Budget) -> Iterator[tupl
 
 
 def _refined(program: ConeProgram, start: Pair, by: str, budget: Budget, tries: int | None) -> Iterator[Found]:
-    """Ever better answers, until one is certified and further steps gain nothing."""
-    best = None
+    """The best reading of each Newton step, with one damping after another."""
     for damping in DAMPINGS[:tries]:
         newton = Newton(program, start, damping)
         for candidates in newton.candidates(start, budget):
-            found = min(Found(terms, judge(terms), by, newton=newton) for terms in candidates)
-            if best is None or found < best:
-                yield (best := found)
-            if best.certificate.optimal and (best is not found or best.rank[1] <= SETTLED):
-                return
-        if best and best.certificate.optimal:
-            return
+            yield min(Found(terms, judge(terms), by, newton=newton) for terms in candidates)
 
 
 def _proved_ray(program: ConeProgram, claim: Claim, budget: Budget) -> Pair | None:

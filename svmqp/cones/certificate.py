@@ -21,6 +21,7 @@ from svmqp.inputs import Floats, Indices
 from svmqp.qp.certificate import CONDITIONS, ROUNDING_LIMIT, TOLERANCE, Certificate, Violation
 
 BASIS = "cone program"
+UNPROVED = Certificate.of_nothing(BASIS)
 ESTIMATE = "The two objectives allow for residuals and rounding to first order, so they are estimates and not proven."
 
 
@@ -28,7 +29,7 @@ def judge(terms: Terms) -> Certificate:
     """The certificate of a pair, for the minimisation."""
     program, pair = terms.program, terms.pair
     if not pair.is_finite:
-        return Certificate.of_nothing(BASIS)
+        return UNPROVED
     project = program.cones.project_dual
     relative = program.pair_of(terms.residuals / nonzero(terms.scales))
     g, s = relative.x, -relative.z

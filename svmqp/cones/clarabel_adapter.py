@@ -96,8 +96,8 @@ def _cones(cones: Cones) -> list[object]:
     import clarabel
 
     return [
-        *[clarabel.ZeroConeT(cones.zero)] * (cones.zero > 0),
-        *[clarabel.NonnegativeConeT(cones.nonneg)] * (cones.nonneg > 0),
+        clarabel.ZeroConeT(cones.zero),
+        clarabel.NonnegativeConeT(cones.nonneg),
         *map(clarabel.SecondOrderConeT, cones.soc),
         *map(clarabel.PSDTriangleConeT, cones.psd),
         *[clarabel.ExponentialConeT()] * cones.exp,

@@ -8,18 +8,21 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from itertools import product
 from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import splu
+from scipy.special import rel_entr
 
 from svmqp.cones.program import nonzero
 from svmqp.errors import InputError
 from svmqp.gram.definiteness import ENTRY_ERROR, negative_eigenvalue
 from svmqp.gram.operator import DENSE_ROWS, factor
 from svmqp.inputs import Floats, Matrix, dense
-from svmqp.qp.certificate import ROUNDING_LIMIT
+from svmqp.qp.certificate import ROUNDING_LIMIT, TOLERANCE
 
 if TYPE_CHECKING:
     from typing import TypeAlias
@@ -49,6 +52,9 @@ UNSUPPORTED = {
     "partialproblem": "partial_optimize. Put its variables and constraints in the problem itself",
     "suppfunc": "a support function. Write its dual form, which svmqp.dualize derives",
 }
+# A cone mixes its entries, so a tiny one carries the rounding of the others. Each counts as at least this share of the
+# largest variable there, which at the tolerance is the 10⁻¹¹ that refinement may take for a zero.
+CONE_FLOOR = 1e-2
 # These divide by an argument, and are 0 where both are.
 QUOTIENTS = ("quad_over_lin", "rel_entr", "kl_div")
 
@@ -176,41 +182,65 @@ def miss(problem: cp.Problem, values: Mapping[int, Floats], objective: float | N
     Each is relative to its own terms. CVXPY writes u² ≤ t as ‖(1 − t, 2u)‖ ≤ 1 + t, which loses a tiny t. An answer can
     then be optimal for the cone program to the last digit, and still break the constraint that was written.
     """
-    import cvxpy as cp
-
-    signs = {
-        cp.constraints.Inequality: [1],
-        cp.NonNeg: [-1],
-        cp.constraints.Equality: [1, -1],
-        cp.Zero: [1, -1],
-    }
-    # A constraint that names a cone goes to the solver as it is.
-    checks = [(each.expr, signs[type(each)]) for each in problem.constraints if type(each) in signs]
-    if objective is not None:
-        checks.append((problem.objective.expr - objective, [1, -1]))
-    worst = 0.0
-    for expression, sides in checks:
-        value = value_at(expression, values)
-        excess = np.maximum(np.multiply.outer(sides, value), 0)
-        if excess.any():
-            worst = np.maximum(worst, np.max(excess / nonzero(_term_size(expression, values, value))))
-    return float(worst)
+    claims = [] if objective is None else [problem.objective.expr == objective]
+    return float(np.max([_relative_excess(each, values) for each in problem.constraints + claims], initial=0))
 
 
-def _term_size(expression: cp.Expression, values: Mapping[int, Floats], value: Floats) -> Floats:
-    """Its value, and how far that moves for each relative change in the variables and in all that is made from them."""
-    size = np.where(np.isfinite(value), abs(value), 0)
+@np.errstate(all="ignore")
+def _relative_excess(constraint: cp.Constraint, values: Mapping[int, Floats]) -> float:
+    """The size of its terms is how far it moves for a relative change in the variables and all that they make."""
+    from cvxpy.constraints.cones import Cone
+
+    excess = _excess(constraint, values, np.asarray)
+    if (excess <= 0).all():
+        return 0.0
+    length, floor = ROUNDING_LIMIT, 0.0
+    if isinstance(constraint, Cone):
+        # A power cone is infinitely steep at its edge, so there a longer step would understate the terms.
+        length = TOLERANCE
+        floor = CONE_FLOOR * max((abs(value_at(each, values)).max() for each in constraint.variables()), default=0)
+    size = np.nan_to_num(abs(excess), posinf=0)
     # Moves that are all alike may cancel, and random ones may too. At a kink only one direction shows.
-    for spread in (0, 2):
-        for step in (ROUNDING_LIMIT, -ROUNDING_LIMIT):
-            rng = np.random.default_rng(0)
+    for spread, step in product((0, 2), (length, -length)):
+        moved = partial(_moved, np.random.default_rng(0), step, spread, floor)
+        size = np.maximum(size, np.nan_to_num(abs(_excess(constraint, values, moved) - excess) / length, posinf=0))
+    return float(np.max(excess / nonzero(size)))
 
-            def moved(part: Floats, step: float = step, spread: int = spread, rng: np.random.Generator = rng) -> Floats:
-                return part * (1 + step * rng.uniform(1 - spread, 1, part.shape))
 
-            change = abs(value_at(expression, values, moved) - value) / ROUNDING_LIMIT
-            size = np.maximum(size, np.nan_to_num(change, posinf=0))
-    return size
+def _moved(rng: np.random.Generator, step: float, spread: int, floor: float, part: Floats) -> Floats:
+    return part + step * rng.uniform(1 - spread, 1, part.shape) * (part + floor)
+
+
+def _excess(constraint: cp.Constraint, values: Mapping[int, Floats], moved: Callable[[Floats], Floats]) -> Floats:
+    """Numbers that are all at most 0 where the constraint holds, by the definition of its kind."""
+    match type(constraint).__name__, *(shaped(value_at(arg, values, moved), arg.shape) for arg in constraint.args):
+        case "Inequality", left, right:
+            parts = [left - right]
+        case "Equality", left, right:
+            parts = [abs(left - right)]
+        case "Zero", x:
+            parts = [abs(x)]
+        case "NonNeg", x:
+            parts = [-x]
+        case "NonPos", x:
+            parts = [x]
+        case "PSD", M:
+            parts = [-np.linalg.eigvalsh(M + M.mT)]
+        case "SOC", t, X:
+            parts = [np.linalg.norm(np.atleast_1d(X), axis=constraint.axis) - t]
+        case "RSOC", t, u, X:
+            parts = [-t, -u, np.sum(X**2, axis=constraint.axis) - 2 * t * u]
+        case "ExpCone", x, y, z:
+            # The first form is steep where y is tiny, and the second where z is.
+            parts = [-y, -z, np.fmin(y * np.exp(x / y) - z, x + rel_entr(abs(y), abs(z)))]
+        case "PowCone3D", x, y, z:
+            a = constraint.alpha.value
+            parts = [-x, -y, abs(z) - abs(x) ** a * abs(y) ** (1 - a)]
+        case "PowConeND", W, z:
+            parts = [-W, abs(z) - np.prod(abs(W) ** constraint.alpha.value, axis=constraint.axis)]
+        case _:  # such as RelEntrConeQuad, which is defined as what CVXPY makes of it
+            parts = [0.0]
+    return np.concatenate(parts, axis=None)
 
 
 @np.errstate(all="ignore")

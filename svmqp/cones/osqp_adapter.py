@@ -53,39 +53,46 @@ def run(program: ConeProgram, budget: Budget) -> Claim:
     # Nothing interrupts a factorisation, so one that cannot end in time is not begun.
     factor_seconds = 0.0 if budget.seconds is None else _factor_seconds(program)
     most = int(min(ITERATIONS, budget.iterations))
+    claim = Claim.of_nothing(program, "user_limit")
     with _locks.setdefault(os.getpid(), threading.Lock()):
         if budget.remaining < factor_seconds:
             budget.expire()
         if budget.expired or not most:
-            return Claim.of_nothing(program, "user_limit")
-        # OSQP cuts bounds down to its own infinity, and prints an error if that makes them cross.
-        if max(-program.b.min(initial=0), program.b[: program.cones.zero].max(initial=0)) > osqp.constant("OSQP_INFTY"):
-            return Claim.of_nothing(program, "solver_error")
+            return claim
         try:
             solver = _set_up(program)
         except osqp.OSQPException:
-            return Claim.of_nothing(program, "solver_error")
-        leg, rho, done, pace = FIRST_LEG, FIRST_RHO, 0, _Pace()
+            return replace(claim, status="solver_error")
+        leg = FIRST_LEG
+        rho = FIRST_RHO
+        began = time.thread_time()
+        history = []
         while not budget.expired:
-            solver.update_settings(max_iter=min(leg, most - done), time_limit=budget.as_limit())
+            solver.update_settings(max_iter=min(leg, most - claim.iterations), time_limit=budget.as_limit())
             result = solver.solve(raise_error=False)
-            claim = _claim(result, done := done + result.info.iter, budget)
-            if claim.status in CONCLUDED or done >= most or budget.expired:
-                return claim
-            if pace.seconds_needed(max(result.info.prim_res, result.info.dual_res)) > (budget.seconds or HORIZON):
+            claim = _claim(result, claim.iterations + result.info.iter, budget)
+            if claim.status in CONCLUDED or claim.iterations >= most or budget.expired:
+                break
+            # By this thread's own time, so that a busy machine changes nothing.
+            history.append((time.thread_time() - began, max(result.info.prim_res, result.info.dual_res)))
+            if _seconds_needed(history) > (budget.seconds or HORIZON):
                 return replace(claim, status="too_slow")
             budget.report("osqp")
-            leg, wanted = leg * 3 // 2, result.info.rho_estimate
+            leg = leg * 3 // 2
+            wanted = result.info.rho_estimate
             if (wanted > 4 * rho or wanted < rho / 4) and budget.remaining > 2 * factor_seconds:
                 rho = min(max(wanted, rho / 10), rho * 10)
                 solver.update_settings(rho=rho)
-    return claim if done else Claim.of_nothing(program, "user_limit")
+    return claim
 
 
 def _set_up(program: ConeProgram) -> osqp.OSQP:
     import osqp
 
     lower = np.where(np.arange(len(program.b)) < program.cones.zero, program.b, -np.inf)
+    # OSQP cuts bounds down to its own infinity, and prints an error if that makes them cross.
+    if np.maximum(lower, -program.b).max(initial=0) > osqp.constant("OSQP_INFTY"):
+        raise osqp.OSQPException
     P, A = (sparse.csc_matrix(matrix, copy=True) for matrix in (sparse.triu(program.P), program.A))
     solver = osqp.OSQP()
     settings = {"eps_abs": ACCURACY, "eps_rel": ACCURACY, "rho": FIRST_RHO, "adaptive_rho": False, "polishing": False}
@@ -107,23 +114,15 @@ def _claim(result: SimpleNamespace, iterations: int, budget: Budget) -> Claim:
     return replace(claim, pair=Pair(np.array(result.dual_inf_cert), np.array(result.prim_inf_cert)))
 
 
-class _Pace:
-    """How fast the residual falls, in this thread's own time, so that a busy machine changes nothing."""
-
-    def __init__(self) -> None:
-        self._began = time.thread_time()
-        self._history: list[tuple[float, float]] = []
-
-    def seconds_needed(self, residual: float) -> float:
-        """To reach ACCURACY at the pace of the last three legs. It is 0 until there is enough to go on."""
-        now = time.thread_time() - self._began
-        self._history.append((now, residual))
-        if now < PATIENCE or len(self._history) < 3:
-            return 0.0
-        then, earlier = self._history[-4:][0]
-        if not 0 < residual < earlier:
-            return math.inf
-        return (now - then) * math.log(residual / ACCURACY) / math.log(earlier / residual)
+def _seconds_needed(history: list[tuple[float, float]]) -> float:
+    """To reach ACCURACY at the pace of the last three legs, given the time and the residual after each."""
+    now, residual = history[-1]
+    if now < PATIENCE or len(history) < 3:
+        return 0.0
+    then, earlier = history[-4:][0]
+    if not 0 < residual < earlier:
+        return math.inf
+    return (now - then) * math.log(residual / ACCURACY) / math.log(earlier / residual)
 
 
 def _factor_seconds(program: ConeProgram) -> float:

@@ -14,6 +14,7 @@ from scipy import sparse
 
 from svmqp.cones.product import Cones
 from svmqp.inputs import Array, Floats, Indices, Mask, Matrix
+from svmqp.qp.scales import typical
 
 # Each sweep of equilibration halves the logarithm of the imbalance that is left.
 SWEEPS = 10
@@ -216,5 +217,4 @@ def inverse(sizes: Floats) -> Floats:
 
 def typical_size(values: Floats, otherwise: float = 1.0) -> float:
     """The median size (the lower one of two) of the entries that are finite and not zero."""
-    sizes = np.sort(abs(values[np.isfinite(values) & (values != 0)]))
-    return float(sizes[(len(sizes) - 1) // 2]) if len(sizes) else otherwise
+    return float(typical(abs(values[np.isfinite(values)]))[0]) or otherwise

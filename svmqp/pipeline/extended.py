@@ -115,9 +115,9 @@ def _require_readable(formulation: Formulation, name: str) -> None:
 
 
 def _reading(formulation: Any, found: ConicAnswer, budget: Budget) -> Reading:
-    attempt = formulation._read(found.final)
     if isinstance(formulation, Primal):
-        return PrimalReading(formulation, found, attempt)
+        return PrimalReading(formulation, found)
+    attempt = formulation._read(found.final)
     # A dual gives α. How f follows from that is the primal's to say.
     if not found.final.variables or _keeps_stock_rule(formulation, found.final):
         w = _own_w(found, attempt)

@@ -21,7 +21,6 @@ from svmqp.pipeline.extended_solution import Reading
 from svmqp.problems import Regression
 from svmqp.problems.formulation import Primal
 from svmqp.qp.dual import CATEGORY_NAMES
-from svmqp.solvers.attempt import Attempt
 
 if TYPE_CHECKING:
     import cvxpy as cp
@@ -39,8 +38,8 @@ class PrimalReading(Reading):
 
     formulation: Primal
 
-    def __init__(self, primal: Primal, found: ConicAnswer, attempt: Attempt) -> None:
-        super().__init__(primal, found, attempt)
+    def __init__(self, primal: Primal, found: ConicAnswer) -> None:
+        super().__init__(primal, found, primal._read(found.final))
         problem, values, count = primal.problem, found.final.variables, len(found.compiled.program.b)
         self._A = found.compiled.program.kkt_matrix[:count, count:]
         self._z = found.found.pair.z

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NoReturn
 
 import numpy as np
-from scipy import sparse
 from scipy.linalg import solve_triangular
 
 from svmqp.cones.answering import ConicAnswer
@@ -16,7 +15,7 @@ from svmqp.cones.program import nonzero, typical_size
 from svmqp.errors import NoMeaningError
 from svmqp.gram.expansion import Expansion
 from svmqp.gram.operator import ROUNDING
-from svmqp.gram.rows import squared_norms
+from svmqp.gram.rows import first_copies, squared_norms
 from svmqp.inputs import Array, Floats, Indices, frozen
 from svmqp.pipeline.answer import listing
 from svmqp.pipeline.solution import Raw, Solution
@@ -38,29 +37,16 @@ NEVER = {
     "width_interval": "only one optimal value is known",
     "alpha_is_unique": "that test rests on the stock KKT conditions",
 }
-
-
-class Member:
-    """A member that raises NoMeaningError if `lacking` has its group. It is inherited, unless it decorates one."""
-
-    _read: Callable[[ExtendedSolution], object] | None = None
-
-    def __init__(self, group: str = "") -> None:
-        self._group = group
-
-    def __call__(self, read: Callable[[ExtendedSolution], object]) -> Member:
-        self._read = read
-        return self
-
-    def __set_name__(self, owner: type, name: str) -> None:
-        self._name = name
-
-    def __get__(self, solution: ExtendedSolution | None, owner: type) -> Any:
-        if solution is None:
-            return self
-        if reason := solution._lacking.get(self._group, NEVER.get(self._name)):
-            solution._refuse(self._name, reason)
-        return self._read(solution) if self._read else getattr(super(ExtendedSolution, solution), self._name)
+# For each member that may have no meaning, the key under which a solution keeps the reason.
+GROUPS = {
+    **dict.fromkeys(("w", "b", "decision", "decision_function", "predict", "score", "predictor"), "f"),
+    **dict.fromkeys(("margin_width", "radius", "squared_radius", "centre"), "f"),
+    **dict.fromkeys(("alpha", "signed_alpha"), "alpha"),
+    **dict.fromkeys(("slack", "on_margin", "margin_level"), "slack"),
+    **dict.fromkeys(("categories", "counts", "kkt_table", "caps", "mu", "undecided"), "categories"),
+    "support": "support",
+    "dual_coef": "dual_coef",
+}
 
 
 @public("svmqp")
@@ -82,27 +68,10 @@ class ExtendedSolution(Solution):
     _declared_caps: Floats
     _lacking: dict[str, str]  # for each group of members that has no meaning here, the reason
 
-    w = Member("f")
-    b = Member("f")
-    decision = Member("f")
-    decision_function = Member("f")
-    predict = Member("f")
-    score = Member("f")
-    predictor = Member("f")
-    margin_width = Member("f")
-    radius = Member("f")
-    squared_radius = Member("f")
-    centre = Member("f")
-    alpha = Member("alpha")
-    support = Member("support")
-    dual_coef = Member("dual_coef")
-    on_margin = Member("slack")
-    categories = Member("categories")
-    counts = Member("categories")
-    kkt_table = Member("categories")
-    b_interval = Member()
-    width_interval = Member()
-    alpha_is_unique = Member()
+    def __getattribute__(self, name: str) -> object:
+        if reason := self._lacking.get(GROUPS[name]) if name in GROUPS else NEVER.get(name):
+            self._refuse(name, reason)
+        return super().__getattribute__(name)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -119,28 +88,28 @@ class ExtendedSolution(Solution):
         """The optimal value of the problem as written, penalties included."""
         return self._optimum
 
-    @Member("alpha")
-    def signed_alpha(self) -> object:
+    @cached_property
+    def signed_alpha(self) -> Any:
         """αy, or α − α*."""
         return self._vector(self._declared_coef / (self.problem.coef_factor * self._scale))
 
-    @Member("categories")
-    def caps(self) -> object:
+    @cached_property
+    def caps(self) -> Any:
         """The price of each row's slack, which bounds its α. A hard margin's is infinite."""
         return self._vector(self._declared_caps / self._scale)
 
-    @Member("categories")
-    def mu(self) -> object:
+    @cached_property
+    def mu(self) -> Any:
         if np.isinf(self.caps).any():
             self._refuse("mu", "α has no upper bound")
         return self._vector(np.where(self.categories == Category.BOUNDED, 0, self.caps - self._row_alpha))
 
-    @Member("slack")
-    def slack(self) -> object:
+    @cached_property
+    def slack(self) -> Any:
         """The primal's ξ; in regression, ξ + ξ*."""
         return self._vector(self._declared_slack / self._scale)
 
-    @Member("categories")
+    @cached_property
     def undecided(self) -> Indices:
         """The rows whose category is not proven. That is all of them, as a cone program has no proven bound on w."""
         return frozen(np.arange(self.problem.size))
@@ -149,7 +118,7 @@ class ExtendedSolution(Solution):
     def _raw_excess(self) -> Array:
         return np.asarray(self._declared_excess / self._scale)
 
-    @Member("slack")
+    @cached_property
     def margin_level(self) -> float:
         """y·f on the margin or, in regression, the tube's half-width."""
         problem, rows = self.problem, self.problem.has_weight
@@ -270,15 +239,13 @@ class Reading:
 
     def factor_errors(self) -> Floats:
         """What each point's lost part adds to w. Those of exact copies cancel, and those of near copies do not."""
-        X = sparse.csr_array(self.problem.X)
-        keys = [row.tobytes() for row in np.split(np.column_stack([X.indices, X.data]), X.indptr[1:-1])]
-        _, firsts, copy_of = np.unique(keys, return_index=True, return_inverse=True)
+        firsts = first_copies(self.problem.X)
         # A copy's α may belong to a near copy instead, which the factor could not tell from it.
         K = self.problem.geometry.matrix()
         is_near = (1 - NEAR) * np.add.outer(K.diagonal(), K.diagonal()) <= 2 * K
-        has_near_copy = (is_near & np.not_equal.outer(copy_of, copy_of)).any(axis=1)
+        has_near_copy = (is_near & np.not_equal.outer(firsts, firsts)).any(axis=1)
         merged = np.zeros_like(self.coef)
-        np.add.at(merged, np.where(has_near_copy, np.arange(len(K)), firsts[copy_of]), self.coef)
+        np.add.at(merged, np.where(has_near_copy, np.arange(len(K)), firsts), self.coef)
         return _by_row(merged) * self.lost_lengths()
 
     def _certificate(self, f_terms: Floats) -> Certificate:

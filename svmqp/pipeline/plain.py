@@ -36,7 +36,7 @@ class PlainSolution:
 
     @classmethod
     def of(cls, found: ConicAnswer) -> PlainSolution:
-        return cls(found.final.objective, found.certificate, found.solver, found.found.by, found.raw, found.final)
+        return plain_solution(found)
 
     def value(self, variable: cp.Variable) -> Floats:
         if getattr(variable, "id", None) not in self._final.variables and self._final.variables:
@@ -60,6 +60,10 @@ class PlainSolution:
         return "\n  ".join(["Solution of a CVXPY problem", *lines])
 
 
+def plain_solution(found: ConicAnswer) -> PlainSolution:
+    return PlainSolution(found.final.objective, found.certificate, found.solver, found.found.by, found.raw, found.final)
+
+
 def plain_problem(item: object) -> cp.Problem | None:
     """The cvxpy.Problem that `item` is or, as a result of `dualize`, holds. For anything else, None."""
     if isinstance(item, LagrangeDual):
@@ -81,7 +85,7 @@ def solve_plain(problem: cp.Problem, solver: str | None, budget: Budget, name: s
     """A certified optimum, which is also left in the problem's variables and constraints, or an error."""
     found = answer(problem, conic_solver(solver), budget, name)
     found.require_an_optimum(name)
-    solution = PlainSolution.of(found)
+    solution = plain_solution(found)
     found.conclude(budget, name, solution, solution.certificate)
     return solution
 

@@ -11,6 +11,7 @@ from sklearn.datasets import load_breast_cancer, load_wine
 
 from svmqp import InputError, NotCertifiedError, cross_check, dualize, solve
 from svmqp.cones import compiling
+from svmqp.cones.expressions import miss
 
 SADDLE = np.array([[1.0, 2], [2, 1]])
 
@@ -117,3 +118,36 @@ def test_what_cannot_be_evaluated_is_refused_by_name():
         for function in (solve, dualize, cross_check):
             with pytest.raises(InputError, match=name):
                 function(cp.Problem(cp.Minimize(term + x**2), [s <= 1]))
+
+
+# In (u, v, t), with a point on each one's boundary. A lower t leaves the cone.
+CONES = {
+    "second-order": (lambda x: cp.SOC(x[2], x[:2]), [3, 4, 5]),
+    "by row": (lambda x: cp.SOC(cp.hstack([x[2], 2 * x[2]]), cp.vstack([x[:2], [0, 9]]), axis=1), [3, 4, 5]),
+    "rotated": (lambda x: cp.RSOC(x[2], x[0], x[1:2]), [2, 4, 4]),
+    "exponential": (lambda x: cp.ExpCone(*x), [4, 2, 2 * np.exp(2)]),
+    "power": (lambda x: cp.PowCone3D(x[2], x[0], x[1], 1 / 3), [27, -18, 8]),
+    "wide power": (lambda x: cp.PowConeND(x[::2], x[1], np.array([2 / 3, 1 / 3])), [27, 18, 8]),
+    "semidefinite": (lambda x: cp.bmat([[x[0], 2 * x[1]], [0, x[2]]]) >> 0, [2, 4, 8]),
+    "beside a huge constant": (lambda x: cp.diag(cp.hstack([1e20, x[2] - x[0]])) >> 0, [1, 0, 1]),
+}
+
+
+@pytest.mark.parametrize("kind", CONES)
+@pytest.mark.parametrize(("change", "holds"), [(1, True), (-1e-12, True), (-1e-7, False), (-2, False)])
+def test_a_cone_is_evaluated_by_its_definition(kind, change, holds):
+    x, (cone, point) = cp.Variable(3), CONES[kind]
+    problem = cp.Problem(cp.Minimize(0), [cone(x)])
+    assert (miss(problem, {x.id: np.multiply(point, [1, 1, 1 + change])}) <= 1e-9) == holds
+
+
+@pytest.mark.parametrize("kind", CONES)
+def test_a_cone_that_was_lost_in_compiling_passes_neither_an_answer_nor_a_ray(kind, monkeypatch):
+    x, (cone, point) = cp.Variable(3), CONES[kind]
+    constraints = [cone(x), x[:2] == point[:2]]
+    if kind != "beside a huge constant":
+        assert optimum(cp.Minimize(x[2]), *constraints) == approx(point[2])
+    monkeypatch.setattr(compiling, "as_meant", lambda problem, _: cp.Problem(problem.objective, constraints[1:]))
+    for objective in (x[2], x[2] ** 2):
+        with pytest.raises(NotCertifiedError):
+            optimum(cp.Minimize(objective), *constraints)
