@@ -213,30 +213,32 @@ def _moved(rng: np.random.Generator, step: float, spread: int, floor: float, par
 
 def _excess(constraint: cp.Constraint, values: Mapping[int, Floats], moved: Callable[[Floats], Floats]) -> Floats:
     """Numbers that are all at most 0 where the constraint holds, by the definition of its kind."""
-    match type(constraint).__name__, *(shaped(value_at(arg, values, moved), arg.shape) for arg in constraint.args):
-        case "Inequality", left, right:
+    args = [shaped(value_at(arg, values, moved), arg.shape) for arg in constraint.args]
+    parts: list[Floats | float]
+    match type(constraint).__name__, args:
+        case "Inequality", [left, right]:
             parts = [left - right]
-        case "Equality", left, right:
+        case "Equality", [left, right]:
             parts = [abs(left - right)]
-        case "Zero", x:
+        case "Zero", [x]:
             parts = [abs(x)]
-        case "NonNeg", x:
+        case "NonNeg", [x]:
             parts = [-x]
-        case "NonPos", x:
+        case "NonPos", [x]:
             parts = [x]
-        case "PSD", M:
+        case "PSD", [M]:
             parts = [-np.linalg.eigvalsh(M + M.mT)]
-        case "SOC", t, X:
+        case "SOC", [t, X]:
             parts = [np.linalg.norm(np.atleast_1d(X), axis=constraint.axis) - t]
-        case "RSOC", t, u, X:
+        case "RSOC", [t, u, X]:
             parts = [-t, -u, np.sum(X**2, axis=constraint.axis) - 2 * t * u]
-        case "ExpCone", x, y, z:
+        case "ExpCone", [x, y, z]:
             # The first form is steep where y is tiny, and the second where z is.
             parts = [-y, -z, np.fmin(y * np.exp(x / y) - z, x + rel_entr(abs(y), abs(z)))]
-        case "PowCone3D", x, y, z:
+        case "PowCone3D", [x, y, z]:
             a = constraint.alpha.value
             parts = [-x, -y, abs(z) - abs(x) ** a * abs(y) ** (1 - a)]
-        case "PowConeND", W, z:
+        case "PowConeND", [W, z]:
             parts = [-W, abs(z) - np.prod(abs(W) ** constraint.alpha.value, axis=constraint.axis)]
         case _:  # such as RelEntrConeQuad, which is defined as what CVXPY makes of it
             parts = [0.0]

@@ -18,7 +18,8 @@ from scipy import ndimage
 from svmqp.cones.program import ConeProgram, Pair, largest_products, nonzero
 from svmqp.gram.operator import ROUNDING
 from svmqp.inputs import Floats, Mask
-from svmqp.qp.certificate import TOLERANCE
+from svmqp.qp.certificate import ROUNDING_LIMIT, TOLERANCE
+from svmqp.qp.scales import TINY
 
 # Relative residuals this small are what a long float64 sum leaves, and no refinement lowers them.
 SETTLED = 16 * ROUNDING
@@ -122,9 +123,13 @@ class Terms:
         quadratic, linear = self._quadratic_term, float(self.program.c @ self.pair.x)
         if quadratic or abs(linear) > ROUNDING * self.objective_terms.sum():
             return max(abs(quadratic + linear), quadratic)
+        # Where rounding has closed a curved cone's interior, its multiplier grows without end and excuses any gap.
+        costs = abs(self.program.c)
+        if self.is_on_curve.any() and 0 < costs.sum() < ROUNDING_LIMIT * self.sizes[len(self.slack) :] @ (costs > 0):
+            return TINY
         # An objective of 0 has no size, so its gap must be mere rounding.
         size = SETTLED / TOLERANCE * self.shares.sum() or ROUNDING * self.newton_decrement(self.sizes)
-        return float(size or np.finfo(float).tiny)
+        return float(size or TINY)
 
     def newton_decrement(self, residuals: Floats) -> float:
         """What the objective could gain by following these residuals along the curvature: Σr²/2Pⱼⱼ.

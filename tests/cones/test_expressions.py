@@ -1,5 +1,7 @@
 """What CVXPY would alter is solved as it was meant, or refused by name."""
 
+import contextlib
+
 import cvxpy as cp
 import numpy as np
 import pytest
@@ -151,3 +153,11 @@ def test_a_cone_that_was_lost_in_compiling_passes_neither_an_answer_nor_a_ray(ki
     for objective in (x[2], x[2] ** 2):
         with pytest.raises(NotCertifiedError):
             optimum(cp.Minimize(objective), *constraints)
+
+
+def test_a_cone_whose_interior_is_lost_in_rounding_certifies_no_objective_of_zero():
+    x = cp.Variable(1)
+    # It says x² ≤ 1. CVXPY writes it with the sum and the difference of the two constants, which are the same float.
+    with contextlib.suppress(NotCertifiedError):
+        assert optimum(cp.Maximize(x[0]), cp.RSOC(cp.Constant(1e9), cp.Constant(0.5e-9), x)) == approx(1)
+    assert optimum(cp.Minimize(x[0]), cp.SOC(cp.Constant(5.0), cp.hstack([x - 4, 3]))) == approx(0, abs=1e-12)
