@@ -20,7 +20,7 @@ class Function:
     objective: float
     weights: np.ndarray
     b: float | None
-    scale: float = 1.0
+    _scale: float = 1.0
 
     @property
     def w(self):
