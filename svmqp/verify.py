@@ -11,8 +11,7 @@ import json
 import math
 import re
 import sys
-from collections import defaultdict
-from functools import reduce
+from functools import lru_cache, reduce
 from itertools import combinations_with_replacement as pairs
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -22,8 +21,10 @@ from flint import arb, arb_mat, ctx, fmpq, fmpq_mat
 FORMAT = "svmqp proof, version 1"
 MOST_ROWS = 4000
 MOST_BITS = 4096
-BLOCK = 100  # matrices are made this many columns at a time
+MOST_EXACT_BITS = 2 * 10**9  # in all of K
+BLOCK = 125  # matrices are made in square blocks of this size
 INFINITY = arb("inf")
+Rows = list[int] | tuple[int, ...]
 
 
 def require(holds: object, reason: str) -> None:
@@ -59,68 +60,65 @@ class Gram:
 
     def __init__(self, kernel: Any, X: Any, is_exact: bool = False) -> None:
         self.kernel = kernel
-        self.matrix = fmpq_mat if is_exact else arb_mat
+        self.matrix = matrix = fmpq_mat if is_exact else arb_mat
         self.X = [[x if type(x) is float and math.isfinite(x) and not is_exact else number(x) for x in r] for r in X]
         require(len({len(row) for row in X}) == 1, "the rows of X differ in length")
-        if kernel["name"] == "Precomputed":
-            for i, j in pairs(range(max(len(X), len(X[0]))), 2):
-                if X[i][j] != X[j][i]:  # only the symmetric part enters βᵀKβ
-                    self.X[i][j] = self.X[j][i] = (number(X[i][j]) + number(X[j][i])) / 2
-        else:
-            self.halves = [-(x * x.transpose())[0, 0] / 2 for x in (self.matrix([row]) for row in self.X)]
+        for i, j in pairs(range(max(len(X), len(X[0]))), 2) if kernel["name"] == "Precomputed" else ():
+            if X[i][j] != X[j][i]:  # only the symmetric part enters βᵀKβ
+                self.X[i][j] = self.X[j][i] = (number(X[i][j]) + number(X[j][i])) / 2
+        points = lru_cache(64)(lambda rows, X=self.X: matrix([X[i] for i in rows]))
+        self.inner: Any = lambda rows, cols: points(tuple(rows)) * points(tuple(cols)).transpose()
+        self.half = lru_cache(None)(lambda i: -(points((i,)) * points((i,)).transpose())[0, 0] / 2)
         self.diagonal = [self.block([i], [i])[0, 0] for i in range(len(X))]
         self.largest = reduce(arb.max, map(arb, self.diagonal), arb(2) ** -MOST_BITS).upper()
-        self.panels: list[tuple[list[int], list[int], arb_mat]] = []
-        self.pending = list(range(len(X)))
+        self.exact_bits = len(X) * sum(x.height_bits() for x in self.diagonal) if is_exact else 0
+        self.order = list(range(len(X)))
+        self.blocks: dict[tuple[tuple[int, ...], ...], arb_mat] = {}
 
-    def block(self, rows: list[int], cols: list[int], part: object = None) -> arb_mat:
-        def inner() -> arb_mat:
-            return self.matrix([self.X[i] for i in rows]) * self.matrix([self.X[j] for j in cols]).transpose()
-
-        match self.kernel if part is None else part:
-            case {"name": "Linear"}:
-                return inner()
-            case {"name": "Scaled", "factor": factor, "kernel": dict(kernel)}:
-                return self.block(rows, cols, kernel) * number(factor)
-            case {"name": "Sum", "left": dict(left), "right": dict(right)}:
+    def block(self, rows: Rows, cols: Rows, part: dict[str, object] | None = None) -> arb_mat:
+        match (kernel := self.kernel if part is None else part), len(kernel):  # the count rules out stray fields
+            case {"name": "Linear"}, 1:
+                return self.inner(rows, cols)
+            case {"name": "Scaled", "factor": factor, "kernel": dict(scaled)}, 3:
+                return self.block(rows, cols, scaled) * number(factor)
+            case {"name": "Sum", "left": dict(left), "right": dict(right)}, 3:
                 return self.block(rows, cols, left) + self.block(rows, cols, right)
-            case {"name": "Product", "left": dict(left), "right": dict(right)}:
+            case {"name": "Product", "left": dict(left), "right": dict(right)}, 3:
                 factors = (self.block(rows, cols, each).entries() for each in (left, right))
                 values: list[arb] = list(map(math.prod, zip(*factors, strict=True)))
-            case {"name": "Constant", "value": value}:
+            case {"name": "Constant", "value": value}, 2:
                 values = [number(value)] * (len(rows) * len(cols))
-            case {"name": "RBF", "gamma": gamma}:  # −½‖a − b‖² = a·b − ½‖a‖² − ½‖b‖²
-                left = arb_mat([[self.halves[i], 1] for i in rows])
-                right = arb_mat([[1, self.halves[j]] for j in cols]).transpose()
-                values = list(map(arb.exp, ((inner() + left * right) * (2 * number(gamma))).entries()))
-            case {"name": "Polynomial", "degree": int(degree), "gamma": gamma, "coef0": coef0} if 0 < degree <= 1000:
-                shift = number(coef0)
-                values = [math.prod([x + shift] * degree) for x in (inner() * number(gamma)).entries()]
-            case {"name": "Sigmoid", "gamma": gamma, "coef0": coef0}:
-                values = [(x + number(coef0)).tanh() for x in (inner() * number(gamma)).entries()]
-            case {"name": "Precomputed"} if part is None:
+            case {"name": "RBF", "gamma": gamma}, 2:  # −½‖a − b‖² = a·b − ½‖a‖² − ½‖b‖²
+                rest = arb_mat([[self.half(i), 1] for i in rows]) * arb_mat([[1] * len(cols), [*map(self.half, cols)]])
+                values = list(map(arb.exp, ((self.inner(rows, cols) + rest) * (2 * number(gamma))).entries()))
+            case {"name": "Polynomial", "degree": int(degree), "gamma": gamma, "coef0": coef0}, 4 if 0 < degree <= 1000:
+                shift, xs = number(coef0), (self.inner(rows, cols) * number(gamma)).entries()  # ** is NaN around 0
+                values = [y**degree if (y := x + shift) != 0 else math.prod([y] * degree) for x in xs]
+            case {"name": "Sigmoid", "gamma": gamma, "coef0": coef0}, 3:
+                values = [(x + number(coef0)).tanh() for x in (self.inner(rows, cols) * number(gamma)).entries()]
+            case {"name": "Precomputed"}, 1 if part is None:
                 values = [self.X[i][j] for i in rows for j in cols]
-            case unknown:
-                raise ValueError(f"{unknown!r:.80} is no kernel")
+            case _:
+                raise ValueError(f"{kernel!r:.80} is no kernel")
         return self.matrix(len(rows), len(cols), values)
 
     def times(self, variables: list[Variable], beta: list[fmpq | arb]) -> list[fmpq | arb]:
-        """Kβ at every row. Only the columns that it needs are made, and of those only the part below the diagonal."""
+        """Kβ at every row. Of the blocks on and above the diagonal, only those that it needs are made."""
         coef: dict[int, fmpq | arb] = {}
         for variable, amount in zip(variables, beta, strict=True):
             if not amount == 0:  # noqa: SIM201
                 coef[variable.row] = coef.get(variable.row, 0) + amount
-        while not coef.keys().isdisjoint(self.pending):
-            rows = sorted(self.pending, key=lambda i: i not in coef)
-            self.panels.append((rows[:BLOCK], rows, self.block(rows, rows[:BLOCK])))
-            self.pending = rows[BLOCK:]
-        values = [fmpq()] * len(self.X)
-        for cols, rows, panel in self.panels:
-            down = panel * self.matrix([[coef.get(j, 0)] for j in cols])
-            across = self.matrix([[0] * len(cols) + [coef.get(i, 0) for i in rows[BLOCK:]]]) * panel
-            for i, value in zip(rows + cols, down.entries() + across.entries(), strict=True):
-                values[i] += value
-        return values
+        self.order.sort(key=lambda i: not self.blocks and i not in coef)  # the first β's rows come first, for good
+        parts = [tuple(self.order[start : start + BLOCK]) for start in range(0, len(self.X), BLOCK)]
+        columns = {part: self.matrix([[coef.get(i, 0)] for i in part]) for part in parts}
+        sums = {part: self.matrix(len(part), 1) for part in parts}
+        for rows, cols in (pair for pair in pairs(parts, 2) if not coef.keys().isdisjoint(pair[0] + pair[1])):
+            if (rows, cols) not in self.blocks:
+                self.blocks[rows, cols] = self.block(rows, cols)
+            sums[rows] += self.blocks[rows, cols] * columns[cols]
+            if rows != cols:
+                sums[cols] += (columns[rows].transpose() * self.blocks[rows, cols]).transpose()
+        return [value for _, value in sorted(pair for p in parts for pair in zip(p, sums[p].entries(), strict=True))]
 
     def is_definite(self, variables: list[Variable], border: arb, floor: arb) -> bool:
         """Whether Q, plus `border` within each group, has its eigenvalues above `floor` on these variables.
@@ -160,7 +158,7 @@ def is_semidefinite(gram: Gram, rows: list[int]) -> bool:
     rows = list({tuple(gram.X[i]): i for i in rows}.values())
     if by_theory(gram.kernel) or gram.is_definite(list(map(Variable, rows)), arb(), arb()):
         return True
-    if gram.kernel["name"] not in ("Precomputed", "Polynomial") or len(rows) > 1000:
+    if gram.kernel["name"] not in ("Precomputed", "Polynomial") or len(rows) * gram.kernel.get("degree", 1) > 1000:
         return False
     echelon, rank = Gram(gram.kernel, gram.X, is_exact=True).block(rows, rows).rref()
     return gram.is_definite([Variable(rows[row.index(1)]) for row in echelon.tolist()[:rank]], arb(), arb())
@@ -176,6 +174,7 @@ def state(problem: Any, gram: Gram) -> Dual:
     require(min(s) >= 0 and S > 0 and C > 0 and 0 < nu <= 1, "a weight, C or nu is out of range")
     is_classifier = model in ("HardMargin", "SoftMargin", "NuClassification")
     require(not is_classifier or {y[i] for i in rows} == {-1, 1}, "the labels must be -1 and 1")
+    totals = {True: [fmpq()], False: []}[parameters.get("intercept", True)]
 
     def signed(i: int, sign: fmpq, cap: fmpq | arb, target: fmpq = 0, ridge: fmpq = 0, group: int = 0) -> Variable:
         """β = sign·α, for 0 ≤ α ≤ cap."""
@@ -188,34 +187,35 @@ def state(problem: Any, gram: Gram) -> Dual:
         cap = INFINITY if cap == "inf" else C * s[i] * number(cap)
         return signed(i, side, cap, y[i] - side * number(offset), number(ridge) / (C * s[i]))
 
-    match model, parameters:
-        case "HardMargin", {"intercept": bool(intercept)}:
-            return Dual([signed(i, y[i], INFINITY, y[i]) for i in rows], [fmpq()] * intercept)
-        case "SoftMargin" | "LossRegression", {"C": _, "loss": pieces, "intercept": bool(intercept)}:
-            return Dual([priced(i, **piece) for piece in pieces for i in rows], [fmpq()] * intercept)
-        case "EpsilonRegression", {"C": _, "epsilon": epsilon, "intercept": bool(intercept)} if number(epsilon) >= 0:
-            return Dual([priced(i, sign, epsilon, 1, 0) for sign in (1, -1) for i in rows], [fmpq()] * intercept)
-        case "NuClassification", {"nu": _}:  # the largest ν, once rounded, may ask a trace more than a class has
+    match model, sorted(parameters):
+        case "HardMargin", ["intercept"]:
+            return Dual([signed(i, y[i], INFINITY, y[i]) for i in rows], totals)
+        case "SoftMargin" | "LossRegression", ["C", "intercept", "loss"] if 0 < len(parameters["loss"]) <= 100:
+            return Dual([priced(i, **piece) for piece in parameters["loss"] for i in rows], totals)
+        case "EpsilonRegression", ["C", "epsilon", "intercept"] if number(parameters["epsilon"]) >= 0:
+            return Dual([priced(i, sign, parameters["epsilon"], 1, 0) for sign in (1, -1) for i in rows], totals)
+        case "NuClassification", ["nu"]:  # the largest ν, once rounded, may ask a trace more than a class has
             half = min(nu * S / 2, *(sum(s[i] for i in rows if y[i] == label) for label in (-1, 1)))
             require(nu * S / 2 - half < half / 10**12, "nu is infeasible")
             return Dual([signed(i, y[i], s[i], group=int(y[i] < 0)) for i in rows], [half, -half])
-        case "NuRegression", {"C": _, "nu": _}:
+        case "NuRegression", ["C", "nu"]:
             variables = [signed(i, sign, C * s[i], y[i], group=k) for k, sign in enumerate((1, -1)) for i in rows]
             return Dual(variables, [nu * C * S / 2, -nu * C * S / 2])
-        case "OneClass", {"nu": _}:
+        case "OneClass", ["nu"]:
             return Dual([Variable(i, upper=s[i]) for i in rows], [nu * S])
-        case "SVDD", {"nu": _}:  # β = 2α
+        case "SVDD", ["nu"]:  # β = 2α
             return Dual([Variable(i, 0, gram.diagonal[i], upper=2 * s[i] / (nu * S)) for i in rows], [fmpq(2)], fmpq(2))
-        case "StandardDual", {"variables": listed, "totals": totals, "divisor": divisor} if number(divisor) > 0:
+        case "StandardDual", ["divisor", "totals", "variables"] if number(parameters["divisor"]) > 0:
             ends = {"inf": INFINITY, "-inf": -INFINITY}
-            variables = [Variable(*v[:2], *(ends.get(x) or number(x) for x in v[2:])) for v in listed]
-            return Dual(variables, list(map(number, totals)), number(divisor))
+            variables = [Variable(*v[:2], *(ends.get(x) or number(x) for x in v[2:])) for v in parameters["variables"]]
+            return Dual(variables, list(map(number, parameters["totals"])), number(parameters["divisor"]))
     raise ValueError(f"{model!r:.40} with {parameters!r:.80} is no model")
 
 
 def enclose(dual: Dual, gram: Gram, beta: list[fmpq], offsets: list[fmpq]) -> tuple[arb, arb, list[str | None]]:
     """D(β), a gap to the optimum, and each row's category in one optimal β*, or None. K must be semidefinite."""
-    variables, values = dual.variables, gram.times(dual.variables, beta)
+    require(len(variables := dual.variables) == len(beta), "the witness needs one multiplier for each variable")
+    values = gram.times(variables, beta)
     sums, value, gap, violation, residuals = [fmpq()] * len(offsets), fmpq(), arb(), arb(), []
     for v, amount in zip(variables, beta, strict=True):
         require(v.row in range(len(values)) and v.group in range(len(sums)) and v.ridge >= 0, "a variable is invalid")
@@ -232,20 +232,19 @@ def enclose(dual: Dual, gram: Gram, beta: list[fmpq], offsets: list[fmpq]) -> tu
 
     distance = (2 * gap).upper().sqrt()  # ½(β − β*)ᵀQ(β − β*) ≤ gap
     error = 2 * (violation + distance * gram.largest.sqrt())  # in a residual: once from w, and once from b
-    radii, copies = {}, defaultdict(list)  # bounds on |β* − β|, wherever they may differ
+    radii, copies = {}, dict[object, list[int]]()  # bounds on |β* − β|, wherever they may differ
     for j, (v, residual) in enumerate(zip(variables, residuals, strict=True)):
         if not (gap == 0 or (residual > error and beta[j] == v.upper) or (residual < -error and beta[j] == v.lower)):
             radii[j] = distance / arb(v.ridge).sqrt() if v.ridge else INFINITY
             target = v.target if isinstance(v.target, fmpq) else None  # a ball is K(x, x), which copies share
-            copies[j if v.ridge else (v.group, target, *gram.X[v.row])].append(j)
+            copies.setdefault(j if v.ridge else (v.group, target, *gram.X[v.row]), []).append(j)
     flat = [js for js in copies.values() if not variables[js[0]].ridge]
     floor, border = gram.largest / 2 ** (ctx.prec // 64 * 24), gram.largest * bool(dual.totals)
-    if flat and gram.is_definite([variables[js[0]] for js in copies.values()], border, floor):
-        radius = violation / floor
+    face, radius = [variables[js[0]] for js in copies.values()], violation / floor
+    if flat and len(face) <= MOST_ROWS and radius < max(map(abs, beta)) and gram.is_definite(face, border, floor):
         for js in flat:  # only the sum over a point's copies matters, so one with room can make the whole move
             roomy = [j for j in js if variables[j].lower < beta[j] - radius and beta[j] + radius < variables[j].upper]
             radii.update({j: 0 if roomy and j != roomy[0] else radius for j in js})
-
     rows: list[list[tuple[Variable, fmpq, arb | int]]] = [[] for _ in values]
     for j, v in enumerate(variables):
         rows[v.row].append((v, beta[j], radii.get(j, 0)))
@@ -263,13 +262,15 @@ def category(row: list[tuple[Variable, fmpq, arb | int]]) -> str | None:
 def check(problem: Any, lower: str, upper: str, categories: list[str], undecided: list[int], witness: Any) -> None:
     """Raise an error with the reason, unless the witness proves the claim for the problem."""
     require(witness["bits"] in range(64, MOST_BITS + 1) and len(problem["X"]) <= MOST_ROWS, "the proof is too large")
+    require(len(problem) == 6, "the problem must have model, parameters, kernel, X, sample_weight and y, and no more")
     with ctx.workprec(witness["bits"]):
         gram = Gram(problem["kernel"], problem["X"], witness["is_exact"])
+        require(gram.exact_bits <= MOST_EXACT_BITS, "the kernel's values are too long for exact arithmetic")
         dual = state(problem, gram)
         value, gap, proven = enclose(dual, gram, *(list(map(number, witness[key])) for key in ("beta", "offsets")))
         require(is_semidefinite(gram, [v.row for v in dual.variables]), "K is not proven positive semidefinite")
-        require(number(lower) <= value, f"the lower bound is not proven: the dual objective is {arb(value)}")
-        require(gap <= number(upper) - value, f"the upper bound is not proven: the primal objective is {value + gap}")
+        require(number(str(lower)) <= value, f"the lower bound is not proven: the witness gives {arb(value)}")
+        require(gap <= number(str(upper)) - value, f"the upper bound is not proven: the witness gives {value + gap}")
     require(len(categories) == len(proven) and set(undecided) <= set(range(len(proven))), "the rows do not match X")
     for i in set(range(len(proven))) - set(undecided):
         require(proven[i] and categories[i] == proven[i], f"row {i} is not proven to be {categories[i]!r:.20}")
@@ -285,10 +286,9 @@ def main(argv: list[str]) -> int:
         require(len(argv) == 1, "give the path of one proof, as in: python verify.py proof.json")
         proof = json.loads(Path(argv[0]).read_bytes(), object_pairs_hook=without_repeats)
         require(isinstance(proof, dict) and proof.pop("format", None) == FORMAT, f'the format is not "{FORMAT}"')
-        claimed = proof.pop("sha256")
+        is_intact = proof.pop("sha256") == hashlib.sha256(json.dumps(proof, sort_keys=True).encode()).hexdigest()
         check(**proof)
-        checksum = hashlib.sha256(json.dumps(proof, sort_keys=True).encode()).hexdigest()
-        require(claimed == checksum, "the claim holds, but the file was changed after it was saved")
+        require(is_intact, "the claim holds, but the file was changed after it was saved")
     except Exception as error:  # whatever is wrong with a file, it is not a proof
         print("NOT proved:", error if type(error) is ValueError else f"the file is damaged: {error!r}", file=sys.stderr)
         return 1

@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 from flint import arb, ctx
 
-from svmqp import HardMargin, SoftMargin, kernels, prove, solve, verify
+from svmqp import HardMargin, NuClassification, SoftMargin, kernels, prove, solve, verify
 from tests.routes import blobs
 
 
@@ -77,6 +77,11 @@ def test_it_runs_alone_and_is_short(proof, tmp_path):
         (["undecided"], [20], "rows do not match"),
         (["format"], "svmqp proof, version 2", "format"),
         (["problem", "model"], "Other", "no model"),
+        (["problem", "model"], "HardMargin", "no model"),
+        (["problem", "class_weight"], 2, "no more"),
+        (["problem", "parameters", "nu"], 0.5, "no model"),
+        (["problem", "parameters", "loss"], lambda pieces: pieces * 10**4, "no model"),
+        (["problem", "kernel", "factor"], 2, "no kernel"),
         (["problem", "parameters", "C"], 1 + 2**-52, "upper bound"),
         (["problem", "parameters", "C"], 1 - 2**-53, "outside its bounds"),
         (["problem", "parameters", "C"], -1, "out of range"),
@@ -90,7 +95,7 @@ def test_it_runs_alone_and_is_short(proof, tmp_path):
         (["problem", "X", 0], [1.0], "differ in length"),
         (["problem", "y", 0], 2, "labels"),
         (["problem", "sample_weight", 0], -1, "out of range"),
-        (["witness", "beta"], lambda beta: beta[:-1], "NOT proved"),
+        (["witness", "beta"], lambda beta: beta[:-1], "one multiplier for each"),
         (["witness", "beta"], ["0"] * 20, "lower bound"),
         (["witness", "beta"], lambda beta: [x.lstrip("-") if "-" not in x else "0" for x in beta], "sums"),
         (["witness", "offsets", 0], "0", "upper bound"),
@@ -116,6 +121,37 @@ def test_a_multiplier_that_is_only_nearly_zero_is_not_proved_free(verdict, tmp_p
     proof["witness"]["beta"] = [str(-length), str(length - tiny), str(tiny)]
     assert verdict(proof | {"lower": "0.49", "upper": "0.51", "undecided": [2]}) == ""
     assert "row 2" in verdict(proof | {"lower": "0.49", "upper": "0.51", "categories": ["free"] * 3})
+
+
+def test_a_bound_is_checked_as_it_is_printed(verdict, tmp_path):
+    """The optimum is C = the float nearest to 0.1, which is above 1/10."""
+    proof = saved(SoftMargin([[0], [0]], [-1, 1], C=0.05), tmp_path)
+    assert verdict(proof) == ""
+    assert "upper bound" in verdict(proof | {"upper": 0.1})
+
+
+def test_a_nu_model_is_not_proved_to_have_no_intercept(verdict, tmp_path):
+    proof = saved(NuClassification(*blobs(20), nu=0.5), tmp_path)
+    assert verdict(proof) == ""
+    assert "no model" in verdict(changed(proof, ["problem", "parameters", "intercept"], False))
+
+
+def test_a_far_witness_fails_before_any_matrix_is_factored(proof, verdict, monkeypatch):
+    """No row is fixed then, and factoring thousands of them would take minutes."""
+    monkeypatch.setattr(verify.Gram, "is_definite", None)
+    assert "bound is not proven" in verdict(changed(proof, ["problem", "kernel", "gamma"], 0.6))
+
+
+@pytest.mark.parametrize(("coef0", "is_exact", "reason"), [(1, True, "too long"), (-1, False, "semidefinite")])
+def test_a_huge_degree_is_not_computed_exactly(verdict, tmp_path, coef0, is_exact, reason):
+    proof = saved(SoftMargin(*blobs(160), kernel=kernels.Polynomial(2, 0.5, 1)), tmp_path)
+    proof["problem"]["kernel"] |= {"degree": 1000, "coef0": coef0}
+    assert reason in verdict(changed(proof, ["witness", "is_exact"], is_exact))
+
+
+def test_a_polynomial_is_enclosed_where_its_base_cancels():
+    gram = verify.Gram({"name": "Polynomial", "degree": 2, "gamma": "1/3", "coef0": 1}, [[1], [-3]])
+    assert abs(gram.block([0], [1])[0, 0]) < 1e-20
 
 
 def test_a_stationary_point_of_an_indefinite_matrix_proves_nothing(verdict, tmp_path):

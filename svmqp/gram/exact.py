@@ -130,11 +130,11 @@ class PreciseGram(verify.Gram):
         """K + ridge on these variables, rounded, and a bound on the sum of the radii of its balls."""
         rows = [v.row for v in variables]
         sums = self.times(variables, [1] * len(rows))
-        for cols, below, panel in self.panels:
-            if np.isnan(self._floats[cols[0], cols[0]]) and not set(cols).isdisjoint(rows):
-                values = np.fromiter(map(float, panel.entries()), float).reshape(len(below), len(cols))
-                self._floats[np.ix_(below, cols)] = values
-                self._floats[np.ix_(cols, below)] = values.T
+        for (left, right), block in self.blocks.items():
+            if np.isnan(self._floats[left[0], right[0]]) and np.isin(left, rows).any() and np.isin(right, rows).any():
+                values = np.fromiter(map(float, block.entries()), float).reshape(len(left), len(right))
+                self._floats[np.ix_(left, right)] = values
+                self._floats[np.ix_(right, left)] = values.T
         Q = self._floats[np.ix_(rows, rows)] + np.diag([float(arb(v.ridge)) for v in variables])
         return Q, sum(sums[i].rad() for i in rows)
 

@@ -17,8 +17,9 @@ from svmqp.kernels import Linear
 from svmqp.pipeline import proving
 from svmqp.pipeline.answer import Answer, listing
 from svmqp.pipeline.solution import Raw, Solution
-from svmqp.problems import Problem, lineage
+from svmqp.problems import NuClassification, Problem, lineage
 from svmqp.problems.base import Offsets
+from svmqp.qp.bounds import OUTWARD
 from svmqp.qp.certificate import TOLERANCE, Certificate
 from svmqp.qp.dual import UnboundedError, midpoint
 from svmqp.qp.iterate import iterate_at
@@ -179,22 +180,25 @@ def _rounded(problem: Problem, found: proving.Finish, near: Solution) -> Solutio
     lengths = np.sqrt(np.abs(problem.gram.diagonal.astype(float)))
     terms = ()
     w_error = found.w_error + 2 * EPSILON
-    if exact._scale != 1:  # w is divided by ρ, which errs by as much as f does
-        w_error += 2 * found.w_error * math.sqrt(exact._squared_norm) * float(lengths.max() / exact._scale)
     if not len(w):
         coef_error = EPSILON * float(lengths @ np.abs(coef))
         is_close = (np.abs(near._declared_decision - decision) <= TOLERANCE * unit).all()
         if len(near._declared_w) and near.certificate.optimal and is_close:
             w = near._declared_w  # only α was in doubt, and a float64 function is far quicker than an exact one
-            w_error = (near.certificate.w_error or 0.0) + w_error
+            w_error += near.certificate.w_error or 0.0
         elif lengths.max() * coef_error > TOLERANCE / 100 * unit or coef_error**2 > TOLERANCE**2 * exact._squared_norm:
             terms = (*np.array(exact.dual_coef)[exact.support], exact.b)
         elif coef_error:
             w_error += coef_error / math.sqrt(exact._squared_norm)
+    if isinstance(problem, NuClassification):  # w is divided by ρ, which is half the difference of two offsets
+        w_error += float(found.offset_error / abs(exact._scale))
+    # Errors e in w and m in ρ leave at most (e + m) / (1 − e − m), relative to the w that is reported.
+    w_error = OUTWARD * w_error / (1 - w_error) if w_error < 1 else math.inf
     offsets = exact._offsets
     (low, high), (least, most) = offsets.b_interval, offsets.width_interval
     gap = float((found.upper - found.lower) / (max(abs(found.upper), abs(found.lower)) or 1))
     bounds = _outward(found.upper, math.inf), _outward(found.lower, -math.inf)
+    objective = float((found.lower + found.upper) / 2)
     basis = "rational" if found.is_exact else "ball arithmetic"
     return replace(
         near,
@@ -209,9 +213,7 @@ def _rounded(problem: Problem, found: proving.Finish, near: Solution) -> Solutio
         _tolerance=EPSILON * (np.abs(decision) + unit + abs(float(offsets.width))),
         _row_categories=exact.categories,
         _leeway=exact._leeway,
-        certificate=Certificate(
-            True, *bounds, gap, 0.0, 0.0, 0.0, 0.0, 0.0, (), basis, (), w_error, float(exact.objective)
-        ),
+        certificate=Certificate(True, *bounds, gap, 0.0, 0.0, 0.0, 0.0, 0.0, (), basis, (), w_error, objective),
         finished_by=basis,
         _rational_terms=terms,
         _iterate=None,

@@ -183,7 +183,8 @@ class Finish(NamedTuple):
     values: Array  # Kβ at each row, in Fractions
     lower: Fraction
     upper: Fraction
-    w_error: float
+    w_error: float  # relative to ‖Σβφ‖
+    offset_error: Fraction  # any offset that β allows is this near an optimal one
     categories: list[str | None]
 
 
@@ -209,6 +210,8 @@ def finish(solution: Answer, statement: dict[str, object], budget: Budget) -> Fi
             budget = budget.at_most(MORE_SECONDS) if best else budget
             if is_cheap and (best or bits == PRECISIONS[-1]):
                 gram = PreciseGram(statement["kernel"], statement["X"], is_exact=True)
+                if best and gram.exact_bits > verify.MOST_EXACT_BITS:
+                    break
                 dual = verify.state(statement, gram)
                 exact = solve_or_refute(problem, dual, gram, beta, interior, budget)
                 return best if exact is None else _enclosed(dual, gram, exact)
@@ -253,7 +256,7 @@ def starting_point(dual: Dual, solution: Answer) -> list[fmpq]:
     """A feasible β like the solution's. Its f places each variable, and its coefficients settle the rest."""
     problem = solution.problem
     coef, fitted, tolerance, offsets = (
-        np.nan_to_num(np.array(part, float))
+        list(map(number, np.nan_to_num(np.array(part, float)).tolist()))
         for part in (
             solution._declared_coef,
             solution._declared_decision - problem.own_terms(),
@@ -264,19 +267,18 @@ def starting_point(dual: Dual, solution: Answer) -> list[fmpq]:
     beta = []
     rows: dict[int, dict[int, fmpq]] = defaultdict(dict)  # how far each variable is from being free
     for j, v in enumerate(dual.variables):
-        residual = rational(v.target - number(float(fitted[v.row] + offsets[v.group])))
-        margin = number(float(tolerance[v.row]))
+        residual = rational(v.target - fitted[v.row] - offsets[v.group])
+        margin = tolerance[v.row]
         end = v.upper if residual > 0 else v.lower
         amount = clipped(residual / v.ridge, v) if v.ridge else end
         beta.append(amount if abs(residual) > margin and isinstance(amount, fmpq) else fmpq())
         rows[v.row][j] = abs(residual - v.ridge * beta[j]) + margin * bool(v.ridge)
     for row, distances in rows.items():
-        missing = number(float(coef[row])) - sum(beta[j] for j in distances)
-        if abs(missing) * 2**48 > abs(number(float(coef[row]))):  # less is the rounding of a bound
+        missing = coef[row] - sum(beta[j] for j in distances)
+        if abs(missing) * 2**48 > abs(coef[row]):  # less is the rounding of a bound
             fill(dual, beta, sorted(distances, key=distances.__getitem__), missing)
-    if (
-        lineage.stock_parent(type(problem)) is NuRegression
-    ):  # in a tube of width zero α and α* overlap, which the coefficients do not show
+    # In a tube of width zero α and α* overlap, which the coefficients do not show.
+    if lineage.stock_parent(type(problem)) is NuRegression:
         missing = dual.totals[0] - sum(x for v, x in zip(dual.variables, beta, strict=True) if not v.group)
         for j, k in rows.values() if missing * 2**30 > dual.totals[0] else ():
             overlap = min(missing, dual.variables[j].upper - beta[j], beta[k] - dual.variables[k].lower)
@@ -310,23 +312,28 @@ def _enclosed(dual: Dual, gram: PreciseGram, beta: list[fmpq]) -> Finish | None:
         beta = [amount + amount / 2 ** (2 * ctx.prec // 3) for amount in beta]
     values = gram.times(dual.variables, beta)
     rounded = list(map(rational, values))
-    offsets = [_offset(dual, k, beta, rounded) for k in range(len(dual.totals))] or [fmpq()]
+    intervals = [_offset_interval(dual, k, beta, rounded) for k in range(len(dual.totals))] or [(fmpq(), fmpq())]
+    offsets = [(low + high) / 2 for low, high in intervals]  # which leave the most rows clear of their margins
     value, gap, categories = verify.enclose(dual, gram, beta, offsets)
     middle = rational(value)
     radius = 2 * arb(value - middle).abs_upper()
     if not (2 * gap + radius).upper() <= abs(middle) / 10**21 + fmpq(2) ** -1500:
         return None
     lower, upper = to_fractions([middle - rational(radius), middle + rational((2 * gap + radius).upper())])
+    distance = (2 * gap * dual.divisor).upper().sqrt()  # ‖w − w*‖ is at most this
     squared_norm = sum(amount * values[v.row] for v, amount in zip(dual.variables, beta, strict=True))
-    error = (2 * gap.upper() * dual.divisor / arb(squared_norm).abs_lower()).sqrt().upper()
+    error = (distance / arb(squared_norm).abs_lower().sqrt()).upper()
     w_error = 0.0 if gap == 0 else float(error) if error < 1 else math.inf
-    return Finish(beta, offsets, ctx.prec, is_exact, to_fractions(rounded), lower, upper, w_error, categories)
+    # Step 3 of docs/proofs.md: an offset errs by no more than f does, plus the worst violation that it leaves.
+    f_error = distance * gram.largest.sqrt() + max(arb(x - y).abs_upper() for x, y in zip(values, rounded, strict=True))
+    [shift] = to_fractions([(f_error + max(0, *(low - high for low, high in intervals))).upper()])
+    return Finish(beta, offsets, ctx.prec, is_exact, to_fractions(rounded), lower, upper, w_error, shift, categories)
 
 
-def _offset(dual: Dual, group: int, beta: list[fmpq], values: list[fmpq]) -> fmpq:
-    """The middle of the offsets that β allows, which leaves the most rows clear of their margins."""
+def _offset_interval(dual: Dual, group: int, beta: list[fmpq], values: list[fmpq]) -> tuple[fmpq, fmpq]:
+    """The least and the greatest offset that β allows, made finite. They cross unless β is optimal."""
     members = [(v, amount) for v, amount in zip(dual.variables, beta, strict=True) if v.group == group]
     gradients = [rational(v.target) - values[v.row] - v.ridge * amount for v, amount in members]
     rising = compress(gradients, (amount < v.upper for v, amount in members))
     falling = compress(gradients, (amount > v.lower for v, amount in members))
-    return (max(rising, default=min(gradients) - 1) + min(falling, default=max(gradients) + 1)) / 2
+    return max(rising, default=min(gradients) - 1), min(falling, default=max(gradients) + 1)

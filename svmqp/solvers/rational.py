@@ -211,7 +211,8 @@ class _InBalls(_ActiveSet):
         super().__init__(dual, gram, beta, roomiest(dual, beta))
         self.tiny = arb(2) ** (GUARD_BITS - ctx.prec)
         self.blur = arb(1, self.tiny)
-        gram.pending.sort(key=set(self.rows[self.working]).__contains__, reverse=True)
+        if not gram.blocks:  # with the working rows together, few blocks need rounding to float64
+            gram.order.sort(key=set(self.rows[self.working]).__contains__, reverse=True)
         # While refinement in float64 gains: the members, their factor, and the size of the last residual.
         self.factored: tuple[list[int], Floats, float] | None = ([], np.zeros(0), np.inf)
 

@@ -6,9 +6,11 @@ import pytest
 from sklearn.datasets import load_breast_cancer
 
 from svmqp import (
+    SVDD,
     HardMargin,
     IndefiniteKernelError,
     InputError,
+    NuClassification,
     SoftMargin,
     TooLargeError,
     kernels,
@@ -75,6 +77,20 @@ def test_last_resort_predicts_where_the_coefficients_cancel(C):
     near, far = 1 + 1e-8, -1
     expected = (np.exp(-((0.2 - near) ** 2)) - np.exp(-((0.2 - far) ** 2))) / (1 - np.exp(-((near - far) ** 2)))
     assert solution.decision_function([[0.2]])[0] == pytest.approx(expected, abs=1e-7)
+
+
+@pytest.mark.parametrize("kernel", [kernels.Linear(), kernels.Linear() + 0 * kernels.RBF(1)], ids=["exact", "balls"])
+@pytest.mark.parametrize(("model", "labels"), [(NuClassification, 2), (SVDD, 1)])
+def test_last_resort_bounds_the_error_in_the_reported_w(model, labels, kernel):
+    X, y = blobs(12)
+    X -= X.mean(axis=0) + 1 / 8
+    data = (X, y)[:labels]
+    solution = last_resort(solve(model(*data, nu=0.625, kernel=kernel)), Budget())
+    exact, certificate = exact_optimum(model(*data, nu=0.625)), solution.certificate
+    exactly = np.vectorize(F, [object])
+    w = exactly(solution.w) if hasattr(solution, "w") else exactly(solution.dual_coef) @ exactly(X)
+    assert sum((w - exact.w) ** 2) <= F(certificate.w_error) ** 2 * (w @ w) < 1e-26 * (w @ w)
+    assert certificate.dual_objective <= certificate.objective == float(exact.objective) <= certificate.primal_objective
 
 
 def test_last_resort_has_the_right_categories_on_raw_timestamps():
