@@ -32,6 +32,8 @@ DOUBLE_ASYMMETRY, SINGLE_ASYMMETRY = 1e-8, 1e-4
 DISTANCE_ERROR = 100
 # An asymmetry that is not clipped away may move f by this share of the margin plus f's own spread.
 PREDICTION_ERROR = 1e-3
+# That is tried on all the rows at once, and on this many alone.
+SINGLE_CALLS = 8
 
 # Makes the function Σ coef·K(xᵢ, ·) from the coefficients.
 Expander = Callable[[Floats], Expansion]
@@ -266,7 +268,10 @@ def _faithful(expand: Expander, X: Matrix, K: Floats, coef: Floats) -> Expansion
     """`expand(coef)`, if at the training rows X it gives the K @ coef that was certified."""
     function = expand(coef)
     certified = of_columns(coef)(K)
-    if (error := np.abs(function(X) - certified).max()) > PREDICTION_ERROR * (1 + certified.std()):
+    # A function may round one row otherwise than a block.
+    calls = [slice(None), *row_tools.spans(min(len(K), SINGLE_CALLS), 1)]
+    error = max(np.abs(function(X[rows]) - certified[rows]).max() for rows in calls)
+    if error > PREDICTION_ERROR * (1 + certified.std()):
         raise InputError(
             f"rounding in the kernel's values would move f by {error:.3g} from the function that was certified: "
             "K(a, b) differs from K(b, a), or from call to call. Compute them in float64, or pass (K + K.T) / 2.",

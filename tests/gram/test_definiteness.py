@@ -154,6 +154,16 @@ def test_an_asymmetry_that_is_not_clipped_and_would_move_f_is_refused(monkeypatc
         Precomputed()._gram(off_by_one_rounding(points @ points.T).astype(float)).expansion(coef)
 
 
+def test_a_function_whose_rounding_varies_with_the_call_enough_to_move_f_is_refused():
+    points, labels = load_breast_cancer(return_X_y=True)
+
+    def function(A, B):
+        return A @ B.T if len(A) == 1 else (A @ B.T).astype(np.float32)
+
+    with pytest.raises(InputError, match="from call to call"):
+        solve(SoftMargin(points, labels, 10, Custom(function))).predict(points)
+
+
 def test_a_matrix_that_is_semidefinite_only_on_balanced_vectors_is_centred():
     """−½‖x − x′‖² is the linear kernel, up to terms in x alone and in x′ alone."""
     points, everything, coef = X[:60], np.arange(60), y[:60].astype(float)
