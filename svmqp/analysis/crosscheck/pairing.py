@@ -31,7 +31,7 @@ from svmqp.gram.operator import ROUNDING
 from svmqp.inputs import Floats
 from svmqp.pipeline import solve
 from svmqp.pipeline.extended import declaration_of, solution_of
-from svmqp.pipeline.plain import PlainSolution, cvxpy_of
+from svmqp.pipeline.plain import PlainSolution, cvxpy_of, plain_solution
 from svmqp.pipeline.solution import Solution
 from svmqp.problems import Problem, Regression
 from svmqp.problems.formulation import Dual, Formulation, Primal
@@ -303,13 +303,13 @@ class Pairing:
     def report(self, subject: str) -> DualCheck:
         is_agreed = self.is_settled and all(match.ok for match in self.matches)
         verdict: Verdict = "disagree" if self.slips else "agree" if is_agreed else "inconclusive"
-        primal: Solution | PlainSolution = PlainSolution.of(self.primal)
+        primal: Solution | PlainSolution = plain_solution(self.primal)
         if isinstance(self.declared, Formulation) and self.primal.certificate.optimal:
             # Where it can be, the answer is read as its model's, which also brings the kernel's assumptions.
             with suppress(InputError):
                 primal = solution_of(self.declared, self.primal, self.budget)
         notes = (*(f"Slip: {slip.message}" for slip in self.slips), *self.notes)
-        dual = PlainSolution.of(self.dual)
+        dual = plain_solution(self.dual)
         return DualCheck(verdict, primal.solver, subject, primal, dual, tuple(self.matches), tuple(self.slips), notes)
 
 
