@@ -50,7 +50,9 @@ class Training:
             gamma = _resolve_gamma(estimator.gamma, X, weights) if kernel in KERNELS_WITH_GAMMA else 0.0
             kernel = choose_kernel(kernel, gamma, int(estimator.degree), float(estimator.coef0))
         if is_function(kernel):
-            return cls(X, kernel, call_kernel(kernel, X, X), Precomputed(), y, weights)
+            # On one array NumPy takes a symmetric product, which rounds differently from that of prediction.
+            K = call_kernel(kernel, X, take_rows(X, np.arange(count_rows(X))))
+            return cls(X, kernel, K, Precomputed(), y, weights)
         return cls(X, kernel, X, kernel, y, weights)
 
 

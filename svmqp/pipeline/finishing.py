@@ -11,7 +11,7 @@ from svmqp.gram.rows import first_copies
 from svmqp.inputs import Floats, Indices
 from svmqp.pipeline.declared import guess_at_bounds
 from svmqp.pipeline.exactly import last_resort
-from svmqp.pipeline.separation import can_confirm, confirm_exactly, not_separable, refine_ray
+from svmqp.pipeline.separation import confirm_exactly, not_separable, refine_ray
 from svmqp.pipeline.solution import Raw, Solution
 from svmqp.problems import Problem
 from svmqp.qp.certificate import ROUNDING_LIMIT, TOLERANCE
@@ -64,12 +64,14 @@ def finish_from(
     if budget.expired or (solution.certificate.optimal and not _is_in_doubt(solution)):
         return solution
 
-    if ray is not None and (ray := refine_ray(problem.standard_dual, merged.spread(ray), budget)) is not None:
-        confirm_exactly(problem, ray, budget)
+    if ray is not None:
+        ray = refine_ray(problem.standard_dual, merged.spread(ray), budget)
+    # A formula with exact values is called non-separable only on exact proof, if that is affordable.
+    if ray is not None and (problem.gram.strictly_definite or confirm_exactly(problem, ray, budget)):
+        ray = None
     if exact := last_resort(solution, budget):
         return exact
-    # A formula with exact values is called non-separable only on exact proof, if that is affordable.
-    if ray is not None and not problem.gram.strictly_definite and not can_confirm(problem, ray):
+    if ray is not None and not budget.expired:
         raise not_separable(problem, problem.standard_dual.rows, ray, exact=False)
     return solution
 

@@ -59,16 +59,15 @@ def refine_ray(dual: StandardDual, ray: Floats, budget: Budget) -> Floats | None
     return hulls.by_row(iterate.beta)[dual.rows] if iterate.is_flat() else None
 
 
-def can_confirm(problem: Problem, ray: Floats) -> bool:
+def confirm_exactly(problem: Problem, ray: Floats, budget: Budget) -> bool:
+    """Raise NotSeparableError if an exact ray exists on this ray's rows, or on those and a sample of others.
+
+    Returns whether that search could be made and ended.
+    """
     count = np.count_nonzero(ray)
     is_formula = problem.kernel.is_rational and problem.kernel.is_always_semidefinite
-    return bool(is_formula and count <= EXACT_RANK and count * problem.X.shape[1] <= EXACT_ENTRIES)
-
-
-def confirm_exactly(problem: Problem, ray: Floats, budget: Budget) -> None:
-    """Raise NotSeparableError if an exact ray exists on this ray's rows, or on those and a sample of others."""
-    if not can_confirm(problem, ray):
-        return
+    if not is_formula or count > EXACT_RANK or count * problem.X.shape[1] > EXACT_ENTRIES:
+        return False
     dual, support = problem.standard_dual, np.flatnonzero(ray)
     stage, extra = budget.at_most(LAST_RESORT_SECONDS), 0
     # Features that depend on each other only to rounding are independent here, and need more rows to overlap.
@@ -80,3 +79,4 @@ def confirm_exactly(problem: Problem, ray: Floats, budget: Budget) -> None:
         if found is not None:
             raise not_separable(problem, rows, found, exact=True)
         extra = 2 * (extra or len(support))
+    return not stage.expired

@@ -94,7 +94,7 @@ def stock_charge(problem: Problem, alpha: Data, epsilon: float) -> Charge:
         price = np.sum(alpha) / (problem.nu * problem.total_weight)
     if isinstance(problem, NuRegression):
         return Charge.of(EpsilonInsensitive(epsilon), price)
-    return Charge.of(getattr(problem, "loss_function", Hinge()), price)
+    return Charge.of(getattr(problem, "_loss_function", Hinge()), price)
 
 
 def stated_charge(problem: Problem) -> Charge | None:

@@ -196,7 +196,7 @@ def judge_stack(
     `values` is Kβ, to within `errors`. Nothing is tightened, so a problem that fails is to be solved alone.
     """
     # The axes are the problem, the group, and the two ends. Without a sum, the offset is 0.
-    intervals = np.moveaxis(dual.offset_intervals(beta, targets.values - values - dual.ridge * beta), -1, 0)
+    intervals = np.moveaxis(np.array(dual.offset_intervals(beta, targets.values - values - dual.ridge * beta)), -1, 0)
     intervals = intervals if dual.totals else np.zeros_like(intervals)
     is_finite = np.isfinite(intervals)
     offsets = np.where(is_finite, intervals, 0).sum(axis=-1) / np.maximum(is_finite.sum(axis=-1), 1)

@@ -124,3 +124,11 @@ def test_a_hyperplane_whose_sum_over_the_support_vectors_cancels_is_not_exported
     model = SVC(kernel="linear", C=100).fit(X, y)
     assert_allclose(model.decision_function(X[1:3]), [-1, 1])
     assert_not_exported(model, tmp_path)
+
+
+def test_a_float32_function_predicts_its_training_rows_as_they_were_certified():
+    X, y = load_breast_cancer(return_X_y=True)
+    X = X.astype(np.float32)
+    model = SVC(kernel=lambda A, B: A.astype(np.float32) @ B.astype(np.float32).T, C=10).fit(X, y)
+    on_margin = model.categories_.ravel() == "free"
+    assert np.abs(model.decision_function(X)[on_margin]) == pytest.approx(1, abs=1e-5)

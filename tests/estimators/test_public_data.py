@@ -12,7 +12,8 @@ from svmqp.estimators import SVC
 def assert_optimum(model, objective=None, counts=None):
     (certificate,) = model.certificates_
     assert certificate.optimal
-    assert objective is None or certificate.primal_objective == pytest.approx(objective, abs=1e-7, rel=1e-10)
+    assert objective is None or certificate.objective == pytest.approx(objective, abs=1e-7, rel=1e-10)
+    assert objective is None or certificate.dual_objective - 1e-7 <= objective <= certificate.primal_objective + 1e-7
     assert counts is None or [(model.categories_ == name).sum() for name in ("free", "bounded")] == counts
 
 

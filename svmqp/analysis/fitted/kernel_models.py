@@ -142,7 +142,7 @@ def _kernel_of(model: BaseEstimator, X: Data) -> tuple[Kernel, Matrix, Step]:
         return Custom(kernel), checked(X), checked
     # The function may read anything, such as text or float32. A model predicts from a copy of its rows, and NumPy
     # rounds X @ X.T otherwise than the product with a copy.
-    return Precomputed(), _against(kernel, X, X), partial(_against, kernel, copy(X))
+    return Precomputed(), _against(kernel, copy(X), X), partial(_against, kernel, copy(X))
 
 
 def _against(function: Callable[[Data, Data], Data], training: Data, X: Data) -> Floats:

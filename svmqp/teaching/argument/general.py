@@ -90,7 +90,7 @@ def _own_primal(page: Handout, problem: Problem, argument: Argument) -> None:
         f"{argument.model.name}.primal",
         primal=_primal(argument),
         cost=cost_symbol(problem),
-        loss=Verbatim(repr(getattr(problem, "loss_function", None))),
+        loss=Verbatim(repr(getattr(problem, "_loss_function", None))),
         pieces=[rf"\ell_{{{k}}}(u) &= {_piece(*piece)}" for k, piece in enumerate(pieces_of(problem), 1)],
     )
     if argument.model.side == 1 and not problem.intercept:
