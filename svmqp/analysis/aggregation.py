@@ -48,7 +48,7 @@ def margin_rows(optimum: Solution) -> Indices:
     """The rows that an aggregate keeps as they are."""
     problem = optimum.problem
     dual = problem.standard_dual
-    is_kept = np.asarray(optimum._leeway.any(axis=(0, 1)))
+    is_kept = np.asarray(optimum._movable.any(axis=(0, 1)))
     gradient = dual.target - (optimum._declared_decision - problem.own_terms())[dual.rows]
     # A variable that is not at a kink is nearest to one where its gradient is most like that of those that can move.
     distances = np.where(problem._variables_of(optimum._declared_coef) < dual.upper, -gradient, gradient)

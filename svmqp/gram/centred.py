@@ -87,8 +87,8 @@ class CentredGram(TestedGram):
     def compiled(self) -> Self:
         return self._but(parent=self.parent.compiled())
 
-    def rough(self) -> Self:
-        return self._but(parent=self.parent.rough())
+    def approximate(self) -> Self:
+        return self._but(parent=self.parent.approximate())
 
 
 def centred_if_definite(gram: TestedGram) -> Gram:

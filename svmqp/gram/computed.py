@@ -312,7 +312,7 @@ class FormulaGram(ComputedGram):
     def compiled(self) -> Self:
         return self._but(backend=fastest_backend(), is_compiled=True)
 
-    def rough(self) -> Self:
+    def approximate(self) -> Self:
         suits = _fits_single_precision(self.formula.scale or 1, self) and self.squares.max() < SINGLE_PRECISION_RANGE**2
         # Outliers have few neighbours, so their errors matter little.
         if not suits or (self.is_rbf and np.mean(self.squares > SINGLE_PRECISION_SQUARE) > 0.01):
@@ -378,9 +378,9 @@ class _CombinedGram(ComputedGram):
     def compiled(self) -> Self:
         return self._but(parts=[part.compiled() for part in self.parts], is_compiled=True)
 
-    def rough(self) -> Self:
+    def approximate(self) -> Self:
         suits = _fits_single_precision(self.factor, self)
-        return self._but(parts=[part.rough() for part in self.parts]) if suits else self
+        return self._but(parts=[part.approximate() for part in self.parts]) if suits else self
 
 
 class SumGram(_CombinedGram):

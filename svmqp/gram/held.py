@@ -354,8 +354,8 @@ class CachedGram(SubGram):
     def compiled(self) -> Self:
         return self
 
-    def rough(self) -> Self:
-        return self._but(spare=self.parent.rough())
+    def approximate(self) -> Self:
+        return self._but(spare=self.parent.approximate())
 
     def block(self, rows: Indices, cols: Indices) -> Floats:
         lines = self._line_of[rows]

@@ -93,7 +93,7 @@ class Gram(ABC):
 
     @abstractmethod
     def product_error(self, cols: Indices, coef: Floats) -> Floats:
-        """For each row, a proven bound on the error of `product(cols, coef)`, in O(n). `rough()` has none.
+        """For each row, a proven bound on the error of `product(cols, coef)`, in O(n). `approximate()` has none.
 
         It is at least Σⱼ |coefⱼ| (|blockᵢⱼ − Kᵢⱼ| + SUM_ERROR·|Kᵢⱼ|), where K is the kernel's definition on the
         float64 points and parameters, or the values that were supplied. The analysis is the standard one, without
@@ -200,7 +200,7 @@ class Gram(ABC):
         """The same matrix, evaluated by compiled code where that is faster. It may import Numba."""
         return self
 
-    def rough(self) -> Self:
+    def approximate(self) -> Self:
         """The same matrix to about six digits, where that is faster."""
         return self
 
@@ -282,8 +282,8 @@ class SubGram(Gram):
     def compiled(self) -> Self:
         return self._but(parent=self.parent.compiled())
 
-    def rough(self) -> Self:
-        return self._but(parent=self.parent.rough())
+    def approximate(self) -> Self:
+        return self._but(parent=self.parent.approximate())
 
     @property
     def definiteness(self) -> Definiteness:

@@ -51,15 +51,15 @@ class _Variables:
         np.add.at(coef, self.rows, beta)
         return coef
 
-    def leeway(self, beta: Array, on_margin: Mask) -> Mask:
-        """As `qp.uniqueness.leeway_of` gives it."""
-        leeway = np.zeros((self.group_count, 2, len(self.caps)), bool)
+    def movable(self, beta: Array, on_margin: Mask) -> Mask:
+        """As `qp.uniqueness.movable_rows` gives it."""
+        movable = np.zeros((self.group_count, 2, len(self.caps)), bool)
         groups = ~self.rises * (self.group_count - 1)
         can_grow, can_shrink = np.abs(beta) < self.caps[self.rows], beta != 0
         for way, grows in enumerate((self.rises, ~self.rises)):
             moving = np.where(grows, can_grow, can_shrink) & on_margin & (not self.has_ridge)
-            leeway[groups[moving], way, self.rows[moving]] = True
-        return leeway
+            movable[groups[moving], way, self.rows[moving]] = True
+        return movable
 
 
 def _in_floats(state: State) -> State:
@@ -92,7 +92,7 @@ def solution(state: State) -> State:
         fields["rational_terms"] = tuple(term / Fraction(fields["scale"]) for term in (*function.coef, function.b))
     return fields | {
         "declared_coef": variables.by_row(optimum.beta),
-        "leeway": variables.leeway(optimum.beta, optimum.on_margin),
+        "leeway": variables.movable(optimum.beta, optimum.on_margin),
     }
 
 
@@ -149,7 +149,7 @@ def exact_solution(state: State) -> State:
         "squared_norm": squared_norm,
         "tolerance": 0,
         "row_categories": np.take(CATEGORY_NAMES, (coef != 0) * (1 + (np.abs(coef) == variables.caps))),
-        "leeway": variables.leeway(optimum.beta, optimum.residual == 0),
+        "leeway": variables.movable(optimum.beta, optimum.residual == 0),
         "objective": optimum.objective,
     }
 

@@ -34,7 +34,8 @@ MODEL_MEMBERS = {
 class ReadOnly:
     """Keeps a frozen dataclass's arrays read-only. Its pickle holds its fields, and nothing derived from them.
 
-    A field's metadata may say that it is not "saved", or name its "inner" class, which is then saved as a dict.
+    A field's metadata may give the name that it is "saved" under, or False. It may also name its "inner"
+    class, which is then saved as a dict.
     """
 
     def __post_init__(self) -> None:
@@ -58,7 +59,8 @@ class ReadOnly:
 
     def _saved_fields(self) -> dict[str, Field[object]]:
         """By their names in a pickle, which do not say whether a field is private."""
-        return {each.name.lstrip("_"): each for each in fields(self) if each.metadata.get("saved", True)}  # type: ignore[arg-type]
+        named = {each.metadata.get("saved", each.name.lstrip("_")): each for each in fields(self)}  # type: ignore[arg-type]
+        return {name: each for name, each in named.items() if name}
 
 
 def require_linear(problem: Problem) -> None:
@@ -96,7 +98,7 @@ class Answer(ReadOnly):
     _squared_norm: Any
     _tolerance: Any  # how close to a value f must be, at each row, to be called equal to it
     _row_categories: Array
-    _leeway: Mask  # see `qp.uniqueness.leeway_of`
+    _movable: Mask = field(metadata={"saved": "leeway"})  # see `qp.uniqueness.movable_rows`
 
     def _vector(self, values: Array) -> Any:
         """The form in which a vector is handed out."""
@@ -195,9 +197,9 @@ class Answer(ReadOnly):
         """If False, other α are optimal too, and α and the categories may differ between solvers."""
         problem = self.problem
         if not self._is_rational:
-            return is_unique(problem.standard_dual, self._leeway)
+            return is_unique(problem.standard_dual, self._movable)
         exact = problem if problem.X.dtype == object else problem._in_fractions(binary_fraction)
-        return is_exactly_unique(exact.standard_dual, self._leeway)
+        return is_exactly_unique(exact.standard_dual, self._movable)
 
     def _shown(self, value: Any) -> str:
         if np.ndim(value):

@@ -24,7 +24,7 @@ from svmqp.qp.certificate import TOLERANCE, Certificate
 from svmqp.qp.dual import UnboundedError, midpoint
 from svmqp.qp.iterate import iterate_at
 from svmqp.qp.polish import polish
-from svmqp.qp.uniqueness import leeway_of
+from svmqp.qp.uniqueness import movable_rows
 from svmqp.runtime import Budget, own_threads
 from svmqp.runtime.saving import public
 from svmqp.solvers.rational import EXACT_RANK, EXACT_ROWS, LAST_RESORT_SECONDS, balanced, listed, precise_gram
@@ -81,7 +81,7 @@ def _named(problem: Problem, beta: Array, values: Array, noise: Fraction | int =
         _squared_norm=squared_norm,
         _tolerance=0,
         _row_categories=dual.categories(coef),
-        _leeway=leeway_of(dual, beta, dual.is_free(beta) | (np.abs(gradient - offsets[dual.group_of]) <= noise)),
+        _movable=movable_rows(dual, beta, dual.is_free(beta) | (np.abs(gradient - offsets[dual.group_of]) <= noise)),
         objective=(dual.target + gradient) @ beta / (2 * dual.objective_divisor),
     )
 
@@ -194,6 +194,8 @@ def _rounded(problem: Problem, found: proving.Finish, near: Solution) -> Solutio
         w_error += float(found.offset_error / abs(exact._scale))
     # Errors e in w and m in ρ leave at most (e + m) / (1 − e − m), relative to the w that is reported.
     w_error = OUTWARD * w_error / (1 - w_error) if w_error < 1 else math.inf
+    # Unless the terms are kept, f is summed in float64, and a row on the boundary must stay on it.
+    in_sum = 0.0 if terms else min(8 * EPSILON * lengths.max() * (lengths @ np.abs(coef)), TOLERANCE / 10 * unit)
     offsets = exact._offsets
     (low, high), (least, most) = offsets.b_interval, offsets.width_interval
     gap = float((found.upper - found.lower) / (max(abs(found.upper), abs(found.lower)) or 1))
@@ -210,9 +212,9 @@ def _rounded(problem: Problem, found: proving.Finish, near: Solution) -> Solutio
         _declared_decision=decision,
         _declared_w=w,
         _squared_norm=float(exact._squared_norm),
-        _tolerance=EPSILON * (np.abs(decision) + unit + abs(float(offsets.width))),
+        _tolerance=in_sum + EPSILON * (np.abs(decision) + unit + abs(float(offsets.width))),
         _row_categories=exact.categories,
-        _leeway=exact._leeway,
+        _movable=exact._movable,
         certificate=Certificate(True, *bounds, gap, 0.0, 0.0, 0.0, 0.0, 0.0, (), basis, (), w_error, objective),
         finished_by=basis,
         _rational_terms=terms,

@@ -209,7 +209,7 @@ class Reading:
             _squared_norm=squared_norm,
             _tolerance=TOLERANCE * typical_size(self.decision - np.median(self.decision), 0)
             + SUMMED_ROUNDING * f_terms,
-            _leeway=np.zeros(0, bool),
+            _movable=np.zeros(0, bool),
             certificate=self._certificate(f_terms),
             solver=found.solver,
             raw=Raw.of(self._uncentred, self.raw),

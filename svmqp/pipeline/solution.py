@@ -27,7 +27,7 @@ from svmqp.qp.dual import midpoint
 from svmqp.qp.face import undecided_rows
 from svmqp.qp.iterate import Iterate
 from svmqp.qp.judging import judge
-from svmqp.qp.uniqueness import leeway_of
+from svmqp.qp.uniqueness import movable_rows
 from svmqp.runtime import own_threads
 from svmqp.runtime.saving import public
 from svmqp.solvers import ENGINES
@@ -123,7 +123,7 @@ class Solution(Answer):
             + 2 * row_noise
             + 4 * ROUNDING * (np.abs(decision) + abs(centred_b) + np.abs(dual.shift).max()),
             _row_categories=dual.categories(coef),
-            _leeway=leeway_of(dual, iterate.beta, is_active),
+            _movable=movable_rows(dual, iterate.beta, is_active),
             certificate=certificate,
             solver=solver,
             raw=raw,

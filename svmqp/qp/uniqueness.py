@@ -14,32 +14,32 @@ from svmqp.qp.dual import Block, StandardDual
 RANK_TOLERANCE = 1e-11
 
 
-def leeway_of(dual: StandardDual, beta: Array, on_margin: Mask) -> Mask:
+def movable_rows(dual: StandardDual, beta: Array, on_margin: Mask) -> Mask:
     """For each group, the rows whose multiplier can rise, and those where it can fall, with no change in the loss.
 
     Only a variable on its margin can move, and not one with a ridge, which its residual determines.
     """
-    leeway = np.zeros((len(dual.groups), 2, dual.gram.size), bool)
+    movable = np.zeros((len(dual.groups), 2, dual.gram.size), bool)
     j = np.flatnonzero(on_margin & (dual.ridge == 0))
     for way, can_move in enumerate((beta[j] < dual.upper[j], beta[j] > dual.lower[j])):
-        leeway[dual.group_of[j[can_move]], way, dual.rows[j[can_move]]] = True
-    return leeway
+        movable[dual.group_of[j[can_move]], way, dual.rows[j[can_move]]] = True
+    return movable
 
 
-def directions(dual: StandardDual, leeway: Mask) -> StandardDual | None:
+def directions(dual: StandardDual, movable: Mask) -> StandardDual | None:
     """The ways in which the multipliers can move, as a dual whose rays they are. None if no row can move."""
-    if (leeway.any(axis=1).sum(axis=0) > 1).any():
+    if (movable.any(axis=1).sum(axis=0) > 1).any():
         # A tube of width zero puts a row on the margins of two groups, so only the sum of all is fixed.
-        leeway = np.logical_or.reduce(leeway, keepdims=True)
+        movable = np.logical_or.reduce(movable, keepdims=True)
     blocks = [
         Block(rises | falls, np.where(falls, -np.inf, 0), np.where(rises, np.inf, 0), 1 * rises - 1 * falls, group=k)
-        for k, (rises, falls) in enumerate(part for part in leeway if part.any())
+        for k, (rises, falls) in enumerate(part for part in movable if part.any())
     ]
     return StandardDual.unchecked(dual.gram, blocks, (0,) * len(blocks) if dual.totals else ()) if blocks else None
 
 
-def is_unique(dual: StandardDual, leeway: Mask) -> bool:
-    cone = directions(dual, leeway)
+def is_unique(dual: StandardDual, movable: Mask) -> bool:
+    cone = directions(dual, movable)
     if cone is None:
         return True
     if dual.gram.strictly_definite:

@@ -130,7 +130,7 @@ def _start_from_sample(dual: StandardDual, budget: Budget) -> Iterate | None:
     if gave_up or is_mostly_free or budget.is_spent or budget.remaining < 4 * (time.perf_counter() - began):
         return None
     offsets = fit.reference + fit.offsets(np.zeros(small.size))
-    residual = dual.target - offsets[dual.group_of] - dual.gram.rough().product(rows[used], coef)[dual.rows]
+    residual = dual.target - offsets[dual.group_of] - dual.gram.approximate().product(rows[used], coef)[dual.rows]
     return iterate_at(dual, dual.balanced(np.where(residual > 0, dual.upper, dual.lower), residual), budget)
 
 

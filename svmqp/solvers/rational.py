@@ -274,9 +274,9 @@ def find_ray(dual: StandardDual, first: Mask, budget: Budget) -> Array | None:
     return None
 
 
-def is_exactly_unique(dual: StandardDual, leeway: Mask) -> bool:
+def is_exactly_unique(dual: StandardDual, movable: Mask) -> bool:
     """Whether no allowed direction keeps w and the sums: among the free rows, or leaving a bound."""
-    if (cone := directions(dual, leeway)) is None:
+    if (cone := directions(dual, movable)) is None:
         return True
     free = cone.target == 0
     if len(rows := cone.rows[free]):

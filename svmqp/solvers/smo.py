@@ -62,7 +62,7 @@ def descend(
     if dual.size <= ONE_BLOCK:
         _solve_as_one_block(iterate, budget)
         return False
-    gram = dual.gram.rough()
+    gram = dual.gram.approximate()
     tolerance = max(HAND_OVER, finest)
     least = np.inf
     first_step = budget.steps

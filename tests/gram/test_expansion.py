@@ -83,4 +83,6 @@ def test_any_new_points_against_rows_of_indicators(size):
     assert_allclose(gram.expansion(coef)(new), K @ coef, atol=1e-12)
     assert_allclose(gram.values(sparse.csr_array(np.tile(new, (30, 1))))[:80], K, atol=1e-14)
     rows = np.arange(70)
-    assert_allclose(gram.rough().block(rows, rows), np.exp(-0.1 * cdist(X[rows], X[rows], "sqeuclidean")), atol=1e-5)
+    assert_allclose(
+        gram.approximate().block(rows, rows), np.exp(-0.1 * cdist(X[rows], X[rows], "sqeuclidean")), atol=1e-5
+    )

@@ -17,7 +17,7 @@ def test_it_is_the_kernels_own_matrix_to_rounding(kernel):
     rows, cols, coef = rng.integers(900, size=50), rng.integers(900, size=300), rng.normal(size=300)
     assert gram.block(rows, cols) == pytest.approx(K[np.ix_(rows, cols)], abs=1e-12)
     assert (np.abs(gram.product(cols, coef) - K[:, cols] @ coef) <= 2 * gram.noise(cols, coef)).all()
-    assert gram.rough().product(cols, coef, rows) == pytest.approx(K[np.ix_(rows, cols)] @ coef, abs=1e-4)
+    assert gram.approximate().product(cols, coef, rows) == pytest.approx(K[np.ix_(rows, cols)] @ coef, abs=1e-4)
 
 
 def test_a_matrix_that_does_not_fit_is_not_held():

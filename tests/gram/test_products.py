@@ -25,7 +25,7 @@ def test_a_product_is_the_matrix_times_the_coefficients(kernel, points):
     gram, rows, cols, coef = kernel._operator(X).compiled(), *rng.integers(0, 700, (2, 650)), rng.standard_normal(650)
     expected = kernel.block(X[rows], X[cols]) @ coef
     assert (np.abs(gram.product(cols, coef, rows) - expected) <= 2 * gram.noise(cols, coef)[rows]).all()
-    assert_allclose(gram.rough().product(cols, coef, rows), expected, atol=1e-5 * np.abs(expected).max())
+    assert_allclose(gram.approximate().product(cols, coef, rows), expected, atol=1e-5 * np.abs(expected).max())
     assert not gram.product(cols, 0 * coef).any()
 
 

@@ -91,7 +91,7 @@ def test_centring_keeps_the_digits_of_a_nearly_constant_kernel(name, convert):
             <= 2 * noise[:6]
         ).all()
         assert (np.abs(gram.plain_block(cols, cols) @ coef - values) <= 2 * noise).all()
-        assert_allclose(gram.rough().block(cols, cols), gram.whole(), rtol=0, atol=1e-5 * gram.diagonal.max())
+        assert_allclose(gram.approximate().block(cols, cols), gram.whole(), rtol=0, atol=1e-5 * gram.diagonal.max())
         for any_coef in coef, np.abs(coef):
             assert (np.abs(gram.expansion(any_coef)(convert(X)) - gram.product(cols, any_coef)) <= 2 * noise).all()
     assert_allclose(Expansion(kernel, convert(X), coef)(X)[:6], truth, rtol=1e-11)

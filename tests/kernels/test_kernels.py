@@ -36,7 +36,7 @@ def test_blocks_products_and_expansions_match_the_definition(kernel, width, dens
     for gram, error in (
         (plain, 1e-13),
         (fast, 1e-13),
-        (fast.rough(), 1e-5),
+        (fast.approximate(), 1e-5),
         (CachedGram(fast, 2e6), 1e-13),
         (held, 1e-13),
     ):
@@ -117,7 +117,7 @@ def test_compiled_loops_handle_every_ragged_edge(width):
     K, gram = DEFINITIONS[kernels.RBF(0.3)](X, X), kernels.RBF(0.3)._gram(X).compiled()
     for count, other in rng.integers(0, 150, (25, 2)):
         rows, cols, coef = rng.integers(0, 150, count), rng.integers(0, 150, other), rng.standard_normal(other)
-        for form, error in (gram, 1e-13), (gram.rough(), 1e-4):
+        for form, error in (gram, 1e-13), (gram.approximate(), 1e-4):
             assert_allclose(form.block(rows, cols), K[np.ix_(rows, cols)], rtol=0, atol=error)
             assert_allclose(form.product(cols, coef, rows), K[np.ix_(rows, cols)] @ coef, rtol=0, atol=error)
 
@@ -129,7 +129,7 @@ def test_a_cache_gives_the_same_values_whichever_rows_it_holds(held):
     gram = CachedGram(kernels.RBF(0.3)._gram(X).compiled(), 8 * 600 * held)
     for count in 130, 20, 200, 50, 400:
         cols, coef, rows = rng.integers(0, 600, count), rng.standard_normal(count), rng.permutation(600)[:300]
-        for form, error in (gram.rough(), 1e-5), (gram, 1e-13):
+        for form, error in (gram.approximate(), 1e-5), (gram, 1e-13):
             assert_allclose(form.product(cols, coef, rows), K[np.ix_(rows, cols)] @ coef, rtol=0, atol=error)
             assert_allclose(form.block(cols, cols), K[np.ix_(cols, cols)], rtol=0, atol=error)
 

@@ -118,3 +118,12 @@ def test_a_tiny_margin_of_a_nu_model_is_certified(mixture):
     rows = np.random.default_rng(0).permutation(200)[:160]
     solution = solve(svmqp.NuClassification(mixture["X"][rows], mixture["y"][rows], 0.2, kernels.RBF()))
     assert solution.counts["bounded"] <= 0.2 * 160 <= len(solution.support)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_rows_on_the_boundary_stay_inliers_after_finishing_in_higher_precision(seed):
+    X = np.random.default_rng(seed).normal(size=(30, 8))
+    X = np.vstack([X, X + 1e-14])
+    solution = solve(svmqp.OneClass(X, 0.21, kernels.RBF(0.1)))
+    assert solution.certificate.basis == "ball arithmetic"
+    assert (solution.predict(X)[solution.categories == "free"] == 1).all()

@@ -98,7 +98,7 @@ for kernel in kernels.RBF(0.2), kernels.Polynomial(9, 0.02, 1):
     for count in *range(5, 70, 3), 2700:
         rows, cols = np.arange(count), np.arange(max(count, 1500))
         exact = K[:count, cols] @ coef[cols]
-        for each, digits in (gram, 1e-12), (gram.rough(), 1e-4):
+        for each, digits in (gram, 1e-12), (gram.approximate(), 1e-4):
             print(np.abs(each.product(cols, coef[cols], rows) - exact).max() / np.abs(exact).max() / digits)
 """
     errors = [float(error) for error in run_python(code, NUMBA_CPU_NAME="generic").split()]
