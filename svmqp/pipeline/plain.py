@@ -34,10 +34,6 @@ class PlainSolution:
     raw: ConicRun
     _final: ConicRun
 
-    @classmethod
-    def of(cls, found: ConicAnswer) -> PlainSolution:
-        return plain_solution(found)
-
     def value(self, variable: cp.Variable) -> Floats:
         if getattr(variable, "id", None) not in self._final.variables and self._final.variables:
             raise InputError(f"{variable} is not a variable of the problem that was solved.")

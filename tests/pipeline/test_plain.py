@@ -179,3 +179,14 @@ def test_the_objectives_enclose_the_optimum_wherever_the_solver_stops(steps, kin
         certificate = error.solution.certificate
     assert certificate.dual_objective <= solve_exactly(problem).objective <= certificate.primal_objective
     assert steps is not None or "estimates" in certificate.notes[0]
+
+
+def test_a_semidefinite_term_on_columns_of_very_different_sizes_is_certified():
+    rng = np.random.default_rng(58)
+    X = rng.normal(size=(25, 3))
+    y = np.sign(X[:, 0] + 0.5 * rng.normal(size=25))
+    X, C = X * 10.0 ** rng.integers(-3, 5, 3), 10.0 ** rng.integers(-3, 7)
+    w, b = cp.Variable(3), cp.Variable()
+    loss = C * cp.sum(cp.pos(1 - cp.multiply(y, X @ w + b)))
+    size = cp.lambda_max(cp.bmat([[w[0], w[1]], [w[1], -w[0]]])) + w[2] ** 2
+    assert solve(cp.Problem(cp.Minimize(size + loss))).certificate.optimal
