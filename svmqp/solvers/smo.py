@@ -82,8 +82,9 @@ def descend(
             break
         if fits_polish and is_confirmed:
             if free > MANY_FREE:
-                is_easy = budget.steps - first_step < EASY_STEPS * free
-                _solve_free_block(iterate, gram if is_easy else dual.gram, finest, budget)
+                gram = gram if budget.steps - first_step < EASY_STEPS * free else dual.gram
+                del search  # and with it any float32 copy of the points that is no longer needed
+                _solve_free_block(iterate, gram, finest, budget)
             break
         if not violation < least / 2:
             if gram is dual.gram:
