@@ -138,7 +138,8 @@ class Prober:
         terms = primal.found.terms
         size = min(terms.objective_size, terms.ordinary_objective)
         self.value_unit = size if size > np.finfo(float).tiny else 1.0
-        self.centre = cache(lambda side: side.z(Unproved(budget).minimum(side.feasible_set(), self.z_unit, 1.0).pair.x))
+        # A centre only gives a direction, so Clarabel's last point will do where an unbounded set makes it fail.
+        self.centre = cache(lambda side: side.z(Unproved(budget).claim(side.feasible_set(), self.z_unit, 1.0).pair.x))
 
     @cached_property
     def true(self) -> LinkedDual:
@@ -152,7 +153,7 @@ class Prober:
     def _inside(self, side: LinkedDual, point: Floats, solver: Unproved) -> Floats:
         """The allowed z nearest the point, moved a little towards the centre."""
         z = self._nearest(side, point, solver)
-        inward = self.centre(side) - z
+        inward = np.nan_to_num(self.centre(side) - z)
         z = z + INWARD * inward / max(1, np.abs(inward / (self.units + np.abs(z).max())).max())
         # The centre is feasible only to the solver's tolerance.
         return self._nearest(side, z, solver) if isinstance(solver, Certified) else z
