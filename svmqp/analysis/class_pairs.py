@@ -59,7 +59,8 @@ class ClassPairs:
 
     def place(self, one: Indices, other: Indices) -> Indices:
         """Where the pairs of these classes stand."""
-        i, j = np.minimum(one, other), np.maximum(one, other)
+        i = np.minimum(one, other)
+        j = np.maximum(one, other)
         return np.asarray(i * (2 * self.count - i - 3) // 2 + j - 1)
 
     def packed(self, values: Floats, pairs: Indices, vectors: Indices, codes: Indices) -> Floats:

@@ -18,7 +18,11 @@ from svmqp.qp.iterate.kernel import KernelIterate
 from svmqp.runtime.jit import compiled, inlined
 
 # A variable's role. One that is not basic is at a bound or, if the basis already spans its point, between them.
-AT_LOWER, BETWEEN, AT_UPPER, BASIC, LEFT_OUT = -1, 0, 1, 2, 3
+AT_LOWER = -1
+BETWEEN = 0
+AT_UPPER = 1
+BASIC = 2
+LEFT_OUT = 3
 # Each step solves a system in the variables that have changed roles. Past this many, a warm solve is quicker.
 MOST_SWAPS = 160
 # Ties can make the path go round in circles.

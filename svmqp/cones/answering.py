@@ -170,7 +170,8 @@ def _along_ray(compiled: Compiled, ray: Found, budget: Budget) -> Found:
     start = _quick_search(compiled.program.feasible_set(), budget)
     if start.proved:
         return start
-    x, direction = np.nan_to_num(start.pair.x), ray.pair.x
+    x = np.nan_to_num(start.pair.x)
+    direction = ray.pair.x
     far = compiled.at(Pair(x + FAR * (1 + abs(x).max()) / abs(direction).max() * direction, start.pair.z))
     return ray if miss(compiled.problem, far.variables) <= TOLERANCE else replace(ray, proved=None)
 

@@ -32,7 +32,8 @@ def judge(terms: Terms) -> Certificate:
         return UNPROVED
     project = program.cones.project_dual
     relative = program.pair_of(terms.residuals / nonzero(terms.scales))
-    g, s = relative.x, -relative.z
+    g = relative.x
+    s = -relative.z
     z = pair.z / nonzero(program.cones.largest(abs(pair.z)))
     # By Moreau's identity, the part of s outside K is minus the projection of −s on K*.
     outside = project(-s)
@@ -96,7 +97,9 @@ def variable_error(terms: Terms, variables: Indices) -> float:
     so `absolute_gap` uses the sizes of z and x instead. For ½‖w‖² this bounds ‖Δw‖², so six digits of w take a gap of
     10⁻¹²‖w‖², however large the rest of the objective is.
     """
-    program, x, count = terms.program, terms.pair.x, len(terms.pair.z)
+    program = terms.program
+    x = terms.pair.x
+    count = len(terms.pair.z)
     # Each of these three is a gap that would leave something within ROUNDING_LIMIT.
     # First, each variable of the quadratic term. Neither the rounding of a Gram matrix, nor an entry below the rounding
     # of all its equations, counts as an error.
@@ -105,7 +108,8 @@ def variable_error(terms: Terms, variables: Indices) -> float:
     by_variables = np.bincount(variables, ROUNDING_LIMIT**2 * x * (program.P @ x) + unseen)
     # Second, f at each training row, where a huge feature multiplies Δw:  (a·Δx)² ≤ Σaⱼ²/Pⱼⱼ · ΔxᵀPΔx.
     # In a dual, f is in the columns, and w is the multiplier of the equation that defines Σαyx.
-    squares, curvatures = program.A.power(2), program.pair_of(program.inverse_curvature)
+    squares = program.A.power(2)
+    curvatures = program.pair_of(program.inverse_curvature)
     growth = np.append((squares @ curvatures.x) * (program.counts[:count] > 1), curvatures.z @ squares)
     growth[np.append(*program.definitions[:2])] = 0
     by_rows = (ROUNDING_LIMIT * terms.sizes_without_outliers) ** 2 * inverse(growth)
@@ -118,7 +122,8 @@ def variable_error(terms: Terms, variables: Indices) -> float:
 
 def absolute_gap(terms: Terms) -> float:
     """|δb|ᵀ|z| + |δc|ᵀ|x|, with rounding. No residual is free because its unknown happens to be small."""
-    cones, count = terms.program.cones, len(terms.pair.z)
+    cones = terms.program.cones
+    count = len(terms.pair.z)
     moves = abs(terms.residuals) + terms.rounding
     is_inactive = (cones.largest(abs(terms.pair.z)) == 0) & (np.arange(count) >= cones.zero)
     moves[:count][is_inactive] = abs(cones.project_dual(terms.rounding[:count] - terms.slack))[is_inactive]

@@ -84,7 +84,8 @@ def _padded(program: ConeProgram) -> Matrix:
     A slack that k long rows share has a low degree, and eliminating it before them fills in k² times their length. So
     it is given now the neighbours that it would have after them. This pays if there are more rows than columns.
     """
-    P, A = sparse.triu(program.P), sparse.csc_array(program.A)
+    P = sparse.triu(program.P)
+    A = sparse.csc_array(program.A)
     is_slack = (program.c > 0) & ((A > 0).sum(axis=0) == 0)
     shared = np.flatnonzero(is_slack & (np.diff(A.indptr) > FEW_ROWS) & (A.shape[0] > A.shape[1]))
     slacks, others = (abs(A[:, shared]).T @ abs(A)).nonzero()

@@ -84,13 +84,17 @@ class Compiled:
                 )
         except cp.SolverError as error:
             raise InputError(f"this problem is no cone program: {error}") from None
-        dims, c, A, b = data["dims"], data["c"], sparse.csc_array(data["A"]), data["b"]
+        dims = data["dims"]
+        c = data["c"]
+        A = sparse.csc_array(data["A"])
+        b = data["b"]
         cones = Cones(int(dims.zero), int(dims.nonneg), (*dims.soc,), (*dims.psd,), int(dims.exp), (*dims.p3d,))
         # An inequality with a bound of infinity holds for every x, as 0 ≤ 1 does. In any other cone it is refused.
         is_idle = b == np.inf
         is_idle[: cones.zero] = is_idle[cones.flat :] = False
         if is_idle.any():
-            A, b = sparse.diags_array(1.0 * ~is_idle) @ A, np.where(is_idle, 1.0, b)
+            A = sparse.diags_array(1.0 * ~is_idle) @ A
+            b = np.where(is_idle, 1.0, b)
         P = sparse.csc_array(data.get("P", (len(c), len(c))))
         self.program = ConeProgram(P, c, float(self._inverse[-1]["offset"]), A, b, cones)
         self._layout = data["param_prob"]

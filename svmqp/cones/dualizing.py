@@ -79,7 +79,8 @@ class Blocks:
         """The terms of `self @ P @ self`: one for each block or, if P joins blocks, one for them all."""
         import cvxpy as cp
 
-        P, blocks = sparse.csr_array(P), self._blocks
+        P = sparse.csr_array(P)
+        blocks = self._blocks
         if blocks and sum(P[places][:, places].count_nonzero() for places, _ in blocks) < P.count_nonzero():
             blocks = [(np.concatenate([places for places, _ in blocks]), cp.hstack([part for _, part in blocks]))]
         return [cp.quad_form(part, cp.psd_wrap(cp.Constant(P[places][:, places]))) for places, part in blocks]
@@ -91,8 +92,12 @@ class Blocks:
 def lagrange_dual(compiled: Compiled) -> LagrangeDual:
     import cvxpy as cp
 
-    program, problem, placed = compiled.program, compiled.problem, placements(compiled)
-    z, multipliers, in_cones = Blocks(len(program.b)), {}, []
+    program = compiled.program
+    problem = compiled.problem
+    placed = placements(compiled)
+    z = Blocks(len(program.b))
+    multipliers = {}
+    in_cones = []
     for number, (constraint, place) in enumerate(placed.items()):
         if place.rows[0] < program.cones.flat and (place.from_z.data == 1).all():
             is_free = place.rows[0] < program.cones.zero
@@ -104,8 +109,10 @@ def lagrange_dual(compiled: Compiled) -> LagrangeDual:
         constraint: _read(z, place) for constraint, place in placed.items() if constraint not in multipliers
     }
 
-    x, stationarity = Blocks(len(program.c)), []
-    is_curved, groups = program.P.diagonal() > 0, _column_groups(compiled)
+    x = Blocks(len(program.c))
+    stationarity = []
+    is_curved = program.P.diagonal() > 0
+    groups = _column_groups(compiled)
     for name, columns in groups:
         if len(curved := columns[is_curved[columns]]):
             x.put(curved, cp.Variable(len(curved), name=name))
@@ -215,7 +222,8 @@ class LinkedDual:
 
         tie = z == 0
         compiled = compile_convex(cp.Problem(problem.objective, [*problem.constraints, tie]), "the dual")
-        place, program = placements(compiled)[tie], compiled.program
+        place = placements(compiled)[tie]
+        program = compiled.program
         is_own = ~np.isin(np.arange(len(program.b)), place.rows)
         return cls(compiled, is_own, sparse.csr_array(place.from_z @ program.A), -(place.from_z @ program.b))
 

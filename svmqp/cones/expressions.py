@@ -194,7 +194,8 @@ def _relative_excess(constraint: cp.Constraint, values: Mapping[int, Floats]) ->
     excess = _excess(constraint, values, np.asarray)
     if (excess <= 0).all():
         return 0.0
-    length, floor = ROUNDING_LIMIT, 0.0
+    length = ROUNDING_LIMIT
+    floor = 0.0
     if isinstance(constraint, Cone):
         # A power cone is infinitely steep at its edge, so there a longer step would understate the terms.
         length = TOLERANCE

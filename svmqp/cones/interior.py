@@ -24,7 +24,8 @@ STEPS, PATIENCE = 100, 12
 # Each step goes this share of the way to the boundary.
 TO_BOUNDARY = 0.98
 # The larger damping is for a matrix that rounding has made singular. PIVOTING is SuperLU's threshold.
-DAMPINGS, PIVOTING = (1e-30, 1e-15), 0.1
+DAMPINGS = (1e-30, 1e-15)
+PIVOTING = 0.1
 # Closer to a curved boundary than this share of its entries, a point's distance from it is mostly rounding.
 CLOSEST = 1e-11
 
@@ -63,7 +64,8 @@ def _path(program: ConeProgram, units: Scaling, size: float, budget: Budget) -> 
         step = solve(-point.residuals)
         if not np.isfinite(step).all():
             return
-        dz, ds = step[rows], -s - ratio @ step[rows]
+        dz = step[rows]
+        ds = -s - ratio @ step[rows]
         if (length := min(1, cones.longest(z, dz), cones.longest(s, ds))) > 0.5:
             yield PreciseTerms(point, step)
         # The corrector aims each zᵢsᵢ at a share of their mean, less an inequality's second-order term.
@@ -84,7 +86,8 @@ class _Lorentz:
     """Second-order cones v₀ ≥ ‖v₁‖ of these sizes, of which an inequality is the smallest. J is diag(`signs`)."""
 
     def __init__(self, sizes: Indices) -> None:
-        self.sizes, self._owners = sizes, np.repeat(np.arange(len(sizes)), sizes)
+        self.sizes = sizes
+        self._owners = np.repeat(np.arange(len(sizes)), sizes)
         self.heads = np.diff(self._owners, prepend=-1)
         self.signs = 2.0 * self.heads - 1
 

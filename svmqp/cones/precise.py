@@ -26,7 +26,8 @@ class PrecisePair:
 
     def __init__(self, program: ConeProgram, start: Pair) -> None:
         matrix = program.kkt_matrix
-        parts, pattern = _split(matrix.data), (matrix.indices, matrix.indptr)
+        parts = _split(matrix.data)
+        pattern = (matrix.indices, matrix.indptr)
         self._matrices = {place: sparse.csr_array((parts[place], *pattern), matrix.shape) for place in parts}
         zeros = np.zeros(len(start.joined), np.int64)
         self._unknowns: Digits = defaultdict(zeros.copy)

@@ -119,7 +119,8 @@ class Cones:
 
 def second_order(V: Floats) -> Projection:
     """On {(t, u): ‖u‖ ≤ t}."""
-    t, length = V[:, 0], np.linalg.norm(V[:, 1:], axis=1)
+    t = V[:, 0]
+    length = np.linalg.norm(V[:, 1:], axis=1)
     unit = V / np.where(length > 0, length, 1)[:, None]
     ray, normal = (np.insert(unit[:, 1:], 0, sign, axis=1) / np.sqrt(2) for sign in (1, -1))
     return _on_boundary(V, ray, normal, (1 + unit[:, 0]) / 2, length < t, length <= -t)
@@ -183,7 +184,9 @@ def exponential(V: Floats) -> Projection:
 def power(a: Floats, V: Floats) -> Projection:
     """On {(x, y, z): xᵃ y¹⁻ᵃ ≥ |z|, x, y ≥ 0}, whose boundary rays have x/y = exp ρ."""
     xy, z = V.T[:2], V[:, 2]
-    exponents, height, sign = np.array([a, 1 - a]), abs(z), np.copysign(1, z)
+    exponents = np.array([a, 1 - a])
+    height = abs(z)
+    sign = np.copysign(1, z)
 
     def frame(rho: Array) -> Array:
         ray = np.exp(np.array([1 - a, -a]) * rho)

@@ -144,7 +144,8 @@ class ConeProgram:
 
     def with_equations(self, A: Matrix, b: Floats) -> ConeProgram:
         """With Ax = b as well. The new rows follow the old equations."""
-        old, first = self.A.tocsr(), self.cones.zero
+        old = self.A.tocsr()
+        first = self.cones.zero
         A = sparse.vstack([old[:first], sparse.csr_array(A), old[first:]], format="csr")
         return replace(self, A=A, b=np.insert(self.b, first, b), cones=replace(self.cones, zero=first + len(b)))
 

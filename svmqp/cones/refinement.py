@@ -173,7 +173,8 @@ def _cancels(program: ConeProgram, direction: Floats) -> Mask:
 
 def _is_ray(program: ConeProgram, direction: Floats) -> bool:
     """Whether no constraint stops it."""
-    cones, pair = program.cones, program.pair_of(direction)
+    cones = program.cones
+    pair = program.pair_of(direction)
     outside = cones.project_dual(program.A @ pair.x) / nonzero(cones.largest(program.absolute.A @ abs(pair.x)))
     negative = (cones.project_dual(pair.z) - pair.z) / nonzero(cones.largest(abs(pair.z)))
     return bool((np.abs([outside, negative]) <= DEPENDENT).all())

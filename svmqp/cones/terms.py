@@ -65,7 +65,9 @@ class Terms:
         With one huge feature, the margin 10⁹w₁ − 10⁹w₂ + b ≥ 1 has terms of 10⁹ that cancel. Measured against those, a
         residual as large as the margin itself would pass.
         """
-        program, unknowns, sizes = self.program, abs(self.pair.joined), self.sizes
+        program = self.program
+        unknowns = abs(self.pair.joined)
+        sizes = self.sizes
         # A median for every unknown would be slow, so a geometric mean first says which ones need it.
         means = np.exp(program.magnitudes.sign() @ np.log(nonzero(sizes)) / nonzero(program.counts))
         is_suspect = largest_products(program.magnitudes, np.ones_like(sizes)) * unknowns > OUTLIER * means
@@ -120,7 +122,8 @@ class Terms:
     @cached_property
     def objective_size(self) -> float:
         """What the gap is divided by: the objective without its constant, or its quadratic term if that is larger."""
-        quadratic, linear = self._quadratic_term, float(self.program.c @ self.pair.x)
+        quadratic = self._quadratic_term
+        linear = float(self.program.c @ self.pair.x)
         if quadratic or abs(linear) > ROUNDING * self.objective_terms.sum():
             return max(abs(quadratic + linear), quadratic)
         # Where rounding has closed a curved cone's interior, its multiplier grows without end and excuses any gap.

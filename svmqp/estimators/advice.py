@@ -38,7 +38,8 @@ def warn_of_early_stop(opening: str, features: Matrix | None) -> None:
 
 def _warn(message: str, category: type[Warning]) -> None:
     """Warn at the line that called into svmqp."""
-    frame, level = sys._getframe(), 1
+    frame = sys._getframe()
+    level = 1
     while frame.f_back and frame.f_globals.get("__name__", "").startswith("svmqp."):
         frame = frame.f_back
         level += 1

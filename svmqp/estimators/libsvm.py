@@ -178,7 +178,8 @@ class _ModelFile:
             raise InputError(f"{self._path} has nr_class {classes}, and a {self.kind} model needs {wanted}.")
         (total,) = counts = self._values("total_sv", 1, _count)
         rho = self._values("rho", classes * (classes - 1) // 2, _number)
-        labels, sigmoids = [], None
+        labels = []
+        sigmoids = None
         if has_classes:
             labels = self._values("label", classes, _integer)
             if len(set(labels)) < classes:
@@ -324,7 +325,8 @@ def _model_lines(model: BaseEstimator) -> dict[str, Any]:
 
 
 def _contents(model: BaseSVM) -> Contents:
-    coef, rho = dense(model.dual_coef_), -model.intercept_
+    coef = dense(model.dual_coef_)
+    rho = -model.intercept_
     vectors = sparse.csr_array(model.support_[:, None] + 1 if takes_gram(model._kernel) else model.support_vectors_)
     if not hasattr(model, "classes_"):
         return Contents(np.zeros(0, np.intp), model.n_support_, vectors, coef, rho, None)

@@ -31,7 +31,8 @@ class _Variables:
     """The standard dual as 0.1.0 laid it out: blocks of variables β = sign · α, on the rows with weight."""
 
     def __init__(self, problem: Any) -> None:
-        kept, signs = problem.has_weight, getattr(problem, "signs", np.ones(problem.size))
+        kept = problem.has_weight
+        signs = getattr(problem, "signs", np.ones(problem.size))
         blocks = [(kept, signs)]
         if isinstance(problem, Regression):
             blocks = [(kept, signs), (kept, -signs)]
@@ -87,7 +88,9 @@ def _as_solved(state: State) -> State:
 
 def solution(state: State) -> State:
     state = _as_solved(state)
-    fields, optimum, variables = _in_floats(state), state["optimum"], _Variables(state["problem"])
+    fields = _in_floats(state)
+    optimum = state["optimum"]
+    variables = _Variables(state["problem"])
     if isinstance(function := optimum.function, ExactSum):
         fields["rational_terms"] = tuple(term / Fraction(fields["scale"]) for term in (*function.coef, function.b))
     return fields | {
@@ -97,8 +100,12 @@ def solution(state: State) -> State:
 
 
 def extended_solution(state: State) -> State:
-    fields, problem, optimum, certificate = _in_floats(state), state["problem"], state["optimum"], state["certificate"]
-    is_primal, scale = state["kind"] == "primal", fields["scale"]
+    fields = _in_floats(state)
+    problem = state["problem"]
+    optimum = state["optimum"]
+    certificate = state["certificate"]
+    is_primal = state["kind"] == "primal"
+    scale = fields["scale"]
     if is_primal:
         lacking = {"dual_coef": "w is no longer Σαyφ(x). Use w or decision_function"}
     else:
@@ -136,7 +143,9 @@ def _spread_over_rows(function: Any, X: Matrix) -> Floats:
 
 def exact_solution(state: State) -> State:
     state = _as_solved(state)
-    problem, optimum, variables = state["problem"], state["optimum"], _Variables(state["problem"])
+    problem = state["problem"]
+    optimum = state["optimum"]
+    variables = _Variables(state["problem"])
     coef, squared_norm = variables.by_row(optimum.beta) + Fraction(0), optimum.beta @ optimum.values[variables.rows]
     offsets = problem.read_offsets(optimum.intervals, squared_norm, Fraction(0))
     return {

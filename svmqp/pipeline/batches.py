@@ -47,7 +47,9 @@ class Stack:
 
 def solve_batch(gram: Gram, sizes: Indices, rows: Indices, signs: Floats, caps: Floats) -> Iterator[Stack]:
     """The problems have `sizes`, and their rows, labels and caps stand one after another."""
-    gram, order, starts = gram.compiled(), np.argsort(sizes, kind="stable"), np.cumsum(sizes) - sizes
+    gram = gram.compiled()
+    order = np.argsort(sizes, kind="stable")
+    starts = np.cumsum(sizes) - sizes
     whole = gram.whole() if gram.size <= DENSE_ROWS and gram.size**2 <= sizes @ sizes else None
     while len(order):
         count = min(
@@ -61,7 +63,8 @@ def solve_batch(gram: Gram, sizes: Indices, rows: Indices, signs: Floats, caps: 
 
 
 def _solve(gram: Gram, whole: Floats | None, members: Indices, rows: Indices, signs: Floats, caps: Floats) -> Stack:
-    lower, upper = np.minimum(signs * caps, 0), np.maximum(signs * caps, 0)
+    lower = np.minimum(signs * caps, 0)
+    upper = np.maximum(signs * caps, 0)
     (beta, values), steps = np.zeros((2, *rows.shape)), np.zeros(len(rows), np.intp)
 
     is_doubtful = np.zeros(len(rows), bool)

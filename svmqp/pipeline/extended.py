@@ -66,7 +66,8 @@ def solve_extended(formulation: Formulation, solver: str, budget: Budget) -> Ext
             finish(stock, solver, stock.dual()._read(ConicRun("", np.nan, {}, {}, 0, 0)), budget)
     found.require_an_optimum(name)
     reading = _reading(formulation, found, budget)
-    solution, attempt = reading.solution(), reading.attempt
+    solution = reading.solution()
+    attempt = reading.attempt
     # A ν-classifier is divided by ρ, and a one-class model with f = 0 decides nothing.
     if problem._zero_margin_error() and not solution.certificate.violations and np.isfinite(attempt.w).all():
         rounding = ROUNDING * (problem.gram.magnitude @ abs(reading.coef))

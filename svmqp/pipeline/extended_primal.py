@@ -40,7 +40,9 @@ class PrimalReading(Reading):
 
     def __init__(self, primal: Primal, found: ConicAnswer) -> None:
         super().__init__(primal, found, primal._read(found.final))
-        problem, values, count = primal.problem, found.final.variables, len(found.compiled.program.b)
+        problem = primal.problem
+        values = found.final.variables
+        count = len(found.compiled.program.b)
         self._A = found.compiled.program.kkt_matrix[:count, count:]
         self._z = found.found.pair.z
         self._w_columns = self._columns(primal.w)

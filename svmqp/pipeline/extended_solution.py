@@ -130,7 +130,8 @@ class ExtendedSolution(Solution):
             self._refuse("margin_level", "with many classes, the margin is not a level of one function")
         else:
             levels = self._raw_excess + self.decision
-        level, doubt = np.median(levels[rows]), 4 * (self._tolerance / self._scale + np.spacing(abs(self._raw_excess)))
+        level = np.median(levels[rows])
+        doubt = 4 * (self._tolerance / self._scale + np.spacing(abs(self._raw_excess)))
         if (np.abs(levels - level) > doubt)[rows].any():
             self._refuse("margin_level", "the rows do not share one margin")
         return float(level) if abs(level) > np.median(doubt) else 0.0
@@ -251,7 +252,8 @@ class Reading:
     def _certificate(self, f_terms: Floats) -> Certificate:
         """The cone program's, with what rounding adds as w and f are read from it."""
         problem, attempt, certificate = self.problem, self.attempt, self.found.certificate
-        errors, doubt = [certificate.rounding], 0.0
+        errors = [certificate.rounding]
+        doubt = 0.0
         if np.isfinite(attempt.w).all():
             # With a kernel, or a w summed from α, the terms of Kα count too.
             terms = f_terms + (self._is_factored or not self._has_own_w) * self._w_terms() * self._lengths

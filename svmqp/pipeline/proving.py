@@ -145,7 +145,8 @@ def in_fractions(problem: Problem) -> Problem:
         return problem
     kernel = problem.kernel._in_fractions(binary_fraction)
     if described(kernel) is None:
-        problem, kernel = problem._remade(X=problem._source_gram.whole()), Precomputed()
+        problem = problem._remade(X=problem._source_gram.whole())
+        kernel = Precomputed()
     return problem._remade(kernel=Linear())._in_fractions(binary_fraction)._remade(kernel=kernel)
 
 

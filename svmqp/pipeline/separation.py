@@ -68,8 +68,10 @@ def confirm_exactly(problem: Problem, ray: Floats, budget: Budget) -> bool:
     is_formula = problem.kernel.is_rational and problem.kernel.is_always_semidefinite
     if not is_formula or count > EXACT_RANK or count * problem.X.shape[1] > EXACT_ENTRIES:
         return False
-    dual, support = problem.standard_dual, np.flatnonzero(ray)
-    stage, extra = budget.at_most(LAST_RESORT_SECONDS), 0
+    dual = problem.standard_dual
+    support = np.flatnonzero(ray)
+    stage = budget.at_most(LAST_RESORT_SECONDS)
+    extra = 0
     # Features that depend on each other only to rounding are independent here, and need more rows to overlap.
     while extra < min(dual.size, EXACT_ROWS, EXACT_ENTRIES // problem.X.shape[1]) and not stage.expired:
         variables = np.union1d(support, np.linspace(0, dual.size - 1, extra).astype(np.intp))

@@ -59,7 +59,8 @@ class Raw(ReadOnly):
     @classmethod
     def of(cls, problem: Problem, attempt: Attempt) -> Raw:
         """From an attempt on `problem.gram`."""
-        scale, coef = np.float64(problem._scale(attempt.width)), attempt.coef
+        scale = np.float64(problem._scale(attempt.width))
+        coef = attempt.coef
         w, shift = problem.uncentred(coef, attempt.w)
         b = (attempt.b + shift) / scale
         return cls(
@@ -93,16 +94,19 @@ class Solution(Answer):
     @classmethod
     def of(cls, problem: Problem, iterate: Iterate, solver: str, raw: Raw, finished_by: str = "polish") -> Solution:
         """Judge an iterate of the problem's standard dual, and name its parts."""
-        dual, row_noise = iterate.dual, iterate.row_noise()
+        dual = iterate.dual
+        row_noise = iterate.row_noise()
         noise = iterate.noise(row_noise)
         intervals = iterate.offset_intervals(iterate.gradient(), noise)
         offsets = np.array([midpoint(*interval) for interval in intervals], float)
         certificate, claim = judge(iterate, offsets, noise)
 
-        coef, squared_norm = dual.by_row(iterate.beta), 0.0 if iterate.is_flat() else max(iterate.squared_norm(), 0.0)
+        coef = dual.by_row(iterate.beta)
+        squared_norm = 0.0 if iterate.is_flat() else max(iterate.squared_norm(), 0.0)
         w, shift = problem.uncentred(coef, iterate.weights)
         ends = [(low + base, high + base) for (low, high), base in zip(intervals, iterate.reference, strict=True)]
-        named, centred_b = problem.read_offsets(ends, squared_norm, shift), (offsets + iterate.reference).mean()
+        named = problem.read_offsets(ends, squared_norm, shift)
+        centred_b = (offsets + iterate.reference).mean()
         decision = iterate.values + problem.own_terms() + centred_b
         # The free rows are on the margin by definition, so their error shows what "on" can mean here.
         achieved = max(certificate.complementarity, certificate.primal_feasibility) + certificate.rounding
@@ -180,7 +184,8 @@ class Solution(Answer):
         if self._rational_terms:
             return self._rational_predictor()
         row = self._anchor()
-        point, function = problem.X[row : row + 1], self._expansion(row)
+        point = problem.X[row : row + 1]
+        function = self._expansion(row)
         constant = self.decision[row] - (function(point) + problem.own_terms(point) / self._scale)[0]
         return replace(function, constant=function.constant + constant)
 
@@ -197,7 +202,8 @@ class Solution(Answer):
         problem, gram = self.problem, self.problem.gram
         if len(self._declared_w) != gram.feature_count:
             return (gram.compiled() if self.solver in ENGINES else gram).expansion(self._declared_coef / self._scale)
-        kernel, w = problem.kernel, self._declared_w - problem.uncentred(self._declared_coef, 0 * self._declared_w)[0]
+        kernel = problem.kernel
+        w = self._declared_w - problem.uncentred(self._declared_coef, 0 * self._declared_w)[0]
         origin = kernel.features(problem.X[[row]])[0] if isinstance(problem.X, np.ndarray) else gram.centre_vector(w)
         return Expansion.of_weights(w / self._scale, origin, None if isinstance(kernel, Linear) else kernel)
 

@@ -32,7 +32,8 @@ HEADROOM = 3
 # Up to this many steps each get a marker.
 MOST_MARKERS = 40
 # Each stop costs a product with the Gram matrix. There are as many as this number of its entries allows.
-STOPS, STOP_ENTRIES = (11, 101), 1e9
+STOPS = (11, 101)
+STOP_ENTRIES = 1e9
 MOST_RUNS = 40
 
 

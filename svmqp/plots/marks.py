@@ -89,7 +89,8 @@ def principal(problem: Problem, count: int, across: Fit | None = None) -> Featur
 
 def box(points: Floats) -> tuple[Floats, Floats]:
     """The lower and the upper corner of a box round the points, with some extent along every axis."""
-    low, high = points.min(axis=0), points.max(axis=0)
+    low = points.min(axis=0)
+    high = points.max(axis=0)
     ranges = high - low
     border = np.where(ranges > 0, BORDER * ranges, ranges.max() / 2 or max(1.0, BORDER * abs(high).max()))
     return low - border, high + border

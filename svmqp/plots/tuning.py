@@ -27,7 +27,8 @@ if TYPE_CHECKING:
 # Colours reach from the best score down to this quantile, so that the worst cells do not flatten the rest.
 LOWEST_COLOURED = 0.25
 # A cell shows its score if it is this many ems wide and high, and a tick needs this many.
-CELL_EMS, TICK_EMS = (2.9, 1.5), 3.2
+CELL_EMS = (2.9, 1.5)
+TICK_EMS = 3.2
 SCORE = "cross-validated score"
 SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 

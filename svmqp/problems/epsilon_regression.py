@@ -43,7 +43,8 @@ class EpsilonRegression(LossModel, Regression):
         import cvxpy as cp
 
         n, d = self.features.shape
-        w, b = cp.Variable(d, name="w"), self._declared_b()
+        w = cp.Variable(d, name="w")
+        b = self._declared_b()
         over, under = cp.Variable(n, name="xi"), cp.Variable(n, name="xi_star")
         error = self.y - (self.features @ w + b)
         above, below = error <= self.epsilon + over, -error <= self.epsilon + under

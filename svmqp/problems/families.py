@@ -175,7 +175,8 @@ class Regression(Problem):
 
     def _score(self, predictions: Array, y: Data, sample_weight: Data) -> float:
         """R². If y is constant, that is 1 for a perfect fit and else 0."""
-        targets, weights = as_vector(y, len(predictions), "y"), as_weights(sample_weight, len(predictions))
+        targets = as_vector(y, len(predictions), "y")
+        weights = as_weights(sample_weight, len(predictions))
         error, spread = (weights @ (targets - fit) ** 2 for fit in (predictions, np.average(targets, weights=weights)))
         return float(1 - error / spread if spread else not error)
 
@@ -297,7 +298,9 @@ class LossModel(Problem):
 
         n, d = self.features.shape
         sides, levels = self._sides_and_levels
-        w, b, u = cp.Variable(d, name="w"), self._declared_b(), cp.Variable(n, name="u")
+        w = cp.Variable(d, name="w")
+        b = self._declared_b()
+        u = cp.Variable(n, name="u")
         margin = cp.multiply(sides, levels - (self.features @ w + b)) == u
         objective = cp.Minimize(cp.sum_squares(w) / 2 + self.costs @ self._loss_function.expression(u))
         return Primal._stock(self, cp.Problem(objective, [margin]), w, b, margin)

@@ -39,7 +39,8 @@ class HardMargin(Classification):
         """minimise ½‖w‖²  subject to  yᵢ(w·φ(xᵢ) + b) ≥ 1."""
         import cvxpy as cp
 
-        w, b = cp.Variable(self.features.shape[1], name="w"), self._declared_b()
+        w = cp.Variable(self.features.shape[1], name="w")
+        b = self._declared_b()
         kept = self.has_weight
         margin = cp.multiply(kept * self.signs, self.features @ w + b) >= 1.0 * kept
         return Primal._stock(self, cp.Problem(cp.Minimize(cp.sum_squares(w) / 2), [margin]), w, b, margin)

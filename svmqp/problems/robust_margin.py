@@ -48,7 +48,9 @@ class RobustMargin(Classification):
         import cvxpy as cp
 
         n, d = self.features.shape
-        w, b, slack = cp.Variable(d, name="w"), self._declared_b(), cp.Variable(n, name="xi")
+        w = cp.Variable(d, name="w")
+        b = self._declared_b()
+        slack = cp.Variable(n, name="xi")
         worst_move = self.radius * cp.norm(w) if self.radius else 0
         margin = cp.multiply(self.signs, self.features @ w + b) - worst_move >= 1 - slack
         objective = cp.Minimize(cp.sum_squares(w) / 2 + self.costs @ slack)

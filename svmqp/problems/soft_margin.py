@@ -53,7 +53,9 @@ class SoftMargin(LossModel, Classification):
         if self._loss_function not in NAMED_LOSSES.values():
             return super().primal()
         n, d = self.features.shape
-        w, b, slack = cp.Variable(d, name="w"), self._declared_b(), cp.Variable(n, name="xi")
+        w = cp.Variable(d, name="w")
+        b = self._declared_b()
+        slack = cp.Variable(n, name="xi")
         margin = cp.multiply(self.signs, self.features @ w + b) >= 1 - slack
         if self._loss_function == Hinge():
             penalty = self.costs @ slack

@@ -53,7 +53,9 @@ class SparseMargin(Classification):
         import cvxpy as cp
 
         (n, d), r = self.features.shape, self.l1_ratio
-        w, b, slack = cp.Variable(d, name="w"), self._declared_b(), cp.Variable(n, name="xi")
+        w = cp.Variable(d, name="w")
+        b = self._declared_b()
+        slack = cp.Variable(n, name="xi")
         margin = cp.multiply(self.signs, self.features @ w + b) >= 1 - slack
         size = (r * cp.norm1(w) if r > 0 else 0) + ((1 - r) * cp.sum_squares(w) / 2 if r < 1 else 0)
         objective = cp.Minimize(size + self.costs @ slack)
@@ -67,7 +69,8 @@ class SparseMargin(Classification):
         import cvxpy as cp
 
         (n, d), r = self.features.shape, self.l1_ratio
-        alpha, v = cp.Variable(n, name="alpha"), cp.Variable(d, name="v") if r < 1 else 0
+        alpha = cp.Variable(n, name="alpha")
+        v = cp.Variable(d, name="v") if r < 1 else 0
         balance = self._declared_balance(self.signs @ alpha)
         rest = self.features.T @ cp.multiply(self.signs, alpha) - v
         value = cp.sum(alpha) - (cp.sum_squares(v) / (2 * (1 - r)) if r < 1 else 0)

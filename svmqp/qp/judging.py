@@ -220,7 +220,8 @@ def _tighter_bounds(claim: Claim) -> Iterator[Bounds]:
 
 def _reported_w_error(verdict: Verdict, offsets: Floats) -> float:
     """A dual with two sums and no unit is reported over its margin ρ, so ρ's error adds to that of w."""
-    claim, error = verdict.claim, float(verdict.w_error[0])
+    claim = verdict.claim
+    error = float(verdict.w_error[0])
     dual = claim.dual
     if dual.unit or len(offsets) != 2:
         return error if error < np.inf else np.inf

@@ -23,9 +23,11 @@ def split(dual: StandardDual, coef: Floats) -> Floats:
     # No piece need go further than the row's sum, and what the other pieces can take back.
     spans = np.where(upper - lower < np.inf, upper - lower, np.ptp(target, axis=1)[:, None] / np.where(ridge, ridge, 1))
     far = 2 * (np.abs(coef) + spans.sum(axis=1))[:, None]
-    lower, upper = np.maximum(lower, -far), np.minimum(upper, far)
+    lower = np.maximum(lower, -far)
+    upper = np.minimum(upper, far)
     corners = _corners(target, lower, upper, ridge)
-    rows, sums = np.arange(len(coef)), corners.sum(axis=2)
+    rows = np.arange(len(coef))
+    sums = corners.sum(axis=2)
     end = np.clip(np.count_nonzero(sums < coef[:, None], axis=1), 1, sums.shape[1] - 1)
     first, second = corners[rows, end - 1], corners[rows, end]
     shares = second - first

@@ -48,7 +48,8 @@ def is_unique(dual: StandardDual, movable: Mask) -> bool:
         copied = np.flatnonzero(counts[points] > 1)
         if not len(copied):
             return True
-        cone, shape = cone.select(copied), (len(copied), len(counts))
+        cone = cone.select(copied)
+        shape = (len(copied), len(counts))
         features = sparse.csr_array((np.ones(len(copied)), (np.arange(len(copied)), points[copied])), shape)
     else:
         _require_small(0 if dual.gram.feature_count < np.inf else cone.size)

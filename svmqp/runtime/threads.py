@@ -83,7 +83,8 @@ class _Solves:
         with self.lock:
             own = {k: n for k, n in self.found.pop(thread, {}).items() if k not in self.shared}
             if not self.found:
-                own, self.shared = own | self.shared, {}
+                own = own | self.shared
+                self.shared = {}
             for library, count in own.items():
                 _set_threads(library, count)
 
@@ -133,7 +134,8 @@ def own_threads() -> Iterator[None]:
         yield
     finally:
         _local.is_solving = False
-        pool, _local.pool = _local.pool, None
+        pool = _local.pool
+        _local.pool = None
         try:
             if pool:
                 pool.shutdown()

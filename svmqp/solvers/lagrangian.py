@@ -212,7 +212,8 @@ def _advance(
     The objective's slope is piecewise linear in the length, and guarded Newton steps find its zero.
     """
     rate, unclipped, point = proximal[1:]
-    low, high = 0.0, np.inf
+    low = 0.0
+    high = np.inf
     length = 1.0
     for _ in range(0 if is_full else MOST_STEPS):
         slope = length * squared_norm - decrement

@@ -119,7 +119,8 @@ class _ActiveSet(ABC):
         for k in range(len(self.dual.totals)):
             group = self.order[self.groups[self.order] == k]
             if not self.working[group].any():
-                slopes, can_rise = self.rounded(gradient[group]), self.beta[group] < self.upper[group]
+                slopes = self.rounded(gradient[group])
+                can_rise = self.beta[group] < self.upper[group]
                 chosen = group[can_rise][slopes[can_rise].argmax()] if can_rise.any() else group[slopes.argmin()]
                 self.working[chosen] = True
             self.anchors[group] = group[self.working[group].argmax()]
@@ -231,7 +232,8 @@ class _InBalls(_ActiveSet):
         if self.factored is None:
             return None
         known, factor, before = self.factored
-        self.factored, size = None, float(np.abs(residual).max())
+        self.factored = None
+        size = float(np.abs(residual).max())
         if known != members.tolist():
             H = self.reduced(self.gram.in_floats([self.dual.variables[j] for j in members])[0], members, movers)
             H[np.diag_indices(len(H))] += len(H) * 2.0**-51 * self.curvatures[movers].astype(float)
@@ -249,7 +251,8 @@ def solve_in_balls(dual: Dual, gram: PreciseGram, beta: list[fmpq], budget: Budg
     if not search.run(budget):
         return None
     beta = [clipped(rational(amount), v) for v, amount in zip(dual.variables, search.beta, strict=True)]
-    near, largest = fmpq(2) ** (-3 * ctx.prec // 4), max(map(abs, beta))
+    near = fmpq(2) ** (-3 * ctx.prec // 4)
+    largest = max(map(abs, beta))
     for j, v in enumerate(dual.variables):
         end = min((end for end in (v.lower, fmpq(), v.upper) if isinstance(end, fmpq)), key=lambda x: abs(x - beta[j]))
         beta[j] = end if abs(end - beta[j]) <= near * (abs(end) or largest) else beta[j]

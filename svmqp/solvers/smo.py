@@ -244,7 +244,8 @@ class _Search:
 
 def _survey(beta: Floats, gradient: Floats, lower: Floats, upper: Floats) -> tuple[Floats, Indices]:
     """For each stratum, the highest gradient that can rise and minus the lowest that can fall, and whose those are."""
-    best, whose = np.full((2, STRATA), -np.inf), np.zeros((2, STRATA), np.intp)
+    best = np.full((2, STRATA), -np.inf)
+    whose = np.zeros((2, STRATA), np.intp)
     _keep_best(1.0, beta, gradient, upper, best[0], whose[0])
     _keep_best(-1.0, beta, gradient, lower, best[1], whose[1])
     return best, whose

@@ -166,7 +166,8 @@ class Paper:
 
 def window(points: Floats) -> tuple[Floats, Floats]:
     """The corners of a box with room around the points, also where they do not vary."""
-    low, high = points.min(axis=0), points.max(axis=0)
+    low = points.min(axis=0)
+    high = points.max(axis=0)
     spread = np.where(high > low, high - low, (high - low).max() or 1)
     room = np.maximum(0.22 * spread, 1e-9 * np.abs(high))
     return low - room, high + room

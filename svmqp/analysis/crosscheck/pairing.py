@@ -69,7 +69,8 @@ def check_model(problem: Problem, solver: str, budget: Budget, has_stock_w: bool
     # The stock rule reads b from the balance's multiplier, so there its sign is not free.
     pairing.against(dual.cvxpy, links, either_sign=not has_stock_w)
     if has_stock_w and pairing.is_certified:
-        ours, theirs = primal._read(pairing.primal.final), dual._read(pairing.dual.final)
+        ours = primal._read(pairing.primal.final)
+        theirs = dual._read(pairing.dual.final)
         sizes = abs(problem.features)
         terms = sizes @ (np.abs(theirs.coef) @ sizes)
         pairing.compare_values("w·φ(x)", ours.values, theirs.values, terms, problem._margin_unit or typical_size(terms))

@@ -64,8 +64,10 @@ class Iterate(ABC):
 
     def recentre(self) -> None:
         """Measure from the targets nearest the offsets, if those in use are so far off that they cost digits."""
-        dual, gradient = self.dual, self.gradient()
-        anchors, is_far = [], False
+        dual = self.dual
+        gradient = self.gradient()
+        anchors = []
+        is_far = False
         for group, interval in zip(dual.groups, dual.offset_intervals(self.beta, gradient), strict=True):
             distances = np.abs(self.target[group] - (offset := midpoint(*interval)))
             anchors.append(group.start + int(distances.argmin()))
@@ -125,7 +127,8 @@ class Iterate(ABC):
 
     def noise(self, row_noise: Floats | None = None) -> Floats:
         """A bound on the rounding in `gradient()`, given that in `values`."""
-        dual, terms = self.dual, np.abs(self.target)
+        dual = self.dual
+        terms = np.abs(self.target)
         if dual.has_ridge:
             terms += np.abs(dual.ridge * self.beta)
         return (self.row_noise() if row_noise is None else row_noise)[dual.rows] + 2 * ROUNDING * terms
@@ -159,7 +162,8 @@ class Iterate(ABC):
 
     def offset_intervals(self, gradient: Floats, noise: Floats) -> list[tuple[float, float]]:
         """Each group's optimal offsets: a single one if any β is free."""
-        dual, intervals = self.dual, []
+        dual = self.dual
+        intervals = []
         if not dual.totals:
             return [(0.0, 0.0)]
         free = (self.beta != dual.lower) & (self.beta != dual.upper)

@@ -65,7 +65,8 @@ class FeatureIterate(Iterate):
         """The change in w that best cancels these residuals, with the offsets' help."""
         from scipy.sparse.linalg import LinearOperator, lsqr
 
-        X, level = self.gram.root(self.dual.rows[variables]), partial(self.dual.levelled, variables=variables)
+        X = self.gram.root(self.dual.rows[variables])
+        level = partial(self.dual.levelled, variables=variables)
         if X.shape[0] * X.shape[1] <= DENSE_ENTRIES:
             return np.linalg.lstsq(level(dense(X)), residuals)[0]
         system = LinearOperator(X.shape, lambda w: level(X @ w), lambda r: level(r) @ X, dtype=float)
@@ -74,9 +75,12 @@ class FeatureIterate(Iterate):
 
     def adopt(self, w: Floats, columns: Indices | slice) -> bool:
         """It is worth having, as the rounding in Σβφ moves every residual."""
-        part, w = w, np.zeros(len(self.w))
+        part = w
+        w = np.zeros(len(self.w))
         w[columns] = part
-        error, sizes, noise = np.abs(w - self.w), self.gram.column_sizes, self.w_noise() / 2
+        error = np.abs(w - self.w)
+        sizes = self.gram.column_sizes
+        noise = self.w_noise() / 2
         in_w = np.linalg.norm(error) <= max(SAME_W * np.linalg.norm(w), noise)
         in_f = error @ sizes <= max(SAME_W * self.coarse_unit(), noise * np.linalg.norm(sizes))
         if in_w and in_f:
@@ -132,7 +136,8 @@ class FeatureIterate(Iterate):
         return float(self.w @ self.w)
 
     def is_flat(self, factor: float = 1.0) -> bool:
-        limit, unit = math.sqrt(self.squared_norm()) / factor, self.dual.unit
+        limit = math.sqrt(self.squared_norm()) / factor
+        unit = self.dual.unit
         if limit > self.w_noise() or limit > self._usual_w_noise():
             return False
         # With a huge C the rounding in Σβφ can exceed a w that is plain to see in f.
@@ -179,7 +184,9 @@ class FeatureIterate(Iterate):
         With a huge C or one huge feature, float64 cannot write β finely enough to make Σβφ equal w. But a real β
         close by does, within the span of the free points, provided that the change keeps it inside its box.
         """
-        dual, gram, width = self.dual, self.gram, len(self.w)
+        dual = self.dual
+        gram = self.gram
+        width = len(self.w)
         room = np.minimum(self.beta - dual.lower, dual.upper - self.beta)
         free = np.argsort(-room)[: min(2 * MOST_FEATURES, np.count_nonzero(room > 1e3 * claim.beta_error.sum()))]
         sizes = dual.by_row(np.abs(self.beta))
@@ -222,5 +229,6 @@ class FeatureIterate(Iterate):
         return self.w
 
     def largest_working_set(self, memory: float) -> int:
-        block, width = super().largest_working_set(memory), len(self.w)
+        block = super().largest_working_set(memory)
+        width = len(self.w)
         return max(block, int(memory) // (64 * width)) if width < block / 8 else block

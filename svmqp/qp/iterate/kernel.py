@@ -131,7 +131,8 @@ class SampledIterate(KernelIterate):
 
     def offset_intervals(self, gradient: Floats, noise: Floats) -> list[tuple[float, float]]:
         """The offsets that leave as large a share of the known rows on each side as the sums ask for."""
-        dual, offsets = self.dual, np.zeros(len(self.dual.groups))
+        dual = self.dual
+        offsets = np.zeros(len(self.dual.groups))
         for k, (group, total) in enumerate(zip(dual.groups, dual.totals, strict=False)):
             share = (dual.upper[group].sum() - total) / (dual.upper - dual.lower)[group].sum()
             offsets[k] = np.nanquantile(gradient[group], np.clip(share, 0, 1) if np.isfinite(share) else 0.5)
@@ -169,7 +170,8 @@ def kernel_iterate(dual: StandardDual, beta: Floats, budget: Budget | None) -> K
 def _can_multiply(dual: StandardDual, beta: Floats, budget: Budget) -> bool:
     if budget.seconds is None:
         return True
-    gram, (rows, coef) = dual.gram, dual.terms(beta)
+    gram = dual.gram
+    (rows, coef) = dual.terms(beta)
     if len(rows) < 4 * (count := 1 + TRIAL_ENTRIES // gram.size):
         return True
     gram.product(rows[:1], coef[:1])  # compiles, if need be

@@ -113,7 +113,8 @@ class Trial:
         # The b at which each point meets its constraint exactly. One that is not free asks for b ≥ that, or b ≤.
         self.intercepts = intercepts = y * (1 - example.ridge * alpha) - self.scores
         self.bounds_b_below = below = is_zero == (y > 0)
-        low, high = max(intercepts[below], default=-np.inf), min(intercepts[~below], default=np.inf)
+        low = max(intercepts[below], default=-np.inf)
+        high = min(intercepts[~below], default=np.inf)
         if self.free:
             low = high = intercepts[self.free[0]]
         self.b_interval = low, high
