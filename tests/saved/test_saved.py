@@ -104,6 +104,16 @@ def test_an_estimator_that_predicts_by_another_function_is_not_called_certified(
         assert len(model.predict(np.ones((3, getattr(model, "n_features_in_", 2))))) == 3
 
 
+@pytest.mark.parametrize("release", ["0.1.0", "0.2.0"])
+def test_a_wrong_solution_opens_whole_and_is_not_called_certified(release):
+    solutions = pickle.loads((FOLDER / "miscertified" / f"{release}.solutions.pickle").read_bytes())
+    for name, old in pickle.loads(pickle.dumps(solutions)).items():
+        points = old.problem.X[1:] + 0.5
+        is_right = np.allclose(old.decision_function(points), svmqp.solve(old.problem).decision_function(points))
+        assert is_right == ((release, name) == ("0.2.0", "huge target"))
+        assert (old.certificate.optimal, "NOT certified" not in repr(old)) == (is_right, is_right)
+
+
 @pytest.mark.parametrize("model", samples.MODELS)
 def test_old_objects_can_be_used_further(model):
     old, exact = load(f"{model} weighted"), load(f"{model} exact")
