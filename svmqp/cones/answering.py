@@ -24,7 +24,7 @@ from svmqp.cones.certificate import (
 from svmqp.cones.compiling import Compiled, ConicRun, compile_convex
 from svmqp.cones.expressions import miss
 from svmqp.cones.interior import interior_candidates
-from svmqp.cones.program import Claim, ConeProgram, Pair, Scaling
+from svmqp.cones.program import ConeProgram, Outcome, Pair, Scaling
 from svmqp.cones.refinement import DAMPINGS, Newton, balancing, rests_on_rounding
 from svmqp.cones.terms import SETTLED, Terms
 from svmqp.errors import InputError, NotCertifiedError, TooLargeError
@@ -136,10 +136,10 @@ def answer(problem: cp.Problem, solver: str, budget: Budget, name: str = "the pr
             DENSE_ROWS,
             "entries of a cone",
         )
-    claim, raw = compiled.run(solver, budget)
-    if claim.status == "user_limit" and claim.iterations >= budget.iterations:
+    outcome, raw = compiled.run(solver, budget)
+    if outcome.status == "user_limit" and outcome.iterations >= budget.iterations:
         budget.exhaust()
-    found = _optimum(compiled.program, compiled.variables, claim, solver, budget)
+    found = _optimum(compiled.program, compiled.variables, outcome, solver, budget)
     if found.proved == "unbounded":
         found = _along_ray(compiled, found, budget)
     final, certificate = _as_written(compiled, found, raw)
@@ -176,13 +176,13 @@ def _along_ray(compiled: Compiled, ray: Found, budget: Budget) -> Found:
     return ray if miss(compiled.problem, far.variables) <= TOLERANCE else replace(ray, proved=None)
 
 
-def _optimum(program: ConeProgram, variables: Indices, claim: Claim, solver: str, budget: Budget) -> Found:
+def _optimum(program: ConeProgram, variables: Indices, outcome: Outcome, solver: str, budget: Budget) -> Found:
     """As `search`, but an optimal answer's variables are right too, and not only its objective.
 
     Where float64 cannot show that, exact residuals can. The long search comes last, as it seldom helps.
     """
     for tries in (TRIES, None):
-        found = search(program, claim, solver, budget, tries)
+        found = search(program, outcome, solver, budget, tries)
         is_optimal = found.certificate.optimal
         error = variable_error(found.terms, variables) if is_optimal else found.certificate.rounding
         if found.proved or (is_optimal and error <= ROUNDING_LIMIT):
@@ -252,14 +252,14 @@ def _best(candidates: Iterator[Found]) -> Found | None:
     return best
 
 
-def search(program: ConeProgram, claim: Claim, solver: str, budget: Budget, tries: int | None = None) -> Found:
-    """Refine the solver's claim. If that leads nowhere, ask Clarabel again in better units.
+def search(program: ConeProgram, outcome: Outcome, solver: str, budget: Budget, tries: int | None = None) -> Found:
+    """Refine the solver's outcome. If that leads nowhere, ask Clarabel again in better units.
 
     `tries` limits how many units are tried, and how many dampings in each.
     """
-    terms = Terms(program, claim.pair)
+    terms = Terms(program, outcome.pair)
     best = Found(terms, judge(terms), solver)
-    for attempt, by in islice(_claims(program, claim, budget), tries):
+    for attempt, by in islice(_claims(program, outcome, budget), tries):
         if attempt.kind == "optimum":
             best = min(best, _best(_refined(program, attempt.pair, by, budget, tries)) or best)
         elif ray := _proved_ray(program, attempt, budget):
@@ -273,11 +273,11 @@ def _quick_search(program: ConeProgram, budget: Budget) -> Found:
     return search(program, clarabel_adapter.run(program, budget), "clarabel", budget, TRIES)
 
 
-def _claims(program: ConeProgram, claim: Claim, budget: Budget) -> Iterator[tuple[Claim, str]]:
-    yield claim, "refinement"
+def _claims(program: ConeProgram, outcome: Outcome, budget: Budget) -> Iterator[tuple[Outcome, str]]:
+    yield outcome, "refinement"
     scalings = [Scaling.equilibrating(program, cost) for cost in (1.0, 1 / (abs(program.c).max() or 1.0))]
-    if claim.kind == "optimum" and claim.pair.is_finite:
-        scalings.insert(0, balancing(program, claim.pair))
+    if outcome.kind == "optimum" and outcome.pair.is_finite:
+        scalings.insert(0, balancing(program, outcome.pair))
     for scaling in scalings:
         rescaled = clarabel_adapter.run(scaling.apply(program), budget)
         yield replace(rescaled, pair=scaling.leave(rescaled.pair)), "clarabel, rescaled, and refinement"
@@ -291,9 +291,9 @@ def _refined(program: ConeProgram, start: Pair, by: str, budget: Budget, tries: 
             yield min(Found(terms, judge(terms), by, newton=newton) for terms in candidates)
 
 
-def _proved_ray(program: ConeProgram, claim: Claim, budget: Budget) -> Pair | None:
+def _proved_ray(program: ConeProgram, outcome: Outcome, budget: Budget) -> Pair | None:
     """The solver's ray, refined until it is a proof. One of infeasibility is a z, and the other kind an x."""
-    is_infeasible = claim.kind == "infeasible"
+    is_infeasible = outcome.kind == "infeasible"
     cone = rays(program)
     if not is_infeasible and len(curved := np.flatnonzero(program.P.diagonal())):
         cone = cone.with_equations(program.P.tocsr()[curved], np.zeros(len(curved)))
@@ -301,7 +301,7 @@ def _proved_ray(program: ConeProgram, claim: Claim, budget: Budget) -> Pair | No
     def one_sided(pair: Pair, of: ConeProgram) -> Pair:
         return Pair(0 * of.c, pair.z) if is_infeasible else Pair(pair.x, 0 * of.b)
 
-    ray = one_sided(claim.pair, cone).joined
+    ray = one_sided(outcome.pair, cone).joined
     for blur in RAY_BLURS:
         start = cone.pair_of(ray * (abs(ray) > blur * abs(ray).max()))
         for terms in chain.from_iterable(Newton(cone, start).candidates(start, budget)):

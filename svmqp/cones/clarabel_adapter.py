@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from svmqp.cones.product import Cones
-from svmqp.cones.program import Claim, ConeProgram, Pair
+from svmqp.cones.program import ConeProgram, Outcome, Pair
 from svmqp.inputs import Matrix
 from svmqp.runtime import Budget
 
@@ -35,10 +35,10 @@ STATUSES = {
 }
 
 
-def run(program: ConeProgram, budget: Budget) -> Claim:
+def run(program: ConeProgram, budget: Budget) -> Outcome:
     """Clarabel ignores signals while it runs, so it runs on another thread and we wait on this one."""
     if budget.expired:
-        return Claim.of_nothing(program, "user_limit")
+        return Outcome.of_nothing(program, "user_limit")
     abandoned = threading.Event()
     pool = ThreadPoolExecutor(1)
     try:
@@ -46,7 +46,7 @@ def run(program: ConeProgram, budget: Budget) -> Claim:
         while not wait([running], POLL).done:
             budget.report("clarabel")
             if budget.remaining < -GRACE:
-                return Claim.of_nothing(program, "user_limit")
+                return Outcome.of_nothing(program, "user_limit")
         pool.shutdown()
         return running.result()
     finally:
@@ -54,7 +54,7 @@ def run(program: ConeProgram, budget: Budget) -> Claim:
         pool.shutdown(wait=False)
 
 
-def _solve(program: ConeProgram, budget: Budget, abandoned: threading.Event) -> Claim:
+def _solve(program: ConeProgram, budget: Budget, abandoned: threading.Event) -> Outcome:
     import clarabel
 
     settings = clarabel.DefaultSettings()
@@ -75,7 +75,7 @@ def _solve(program: ConeProgram, budget: Budget, abandoned: threading.Event) -> 
         status = STATUSES.get(str(result.status), "solver_error")
         if status != "solver_error" or result.iterations > FIRST_STEPS or abandoned.is_set():
             break
-    return Claim(status, Pair(np.array(result.x), np.array(result.z)), result.iterations)
+    return Outcome(status, Pair(np.array(result.x), np.array(result.z)), result.iterations)
 
 
 def _padded(program: ConeProgram) -> Matrix:

@@ -18,7 +18,7 @@ from scipy import sparse
 from svmqp.cones import clarabel_adapter, osqp_adapter
 from svmqp.cones.expressions import as_meant, shaped
 from svmqp.cones.product import Cones
-from svmqp.cones.program import Claim, ConeProgram, Pair, inverse
+from svmqp.cones.program import ConeProgram, Outcome, Pair, inverse
 from svmqp.errors import InputError
 from svmqp.inputs import Floats, Indices, Matrix
 from svmqp.runtime import Budget
@@ -100,19 +100,21 @@ class Compiled:
         self._layout = data["param_prob"]
         self._seconds = time.perf_counter() - began
 
-    def run(self, solver: str, budget: Budget) -> tuple[Claim, ConicRun]:
+    def run(self, solver: str, budget: Budget) -> tuple[Outcome, ConicRun]:
         """The solver's own answer, on the cone program and by CVXPY id."""
         program = self.program
         began = time.perf_counter()
         if solver == "osqp" and program.cones.tables:
             raise InputError('osqp cannot take this problem: it solves only quadratic programs. Use solver="clarabel".')
         budget.report(solver)
-        claim = ADAPTERS[solver](program, budget) if program.is_finite else Claim.of_nothing(program, "solver_error")
+        outcome = (
+            ADAPTERS[solver](program, budget) if program.is_finite else Outcome.of_nothing(program, "solver_error")
+        )
         seconds = self._seconds + time.perf_counter() - began
-        if claim.kind == "optimum" and claim.status != "solver_error" and claim.pair.is_finite:
-            return claim, self.at(claim.pair, claim.status, claim.iterations, seconds)
-        objective = self.sense * {"infeasible": np.inf, "unbounded": -np.inf, "optimum": np.nan}[claim.kind]
-        return claim, ConicRun(claim.status, objective, {}, {}, claim.iterations, seconds)
+        if outcome.kind == "optimum" and outcome.status != "solver_error" and outcome.pair.is_finite:
+            return outcome, self.at(outcome.pair, outcome.status, outcome.iterations, seconds)
+        objective = self.sense * {"infeasible": np.inf, "unbounded": -np.inf, "optimum": np.nan}[outcome.kind]
+        return outcome, ConicRun(outcome.status, objective, {}, {}, outcome.iterations, seconds)
 
     def at(self, pair: Pair, status: str = "optimal", iterations: int = 0, seconds: float = 0.0) -> ConicRun:
         """Any pair, by CVXPY id. CVXPY reads only a solver's result, so the pair is dressed as one."""

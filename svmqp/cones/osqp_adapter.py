@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy import sparse
 
-from svmqp.cones.program import Claim, ConeProgram, Pair
+from svmqp.cones.program import ConeProgram, Outcome, Pair
 from svmqp.runtime import Budget
 
 if TYPE_CHECKING:
@@ -47,43 +47,43 @@ CONCLUDED = ("optimal", "infeasible", "unbounded", "solver_error")
 _locks: dict[int, threading.Lock] = {}
 
 
-def run(program: ConeProgram, budget: Budget) -> Claim:
+def run(program: ConeProgram, budget: Budget) -> Outcome:
     import osqp
 
     # Nothing interrupts a factorisation, so one that cannot end in time is not begun.
     factor_seconds = 0.0 if budget.seconds is None else _factor_seconds(program)
     most = int(min(ITERATIONS, budget.iterations))
-    claim = Claim.of_nothing(program, "user_limit")
+    outcome = Outcome.of_nothing(program, "user_limit")
     with _locks.setdefault(os.getpid(), threading.Lock()):
         if budget.remaining < factor_seconds:
             budget.expire()
         if budget.expired or not most:
-            return claim
+            return outcome
         try:
             solver = _set_up(program)
         except osqp.OSQPException:
-            return replace(claim, status="solver_error")
+            return replace(outcome, status="solver_error")
         leg = FIRST_LEG
         rho = FIRST_RHO
         began = time.thread_time()
         history = []
         while not budget.expired:
-            solver.update_settings(max_iter=min(leg, most - claim.iterations), time_limit=budget.as_limit())
+            solver.update_settings(max_iter=min(leg, most - outcome.iterations), time_limit=budget.as_limit())
             result = solver.solve(raise_error=False)
-            claim = _claim(result, claim.iterations + result.info.iter, budget)
-            if claim.status in CONCLUDED or claim.iterations >= most or budget.expired:
+            outcome = _claim(result, outcome.iterations + result.info.iter, budget)
+            if outcome.status in CONCLUDED or outcome.iterations >= most or budget.expired:
                 break
             # By this thread's own time, so that a busy machine changes nothing.
             history.append((time.thread_time() - began, max(result.info.prim_res, result.info.dual_res)))
             if _seconds_needed(history) > (budget.seconds or HORIZON):
-                return replace(claim, status="too_slow")
+                return replace(outcome, status="too_slow")
             budget.report("osqp")
             leg = leg * 3 // 2
             wanted = result.info.rho_estimate
             if (wanted > 4 * rho or wanted < rho / 4) and budget.remaining > 2 * factor_seconds:
                 rho = min(max(wanted, rho / 10), rho * 10)
                 solver.update_settings(rho=rho)
-    return claim
+    return outcome
 
 
 def _set_up(program: ConeProgram) -> osqp.OSQP:
@@ -100,7 +100,7 @@ def _set_up(program: ConeProgram) -> osqp.OSQP:
     return solver
 
 
-def _claim(result: SimpleNamespace, iterations: int, budget: Budget) -> Claim:
+def _claim(result: SimpleNamespace, iterations: int, budget: Budget) -> Outcome:
     import osqp
 
     name = osqp.SolverStatus(result.info.status_val).name
@@ -108,10 +108,10 @@ def _claim(result: SimpleNamespace, iterations: int, budget: Budget) -> Claim:
         raise KeyboardInterrupt
     if name == "OSQP_TIME_LIMIT_REACHED":
         budget.expire()
-    claim = Claim(STATUSES.get(name, "solver_error"), Pair(np.array(result.x), np.array(result.y)), iterations)
-    if claim.kind == "optimum":
-        return claim
-    return replace(claim, pair=Pair(np.array(result.dual_inf_cert), np.array(result.prim_inf_cert)))
+    outcome = Outcome(STATUSES.get(name, "solver_error"), Pair(np.array(result.x), np.array(result.y)), iterations)
+    if outcome.kind == "optimum":
+        return outcome
+    return replace(outcome, pair=Pair(np.array(result.dual_inf_cert), np.array(result.prim_inf_cert)))
 
 
 def _seconds_needed(history: list[tuple[float, float]]) -> float:

@@ -37,7 +37,7 @@ class Pair:
 
 
 @dataclass(frozen=True, eq=False)
-class Claim:
+class Outcome:
     """Where a solver stopped, which nobody trusts. If it says "infeasible" or "unbounded", `pair` holds its ray."""
 
     status: str
@@ -45,7 +45,7 @@ class Claim:
     iterations: int = 0
 
     @classmethod
-    def of_nothing(cls, program: ConeProgram, status: str) -> Claim:
+    def of_nothing(cls, program: ConeProgram, status: str) -> Outcome:
         return cls(status, program.pair_of(np.nan * program.constants))
 
     @property

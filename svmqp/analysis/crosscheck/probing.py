@@ -25,7 +25,7 @@ from svmqp.cones.answering import TRIES, ConicAnswer, search
 from svmqp.cones.compiling import Compiled, placements
 from svmqp.cones.dualizing import Blocks, Lagrangian, LinkedDual, fill_dual_cone, lagrange_dual
 from svmqp.cones.expressions import entry, written
-from svmqp.cones.program import Claim, ConeProgram, Pair, Scaling, typical_size
+from svmqp.cones.program import ConeProgram, Outcome, Pair, Scaling, typical_size
 from svmqp.cones.terms import ordinary_sum
 from svmqp.inputs import Floats
 from svmqp.qp.certificate import TOLERANCE, Certificate
@@ -63,25 +63,25 @@ class Unproved:
 
     budget: Budget
 
-    def claim(self, program: ConeProgram, x_unit: float, value_unit: float) -> Claim:
+    def outcome(self, program: ConeProgram, x_unit: float, value_unit: float) -> Outcome:
         scaling = Scaling(np.full(len(program.c), x_unit), np.full(len(program.b), 1 / x_unit), 1 / value_unit)
-        claim = clarabel_adapter.run(scaling.apply(program), self.budget)
-        return replace(claim, pair=scaling.leave(claim.pair))
+        outcome = clarabel_adapter.run(scaling.apply(program), self.budget)
+        return replace(outcome, pair=scaling.leave(outcome.pair))
 
     def minimum(self, program: ConeProgram, x_unit: float, value_unit: float) -> Minimum:
-        claim = self.claim(program, x_unit, value_unit)
-        if claim.kind == "unbounded":
-            return Minimum(claim.pair, -np.inf)
-        if claim.status not in ("optimal", "optimal_inaccurate"):
+        outcome = self.outcome(program, x_unit, value_unit)
+        if outcome.kind == "unbounded":
+            return Minimum(outcome.pair, -np.inf)
+        if outcome.status not in ("optimal", "optimal_inaccurate"):
             raise UnsettledError
-        return Minimum(claim.pair, program.objective(claim.pair.x))
+        return Minimum(outcome.pair, program.objective(outcome.pair.x))
 
 
 class Certified(Unproved):
     """Minimises programs with proof."""
 
     def minimum(self, program: ConeProgram, x_unit: float, value_unit: float) -> Minimum:
-        found = search(program, self.claim(program, x_unit, value_unit), "clarabel", self.budget, TRIES)
+        found = search(program, self.outcome(program, x_unit, value_unit), "clarabel", self.budget, TRIES)
         if found.proved == "unbounded":
             return Minimum(found.pair, -np.inf)
         if found.proved or not found.certificate.optimal:
@@ -139,7 +139,7 @@ class Prober:
         size = min(terms.objective_size, terms.ordinary_objective)
         self.value_unit = size if size > np.finfo(float).tiny else 1.0
         # A centre only gives a direction, so Clarabel's last point will do where an unbounded set makes it fail.
-        self.centre = cache(lambda side: side.z(Unproved(budget).claim(side.feasible_set(), self.z_unit, 1.0).pair.x))
+        self.centre = cache(lambda side: side.z(Unproved(budget).outcome(side.feasible_set(), self.z_unit, 1.0).pair.x))
 
     @cached_property
     def true(self) -> LinkedDual:
@@ -192,7 +192,7 @@ class Prober:
         """Ask whether the claimed dual allows the nearest z at which g is finite."""
         z = self.lagrangian.priced.cones.project_dual(self._inside(self.true, point, solver))
         # With its objective the dual has a proper optimum at z, which a solver finds more easily than a distance of 0.
-        if solver.claim(self.claimed.at(z), self.z_unit, self.value_unit).status == "optimal":
+        if solver.outcome(self.claimed.at(z), self.z_unit, self.value_unit).status == "optimal":
             return Probe()
         # A variable that measures a miss is about as large as the others, in units that are at most 1.
         scales = self._scales(z)
