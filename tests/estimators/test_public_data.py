@@ -13,7 +13,7 @@ def assert_optimum(model, objective=None, counts=None):
     (certificate,) = model.certificates_
     assert certificate.optimal
     assert objective is None or certificate.objective == pytest.approx(objective, abs=1e-7, rel=1e-10)
-    assert objective is None or certificate.dual_objective - 1e-7 <= objective <= certificate.primal_objective + 1e-7
+    assert certificate.dual_objective <= certificate.objective <= certificate.primal_objective
     assert counts is None or [(model.categories_ == name).sum() for name in ("free", "bounded")] == counts
 
 
