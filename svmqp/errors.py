@@ -94,7 +94,7 @@ class NotSeparableError(SvmqpError):
         self.witness = witness
 
     @classmethod
-    def of(
+    def _of(
         cls,
         witness: Witness,
         signs: NDArray[np.floating],

@@ -88,7 +88,7 @@ class Aggregate:
         values = self.original.gram.at_rows(np.nan_to_num(coef), attempt.w)
         values[self.kept] = attempt.values[: len(self.kept)]
         lifted = replace(attempt, objective=attempt.objective + self.shortfall, coef=coef, values=values)
-        return Raw.of(self.original, lifted)
+        return Raw._of(self.original, lifted)
 
 
 def _conjugates(problem: Problem, coef: Floats) -> float:

@@ -142,7 +142,7 @@ class RegularizationPath(ReadOnly):
             attempt = Attempt("optimal", *answer, int(self.breakpoints.searchsorted(C)), time.perf_counter() - began)
             point.recentre()
             # Polish might move the point to another optimal α, so it is left as it is if that is certified.
-            solution = Solution.of(problem, point, "path", Raw.of(problem, attempt), "path")
+            solution = Solution._of(problem, point, "path", Raw._of(problem, attempt), "path")
             if not (solution.certificate.optimal and solution.certificate.rounding <= TOLERANCE):
                 solution = finish(problem, "path", attempt, Budget())
         if not solution.certificate.optimal:

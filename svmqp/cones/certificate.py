@@ -21,7 +21,7 @@ from svmqp.inputs import Floats, Indices
 from svmqp.qp.certificate import CONDITIONS, ROUNDING_LIMIT, TOLERANCE, Certificate, Violation
 
 BASIS = "cone program"
-UNPROVED = Certificate.of_nothing(BASIS)
+UNPROVED = Certificate._of_nothing(BASIS)
 ESTIMATE = "The two objectives allow for residuals and rounding to first order, so they are estimates and not proven."
 
 

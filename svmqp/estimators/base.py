@@ -202,7 +202,7 @@ class BaseSVM(Estimator):
         kernel = self._kernel if isinstance(self._kernel, Kernel) and not self._kernel.is_supplied else Precomputed()
         if self._planes:
             w, centre, b = self._planes
-            return replace(Expansion.of_weights(w, centre, None if isinstance(kernel, Linear) else kernel), constant=b)
+            return replace(Expansion._of_weights(w, centre, None if isinstance(kernel, Linear) else kernel), constant=b)
         if kernel.takes_gram:
             is_support_only = self._vectors is not None and not self._predictors
             vectors = np.arange(len(self.support_)) if is_support_only else self.support_

@@ -170,7 +170,7 @@ def _solve(model: Model, kernel: Kernel, X: Matrix, subproblem: Subproblem, trai
         weights[subproblem.rows] = failure.witness.weights
         signs[subproblem.rows] = subproblem.targets
         witness = Witness(frozen(weights), failure.witness.exact)
-        failure = NotSeparableError.of(witness, signs, subproblem.labels, remedy="Use a finite C")
+        failure = NotSeparableError._of(witness, signs, subproblem.labels, remedy="Use a finite C")
     raise reworded(failure, problem, subproblem.name)
 
 

@@ -46,7 +46,7 @@ class Expansion:
     compiled: bool = True
 
     @classmethod
-    def of_weights(cls, w: Floats, centre: Floats, kernel: Kernel | None = None) -> Expansion:
+    def _of_weights(cls, w: Floats, centre: Floats, kernel: Kernel | None = None) -> Expansion:
         """The sum already taken: x ↦ (φ(x) − centre)·w. Subtracting first keeps the digits of distant data."""
         return cls(kernel, None, w, centre)
 

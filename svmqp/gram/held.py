@@ -137,7 +137,7 @@ class FeatureGram(Gram):
         return errors + ((row_tools.nonzeros(self.features) + 1) * UNIT + SUM_ERROR) * self.magnitude, errors
 
     def expansion(self, coef: Floats) -> Expansion:
-        return Expansion.of_weights(self.features.T @ coef, self.centre, self.kernel)
+        return Expansion._of_weights(self.features.T @ coef, self.centre, self.kernel)
 
     def _absolute_parts(self) -> Iterator[tuple[slice, Matrix]]:
         """|features|, which bounds the rounding in products with them. Dense rows come a few at a time."""

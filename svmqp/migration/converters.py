@@ -72,7 +72,7 @@ class Hyperplane:
         return kernels.Constant(max(owner.value, 0)) if isinstance(owner, Constant) else owner
 
     def expansion(self) -> Expansion:
-        return Expansion.of_weights(self.w, self.centre, None if self.lift is None else self.kernel)
+        return Expansion._of_weights(self.w, self.centre, None if self.lift is None else self.kernel)
 
 
 class KernelSum:

@@ -112,7 +112,7 @@ def solve_exactly(problem: Problem, *, time_limit: float | None = None) -> Exact
             iterate = iterate_at(dual, error.ray)
         nothing = np.full(problem.size, np.nan)
         raw = Raw("user_limit", math.nan, None, math.nan, nothing, 0, time_limit or 0, nothing, math.nan)
-        near = Solution.of(problem, iterate, "rational", raw)
+        near = Solution._of(problem, iterate, "rational", raw)
         if solution := _exactly_from(near, budget):
             return solution
     raise NotCertifiedError(

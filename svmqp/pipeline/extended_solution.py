@@ -213,7 +213,7 @@ class Reading:
             _movable=np.zeros(0, bool),
             certificate=self._certificate(f_terms),
             solver=found.solver,
-            raw=Raw.of(self._uncentred, self.raw),
+            raw=Raw._of(self._uncentred, self.raw),
             finished_by=found.found.by,
             kind=formulation.kind,
             _optimum=found.final.objective,

@@ -46,11 +46,11 @@ def finish_from(
     problem: Problem, solver: str, attempt: Attempt, iterate: Iterate, merged: Merged, budget: Budget
 ) -> Solution:
     """Polish an iterate of `merged.dual` and certify it. If that proves nothing, try from zero, and in rationals."""
-    raw = Raw.of(problem, attempt)
+    raw = Raw._of(problem, attempt)
     finished_by = "polish" if np.isfinite(attempt.coef).all() else FROM_ZERO
 
     def judge(iterate: Iterate) -> Solution:
-        return Solution.of(problem, merged.expand(iterate), solver, raw, finished_by)
+        return Solution._of(problem, merged.expand(iterate), solver, raw, finished_by)
 
     solution, ray = _polished(iterate, judge, budget)
     if budget.expired:

@@ -21,7 +21,7 @@ def not_separable(problem: Problem, rows: Indices, ray: Array, exact: bool) -> N
     assert isinstance(problem, Classification)
     weights = np.zeros(problem.size)
     weights[rows] = 2 * np.abs(ray) / np.abs(ray).sum()
-    return NotSeparableError.of(
+    return NotSeparableError._of(
         Witness(frozen(weights), exact), problem.signs, problem.classes.tolist(), problem.intercept
     )
 

@@ -57,7 +57,7 @@ class Raw(ReadOnly):
     dual_coef: Floats | None = field(default=None, repr=False)
 
     @classmethod
-    def of(cls, problem: Problem, attempt: Attempt) -> Raw:
+    def _of(cls, problem: Problem, attempt: Attempt) -> Raw:
         """From an attempt on `problem.gram`."""
         scale = np.float64(problem._scale(attempt.width))
         coef = attempt.coef
@@ -92,7 +92,7 @@ class Solution(Answer):
     _iterate: Iterate | None = field(default=None, metadata={"saved": False})
 
     @classmethod
-    def of(cls, problem: Problem, iterate: Iterate, solver: str, raw: Raw, finished_by: str = "polish") -> Solution:
+    def _of(cls, problem: Problem, iterate: Iterate, solver: str, raw: Raw, finished_by: str = "polish") -> Solution:
         """Judge an iterate of the problem's standard dual, and name its parts."""
         dual = iterate.dual
         row_noise = iterate.row_noise()
@@ -205,7 +205,7 @@ class Solution(Answer):
         kernel = problem.kernel
         w = self._declared_w - problem.uncentred(self._declared_coef, 0 * self._declared_w)[0]
         origin = kernel.features(problem.X[[row]])[0] if isinstance(problem.X, np.ndarray) else gram.centre_vector(w)
-        return Expansion.of_weights(w / self._scale, origin, None if isinstance(kernel, Linear) else kernel)
+        return Expansion._of_weights(w / self._scale, origin, None if isinstance(kernel, Linear) else kernel)
 
     def _rational_predictor(self) -> ExactSum:
         problem, (*coef, b) = self.problem, self._rational_terms

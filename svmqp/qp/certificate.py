@@ -59,7 +59,7 @@ class Certificate:
     objective: float | None = None
 
     @classmethod
-    def of_nothing(cls, basis: str = "float64") -> Certificate:
+    def _of_nothing(cls, basis: str = "float64") -> Certificate:
         """The certificate of an answer that holds NaN or infinity."""
         inf = math.inf
         return cls(False, inf, -inf, inf, inf, inf, inf, inf, inf, basis=basis)

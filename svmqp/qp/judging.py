@@ -142,7 +142,7 @@ def judge(iterate: Iterate, offsets: Floats, noise: Floats) -> tuple[Certificate
     dual = iterate.dual
     claim = iterate.claim(offsets)
     if not np.isfinite(claim.residual).all():
-        return Certificate.of_nothing(), claim
+        return Certificate._of_nothing(), claim
     verdict = Verdict.of(claim, iterate.unit(), noise)
     w_error = _reported_w_error(verdict, offsets)
     is_flat = iterate.is_flat()

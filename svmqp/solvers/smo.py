@@ -119,7 +119,8 @@ def _solve_free_block(iterate: Iterate, gram: Gram, finest: float, budget: Budge
         while (violation := block.violation(beta, gradient)) > rounding:
             if budget.is_spent or not violation < before / FAST_CONVERGENCE:
                 return
-            pair_steps(block, K, beta, gradient, rounding / 2, 0.0, 2000 + len(K) * (4 + len(K) // 500), budget)
+            # These do polish's work, and so do not count towards max_iter.
+            pair_steps(block, K, beta, gradient, rounding / 2, 0.0, 2000 + len(K) * (4 + len(K) // 500), Budget())
             before = violation
         del K  # before the next is made
         iterate.move(variables, beta)

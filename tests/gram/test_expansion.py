@@ -65,7 +65,7 @@ def test_feature_map_obeys_the_memory_limit():
     assert isinstance(cubic._gram(X), FeatureGram)
     assert peak_of(lambda: cubic._gram(X, memory=2e7)) < 2e6
     assert peak_of(lambda: cubic.feature_map(X)) < 1.05 * size
-    assert peak_of(lambda: Expansion.of_weights(np.ones(286), np.ones(286), cubic)(X)) < size / 10
+    assert peak_of(lambda: Expansion._of_weights(np.ones(286), np.ones(286), cubic)(X)) < size / 10
 
 
 def test_prediction_makes_no_copy_of_the_new_points():
