@@ -1,0 +1,1 @@
+"""The dual of a formulation, derived on its expression tree."""
