@@ -5,34 +5,27 @@ The dual of  min ½xᵀPx + cᵀx  subject to  b − Ax ∈ K  is
     max −½xᵀPx − bᵀz  subject to  Px + c + Aᵀz = 0,  z ∈ K*,
 
 in z and in those entries of x that the quadratic term holds.
-
-`Lagrangian` and `LinkedDual` are the two sides of a duality check. Both are functions of z, the multipliers of the
-primal's linked rows, and for a right dual they are the same function.
 """
 
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from dataclasses import dataclass
+from functools import reduce
 from operator import add
 from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import sparse
 
-from svmqp.cones.compiling import Compiled, Placement, compile_convex, placements
+from svmqp.cones.compiling import Compiled, Placement, placements
 from svmqp.cones.expressions import reserve_ids
 from svmqp.cones.product import Cones, triangle
-from svmqp.cones.program import ConeProgram
 from svmqp.inputs import Floats, Indices, Mask, Matrix
 from svmqp.runtime.saving import public
 
 if TYPE_CHECKING:
     import cvxpy as cp
-
-# A coefficient that cancels to this share of its terms is a zero that a solver's tolerance has blurred.
-CANCELLED = 1e-8
 
 
 @public("svmqp")
@@ -173,82 +166,3 @@ def _column_groups(compiled: Compiled) -> list[tuple[str, Indices]]:
     owners = compiled.owners
     names = [variable.name() for variable in compiled.problem.variables()]
     return [(names[k] if k >= 0 else "auxiliary", np.flatnonzero(owners == k)) for k in dict.fromkeys(owners.tolist())]
-
-
-@dataclass(frozen=True, eq=False)
-class Lagrangian:
-    """L(x, z) = ½xᵀPx + cᵀx − zᵀ(b − Ax), with the `linked` rows priced by z, and the others kept as constraints."""
-
-    primal: ConeProgram
-    linked: Mask
-
-    @cached_property
-    def priced(self) -> ConeProgram:
-        return self.primal.among(self.linked)
-
-    @cached_property
-    def kept(self) -> ConeProgram:
-        return self.primal.among(~self.linked)
-
-    @property
-    def linear_terms(self) -> Matrix:
-        """For each variable without curvature, how its coefficient depends on z."""
-        return sparse.csr_array(self.priced.A.T)[np.flatnonzero(self.primal.P.diagonal() == 0)]
-
-    def coefficient_terms(self, z: Floats) -> Floats:
-        """The size of the terms that are summed in each variable's coefficient."""
-        return np.asarray(self.priced.absolute.c + np.abs(z) @ self.priced.absolute.A)
-
-    def at(self, z: Floats) -> ConeProgram:
-        """The program whose minimum is the dual function at z."""
-        c = self.primal.c + z @ self.priced.A
-        is_zero = (np.abs(c) <= CANCELLED * self.coefficient_terms(z)) & (self.primal.P.diagonal() == 0)
-        return replace(self.kept, c=np.where(is_zero, 0, c), offset=float(self.primal.offset - z @ self.priced.b))
-
-
-@dataclass(frozen=True, eq=False)
-class LinkedDual:
-    """A dual, minimised as CVXPY would, in variables v that stand for the multipliers z = Mv + m."""
-
-    compiled: Compiled
-    is_own: Mask
-    M: Matrix
-    m: Floats
-
-    @classmethod
-    def of(cls, problem: cp.Problem, z: cp.Expression) -> LinkedDual:
-        """`z` is an affine CVXPY vector. It is compiled as one more constraint, whose rows are then taken out."""
-        import cvxpy as cp
-
-        tie = z == 0
-        compiled = compile_convex(cp.Problem(problem.objective, [*problem.constraints, tie]), "the dual")
-        place = placements(compiled)[tie]
-        program = compiled.program
-        is_own = ~np.isin(np.arange(len(program.b)), place.rows)
-        return cls(compiled, is_own, sparse.csr_array(place.from_z @ program.A), -(place.from_z @ program.b))
-
-    @cached_property
-    def program(self) -> ConeProgram:
-        return self.compiled.program.among(self.is_own)
-
-    def z(self, v: Floats) -> Floats:
-        return np.asarray(self.M @ v[: self.M.shape[1]] + self.m)
-
-    @property
-    def normals(self) -> Matrix:
-        """For each inequality, the direction of z that leads across it."""
-        cones = self.program.cones
-        return sparse.csr_array(self.program.A.tocsr()[cones.zero : cones.flat] @ self.M.T)
-
-    def feasible_set(self) -> ConeProgram:
-        return self.program.feasible_set()
-
-    def nearest(self, z: Floats, units: Floats) -> ConeProgram:
-        """min ½‖Mv + m − z‖² over the feasible set, with each entry in its unit. The largest slope is at most 1."""
-        weights = 1 / (units**2 * max(1, np.abs(z / units).max()))
-        P, c = self.M.T @ sparse.diags_array(weights) @ self.M, ((self.m - z) * weights) @ self.M
-        return replace(self.program, P=P, c=c, offset=0.0)
-
-    def at(self, z: Floats) -> ConeProgram:
-        """The dual with its multipliers fixed, which leaves only its auxiliary variables to choose."""
-        return self.program.with_equations(self.M, z - self.m)

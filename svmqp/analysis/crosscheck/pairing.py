@@ -20,10 +20,11 @@ from svmqp.analysis.crosscheck.report import (
     SlipKind,
     Verdict,
 )
+from svmqp.analysis.crosscheck.sides import Lagrangian
 from svmqp.analysis.crosscheck.survey import SAME_FACTOR, Survey, common_factor
 from svmqp.cones.answering import ConicAnswer, answer
 from svmqp.cones.compiling import placements
-from svmqp.cones.dualizing import LagrangeDual, Lagrangian, lagrange_dual
+from svmqp.cones.dualizing import LagrangeDual, lagrange_dual
 from svmqp.cones.expressions import written
 from svmqp.cones.program import typical_size
 from svmqp.errors import InputError

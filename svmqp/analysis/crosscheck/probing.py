@@ -18,12 +18,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from svmqp.analysis.crosscheck.links import Link, linked_entries, links_of
+from svmqp.analysis.crosscheck.links import Link, linked_entries
 from svmqp.analysis.crosscheck.report import OBJECTIVE_TOLERANCE, Slip
+from svmqp.analysis.crosscheck.sides import Blocks, Lagrangian, LinkedDual, fill_dual_cone
 from svmqp.cones import clarabel_adapter
 from svmqp.cones.answering import TRIES, ConicAnswer, search
 from svmqp.cones.compiling import Compiled, placements
-from svmqp.cones.dualizing import Blocks, Lagrangian, LinkedDual, fill_dual_cone, lagrange_dual
 from svmqp.cones.expressions import entry, written
 from svmqp.cones.program import ConeProgram, Outcome, Pair, Scaling, typical_size
 from svmqp.cones.terms import ordinary_sum
@@ -143,9 +143,7 @@ class Prober:
 
     @cached_property
     def true(self) -> LinkedDual:
-        dual = lagrange_dual(self.compiled)
-        links = links_of(self.compiled, dual.cvxpy, dual.multipliers)
-        return LinkedDual.of(dual.cvxpy, linked_entries(links, self.rows))
+        return self.lagrangian.domain()
 
     def _nearest(self, side: LinkedDual, point: Floats, solver: Unproved) -> Floats:
         return side.z(solver.minimum(side.nearest(point, self.units), self.z_unit, 1.0).pair.x)
