@@ -46,6 +46,7 @@ TABLES = {
     "estimators": sweep.estimators,
     "features": sweep.features,
     "tuning": choosing.grid_searches,
+    "SVCCV": choosing.own_searches,
     "leave_one_out": choosing.leaving_out,
     "playground": playground.playground,
 }

@@ -2,8 +2,10 @@
 
 import time
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
+from sklearn.datasets import load_digits, load_iris
 from sklearn.model_selection import GridSearchCV, StratifiedKFold
 from sklearn.svm import SVC
 
@@ -11,6 +13,7 @@ import svmqp
 from benchmarks.contest import row, timed
 from benchmarks.datasets import Datasets
 from benchmarks.fitting import scale
+from svmqp import estimators
 
 LIBSVM_GRID = {"C": 2.0 ** np.arange(-5, 16, 2), "gamma": 2.0 ** np.arange(-15, 4, 2)}
 FOREST_GRID = {"C": 10.0 ** np.arange(-2, 5), "gamma": 1 / np.array([10, 5, 2, 1, 0.5, 0.25, 0.1, 0.05]) ** 2}
@@ -41,6 +44,20 @@ def grid_searches(datasets: Datasets) -> Iterator[dict]:
             certified=f"{ours.table.certified.sum()} of {len(ours.table)}",
             largest_score_difference=np.abs(ours.table.score - theirs["mean_test_score"]).max(),
         )
+
+
+def own_searches(datasets: Datasets) -> Iterator[dict]:
+    """SVCCV beside GridSearchCV of svmqp's own SVC, on five folds"""
+    grid = {"C": [0.1, 1, 10, 100], "gamma": [0.001, 0.1]}
+    iris = load_iris(return_X_y=True)
+    cases = [("iris", iris), ("digits", load_digits(return_X_y=True))]
+    cases += [(f"magic, {count:,} rows", some_rows(datasets, "magic", count)) for count in (200, 1000, 4000)]
+    for case, (X, y) in cases:
+        for kernel, values in [("rbf", grid), ("rbf", {"C": [1], "gamma": [0.001]}), ("linear", {"C": [0.01, 1]})]:
+            ours = estimators.SVCCV(kernel=kernel, **values)
+            theirs = GridSearchCV(estimators.SVC(kernel=kernel), values)
+            seconds, peer = (timed(partial(search.fit, X, y))[0] for search in (ours, theirs))
+            yield row(f"{case}, {kernel}", seconds, {"GridSearchCV": peer}, cells=len(ours.table_))
 
 
 def leaving_out(datasets: Datasets) -> Iterator[dict]:

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Literal, TypeAlias
 
 import numpy as np
 
-from svmqp.analysis.grid_search import Grid, Workers, as_list, described
+from svmqp.analysis.grid_search import Grid, Scoring, Workers, as_list, described
 from svmqp.analysis.refitting import Fold, Folds, folds_for, labels_of, problem_of
-from svmqp.analysis.tuning import cross_validate
+from svmqp.analysis.tuning import cross_validate, scorer_of
 from svmqp.cones.compiling import CONIC_SOLVERS
 from svmqp.errors import InputError, NotCertifiedError, SvmqpError
 from svmqp.inputs import Data, as_time_limit, as_vector, one_per_row
@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     import cvxpy as cp
     import pandas as pd
 
+    from svmqp.analysis.scoring import Scorer
     from svmqp.cones.dualizing import LagrangeDual
 
 Entry: TypeAlias = "Problem | Formulation | cp.Problem | LagrangeDual"
@@ -42,6 +43,8 @@ ENGINE_KIND = "standard dual"
 SECONDS = 60
 # With more rows than this a route can take seconds.
 QUICK_ROWS = 2000
+# The standard error of a scorer's test score comes from leaving out each of this many groups of rows.
+JACKKNIFE_GROUPS = 40
 
 
 def compare(
@@ -52,6 +55,7 @@ def compare(
     cv: Folds | None = None,
     groups: Data = None,
     test: tuple[Data, Data] | None = None,
+    scoring: Scoring = None,
     time_limit: float | Literal["auto"] | None = "auto",
     progress: bool | None = None,
 ) -> pd.DataFrame:
@@ -59,8 +63,9 @@ def compare(
 
     `problems` is a problem, a formulation or a cvxpy.Problem, a list of them, or a dict that names them. `solvers`
     may include "smo" and "newton". With scikit-learn's `cv` and `groups`, or with `test` = (X, y), each row has a
-    held-out `score` and its spread. `time_limit` is the seconds allowed to each fit: by default 60, but OSQP hands
-    over to polish as soon as it sees that it is slow.
+    held-out `score` and its spread: the accuracy or R², or scikit-learn's `scoring`.
+    `time_limit` is the seconds allowed to each fit: by default 60, but OSQP hands over
+    to polish as soon as it sees that it is slow.
     `progress` shows a bar over the rows, by default where the data is large.
 
     >>> from svmqp import HardMargin
@@ -78,7 +83,7 @@ def compare(
     kinds = _chosen(formulations, KINDS, "formulation")
     names = _chosen(solvers, (*CONIC_SOLVERS, *ENGINES), "solver")
     limit = SECONDS if time_limit == "auto" else as_time_limit(time_limit)
-    scorer = _scorer(cv, groups, test, limit)
+    scorer = _scorer(cv, groups, test, scoring, limit)
     for solver in names:
         # A first call loads the solver, which is no part of any row's time.
         solve(SoftMargin([[0], [1]], [0, 1]), solver)
@@ -93,6 +98,8 @@ def compare(
             row |= _scored(scorer, entry, solution)
         rows.append({"problem": name, "formulation": kind, "solver": solver} | row)
     table = ComparisonTable(rows, columns=[name for name in COLUMNS if scorer or name not in SCORE_COLUMNS])
+    if scoring and (metric := scorer_of(scoring)):
+        table.insert(table.columns.get_loc("score_std") + 1, "scoring", metric.name)
     return table.astype(dict.fromkeys(COUNTS, "Int64") | {"w_error": float})
 
 
@@ -215,7 +222,7 @@ def _figures(solution: Solution | PlainSolution) -> Row:
 
 
 def _scorer(
-    cv: Folds | None, groups: Data, test: tuple[Data, Data] | None, time_limit: float | None
+    cv: Folds | None, groups: Data, test: tuple[Data, Data] | None, scoring: Scoring, time_limit: float | None
 ) -> Callable[[Entry, Solution], Row] | None:
     """What gives the score columns of an entry and its certified solution, if any are asked for."""
     if cv is not None and test is not None:
@@ -226,10 +233,14 @@ def _scorer(
         raise InputError(
             f"test must be a pair (X, y) of held-out rows and their labels, but got {type(test).__name__}."
         )
-    if test is not None:
-        return partial(_on_test_set, *test)
-    if cv is None:
+    if cv is None and test is None:
+        if scoring is not None:
+            raise InputError("scoring says how held-out rows are scored, so it needs cv or test, such as cv=5.")
         return None
+    metric = scorer_of(scoring)
+    if test is not None:
+        return partial(_by_scorer, metric, *test) if metric else partial(_on_test_set, *test)
+    assert cv is not None
     cv = list(cv) if isinstance(cv, Iterator) else cv
     # Entries with the same labels get the same folds, even from a splitter that shuffles without a seed.
     folds: dict[Hashable, list[Fold]] = {}
@@ -238,7 +249,7 @@ def _scorer(
     def on_folds(problem: Problem) -> Row:
         key = isinstance(problem, Regression), np.unique(labels_of(problem), return_inverse=True)[1].tobytes()
         own = folds.setdefault(key, folds_for(problem, cv, groups))
-        board = cross_validate(problem, Grid({}), own, Workers(None, DEFAULT_MEMORY, time_limit), progress=False)
+        board = cross_validate(problem, Grid({}), own, Workers(None, DEFAULT_MEMORY, time_limit), metric)
         return {"score": board.scores.mean(), "score_std": board.scores.std(), "error": board.errors[0]}
 
     return lambda entry, _: on_folds(problem_of(entry, "cv"))
@@ -268,3 +279,18 @@ def _on_test_set(X: Data, y: Data, entry: Entry, solution: Solution) -> Row:
     else:
         terms = predictions == one_per_row(y, len(predictions), "y")
     return {"score": score, "score_std": terms.std() / np.sqrt(len(terms))}
+
+
+def _by_scorer(scorer: Scorer, X: Data, y: Data, entry: Entry, solution: Solution) -> Row:
+    """The spread is the jackknife's estimate of the standard error."""
+    points = solution.problem._new_points(X)
+    f = solution.decision_function(points)
+    labels = one_per_row(y, len(f), "y")
+    score = scorer.of_solution(solution, points.copy(), labels, None, f)
+    count = min(len(f), JACKKNIFE_GROUPS)
+    if count < 2:
+        return {"score": score}
+    groups = np.random.default_rng(0).permutation(len(f)) % count
+    kept = (np.flatnonzero(groups != group) for group in range(count))
+    scores = [scorer.of_solution(solution, points[rows], labels[rows], None, f[rows]) for rows in kept]
+    return {"score": score, "score_std": np.std(scores) * np.sqrt(count - 1)}

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass
+from itertools import chain, product
 from numbers import Integral
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -23,6 +24,7 @@ from svmqp.runtime.threads import as_one_of_many
 if TYPE_CHECKING:
     import pandas as pd
 
+Scoring: TypeAlias = str | Callable[..., float] | None
 # Without a grid, C takes these values, and γ these multiples of its own.
 DEFAULT_C = tuple(4.0**power for power in range(-2, 6))
 DEFAULT_GAMMA_FACTORS = tuple(4.0**power for power in range(-3, 3))
@@ -51,9 +53,7 @@ class Grid:
 
     @property
     def cells(self) -> list[dict[str, Any]]:
-        from sklearn.model_selection import ParameterGrid
-
-        return list(ParameterGrid(self.values))
+        return [dict(zip(self.values, cell, strict=True)) for cell in product(*self.values.values())]
 
     def lines(self) -> list[list[int]]:
         """The places of the cells that differ only in C, by ascending C. Each fit can start from the one before.
@@ -102,32 +102,42 @@ def described(error: SvmqpError) -> str:
 class Scoreboard:
     """From one fit for each cell and fold: `scores`, with one row a cell, and each cell's first error, if any."""
 
-    def __init__(self, grid: Grid, fits: Iterable[Fit]) -> None:
+    def __init__(self, grid: Grid, fits: Iterable[Fit], scoring: str = "") -> None:
         self.grid = grid
-        frame = table_of(sorted(fits))
-        self._by_cell = frame.groupby("cell")
-        self.scores: Floats = frame["score"].to_numpy().reshape(len(grid.cells), -1)
-        self.errors: list[str] = [next(filter(None, errors), "") for _, errors in self._by_cell["error"]]
+        self._scoring = scoring
+        columns = zip(Fit._fields, zip(*sorted(fits), strict=True), strict=True)
+        self._fits = {name: np.reshape(column, (len(grid.cells), -1)) for name, column in columns}
+        self.scores: Floats = self._fits["score"]
+        self.errors: list[str] = [next(filter(None, errors), "") for errors in self._fits["error"].tolist()]
+
+    @property
+    def _means(self) -> Floats:
+        return np.where(np.equal(self.errors, ""), self.scores.mean(axis=1), np.nan)
 
     @property
     def best(self) -> int:
         """The first cell with the highest mean score."""
-        means = self.table()["score"]
-        if means.isna().all():
+        if np.isnan(self._means).all():
             reason = next(filter(None, self.errors), "each has a fold whose score is NaN.")
             raise InputError(f"no cell of the grid has a score on every fold. The first fault: {reason}")
-        return int(means.idxmax())
+        return int(np.nanargmax(self._means))
 
     def table(self) -> pd.DataFrame:
-        is_certified = np.equal(self.errors, "")
-        table = table_of(self.grid.cells).assign(score=np.where(is_certified, self.scores.mean(axis=1), np.nan))
-        return table.assign(
-            score_std=self.scores.std(axis=1),
-            rank=table["score"].rank(method="min", ascending=False, na_option="bottom").astype(int),
-            certified=is_certified,
-            **self._by_cell.agg({"gap": "max", "support": "mean", "seconds": "sum"}),
-            error=self.errors,
-        )
+        cells = self.grid.cells
+        losses = -self._means
+        columns = {
+            **{name: [cell[name] for cell in cells] for name in self.grid.values},
+            "score": self._means,
+            "score_std": self.scores.std(axis=1),
+            **({"scoring": [self._scoring] * len(cells)} if self._scoring else {}),
+            "rank": 1 + np.sort(losses).searchsorted(losses),  # NaN sorts last
+            "certified": np.equal(self.errors, ""),
+            "gap": np.fmax.reduce(self._fits["gap"], axis=1),
+            "support": self._fits["support"].mean(axis=1),
+            "seconds": self._fits["seconds"].sum(axis=1),
+            "error": self.errors,
+        }
+        return table_of(columns)
 
 
 def repays_processes(fits: int, rows: int) -> bool:
@@ -152,6 +162,7 @@ class Workers:
         with own_threads():
             wanted = n_jobs or configured or (worker_count() if is_long else 1)
         self.count = min(int(backend.effective_n_jobs(wanted)), int(memory // LEAST_MEMORY))
+        self.is_by_default = not (n_jobs or configured)
         self.memory = memory / self.count
         self.time_limit = as_time_limit(time_limit)
         self._returns = "generator" if backend.supports_return_generator else "list"
@@ -160,20 +171,36 @@ class Workers:
         """The folds in runs, as long as they can be while these many lines of the grid give work to all."""
         return [range(folds)[span] for span in spans(folds, math.ceil(folds / math.ceil(self.count / lines)))]
 
-    def run(self, tasks: Sequence[Callable[[], Iterable[Fit]]], total: int, progress: bool) -> Iterator[Fit]:
-        """The `total` fits that the tasks make. A task must pickle."""
-        from joblib import Parallel, delayed
+    def run(
+        self, tasks: Sequence[Callable[[], Iterable[Fit]]], total: int, progress: bool, patience: float = 0
+    ) -> Iterator[Fit]:
+        """The `total` fits that the tasks make. A task must pickle. For `patience` seconds they run here."""
+        batches = self._batches(list(tasks), time.perf_counter() + patience)
+        if not progress:
+            yield from chain.from_iterable(batches)
+            return
         from tqdm import tqdm
 
-        parallel = Parallel(self.count, return_as=self._returns, batch_size=1)
-        with tqdm(total=total, desc="tuning", unit="fit", leave=False, disable=not progress) as bar:
-            for fits in parallel(map(delayed(self._do), tasks)):
+        with tqdm(total=total, desc="tuning", unit="fit", leave=False) as bar:
+            for fits in batches:
                 bar.update(len(fits))
                 yield from fits
 
-    def _do(self, task: Callable[[], Iterable[Fit]]) -> list[Fit]:
-        with own_threads(), nullcontext() if self.count == 1 else as_one_of_many():
-            return list(task())
+    def _batches(self, tasks: list[Callable[[], Iterable[Fit]]], deadline: float) -> Iterator[list[Fit]]:
+        from joblib import Parallel, delayed
+
+        half = len(tasks) / 2
+        while tasks and (self.count == 1 or time.perf_counter() < deadline or len(tasks) < half):
+            with own_threads():
+                fits = list(tasks.pop(0)())
+            yield fits
+        if tasks:
+            yield from Parallel(self.count, return_as=self._returns, batch_size=1)(map(delayed(_do), tasks))
+
+
+def _do(task: Callable[[], Iterable[Fit]]) -> list[Fit]:
+    with own_threads(), as_one_of_many():
+        return list(task())
 
 
 def holding_kernel(problem: Problem, fits: int, memory: float) -> tuple[Problem, float]:

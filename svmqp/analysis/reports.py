@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import html
+import math
 from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING
 
@@ -42,3 +43,8 @@ def table_of(*arguments: object, **options: object) -> pd.DataFrame:
     from svmqp.analysis.tables import Table
 
     return Table(*arguments, **options)
+
+
+def score_decimals(score: float, digits: int) -> int:
+    """The decimals that show this many digits of a score, which may be a tiny loss."""
+    return digits - math.floor(math.log10(abs(score))) - 1 if 0 < abs(score) < 0.1 else digits

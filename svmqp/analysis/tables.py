@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable
 import numpy as np
 import pandas as pd
 
+from svmqp.analysis.reports import score_decimals
 from svmqp.qp.dual import CATEGORY_NAMES
 from svmqp.runtime.saving import public
 
@@ -118,13 +119,17 @@ class ComparisonTable(Table):
         if "score" in cells and "score_std" in cells:
             del cells["score_std"]
             pairs = zip(table["score"], table["score_std"], strict=True)
-            cells["score"] = [missing if pd.isna(mean + std) else rf"${mean:.3f} \pm {std:.3f}$" for mean, std in pairs]
+            cells["score"] = [missing if pd.isna(mean) else _with_spread(mean, std) for mean, std in pairs]
+        # One scoring for all rows is the heading of their scores.
+        scorings = set(cells.get("scoring", ())) if "score" in cells else set()
+        if len(scorings) == 1:
+            del cells["scoring"]
         is_whole = columns is None and set(table) >= WHOLE
         routes = [name for name in ROUTE[1:] if is_whole and table[name].nunique() > 1]
         if is_whole:
             cells["objective"] = list(np.where(table["certified"], cells["objective"], "failed"))
             figures = [name for name in FIGURES if set(cells.get(name, ())) - {missing}]
-            added = [name for name in table if name not in COLUMNS]
+            added = [name for name in cells if name not in COLUMNS]
             cells = {name: cells[name] for name in ["problem", *routes, *figures, *added]}
         if routes:
             _head_groups(cells)
@@ -132,10 +137,17 @@ class ComparisonTable(Table):
             share = max(1 - COLUMN_SHARE * (len(cells) - 1), NARROWEST)
             cells["problem"] = [_wrapped(model, share) for model in cells["problem"]]
         layout = "".join("r" if table[name].dtype.kind in "iuf" else "l" for name in cells)
-        frame = pd.DataFrame(cells).rename(columns=_heading)
+        frame = pd.DataFrame(cells).rename(
+            columns=lambda name: min(scorings) if name == "score" and len(scorings) == 1 else _heading(name)
+        )
         return frame.to_latex(
             buf, **{"escape": False, "index": False, "column_format": f"@{{}}{layout}@{{}}"} | options
         )
+
+
+def _with_spread(mean: float, spread: float) -> str:
+    decimals = score_decimals(mean, 3)
+    return f"${mean:.{decimals}f}" + ("$" if pd.isna(spread) else rf" \pm {spread:.{decimals}f}$")
 
 
 def _heading(name: str) -> str:
@@ -149,7 +161,11 @@ def _written(column: str, value: object, missing: str) -> str:
         return "yes" if value else "no"
     if not isinstance(value, int | float):
         return latex_text(str(SOLVER_NAMES.get(value, value) if column == "solver" else value))
-    return f"${value:.3f}$" if column in ("score", "score_std") else latex_number(value, DIGITS.get(column, 6))
+    return (
+        f"${value:.{score_decimals(value, 3)}f}$"
+        if column in ("score", "score_std")
+        else latex_number(value, DIGITS.get(column, 6))
+    )
 
 
 def _head_groups(cells: dict[str, list[str]]) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache, partial
 from numbers import Real
 from typing import TYPE_CHECKING, Any
@@ -18,6 +18,7 @@ from svmqp.analysis.grid_search import (
     Fit,
     Grid,
     Scoreboard,
+    Scoring,
     Workers,
     described,
     holding_kernel,
@@ -34,6 +35,7 @@ from svmqp.analysis.refitting import (
     refit,
     require_arguments,
 )
+from svmqp.analysis.reports import score_decimals
 from svmqp.errors import InputError, SvmqpError
 from svmqp.inputs import Data, Floats
 from svmqp.kernels import Clipped, Kernel
@@ -48,6 +50,8 @@ from svmqp.runtime.saving import public
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from svmqp.analysis.scoring import Scorer
 
 
 @public("svmqp.analysis")
@@ -75,9 +79,11 @@ class Tuning:
     def __repr__(self) -> str:
         cells, folds = self.scores.shape
         certified = self.table["certified"].sum()
+        decimals = score_decimals(self.best_score, 4)
+        score = f"{self.best_score:.{decimals}f} ± {self.scores[self.best_index].std():.{decimals}f}"
         lines = {
             "best": ", ".join(f"{name} = {short(value)}" for name, value in self.best_params.items()),
-            "score": f"{self.best_score:.4f} ± {self.scores[self.best_index].std():.4f} over {folds} folds",
+            "score": f"{self.table.get('scoring', [''])[0]} {score} over {folds} folds".lstrip(),
             "solution": self.best.certificate.summary,
             "certified": f"{certified} of {cells} cells"
             + ("; see table.error for the rest" if certified < cells else ""),
@@ -97,6 +103,7 @@ def tune(
     gamma: float | str | Iterable[float | str] | None = None,
     cv: Folds = 5,
     *,
+    scoring: Scoring = None,
     groups: Data = None,
     n_jobs: int | None = None,
     memory_limit: float = DEFAULT_MEMORY,
@@ -106,7 +113,8 @@ def tune(
 ) -> Tuning:
     """Cross-validate the problem at each C and γ, and solve it on all rows at the best. Every fit is certified.
 
-    `cv` and `groups` are scikit-learn's. `others` lists values for any other argument of the model, such as `nu`.
+    `cv`, `groups` and `scoring` are scikit-learn's, and the default score is the accuracy or R². `others` lists
+    values for any other argument of the model, such as `nu`, or of its kernel, such as `kernel__degree`.
     What is left out stays as in the problem, and with nothing given there is a default grid. `time_limit` is the
     seconds for each fit. A cell with a fit that fails has no score, and its `error` says why.
 
@@ -119,12 +127,13 @@ def tune(
     problem = problem_of(problem, "tune")
     grid = Grid.of(C=C, gamma=gamma, **others)
     grid = grid if grid.values else _default_grid(problem)
-    require_arguments(problem, ("kernel" if name == "gamma" else name for name in grid.values))
+    require_arguments(problem, ("kernel" if _kernel_setting(name) else name for name in grid.values))
     folds = folds_for(problem, cv, groups)
     # A user's own code goes to other processes only if they ask for it.
-    is_ours = is_stock(problem) and not problem.kernel.is_supplied
+    is_ours = is_stock(problem) and not problem.kernel.is_supplied and not callable(scoring)
     is_long = is_ours and repays_processes(len(grid.cells) * len(folds), problem.size)
-    board = cross_validate(problem, grid, folds, Workers(n_jobs, memory_limit, time_limit, is_long), progress)
+    workers = Workers(n_jobs, memory_limit, time_limit, is_long)
+    board = cross_validate(problem, grid, folds, workers, scorer_of(scoring), progress)
     while True:
         cell = board.best
         try:
@@ -135,20 +144,30 @@ def tune(
             return Tuning(board.table(), board.scores, grid.values, cell, best)
 
 
-def cross_validate(problem: Problem, grid: Grid, folds: list[Fold], workers: Workers, progress: bool) -> Scoreboard:
+def scorer_of(scoring: Scoring) -> Scorer | None:
+    from svmqp.analysis.scoring import Scorer
+
+    return None if scoring is None else Scorer(scoring)
+
+
+def cross_validate(
+    problem: Problem, grid: Grid, folds: list[Fold], workers: Workers, scorer: Scorer | None, progress: bool = False
+) -> Scoreboard:
     cells = [_arguments(problem, cell) for cell in grid.cells]
     # A model of the user's may derive anything from C, so it is made anew for each.
     lines = grid.lines() if is_stock(problem) else [[place] for place in range(len(cells))]
     tasks = [
-        partial(_fits, problem, {place: cells[place] for place in line}, {k: folds[k] for k in numbers}, workers)
+        partial(
+            _fits, problem, {place: cells[place] for place in line}, {k: folds[k] for k in numbers}, workers, scorer
+        )
         for line in lines
         for numbers in workers.shares(len(folds), len(lines))
     ]
-    return Scoreboard(grid, workers.run(tasks, len(cells) * len(folds), progress))
+    return Scoreboard(grid, workers.run(tasks, len(cells) * len(folds), progress), scorer.name if scorer else "")
 
 
 def _fits(
-    problem: Problem, cells: dict[int, dict[str, Any]], folds: dict[int, Fold], workers: Workers
+    problem: Problem, cells: dict[int, dict[str, Any]], folds: dict[int, Fold], workers: Workers, scorer: Scorer | None
 ) -> Iterator[Fit]:
     """Each fold in turn, at each of these cells in turn. They differ only in C."""
     first = next(iter(cells.values()))
@@ -164,6 +183,7 @@ def _fits(
     for number, fold in folds.items():
         solution = None
         weights = problem.sample_weight[fold.test]
+        y = labels_of(problem)[fold.test]
         for place, cell in cells.items():
             began = time.perf_counter()
             try:
@@ -173,14 +193,15 @@ def _fits(
                     model = model._reweighted(fold.weights(problem.sample_weight))
                 model = model if cell is first else model.with_C(cell["C"])
                 solution = refit(model, solution, memory_limit=memory, time_limit=workers.time_limit)
-                if is_shared:
-                    predictions = model._predictions(solution.decision[fold.test])
-                else:
-                    predictions = solution.predict(fold.points(problem.X, problem.kernel.takes_gram, fold.test))
+                points = partial(fold.points, problem.X, problem.kernel.takes_gram and not is_shared, fold.test)
+                f = solution.decision[fold.test] if is_shared else solution.decision_function(points())
             except SvmqpError as error:
                 yield Fit.failed(place, number, time.perf_counter() - began, error)
                 continue
-            score = problem._score(predictions, labels_of(problem)[fold.test], weights) if weights.any() else math.nan
+            if scorer:
+                score = scorer.of_solution(solution, points(), y, weights, f)
+            else:
+                score = problem._score(model._predictions(f), y, weights) if weights.any() else math.nan
             support = len(solution.support) if hasattr(solution, "support") else math.nan
             yield Fit(place, number, time.perf_counter() - began, score, solution.certificate.gap, support)
 
@@ -205,20 +226,14 @@ def _arguments(problem: Problem, cell: dict[str, Any]) -> dict[str, Any]:
     kernel = cell.get("kernel", problem._given_kernel)
     if not isinstance(kernel, Kernel):
         raise InputError(f"each kernel must be an object from svmqp.kernels, such as RBF(), but one is {kernel!r}.")
-    if "gamma" in changes:
-        changes["kernel"] = _with_gamma(kernel, changes.pop("gamma"))
+    for name in filter(_kernel_setting, cell):
+        kernel = changes["kernel"] = kernel._with_setting(_kernel_setting(name), changes.pop(name))
     return changes
 
 
-def _with_gamma(kernel: Kernel, gamma: float | str) -> Kernel:
-    if isinstance(kernel, Clipped):
-        return Clipped(_with_gamma(kernel.kernel, gamma))
-    if not hasattr(kernel, "gamma"):
-        raise InputError(
-            f"{kernel!r} has no gamma of its own. Give the problem a kernel such as kernels.RBF(), leave gamma out, "
-            "or list whole kernels as kernel=[...]."
-        )
-    return replace(kernel, gamma=gamma)  # type: ignore[type-var]
+def _kernel_setting(name: str) -> str:
+    """The kernel's parameter that a name of the grid stands for, if any."""
+    return name.removeprefix("kernel__") if name == "gamma" or name.startswith("kernel__") else ""
 
 
 def _default_grid(problem: Problem) -> Grid:

@@ -53,15 +53,26 @@ class _Adapter(Estimator):
         super().__setattr__(name, value)
 
     def get_params(self, deep: bool = True) -> dict[str, object]:
-        return {"model": self.model, **self._parameters}
+        kernels = {name: each for name, each in self._parameters.items() if deep and isinstance(each, Kernel)}
+        nested = {f"{name}__{key}": value for name in kernels for key, value in kernels[name]._settings.items()}
+        return {"model": self.model, **self._parameters, **nested}
 
     def set_params(self, **parameters: Any) -> Self:
+        """A name such as `kernel__gamma` replaces the kernel by one that differs in that parameter."""
         model = parameters.pop("model", self.model)
-        for name in parameters.keys() - self._parameters.keys():
-            if not _takes(model, name):
+        changed = dict(self._parameters)
+        for key in sorted(parameters, key=lambda key: key.count("__")):
+            name, _, setting = key.partition("__")
+            if name not in changed and not _takes(model, name):
                 raise InputError(f"Invalid parameter {name!r} for {self!r}: the model takes no argument of that name.")
+            if not setting:
+                changed[name] = parameters[key]
+            elif isinstance(kernel := changed.get(name), Kernel):
+                changed[name] = kernel._with_setting(setting, parameters[key])
+            else:
+                raise InputError(f"Invalid parameter {key!r} for {self!r}: give it a kernel, as in {name}=RBF().")
         self.model = model
-        self._parameters = self._parameters | parameters
+        self._parameters = changed
         return self
 
     def __repr__(self, N_CHAR_MAX: int = 0) -> str:

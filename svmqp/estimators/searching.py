@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, clone
-from sklearn.metrics import check_scoring
+from sklearn.base import BaseEstimator, ClassifierMixin
 
 from svmqp.analysis.grid_search import (
     DEFAULT_C,
@@ -18,11 +17,13 @@ from svmqp.analysis.grid_search import (
     Fit,
     Grid,
     Scoreboard,
+    Scoring,
     Workers,
     holding_kernel,
     repays_processes,
 )
 from svmqp.analysis.refitting import Fold, folds_of, refit
+from svmqp.analysis.scoring import Scorer
 from svmqp.errors import InputError, SvmqpError
 from svmqp.estimators.base import Estimator, available_if
 from svmqp.estimators.classifiers import SVC, ClassWeight, Seed
@@ -31,7 +32,6 @@ from svmqp.estimators.subproblems import Model, Subproblem
 from svmqp.estimators.training import (
     KERNELS_WITH_GAMMA,
     KernelFunction,
-    as_input_errors,
     read_classes,
     take_rows,
     takes_gram,
@@ -47,6 +47,8 @@ from svmqp.runtime.saving import public
 if TYPE_CHECKING:
     import pandas as pd
 
+# Processes take seconds to start, so they are used only if this long in place has not done half of the search.
+PATIENCE = 4.0
 # The parameters that each SVC takes over as they are.
 PASSED_ON = ("kernel", "degree", "coef0", "class_weight", "multiclass", "probability", "random_state", "n_jobs")
 
@@ -72,7 +74,7 @@ class SVCCV(ClassifierMixin, Estimator):  # type: ignore[misc]
         C: float | Iterable[float] | None = None,
         gamma: float | str | Iterable[float | str] | None = None,
         cv: object = 5,
-        scoring: str | Callable[..., float] | None = None,
+        scoring: Scoring = None,
         kernel: str | KernelFunction = "rbf",
         degree: int = 3,
         coef0: float = 0.0,
@@ -90,7 +92,8 @@ class SVCCV(ClassifierMixin, Estimator):  # type: ignore[misc]
     def fit(self, X: Data, y: Data, sample_weight: Data = None, groups: Data = None) -> Self:
         """Score every cell on every fold, and fit the best on all rows. Weights count in the scores too."""
         self._forget_fit()
-        model = SVC(**{name: getattr(self, name) for name in PASSED_ON})
+        settings = {name: getattr(self, name) for name in PASSED_ON}
+        model = SVC(**settings)
         training = model._begin(X, y, sample_weight)
         read_classes(training.y, self.class_weight)  # so that a fault in y is not reported as one of each fit
         grid = self._grid(training.kernel)
@@ -101,9 +104,11 @@ class SVCCV(ClassifierMixin, Estimator):  # type: ignore[misc]
         workers = Workers(self.n_jobs, self.memory_limit, self.time_limit, is_long)
         points = training.X if takes_gram(self.kernel) else X
         weights = None if sample_weight is None else training.weights
-        search = _Search(model, points, training.y, weights, self._scorer(model), grid, workers)
+        scorer = None if self.scoring is None else Scorer(self.scoring)
+        search = _Search(settings, points, training.y, weights, scorer, grid, workers)
         tasks = [partial(search.fits, line, *fold) for line in grid.lines() for fold in enumerate(folds)]
-        board = Scoreboard(grid, workers.run(tasks, count, bool(self.verbose)))
+        fits = workers.run(tasks, count, bool(self.verbose), PATIENCE * workers.is_by_default)
+        board = Scoreboard(grid, fits, scorer.name if scorer else "")
 
         self.best_index_ = board.best
         self.best_params_ = grid.cells[self.best_index_]
@@ -132,13 +137,6 @@ class SVCCV(ClassifierMixin, Estimator):  # type: ignore[misc]
             check_parameters(SVC(gamma=value))
         return grid
 
-    def _scorer(self, model: SVC) -> Callable[..., float]:
-        if isinstance(self.scoring, list | tuple | set | dict):
-            raise InputError(f"scoring must be one name or one scorer, but it is {self.scoring!r}.")
-        with as_input_errors():
-            scorer: Callable[..., float] = check_scoring(model, self.scoring)
-        return scorer
-
     def _best(self) -> SVC:
         self._require_fitted()
         return self.best_estimator_
@@ -166,18 +164,18 @@ class SVCCV(ClassifierMixin, Estimator):  # type: ignore[misc]
 class _Search:
     """What each worker needs. A fold's model is an SVC like any other, so a scorer may do with it what it likes."""
 
-    model: SVC
+    settings: dict[str, Any]
     X: Data
     y: Array
     weights: Floats | None
-    scorer: Callable[..., float]
+    scorer: Scorer | None
     grid: Grid
     workers: Workers
 
     def fits(self, line: list[int], number: int, fold: Fold) -> Iterator[Fit]:
         """The fits on one fold at these cells, which differ only in C."""
         cells = self.grid.cells
-        model = clone(self.model).set_params(**cells[line[0]], probability=False, n_jobs=1)
+        model = SVC(**self.settings | cells[line[0]] | {"probability": False, "n_jobs": 1})
         method = _WarmStarts(
             SoftMargin, {}, time_limit=self.workers.time_limit, fits=len(line), memory=self.workers.memory
         )
@@ -198,19 +196,14 @@ class _Search:
                 )
 
     def _rows(self, fold: Fold, rows: Indices) -> tuple[Data, Array, Floats | None]:
-        X = fold.points(self.X, True, rows) if takes_gram(self.model.kernel) else take_rows(self.X, rows)
+        X = fold.points(self.X, True, rows) if takes_gram(self.settings["kernel"]) else take_rows(self.X, rows)
         return X, self.y[rows], None if self.weights is None else self.weights[rows]
 
     def _score(self, model: SVC, X: Data, y: Array, weights: Floats | None) -> float:
-        try:
-            if weights is None:
-                return self.scorer(model, X, y)
-            return self.scorer(model, X, y, sample_weight=weights) if weights.any() else np.nan
-        except AttributeError as error:
-            raise InputError(
-                f"the scoring needs more than predict and decision_function ({error}). "
-                "Choose another, or use GridSearchCV around SVC."
-            ) from None
+        if self.scorer:
+            return self.scorer.of_estimator(model, X, y, weights)
+        # scikit-learn's accuracy takes as long as a small fit.
+        return float(np.average(model.predict(X) == y, weights=weights)) if weights is None or weights.any() else np.nan
 
 
 @dataclass(eq=False, kw_only=True)
@@ -236,9 +229,9 @@ def _results(board: Scoreboard, table: pd.DataFrame) -> dict[str, object]:
     """As GridSearchCV's `cv_results_`."""
     names = {"score": "mean_test_score", "score_std": "std_test_score", "rank": "rank_test_score"}
     names |= {name: f"param_{name}" for name in board.grid.values}
-    columns = table.assign(mean_fit_time=table["seconds"] / board.scores.shape[1]).rename(columns=names)
     return {
         "params": board.grid.cells,
         **{f"split{fold}_test_score": scores for fold, scores in enumerate(board.scores.T)},
-        **{name: column.to_numpy() for name, column in columns.items()},
+        **{names.get(name, name): column.to_numpy() for name, column in table.items()},
+        "mean_fit_time": table["seconds"].to_numpy() / board.scores.shape[1],
     }

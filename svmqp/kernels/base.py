@@ -140,6 +140,24 @@ class Kernel(ABC):
         """This kernel with its parameters as Fractions."""
         return self
 
+    @property
+    def _settings(self) -> dict[str, object]:
+        """Its parameters, and those of its parts under names such as "left__gamma"."""
+        names: list[str] = [field.name for field in fields(self) if field.repr] if is_dataclass(self) else []
+        own = {name: getattr(self, name) for name in names}
+        parts = {name: part for name, part in own.items() if isinstance(part, Kernel)}
+        return own | {f"{name}__{key}": value for name in parts for key, value in parts[name]._settings.items()}
+
+    def _with_setting(self, name: str, value: object) -> Kernel:
+        if name not in self._settings:
+            raise InputError(
+                f"{self!r} has no {name} of its own, and its parameters are: {', '.join(self._settings) or 'none'}. "
+                "Use a kernel such as kernels.RBF(), or list whole kernels to try."
+            )
+        part, _, inner = name.partition("__")
+        changed = getattr(self, part)._with_setting(inner, value) if inner else value
+        return replace(self, **{part: changed})  # type: ignore[type-var]
+
     def __add__(self, other: Kernel | float) -> Kernel:
         from svmqp.kernels.formulas import Constant
 
@@ -165,8 +183,8 @@ class Kernel(ABC):
         return self + -other
 
     def __repr__(self) -> str:
-        names: list[str] = [field.name for field in fields(self) if field.repr] if is_dataclass(self) else []
-        return f"{type(self).__name__}({', '.join(f'{name}={short(getattr(self, name))}' for name in names)})"
+        own = (f"{name}={short(value)}" for name, value in self._settings.items() if "__" not in name)
+        return f"{type(self).__name__}({', '.join(own)})"
 
 
 def can_lift(kernel: Kernel, X: Matrix, memory: float) -> bool:

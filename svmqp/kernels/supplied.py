@@ -105,6 +105,13 @@ class Clipped(Kernel):
         kernel = self.kernel.resolved(X, weights)
         return Clipped(kernel, spectrum=Clipped(kernel)._spectrum_on(X))
 
+    @property
+    def _settings(self) -> dict[str, object]:
+        return self.kernel._settings
+
+    def _with_setting(self, name: str, value: object) -> Clipped:
+        return Clipped(self.kernel._with_setting(name, value))
+
     def _spectrum_on(self, X: Matrix) -> tuple[Matrix, Floats, Floats]:
         return self.spectrum or (X, *positive_part(self.kernel._operator(X).whole()))
 

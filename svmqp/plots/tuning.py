@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.patches import Rectangle
 
+from svmqp.analysis.reports import score_decimals
 from svmqp.errors import InputError
 from svmqp.inputs import Indices
 from svmqp.kernels.base import short
@@ -29,7 +30,6 @@ LOWEST_COLOURED = 0.25
 # A cell shows its score if it is this many ems wide and high, and a tick needs this many.
 CELL_EMS = (2.9, 1.5)
 TICK_EMS = 3.2
-SCORE = "cross-validated score"
 SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
@@ -53,7 +53,13 @@ def tuning(result: object, *, ax: Axes | None = None, legend: LegendPlace = True
     (_map if is_map else _curve)(panel, table, *(_places(panel, axis, table[name], room) for axis, name, room in axes))
     settings = ", ".join(f"{SYMBOLS.get(name, name)} = {_written(best[name])}" for name in names)
     labels = [SYMBOLS.get(name, name) for name in varying]
-    return panel.caption(f"Best score {best.score:.4f} ± {best.score_std:.4f}, {settings}", *labels, SCORE)
+    decimals = score_decimals(best.score, 4)
+    score = f"{best.score:.{decimals}f} ± {best.score_std:.{decimals}f}"
+    return panel.caption(f"Best score {score}, {settings}", *labels, _score_label(table))
+
+
+def _score_label(table: pd.DataFrame) -> str:
+    return "cross-validated " + (table.scoring.iloc[0] if "scoring" in table else "score")
 
 
 def _written(value: object, digits: int = 4) -> str:
@@ -90,14 +96,23 @@ def _map(panel: Panel, table: pd.DataFrame, x: Indices, y: Indices) -> None:
     image = ax.imshow(scores, origin="lower", aspect="auto", vmin=low, vmax=top, cmap="viridis")
     ax.autoscale(False)
     bar = ax.figure.colorbar(image, ax=ax, extend="min" if score.min() < low else "neither")
-    bar.set_label(SCORE, fontsize=panel.font_size)
+    bar.set_label(_score_label(table), parse_math=False, fontsize=panel.font_size)
     bar.ax.tick_params(labelsize=panel.font_size)
     size = 0.8 * panel.font_size
+    style = ".3f" if 0.1 <= abs(top) < 10 else ".3g"
     if all(0.7 * panel.room / scores.T.shape >= size * np.array(CELL_EMS)):
         for row, column in np.argwhere(~np.isnan(scores)):
             value = scores[row, column]
             colour = "black" if value > 0.6 * top + 0.4 * low else "white"
-            ax.text(column, row, f"{value:.3f}", ha="center", va="center", fontsize=size, color=colour)
+            ax.text(
+                column,
+                row,
+                format(value, style),
+                ha="center",
+                va="center",
+                fontsize=size,
+                color=colour,
+            )
     corner = np.c_[x, y][score.argmax()] - 0.5
     ax.add_patch(
         Rectangle(corner, 1, 1, fill=False, color=VERMILION, linewidth=2.5, label="best", clip_on=False, zorder=3)
