@@ -175,7 +175,8 @@ class _Search:
     def fits(self, line: list[int], number: int, fold: Fold) -> Iterator[Fit]:
         """The fits on one fold at these cells, which differ only in C."""
         cells = self.grid.cells
-        model = SVC(**self.settings | cells[line[0]] | {"probability": False, "n_jobs": 1})
+        settings: dict[str, Any] = self.settings | cells[line[0]] | {"probability": False, "n_jobs": 1}
+        model = SVC(**settings)
         method = _WarmStarts(
             SoftMargin, {}, time_limit=self.workers.time_limit, fits=len(line), memory=self.workers.memory
         )
