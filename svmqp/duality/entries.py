@@ -1,0 +1,385 @@
+"""A CVXPY expression in a textbook's index notation.
+
+Each rule writes one entry of an atom from entries of its arguments. An axis may also be left whole, as that of the
+features is, so that X.T @ multiply(y, alpha) becomes Σᵢ αᵢyᵢxᵢ. An atom without a rule is written as a function call.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import cvxpy as cp
+import numpy as np
+from cvxpy.atoms.axis_atom import AxisAtom
+from cvxpy.atoms.elementwise.elementwise import Elementwise
+
+from svmqp.cones.expressions import UNSEEN
+from svmqp.duality.letters import Letters, Rows, kind
+from svmqp.duality.notation import FORMS, Letter, Text
+from svmqp.duality.typesetting import Place, Sum, Term, Typesetter, alone, is_array, scaled
+from svmqp.inputs import Indices
+
+PASSED_ON = {*map(str.lower, UNSEEN), "conj", "real", "nonneg_wrap", "nonpos_wrap", "symmetric_wrap", "hermitian_wrap"}
+
+
+class Inners(cp.Variable):  # type: ignore[misc]
+    """Stands for the matrix of K(aᵢ, bⱼ), over the rows of two data matrices."""
+
+    def __init__(self, left: cp.Expression, right: cp.Expression) -> None:
+        super().__init__((left.shape[0], right.shape[0]))
+        self.sides = left, right
+
+
+@dataclass(eq=False)
+class Index:
+    """A running index. It records through which list of positions, if any, each symbol was reached."""
+
+    letter: str
+    domain: str = ""
+    uses: set[tuple[str, str]] = field(default_factory=set)
+
+
+class Axis(NamedTuple):
+    """Which part of an array is meant along one axis."""
+
+    label: str
+    is_whole: bool = False
+    running: Index | None = None
+    through: str = ""
+
+
+WHOLE = Axis(":", True)
+# That of an axis of length 1, which is never written.
+UNIT = Axis("")
+At = tuple[Axis, ...]
+
+
+class Entries(Typesetter):
+    def __init__(self, letters: Letters, notation: Text) -> None:
+        super().__init__(notation)
+        self.letters = letters
+        self._running: list[str] = []
+        # The list of positions by which a symbol is indexed, as α is by I in Σ_{i∈I} αᵢxᵢ.
+        self._domains: dict[str, str] = {}
+        # What has been written, and may need a line of the legend.
+        self._shown: set[Letter] = set()
+        self._row_letters: dict[str, cp.Expression] = {}
+
+    def _terms(self, e: cp.Expression, at: At) -> Sum:
+        """`e` at a place in the array that it is broadcast to."""
+        e = self.letters.meaning(e)
+        own = tuple(UNIT if size == 1 else axis for size, axis in zip(e.shape, at[len(at) - e.ndim :], strict=True))
+        terms = self._by_rule(e, own)
+        if _wholes(own) == _wholes(at):
+            return terms
+        ones = self.form("ones")
+        if _wholes(at) == 1:
+            return self._times(terms, alone(ones, Place.ONES, True))
+        if not _wholes(own):
+            return self._times(terms, alone(ones + self.form("transposed", ones), Place.ONES, True, False))
+        pair = [terms, alone(ones, Place.DATA)]
+        return self._outer(*(pair[::-1] if own[-1].is_whole else pair))
+
+    def _whole(self, e: cp.Expression) -> Sum:
+        return self._terms(e, tuple(UNIT if size == 1 else WHOLE for size in e.shape))
+
+    def _by_rule(self, e: cp.Expression, at: At) -> Sum:
+        name = kind(e)
+        if name in PASSED_ON:
+            return self._terms(e.args[0], at)
+        if isinstance(e, AxisAtom) and e.size < e.args[0].size and (terms := self._reduction(e, at)) is not None:
+            return terms
+        match name, e.args:
+            case "rows", _:
+                return self._terms(e.whole, (self._through(e.rows, at[0]), *at[1:]))
+            case "inners", _:
+                points = (self._written(self._terms(A, (axis, WHOLE))) for A, axis in zip(e.sides, at, strict=True))
+                if not _wholes(at):
+                    return alone(self.form("call", self.kernel, ", ".join(points)), Place.FUNCTION, is_word=True)
+                return self._by_entries(e, at)
+            case _, []:
+                return self._leaf(e, at)
+            case "addexpression", parts:
+                return [term for part in parts for term in self._terms(part, at)]
+            case "negexpression", [u]:
+                return scaled(-1, self._terms(u, at))
+            case "multiply", [u, v]:
+                return self._times(self._terms(u, at), self._terms(v, at))
+            case "divexpression", [u, v]:
+                return self._over(self._terms(u, at), self._terms(v, at))
+            case "mulexpression", [A, B] if A.ndim <= 2 >= B.ndim:
+                return self._matrix_product(A, B, at)
+            case "transpose", [A] if A.ndim == 2:
+                return self._transposed(A, at[::-1])
+            case (("reshape" | "sum" | "max" | "min"), [u]) if _lengths(u) == _lengths(e):
+                axes = iter(axis for axis in at if axis is not UNIT)
+                return self._terms(u, tuple(UNIT if size == 1 else next(axes) for size in u.shape))
+            case (("index" | "special_index"), [u]) if u.ndim <= 2 and (inner := self._selected(e, at)):
+                return self._terms(u, inner)
+            case "power", [u] if e.p.value is not None and not e.p.parameters():
+                return self._raised(self._terms(u, at), float(e.p.value))
+            case "entr", [u]:
+                return scaled(-1, self._terms(cp.multiply(u, cp.log(u)), at))
+            case "rel_entr", [u, v]:
+                return self._terms(cp.multiply(u, cp.log(u / v)), at)
+            case "kl_div", [u, v]:
+                return self._terms(cp.rel_entr(u, v) - u + v, at)
+            case "quad_over_lin", [u, v] if u.size == 1:
+                return self._over(self._raised(self._whole(u), 2), self._whole(v))
+            case "quadform", [u, P]:
+                return self._between(self._whole(u), self._tight(self._whole(P)))
+            case "matrixfrac", [u, P] if u.ndim == 1:
+                inverse = self.notation.scripts(self._tight(self._whole(P)), above=self.form("minus") + "1")
+                return self._between(self._whole(u), inverse)
+            case "diag_vec", [u] if not e.k and self._whole(u) == alone(self.form("ones"), Place.ONES, True):
+                return self._subscripted(alone(self.notation.word("Id"), Place.DATA, True, is_word=True), at)
+        if isinstance(e, Elementwise):
+            return self._call(e, [self._terms(part, at[len(at) - part.ndim :]) for part in e.args], at)
+        return self._subscripted(self._call(e, list(map(self._whole, e.args)), at), at)
+
+    @property
+    def kernel(self) -> str:
+        return self.notation.letter(self.letters.unused("Kκ"))
+
+    def _call(self, e: cp.Expression, arguments: list[Sum], at: At) -> Sum:
+        name = kind(e)
+        if name in ("maximum", "minimum"):
+            arguments = sorted(arguments, key=bool)
+        written = list(map(self._written, arguments))
+        for setting in e.get_data() or ():
+            if isinstance(setting, cp.Expression):
+                written.append(self._written(self._whole(setting)))
+            elif isinstance(setting, int | float) and not isinstance(setting, bool) and (setting or name not in FORMS):
+                written.append(str(setting))
+        listed = ", ".join(written)
+        text = self.form(name, listed) if name in FORMS else self.form("call", self.notation.word(name), listed)
+        return alone(text, Place.FUNCTION, bool(_wholes(at)), name != "normnuc", name not in ("abs", "normnuc"))
+
+    # Letters and their subscripts.
+
+    def _leaf(self, leaf: cp.Expression, at: At) -> Sum:
+        if self.letters.is_number(leaf):
+            number = scaled(float(leaf.value.max()), [Term()])
+            return self._terms(cp.Constant(leaf.value.max()), at) if _wholes(at) else number
+        letter = self.letters.letter(leaf)
+        self._shown.add(letter)
+        axes = [axis for axis in at if axis is not UNIT]
+        labels = self._labels(str(letter), axes)
+        if leaf.variables():
+            place = Place.VARIABLE if axes else Place.SCALAR
+        else:
+            place = (
+                Place.PARAMETER if not axes else Place.COST if len(axes) == 1 and letter.base.isupper() else Place.DATA
+            )
+        text = self.notation.letter(letter, *labels)
+        row = letter._replace(base=letter.base.lower())
+        is_row = place == Place.DATA and len(axes) == 2 and not axes[0].is_whole and axes[1] is WHOLE
+        if is_row and len(row.base) == 1 and row not in self.letters.taken | {Letter(index) for index in INDICES}:
+            text = self.notation.letter(row, labels[0])
+            if row.base == "φ":
+                text = self.form("call", self.notation.letter(row), self.notation.letter(Letter("x"), labels[0]))
+            self._row_letters[self.notation.letter(row)] = leaf
+            self.letters.reserved.add(row.base)
+        return alone(text, place, bool(_wholes(at)), not letter.above, len(letter.base) > 1)
+
+    def _labels(self, symbol: str, axes: list[Axis]) -> list[str]:
+        for axis in axes:
+            if axis.running:
+                axis.running.uses.add((symbol, axis.through))
+        return [] if all(axis is WHOLE for axis in axes) else [axis.label for axis in axes]
+
+    def _subscripted(self, terms: Sum, at: At) -> Sum:
+        """A part of something that can only be written whole."""
+        text = self.form("group", self._written(terms))
+        labels = self._labels(text, [axis for axis in at if axis is not UNIT])
+        return (
+            alone(self.notation.scripts(text, ",".join(labels)), Place.BRACKETS, bool(_wholes(at))) if labels else terms
+        )
+
+    def _selected(self, e: cp.Expression, at: At) -> At:
+        """Where an indexed array is read. It is empty for a key that is not made of numbers, slices and lists."""
+        key = e.get_data()[-1]
+        keys = [*key] if isinstance(key, tuple) else [key]
+        if any(each is Ellipsis or np.ndim(each) > 1 for each in keys):
+            return ()
+        keys += [slice(None)] * (e.args[0].ndim - sum(each is not None for each in keys))
+        axes = iter(at)
+        sizes = iter(e.args[0].shape)
+        inner = []
+        for each in keys:
+            if each is None:
+                next(axes)
+                continue
+            size = next(sizes)
+            positions = np.arange(size)[np.asarray(each) if np.ndim(each) else each]
+            # Two lists pick their entries in pairs, and so share the one axis.
+            axis = next(axes, at[-1]) if positions.ndim else UNIT
+            if len(at) == 1 and axis.is_whole and all(map(np.ndim, keys)) and len(keys) > 1:
+                return ()
+            inner.append(axis if np.array_equal(positions, range(size)) else self._through(positions, axis))
+        return tuple(inner)
+
+    def _through(self, positions: Indices, axis: Axis) -> Axis:
+        if positions.size == 1 or axis.label.isdigit():
+            return Axis(str(positions.item(int(axis.label or 0))))
+        letter = self.letters.subset(positions)
+        self._shown.add(letter)
+        name = self.notation.letter(letter)
+        if axis.running and axis.running.domain == name:
+            return axis
+        is_set = not axis.through and (np.diff(positions) > 0).all()
+        return axis._replace(
+            label=name if axis is WHOLE else f"{name}({axis.label})", through=name if is_set else "list"
+        )
+
+    # Running indices.
+
+    def _for_each(self, size: int, body: Callable[[Axis], Sum]) -> tuple[Sum, str]:
+        """`body` at a new index, and how that is written under a Σ. The latter is empty if nothing depends on it."""
+        if size == 1:
+            return body(UNIT), ""
+        taken = {letter.base for letter in self.letters.taken}.union(self._running)
+        choices = [each for each in INDICES[size == self.letters.width :] if each not in taken]
+        index = Index(choices[0] if choices else "i" + "'" * len(self._running))
+        self._running.append(index.letter)
+        terms = body(Axis(index.letter, running=index))
+        lists = {through for _, through in index.uses} - {""}
+        if len(lists) == 1 and lists != {"list"}:
+            (domain,) = lists
+            bare = [symbol for symbol, through in index.uses if not through]
+            is_clear = not any((symbol, domain) in index.uses for symbol in bare)
+            if is_clear and all(self._domains.setdefault(symbol, domain) == domain for symbol in bare):
+                index.domain = domain
+                terms = body(Axis(index.letter, running=index))
+        self._running.pop()
+        return terms, self.form("in", index.letter, index.domain) if index.domain else index.letter * bool(index.uses)
+
+    def _across(self, operator: str, size: int, body: Callable[[Axis], Sum]) -> Sum:
+        """A sum, maximum or minimum over one index."""
+        terms, index = self._for_each(size, body)
+        if not index or not terms:
+            return scaled(size if operator == "sum" else 1, terms)
+        outside = Term()
+        if operator == "sum" and len(terms) == 1:
+            # Numbers and scalars go before the Σ.
+            number, *sides = terms[0]
+            outside = Term(number, *(tuple(each for each in side if each.place <= Place.SCALAR) for side in sides))
+            terms = [Term(1, *(tuple(each for each in side if each.place > Place.SCALAR) for side in sides))]
+        inside = self._written(terms if len(terms) == 1 and terms[0].number > 0 else self._bracketed(terms))
+        text = f"{self.notation.scripts(self.form(operator), index)} {inside}"
+        return self._times([outside], alone(text, Place.SUM, is_array(terms), False, True))
+
+    def _by_entries(self, e: cp.Expression, at: At) -> Sum:
+        """A whole array that can only be written entry by entry."""
+        k = [axis.is_whole for axis in at].index(True)
+        terms, index = self._for_each(e.shape[k], lambda axis: self._terms(e, (*at[:k], axis, *at[k + 1 :])))
+        whole = alone(self.form("entries", self._written(terms), index or INDICES[0]), Place.BRACKETS, True)
+        return self._subscripted(whole, (at[k],))
+
+    def _reduction(self, e: cp.Expression, at: At) -> Sum | None:
+        """An atom that takes an axis, or None if it has no rule."""
+        name = kind(e)
+        u = e.args[0]
+        if name not in ("sum", "max", "min", "log_sum_exp", "pnorm", "norm1", "norm_inf", "quad_over_lin"):
+            return None
+        gone = range(u.ndim) if e.axis is None else np.atleast_1d(e.axis) % u.ndim
+        kept = iter(at)
+        inner = tuple(WHOLE if k in gone and (not e.keepdims or next(kept)) else next(kept) for k in range(u.ndim))
+        if name != "sum" and _wholes(at):
+            return self._by_entries(e, at)
+
+        def across(operator: str, part: cp.Expression, place: At = inner, left: tuple[int, ...] = tuple(gone)) -> Sum:
+            if not left:
+                return self._terms(part, place)
+            k = left[0]
+            return self._across(
+                operator, u.shape[k], lambda axis: across(operator, part, (*place[:k], axis, *place[k + 1 :]), left[1:])
+            )
+
+        lengths = [u.shape[k] for k in gone if u.shape[k] > 1]
+        is_vector = len(lengths) == 1 and u.is_affine()
+        match name:
+            case "sum" if kind(u) == "multiply" and e.size == 1 and self.letters.width in lengths and u.is_affine():
+                return self._inner(*map(self._whole, u.args))
+            case "sum" | "max" | "min":
+                return across(name, u)
+            case "log_sum_exp":
+                return alone(self.form("log", self._written(across("sum", cp.exp(u)))), Place.FUNCTION, is_word=True)
+            case "norm1" | "norm_inf" if not is_vector:
+                return across("sum" if name == "norm1" else "max", u if u.is_nonneg() else cp.abs(u))
+            case "quad_over_lin" if not u.is_affine() or self.letters.width not in (None, *lengths):
+                return self._over(across("sum", cp.square(u)), self._whole(e.args[1]))
+        if kind(u) == "reshape" and len(lengths) == u.ndim == 1 and getattr(e, "p", 0) == 2:
+            u = u.args[0]
+            lengths = _lengths(u)
+            inner = (WHOLE,) * u.ndim
+        order = {"norm1": "1", "norm_inf": self.form("infinity")}.get(name) or self._exponent(float(getattr(e, "p", 2)))
+        inner = tuple(UNIT if size == 1 else axis for size, axis in zip(u.shape, inner, strict=True))
+        bars = self.form("norm", self._written(self._terms(u, inner)))
+        norm = alone(self.notation.scripts(bars, "F" * (len(lengths) > 1) if order == "2" else order), Place.BRACKETS)
+        return self._over(self._raised(norm, 2), self._whole(e.args[1])) if name == "quad_over_lin" else norm
+
+    # Products.
+
+    def _matrix_product(self, A: cp.Expression, B: cp.Expression, at: At) -> Sum:
+        A, B = self.letters.meaning(A), self.letters.meaning(B)
+        row = at[0] if A.ndim == 2 else UNIT
+        column = at[-1] if B.ndim == 2 else UNIT
+        size = B.shape[0]
+
+        def left(axis: Axis) -> Sum:
+            return self._terms(A, (row, axis)[-A.ndim :])
+
+        def right(axis: Axis) -> Sum:
+            return self._terms(B, (axis, column)[: B.ndim])
+
+        if row.is_whole and column.is_whole:
+            return self._outer(left(UNIT), right(UNIT)) if size == 1 else self._chain(left(WHOLE), right(WHOLE))
+        if kind(A) == "diag_vec" and not A.k:
+            return self._times(self._terms(A.args[0], (row,)), right(row))
+        if (
+            size == 1
+            or self.letters.width not in (None, size)
+            or (kind(A) == "transpose" and not A.args[0].variables())
+        ):
+            if not (row.is_whole and kind(A) != "transpose" and size > 1):
+                return self._across("sum", size, lambda axis: self._times(left(axis), right(axis)))
+        if row.is_whole:
+            return self._chain(left(WHOLE), right(WHOLE))
+        if column.is_whole:
+            return self._chain(self._transposed(B, (WHOLE, column)), left(WHOLE))
+        return self._inner(left(WHOLE), right(WHOLE))
+
+    def _inner(self, left: Sum, right: Sum) -> Sum:
+        return alone(self.form("inner", self._written(left), self._written(right)), Place.BRACKETS)
+
+    def _chain(self, *matrices: Sum) -> Sum:
+        text = self.form("gap").join(self._tight(terms, Place.MATRIX_PRODUCT) for terms in matrices)
+        return alone(text, Place.MATRIX_PRODUCT, True, False)
+
+    def _transposed(self, A: cp.Expression, at: At) -> Sum:
+        terms = self._terms(A, at)
+        return self._flipped(terms) if _wholes(at) == 2 else terms
+
+    def _flipped(self, terms: Sum) -> Sum:
+        return alone(self.form("transposed", self._tight(terms)), Place.MATRIX_PRODUCT, True, False)
+
+    def _outer(self, left: Sum, right: Sum) -> Sum:
+        return self._chain(left, self._flipped(right))
+
+    def _between(self, vector: Sum, matrix: str) -> Sum:
+        text = self.form("transposed", self._tight(vector)) + matrix + self.form("gap") + self._tight(vector)
+        return alone(text, Place.FUNCTION, False, False, True)
+
+
+INDICES = "ijklmnprst"
+
+
+def _wholes(at: At) -> int:
+    return sum(axis.is_whole for axis in at)
+
+
+def _lengths(e: cp.Expression) -> list[int]:
+    return [size for size in e.shape if size > 1]

@@ -1,0 +1,277 @@
+"""The letter for each variable, parameter and array.
+
+CVXPY copies an array, and sees only the result of X.T, X[mask] or y[:, None] * X. So an array is recognised by its
+values, as something that is made of named ones. Any other gets a fresh letter.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+from itertools import chain, count, product
+
+import cvxpy as cp
+import numpy as np
+from scipy import sparse
+
+from svmqp.cones.expressions import parts_of
+from svmqp.duality.notation import GREEK, Letter
+from svmqp.errors import InputError
+from svmqp.inputs import Indices, Matrix
+
+# Arrays that were computed in two ways, such as a sum in another order, differ by at most this share of an entry.
+ROUNDING = 1e-13
+SPELLED = {name: letter for letter, name in GREEK.items()} | {"lam": "λ", "lambd": "λ", "lmbda": "λ", "eps": "ε"}
+MARKS = {"plus": "+", "pos": "+", "minus": "-", "neg": "-"}
+FRESH = {0: "cghqst", 1: "cghqst", 2: "ADEBMPQ"}
+
+
+class Rows(cp.Variable):  # type: ignore[misc]
+    """Stands for `whole[rows]`. CVXPY's own indexing would list every entry of a sparse matrix."""
+
+    def __init__(self, whole: cp.Expression, rows: Indices) -> None:
+        super().__init__((len(rows), *whole.shape[1:]))
+        self.whole = whole
+        self.rows = rows
+
+
+def kind(part: object) -> str:
+    return type(part).__name__.removesuffix("Approx").removesuffix("Atom").lower()
+
+
+def require_names(names: Mapping[str, object] | None) -> None:
+    """Raise an InputError unless each entry gives a letter to something that can have one."""
+    if names is not None and not isinstance(names, Mapping):
+        raise InputError(f'names must be a dict such as {{"X": X, "alpha": margin}}, but it is {type(names).__name__}.')
+    for name, value in (names or {}).items():
+        if not isinstance(name, str) or not name.strip():
+            raise InputError(
+                f'each key of names must be a letter or a word, as in {{"X": X}}, but one is {name!r:.40}.'
+            )
+        if not _is_cvxpy(value) and not _array(name, value).ndim:
+            raise InputError(
+                f"names[{name!r}] is a plain number, which cannot be told from an equal one elsewhere. "
+                f"Write the problem with cp.Parameter(name={name!r}, value={value}, nonneg=True) in its place."
+            )
+
+
+def _is_cvxpy(value: object) -> bool:
+    parts = value if isinstance(value, list | tuple) else [value]
+    return all(isinstance(part, cp.Expression | cp.Constraint) for part in parts)
+
+
+def _array(name: str, value: object) -> Matrix:
+    try:
+        return sparse.csr_array(value, dtype=float) if sparse.issparse(value) else np.asarray(value).astype(float)
+    except (TypeError, ValueError):
+        raise InputError(
+            f"names[{name!r}] must be an array of numbers, a constraint or a term, but it is {value!r:.40}."
+        ) from None
+
+
+def _read(name: str) -> Letter:
+    """alpha_star_1 is α₁*. A name that does not begin with one letter stays a word."""
+    found = re.fullmatch(r"([^\W\d_]+?)(_star|\*)?_?(\d*|(?<=_)[^\W_]+?)(_star|\*)?", name)
+    if found and len(base := SPELLED.get(found[1], found[1])) == 1:
+        star = "*" * bool(found[2] or found[4])
+        below = found[3]
+        return (
+            Letter(base, "", MARKS[below] + star) if below in MARKS else Letter(base, SPELLED.get(below, below), star)
+        )
+    return Letter(name)
+
+
+def _given_name(leaf: cp.Expression) -> str | None:
+    name: str | None = leaf._name
+    return None if not name or re.fullmatch(r"(var|param)\d+", name) else name
+
+
+def _multiple(value: Matrix, other: Matrix) -> float:
+    """The number c with value = c · other, or 0 if there is none."""
+    if value.shape != other.shape or not 0 < abs(other).max() < np.inf:
+        return 0.0
+    if sparse.issparse(value) or sparse.issparse(other):
+        value, other = sparse.csr_array(np.atleast_2d(value) if value.ndim < 2 else value), sparse.csr_array(other)
+    place = np.unravel_index(abs(other).argmax(), other.shape)
+    factor = float(value[place] / other[place])
+    return factor if (abs(value - factor * other) - ROUNDING * abs(value)).max() <= 0 else 0.0
+
+
+def _rows_within(part: Matrix, whole: Matrix) -> Indices | None:
+    """Where the rows of `part` seem to lie in `whole`, in the same order."""
+    direction = np.random.default_rng(0).normal(size=whole.shape[1])
+    marks, wanted = (sparse.csr_array(matrix).sorted_indices() @ direction for matrix in (whole, part))
+    remaining = enumerate(marks)
+    rows = [next((row for row, mark in remaining if mark == each), -1) for each in wanted]
+    return np.array(rows) if rows[-1] >= 0 else None
+
+
+def _is_uniform(value: Matrix) -> bool:
+    return bool(value.min() == value.max())
+
+
+class Letters:
+    """The letters of one page. `primal` says which axes are those of the features, and `others` reserve their names."""
+
+    def __init__(self, names: Mapping[str, object] | None, primal: object, *others: object) -> None:
+        require_names(names)
+        self._letters: dict[int, tuple[cp.Expression, Letter]] = {}
+        self._meanings: dict[int, tuple[cp.Expression, cp.Expression]] = {}
+        self.taken: set[Letter] = set()
+        # Those that nobody named.
+        self.fresh: list[cp.Expression] = []
+        # The lower-case letters that stand for the rows of matrices.
+        self.reserved: set[str] = set()
+        self.subsets: dict[Letter, Indices] = {}
+        self._arrays: list[cp.Constant] = []
+        self._masks: list[Indices] = []
+        own = list(_parts(primal))
+        leaves = [part for part in chain(own, *map(_parts, others)) if not part.args]
+        for name, value in (names or {}).items():
+            if not _is_cvxpy(value):
+                self._name_array(name, _array(name, value), own)
+            elif isinstance(value, cp.Parameter | cp.Constant | cp.Variable):
+                self._assign(value, _read(name))
+        for leaf in filter(_given_name, leaves):
+            self.letter(leaf)
+        # Matrices first, as only they can show which rows a mask has.
+        for leaf in sorted(leaves, key=lambda leaf: -leaf.ndim):
+            self.meaning(leaf)
+        products = (part.args for part in own if kind(part) == "mulexpression")
+        data = [A for A, w in products if A.ndim == 2 and A.is_constant() and isinstance(w, cp.Variable)]
+        named = [leaf for leaf, letter in self._letters.values() if letter.base in "XΦ" and leaf.ndim == 2]
+        # The number of features. Along such an axis a vector is written whole, and along any other by its entries.
+        self.width: int | None = next((A.shape[1] for A in chain(filter(cp.Expression.is_constant, named), data)), None)
+
+    def _name_array(self, name: str, value: Matrix, parts: list[cp.Expression]) -> None:
+        if not value.size:
+            return
+        if not _is_uniform(value):
+            self._assign(cp.Constant(value), _read(name))
+            return
+        # Equal entries are one number, such as C. If that is 1, it may as well be the margin's.
+        alike = {id(part): part for part in parts if kind(part) == "constant" and _multiple(part.value, value) == 1}
+        if len(alike) == 1 or value.max() != 1:
+            number = cp.Parameter()
+            self._assign(number, _read(name))
+            self._meanings |= {key: (part, cp.promote(number, part.shape)) for key, part in alike.items()}
+
+    def _assign(self, leaf: cp.Expression, letter: Letter) -> None:
+        while letter in self.taken:
+            letter = letter._replace(above=letter.above + "′")
+        self.taken.add(letter)
+        self._letters[id(leaf)] = leaf, letter
+        if isinstance(leaf, cp.Constant) and leaf.ndim in (1, 2):
+            self._arrays.append(leaf)
+
+    def unused(self, choices: str) -> Letter:
+        """The first of these letters that is still free, or else the first with a number."""
+        bases = {letter.base for letter in self.taken} | self.reserved
+        free = chain(
+            (Letter(base) for base in choices if base not in bases), (Letter(choices[0], str(k)) for k in count(1))
+        )
+        return next(letter for letter in free if letter not in self.taken)
+
+    def letter(self, leaf: cp.Expression) -> Letter:
+        if id(leaf) not in self._letters:
+            name = _given_name(leaf)
+            self._assign(
+                leaf, _read(name) if name else self.unused("uvz" if leaf.variables() else FRESH[min(leaf.ndim, 2)])
+            )
+            self.fresh += [leaf] * (not name)
+        return self._letters[id(leaf)][1]
+
+    def subset(self, rows: Indices) -> Letter:
+        """The letter for a list of positions. Those of the two classes are I₊ and I₋."""
+        for letter, known in self.subsets.items():
+            if np.array_equal(rows, known):
+                return letter
+        signs = (sign for sign, _, known in self.classes() if np.array_equal(rows, known))
+        letter = next((Letter("I", sign) for sign in signs), None)
+        letter = letter if letter and letter not in self.taken else self.unused("IJST")
+        self.taken.add(letter)
+        self.subsets[letter] = rows
+        return letter
+
+    @property
+    def named(self) -> list[cp.Constant]:
+        return [array for array in self._arrays if not any(array is other for other in self.fresh)]
+
+    def classes(self) -> Iterator[tuple[str, cp.Constant, Indices]]:
+        """For each named vector of signs, the rows of either sign."""
+        for y in self.named:
+            if y.ndim == 1 and (abs(y.value) == 1).all():
+                yield "+", y, np.flatnonzero(y.value > 0)
+                yield "-", y, np.flatnonzero(y.value < 0)
+
+    def is_number(self, part: cp.Expression) -> bool:
+        """Whether it is a constant without a letter, whose entries are all equal."""
+        is_plain = kind(part) == "constant" and id(part) not in self._letters and not _given_name(part)
+        return is_plain and _is_uniform(part.value)
+
+    def meaning(self, part: cp.Expression) -> cp.Expression:
+        """An array without a name as an expression in letters. Anything else is itself."""
+        if kind(part) != "constant" or id(part) in self._letters or _given_name(part) or self.is_number(part):
+            return self._meanings.get(id(part), (part, part))[1]
+        if id(part) not in self._meanings:
+            self._meanings[id(part)] = part, self._recognised(part)
+        return self._meanings[id(part)][1]
+
+    def _recognised(self, array: cp.Constant) -> cp.Expression:
+        value = array.value
+        if 1 in array.shape and array.ndim > 1:
+            vector = cp.Constant(np.ravel(value.toarray() if sparse.issparse(value) else value))
+            return cp.reshape(self.meaning(vector), array.shape, "F") if vector.size == max(array.shape) else array
+        if array.ndim == 2:
+            wholes = (whole for _, whole in self._by_row() if whole.shape[1:] == array.shape[1:])
+            found = (_rows_within(value, whole) for whole in wholes if whole.shape[0] > array.shape[0])
+            self._masks += [rows for rows in found if rows is not None]
+        scaled = None
+        for expression, candidate in self._candidates(array.shape):
+            factor = _multiple(value, candidate)
+            if abs(factor) == 1:
+                return factor * expression if factor < 0 else expression
+            if factor and scaled is None:
+                scaled = factor * expression
+        if scaled is None:
+            self.letter(array)
+        return array if scaled is None else scaled
+
+    def _by_row(self) -> Iterator[tuple[cp.Expression, Matrix]]:
+        """Each array that has a letter, and what is commonly made of its rows."""
+        yield from ((array, array.value) for array in self._arrays)
+        vectors = [array for array in self.named if array.ndim == 1]
+        for v, A in product(vectors, self.named):
+            if v.size == A.shape[0]:
+                yield cp.multiply(v[:, None] if A.ndim == 2 else v, A), sparse.diags_array(v.value) @ A.value
+        yield from ((1 / v, 1 / v.value) for v in vectors if v.value.all())
+        for A in self._arrays:
+            if A.ndim == 2:
+                yield cp.square(cp.norm(A, axis=1)), np.ravel(sparse.csr_array(A.value).power(2).sum(1))
+
+    def _candidates(self, shape: tuple[int, ...]) -> Iterator[tuple[cp.Expression, Matrix]]:
+        for whole, value in self._by_row():
+            yield whole, value
+            yield whole.T, value.T
+            if shape == whole.shape * 2:
+                yield cp.diag(whole), sparse.diags_array(value).tocsr()
+            for rows in chain((rows for _, _, rows in self.classes()), self._masks):
+                if len(rows) in shape and rows[-1] < whole.shape[0]:
+                    yield Rows(whole, rows), value[rows]
+                    yield Rows(whole, rows).T, value[rows].T
+        if len(shape) == 2 and shape[0] == shape[1]:
+            yield cp.diag(np.ones(shape[0])), sparse.eye_array(shape[0]).tocsr()
+        for A, v in product(self.named, repeat=2):
+            if A.ndim == 2 and shape == A.shape[1:] and (v is A or v.shape == A.shape[:1]):
+                combination = cp.sum(A, axis=0) if v is A else A.T @ v
+                yield combination, np.ravel(combination.value)
+
+
+def _parts(item: object) -> Iterator[cp.Expression]:
+    """Everything within a problem, a constraint, an expression, or a collection of them."""
+    if isinstance(item, cp.Problem):
+        item = [item.objective, *item.constraints]
+    if hasattr(item, "args"):
+        yield from parts_of(item)
+    elif isinstance(item, list | tuple):
+        yield from chain.from_iterable(map(_parts, item))

@@ -1,0 +1,181 @@
+"""Expressions, constraints and problems as a person would write them, in text or in LaTeX."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+import cvxpy as cp
+import numpy as np
+
+from svmqp.cones.expressions import parts_of
+from svmqp.duality.entries import UNIT, WHOLE, At, Entries
+from svmqp.duality.letters import kind
+from svmqp.duality.notation import Letter
+from svmqp.duality.typesetting import Place, Sum, alone
+
+# What a variable's attribute says of it.
+ATTRIBUTES: dict[str, Callable[[cp.Variable], cp.Constraint]] = {
+    "nonneg": lambda x: x >= 0,
+    "pos": lambda x: x >= 0,
+    "nonpos": lambda x: x <= 0,
+    "neg": lambda x: x <= 0,
+    "PSD": lambda x: x >> 0,
+    "NSD": lambda x: -x >> 0,
+    "symmetric": lambda x: x == x.T,
+}
+# The most positions that the legend lists one by one.
+LISTED = 6
+
+
+class Printer(Entries):
+    """`Printer(letters, notation)` writes the formulas of one page."""
+
+    def symbol(self, leaf: cp.Expression) -> str:
+        return self.notation.letter(self.letters.letter(leaf))
+
+    def expression(self, e: cp.Expression) -> str:
+        """An array is written by its entry, or whole if it lies in the space of the features."""
+        return self._everywhere(e.shape, [e.shape == (self.letters.width,)] * e.ndim, lambda at: self._text(e, at))[0]
+
+    def lines(self, e: cp.Expression) -> list[str]:
+        """A scalar, broken between its terms where it is long."""
+        first, *others = self._signed(self._whole(e))
+        lines = [first]
+        for term in others:
+            if self.notation.length(f"{lines[-1]} {term}") <= self.notation.width:
+                lines[-1] += f" {term}"
+            else:
+                lines.append(self.form("continued", term))
+        return lines
+
+    def relation(self, *chain: cp.Expression | float | str) -> str:
+        """Such as `relation(0, "<=", alpha, "<=", C)`. The signs are =, <=, >= and >>."""
+        sides = [cp.Expression.cast_to_const(side) for side in chain[::2]]
+        signs = [*(f" {self.form(str(sign))} " for sign in chain[1::2]), ""]
+        shape = np.broadcast_shapes(*(side.shape for side in sides))
+        is_whole = ">>" in chain[1::2] or (set(chain[1::2]) == {"="} and self.letters.width in shape[:1])
+
+        def written(at: At) -> str:
+            return "".join(self._text(side, at) + sign for side, sign in zip(sides, signs, strict=True))
+
+        text, indices = self._everywhere(shape, [is_whole, ">>" in chain[1::2], False][: len(shape)], written)
+        return self.form("for all", text, ", ".join(indices)) if indices else text
+
+    def constraint(self, constraint: cp.Constraint) -> str:
+        match kind(constraint), constraint.args:
+            case "inequality", [low, high]:
+                # CVXPY turns a ≥ b around.
+                return (
+                    self.relation(high, ">=", low) if _weight(high) > _weight(low) else self.relation(low, "<=", high)
+                )
+            case "equality", [left, right]:
+                return self.relation(left, "=", right)
+            case (("zero" | "nonneg" | "nonpos" | "psd") as name, [u]):
+                return self.relation(u, {"zero": "=", "nonneg": ">=", "nonpos": "<=", "psd": ">>"}[name], 0)
+            case "soc", [t, u]:
+                return self.relation(cp.norm(u, 2, axis=constraint.axis if u.ndim == 2 else None), "<=", t)
+            case "expcone", [x, y, z]:
+                return self.relation(x + cp.rel_entr(y, z), "<=", 0)
+        arguments = [*constraint.args, *(part for part in constraint.get_data() if isinstance(part, cp.Expression))]
+        listed = ", ".join(self._written(self._whole(part)) for part in arguments)
+        return self.form("member", listed, self.notation.word(type(constraint).__name__))
+
+    def constraints(self, constraints: Sequence[cp.Constraint]) -> list[str]:
+        """A line for each, except that a lower and an upper bound on the same thing share one."""
+        lines = []
+        waiting = list(constraints)
+        while waiting:
+            first = waiting.pop(0)
+            for position, second in enumerate(waiting):
+                if chain := self._joined(first, second) or self._joined(second, first):
+                    lines.append(self.relation(*chain))
+                    del waiting[position]
+                    break
+            else:
+                lines.append(self.constraint(first))
+        return lines
+
+    def _joined(self, lower: cp.Constraint, upper: cp.Constraint) -> list[cp.Expression | str]:
+        if kind(lower) == kind(upper) == "inequality" and lower.args[0].is_constant():
+            (low, middle), (same, high) = lower.args, upper.args
+            if middle is same or (middle.shape == same.shape and self._whole(middle) == self._whole(same)):
+                return [low, "<=", middle, "<=", high] if middle.variables() else []
+        return []
+
+    def rows(self, problem: cp.Problem) -> list[tuple[str, str]]:
+        """Each line of a problem, with its label."""
+        sense = "minimise" if isinstance(problem.objective, cp.Minimize) else "maximise"
+        implied = [bound for variable in problem.variables() for bound in _implied(variable)]
+        objective = labelled(sense, self.lines(problem.objective.expr))
+        return objective + labelled("subject to", self.constraints(problem.constraints + implied))
+
+    def legend(self) -> list[str]:
+        """What the letters are that were written so far, and that the user did not give."""
+        prose = self.notation.prose
+        lines = []
+        for leaf in self.letters.fresh:
+            if self.letters.letter(leaf) in self._shown:
+                role = "a variable" if leaf.variables() else "given"
+                size = self.form("shape", *leaf.shape) if leaf.ndim == 2 else leaf.size
+                lines.append(prose(f"{{}} is {role}" + ", with {} entries" * (leaf.size > 1), self.symbol(leaf), size))
+        for matrix in self._row_letters.values():
+            row = self._text(matrix, (UNIT._replace(label="i"), WHOLE))
+            lines.append(prose("{} is row {} of {}", row, "i", self.symbol(matrix)))
+        return lines + [self._subset(letter) for letter in self.letters.subsets if letter in self._shown]
+
+    def _subset(self, letter: Letter) -> str:
+        name = self.notation.letter(letter)
+        rows = self.letters.subsets[letter]
+        for sign, y, members in self.letters.classes():
+            if np.array_equal(rows, members):
+                label = self.notation.letter(self.letters.letter(y), "i")
+                return self.notation.prose(
+                    "{} holds the {} with {}", name, "i", f"{label} = {'' if sign == '+' else self.form('minus')}1"
+                )
+        if len(rows) <= LISTED:
+            return f"{name} = ({', '.join(map(str, rows))})"
+        if (np.diff(rows) == 1).all():
+            return f"{name} = {self.form('range', rows[0], rows[-1])}"
+        return self.notation.prose("{} lists {} positions", name, len(rows))
+
+    def _text(self, e: cp.Expression, at: At) -> str:
+        return self._written(self._terms(e, at))
+
+    def _everywhere(
+        self, shape: tuple[int, ...], wholes: list[bool], write: Callable[[At], str]
+    ) -> tuple[str, list[str]]:
+        """What `write` gives at a general place in an array, and the indices of that place."""
+        indices = [""] * len(shape)
+
+        def deeper(at: At) -> Sum:
+            k = len(at)
+            if k == len(shape):
+                return alone(write(at), Place.BRACKETS)
+            if any(wholes[k : k + 1]) and shape[k] > 1:
+                return deeper((*at, WHOLE))
+            terms, indices[k] = self._for_each(shape[k], lambda axis: deeper((*at, axis)))
+            return terms
+
+        return self._written(deeper(())), list(filter(None, indices))
+
+
+def labelled(label: str, lines: Sequence[str]) -> list[tuple[str, str]]:
+    """Rows for a table, of which the first has the label."""
+    return [("" if position else label, line) for position, line in enumerate(lines)]
+
+
+def _weight(side: cp.Expression) -> tuple[bool, bool]:
+    """The side with the variables, or else with the data, is read first."""
+    return not side.is_constant(), any(
+        part.ndim == 2 and min(part.shape) > 1 and part.is_constant() for part in parts_of(side)
+    )
+
+
+def _implied(variable: cp.Variable) -> list[cp.Constraint]:
+    implied = [say(variable) for name, say in ATTRIBUTES.items() if variable.attributes[name]]
+    low, high = (cp.Expression.cast_to_const(end) for end in variable.bounds or (-np.inf, np.inf))
+    return implied + [a <= b for a, b, end in ((low, variable, low), (variable, high, high)) if _is_bound(end)]
+
+
+def _is_bound(end: cp.Expression) -> bool:
+    return end.value is None or bool(np.isfinite(end.value).any())
