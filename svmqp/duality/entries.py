@@ -16,7 +16,7 @@ from cvxpy.atoms.axis_atom import AxisAtom
 from cvxpy.atoms.elementwise.elementwise import Elementwise
 
 from svmqp.cones.expressions import UNSEEN
-from svmqp.duality.letters import Letters, Rows, kind
+from svmqp.duality.letters import Letters, kind
 from svmqp.duality.notation import FORMS, Letter, Text
 from svmqp.duality.typesetting import Place, Sum, Term, Typesetter, alone, is_array, scaled
 from svmqp.inputs import Indices
@@ -309,7 +309,7 @@ class Entries(Typesetter):
                 return alone(self.form("log", self._written(across("sum", cp.exp(u)))), Place.FUNCTION, is_word=True)
             case "norm1" | "norm_inf" if not is_vector:
                 return across("sum" if name == "norm1" else "max", u if u.is_nonneg() else cp.abs(u))
-            case "quad_over_lin" if not u.is_affine() or self.letters.width not in (None, *lengths):
+            case "quad_over_lin" if not u.is_affine() or self.letters.width not in (0, *lengths):
                 return self._over(across("sum", cp.square(u)), self._whole(e.args[1]))
         if kind(u) == "reshape" and len(lengths) == u.ndim == 1 and getattr(e, "p", 0) == 2:
             u = u.args[0]
@@ -339,13 +339,9 @@ class Entries(Typesetter):
             return self._outer(left(UNIT), right(UNIT)) if size == 1 else self._chain(left(WHOLE), right(WHOLE))
         if kind(A) == "diag_vec" and not A.k:
             return self._times(self._terms(A.args[0], (row,)), right(row))
-        if (
-            size == 1
-            or self.letters.width not in (None, size)
-            or (kind(A) == "transpose" and not A.args[0].variables())
-        ):
-            if not (row.is_whole and kind(A) != "transpose" and size > 1):
-                return self._across("sum", size, lambda axis: self._times(left(axis), right(axis)))
+        is_over_rows = kind(A) == "transpose" and not A.variables()
+        if size == 1 or is_over_rows or (size != self.letters.width and not (row.is_whole and A.is_constant())):
+            return self._across("sum", size, lambda axis: self._times(left(axis), right(axis)))
         if row.is_whole:
             return self._chain(left(WHOLE), right(WHOLE))
         if column.is_whole:

@@ -137,11 +137,19 @@ class Letters:
         # Matrices first, as only they can show which rows a mask has.
         for leaf in sorted(leaves, key=lambda leaf: -leaf.ndim):
             self.meaning(leaf)
+        named = [leaf for leaf, letter in self._letters.values() if letter.base in ("X", "Φ") and leaf.ndim == 2]
         products = (part.args for part in own if kind(part) == "mulexpression")
-        data = [A for A, w in products if A.ndim == 2 and A.is_constant() and isinstance(w, cp.Variable)]
-        named = [leaf for leaf, letter in self._letters.values() if letter.base in "XΦ" and leaf.ndim == 2]
+        met = (
+            leaf
+            for A, w in products
+            if kind(w) == "variable"
+            for leaf in self.leaves(A)
+            if leaf.shape[1:] == w.shape[:1]
+        )
+        # The matrices whose rows are the points: those called X, or else the first that multiplies a variable.
+        self.data = [X for X in named if not X.variables()] or [X for X in met if not X.variables()][:1]
         # The number of features. Along such an axis a vector is written whole, and along any other by its entries.
-        self.width: int | None = next((A.shape[1] for A in chain(filter(cp.Expression.is_constant, named), data)), None)
+        self.width: int = self.data[0].shape[1] if self.data else 0
 
     def _name_array(self, name: str, value: Matrix, parts: list[cp.Expression]) -> None:
         if not value.size:
@@ -193,9 +201,23 @@ class Letters:
         self.subsets[letter] = rows
         return letter
 
+    def is_fresh(self, leaf: cp.Expression) -> bool:
+        return any(leaf is other for other in self.fresh)
+
     @property
     def named(self) -> list[cp.Constant]:
-        return [array for array in self._arrays if not any(array is other for other in self.fresh)]
+        return [array for array in self._arrays if not self.is_fresh(array)]
+
+    def leaves(self, whole: cp.Expression | cp.Constraint) -> Iterator[cp.Expression]:
+        """The variables, parameters, numbers and arrays with letters that it is made of."""
+        for leaf in (part for part in parts_of(whole) if not part.args):
+            meant = leaf.whole if isinstance(leaf, Rows) else self.meaning(leaf)
+            yield from [leaf] if meant is leaf else self.leaves(meant)
+
+    def is_plain(self, matrix: cp.Expression) -> bool:
+        """Whether it is a matrix with a letter, or some rows of one."""
+        meant = self.meaning(matrix)
+        return not (meant.whole if isinstance(meant, Rows) else meant).args
 
     def classes(self) -> Iterator[tuple[str, cp.Constant, Indices]]:
         """For each named vector of signs, the rows of either sign."""

@@ -8,7 +8,7 @@ import cvxpy as cp
 import numpy as np
 
 from svmqp.cones.expressions import parts_of
-from svmqp.duality.entries import UNIT, WHOLE, At, Entries
+from svmqp.duality.entries import WHOLE, At, Axis, Entries
 from svmqp.duality.letters import kind
 from svmqp.duality.notation import Letter
 from svmqp.duality.typesetting import Place, Sum, alone
@@ -25,6 +25,10 @@ ATTRIBUTES: dict[str, Callable[[cp.Variable], cp.Constraint]] = {
 }
 # The most positions that the legend lists one by one.
 LISTED = 6
+SIZES = (
+    ("{} is a given number", "{} is given, with {} entries"),
+    ("{} is a variable", "{} is a variable with {} entries"),
+)
 
 
 class Printer(Entries):
@@ -110,33 +114,36 @@ class Printer(Entries):
         return objective + labelled("subject to", self.constraints(problem.constraints + implied))
 
     def legend(self) -> list[str]:
-        """What the letters are that were written so far, and that the user did not give."""
-        prose = self.notation.prose
-        lines = []
+        return [self.notation.prose(*note) for note in self.notes()]
+
+    def notes(self) -> list[tuple[object, ...]]:
+        """What each letter is that was written so far, and that the user did not give: a sentence and its formulas."""
+        notes: list[tuple[object, ...]] = []
         for leaf in self.letters.fresh:
             if self.letters.letter(leaf) in self._shown:
-                role = "a variable" if leaf.variables() else "given"
                 size = self.form("shape", *leaf.shape) if leaf.ndim == 2 else leaf.size
-                lines.append(prose(f"{{}} is {role}" + ", with {} entries" * (leaf.size > 1), self.symbol(leaf), size))
+                notes.append((SIZES[bool(leaf.variables())][leaf.size > 1], self.symbol(leaf), size))
         for matrix in self._row_letters.values():
-            row = self._text(matrix, (UNIT._replace(label="i"), WHOLE))
-            lines.append(prose("{} is row {} of {}", row, "i", self.symbol(matrix)))
-        return lines + [self._subset(letter) for letter in self.letters.subsets if letter in self._shown]
+            notes.append(("{} is row {} of {}", self._text(matrix, (Axis("i"), WHOLE)), "i", self.symbol(matrix)))
+        return notes + [self._subset(letter) for letter in self.letters.subsets if letter in self._shown]
 
-    def _subset(self, letter: Letter) -> str:
+    def _subset(self, letter: Letter) -> tuple[object, ...]:
         name = self.notation.letter(letter)
         rows = self.letters.subsets[letter]
-        for sign, y, members in self.letters.classes():
+        for _, y, members in self.letters.classes():
             if np.array_equal(rows, members):
-                label = self.notation.letter(self.letters.letter(y), "i")
-                return self.notation.prose(
-                    "{} holds the {} with {}", name, "i", f"{label} = {'' if sign == '+' else self.form('minus')}1"
+                label = self._text(y, (Axis("i"),))
+                return (
+                    "{} holds the {} with {}",
+                    name,
+                    "i",
+                    f"{label} = {self.expression(cp.Constant(y.value[rows[0]]))}",
                 )
         if len(rows) <= LISTED:
-            return f"{name} = ({', '.join(map(str, rows))})"
+            return "{}", f"{name} = ({', '.join(map(str, rows))})"
         if (np.diff(rows) == 1).all():
-            return f"{name} = {self.form('range', rows[0], rows[-1])}"
-        return self.notation.prose("{} lists {} positions", name, len(rows))
+            return "{}", f"{name} = {self.form('range', rows[0], rows[-1])}"
+        return "{} lists {} positions", name, len(rows)
 
     def _text(self, e: cp.Expression, at: At) -> str:
         return self._written(self._terms(e, at))
