@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from svmqp.analysis import regularization_path as regularization_path
     from svmqp.analysis import tune as tune
     from svmqp.cones.compiling import ConicRun as ConicRun
-    from svmqp.cones.dualizing import LagrangeDual as LagrangeDual
+    from svmqp.duality.dual import LagrangeDual as LagrangeDual
     from svmqp.errors import IndefiniteKernelError as IndefiniteKernelError
     from svmqp.errors import InputError as InputError
     from svmqp.errors import NoMeaningError as NoMeaningError
@@ -80,7 +80,7 @@ else:
         "problems.formulation": "Dual Formulation Primal",
         "pipeline.solution": "Raw Solution",
         "cones.compiling": "ConicRun",
-        "cones.dualizing": "LagrangeDual",
+        "duality.dual": "LagrangeDual",
         "gram.exact": "ExactSum",
         "gram.expansion": "Expansion",
         "pipeline.exactly": "ExactSolution",

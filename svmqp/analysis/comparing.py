@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from svmqp.analysis.scoring import Scorer
-    from svmqp.cones.dualizing import LagrangeDual
+    from svmqp.duality.dual import LagrangeDual
 
 Entry: TypeAlias = "Problem | Formulation | cp.Problem | LagrangeDual"
 Row = dict[str, object]

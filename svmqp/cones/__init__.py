@@ -1,1 +1,1 @@
-"""General cone programs: compile, refine, certify and dualize."""
+"""General cone programs: compile, refine and certify."""

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from svmqp.cones.answering import ConicAnswer, answer
-from svmqp.cones.compiling import CONIC_SOLVERS, ConicRun, compile_convex
-from svmqp.cones.dualizing import LagrangeDual, lagrange_dual
+from svmqp.cones.compiling import CONIC_SOLVERS, ConicRun
+from svmqp.duality.dual import LagrangeDual, lagrange_dual
 from svmqp.errors import InputError
 from svmqp.inputs import Floats
 from svmqp.pipeline.extended import declaration_of
@@ -86,8 +87,12 @@ def solve_plain(problem: cp.Problem, solver: str | None, budget: Budget, name: s
     return solution
 
 
-def dualize(primal: Problem | Formulation | LagrangeDual | cp.Problem) -> LagrangeDual:
+def dualize(
+    primal: Problem | Formulation | LagrangeDual | cp.Problem, names: Mapping[str, object] | None = None
+) -> LagrangeDual:
     """The Lagrange dual of a formulation, of a convex cvxpy.Problem, or of a problem's `primal()`.
+
+    `names` gives letters to arrays, and to the multipliers of constraints and terms: {"X": X, "alpha": margin}.
 
     >>> from svmqp import HardMargin
     >>> primal = HardMargin([[3, 3], [4, 3], [1, 1]], [1, 1, -1]).primal()
@@ -96,7 +101,7 @@ def dualize(primal: Problem | Formulation | LagrangeDual | cp.Problem) -> Lagran
     0.25 [0.25 0.   0.25]
     """
     declared = declaration_of(primal, "primal") if isinstance(primal, Problem) else primal
-    return lagrange_dual(compile_convex(cvxpy_of(declared, "dualize"), "the primal"))
+    return lagrange_dual(cvxpy_of(declared, "dualize"), names)
 
 
 def cvxpy_of(declared: object, user: str) -> cp.Problem:

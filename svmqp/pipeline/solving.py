@@ -29,7 +29,7 @@ from svmqp.runtime import DEFAULT_MEMORY, Budget, own_threads
 if TYPE_CHECKING:
     import cvxpy as cp
 
-    from svmqp.cones.dualizing import LagrangeDual
+    from svmqp.duality.dual import LagrangeDual
 
 # Below this, the fixed buffers would take most of the budget.
 LEAST_MEMORY = 2e7

@@ -24,9 +24,9 @@ from svmqp.analysis.crosscheck.sides import Lagrangian
 from svmqp.analysis.crosscheck.survey import SAME_FACTOR, Survey, common_factor
 from svmqp.cones.answering import ConicAnswer, answer
 from svmqp.cones.compiling import placements
-from svmqp.cones.dualizing import LagrangeDual, lagrange_dual
 from svmqp.cones.expressions import written
 from svmqp.cones.program import typical_size
+from svmqp.duality.dual import LagrangeDual, lagrange_dual
 from svmqp.errors import InputError
 from svmqp.gram.operator import ROUNDING
 from svmqp.inputs import Floats
@@ -122,7 +122,7 @@ class Pairing:
     def against_lagrange_dual(self) -> None:
         """A generated dual has no slip of the user's to find, so it is not probed. Only rounding can make it differ."""
         self._require_an_optimum()
-        dual = lagrange_dual(self.primal.compiled)
+        dual = lagrange_dual(self.primal.compiled.problem)
         self._compare_optima(dual.cvxpy)
         self._compare_multipliers(links_of(self.primal.compiled, dual.cvxpy, dual.multipliers))
         self.notes.append("The dual is the Lagrange dual, generated from the primal and solved on its own.")

@@ -1,0 +1,123 @@
+"""The Lagrange dual of a convex CVXPY problem, as a textbook would write it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from svmqp.cones.expressions import as_meant, reserve_ids
+from svmqp.runtime.saving import public
+
+if TYPE_CHECKING:
+    import cvxpy as cp
+
+    from svmqp.cones.expressions import Part
+    from svmqp.duality.steps import Steps
+
+
+class Multipliers(Mapping["Part", "cp.Expression"]):
+    """By constraint or convex term. A term may come with its sums and factors, as in C * cp.sum(hinge)."""
+
+    def __init__(self, found: Mapping[Part, cp.Expression]) -> None:
+        self._found = dict(found)
+
+    def __getitem__(self, key: Part) -> cp.Expression:
+        from cvxpy.atoms.affine.affine_atom import AffAtom
+
+        part = key
+        while part not in self._found and isinstance(part, AffAtom):
+            varying = [arg for arg in part.args if not arg.is_constant()]
+            part = varying[0] if len(varying) == 1 else None
+        if part not in self._found:
+            raise KeyError("that is no constraint or single convex term of the primal. Pass the very same object.")
+        return self._found[part]
+
+    def __iter__(self) -> Iterator[Part]:
+        return iter(self._found)
+
+    def __len__(self) -> int:
+        return len(self._found)
+
+
+@public("svmqp")
+@dataclass(frozen=True, eq=False, repr=False)
+class LagrangeDual:
+    """`cvxpy` is an ordinary cvxpy.Problem, maximised if the primal is minimised, and minimised if it is maximised.
+
+    `multipliers[constraint]` is the expression in its variables that stands for a primal constraint's `dual_value`.
+    `multipliers[term]` is the multiplier of the expression inside a convex term, such as α for cp.pos(1 - y * f).
+    `recovery[variable]` is a primal variable's optimal value, for those that have a formula.
+    """
+
+    cvxpy: cp.Problem
+    multipliers: Mapping[Part, cp.Expression]
+    recovery: Mapping[cp.Variable, cp.Expression] = field(default_factory=dict)
+    _primal: cp.Problem | None = None
+    _names: Mapping[str, object] = field(default_factory=dict)
+    # A primal variable that is the multiplier of a dual constraint, up to this factor.
+    _prices: Mapping[cp.Variable, tuple[cp.Constraint, float]] = field(default_factory=dict)
+
+    @cached_property
+    def _steps(self) -> Steps:
+        """They are not saved, so a loaded dual derives them again."""
+        return lagrange_dual(self._primal, self._names)._steps
+
+    def __getstate__(self) -> dict[str, object]:
+        state = {name: getattr(self, name) for name in self.__dataclass_fields__}
+        return state | {"multipliers": dict(self.multipliers)}
+
+    def __setstate__(self, state: dict[str, cp.Problem]) -> None:
+        vars(self).update(vars(LagrangeDual(**state)), multipliers=Multipliers(state["multipliers"]))
+        for problem in filter(None, (self.cvxpy, self._primal)):
+            reserve_ids(problem)
+
+    def __repr__(self) -> str:
+        names = ", ".join(f"{variable.name()} ({variable.size})" for variable in self.cvxpy.variables())
+        return f"<Lagrange dual in {names}: {sum(c.size for c in self.cvxpy.constraints)} constraints>"
+
+
+def lagrange_dual(
+    problem: cp.Problem, names: Mapping[str, object] | None = None, name: str = "the primal"
+) -> LagrangeDual:
+    """`names` gives letters to arrays, and to the multipliers of constraints and terms. `name` is for errors."""
+    import cvxpy as cp
+
+    from svmqp.duality.algebra import Sum, reshaped
+    from svmqp.duality.elimination import Elimination
+    from svmqp.duality.lagrangian import Lagrangian
+    from svmqp.duality.naming import letters_of, name_multipliers
+    from svmqp.duality.stacking import Stacking
+
+    names = dict(names or {})
+    as_meant(problem, name)
+    stacking = Stacking(problem, letters_of(names))
+    L = Lagrangian(stacking.problem)
+    result = Elimination(L)
+    values = result.values | result.recovery
+
+    def final(e: cp.Expression) -> cp.Expression:
+        return list(map(final, e)) if isinstance(e, list) else Sum.of(e, values).expression()
+
+    found = {key: final(z) for key, z in L.found.items()}
+    # The multiplier of a square is known only if its variable is.
+    found = {key: z for key, z in found.items() if isinstance(z, list) or L.slopes.keys().isdisjoint(z.variables())}
+    for old, (new, position) in stacking.places.items():
+        if new in found:
+            z = found[new]
+            found[old] = (
+                z if position is None else [each[position] for each in z] if isinstance(z, list) else z[position]
+            )
+            if isinstance(old, cp.Constraint) and position is not None:
+                found[old] = reshaped(found[old], old.shape)
+    multipliers = Multipliers(found)
+    name_multipliers(result, multipliers, problem, names)
+    if isinstance(problem.objective, cp.Minimize):
+        objective = cp.Maximize(result.objective.expression())
+    else:
+        objective = cp.Minimize((-result.objective).expression())
+    recovery = {x: final(x) for x in problem.variables() if x in result.recovery}
+    dual = LagrangeDual(cp.Problem(objective, result.constraints), multipliers, recovery, problem, names, result.prices)
+    vars(dual)["_steps"] = result.steps
+    return dual

@@ -1,0 +1,152 @@
+"""The Lagrangian of a convex problem, by one pass down its expression tree.
+
+Every convex atom is a maximum of affine functions: t·f(u) = max over z of ⟨z, u⟩ − t·f*(z/t). So a weight t passes from
+the root to the leaves, as in reverse-mode differentiation, and each atom on the way gets a multiplier z. What arrives at
+a variable is its coefficient. Only a square of a variable stays as it is, to be minimised.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from typing import TYPE_CHECKING
+
+import cvxpy as cp
+import numpy as np
+from cvxpy.atoms.affine.affine_atom import AffAtom
+from cvxpy.constraints import PSD, Equality, Inequality
+from cvxpy.constraints.cones import Cone
+from cvxpy.reductions.dcp2cone.canonicalizers import CANON_METHODS
+
+from svmqp.cones.expressions import _unrounded, written
+from svmqp.duality import conjugates
+from svmqp.duality.adjoints import adjoint, reduced
+from svmqp.duality.algebra import ONE, Sum, reshaped, transposed
+from svmqp.duality.steps import Multiplier, Origin
+from svmqp.errors import InputError
+
+if TYPE_CHECKING:
+    from svmqp.cones.expressions import Part
+    from svmqp.duality.algebra import Shape, Term
+
+
+class Lagrangian:
+    """constant + Σ over the variables x of Σ curvature · x² + ⟨slope, x⟩, for the minimised problem."""
+
+    def __init__(self, problem: cp.Problem) -> None:
+        self.constant: list[Term] = []
+        self.slopes: dict[cp.Variable, list[Term]] = {}
+        self.curvatures: dict[cp.Variable, list[Term]] = defaultdict(list)
+        self.multipliers: list[Multiplier] = []
+        # What stands for the multiplier of each constraint and term.
+        self.found: dict[Part, cp.Expression | list[cp.Expression]] = {}
+        self.nonneg: set[cp.Variable] = set()
+        # The multipliers of terms that grow with the size of a plain variable, whatever its sign.
+        self.of_sizes: set[cp.Variable] = set()
+        self._origin: Origin | None = None
+        sense = 1 if isinstance(problem.objective, cp.Minimize) else -1
+        self.add(problem.objective.expr, Sum(problem.objective.expr.shape, [(sense, ONE)]))
+        for constraint in problem.constraints:
+            self.price(constraint)
+        self._origin = "attribute"
+        for variable in list(self.slopes):
+            for constraint in variable.domain:
+                self.price(constraint)
+
+    def add(self, e: cp.Expression, t: Sum) -> None:
+        """Add ⟨t, e⟩."""
+        if e.is_constant():
+            self.constant += t.times(Sum.of(e)).summed()
+        elif isinstance(e, cp.Variable):
+            self.slopes.setdefault(e, []).extend(_projected(t, e))
+        elif isinstance(e, AffAtom):
+            for part, weight in adjoint(e, t):
+                self.add(part, weight)
+        elif not conjugates.add_term(self, e, t):
+            self._rewrite(e, t)
+
+    def new(self, u: cp.Expression, source: Part, sign: int = 0, shape: Shape | None = None) -> cp.Variable:
+        """A multiplier z, with ⟨z, u⟩ added. With a sign, z is at least 0 and ⟨z, sign · u⟩ is added."""
+        z = cp.Variable(u.shape if shape is None else shape, symmetric=isinstance(source, PSD) and u.ndim == 2)
+        self.enter(z, -u if sign < 0 else u, source, [z >= 0] if sign else [])
+        self.note(source, u, -z if sign < 0 else z)
+        if sign:
+            self.nonneg.add(z)
+        self.add(u, reduced(Sum.of(z) * (sign or 1), u.shape))
+        return z
+
+    def enter(self, z: cp.Variable, inner: cp.Expression, source: Part, domain: list[cp.Constraint]) -> None:
+        origin = self._origin or ("constraint" if isinstance(source, cp.Constraint) else "term")
+        self.multipliers.append(Multiplier(z, source, origin, inner, domain))
+
+    def note(self, source: Part, u: cp.Expression, z: cp.Expression) -> None:
+        """z is the multiplier of each atom from the source down to u. A term that is used twice has the sum."""
+        atoms = []
+        parts = [source]
+        while len(parts) == 1 and parts[0] is not u:
+            atoms += [] if isinstance(parts[0], AffAtom | cp.Constraint) else parts
+            parts = [arg for arg in parts[0].args if not arg.is_constant()]
+        if len(parts) == 1:
+            self.found.update({atom: self.found[atom] + z if atom in self.found else z for atom in atoms})
+
+    def price(self, constraint: cp.Constraint) -> None:
+        if constraint in self.found:
+            return
+        if isinstance(constraint, Equality | cp.Zero):
+            z = self.new(constraint.expr, constraint)
+        elif isinstance(constraint, Inequality | cp.NonPos | cp.NonNeg):
+            z = conjugates.price(self, constraint.expr, constraint, -1 if isinstance(constraint, cp.NonNeg) else 1)
+        elif isinstance(constraint, cp.SOC):
+            t, u = constraint.args
+            norm = cp.pnorm(u, 2, axis=constraint.axis if u.ndim == 2 else None)
+            size = conjugates.price(self, norm - reshaped(t, norm.shape), constraint)
+            z = [reshaped(size, t.shape), -self.found.get(norm, self.multipliers[-1].variable)]
+        else:
+            z = self._price_cone(constraint)
+        self.found[constraint] = z
+
+    def _price_cone(self, constraint: Cone) -> cp.Expression | list[cp.Expression]:
+        if isinstance(constraint, cp.RelEntrConeQuad | cp.OpRelEntrConeQuad):
+            from cvxpy.reductions.cone2cone.approx import ApproxCone2Cone
+
+            first, others = ApproxCone2Cone.CANON_METHODS[type(constraint)](constraint, constraint.args)
+            self._price_rewriting([first, *others])
+            return []
+        start = len(self.multipliers)
+        z = [self.new(-arg, constraint) for arg in constraint.args]
+        self.multipliers[start].domain.append(constraint._dual_cone(*z))
+        if isinstance(constraint, PSD) and z[0].ndim > 2:
+            self.multipliers[start].domain.append(z[0] == cp.swapaxes(z[0], -1, -2))
+        return z if len(z) > 1 else z[0]
+
+    def affine(self, u: cp.Expression) -> cp.Expression:
+        """An argument in which an atom is monotone, or a variable that bounds it."""
+        if u.is_affine():
+            return u
+        bound = cp.Variable(u.shape, "t")
+        self._price_rewriting([u <= bound if u.is_convex() else u >= bound])
+        return bound
+
+    def _rewrite(self, atom: cp.Expression, t: Sum) -> None:
+        """Any other atom, through CVXPY's own rewriting into cones."""
+        atom = _unrounded(atom)
+        is_symbolic = any(isinstance(each, cp.Expression) and each.parameters() for each in atom.get_data() or ())
+        if is_symbolic or type(atom) not in CANON_METHODS:
+            raise InputError(f"the dual of {written(atom)} depends on a parameter's value. Put a number in its place.")
+        graph, constraints = CANON_METHODS[type(atom)](atom, list(map(self.affine, atom.args)))
+        self.add(graph, t.reshaped(graph.shape))
+        self._price_rewriting(constraints)
+
+    def _price_rewriting(self, constraints: list[cp.Constraint]) -> None:
+        outer, self._origin = self._origin, "rewriting"
+        for constraint in constraints:
+            self.price(constraint)
+        self._origin = outer
+
+
+def _projected(t: Sum, x: cp.Variable) -> Sum:
+    """The part of a weight that a symmetric, diagonal or sparse variable can feel."""
+    if x.attributes["diag"] or x.sparse_idx is not None:
+        pattern = np.zeros(x.shape)
+        pattern[x.sparse_idx or np.diag_indices(len(pattern))] = 1
+        return t.times(Sum.of(cp.Constant(pattern)))
+    return (t + t.mapped(transposed, t.shape, True)) * 0.5 if x.size > 1 and x.is_symmetric() else t
