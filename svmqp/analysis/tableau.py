@@ -9,6 +9,8 @@ Nothing here is trusted: the certificate judges where it ends.
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
 from scipy.linalg import lapack
 
@@ -182,7 +184,7 @@ def _keep_sum(group: int, way: int, group_of: Indices, roles: Indices, residual:
     return True
 
 
-@compiled
+@partial(compiled, allocates=True)
 def _follow(
     tableau: Floats,
     basis_size: int,

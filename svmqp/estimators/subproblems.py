@@ -26,7 +26,7 @@ from svmqp.runtime import own_threads
 Result = TypeVar("Result")
 Predictor: TypeAlias = Callable[[Matrix], Floats]
 # A batch is faster up to the first of these sizes and, if there are problems for several threads, up to the second.
-LARGEST_ALONE, LARGEST_TOGETHER = 700, 1500
+LARGEST_ALONE, LARGEST_TOGETHER = 1024, 2000
 # A classifier's f is 0 if it is this small beside its size at the support vectors: a few dozen roundings.
 TIE = 1e-14
 NO_ROWS = np.zeros(0, np.intp)

@@ -15,7 +15,6 @@ from svmqp.gram.lanes import (
     LANE_BYTES,
     LINE_BYTES,
     LINK_BYTES,
-    Lanes,
     at_least,
     at_most,
     exp2,
@@ -53,6 +52,8 @@ MOST_DENSE_FEATURES = 4096
 MIRRORED_FROM = 64
 # Inner products are made for this many points, which stay in the L1 cache until the link is applied.
 BATCH = 48
+# They are made six at a time, and the last six may run past the end.
+PADDING = np.zeros(5, np.intp)
 
 EXP, POWER, TANH = map(int, Link)
 EXPM1 = len(Link)
@@ -61,11 +62,12 @@ BASES = {Link.EXP: 1 / math.log(2), Link.POWER: 1.0, Link.TANH: 2 / math.log(2)}
 LOWEST_POWER = NEGLIGIBLE_EXPONENT * BASES[Link.EXP]
 # The link's code, the degree, and the constant r in (t + r)^degree − r^degree.
 Finish = tuple[int, int, float]
-IDENTITY = POWER, 1, 0.0
+# A degree of 0 applies no link.
+IDENTITY = POWER, 0, 0.0
 # The link, its base, and the formula's scale.
 Settings = tuple[Finish, float, float]
-# coef, sums, block and column: add K @ coef to `sums` or, if `block` has rows, write Kᵀ into it from this column on.
-Output = tuple[Array, Array, Array, int]
+# Add K @ coef by way of `totals` to `sums` or, if `block` has rows, write Kᵀ into it from this `column` on.
+Output = tuple[Array, Array, Array, Array, int]
 
 
 class CompiledBackend(Backend):
@@ -98,12 +100,12 @@ class CompiledBackend(Backend):
         return result
 
     def combine(self, matrix: Floats, lines: Indices, coef: Floats) -> Floats:
-        result = np.zeros(matrix.shape[1])
+        result, lost = np.zeros(matrix.shape[1]), np.zeros(matrix.shape[1])
         padding = np.zeros(-len(lines) % 4, np.intp)
         lines = np.append(lines, padding)
         coef = np.append(coef, padding)
         parts = spans(len(result), max(len(result) // worker_count() + 1, JOB_ENTRIES // (len(lines) + 1)))
-        spread(lambda part: _add_rows(frozen(matrix.view()), lines, coef, part.start, result[part]), parts)
+        spread(lambda part: _add_rows(frozen(matrix.view()), lines, coef, part.start, result[part], lost[part]), parts)
         return result
 
 
@@ -136,14 +138,14 @@ def _run(
     code = EXPM1 if formula.is_reduced and formula.link is Link.EXP else int(formula.link)
     settings = (code, formula.degree, formula.constant * formula.is_reduced), BASES[formula.link], formula.scale
     if subtract:
-        loop = partial(_dense_panels, settings, A.given_arrays, B.given_arrays, True)
+        loop = partial(_dense, settings, A.given_arrays, B.given_arrays, True)
     elif isinstance(B.X, np.ndarray):
-        loop = partial(_dense_panels, settings, A.dense_arrays, B.dense_arrays, False)
+        loop = partial(_dense, settings, A.dense_arrays, B.dense_arrays, False)
     elif A.scale and B.indicator_values is not None:
         left = A.own_factors if A is B else A.factors(B.indicator_values)
-        loop = partial(_sparse_panels, (IDENTITY, 1.0, 1.0), left, B.own_factors, True)
+        loop = partial(_sparse, (IDENTITY, 1.0, 1.0), left, B.own_factors, True)
     else:
-        loop = partial(_sparse_panels, settings, A.sparse_arrays, B.sparse_arrays, False)
+        loop = partial(_sparse, settings, A.sparse_arrays, B.sparse_arrays, False)
     cost = LINK_COST + B.X.size // len(B.shift)
     work = len(rows) * len(cols) * cost
     jobs = max(1, min(work // SMALLEST_JOB, 8), work // LARGEST_JOB)
@@ -151,36 +153,66 @@ def _run(
     is_mirrored = rows is cols and A is B and len(block) > 0 and cost >= MIRRORED_FROM
 
     def fill(span: slice) -> None:
-        loop(rows[span], cols[: span.stop] if is_mirrored else cols, (coef, sums[span], block, span.start))
+        output = coef, np.empty(coef.shape[1] * lanes, coef.dtype), sums[span], block, span.start
+        loop(rows[span], cols[: span.stop] if is_mirrored else cols, output)
         if is_mirrored:
             block[span, : span.start] = block[: span.start, span].T
 
     spread(fill, spans(len(rows), lanes * math.ceil(len(rows) / lanes / jobs))[::-1])
 
 
-@inlined
-def _aligned(size: int, like: Array) -> Array:
-    """Zeros that start on a cache line, so that no load straddles two."""
-    memory = np.zeros(size + 64, like.dtype)
-    return memory[(64 - np.intp(memory.ctypes.data) % 64) // like.itemsize :]
+def _lines(count: int, like: Array) -> Array:
+    """Lines of zeros that start on a cache line, so that no load straddles two."""
+    memory = np.zeros((count + 1) * LINE_BYTES // like.itemsize, like.dtype)
+    return memory[-memory.ctypes.data % 64 // like.itemsize :]
+
+
+def _dense(
+    settings: Settings, A: DenseArrays, B: DenseArrays, subtract: bool, rows: Indices, cols: Indices, output: Output
+) -> None:
+    """With `subtract`, the RBF exponent comes from the differences, which keeps its digits far from the centre."""
+    finish, base, scale = settings
+    X, shifts = B
+    padded = np.concatenate((cols, PADDING), dtype=np.uintp, casting="unsafe")
+    factor = X.dtype.type(1.0 if subtract else base * scale)
+    decay = -base * scale / 2 if subtract else None
+    memory = _lines(BATCH + X.shape[1] + 1, X)
+    _dense_panels(finish, A, rows, factor, base, X, padded, base * shifts.take(padded), decay, memory, output)
+
+
+def _sparse(
+    settings: Settings, A: SparseArrays, B: SparseArrays, multiply: bool, rows: Indices, cols: Indices, output: Output
+) -> None:
+    """With `multiply`, values and shifts are `Points.factors`, so a kernel value is a product of them."""
+    _, _, values, _, width, longest = A
+    # Line 0 stays blank, for the features that the panel lacks; line 1 holds the shifts.
+    panel = _lines(2 + min(width, LINE_BYTES // values.itemsize * longest), values)
+    if multiply:
+        panel[:] = 1
+    line_of = np.zeros(width, np.uint32)
+    _sparse_panels(settings, A, B, multiply, rows, cols, panel, line_of, _lines(BATCH, values), output)
 
 
 @inlined
-def _clipped(exponent: Lanes, highest: float) -> Lanes:
-    return at_most(at_least(exponent, LOWEST_POWER), highest)
+def _finish(
+    finish: Finish, inner: Array, stride: int, start: int, size: int, output: Output, first: int, count: int
+) -> None:
+    """Apply the link to `size` points' inner products with the `count` rows from `first` on, and sum or store them.
 
-
-@inlined
-def _apply_link(finish: Finish, inner: Array, size: int) -> None:
+    In a sum, a term is rounded at most 8 times in its part and 6 times in `totals`. Those go to `sums` by Kahan's
+    method, which leaves behind what it rounds away, and errs by as much as 3 more roundings.
+    """
     link, degree, constant = finish
-    for place in range(0, size, LINK_BYTES // inner.itemsize):
+    coef, totals, sums, block, column = output
+    line = LINE_BYTES // inner.itemsize
+    for place in range(0, size * stride if degree else 0, LINK_BYTES // inner.itemsize):
         value = load_link(inner, place)
         if link == EXP:
-            value = exp2(_clipped(value, 0.0))
+            value = exp2(at_most(at_least(value, LOWEST_POWER), 0.0))
         elif link == EXPM1:
-            value = exp2m1(_clipped(value, 0.0))
+            value = exp2m1(at_most(at_least(value, LOWEST_POWER), 0.0))
         elif link == TANH:
-            value = exp2m1(_clipped(value, -LOWEST_POWER))
+            value = exp2m1(at_most(at_least(value, LOWEST_POWER), -LOWEST_POWER))
             value = value / (value + 2.0)
         else:
             factor = value + constant
@@ -189,136 +221,103 @@ def _apply_link(finish: Finish, inner: Array, size: int) -> None:
                 term = term * constant
                 value = value * factor + term
         store(inner, place, value)
-
-
-@inlined
-def _finish(
-    finish: Finish, inner: Array, stride: int, batch: range, output: Output, first: int, count: int, totals: Array
-) -> None:
-    """Apply the link to a batch of inner products with the `count` rows from `first` on, and sum or store the values.
-
-    In a sum, a term is rounded at most 8 times in its part and 6 times in `totals`. Those go to `sums` by Kahan's
-    method, which leaves behind what it rounds away, and errs by as much as 3 more roundings.
-    """
-    coef, sums, block, column = output
-    line = LINE_BYTES // inner.itemsize
-    if finish != IDENTITY:
-        _apply_link(finish, inner, len(batch) * stride)
     for k in range(coef.shape[1]):
-        for start in range(0, len(batch), SUMMED_ROWS):
-            part = load_line(inner, start * stride) * coef[np.uintp(batch.start + start), k]
-            for j in range(start + 1, min(start + SUMMED_ROWS, len(batch))):
-                part = load_line(inner, j * stride) * coef[np.uintp(batch.start + j), k] + part
-            store(totals, k * line, part + load_line(totals, k * line))
+        for lead in range(0, size, SUMMED_ROWS):
+            part = load_line(inner, lead * stride) * coef[np.uintp(start + lead), k]
+            for j in range(lead + 1, min(lead + SUMMED_ROWS, size)):
+                part = load_line(inner, j * stride) * coef[np.uintp(start + j), k] + part
+            store(totals, k * line, part + load_line(totals, k * line) if start + lead else part)
         for lane in range(count):
             row = np.uintp(first + lane)
             place = np.uintp(k * line + lane)
             before = sums[row, k]
             sums[row, k] = after = before + totals[place]
             totals[place] -= after - before
-    for j in range(len(batch) if len(block) else 0):
+    for j in range(size if len(block) else 0):
         if count == line:
-            store(block, (batch.start + j) * block.shape[1] + column + first, load_line(inner, j * stride))
+            store(block, (start + j) * block.shape[1] + column + first, load_line(inner, j * stride))
         else:
             for lane in range(count):
-                block[batch.start + j, column + first + lane] = inner[j * stride + lane]
+                block[start + j, column + first + lane] = inner[j * stride + lane]
 
 
 @inlined
-def _six(array: Array, start: int) -> tuple[int, ...]:
-    part = array[start:]
-    return part[0], part[1], part[2], part[3], part[4], part[5]
-
-
-@inlined
-def _inner_products(
-    panel: Array, X: Array, cols: Array, shifts: Array, start: int, stop: int, inner: Array, used: int
-) -> None:
-    """Six points at once fill the registers, and share each load from the panel."""
-    lanes = LANE_BYTES // X.itemsize
-    width = X.shape[1]
-    for j in range(start, stop, 6):
-        a, b, c, d, e, f = _six(cols, j)
-        own = _six(shifts, j)
-        for lane in range(0, used if LANE_BYTES < LINE_BYTES else lanes, lanes):
-            origin = lane * (width + 1)
-            shift = load(panel, origin + width * lanes)
-            p, q, r = shift + own[0], shift + own[1], shift + own[2]
-            s, t, u = shift + own[3], shift + own[4], shift + own[5]
-            for k in range(width):
-                line = load(panel, origin + k * lanes)
-                p, q, r = line * X[a, k] + p, line * X[b, k] + q, line * X[c, k] + r
-                s, t, u = line * X[d, k] + s, line * X[e, k] + t, line * X[f, k] + u
-            for place, total in enumerate((p, q, r, s, t, u)):
-                store(inner, (j - start + place) * used + lane, total)
-
-
-@inlined
-def _distances(panel: Array, X: Array, cols: Indices, factor: float, inner: Array, used: int) -> None:
-    lanes = LANE_BYTES // X.itemsize
-    width = X.shape[1]
-    for j, col in enumerate(cols):
-        for lane in range(0, used, lanes):
-            total = load(panel, lane * (width + 1)) * 0.0
-            for k in range(width):
-                difference = load(panel, lane * (width + 1) + k * lanes) + -X[np.uintp(col), k]
-                total = difference * difference + total
-            store(inner, j * used + lane, total * factor)
-
-
-@inlined
-def _transpose(X: Array, shifts: Array, rows: Indices, factor: float, base: float, panel: Array) -> None:
+def _transpose(A: DenseArrays, rows: Indices, factor: float, base: float, panel: Array) -> None:
     """Lay the rows out a vector at a time: all of its features, and then its shifts.
 
     It reads four rows at once, as memory serves several streams faster than one.
     """
+    X, shifts = A
     lanes = LANE_BYTES // X.itemsize
     width = X.shape[1]
     last = len(rows) - 1
     for first in range(0, len(rows), 4):
         origin = first // lanes * lanes * width + first
         four = rows[first], rows[min(first + 1, last)], rows[min(first + 2, last)], rows[min(first + 3, last)]
-        a, b, c, d = X[four[0]], X[four[1]], X[four[2]], X[four[3]]
         for k in range(width):
-            for lane, value in enumerate((a[k], b[k], c[k], d[k])):
-                panel[np.uintp(origin + k * lanes + lane)] = factor * value
-        for lane, row in enumerate(four):
-            panel[origin + width * lanes + lane] = base * shifts[row]
+            for lane in range(4):
+                panel[np.uintp(origin + k * lanes + lane)] = factor * X[np.uintp(four[lane]), k]
+        for lane in range(4):
+            panel[origin + width * lanes + lane] = base * shifts[four[lane]]
 
 
 @compiled
 def _dense_panels(
-    settings: Settings, A: DenseArrays, B: DenseArrays, subtract: bool, rows: Indices, cols: Indices, output: Output
+    finish: Finish,
+    A: DenseArrays,
+    rows: Indices,
+    factor: float,
+    base: float,
+    X: Array,
+    cols: Array,
+    shifts: Array,
+    decay: float | None,
+    inner: Array,
+    output: Output,
 ) -> None:
-    """With `subtract`, the RBF exponent comes from the differences, which keeps its digits far from the centre."""
-    finish, base, scale = settings
-    a_values, a_shift = A
-    b_values, b_shift = B
-    lanes = LANE_BYTES // a_shift.itemsize
-    line = LINE_BYTES // a_shift.itemsize
-    width = a_values.shape[1]
-    factor = a_shift.dtype.type(1.0 if subtract else base * scale)
-    panel = _aligned((width + 1) * line, a_shift)
-    inner = _aligned(BATCH * line, a_shift)
-    totals = _aligned(output[0].shape[1] * line, a_shift)
-    # The last six points may run past the end.
-    padded = np.zeros(len(cols) + 5, np.uintp)
-    shifts = np.zeros(len(cols) + 5, b_shift.dtype)
-    for j, col in enumerate(cols):
-        padded[j] = col
-        shifts[j] = base * b_shift[col]
+    """`inner` takes a batch of inner products or, with a `decay`, of that times ‖a − b‖². The panel follows them."""
+    lanes = LANE_BYTES // X.itemsize
+    line = LINE_BYTES // X.itemsize
+    width = X.shape[1]
+    panel = inner[BATCH * line :]
+    end = len(cols) - len(PADDING)
     for first in range(0, len(rows), line):
         count = min(line, len(rows) - first)
         used = (count + lanes - 1) // lanes * lanes
-        _transpose(a_values, a_shift, rows[first : first + count], factor, base, panel)
-        totals[:] = 0
-        for start in range(0, len(cols), BATCH):
-            stop = min(start + BATCH, len(cols))
-            if subtract:
-                _distances(panel, b_values, cols[start:stop], -base * scale / 2, inner, used)
+        _transpose(A, rows[first : first + count], factor, base, panel)
+        for start in range(0, end, BATCH):
+            stop = min(start + BATCH, end)
+            if decay is not None:
+                _distances(panel, X, cols[start:stop], decay, inner, used)
             else:
-                _inner_products(panel, b_values, padded, shifts, start, stop, inner, used)
-            _finish(finish, inner, used, range(start, stop), output, first, count, totals)
+                # Six points at once fill the registers, and share each load from the panel.
+                for j in range(start, stop, 6):
+                    a, b, c, d, e, f = cols[j], cols[j + 1], cols[j + 2], cols[j + 3], cols[j + 4], cols[j + 5]
+                    for lane in range(0, used if LANE_BYTES < LINE_BYTES else lanes, lanes):
+                        origin = lane * (width + 1)
+                        shift = load(panel, origin + width * lanes)
+                        p, q, r = shift + shifts[j], shift + shifts[j + 1], shift + shifts[j + 2]
+                        s, t, u = shift + shifts[j + 3], shift + shifts[j + 4], shift + shifts[j + 5]
+                        for k in range(width):
+                            feature = load(panel, origin + k * lanes)
+                            p, q, r = feature * X[a, k] + p, feature * X[b, k] + q, feature * X[c, k] + r
+                            s, t, u = feature * X[d, k] + s, feature * X[e, k] + t, feature * X[f, k] + u
+                        for place, total in enumerate((p, q, r, s, t, u)):
+                            store(inner, (j - start + place) * used + lane, total)
+            _finish(finish, inner, used, start, stop - start, output, first, count)
+
+
+@inlined
+def _distances(panel: Array, X: Array, cols: Array, decay: float, inner: Array, used: int) -> None:
+    lanes = LANE_BYTES // X.itemsize
+    width = X.shape[1]
+    for j, col in enumerate(cols):
+        for lane in range(0, used, lanes):
+            total = load(panel, lane * (width + 1)) * 0.0
+            for k in range(width):
+                difference = load(panel, lane * (width + 1) + k * lanes) + -X[col, k]
+                total = difference * difference + total
+            store(inner, j * used + lane, total * decay)
 
 
 @inlined
@@ -328,22 +327,21 @@ def _entries(starts: Array, row: int) -> range:
 
 @compiled
 def _sparse_panels(
-    settings: Settings, A: SparseArrays, B: SparseArrays, multiply: bool, rows: Indices, cols: Indices, output: Output
+    settings: Settings,
+    A: SparseArrays,
+    B: SparseArrays,
+    multiply: bool,
+    rows: Indices,
+    cols: Indices,
+    panel: Array,
+    line_of: Array,
+    inner: Array,
+    output: Output,
 ) -> None:
-    """With `multiply`, values and shifts are `Points.factors`, so a kernel value is a product of them."""
     finish, base, scale = settings
-    a_starts, a_features, a_values, a_shift, width = A
-    b_starts, b_features, b_values, b_shift, _ = B
+    a_starts, a_features, a_values, a_shift, _, _ = A
+    b_starts, b_features, b_values, b_shift, _, _ = B
     lanes = LINE_BYTES // a_shift.itemsize
-    longest = 0
-    for row in rows:
-        longest = max(longest, a_starts[row + 1] - a_starts[row])
-    # Line 0 stays blank, for the features that the panel lacks; line 1 holds the shifts.
-    panel = _aligned((2 + min(width, lanes * longest)) * lanes, a_shift)
-    panel[:] = multiply
-    line_of = np.zeros(width, np.uint32)
-    inner = _aligned(BATCH * lanes, a_shift)
-    totals = _aligned(output[0].shape[1] * lanes, a_shift)
     for first in range(0, len(rows), lanes):
         own_rows = rows[first : first + lanes]
         free = 2 * lanes
@@ -355,10 +353,9 @@ def _sparse_panels(
                     line_of[feature] = free
                     free += lanes
                 panel[np.uintp(line_of[feature] + lane)] = base * scale * a_values[p]
-        totals[:] = 0
         for start in range(0, len(cols), BATCH):
-            batch = range(start, min(start + BATCH, len(cols)))
-            for j in batch:
+            stop = min(start + BATCH, len(cols))
+            for j in range(start, stop):
                 col = cols[np.uintp(j)]
                 if multiply:
                     value = load_line(panel, lanes) * b_shift[np.uintp(col)]
@@ -369,22 +366,22 @@ def _sparse_panels(
                     for p in _entries(b_starts, col):
                         value = load_line(panel, line_of[b_features[p]]) * b_values[p] + value
                 store(inner, (j - start) * lanes, value)
-            _finish(finish, inner, lanes, batch, output, first, len(own_rows), totals)
-        panel[:free] = multiply
+            _finish(finish, inner, lanes, start, stop - start, output, first, len(own_rows))
+        for place in range(free):
+            panel[np.uintp(place)] = multiply
         for row in own_rows:
             for p in _entries(a_starts, row):
                 line_of[a_features[p]] = 0
 
 
 @compiled
-def _add_rows(matrix: Array, lines: Indices, coef: Floats, start: int, result: Floats) -> None:
+def _add_rows(matrix: Array, lines: Indices, coef: Floats, start: int, result: Floats, lost: Floats) -> None:
     """Four rows at a time, as memory serves several streams twice as fast as one, added up by Kahan's method."""
-    lost = np.zeros(len(result))
     stop = start + len(result)
     for k in range(0, len(lines), 4):
         a, b = matrix[lines[k], start:stop], matrix[lines[k + 1], start:stop]
         c, d = matrix[lines[k + 2], start:stop], matrix[lines[k + 3], start:stop]
-        p, q, r, s = coef[k : k + 4]
+        p, q, r, s = coef[k], coef[k + 1], coef[k + 2], coef[k + 3]
         for column in range(len(result)):
             before = result[column]
             term = lost[column] + p * a[column] + q * b[column] + r * c[column] + s * d[column]

@@ -18,7 +18,7 @@ from numba.core import cgutils, codegen, config
 from numba.core.base import BaseContext
 from numba.core.datamodel import DataModelManager
 from numba.core.typing import Context, Signature
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 # What an intrinsic returns: its signature, and the function that emits its code.
 Intrinsic = tuple[Signature, Callable[..., ir.Value]]
@@ -106,21 +106,14 @@ def _as_vector(
 def _define(name: Callable[..., object], instruction: Callable[..., ir.Value]) -> None:
     """Let `name(lanes, lanes or scalar)` emit an instruction."""
 
-    @intrinsic
-    def operation(_: Context, left: Lanes, right: types.Type) -> Intrinsic:
-        def emit(
-            context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: Sequence[ir.Value]
-        ) -> ir.Value:
-            return instruction(builder, values[0], _as_vector(context, builder, values[1], right, left))
+    @type_callable(name)
+    def result_type(_: Context) -> Callable[..., Lanes | None]:
+        return lambda left, right: left if isinstance(left, Lanes) else None
 
-        return left(left, right), emit
-
-    @overload(name)
-    def choose(left: types.Type, right: types.Type) -> Callable[..., Lanes] | None:
-        def apply(left: types.Type, right: types.Type) -> types.Type:
-            return operation(left, right)
-
-        return apply if isinstance(left, Lanes) else None
+    @lower_builtin(name, Lanes, types.Any)
+    def emit(context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: Sequence[ir.Value]) -> ir.Value:
+        lanes, other = signature.args
+        return instruction(builder, values[0], _as_vector(context, builder, values[1], other, lanes))
 
 
 def at_least(left: Lanes, right: float) -> Lanes:

@@ -9,7 +9,17 @@ from functools import cache, cached_property
 import numpy as np
 from scipy import sparse
 
-from svmqp.gram.rows import CACHE_ENTRIES, accurate_sum, blocked_sum, centred, row_arrays, spans, squared_norms, strips
+from svmqp.gram.rows import (
+    CACHE_ENTRIES,
+    accurate_sum,
+    blocked_sum,
+    centred,
+    nonzeros,
+    row_arrays,
+    spans,
+    squared_norms,
+    strips,
+)
 from svmqp.inputs import Array, Floats, Indices, Matrix, dense, frozen
 from svmqp.runtime import spread
 
@@ -26,7 +36,7 @@ FEWEST_LANES = 4
 
 # Points as compiled loops read them, always in the same types so that one compilation serves all.
 DenseArrays = tuple[Array, Array]  # values and shifts
-SparseArrays = tuple[Array, Array, Array, Array, int]  # row starts, columns, values, shifts and the width
+SparseArrays = tuple[Array, Array, Array, Array, int, int]  # row starts, columns, values, shifts, width, longest row
 
 
 class Link(IntEnum):
@@ -66,7 +76,8 @@ class Points:
 
     @cached_property
     def sparse_arrays(self) -> SparseArrays:
-        return *row_arrays(sparse.csr_array(self.X)), _contiguous(self.shift), self.X.shape[1]
+        X = sparse.csr_array(self.X)
+        return *row_arrays(X), _contiguous(self.shift), X.shape[1], int(nonzeros(X).max())
 
     @cached_property
     def indicator_values(self) -> Floats | None:
@@ -80,9 +91,9 @@ class Points:
 
     def factors(self, indicator_values: Array) -> SparseArrays:
         """Against indicators b, an RBF value is exp(shift(a)) · exp(shift(b)) · Π exp(scale·vₖ·aₖ) over b's columns."""
-        starts, columns, values, shift, width = self.sparse_arrays
+        starts, columns, values, shift, width, longest = self.sparse_arrays
         factors = np.exp(self.scale * values * indicator_values[columns])
-        return starts, columns, frozen(factors), frozen(np.exp(shift)), width
+        return starts, columns, frozen(factors), frozen(np.exp(shift)), width, longest
 
     @cached_property
     def own_factors(self) -> SparseArrays:

@@ -11,24 +11,37 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from svmqp.gram.operator import DENSE_ROWS, UNIT, Gram
+from svmqp.gram.computed import ComputedGram
+from svmqp.gram.operator import DENSE_ROWS, STRIP_ENTRIES, UNIT
 from svmqp.gram.rows import CACHE_ENTRIES, spans
 from svmqp.inputs import Floats, Indices, Mask
-from svmqp.pipeline.finishing import DOUBTFUL_ROUNDING, FEW_ON_MARGIN
+from svmqp.pipeline.finishing import DOUBTFUL_ROUNDING, FEW_ON_MARGIN, FEW_VALUES, are_nearly_dependent
 from svmqp.qp.bounds import Targets
 from svmqp.qp.certificate import TOLERANCE, Certificate
-from svmqp.qp.dual import StandardDual
+from svmqp.qp.dual import StandardDual, midpoint
 from svmqp.qp.judging import judge_stack
 from svmqp.qp.polish import NEAR_BOUND, NEGLIGIBLE
 from svmqp.qp.scales import total
 from svmqp.runtime import spread
 from svmqp.runtime.jit import compiled
-from svmqp.solvers.pairs import solve_stack
+from svmqp.solvers.pairs import STEPS_A_VARIABLE, solve_stack
 
 # Problems are padded to the size of the largest in their stack, which is at most this many times their own.
 PADDING = 1.2
 # A stack has about this many variables.
 STACK_VARIABLES = 1 << 15
+# A block of fewer rows is quicker to copy from the whole matrix than to compute.
+GATHERED_ROWS = 128
+# There is no polish to fall back on cheaply, so a problem gets this many more steps, to this violation.
+LEAST_STEPS = 5000
+STACK_TOLERANCE = 1e-14
+# Problems of over twice this size are solved by working sets. The first is a sample of about this size.
+FIRST_VARIABLES = 192
+# A working set has the variables within this share of the violation from moving, and is solved to a smaller share.
+BAND, SHARE = 0.3, 0.05
+# Below this violation it is nearly the right one, and is solved to the end.
+SETTLED = 0.3
+MOST_ROUNDS = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,12 +58,13 @@ class Stack:
     certificates: list[Certificate | None]
 
 
-def solve_batch(gram: Gram, sizes: Indices, rows: Indices, signs: Floats, caps: Floats) -> Iterator[Stack]:
+def solve_batch(gram: ComputedGram, sizes: Indices, rows: Indices, signs: Floats, caps: Floats) -> Iterator[Stack]:
     """The problems have `sizes`, and their rows, labels and caps stand one after another."""
     gram = gram.compiled()
     order = np.argsort(sizes, kind="stable")
     starts = np.cumsum(sizes) - sizes
-    whole = gram.whole() if gram.size <= DENSE_ROWS and gram.size**2 <= sizes @ sizes else None
+    is_gathered = gram.size**2 < sizes @ sizes and (gram.is_costly or sizes.mean() < GATHERED_ROWS)
+    whole = gram.whole() if is_gathered and gram.size <= DENSE_ROWS else None
     while len(order):
         count = min(
             int(sizes[order].searchsorted(PADDING * sizes[order[0]], "right")), 1 + STACK_VARIABLES // sizes[order[0]]
@@ -62,29 +76,71 @@ def solve_batch(gram: Gram, sizes: Indices, rows: Indices, signs: Floats, caps: 
         yield _solve(gram, whole, members, rows[entries], signs[entries], caps[entries] * is_real)
 
 
-def _solve(gram: Gram, whole: Floats | None, members: Indices, rows: Indices, signs: Floats, caps: Floats) -> Stack:
-    lower = np.minimum(signs * caps, 0)
-    upper = np.maximum(signs * caps, 0)
-    (beta, values), steps = np.zeros((2, *rows.shape)), np.zeros(len(rows), np.intp)
+class _Descent:
+    """SMO on a stack. `values` is Kβ. `whole` is the Gram matrix, if blocks are to be copied from it."""
 
-    is_doubtful = np.zeros(len(rows), bool)
-
-    def work(span: slice) -> None:
-        part = rows[span]
-        if whole is None:
-            K = (
-                gram.block(part[0], part[0])[None]
-                if len(part) == 1
-                else np.array([gram.block(each, each) for each in part])
-            )
+    def __init__(self, gram: ComputedGram, whole: Floats | None, rows: Indices, signs: Floats, caps: Floats) -> None:
+        self.gram, self.whole, self.rows, self.signs = gram, whole, rows, signs
+        self.lower = np.minimum(signs * caps, 0)
+        self.upper = np.maximum(signs * caps, 0)
+        self.beta, self.values = np.zeros((2, *rows.shape))
+        self.steps = np.zeros(len(rows), np.intp)
+        count, size = rows.shape
+        if size <= 2 * FIRST_VARIABLES or count * size**2 <= STRIP_ENTRIES:
+            spread(self._at_once, spans(count, CACHE_ENTRIES // size**2 or 1))
         else:
-            K = _blocks(whole, part)
-        solve_stack(K, signs[span], lower[span], upper[span], beta[span], steps[span])
-        values[span] = (K @ beta[span, :, None])[..., 0]
-        is_free = (lower[span] < beta[span]) & (beta[span] < upper[span])
-        is_doubtful[span] = _has_near_copies(K, signs[span] - values[span], is_free, caps[span] > 0)
+            spread(self._by_working_sets, range(count))
 
-    spread(work, spans(len(rows), 1 + CACHE_ENTRIES // rows.shape[1] ** 2))
+    def blocks(self, rows: Indices) -> Floats:
+        if self.whole is None:
+            parts = [self.gram.block(each, each) for each in rows]
+            return parts[0][None] if len(parts) == 1 else np.array(parts)
+        K = np.empty((*rows.shape, rows.shape[1]))
+        _gather(self.whole, rows, K)
+        return K
+
+    def _improve(self, problems: slice | int, variables: slice | Indices, tolerance: float) -> Floats:
+        """Take pair steps on these variables, and return their blocks of K."""
+        part = problems, variables
+        K = self.blocks(self.rows[part])
+        size = K.shape[1]
+        beta = self.beta[part]
+        problem = self.signs[part] - self.values[part], self.lower[part], self.upper[part], np.zeros(size)
+        limit = STEPS_A_VARIABLE * size + LEAST_STEPS
+        self.steps[problems] += solve_stack(K, beta, *problem, np.array([0, size]), tolerance, 0.0, limit).squeeze()
+        self.beta[part] = beta
+        return K
+
+    def _at_once(self, span: slice) -> None:
+        K = self._improve(span, slice(None), STACK_TOLERANCE)
+        self.values[span] = (K @ self.beta[span, :, None])[..., 0]
+
+    def _by_working_sets(self, k: int) -> None:
+        """Most rows of a large problem are far from the margin, and need no kernel values but for f."""
+        rows, beta = self.rows[k], self.beta[k]
+        working = self.signs[k].argsort(kind="stable")[:: len(rows) // FIRST_VARIABLES]
+        violation = 2.0
+        for _ in range(MOST_ROUNDS):
+            self._improve(k, working[None], STACK_TOLERANCE if violation < SETTLED else SHARE * violation)
+            support = beta.nonzero()[0]
+            self.values[k] = self.gram.product(rows[support], beta[support], rows) if len(support) else 0
+            gradient = self.signs[k] - self.values[k]
+            rising = np.where(beta < self.upper[k], gradient, -np.inf)
+            falling = np.where(beta > self.lower[k], gradient, np.inf)
+            b = midpoint(rising[working].max(), falling[working].min())
+            violations = np.maximum(rising - b, b - falling)
+            if (violation := violations.max()) <= NEGLIGIBLE / 100:
+                return
+            count = min(np.count_nonzero(violations > -BAND * violation), 2 * len(support) + FIRST_VARIABLES)
+            violations[(rising > -np.inf) & (falling < np.inf)] = np.inf  # the free variables stay
+            working = np.argpartition(-violations, count - 1)[:count]
+
+
+def _solve(
+    gram: ComputedGram, whole: Floats | None, members: Indices, rows: Indices, signs: Floats, caps: Floats
+) -> Stack:
+    descent = _Descent(gram, whole, rows, signs, caps)
+    beta, values, lower, upper = descent.beta, descent.values, descent.lower, descent.upper
     zeros = np.zeros(rows.shape[1])
     dual = StandardDual(gram, rows, 0 * rows, signs, zeros, lower, upper, zeros, (slice(0, len(zeros)),), (0,), 1.0)
     # As in an iterate, targets are measured from the one nearest b.
@@ -102,35 +158,28 @@ def _solve(gram: Gram, whole: Floats | None, members: Indices, rows: Indices, si
     room = np.minimum(beta - lower, upper - beta)
     is_clear = (room == 0) | (room > NEAR_BOUND * np.abs(beta).max(axis=1, keepdims=True))
     is_done = (is_clear & (verdict.errors["complementarity"] <= NEGLIGIBLE)).all(axis=1)
-    is_done &= ~is_doubtful & (verdict.rounding[:, 0] <= DOUBTFUL_ROUNDING)
+    is_done &= verdict.rounding[:, 0] <= DOUBTFUL_ROUNDING
+    # `solve` settles the categories of a small problem whose points on the margin are nearly dependent.
+    on_margin = (caps > 0) & (np.abs(verdict.claim.residual) <= TOLERANCE)
+    is_small = (caps > 0).sum(axis=1) * (gram.X.size / gram.size) <= FEW_VALUES
+    counts = on_margin.sum(axis=1) * (is_small & room.any(axis=1))
+    for count in set(counts[(counts > 1) & (counts <= FEW_ON_MARGIN)].tolist()):
+        alike = counts == count
+        is_done[alike] &= ~are_nearly_dependent(
+            descent.blocks, gram.X, rows[alike][on_margin[alike]].reshape(-1, count), True
+        )
     certificates = [
         certificate if certificate.optimal and done else None
         for certificate, done in zip(verdict.certificates(), is_done, strict=True)
     ]
     b = intervals.mean(axis=-1)
     largest_f = np.abs((values + b) * (beta != 0)).max(axis=1)
-    return Stack(members, rows, beta, np.abs(beta) == caps, b[:, 0], largest_f, steps, certificates)
-
-
-def _has_near_copies(K: Floats, gradient: Floats, is_free: Mask, is_real: Mask) -> Mask:
-    """Whether two of a few points on the margin nearly coincide. `solve` then settles their categories."""
-    problems = np.arange(len(K))[:, None]
-    b = gradient[problems, is_free.argmax(axis=1)[:, None]]
-    on_margin = is_real & (np.abs(gradient - b) <= TOLERANCE)
-    counts = np.count_nonzero(on_margin, axis=1)
-    chosen = np.argsort(~on_margin, axis=1, kind="stable")[:, : counts.max(where=counts <= FEW_ON_MARGIN, initial=0)]
-    block = K[problems[..., None], chosen[:, :, None], chosen[:, None]]
-    squares = np.einsum("kii->ki", block)
-    sums = squares[:, :, None] + squares[:, None]
-    is_near = np.tril(sums - 2 * block < NEAR_BOUND * sums, -1).any(axis=2)
-    return np.asarray((is_near & on_margin[problems, chosen]).any(axis=1) & (counts <= FEW_ON_MARGIN))
+    return Stack(members, rows, beta, np.abs(beta) == caps, b[:, 0], largest_f, descent.steps, certificates)
 
 
 @compiled
-def _blocks(K: Floats, rows: Indices) -> Floats:
-    blocks = np.empty((len(rows), rows.shape[1], rows.shape[1]))
-    for k, each in enumerate(rows):
-        for i, row in enumerate(each):
-            for j, column in enumerate(each):
-                blocks[k, i, j] = K[np.uintp(row), np.uintp(column)]
-    return blocks
+def _gather(K: Floats, rows: Indices, blocks: Floats) -> None:
+    for k in range(len(rows)):
+        for i in range(rows.shape[1]):
+            for j in range(rows.shape[1]):
+                blocks[k, i, j] = K[np.uintp(rows[k, i]), np.uintp(rows[k, j])]

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from svmqp.gram.rows import first_copies
-from svmqp.inputs import Floats, Indices
+from svmqp.inputs import Floats, Indices, Mask, Matrix
 from svmqp.pipeline.declared import guess_at_bounds
 from svmqp.pipeline.exactly import last_resort
 from svmqp.pipeline.separation import confirm_exactly, not_separable, refine_ray
@@ -109,18 +109,24 @@ def _is_in_doubt(solution: Solution) -> bool:
         return True
     if len(on_margin) < 2 or not dual.is_free(iterate.beta).any():
         return False
-
-    def are_nearly_dependent(rows: Indices) -> bool:
-        K = dual.gram.block(rows, rows)
-        eigenvalues = np.linalg.eigvalsh(K + bool(dual.totals) * K.diagonal().mean())
-        return bool(eigenvalues[0] < NEAR_BOUND * eigenvalues[-1])
-
-    # Only such points can leave α far from the optimal one. Exact copies merely share theirs.
-    return (
-        are_nearly_dependent(on_margin)
-        and are_nearly_dependent(on_margin[np.unique(first_copies(X[on_margin]))])
-        and len(solution._undecided_in_floats()) > 0
+    is_doubtful = are_nearly_dependent(
+        lambda rows: dual.gram.block(rows[0], rows[0])[None], X, on_margin[None], bool(dual.totals)
     )
+    return bool(is_doubtful[0]) and len(solution._undecided_in_floats()) > 0
+
+
+def are_nearly_dependent(blocks: Callable[[Indices], Floats], X: Matrix, rows: Indices, has_sum: bool) -> Mask:
+    """Whether the points in each line of `rows` are, whose Gram matrices are their `blocks`.
+
+    Only such points can leave α far from the optimal one. Exact copies merely share theirs.
+    """
+    K = blocks(rows)
+    eigenvalues = np.linalg.eigvalsh(K + has_sum * K.trace(0, 1, 2)[:, None, None] / K.shape[1])
+    result: Mask = eigenvalues[:, 0] < NEAR_BOUND * eigenvalues[:, -1]
+    for k in result.nonzero()[0]:
+        if len(distinct := rows[k, np.unique(first_copies(X[rows[k]]))]) < rows.shape[1]:
+            result[k] = are_nearly_dependent(blocks, X, distinct[None], has_sum)[0]
+    return result
 
 
 def _require_margin(solution: Solution) -> None:

@@ -30,6 +30,7 @@ IS_ENABLED = not numba.config.DISABLE_JIT
 DIGEST_BYTES = 32
 # Compiled code may fuse a product with a sum, and ignore the sign of zero.
 FREEDOMS = "contract", "nsz"
+OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 
 if hasattr(os, "register_at_fork"):
     # A child would wait for ever on a lock held by a thread that it lacks.
@@ -37,12 +38,13 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=global_compiler_lock.acquire, after_in_parent=_release, after_in_child=_release)
 
 
-def compiled(function: Function, freedoms: tuple[str, ...] = FREEDOMS) -> Function:
+def compiled(function: Function, freedoms: tuple[str, ...] = FREEDOMS, allocates: bool = False) -> Function:
     """Compile on first use, without the GIL, and keep the result on disk wherever a folder is writable.
 
-    The function must not return an array inside a tuple: Numba then turns a pending Ctrl-C into a SystemError.
+    Counting references to arrays doubles the time to compile, so only a function that `allocates` may make one.
+    It must not return it inside a tuple: Numba then turns a pending Ctrl-C into a SystemError.
     """
-    result = numba.njit(function, nogil=True, error_model="numpy", fastmath=set(freedoms))
+    result = numba.njit(function, nogil=True, fastmath=set(freedoms), _nrt=allocates, **OPTIONS)
     if IS_ENABLED:
         with suppress(RuntimeError, OSError):  # no folder is writable, or there is no source file
             result._cache = _Cache(function)  # what `cache=True` does, with our class
@@ -57,12 +59,7 @@ def compiled_sums(function: Function) -> Function:
 def inlined(function: Function) -> Function:
     """A helper that only compiled functions call, and so needs neither glue for Python nor a cache of its own."""
     result: Function = numba.njit(
-        function,
-        error_model="numpy",
-        fastmath=set(FREEDOMS),
-        forceinline=True,
-        no_cpython_wrapper=True,
-        no_cfunc_wrapper=True,
+        function, fastmath=set(FREEDOMS), forceinline=True, no_cpython_wrapper=True, **OPTIONS
     )
     return result
 

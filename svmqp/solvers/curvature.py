@@ -54,17 +54,15 @@ def _add_outer_products(H: Floats, X: Rows, rows: Indices, groups: Indices, weig
 
 
 @compiled
-def _weighted_rows(X: Rows, rows: Indices, groups: Indices, weights: Floats, size: int) -> Floats:
+def _weighted_rows(X: Rows, rows: Indices, groups: Indices, weights: Floats, result: Floats) -> None:
     """√|weight| · a for each of these dense rows."""
-    result = np.empty((len(rows), size))
     for k in range(len(rows)):
         first = np.uintp(rows[k] * X.width)
         root = np.sqrt(abs(weights[k]))
         for column in range(np.uintp(X.width)):
             result[k, column] = root * X.values[first + column]
-        for column in range(X.width, size):
+        for column in range(X.width, result.shape[1]):
             result[k, column] = root if column == X.width + groups[k] else 0.0
-    return result
 
 
 class FeatureLagrangian(Lagrangian):
@@ -134,7 +132,8 @@ class _Factored(FeatureLagrangian):
             members = (sign * weights > 0).nonzero()[0]
             for span in spans(len(members), max(512, CHUNK_ENTRIES // size)):
                 some = members[span]
-                block = _weighted_rows(self.X, rows[some], groups[some], weights[some], size)
+                block = np.empty((len(some), size))
+                _weighted_rows(self.X, rows[some], groups[some], weights[some], block)
                 accumulate(self.H, block.T @ block, out=self.H)
 
     def _factor(self) -> None:

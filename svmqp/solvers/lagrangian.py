@@ -89,6 +89,7 @@ class Lagrangian(ABC):
         self.dual = dual
         self.X = Rows.of(features)
         self.combination = np.zeros(self.X.width + len(dual.totals))
+        self.scratch = np.empty(BATCH, np.intp), np.empty(BATCH), np.zeros(self.X.width)
 
     def rescale(self, scale: float, largest_rate: float) -> None:  # noqa: B027
         """A round begins, in which the weights count `scale` times."""
@@ -123,7 +124,9 @@ class Lagrangian(ABC):
         predicts = predicts and limit > 0 and not budget.expired and bool(v.weight.any())
         is_full = is_solved = False
         for steps in range(limit + 1):
-            count, inside = _clip(self.X, v, edges, proximal, weights, predicts, self.combination, changed, amounts)
+            count, inside = _clip(
+                self.X, v, edges, proximal, weights, predicts, self.combination, changed, amounts, self.scratch
+            )
             self.reweigh(v, changed[:count], amounts[:count], inside)
             is_solved |= self.is_exact and is_full and not count
             if steps == limit or is_solved or (budget.expired and not predicts):
@@ -168,13 +171,13 @@ def _clip(
     combination: Floats,
     changed: Indices,
     amounts: Floats,
+    scratch: tuple[Indices, Floats, Floats],
 ) -> tuple[int, int]:
     """Bring p, `combination` and `v.weight` up to date, and list whose weights change and by how much.
 
     Returns the length of those lists, and how many variables have a weight.
     """
-    rows, steps = np.empty(BATCH, np.intp), np.empty(BATCH)
-    batch = np.zeros(X.width)
+    rows, steps, batch = scratch
     count = inside = 0
     for group in range(len(edges) - 1):
         for start in range(edges[group], edges[group + 1], BATCH):

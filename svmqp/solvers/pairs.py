@@ -10,7 +10,7 @@ import numpy as np
 from svmqp.inputs import Array, Floats, Indices
 from svmqp.qp.dual import StandardDual
 from svmqp.runtime import Budget
-from svmqp.runtime.jit import compiled
+from svmqp.runtime.jit import compiled, inlined
 
 # A score's low bits carry its index, so that finding the best is a maximum of integers, which vectorises.
 INDEX_MASK = (1 << 13) - 1
@@ -22,26 +22,23 @@ MOST_CURVATURE = 1e4
 SMALLEST_SCORE = 1e-8
 # Pair steps allowed for each variable of a block. More would mean a block that Newton steps solve better.
 STEPS_A_VARIABLE = 20
-# A problem of a stack has no polish to fall back on cheaply, so it gets this many more steps, to this violation.
-LEAST_STEPS = 5000
-STACK_TOLERANCE = 1e-14
 
 
-@compiled
-def _ranked(score: float | np.floating, index: int) -> np.int32:
+@inlined
+def _ranked(score: np.float32, index: int) -> np.int32:
     return np.int32((np.float32(score).view(np.int32) & np.int32(~INDEX_MASK)) | np.int32(index))
 
 
-@compiled
+@inlined
 def _first_choice(gradient: Floats, rising: Floats, level: float, scale: float) -> int:
     """The variable that can rise with the highest gradient above `level`."""
     best = np.int32(0)
     for k in range(len(gradient)):
-        best = max(best, _ranked(max(gradient[k] + rising[k] - level, 0.0) * scale, k))
-    return int(best & INDEX_MASK)
+        best = max(best, _ranked(np.float32(max(gradient[k] + rising[k] - level, 0.0) * scale), k))
+    return best & INDEX_MASK  # type: ignore[return-value]
 
 
-@compiled
+@inlined
 def _second_choice(
     top: float,
     gradient: Floats,
@@ -63,99 +60,109 @@ def _second_choice(
         curvature = max(own + halves[k] - np.float32(row[k] * inverse), least)
         best = max(best, _ranked(gap * gap / curvature, k))
         widest = max(widest, np.float32(gap).view(np.int32))
-    return int(best & INDEX_MASK), float(np.int32(widest).view(np.float32)) / scale
+    return best & INDEX_MASK, np.int32(widest).view(np.float32) / scale  # type: ignore[return-value]
 
 
 @compiled
 def _steps(
-    K: Array,
+    blocks: Array,
+    betas: Floats,
+    gradients: Floats,
+    lowers: Floats,
+    uppers: Floats,
     ridge: Floats,
-    beta: Floats,
-    gradient: Floats,
-    lower: Floats,
-    upper: Floats,
     edges: Indices,
     tolerance: float,
     share: float,
     limit: int,
-) -> int:
-    """See `pair_steps`. Returns the number of steps."""
-    size = len(beta)
+    steps: Indices,
+    scratch: Floats,
+    halves: Array,
+) -> None:
+    size = len(ridge)
     groups = len(edges) - 1
     # Added to the gradient, these hide the variables that cannot move that way.
-    rising, falling = np.empty(size), np.empty(size)
-    largest = 0.0
-    least_ridge = np.inf
-    for k in range(size):
-        rising[k] = 0.0 if beta[k] < upper[k] else -np.inf
-        falling[k] = 0.0 if beta[k] > lower[k] else np.inf
-        largest = max(largest, abs(K[k, k]))
-        least_ridge = min(least_ridge, ridge[k])
-    # The huge ridge of a row with a tiny weight must not set the scale for the others.
-    norm = 1 / (largest + least_ridge) if largest + least_ridge > 0 else 1.0
-    halves = np.empty(size, np.float32)
-    lows = np.full(groups, np.inf)  # each group's lowest gradient that can fall
-    violation = 0.0
-    for group in range(groups):
-        top = -np.inf
-        for k in range(edges[group], edges[group + 1]):
+    rising, falling = scratch[0], scratch[1]
+    # For each group, the lowest gradient that can fall, and the scale of its scores.
+    lows, scales = scratch[2], scratch[3]
+    for problem in range(len(blocks)):
+        K, beta, gradient = blocks[problem], betas[problem], gradients[problem]
+        lower, upper = lowers[problem], uppers[problem]
+        largest = violation = 0.0
+        least_ridge = np.inf
+        for group in range(groups):
+            top = -np.inf
+            lows[group] = np.inf
+            for k in range(edges[group], edges[group + 1]):
+                rising[k] = 0.0 if beta[k] < upper[k] else -np.inf
+                falling[k] = 0.0 if beta[k] > lower[k] else np.inf
+                largest = max(largest, abs(np.float64(K[k, k])))
+                least_ridge = min(least_ridge, ridge[k])
+                lows[group] = min(lows[group], gradient[k] + falling[k])
+                top = max(top, gradient[k] + rising[k])
+            violation = max(violation, top - lows[group])
+        # The huge ridge of a row with a tiny weight must not set the scale for the others.
+        norm = 1 / (largest + least_ridge) if largest + least_ridge > 0 else 1.0
+        for k in range(len(halves)):
             halves[k] = min((K[k, k] + ridge[k]) * norm / 2, MOST_CURVATURE)
-            lows[group] = min(lows[group], gradient[k] + falling[k])
-            top = max(top, gradient[k] + rising[k])
-        violation = max(violation, top - lows[group])
-    stop = max(tolerance, share * violation)
-    if violation <= stop:
-        return 0
-    scales = np.full(groups, 1 / violation)
-    settled = steps = group = 0
-    while settled < 2 * groups and steps < limit:
-        group = (group + 1) % groups
-        settled += 1
-        start, end = edges[group], edges[group + 1]
-        if start == end:
-            continue
-        part = gradient[start:end]
-        scale = scales[group]
-        i = start + _first_choice(part, rising[start:end], lows[group] - stop, scale)
-        j, gap = _second_choice(
-            gradient[i], part, falling[start:end], K[i, start:end], halves[start:end], halves[i], scale, norm
-        )
-        j += start
-        lows[group] = gradient[i] - gap
-        if gap <= stop or rising[i] < 0:
-            continue
-        settled = 0
-        if gap * scale < SMALLEST_SCORE:
-            scales[group] = 1 / gap
-            continue
-        curvature = max(float(K[i, i]) + K[j, j] - 2.0 * K[i, j] + ridge[i] + ridge[j], LEAST_CURVATURE / norm)
-        room_i, room_j = upper[i] - beta[i], beta[j] - lower[j]
-        step = min((gradient[i] - gradient[j]) / curvature, room_i, room_j)
-        beta[i] = upper[i] if step == room_i else min(beta[i] + step, upper[i])
-        beta[j] = lower[j] if step == room_j else max(beta[j] - step, lower[j])
-        row_i, row_j = K[i], K[j]
-        for k in range(size):
-            gradient[k] -= step * (row_i[k] - row_j[k])
-        gradient[i] -= step * ridge[i]
-        gradient[j] += step * ridge[j]
-        for k in (i, j):
-            rising[k] = 0.0 if beta[k] < upper[k] else -np.inf
-            falling[k] = 0.0 if beta[k] > lower[k] else np.inf
-        steps += 1
+        for group in range(groups):
+            scales[group] = 1 / violation
+        stop = max(tolerance, share * violation)
+        settled = group = 0
+        while violation > stop and settled < 2 * groups and steps[problem] < limit:
+            group = (group + 1) % groups
+            settled += 1
+            start, end = edges[group], edges[group + 1]
+            if start == end:
+                continue
+            part = gradient[start:end]
+            scale = scales[group]
+            i = start + _first_choice(part, rising[start:end], lows[group] - stop, scale)
+            j, gap = _second_choice(
+                gradient[i], part, falling[start:end], K[i, start:end], halves[start:end], halves[i], scale, norm
+            )
+            j += start
+            lows[group] = gradient[i] - gap
+            if gap <= stop or rising[i] < 0:
+                continue
+            settled = 0
+            if gap * scale < SMALLEST_SCORE:
+                scales[group] = 1 / gap
+                continue
+            curvature = max(np.float64(K[i, i]) + K[j, j] - 2.0 * K[i, j] + ridge[i] + ridge[j], LEAST_CURVATURE / norm)
+            room_i, room_j = upper[i] - beta[i], beta[j] - lower[j]
+            step = min((gradient[i] - gradient[j]) / curvature, min(room_i, room_j))
+            beta[i] = upper[i] if step == room_i else min(beta[i] + step, upper[i])
+            beta[j] = lower[j] if step == room_j else max(beta[j] - step, lower[j])
+            row_i, row_j = K[i], K[j]
+            for k in range(size):
+                gradient[k] -= step * (row_i[k] - row_j[k])
+            gradient[i] -= step * ridge[i]
+            gradient[j] += step * ridge[j]
+            for k in (i, j):
+                rising[k] = 0.0 if beta[k] < upper[k] else -np.inf
+                falling[k] = 0.0 if beta[k] > lower[k] else np.inf
+            steps[problem] += 1
+
+
+def solve_stack(
+    K: Array,
+    beta: Floats,
+    gradient: Floats,
+    lower: Floats,
+    upper: Floats,
+    ridge: Floats,
+    edges: Indices,
+    tolerance: float,
+    share: float,
+    limit: int,
+) -> Indices:
+    """`pair_steps` on each of a stack of problems, which share the ridge and the groups. Returns their steps."""
+    steps = np.zeros(len(K), np.intp)
+    scratch = np.empty((4, len(ridge) + len(edges)))
+    halves = np.empty(len(ridge), np.float32)
+    _steps(K, beta, gradient, lower, upper, ridge, edges, tolerance, share, limit, steps, scratch, halves)
     return steps
-
-
-@compiled
-def solve_stack(K: Array, target: Floats, lower: Floats, upper: Floats, beta: Floats, steps: Indices) -> None:
-    """Solve each of a stack of problems with Σβ = 0, a margin of 1 and no ridge, from β = 0."""
-    size = beta.shape[1]
-    ridge = np.zeros(size)
-    edges = np.array([0, size])
-    limit = STEPS_A_VARIABLE * size + LEAST_STEPS
-    for k in range(len(K)):
-        steps[k] = _steps(
-            K[k], ridge, beta[k], target[k].copy(), lower[k], upper[k], edges, STACK_TOLERANCE, 0.0, limit
-        )
 
 
 def pair_steps(
@@ -169,14 +176,14 @@ def pair_steps(
     budget: Budget,
 ) -> None:
     """Update β and the gradient until the violation is `tolerance`, or `share` of what it was."""
-    columns: tuple[Floats, ...] = dual.ridge, beta, gradient, dual.lower, dual.upper
+    columns = np.array([beta, gradient, dual.lower, dual.upper, dual.ridge])
     edges = dual.edges
     if not dual.totals:
         # Without a sum to keep, one more variable with φ = 0 and no bounds takes up what a single step adds to it.
-        columns = tuple(map(np.append, columns, (0, 0, 0, -np.inf, np.inf)))
+        columns = np.column_stack([columns, (0, 0, -np.inf, np.inf, 0)])
         K = np.pad(K, (0, 1))
         edges = np.array([0, len(K)])
-    ridge, moved, slopes, lower, upper = columns
-    budget.count(_steps(K, ridge, moved, slopes, lower, upper, edges, tolerance, share, budget.allows(limit)))
-    beta[:] = moved[: dual.size]
-    gradient[:] = columns[2][: dual.size]
+    moved, slopes, lower, upper, ridge = columns[:, None]
+    steps = solve_stack(K[None], moved, slopes, lower, upper, ridge[0], edges, tolerance, share, budget.allows(limit))
+    budget.count(int(steps[0]))
+    beta[:], gradient[:] = columns[:2, : dual.size]

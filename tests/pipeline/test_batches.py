@@ -7,12 +7,13 @@ from numpy.testing import assert_allclose
 from svmqp import SoftMargin, certify, kernels, solve
 from svmqp.estimators import SVC
 from svmqp.pipeline import batches
+from svmqp.pipeline.finishing import are_nearly_dependent
 
 
-def batch(X, C, count=12, largest=140):
+def batch(X, C, count=12, least=4, largest=140):
     rng = np.random.default_rng(0)
     problems = []
-    for size in rng.integers(4, largest, count):
+    for size in rng.integers(least, largest, count):
         rows = np.sort(rng.permutation(len(X))[:size])
         signs = np.append([1.0, -1.0], np.where(X[rows[2:], 0] + rng.standard_normal(size - 2) > 0.5, 1.0, -1.0))
         problems.append((rows, signs, C * rng.integers(1, 3, size).astype(float)))
@@ -41,14 +42,32 @@ def test_each_answer_is_the_one_that_solve_gives(C, count):
 
 
 @pytest.mark.parametrize("C", [1e-20, 1e9])
-def test_what_is_passed_at_an_extreme_c_passes_alone_too(C):
+def test_what_is_in_doubt_at_an_extreme_c_passes_alone_too(C):
     for problem, beta, _, certificate in batch(X, C):
         assert certificate is None or certify(problem, dual_coef=beta).optimal
 
 
+@pytest.mark.parametrize("C", [1e-3, 3])
+def test_working_sets_reach_the_optimum_of_larger_problems(C):
+    X = np.random.default_rng(2).standard_normal((700, 9))
+    for problem, beta, _, certificate in batch(X, C, 5, 600, 700):
+        assert certificate.optimal and certify(problem, dual_coef=beta).optimal
+
+
+def test_three_nearly_dependent_points_are_in_doubt_and_exact_copies_are_not():
+    """Points h apart on a line have a second difference of length about h², though no two nearly coincide."""
+
+    def is_in_doubt(h):
+        X = np.array([[-h, 0], [0, 0], [h, 0], [0, 1.0]])
+        K = KERNEL.block(X, X)
+        return are_nearly_dependent(lambda rows: K[np.ix_(*rows, *rows)][None], X, np.arange(4)[None], True)[0]
+
+    assert is_in_doubt(1e-3) and not is_in_doubt(0.1) and not is_in_doubt(0.0)
+
+
 def test_an_unfinished_answer_gets_no_certificate(monkeypatch):
-    def spoiled(K, target, lower, upper, beta, steps, solve_stack=batches.solve_stack):
-        solve_stack(K, target * (1 + 1e-7), lower, upper, beta, steps)
+    def spoiled(K, beta, gradient, *rest, solve_stack=batches.solve_stack):
+        return solve_stack(K, beta, gradient * (1 + 1e-7), *rest)
 
     monkeypatch.setattr(batches, "solve_stack", spoiled)
     assert not any(certificate for *_, certificate in batch(X, 30))
