@@ -1,10 +1,8 @@
 """Checks a proof that `svmqp.prove` saved. Run `python verify.py proof.json`: status 0 means proved.
 
-It needs only the standard library and python-flint. From a model's name and parameters it states the dual,
+It needs only python-flint. docs/proofs.md has the format and the argument. A model's name and parameters give its dual,
     maximise  D(β) = Σ targetⱼβⱼ − ½ βᵀQβ,  Q = K + diag(ridge),  with lower ≤ β ≤ upper and Σβ = total in each group.
-A number is exact (fmpq) or a ball that holds it (arb), and a comparison of balls is true only if it is certain.
-docs/proofs.md has the format, and the argument in full.
-"""
+A number is exact (fmpq) or a ball that holds it (arb), and a comparison of balls is true only if it is certain."""
 
 import hashlib
 import json
@@ -19,9 +17,7 @@ from typing import Any, NamedTuple
 from flint import arb, arb_mat, ctx, fmpq, fmpq_mat
 
 FORMAT = "svmqp proof, version 1"
-MOST_ROWS = 4000
-MOST_BITS = 4096
-MOST_EXACT_BITS = 2 * 10**9  # in all of K
+MOST_ROWS, MOST_BITS, MOST_EXACT_BITS = 4000, 4096, 2 * 10**9  # the last is of all of K
 BLOCK = 125  # matrices are made in square blocks of this size
 INFINITY = arb("inf")
 Rows = list[int] | tuple[int, ...]
@@ -51,16 +47,16 @@ class Variable(NamedTuple):
 
 class Dual(NamedTuple):
     variables: list[Variable]
-    totals: list[fmpq]  # one for each group, or none if the model has no intercept
-    divisor: fmpq = fmpq(1)  # the model's objective is D / divisor
+    totals: list[fmpq]  # one for each of the first groups; any other group has no sum to keep
+    divisor: fmpq = fmpq(1)  # the model's objective is (D + constant) / divisor
+    constant: fmpq = fmpq()
 
 
 class Gram:
-    """The kernel's values on the rows of X, exactly or in balls."""
+    """The kernel's values on the rows of X and then on any combinations Σ aᵢφ(xᵢ) of them, exactly or in balls."""
 
-    def __init__(self, kernel: Any, X: Any, is_exact: bool = False) -> None:
-        self.kernel = kernel
-        self.matrix = matrix = fmpq_mat if is_exact else arb_mat
+    def __init__(self, kernel: Any, X: Any, is_exact: bool = False, combinations: Any = ()) -> None:
+        self.kernel, self.matrix = kernel, (matrix := fmpq_mat if is_exact else arb_mat)
         self.X = [[x if type(x) is float and math.isfinite(x) and not is_exact else number(x) for x in r] for r in X]
         require(len({len(row) for row in X}) == 1, "the rows of X differ in length")
         for i, j in pairs(range(max(len(X), len(X[0]))), 2) if kernel["name"] == "Precomputed" else ():
@@ -69,14 +65,22 @@ class Gram:
         points = lru_cache(64)(lambda rows, X=self.X: matrix([X[i] for i in rows]))
         self.inner: Any = lambda rows, cols: points(tuple(rows)) * points(tuple(cols)).transpose()
         self.half = lru_cache(None)(lambda i: -(points((i,)) * points((i,)).transpose())[0, 0] / 2)
-        self.diagonal = [self.block([i], [i])[0, 0] for i in range(len(X))]
+        self.order = list(range(len(X) + len(combinations)))
+        A = matrix([list(map(number, row)) for row in combinations]).transpose()
+        border = [(self.block([i], self.order[: len(X)]) * A).entries() for i in range(len(X)) if combinations]
+        self.border = border + (A.transpose() * matrix(border)).tolist()  # K's columns for the combinations
+        self.points = [*map(tuple, self.X), *self.order[len(X) :]]  # equal for copies
+        self.diagonal = [self.block([i], [i])[0, 0] for i in self.order]
         self.largest = reduce(arb.max, map(arb, self.diagonal), arb(2) ** -MOST_BITS).upper()
         self.exact_bits = len(X) * sum(x.height_bits() for x in self.diagonal) if is_exact else 0
-        self.order = list(range(len(X)))
         self.blocks: dict[tuple[tuple[int, ...], ...], arb_mat] = {}
 
     def block(self, rows: Rows, cols: Rows, part: dict[str, object] | None = None) -> arb_mat:
         match (kernel := self.kernel if part is None else part), len(kernel):  # the count rules out stray fields
+            case _ if max([0, *rows, *cols]) >= (n := len(self.X)):
+                plain = self.block([i % n for i in rows], [j % n for j in cols]).entries()
+                places = zip(plain, (sorted((i, j)) for i in rows for j in cols), strict=True)
+                values: list[arb] = [x if j < n else self.border[i][j - n] for x, (i, j) in places]
             case {"name": "Linear"}, 1:
                 return self.inner(rows, cols)
             case {"name": "Scaled", "factor": factor, "kernel": dict(scaled)}, 3:
@@ -85,7 +89,7 @@ class Gram:
                 return self.block(rows, cols, left) + self.block(rows, cols, right)
             case {"name": "Product", "left": dict(left), "right": dict(right)}, 3:
                 factors = (self.block(rows, cols, each).entries() for each in (left, right))
-                values: list[arb] = list(map(math.prod, zip(*factors, strict=True)))
+                values = list(map(math.prod, zip(*factors, strict=True)))
             case {"name": "Constant", "value": value}, 2:
                 values = [number(value)] * (len(rows) * len(cols))
             case {"name": "RBF", "gamma": gamma}, 2:  # −½‖a − b‖² = a·b − ½‖a‖² − ½‖b‖²
@@ -105,11 +109,10 @@ class Gram:
     def times(self, variables: list[Variable], beta: list[fmpq | arb]) -> list[fmpq | arb]:
         """Kβ at every row. Of the blocks on and above the diagonal, only those that it needs are made."""
         coef: dict[int, fmpq | arb] = {}
-        for variable, amount in zip(variables, beta, strict=True):
-            if not amount == 0:  # noqa: SIM201
-                coef[variable.row] = coef.get(variable.row, 0) + amount
+        for row, amount in ((v.row, x) for v, x in zip(variables, beta, strict=True) if not x == 0):  # noqa: SIM201
+            coef[row] = coef.get(row, 0) + amount
         self.order.sort(key=lambda i: not self.blocks and i not in coef)  # the first β's rows come first, for good
-        parts = [tuple(self.order[start : start + BLOCK]) for start in range(0, len(self.X), BLOCK)]
+        parts = [tuple(self.order[start : start + BLOCK]) for start in range(0, len(self.order), BLOCK)]
         columns = {part: self.matrix([[coef.get(i, 0)] for i in part]) for part in parts}
         sums = {part: self.matrix(len(part), 1) for part in parts}
         for rows, cols in (pair for pair in pairs(parts, 2) if not coef.keys().isdisjoint(pair[0] + pair[1])):
@@ -120,17 +123,14 @@ class Gram:
                 sums[cols] += (columns[rows].transpose() * self.blocks[rows, cols]).transpose()
         return [value for _, value in sorted(pair for p in parts for pair in zip(p, sums[p].entries(), strict=True))]
 
-    def is_definite(self, variables: list[Variable], border: arb, floor: arb) -> bool:
-        """Whether Q, plus `border` within each group, has its eigenvalues above `floor` on these variables.
-
-        Cholesky's method gives some UᵀU near that matrix less floor + spare. The rest must be smaller than spare.
-        """
-        spare = floor + self.largest / 2 ** (2 * ctx.prec // 3)
+    def is_definite(self, variables: list[Variable], sums: int, floor: arb) -> bool:
+        """Whether Q on these variables, plus `largest` within the first `sums` groups, has eigenvalues over `floor`."""
+        spare = floor + self.largest / 2 ** (2 * ctx.prec // 3)  # must exceed all that Cholesky's UᵀU leaves over
         parts = [variables[start : start + BLOCK] for start in range(0, len(variables), BLOCK)]
         rest = {}
         for (i, left), (j, right) in pairs(enumerate(parts), 2):
             rest[i, j] = arb_mat(self.block([u.row for u in left], [v.row for v in right]))
-            rest[i, j] += arb_mat([[u.group == v.group for v in right] for u in left]) * border
+            rest[i, j] += arb_mat([[u.group == v.group < sums for v in right] for u in left]) * self.largest
             for k in range(len(left) if i == j else 0):
                 rest[i, i][k, k] += left[k].ridge - floor - spare
         for k, part in enumerate(parts):
@@ -155,29 +155,28 @@ def is_semidefinite(gram: Gram, rows: list[int]) -> bool:
         parts = (by_theory(v) if isinstance(v, dict) else number(v) >= 0 for key, v in kernel.items() if key != "name")
         return kernel["name"] not in ("Precomputed", "Sigmoid") and all(parts)
 
-    rows = list({tuple(gram.X[i]): i for i in rows}.values())
-    if by_theory(gram.kernel) or gram.is_definite(list(map(Variable, rows)), arb(), arb()):
+    rows = list({gram.points[i]: i for i in (range(len(gram.X)) if gram.border else rows)}.values())
+    if by_theory(gram.kernel) or gram.is_definite(list(map(Variable, rows)), 0, arb()):
         return True
     if gram.kernel["name"] not in ("Precomputed", "Polynomial") or len(rows) * gram.kernel.get("degree", 1) > 1000:
         return False
     echelon, rank = Gram(gram.kernel, gram.X, is_exact=True).block(rows, rows).rref()
-    return gram.is_definite([Variable(rows[row.index(1)]) for row in echelon.tolist()[:rank]], arb(), arb())
+    return gram.is_definite([Variable(rows[row.index(1)]) for row in echelon.tolist()[:rank]], 0, arb())
 
 
 def state(problem: Any, gram: Gram) -> Dual:
-    """The model's dual. Row i has the weight sᵢ, and S is their sum. A row of weight 0 has no variable."""
+    """The model's dual. The weights are s, with the sum S; rows of weight 0 have no variable. β = sign·α, α ≤ cap."""
     model, parameters = problem["model"], problem["parameters"]
     s, y = list(map(number, problem["sample_weight"])), list(map(number, problem["y"]))
-    require(len(gram.X) == len(s) == len(y), "X, sample_weight and y differ in length")
+    require(len(gram.points) == len(s) == len(y), "X, sample_weight and y differ in length")
     rows, S = [i for i in range(len(s)) if s[i] > 0], sum(s)
-    C, nu = number(parameters.get("C", 1)), number(parameters.get("nu", 1))
-    require(min(s) >= 0 and S > 0 and C > 0 and 0 < nu <= 1, "a weight, C or nu is out of range")
+    C, nu, divisor = (number(parameters.get(name, 1)) for name in ("C", "nu", "divisor"))
+    require(min(s) >= 0 and min(S, C, divisor) > 0 and 0 < nu <= 1, "a weight, C, nu or the divisor is out of range")
     is_classifier = model in ("HardMargin", "SoftMargin", "NuClassification")
     require(not is_classifier or {y[i] for i in rows} == {-1, 1}, "the labels must be -1 and 1")
     totals = {True: [fmpq()], False: []}[parameters.get("intercept", True)]
 
     def signed(i: int, sign: fmpq, cap: fmpq | arb, target: fmpq = 0, ridge: fmpq = 0, group: int = 0) -> Variable:
-        """β = sign·α, for 0 ≤ α ≤ cap."""
         return Variable(i, group, fmpq(target), *((fmpq(), cap) if sign > 0 else (-cap, fmpq())), fmpq(ridge))
 
     def priced(i: int, sign: object, offset: object, cap: object, ridge: object) -> Variable:
@@ -205,43 +204,47 @@ def state(problem: Any, gram: Gram) -> Dual:
             return Dual([Variable(i, upper=s[i]) for i in rows], [nu * S])
         case "SVDD", ["nu"]:  # β = 2α
             return Dual([Variable(i, 0, gram.diagonal[i], upper=2 * s[i] / (nu * S)) for i in rows], [fmpq(2)], fmpq(2))
-        case "StandardDual", ["divisor", "totals", "variables"] if number(parameters["divisor"]) > 0:
+        case "StandardDual", [*more, "divisor", "totals", "variables"] if more in ([], ["constant"]):
             ends = {"inf": INFINITY, "-inf": -INFINITY}
             variables = [Variable(*v[:2], *(ends.get(x) or number(x) for x in v[2:])) for v in parameters["variables"]]
-            return Dual(variables, list(map(number, parameters["totals"])), number(parameters["divisor"]))
+            return Dual(variables, [*map(number, parameters["totals"])], divisor, number(parameters.get("constant", 0)))
     raise ValueError(f"{model!r:.40} with {parameters!r:.80} is no model")
 
 
-def enclose(dual: Dual, gram: Gram, beta: list[fmpq], offsets: list[fmpq]) -> tuple[arb, arb, list[str | None]]:
+def enclose(dual: Dual, gram: Gram, beta: list[fmpq], offsets: list[fmpq], settled: set[int]) -> tuple[arb, arb, Any]:
     """D(β), a gap to the optimum, and each row's category in one optimal β*, or None. K must be semidefinite."""
     require(len(variables := dual.variables) == len(beta), "the witness needs one multiplier for each variable")
-    values = gram.times(variables, beta)
-    sums, value, gap, violation, residuals = [fmpq()] * len(offsets), fmpq(), arb(), arb(), []
-    for v, amount in zip(variables, beta, strict=True):
+    values, count, floor = gram.times(variables, beta), len(dual.totals), gram.largest / 2 ** (ctx.prec // 64 * 24)
+    sums, value, residuals, keys = [fmpq()] * len(offsets), dual.constant, [], list[object]()
+    for j, (v, amount) in enumerate(zip(variables, beta, strict=True)):
         require(v.row in range(len(values)) and v.group in range(len(sums)) and v.ridge >= 0, "a variable is invalid")
         require(v.lower <= amount <= v.upper, f"the multiplier of row {v.row} is outside its bounds")
         gradient = v.target - values[v.row] - v.ridge * amount
-        residuals.append(residual := arb(gradient - offsets[v.group]))
-        for slope, bound in ((residual, v.upper), (-residual, v.lower)):  # what D could gain towards each bound
-            if not (amount == bound or slope <= 0):
-                violation += slope.upper()
-                gap += slope.upper() * (slope.upper() / (2 * v.ridge) if v.ridge else abs(bound - amount))
+        residuals.append(arb(gradient - offsets[v.group]))
         sums[v.group] += amount
         value += amount * (v.target + gradient) / 2
-    require(sums == dual.totals if dual.totals else offsets == [0], "the multipliers do not have the model's sums")
-
+        keys.append(j if v.ridge else (v.group, str(v.target), gram.points[v.row]))  # copies share theirs
+    require(sums[:count] == dual.totals and not any(offsets[count:]), "the multipliers do not have the model's sums")
+    face = list({keys[j]: variables[j]._replace(ridge=fmpq()) for j in settled}.values())
+    require(not face or gram.is_definite(face, count, floor), "the settled constraints are not proven independent")
+    violation = sum((residuals[j].abs_upper() for j in settled), arb())
+    gap = violation**2 / floor / 2  # half the squared change in (w, b) that makes the settled residuals 0
+    blur = arb(0, (4 * gap * gram.largest).upper().sqrt())  # and what it may do to any other
+    for j, v in ((j, v) for j, v in enumerate(variables) if j not in settled):
+        for slope, bound in ((blur + residuals[j], v.upper), (blur - residuals[j], v.lower)):  # D's gain each way
+            if not (beta[j] == bound or slope <= 0):
+                violation += slope.upper()
+                gap += slope.upper() * (slope.upper() / (2 * v.ridge) if v.ridge else abs(bound - beta[j]))
     distance = (2 * gap).upper().sqrt()  # ½(β − β*)ᵀQ(β − β*) ≤ gap
     error = 2 * (violation + distance * gram.largest.sqrt())  # in a residual: once from w, and once from b
     radii, copies = {}, dict[object, list[int]]()  # bounds on |β* − β|, wherever they may differ
     for j, (v, residual) in enumerate(zip(variables, residuals, strict=True)):
         if not (gap == 0 or (residual > error and beta[j] == v.upper) or (residual < -error and beta[j] == v.lower)):
             radii[j] = distance / arb(v.ridge).sqrt() if v.ridge else INFINITY
-            target = v.target if isinstance(v.target, fmpq) else None  # a ball is K(x, x), which copies share
-            copies.setdefault(j if v.ridge else (v.group, target, *gram.X[v.row]), []).append(j)
+            copies.setdefault(keys[j], []).append(j)
     flat = [js for js in copies.values() if not variables[js[0]].ridge]
-    floor, border = gram.largest / 2 ** (ctx.prec // 64 * 24), gram.largest * bool(dual.totals)
     face, radius = [variables[js[0]] for js in copies.values()], violation / floor
-    if flat and len(face) <= MOST_ROWS and radius < max(map(abs, beta)) and gram.is_definite(face, border, floor):
+    if flat and len(face) <= MOST_ROWS and radius < max(map(abs, beta)) and gram.is_definite(face, count, floor):
         for js in flat:  # only the sum over a point's copies matters, so one with room can make the whole move
             roomy = [j for j in js if variables[j].lower < beta[j] - radius and beta[j] + radius < variables[j].upper]
             radii.update({j: 0 if roomy and j != roomy[0] else radius for j in js})
@@ -261,13 +264,14 @@ def category(row: list[tuple[Variable, fmpq, arb | int]]) -> str | None:
 
 def check(problem: Any, lower: str, upper: str, categories: list[str], undecided: list[int], witness: Any) -> None:
     """Raise an error with the reason, unless the witness proves the claim for the problem."""
-    require(witness["bits"] in range(64, MOST_BITS + 1) and len(problem["X"]) <= MOST_ROWS, "the proof is too large")
-    require(len(problem) == 6, "the problem must have model, parameters, kernel, X, sample_weight and y, and no more")
+    size = len(problem["X"]) + len(combinations := problem.get("combinations", ()))
+    require(witness["bits"] in range(64, MOST_BITS + 1) and size <= MOST_ROWS, "the proof is too large")
+    require(len(problem.keys() - {"combinations"}) == 6, "the problem must have the format's keys, and no more")
     with ctx.workprec(witness["bits"]):
-        gram = Gram(problem["kernel"], problem["X"], witness["is_exact"])
+        gram = Gram(problem["kernel"], problem["X"], witness["is_exact"], combinations)
         require(gram.exact_bits <= MOST_EXACT_BITS, "the kernel's values are too long for exact arithmetic")
-        dual = state(problem, gram)
-        value, gap, proven = enclose(dual, gram, *(list(map(number, witness[key])) for key in ("beta", "offsets")))
+        beta, offsets = (list(map(number, witness[key])) for key in ("beta", "offsets"))
+        value, gap, proven = enclose(dual := state(problem, gram), gram, beta, offsets, {*witness.get("settled", ())})
         require(is_semidefinite(gram, [v.row for v in dual.variables]), "K is not proven positive semidefinite")
         require(number(str(lower)) <= value, f"the lower bound is not proven: the witness gives {arb(value)}")
         require(gap <= number(str(upper)) - value, f"the upper bound is not proven: the witness gives {value + gap}")
@@ -276,15 +280,11 @@ def check(problem: Any, lower: str, upper: str, categories: list[str], undecided
         require(proven[i] and categories[i] == proven[i], f"row {i} is not proven to be {categories[i]!r:.20}")
 
 
-def without_repeats(items: list[tuple[str, object]]) -> dict[str, object]:
-    require(len(dict(items)) == len(items), "a key is repeated")
-    return dict(items)
-
-
 def main(argv: list[str]) -> int:
     try:
         require(len(argv) == 1, "give the path of one proof, as in: python verify.py proof.json")
-        proof = json.loads(Path(argv[0]).read_bytes(), object_pairs_hook=without_repeats)
+        proof, items = (json.loads(Path(argv[0]).read_bytes(), object_pairs_hook=kind) for kind in (dict, tuple))
+        require(json.loads(json.dumps(proof), object_pairs_hook=tuple) == items, "a key is repeated")
         require(isinstance(proof, dict) and proof.pop("format", None) == FORMAT, f'the format is not "{FORMAT}"')
         is_intact = proof.pop("sha256") == hashlib.sha256(json.dumps(proof, sort_keys=True).encode()).hexdigest()
         check(**proof)

@@ -168,7 +168,7 @@ def test_the_least_eigenvalue_of_a_path_is_bounded_across_blocks(floor, expected
     least = arb(floor * 4 * np.sin(np.pi / (2 * n + 2)) ** 2)
     with ctx.workprec(128):  # it keeps as much again to spare, so it proves half of the least eigenvalue
         gram = verify.Gram({"name": "Precomputed"}, K.tolist())
-        assert gram.is_definite(list(map(verify.Variable, range(n))), arb(), least / 2) is expected
+        assert gram.is_definite(list(map(verify.Variable, range(n))), 0, least / 2) is expected
 
 
 def test_a_change_that_leaves_the_claim_true_is_noticed(proof, verdict):

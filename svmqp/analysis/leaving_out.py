@@ -177,7 +177,7 @@ def leave_one_out(
         decision = solution.decision.copy()
         gap = np.full(model.size, solution.certificate.gap)
         # A row with β = 0 drops only a condition that held, unless it ends the interval of b or changes a total.
-        is_b_fixed = not dual.totals or dual.is_free(beta).any()
+        is_b_fixed = not dual.totals or dual.members[dual.is_free(beta)].any()
         may_change = dual.by_row(np.abs(beta)) > 0 if is_b_fixed and not any(dual.totals) else model.has_weight
         found_by = np.where(may_change, "solve", "same optimum")
 

@@ -47,10 +47,10 @@ class Tableau:
         self.iterate = iterate
         dual = iterate.dual
         noise = iterate.noise()
-        residual = iterate.gradient() - iterate.offsets(noise)[dual.group_of]
+        residual = iterate.gradient() - dual.offset_at(iterate.offsets(noise))
         is_free = dual.is_free(iterate.beta)
         # Each sum needs a basic variable to keep it, even where none is free.
-        nearest = np.array([group.start + np.abs(residual[group]).argmin() for group in dual.groups])
+        nearest = np.array([group.start + np.abs(residual[group]).argmin() for group in dual.offset_groups])
         basis = _independent(dual, np.union1d(np.flatnonzero(is_free), nearest))
         distances = np.abs(residual)
         distances[basis] = -1

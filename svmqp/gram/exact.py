@@ -61,7 +61,7 @@ def decimal_fraction(number: Any) -> Fraction:
 
 
 def fractions(values: Array, read: Reader) -> Array:
-    return np.array([read(value) for value in values.flat], dtype=object).reshape(values.shape)
+    return np.array([read(value) for value in values.flat]).reshape(values.shape)
 
 
 def rational(number: fmpq | arb) -> fmpq:
@@ -83,6 +83,10 @@ def to_flint(values: Array) -> list[fmpq]:
 def written(number: float | Fraction) -> float | str:
     """A number as a proof holds it, without loss."""
     return float(number) if -1e308 < number < 1e308 and float(number) == number else str(number)
+
+
+def all_written(values: Array) -> object:
+    return (np.vectorize(written, [object])(values) if values.dtype == object else values).tolist()
 
 
 def described(kernel: Kernel) -> dict[str, object] | None:
@@ -117,14 +121,14 @@ class PreciseGram(verify.Gram):
     """The checker's Gram matrix, with the short cuts that NumPy allows."""
 
     def times(self, variables: list[Variable], beta: list[fmpq | arb]) -> list[fmpq | arb]:
-        if self.matrix is not fmpq_mat or self.kernel != {"name": "Linear"}:
+        if self.matrix is not fmpq_mat or self.kernel != {"name": "Linear"} or self.border:
             return super().times(variables, beta)
         w = fmpq_mat([beta]) * fmpq_mat([self.X[v.row] for v in variables])
         return list((fmpq_mat(self.X) * w.transpose()).entries())
 
     @cached_property
     def _floats(self) -> Floats:
-        return np.full((len(self.X),) * 2, np.nan)
+        return np.full((len(self.points),) * 2, np.nan)
 
     def in_floats(self, variables: list[Variable]) -> tuple[Floats, arb]:
         """K + ridge on these variables, rounded, and a bound on the sum of the radii of its balls."""
@@ -138,7 +142,7 @@ class PreciseGram(verify.Gram):
         Q = self._floats[np.ix_(rows, rows)] + np.diag([float(arb(v.ridge)) for v in variables])
         return Q, sum(sums[i].rad() for i in rows)
 
-    def is_definite(self, variables: list[Variable], border: arb, floor: arb) -> bool:
+    def is_definite(self, variables: list[Variable], sums: int, floor: arb) -> bool:
         """Tried first in float64, as in Rump (2006), Verification of positive definiteness.
 
         If Cholesky's method ends, it has factored a matrix within about n·2⁻⁵³·trace of the one that it was given.
@@ -146,7 +150,7 @@ class PreciseGram(verify.Gram):
         if self.matrix is not fmpq_mat:
             Q, radius = self.in_floats(variables)
             groups = np.array([v.group for v in variables])
-            Q += float(border) * (groups[:, None] == groups)
+            Q += float(self.largest) * ((groups[:, None] == groups) & (groups < sums))
             spare = floor + self.largest / 2**80  # no less than the checker's
             shift = (len(Q) + 8) * 2.0**-52 * np.abs(Q.diagonal()).sum() + 3 * float(spare)
             if 8 * radius < spare and 1e-280 < shift < np.inf and np.isfinite(Q).all():
@@ -154,20 +158,22 @@ class PreciseGram(verify.Gram):
                 if not linalg.lapack.dpotrf(Q.T, overwrite_a=True)[1]:
                     return True
         is_affordable = len(variables) <= LARGEST_FACE or floor == 0  # with no floor, the whole proof rests on it
-        return is_affordable and super().is_definite(variables, border, floor)
+        return is_affordable and super().is_definite(variables, sums, floor)
 
 
 class ExactGram:
-    """The Gram matrix of rows given in Fractions."""
+    """The Gram matrix of rows given in Fractions, and then of the points that are these `combinations` of them."""
 
-    def __init__(self, X: Array, kernel: Kernel) -> None:
+    def __init__(self, X: Array, kernel: Kernel, combinations: Array) -> None:
         self.X = X
         self.kernel = kernel
-        self.size = len(X)
+        self.combinations = combinations
+        self.size = len(X) + len(combinations)
 
     @cached_property
     def precise(self) -> PreciseGram:
-        return PreciseGram(described(self.kernel), list(map(to_flint, self.X)), self.kernel.is_rational)
+        X = list(map(to_flint, self.X))
+        return PreciseGram(described(self.kernel), X, self.kernel.is_rational, all_written(self.combinations))
 
     @cached_property
     def diagonal(self) -> Array:

@@ -66,7 +66,7 @@ def iterate_of(problem: Problem, coef: Floats) -> Iterate:
 def _made_feasible(given: Iterate) -> Iterate:
     """β in its box and with its sums, and on any bound that it is pushed to and misses by less than the tolerance."""
     dual = given.dual
-    residual = given.gradient() - _best_offsets(given)[dual.group_of]
+    residual = given.gradient() - dual.offset_at(_best_offsets(given))
     beta = np.clip(given.beta, dual.lower, dual.upper)
     bounds = np.where(residual > 0, dual.upper, dual.lower)
     is_pushed = np.abs(residual) > TOLERANCE * given.unit() + given.noise()
@@ -111,10 +111,12 @@ def _best_offsets(iterate: Iterate) -> Floats:
     """The offsets that suit w best. They cannot be read from the free points, as α may never be exactly 0."""
     dual = iterate.dual
     r = iterate.target - iterate.values[dual.rows]
-    offsets = np.zeros(len(dual.groups))
+    offsets = np.zeros(len(dual.offset_groups))
+    # A price above any multiplier stands for a hard constraint.
+    caps = np.where(dual.is_hard, 2 * np.abs(iterate.beta).sum() + TINY, np.inf)
     for k, (group, total) in enumerate(zip(dual.groups, dual.totals, strict=False)):
-        lower, upper = dual.lower[group], dual.upper[group]
-        if dual.may_be_unbounded:
+        lower, upper = dual.lower[group].clip(-caps[group]), dual.upper[group].clip(None, caps[group])
+        if dual.is_hard_margin:
             offsets[k] = (r[group][upper > 0].max() + r[group][lower < 0].min()) / 2
         else:
             offsets[k] = _least_loss(r[group], lower, upper, dual.ridge[group], total)

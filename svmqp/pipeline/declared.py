@@ -25,9 +25,9 @@ def guess_at_bounds(problem: Problem, attempt: Attempt) -> Floats:
     """
     dual = problem.standard_dual
     if not np.isfinite(attempt.coef).all():
-        return np.zeros(dual.size)
+        return dual.nearest_zero
     beta = problem._variables_of(attempt.coef)
-    offsets = problem.standard_offsets(attempt.b, attempt.width)[dual.group_of]
+    offsets = dual.offset_at(problem.standard_offsets(attempt.b, attempt.width))
     residual = dual.target - offsets - attempt.values[dual.rows] - dual.ridge * beta
     unit = dual.unit or abs(attempt.coef @ attempt.values) / np.abs(beta).sum()
     beta = np.clip(beta, dual.lower, dual.upper)

@@ -127,9 +127,9 @@ def _attempt(problem: Problem, iterate: Iterate, merged: Merged, budget: Budget,
     violation = max(low - high for low, high in intervals) / iterate.unit()
     if is_cut_short and violation > LIBSVM_TOLERANCE:
         budget.exhaust()
-    offsets = iterate.reference + [midpoint(*ends) for ends in intervals]
+    offsets = iterate.reference + [midpoint(*ends) for ends in intervals[: len(iterate.reference)]]
     named = problem.read_offsets([(offset, offset) for offset in offsets], 0, 0)
-    objective = (iterate.target + gradient) @ iterate.beta / 2 + iterate.offset_cost(0 * offsets)
+    objective = (iterate.target + gradient) @ iterate.beta / 2 + iterate.offset_cost(0 * offsets) + dual.constant
     return Attempt(
         status="user_limit" if budget.expired else "optimal" if violation <= ROUNDING_LIMIT else "handed_over",
         objective=objective / dual.objective_divisor,

@@ -27,7 +27,7 @@ from svmqp.qp.polish import polish
 from svmqp.qp.uniqueness import movable_rows
 from svmqp.runtime import Budget, own_threads
 from svmqp.runtime.saving import public
-from svmqp.solvers.rational import EXACT_RANK, EXACT_ROWS, LAST_RESORT_SECONDS, balanced, listed, precise_gram
+from svmqp.solvers.rational import EXACT_RANK, EXACT_ROWS, LAST_RESORT_SECONDS, balanced, clipped, listed, precise_gram
 
 # More than the size limits allow, as `solve_exactly` has no limit on memory of its own.
 EXACT_MEMORY = 1e11
@@ -70,7 +70,7 @@ def _named(problem: Problem, beta: Array, values: Array, noise: Fraction | int =
     squared_norm = beta @ values[dual.rows]
     if not squared_norm and (zero := problem._zero_margin_error()):
         raise zero
-    named = problem.read_offsets(intervals, squared_norm, Fraction(0))
+    named = problem.read_offsets(intervals[: len(dual.offset_groups)], squared_norm, Fraction(0))
     return ExactSolution(
         problem=problem,
         _offsets=named,
@@ -82,7 +82,7 @@ def _named(problem: Problem, beta: Array, values: Array, noise: Fraction | int =
         _tolerance=0,
         _row_categories=dual.categories(coef),
         _movable=movable_rows(dual, beta, dual.is_free(beta) | (np.abs(gradient - offsets[dual.group_of]) <= noise)),
-        objective=(dual.target + gradient) @ beta / (2 * dual.objective_divisor),
+        objective=((dual.target + gradient) @ beta / 2 + Fraction(dual.constant)) / dual.objective_divisor,
     )
 
 
@@ -102,30 +102,33 @@ def solve_exactly(problem: Problem, *, time_limit: float | None = None) -> Exact
     proving.require_at_most(job, int(min(rows, problem.kernel.feature_count(width))), EXACT_RANK, "as the rank of K")
     proving.require_at_most(job, rows * width, EXACT_ENTRIES, "values")
     problem._require_rational()
+    given = problem
+    if problem.X.dtype == object:  # the search begins in floats
+        problem = problem._in_fractions(float)  # type: ignore[arg-type]
     problem._require_definite()
     budget = Budget(as_time_limit(time_limit), EXACT_MEMORY)
     dual = problem.standard_dual
     with own_threads(), np.errstate(all="ignore"):
         try:
-            iterate = polish(iterate_at(dual, np.zeros(dual.size)), budget)
+            iterate = polish(iterate_at(dual, dual.nearest_zero), budget)
         except UnboundedError as error:
             iterate = iterate_at(dual, error.ray)
         nothing = np.full(problem.size, np.nan)
         raw = Raw("user_limit", math.nan, None, math.nan, nothing, 0, time_limit or 0, nothing, math.nan)
         near = Solution._of(problem, iterate, "rational", raw)
-        if solution := _exactly_from(near, budget):
+        if solution := _exactly_from(near, given, budget):
             return solution
     raise NotCertifiedError(
         f"the time limit of {time_limit:g} s is too short for the exact optimum. Raise it, or use solve.", near, "time"
     )
 
 
-def _exactly_from(near: Solution, budget: Budget) -> ExactSolution | None:
+def _exactly_from(near: Solution, given: Problem, budget: Budget) -> ExactSolution | None:
     """Nothing interrupts reading the numbers or an elimination, so neither is begun if it cannot end in time."""
     problem = near.problem
     if proving.exact_seconds(problem, near._declared_coef, near.counts["free"]) > budget.remaining:
         return None
-    exact = problem._in_fractions()
+    exact = given if given.X.dtype == object else given._in_fractions()
     gram = precise_gram(exact.standard_dual)
     dual = verify.state(listed(exact.standard_dual), gram)
     if not problem.kernel.is_always_semidefinite:
@@ -136,7 +139,7 @@ def _exactly_from(near: Solution, budget: Budget) -> ExactSolution | None:
     beta = proving.starting_point(dual, near)
     working = proving.working_set(problem, dual, beta)
     # Free variables start from 0, so that where α is not unique, no float's digits stay in it.
-    beta = [amount if amount in (v.lower, v.upper) else fmpq() for v, amount in zip(dual.variables, beta, strict=True)]
+    beta = [x if x in (v.lower, v.upper) else clipped(fmpq(), v) for v, x in zip(dual.variables, beta, strict=True)]
     optimum = proving.solve_or_refute(problem, dual, gram, balanced(dual, beta, working), working, budget)
     if optimum is None:
         return None

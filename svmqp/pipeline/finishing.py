@@ -11,7 +11,7 @@ from svmqp.gram.rows import first_copies
 from svmqp.inputs import Floats, Indices, Mask, Matrix
 from svmqp.pipeline.declared import guess_at_bounds
 from svmqp.pipeline.exactly import last_resort
-from svmqp.pipeline.separation import confirm_exactly, not_separable, refine_ray
+from svmqp.pipeline.separation import confirm_exactly, not_separable, refine_ray, require_feasible, seeks_separation
 from svmqp.pipeline.solution import Raw, Solution
 from svmqp.problems import Problem
 from svmqp.qp.certificate import ROUNDING_LIMIT, TOLERANCE
@@ -56,8 +56,10 @@ def finish_from(
     if budget.expired:
         return solution
     _require_margin(solution)
+    if merged.dual.may_be_unbounded and not solution.certificate.optimal and not seeks_separation(problem):
+        require_feasible(problem.standard_dual, budget)
     if ray is None and solution.certificate.violations and merged.dual.size <= MANY_VARIABLES:
-        second, ray = _polished(iterate_at(merged.dual, np.zeros(merged.dual.size)), judge, budget)
+        second, ray = _polished(iterate_at(merged.dual, merged.dual.nearest_zero), judge, budget)
         if second.certificate.optimal:
             solution = replace(second, finished_by=FROM_ZERO)
             _require_margin(solution)
@@ -65,7 +67,7 @@ def finish_from(
         return solution
 
     if ray is not None:
-        ray = refine_ray(problem.standard_dual, merged.spread(ray), budget)
+        ray = refine_ray(problem.standard_dual, merged.spread(ray), budget) if seeks_separation(problem) else None
     # A formula with exact values is called non-separable only on exact proof, if that is affordable.
     if ray is not None and (problem.gram.strictly_definite or confirm_exactly(problem, ray, budget)):
         ray = None
@@ -101,7 +103,7 @@ def _polished(iterate: Iterate, judge: Callable[[Iterate], Solution], budget: Bu
 def _is_in_doubt(solution: Solution) -> bool:
     """Whether a certified answer is small, and has doubtful digits or categories that more precision would settle."""
     X, iterate = solution.problem.X, solution._iterate
-    on_margin = np.flatnonzero(solution._movable.any(axis=(0, 1)))
+    on_margin = np.flatnonzero(solution._movable.any(axis=(0, 1))[: X.shape[0]])
     if iterate is None or X.size > FEW_VALUES or len(on_margin) > FEW_ON_MARGIN:
         return False
     dual = iterate.dual

@@ -10,6 +10,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from fractions import Fraction
+from functools import partial
 from itertools import compress
 from typing import NamedTuple
 
@@ -22,6 +23,7 @@ from svmqp.errors import IndefiniteKernelError, InputError, NotCertifiedError, T
 from svmqp.gram.exact import (
     PRECISIONS,
     PreciseGram,
+    all_written,
     binary_fraction,
     described,
     rational,
@@ -108,6 +110,7 @@ def prove(solution: Answer) -> Proof:
     witness = {
         "beta": list(map(str, found.beta)),
         "offsets": list(map(str, found.offsets)),
+        "settled": sorted(found.settled),
         "bits": found.bits + 16,  # so that the checker's balls are the narrower, in whatever order it adds
         "is_exact": found.is_exact,
     }
@@ -121,10 +124,6 @@ def require_at_most(job: str, size: int, limit: int, unit: str) -> None:
         raise TooLargeError(f"{message} Use solve, whose answer is certified in float64.", size, limit, unit)
 
 
-def _listed(values: Array) -> object:
-    return (np.vectorize(written, [object])(values) if values.dtype == object else values).tolist()
-
-
 def points_of(problem: Problem) -> dict[str, object]:
     """The kernel and X, as a proof holds them. A kernel that is no formula is replaced by its Gram matrix."""
     require_at_most("a proof", problem.size, MOST_ROWS, "rows")
@@ -132,11 +131,18 @@ def points_of(problem: Problem) -> dict[str, object]:
     kernel = described(problem.kernel if X.dtype == object else problem.kernel._in_fractions(binary_fraction))
     if kernel is None:
         require_at_most("a proof", problem.size**2, MOST_VALUES, "values")
-        return {"kernel": {"name": "Precomputed"}, "X": problem._source_gram.whole().tolist()}
-    if sparse.issparse(X) and not problem.kernel.takes_gram:
+        kernel, X = {"name": "Precomputed"}, _stored_values(problem)
+    elif sparse.issparse(X) and not problem.kernel.takes_gram:
         X = X[:, np.union1d(X.indices, [0])]
     require_at_most("a proof", math.prod(X.shape), MOST_VALUES, "values")
-    return {"kernel": kernel, "X": _listed(dense(X))}
+    extra = {"combinations": all_written(problem._combinations)} if len(problem._combinations) else {}
+    return {"kernel": kernel, "X": all_written(dense(X)), **extra}
+
+
+def _stored_values(problem: Problem) -> Array:
+    """K on the rows of X."""
+    count = problem.X.shape[0]
+    return problem._source_gram.whole()[:count, :count]
 
 
 def in_fractions(problem: Problem) -> Problem:
@@ -145,7 +151,7 @@ def in_fractions(problem: Problem) -> Problem:
         return problem
     kernel = problem.kernel._in_fractions(binary_fraction)
     if described(kernel) is None:
-        problem = problem._remade(X=problem._source_gram.whole())
+        problem = problem._remade(X=_stored_values(problem))
         kernel = Precomputed()
     return problem._remade(kernel=Linear())._in_fractions(binary_fraction)._remade(kernel=kernel)
 
@@ -169,8 +175,8 @@ def _model_of(problem: Problem) -> dict[str, object]:
     return {
         "model": model.__name__,
         "parameters": parameters,
-        "sample_weight": _listed(problem.sample_weight),
-        "y": _listed(y),
+        "sample_weight": all_written(problem.sample_weight),
+        "y": all_written(y),
     }
 
 
@@ -179,6 +185,7 @@ class Finish(NamedTuple):
 
     beta: list[fmpq]
     offsets: list[fmpq]
+    settled: set[int]
     bits: int
     is_exact: bool
     values: Array  # Kβ at each row, in Fractions
@@ -194,9 +201,10 @@ def finish(solution: Answer, statement: dict[str, object], budget: Budget) -> Fi
     problem = solution.problem
     beta = None
     best: Finish | None = None
+    gram_of = partial(PreciseGram, statement["kernel"], statement["X"], combinations=statement.get("combinations", ()))
     for bits in PRECISIONS:
         with working_precision(bits):
-            gram = PreciseGram(statement["kernel"], statement["X"])
+            gram = gram_of()
             dual = verify.state(statement, gram)
             if beta is None and not verify.is_semidefinite(gram, [v.row for v in dual.variables]):
                 if bits > PRECISIONS[0] or problem.size > 500:
@@ -205,17 +213,17 @@ def finish(solution: Answer, statement: dict[str, object], budget: Budget) -> Fi
             if (beta := solve_in_balls(dual, gram, beta or starting_point(dual, solution), budget)) is None:
                 break
             previous = best
-            best = _enclosed(dual, gram, beta) or best
+            best = _enclosed(problem, dual, gram, beta) or best
             interior = working_set(problem, dual, beta)
             is_cheap = problem.kernel.is_rational and exact_seconds(problem, beta, len(interior)) < MORE_SECONDS / 2
             budget = budget.at_most(MORE_SECONDS) if best else budget
             if is_cheap and (best or bits == PRECISIONS[-1]):
-                gram = PreciseGram(statement["kernel"], statement["X"], is_exact=True)
+                gram = gram_of(is_exact=True)
                 if best and gram.exact_bits > verify.MOST_EXACT_BITS:
                     break
                 dual = verify.state(statement, gram)
                 exact = solve_or_refute(problem, dual, gram, beta, interior, budget)
-                return best if exact is None else _enclosed(dual, gram, exact)
+                return best if exact is None else _enclosed(problem, dual, gram, exact)
         is_settled = best and best.w_error < 1e-10 and (None not in best.categories or _is_tie(previous, best))
         if is_settled or (best and ball_seconds(problem, beta, 2 * bits) > MORE_SECONDS / 2):
             break
@@ -231,7 +239,7 @@ def _is_tie(previous: Finish | None, latest: Finish) -> bool:
 
 def ball_seconds(problem: Problem, beta: list[fmpq] | Array, bits: int) -> float:
     """About how long the kernel's values take at this precision."""
-    support = min(sum(map(bool, beta)), problem.size)
+    support = min(sum(map(bool, beta)) + problem._combinations.size, problem.size)
     return float(BALL_SECONDS * (bits / 128) * problem.size * (support + 20) * (1 + problem.X.shape[1] / 200))
 
 
@@ -268,11 +276,11 @@ def starting_point(dual: Dual, solution: Answer) -> list[fmpq]:
     beta = []
     rows: dict[int, dict[int, fmpq]] = defaultdict(dict)  # how far each variable is from being free
     for j, v in enumerate(dual.variables):
-        residual = rational(v.target - fitted[v.row] - offsets[v.group])
+        residual = rational(v.target - fitted[v.row] - offsets[v.group]) if v.group < len(offsets) else fmpq()
         margin = tolerance[v.row]
         end = v.upper if residual > 0 else v.lower
         amount = clipped(residual / v.ridge, v) if v.ridge else end
-        beta.append(amount if abs(residual) > margin and isinstance(amount, fmpq) else fmpq())
+        beta.append(amount if abs(residual) > margin and isinstance(amount, fmpq) else clipped(fmpq(), v))
         rows[v.row][j] = abs(residual - v.ridge * beta[j]) + margin * bool(v.ridge)
     for row, distances in rows.items():
         missing = coef[row] - sum(beta[j] for j in distances)
@@ -305,17 +313,22 @@ def solve_or_refute(
         raise not_separable(problem, np.array([v.row for v in dual.variables]), error.ray, exact=True) from None
 
 
-def _enclosed(dual: Dual, gram: PreciseGram, beta: list[fmpq]) -> Finish | None:
+def _enclosed(problem: Problem, dual: Dual, gram: PreciseGram, beta: list[fmpq]) -> Finish | None:
     """What β proves, if that is 20 digits of the optimum."""
     is_exact = isinstance(gram.diagonal[0], fmpq)
-    if not is_exact and any(not v.ridge and INFINITY in (v.upper, -v.lower) for v in dual.variables):
+    if is_enlarged := not is_exact and problem.standard_dual.is_hard_margin:
         # A hard margin must hold beyond doubt, and a slightly longer w eases every constraint.
         beta = [amount + amount / 2 ** (2 * ctx.prec // 3) for amount in beta]
     values = gram.times(dual.variables, beta)
     rounded = list(map(rational, values))
-    intervals = [_offset_interval(dual, k, beta, rounded) for k in range(len(dual.totals))] or [(fmpq(), fmpq())]
+    intervals = [_offset_interval(dual, k, beta, rounded) for k in range(len(dual.totals))]
+    intervals += [(fmpq(), fmpq())] * (dual.variables[-1].group == len(intervals))
     offsets = [(low + high) / 2 for low, high in intervals]  # which leave the most rows clear of their margins
-    value, gap, categories = verify.enclose(dual, gram, beta, offsets)
+    settled = set() if is_exact or is_enlarged else _active_constraints(dual, values, offsets)
+    try:
+        value, gap, categories = verify.enclose(dual, gram, beta, offsets, settled)
+    except ValueError:  # they are dependent, and only rationals can show that they hold
+        return None
     middle = rational(value)
     radius = 2 * arb(value - middle).abs_upper()
     if not (2 * gap + radius).upper() <= abs(middle) / 10**21 + fmpq(2) ** -1500:
@@ -328,7 +341,16 @@ def _enclosed(dual: Dual, gram: PreciseGram, beta: list[fmpq]) -> Finish | None:
     # Step 3 of docs/proofs.md: an offset errs by no more than f does, plus the worst violation that it leaves.
     f_error = distance * gram.largest.sqrt() + max(arb(x - y).abs_upper() for x, y in zip(values, rounded, strict=True))
     [shift] = to_fractions([(f_error + max(0, *(low - high for low, high in intervals))).upper()])
-    return Finish(beta, offsets, ctx.prec, is_exact, to_fractions(rounded), lower, upper, w_error, shift, categories)
+    return Finish(
+        beta, offsets, settled, ctx.prec, is_exact, to_fractions(rounded), lower, upper, w_error, shift, categories
+    )
+
+
+def _active_constraints(dual: Dual, values: list[arb], offsets: list[fmpq]) -> set[int]:
+    """The hard variables whose residuals are 0 to half the digits. No ball shows that such a constraint holds."""
+    near = arb(max(map(abs, map(rational, [*values, *offsets])))) / 2 ** (ctx.prec // 2)
+    hard = ((j, v) for j, v in enumerate(dual.variables) if not v.ridge and v.upper - v.lower == INFINITY)
+    return {j for j, v in hard if not abs(v.target - values[v.row] - offsets[v.group]) > near}
 
 
 def _offset_interval(dual: Dual, group: int, beta: list[fmpq], values: list[fmpq]) -> tuple[fmpq, fmpq]:

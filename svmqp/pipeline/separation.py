@@ -1,14 +1,17 @@
-"""Proof that a hard margin does not exist: a point that lies in both classes' convex hulls."""
+"""Proof that hard constraints cannot all hold. For a hard margin, that is a point in both classes' convex hulls."""
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
-from svmqp.errors import NotSeparableError, Witness
+from svmqp.errors import InputError, NotSeparableError, Witness, name_rows
 from svmqp.gram import rows as row_tools
 from svmqp.gram.exact import binary_fraction
 from svmqp.inputs import EXACT_ENTRIES, Array, Floats, Indices, frozen
 from svmqp.problems import Classification, Problem
+from svmqp.qp.certificate import TOLERANCE
 from svmqp.qp.dual import Block, StandardDual, UnboundedError
 from svmqp.qp.iterate import iterate_at
 from svmqp.qp.polish import polish
@@ -16,8 +19,37 @@ from svmqp.runtime import Budget
 from svmqp.solvers.rational import EXACT_RANK, EXACT_ROWS, LAST_RESORT_SECONDS, find_ray
 
 
-def not_separable(problem: Problem, rows: Indices, ray: Array, exact: bool) -> NotSeparableError:
+def seeks_separation(problem: Problem) -> bool:
+    """Whether a ray of its dual shows that two classes overlap."""
+    return isinstance(problem, Classification) and problem.standard_dual.is_hard_margin
+
+
+def infeasible(rows: Indices, exact: bool) -> InputError:
+    named = tuple(np.unique(rows).tolist())
+    return InputError(
+        f"the problem is infeasible: a weighted sum of the hard constraints at {name_rows(named)} gives 0 ≥ 1"
+        f"{'' if exact else ', to within rounding'}. Loosen or remove a constraint.",
+        rows=named,
+    )
+
+
+def require_feasible(dual: StandardDual, budget: Budget) -> None:
+    """Look for the shortest w that meets the hard constraints alone. Where there is none, polish finds a ray."""
+    lower, upper = (np.where(dual.is_hard & np.isinf(ends), ends, 0) for ends in (dual.lower, dual.upper))
+    cone = replace(dual, lower=lower, upper=upper, totals=(0,) * len(dual.totals), unit=dual.unit or 1.0)
+    try:
+        polish(iterate_at(cone, np.zeros(dual.size)), budget)
+    except UnboundedError as error:
+        gains = dual.target * error.ray
+        if gains.sum() > TOLERANCE * np.abs(gains).sum() and iterate_at(cone, error.ray).is_flat():
+            sizes = np.abs(error.ray)
+            raise infeasible(dual.rows[sizes > TOLERANCE * sizes.max()], exact=False) from None
+
+
+def not_separable(problem: Problem, rows: Indices, ray: Array, exact: bool) -> NotSeparableError | InputError:
     """The error for a ray of the dual, which has Σβφ = 0 on these rows and, with an intercept, Σβ = 0."""
+    if not seeks_separation(problem):
+        return infeasible(rows[ray != 0], exact)
     assert isinstance(problem, Classification)
     weights = np.zeros(problem.size)
     weights[rows] = 2 * np.abs(ray) / np.abs(ray).sum()
@@ -28,6 +60,8 @@ def not_separable(problem: Problem, rows: Indices, ray: Array, exact: bool) -> N
 
 def require_no_contradiction(problem: Problem) -> None:
     """No kernel separates two copies of a point with different labels. For RBF, nothing else prevents it."""
+    if not seeks_separation(problem):
+        return
     dual = problem.standard_dual
     first = row_tools.first_copies(problem.X[dual.rows])
     signs = np.sign(dual.target)

@@ -162,7 +162,7 @@ class Solution(Answer):
         if not ((dual.lower <= iterate.beta) & (iterate.beta <= dual.upper)).all():
             return np.flatnonzero(problem.has_weight)
         offsets = iterate.offsets(iterate.noise())
-        copies = first_copies(problem.X)
+        copies = np.append(first_copies(problem.X), np.arange(problem.X.shape[0], problem.size))
         claim = iterate.claim(offsets)
         if (is_undecided := undecided_rows(claim, copies)).any():
             is_undecided = min(is_undecided, undecided_rows(iterate.precise_claim(offsets, claim), copies), key=np.sum)

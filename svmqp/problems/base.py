@@ -108,8 +108,6 @@ class Problem(Dataset):
                 f"{name} has {len(dual.totals)} sum constraints, and so as many offsets. "
                 "Say how b follows from them in read_offsets and standard_offsets, as the ν models do."
             )
-        if dual.may_be_unbounded and not hasattr(self, "signs"):
-            raise InputError(f"{name} has hard constraints, as only a Classification may. Give its variables caps.")
         return dual
 
     @property
@@ -149,16 +147,19 @@ class Problem(Dataset):
 
     @Default
     def intercept(self) -> bool:
-        return not states_own_dual(self) or bool(self._own_totals)
+        return not states_own_dual(self) or self._own_totals[0] is not None
 
     @property
     def _sums_to_zero(self) -> bool:
-        return bool(self._own_totals) and sum(self._own_totals) == 0 if states_own_dual(self) else self.intercept
+        if not states_own_dual(self):
+            return self.intercept
+        return None not in self._own_totals and sum(filter(None, self._own_totals)) == 0
 
     @cached_property
-    def _own_totals(self) -> tuple[float, ...]:
-        """A user's sum constraints. They decide what `gram` is, so they are read from a copy that has one already."""
-        return self._remade(gram=self._source_gram, _own_totals=(0,)).standard_dual.totals
+    def _own_totals(self) -> tuple[float | None, ...]:
+        """Each group's total, or None. They decide what `gram` is, so they are read from a copy that has one."""
+        dual = self._remade(gram=self._source_gram, _own_totals=(0,)).standard_dual
+        return (*dual.totals, None)[: len(dual.groups)]
 
     def _declared_b(self) -> cp.Expression:
         import cvxpy as cp
@@ -268,7 +269,7 @@ class Problem(Dataset):
         # Rows of weight 0 have no variables, and so are given some weight here.
         weights = np.where(self.has_weight, self.sample_weight, self.sample_weight.max())
         dual = self._remade(sample_weight=weights).standard_dual
-        r = dual.target - (decision - self.own_terms())[dual.rows] - self.standard_offsets(0, width)[dual.group_of]
+        r = dual.target - (decision - self.own_terms())[dual.rows] - dual.offset_at(self.standard_offsets(0, width))
         # A variable that may be positive charges a positive residual, and likewise a negative one.
         past = np.maximum(np.where(dual.upper > 0, r, -np.inf), np.where(dual.lower < 0, -r, -np.inf))
         stated = np.full(self.size, -np.inf, excess.dtype)

@@ -17,6 +17,7 @@ from svmqp.gram.exact import ExactGram
 from svmqp.gram.operator import DENSE_ROWS, ROUNDING, Gram, factor
 from svmqp.gram.rows import typical_squared_norm
 from svmqp.inputs import (
+    Array,
     Data,
     Floats,
     Indices,
@@ -70,6 +71,8 @@ class Dataset(ABC):
     _given: State
     # Only in what 0.2.0 saved.
     _is_lifted: bool
+    # Each row of it makes one more point, Σ aᵢφ(xᵢ). Those come after the rows of X, and count in `size`.
+    _combinations: Array = np.zeros((0, 0))
 
     # The fields with one entry a row.
     row_fields: ClassVar[tuple[str, ...]] = ("sample_weight",)
@@ -219,7 +222,7 @@ class Dataset(ABC):
     def __setstate__(self, state: State) -> None:
         self._set(**state)
         if self.X.dtype == object:
-            gram = ExactGram(self.X, self.kernel)
+            gram = ExactGram(self.X, self.kernel, self._combinations)
             self._set(_source_gram=gram, gram=gram)
 
     def __setattr__(self, name: str, value: object) -> None:

@@ -8,6 +8,8 @@ For a feasible β, the Lagrangian  L = ½‖w‖² + Σ total·b + Σ (βr − �
 
     D = L − ½‖w − Σβφ‖²,        P = L + Σ [loss(r) − βr + ½ ridge·β²].
 
+P is finite only where the hard constraints hold, so `enlarged` or `qp.face` first moves (w, b) to such a point.
+Both objectives include the dual's constant.
 Every term of the gap P − D is ≥ 0, so nothing large cancels, and a row that is safely off its margin adds exactly 0.
 Rounding is bounded in the standard way (Higham, "Accuracy and Stability of Numerical Algorithms", 2002).
 
@@ -73,7 +75,7 @@ class Claim:
         """`values` is w·φ at each variable, and `distance` bounds ‖w − Σβφ‖. `w` is given if it is explicit."""
         sizes = np.abs(beta)
         ridge_terms = dual.ridge * beta
-        residual = targets.values - values - ridge_terms - offsets[..., dual.group_of]
+        residual = targets.values - values - ridge_terms - dual.offset_at(offsets)
         rounding = 4 * UNIT * (np.abs(values) + np.abs(residual)) + 2 * dual.rounding * np.abs(ridge_terms)
         underflow = TINY * beta.any(axis=-1, keepdims=True)
         error = value_errors + targets.errors + rounding + underflow
@@ -95,6 +97,7 @@ class Claim:
         terms = beta * (residual + ridge_terms / 2)
         offset_cost, offset_error = targets.offset_cost(dual, offsets)
         from_targets = total(sizes * (targets.errors + rounding + UNIT * np.abs(dual.shift)))
+        from_targets += 2 * dual.rounding * abs(dual.constant)
 
         return cls(
             dual=dual,
@@ -107,7 +110,7 @@ class Claim:
             distance=distance + total(beta_error * dual.magnitude),
             norm=norm,
             least_norm=least_norm,
-            lagrangian=squared_norm / 2 + offset_cost + total(terms),
+            lagrangian=squared_norm / 2 + offset_cost + total(terms) + dual.constant,
             lagrangian_error=from_w + from_targets + offset_error + PAIRWISE_ERROR * total(np.abs(terms)),
         )
 
@@ -299,4 +302,5 @@ def offset_ranges(claim: Claim, bounds: Bounds) -> tuple[Floats, Floats]:
     below = claim.beta - dual.lower - unsure
     least = np.where(above > 0, claim.residual - drifts - bounds.proven_gap / above, -np.inf)
     most = np.where(below > 0, claim.residual + drifts + bounds.proven_gap / below, np.inf)
-    return np.maximum.reduceat(least, dual.edges[:-1]), np.minimum.reduceat(most, dual.edges[:-1])
+    count = len(dual.totals)
+    return np.maximum.reduceat(least, dual.edges[:-1])[:count], np.minimum.reduceat(most, dual.edges[:-1])[:count]

@@ -4,7 +4,8 @@
 
 With g = t − (K + ridge)β, a point is optimal when each group has an offset b with g ≤ b wherever β can
 rise and g ≥ b wherever β can fall. The offsets are the primal's b, and g − b is each variable's residual.
-Without sum constraints there is no intercept: all variables form one group, whose offset is 0.
+The variables that are in no sum form one last group, whose offset is 0. Without an intercept, that is all of them.
+A variable with neither a cap nor a ridge prices a hard constraint on its residual.
 """
 
 from __future__ import annotations
@@ -15,6 +16,7 @@ from enum import StrEnum
 from fractions import Fraction
 from functools import cached_property
 from itertools import accumulate, pairwise
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -48,6 +50,7 @@ class Block:
     """One variable for each row in `where`. A field is one number, or one for each row.
 
     The target is level + shift. Kept apart, a large level cannot round a small shift away.
+    With `group=None` the variables are in no sum.
     """
 
     where: Mask
@@ -56,7 +59,7 @@ class Block:
     level: Any = 0
     shift: Any = 0
     ridge: Any = 0
-    group: int = 0
+    group: int | None = 0
 
     def require_rows(self, size: int) -> None:
         fields = self.lower, self.upper, self.level, self.shift, self.ridge
@@ -73,9 +76,9 @@ class Block:
 class StandardDual:
     """Variable j belongs to row `rows[j]` of `gram`. The arrays hold floats, or Fractions.
 
-    `totals` has an entry for each group, or none. `unit` is the size of a residual that matters, such as the
-    margin's 1; it is 0 where the solution sets its own scale. The model's objective is this one
-    over `objective_divisor`. `level_errors` bounds, for each row, the rounding in a level that was computed.
+    `totals` has an entry for each group, or for all but the last. `unit` is the size of a residual that matters, such
+    as the margin's 1; it is 0 where the solution sets its own scale. The model's objective is `constant` less this
+    one, over `objective_divisor`. `level_errors` bounds, for each row, the rounding in a level that was computed.
 
     For the certificate alone, the arrays and totals may have a first axis that counts problems of one shape.
     """
@@ -92,6 +95,7 @@ class StandardDual:
     totals: tuple[Any, ...]
     unit: float = 0.0
     objective_divisor: Any = 1
+    constant: Any = 0
     level_errors: Floats | None = None
 
     @classmethod
@@ -102,27 +106,32 @@ class StandardDual:
         totals: tuple[Any, ...] = (),
         unit: float = 0.0,
         objective_divisor: Any = 1,
+        constant: Any = 0,
     ) -> StandardDual:
         """The dual of these blocks, or an InputError if no answer to it could be certified.
 
-        By default `unit` is the size of a typical target.
+        By default `unit` is the size of a typical target, among the soft variables if they have any.
         """
         for block in blocks:
             block.require_rows(gram.size)
-        if not isinstance(totals, tuple | list) or not all(abs(total) < np.inf for total in totals) or not unit >= 0:
-            raise InputError("a standard dual needs a tuple of finite totals, such as (0,), and a unit ≥ 0.")
-        dual = cls.unchecked(gram, blocks, tuple(totals), unit, objective_divisor)
+        if not (isinstance(totals, tuple | list) and all(abs(x) < np.inf for x in (*totals, constant)) and unit >= 0):
+            raise InputError(
+                "a standard dual needs a tuple of finite totals, such as (0,), a finite constant, and a unit ≥ 0."
+            )
+        dual = cls.unchecked(gram, blocks, tuple(totals), unit, objective_divisor, constant)
         dual._require_certifiable()
         if not unit and dual.target.any():
-            return replace(dual, unit=float(typical(np.abs(dual.target).astype(float))[0]))
+            sizes = np.abs(dual.target).astype(float)
+            return replace(dual, unit=float(typical(sizes[~dual.is_hard])[0] or typical(sizes)[0]))
         return dual
 
     @classmethod
     def unchecked(cls, gram: Gram, blocks: Sequence[Block], totals: tuple[Any, ...], *more: Any) -> StandardDual:
         group_count = max(len(totals), 1)
-        if {block.group for block in blocks} != set(range(group_count)):
+        if not set(range(len(totals))) <= {block.group for block in blocks} <= {None, *range(group_count)}:
             raise InputError(f"with {len(totals)} totals, the blocks must fill the groups 0 to {group_count - 1}.")
-        blocks = sorted(blocks, key=lambda block: block.group)
+        blocks = [replace(block, group=len(totals)) if block.group is None else block for block in blocks]
+        blocks = sorted(blocks, key=attrgetter("group"))
         parts = [block.where.nonzero()[0] for block in blocks]
         ends = [0, *accumulate(map(len, parts))]
         fields, block_of = (
@@ -144,18 +153,13 @@ class StandardDual:
     def _require_certifiable(self) -> None:
         if any(group.start == group.stop for group in self.groups) or not np.abs(self.target).max() < np.inf:
             raise InputError("a standard dual needs a variable in each group, and a finite target for each variable.")
-        if not (self.lower.max() <= 0 <= self.upper.min() and 0 <= self.ridge.min() <= self.ridge.max() < np.inf):
+        if not ((self.upper - self.lower >= 0).all() and 0 <= self.ridge.min() <= self.ridge.max() < np.inf):
             raise InputError(
-                "each variable of a standard dual needs a range that contains 0, and a finite ridge ≥ 0. "
+                "each variable of a standard dual needs a range with a number in it, and a finite ridge ≥ 0. "
                 "Bring C, the weights and the loss's parameters nearer to 1."
             )
-        if self.may_be_unbounded and not (self.has_margin and (self.upper - self.lower == np.inf).all()):
-            raise InputError(
-                "a variable with neither a cap nor a ridge is a hard constraint, and those can be certified here only "
-                "if every variable is one, of the form y·f ≥ margin. Give it a cap, or declare only the primal."
-            )
         for group, total in zip(self.groups, self.totals, strict=False):
-            if total and abs(total) > abs((self.upper if total > 0 else self.lower)[group].sum()) * (1 + TOLERANCE):
+            if max(self.lower[group].sum() - total, total - self.upper[group].sum()) > TOLERANCE * abs(total):
                 raise InputError(f"the multipliers cannot sum to {float(total):g} within their bounds. Loosen those.")
 
     @property
@@ -174,6 +178,15 @@ class StandardDual:
     @cached_property
     def group_of(self) -> Indices:
         return np.arange(len(self.groups)).repeat(self.edges[1:] - self.edges[:-1])
+
+    @property
+    def offset_groups(self) -> tuple[slice, ...]:
+        """The groups whose offsets are listed: those with a sum or, without an intercept, the only one."""
+        return self.groups[: len(self.totals) or 1]
+
+    def offset_at(self, offsets: Floats) -> Floats:
+        """Each variable's offset, which is 0 if it is in no sum."""
+        return np.insert(offsets, len(self.totals), 0, axis=-1).take(self.group_of, axis=-1)
 
     @cached_property
     def members(self) -> Floats:
@@ -208,9 +221,22 @@ class StandardDual:
         return bool(self.block_of[0] != self.block_of[-1] and np.bincount(self.rows).max() > 1)
 
     @cached_property
+    def is_hard(self) -> Mask:
+        return np.asarray((self.upper - self.lower == np.inf) & (self.ridge == 0))
+
+    @cached_property
     def may_be_unbounded(self) -> bool:
-        """Only along variables with neither a cap nor a ridge can the objective fall for ever."""
-        return bool(((self.upper - self.lower == np.inf) & (self.ridge == 0)).any())
+        """Only along hard variables can the objective fall for ever."""
+        return bool(self.is_hard.any())
+
+    @cached_property
+    def is_all_hard(self) -> bool:
+        """Every variable that can move is hard, so none has a cap or a ridge to give β its scale."""
+        return self.may_be_unbounded and bool((self.is_hard | (self.lower == self.upper)).all())
+
+    @property
+    def is_hard_margin(self) -> bool:
+        return self.is_all_hard and self.has_margin and len(self.groups) == 1
 
     @cached_property
     def has_margin(self) -> bool:
@@ -223,6 +249,11 @@ class StandardDual:
         """In proportion to each variable's weight in its block: its range, or else 1 / ridge, or else 1."""
         spans = self.upper - self.lower
         return np.where(spans < np.inf, spans, 1 / np.where(self.ridge > 0, self.ridge, 1))
+
+    @property
+    def nearest_zero(self) -> Floats:
+        """The point of the box that is nearest to 0."""
+        return np.clip(0.0, self.lower, self.upper)
 
     def sums(self, values: Floats) -> Floats:
         """Each constrained group's sum, along the last axis."""
@@ -254,7 +285,8 @@ class StandardDual:
         """The dual on some variables, in ascending order, with the others held at zero."""
         groups = tuple(slice(*span) for span in pairwise(variables.searchsorted(self.edges).tolist()))
         columns = (getattr(self, name)[variables] for name in _COLUMNS)
-        return StandardDual(self.gram, *columns, groups, self.totals, self.unit, self.objective_divisor)  # type: ignore[call-arg]
+        numbers = self.totals, self.unit, self.objective_divisor, self.constant
+        return StandardDual(self.gram, *columns, groups, *numbers)  # type: ignore[call-arg]
 
     def scaled(self, factor: float) -> StandardDual:
         """The dual at `factor` times the C."""
@@ -283,10 +315,10 @@ class StandardDual:
 
     def ends(self, gradients: Iterable[tuple[Array, Array]]) -> list[tuple[Any, Any]]:
         """`offset_intervals`, from each group's gradients where β can rise, and where it can fall."""
-        low, high = (-np.inf, np.inf) if self.totals else (0, 0)
+        limits = [np.inf] * len(self.totals) + [0]
         return [
-            (np.maximum.reduce(up, -1, initial=low), np.minimum.reduce(down, -1, initial=high))
-            for up, down in gradients
+            (np.maximum.reduce(up, -1, initial=-limit), np.minimum.reduce(down, -1, initial=limit))
+            for (up, down), limit in zip(gradients, limits, strict=False)
         ]
 
     def offset_intervals(self, beta: Array, gradient: Array, noise: Floats | None = None) -> list[tuple[Any, Any]]:

@@ -3,22 +3,29 @@
 The gap alone charges every row on the margin its whole cap times its rounding, and never proves a multiplier free.
 Where those rows are independent, a slight change in (w, b) puts them on the margin exactly, and w determines their
 multipliers. Both steps need only a lower bound on the least eigenvalue of their Gram matrix.
+The same change, for the hard constraints alone, gives the provably feasible point that any upper bound needs.
 """
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.linalg import lapack
 
-from svmqp.gram.operator import UNIT
+from svmqp.gram.operator import UNIT, factor
 from svmqp.inputs import Floats, Indices, Mask
 from svmqp.qp.bounds import OUTWARD, Bounds, Claim, offset_ranges, residual_drifts
 from svmqp.qp.dual import StandardDual
+from svmqp.qp.scales import total, typical
 
 # A factorisation of this size takes under a second, which bounds the wait after Ctrl-C.
 LARGEST_BLOCK = 5500
+# Up to this many dependent inequalities, a direction that eases them all is searched for.
+MOST_INEQUALITIES = 1000
+# A move may put further hard constraints in doubt. It is then made again with those, this many times in all.
+MOST_MOVES = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,13 +51,20 @@ class Independence:
         rows = dual.rows[distinct]
         members = dual.members[distinct]
         A = dual.gram.block(rows, rows)
-        offset_weight = (float(np.median(A.diagonal())) or 1.0) if dual.totals else 0.0
+        offset_weight, lengths = _with_offsets(dual, distinct)
         A += offset_weight * members @ members.T
         scales = A.diagonal() ** -0.5
         A *= scales * scales[:, None]
         entry_errors = (scales * dual.gram.product_error(rows, scales)[rows]).max() + 8 * UNIT * len(A)
         least = _least_eigenvalue(A) - OUTWARD * entry_errors
-        return cls(least, scales, points, np.sqrt(dual.magnitude**2 + offset_weight)) if least > 0 else None
+        return cls(least, scales, points, lengths) if least > 0 else None
+
+
+def _with_offsets(dual: StandardDual, variables: Indices) -> tuple[float, Floats]:
+    """The square of the feature that stands for b beside these variables, and every variable's length with it."""
+    is_summed = dual.group_of < len(dual.totals)
+    weight = float(typical(dual.magnitude[variables])[0] ** 2 or 1.0) * bool(is_summed[variables].any())
+    return weight, np.sqrt(dual.magnitude**2 + weight * is_summed)
 
 
 def _least_eigenvalue(A: Floats) -> float:
@@ -74,28 +88,95 @@ def near_margin(claim: Claim) -> Mask:
     return np.asarray((can_rise | can_fall) & (claim.dual.ridge == 0))
 
 
+def feasible_bounds(claim: Claim) -> Bounds:
+    """The bounds by the gap, at a point near (w, b) that provably meets the hard constraints."""
+    dual = claim.dual
+    bounds = Bounds.of(claim)
+    if not dual.may_be_unbounded or dual.is_hard_margin or np.isfinite(bounds.upper).all():
+        return bounds
+    return bounds_on_margin(claim, near_margin(claim) & dual.is_hard, known_copies(dual)) or bounds
+
+
+def known_copies(dual: StandardDual) -> Indices:
+    """Centring can round distinct explicit features to the same values, so those do not count."""
+    return dual.gram.first_copies() if dual.gram.feature_count == np.inf else np.arange(dual.gram.size)
+
+
 def bounds_on_margin(claim: Claim, is_chosen: Mask, copies: Indices) -> Bounds | None:
-    """The bounds after the least change in (w, b) that makes these residuals exactly 0, if that provably exists."""
-    variables = np.flatnonzero(is_chosen)
+    """The bounds after a slight change in (w, b) that settles these residuals, if that provably exists."""
+    for _ in range(MOST_MOVES):
+        if not (moved := _onto_margin(claim, is_chosen, copies) or _into_interior(claim, is_chosen)):
+            return None
+        if not (in_doubt := near_margin(moved) & claim.dual.is_hard & ~is_chosen).any():
+            return Bounds.of(claim, moved)
+        is_chosen = is_chosen | in_doubt
+    return None
+
+
+def _onto_margin(claim: Claim, is_chosen: Mask, copies: Indices) -> Claim | None:
+    """The claim after the least change that makes these residuals exactly 0.
+
+    Of a stack, all that any problem chooses are tested together: a part of an independent set is no less so.
+    """
+    variables = np.flatnonzero(np.atleast_2d(is_chosen).any(axis=0))
     if (face := Independence.of(claim.dual, variables, copies)) is None:
         return None
-    residuals = np.zeros(len(face.scales))
-    residuals[face.points] = (np.abs(claim.residual) + claim.residual_error)[variables]
-    change = OUTWARD * np.linalg.norm(face.scales * residuals) / np.sqrt(face.least)
-    moved = replace(
+    residuals = np.zeros((*is_chosen.shape[:-1], len(face.scales)))
+    sizes = (np.abs(claim.residual) + claim.residual_error) * is_chosen
+    np.maximum.at(residuals.T, face.points, sizes.T[variables])
+    change = OUTWARD * np.sqrt(total((face.scales * residuals) ** 2) / face.least)
+    return _moved(claim, is_chosen, change, face.lengths, 0.0)
+
+
+def _into_interior(claim: Claim, is_chosen: Mask) -> Claim | None:
+    """The claim after a step that meets these hard inequalities, in a direction that eases them all (Slater's).
+
+    They need not be independent. The direction is a sum of their own features, by least distance programming
+    (Lawson and Hanson, "Solving Least Squares Problems", chapter 23), and only the test of it is trusted.
+    """
+    dual = claim.dual
+    if is_chosen.ndim > 1 or not is_chosen.any():
+        return None
+    variables = np.flatnonzero(is_chosen)
+    signs = 1.0 * (dual.upper == np.inf) - (dual.lower == -np.inf)
+    offset_weight, lengths = _with_offsets(dual, variables)
+    if not (signs * lengths)[variables].all():
+        return None
+    rows, members = dual.rows[variables], dual.members[variables]
+    coef = signs[variables] / lengths[variables]
+    if len(rows) <= MOST_INEQUALITIES:
+        from scipy.optimize import nnls
+
+        root = factor(dual.gram.block(rows, rows) + offset_weight * members @ members.T)
+        system = np.vstack([root.T * coef, np.ones(len(rows))])
+        with suppress(RuntimeError):
+            coef *= nnls(system, np.eye(len(system))[-1])[0]
+    slopes = dual.gram.product(rows, coef, rows) + offset_weight * members @ (coef @ members)
+    errors = dual.gram.product_error(rows, coef)[rows] + (len(rows) + 4) * UNIT * offset_weight * np.abs(coef).sum()
+    gains = signs[variables] * slopes - 2 * errors
+    if not gains.min() > 0:
+        return None
+    step = ((signs * claim.residual + claim.residual_error)[variables] / gains).max(initial=0)
+    change = OUTWARD * step * np.sqrt(total(np.abs(coef) * (np.abs(slopes) + 2 * errors)))
+    half_slack = (np.abs(claim.residual) + claim.residual_error + change * lengths) / 2
+    return _moved(claim, is_chosen, change, lengths, -signs * OUTWARD * half_slack)
+
+
+def _moved(claim: Claim, is_chosen: Mask, change: Floats, lengths: Floats, middle: Floats | float) -> Claim:
+    """After a change in (w, b) of at most this length, which leaves the chosen residuals between 0 and 2·`middle`."""
+    return replace(
         claim,
-        residual=np.where(is_chosen, 0, claim.residual),
-        residual_error=np.where(is_chosen, 0, claim.residual_error + change * face.lengths),
+        residual=np.where(is_chosen, middle, claim.residual),
+        residual_error=np.where(is_chosen, np.abs(middle), claim.residual_error + change * lengths),
         distance=claim.distance + change,
     )
-    return Bounds.of(claim, moved)
 
 
 def undecided_rows(claim: Claim, copies: Indices) -> Mask:
     """The rows that are not proven to be in their categories. One optimal β has the categories of all the others."""
     dual = claim.dual
-    bounds = Bounds.of(claim).tightened(bounds_on_margin(claim, near_margin(claim), copies))
-    least, most = (ends[dual.group_of] for ends in offset_ranges(claim, bounds))
+    bounds = feasible_bounds(claim).tightened(bounds_on_margin(claim, near_margin(claim), copies))
+    least, most = map(dual.offset_at, offset_ranges(claim, bounds))
     drifts = residual_drifts(claim, bounds)
     is_held_up = (claim.room_above == 0) & (claim.residual - drifts - most > 0)
     is_held_down = (claim.room_below == 0) & (claim.residual + drifts - least < 0)

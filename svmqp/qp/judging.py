@@ -13,7 +13,7 @@ from svmqp.inputs import Floats, Indices, Mask
 from svmqp.qp.bounds import Bounds, Claim, Targets, computed_gap, offset_ranges, residual_drifts
 from svmqp.qp.certificate import CONDITIONS, ROUNDING_LIMIT, TOLERANCE, W_LIMIT, Certificate, Violation
 from svmqp.qp.dual import StandardDual
-from svmqp.qp.face import bounds_on_margin, near_margin
+from svmqp.qp.face import bounds_on_margin, feasible_bounds, known_copies, near_margin
 from svmqp.qp.iterate import Iterate
 from svmqp.qp.iterate.kernel import kernel_mismatch
 from svmqp.qp.scales import margin_size, ratio, residual_scale, total, typical
@@ -55,7 +55,7 @@ class Verdict:
 
     @classmethod
     def of(cls, claim: Claim, scale: Floats | float, noise: Floats | float = 0.0) -> Verdict:
-        bounds = Bounds.of(claim)
+        bounds = feasible_bounds(claim)
         gap = np.fmin(computed_gap(claim), bounds.proven_gap)
         allowance = bounds.upper - bounds.lower - gap
         return cls(claim, bounds, kkt_errors(claim, scale, noise), gap, allowance, _f_error(claim, 0.0))
@@ -197,7 +197,7 @@ def judge_stack(
     """
     # The axes are the problem, the group, and the two ends. Without a sum, the offset is 0.
     intervals = np.moveaxis(np.array(dual.offset_intervals(beta, targets.values - values - dual.ridge * beta)), -1, 0)
-    intervals = intervals if dual.totals else np.zeros_like(intervals)
+    intervals = intervals[:, : len(dual.totals)] if dual.totals else np.zeros_like(intervals)
     is_finite = np.isfinite(intervals)
     offsets = np.where(is_finite, intervals, 0).sum(axis=-1) / np.maximum(is_finite.sum(axis=-1), 1)
     distance = 2 * ROUNDING * total(np.abs(beta) * dual.magnitude)
@@ -210,9 +210,8 @@ def judge_stack(
 def _tighter_bounds(claim: Claim) -> Iterator[Bounds]:
     """From the cheapest way to the dearest: by the gap, by the rows with huge caps, and by the whole face."""
     dual = claim.dual
-    yield (bounds := Bounds.of(claim))
-    # Centring can round distinct explicit features to the same values.
-    copies = dual.gram.first_copies() if dual.gram.feature_count == np.inf else np.arange(dual.gram.size)
+    yield (bounds := feasible_bounds(claim))
+    copies = known_copies(dual)
     is_near = near_margin(claim)
     for is_chosen in is_near & (dual.upper - dual.lower > total(np.abs(claim.beta))), is_near:
         yield (bounds := bounds.tightened(bounds_on_margin(claim, is_chosen, copies)))
@@ -229,7 +228,7 @@ def _reported_w_error(verdict: Verdict, offsets: Floats) -> float:
     # Without a free variable an offset has a whole interval, whose ends move as the residuals do.
     has_free = np.logical_or.reduceat(dual.is_free(claim.beta), dual.edges[:-1])
     drifts = np.maximum.reduceat(residual_drifts(claim, verdict.bounds), dual.edges[:-1])
-    in_margin = np.where(has_free, np.maximum(most, -least), drifts).sum() / np.ptp(offsets)
+    in_margin = np.where(has_free[:2], np.maximum(most, -least), drifts[:2]).sum() / np.ptp(offsets)
     return float((error + in_margin) / (1 - in_margin)) if in_margin < 1 and error < np.inf else np.inf
 
 

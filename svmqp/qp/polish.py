@@ -133,7 +133,7 @@ def _solve_working_set(working: WorkingSet, budget: Budget, free_first: bool) ->
             # Released together, variables can block each other. The worst pair alone always moves.
             count = 1 if stuck_steps else 2 + int(min(moving.sum(), rank)) // 4
             moving |= _worst(dual, beta < dual.upper, violations, ~moving & (violations > noise), count)
-        if np.count_nonzero(moving) > bool(dual.totals):
+        if np.count_nonzero(moving) > dual.members[moving].any():
             working.descend(np.flatnonzero(moving), budget)
         stuck_steps = stuck_steps + 1 if np.array_equal(beta, working.beta) else 0
         if stuck_steps == 2 or np.abs(working.beta).sum() > largest:
@@ -147,7 +147,7 @@ def _violations(dual: StandardDual, beta: Floats, gradient: Floats) -> Floats:
     for k, group in enumerate(dual.groups[: len(dual.totals)]):
         on_margin = gradient[group][free[group]]
         residual[group] -= on_margin.mean() if len(on_margin) else midpoint(*dual.offset_intervals(beta, gradient)[k])
-    return np.where(beta < dual.upper, residual, -residual)
+    return np.where(beta < dual.upper, residual, np.where(beta > dual.lower, -residual, -np.inf))
 
 
 def _worst(dual: StandardDual, rising: Mask, violations: Floats, eligible: Mask, count: int) -> Mask:
@@ -176,7 +176,7 @@ def _is_hopeless(iterate: Iterate) -> bool:
     if not iterate.beta.any():
         return False
     is_lost = iterate.is_past_float64()
-    if dual.may_be_unbounded and (is_lost or iterate.is_flat()):
+    if dual.is_all_hard and (is_lost or iterate.is_flat()):
         raise UnboundedError(iterate.beta)
     # Without targets, w = 0 is the least that the objective can be. On a few rows, the finer test is worth passing.
     is_least = not dual.unit and (iterate.is_flat() if dual.size > SPARE_VARIABLES else iterate.is_zero())
@@ -197,8 +197,9 @@ def nearly_bounded(iterate: Iterate) -> tuple[Indices, Floats]:
 def _near_bounds(iterate: Iterate, distance: Floats) -> tuple[Indices, Floats]:
     """The variables just off a bound or off 0, where the category changes too, and those values."""
     beta = iterate.beta
-    caps = np.where(beta > 0, iterate.dual.upper, iterate.dual.lower)
-    nearest = np.where(np.abs(beta) <= np.abs(caps - beta), 0, caps)
+    zero = iterate.dual.nearest_zero
+    caps = np.where(beta > zero, iterate.dual.upper, iterate.dual.lower)
+    nearest = np.where(np.abs(beta - zero) <= np.abs(caps - beta), zero, caps)
     near = np.flatnonzero((beta != nearest) & (np.abs(beta - nearest) <= distance))
     return near, nearest[near]
 

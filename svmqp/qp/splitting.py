@@ -22,7 +22,7 @@ def split(dual: StandardDual, coef: Floats) -> Floats:
     target, lower, upper, ridge = table
     # No piece need go further than the row's sum, and what the other pieces can take back.
     spans = np.where(upper - lower < np.inf, upper - lower, np.ptp(target, axis=1)[:, None] / np.where(ridge, ridge, 1))
-    far = 2 * (np.abs(coef) + spans.sum(axis=1))[:, None]
+    far = 2 * (np.abs(coef) + spans.sum(axis=1) + dual.by_row(np.abs(dual.nearest_zero)))[:, None]
     lower = np.maximum(lower, -far)
     upper = np.minimum(upper, far)
     corners = _corners(target, lower, upper, ridge)

@@ -176,7 +176,7 @@ class _Face:
         """Descend on the features themselves, never squaring their condition. Returns Δw."""
         change = np.zeros(features.shape[1])
         is_blocked = True
-        while is_blocked and np.count_nonzero(self.loose) > bool(len(self.sums)) and not budget.expired:
+        while is_blocked and np.count_nonzero(self.loose) > self.sums[:, self.loose].any() and not budget.expired:
             before = self.beta
             step, is_blocked = self._svd_step(features)
             change += step

@@ -75,7 +75,7 @@ def _one_pass(
     next_pieces: Indices,
     order: Indices,
     shares: Array,
-    weight: float,
+    weights: Floats,
     band: float,
     w: Floats,
     sums: Floats,
@@ -90,6 +90,7 @@ def _one_pass(
     for j in order:
         target, lower, upper, ridge, diagonal, place, index, beta = table[j]
         group, row = int(place), int(index)
+        weight = weights[group]
         residual = target - ridge * beta - b[group] - weight * sums[group]
         first, end = np.uintp(X.starts[row]), np.uintp(X.starts[row + 1])
         if len(X.columns):
@@ -161,7 +162,7 @@ class Descent:
         lengths = squared(self.features) @ self.shares if len(self.common) else dual.gram.diagonal
         self.table[:, DIAGONAL] = lengths[dual.rows]
         weight = SUM_CAP * cap / dual.size * (float(typical(sample(lengths))[0]) or 1.0)
-        self.weight = weight * bool(dual.totals)
+        self.weights = weight * (np.arange(len(dual.groups)) < len(dual.totals))
         self.centre = self.change[self.common]
         self._rebase()
 
@@ -178,19 +179,19 @@ class Descent:
         if self.base.any():
             multiply(self.X, dual.rows, dual.edges, self.base, values)
         self.table[:, TARGET] = self.target - values
-        self.sums = np.array([self.beta[g].sum() for g in dual.groups]) - dual.totals if dual.totals else np.zeros(1)
+        self.sums = np.append(dual.sums(self.beta) - dual.totals, 0)[: len(dual.groups)]
 
     def _update_multipliers(self) -> tuple[float, float]:
         """Returns about how far f would move if w were Σβx and the sums held, and the squared length of the step."""
         move = self.change[self.common] - self.centre
         self.centre += move
         self.change[self.common] += self.kept_shares * move
-        self.b += self.weight * self.sums
+        self.b += self.weights * self.sums
         error = move * self.kept_shares / (1 - self.kept_shares)
         in_f = float(np.abs(error) @ np.sqrt(self.masses[self.common] * self.usual_length / self.dual.gram.size))
-        missing = float(np.abs(self.sums).max()) * bool(self.weight)
+        missing = float(np.abs(self.sums * (self.weights > 0)).max())
         in_f = max(in_f, missing * self.usual_length)
-        return in_f, float(error @ move + self.weight * self.sums @ self.sums)
+        return in_f, float(error @ move + self.weights * self.sums @ self.sums)
 
     def run(self, budget: Budget, most_visits: float) -> bool:
         """Says whether the violation became negligible.
@@ -215,7 +216,7 @@ class Descent:
                 next_pieces,
                 order,
                 self.shares,
-                self.weight,
+                self.weights,
                 violation,
                 self.change,
                 self.sums,

@@ -28,7 +28,8 @@ MOST_STEPS = 60
 
 
 def applies_to(dual: StandardDual) -> bool:
-    return bool(dual.unit and (dual.upper - dual.lower < np.inf).all())
+    spans = dual.upper - dual.lower
+    return bool(dual.unit and 0 < spans.min() <= spans.max() < np.inf)
 
 
 class Interior:

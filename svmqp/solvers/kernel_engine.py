@@ -16,7 +16,7 @@ from svmqp.gram.held import FeatureGram
 from svmqp.gram.rows import sample
 from svmqp.qp.dual import StandardDual
 from svmqp.qp.iterate import Iterate, iterate_at
-from svmqp.qp.polish import excess_violation
+from svmqp.qp.polish import SPARE_VARIABLES, excess_violation
 from svmqp.qp.scales import typical
 from svmqp.runtime import Budget
 from svmqp.solvers import kernel_newton, newton, smo
@@ -75,7 +75,7 @@ def _from_cold(dual: StandardDual, budget: Budget) -> Iterate:
     smo.descend(easy, budget, PROBE_TOLERANCE, lambda free: budget.steps > 4 * STEPS_A_VARIABLE * dual.size)
     if _newton_is_faster(easy, rise) and (found := kernel_newton.descend(easy, dual, rise, budget)):
         return found
-    return _by_smo(_times(easy, dual, rise if any(dual.totals) else 1.0), budget)
+    return _by_smo(_times(easy, dual, rise if any(dual.totals) or dual.nearest_zero.any() else 1.0), budget)
 
 
 def _from_warm(start: Iterate, factor: float, budget: Budget) -> Iterate:
@@ -112,10 +112,11 @@ def _start_from_sample(dual: StandardDual, budget: Budget) -> Iterate | None:
     Where the classes overlap, most multipliers are on a bound, and the sample's f tells which. Kβ must be computed in
     float64 for the certificate in any case, and SMO is left with the rows near the margin.
     """
-    if dual.gram.size < SAMPLE_FROM or dual.has_ridge or dual.may_be_unbounded:
+    if dual.gram.size < SAMPLE_FROM or dual.has_ridge or np.count_nonzero(dual.is_hard) > SPARE_VARIABLES:
         return None
     began = time.perf_counter()
     is_drawn = np.random.default_rng(0).random(dual.gram.size) < 1 / ONE_IN
+    is_drawn[dual.rows[dual.is_hard]] = True
     rows = np.flatnonzero(is_drawn)
     # Each drawn row stands for those that were not, so that the sample has about the same w.
     small = dual.select(np.flatnonzero(is_drawn[dual.rows])).scaled(ONE_IN)
@@ -130,8 +131,10 @@ def _start_from_sample(dual: StandardDual, budget: Budget) -> Iterate | None:
     if gave_up or is_mostly_free or budget.is_spent or budget.remaining < 4 * (time.perf_counter() - began):
         return None
     offsets = fit.reference + fit.offsets(np.zeros(small.size))
-    residual = dual.target - offsets[dual.group_of] - dual.gram.approximate().product(rows[used], coef)[dual.rows]
-    return iterate_at(dual, dual.balanced(np.where(residual > 0, dual.upper, dual.lower), residual), budget)
+    residual = dual.target - dual.offset_at(offsets) - dual.gram.approximate().product(rows[used], coef)[dual.rows]
+    beta = np.where(residual > 0, dual.upper, dual.lower)
+    beta[dual.is_hard] = fit.beta[small.is_hard]
+    return iterate_at(dual, dual.balanced(beta, residual), budget)
 
 
 def _suits_one_factor(dual: StandardDual, budget: Budget) -> bool:
@@ -176,10 +179,10 @@ def _typical_diagonal(dual: StandardDual) -> float:
 
 def _stiffness(dual: StandardDual) -> float:
     """C·Kᵢᵢ in margins, for a model that has a C and a margin."""
-    if not dual.unit or dual.may_be_unbounded:
+    if not dual.unit:
         return 0.0
     costs = np.minimum(sample(dual.upper - dual.lower) / dual.unit, 1 / sample(dual.ridge))
-    return float(typical(costs)[0]) * _typical_diagonal(dual)
+    return float(typical(costs[costs < np.inf])[0]) * _typical_diagonal(dual)
 
 
 def _newton_is_faster(iterate: Iterate, rise: float) -> bool:

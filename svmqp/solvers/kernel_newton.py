@@ -37,11 +37,11 @@ def descend(earlier: Iterate, dual: StandardDual, factor: float, budget: Budget)
     lagrangian = _KernelLagrangian(earlier, budget.memory / 2)
     unit = earlier.unit()
     costs = np.minimum(dual.upper - dual.lower, unit / dual.ridge) / factor
-    share = np.minimum(costs, np.abs(earlier.beta).max()) / unit
+    share = np.minimum(np.where(costs > 0, costs, np.inf), np.abs(earlier.beta).max()) / unit
     penalty = FIRST_PENALTY
     beta = earlier.beta
     weight = np.zeros(dual.size)
-    residual = earlier.target - earlier.values[dual.rows] - earlier.offsets(weight)[dual.group_of]
+    residual = earlier.target - earlier.values[dual.rows] - dual.offset_at(earlier.offsets(weight))
     with suppress(_TooLargeError, np.linalg.LinAlgError):
         for count in range(MOST_ROUNDS):
             rise = min(GROWTH, factor)
@@ -78,7 +78,7 @@ class _KernelLagrangian(Lagrangian):
     def newton_step(self, v: Variables, proximal: Proximal) -> Step:
         dual = self.dual
         inside = v.weight != 0
-        for group in dual.groups:  # an offset needs some curvature, so the nearest variable always counts
+        for group in dual.offset_groups:  # an offset needs some curvature, so the nearest variable always counts
             inside[group.start + np.abs(proximal.unclipped - proximal.point)[group].argmin()] = True
         if len(variables := np.flatnonzero(inside)) > self.capacity:
             raise _TooLargeError

@@ -201,7 +201,7 @@ def _clip(
             for column in range(X.width):
                 combination[column] += batch[column]
                 batch[column] = 0
-            if X.width < len(combination):
+            if X.width + group < len(combination):
                 combination[X.width + group] += total
     return count, inside
 

@@ -53,7 +53,7 @@ MOST_REFINEMENTS = 4
 
 
 def cold_start(dual: StandardDual, budget: Budget) -> Iterate:
-    return iterate_at(dual, dual.balanced(np.zeros(dual.size)), budget)
+    return iterate_at(dual, dual.balanced(dual.nearest_zero), budget)
 
 
 def run(start: Iterate, budget: Budget) -> Iterate:
@@ -129,19 +129,19 @@ class _Rounds:
         self.unit = dual.unit or self.diagonal * float(np.abs(beta).sum()) / 100
         # Each variable's σ is in proportion to its cost.
         costs = np.minimum((dual.upper - dual.lower) / self.unit, 1 / dual.ridge)
-        if dual.may_be_unbounded:
-            costs[:] = 1
+        costs[dual.is_hard] = dual.is_all_hard
         balanced = min(costs @ (dual.upper > 0), costs @ (dual.lower < 0))
-        if dual.totals == (0,) and costs.max() > balanced > 0:
+        if dual.totals == (0,) and len(dual.groups) == 1 and costs.max() > balanced > 0:
             # One row outweighs all those of the other sign, so f is near its target, and its β is far below its cap.
             target = target - target[costs.argmax()]
             costs = np.minimum(costs, balanced)
         self.target = target
         # Where most weights are tiny, the others set the scale.
         usual = max(float(typical(sample(costs))[0]), min(costs.max(), 1 / self.diagonal))
-        self.penalty = min(
-            np.inf if dual.may_be_unbounded else usual / FIRST_SMOOTHING, FIRST_STIFFNESS / self.diagonal
-        )
+        self.penalty = min(np.inf if dual.is_all_hard else usual / FIRST_SMOOTHING, FIRST_STIFFNESS / self.diagonal)
+        # A hard constraint among soft rows has no cost of its own. Together they may have to resist all of those.
+        if len(costless := np.flatnonzero(costs == 0)):
+            costs[costless] = costs.sum() / len(costless)
         share = np.minimum(costs / usual, HEAVIEST)
         self.all = Variables(
             dual.rows,
@@ -294,6 +294,6 @@ class _Rounds:
     def _is_flat(self) -> bool:
         """Whether w is lost in the rounding of Σβx, where that is invisible in f or leaves no answer."""
         dual = self.dual
-        if not dual.may_be_unbounded and dual.unit and self.unit > ROUNDING_LIMIT * dual.unit:
+        if not dual.is_all_hard and dual.unit and self.unit > ROUNDING_LIMIT * dual.unit:
             return False
         return bool(0 < np.linalg.norm(self.w) <= ROUNDING * np.abs(self.all.beta).sum() * self.diagonal**0.5)

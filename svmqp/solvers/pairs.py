@@ -178,11 +178,11 @@ def pair_steps(
     """Update β and the gradient until the violation is `tolerance`, or `share` of what it was."""
     columns = np.array([beta, gradient, dual.lower, dual.upper, dual.ridge])
     edges = dual.edges
-    if not dual.totals:
-        # Without a sum to keep, one more variable with φ = 0 and no bounds takes up what a single step adds to it.
+    if len(dual.totals) < len(dual.groups):
+        # Where no sum is kept, one more variable with φ = 0 and no bounds takes up what a single step adds to it.
         columns = np.column_stack([columns, (0, 0, -np.inf, np.inf, 0)])
         K = np.pad(K, (0, 1))
-        edges = np.array([0, len(K)])
+        edges = np.append(edges[:-1], len(K))
     moved, slopes, lower, upper, ridge = columns[:, None]
     steps = solve_stack(K[None], moved, slopes, lower, upper, ridge[0], edges, tolerance, share, budget.allows(limit))
     budget.count(int(steps[0]))

@@ -4,6 +4,7 @@ It takes Newton steps on a working set, and drops any variable that blocks one (
 Optimization, chapter 16). Once the working set is optimal, it keeps only the variables strictly inside their ranges,
 and adds the worst violator. The next step then has a positive length, so ties cannot make it cycle.
 One variable of each group is its anchor, which takes up the others' changes and so keeps the group's sum.
+A variable in no sum has the origin as its anchor: a place after the last, where everything is 0.
 """
 
 from __future__ import annotations
@@ -48,6 +49,7 @@ def listed(dual: StandardDual) -> dict[str, object]:
             for group, total in zip(dual.groups, dual.totals, strict=False)
         ],
         "divisor": written(dual.objective_divisor),
+        "constant": written(dual.constant),
     }
     ones = [1] * dual.gram.size
     return {"model": "StandardDual", "parameters": parameters, "sample_weight": ones, "y": ones}
@@ -101,7 +103,7 @@ class _ActiveSet(ABC):
         self.upper = self.rounded(upper)
         self.beta = self.rounded(beta)
         self.working = np.isin(np.arange(len(beta)), working)
-        self.anchors = np.zeros(len(beta), np.intp)
+        self.anchors = np.full(len(beta), len(beta))
         self.curvatures = self.rounded(np.array(gram.diagonal)[self.rows] + self.ridge)
         # An anchor's rounding enters every equation of its group, so the shortest is taken.
         self.order = self.curvatures.argsort(kind="stable")
@@ -124,13 +126,13 @@ class _ActiveSet(ABC):
                 chosen = group[can_rise][slopes[can_rise].argmax()] if can_rise.any() else group[slopes.argmin()]
                 self.working[chosen] = True
             self.anchors[group] = group[self.working[group].argmax()]
-        return gradient - gradient[self.anchors] if self.dual.totals else gradient
+        return gradient - np.append(gradient, 0)[self.anchors]
 
     def reduced(self, Q: Array, members: Indices, movers: Indices) -> Array:
         """The Hessian in the movers alone, from the one in the members."""
         own, anchors = members.searchsorted(movers), members.searchsorted(self.anchors[movers])
         for _ in range(2):
-            Q = (Q[own] - Q[anchors] if self.dual.totals else Q).T
+            Q = (Q[own] - np.vstack([Q, 0 * Q[0]])[anchors]).T
         return Q
 
     def hessian(self, members: Indices, movers: Indices) -> Array:
@@ -141,11 +143,11 @@ class _ActiveSet(ABC):
 
     def step(self, residual: Array) -> None:
         members = np.flatnonzero(self.working)
-        movers = members[self.anchors[members] != members] if self.dual.totals else members
-        direction = np.zeros(len(self.beta), object)
+        movers = members[self.anchors[members] != members]
+        direction = np.zeros(len(self.beta) + 1, object)
         direction[movers], length = self.newton(members, movers, self.rounded(residual[movers]))
-        if self.dual.totals:
-            np.subtract.at(direction, self.anchors[movers], direction[movers])
+        np.subtract.at(direction, self.anchors[movers], direction[movers])
+        direction = direction[:-1]
         direction[members] = self.rounded(direction[members])
         bounds = np.where(direction > 0, self.upper, self.lower)
         limited = [j for j in members if direction[j] != 0 and abs(bounds[j]) < INFINITY]

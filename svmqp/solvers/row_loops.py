@@ -49,7 +49,7 @@ def multiply(X: Rows, rows: Indices, edges: Indices, z: Floats, result: Floats) 
     """w·x + b at each of these rows, where z is w and then any offsets. `edges` divide the rows into groups."""
     for group in range(len(edges) - 1):
         some, part = rows[edges[group] : edges[group + 1]], result[edges[group] : edges[group + 1]]
-        offset = z[X.width + group] if X.width < len(z) else 0.0
+        offset = z[X.width + group] if X.width + group < len(z) else 0.0
         if len(X.columns):
             _sparse_products(X, some, z, offset, part)
         else:

@@ -103,8 +103,8 @@ def test_a_standard_dual_that_would_be_misread_is_refused(state, words):
         (lambda p: [Block(~p.has_weight, -1, 1, p.y)], (0,), "a variable in each group"),
         (lambda p: [Block(p.has_weight, -1, 1, p.y)], 0, "tuple of finite totals"),
         (lambda p: [Block(p.has_weight, -1, 1, p.y)], (np.nan,), "tuple of finite totals"),
-        (lambda p: [Block(p.y > 0, 0, np.inf, 1), Block(p.y < 0, -1, 0, -1)], (0,), "every variable"),
-        (lambda p: [Block(p.has_weight, 0, np.inf, 1)], (), "only a Classification"),
+        (lambda p: [Block(p.y > 0, 0, 1, 1), Block(p.y < 0, -1, 0, -1, group=1)], (0,), "groups 0 to 0"),
+        (lambda p: [Block(p.has_weight, 1, 2, 1)], (0,), "cannot sum"),
     ],
 )
 def test_a_slip_in_a_standard_dual_is_named(blocks, totals, words):

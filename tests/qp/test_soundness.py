@@ -176,9 +176,9 @@ def test_three_sum_constraints():
 @pytest.mark.parametrize(
     ("fields", "totals", "words"),
     [
-        ({"lower": 1, "upper": 2}, (), "contains 0"),
+        ({"lower": 2, "upper": 1}, (), "a range with a number"),
         ({"lower": 0, "upper": 1, "ridge": -1}, (), "ridge"),
-        ({"lower": -np.inf, "upper": np.inf}, (), "hard constraint"),
+        ({"lower": 0, "upper": 1, "group": None}, (0,), "groups"),
         ({"lower": 0, "upper": 1}, (9,), "cannot sum"),
         ({"lower": 0, "upper": 1}, (1, 1), "groups"),
     ],

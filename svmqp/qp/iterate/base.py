@@ -37,7 +37,7 @@ class Iterate(ABC):
 
     def __init__(self, dual: StandardDual, beta: Floats) -> None:
         self.dual, self.beta = dual, beta
-        samples = (sample(np.arange(group.start, group.stop)) for group in dual.groups)
+        samples = (sample(np.arange(group.start, group.stop)) for group in dual.offset_groups)
         self._measure_from([some[dual.target[some].argsort()[len(some) // 2]] for some in samples])
 
     def _measure_from(self, anchors: list[int]) -> None:
@@ -47,9 +47,9 @@ class Iterate(ABC):
             self.target = dual.target
             self.reference = np.zeros(1)
             return
-        self.target = np.empty(dual.size)
+        self.target = dual.target.copy()
         self.reference = dual.target[anchors]
-        for group, j in zip(dual.groups, anchors, strict=True):
+        for group, j in zip(dual.offset_groups, anchors, strict=True):
             self.target[group] = (dual.level[group] - dual.level[j]) + (dual.shift[group] - dual.shift[j])
 
     def targets(self) -> Targets:
@@ -57,7 +57,7 @@ class Iterate(ABC):
         dual = self.dual
         sizes = np.abs(self.target)
         if dual.shift.any():
-            anchors = dual.shift[self._anchors][dual.group_of] * bool(dual.totals)
+            anchors = dual.offset_at(dual.shift[self._anchors])
             sizes += (np.abs(dual.shift) + np.abs(anchors)) * (dual.shift != anchors)
         computed = 0 if dual.level_errors is None else dual.level_errors[dual.rows]
         return Targets(self.target, 4 * UNIT * sizes + computed, self.reference)
@@ -68,7 +68,7 @@ class Iterate(ABC):
         gradient = self.gradient()
         anchors = []
         is_far = False
-        for group, interval in zip(dual.groups, dual.offset_intervals(self.beta, gradient), strict=True):
+        for group, interval in zip(dual.offset_groups, dual.offset_intervals(self.beta, gradient), strict=False):
             distances = np.abs(self.target[group] - (offset := midpoint(*interval)))
             anchors.append(group.start + int(distances.argmin()))
             is_far |= abs(offset) > 16 * distances.min()
@@ -167,7 +167,7 @@ class Iterate(ABC):
         if not dual.totals:
             return [(0.0, 0.0)]
         free = (self.beta != dual.lower) & (self.beta != dual.upper)
-        for k, (least, most) in enumerate(dual.offset_intervals(self.beta, gradient, noise)):
+        for k, (least, most) in enumerate(dual.offset_intervals(self.beta, gradient, noise)[: len(dual.totals)]):
             group = dual.groups[k]
             if free[group].any():
                 errors = noise[group][free[group]] + scales.TINY

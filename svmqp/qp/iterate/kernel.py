@@ -132,7 +132,7 @@ class SampledIterate(KernelIterate):
     def offset_intervals(self, gradient: Floats, noise: Floats) -> list[tuple[float, float]]:
         """The offsets that leave as large a share of the known rows on each side as the sums ask for."""
         dual = self.dual
-        offsets = np.zeros(len(self.dual.groups))
+        offsets = np.zeros(len(dual.offset_groups))
         for k, (group, total) in enumerate(zip(dual.groups, dual.totals, strict=False)):
             share = (dual.upper[group].sum() - total) / (dual.upper - dual.lower)[group].sum()
             offsets[k] = np.nanquantile(gradient[group], np.clip(share, 0, 1) if np.isfinite(share) else 0.5)
