@@ -105,7 +105,7 @@ def known_copies(dual: StandardDual) -> Indices:
 def bounds_on_margin(claim: Claim, is_chosen: Mask, copies: Indices) -> Bounds | None:
     """The bounds after a slight change in (w, b) that settles these residuals, if that provably exists."""
     for _ in range(MOST_MOVES):
-        if not (moved := _onto_margin(claim, is_chosen, copies) or _into_interior(claim, is_chosen)):
+        if not (moved := _onto_margin(claim, is_chosen, copies) or _into_interior(claim, is_chosen, copies)):
             return None
         if not (in_doubt := near_margin(moved) & claim.dual.is_hard & ~is_chosen).any():
             return Bounds.of(claim, moved)
@@ -118,58 +118,58 @@ def _onto_margin(claim: Claim, is_chosen: Mask, copies: Indices) -> Claim | None
 
     Of a stack, all that any problem chooses are tested together: a part of an independent set is no less so.
     """
-    variables = np.flatnonzero(np.atleast_2d(is_chosen).any(axis=0))
+    if not len(variables := np.flatnonzero(np.atleast_2d(is_chosen).any(axis=0))):
+        return claim
     if (face := Independence.of(claim.dual, variables, copies)) is None:
         return None
     residuals = np.zeros((*is_chosen.shape[:-1], len(face.scales)))
     sizes = (np.abs(claim.residual) + claim.residual_error) * is_chosen
     np.maximum.at(residuals.T, face.points, sizes.T[variables])
     change = OUTWARD * np.sqrt(total((face.scales * residuals) ** 2) / face.least)
-    return _moved(claim, is_chosen, change, face.lengths, 0.0)
+    return replace(
+        claim,
+        residual=np.where(is_chosen, 0, claim.residual),
+        residual_error=np.where(is_chosen, 0, claim.residual_error + change * face.lengths),
+        distance=claim.distance + change,
+    )
 
 
-def _into_interior(claim: Claim, is_chosen: Mask) -> Claim | None:
-    """The claim after a step that meets these hard inequalities, in a direction that eases them all (Slater's).
+def _into_interior(claim: Claim, is_chosen: Mask, copies: Indices) -> Claim | None:
+    """The claim after a step that eases all these hard inequalities and keeps the equations (Slater's condition).
 
-    They need not be independent. The direction is a sum of their own features, by least distance programming
-    (Lawson and Hanson, "Solving Least Squares Problems", chapter 23), and only the test of it is trusted.
+    Only the equations need be independent. The step is a sum of the chosen features, by least distance programming
+    (Lawson and Hanson, "Solving Least Squares Problems", chapter 23). Only its computed effect is trusted.
     """
     dual = claim.dual
-    if is_chosen.ndim > 1 or not is_chosen.any():
+    signs = 1.0 * (dual.upper == np.inf) - (dual.lower == -np.inf)
+    is_equation = is_chosen & (signs == 0)
+    if is_chosen.ndim > 1 or not (dual.is_hard[is_chosen].all() and signs[is_chosen].any()):
+        return None
+    if not (start := _onto_margin(claim, is_equation, copies)):
         return None
     variables = np.flatnonzero(is_chosen)
-    signs = 1.0 * (dual.upper == np.inf) - (dual.lower == -np.inf)
+    rows, members, signs = dual.rows[variables], dual.members[variables], signs[variables]
     offset_weight, lengths = _with_offsets(dual, variables)
-    if not (signs * lengths)[variables].all():
-        return None
-    rows, members = dual.rows[variables], dual.members[variables]
-    coef = signs[variables] / lengths[variables]
+    scales = 1 / np.where(lengths > 0, lengths, 1)[variables]
+    coef = signs * scales
     if len(rows) <= MOST_INEQUALITIES:
         from scipy.optimize import nnls
 
-        root = factor(dual.gram.block(rows, rows) + offset_weight * members @ members.T)
-        system = np.vstack([root.T * coef, np.ones(len(rows))])
+        root = factor(dual.gram.block(rows, rows) + offset_weight * members @ members.T).T * scales
+        system = np.block([[root * (signs >= 0), -root * (signs <= 0)], [signs > 0, signs < 0]])
         with suppress(RuntimeError):
-            coef *= nnls(system, np.eye(len(system))[-1])[0]
+            coef = scales * np.subtract(*nnls(system, np.eye(len(system))[-1])[0].reshape(2, -1))
     slopes = dual.gram.product(rows, coef, rows) + offset_weight * members @ (coef @ members)
     errors = dual.gram.product_error(rows, coef)[rows] + (len(rows) + 4) * UNIT * offset_weight * np.abs(coef).sum()
-    gains = signs[variables] * slopes - 2 * errors
-    if not gains.min() > 0:
-        return None
-    step = ((signs * claim.residual + claim.residual_error)[variables] / gains).max(initial=0)
-    change = OUTWARD * step * np.sqrt(total(np.abs(coef) * (np.abs(slopes) + 2 * errors)))
-    half_slack = (np.abs(claim.residual) + claim.residual_error + change * lengths) / 2
-    return _moved(claim, is_chosen, change, lengths, -signs * OUTWARD * half_slack)
-
-
-def _moved(claim: Claim, is_chosen: Mask, change: Floats, lengths: Floats, middle: Floats | float) -> Claim:
-    """After a change in (w, b) of at most this length, which leaves the chosen residuals between 0 and 2·`middle`."""
-    return replace(
-        claim,
-        residual=np.where(is_chosen, middle, claim.residual),
-        residual_error=np.where(is_chosen, np.abs(middle), claim.residual_error + change * lengths),
-        distance=claim.distance + change,
-    )
+    residual, residual_error = start.residual.copy(), start.residual_error[variables]
+    needed = (signs * residual[variables] + residual_error) / (signs * slopes - 2 * errors)
+    step = 2 * needed[signs != 0].max(initial=0)
+    change = OUTWARD * step * np.sqrt(np.abs(coef) @ (np.abs(slopes) + 2 * errors))
+    residual[variables] -= step * slopes
+    all_errors = start.residual_error + change * lengths
+    all_errors[variables] = residual_error + 2 * step * errors + 2 * UNIT * np.abs(residual[variables])
+    moved = replace(start, residual=residual, residual_error=all_errors, distance=start.distance + change)
+    return _onto_margin(moved, is_equation, copies)
 
 
 def undecided_rows(claim: Claim, copies: Indices) -> Mask:
