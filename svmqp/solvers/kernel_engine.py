@@ -112,11 +112,13 @@ def _start_from_sample(dual: StandardDual, budget: Budget) -> Iterate | None:
     Where the classes overlap, most multipliers are on a bound, and the sample's f tells which. Kβ must be computed in
     float64 for the certificate in any case, and SMO is left with the rows near the margin.
     """
-    if dual.gram.size < SAMPLE_FROM or dual.has_ridge or np.count_nonzero(dual.is_hard) > SPARE_VARIABLES:
+    # A few variables may lack a bound to go to, as for a constraint or a penalised b. They take the sample's values.
+    is_open = dual.is_hard | (dual.ridge > 0)
+    if dual.gram.size < SAMPLE_FROM or np.count_nonzero(is_open) > SPARE_VARIABLES:
         return None
     began = time.perf_counter()
     is_drawn = np.random.default_rng(0).random(dual.gram.size) < 1 / ONE_IN
-    is_drawn[dual.rows[dual.is_hard]] = True
+    is_drawn[dual.rows[is_open]] = True
     rows = np.flatnonzero(is_drawn)
     # Each drawn row stands for those that were not, so that the sample has about the same w.
     small = dual.select(np.flatnonzero(is_drawn[dual.rows])).scaled(ONE_IN)
@@ -133,7 +135,7 @@ def _start_from_sample(dual: StandardDual, budget: Budget) -> Iterate | None:
     offsets = fit.reference + fit.offsets(np.zeros(small.size))
     residual = dual.target - dual.offset_at(offsets) - dual.gram.approximate().product(rows[used], coef)[dual.rows]
     beta = np.where(residual > 0, dual.upper, dual.lower)
-    beta[dual.is_hard] = fit.beta[small.is_hard]
+    beta[is_open] = fit.beta[is_open[is_drawn[dual.rows]]]
     return iterate_at(dual, dual.balanced(beta, residual), budget)
 
 
