@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,8 +13,7 @@ from scipy import sparse
 from svmqp.inputs import Array, Floats, Indices, Mask, Matrix, dense
 
 
-@dataclass(frozen=True, eq=False)
-class Split:
+class Split(NamedTuple):
     """One binary problem: its training `rows`, ascending, and their `signs`. −1 and +1 stand for the two `labels`."""
 
     name: str
@@ -30,11 +29,13 @@ def splits(classes: Array, codes: Indices, is_paired: bool, is_kept: Mask | bool
     """
     labels = classes.tolist()
 
-    def split(name: str, rows: Indices, positive: int, negative_label: object) -> Split:
-        signs = 2 * (codes[rows] == positive).astype(np.int8) - 1
-        return Split(name, rows, signs, (negative_label, labels[positive]))
+    kept = (np.ones(len(codes), bool) & is_kept).nonzero()[0]
+    # For each class, the signs of all the classes when that one is +1.
+    sides = 2 * np.eye(len(labels), dtype=np.int8) - 1
 
-    kept = np.flatnonzero(np.broadcast_to(is_kept, len(codes)))
+    def split(name: str, rows: Indices, positive: int, negative_label: object) -> Split:
+        return Split(name, rows, sides[positive][codes[rows]], (negative_label, labels[positive]))
+
     if len(labels) == 2:
         return [split(pair_name(*labels), kept, 1, labels[0])]
     if not is_paired:

@@ -180,7 +180,9 @@ class BaseSVM(Estimator):
         # A predictor of its own may read the kernel values of any training row.
         kept = np.arange(len(codes)) if self._predictors else support
         self._vectors = take_rows(training.points, kept) if is_function(self._kernel) else None
-        self._is_bounded = np.isin(support, answers[0].bounded) if len(answers) == 1 else None
+        self._is_bounded = (
+            np.bincount(answers[0].bounded, minlength=len(codes))[support] > 0 if len(answers) == 1 else None
+        )
         self._tolerance = np.array([answer.tolerance for answer in answers])
         self._takes_wider = False
         self._first_index = 1
@@ -251,16 +253,18 @@ class BaseSVM(Estimator):
 
 def _coefficients(answers: Sequence[Answer], codes: Indices, pairs: ClassPairs | None) -> tuple[Indices, Floats]:
     """The support vectors' rows, class by class, and `dual_coef_`."""
-    rows, columns = np.unique(np.concatenate([answer.support for answer in answers]), return_inverse=True)
+    entries = np.concatenate([answer.support for answer in answers])
+    rows = np.bincount(entries).nonzero()[0]
+    rows = rows[codes[rows].argsort(kind="stable")]
+    columns = np.empty(len(codes), np.intp)
+    columns[rows] = np.arange(len(rows))
     problems = np.repeat(np.arange(len(answers)), [len(answer.support) for answer in answers])
     values = np.concatenate([answer.coef for answer in answers])
     if pairs:
-        dual_coef = pairs.packed(values, problems, columns, codes[rows])
-    else:
-        dual_coef = np.zeros((len(answers), len(rows)))
-        dual_coef[problems, columns] = values
-    order = np.argsort(codes[rows], kind="stable")
-    return rows[order], dual_coef.take(order, axis=1)
+        return rows, pairs.packed(values, problems, columns[entries], codes[rows])
+    dual_coef = np.zeros((len(answers), len(rows)))
+    dual_coef[problems, columns[entries]] = values
+    return rows, dual_coef
 
 
 def _functions(

@@ -48,9 +48,12 @@ TRIED_POINTS = 100
 
 
 def check_parameters(estimator: BaseEstimator) -> None:
-    rules = _namesake_class(estimator)._parameter_constraints | OWN_RULES
+    namesake = _namesake_class(estimator)
+    defaults = namesake.__init__.__kwdefaults__
+    # A test takes a microsecond or two for each rule, and a default needs none.
+    given = {k: v for k, v in vars(estimator).items() if type(v) is not type(defaults.get(k, ...)) or v != defaults[k]}
     with as_input_errors():
-        validate_parameter_constraints(rules, vars(estimator), type(estimator).__name__)
+        validate_parameter_constraints(namesake._parameter_constraints | OWN_RULES, given, type(estimator).__name__)
 
 
 def sparse_container(matrix: Matrix) -> Matrix:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias, TypeVar
+from itertools import pairwise
+from typing import NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 from joblib import Parallel, delayed, effective_n_jobs
@@ -13,7 +14,7 @@ from svmqp.analysis.class_pairs import Split
 from svmqp.errors import InputError, NotCertifiedError, NotSeparableError, SvmqpError, Witness
 from svmqp.estimators.advice import reworded
 from svmqp.gram.expansion import Expansion
-from svmqp.inputs import Array, Floats, Indices, Lent, Matrix, frozen
+from svmqp.inputs import Array, Floats, Indices, Lent, Mask, Matrix, frozen
 from svmqp.kernels import Kernel
 from svmqp.kernels.base import LIFTED_FEATURES
 from svmqp.pipeline.engines import engine_for
@@ -32,7 +33,7 @@ TIE = 1e-14
 NO_ROWS = np.zeros(0, np.intp)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Subproblem:
     """The training `rows` of one problem, with their targets and weights. A row of no weight is held out."""
 
@@ -52,8 +53,7 @@ class Subproblem:
         return X[np.ix_(self.rows, self.rows) if kernel.takes_gram else self.rows]
 
 
-@dataclass(frozen=True, eq=False)
-class Answer:
+class Answer(NamedTuple):
     """f = Σ coef · K(support, ·) + b. `support` and `bounded` count rows of the whole training set.
 
     Where that sum in float64 is not the function that was certified, `predictor` is, on the problem's `rows`.
@@ -132,6 +132,8 @@ def solve_all(
     """Each subproblem's answer. Its rows are copied only when its turn comes."""
     answers = _solve_small(model, kernel, X, subproblems, n_jobs)
     others = [each for each in subproblems if each not in answers]
+    if not others and not model.verbose:
+        return answers
     waiting = with_progress(others, "solving", model.verbose, len(answers))
     jobs = ((model, kernel, each.data(X, kernel), each, X.shape[0]) for each in waiting)
     try:
@@ -205,16 +207,20 @@ def _solve_together(C: float, kernel: Kernel, X: Matrix, small: Sequence[Subprob
     with own_threads(), np.errstate(all="ignore"):
         for stack in solve_batch(gram, np.array([len(each.rows) for each in small]), rows, 1.0 * signs, C * weights):
             is_used = stack.beta != 0
-            is_bounded = is_used & stack.is_bounded
-            for k, certificate in enumerate(stack.certificates):
-                if certificate:
-                    answers[stack.members[k]] = Answer(
-                        certificate,
-                        stack.b[k],
-                        stack.rows[k][is_used[k]],
-                        stack.beta[k][is_used[k]],
-                        stack.rows[k][is_bounded[k]],
-                        max(stack.steps[k], 1),
-                        TIE * min(stack.largest_f[k], 1),
-                    )
+            parts = zip(
+                stack.certificates,
+                stack.b.tolist(),
+                _by_problem(stack.rows, is_used),
+                _by_problem(stack.beta, is_used),
+                _by_problem(stack.rows, is_used & stack.is_bounded),
+                np.maximum(stack.steps, 1).tolist(),
+                (TIE * np.minimum(stack.largest_f, 1)).tolist(),
+                strict=True,
+            )
+            answers |= {k: Answer(*part) for k, part in zip(stack.members.tolist(), parts, strict=True) if part[0]}
     return answers
+
+
+def _by_problem(values: Array, is_chosen: Mask) -> list[Array]:
+    chosen = values[is_chosen]
+    return [chosen[start:stop] for start, stop in pairwise([0, *is_chosen.sum(axis=1).cumsum().tolist()])]

@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_consistent_length, column_or_1d, vali
 
 from svmqp.errors import InputError
 from svmqp.gram import rows as row_tools
-from svmqp.inputs import Array, Data, Floats, Indices, Mask, Matrix, as_matrix, as_vector, as_weights, dense
+from svmqp.inputs import Array, Data, Floats, Indices, Mask, Matrix, as_matrix, as_vector, as_weights, dense, is_usable
 from svmqp.kernels import Kernel, Precomputed
 from svmqp.kernels.base import call_function
 from svmqp.kernels.formulas import choose_kernel
@@ -68,7 +68,17 @@ def as_input_errors() -> Iterator[None]:
 def read_table(estimator: BaseEstimator, X: Data, y: Data) -> tuple[Matrix, Data]:
     """Check X and y, and have the estimator remember the columns."""
     tags = get_tags(estimator)
-    if tags.target_tags.required:
+    if (
+        _is_plain(X, 2, "d")
+        and _is_plain(y, 1, "?bBhilqd")
+        and len(X) == len(y)
+        and X.size
+        and is_usable(X)
+        and is_usable(1.0 * y)
+    ):
+        vars(estimator).pop("feature_names_in_", None)
+        estimator.n_features_in_ = X.shape[1]
+    elif tags.target_tags.required:
         X, y = _validated(estimator, X, y=y, y_numeric=is_regressor(estimator))
     else:
         X = _validated(estimator, X)
@@ -80,11 +90,14 @@ def read_table(estimator: BaseEstimator, X: Data, y: Data) -> tuple[Matrix, Data
     return as_matrix(X, copy=False), y
 
 
+def _is_plain(values: Data, axes: int, types: str) -> bool:
+    """scikit-learn's checks take longer than a small fit or prediction, and would not convert this."""
+    return type(values) is np.ndarray and values.ndim == axes and values.dtype.char in types
+
+
 def read_points(estimator: BaseEstimator, X: Data) -> Matrix:
     """Check new points against the columns that the estimator remembers."""
-    # scikit-learn's checks take longer than predicting one row, and would have nothing to say about these.
-    is_plain = type(X) is np.ndarray and X.dtype == np.float64 and X.shape[1:] == (estimator.n_features_in_,)
-    if not is_plain or hasattr(estimator, "feature_names_in_"):
+    if not _is_plain(X, 2, "d") or X.shape[1] != estimator.n_features_in_ or hasattr(estimator, "feature_names_in_"):
         X = _validated(estimator, X, reset=False)
     return as_matrix(X, copy=False)
 
@@ -145,8 +158,10 @@ def _resolve_gamma(gamma: float | str, X: Matrix, weights: Floats) -> float:
         return 1 / width
     # Measured from the columns' centres, constant data has a variance of exactly 0.
     centre = row_tools.centre_of(X if weights.all() else X[weights > 0])
-    means = centre - centre[0] + row_tools.weighted_sum(weights / weights.sum(), row_tools.minus(X, centre))
-    variance = float(row_tools.variances(X, weights).mean() + means.var())
+    near, shares = row_tools.minus(X, centre), weights / weights.sum()
+    means = row_tools.weighted_sum(shares, near)
+    within = np.maximum(row_tools.weighted_sum(shares, row_tools.squared(near)) - means**2, 0)
+    variance = float(within.mean() + (centre - centre[0] + means).var())
     return 1 / (width * variance) if variance else 1.0
 
 

@@ -295,10 +295,10 @@ class FormulaGram(ComputedGram):
     @cached_property
     def level(self) -> float:
         formula = self.formula
-        squares = sample(self.squares)
-        if formula.is_reduced or formula.link is Link.TANH or not squares.any():
+        squares = np.sort(sample(self.squares))
+        if formula.is_reduced or formula.link is Link.TANH or not squares[-1]:
             return 0.0
-        typical = np.quantile(squares[squares > 0], 0.5, method="higher")
+        typical = squares[(len(squares) + squares.searchsorted(0, "right")) // 2]  # the median of those above 0
         if self.is_rbf:
             return float(typical < SWAMPED)
         return formula.constant**formula.degree if formula.degree * typical < SWAMPED * formula.constant else 0.0

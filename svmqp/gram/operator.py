@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -205,8 +204,8 @@ class Gram(ABC):
         return self
 
     def _but(self, **changes: object) -> Self:
-        result = copy.copy(self)
-        vars(result).update(changes)
+        result = object.__new__(type(self))
+        vars(result).update(vars(self), **changes)
         return result
 
     def write_rows(self, rows: Indices, out: Floats) -> None:
