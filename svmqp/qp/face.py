@@ -15,15 +15,17 @@ import numpy as np
 from scipy.linalg import lapack
 
 from svmqp.gram.operator import UNIT, factor
-from svmqp.inputs import Floats, Indices, Mask
+from svmqp.inputs import Floats, Indices, Mask, dense
 from svmqp.qp.bounds import OUTWARD, Bounds, Claim, offset_ranges, residual_drifts
 from svmqp.qp.dual import StandardDual
 from svmqp.qp.scales import total, typical
 
 # A factorisation of this size takes under a second, which bounds the wait after Ctrl-C.
 LARGEST_BLOCK = 5500
-# Up to this many dependent inequalities, a direction that eases them all is searched for.
-MOST_INEQUALITIES = 1000
+# A direction that eases dependent inequalities is searched for while their features have this many entries.
+SEARCH_ENTRIES = 2e6
+# It is to ease each by at least this share of the greatest need.
+LEAST_EASING = 1e-3
 # A move may put further hard constraints in doubt. It is then made again with those, this many times in all.
 MOST_MOVES = 3
 
@@ -140,7 +142,7 @@ def _into_interior(claim: Claim, is_chosen: Mask, copies: Indices) -> Claim | No
     Only the equations need be independent. The step is a sum of the chosen features, by least distance programming
     (Lawson and Hanson, "Solving Least Squares Problems", chapter 23). Only its computed effect is trusted.
     """
-    dual = claim.dual
+    dual, gram = claim.dual, claim.dual.gram
     signs = 1.0 * (dual.upper == np.inf) - (dual.lower == -np.inf)
     is_equation = is_chosen & (signs == 0)
     if is_chosen.ndim > 1 or not (dual.is_hard[is_chosen].all() and signs[is_chosen].any()):
@@ -152,18 +154,20 @@ def _into_interior(claim: Claim, is_chosen: Mask, copies: Indices) -> Claim | No
     offset_weight, lengths = _with_offsets(dual, variables)
     scales = 1 / np.where(lengths > 0, lengths, 1)[variables]
     coef = signs * scales
-    if len(rows) <= MOST_INEQUALITIES:
+    residual, residual_error = start.residual.copy(), start.residual_error[variables]
+    needs = (signs * residual[variables] + residual_error) * np.abs(signs)
+    if len(rows) * min(len(rows), gram.feature_count) <= SEARCH_ENTRIES:
         from scipy.optimize import nnls
 
-        root = factor(dual.gram.block(rows, rows) + offset_weight * members @ members.T).T * scales
-        system = np.block([[root * (signs >= 0), -root * (signs <= 0)], [signs > 0, signs < 0]])
+        root = dense(gram.root(rows)) if gram.feature_count < len(rows) else factor(gram.block(rows, rows))
+        root = np.hstack([root, offset_weight**0.5 * members]).T * scales
+        goals = np.fmax(needs * scales / np.abs(needs * scales).max(), LEAST_EASING)
+        system = np.block([[root * (signs >= 0), -root * (signs <= 0)], [goals * (signs > 0), goals * (signs < 0)]])
         with suppress(RuntimeError):
             coef = scales * np.subtract(*nnls(system, np.eye(len(system))[-1])[0].reshape(2, -1))
-    slopes = dual.gram.product(rows, coef, rows) + offset_weight * members @ (coef @ members)
-    errors = dual.gram.product_error(rows, coef)[rows] + (len(rows) + 4) * UNIT * offset_weight * np.abs(coef).sum()
-    residual, residual_error = start.residual.copy(), start.residual_error[variables]
-    needed = (signs * residual[variables] + residual_error) / (signs * slopes - 2 * errors)
-    step = 2 * needed[signs != 0].max(initial=0)
+    slopes = gram.product(rows, coef, rows) + offset_weight * members @ (coef @ members)
+    errors = gram.product_error(rows, coef)[rows] + (len(rows) + 4) * UNIT * offset_weight * np.abs(coef).sum()
+    step = 2 * (needs / (signs * slopes - 2 * errors))[signs != 0].max(initial=0)
     change = OUTWARD * step * np.sqrt(np.abs(coef) @ (np.abs(slopes) + 2 * errors))
     residual[variables] -= step * slopes
     all_errors = start.residual_error + change * lengths

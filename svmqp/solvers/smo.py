@@ -213,7 +213,7 @@ class _Search:
         count = NEWCOMERS // (2 * len(dual.groups))
         for group, (best, whose) in zip(dual.groups, surveys, strict=True):
             for scores, variables in zip(best, group.start + whose, strict=True):
-                scores = np.where(chosen[variables], -np.inf, scores)
+                scores = np.where(chosen.take(variables, mode="clip"), -np.inf, scores)  # the last group may be empty
                 worst = scores.argsort()[-count:]
                 chosen[variables[worst][scores[worst] > -np.inf]] = True
         self.working = np.flatnonzero(chosen)
