@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from svmqp.cones.expressions import as_meant, reserve_ids
+from svmqp.duality.notation import LATEX, TEXT
 from svmqp.runtime.saving import public
 
 if TYPE_CHECKING:
@@ -74,8 +75,22 @@ class LagrangeDual:
             reserve_ids(problem)
 
     def __repr__(self) -> str:
-        names = ", ".join(f"{variable.name()} ({variable.size})" for variable in self.cvxpy.variables())
-        return f"<Lagrange dual in {names}: {sum(c.size for c in self.cvxpy.constraints)} constraints>"
+        from svmqp.duality.statement import statement
+
+        return statement(self, TEXT)
+
+    def to_latex(self) -> str:
+        """What `print` shows, as an align* environment. It needs amsmath and amssymb."""
+        return (
+            self._repr_latex_()[2:-2]
+            .replace(r"\begin{aligned}", r"\begin{align*}")
+            .replace(r"\end{aligned}", r"\end{align*}")
+        )
+
+    def _repr_latex_(self) -> str:
+        from svmqp.duality.statement import statement
+
+        return f"$${statement(self, LATEX)}$$"
 
 
 def lagrange_dual(
@@ -87,9 +102,11 @@ def lagrange_dual(
     from svmqp.duality.algebra import Sum, reshaped
     from svmqp.duality.elimination import Elimination
     from svmqp.duality.lagrangian import Lagrangian
+    from svmqp.duality.letters import require_names
     from svmqp.duality.naming import letters_of, name_multipliers
     from svmqp.duality.stacking import Stacking
 
+    require_names(names)
     names = dict(names or {})
     as_meant(problem, name)
     stacking = Stacking(problem, letters_of(names))

@@ -16,7 +16,7 @@ from cvxpy.atoms.axis_atom import AxisAtom
 from cvxpy.atoms.elementwise.elementwise import Elementwise
 
 from svmqp.cones.expressions import UNSEEN
-from svmqp.duality.letters import Letters, kind
+from svmqp.duality.letters import Letters, is_signs, is_uniform, kind
 from svmqp.duality.notation import FORMS, Letter, Text
 from svmqp.duality.typesetting import Place, Sum, Term, Typesetter, alone, is_array, scaled
 from svmqp.inputs import Indices
@@ -30,6 +30,14 @@ class Inners(cp.Variable):  # type: ignore[misc]
     def __init__(self, left: cp.Expression, right: cp.Expression) -> None:
         super().__init__((left.shape[0], right.shape[0]))
         self.sides = left, right
+
+
+class Lifted(cp.Variable):  # type: ignore[misc]
+    """Stands for the matrix of φ(aᵢ), over the rows of a data matrix."""
+
+    def __init__(self, points: cp.Expression) -> None:
+        super().__init__(points.shape)
+        self.points = points
 
 
 @dataclass(eq=False)
@@ -51,6 +59,8 @@ class Axis(NamedTuple):
 
 
 WHOLE = Axis(":", True)
+# The same, in a point that a kernel is given: xᵢ, also where a row of the matrix is φ(xᵢ).
+POINT = Axis(":", True, through="point")
 # That of an axis of length 1, which is never written.
 UNIT = Axis("")
 At = tuple[Axis, ...]
@@ -65,7 +75,7 @@ class Entries(Typesetter):
         self._domains: dict[str, str] = {}
         # What has been written, and may need a line of the legend.
         self._shown: set[Letter] = set()
-        self._row_letters: dict[str, cp.Expression] = {}
+        self._row_letters: dict[Letter, cp.Expression] = {}
 
     def _terms(self, e: cp.Expression, at: At) -> Sum:
         """`e` at a place in the array that it is broadcast to."""
@@ -82,6 +92,9 @@ class Entries(Typesetter):
         pair = [terms, alone(ones, Place.DATA)]
         return self._outer(*(pair[::-1] if own[-1].is_whole else pair))
 
+    def _text(self, e: cp.Expression, at: At) -> str:
+        return self._written(self._terms(e, at))
+
     def _whole(self, e: cp.Expression) -> Sum:
         return self._terms(e, tuple(UNIT if size == 1 else WHOLE for size in e.shape))
 
@@ -94,10 +107,13 @@ class Entries(Typesetter):
         match name, e.args:
             case "rows", _:
                 return self._terms(e.whole, (self._through(e.rows, at[0]), *at[1:]))
-            case "inners", _:
-                points = (self._written(self._terms(A, (axis, WHOLE))) for A, axis in zip(e.sides, at, strict=True))
-                if not _wholes(at):
-                    return alone(self.form("call", self.kernel, ", ".join(points)), Place.FUNCTION, is_word=True)
+            case "inners", _ if not _wholes(at):
+                points = (self._text(A, (axis, POINT)) for A, axis in zip(e.sides, at, strict=True))
+                return alone(self.form("call", self.kernel, ", ".join(points)), Place.FUNCTION, is_word=True)
+            case "lifted", _ if not at[0].is_whole:
+                lifted = self.form("call", self.notation.word("φ"), self._text(e.points, (at[0], POINT)))
+                return self._subscripted(alone(lifted, Place.DATA, True), at[1:])
+            case (("inners" | "lifted"), _):
                 return self._by_entries(e, at)
             case _, []:
                 return self._leaf(e, at)
@@ -133,6 +149,8 @@ class Entries(Typesetter):
             case "matrixfrac", [u, P] if u.ndim == 1:
                 inverse = self.notation.scripts(self._tight(self._whole(P)), above=self.form("minus") + "1")
                 return self._between(self._whole(u), inverse)
+            case "diag_mat", [u] if not e.k and not _wholes(at):
+                return self._terms(u, at * 2)
             case "diag_vec", [u] if not e.k and self._whole(u) == alone(self.form("ones"), Place.ONES, True):
                 return self._subscripted(alone(self.notation.word("Id"), Place.DATA, True, is_word=True), at)
         if isinstance(e, Elementwise):
@@ -151,8 +169,8 @@ class Entries(Typesetter):
         for setting in e.get_data() or ():
             if isinstance(setting, cp.Expression):
                 written.append(self._written(self._whole(setting)))
-            elif isinstance(setting, int | float) and not isinstance(setting, bool) and (setting or name not in FORMS):
-                written.append(str(setting))
+            elif type(setting) in (int, float, tuple, str) and setting:
+                written.append(self.notation.word(str(setting)))
         listed = ", ".join(written)
         text = self.form(name, listed) if name in FORMS else self.form("call", self.notation.word(name), listed)
         return alone(text, Place.FUNCTION, bool(_wholes(at)), name != "normnuc", name not in ("abs", "normnuc"))
@@ -165,6 +183,10 @@ class Entries(Typesetter):
             return self._terms(cp.Constant(leaf.value.max()), at) if _wholes(at) else number
         letter = self.letters.letter(leaf)
         self._shown.add(letter)
+        if leaf.size > 1 and kind(leaf) == "constant" and is_uniform(leaf.value):
+            # The same cost for every row is written C.
+            number = alone(self.notation.letter(letter), Place.PARAMETER, False, not letter.above, len(letter.base) > 1)
+            return self._times(number, self._terms(cp.Constant(1), at))
         axes = [axis for axis in at if axis is not UNIT]
         labels = self._labels(str(letter), axes)
         if leaf.variables():
@@ -173,14 +195,16 @@ class Entries(Typesetter):
             place = (
                 Place.PARAMETER if not axes else Place.COST if len(axes) == 1 and letter.base.isupper() else Place.DATA
             )
+        place = Place.SIGN if is_signs(leaf) else place
         text = self.notation.letter(letter, *labels)
         row = letter._replace(base=letter.base.lower())
-        is_row = place == Place.DATA and len(axes) == 2 and not axes[0].is_whole and axes[1] is WHOLE
+        is_row = place == Place.DATA and len(axes) == 2 and not axes[0].is_whole and axes[1].label == ":"
         if is_row and len(row.base) == 1 and row not in self.letters.taken | {Letter(index) for index in INDICES}:
             text = self.notation.letter(row, labels[0])
             if row.base == "φ":
-                text = self.form("call", self.notation.letter(row), self.notation.letter(Letter("x"), labels[0]))
-            self._row_letters[self.notation.letter(row)] = leaf
+                point = self.notation.letter(Letter("x"), labels[0])
+                text = point if axes[1] is POINT else self.form("call", self.notation.letter(row), point)
+            self._row_letters[letter] = leaf
             self.letters.reserved.add(row.base)
         return alone(text, place, bool(_wholes(at)), not letter.above, len(letter.base) > 1)
 
@@ -188,7 +212,7 @@ class Entries(Typesetter):
         for axis in axes:
             if axis.running:
                 axis.running.uses.add((symbol, axis.through))
-        return [] if all(axis is WHOLE for axis in axes) else [axis.label for axis in axes]
+        return [] if all(axis.label == ":" for axis in axes) else [axis.label for axis in axes]
 
     def _subscripted(self, terms: Sum, at: At) -> Sum:
         """A part of something that can only be written whole."""
@@ -241,7 +265,10 @@ class Entries(Typesetter):
         if size == 1:
             return body(UNIT), ""
         taken = {letter.base for letter in self.letters.taken}.union(self._running)
-        choices = [each for each in INDICES[size == self.letters.width :] if each not in taken]
+        first = (
+            2 if size in self.letters.class_counts else int(size == self.letters.width and self.letters.is_width_clear)
+        )
+        choices = [each for each in INDICES[first:] if each not in taken]
         index = Index(choices[0] if choices else "i" + "'" * len(self._running))
         self._running.append(index.letter)
         terms = body(Axis(index.letter, running=index))
@@ -301,7 +328,7 @@ class Entries(Typesetter):
         lengths = [u.shape[k] for k in gone if u.shape[k] > 1]
         is_vector = len(lengths) == 1 and u.is_affine()
         match name:
-            case "sum" if kind(u) == "multiply" and e.size == 1 and self.letters.width in lengths and u.is_affine():
+            case "sum" if kind(u) == "multiply" and e.size == 1 and self.letters.has_features(u) and u.is_affine():
                 return self._inner(*map(self._whole, u.args))
             case "sum" | "max" | "min":
                 return across(name, u)
@@ -309,7 +336,7 @@ class Entries(Typesetter):
                 return alone(self.form("log", self._written(across("sum", cp.exp(u)))), Place.FUNCTION, is_word=True)
             case "norm1" | "norm_inf" if not is_vector:
                 return across("sum" if name == "norm1" else "max", u if u.is_nonneg() else cp.abs(u))
-            case "quad_over_lin" if not u.is_affine() or self.letters.width not in (0, *lengths):
+            case "quad_over_lin" if not u.is_affine() or (self.letters.data and not self.letters.has_features(u)):
                 return self._over(across("sum", cp.square(u)), self._whole(e.args[1]))
         if kind(u) == "reshape" and len(lengths) == u.ndim == 1 and getattr(e, "p", 0) == 2:
             u = u.args[0]
@@ -317,8 +344,11 @@ class Entries(Typesetter):
             inner = (WHOLE,) * u.ndim
         order = {"norm1": "1", "norm_inf": self.form("infinity")}.get(name) or self._exponent(float(getattr(e, "p", 2)))
         inner = tuple(UNIT if size == 1 else axis for size, axis in zip(u.shape, inner, strict=True))
-        bars = self.form("norm", self._written(self._terms(u, inner)))
-        norm = alone(self.notation.scripts(bars, "F" * (len(lengths) > 1) if order == "2" else order), Place.BRACKETS)
+        terms = self._terms(u, inner)
+        number = terms[0].number if len(terms) == 1 else 1
+        bars = self.form("norm", self._written(scaled(1 / number, terms)))
+        below = "F" * (len(lengths) > 1) if order == "2" else order
+        norm = scaled(abs(number), alone(self.notation.scripts(bars, below), Place.BRACKETS))
         return self._over(self._raised(norm, 2), self._whole(e.args[1])) if name == "quad_over_lin" else norm
 
     # Products.
@@ -337,16 +367,26 @@ class Entries(Typesetter):
 
         if row.is_whole and column.is_whole:
             return self._outer(left(UNIT), right(UNIT)) if size == 1 else self._chain(left(WHOLE), right(WHOLE))
-        if kind(A) == "diag_vec" and not A.k:
-            return self._times(self._terms(A.args[0], (row,)), right(row))
-        is_over_rows = kind(A) == "transpose" and not A.variables()
-        if size == 1 or is_over_rows or (size != self.letters.width and not (row.is_whole and A.is_constant())):
+        if (d := self._diagonal(A)) is not None:
+            return self._times(self._terms(d, (row,)), right(row))
+        if (d := self._diagonal(B)) is not None:
+            return self._times(left(column), self._terms(d, (column,)))
+        is_over_rows = (kind(A) == "transpose" and not A.variables()) or kind(B) in ("inners", "lifted")
+        is_inner = size == self.letters.width and (A.ndim == 2 or any(map(self.letters.has_features, (A, B))))
+        is_inner &= A.is_affine() == B.is_affine()
+        is_over_rows |= A.ndim == 1 and B.ndim == 2 and B.is_constant() and kind(B) != "transpose"
+        if size == 1 or is_over_rows or (not is_inner and not (row.is_whole and A.is_constant())):
             return self._across("sum", size, lambda axis: self._times(left(axis), right(axis)))
         if row.is_whole:
             return self._chain(left(WHOLE), right(WHOLE))
         if column.is_whole:
             return self._chain(self._transposed(B, (WHOLE, column)), left(WHOLE))
         return self._inner(left(WHOLE), right(WHOLE))
+
+    def _diagonal(self, A: cp.Expression) -> cp.Expression | None:
+        if kind(A) == "transpose":
+            return self._diagonal(self.letters.meaning(A.args[0]))
+        return A.args[0] if kind(A) == "diag_vec" and not A.k else None
 
     def _inner(self, left: Sum, right: Sum) -> Sum:
         return alone(self.form("inner", self._written(left), self._written(right)), Place.BRACKETS)

@@ -8,19 +8,19 @@ equation, and makes no norm longer. Anything else that the data or such a variab
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import reduce
-from operator import add
+from operator import add, mul
 
 import cvxpy as cp
 import numpy as np
 from cvxpy.atoms.affine.binary_operators import MulExpression
 
-from svmqp.cones.expressions import parts_of
-from svmqp.duality.entries import PASSED_ON, Inners
-from svmqp.duality.letters import Letters, Rows, kind
+from svmqp.duality.algebra import Sum, repetition
+from svmqp.duality.entries import PASSED_ON, Inners, Lifted
+from svmqp.duality.letters import Letters, Rows, kind, parts_within
 
 # Σ coefficients @ rows, with the features along the last axis. The rows themselves have no coefficients.
 Combination = list[tuple[cp.Expression | None, cp.Expression]]
@@ -38,10 +38,11 @@ class KernelForm:
     matrices: list[cp.Expression]
     combinations: dict[cp.Variable, cp.Expression]
     functions: list[tuple[cp.Expression, cp.Expression, bool]]
+    point: cp.Parameter
 
 
 class Obstacle(Exception):
-    """The `part` of the dual that needs coordinates. `unnamed` is a matrix in it whose rows may or may not be points."""
+    """The `part` of the dual that needs coordinates. `unnamed` is a matrix in it whose rows may not be points."""
 
     def __init__(self, part: cp.Expression | cp.Constraint, unnamed: cp.Expression | None = None) -> None:
         self.part = part
@@ -49,43 +50,47 @@ class Obstacle(Exception):
 
 
 def kernel_form(
-    dual: cp.Problem, primal: cp.Problem, recovery: Mapping[cp.Variable, cp.Expression], letters: Letters
+    dual: cp.Problem, primal: object, recovery: Mapping[cp.Variable, cp.Expression], letters: Letters
 ) -> KernelForm | Obstacle | None:
-    """None if the dual holds no data matrix."""
-    space = _FeatureSpace(letters)
-    if not any(map(space.meets, [dual.objective, *dual.constraints])):
+    """`primal` is a problem or a list of its parts. The result is None if the dual holds no data matrix."""
+    space = _FeatureSpace(dual, letters)
+    if not space.members:
         return None
+    total = dual.objective.expr
     known = 0
     # A pass may find more that lies among the features, which then bears on the parts before it.
     while known < len(space.members):
         known = len(space.members)
         space.coefficients.clear()
         try:
-            objective = reduce(add, map(space.rewritten_part, _terms(dual.objective.expr)))
+            objective = reduce(
+                add, map(space.rewritten_part, total.args if kind(total) == "addexpression" else [total])
+            )
             constraints = list(map(space.rewritten_part, dual.constraints))
         except Obstacle as obstacle:
             return obstacle
-    matrices = space.matrices
-    combinations = {z: reduce(add, [c @ P for c, P in each]) for z, each in space.coefficients.items()}
-    point = cp.Parameter((1, letters.width), name=letters.unused("xu").base)
+    combinations = {z: reduce(add, [c @ Lifted(P) for c, P in each]) for z, each in space.coefficients.items()}
+    point = letters.point()
     functions = []
     for w, value in recovery.items():
         with suppress(Obstacle):
             axis = space.axis_of(value)
             at_point = space.inner(space.combination(value, axis), [(None, point)])
             if len(space.members) == known:
-                plain = _rows(w, axis) @ point.T
-                b = _intercept(primal, w, space)
+                plain = _rows(w, axis) @ Lifted(point).T
+                b = _intercept(primal, w, letters)
                 functions.append((plain, at_point, False) if b is None else (plain + b, at_point + b, True))
-    return KernelForm(cp.Problem(type(dual.objective)(objective), constraints), matrices, combinations, functions)
+    return KernelForm(
+        cp.Problem(type(dual.objective)(objective), constraints), space.matrices, combinations, functions, point
+    )
 
 
 class _FeatureSpace:
     """`members` are the data matrices and the dual variables that are known to have an axis of features."""
 
-    def __init__(self, letters: Letters) -> None:
+    def __init__(self, dual: cp.Problem, letters: Letters) -> None:
         self.letters = letters
-        self.members = {id(X): X for X in letters.data}
+        self.members = {id(X): X for X in letters.leaves(dual) if any(X is each for each in letters.data)}
         self.coefficients: dict[cp.Variable, Combination] = {}
         self._row_sets: dict[object, cp.Expression] = {}
 
@@ -151,7 +156,7 @@ class _FeatureSpace:
 
     def inner(self, left: Combination, right: Combination) -> cp.Expression:
         """The matrix of inner products of two lists of vectors."""
-        return reduce(add, [_after(a, _after(b, Inners(B, A)).T) for a, A in left for b, B in right])
+        return reduce(add, [_before(_after(a, Inners(A, B)), b) for a, A in left for b, B in right])
 
     def combination(self, e: cp.Expression, axis: int) -> Combination:
         """`e`, whose features lie along `axis`, with one term for each set of rows."""
@@ -165,6 +170,8 @@ class _FeatureSpace:
     def _spread(self, e: cp.Expression, axis: int, weights: cp.Expression | None) -> Combination:
         """The terms of `weights` @ the vectors in `e`."""
         e = self.letters.meaning(e)
+        if e.is_zero():
+            return []
         if e.ndim > 2 or e.shape[axis : axis + 1] != (self.letters.width,):
             raise Obstacle(e)
         match kind(e), e.args:
@@ -198,19 +205,14 @@ class _FeatureSpace:
                 return [(_after(weights, c), X) for c, X in self._coefficients_of(e)]
             case _, [] if axis == 1 and self._admits(e):
                 return [(weights, e)]
-            case _, [] if self.letters.is_number(e) and not e.value.max():
-                return []
-            case name, [u] if name in PASSED_ON and self.letters.is_number(u) and not u.value.max():
-                return []
         raise Obstacle(e)
 
     def _factor(self, e: cp.Expression, axis: int) -> cp.Expression:
         """A scalar, or a vector with a factor for each row, from what does not vary along the features."""
-        e = self.letters.meaning(e)
+        e = self.letters.meaning(Sum.of(e).compact())
         if kind(e) in PASSED_ON:
-            u = e.args[0]
-            if u.size == 1 or axis < e.ndim - u.ndim or u.shape[axis - e.ndim] == 1:
-                return cp.reshape(self._rewritten(u), (u.size,) * (u.size > 1), "F")
+            e = e.args[0] if e.args[0].ndim in (0, e.ndim) else cp.reshape(e.args[0], (1, e.shape[1]), "F")
+        e = (repetition(e) or [e])[0]
         if e.shape[axis : axis + 1] in ((), (1,)):
             return cp.reshape(self._rewritten(e), (e.size,) * (e.size > 1), "F")
         raise Obstacle(e)
@@ -223,10 +225,10 @@ class _FeatureSpace:
 
     def _is_doubtful(self, matrix: cp.Expression) -> bool:
         """Beside named data, an unnamed matrix may as well act on the coordinates."""
-        return self.letters.is_fresh(matrix) and not any(map(self.letters.is_fresh, self.letters.data))
+        return self.letters.is_fresh(matrix) and not all(map(self.letters.is_fresh, self.letters.data))
 
     def _admits(self, matrix: cp.Expression) -> bool:
-        if matrix.args or matrix.variables() or self.letters.is_number(matrix) or self._is_doubtful(matrix):
+        if kind(matrix) not in ("constant", "parameter") or self.letters.is_number(matrix) or self._is_doubtful(matrix):
             return False
         self.members[id(matrix)] = matrix
         return True
@@ -249,27 +251,19 @@ def _after(weights: cp.Expression | None, matrix: cp.Expression) -> cp.Expressio
     return matrix if weights is None else MulExpression(weights, matrix)
 
 
-def _terms(e: cp.Expression) -> Iterator[cp.Expression]:
-    for part in e.args if kind(e) == "addexpression" else ():
-        yield from _terms(part)
-    if kind(e) != "addexpression":
-        yield e
+def _before(matrix: cp.Expression, weights: cp.Expression | None) -> cp.Expression:
+    return matrix if weights is None else MulExpression(matrix, weights.T)
 
 
-def _signed(e: cp.Expression, sign: int = 1) -> list[tuple[int, cp.Expression]]:
-    if kind(e) in ("addexpression", "negexpression", *PASSED_ON):
-        return [term for part in e.args for term in _signed(part, -sign if kind(e) == "negexpression" else sign)]
-    return [(sign, e)]
-
-
-def _intercept(primal: cp.Problem, w: cp.Variable, space: _FeatureSpace) -> cp.Expression | None:
+def _intercept(primal: object, w: cp.Variable, letters: Letters) -> cp.Expression | None:
     """The one scalar variable that the primal adds to X @ w, with its sign, if it is the same everywhere."""
-    found = {}
-    for whole in (primal.objective, *primal.constraints):
-        for terms in (_signed(part) for part in parts_of(whole) if kind(part) == "addexpression"):
-            products = ((sign, e.args) for sign, e in terms if kind(e) == "mulexpression")
-            for own in (sign for sign, (X, v) in products if v is w and space.letters.is_plain(X)):
+    found = set()
+    for terms in (Sum.of(part) for part in parts_within(primal) if kind(part) == "addexpression"):
+        for c, e in terms:
+            if kind(e) == "mulexpression" and e.args[1] is w and letters.is_plain(e.args[0]):
                 found |= {
-                    (own * sign, b.id): own * sign * b for sign, b in terms if kind(b) == "variable" and b.size == 1
+                    (other / c, b)
+                    for other, b in terms
+                    if kind(b) == "variable" and b.size == 1 and abs(other) == abs(c)
                 }
-    return next(iter(found.values())) if len(found) == 1 else None
+    return mul(*found.pop()) if len(found) == 1 else None

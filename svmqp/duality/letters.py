@@ -98,16 +98,23 @@ def _multiple(value: Matrix, other: Matrix) -> float:
 
 
 def _rows_within(part: Matrix, whole: Matrix) -> Indices | None:
-    """Where the rows of `part` seem to lie in `whole`, in the same order."""
+    """Where the rows of `part` seem to lie in `whole`. Equal rows are taken in turn, as a mask would."""
     direction = np.random.default_rng(0).normal(size=whole.shape[1])
     marks, wanted = (sparse.csr_array(matrix).sorted_indices() @ direction for matrix in (whole, part))
     remaining = enumerate(marks)
     rows = [next((row for row, mark in remaining if mark == each), -1) for each in wanted]
-    return np.array(rows) if rows[-1] >= 0 else None
+    if rows[-1] < 0:
+        places = {mark: row for row, mark in enumerate(marks)}
+        rows = [places.get(each, -1) for each in wanted]
+    return np.array(rows) if min(rows) >= 0 else None
 
 
-def _is_uniform(value: Matrix) -> bool:
-    return bool(value.min() == value.max())
+def is_signs(leaf: cp.Expression) -> bool:
+    return kind(leaf) == "constant" and leaf.ndim == 1 and bool((abs(leaf.value) == 1).all())
+
+
+def is_uniform(value: Matrix) -> bool:
+    return 0 in value.shape or bool(value.min() == value.max())
 
 
 class Letters:
@@ -125,20 +132,31 @@ class Letters:
         self.subsets: dict[Letter, Indices] = {}
         self._arrays: list[cp.Constant] = []
         self._masks: list[Indices] = []
-        own = list(_parts(primal))
-        leaves = [part for part in chain(own, *map(_parts, others)) if not part.args]
+        own = list(parts_within(primal))
+        leaves = [part for part in chain(own, *map(parts_within, others)) if not part.args]
         for name, value in (names or {}).items():
             if not _is_cvxpy(value):
-                self._name_array(name, _array(name, value), own)
+                array = _array(name, value)
+                if not is_uniform(array) and not any(_multiple(array, known.value) == 1 for known in self._arrays):
+                    self._assign(
+                        cp.Constant(array[:, 0] if array.shape[1:] == (1,) and not sparse.issparse(array) else array),
+                        _read(name),
+                    )
             elif isinstance(value, cp.Parameter | cp.Constant | cp.Variable):
                 self._assign(value, _read(name))
         for leaf in filter(_given_name, leaves):
             self.letter(leaf)
         # Matrices first, as only they can show which rows a mask has.
-        for leaf in sorted(leaves, key=lambda leaf: -leaf.ndim):
-            self.meaning(leaf)
+        for leaf in leaves:
+            if leaf.ndim == 2:
+                self.meaning(leaf)
+        # Where several masks fit a vector, it has that of the matrix after it.
+        for leaf in reversed(leaves):
+            if isinstance(meant := self.meaning(leaf), Rows) and meant.ndim == 2:
+                self._masks.insert(0, meant.rows)
         named = [leaf for leaf, letter in self._letters.values() if letter.base in ("X", "Φ") and leaf.ndim == 2]
-        products = (part.args for part in own if kind(part) == "mulexpression")
+        products = [part.args for part in own if kind(part) == "mulexpression"]
+        self._weights = [w for A, w in products if kind(w) == "variable" and A.ndim == 2]
         met = (
             leaf
             for A, w in products
@@ -146,30 +164,22 @@ class Letters:
             for leaf in self.leaves(A)
             if leaf.shape[1:] == w.shape[:1]
         )
-        # The matrices whose rows are the points: those called X, or else the first that multiplies a variable.
-        self.data = [X for X in named if not X.variables()] or [X for X in met if not X.variables()][:1]
+        # The matrices whose rows are the points: those called X and, unless one of them does, the first that
+        # multiplies a variable.
+        self.data = [X for X in named if not X.variables()]
+        given = [X for X in met if not X.variables()]
+        if not any(X is Y for X in given for Y in self.data):
+            self.data += given[:1]
+        self.class_counts = {part.shape[1] for part in own if kind(part) == "variable" and part.ndim == 2}
         # The number of features. Along such an axis a vector is written whole, and along any other by its entries.
         self.width: int = self.data[0].shape[1] if self.data else 0
-
-    def _name_array(self, name: str, value: Matrix, parts: list[cp.Expression]) -> None:
-        if not value.size:
-            return
-        if not _is_uniform(value):
-            self._assign(cp.Constant(value), _read(name))
-            return
-        # Equal entries are one number, such as C. If that is 1, it may as well be the margin's.
-        alike = {id(part): part for part in parts if kind(part) == "constant" and _multiple(part.value, value) == 1}
-        if len(alike) == 1 or value.max() != 1:
-            number = cp.Parameter()
-            self._assign(number, _read(name))
-            self._meanings |= {key: (part, cp.promote(number, part.shape)) for key, part in alike.items()}
 
     def _assign(self, leaf: cp.Expression, letter: Letter) -> None:
         while letter in self.taken:
             letter = letter._replace(above=letter.above + "′")
         self.taken.add(letter)
         self._letters[id(leaf)] = leaf, letter
-        if isinstance(leaf, cp.Constant) and leaf.ndim in (1, 2):
+        if isinstance(leaf, cp.Constant) and leaf.ndim in (1, 2) and not is_uniform(leaf.value):
             self._arrays.append(leaf)
 
     def unused(self, choices: str) -> Letter:
@@ -183,11 +193,35 @@ class Letters:
     def letter(self, leaf: cp.Expression) -> Letter:
         if id(leaf) not in self._letters:
             name = _given_name(leaf)
+            # CVXPY may hold several copies of one named constant.
+            for other, letter in self._letters.values() if name and kind(leaf) == "constant" else ():
+                if kind(other) == "constant" and other._name == name and _multiple(leaf.value, other.value) == 1:
+                    return letter
             self._assign(
                 leaf, _read(name) if name else self.unused("uvz" if leaf.variables() else FRESH[min(leaf.ndim, 2)])
             )
             self.fresh += [leaf] * (not name)
         return self._letters[id(leaf)][1]
+
+    @property
+    def is_width_clear(self) -> bool:
+        """Whether its length shows an axis to be that of the features. A factor of K is square."""
+        return self.width not in [len(rows) for rows in self._masks] + [X.shape[0] for X in self.data]
+
+    def has_features(self, e: cp.Expression) -> bool:
+        """Whether it seems to have an axis of features. That decides only how it is written."""
+        e = self.meaning(e)
+        if self.width not in e.shape or self.is_width_clear:
+            return self.width in e.shape
+        if kind(e) == "mulexpression" and e.args[0].ndim == 2:
+            return kind(self.meaning(e.args[0])) == "transpose"
+        return any(e is each for each in self._weights + self.data) or any(map(self.has_features, e.args))
+
+    def point(self) -> cp.Parameter:
+        """A new point, as a row. It is x, unless the user has something of that name."""
+        point = cp.Parameter((1, self.width))
+        self._letters[id(point)] = point, self.unused("uvz") if Letter("x") in self.taken else Letter("x")
+        return point
 
     def subset(self, rows: Indices) -> Letter:
         """The letter for a list of positions. Those of the two classes are I₊ and I₋."""
@@ -208,9 +242,9 @@ class Letters:
     def named(self) -> list[cp.Constant]:
         return [array for array in self._arrays if not self.is_fresh(array)]
 
-    def leaves(self, whole: cp.Expression | cp.Constraint) -> Iterator[cp.Expression]:
+    def leaves(self, whole: object) -> Iterator[cp.Expression]:
         """The variables, parameters, numbers and arrays with letters that it is made of."""
-        for leaf in (part for part in parts_of(whole) if not part.args):
+        for leaf in (part for part in parts_within(whole) if not part.args):
             meant = leaf.whole if isinstance(leaf, Rows) else self.meaning(leaf)
             yield from [leaf] if meant is leaf else self.leaves(meant)
 
@@ -222,19 +256,19 @@ class Letters:
     def classes(self) -> Iterator[tuple[str, cp.Constant, Indices]]:
         """For each named vector of signs, the rows of either sign."""
         for y in self.named:
-            if y.ndim == 1 and (abs(y.value) == 1).all():
+            if is_signs(y):
                 yield "+", y, np.flatnonzero(y.value > 0)
                 yield "-", y, np.flatnonzero(y.value < 0)
 
     def is_number(self, part: cp.Expression) -> bool:
         """Whether it is a constant without a letter, whose entries are all equal."""
         is_plain = kind(part) == "constant" and id(part) not in self._letters and not _given_name(part)
-        return is_plain and _is_uniform(part.value)
+        return is_plain and is_uniform(part.value)
 
     def meaning(self, part: cp.Expression) -> cp.Expression:
         """An array without a name as an expression in letters. Anything else is itself."""
         if kind(part) != "constant" or id(part) in self._letters or _given_name(part) or self.is_number(part):
-            return self._meanings.get(id(part), (part, part))[1]
+            return part
         if id(part) not in self._meanings:
             self._meanings[id(part)] = part, self._recognised(part)
         return self._meanings[id(part)][1]
@@ -246,7 +280,7 @@ class Letters:
             return cp.reshape(self.meaning(vector), array.shape, "F") if vector.size == max(array.shape) else array
         if array.ndim == 2:
             wholes = (whole for _, whole in self._by_row() if whole.shape[1:] == array.shape[1:])
-            found = (_rows_within(value, whole) for whole in wholes if whole.shape[0] > array.shape[0])
+            found = (_rows_within(value, whole) for whole in wholes if whole.shape != array.shape)
             self._masks += [rows for rows in found if rows is not None]
         scaled = None
         for expression, candidate in self._candidates(array.shape):
@@ -278,7 +312,7 @@ class Letters:
             if shape == whole.shape * 2:
                 yield cp.diag(whole), sparse.diags_array(value).tocsr()
             for rows in chain((rows for _, _, rows in self.classes()), self._masks):
-                if len(rows) in shape and rows[-1] < whole.shape[0]:
+                if len(rows) in shape and len(rows) != whole.shape[0] and rows.max() < whole.shape[0]:
                     yield Rows(whole, rows), value[rows]
                     yield Rows(whole, rows).T, value[rows].T
         if len(shape) == 2 and shape[0] == shape[1]:
@@ -289,11 +323,11 @@ class Letters:
                 yield combination, np.ravel(combination.value)
 
 
-def _parts(item: object) -> Iterator[cp.Expression]:
+def parts_within(item: object) -> Iterator[cp.Expression]:
     """Everything within a problem, a constraint, an expression, or a collection of them."""
     if isinstance(item, cp.Problem):
         item = [item.objective, *item.constraints]
     if hasattr(item, "args"):
         yield from parts_of(item)
     elif isinstance(item, list | tuple):
-        yield from chain.from_iterable(map(_parts, item))
+        yield from chain.from_iterable(map(parts_within, item))

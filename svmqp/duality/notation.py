@@ -52,6 +52,7 @@ FORMS = {
     "normnuc": ("‖#0‖_*", r"\left\lVert #0\right\rVert_*"),
     "sigma_max": ("σₘₐₓ(#0)", r"\sigma_{\max}\left(#0\right)"),
     "member": ("(#0) ∈ #1", r"\left(#0\right) \in #1"),
+    "function": ("f(#0) = #1", "f(#0) = #1"),
     "continued": ("  #0", r"\quad {} #0"),
 }
 GREEK = dict(
@@ -65,13 +66,25 @@ GREEK = dict(
 # What a name may hold in LaTeX's math mode, besides ASCII letters and digits.
 ESCAPES = (
     {character: f"\\{character}" for character in "_$%&#{} "}
-    | {character: f"{{{character}}}" for character in "<>+-*/=.,:;!?()[]|@"}
-    | {"\\": r"\backslash ", "~": r"{\sim}", "^": r"{\wedge}", "′": r"\prime ", "'": r"{}^\prime{}"}
+    | {character: f"{{{character}}}" for character in "<>/=.,:;!?()[]|@"}
+    | {
+        "+": "+",
+        "-": "-",
+        "*": "*",
+        "\\": r"\backslash ",
+        "~": r"{\sim}",
+        "^": r"{\wedge}",
+        "′": r"\prime ",
+        "'": r"{}^\prime{}",
+    }
     | {character: f"\\{name} " for character, name in GREEK.items()}
 )
 ACCENTS = {"\u0300": "grave", "\u0301": "acute", "\u0302": "hat", "\u0303": "tilde", "\u0304": "bar", "\u0308": "ddot"}
 LOWERED = dict(zip("0123456789+-,()ijklmnprst∞", "₀₁₂₃₄₅₆₇₈₉₊₋,₍₎ᵢⱼₖₗₘₙₚᵣₛₜ∞", strict=True))
 RAISED = dict(zip("0123456789+-−*′", "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻⁻*′", strict=True))
+SIGN = r" (?=(?:[-+−=≤≥]|\\le|\\ge) )"
+OPENING = r"[({⟨]|\\(?:langle|lVert|lvert)"
+CLOSING = r"[)}⟩]|\\(?:rangle|rVert|rvert)"
 
 
 class Letter(NamedTuple):
@@ -111,7 +124,26 @@ class Text:
     def length(self, formula: str) -> float:
         return len(formula)
 
+    def broken(self, formula: str) -> list[str]:
+        """A long formula in lines, which begin at a sign outside all brackets."""
+        pieces: list[str] = []
+        for piece in re.split(SIGN, formula):
+            if pieces and len(re.findall(OPENING, pieces[-1])) > len(re.findall(CLOSING, pieces[-1])):
+                pieces[-1] += f" {piece}"
+            else:
+                pieces.append(piece)
+        lines = pieces[:1]
+        for piece in pieces[1:]:
+            if self.length(f"{lines[-1]} {piece}") <= self.width:
+                lines[-1] += f" {piece}"
+            else:
+                lines.append(self.form("continued", piece))
+        return lines
+
     def table(self, rows: Sequence[tuple[str, str]]) -> str:
+        return self._aligned([row for label, formula in rows for row in labelled(label, self.broken(formula))])
+
+    def _aligned(self, rows: list[tuple[str, str]]) -> str:
         indent = max(len(label) for label, _ in rows)
         return "\n".join(f"{label:{indent}}  {formula}".rstrip() for label, formula in rows)
 
@@ -119,7 +151,7 @@ class Text:
 class Latex(Text):
     column = 1
     # What fits beside a label on a page of the article class.
-    width = 50
+    width = 56
 
     def form(self, name: str, *arguments: object) -> str:
         """Brackets grow only around what is tall."""
@@ -131,6 +163,7 @@ class Latex(Text):
         return rf"\mathrm{{{written}}}" if len(name) > 1 and not name.isdigit() and name.strip("+-*′") else written
 
     def scripts(self, base: str, below: str = "", above: str = "") -> str:
+        base = base.rstrip() if (below or above) and not base.endswith("\\ ") else base
         return base + f"_{{{below.strip()}}}" * bool(below) + f"^{{{above}}}" * bool(above)
 
     def prose(self, sentence: str, *formulas: object) -> str:
@@ -139,11 +172,16 @@ class Latex(Text):
     def length(self, formula: str) -> float:
         """In characters of ordinary width."""
         formula = re.sub(r"\\(left|right|mathrm|text)\b|[_^]\{.\}|[{}_^ ]", "", formula.replace(r"\sum", "Sum"))
-        return len(re.sub(r"\\[a-zA-Z]+", "a", formula)) + 1.5 * len(re.findall("[-+]", formula))
+        return len(re.sub(r"\\[a-zA-Z]+", "a", formula)) + len(re.findall("[-+=]", formula))
 
-    def table(self, rows: Sequence[tuple[str, str]]) -> str:
+    def _aligned(self, rows: list[tuple[str, str]]) -> str:
         lines = (rf"\text{{{label}}}\quad " * bool(label) + f"& {formula}" for label, formula in rows)
         return "\\begin{aligned}\n" + " \\\\\n".join(lines) + "\n\\end{aligned}"
+
+
+def labelled(label: str, lines: Sequence[str]) -> list[tuple[str, str]]:
+    """Rows for a table, of which the first has the label."""
+    return [("" if position else label, line) for position, line in enumerate(lines)]
 
 
 def _shifted(script: str, small: dict[str, str], mark: str) -> str:

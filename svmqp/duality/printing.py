@@ -9,8 +9,8 @@ import numpy as np
 
 from svmqp.cones.expressions import parts_of
 from svmqp.duality.entries import WHOLE, At, Axis, Entries
-from svmqp.duality.letters import kind
-from svmqp.duality.notation import Letter
+from svmqp.duality.letters import is_uniform, kind
+from svmqp.duality.notation import Letter, labelled
 from svmqp.duality.typesetting import Place, Sum, alone
 
 # What a variable's attribute says of it.
@@ -39,30 +39,28 @@ class Printer(Entries):
 
     def expression(self, e: cp.Expression) -> str:
         """An array is written by its entry, or whole if it lies in the space of the features."""
-        return self._everywhere(e.shape, [e.shape == (self.letters.width,)] * e.ndim, lambda at: self._text(e, at))[0]
+        return self._everywhere(e.shape, [e.ndim == 1 and self.letters.has_features(e)], lambda at: self._text(e, at))[
+            0
+        ]
 
     def lines(self, e: cp.Expression) -> list[str]:
-        """A scalar, broken between its terms where it is long."""
-        first, *others = self._signed(self._whole(e))
-        lines = [first]
-        for term in others:
-            if self.notation.length(f"{lines[-1]} {term}") <= self.notation.width:
-                lines[-1] += f" {term}"
-            else:
-                lines.append(self.form("continued", term))
-        return lines
+        return self.notation.broken(self.expression(e))
 
     def relation(self, *chain: cp.Expression | float | str) -> str:
         """Such as `relation(0, "<=", alpha, "<=", C)`. The signs are =, <=, >= and >>."""
         sides = [cp.Expression.cast_to_const(side) for side in chain[::2]]
         signs = [*(f" {self.form(str(sign))} " for sign in chain[1::2]), ""]
         shape = np.broadcast_shapes(*(side.shape for side in sides))
-        is_whole = ">>" in chain[1::2] or (set(chain[1::2]) == {"="} and self.letters.width in shape[:1])
+        is_whole = ">>" in chain[1::2] or (
+            set(chain[1::2]) == {"="}
+            and shape[:1] == (self.letters.width,)
+            and any(map(self.letters.has_features, sides))
+        )
 
         def written(at: At) -> str:
             return "".join(self._text(side, at) + sign for side, sign in zip(sides, signs, strict=True))
 
-        text, indices = self._everywhere(shape, [is_whole, ">>" in chain[1::2], False][: len(shape)], written)
+        text, indices = self._everywhere(shape, [is_whole, is_whole and len(set(shape)) == 1], written)
         return self.form("for all", text, ", ".join(indices)) if indices else text
 
     def constraint(self, constraint: cp.Constraint) -> str:
@@ -120,9 +118,16 @@ class Printer(Entries):
         """What each letter is that was written so far, and that the user did not give: a sentence and its formulas."""
         notes: list[tuple[object, ...]] = []
         for leaf in self.letters.fresh:
-            if self.letters.letter(leaf) in self._shown:
+            if _is_selection(leaf) and self.letters.letter(leaf) in self._shown:
+                rows, columns = leaf.value.nonzero()
+                place = self._through(rows[columns.argsort()], Axis("j")).label
+                notes.append(("{} has a 1 in row {} of each column {}, and zeros", self.symbol(leaf), place, "j"))
+            elif self.letters.letter(leaf) in self._shown:
                 size = self.form("shape", *leaf.shape) if leaf.ndim == 2 else leaf.size
                 notes.append((SIZES[bool(leaf.variables())][leaf.size > 1], self.symbol(leaf), size))
+        for leaf, letter in self.letters._letters.values():
+            if kind(leaf) == "constant" and is_uniform(leaf.value) and letter in self._shown:
+                notes.append(("{}", f"{self.symbol(leaf)} = {self.expression(cp.Constant(leaf.value.max()))}"))
         for matrix in self._row_letters.values():
             notes.append(("{} is row {} of {}", self._text(matrix, (Axis("i"), WHOLE)), "i", self.symbol(matrix)))
         return notes + [self._subset(letter) for letter in self.letters.subsets if letter in self._shown]
@@ -145,9 +150,6 @@ class Printer(Entries):
             return "{}", f"{name} = {self.form('range', rows[0], rows[-1])}"
         return "{} lists {} positions", name, len(rows)
 
-    def _text(self, e: cp.Expression, at: At) -> str:
-        return self._written(self._terms(e, at))
-
     def _everywhere(
         self, shape: tuple[int, ...], wholes: list[bool], write: Callable[[At], str]
     ) -> tuple[str, list[str]]:
@@ -166,9 +168,8 @@ class Printer(Entries):
         return self._written(deeper(())), list(filter(None, indices))
 
 
-def labelled(label: str, lines: Sequence[str]) -> list[tuple[str, str]]:
-    """Rows for a table, of which the first has the label."""
-    return [("" if position else label, line) for position, line in enumerate(lines)]
+def _is_selection(leaf: cp.Expression) -> bool:
+    return hasattr(leaf, "positions") and (leaf.value.sum(0) == 1).all()
 
 
 def _weight(side: cp.Expression) -> tuple[bool, bool]:

@@ -6,24 +6,28 @@ from typing import TYPE_CHECKING
 
 from svmqp.duality.kernel_form import KernelForm, Obstacle, kernel_form
 from svmqp.duality.letters import Letters
-from svmqp.duality.notation import Text
-from svmqp.duality.printing import Printer, labelled
+from svmqp.duality.notation import Text, labelled
+from svmqp.duality.printing import Printer
 
 if TYPE_CHECKING:
     from svmqp.duality.dual import LagrangeDual
+    from svmqp.duality.steps import Multiplier
 
 Table = list[tuple[str, str]]
 GAP = [("", "")]
 
 
 def statement(dual: LagrangeDual, notation: Text) -> str:
-    multipliers = [each.variable for each in dual._steps.multipliers] if dual._primal else []
-    page = Printer(Letters(dual._names, dual._primal, dual.cvxpy, multipliers), notation)
+    multipliers = dual._steps.multipliers if dual._primal else ()
+    # These are the primal's parts with its loops written as vectors.
+    inners = [each.inner for each in multipliers]
+    others = [dual.cvxpy, *dual.recovery, *(each.variable for each in multipliers)]
+    page = Printer(Letters(dual._names, inners, others), notation)
     rows = page.rows(dual.cvxpy)
     kernel_rows = []
     if dual._primal:
         rows += GAP + labelled("recovery", _recovery(dual, page)) + labelled("multipliers", _sources(dual, page))
-        form = kernel_form(dual.cvxpy, dual._primal, dual.recovery, page.letters)
+        form = kernel_form(dual.cvxpy, inners, dual.recovery, page.letters)
         if form:
             kernel_rows = GAP + (_with_kernel(form, page) if isinstance(form, KernelForm) else _without(form, page))
     return notation.table(rows + labelled("where", page.legend()) + kernel_rows)
@@ -31,31 +35,41 @@ def statement(dual: LagrangeDual, notation: Text) -> str:
 
 def _recovery(dual: LagrangeDual, page: Printer) -> list[str]:
     lines = [page.relation(variable, "=", value) for variable, value in dual.recovery.items()]
-    for variable, (constraint, factor) in dual._prices.items():
+    for variable, (constraint, factor) in sorted(dual._prices.items(), key=lambda item: item[0].size):
         if variable not in dual.recovery:
             price = page.expression(variable / factor)
             lines.append(page.notation.prose("{} is the multiplier of {}", price, page.constraint(constraint)))
     solved = (pair for condition in dual._steps.conditions for pair in condition.solved)
-    kept = {id(each.variable) for each in dual._steps.multipliers if each.origin in ("constraint", "attribute")}
+    kept = {id(each.variable) for each in dual._steps.multipliers if _is_of_constraint(each)}
     return lines + [page.relation(multiplier, "=", value) for multiplier, value in solved if id(multiplier) in kept]
+
+
+def _is_of_constraint(multiplier: Multiplier) -> bool:
+    source = multiplier.source
+    return multiplier.origin in ("constraint", "attribute") and source.shape == multiplier.variable.shape
 
 
 def _sources(dual: LagrangeDual, page: Printer) -> list[str]:
     lines = []
     for each in dual._steps.multipliers:
-        if each.origin in ("constraint", "attribute"):
-            lines.append(page.notation.prose("{} of {}", page.symbol(each.variable), page.constraint(each.source)))
+        letter = page.symbol(each.variable)
+        if _is_of_constraint(each):
+            lines.append(page.notation.prose("{}:  {}", letter, page.constraint(each.source)))
         elif each.variable in set(dual.cvxpy.variables()):
-            sentence = "{} of {}" if each.origin == "term" else "{} of {}, in a cone"
-            lines.append(page.notation.prose(sentence, page.symbol(each.variable), page.expression(each.inner)))
+            lines.append(page.notation.prose("{}:  the argument {}", letter, page.expression(each.inner)))
     return lines
 
 
 def _with_kernel(form: KernelForm, page: Printer) -> Table:
     matrices = ", ".join(map(page.symbol, form.matrices))
-    lines = [page.notation.prose("the rows of {} enter only through their inner products, {}", matrices, page.kernel)]
+    lines = [page.notation.prose("{} replaces the inner products of the rows of {}", page.kernel, matrices)]
+    if any(map(page.letters.is_fresh, form.matrices)):
+        lines.append(page.notation.prose("(those rows must be the points themselves, without signs)"))
     rows = labelled("kernel form", lines) + page.rows(form.problem)
-    functions = [page.form("function") * is_f + page.relation(a, "=", b) for a, b, is_f in form.functions]
+    functions = []
+    for plain, expanded, is_f in form.functions:
+        equation = page.relation(plain, "=", expanded)
+        functions.append(page.form("function", page.symbol(form.point), equation) if is_f else equation)
     return rows + labelled("with", [*(page.relation(z, "=", e) for z, e in form.combinations.items()), *functions])
 
 
@@ -63,7 +77,7 @@ def _without(obstacle: Obstacle, page: Printer) -> Table:
     prose = page.notation.prose
     part = obstacle.part
     written = page.expression(part) if hasattr(part, "is_affine") else page.constraint(part)
-    lines = [prose("none, as this needs more than inner products of the rows:"), written]
+    lines = [prose("none, as this needs more than inner products:"), written]
     if obstacle.unnamed is not None:
-        lines.append(prose("if the rows of {} are points too, give it a letter in names", page.symbol(obstacle.unnamed)))
+        lines.append(prose("if the rows of {} are points, give it a name", page.symbol(obstacle.unnamed)))
     return labelled("kernel form", lines)

@@ -17,6 +17,7 @@ class Place(IntEnum):
     SCALAR = auto()
     COST = auto()
     VARIABLE = auto()
+    SIGN = auto()
     DATA = auto()
     BRACKETS = auto()
     MATRIX_PRODUCT = auto()
@@ -62,7 +63,13 @@ class Typesetter:
         self.form = notation.form
 
     def _one_term(self, terms: Sum) -> Term:
-        return terms[0] if len(terms) == 1 else self._bracketed(terms)[0]
+        if len(terms) == 1:
+            return terms[0]
+        ones = tuple(factor for factor in terms[0].factors if factor.place == Place.ONES)
+        bare = [term._replace(factors=tuple(each for each in term.factors if each not in ones)) for term in terms]
+        if is_array(bare):
+            return self._bracketed(terms)[0]
+        return Term(1, self._bracketed(bare)[0].factors + ones)
 
     def _bracketed(self, terms: Sum) -> Sum:
         return alone(self.form("group", self._written(terms)), Place.BRACKETS, is_array(terms))
@@ -70,8 +77,17 @@ class Typesetter:
     def _times(self, left: Sum, right: Sum) -> Sum:
         if not left or not right:
             return []
+        for many, one in ((left, right), (right, left)):
+            # A plain factor goes into a sum of Σs, which can then be broken into lines.
+            is_plain = len(one) == 1 and all(factor.place == Place.PARAMETER for factor in one[0].factors)
+            if is_plain and len(many) > 1 and all(any(f.place == Place.SUM for f in term.factors) for term in many):
+                return [product for term in many for product in self._times(one, [term])]
         a, b = self._one_term(left), self._one_term(right)
-        return [Term(a.number * b.number, a.factors + b.factors, a.divisors + b.divisors)]
+        squared_signs = {factor for factor in a.factors if factor.place == Place.SIGN and not factor.is_array} & {
+            *b.factors
+        }
+        factors = tuple(factor for factor in a.factors + b.factors if factor not in squared_signs)
+        return [Term(a.number * b.number, factors, a.divisors + b.divisors)]
 
     def _over(self, top: Sum, bottom: Sum) -> Sum:
         number, factors, divisors = self._one_term(bottom)
@@ -86,6 +102,10 @@ class Typesetter:
         return self.form("group", self._written(terms))
 
     def _raised(self, terms: Sum, exponent: float) -> Sum:
+        if len(terms) == 1 and terms[0].number != 1 and terms[0].number > 0:
+            return scaled(terms[0].number ** exponent, self._raised([terms[0]._replace(number=1)], exponent))
+        if terms == [Term()]:
+            return terms
         if exponent == 0.5:
             return alone(self.form("sqrt", self._written(terms)), Place.FUNCTION, is_array(terms), False)
         if exponent < 0:
@@ -93,6 +113,7 @@ class Typesetter:
         place = min(
             max((factor.place for term in terms for factor in term.factors), default=Place.COST), Place.BRACKETS
         )
+        place = Place.DATA if place == Place.SIGN else place
         power = self.notation.scripts(self._tight(terms), above=self._exponent(exponent))
         return terms if exponent == 1 else alone(power, place, is_array(terms), False)
 
@@ -106,14 +127,10 @@ class Typesetter:
         return self.form("scientific", digits, int(exponent)) if exponent else digits
 
     def _written(self, terms: Sum) -> str:
-        return " ".join(self._signed(terms))
-
-    def _signed(self, terms: Sum) -> list[str]:
-        """Each term with the sign before it."""
         minus = self.form("minus")
         signs = [(f"{minus} " if term.number < 0 else "+ ") for term in terms]
         signs[:1] = [minus * (term.number < 0) for term in terms[:1]]
-        return [sign + self._unsigned(term) for sign, term in zip(signs, terms, strict=True)] or ["0"]
+        return " ".join(sign + self._unsigned(term) for sign, term in zip(signs, terms, strict=True)) or "0"
 
     def _unsigned(self, term: Term) -> str:
         top, bottom = _ratio(abs(term.number), bool(term.divisors))
@@ -126,7 +143,7 @@ class Typesetter:
                 return self.form("fraction", self._product(top, term.factors), below)
             return self.form("fraction", self._digits(top), below) + self._product(1, term.factors)
         if (top, below) == (1, "2") and is_long:
-            return "½" + " " * (term.factors[0].place == Place.SUM) + self._product(1, term.factors)
+            return f"½{self._product(1, term.factors)}".replace("½Σ", "½ Σ")
         if len(term.divisors) + (bottom != 1) > 1 or any(each.place > Place.BRACKETS for each in term.divisors):
             below = self.form("group", below)
         return self.form("fraction", self._product(top, term.factors), below)
@@ -158,5 +175,5 @@ def _ratio(number: float, has_divisors: bool) -> tuple[float, int]:
     """A number as it is best read: 1/2, 1/3 and 1/(4C), but 0.3."""
     fraction = Fraction(number if isfinite(number) else 0).limit_denominator(1000)
     is_decimal = isclose(float(f"{number:.4g}"), number, rel_tol=1e-12)
-    is_plainer = not is_decimal or number in (0.5, 0.25) or (has_divisors and fraction.numerator == 1)
+    is_plainer = not is_decimal or number in (0.5, 0.25, 0.125) or (has_divisors and fraction.numerator == 1)
     return fraction.as_integer_ratio() if is_plainer and isclose(fraction, number, rel_tol=1e-12) else (number, 1)

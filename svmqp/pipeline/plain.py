@@ -7,14 +7,18 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from svmqp.cones.answering import ConicAnswer, answer
 from svmqp.cones.compiling import CONIC_SOLVERS, ConicRun
 from svmqp.duality.dual import LagrangeDual, lagrange_dual
 from svmqp.errors import InputError
 from svmqp.inputs import Floats
+from svmqp.kernels import Linear
 from svmqp.pipeline.extended import declaration_of
 from svmqp.problems import Problem
-from svmqp.problems.formulation import Formulation
+from svmqp.problems.formulation import Formulation, Primal
+from svmqp.problems.lineage import added_fields
 from svmqp.qp.certificate import Certificate
 from svmqp.runtime import Budget
 from svmqp.runtime.saving import public
@@ -101,7 +105,32 @@ def dualize(
     0.25 [0.25 0.   0.25]
     """
     declared = declaration_of(primal, "primal") if isinstance(primal, Problem) else primal
+    if isinstance(declared, Formulation) and isinstance(names or {}, Mapping):
+        own = _model_letters(declared)
+        names = {**(names or {}), **{letter: own[letter] for letter in own if letter not in (names or {})}}
     return lagrange_dual(cvxpy_of(declared, "dualize"), names)
+
+
+def _model_letters(declared: Formulation) -> dict[str, object]:
+    """The textbook's letters for a model's arrays, and their own names for those that a subclass has added."""
+    model = declared.problem
+    costs = getattr(model, "costs", None)
+    # The price of slack keeps its letter even if it is the same for all rows, and so would be taken for a number.
+    for leaf in declared.cvxpy.objective.constants():
+        if isinstance(declared, Primal) and leaf._name is None and np.array_equal(leaf.value, costs):
+            leaf._name = "C"
+    arrays = {
+        "X" if isinstance(model.kernel, Linear) else "Phi": model.features,
+        "y": getattr(model, "signs", getattr(model, "y", None)),
+        "Y": getattr(model, "members", None),
+        "s": model.sample_weight,
+    }
+    arrays |= {name: value for name, value in added_fields(model).items() if name not in (*arrays, "costs")}
+    return {
+        name: value
+        for name, value in arrays.items()
+        if np.ndim(value) and np.issubdtype(getattr(value, "dtype", object), np.number)
+    }
 
 
 def cvxpy_of(declared: object, user: str) -> cp.Problem:

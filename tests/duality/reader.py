@@ -69,7 +69,8 @@ class Reader:
             except IndexError:
                 if not k:
                     raise
-                return found
+                break
+        return found
 
     def take(self, pattern):
         found = re.match(pattern, self.text)
@@ -97,8 +98,8 @@ class Reader:
                 if operator or not np.ndim(value) or not np.ndim(other):
                     value = value / other if operator == "/" else value * other
                 else:
-                    value = np.outer(value, other) if np.ndim(value) == 1 else np.squeeze(value @ other)
-            return value
+                    value = np.outer(value, other) if np.ndim(value) == 1 else value @ other
+            return np.squeeze(value) if np.shape(value)[:1] == (1,) else value
 
         return product
 
@@ -112,7 +113,11 @@ class Reader:
         if power := self.take(r"[⁰¹²³⁴-⁹⁻]+|\^\{[^}]*\}"):
             top, _, bottom = power.translate(RAISED).strip("^{}").partition("/")
             return lambda at: base(at) ** (float(top) / float(bottom or 1))
-        return (lambda at: np.atleast_2d(base(at)) if base(at).ndim == 1 else base(at).T) if self.take("ᵀ") else base
+        return (
+            (lambda at: np.atleast_2d(base(at)) if np.ndim(base(at)) == 1 else np.transpose(base(at)))
+            if self.take("ᵀ")
+            else base
+        )
 
     def listed(self, opening, closing):
         self.bars.append(closing)
@@ -145,10 +150,12 @@ class Reader:
             (u,), labels = self.listed("(", ")"), self.below()
             return lambda at: self.entry(u(at), labels, at)
         if self.take("𝟏"):
-            return lambda at: 1.0
+            return lambda at: np.float64(1)
         base = self.take("|".join([*(re.escape(key[0]) for key in self.values if len(key[0]) > 1), "."]))
         below, above = self.below(), (self.take("[*′⁺⁻]+(?![¹²])|[*′]+") or "").replace("⁺", "+").replace("⁻", "-")
-        for key in sorted(self.values, key=lambda key: (key[0] != base, -len(key[1]))):
+        for key in sorted(
+            self.values, key=lambda key: (key[0] != ("X" if base == "x" and below else base), -len(key[1]))
+        ):
             if base in (key[0], key[0].lower()) and key[2] == above and key[1] in ("", below.split(",")[0]):
                 return lambda at, key=key: self.entry(np.squeeze(self.values[key]), below.removeprefix(key[1]), at)
         raise AssertionError(f"no letter {base} {below} {above}")

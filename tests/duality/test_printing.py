@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from svmqp import InputError
+from svmqp import InputError, dualize
 from svmqp.duality.letters import Letters
 from svmqp.duality.notation import LATEX, TEXT
 from svmqp.duality.printing import Printer
@@ -47,7 +47,7 @@ def scatter(*parts):
         ((3 * s) @ a, "3 Σᵢ αᵢsᵢ"),
         (cp.sum_squares(a) / (4 * C), "Σᵢ αᵢ²/(4C)"),
         (y[mask] @ (X[mask] @ w), "Σ_{i∈I} yᵢ⟨xᵢ, w⟩"),
-        (cp.sum(a[y < 0]), "Σ_{i∈I₋} αᵢ"),
+        (cp.sum(a[y > 0]), "Σ_{i∈I₊} αᵢ"),
         ((X**2).sum(1) @ a, "Σᵢ αᵢ‖xᵢ‖²"),
         (cp.sum(a + b), "Σᵢ (αᵢ + b)"),
         (cp.sum(cp.promote(b, (7,))), "7b"),
@@ -72,7 +72,12 @@ def awkward():
     yield from (cp.sum_squares(a[mask][1:3]), a[mask] @ a[2:], cp.sum(cp.multiply(a[:, None], A)), cp.sum(A[1:4, 1]))
     yield from (cp.quad_form(w, X.T @ X), cp.quad_over_lin(a, cp.sum(a)), cp.trace(W.T @ W), cp.sum(s @ A), a @ X @ w)
     yield from (cp.sum_squares(cp.hstack([w, b])), cp.sum(cp.huber(f, 0.1)), cp.mean(cp.abs(f)), 1e-7 * b + 2e9 * a[0])
-    yield from (cp.norm(X.T @ np.diag(y) @ a), X.mean(0) @ w, (X.T @ s) @ w, cp.sum(X[y > 0] @ w) - cp.sum(X[y < 0] @ w))
+    yield from (
+        cp.norm(X.T @ np.diag(y) @ a),
+        X.mean(0) @ w,
+        (X.T @ s) @ w,
+        cp.sum(X[y > 0] @ w) - cp.sum(X[y < 0] @ w),
+    )
 
 
 @pytest.mark.parametrize("names", [GIVEN, None])
@@ -84,23 +89,27 @@ def test_the_text_of_an_expression_has_its_value(names):
         assert Reader(page.letters).value(text) == pytest.approx(expression.value, rel=1e-5), text
 
 
-def assert_says(page, reader, problem):
+def assert_says(page, problem):
     """The printed objective and each printed constraint have the values of the problem's own."""
-    text = " ".join(page.lines(problem.objective.expr))
-    assert reader().value(text) == pytest.approx(problem.objective.value, rel=1e-5, nan_ok=True), text
+    text = page.expression(problem.objective.expr)
+    assert Reader(page.letters).value(text) == pytest.approx(problem.objective.value, rel=1e-5, nan_ok=True), text
     for constraint in problem.constraints:
         if isinstance(constraint, cp.constraints.Inequality | cp.constraints.Equality):
             text = page.constraint(constraint)
-            excess = np.ravel([left - right for left, right in reader().sides(text)]) * (-1 if "≥" in text else 1)
-            assert np.unique(excess.round(4)) == pytest.approx(np.unique(constraint.expr.value.round(4)), abs=2e-4), text
+            excess = np.ravel([left - right for left, right in Reader(page.letters).sides(text)]) * (
+                -1 if "≥" in text else 1
+            )
+            assert np.unique(excess.round(4)) == pytest.approx(np.unique(constraint.expr.value.round(4)), abs=2e-4), (
+                text
+            )
 
 
 @pytest.mark.parametrize("source", LITERATURE)
-def test_a_printed_primal_says_what_the_problem_does(source):
-    problem = LITERATURE[source][0]()
-    scatter(problem)
-    page = printer(problem, names=NAMES)
-    assert_says(page, lambda: Reader(page.letters), problem)
+def test_a_printed_primal_and_dual_say_what_the_problems_do(source):
+    primal = LITERATURE[source][0]()
+    for problem in (primal, dualize(primal, NAMES).cvxpy):
+        scatter(problem)
+        assert_says(printer(primal, problem, names=NAMES), problem)
 
 
 def test_two_bounds_share_a_line():
@@ -109,14 +118,16 @@ def test_two_bounds_share_a_line():
 
 
 def test_attributes_are_constraints():
-    problem = cp.Problem(cp.Minimize(cp.sum(cp.Variable(2, name="u", bounds=[0, 3])) + cp.Variable(name="v", nonneg=True)))
+    problem = cp.Problem(
+        cp.Minimize(cp.sum(cp.Variable(2, name="u", bounds=[0, 3])) + cp.Variable(name="v", nonneg=True))
+    )
     assert [line for _, line in printer(problem).rows(problem)[1:]] == ["0 ≤ uᵢ ≤ 3  for all i", "v ≥ 0"]
 
 
 @pytest.mark.parametrize(
     ("name", "text", "latex"),
     [
-        ("xi_star", "ξ*", r"\xi ^{*}"),
+        ("xi_star", "ξ*", r"\xi^{*}"),
         ("w_1", "w₁", "w_{1}"),
         ("C_plus", "C⁺", "C^{+}"),
         ("slack", "slack", r"\mathrm{slack}"),
@@ -165,7 +176,23 @@ def compile_latex(folder, body):
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs TeX")
 def test_any_name_and_any_expression_compiles(tmp_path):
-    names = ["a_b_c", "$", "50%", r"\end{document}", "<b>", "权重", "größe", "x^2", "{", "#1", "~&", "a'", "'", "λ_é", "_"]
+    names = [
+        "a_b_c",
+        "$",
+        "50%",
+        r"\end{document}",
+        "<b>",
+        "权重",
+        "größe",
+        "x^2",
+        "{",
+        "#1",
+        "~&",
+        "a'",
+        "'",
+        "λ_é",
+        "_",
+    ]
     odd = [cp.sum_squares(cp.Variable(2, name=name)) + cp.Variable(name=name) ** 2 for name in names]
     pages = ((printer(e, notation=LATEX), e) for e in [*awkward(), *odd])
     compile_latex(tmp_path, "\n".join(rf"\[{page.expression(e)}\]" for page, e in pages))

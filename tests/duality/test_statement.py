@@ -1,0 +1,78 @@
+import pickle
+import shutil
+
+import cvxpy as cp
+import numpy as np
+import pytest
+from scipy import sparse
+
+import svmqp
+from svmqp import InputError, SoftMargin, dualize
+from svmqp.kernels import RBF
+from tests.duality.literature import LITERATURE, NAMES, X, s, t, y
+from tests.duality.test_printing import compile_latex
+
+TEXTBOOK = """\
+maximise     Σᵢ αᵢ − ½‖Σᵢ αᵢyᵢxᵢ‖²
+subject to   0 ≤ αᵢ ≤ C  for all i
+             Σᵢ αᵢyᵢ = 0
+"""
+
+
+@pytest.mark.parametrize("data", [X, sparse.csr_array(X), X[:, :1] * np.arange(1, 13) + np.eye(12)])
+@pytest.mark.parametrize("C", [1, 2.5])
+def test_the_soft_margin_prints_as_in_the_textbook(data, C):
+    page = str(dualize(SoftMargin(data, np.where(y > 0, "spam", "ham"), C=C)))
+    assert page.startswith(TEXTBOOK)
+    for line in (
+        "w = Σᵢ αᵢyᵢxᵢ",
+        "μᵢ = C − αᵢ",
+        f"C = {C}",
+        "Σᵢ αᵢ − ½ Σᵢ Σⱼ αᵢαⱼyᵢyⱼ K(xᵢ, xⱼ)",
+        "Σᵢ αᵢyᵢ K(xᵢ, x) + b",
+    ):
+        assert line in page
+
+
+@pytest.mark.parametrize(
+    ("model", "line"),
+    [
+        (SoftMargin(X, y, kernel=RBF()), "w = Σᵢ αᵢyᵢφ(xᵢ)"),
+        (SoftMargin(X, y, sample_weight=np.r_[0, s[1:]]), "0 ≤ αᵢ ≤ Cᵢ"),
+        (SoftMargin(X, y, loss="squared_hinge"), "ξᵢ = αᵢ/(2C)"),
+        (SoftMargin(X, y, intercept=False), "⟨w, φ(x)⟩ = Σᵢ αᵢyᵢ K(xᵢ, x)"),
+        (svmqp.EpsilonRegression(X, t), "w = Σᵢ (αᵢ − αᵢ*)xᵢ"),
+        (svmqp.SVDD(X, kernel=RBF(1)), "Σᵢ Σⱼ αᵢαⱼ K(xᵢ, xⱼ)"),
+        (svmqp.SVDD(X), "Σᵢ αᵢ K(xᵢ, xᵢ) − Σᵢ Σⱼ αᵢαⱼ K(xᵢ, xⱼ)"),
+        (svmqp.SparseMargin(X, y), "‖Σᵢ αᵢyᵢxᵢ‖∞ ≤ 1"),
+    ],
+    ids=str,
+)
+def test_a_model_supplies_its_letters(model, line):
+    assert line in str(dualize(model))
+
+
+def test_the_users_letters_come_before_the_models():
+    primal = SoftMargin(X, y).primal()
+    assert "w = Σᵢ λᵢtᵢzᵢ" in str(dualize(primal, {"Z": X, "t": y, "lambda": primal.margin}))
+
+
+def test_the_margins_one_is_not_taken_for_a_cost_of_one():
+    assert "≥ 1 − ξᵢ" in str(dualize(SoftMargin(X, y, C=1)))
+
+
+def test_a_loaded_dual_prints_the_same():
+    dual = dualize(SoftMargin(X, y))
+    assert str(pickle.loads(pickle.dumps(dual))) == str(dual)
+
+
+@pytest.mark.parametrize("names", [[X], {"C": 1.0}, {"alpha": cp.Variable() >= 0}, {"alpha": cp.pos(cp.Variable())}])
+def test_bad_names_are_refused(names):
+    with pytest.raises(InputError, match="names"):
+        dualize(SoftMargin(X, y), names)
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs TeX")
+def test_duals_from_the_literature_compile_and_fit_the_page(tmp_path):
+    pages = [dualize(problem(), NAMES).to_latex() for problem, _ in LITERATURE.values()]
+    assert compile_latex(tmp_path, "\n\n".join(pages)).count(r"Overfull \hbox") <= 2
