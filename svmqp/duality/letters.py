@@ -48,6 +48,11 @@ def require_names(names: Mapping[str, object] | None) -> None:
             raise InputError(
                 f'each key of names must be a letter or a word, as in {{"X": X}}, but one is {name!r:.40}.'
             )
+        if isinstance(value, cp.Expression) and value.args and value.is_affine():
+            raise InputError(
+                f"names[{name!r}] is an affine expression, which has no multiplier. Name an array, a variable, "
+                "a constraint, or a convex term such as cp.pos(1 - margins)."
+            )
         if not _is_cvxpy(value) and not _array(name, value).ndim:
             raise InputError(
                 f"names[{name!r}] is a plain number, which cannot be told from an equal one elsewhere. "

@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
+from svmqp.duality.dual import LagrangeDual, lagrange_dual
 from svmqp.duality.kernel_form import KernelForm, Obstacle, kernel_form
 from svmqp.duality.letters import Letters
 from svmqp.duality.notation import Text, labelled
 from svmqp.duality.printing import Printer
 
-if TYPE_CHECKING:
-    from svmqp.duality.dual import LagrangeDual
-    from svmqp.duality.steps import Multiplier
+from svmqp.duality.steps import Multiplier
 
 Table = list[tuple[str, str]]
 GAP = [("", "")]
 
 
 def statement(dual: LagrangeDual, notation: Text) -> str:
+    if dual._primal and "_steps" not in vars(dual):
+        # It was loaded, and its steps are not saved.
+        dual = lagrange_dual(dual._primal, dual._names)
     multipliers = dual._steps.multipliers if dual._primal else ()
     # These are the primal's parts with its loops written as vectors.
     inners = [each.inner for each in multipliers]

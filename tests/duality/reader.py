@@ -99,7 +99,7 @@ class Reader:
                     value = value / other if operator == "/" else value * other
                 else:
                     value = np.outer(value, other) if np.ndim(value) == 1 else value @ other
-            return np.squeeze(value) if np.shape(value)[:1] == (1,) else value
+            return np.squeeze(value) if np.shape(value)[:1] == (1,) and value.size == 1 else value
 
         return product
 
@@ -114,7 +114,7 @@ class Reader:
             top, _, bottom = power.translate(RAISED).strip("^{}").partition("/")
             return lambda at: base(at) ** (float(top) / float(bottom or 1))
         return (
-            (lambda at: np.atleast_2d(base(at)) if np.ndim(base(at)) == 1 else np.transpose(base(at)))
+            (lambda at: np.atleast_2d(base(at)) if np.ndim(base(at)) < 2 else np.transpose(base(at)))
             if self.take("ᵀ")
             else base
         )
