@@ -57,7 +57,7 @@ def solve_extended(formulation: Formulation, solver: str, budget: Budget) -> Ext
     """A certified optimum, which is also left in the CVXPY variables and constraints, or an error."""
     problem, kind = formulation.problem, formulation.kind
     name = f"the {'extended ' * formulation.is_extended}{kind} of {type(problem).__name__}"
-    _require_readable(formulation, name)
+    require_readable(formulation, name)
     found = answer(formulation.cvxpy, solver, budget, name)
     if found.proved == ("infeasible" if kind == "primal" else "unbounded"):
         stock = as_stock(problem)
@@ -82,11 +82,11 @@ def solve_extended(formulation: Formulation, solver: str, budget: Budget) -> Ext
 
 def solution_of(formulation: Formulation, found: ConicAnswer, budget: Budget) -> ExtendedSolution:
     """An answer that has been found already, read as the model's."""
-    _require_readable(formulation, f"the {formulation.kind}")
+    require_readable(formulation, f"the {formulation.kind}")
     return _reading(formulation, found, budget).solution()
 
 
-def _require_readable(formulation: Formulation, name: str) -> None:
+def require_readable(formulation: Formulation, name: str) -> None:
     """Refuse a formulation whose answer would be read as something that it is not."""
     problem, program = formulation.problem, formulation.cvxpy
     model = type(problem).__name__
@@ -128,7 +128,7 @@ def _reading(formulation: Any, found: ConicAnswer, budget: Budget) -> Reading:
     if found.certificate.optimal:
         with contextlib.suppress(InputError):
             primal = declaration_of(formulation.problem, "primal")
-            _require_readable(primal, "the primal")
+            require_readable(primal, "the primal")
             other = answer(primal.cvxpy, "clarabel", budget)
             # A dual may be written as the minimum of its negative.
             ours, theirs = abs(found.final.objective), abs(other.final.objective)

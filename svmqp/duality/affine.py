@@ -1,0 +1,197 @@
+"""Affine CVXPY expressions as sparse matrices, in which a product with the training rows is not multiplied out."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import reduce
+from operator import add
+from typing import NoReturn
+
+import cvxpy as cp
+import numpy as np
+from cvxpy.atoms.affine import concatenate, hstack, index, promote, vstack, wraps
+from cvxpy.atoms.affine.add_expr import AddExpression
+from cvxpy.atoms.affine.binary_operators import DivExpression, MulExpression
+from cvxpy.atoms.affine.sum import Sum
+from cvxpy.atoms.affine.unary_operators import NegExpression
+from scipy import sparse
+
+from svmqp.cones.expressions import shaped
+from svmqp.errors import InputError
+from svmqp.gram.rows import row_keys
+from svmqp.inputs import Array, Floats, Indices, Matrix, dense
+
+# Each entry of these atoms is one entry of an argument.
+REARRANGING = (
+    cp.reshape | cp.transpose | promote.Promote | cp.broadcast_to | wraps.Wrap | index.index | index.special_index
+) | (hstack.Hstack | vstack.Vstack | concatenate.Concatenate)
+# The most entries that a product may add. A sum over the rows that is spread over them again has rows² of them.
+FILL = 5_000_000
+
+
+class Misfit(InputError):
+    def __init__(self, message: str = "an expression has no form as a sparse matrix") -> None:
+        super().__init__(message)
+
+
+@dataclass(frozen=True, eq=False)
+class Affine:
+    """The vector  featuresᵀ(Bz + c) + Gz + g.  `rows` is [B, c] and `rest` is [G, g]: both act on z with a last 1."""
+
+    rows: sparse.csr_array
+    rest: sparse.csr_array
+
+    def __add__(self, other: Affine) -> Affine:
+        return Affine(self.rows + other.rows, self.rest + other.rest)
+
+
+class Placeholder(sparse.csr_array):  # type: ignore[misc]
+    """The identity, in place of a kernel's features. A point's entries are then its weights on the training rows."""
+
+    def toarray(self, *_: object, **__: object) -> NoReturn:
+        raise InputError("it needs the features as a dense array")
+
+
+class Stack:
+    """Some variables as one vector z. Arrays are flattened by columns, as CVXPY does."""
+
+    def __init__(self, variables: list[cp.Variable], features: Matrix) -> None:
+        ends = np.cumsum([0, *(variable.size for variable in variables)])
+        self.places = {variable.id: slice(*ends[k : k + 2]) for k, variable in enumerate(variables)}
+        self.size = ends[-1]
+        self.features = features
+        self._no_rows = sparse.csr_array((features.shape[0], self.size + 1))
+
+    def map(self, expression: cp.Expression) -> Affine:
+        if isinstance(expression, cp.Variable):
+            first = self.places[expression.id].start
+            return Affine(self._no_rows, sparse.eye_array(expression.size, self.size + 1, k=first, format="csr"))
+        # A constant product, as from the mean of f, may still be one with the training rows.
+        if expression.is_constant() and not isinstance(expression, AddExpression | NegExpression | MulExpression):
+            column = sparse.csr_array(numbers(expression)[:, None])
+            return Affine(self._no_rows, sparse.hstack([sparse.csr_array((expression.size, self.size)), column]))
+        holds_points = points_in(expression) is not None
+        return reduce(add, (self._times(by, self.map(part), holds_points) for by, part in linear_parts(expression)))
+
+    def _times(self, matrix: Matrix, operand: Affine, holds_points: bool) -> Affine:
+        if np.isscalar(matrix):
+            return Affine(matrix * operand.rows, matrix * operand.rest)
+        rows = self._no_rows
+        others: Indices | slice = slice(None)
+        if holds_points and matrix.shape[0] == self.features.shape[1]:
+            chosen = training_rows(matrix.T, self.features)
+            rows = _product(chosen.T, operand.rest)
+            others = np.flatnonzero(np.diff(chosen.indptr) == 0)
+        rest = _product(matrix[:, others], operand.rest[others])
+        if operand.rows.nnz:
+            rest += _product(matrix @ self.features.T, operand.rows)
+        return Affine(rows, rest)
+
+
+def _product(left: Matrix, right: sparse.csr_array) -> sparse.csr_array:
+    left = sparse.csr_array(left)
+    if np.diff(right.indptr)[left.indices].sum() > 2 * (left.nnz + right.nnz) + FILL:
+        raise Misfit
+    return left @ right
+
+
+def split(matrix: sparse.csr_array) -> tuple[sparse.csr_array, Floats]:
+    """A and a, from [A, a]."""
+    A = matrix[:, :-1]
+    A.eliminate_zeros()
+    return A, matrix[:, -1:].toarray().ravel()
+
+
+def numbers(constant: cp.Expression) -> Floats:
+    return shaped(_value(constant), constant.shape).ravel("F")
+
+
+def _value(constant: cp.Expression) -> Matrix:
+    """CVXPY's own `value` would make a sparse matrix dense, even to transpose it."""
+    if isinstance(constant, cp.transpose) and constant.ndim == 2:
+        return _value(constant.args[0]).T
+    if constant.args and any(sparse.issparse(leaf.value) and leaf.size > FILL for leaf in constant.constants()):
+        raise Misfit
+    return constant.value
+
+
+def points_in(expression: cp.Expression) -> Matrix | None:
+    """P, if the expression is Pᵀv for a vector v: a weighted sum of the rows of P."""
+    if type(expression) is not MulExpression:
+        return None
+    left, right = expression.args
+    if hasattr(left, "positions") or hasattr(right, "positions"):  # the adjoint of an index holds no points
+        return None
+    if left.is_constant() and left.ndim == 2 and right.size == left.shape[1]:
+        return _value(left).T
+    return _value(right) if right.is_constant() and right.ndim == 2 and left.size == right.shape[0] else None
+
+
+def linear_parts(atom: cp.Expression) -> list[tuple[Matrix, cp.Expression]]:
+    """A linear atom as a sum of its arguments, each times a number or a matrix. Any other is a Misfit."""
+    args = atom.args
+    if isinstance(atom, AddExpression) and {arg.size for arg in args} == {atom.size}:
+        return [(1.0, arg) for arg in args]
+    if isinstance(atom, NegExpression):
+        return [(-1.0, args[0])]
+    if isinstance(atom, REARRANGING):
+        ends = np.cumsum([0, *(arg.size for arg in args)])
+        sources = np.ravel(atom.numeric([ends[k] + _numbered(arg.shape) for k, arg in enumerate(args)]), "F")
+        if len(args) == 1 and np.array_equal(sources, np.arange(ends[-1])):
+            return [(1.0, args[0])]
+        picks = selection(sources, ends[-1])
+        return [(picks[:, ends[k] : ends[k + 1]], arg) for k, arg in enumerate(args)]
+    if isinstance(atom, Sum):
+        totals = _numbered(np.empty(args[0].shape, bool).any(atom.axis, keepdims=True).shape)
+        return [(selection(np.broadcast_to(totals, args[0].shape).ravel("F"), atom.size).T, args[0])]
+    if (points := points_in(atom)) is not None:
+        return [(points.T, args[args[0].is_constant() and args[0].shape == points.T.shape])]
+    if isinstance(atom, MulExpression | DivExpression) and any(arg.is_constant() for arg in args):
+        is_left = args[0].is_constant() and not isinstance(atom, DivExpression)
+        given, part = args if is_left else args[::-1]
+        if type(atom) is MulExpression:
+            # vec(AZ) = (I ⊗ A) vec Z,  and  vec(ZA) = (Aᵀ ⊗ I) vec Z.
+            matrix = numbers(given)[None] if given.ndim < 2 else _value(given if is_left else given.T)
+            copies = sparse.eye_array(part.size // matrix.shape[1])
+            return [(sparse.kron(*((copies, matrix) if is_left else (matrix, copies)), "csr"), part)]
+        factors = 1 / numbers(given) if isinstance(atom, DivExpression) else numbers(given)
+        if part.size == atom.size:
+            return [(sparse.diags_array(factors, format="csr") if np.ptp(factors) else factors[0], part)]
+    raise Misfit
+
+
+def _numbered(shape: tuple[int, ...]) -> Array:
+    return np.arange(np.prod(shape, dtype=int)).reshape(shape, order="F")
+
+
+def selection(columns: Array, width: int, factors: Floats | float = 1.0) -> sparse.csr_array:
+    """The matrix whose row i picks entry columns[i], times its factor."""
+    picks = sparse.csr_array(
+        (factors * np.ones(len(columns)), columns, np.arange(len(columns) + 1)), (len(columns), width)
+    )
+    picks.eliminate_zeros()
+    return picks
+
+
+def training_rows(points: Matrix, features: Matrix) -> sparse.csr_array:
+    """S, whose row i has a ±1 at j if point i is exactly ± row j of the features, and is otherwise empty.
+
+    Among copies of a row, it names the one in the point's own position, and else the first.
+    """
+    if isinstance(features, Placeholder):
+        return sparse.csr_array(points)
+    count = features.shape[0]
+    points = sparse.csr_array(points).sorted_indices() if sparse.issparse(features) else dense(points)
+    if points.shape == features.shape and not (points != features).sum():
+        return sparse.eye_array(count, format="csr")
+    # The keys only propose a row. Negating a row negates its key exactly, if both are summed in the same order.
+    ours, theirs = (
+        row_keys(each if sparse.issparse(each) else np.ascontiguousarray(each)) for each in (points, features)
+    )
+    order = np.argsort(abs(theirs), kind="stable")
+    rows = order[np.minimum(np.searchsorted(abs(theirs[order]), abs(ours)), count - 1)]
+    if len(ours) == count:
+        rows = np.where(abs(ours) == abs(theirs), np.arange(count), rows)
+    signs = np.where(ours == theirs[rows], 1.0, -1.0)
+    is_equal = (selection(rows, count, signs) @ features != points).sum(axis=1) == 0
+    return selection(rows, count, signs * is_equal)
