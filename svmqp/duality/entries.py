@@ -24,7 +24,7 @@ from svmqp.inputs import Indices
 PASSED_ON = {*map(str.lower, UNSEEN), "conj", "real", "nonneg_wrap", "nonpos_wrap", "symmetric_wrap", "hermitian_wrap"}
 
 
-class Inners(cp.Variable):  # type: ignore[misc]
+class Inners(cp.Parameter):  # type: ignore[misc]
     """Stands for the matrix of K(aᵢ, bⱼ), over the rows of two data matrices."""
 
     def __init__(self, left: cp.Expression, right: cp.Expression) -> None:
@@ -32,7 +32,7 @@ class Inners(cp.Variable):  # type: ignore[misc]
         self.sides = left, right
 
 
-class Lifted(cp.Variable):  # type: ignore[misc]
+class Lifted(cp.Parameter):  # type: ignore[misc]
     """Stands for the matrix of φ(aᵢ), over the rows of a data matrix."""
 
     def __init__(self, points: cp.Expression) -> None:
@@ -64,6 +64,9 @@ POINT = Axis(":", True, through="point")
 # That of an axis of length 1, which is never written.
 UNIT = Axis("")
 At = tuple[Axis, ...]
+INDICES = "ijklmnprst"
+# Positions that cannot be written as a set that an index runs over, and so are written I(i).
+LIST = "list"
 
 
 class Entries(Typesetter):
@@ -115,6 +118,11 @@ class Entries(Typesetter):
                 return self._subscripted(alone(lifted, Place.DATA, True), at[1:])
             case (("inners" | "lifted"), _):
                 return self._by_entries(e, at)
+            case "identity", _:
+                labels = self._labels("Id", list(at))
+                if _wholes(at):
+                    return alone(self.notation.letter(Letter("Id"), *labels), Place.DATA, True, is_word=True)
+                return alone(self.form("equal", *(axis.label or 0 for axis in at)), Place.FUNCTION)
             case _, []:
                 return self._leaf(e, at)
             case "addexpression", parts:
@@ -140,19 +148,14 @@ class Entries(Typesetter):
                 return scaled(-1, self._terms(cp.multiply(u, cp.log(u)), at))
             case "rel_entr", [u, v]:
                 return self._terms(cp.multiply(u, cp.log(u / v)), at)
-            case "kl_div", [u, v]:
-                return self._terms(cp.rel_entr(u, v) - u + v, at)
             case "quad_over_lin", [u, v] if u.size == 1:
                 return self._over(self._raised(self._whole(u), 2), self._whole(v))
             case "quadform", [u, P]:
-                return self._between(self._whole(u), self._tight(self._whole(P)))
-            case "matrixfrac", [u, P] if u.ndim == 1:
-                inverse = self.notation.scripts(self._tight(self._whole(P)), above=self.form("minus") + "1")
-                return self._between(self._whole(u), inverse)
+                vector = self._whole(u)
+                (term,) = self._chain(self._flipped(vector), self._whole(P), vector)
+                return alone(term.factors[0].text, Place.FUNCTION, False, False, True)
             case "diag_mat", [u] if not e.k and not _wholes(at):
                 return self._terms(u, at * 2)
-            case "diag_vec", [u] if not e.k and self._whole(u) == alone(self.form("ones"), Place.ONES, True):
-                return self._subscripted(alone(self.notation.word("Id"), Place.DATA, True, is_word=True), at)
         if isinstance(e, Elementwise):
             return self._call(e, [self._terms(part, at[len(at) - part.ndim :]) for part in e.args], at)
         return self._subscripted(self._call(e, list(map(self._whole, e.args)), at), at)
@@ -254,9 +257,7 @@ class Entries(Typesetter):
         if axis.running and axis.running.domain == name:
             return axis
         is_set = not axis.through and (np.diff(positions) > 0).all()
-        return axis._replace(
-            label=name if axis is WHOLE else f"{name}({axis.label})", through=name if is_set else "list"
-        )
+        return axis._replace(label=name if axis is WHOLE else f"{name}({axis.label})", through=name if is_set else LIST)
 
     # Running indices.
 
@@ -273,13 +274,16 @@ class Entries(Typesetter):
         self._running.append(index.letter)
         terms = body(Axis(index.letter, running=index))
         lists = {through for _, through in index.uses} - {""}
-        if len(lists) == 1 and lists != {"list"}:
-            (domain,) = lists
-            bare = [symbol for symbol, through in index.uses if not through]
-            is_clear = not any((symbol, domain) in index.uses for symbol in bare)
-            if is_clear and all(self._domains.setdefault(symbol, domain) == domain for symbol in bare):
+        bare = {symbol for symbol, through in index.uses if not through}
+        if lists:
+            domain = (
+                lists.pop() if len(lists) == 1 and not any((symbol, *lists) in index.uses for symbol in bare) else LIST
+            )
+            if all(self._domains.setdefault(symbol, domain) == domain for symbol in bare) and domain != LIST:
                 index.domain = domain
                 terms = body(Axis(index.letter, running=index))
+            else:
+                self._domains |= dict.fromkeys(bare, LIST)
         self._running.pop()
         return terms, self.form("in", index.letter, index.domain) if index.domain else index.letter * bool(index.uses)
 
@@ -404,13 +408,6 @@ class Entries(Typesetter):
 
     def _outer(self, left: Sum, right: Sum) -> Sum:
         return self._chain(left, self._flipped(right))
-
-    def _between(self, vector: Sum, matrix: str) -> Sum:
-        text = self.form("transposed", self._tight(vector)) + matrix + self.form("gap") + self._tight(vector)
-        return alone(text, Place.FUNCTION, False, False, True)
-
-
-INDICES = "ijklmnprst"
 
 
 def _wholes(at: At) -> int:

@@ -20,7 +20,7 @@ from cvxpy.atoms.affine.binary_operators import MulExpression
 
 from svmqp.duality.algebra import Sum, repetition
 from svmqp.duality.entries import PASSED_ON, Inners, Lifted
-from svmqp.duality.letters import Letters, Rows, kind, parts_within
+from svmqp.duality.letters import Identity, Letters, Rows, kind, parts_within
 
 # Σ coefficients @ rows, with the features along the last axis. The rows themselves have no coefficients.
 Combination = list[tuple[cp.Expression | None, cp.Expression]]
@@ -221,7 +221,7 @@ class _FeatureSpace:
         if factor.size > 1:
             return self._spread(e, axis, cp.diag(factor) if weights is None else cp.multiply(weights, factor))
         terms = self._spread(e, axis, weights)
-        return [(cp.multiply(factor, cp.diag(np.ones(X.shape[0])) if c is None else c), X) for c, X in terms]
+        return [(cp.multiply(factor, Identity(X.shape[:1] * 2) if c is None else c), X) for c, X in terms]
 
     def _is_doubtful(self, matrix: cp.Expression) -> bool:
         """Beside named data, an unnamed matrix may as well act on the coordinates."""

@@ -7,7 +7,7 @@ values, as something that is made of named ones. Any other gets a fresh letter.
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from itertools import chain, count, product
 
 import cvxpy as cp
@@ -26,13 +26,17 @@ MARKS = {"plus": "+", "pos": "+", "minus": "-", "neg": "-"}
 FRESH = {0: "cghqst", 1: "cghqst", 2: "ADEBMPQ"}
 
 
-class Rows(cp.Variable):  # type: ignore[misc]
+class Rows(cp.Parameter):  # type: ignore[misc]
     """Stands for `whole[rows]`. CVXPY's own indexing would list every entry of a sparse matrix."""
 
     def __init__(self, whole: cp.Expression, rows: Indices) -> None:
         super().__init__((len(rows), *whole.shape[1:]))
         self.whole = whole
         self.rows = rows
+
+
+class Identity(cp.Parameter):  # type: ignore[misc]
+    """Stands for an identity matrix."""
 
 
 def kind(part: object) -> str:
@@ -58,6 +62,15 @@ def require_names(names: Mapping[str, object] | None) -> None:
                 f"names[{name!r}] is a plain number, which cannot be told from an equal one elsewhere. "
                 f"Write the problem with cp.Parameter(name={name!r}, value={value}, nonneg=True) in its place."
             )
+
+
+def require_within(names: Mapping[str, object], primal: cp.Problem, priced: Container[object]) -> None:
+    """Raise an InputError for a constraint or term that is neither in the primal nor among those with multipliers."""
+    known = set(parts_within(primal))
+    for name, value in names.items():
+        parts = (value if isinstance(value, list | tuple) else [value]) if _is_cvxpy(value) else []
+        if any(part.args and part not in known and part not in priced for part in parts):
+            raise InputError(f"names[{name!r}] is no constraint or term of the primal. Pass the very same object.")
 
 
 def _is_cvxpy(value: object) -> bool:
@@ -172,7 +185,7 @@ class Letters:
         # The matrices whose rows are the points: those called X and, unless one of them does, the first that
         # multiplies a variable.
         self.data = [X for X in named if not X.variables()]
-        given = [X for X in met if not X.variables()]
+        given = [X for X in met if kind(X) in ("constant", "parameter")]
         if not any(X is Y for X in given for Y in self.data):
             self.data += given[:1]
         self.class_counts = {part.shape[1] for part in own if kind(part) == "variable" and part.ndim == 2}
@@ -280,6 +293,12 @@ class Letters:
 
     def _recognised(self, array: cp.Constant) -> cp.Expression:
         value = array.value
+        if hasattr(array, "positions"):
+            # The derivation's own matrix for putting entries in their places.
+            is_tall = (value.sum(0) == 1).all()
+            picks = sparse.csr_array(value.T if is_tall else value)
+            rows = Rows(Identity(picks.shape[1:] * 2), picks.indices)
+            return rows.T if is_tall else rows
         if 1 in array.shape and array.ndim > 1:
             vector = cp.Constant(np.ravel(value.toarray() if sparse.issparse(value) else value))
             return cp.reshape(self.meaning(vector), array.shape, "F") if vector.size == max(array.shape) else array
@@ -321,7 +340,7 @@ class Letters:
                     yield Rows(whole, rows), value[rows]
                     yield Rows(whole, rows).T, value[rows].T
         if len(shape) == 2 and shape[0] == shape[1]:
-            yield cp.diag(np.ones(shape[0])), sparse.eye_array(shape[0]).tocsr()
+            yield Identity(shape), sparse.eye_array(shape[0]).tocsr()
         for A, v in product(self.named, repeat=2):
             if A.ndim == 2 and shape == A.shape[1:] and (v is A or v.shape == A.shape[:1]):
                 combination = cp.sum(A, axis=0) if v is A else A.T @ v

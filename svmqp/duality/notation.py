@@ -17,6 +17,8 @@ FORMS = {
     ">>": ("⪰", r"\succeq"),
     "=": ("=", "="),
     "minus": ("−", "-"),
+    "negative": ("−", "{-}"),
+    "equal": ("[#0 = #1]", "[#0 = #1]"),
     "gap": (" ", r"\,"),
     "entrywise": ("∘", r" \circ "),
     "ones": ("𝟏", r"\mathbf{1}"),
@@ -83,8 +85,8 @@ ACCENTS = {"\u0300": "grave", "\u0301": "acute", "\u0302": "hat", "\u0303": "til
 LOWERED = dict(zip("0123456789+-,()ijklmnprst∞", "₀₁₂₃₄₅₆₇₈₉₊₋,₍₎ᵢⱼₖₗₘₙₚᵣₛₜ∞", strict=True))
 RAISED = dict(zip("0123456789+-−*′", "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻⁻*′", strict=True))
 SIGN = r" (?=(?:[-+−=≤≥]|\\le|\\ge) )"
-OPENING = r"[({⟨]|\\(?:langle|lVert|lvert)"
-CLOSING = r"[)}⟩]|\\(?:rangle|rVert|rvert)"
+OPENING = r"[\[({⟨]|\\(?:langle|lVert|lvert)"
+CLOSING = r"[\])}⟩]|\\(?:rangle|rVert|rvert)"
 
 
 class Letter(NamedTuple):
@@ -151,7 +153,7 @@ class Text:
 class Latex(Text):
     column = 1
     # What fits beside a label on a page of the article class.
-    width = 56
+    width = 50
 
     def form(self, name: str, *arguments: object) -> str:
         """Brackets grow only around what is tall."""

@@ -118,11 +118,7 @@ class Printer(Entries):
         """What each letter is that was written so far, and that the user did not give: a sentence and its formulas."""
         notes: list[tuple[object, ...]] = []
         for leaf in self.letters.fresh:
-            if _is_selection(leaf) and self.letters.letter(leaf) in self._shown:
-                rows, columns = leaf.value.nonzero()
-                place = self._through(rows[columns.argsort()], Axis("j")).label
-                notes.append(("{} has a 1 in row {} of each column {}, and zeros", self.symbol(leaf), place, "j"))
-            elif self.letters.letter(leaf) in self._shown:
+            if self.letters.letter(leaf) in self._shown:
                 size = self.form("shape", *leaf.shape) if leaf.ndim == 2 else leaf.size
                 notes.append((SIZES[bool(leaf.variables())][leaf.size > 1], self.symbol(leaf), size))
         for leaf, letter in self.letters._letters.values():
@@ -166,10 +162,6 @@ class Printer(Entries):
             return terms
 
         return self._written(deeper(())), list(filter(None, indices))
-
-
-def _is_selection(leaf: cp.Expression) -> bool:
-    return hasattr(leaf, "positions") and (leaf.value.sum(0) == 1).all()
 
 
 def _weight(side: cp.Expression) -> tuple[bool, bool]:

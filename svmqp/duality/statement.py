@@ -23,6 +23,8 @@ def statement(dual: LagrangeDual, notation: Text) -> str:
     inners = [each.inner for each in multipliers]
     others = [dual.cvxpy, *dual.recovery, *(each.variable for each in multipliers)]
     page = Printer(Letters(dual._names, inners, others), notation)
+    # A first pass finds any multiplier that meets two lists of positions, and so can be indexed by neither.
+    page.rows(dual.cvxpy)
     rows = page.rows(dual.cvxpy)
     kernel_rows = []
     if dual._primal:

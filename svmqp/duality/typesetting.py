@@ -129,7 +129,7 @@ class Typesetter:
     def _written(self, terms: Sum) -> str:
         minus = self.form("minus")
         signs = [(f"{minus} " if term.number < 0 else "+ ") for term in terms]
-        signs[:1] = [minus * (term.number < 0) for term in terms[:1]]
+        signs[:1] = [self.form("negative") * (term.number < 0) for term in terms[:1]]
         return " ".join(sign + self._unsigned(term) for sign, term in zip(signs, terms, strict=True)) or "0"
 
     def _unsigned(self, term: Term) -> str:

@@ -1,11 +1,10 @@
 """Computes what a printed formula says, as a reader would, from its text and the values of its letters."""
 
 import re
-from itertools import count
 
 import numpy as np
 from scipy import sparse
-from scipy.special import huber
+from scipy.special import huber, kl_div
 
 LOWERED = str.maketrans("₀₁₂₃₄₅₆₇₈₉₊₋₍₎ᵢⱼₖₗₘₙₚᵣₛₜ", "0123456789+-()ijklmnprst")
 RAISED = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻", "0123456789-")
@@ -16,6 +15,7 @@ FUNCTIONS = {
     "√": np.sqrt,
     "max": lambda *a: np.max(np.broadcast_arrays(*a), 0),
     "min": lambda *a: np.min(np.broadcast_arrays(*a), 0),
+    "kl_div": kl_div,
     "huber": lambda u, M: 2 * huber(M, u),
     "hstack": lambda *a: np.hstack(a),
     "vstack": lambda *a: np.vstack(a),
@@ -44,7 +44,7 @@ class Reader:
         """For each value of the indices after "for all", the value of each side of the relation."""
         formula, _, indices = text.partition("  for all ")
         sides = []
-        for self.text in re.split(" [=≤≥⪰] ", formula):
+        for self.text in re.split(r" [=≤≥⪰] (?![^[]*\])", formula):
             self.bars = []
             sides.append(self.sum())
             assert not self.text, (text, self.text)
@@ -62,8 +62,8 @@ class Reader:
             rows = self.values[domain[0], domain[1:], ""]
             return [body(at | {name: (row, k, len(rows))}) for k, row in enumerate(rows)]
         found = []
-        for k in count():
-            assert k < 1000, "nothing depends on the index"
+        # An index that stands only in [i = j] has no end, but its later terms are 0.
+        for k in range(40):
             try:
                 found.append(body(at | {name: (k, k, None)}))
             except IndexError:
@@ -149,6 +149,11 @@ class Reader:
         if self.take(r"\("):
             (u,), labels = self.listed("(", ")"), self.below()
             return lambda at: self.entry(u(at), labels, at)
+        if equal := self.take(r"\[[^]]*\]"):
+            return lambda at: len({self.position(label, -1, at) for label in equal[1:-1].split(" = ")}) == 1
+        if self.take("Id"):
+            labels = self.below()
+            return lambda at: self.entry(np.eye(self.values["X", "", ""].shape[1]), labels, at)
         if self.take("𝟏"):
             return lambda at: np.float64(1)
         base = self.take("|".join([*(re.escape(key[0]) for key in self.values if len(key[0]) > 1), "."]))

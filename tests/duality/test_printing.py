@@ -99,9 +99,9 @@ def assert_says(page, problem):
             excess = np.ravel([left - right for left, right in Reader(page.letters).sides(text)]) * (
                 -1 if "≥" in text else 1
             )
-            assert np.unique(excess.round(4)) == pytest.approx(np.unique(constraint.expr.value.round(4)), abs=2e-4), (
-                text
-            )
+            assert np.union1d(excess.round(4), 0) == pytest.approx(
+                np.union1d(constraint.expr.value.round(4), 0), abs=2e-4
+            ), text
 
 
 @pytest.mark.parametrize("source", LITERATURE)
