@@ -139,9 +139,9 @@ class _Rounds:
         # Where most weights are tiny, the others set the scale.
         usual = max(float(typical(sample(costs))[0]), min(costs.max(), 1 / self.diagonal))
         self.penalty = min(np.inf if dual.is_all_hard else usual / FIRST_SMOOTHING, FIRST_STIFFNESS / self.diagonal)
-        # A hard constraint among soft rows has no cost of its own. Together they may have to resist all of those.
+        # A hard constraint among soft rows has no cost. It may resist one row or all, and so gets the mean of those.
         if len(costless := np.flatnonzero(costs == 0)):
-            costs[costless] = costs.sum() / len(costless)
+            costs[costless] = np.sqrt(usual * costs.sum() / len(costless))
         share = np.minimum(costs / usual, HEAVIEST)
         self.all = Variables(
             dual.rows,
