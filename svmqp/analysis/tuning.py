@@ -154,8 +154,7 @@ def cross_validate(
     problem: Problem, grid: Grid, folds: list[Fold], workers: Workers, scorer: Scorer | None, progress: bool = False
 ) -> Scoreboard:
     cells = [_arguments(problem, cell) for cell in grid.cells]
-    # A model of the user's may derive anything from C, so it is made anew for each.
-    lines = grid.lines() if is_stock(problem) else [[place] for place in range(len(cells))]
+    lines = grid.lines()
     tasks = [
         partial(
             _fits, problem, {place: cells[place] for place in line}, {k: folds[k] for k in numbers}, workers, scorer
@@ -191,7 +190,8 @@ def _fits(
                 model, memory = made(None if is_shared else fold)
                 if is_shared:  # a row that is held out has no weight, and its f comes with the fit
                     model = model._reweighted(fold.weights(problem.sample_weight))
-                model = model if cell is first else model.with_C(cell["C"])
+                if cell is not first:  # a model of the user's may derive anything from C, so it is made anew
+                    model = model.with_C(cell["C"]) if is_stock(problem) else rebuilt(problem, fold.train, **cell)
                 solution = refit(model, solution, memory_limit=memory, time_limit=workers.time_limit)
                 points = partial(fold.points, problem.X, problem.kernel.takes_gram and not is_shared, fold.test)
                 f = solution.decision[fold.test] if is_shared else solution.decision_function(points())

@@ -111,8 +111,6 @@ class ConicAnswer:
 
     def conclude(self, budget: Budget, name: str, solution: object, certificate: Certificate) -> None:
         """Leave the answer where CVXPY would, or raise if the solution that was made from it is not certified."""
-        from cvxpy.reductions.solution import Solution
-
         if not certificate.optimal:
             message = f"{self.why_uncertified(budget, name, certificate)} The best answer so far is in error.solution."
             raise NotCertifiedError(
@@ -120,8 +118,7 @@ class ConicAnswer:
                 solution,
                 "iterations" if budget.is_out_of_iterations else "time" if budget.expired else "rounding",
             )
-        final = self.final
-        self.compiled.problem.unpack(Solution("optimal", final.objective, final.variables, final.multipliers, {}))
+        self.final.leave_in(self.compiled.problem)
 
 
 @np.errstate(all="ignore")
@@ -144,9 +141,7 @@ def answer(problem: cp.Problem, solver: str, budget: Budget, name: str = "the pr
         found = _along_ray(compiled, found, budget)
     final, certificate = _as_written(compiled, found, raw)
     if compiled.sense < 0:
-        certificate = replace(
-            certificate, dual_objective=-certificate.primal_objective, primal_objective=-certificate.dual_objective
-        )
+        certificate = certificate._negated()
     return ConicAnswer(compiled, solver, raw, replace(found, newton=None), final, certificate)
 
 

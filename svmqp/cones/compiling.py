@@ -51,6 +51,12 @@ class ConicRun:
         parts = self._multiplier_parts(constraint)
         return parts[0] if len(parts) == 1 else parts
 
+    def leave_in(self, problem: cp.Problem) -> None:
+        """Put an optimum where CVXPY would: in the problem, its variables and its constraints."""
+        from cvxpy.reductions.solution import Solution
+
+        problem.unpack(Solution("optimal", self.objective, self.variables, self.multipliers, {}))
+
     def _multiplier_parts(self, constraint: cp.Constraint) -> list[Floats]:
         # Each kind of constraint shapes its own multiplier. A copy keeps it out of the user's.
         copy = constraint.copy()

@@ -78,6 +78,16 @@ def centred(X: Matrix, centre: Floats) -> Matrix:
     return sparse.csr_array((X.ravel()[entries] - centre[columns], columns, starts), shape=X.shape)
 
 
+def stacked(X: Matrix, more: Matrix) -> Matrix:
+    """X with more rows, in the format of `centred`."""
+    if not more.shape[0]:
+        return X
+    X = centred(X, np.zeros(X.shape[1]))
+    return (
+        np.vstack([X, dense(more)]) if isinstance(X, np.ndarray) else sparse.vstack([X, sparse.csr_array(more)], "csr")
+    )
+
+
 def without_empty_columns(X: Matrix) -> tuple[Matrix, Indices | slice]:
     """X on the columns that a sparse matrix uses, and those columns. Hashed features leave most empty."""
     if isinstance(X, np.ndarray) or not X.nnz:

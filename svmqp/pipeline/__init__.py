@@ -1,10 +1,9 @@
 """From a problem to a certified solution: choose a solver, polish, certify."""
 
-from svmqp.pipeline.certifying import certify
-from svmqp.pipeline.exactly import ExactSolution, solve_exactly
+from svmqp.pipeline.any_model import certify, prove, solve_exactly
+from svmqp.pipeline.exactly import ExactSolution
 from svmqp.pipeline.extended_solution import ExtendedSolution
 from svmqp.pipeline.plain import dualize
-from svmqp.pipeline.proving import prove
 from svmqp.pipeline.solving import solve
 
 __all__ = ["ExactSolution", "ExtendedSolution", "certify", "dualize", "prove", "solve", "solve_exactly"]

@@ -10,7 +10,6 @@ from svmqp.errors import InputError
 from svmqp.gram.operator import ROUNDING
 from svmqp.inputs import Data, Floats, as_number, as_vector
 from svmqp.problems import Problem, Regression
-from svmqp.problems.lineage import require_standard
 from svmqp.qp.certificate import CONDITIONS, ROUNDING_LIMIT, TOLERANCE, Certificate, Violation
 from svmqp.qp.iterate import Iterate, iterate_at
 from svmqp.qp.judging import judge
@@ -18,17 +17,8 @@ from svmqp.qp.scales import TINY, typical
 from svmqp.runtime import own_threads
 
 
-def certify(problem: Problem, alpha: Data = None, b: float | None = None, *, dual_coef: Data = None) -> Certificate:
-    """Judge multipliers from any source, one for each row, and name each KKT condition that they break.
-
-    Give `alpha`, or the signed `dual_coef`, which regression needs. Without `b`, the best one is used.
-
-    >>> from svmqp import HardMargin
-    >>> problem = HardMargin([[3, 3], [4, 3], [1, 1]], [1, 1, -1])
-    >>> print(*certify(problem, alpha=[1.5, -1, 0.5]).violations)
-    dual feasibility is off by 1 at row 1
-    """
-    coef = _coef_of(problem, alpha, dual_coef)
+def certify_coef(problem: Problem, coef: Floats, b: float | None) -> Certificate:
+    """For a problem with a standard dual, and the coefficients of its f."""
     if b is not None and as_number(b, "b") and not problem.standard_dual.totals:
         raise InputError(f"this problem has no intercept, so b is 0, but it is given as {b!r}. Leave b out.")
     with own_threads(), np.errstate(all="ignore"):
@@ -94,10 +84,7 @@ def _judged(problem: Problem, iterate: Iterate, b: float | None) -> Certificate:
     return certificate if certificate.optimal else at(_best_offsets(iterate))
 
 
-def _coef_of(problem: Problem, alpha: Data, dual_coef: Data) -> Floats:
-    if not isinstance(problem, Problem):
-        raise InputError(f"certify needs a problem, such as SoftMargin(X, y), but got {type(problem).__name__}.")
-    require_standard(problem, "certify")
+def coef_of(problem: Problem, alpha: Data, dual_coef: Data) -> Floats:
     if (alpha is None) == (dual_coef is None):
         raise InputError("give either alpha or dual_coef, with one entry for each row.")
     if dual_coef is not None:

@@ -5,19 +5,20 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from functools import cached_property
 
 import numpy as np
 from flint import fmpq
 
 from svmqp import verify
-from svmqp.errors import IndefiniteKernelError, InputError, NotCertifiedError, TooLargeError
+from svmqp.errors import IndefiniteKernelError, NoMeaningError, NotCertifiedError, TooLargeError
 from svmqp.gram.exact import PRECISIONS, described, exact_product, to_fractions
-from svmqp.inputs import EXACT_ENTRIES, Array, as_time_limit
+from svmqp.inputs import EXACT_ENTRIES, Array, Indices, Mask, as_time_limit, frozen
 from svmqp.kernels import Linear
 from svmqp.pipeline import proving
-from svmqp.pipeline.answer import Answer, listing
+from svmqp.pipeline.answer import Answer, listing, require_linear
 from svmqp.pipeline.solution import Raw, Solution
-from svmqp.problems import NuClassification, Problem, lineage
+from svmqp.problems import NuClassification, Problem
 from svmqp.problems.base import Offsets
 from svmqp.qp.bounds import OUTWARD
 from svmqp.qp.certificate import TOLERANCE, Certificate
@@ -43,8 +44,37 @@ class ExactSolution(Answer):
 
     objective: Fraction
 
+    @property
+    def _rows(self) -> slice:
+        """Without the points that a dual which was read from a formulation adds."""
+        return slice(getattr(self.problem, "_training_rows", None))
+
     def _vector(self, values: Array) -> tuple[Fraction, ...]:
-        return tuple(values)
+        return tuple(values[self._rows])
+
+    @cached_property
+    def w(self) -> tuple[Fraction, ...]:
+        require_linear(self.problem)
+        return tuple(self._declared_w / self._scale)
+
+    @cached_property
+    def dual_coef(self) -> tuple[Fraction, ...]:
+        coef = self._vector(self._declared_coef / self._scale)
+        if (self._declared_coef * self.problem.gram.diagonal)[len(coef) :].any():
+            raise NoMeaningError("dual_coef does not exist here: w is not a sum of the training rows alone. Use w.")
+        return coef
+
+    @property
+    def categories(self) -> Array:
+        return self._row_categories[self._rows]
+
+    @cached_property
+    def support(self) -> Indices:
+        return frozen(np.flatnonzero(self._declared_coef[self._rows]))
+
+    @cached_property
+    def on_margin(self) -> Mask:
+        return frozen(np.equal(self._excess[self._rows], 0))
 
     def _number(self, value: Fraction) -> Fraction:
         return value
@@ -86,16 +116,8 @@ def _named(problem: Problem, beta: Array, values: Array, noise: Fraction | int =
     )
 
 
-def solve_exactly(problem: Problem, *, time_limit: float | None = None) -> ExactSolution:
-    """The optimum in Fractions, for a linear, polynomial or precomputed kernel. 0.1 is read as 1/10.
-
-    >>> from svmqp import SoftMargin
-    >>> solve_exactly(SoftMargin([[3, 3], [4, 3], [1, 1]], [1, 1, -1], C=0.1)).b_interval
-    (Fraction(-2, 5), Fraction(-1, 5))
-    """
-    if not isinstance(problem, Problem):
-        raise InputError(f"solve_exactly needs a problem, such as HardMargin(X, y), but got {problem!r}.")
-    lineage.require_standard(problem, "solve_exactly")
+def exact_optimum(problem: Problem, time_limit: float | None) -> ExactSolution:
+    """For a problem with a standard dual."""
     rows, width = problem.X.shape
     job = "rational arithmetic"
     proving.require_at_most(job, rows, EXACT_ROWS, "rows")

@@ -67,6 +67,7 @@ class ExtendedSolution(Solution):
     _declared_slack: Floats
     _declared_caps: Floats
     _lacking: dict[str, str]  # for each group of members that has no meaning here, the reason
+    _standard: Solution | None = None  # that of its standard dual, if an engine solved that
 
     def __getattribute__(self, name: str) -> object:
         if reason := self._lacking.get(GROUPS[name]) if name in GROUPS else NEVER.get(name):
@@ -111,8 +112,9 @@ class ExtendedSolution(Solution):
 
     @cached_property
     def undecided(self) -> Indices:
-        """The rows whose category is not proven. That is all of them, as a cone program has no proven bound on w."""
-        return frozen(np.arange(self.problem.size))
+        """The rows whose category is not proven. That is all of them in a cone program, which has no bound on w."""
+        rows = np.arange(self.problem.size)
+        return frozen(np.intersect1d(rows, self._standard.undecided) if self._standard else rows)
 
     @property
     def _raw_excess(self) -> Array:
@@ -139,7 +141,8 @@ class ExtendedSolution(Solution):
     def _expansion(self, row: int) -> Expansion:
         if len(self._declared_w):
             return super()._expansion(row)
-        return self.problem._declared_gram.expansion(self._function_coef / self._scale)
+        gram = self.problem._declared_gram
+        return (gram.compiled() if self._standard else gram).expansion(self._function_coef / self._scale)
 
     def __repr__(self) -> str:
         lines = self._lines()

@@ -16,6 +16,7 @@ from svmqp.errors import InputError
 from svmqp.inputs import Floats
 from svmqp.kernels import Linear
 from svmqp.pipeline.extended import declaration_of
+from svmqp.pipeline.solution import Solution
 from svmqp.problems import Problem
 from svmqp.problems.formulation import Formulation, Primal
 from svmqp.problems.lineage import added_fields
@@ -38,6 +39,8 @@ class PlainSolution:
     finished_by: str
     raw: ConicRun
     _final: ConicRun
+    # The solution of its standard dual, if an engine solved that.
+    _standard: Solution | None = None
 
     def value(self, variable: cp.Variable) -> Floats:
         if getattr(variable, "id", None) not in self._final.variables and self._final.variables:
@@ -54,7 +57,7 @@ class PlainSolution:
         certificate = self.certificate
         proof = "certified" if certificate.optimal else "NOT certified"
         lines = [
-            f"objective    {self.objective:.10g} ({proof}, cone program, relative gap {certificate.gap:.1e})",
+            f"objective    {self.objective:.10g} ({proof}, {certificate.basis}, relative gap {certificate.gap:.1e})",
             f"solver       {self.solver}, finished by {self.finished_by}",
             *(f"note         {note}" for note in certificate.notes),
         ]

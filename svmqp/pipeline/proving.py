@@ -19,7 +19,7 @@ from flint import arb, ctx, fmpq
 from scipy import sparse
 
 from svmqp import verify
-from svmqp.errors import IndefiniteKernelError, InputError, NotCertifiedError, TooLargeError, name_rows
+from svmqp.errors import IndefiniteKernelError, NotCertifiedError, TooLargeError, name_rows
 from svmqp.gram.exact import (
     PRECISIONS,
     PreciseGram,
@@ -75,26 +75,9 @@ class Proof:
         return listing(self._title, lines | {"undecided": name_rows(self.undecided) if self.undecided else "no rows"})
 
 
-def prove(solution: Answer) -> Proof:
-    """Enclose the optimum to 20 digits in ball arithmetic, and prove each row's category or list it as undecided.
-
-    >>> from svmqp import SoftMargin, kernels, solve
-    >>> prove(solve(SoftMargin([[0], [1]], [-1, 1], C=10, kernel=kernels.RBF(1))))  # the optimum is 1/(1 − 1/e)
-    Proof for SoftMargin(2 × 1, C=10, kernel=RBF(gamma=1))
-      lower      1.581976706869326424385002...
-      upper      1.581976706869326424385002...
-      undecided  no rows
-    """
-    if (
-        not isinstance(solution, Answer)
-        or getattr(getattr(solution, "certificate", None), "basis", "") == "cone program"
-    ):
-        raise InputError(
-            f"prove needs the Solution of a model with a standard dual, such as solve(SoftMargin(X, y)), but got "
-            f"{type(solution).__name__}. A model that is solved as a cone program has only its certificate."
-        )
+def proof_of(solution: Answer) -> Proof:
+    """For the solution of a standard dual."""
     problem = solution.problem
-    lineage.require_standard(problem, "prove")
     statement = points_of(problem) | _model_of(problem)
     with own_threads(), np.errstate(all="ignore"):
         found = finish(solution, statement, Budget(MOST_SECONDS))
@@ -105,8 +88,8 @@ def prove(solution: Answer) -> Proof:
         format(Context(30, direction).divide(bound.numerator, bound.denominator), "f")
         for bound, direction in ((found.lower, ROUND_FLOOR), (found.upper, ROUND_CEILING))
     )
-    undecided = np.flatnonzero(solution.categories != found.categories).tolist()
-    claim = {"lower": lower, "upper": upper, "categories": solution.categories.tolist(), "undecided": undecided}
+    undecided = np.flatnonzero(solution._row_categories != found.categories).tolist()
+    claim = {"lower": lower, "upper": upper, "categories": solution._row_categories.tolist(), "undecided": undecided}
     witness = {
         "beta": list(map(str, found.beta)),
         "offsets": list(map(str, found.offsets)),

@@ -144,13 +144,13 @@ class Solution(Answer):
     @cached_property
     def undecided(self) -> Indices:
         """The rows whose category is not proven. One optimal α has the categories of all the others."""
-        from svmqp.pipeline.proving import ball_seconds, prove
+        from svmqp.pipeline.proving import ball_seconds, proof_of
 
         with own_threads(), np.errstate(all="ignore"):
             rows = np.zeros(0, np.intp) if self._is_rational else self._undecided_in_floats()
         if len(rows) and self.certificate.optimal and ball_seconds(self.problem, self._declared_coef, 128) < 1:
             with suppress(SvmqpError):  # what has no proof in balls keeps the answer from floats
-                rows = min(rows, np.array(prove(self).undecided, np.intp), key=len)
+                rows = min(rows, np.array(proof_of(self).undecided, np.intp), key=len)
         return frozen(rows)
 
     def _undecided_in_floats(self) -> Indices:

@@ -82,6 +82,8 @@ class Problem(Dataset):
     parameters: ClassVar[tuple[str, ...]] = ()
     # f's coefficients, and so its w, are this many times the declared α and w.
     coef_factor: ClassVar[int] = 1
+    # Whether its standard dual was read from a formulation.
+    _is_read: ClassVar[bool] = False
     # What a row is called when its `excess` is below, at and above 0.
     _places: ClassVar[tuple[str, ...]] = ("outside the margin", "on the margin", "inside the margin")
 

@@ -57,8 +57,8 @@ def added_fields(problem: object) -> dict[str, object]:
 
 
 def states_own_dual(problem: Problem) -> bool:
-    """Whether it is solved by a standard dual that a user wrote. Nothing that holds for ours is assumed of that."""
-    return problem.is_standard and not is_built_in(stock_parent(type(problem)))
+    """Whether it is solved by a standard dual that a user wrote, or that was read. Nothing of ours is assumed of it."""
+    return problem.is_standard and (problem._is_read or not is_built_in(stock_parent(type(problem))))
 
 
 def has_dual(problem: Problem) -> bool:

@@ -68,6 +68,12 @@ class Certificate:
         worst: Any = {violation.condition: max(getattr(self, violation.condition), violation.size)}
         return replace(self, optimal=False, violations=(*self.violations, violation), **worst)
 
+    def _negated(self) -> Certificate:
+        """For minus the objective."""
+        estimate = None if self.objective is None else -self.objective
+        bounds = {"primal_objective": -self.dual_objective, "dual_objective": -self.primal_objective}
+        return replace(self, objective=estimate, **bounds)  # type: ignore[arg-type]
+
     @property
     def summary(self) -> str:
         """The verdict in one line, with the gap and the proven error in w."""

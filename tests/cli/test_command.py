@@ -10,7 +10,7 @@ import pytest
 
 from svmqp import SoftMargin, solve
 from svmqp.cli import checking, main
-from svmqp.pipeline.proving import prove
+from svmqp.pipeline import prove
 from svmqp.qp.certificate import Certificate
 
 THREE = "3,3,1\n4,3,1\n1,1,-1\n"

@@ -8,6 +8,7 @@ from flint import arb, arb_mat, arb_poly, ctx
 from scipy import sparse
 
 from svmqp.gram import lanes
+from svmqp.gram.bordered import BorderedGram
 from svmqp.gram.held import CachedGram, FeatureGram, held
 from svmqp.gram.operator import UNIT
 from svmqp.kernels import RBF, Custom, Linear, Polynomial, Precomputed, Sigmoid
@@ -124,6 +125,17 @@ def test_the_bounds_hold_for_linear_features(shape):
     w, errors = gram.precise_weights(coef)
     held_features = sparse.csr_array(gram.features).toarray()[:, used]
     assert (distance(w[used], balls(coef) @ balls(held_features)) <= errors[used]).all()
+
+
+@pytest.mark.parametrize("name", ["rbf", "polynomial", "tiny gamma"])
+def test_the_bounds_hold_for_combinations_of_the_points(name):
+    (kernel, definition), X = KERNELS[name], data("near copies")[:-3]
+    A = np.array([np.zeros(len(X)), np.resize([0.1, -0.1], len(X)), np.random.default_rng(3).random(len(X))])
+    points = balls(np.vstack([np.eye(len(X)), A]))
+    gram, K = BorderedGram(kernel._operator(X), A), points @ definition(inner_products(X)) @ points.T
+    check(gram, K)
+    backwards = EVERY[::-1].copy()  # which puts the new points among the rows that are checked
+    check(gram.take(backwards), K[::-1, ::-1])
 
 
 def test_lifted_features_are_within_their_stated_error():

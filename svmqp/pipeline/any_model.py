@@ -1,0 +1,137 @@
+"""`certify`, `prove` and `solve_exactly`. They rest on a standard dual, which a model states or the engines read."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from svmqp.errors import InputError
+from svmqp.inputs import Data
+from svmqp.pipeline.answer import Answer
+from svmqp.pipeline.certifying import certify_coef, coef_of
+from svmqp.pipeline.engines import engine_for
+from svmqp.pipeline.exactly import ExactSolution, exact_optimum
+from svmqp.pipeline.extended_solution import ExtendedSolution
+from svmqp.pipeline.plain import PlainSolution
+from svmqp.pipeline.proving import Proof, proof_of
+from svmqp.pipeline.solution import Solution
+from svmqp.pipeline.solving import solve
+from svmqp.problems import Problem
+from svmqp.problems.formulation import Formulation
+from svmqp.qp.certificate import ROUNDING_LIMIT, Certificate
+
+
+def certify(problem: Problem, alpha: Data = None, b: float | None = None, *, dual_coef: Data = None) -> Certificate:
+    """Judge multipliers from any source, one for each row, and name each KKT condition that they break.
+
+    Give `alpha`, or the signed `dual_coef`, which regression needs. Without `b`, the best one is used.
+
+    >>> from svmqp import HardMargin
+    >>> problem = HardMargin([[3, 3], [4, 3], [1, 1]], [1, 1, -1])
+    >>> print(*certify(problem, alpha=[1.5, -1, 0.5]).violations)
+    dual feasibility is off by 1 at row 1
+    """
+    if not isinstance(problem, Problem):
+        raise InputError(f"certify needs a problem, such as SoftMargin(X, y), but got {type(problem).__name__}.")
+    if problem.is_standard:
+        return certify_coef(problem, coef_of(problem, alpha, dual_coef), b)
+    form = standard_solution(on_engine(problem, "certify"), "certify").problem
+    coef = coef_of(problem._remade(coef_factor=form.coef_factor[: problem.size]), alpha, dual_coef)
+    if form.size > problem.size:
+        if form._source_gram.diagonal[problem.size :].any() or len(form._totals) != 1:
+            raise InputError(
+                f"certify takes one multiplier for each row, and the dual of {type(problem).__name__} has more, as for "
+                "constraints on w. Use solve(problem), whose answer is certified."
+            )
+        coef = np.append(coef, form._totals[0] * form._divisor - coef.sum())  # the origin's, for a penalised b
+    certificate = certify_coef(form, coef, b)
+    return certificate if form._sense > 0 else certificate._negated()
+
+
+def prove(solution: Answer | PlainSolution) -> Proof:
+    """Enclose the optimum to 20 digits in ball arithmetic, and prove each row's category or list it as undecided.
+
+    >>> from svmqp import SoftMargin, kernels, solve
+    >>> prove(solve(SoftMargin([[0], [1]], [-1, 1], C=10, kernel=kernels.RBF(1))))  # the optimum is 1/(1 − 1/e)
+    Proof for SoftMargin(2 × 1, C=10, kernel=RBF(gamma=1))
+      lower      1.581976706869326424385002...
+      upper      1.581976706869326424385002...
+      undecided  no rows
+    """
+    if not isinstance(solution, Answer | PlainSolution):
+        raise InputError(f"prove needs a Solution, such as solve(SoftMargin(X, y)), but got {type(solution).__name__}.")
+    found = solution
+    if isinstance(solution, ExtendedSolution | PlainSolution):
+        found = solution if solution._standard else again_on_engine(solution, "prove")
+    standard = getattr(found, "_standard", found)
+    proof = proof_of(standard)
+    if not standard.problem._is_read:
+        return proof
+    rows = set(proof.undecided) | set(
+        np.flatnonzero(getattr(solution, "categories", 0) != getattr(found, "categories", 0))
+    )
+    proof = replace(proof, undecided=tuple(sorted(int(row) for row in rows if row < standard.problem._training_rows)))
+    if standard.problem._sense > 0:
+        return proof
+    return replace(proof, lower=-proof.upper, upper=-proof.lower, _title=f"{proof._title}, with the objective negated")
+
+
+def solve_exactly(problem: Problem | Formulation, *, time_limit: float | None = None) -> ExactSolution:
+    """The optimum in Fractions, for a linear, polynomial or precomputed kernel. 0.1 is read as 1/10.
+
+    >>> from svmqp import SoftMargin
+    >>> solve_exactly(SoftMargin([[3, 3], [4, 3], [1, 1]], [1, 1, -1], C=0.1)).b_interval
+    (Fraction(-2, 5), Fraction(-1, 5))
+    """
+    if isinstance(problem, Problem) and problem.is_standard:
+        return exact_optimum(problem, time_limit)
+    if not isinstance(problem, Problem | Formulation) or getattr(problem, "is_stock", False):
+        raise InputError(f"solve_exactly needs a problem, such as HardMargin(X, y), but got {problem!r}.")
+    solution = on_engine(problem, "solve_exactly", time_limit=time_limit)
+    form = standard_solution(solution, "solve_exactly").problem
+    if form.kernel != solution.problem.kernel:
+        raise InputError(
+            f"solve_exactly cannot take terms in single features of {solution.problem.kernel!r}. Use solve."
+        )
+    exact = exact_optimum(form, time_limit)
+    return replace(exact, objective=form._sense * exact.objective)
+
+
+def on_engine(declared: Problem | Formulation, user: str, **limits: float | None) -> ExtendedSolution:
+    """The engines' solution, by which the reading is confirmed. `user` names what needs it."""
+    try:
+        return solve(declared, engine_for(getattr(declared, "problem", declared)), **limits)
+    except InputError as error:
+        error.args = (f"{user} needs a standard dual and its optimum, but {error}",)
+        raise
+
+
+def again_on_engine(solution: ExtendedSolution | PlainSolution, user: str) -> ExtendedSolution:
+    """The same optimum, if it is that of a model's own primal. A solution does not keep any other declaration."""
+    if isinstance(solution, ExtendedSolution) and not solution.problem.is_standard:
+        found = on_engine(solution.problem, user)
+        if _are_close(found.objective, solution.objective) and _are_close(
+            found.decision, solution._declared_decision / solution._scale
+        ):
+            return found
+    raise InputError(
+        f"{user} cannot take this solution, whose formulation it does not have. For prove, solve that with "
+        'solver="smo". For other rows, write it as a class with a primal().'
+    )
+
+
+def standard_solution(solution: ExtendedSolution, user: str) -> Solution:
+    """That of the standard dual, where its w and b are the model's own."""
+    standard = solution._standard
+    rows = solution.problem.size
+    if not (_are_close(standard.decision[:rows], solution.decision) and _are_close(standard.b, solution.b)):
+        raise InputError(
+            f"{user} needs the w whose square is in the objective, and a b that is only added to f, but "
+            f"{type(solution.problem).__name__} rescales or shifts them. Use solve(problem)."
+        )
+    return standard
+
+
+def _are_close(first: Data, second: Data) -> bool:
+    return bool(np.abs(first - second).max() <= ROUNDING_LIMIT * np.abs(second).max())
