@@ -116,8 +116,8 @@ def again_on_engine(solution: ExtendedSolution | PlainSolution, user: str) -> Ex
         ):
             return found
     raise InputError(
-        f"{user} cannot take this solution, whose formulation it does not have. For prove, solve that with "
-        'solver="smo". For other rows, write it as a class with a primal().'
+        f"{user} needs a standard dual, and cannot read one from this solution, which does not keep its formulation. "
+        'Write that as a class with a primal(), or for prove, solve it with solver="smo".'
     )
 
 
