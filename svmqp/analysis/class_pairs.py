@@ -56,7 +56,7 @@ class ClassPairs:
     def __init__(self, count: int, ranks: Indices | None = None) -> None:
         self.count = count
         self.ranks = np.arange(count) if ranks is None else ranks
-        self.first, self.second = np.triu_indices(count, 1)
+        self.first, self.second = (np.arange(count)[:, None] < np.arange(count)).nonzero()
 
     def place(self, one: Indices, other: Indices) -> Indices:
         """Where the pairs of these classes stand."""
@@ -75,10 +75,11 @@ class ClassPairs:
     def unpacked(self, dual_coef: Matrix, codes: Indices) -> sparse.csc_array:
         """`dual_coef_` with one row a pair."""
         values = dense(dual_coef)
-        slots, vectors = np.nonzero(values)
+        vectors, slots = values.T.nonzero()
         own = codes[vectors]
-        entries = values[slots, vectors], (self.place(own, slots + (slots >= own)), vectors)
-        return sparse.csc_array(entries, shape=(len(self.first), len(codes)))
+        pairs = self.place(own, slots + (slots >= own))
+        starts = vectors.searchsorted(np.arange(len(codes) + 1))
+        return sparse.csc_array((values[slots, vectors], pairs, starts), shape=(len(self.first), len(codes)))
 
     def winners(self, values: Floats) -> Indices:
         """The class with the most votes. A pair's f = 0 votes for its later class, and the earliest wins a draw."""

@@ -129,13 +129,13 @@ def read_classes(y: Array, class_weight: object = None) -> tuple[Array, Indices,
     with as_input_errors():
         if y.dtype.kind not in "bi":
             check_classification_targets(y)
-        classes, codes = np.unique(y, return_inverse=True)
+        classes = np.unique(y)
         weights = compute_class_weight(class_weight, classes=classes, y=y) if class_weight else np.ones(len(classes))
     if len(classes) < 2:
         raise InputError("The number of classes has to be greater than one; got 1 class. Add rows of another.")
     if not (np.isfinite(weights).all() and weights.min() >= 0):
         raise InputError(f"each class_weight must be finite and ≥ 0, but they are {weights!r}.")
-    return classes, codes, weights
+    return classes, classes.searchsorted(y), weights
 
 
 def weightless_classes(codes: Indices, weights: Floats, needed: int = 2) -> Mask:
@@ -161,7 +161,8 @@ def _resolve_gamma(gamma: float | str, X: Matrix, weights: Floats) -> float:
     near, shares = row_tools.minus(X, centre), weights / weights.sum()
     means = row_tools.weighted_sum(shares, near)
     within = np.maximum(row_tools.weighted_sum(shares, row_tools.squared(near)) - means**2, 0)
-    variance = float(within.mean() + (centre - centre[0] + means).var())
+    means += centre - centre[0]
+    variance = float(within.sum() + np.square(means - means.sum() / width).sum()) / width
     return 1 / (width * variance) if variance else 1.0
 
 

@@ -149,9 +149,7 @@ def _solve(
     largest = np.zeros(gram.size)
     np.maximum.at(largest, rows.ravel(), np.abs(beta).ravel())
     errors = gram.product_error(used := largest.nonzero()[0], largest[used])[rows]
-    errors += (
-        UNIT * np.count_nonzero(beta, axis=1, keepdims=True) * total(np.abs(beta) * dual.magnitude) * dual.magnitude
-    )
+    errors += UNIT * total(beta != 0) * total(np.abs(beta) * dual.magnitude) * dual.magnitude
     verdict, intervals = judge_stack(dual, beta, values, errors, Targets(signs - reference, 0.0, reference))
 
     # Polish would still have work to do on a residual that is not negligible, or on a β that is nearly on a bound.
@@ -172,7 +170,7 @@ def _solve(
         certificate if certificate.optimal and done else None
         for certificate, done in zip(verdict.certificates(), is_done, strict=True)
     ]
-    b = intervals.mean(axis=-1)
+    b = intervals.sum(axis=-1) / 2
     largest_f = np.abs((values + b) * (beta != 0)).max(axis=1)
     return Stack(members, rows, beta, np.abs(beta) == caps, b[:, 0], largest_f, descent.steps, certificates)
 

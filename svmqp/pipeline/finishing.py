@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -19,7 +20,7 @@ from svmqp.qp.dual import UnboundedError
 from svmqp.qp.iterate import Iterate, iterate_at
 from svmqp.qp.merging import Merged
 from svmqp.qp.polish import MANY_VARIABLES, NEAR_BOUND, NEGLIGIBLE, polish
-from svmqp.qp.scales import typical
+from svmqp.qp.scales import total, typical
 from svmqp.runtime import Budget
 from svmqp.solvers.attempt import Attempt
 
@@ -123,12 +124,20 @@ def are_nearly_dependent(blocks: Callable[[Indices], Floats], X: Matrix, rows: I
     Only such points can leave α far from the optimal one. Exact copies merely share theirs.
     """
     K = blocks(rows)
-    eigenvalues = np.linalg.eigvalsh(K + has_sum * K.trace(0, 1, 2)[:, None, None] / K.shape[1])
-    result: Mask = eigenvalues[:, 0] < NEAR_BOUND * eigenvalues[:, -1]
-    for k in result.nonzero()[0]:
-        if len(distinct := rows[k, np.unique(first_copies(X[rows[k]]))]) < rows.shape[1]:
-            result[k] = are_nearly_dependent(blocks, X, distinct[None], has_sum)[0]
-    return result
+    count, size = rows.shape
+    diagonals = np.einsum("kii->ki", K)
+    K += has_sum / size * total(diagonals)[:, None]
+    # The trace is at least the largest eigenvalue, and a factor exists only if the least is above this share of it.
+    diagonals -= NEAR_BOUND * total(diagonals)
+    with suppress(np.linalg.LinAlgError):
+        np.linalg.cholesky(K)
+        return np.zeros(count, bool)
+    if count > 1:
+        return np.concatenate(
+            [are_nearly_dependent(blocks, X, part, has_sum) for part in np.array_split(rows, min(count, 8))]
+        )
+    distinct = rows[:, np.unique(first_copies(X[rows[0]]))]
+    return are_nearly_dependent(blocks, X, distinct, has_sum) if distinct.size < size else np.ones(1, bool)
 
 
 def _require_margin(solution: Solution) -> None:

@@ -74,14 +74,15 @@ class Claim:
     ) -> Self:
         """`values` is w·φ at each variable, and `distance` bounds ‖w − Σβφ‖. `w` is given if it is explicit."""
         sizes = np.abs(beta)
+        value_sizes = np.abs(values)
         ridge_terms = dual.ridge * beta
         residual = targets.values - values - ridge_terms - dual.offset_at(offsets)
-        rounding = 4 * UNIT * (np.abs(values) + np.abs(residual)) + 2 * dual.rounding * np.abs(ridge_terms)
+        rounding = 4 * UNIT * (value_sizes + np.abs(residual)) + 2 * dual.rounding * np.abs(ridge_terms)
         underflow = TINY * beta.any(axis=-1, keepdims=True)
         error = value_errors + targets.errors + rounding + underflow
         beta_error = dual.rounding * sizes
 
-        from_values = total(sizes * (value_errors + PAIRWISE_ERROR * np.abs(values)))
+        from_values = total(sizes * (value_errors + PAIRWISE_ERROR * value_sizes))
         if w is None:
             # ‖w‖² = βᵀKβ comes from the same values, so half of their error cancels in the Lagrangian.
             squared_norm = total(beta * values)
@@ -149,7 +150,7 @@ class Targets:
         """Σ total·b, the offsets' part in the primal objective, and a bound on its error."""
         common = self.reference[..., :1]
         totals = dual.total_array
-        if not totals.any():
+        if not dual.has_totals:
             return 0 * common, 0 * common
         # Totals that cancel, as a ν model's do, then cancel a large common offset exactly.
         relative = self.reference - common
@@ -174,16 +175,15 @@ def transfers(dual: StandardDual, beta: Floats, prices: Floats, amounts: Floats)
 
     In each direction, the cheapest variable that has room takes it all. If none has, any that can move may have to.
     """
-    result = np.zeros_like(beta)
+    result = np.zeros(beta.shape)
     for k, group in enumerate(dual.groups[: len(dual.totals)]):
         amount = amounts[..., k, None]
         costs = prices[..., group] + amount * (dual.magnitude[..., group] ** 2 + dual.ridge[..., group])
+        places = np.arange(costs.shape[-1])
         for room in (dual.upper - beta)[..., group], (beta - dual.lower)[..., group]:
             offers = np.where(room > 2 * amount, costs, np.inf)
-            best = offers.argmin(axis=-1, keepdims=True)
-            is_full = np.take_along_axis(offers, best, axis=-1) == np.inf
-            is_chosen = (room > 0) & is_full
-            np.put_along_axis(is_chosen, best, True, axis=-1)
+            is_full = offers.min(axis=-1, keepdims=True) == np.inf
+            is_chosen = is_full | (places == offers.argmin(axis=-1, keepdims=True))
             np.copyto(result[..., group], amount, where=is_chosen & (room > 0))
     return result
 

@@ -186,7 +186,8 @@ class StandardDual:
 
     def offset_at(self, offsets: Floats) -> Floats:
         """Each variable's offset, which is 0 if it is in no sum."""
-        return np.insert(offsets, len(self.totals), 0, axis=-1).take(self.group_of, axis=-1)
+        zero = np.zeros((*offsets.shape[:-1], 1), offsets.dtype)
+        return np.concatenate([offsets[..., : len(self.totals)], zero], axis=-1).take(self.group_of, axis=-1)
 
     @cached_property
     def members(self) -> Floats:
@@ -194,8 +195,13 @@ class StandardDual:
         return (self.group_of[:, None] == np.arange(len(self.totals))).astype(float)  # type: ignore[no-any-return]
 
     @cached_property
+    def has_totals(self) -> bool:
+        """Some sum is to be other than 0."""
+        return any(map(np.count_nonzero, self.totals))
+
+    @cached_property
     def total_array(self) -> Floats:
-        return np.hstack(self.totals, dtype=float) if self.totals else np.zeros(0)
+        return np.hstack(self.totals, dtype=float) if self.has_totals else np.zeros(len(self.totals))
 
     @cached_property
     def magnitude(self) -> Floats:
@@ -205,7 +211,7 @@ class StandardDual:
     @cached_property
     def rounding(self) -> float:
         """The relative error in the bounds, ridges and totals: of a few products, or of a sum of all the weights."""
-        return (50 if self.total_array.any() else 6) * UNIT
+        return (50 if self.has_totals else 6) * UNIT
 
     @cached_property
     def has_ridge(self) -> bool:
@@ -242,7 +248,7 @@ class StandardDual:
     def has_margin(self) -> bool:
         """Every variable prices a constraint y·f ≥ margin > 0, so scaling (w, b) up eases them all."""
         is_one_sided = np.where(self.target > 0, self.lower, self.upper) == 0
-        return not self.has_ridge and not np.any(self.totals) and bool(self.target.all() and is_one_sided.all())
+        return not self.has_ridge and not self.has_totals and bool(self.target.all() and is_one_sided.all())
 
     @cached_property
     def row_weights(self) -> Floats:
@@ -253,7 +259,7 @@ class StandardDual:
     @property
     def nearest_zero(self) -> Floats:
         """The point of the box that is nearest to 0."""
-        return np.clip(0.0, self.lower, self.upper)
+        return np.minimum(np.maximum(self.lower, 0.0), self.upper)
 
     def sums(self, values: Floats) -> Floats:
         """Each constrained group's sum, along the last axis."""

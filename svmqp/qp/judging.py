@@ -19,6 +19,9 @@ from svmqp.qp.iterate.kernel import kernel_mismatch
 from svmqp.qp.scales import margin_size, ratio, residual_scale, total, typical
 from svmqp.runtime.budget import is_out_of_time
 
+# What each of the conditions may be off by. No multiplier may be outside its box at all.
+LIMITS = np.array([0 if name == "dual_feasibility" else TOLERANCE for name in CONDITIONS])
+
 
 def kkt_errors(claim: Claim, scale: Floats | float, noise: Floats | float = 0.0) -> dict[str, Floats]:
     """Each condition's relative errors, which must be within TOLERANCE.
@@ -89,36 +92,39 @@ class Verdict:
         return ratio(self.bounds.w_distance, self.claim.least_norm) + 4 * UNIT
 
     @cached_property
+    def worst(self) -> Floats:
+        """Each condition's largest error, along the last axis."""
+        return np.concatenate([self.errors[name].max(axis=-1, keepdims=True) for name in CONDITIONS], axis=-1)
+
+    @cached_property
     def is_kkt_point(self) -> Mask:
         """Whether the conditions hold and the gap closes, as far as float64 can tell."""
-        worst = np.concatenate([*self.errors.values()], axis=-1).max(axis=-1, keepdims=True)
-        is_inside = ~self.errors["dual_feasibility"].any(axis=-1, keepdims=True)
-        return np.asarray(
-            is_inside & (worst <= TOLERANCE) & ~(self.gap > np.fmax(TOLERANCE * self.size, self.allowance))
-        )
+        is_met = (self.worst <= LIMITS).all(axis=-1, keepdims=True)
+        return np.asarray(is_met & ~(self.gap > np.fmax(TOLERANCE * self.size, self.allowance)))
+
+    def is_tight(self, w_error: Floats | float) -> Mask:
+        """Whether the bounds are close enough to certify, given this relative error in w."""
+        return (self.rounding <= ROUNDING_LIMIT) & (w_error <= W_LIMIT)
 
     @property
     def holds(self) -> Mask:
-        return self.is_kkt_point & (self.rounding <= ROUNDING_LIMIT) & (self.w_error <= W_LIMIT)
+        return self.is_kkt_point & self.is_tight(self.w_error)
+
+    def figures(self) -> list[list[float]]:
+        """For each problem, the numbers of a `Certificate`, in the order of its fields."""
+        divisor = self.claim.dual.objective_divisor
+        ends = self.bounds.upper / divisor, -self.bounds.lower / divisor
+        objective = (self.claim.lagrangian + self.gap * ~self.is_kkt_point) / divisor
+        columns = *ends, self.relative_gap, self.worst + 0.0, self.rounding, self.w_error, objective
+        table = np.atleast_2d(np.fmin(np.concatenate(columns, axis=-1), np.inf))  # NaN is no bound
+        table[:, 1] *= -1
+        return table.tolist()  # type: ignore[no-any-return]
 
     def certificates(self) -> list[Certificate]:
         """One for each problem, without its violations and notes."""
-        divisor = self.claim.dual.objective_divisor
-        figures = {
-            "primal_objective": self.bounds.upper / divisor,
-            "dual_objective": -self.bounds.lower / divisor,
-            "gap": self.relative_gap,
-            **{name: self.errors[name].max(axis=-1, keepdims=True) + 0.0 for name in CONDITIONS},
-            "rounding": self.rounding,
-            "w_error": self.w_error,
-            "objective": (self.claim.lagrangian + self.gap * ~self.is_kkt_point) / divisor,
-        }
-        table = np.column_stack([*figures.values()])
-        table[np.isnan(table)] = np.inf
-        table[:, 1] *= -1
         return [
-            Certificate(optimal=holds, **dict(zip(figures, row, strict=True)))
-            for holds, row in zip(self.holds.ravel().tolist(), table.tolist(), strict=True)
+            Certificate(holds, *figures, w_error=w_error, objective=objective)  # type: ignore[arg-type,misc]
+            for holds, (*figures, w_error, objective) in zip(self.holds.ravel().tolist(), self.figures(), strict=True)
         ]
 
 
@@ -145,15 +151,15 @@ def judge(iterate: Iterate, offsets: Floats, noise: Floats) -> tuple[Certificate
         return Certificate._of_nothing(), claim
     verdict = Verdict.of(claim, iterate.unit(), noise)
     w_error = _reported_w_error(verdict, offsets)
-    is_flat = iterate.is_flat()
 
     def is_tight() -> bool:
         # No relative bound exists where w is 0, so there its error is held to what it could do to f.
-        is_zero = is_flat and verdict.bounds.w_distance * typical(dual.magnitude) <= W_LIMIT * dual.unit
-        return bool(verdict.rounding <= ROUNDING_LIMIT and (w_error <= W_LIMIT or is_zero))
+        is_zero = not w_error <= W_LIMIT and iterate.is_flat()
+        is_zero = is_zero and bool(verdict.bounds.w_distance * typical(dual.magnitude) <= W_LIMIT * dual.unit)
+        return bool(verdict.is_tight(0.0 if is_zero else w_error))
 
     # Without a margin to measure against, a w of 0 cannot be certified however tight the bounds are.
-    if not is_tight() and verdict.is_kkt_point and (dual.unit or not is_flat) and not is_out_of_time():
+    if not is_tight() and verdict.is_kkt_point and (dual.unit or not iterate.is_flat()) and not is_out_of_time():
         claim = iterate.precise_claim(offsets, claim)
         for bounds in _tighter_bounds(claim):
             verdict = verdict.tightened(claim, bounds)
@@ -178,13 +184,15 @@ def judge(iterate: Iterate, offsets: Floats, noise: Floats) -> tuple[Certificate
         notes.append(f"w is 0 to within {2 * verdict.bounds.w_distance[0]:.1e}, so its error has no relative bound.")
     if claim.stationarity > TOLERANCE and not len(iterate.weights):
         notes.append("The solver's kernel sums differ from the kernel's definition, so they prove nothing.")
-    return replace(
-        verdict.certificates()[0],
-        optimal=holds and not is_indefinite and not definiteness.is_unfinished,
+    *figures, _, _, objective = verdict.figures()[0]
+    return Certificate(
+        holds and not is_indefinite and not definiteness.is_unfinished,
+        *figures,  # type: ignore[arg-type]
         rounding=rounding,
-        w_error=None if is_indefinite else w_error,
-        violations=violations(verdict.errors, dual.rows),
+        violations=() if verdict.is_kkt_point else violations(verdict.errors, dual.rows),
         notes=tuple(notes),
+        w_error=None if is_indefinite else w_error,
+        objective=objective,
     ), claim
 
 
@@ -196,7 +204,7 @@ def judge_stack(
     `values` is Kβ, to within `errors`. Nothing is tightened, so a problem that fails is to be solved alone.
     """
     # The axes are the problem, the group, and the two ends. Without a sum, the offset is 0.
-    intervals = np.moveaxis(np.array(dual.offset_intervals(beta, targets.values - values - dual.ridge * beta)), -1, 0)
+    intervals = np.array(dual.offset_intervals(beta, targets.values - values - dual.ridge * beta)).transpose(2, 0, 1)
     intervals = intervals[:, : len(dual.totals)] if dual.totals else np.zeros_like(intervals)
     is_finite = np.isfinite(intervals)
     offsets = np.where(is_finite, intervals, 0).sum(axis=-1) / np.maximum(is_finite.sum(axis=-1), 1)

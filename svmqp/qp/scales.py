@@ -18,7 +18,7 @@ def total(values: Floats) -> Floats:
 
 def ratio(part: Floats | float, whole: Floats | float) -> Floats:
     """part / whole, where 0 / 0 is 0."""
-    return np.asarray(part / (whole + TINY))
+    return part / (whole + TINY)  # type: ignore[return-value]
 
 
 def typical(sizes: Floats) -> Floats:
@@ -30,7 +30,7 @@ def typical(sizes: Floats) -> Floats:
 
 def margin_size(stated: float, beta: Floats, squared_norm: Floats | float) -> Floats:
     """As the model states it or, where the solution sets it, about ‖w‖² / Σ|β|."""
-    return np.full(1, stated) if stated else ratio(np.abs(squared_norm), total(np.abs(beta)))
+    return np.array([stated], float) if stated else ratio(np.abs(squared_norm), total(np.abs(beta)))
 
 
 def residual_scale(margin: Floats | float, beta: Floats, values: Floats) -> Floats:

@@ -20,9 +20,9 @@ def movable_rows(dual: StandardDual, beta: Array, on_margin: Mask) -> Mask:
     Only a variable on its margin can move, and not one with a ridge, which its residual determines.
     """
     movable = np.zeros((len(dual.groups), 2, dual.gram.size), bool)
-    j = np.flatnonzero(on_margin & (dual.ridge == 0))
-    for way, can_move in enumerate((beta[j] < dual.upper[j], beta[j] > dual.lower[j])):
-        movable[dual.group_of[j[can_move]], way, dual.rows[j[can_move]]] = True
+    j = (on_margin & (dual.ridge == 0)).nonzero()[0]
+    ways, chosen = np.array([beta[j] < dual.upper[j], beta[j] > dual.lower[j]], bool).nonzero()
+    movable[dual.group_of[j[chosen]], ways, dual.rows[j[chosen]]] = True
     return movable
 
 

@@ -146,7 +146,8 @@ def kernel_mismatch(claim: Claim, values: Floats, scale: Floats | float) -> floa
     """
     dual = claim.dual
     rows, beta, values, residual, errors = (
-        np.atleast_2d(part)[0] for part in (dual.rows, claim.beta, values, claim.residual, claim.residual_error)
+        part if part.ndim == 1 else part[0]
+        for part in (dual.rows, claim.beta, values, claim.residual, claim.residual_error)
     )
     # The row nearest the margin matters most; the last one is where a loop's remainder is.
     tried = np.array([np.abs(residual).argmin(), dual.size // 2, dual.size - 1])
@@ -154,8 +155,8 @@ def kernel_mismatch(claim: Claim, values: Floats, scale: Floats | float) -> floa
     terms = dual.gram.plain_block(rows[tried], rows[used]) * beta[used]
     # Each side has its own rounding. A pairwise sum has far less than BLAS's.
     differences = np.abs(np.ascontiguousarray(terms).sum(axis=1) - values[tried])
-    rounding = 4 * (errors[tried] + np.ravel(claim.distance)[0] * dual.gram.magnitude[rows[tried]])
-    worst = float(ratio(differences, np.maximum(np.ravel(scale)[0], rounding / TOLERANCE)).max())
+    rounding = 4 * (errors[tried] + claim.distance.flat[0] * dual.gram.magnitude[rows[tried]])
+    worst = float(ratio(differences, np.maximum(np.asarray(scale).flat[0], rounding / TOLERANCE)).max())
     return 0.0 if worst <= TOLERANCE else worst
 
 
