@@ -27,7 +27,7 @@ def columns_at_fault(problem: Problem) -> dict[int, float]:
     """
     if problem.kernel.takes_gram:
         return {}
-    X = problem.X[np.flatnonzero(problem.has_weight)]
+    X = problem.X[np.flatnonzero(problem.has_weight[: problem.X.shape[0]])]
     low, high = (np.ravel(dense(end)) for end in (X.min(axis=0), X.max(axis=0)))
     is_centred = isinstance(problem.kernel, RBF) or (isinstance(problem.kernel, Linear) and problem.intercept)
     sizes = high - low if is_centred else np.maximum(high, -low)
@@ -39,6 +39,7 @@ def columns_at_fault(problem: Problem) -> dict[int, float]:
 def remedies_in_data(problem: Problem, names_rows: bool = True) -> list[str]:
     """Only those that can apply. Without `names_rows`, the problem's rows are not the user's."""
     kernel = problem.kernel
+    weights = problem.sample_weight[: problem.X.shape[0]]
     remedies = []
     if columns := list(columns_at_fault(problem).items()):
         names = problem.feature_names or range(problem.X.shape[1])
@@ -51,7 +52,7 @@ def remedies_in_data(problem: Problem, names_rows: bool = True) -> list[str]:
         remedies.append(f"check the outlying target of {name_rows(rows)}")
     if isinstance(kernel, Polynomial | Sigmoid):
         remedies.append(f"lower {'degree or ' * isinstance(kernel, Polynomial)}gamma from {float(kernel.gamma):g}")
-    if isinstance(kernel, RBF) and kernel.gamma * variances(problem.X, problem.sample_weight).sum() < FLAT_RBF:
+    if isinstance(kernel, RBF) and kernel.gamma * variances(problem.X, weights).sum() < FLAT_RBF:
         remedies.append(f"raise gamma from {float(kernel.gamma):g}")
     return remedies
 
@@ -59,7 +60,9 @@ def remedies_in_data(problem: Problem, names_rows: bool = True) -> list[str]:
 def remedy_for_rounding(problem: Problem, names_rows: bool = True) -> str:
     """What to change where float64 cannot settle a problem, as a sentence."""
     remedies = remedies_in_data(problem, names_rows)
-    if "C" in problem.parameters:
+    if problem.is_standard and problem.standard_dual.may_be_unbounded and not problem.standard_dual.is_hard_margin:
+        remedies.append("loosen or remove a hard constraint that follows from the others, or leaves them no room")
+    elif "C" in problem.parameters:
         remedies.append(f"lower C from {problem.C:g}")
     elif hasattr(problem, "signs"):
         remedies.append(

@@ -180,7 +180,8 @@ class Dataset(ABC):
         if self.gram is other.gram or self.kernel.is_supplied:
             return self.gram is other.gram
         ours, theirs = ((type(p), p.kernel, p._sums_to_zero, type(p.gram), type(p.X), p.X.shape) for p in (self, other))
-        return ours == theirs and (self.X is other.X or not (self.X != other.X).sum())
+        is_alike = ours == theirs and np.array_equal(self._combinations, other._combinations)
+        return is_alike and (self.X is other.X or not (self.X != other.X).sum())
 
     # Copies take the place of changes.
 

@@ -110,7 +110,7 @@ class StandardDual:
     ) -> StandardDual:
         """The dual of these blocks, or an InputError if no answer to it could be certified.
 
-        By default `unit` is the size of a typical target, among the soft variables if they have any.
+        By default `unit` is the size of a typical target, of the soft variables if they have any. It is 0 if few have.
         """
         for block in blocks:
             block.require_rows(gram.size)
@@ -122,7 +122,7 @@ class StandardDual:
         dual._require_certifiable()
         if not unit and dual.target.any():
             sizes = np.abs(dual.target).astype(float)
-            return replace(dual, unit=float(typical(sizes[~dual.is_hard])[0] or typical(sizes)[0]))
+            return replace(dual, unit=float(typical(sizes[~dual.is_hard])[0] or np.median(sizes)))
         return dual
 
     @classmethod
