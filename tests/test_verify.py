@@ -15,6 +15,7 @@ import pytest
 from flint import arb, ctx
 
 from svmqp import HardMargin, NuClassification, SoftMargin, kernels, prove, solve, verify
+from tests.problems.wide_duals import wide
 from tests.routes import blobs
 
 
@@ -182,3 +183,59 @@ def test_a_damaged_file_fails_without_a_traceback(proof, verdict):
     texts += [json.dumps(proof | {key: wrong}) for key in proof for wrong in (None, 3, {}, [[]])]
     assert all(verdict(each).startswith("NOT proved") for each in texts)
     assert verify.main(["no such file.json"]) == verify.main([]) == 1
+
+
+@pytest.fixture(scope="module")
+def constrained(tmp_path_factory):
+    """Row 20 is an equation in w, which no ball can show to hold."""
+    X, y = blobs(20)
+    problem = wide(X, np.where(y == y.max(), 1.0, -1.0), {"equal", "linear"}, kernel=kernels.RBF(0.5))
+    prove(solve(problem, "smo")).save(path := tmp_path_factory.mktemp("proof") / "proof.json")
+    return json.loads(path.read_text())
+
+
+@pytest.mark.parametrize(
+    ("path", "change", "reason"),
+    [
+        (["witness", "settled"], [], "upper bound"),
+        (["witness", "settled"], list(range(21)), "upper bound"),
+        (["witness", "offsets", 1], "1/10000000000000000000000000000000000000000", "sums"),
+        (["problem", "parameters", "constant"], lambda value: value * (1 + 2**-52), "upper bound"),
+        (["problem", "parameters", "constant"], lambda value: value * (1 - 2**-52), "lower bound"),
+        (["problem", "parameters", "variables", 20, 1], 0, "sums"),
+        (["problem", "parameters", "variables", 20, 2], lambda level: level + 1e-15, "bound is not proven"),
+        (["problem", "combinations"], [[1] * 21], "differ in length"),
+    ],
+)
+def test_a_false_claim_about_constraints_fails(constrained, verdict, path, change, reason):
+    assert verdict(constrained) == ""
+    assert reason in verdict(changed(constrained, path, change))
+
+
+def by_hand(variables, beta, settled, optimum, combinations):
+    """A claim about the points (1, 0) and (0, 1), and those combinations of them."""
+    size = 2 + len(combinations)
+    problem = {"model": "StandardDual", "parameters": {"variables": variables, "totals": [], "divisor": 1}}
+    problem |= {"kernel": {"name": "Linear"}, "X": [[1, 0], [0, 1]], "combinations": combinations}
+    return {
+        "format": verify.FORMAT,
+        "problem": problem | {"sample_weight": [1] * size, "y": [1] * size},
+        "witness": {"beta": beta, "offsets": ["0"], "settled": settled, "bits": 128, "is_exact": False},
+        "lower": str(optimum - F(1, 10**20)),
+        "upper": str(optimum + F(1, 10**20)),
+        "categories": [None] * size,
+        "undecided": list(range(size)),
+    }
+
+
+def test_a_combination_is_a_point(verdict):
+    """The shortest w with w·(1, 2) = 1 and w·(1, −2) = 0 is (½, ¼)."""
+    equations = [[2, 0, 1, "-inf", "inf", 0], [3, 0, 0, "-inf", "inf", 0]]
+    assert verdict(by_hand(equations, ["5/16", "3/16"], [0, 1], F(5, 32), [[1, 2], [1, -2]])) == ""
+    assert "bound" in verdict(by_hand(equations, ["5/16", "3/16"], [0, 1], F(5, 32), [[1, 2], [1, -3]]))
+
+
+def test_equations_that_contradict_each_other_by_a_trace_have_no_proof(verdict):
+    equations = [[0, 0, 1, "-inf", "inf", 0], [2, 0, str(2 + F(1, 10**60)), "-inf", "inf", 0]]
+    assert "independent" in verdict(by_hand(equations, ["1", "0"], [0, 1], F(1, 2), [[2, 0]]))
+    assert "upper bound" in verdict(by_hand(equations, ["1", "0"], [0], F(1, 2), [[2, 0]]))

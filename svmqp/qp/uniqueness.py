@@ -28,14 +28,16 @@ def movable_rows(dual: StandardDual, beta: Array, on_margin: Mask) -> Mask:
 
 def directions(dual: StandardDual, movable: Mask) -> StandardDual | None:
     """The ways in which the multipliers can move, as a dual whose rays they are. None if no row can move."""
-    if (movable.any(axis=1).sum(axis=0) > 1).any():
+    summed, unsummed = np.split(movable, [len(dual.totals)])
+    if (summed.any(axis=1).sum(axis=0) > 1).any():
         # A tube of width zero puts a row on the margins of two groups, so only the sum of all is fixed.
-        movable = np.logical_or.reduce(movable, keepdims=True)
+        summed = np.logical_or.reduce(summed, keepdims=True)
+    groups = list(enumerate(part for part in summed if part.any()))
     blocks = [
         Block(rises | falls, np.where(falls, -np.inf, 0), np.where(rises, np.inf, 0), 1 * rises - 1 * falls, group=k)
-        for k, (rises, falls) in enumerate(part for part in movable if part.any())
+        for k, (rises, falls) in [*groups, *((None, part) for part in unsummed if part.any())]
     ]
-    return StandardDual.unchecked(dual.gram, blocks, (0,) * len(blocks) if dual.totals else ()) if blocks else None
+    return StandardDual.unchecked(dual.gram, blocks, (0,) * len(groups)) if blocks else None
 
 
 def is_unique(dual: StandardDual, movable: Mask) -> bool:

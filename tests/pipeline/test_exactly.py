@@ -126,3 +126,8 @@ def test_last_resort_does_not_begin_what_would_take_long(monkeypatch):
     solution = solve(SoftMargin(*blobs(3000, apart=1), kernel=kernels.RBF(1)))
     monkeypatch.setattr(exactly.proving, "points_of", None)
     assert last_resort(solution, Budget()) is None
+
+
+def test_the_problem_of_an_exact_solution_can_be_solved_again():
+    exact = solve_exactly(SoftMargin([[3, 3], [4, 3], [1, 1]], [1, 1, -1], C=0.1))
+    assert solve_exactly(exact.problem).b_interval == (F(-2, 5), F(-1, 5))
