@@ -157,7 +157,7 @@ class Sum:
         shape = np.broadcast_to(False, self.shape).any(axis).shape
         count = prod(self.shape) // prod(shape)
         terms = [(c if e.shape else c * count, e) for c, e in self]
-        return Sum(self.shape, terms).mapped(partial(_total, axis=axis if shape else None), shape, True)
+        return Sum(self.shape, terms).mapped(partial(_total, axis=axis if prod(shape) > 1 else None), shape, True)
 
     def compact(self) -> cp.Expression:
         """Factored, with the positive terms first. It is a scalar if all its entries are the same."""
@@ -212,6 +212,24 @@ def number(e: cp.Expression) -> float | None:
         if first == e.value.flat[e.size // 2] == e.value.flat[-1] and (e.value == first).all():
             return float(first)
     return None
+
+
+def has_data(e: cp.Expression) -> bool:
+    """Whether a variable in it is multiplied by an array."""
+    if isinstance(e, MulExpression) and any(_scalar(arg).size > 1 and arg.is_constant() for arg in e.args):
+        return not e.is_constant()
+    return any(map(has_data, e.args))
+
+
+def multiple(e: cp.Expression) -> Term:
+    """A number, and what it multiplies."""
+    if isinstance(e, NegExpression):
+        c, body = multiple(e.args[0])
+        return -c, body
+    for factor, body in (e.args, e.args[::-1]) if isinstance(e, cp.multiply) else ():
+        if (c := number(_scalar(factor))) is not None and body.shape == e.shape:
+            return c, body
+    return 1, e
 
 
 def is_square(e: cp.Expression) -> bool:

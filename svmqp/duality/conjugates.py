@@ -23,7 +23,7 @@ from cvxpy.atoms.elementwise.power import Power
 
 from svmqp.cones.expressions import _quadratic_form, _unrounded, shaped, written
 from svmqp.duality.adjoints import adjoint, along, entries, reduced
-from svmqp.duality.algebra import SELECTIONS, Sum, is_square, is_two_norm, number, operand, repetition, transposed
+from svmqp.duality.algebra import SELECTIONS, Sum, fingerprint, multiple, is_square, is_two_norm, number, operand, repetition, transposed
 from svmqp.errors import InputError
 from svmqp.gram.definiteness import ENTRY_ERROR
 from svmqp.inputs import Floats
@@ -48,15 +48,15 @@ def add_term(L: Lagrangian, atom: cp.Expression, t: Sum) -> bool:
     entry = next((entry for kind, entry in ENTRIES.items() if isinstance(atom, kind)), None)
     conjugate = entry and entry(L, atom, t)
     if conjugate:
-        _attach(L, start, t, conjugate)
+        attach(L, start, t, conjugate)
     return bool(conjugate)
 
 
-def _attach(L: Lagrangian, position: int, t: Sum, conjugate: Conjugate) -> None:
+def attach(L: Lagrangian, position: int, t: Sum | None, conjugate: Conjugate) -> None:
     domain, cost = conjugate
     if domain or cost is not None:
         multiplier = L.multipliers[position]
-        multiplier.weight = t.compact()
+        multiplier.weight = multiplier.weight if t is None else t.compact()
         multiplier.domain += domain
     if cost is not None:
         multiplier.cost = cost if multiplier.cost is None else multiplier.cost + cost
@@ -76,7 +76,7 @@ def price(L: Lagrangian, u: cp.Expression, source: Part, sign: int = 1) -> cp.Ex
     start = len(L.multipliers)
     size = _dual_norm(norm, _multiplier_in(L, norm, source))
     for offset in offsets:
-        _attach(L, start, Sum.of(size), ([], cp.sum(cp.multiply(-offset, size))))
+        attach(L, start, None, ([], cp.sum(cp.multiply(-offset, size))))
     return size
 
 
@@ -145,7 +145,15 @@ def _maximum(L: Lagrangian, atom: cp.Expression, t: Sum) -> Conjugate:
     sign = 1 if isinstance(atom, cp.maximum) else -1
     t *= sign
     if (u := _hinged(atom)) is not None:
-        return [price(L, u, atom, sign) <= t.compact()], None
+        return _hinge(L, atom, u, t, sign)
+    slopes, bodies = zip(*map(multiple, atom.args), strict=True)
+    if len(set(slopes)) == len(slopes) == 2 and bodies[0].is_affine() and len(set(map(fingerprint, bodies))) == 1:
+        # The pinball loss max(a·u, b·u) has one multiplier, between a·t and b·t.
+        z = Sum.of(L.new(bodies[0], atom))
+        a, b = slopes
+        L.found[atom] = [((z - t * (sign * k)) * (1 / gap)).expression() for k, gap in ((b, a - b), (a, b - a))]
+        low, high = ((t * k).compact() for k in sorted((sign * a, sign * b)))
+        return [low <= z.compact(), z.compact() <= high], None
     *others, last = sorted(atom.args, key=lambda arg: arg.is_constant())
     shares = [L.new(arg, atom, sign, atom.shape) for arg in others]
     taken = Sum(atom.shape, [(1, share) for share in shares])
@@ -156,25 +164,46 @@ def _maximum(L: Lagrangian, atom: cp.Expression, t: Sum) -> Conjugate:
     return [taken.expression() <= t.compact()], None
 
 
+def _hinge(L: Lagrangian, atom: cp.Expression, u: cp.Expression, t: Sum, sign: int) -> Conjugate:
+    """The two sides of a kink at u = 0, as in τ·pos(u) + (1 − τ)·neg(u), share one multiplier."""
+    other = L.hinges.pop((fingerprint(u), -sign), None)
+    if other is None or atom in L.found or len(L.found[other.source].variables()) > 1:
+        start = len(L.multipliers)
+        z = price(L, u, atom, sign)
+        if u.is_affine() :
+            L.hinges[fingerprint(u), sign] = L.multipliers[start]
+        return [z <= t.compact()], None
+    z = other.variable
+    other.domain[0] = -t.compact() <= z
+    L.nonneg.remove(z)
+    L.found[other.source] = -sign * cp.pos(z)
+    L.found[atom] = sign * cp.neg(z)
+    return [], None
+
+
 def _largest(L: Lagrangian, atom: cp.Expression, t: Sum) -> Conjugate:
     sign = -1 if isinstance(atom, cp.min) else 1
     u = atom.args[0]
     if isinstance(atom, cp.max) and not u.is_affine() and u.is_nonneg():
         return _norm(L, cp.norm_inf(u, atom.axis, atom.keepdims), t)
     z = L.new(u, atom, sign)
-    cost = cp.sum(cp.rel_entr(z, along(t, atom).compact())) if isinstance(atom, cp.log_sum_exp) else None
+    cost = _on_support(_entropy, Sum.of(z), along(t, atom))[1] if isinstance(atom, cp.log_sum_exp) else None
     return [cp.sum(z, atom.axis, atom.keepdims) == (t * sign).compact()], cost
+
+
+def _entropy(z: Sum, t: Sum) -> Conjugate:
+    return [], cp.sum(cp.rel_entr(z.expression(), t.compact()))
 
 
 def _logistic(L: Lagrangian, atom: cp.Expression, t: Sum) -> Conjugate:
     z = L.new(atom.args[0], atom, 1)
-    limit = t.compact()
-    return [z <= limit], cp.sum(cp.rel_entr(z, limit)) + cp.sum(cp.rel_entr(limit - z, limit))
+    _, cost = _on_support(lambda z, t: ([], _entropy(z, t)[1] + _entropy(t - z, t)[1]), Sum.of(z), t)
+    return [z <= t.compact()], cost
 
 
 def _exp(L: Lagrangian, atom: cp.Expression, t: Sum) -> Conjugate:
     z = L.new(atom.args[0], atom, 1)
-    return [], cp.sum(cp.rel_entr(z, t.compact())) - cp.sum(z)
+    return _on_support(lambda z, t: ([], _entropy(z, t)[1] - z.summed().compact()), Sum.of(z), t)
 
 
 def _huber(L: Lagrangian, atom: cp.Expression, t: Sum) -> Conjugate | None:
@@ -191,7 +220,7 @@ def _power(L: Lagrangian, atom: cp.Expression, t: Sum) -> Conjugate | None:
     if is_square(atom):
         return _squares(L, atom, t)
     p = None if atom.p.parameters() else float(atom.p.value)
-    if p is None or p in (0, 1) or not t.is_constant or vanishes_now(t) or not support(t).all():
+    if p is None or p in (0, 1) or not t.is_constant or _may_vanish(t):
         return None
     if p < 1:
         z = L.new(u, atom, -1)
@@ -211,10 +240,12 @@ def _quad_over_lin(L: Lagrangian, atom: cp.Expression, t: Sum) -> Conjugate | No
     u, divisor = atom.args
     if divisor.is_constant():
         return _squares(L, atom, along(t, atom).times(Sum.of(divisor).reshaped(()).reciprocal()))
-    if atom.shape:
+    if atom.shape or (t.is_constant and _may_vanish(t)):
         return None
     z = _magnitude(L, u, atom)
-    return [cp.quad_over_lin(z, 4 * t.compact()) <= L.new(divisor, atom, -1)], None
+    bound = L.new(divisor, divisor, -1)
+    L.least[bound] = cp.quad_over_lin(z, 4 * t.compact())
+    return [L.least[bound] <= bound], None
 
 
 def _squares(L: Lagrangian, atom: cp.Expression, t: Sum) -> Conjugate:
@@ -238,7 +269,7 @@ def _add_squares(L: Lagrangian, u: cp.Expression, t: Sum, source: cp.Expression)
         weight = Sum.of(v).times(t) * 2
         u = L.affine(u)
         L.add(u, weight)
-        _attach(L, start, t, ([], cp.sum(cp.multiply(t.compact(), cp.square(v)))))
+        attach(L, start, t, ([], cp.sum(cp.multiply(t.compact(), cp.square(v)))))
     elif isinstance(u, cp.Variable) and (_is_plain(u) or t.is_uniform):
         L.slopes.setdefault(u, [])
         L.curvatures[u] += t
@@ -261,20 +292,26 @@ def _add_squares(L: Lagrangian, u: cp.Expression, t: Sum, source: cp.Expression)
         L.add(x, reduced(t.times(shift) * 2, x.shape))
         L.add(cp.square(shift.unsigned().expression()), t)
     else:
-        _attach(L, start, t, square_conjugate(Sum.of(_magnitude(L, u, source)), t))
+        attach(L, start, t, square_conjugate(Sum.of(_magnitude(L, u, source)), t))
 
 
-def square_conjugate(z: Sum, t: Sum) -> tuple[list[cp.Constraint], cp.Expression]:
-    """Σ z²/4t, where z must be 0 wherever t is."""
-    if t.is_constant:
-        is_kept = support(t).ravel(order="F")
-        if not is_kept.all():
-            rest = entries(z, np.flatnonzero(~is_kept)).expression()
-            domain = [rest == 0 if rest.is_affine() else rest <= 0]
-            if not is_kept.any():
-                return domain, cp.Constant(0.0)
-            kept = np.flatnonzero(is_kept)
-            return domain, square_conjugate(entries(z, kept), entries(t, kept))[1]
+def _on_support(conjugate: Callable[[Sum, Sum], Conjugate], z: Sum, t: Sum) -> Conjugate:
+    """A cost that divides by t is taken where t is not 0. Elsewhere z must be 0."""
+    is_kept = support(t).ravel(order="F") if t.is_constant else np.True_
+    if is_kept.all():
+        return conjugate(z, t)
+    kept = np.flatnonzero(is_kept)
+    domain, cost = conjugate(entries(z, kept), entries(t, kept)) if len(kept) else ([], None)
+    rest = entries(z, np.flatnonzero(~is_kept)).expression()
+    return [*domain, rest == 0 if rest.is_affine() else rest <= 0], cost
+
+
+def square_conjugate(z: Sum, t: Sum) -> Conjugate:
+    """Σ z²/4t."""
+    return _on_support(_quotients, z, t)
+
+
+def _quotients(z: Sum, t: Sum) -> Conjugate:
     top = z.unsigned().expression()
     if t.is_uniform:
         return [], cp.quad_over_lin(top, t.compact()) / 4
@@ -307,6 +344,10 @@ def vanishes_now(t: Sum) -> bool:
     if not t.is_constant or not any(e.parameters() for _, e in t):
         return False
     return bool((support(t) & (shaped(t.expression().value, t.shape) == 0)).any())
+
+
+def _may_vanish(t: Sum) -> bool:
+    return vanishes_now(t) or not support(t).all()
 
 
 def _quad_form(L: Lagrangian, atom: cp.Expression, t: Sum) -> Conjugate:

@@ -111,13 +111,16 @@ def lagrange_dual(
     as_meant(problem, name)
     stacking = Stacking(problem, letters_of(names))
     L = Lagrangian(stacking.problem)
-    result = Elimination(L)
+    result = Elimination(L, L.least)
+    # CVXPY's rules accept a convex value in place of a variable only where less of it is better.
+    if L.least and not cp.Problem(cp.Maximize(result.objective.expression()), result.constraints).is_dcp():
+        result = Elimination(L, {})
     values = result.values | result.recovery
 
     def final(e: cp.Expression) -> cp.Expression:
         return list(map(final, e)) if isinstance(e, list) else Sum.of(e, values).expression()
 
-    found = {key: final(z) for key, z in L.found.items()}
+    found = {key: final(z) for key, z in L.found.items() if z is not None}
     # The multiplier of a square is known only if its variable is.
     found = {key: z for key, z in found.items() if isinstance(z, list) or L.slopes.keys().isdisjoint(z.variables())}
     for old, (new, position) in stacking.places.items():

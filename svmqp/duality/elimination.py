@@ -7,6 +7,7 @@ multiplier that stands alone in that equation is eliminated by it: C − α − 
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Mapping
 
 import cvxpy as cp
 from cvxpy.atoms.affine.binary_operators import MulExpression
@@ -14,17 +15,17 @@ from cvxpy.constraints import Equality, Inequality
 
 from svmqp.cones.expressions import parts_of
 from svmqp.duality.adjoints import split
-from svmqp.duality.algebra import Sum, _scaled, fingerprint, transposed, unshaped
+from svmqp.duality.algebra import Sum, _scaled, fingerprint, has_data, transposed, unshaped
 from svmqp.duality.conjugates import square_conjugate, support, vanishes_now
 from svmqp.duality.lagrangian import Lagrangian
 from svmqp.duality.steps import Condition, Multiplier, Steps
 
 
 class Elimination:
-    """The dual is: maximise `objective` subject to `constraints`. `values` holds all that was solved for."""
+    """The dual is: maximise `objective` subject to `constraints`. `values` grows by all that is solved for."""
 
-    def __init__(self, L: Lagrangian) -> None:
-        self.values: dict[cp.Variable, cp.Expression] = {}
+    def __init__(self, L: Lagrangian, values: Mapping[cp.Variable, cp.Expression]) -> None:
+        self.values = dict(values)
         self.recovery: dict[cp.Variable, cp.Expression] = {}
         self.prices: dict[cp.Variable, tuple[cp.Constraint, float]] = {}
         self._L = L
@@ -96,11 +97,14 @@ class Elimination:
         }
         if not alone or len(self._open) == 1:
             return False
-        z = min(alone, key=lambda z: (has_data(self._open[z]), len(self._open[z].inner.variables()), -z.id))
+        z = min(alone, key=lambda z: (has_data(self._open[z].inner), len(self._open[z].inner.variables()), -z.id))
+        value = equation.where(lambda _, e: unshaped(e) is not z) * (-1 / alone[z])
+        if z in self._L.nonneg and value.is_nonpos(()):
+            return False  # a cost may divide by z
         if self._is_sign_multiplier(z, condition.variable) and condition.variable.shape == equation.shape:
             self.prices[condition.variable] = self._open[z].domain[0], 1
         condition.outcome = "eliminates"
-        self._solve(z, equation.where(lambda _, e: unshaped(e) is not z) * (-1 / alone[z]), condition)
+        self._solve(z, value, condition)
         return True
 
     def _represent(self, condition: Condition, slope: Sum) -> bool:
@@ -124,7 +128,7 @@ class Elimination:
         if not t or vanishes_now(t):
             return False
         condition.outcome = "eliminates"
-        self._solve(v, (Sum.of(v).times(t) - inside).times(-t.reciprocal() * -1), condition)
+        self._solve(v, (Sum.of(v).times(t) - inside).times(t.reciprocal()), condition)
         condition.value = self.recovery[x] = self.values[v]
         return True
 
@@ -133,7 +137,7 @@ class Elimination:
         if not t.is_constant and t.is_uniform:
             t = self._by_equation(t)
         domain, cost = square_conjugate(slope, t)
-        self._gains += -Sum.of(cost)
+        self._gains += [] if cost is None else -Sum.of(cost)
         self._domains += [(constraint, condition) for constraint in domain]
         condition.outcome = "substituted"
         if t and support(t.where(lambda _, e: e.is_constant())).all():
@@ -187,12 +191,8 @@ class Elimination:
             constraint = write(equation.unsigned(), True, condition)
             if equation.shape == condition.variable.shape and not condition.solved:
                 prices[condition.variable] = constraint, -equation.sign
-        self.prices = {x: price for x, price in prices.items() if price[0] is not None and price[0].shape == x.shape}
+        self.prices = {x: price for x, price in prices.items() if price[0] is not None and price[0].shape == x.shape and (x.size == 1 or not x.is_symmetric())}
         return list(written.values())
-
-
-def has_data(multiplier: Multiplier) -> bool:
-    return any(type(part) is MulExpression for part in parts_of(multiplier.inner))
 
 
 def is_copy_of(multiplier: Multiplier) -> cp.Expression | None:
@@ -205,7 +205,8 @@ def _quotient(top: Sum, bottom: Sum) -> cp.Expression:
 
 
 def _relation(difference: Sum, is_equation: bool) -> cp.Constraint:
-    """An equation has its variables on the left, and an inequality its positive terms."""
+    """An equation has its variables on the left, and an inequality its positive terms, or else its constants."""
     left = difference.where(lambda c, e: not e.is_constant() if is_equation else c > 0)
+    left = left or difference.where(lambda _, e: e.is_constant())
     sides = left.compact(), (left - difference).compact()
     return Equality(*sides) if is_equation else Inequality(*sides)

@@ -8,21 +8,24 @@ a variable is its coefficient. Only a square of a variable stays as it is, to be
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Hashable
 from typing import TYPE_CHECKING
 
 import cvxpy as cp
 import numpy as np
 from cvxpy.atoms.affine.affine_atom import AffAtom
+from cvxpy.atoms.affine.add_expr import AddExpression
 from cvxpy.constraints import PSD, Equality, Inequality
 from cvxpy.constraints.cones import Cone
 from cvxpy.reductions.dcp2cone.canonicalizers import CANON_METHODS
 
-from svmqp.cones.expressions import _unrounded, written
+from svmqp.cones.expressions import _unrounded, shaped, written
 from svmqp.duality import conjugates
-from svmqp.duality.adjoints import adjoint, reduced
-from svmqp.duality.algebra import ONE, Sum, reshaped, transposed
+from svmqp.duality.adjoints import adjoint, entries, reduced, scattered
+from svmqp.duality.algebra import ONE, Sum, has_data, multiple, number, reshaped, transposed
 from svmqp.duality.steps import Multiplier, Origin
 from svmqp.errors import InputError
+from svmqp.inputs import Mask
 
 if TYPE_CHECKING:
     from svmqp.cones.expressions import Part
@@ -38,10 +41,14 @@ class Lagrangian:
         self.curvatures: dict[cp.Variable, list[Term]] = defaultdict(list)
         self.multipliers: list[Multiplier] = []
         # What stands for the multiplier of each constraint and term.
-        self.found: dict[Part, cp.Expression | list[cp.Expression]] = {}
+        self.found: dict[Part, cp.Expression | list[cp.Expression] | None] = {}
         self.nonneg: set[cp.Variable] = set()
         # The multipliers of terms that grow with the size of a plain variable, whatever its sign.
         self.of_sizes: set[cp.Variable] = set()
+        # Multipliers that only bound a function of others, with that function.
+        self.least: dict[cp.Variable, cp.Expression] = {}
+        # The multiplier of each max(u, 0) and min(u, 0) so far, by its u and its sign.
+        self.hinges: dict[Hashable, Multiplier] = {}
         self._origin: Origin | None = None
         sense = 1 if isinstance(problem.objective, cp.Minimize) else -1
         self.add(problem.objective.expr, Sum(problem.objective.expr.shape, [(sense, ONE)]))
@@ -92,31 +99,62 @@ class Lagrangian:
         if constraint in self.found:
             return
         if isinstance(constraint, Equality | cp.Zero):
-            z = self.new(constraint.expr, constraint)
-        elif isinstance(constraint, Inequality | cp.NonPos | cp.NonNeg):
+            # Books price y·f = 1 − e as they do y·f ≥ 1 − ξ, so that w = Σαyx in both.
+            is_turned = _data_sign(constraint.expr) > 0
+            z = -self.new(-constraint.expr, constraint) if is_turned else self.new(constraint.expr, constraint)
+        elif isinstance(constraint, Inequality):
+            z = self._price_inequality(constraint)
+        elif isinstance(constraint, cp.NonPos | cp.NonNeg):
             z = conjugates.price(self, constraint.expr, constraint, -1 if isinstance(constraint, cp.NonNeg) else 1)
         elif isinstance(constraint, cp.SOC):
-            t, u = constraint.args
-            norm = cp.pnorm(u, 2, axis=constraint.axis if u.ndim == 2 else None)
-            size = conjugates.price(self, norm - reshaped(t, norm.shape), constraint)
-            z = [reshaped(size, t.shape), -self.found.get(norm, self.multipliers[-1].variable)]
+            z = self._price_second_order(constraint)
         else:
             z = self._price_cone(constraint)
         self.found[constraint] = z
 
-    def _price_cone(self, constraint: Cone) -> cp.Expression | list[cp.Expression]:
+    def _price_inequality(self, constraint: Inequality) -> cp.Expression:
+        left, right = constraint.args
+        is_void = np.broadcast_to(_is_at(left, -np.inf) | _is_at(right, np.inf), constraint.shape)
+        if is_void.all():
+            return cp.Constant(np.zeros(constraint.shape))
+        if is_void.any():
+            positions = np.flatnonzero(~is_void.ravel(order="F"))
+            u = entries(Sum.of(constraint.expr), positions).expression()
+            return scattered(Sum.of(self.new(u, constraint, 1)), positions, constraint.shape).expression()
+        is_ball = isinstance(left, cp.quad_over_lin) and not left.shape and number(left.args[1]) == 1
+        if is_ball and not right.shape and (radius := max(number(right) or 0, 0) ** 0.5):
+            # As ‖u‖ ≤ r it leaves no variable of its own in the dual.
+            norm = cp.pnorm(reshaped(left.args[0], (left.args[0].size,)))
+            return conjugates.price(self, norm - radius, constraint) / (2 * radius)
+        return conjugates.price(self, constraint.expr, constraint)
+
+    def _price_second_order(self, constraint: cp.SOC) -> list[cp.Expression]:
+        t, u = constraint.args
+        z = self.new(-u, constraint)
+        size = cp.pnorm(z, 2, constraint.axis if u.ndim == 2 else None)
+        t = reshaped(t, size.shape)
+        position = len(self.multipliers) - 1
+        if t.is_constant() and t.is_nonneg():
+            conjugates.attach(self, position, None, ([], cp.sum(cp.multiply(t, size))))
+        else:
+            norm, size = size, self.new(t, constraint, -1)
+            conjugates.attach(self, position, None, ([norm <= size], None))
+        return [reshaped(size, constraint.args[0].shape), z]
+
+    def _price_cone(self, constraint: Cone) -> cp.Expression | list[cp.Expression] | None:
+        """It gives None for the cones whose multiplier CVXPY does not report."""
         if isinstance(constraint, cp.RelEntrConeQuad | cp.OpRelEntrConeQuad):
             from cvxpy.reductions.cone2cone.approx import ApproxCone2Cone
 
             first, others = ApproxCone2Cone.CANON_METHODS[type(constraint)](constraint, constraint.args)
             self._price_rewriting([first, *others])
-            return []
+            return None
         start = len(self.multipliers)
         z = [self.new(-arg, constraint) for arg in constraint.args]
         self.multipliers[start].domain.append(constraint._dual_cone(*z))
         if isinstance(constraint, PSD) and z[0].ndim > 2:
             self.multipliers[start].domain.append(z[0] == cp.swapaxes(z[0], -1, -2))
-        return z if len(z) > 1 else z[0]
+        return z[0] if len(z) == 1 else z if isinstance(constraint, cp.ExpCone | cp.PowCone3D) else None
 
     def affine(self, u: cp.Expression) -> cp.Expression:
         """An argument in which an atom is monotone, or a variable that bounds it."""
@@ -141,6 +179,18 @@ class Lagrangian:
         for constraint in constraints:
             self.price(constraint)
         self._origin = outer
+
+
+def _is_at(e: cp.Expression, value: float) -> Mask:
+    return shaped(e.value, e.shape) == value if isinstance(e, cp.Constant) else np.array(False)
+
+
+def _data_sign(e: cp.Expression) -> float:
+    """The sign of the first term that holds data, or 0."""
+    c, body = multiple(e)
+    if isinstance(body, AddExpression):
+        return c * next(filter(None, map(_data_sign, body.args)), 0)
+    return c * has_data(body)
 
 
 def _projected(t: Sum, x: cp.Variable) -> Sum:

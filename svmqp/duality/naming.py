@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 
 import cvxpy as cp
 
-from svmqp.duality.elimination import Elimination, has_data, is_copy_of
+from svmqp.duality.algebra import has_data
+from svmqp.duality.elimination import Elimination, is_copy_of
 from svmqp.duality.steps import Multiplier
 
 if TYPE_CHECKING:
@@ -40,7 +41,7 @@ def name_multipliers(
     taken = {*names, *(leaf._name for leaf in leaves)} - set(given.values())
     counters = {}
     margins = sorted(
-        (each for each in multipliers if has_data(each) and each.origin != "rewriting" and not is_copy_of(each)),
+        (each for each in multipliers if has_data(each.inner) and each.origin != "rewriting" and not is_copy_of(each)),
         key=lambda each: (each.variable in result.values, each.variable.size == 1, not _is_signed(each)),
     )
     defaults = {each.variable: "alpha" for each in margins[:1]}
@@ -68,4 +69,4 @@ def _letter(multiplier: Multiplier) -> str:
         return "z"
     if not multiplier.domain:
         return "nu"
-    return "lambda" if has_data(multiplier) or len(multiplier.inner.variables()) > 1 else "mu"
+    return "lambda" if has_data(multiplier.inner) or len(multiplier.inner.variables()) > 1 else "mu"
