@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterator
 from math import prod
 from typing import TYPE_CHECKING
@@ -24,7 +23,7 @@ from svmqp.duality.algebra import SELECTIONS, Sum, is_reshape, operand, repetiti
 from svmqp.inputs import Indices
 
 if TYPE_CHECKING:
-    from svmqp.duality.algebra import Shape
+    from svmqp.duality.algebra import Shape, Term
 
 
 def adjoint(e: cp.Expression, t: Sum) -> Iterator[tuple[cp.Expression, Sum]]:
@@ -113,7 +112,7 @@ def _by_jacobian(e: cp.Expression, t: Sum) -> Iterator[tuple[cp.Expression, Sum]
         if is_symbolic:
             jacobian = cp.vstack([reshaped(image - e.copy(at_zero), (e.size,)) for image in images])
         else:
-            jacobian = cp.Constant(sparse.csc_array(images[0].grad[x] * sparse.eye_array(1).data[0], (x.size, e.size)))
+            jacobian = cp.Constant(images[0].grad[x] if e.size * x.size > 1 else np.reshape(images[0].grad[x], (1, 1)))
         yield arg, t.reshaped((e.size,)).mapped(jacobian.__matmul__, (x.size,)).reshaped(x.shape)
 
 
@@ -158,20 +157,26 @@ def entries(whole: Sum, positions: Indices) -> Sum:
     return whole.reshaped((prod(whole.shape),)).mapped(lambda e: e[key], positions.shape, True)
 
 
-def split(whole: Sum) -> list[Sum]:
-    """The entries in each set that some terms are scattered to, and the rest. If sets overlap, it stays whole."""
-    parts = defaultdict(list)
-    everywhere = []
-    for c, e in whole:
-        product = unshaped(e)
-        sides = product.args if type(product) is MulExpression else []
-        if E := next((side for side in sides if hasattr(side, "positions")), None):
-            parts[tuple(E.positions)] += Sum.of(sides[E is sides[0]]).reshaped(E.positions.shape) * c
-        else:
-            everywhere.append((c, e))
+def split(whole: Sum, *others: Sum) -> list[list[Sum]]:
+    """Their entries in each set that terms of the first are scattered to, and the rest, unless those sets overlap."""
+    parts = dict.fromkeys(filter(None, (_destination(e) for _, e in whole)))
     counts = np.bincount([position for part in parts for position in part], minlength=prod(whole.shape))
     if counts.max() != 1:
-        return [whole]
-    parts[tuple(np.flatnonzero(counts == 0))] = []
-    shared = Sum(whole.shape, everywhere)
-    return [Sum((len(part),), terms) + entries(shared, np.array(part)) for part, terms in parts.items() if part]
+        return [[whole, *others]]
+    parts = [*parts, *filter(None, [tuple(np.flatnonzero(counts == 0))])]
+    columns = []
+    for each in (whole, *others):
+        terms: dict[tuple[int, ...], list[Term]] = {part: [] for part in parts}
+        shared = Sum(each.shape, [(c, e) for c, e in each if _destination(e) not in terms])
+        for c, e in each:
+            if (part := _destination(e)) in terms:
+                z = next(side for side in unshaped(e).args if not hasattr(side, "positions"))
+                terms[part] += Sum.of(z).reshaped((len(part),)) * c
+        columns.append([Sum((len(part),), terms[part]) + entries(shared, np.array(part)) for part in parts])
+    return list(map(list, zip(*columns, strict=True)))
+
+
+def _destination(e: cp.Expression) -> tuple[int, ...]:
+    """The positions that a term is scattered to, if it is."""
+    sides = unshaped(e).args if type(unshaped(e)) is MulExpression else []
+    return next((tuple(side.positions) for side in sides if hasattr(side, "positions")), ())

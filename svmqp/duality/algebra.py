@@ -9,7 +9,7 @@ import pickle
 from collections import defaultdict
 from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Mapping
 from functools import partial
-from math import prod
+from math import copysign, prod
 from typing import TYPE_CHECKING
 
 import cvxpy as cp
@@ -17,11 +17,13 @@ import numpy as np
 from cvxpy.atoms.affine.add_expr import AddExpression
 from cvxpy.atoms.affine.affine_atom import AffAtom
 from cvxpy.atoms.affine.binary_operators import DivExpression, MulExpression
+from cvxpy.atoms.affine.hstack import Hstack
 from cvxpy.atoms.affine.index import index, special_index
 from cvxpy.atoms.affine.promote import Promote
 from cvxpy.atoms.affine.sum import Sum as Total
 from cvxpy.atoms.affine.transpose import transpose
 from cvxpy.atoms.affine.unary_operators import NegExpression
+from cvxpy.atoms.affine.vstack import Vstack
 from cvxpy.atoms.elementwise.power import Power
 from scipy import sparse
 
@@ -65,8 +67,9 @@ class Sum:
             left, right = (of(arg).spread(e.shape) for arg in e.args)
             return left.times(right if isinstance(e, cp.multiply) else right.reciprocal())
         if isinstance(e, cp.quad_over_lin) and (divisor := of(e.args[1])).is_constant:
-            squares = e.copy([of(e.args[0]).unsigned().expression(), ONE])
-            return Sum(e.shape, [(1, squares)]).times(divisor.reshaped(()).reciprocal())
+            top = of(e.args[0])
+            squares = e.copy([(top * (1 / top.factor)).expression(), ONE])
+            return Sum(e.shape, [(top.factor**2, squares)]).times(divisor.reshaped(()).reciprocal())
         if e.args and not e.is_constant():
             if isinstance(e, Total):
                 return of(e.args[0]).summed(e.axis).reshaped(e.shape)
@@ -117,12 +120,13 @@ class Sum:
         return Sum(self.shape, [term for term in self if test(*term)])
 
     @property
-    def sign(self) -> float:
-        """That of the first term with a variable."""
-        return next((float(np.sign(c)) for c, e in self if not e.is_constant()), 1.0)
+    def factor(self) -> float:
+        """The number that its terms with variables share, up to sign, or else 1. It has the sign of the first."""
+        numbers = [c for c, e in self if not e.is_constant()] or [c for c, _ in self] or [1]
+        return numbers[0] if len(set(map(abs, numbers))) == 1 else copysign(1, numbers[0])
 
     def unsigned(self) -> Sum:
-        return self * self.sign
+        return self * copysign(1, self.factor)
 
     def mapped(self, linear: Map, shape: Shape, only_moves: bool = False) -> Sum:
         """A linear map of it. One that `only_moves` entries leaves a uniform array as it is."""
@@ -137,8 +141,11 @@ class Sum:
         """Entry by entry. The other has the same shape, or is a scalar."""
         return Sum(self.shape, [(a * b, _product(u, v)) for a, u in self for b, v in other])
 
+    def as_term(self) -> Term:
+        return self.terms[0] if len(self) == 1 else (1, self.compact())
+
     def reciprocal(self) -> Sum:
-        c, e = self.terms[0] if len(self) == 1 else (1, self.compact())
+        c, e = self.as_term()
         is_quotient = isinstance(e, DivExpression) and e.args[0] is ONE
         return Sum(self.shape, [(1 / c, e if e is ONE else e.args[1] if is_quotient else ONE / e)])
 
@@ -147,8 +154,10 @@ class Sum:
 
     def spread(self, shape: Shape) -> Sum:
         """Broadcast, as NumPy does."""
-        if prod(self.shape) in (1, prod(shape)):
-            return Sum(shape, self.reshaped(shape if prod(self.shape) > 1 else ()))
+        if prod(self.shape) == prod(shape):
+            return self.reshaped(shape)
+        if prod(self.shape) == 1:
+            return Sum(shape, self.reshaped(()))
         return self.mapped(partial(_repeated, shape=shape), shape, True)
 
     def summed(self, axis: int | Shape | None = None) -> Sum:
@@ -232,6 +241,11 @@ def multiple(e: cp.Expression) -> Term:
     return 1, e
 
 
+def is_tied(x: cp.Variable) -> bool:
+    """Whether its entries are not free of each other, as in a symmetric matrix."""
+    return x.size > 1 and (x.is_symmetric() or x.sparse_idx is not None)
+
+
 def is_square(e: cp.Expression) -> bool:
     return isinstance(e, Power) and number(e.p) == 2
 
@@ -273,8 +287,11 @@ def repetition(e: cp.Expression) -> tuple[cp.Expression, int] | None:
     """The row or column that a matrix repeats, and the axis along which. CVXPY writes that as a product with ones."""
     if type(e) is MulExpression and e.args[0].shape[1:] == (1,) and e.ndim == 2:
         for axis in (0, 1):
-            if number(e.args[axis]) == 1:
+            if number(unshaped(e.args[axis])) == 1:
                 return e.args[1 - axis], axis
+    if isinstance(e, Hstack | Vstack) and e.ndim == 2 and len(set(e.args)) == 1:
+        axis = int(isinstance(e, Hstack))
+        return (e.args[0], axis) if e.shape[axis] == len(e.args) else None
     return None
 
 

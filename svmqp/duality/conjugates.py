@@ -23,7 +23,18 @@ from cvxpy.atoms.elementwise.power import Power
 
 from svmqp.cones.expressions import _quadratic_form, _unrounded, shaped, written
 from svmqp.duality.adjoints import adjoint, along, entries, reduced
-from svmqp.duality.algebra import SELECTIONS, Sum, fingerprint, multiple, is_square, is_two_norm, number, operand, repetition, transposed
+from svmqp.duality.algebra import (
+    ONE, SELECTIONS, Sum,
+    fingerprint,
+    is_square,
+    is_tied,
+    is_two_norm,
+    multiple,
+    number,
+    operand,
+    repetition,
+    transposed,
+)
 from svmqp.errors import InputError
 from svmqp.gram.definiteness import ENTRY_ERROR
 from svmqp.inputs import Floats
@@ -110,8 +121,7 @@ def _is_plain(u: cp.Expression) -> bool:
     """Whether its entries are those of a variable."""
     if isinstance(u, (cp.reshape, transpose, NegExpression, *SELECTIONS, *REPEATS)) or repetition(u):
         return _is_plain(operand(u))
-    # A variable whose entries are tied together cannot be minimised entry by entry.
-    return isinstance(u, cp.Variable) and (u.size == 1 or not u.is_symmetric()) and u.sparse_idx is None
+    return isinstance(u, cp.Variable) and not is_tied(u)
 
 
 def _is_norm(e: cp.Expression) -> bool:
@@ -170,7 +180,7 @@ def _hinge(L: Lagrangian, atom: cp.Expression, u: cp.Expression, t: Sum, sign: i
     if other is None or atom in L.found or len(L.found[other.source].variables()) > 1:
         start = len(L.multipliers)
         z = price(L, u, atom, sign)
-        if u.is_affine() :
+        if u.is_affine():
             L.hinges[fingerprint(u), sign] = L.multipliers[start]
         return [z <= t.compact()], None
     z = other.variable
@@ -227,13 +237,16 @@ def _power(L: Lagrangian, atom: cp.Expression, t: Sum) -> Conjugate | None:
     elif u.is_affine():
         # CVXPY holds u at or above 0, unless p is a power of 2.
         z = (cp.abs if log2(p).is_integer() else cp.pos)(_magnitude(L, u, atom))
+        L.sizes.append(z)
     else:
         z = _magnitude(L, u, atom) if u.is_nonneg() or log2(p).is_integer() else price(L, u, atom)
     q = p / (p - 1)
-    size = (-t if 0 < p < 1 else t).compact()
-    factor = size ** (1 - q) if number(size) is None else number(size) ** (1 - q)
-    factor = _unrounded(factor) if isinstance(factor, Power) else factor
-    return [], np.sign(p) * abs(p - 1) / abs(p) ** q * cp.sum(cp.multiply(factor, _unrounded(cp.power(z, q))))
+    c, size = (-t if 0 < p < 1 else t).as_term()
+    c, size = (c, size) if c > 0 else (-c, -size)
+    cost = _unrounded(cp.power(z, q))
+    if size is not ONE:
+        cost = cp.multiply(_unrounded(cp.power(size, 1 - q)), cost)
+    return [], np.sign(p) * abs(p - 1) * c * abs(c * p) ** -q * cp.sum(cost)
 
 
 def _quad_over_lin(L: Lagrangian, atom: cp.Expression, t: Sum) -> Conjugate | None:
@@ -282,8 +295,8 @@ def _add_squares(L: Lagrangian, u: cp.Expression, t: Sum, source: cp.Expression)
             _add_squares(L, part, weight, source)
     elif isinstance(u, cp.multiply | DivExpression) and (_is_plain(varying[0]) or not u.is_affine()):
         factor = Sum.of(u.args[varying[0] is u.args[0]]).spread(u.shape)
-        c, e = factor.terms[0] if len(factor) == 1 else (1, factor.compact())
-        squared = Sum(u.shape, [(c * c, e if number(e) == 1 else cp.square(e))])
+        c, e = factor.as_term()
+        squared = Sum(u.shape, [(c * c, e if e is ONE else cp.square(e))])
         weight = t.times(squared if isinstance(u, cp.multiply) else squared.reciprocal())
         _add_squares(L, varying[0], reduced(weight, varying[0].shape), source)
     elif isinstance(u, AddExpression) and len(varying) == 1 and _is_plain(x := varying[0]):
@@ -375,7 +388,7 @@ def _quad_form(L: Lagrangian, atom: cp.Expression, t: Sum) -> Conjugate:
     weight = Sum.of(v).reshaped((u.size,)).mapped(P.__matmul__, (u.size,)).reshaped(u.shape).times(t.summed()) * 2
     L.note(atom, u, weight.expression())
     L.add(L.affine(u), weight)
-    return [], t.compact() * cp.QuadForm(v, (cp.psd_wrap if is_convex else nsd_wrap)(P))
+    return [], cp.multiply(t.compact(), cp.QuadForm(v, (cp.psd_wrap if is_convex else nsd_wrap)(P)))
 
 
 DUAL_NORMS = {

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from operator import itemgetter
 from typing import TYPE_CHECKING
 
 from svmqp.cones.expressions import as_meant, reserve_ids
 from svmqp.duality.notation import LATEX, TEXT
+from svmqp.errors import InputError
 from svmqp.runtime.saving import public
 
 if TYPE_CHECKING:
@@ -93,6 +95,11 @@ class LagrangeDual:
         return f"$${statement(self, LATEX)}$$"
 
 
+def _each(function: Callable[[cp.Expression], cp.Expression], z: cp.Expression) -> cp.Expression:
+    """The multiplier of a cone or a maximum is a list."""
+    return list(map(function, z)) if isinstance(z, list) else function(z)
+
+
 def lagrange_dual(
     problem: cp.Problem, names: Mapping[str, object] | None = None, name: str = "the primal"
 ) -> LagrangeDual:
@@ -107,37 +114,44 @@ def lagrange_dual(
     from svmqp.duality.stacking import Stacking
 
     require_names(names)
-    names = dict(names or {})
+    names = {} if names is None else names
+    if not isinstance(names, Mapping) or not all(isinstance(letter, str) and letter for letter in names):
+        raise InputError('names must map letters to what they name, as in {"X": X, "alpha": margin}.')
     as_meant(problem, name)
-    stacking = Stacking(problem, letters_of(names))
+    letters = letters_of(names)
+    stacking = Stacking(problem, letters)
     L = Lagrangian(stacking.problem)
-    result = Elimination(L, L.least)
     # CVXPY's rules accept a convex value in place of a variable only where less of it is better.
-    if L.least and not cp.Problem(cp.Maximize(result.objective.expression()), result.constraints).is_dcp():
+    result = Elimination(L, L.least)
+    if L.least and not result.problem.is_dcp():
         result = Elimination(L, {})
+
+    given = {}
+    unsolved = Multipliers(L.found)
+    for part, letter in letters.items():
+        z = unsolved.get(stacking.places.get(part, [part])[0])
+        if z is None:
+            raise InputError(
+                f"names[{letter!r}] is no constraint or convex term of {name} with a multiplier. "
+                "Pass the very object that is in it."
+            )
+        given |= dict.fromkeys((z[0] if isinstance(z, list) else z).variables()[:1], letter)
+    name_multipliers(result, given, problem, names)
+
     values = result.values | result.recovery
-
-    def final(e: cp.Expression) -> cp.Expression:
-        return list(map(final, e)) if isinstance(e, list) else Sum.of(e, values).expression()
-
-    found = {key: final(z) for key, z in L.found.items() if z is not None}
+    found = {key: _each(lambda e: Sum.of(e, values).expression(), z) for key, z in L.found.items() if z is not None}
     # The multiplier of a square is known only if its variable is.
     found = {key: z for key, z in found.items() if isinstance(z, list) or L.slopes.keys().isdisjoint(z.variables())}
+    stacked = Multipliers(found)
     for old, (new, position) in stacking.places.items():
-        if new in found:
-            z = found[new]
-            found[old] = (
-                z if position is None else [each[position] for each in z] if isinstance(z, list) else z[position]
-            )
-            if isinstance(old, cp.Constraint) and position is not None:
-                found[old] = reshaped(found[old], old.shape)
+        if new in found or (position is None and new in stacked):
+            z = stacked[new] if position is None else _each(itemgetter(position), stacked[new])
+            found[old] = reshaped(z, old.shape) if isinstance(old, cp.Constraint) and position is not None else z
     multipliers = Multipliers(found)
-    name_multipliers(result, multipliers, problem, names)
-    if isinstance(problem.objective, cp.Minimize):
-        objective = cp.Maximize(result.objective.expression())
-    else:
-        objective = cp.Minimize((-result.objective).expression())
-    recovery = {x: final(x) for x in problem.variables() if x in result.recovery}
-    dual = LagrangeDual(cp.Problem(objective, result.constraints), multipliers, recovery, problem, names, result.prices)
+    recovery = {x: Sum.of(x, values).expression() for x in problem.variables() if x in result.recovery}
+    dual_problem = result.problem
+    if isinstance(problem.objective, cp.Maximize):
+        dual_problem = cp.Problem(cp.Minimize((-result.objective).expression()), dual_problem.constraints)
+    dual = LagrangeDual(dual_problem, multipliers, recovery, problem, dict(names), result.prices)
     vars(dual)["_steps"] = result.steps
     return dual

@@ -7,28 +7,36 @@ multiplier that stands alone in that equation is eliminated by it: C − α − 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 
 import cvxpy as cp
+import numpy as np
 from cvxpy.atoms.affine.binary_operators import MulExpression
 from cvxpy.constraints import Equality, Inequality
 
-from svmqp.cones.expressions import parts_of
 from svmqp.duality.adjoints import split
-from svmqp.duality.algebra import Sum, _scaled, fingerprint, has_data, transposed, unshaped
+from svmqp.duality.algebra import Sum, _scaled, fingerprint, has_data, is_tied, transposed, unshaped
 from svmqp.duality.conjugates import square_conjugate, support, vanishes_now
 from svmqp.duality.lagrangian import Lagrangian
 from svmqp.duality.steps import Condition, Multiplier, Steps
+from svmqp.gram.definiteness import ENTRY_ERROR
+from svmqp.gram.operator import DENSE_ROWS
+from svmqp.inputs import dense
 
 
 class Elimination:
-    """The dual is: maximise `objective` subject to `constraints`. `values` grows by all that is solved for."""
+    """`problem` is the dual of the minimised primal. `values` grows by all that is solved for."""
 
     def __init__(self, L: Lagrangian, values: Mapping[cp.Variable, cp.Expression]) -> None:
         self.values = dict(values)
         self.recovery: dict[cp.Variable, cp.Expression] = {}
         self.prices: dict[cp.Variable, tuple[cp.Constraint, float]] = {}
+        self._written: dict[Hashable, cp.Constraint] = {}
         self._L = L
+        # The multiplier of μ ≥ 0 is x, if μ is that of x ≥ 0.
+        self._signs: dict[cp.Constraint, cp.Variable] = {}
+        # An equation that simplifies the objective no longer has its variable as its multiplier.
+        self._used: set[Condition] = set()
         self._open = {multiplier.variable: multiplier for multiplier in L.multipliers}
         self._owners: dict[cp.Variable, Condition] = {}
         self._equations: list[tuple[Sum, Condition]] = []
@@ -47,8 +55,13 @@ class Elimination:
                 self._vanish(condition, self._current(slopes[x]))
         for x, t in curvatures.items():
             self._substitute(conditions[x], self._current(slopes[x]), self._current(t))
+        self.nonneg = L.nonneg.intersection(self._open)
+        for size in L.sizes:
+            if (-Sum.of(size.args[0], self.values)).is_nonpos(self.nonneg):
+                self.values[size] = size.args[0]
         self.objective = self._current(Sum((), self._gains))
-        self.constraints = self._constraints()
+        self._write_constraints()
+        self.problem = cp.Problem(cp.Maximize(self.objective.expression()), list(self._written.values()))
 
     def _current(self, old: Sum) -> Sum:
         terms = []
@@ -79,7 +92,7 @@ class Elimination:
     def _vanish(self, condition: Condition, slope: Sum) -> None:
         if self._represent(condition, slope) or self._eliminate(condition, slope):
             return
-        for part in split(slope):
+        for (part,) in split(slope):
             part = self._current(part)
             if not self._eliminate(condition, part):
                 self._equations.append((part, condition))
@@ -93,7 +106,7 @@ class Elimination:
             if (z := unshaped(e)) in self._open
             and uses[z] == 1
             and (e.shape == equation.shape or set(equation.shape) == {1})
-            and (z.size == 1 or not z.is_symmetric() or condition.variable.is_symmetric())
+            and (not is_tied(z) or condition.variable.is_symmetric())
         }
         if not alone or len(self._open) == 1:
             return False
@@ -101,8 +114,8 @@ class Elimination:
         value = equation.where(lambda _, e: unshaped(e) is not z) * (-1 / alone[z])
         if z in self._L.nonneg and value.is_nonpos(()):
             return False  # a cost may divide by z
-        if self._is_sign_multiplier(z, condition.variable) and condition.variable.shape == equation.shape:
-            self.prices[condition.variable] = self._open[z].domain[0], 1
+        if self._is_sign_multiplier(z, condition.variable):
+            self._signs[self._open[z].domain[0]] = condition.variable
         condition.outcome = "eliminates"
         self._solve(z, value, condition)
         return True
@@ -116,19 +129,27 @@ class Elimination:
             return False
         condition.outcome = "kept"
         v = form.variable
-        K = next(part for part in parts_of(form.cost) if isinstance(part, cp.QuadForm)).args[1].args[0]
+        quadratic = form.cost.args[1]
+        K = quadratic.args[1].args[0]
+        t = Sum.of(form.weight).summed() * 2
+        if not t or vanishes_now(t):
+            return False
         matrices = fingerprint(K), fingerprint(transposed(K))
         inside = Sum(x.shape)
         for c, e in slope:
             factor, product = _scaled(e)
             if type(product) is not MulExpression or fingerprint(product.args[0]) not in matrices:
+                # The equation fixes only Kv, and so v is x only if K is regular.
+                if _is_regular(K):
+                    condition.value = self.recovery[x] = v
                 return False
             inside += Sum.of(product.args[1]).times(Sum.of(factor)) * c
-        t = Sum.of(form.weight).summed() * 2
-        if not t or vanishes_now(t):
-            return False
+        a = Sum.of(v).times(t) - inside
         condition.outcome = "eliminates"
-        self._solve(v, (Sum.of(v).times(t) - inside).times(t.reciprocal()), condition)
+        self._solve(v, a.times(t.reciprocal()), condition)
+        # With t cancelled, the cost is aᵀKa/4t.
+        cost = Sum((), [(0.5, quadratic.copy([a.unsigned().expression(), quadratic.args[1]]))]).times(t.reciprocal())
+        self._gains += Sum.of(form.cost) - cost
         condition.value = self.recovery[x] = self.values[v]
         return True
 
@@ -136,9 +157,10 @@ class Elimination:
         """Σ t·x² + ⟨slope, x⟩ is least at x = −slope/2t."""
         if not t.is_constant and t.is_uniform:
             t = self._by_equation(t)
-        domain, cost = square_conjugate(slope, t)
-        self._gains += [] if cost is None else -Sum.of(cost)
-        self._domains += [(constraint, condition) for constraint in domain]
+        for weight, part in split(t, slope):
+            domain, cost = square_conjugate(part, weight)
+            self._gains += [] if cost is None else -Sum.of(cost)
+            self._domains += [(constraint, condition) for constraint in domain]
         condition.outcome = "substituted"
         if t and support(t.where(lambda _, e: e.is_constant())).all():
             condition.value = self.recovery[condition.variable] = _quotient(-slope, t * 2)
@@ -148,56 +170,55 @@ class Elimination:
 
     def _by_equation(self, t: Sum) -> Sum:
         """A weight that an equation fixes, as Σα = 1 does for the centre of a ball."""
-        for position, (equation, condition) in enumerate(self._equations):
+        for equation, condition in self._equations:
             for fixed in (t + equation, t - equation):
-                if fixed.is_constant and not equation.shape:
-                    # The objective changes off this equation, whose multiplier is then no longer the variable.
-                    self._equations[position] = equation.spread((1,)), condition
+                if fixed.is_constant and fixed and not equation.shape:
+                    self._used.add(condition)
                     return fixed
         return t
 
-    def _constraints(self) -> list[cp.Constraint]:
-        """The equations and the domains, without those that are repeated or that signs imply."""
-        nonneg = self._L.nonneg.intersection(self._open)
+    def _write_constraints(self) -> None:
+        """The domains, and then the equations."""
         own = [(limit, self._owners.get(each.variable)) for each in self._L.multipliers for limit in each.domain]
-        written: dict[frozenset[object], cp.Constraint] = {}
-        became = {}
-
-        def write(difference: Sum, is_equation: bool, condition: Condition | None) -> cp.Constraint | None:
-            is_sign = len(difference) == 1 and difference.terms[0][1] in nonneg
-            if not difference or not (is_equation or is_sign or not difference.is_nonpos(nonneg)):
-                return None
-            key = frozenset([is_equation, *((c, fingerprint(e)) for c, e in difference)])
-            if key in written:
-                return None
-            written[key] = _relation(difference, is_equation)
-            if condition:
-                condition.constraints.append(written[key])
-            return written[key]
-
         for limit, condition in own + self._domains:
             if isinstance(limit, Equality | Inequality):
-                parts = split(Sum.of(limit.expr, self.values))
-                new = [write(part, isinstance(limit, Equality), condition) for part in parts]
-                became[limit] = new[0] if len(new) == 1 else None
+                for (part,) in split(Sum.of(limit.expr, self.values)):
+                    self._write(part, isinstance(limit, Equality), condition, self._signs.get(limit))
             else:
-                new_limit = limit.copy([Sum.of(arg, self.values).expression() for arg in limit.args])
-                written[frozenset([limit])] = new_limit
-                if condition:
-                    condition.constraints.append(new_limit)
-        prices = {x: (became[limit], factor) for x, (limit, factor) in self.prices.items()}
+                self._keep(limit, limit.copy([Sum.of(arg, self.values).expression() for arg in limit.args]), condition)
         for equation, condition in self._equations:
-            equation = self._current(equation)
-            constraint = write(equation.unsigned(), True, condition)
-            if equation.shape == condition.variable.shape and not condition.solved:
-                prices[condition.variable] = constraint, -equation.sign
-        self.prices = {x: price for x, price in prices.items() if price[0] is not None and price[0].shape == x.shape and (x.size == 1 or not x.is_symmetric())}
-        return list(written.values())
+            is_priced = not condition.solved and condition not in self._used
+            self._write(-self._current(equation), True, condition, condition.variable if is_priced else None)
+
+    def _write(self, difference: Sum, is_equation: bool, condition: Condition | None, x: cp.Variable | None) -> None:
+        """difference = 0 or ≤ 0, whose multiplier is x, unless that is repeated or follows from signs."""
+        is_sign = len(difference) == 1 and unshaped(difference.terms[0][1]) in self.nonneg
+        if not difference or not (is_equation or is_sign or not difference.is_nonpos(self.nonneg)):
+            return
+        factor = 1 / (difference.factor if is_equation else abs(difference.factor))
+        difference *= factor
+        key = is_equation, frozenset((c, fingerprint(e)) for c, e in difference)
+        if key not in self._written:
+            constraint = self._keep(key, _relation(difference, is_equation), condition)
+            if x is not None and constraint.shape == difference.shape == x.shape and not is_tied(x):
+                self.prices[x] = constraint, factor
+
+    def _keep(self, key: Hashable, constraint: cp.Constraint, condition: Condition | None) -> cp.Constraint:
+        self._written[key] = constraint
+        if condition:
+            condition.constraints.append(constraint)
+        return constraint
 
 
 def is_copy_of(multiplier: Multiplier) -> cp.Expression | None:
     """The u of a quadratic form uᵀPu, for the variable that takes its place in Wolfe's dual."""
     return multiplier.source.args[0] if isinstance(multiplier.source, cp.QuadForm) else None
+
+
+def _is_regular(K: cp.Expression) -> bool:
+    if K.parameters() or K.shape[0] > DENSE_ROWS:
+        return False
+    return bool(np.linalg.matrix_rank(dense(K.value), rtol=ENTRY_ERROR, hermitian=True) == K.shape[0])
 
 
 def _quotient(top: Sum, bottom: Sum) -> cp.Expression:
@@ -207,6 +228,6 @@ def _quotient(top: Sum, bottom: Sum) -> cp.Expression:
 def _relation(difference: Sum, is_equation: bool) -> cp.Constraint:
     """An equation has its variables on the left, and an inequality its positive terms, or else its constants."""
     left = difference.where(lambda c, e: not e.is_constant() if is_equation else c > 0)
-    left = left or difference.where(lambda _, e: e.is_constant())
+    left = left or difference.where(lambda _, e: e.is_constant()) or Sum(left.shape, difference.terms[1:2])
     sides = left.compact(), (left - difference).compact()
     return Equality(*sides) if is_equation else Inequality(*sides)

@@ -1,8 +1,8 @@
 """The Lagrangian of a convex problem, by one pass down its expression tree.
 
-Every convex atom is a maximum of affine functions: t·f(u) = max over z of ⟨z, u⟩ − t·f*(z/t). So a weight t passes from
-the root to the leaves, as in reverse-mode differentiation, and each atom on the way gets a multiplier z. What arrives at
-a variable is its coefficient. Only a square of a variable stays as it is, to be minimised.
+Every convex atom is a maximum of affine functions: t·f(u) = max over z of ⟨z, u⟩ − t·f*(z/t). So a weight t passes
+from the root to the leaves, as in reverse-mode differentiation, and each atom on the way gets a multiplier z. What
+arrives at a variable is its coefficient. Only a square of a variable stays as it is, to be minimised.
 """
 
 from __future__ import annotations
@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING
 
 import cvxpy as cp
 import numpy as np
-from cvxpy.atoms.affine.affine_atom import AffAtom
 from cvxpy.atoms.affine.add_expr import AddExpression
+from cvxpy.atoms.affine.affine_atom import AffAtom
 from cvxpy.constraints import PSD, Equality, Inequality
 from cvxpy.constraints.cones import Cone
 from cvxpy.reductions.dcp2cone.canonicalizers import CANON_METHODS
@@ -22,7 +22,7 @@ from cvxpy.reductions.dcp2cone.canonicalizers import CANON_METHODS
 from svmqp.cones.expressions import _unrounded, shaped, written
 from svmqp.duality import conjugates
 from svmqp.duality.adjoints import adjoint, entries, reduced, scattered
-from svmqp.duality.algebra import ONE, Sum, has_data, multiple, number, reshaped, transposed
+from svmqp.duality.algebra import ONE, Sum, has_data, is_tied, multiple, number, reshaped, transposed
 from svmqp.duality.steps import Multiplier, Origin
 from svmqp.errors import InputError
 from svmqp.inputs import Mask
@@ -45,6 +45,8 @@ class Lagrangian:
         self.nonneg: set[cp.Variable] = set()
         # The multipliers of terms that grow with the size of a plain variable, whatever its sign.
         self.of_sizes: set[cp.Variable] = set()
+        # Each abs(z) and pos(z) in a cost, which is needless if z turns out to be at least 0.
+        self.sizes: list[cp.Expression] = []
         # Multipliers that only bound a function of others, with that function.
         self.least: dict[cp.Variable, cp.Expression] = {}
         # The multiplier of each max(u, 0) and min(u, 0) so far, by its u and its sign.
@@ -199,4 +201,4 @@ def _projected(t: Sum, x: cp.Variable) -> Sum:
         pattern = np.zeros(x.shape)
         pattern[x.sparse_idx or np.diag_indices(len(pattern))] = 1
         return t.times(Sum.of(cp.Constant(pattern)))
-    return (t + t.mapped(transposed, t.shape, True)) * 0.5 if x.size > 1 and x.is_symmetric() else t
+    return (t + t.mapped(transposed, t.shape, True)) * 0.5 if is_tied(x) else t

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from functools import partial
 from itertools import count
 from typing import TYPE_CHECKING
 
 import cvxpy as cp
+from cvxpy.constraints import Equality
 
 from svmqp.duality.algebra import has_data
 from svmqp.duality.elimination import Elimination, is_copy_of
@@ -27,46 +30,43 @@ def letters_of(names: Mapping[str, object]) -> dict[Part, str]:
 
 
 def name_multipliers(
-    result: Elimination, found: Mapping[Part, cp.Expression], primal: cp.Problem, names: Mapping[str, object]
+    result: Elimination, given: Mapping[cp.Variable, str], primal: cp.Problem, names: Iterable[str]
 ) -> None:
+    """A name that is taken gets a number. Those that are `given` choose first, and then those that stay in the dual."""
     multipliers = result.steps.multipliers
-    by_source = {each.source: each.variable for each in reversed(multipliers)}
-    given = {}
-    for part, letter in letters_of(names).items():
-        z = found.get(part)
-        variables = (z[0] if isinstance(z, list) else z).variables() if z is not None else []
-        if part in by_source or len(variables) == 1:
-            given[by_source[part] if part in by_source else variables[0]] = letter
     leaves = (*primal.variables(), *primal.parameters(), *primal.constants())
     taken = {*names, *(leaf._name for leaf in leaves)} - set(given.values())
-    counters = {}
+    counters = defaultdict(partial(count, 2))
     margins = sorted(
-        (each for each in multipliers if has_data(each.inner) and each.origin != "rewriting" and not is_copy_of(each)),
-        key=lambda each: (each.variable in result.values, each.variable.size == 1, not _is_signed(each)),
+        (each.variable for each in multipliers if _is_margin(each)),
+        key=lambda z: (z in result.values, z.size == 1, z not in result.nonneg),
     )
-    defaults = {each.variable: "alpha" for each in margins[:1]}
-    if len(margins) > 1 and _is_signed(margins[1]) and margins[1].variable.shape == margins[0].variable.shape:
-        defaults[margins[1].variable] = f"{given.get(margins[0].variable, 'alpha')}_star"
-    # Those that the user named choose first, and then those that stay in the dual.
+    defaults = dict.fromkeys(margins[:1], "alpha")
+    if len(margins) > 1 and margins[1] in result.nonneg and margins[1].shape == margins[0].shape:
+        defaults[margins[1]] = f"{given.get(margins[0], 'alpha')}_star"
     for each in sorted(multipliers, key=lambda each: (each.variable not in given, each.variable in result.values)):
         z = each.variable
-        if z not in given and isinstance(copied := is_copy_of(each), cp.Variable) and copied not in result.recovery:
-            z._name = copied.name()
-            continue
         letter = name = given.get(z) or defaults.get(z) or _letter(each)
+        if name == "mu" and name in taken and len(defaults) > 1:
+            name = "mu_star"
         while name in taken:
-            name = f"{letter}_{next(counters.setdefault(letter, count(2)))}"
+            name = f"{letter}_{next(counters[letter])}"
         taken.add(name)
         z._name = name
+    for condition in result.steps.conditions:
+        for each in multipliers if condition.outcome == "kept" else ():
+            if is_copy_of(each) is condition.variable and each.variable not in given:
+                each.variable._name = condition.variable.name()
+                break
 
 
-def _is_signed(multiplier: Multiplier) -> bool:
-    return any(limit.args[-1] is multiplier.variable for limit in multiplier.domain[:1])
+def _is_margin(multiplier: Multiplier) -> bool:
+    """Whether it prices more than a bound on one variable."""
+    inner = multiplier.inner
+    return is_copy_of(multiplier) is None and (has_data(inner) or len(inner.variables()) > 1)
 
 
 def _letter(multiplier: Multiplier) -> str:
     if multiplier.origin == "term":
         return "z"
-    if not multiplier.domain:
-        return "nu"
-    return "lambda" if has_data(multiplier.inner) or len(multiplier.inner.variables()) > 1 else "mu"
+    return "nu" if isinstance(multiplier.source, Equality) else "lambda" if _is_margin(multiplier) else "mu"

@@ -202,3 +202,59 @@ class Program:
         for variable in term.variables():
             variable.value = np.zeros(variable.shape)
         return term <= sum(slack, 1.5 * abs(term.value) + 1)
+
+
+class Thin(Program):
+    """Its arrays have axes of length 1, or none, which CVXPY broadcasts by rules of its own."""
+
+    def __init__(self, seed):
+        self.rng = np.random.default_rng(seed)
+        self.parameters = []
+        self.shape = self.pick((), (1,), (1, 1), (3, 1), (1, 3), (3,), (3, 2))
+        self.x = cp.Variable(self.shape, name="x", **self.pick({}, {"nonneg": True}, {"bounds": [-1, 1]}))
+        self.b = cp.Variable(self.pick((), (1,), self.shape), name="b")
+        self.terms = [self.weighted(self.convex()) for _ in range(2)]
+        constraints = [self.constraint() for _ in range(2)]
+        self.problem = cp.Problem(cp.Minimize(sum(self.terms) + self.penalty(self.x) + self.penalty(self.b)), constraints)
+
+    def linear_vector(self):
+        x, b, data, shape = self.x, self.b, self.data, self.shape
+        plain = [lambda: x, lambda: b, lambda: x - b, lambda: cp.multiply(data(*shape), x) + b, lambda: cp.sum(x) * data(3)]
+        products = [
+            lambda: data(self.pick(1, 3), shape[0]) @ x,
+            lambda: data(shape[0]) @ x,
+            lambda: x @ data(shape[-1], self.pick(1, 2)),
+            lambda: x @ data(shape[-1]),
+            lambda: cp.sum(x, axis=0, keepdims=self.pick(True, False)),
+            lambda: x[self.pick(0, [0, 0], slice(1))],
+            lambda: self.pick(cp.hstack, cp.vstack)([x, self.pick(x, -x)]),
+            lambda: x.T,
+            lambda: cp.cumsum(x),
+        ]
+        return self.call(*plain, *(products if shape else []))
+
+    def convex(self):
+        u = self.linear_vector()
+        u = self.pick(u, u - self.data(*u.shape))
+        v = self.pick(u, cp.pos(u), cp.abs(u))
+        axis = self.pick(None, *range(u.ndim))
+        return self.call(
+            lambda: v,
+            lambda: cp.square(v),
+            lambda: cp.sum_squares(v),
+            lambda: cp.huber(v),
+            lambda: cp.logistic(v),
+            lambda: cp.power(cp.abs(u), 1.5),
+            lambda: cp.maximum(u, self.pick(-u / 2, 0.1, cp.sum(self.b))),
+            lambda: self.pick(cp.max, cp.log_sum_exp, cp.norm1, cp.norm_inf, cp.pnorm)(v, axis=axis),
+            lambda: cp.quad_form(cp.vec(u, order="F"), np.eye(u.size) + 1),
+        )
+
+    def constraint(self):
+        return self.call(
+            lambda: self.below(self.convex()),
+            lambda: self.below(self.convex(), cp.sum(self.b)),
+            lambda: self.pick(self.x, self.b) >= self.pick(0, -0.1),
+            lambda: self.linear_vector() == 0,
+            lambda: cp.SOC(cp.sum(self.b) + 1, cp.vec(self.linear_vector(), order="F")),
+        )
