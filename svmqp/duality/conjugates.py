@@ -232,14 +232,17 @@ def _power(L: Lagrangian, atom: cp.Expression, t: Sum) -> Conjugate | None:
     p = None if atom.p.parameters() else float(atom.p.value)
     if p is None or p in (0, 1) or not t.is_constant or _may_vanish(t):
         return None
+    # CVXPY holds u at or above 0, unless p is a power of 2.
+    is_even = p > 1 and log2(p).is_integer()
     if p < 1:
         z = L.new(u, atom, -1)
-    elif u.is_affine():
-        # CVXPY holds u at or above 0, unless p is a power of 2.
-        z = (cp.abs if log2(p).is_integer() else cp.pos)(_magnitude(L, u, atom))
-        L.sizes.append(z)
+    elif is_even or u.is_affine() or u.is_nonneg():
+        z = _magnitude(L, u, atom)
     else:
-        z = _magnitude(L, u, atom) if u.is_nonneg() or log2(p).is_integer() else price(L, u, atom)
+        z = price(L, u, atom)
+    if p > 1 and z.is_affine():
+        z = cp.pos(z) if u.is_affine() and not is_even else cp.abs(z)
+        L.sizes.append(z)
     q = p / (p - 1)
     c, size = (-t if 0 < p < 1 else t).as_term()
     c, size = (c, size) if c > 0 else (-c, -size)
