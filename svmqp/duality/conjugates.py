@@ -24,7 +24,9 @@ from cvxpy.atoms.elementwise.power import Power
 from svmqp.cones.expressions import _quadratic_form, _unrounded, shaped, written
 from svmqp.duality.adjoints import adjoint, along, entries, reduced
 from svmqp.duality.algebra import (
-    ONE, SELECTIONS, Sum,
+    ONE,
+    SELECTIONS,
+    Sum,
     fingerprint,
     is_square,
     is_tied,

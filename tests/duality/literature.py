@@ -251,7 +251,7 @@ def uncertain_points(w, b, xi, m):
     return half(w) + C * cp.sum(xi), m >= 1 - xi + 0.1 * s * cp.norm(w), xi >= 0
 
 
-@paper("Shen, Kim and Wang 2011", N)
+@paper("Shen, Kim and Wang 2011, who remove the matrix by its eigenvalues", N + D * D)
 def metric(w, b, xi, m):
     G = cp.Variable((D, D), PSD=True, name="G")
     return (half(G) + C * cp.sum(cp.pos(1 - cp.multiply(y, cp.sum(cp.multiply(X @ G, X), axis=1) - 4))),)

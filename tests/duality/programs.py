@@ -1,4 +1,4 @@
-"""Seeded random convex programs, over every atom and style. Each is strictly feasible, and bounded."""
+"""Seeded random convex programs, over every atom and style. Nearly all are feasible."""
 
 import cvxpy as cp
 import numpy as np
@@ -8,7 +8,7 @@ N, K = 4, 3
 
 
 class Program:
-    """`terms` are those of the objective. 0 is inside each constraint, and every variable is held by a norm or a square."""
+    """0 is inside most constraints, and every variable is held by a norm or a square."""
 
     def __init__(self, seed):
         self.rng = np.random.default_rng(seed)
@@ -17,9 +17,9 @@ class Program:
         self.W = cp.Variable((N, K), name="W", **self.pick({}, {}, {"nonneg": True}, {"bounds": [-1, 2]}))
         self.S = cp.Variable((K, K), name="S", **self.pick({"symmetric": True}, {"PSD": True}, {"NSD": True}))
         self.b = cp.Variable(name="b")
-        self.terms = [self.weighted(self.convex()) for _ in range(self.rng.integers(1, 4))]
+        terms = [self.weighted(self.convex()) for _ in range(self.rng.integers(1, 4))]
         constraints = [self.constraint() for _ in range(self.rng.integers(0, 4))]
-        cost = sum(self.terms)
+        cost = sum(terms)
         variables = cp.Problem(cp.Minimize(cost), constraints).variables()
         cost += sum(self.penalty(variable) for variable in variables)
         self.problem = cp.Problem(self.pick(cp.Minimize(cost), cp.Maximize(1 - cost)), constraints)
@@ -167,7 +167,9 @@ class Program:
 
     def weighted(self, term):
         some_zero = self.rng.integers(0, 3, term.shape)
-        weight = self.call(lambda: 1, self.positive, lambda: self.positive(*term.shape), lambda: self.positive() * some_zero)
+        weight = self.call(
+            lambda: 1, self.positive, lambda: self.positive(*term.shape), lambda: self.positive() * some_zero
+        )
         return cp.sum(cp.multiply(weight, term))
 
     def penalty(self, variable):
@@ -213,13 +215,19 @@ class Thin(Program):
         self.shape = self.pick((), (1,), (1, 1), (3, 1), (1, 3), (3,), (3, 2))
         self.x = cp.Variable(self.shape, name="x", **self.pick({}, {"nonneg": True}, {"bounds": [-1, 1]}))
         self.b = cp.Variable(self.pick((), (1,), self.shape), name="b")
-        self.terms = [self.weighted(self.convex()) for _ in range(2)]
+        terms = [self.weighted(self.convex()) for _ in range(2)]
         constraints = [self.constraint() for _ in range(2)]
-        self.problem = cp.Problem(cp.Minimize(sum(self.terms) + self.penalty(self.x) + self.penalty(self.b)), constraints)
+        self.problem = cp.Problem(cp.Minimize(sum(terms) + self.penalty(self.x) + self.penalty(self.b)), constraints)
 
     def linear_vector(self):
         x, b, data, shape = self.x, self.b, self.data, self.shape
-        plain = [lambda: x, lambda: b, lambda: x - b, lambda: cp.multiply(data(*shape), x) + b, lambda: cp.sum(x) * data(3)]
+        plain = [
+            lambda: x,
+            lambda: b,
+            lambda: x - b,
+            lambda: cp.multiply(data(*shape), x) + b,
+            lambda: cp.sum(x) * data(3),
+        ]
         products = [
             lambda: data(self.pick(1, 3), shape[0]) @ x,
             lambda: data(shape[0]) @ x,
