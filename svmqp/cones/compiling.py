@@ -88,7 +88,7 @@ class Compiled:
                 data, self._chain, self._inverse = cp.Problem(meant.objective, [*distinct.values()]).get_problem_data(
                     _target(), solver_opts={}, ignore_dpp=True
                 )
-        except cp.SolverError as error:
+        except (cp.SolverError, ValueError) as error:
             raise InputError(f"this problem is no cone program: {error}") from None
         dims = data["dims"]
         c = data["c"]

@@ -32,7 +32,6 @@ from svmqp.duality.algebra import (
     is_tied,
     is_two_norm,
     multiple,
-    number,
     operand,
     repetition,
     transposed,

@@ -114,9 +114,7 @@ def lagrange_dual(
     from svmqp.duality.stacking import Stacking
 
     require_names(names)
-    names = {} if names is None else names
-    if not isinstance(names, Mapping) or not all(isinstance(letter, str) and letter for letter in names):
-        raise InputError('names must map letters to what they name, as in {"X": X, "alpha": margin}.')
+    names = dict(names or {})
     as_meant(problem, name)
     letters = letters_of(names)
     stacking = Stacking(problem, letters)
@@ -133,7 +131,7 @@ def lagrange_dual(
         if z is None:
             raise InputError(
                 f"names[{letter!r}] is no constraint or convex term of {name} with a multiplier. "
-                "Pass the very object that is in it."
+                "Pass the very same object."
             )
         given |= dict.fromkeys((z[0] if isinstance(z, list) else z).variables()[:1], letter)
     name_multipliers(result, given, problem, names)
@@ -152,6 +150,6 @@ def lagrange_dual(
     dual_problem = result.problem
     if isinstance(problem.objective, cp.Maximize):
         dual_problem = cp.Problem(cp.Minimize((-result.objective).expression()), dual_problem.constraints)
-    dual = LagrangeDual(dual_problem, multipliers, recovery, problem, dict(names), result.prices)
+    dual = LagrangeDual(dual_problem, multipliers, recovery, problem, names, result.prices)
     vars(dual)["_steps"] = result.steps
     return dual

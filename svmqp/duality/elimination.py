@@ -61,7 +61,11 @@ class Elimination:
                 self.values[size] = size.args[0]
         self.objective = self._current(Sum((), self._gains))
         self._write_constraints()
-        self.problem = cp.Problem(cp.Maximize(self.objective.expression()), list(self._written.values()))
+        constraints = list(self._written.values())
+        if self.objective.is_constant and not any(constraint.variables() for constraint in constraints):
+            # A solver needs a variable, even where the dual is one number.
+            constraints.append(cp.Variable(name="z") == 0)
+        self.problem = cp.Problem(cp.Maximize(self.objective.expression()), constraints)
 
     def _current(self, old: Sum) -> Sum:
         terms = []

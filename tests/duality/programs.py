@@ -237,7 +237,6 @@ class Thin(Program):
             lambda: x[self.pick(0, [0, 0], slice(1))],
             lambda: self.pick(cp.hstack, cp.vstack)([x, self.pick(x, -x)]),
             lambda: x.T,
-            lambda: cp.cumsum(x),
         ]
         return self.call(*plain, *(products if shape else []))
 

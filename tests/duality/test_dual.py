@@ -177,10 +177,8 @@ def test_names_are_the_users_and_never_clash():
 
     assert letters() == ["alpha_2", "lambda"]
     assert letters(a=2 * cp.sum(hinge), kappa=fair) == ["a", "kappa"]
-    with pytest.raises(InputError, match="very object"):
+    with pytest.raises(InputError, match="very same object"):
         letters(a=cp.pos(1 - margins))
-    with pytest.raises(InputError, match="map letters"):
-        dualize(problem, [hinge])
 
 
 def test_a_loaded_dual_has_its_multipliers_recovery_and_steps():

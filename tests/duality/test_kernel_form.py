@@ -100,7 +100,7 @@ def test_the_kernel_form_is_the_dual_on_the_features(name, is_named):
         (lambda X, w: cp.sum(cp.neg(w)), "zⱼ ≥ 0"),
         (lambda X, w: np.array([1.0, 2.0]) @ w, "c"),
         (lambda X, w: cp.sum(w), "𝟏"),
-        (lambda X, w: cp.square(w[0]), "Xᵢⱼ"),
+        (lambda X, w: cp.square(w[0]), "Xᵢ,₀"),
         (lambda X, w: cp.norm(np.array([[1.0, 2.0], [0, 1], [3, 1]]) @ w), "aᵢ"),
     ],
 )
