@@ -104,7 +104,7 @@ def _polished(iterate: Iterate, judge: Callable[[Iterate], Solution], budget: Bu
 def _is_in_doubt(solution: Solution) -> bool:
     """Whether a certified answer is small, and has doubtful digits or categories that more precision would settle."""
     X, iterate = solution.problem.X, solution._iterate
-    on_margin = np.flatnonzero(solution._movable.any(axis=(0, 1))[: X.shape[0]])
+    on_margin = np.flatnonzero(solution._movable[..., : X.shape[0]].any(axis=(0, 1)))
     if iterate is None or X.size > FEW_VALUES or len(on_margin) > FEW_ON_MARGIN:
         return False
     dual = iterate.dual

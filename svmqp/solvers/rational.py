@@ -126,7 +126,7 @@ class _ActiveSet(ABC):
                 chosen = group[can_rise][slopes[can_rise].argmax()] if can_rise.any() else group[slopes.argmin()]
                 self.working[chosen] = True
             self.anchors[group] = group[self.working[group].argmax()]
-        return gradient - np.append(gradient, 0)[self.anchors]
+        return np.asarray(gradient - np.append(gradient, 0)[self.anchors])
 
     def reduced(self, Q: Array, members: Indices, movers: Indices) -> Array:
         """The Hessian in the movers alone, from the one in the members."""
