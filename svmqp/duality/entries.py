@@ -90,6 +90,8 @@ class Entries(Typesetter):
         ones = self.form("ones")
         if _wholes(at) == 1:
             return self._times(terms, alone(ones, Place.ONES, True))
+        if _wholes(at) > 2:
+            return alone(self.form("call", self.notation.word("repeated"), self._written(terms)), Place.FUNCTION, True)
         if not _wholes(own):
             return self._times(terms, alone(ones + self.form("transposed", ones), Place.ONES, True, False))
         pair = [terms, alone(ones, Place.DATA)]
@@ -267,7 +269,9 @@ class Entries(Typesetter):
             return body(UNIT), ""
         taken = {letter.base for letter in self.letters.taken}.union(self._running)
         first = (
-            2 if size in self.letters.class_counts else int(size == self.letters.width and self.letters.is_width_clear)
+            2
+            if size in self.letters.class_counts
+            else int(size not in self.letters.heights and bool(self.letters.data))
         )
         choices = [each for each in INDICES[first:] if each not in taken]
         index = Index(choices[0] if choices else "i" + "'" * len(self._running))
@@ -340,7 +344,9 @@ class Entries(Typesetter):
                 return alone(self.form("log", self._written(across("sum", cp.exp(u)))), Place.FUNCTION, is_word=True)
             case "norm1" | "norm_inf" if not is_vector:
                 return across("sum" if name == "norm1" else "max", u if u.is_nonneg() else cp.abs(u))
-            case "quad_over_lin" if not u.is_affine() or (self.letters.data and not self.letters.has_features(u)):
+            case "quad_over_lin" if (
+                not u.is_affine() or u.ndim > 2 or (self.letters.data and not self.letters.has_features(u))
+            ):
                 return self._over(across("sum", cp.square(u)), self._whole(e.args[1]))
         if kind(u) == "reshape" and len(lengths) == u.ndim == 1 and getattr(e, "p", 0) == 2:
             u = u.args[0]
@@ -371,6 +377,17 @@ class Entries(Typesetter):
 
         if row.is_whole and column.is_whole:
             return self._outer(left(UNIT), right(UNIT)) if size == 1 else self._chain(left(WHOLE), right(WHOLE))
+        if (
+            kind(A) == "transpose"
+            and kind(getattr(A.args[0], "whole", A)) == "identity"
+            and row.running
+            and not row.through
+        ):
+            # A scalar that is put at a set of positions.
+            positions = A.args[0].rows
+            if kind(B) == "promote" and (np.diff(positions) > 0).all():
+                member = self.form("in", *self._labels("", [row]), self._through(positions, WHOLE).label)
+                return self._times(self._whole(B.args[0]), alone(f"[{member}]", Place.FUNCTION))
         if (d := self._diagonal(A)) is not None:
             return self._times(self._terms(d, (row,)), right(row))
         if (d := self._diagonal(B)) is not None:

@@ -145,6 +145,8 @@ class _FeatureSpace:
             inners = self.inner(terms, terms)
             return cp.reshape(cp.diag(inners), norm.shape, "F")
         u = u.args[0] if kind(u) == "reshape" and u.ndim == 1 else u
+        if kind(u) == "hstack":
+            return reduce(add, [self._rewritten(cp.sum_squares(part)) for part in u.args])
         terms = self.combination(u, self.axis_of(u))
         sums = []
         for k, (a, A) in enumerate(terms):

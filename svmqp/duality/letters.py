@@ -17,13 +17,15 @@ from scipy import sparse
 from svmqp.cones.expressions import parts_of
 from svmqp.duality.notation import GREEK, Letter
 from svmqp.errors import InputError
-from svmqp.inputs import Indices, Matrix
+from svmqp.inputs import Indices, Matrix, dense
 
 # Arrays that were computed in two ways, such as a sum in another order, differ by at most this share of an entry.
 ROUNDING = 1e-13
 SPELLED = {name: letter for letter, name in GREEK.items()} | {"lam": "λ", "lambd": "λ", "lmbda": "λ", "eps": "ε"}
 MARKS = {"plus": "+", "pos": "+", "minus": "-", "neg": "-"}
-FRESH = {0: "cghqst", 1: "cghqst", 2: "ADEBMPQ"}
+DATA = ("X", "Φ")
+# An array is compared with at most this many unnamed arrays and masks, as a loop can make thousands.
+COMPARED = 8
 
 
 class Rows(cp.Parameter):  # type: ignore[misc]
@@ -143,23 +145,20 @@ class Letters:
         self._letters: dict[int, tuple[cp.Expression, Letter]] = {}
         self._meanings: dict[int, tuple[cp.Expression, cp.Expression]] = {}
         self.taken: set[Letter] = set()
-        # Those that nobody named.
-        self.fresh: list[cp.Expression] = []
+        # Those that nobody named, by identity.
+        self.fresh: dict[int, cp.Expression] = {}
         # The lower-case letters that stand for the rows of matrices.
         self.reserved: set[str] = set()
         self.subsets: dict[Letter, Indices] = {}
+        # The arrays that others may be made of, and those of them that have names.
         self._arrays: list[cp.Constant] = []
+        self.named: list[cp.Constant] = []
         self._masks: list[Indices] = []
         own = list(parts_within(primal))
         leaves = [part for part in chain(own, *map(parts_within, others)) if not part.args]
         for name, value in (names or {}).items():
             if not _is_cvxpy(value):
-                array = _array(name, value)
-                if not is_uniform(array) and not any(_multiple(array, known.value) == 1 for known in self._arrays):
-                    self._assign(
-                        cp.Constant(array[:, 0] if array.shape[1:] == (1,) and not sparse.issparse(array) else array),
-                        _read(name),
-                    )
+                self._name(_array(name, value), _read(name))
             elif isinstance(value, cp.Parameter | cp.Constant | cp.Variable):
                 self._assign(value, _read(name))
         for leaf in filter(_given_name, leaves):
@@ -172,7 +171,7 @@ class Letters:
         for leaf in reversed(leaves):
             if isinstance(meant := self.meaning(leaf), Rows) and meant.ndim == 2:
                 self._masks.insert(0, meant.rows)
-        named = [leaf for leaf, letter in self._letters.values() if letter.base in ("X", "Φ") and leaf.ndim == 2]
+        named = [leaf for leaf, letter in self._letters.values() if letter.base in DATA and leaf.ndim == 2]
         products = [part.args for part in own if kind(part) == "mulexpression"]
         self._weights = [w for A, w in products if kind(w) == "variable" and A.ndim == 2]
         met = (
@@ -192,13 +191,21 @@ class Letters:
         # The number of features. Along such an axis a vector is written whole, and along any other by its entries.
         self.width: int = self.data[0].shape[1] if self.data else 0
 
+    def _name(self, array: Matrix, letter: Letter) -> None:
+        """Equal entries are one number, which has no letter. Of two letters for one array, the first counts."""
+        if array.shape[1:] == (1,) and letter.base not in DATA:
+            array = np.ravel(dense(array))
+        if not is_uniform(array) and not any(_multiple(array, known.value) == 1 for known in self.named):
+            self._assign(cp.Constant(array), letter)
+
     def _assign(self, leaf: cp.Expression, letter: Letter) -> None:
         while letter in self.taken:
             letter = letter._replace(above=letter.above + "′")
         self.taken.add(letter)
         self._letters[id(leaf)] = leaf, letter
         if isinstance(leaf, cp.Constant) and leaf.ndim in (1, 2) and not is_uniform(leaf.value):
-            self._arrays.append(leaf)
+            self.named += [leaf] * (not self.is_fresh(leaf))
+            self._arrays += [leaf] * (len(self._arrays) < len(self.named) + COMPARED)
 
     def unused(self, choices: str) -> Letter:
         """The first of these letters that is still free, or else the first with a number."""
@@ -215,21 +222,21 @@ class Letters:
             for other, letter in self._letters.values() if name and kind(leaf) == "constant" else ():
                 if kind(other) == "constant" and other._name == name and _multiple(leaf.value, other.value) == 1:
                     return letter
-            self._assign(
-                leaf, _read(name) if name else self.unused("uvz" if leaf.variables() else FRESH[min(leaf.ndim, 2)])
-            )
-            self.fresh += [leaf] * (not name)
+            if not name:
+                self.fresh[id(leaf)] = leaf
+            choices = "uvz" if leaf.variables() else "ADEBMPQ" if leaf.ndim > 1 else "cghqst"
+            self._assign(leaf, _read(name) if name else self.unused(choices))
         return self._letters[id(leaf)][1]
 
     @property
-    def is_width_clear(self) -> bool:
-        """Whether its length shows an axis to be that of the features. A factor of K is square."""
-        return self.width not in [len(rows) for rows in self._masks] + [X.shape[0] for X in self.data]
+    def heights(self) -> set[int]:
+        """The numbers of rows. Only if the width is none of them does its length show an axis to be the features'."""
+        return {*map(len, self._masks), *(X.shape[0] for X in self.data)}
 
     def has_features(self, e: cp.Expression) -> bool:
         """Whether it seems to have an axis of features. That decides only how it is written."""
         e = self.meaning(e)
-        if self.width not in e.shape or self.is_width_clear:
+        if self.width not in e.shape or self.width not in self.heights or kind(e) == "lifted":
             return self.width in e.shape
         if kind(e) == "mulexpression" and e.args[0].ndim == 2:
             return kind(self.meaning(e.args[0])) == "transpose"
@@ -254,11 +261,7 @@ class Letters:
         return letter
 
     def is_fresh(self, leaf: cp.Expression) -> bool:
-        return any(leaf is other for other in self.fresh)
-
-    @property
-    def named(self) -> list[cp.Constant]:
-        return [array for array in self._arrays if not self.is_fresh(array)]
+        return id(leaf) in self.fresh
 
     def leaves(self, whole: object) -> Iterator[cp.Expression]:
         """The variables, parameters, numbers and arrays with letters that it is made of."""
@@ -299,13 +302,18 @@ class Letters:
             picks = sparse.csr_array(value.T if is_tall else value)
             rows = Rows(Identity(picks.shape[1:] * 2), picks.indices)
             return rows.T if is_tall else rows
-        if 1 in array.shape and array.ndim > 1:
-            vector = cp.Constant(np.ravel(value.toarray() if sparse.issparse(value) else value))
-            return cp.reshape(self.meaning(vector), array.shape, "F") if vector.size == max(array.shape) else array
-        if array.ndim == 2:
-            wholes = (whole for _, whole in self._by_row() if whole.shape[1:] == array.shape[1:])
-            found = (_rows_within(value, whole) for whole in wholes if whole.shape != array.shape)
-            self._masks += [rows for rows in found if rows is not None]
+        if 1 in array.shape and array.ndim == 2 and not any(array.shape == each.shape for each in self.named):
+            return cp.reshape(self.meaning(cp.Constant(np.ravel(dense(value)))), array.shape, "F")
+        block = np.atleast_2d(value) if array.ndim == 1 else value
+        for whole, candidate in self._by_row():
+            if (
+                candidate.shape[1:] == block.shape[1:]
+                and candidate.shape != block.shape
+                and (rows := _rows_within(block, candidate)) is not None
+            ):
+                if array.ndim == 1 and _multiple(block, candidate[rows]) == 1:
+                    return cp.reshape(Rows(whole, rows), array.shape, "F")
+                self._masks.insert(0, rows)
         scaled = None
         for expression, candidate in self._candidates(array.shape):
             factor = _multiple(value, candidate)
@@ -335,7 +343,7 @@ class Letters:
             yield whole.T, value.T
             if shape == whole.shape * 2:
                 yield cp.diag(whole), sparse.diags_array(value).tocsr()
-            for rows in chain((rows for _, _, rows in self.classes()), self._masks):
+            for rows in chain((rows for _, _, rows in self.classes()), self._masks[:COMPARED]):
                 if len(rows) in shape and len(rows) != whole.shape[0] and rows.max() < whole.shape[0]:
                     yield Rows(whole, rows), value[rows]
                     yield Rows(whole, rows).T, value[rows].T

@@ -117,7 +117,7 @@ class Printer(Entries):
     def notes(self) -> list[tuple[object, ...]]:
         """What each letter is that was written so far, and that the user did not give: a sentence and its formulas."""
         notes: list[tuple[object, ...]] = []
-        for leaf in self.letters.fresh:
+        for leaf in self.letters.fresh.values():
             if self.letters.letter(leaf) in self._shown:
                 size = self.form("shape", *leaf.shape) if leaf.ndim == 2 else leaf.size
                 notes.append((SIZES[bool(leaf.variables())][leaf.size > 1], self.symbol(leaf), size))

@@ -37,13 +37,22 @@ def statement(dual: LagrangeDual, notation: Text) -> str:
 
 def _recovery(dual: LagrangeDual, page: Printer) -> list[str]:
     lines = [page.relation(variable, "=", value) for variable, value in dual.recovery.items()]
+    own = set(dual._primal.variables())
     for variable, (constraint, factor) in sorted(dual._prices.items(), key=lambda item: item[0].size):
-        if variable not in dual.recovery:
+        if variable in own and variable not in dual.recovery:
             price = page.expression(variable / factor)
             lines.append(page.notation.prose("{} is the multiplier of {}", price, page.constraint(constraint)))
     solved = (pair for condition in dual._steps.conditions for pair in condition.solved)
-    kept = {id(each.variable) for each in dual._steps.multipliers if _is_of_constraint(each)}
+    kept = {id(each.variable) for each in _of_the_primal(dual) if _is_of_constraint(each)}
     return lines + [page.relation(multiplier, "=", value) for multiplier, value in solved if id(multiplier) in kept]
+
+
+def _of_the_primal(dual: LagrangeDual) -> list[Multiplier]:
+    """Without those from CVXPY's own rewriting of an atom, whose variables the user has never seen."""
+    own = set(dual._primal.variables())
+    return [
+        each for each in dual._steps.multipliers if each.origin != "rewriting" and own >= set(each.inner.variables())
+    ]
 
 
 def _is_of_constraint(multiplier: Multiplier) -> bool:
@@ -52,12 +61,13 @@ def _is_of_constraint(multiplier: Multiplier) -> bool:
 
 
 def _sources(dual: LagrangeDual, page: Printer) -> list[str]:
+    remaining = set(dual.cvxpy.variables())
     lines = []
-    for each in dual._steps.multipliers:
+    for each in _of_the_primal(dual):
         letter = page.symbol(each.variable)
         if _is_of_constraint(each):
             lines.append(page.notation.prose("{}:  {}", letter, page.constraint(each.source)))
-        elif each.variable in set(dual.cvxpy.variables()):
+        elif each.variable in remaining:
             lines.append(page.notation.prose("{}:  the argument {}", letter, page.expression(each.inner)))
     return lines
 

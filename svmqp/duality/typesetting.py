@@ -94,17 +94,17 @@ class Typesetter:
         kept = tuple(factor for factor in factors if factor.place != Place.ONES)
         return self._times(top, [Term(1 / number, divisors, kept)])
 
-    def _tight(self, terms: Sum, also: Place | None = None) -> str:
-        """In brackets, unless it is one symbol, or one factor of the kind `also`."""
+    def _tight(self, terms: Sum, also: int = 0) -> str:
+        """In brackets, unless it is one symbol, or one factor whose place is at most `also`."""
         match terms:
-            case [Term(1, [factor], [])] if factor.is_tight or factor.place == also:
+            case [Term(1, [factor], [])] if factor.is_tight or factor.place <= also:
                 return factor.text
         return self.form("group", self._written(terms))
 
     def _raised(self, terms: Sum, exponent: float) -> Sum:
         if len(terms) == 1 and terms[0].number != 1 and terms[0].number > 0:
             return scaled(terms[0].number ** exponent, self._raised([terms[0]._replace(number=1)], exponent))
-        if terms == [Term()]:
+        if terms in ([], [Term()]):
             return terms
         if exponent == 0.5:
             return alone(self.form("sqrt", self._written(terms)), Place.FUNCTION, is_array(terms), False)

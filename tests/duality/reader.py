@@ -149,6 +149,8 @@ class Reader:
         if self.take(r"\("):
             (u,), labels = self.listed("(", ")"), self.below()
             return lambda at: self.entry(u(at), labels, at)
+        if member := self.take(r"\[.∈[^]]*\]"):
+            return lambda at: at[member[1]][0] in self.position(member[3:-1].translate(LOWERED), -1, at)
         if equal := self.take(r"\[[^]]*\]"):
             return lambda at: len({self.position(label, -1, at) for label in equal[1:-1].split(" = ")}) == 1
         if self.take("Id"):
