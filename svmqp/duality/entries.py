@@ -113,10 +113,10 @@ class Entries(Typesetter):
             case "rows", _:
                 return self._terms(e.whole, (self._through(e.rows, at[0]), *at[1:]))
             case "inners", _ if not _wholes(at):
-                points = (self._text(A, (axis, POINT)) for A, axis in zip(e.sides, at, strict=True))
+                points = (self._point(A, axis) for A, axis in zip(e.sides, at, strict=True))
                 return alone(self.form("call", self.kernel, ", ".join(points)), Place.FUNCTION, is_word=True)
             case "lifted", _ if not at[0].is_whole:
-                lifted = self.form("call", self.notation.word("φ"), self._text(e.points, (at[0], POINT)))
+                lifted = self.form("call", self.notation.word("φ"), self._point(e.points, at[0]))
                 return self._subscripted(alone(lifted, Place.DATA, True), at[1:])
             case (("inners" | "lifted"), _):
                 return self._by_entries(e, at)
@@ -213,6 +213,9 @@ class Entries(Typesetter):
             self.letters.reserved.add(row.base)
         return alone(text, place, bool(_wholes(at)), not letter.above, len(letter.base) > 1)
 
+    def _point(self, matrix: cp.Expression, row: Axis) -> str:
+        return self._text(matrix, (row, POINT if matrix.shape[1] > 1 else UNIT))
+
     def _labels(self, symbol: str, axes: list[Axis]) -> list[str]:
         for axis in axes:
             if axis.running:
@@ -252,7 +255,7 @@ class Entries(Typesetter):
 
     def _through(self, positions: Indices, axis: Axis) -> Axis:
         if positions.size == 1 or axis.label.isdigit():
-            return Axis(str(positions.item(int(axis.label or 0))))
+            return Axis(str(positions.item(int(axis.label) if axis.label.isdigit() else 0)))
         letter = self.letters.subset(positions)
         self._shown.add(letter)
         name = self.notation.letter(letter)
@@ -268,11 +271,9 @@ class Entries(Typesetter):
         if size == 1:
             return body(UNIT), ""
         taken = {letter.base for letter in self.letters.taken}.union(self._running)
-        first = (
-            2
-            if size in self.letters.class_counts
-            else int(size not in self.letters.heights and bool(self.letters.data))
-        )
+        # i is for the rows of X, j for the features and for other points, and k for the classes.
+        others = {self.letters.width, *(A.shape[0] for A in self.letters.named if A.ndim == 2)}
+        first = 2 if size in self.letters.class_counts else int(size in others - self.letters.heights)
         choices = [each for each in INDICES[first:] if each not in taken]
         index = Index(choices[0] if choices else "i" + "'" * len(self._running))
         self._running.append(index.letter)

@@ -44,6 +44,7 @@ KERNELISED = {
     "Universum": lambda X, U, w, W, b: half(w) + hinge(cp.multiply(y, X @ w + b)) + cp.norm1(U @ w + b),
     "classes": lambda X, U, w, W, b: half(w) + hinge(X[y > 0] @ w + b) + 2 * hinge(-X[y < 0] @ w - b),
     "unsquared": lambda X, U, w, W, b: cp.norm(w) + hinge(cp.multiply(y, X @ w + b)),
+    "with b": lambda X, U, w, W, b: cp.norm(cp.hstack([w, b])) + hinge(cp.multiply(y, X @ w + b)),
     "robust": lambda X, U, w, W, b: half(w) + hinge(cp.multiply(y, X @ w + b) - cp.norm(w) / 10),
     "mean": lambda X, U, w, W, b: half(w) + hinge(cp.multiply(y, X @ w)) + cp.abs(X.mean(0) @ w) + (X.T @ s) @ w / 9,
     "ball": lambda X, U, w, W, b: cp.sum_squares(w) + b + C * cp.sum(cp.pos((X**2).sum(1) - 2 * X @ w - b)),
@@ -87,7 +88,7 @@ def test_the_kernel_form_is_the_dual_on_the_features(name, is_named):
     assert reader.value(objective) == pytest.approx(optimum, abs=1e-5), objective
     for text in constraints:
         assert all((left - right) * (-1 if "≥" in text else 1) < 1e-5 for left, right in reader.sides(text)), text
-    assert len(functions) == (name != "unsquared")
+    assert len(functions) == (name not in ("unsquared", "with b"))
     for text, (_, _, is_f) in zip(functions, form.functions, strict=True):
         f = FEATURES[-1] @ found.get("w", found.get("W")) + (found["b"] if is_f else 0)
         assert [left for left, _ in reader.sides(text)] == pytest.approx(np.ravel(f), abs=1e-3), text

@@ -54,6 +54,7 @@ def scatter(*parts):
         (cp.norm(w - b), "‖w − b𝟏‖"),
         (cp.sum(a) ** 2, "(Σᵢ αᵢ)²"),
         (a[6], "α₆"),
+        (X[4] @ w, "⟨x₄, w⟩"),
     ],
 )
 def test_an_expression_reads_as_in_a_textbook(expression, text):
@@ -62,6 +63,7 @@ def test_an_expression_reads_as_in_a_textbook(expression, text):
 
 def awkward():
     f = X @ w + b
+    yield cp.sum_squares(cp.Variable((2, 3, 2), name="T") + b)
     yield from (cp.sum(a) * cp.sum(w), -(b - cp.sum(a)), 1 / (C * b), b / (C / 3), (b / C) ** 2, (-b) ** 2, (b**2) ** 3)
     yield from (cp.sum(cp.entr(a) - cp.rel_entr(C - a, C) + cp.kl_div(a, s)), cp.sum(cp.sqrt(a) + a**1.5 + a**-2))
     yield from (cp.norm(cp.multiply(y, X @ w)), cp.norm(cp.multiply(s, a) / (2 * s + 1), 3), cp.norm_inf(X.T @ a))
