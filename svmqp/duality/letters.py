@@ -106,6 +106,10 @@ def _given_name(leaf: cp.Expression) -> str | None:
     return None if not name or re.fullmatch(r"(var|param)\d+", name) else name
 
 
+def is_unnamed_variable(part: cp.Expression) -> bool:
+    return isinstance(part, cp.Variable) and not _given_name(part)
+
+
 def _multiple(value: Matrix, other: Matrix) -> float:
     """The number c with value = c · other, or 0 if there is none."""
     if value.shape != other.shape or not 0 < abs(other).max() < np.inf:
@@ -332,6 +336,7 @@ class Letters:
         for v, A in product(vectors, self.named):
             if v.size == A.shape[0]:
                 yield cp.multiply(v[:, None] if A.ndim == 2 else v, A), sparse.diags_array(v.value) @ A.value
+        yield from ((1 - A, 1 - A.value) for A in self.named if not sparse.issparse(A.value) and A.value.min() == 0)
         yield from ((1 / v, 1 / v.value) for v in vectors if v.value.all())
         for A in self._arrays:
             if A.ndim == 2:

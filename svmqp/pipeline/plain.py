@@ -107,15 +107,21 @@ def dualize(
     >>> print(round(dual.cvxpy.solve("CLARABEL"), 6), dual.multipliers[primal.margin].value.round(6) + 0)
     0.25 [0.25 0.   0.25]
     """
+    from svmqp.duality.letters import require_within
+
     declared = declaration_of(primal, "primal") if isinstance(primal, Problem) else primal
     if isinstance(declared, Formulation) and isinstance(names or {}, Mapping):
         own = _model_letters(declared)
         names = {**(names or {}), **{letter: own[letter] for letter in own if letter not in (names or {})}}
-    return lagrange_dual(cvxpy_of(declared, "dualize"), names)
+    dual = lagrange_dual(cvxpy_of(declared, "dualize"), names)
+    require_within(dual._names, dual._primal, dual.multipliers)
+    return dual
 
 
 def _model_letters(declared: Formulation) -> dict[str, object]:
     """The textbook's letters for a model's arrays, and their own names for those that a subclass has added."""
+    from svmqp.duality.letters import is_unnamed_variable
+
     model = declared.problem
     costs = getattr(model, "costs", None)
     # The price of slack keeps its letter even if it is the same for all rows, and so would be taken for a number.
@@ -129,11 +135,15 @@ def _model_letters(declared: Formulation) -> dict[str, object]:
         "s": model.sample_weight,
     }
     arrays |= {name: value for name, value in added_fields(model).items() if name not in (*arrays, "costs")}
-    return {
+    letters = {
         name: value
         for name, value in arrays.items()
         if np.ndim(value) and np.issubdtype(getattr(value, "dtype", object), np.number)
     }
+    for part, letter in {"w": "w", "b": "b", "slack": "xi", "slack_star": "xi_star"}.items():
+        if part in declared.parts and is_unnamed_variable(declared.parts[part]):
+            letters[letter] = declared.parts[part]
+    return letters
 
 
 def cvxpy_of(declared: object, user: str) -> cp.Problem:

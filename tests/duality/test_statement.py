@@ -58,6 +58,20 @@ def test_the_users_letters_come_before_the_models():
     assert "w = Σᵢ λᵢtᵢzᵢ" in str(dualize(primal, {"Z": X, "t": y, "lambda": primal.margin}))
 
 
+def test_a_model_of_ones_own_has_letters_for_its_parts_and_attributes():
+    class Universum(svmqp.Classification):
+        def __init__(self, X, y, U):
+            super().__init__(X, y)
+            self.U = U
+
+        def primal(self):
+            w, b = cp.Variable(self.features.shape[1]), cp.Variable()
+            losses = self.costs @ cp.pos(1 - cp.multiply(self.signs, self.features @ w + b)) + cp.norm1(self.U @ w + b)
+            return svmqp.Primal(self, cp.Problem(cp.Minimize(cp.sum_squares(w) / 2 + losses)), w, b)
+
+    assert "f(x) = ⟨w, φ(x)⟩ + b = Σᵢ αᵢyᵢ K(xᵢ, x) − Σⱼ zⱼ K(uⱼ, x) + b" in str(dualize(Universum(X, y, NAMES["U"])))
+
+
 def test_the_margins_one_is_not_taken_for_a_cost_of_one():
     assert "≥ 1 − ξᵢ" in str(dualize(SoftMargin(X, y, C=1)))
 
@@ -67,7 +81,10 @@ def test_a_loaded_dual_prints_the_same():
     assert str(pickle.loads(pickle.dumps(dual))) == str(dual)
 
 
-@pytest.mark.parametrize("names", [[X], {"C": 1.0}, {"f": cp.Variable() + 1}])
+@pytest.mark.parametrize(
+    "names",
+    [[X], {"C": 1.0}, {"f": cp.Variable() + 1}, {"alpha": cp.Variable() >= 0}, {"alpha": cp.pos(cp.Variable())}],
+)
 def test_bad_names_are_refused(names):
     with pytest.raises(InputError, match="names"):
         dualize(SoftMargin(X, y), names)
