@@ -62,7 +62,7 @@ def remedy_for_rounding(problem: Problem, names_rows: bool = True) -> str:
     remedies = remedies_in_data(problem, names_rows)
     if problem.is_standard and problem.standard_dual.may_be_unbounded and not problem.standard_dual.is_hard_margin:
         remedies.append("loosen or remove a hard constraint that follows from the others, or leaves them no room")
-    elif "C" in problem.parameters:
+    if "C" in problem.parameters:
         remedies.append(f"lower C from {problem.C:g}")
     elif hasattr(problem, "signs"):
         remedies.append(
