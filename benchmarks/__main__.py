@@ -37,6 +37,7 @@ TABLES = {
     "linear-shapes": linear.shapes,
     "predict": fitting.predictions,
     "small": fitting.small_problems,
+    "first": fitting.first_fits,
     "start": fitting.warm_starts,
     "family": family.other_models,
     "losses": kernel_losses.kernel_losses,

@@ -1,5 +1,9 @@
 """Two-class fits and predictions beside LIBSVM, oneDAL and LIBLINEAR. Our times include making the problem."""
 
+import os
+import subprocess
+import sys
+import tempfile
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -9,7 +13,7 @@ from sklearn.svm import SVC, LinearSVC
 
 from benchmarks.contest import fit_peers, formats, row, timed, true_gap, with_mean
 from benchmarks.datasets import Datasets, mixed, text
-from svmqp import SoftMargin, Solution, kernels, solve
+from svmqp import SoftMargin, Solution, estimators, kernels, solve
 
 KERNEL_CASES = [("spam", 1), ("spam", 100), ("magic", 1), ("magic", 100), ("adult", 1), ("web", 10), ("garments", 10)]
 
@@ -66,14 +70,35 @@ def predictions(datasets: Datasets) -> Iterator[dict]:
 
 
 def small_problems(datasets: Datasets) -> Iterator[dict]:
-    """solver="smo" beside SVC, RBF, C = 1"""
+    """our SVC, and solver="smo", beside scikit-learn's SVC, RBF, C = 1"""
     for name in ("spam", "magic"):
         X, y = datasets[name]
         for size in (100, 200, 500, 1000):
             rows = np.random.default_rng(0).permutation(len(y))[:size]
             theirs = timed(partial(SVC(gamma=scale(X)).fit, X[rows], y[rows]))[0]
-            ours = timed(partial(fit, X[rows], y[rows], 1, scale(X), "smo"))[0]
-            yield row(f"{name}, {size} rows", ours, {"LIBSVM": theirs})
+            ours = timed(partial(estimators.SVC(gamma=scale(X)).fit, X[rows], y[rows]))[0]
+            smo = timed(partial(fit, X[rows], y[rows], 1, scale(X), "smo"))[0]
+            yield row(f"{name}, {size} rows", ours, {"LIBSVM": theirs}, **{"smo": smo, "its ratio": theirs / smo})
+
+
+FIRST_FIT = """
+import time, numpy as np
+from svmqp.estimators import *
+X = np.random.default_rng(0).standard_normal(({rows}, 10))
+began = time.perf_counter()
+{model}.fit(X, np.sign(X[:, 0] + X[:, 1] ** 2 - 1))
+print(time.perf_counter() - began)
+"""
+
+
+def first_fits(datasets: Datasets) -> Iterator[dict]:
+    """the first fit after installing, which compiles (always generated)"""
+    for model in "SVC()", "SVC(kernel='linear')", "SVR()":
+        for rows in 150, 1000, 5000:
+            with tempfile.TemporaryDirectory() as cache:
+                command = [sys.executable, "-c", FIRST_FIT.format(rows=rows, model=model)]
+                seconds = subprocess.check_output(command, env=os.environ | {"NUMBA_CACHE_DIR": cache})
+            yield {"case": f"{model}, {rows} rows", "svmqp": float(seconds)}
 
 
 def _sweep(problem: SoftMargin, warm: bool) -> None:

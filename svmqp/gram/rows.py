@@ -106,7 +106,7 @@ def row_arrays(X: Matrix) -> tuple[Array, Array, Array]:
     if isinstance(X, np.ndarray):
         parts = np.arange(X.shape[0] + 1) * X.shape[1], np.zeros(0, np.uint32), X.ravel()
     else:
-        parts = X.indptr.astype(np.intp), X.indices.astype(np.uint32), X.data
+        parts = X.indptr.astype(np.intp), X.indices.astype(np.int32, copy=False).view(np.uint32), X.data
     return frozen(parts[0]), frozen(parts[1]), frozen(parts[2].view())
 
 
@@ -181,9 +181,9 @@ def row_keys(X: Matrix) -> Floats:
     return keys
 
 
-def first_copies(X: Matrix) -> Indices:
+def first_copies(X: Matrix, keys: Floats | None = None) -> Indices:
     """For each row, the first row equal to it."""
-    keys = row_keys(X)
+    keys = row_keys(X) if keys is None else keys
     order = np.argsort(keys)
     first = np.arange(len(keys))
     is_new = np.diff(keys[order], prepend=-np.inf) != 0

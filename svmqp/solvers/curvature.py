@@ -128,13 +128,13 @@ class _Factored(FeatureLagrangian):
         if len(self.X.columns) or len(rows) * size**2 < CHUNK_ENTRIES:
             _add_outer_products(self.H, self.X, rows, groups, weights)
             return
-        for sign, accumulate in (1, np.add), (-1, np.subtract):
+        for sign in 1, -1:
             members = (sign * weights > 0).nonzero()[0]
             for span in spans(len(members), max(512, CHUNK_ENTRIES // size)):
                 some = members[span]
                 block = np.empty((len(some), size))
                 _weighted_rows(self.X, rows[some], groups[some], weights[some], block)
-                accumulate(self.H, block.T @ block, out=self.H)
+                blas.dsyrk(sign, block.T, 1, self.H.T, lower=1, overwrite_c=1)
 
     def _factor(self) -> None:
         self.factored_at = self.scale, self.floor[-1]

@@ -13,14 +13,12 @@ import numpy as np
 
 from svmqp.gram.cholesky import fill_factor
 from svmqp.gram.held import FeatureGram
-from svmqp.gram.rows import sample
 from svmqp.qp.dual import StandardDual
 from svmqp.qp.iterate import Iterate, iterate_at
 from svmqp.qp.polish import SPARE_VARIABLES, excess_violation
-from svmqp.qp.scales import typical
 from svmqp.runtime import Budget
 from svmqp.solvers import kernel_newton, newton, smo
-from svmqp.solvers.newton import cold_start
+from svmqp.solvers.newton import cold_start, stiffness, typical_diagonal
 
 # Up to this C·Kᵢᵢ SMO is quick. A C over `PROBE_FROM` times as large is first solved at this one, which shows its cost.
 EASY_STIFFNESS = 256
@@ -69,7 +67,7 @@ def run(dual: StandardDual, warm: tuple[Iterate, float] | None, budget: Budget) 
 
 
 def _from_cold(dual: StandardDual, budget: Budget) -> Iterate:
-    if (rise := _stiffness(dual) / EASY_STIFFNESS) <= PROBE_FROM:
+    if (rise := stiffness(dual) / EASY_STIFFNESS) <= PROBE_FROM:
         return _by_smo(_start_from_sample(dual, budget) or cold_start(dual, budget), budget)
     easy = cold_start(dual.scaled(1 / rise), budget)
     smo.descend(easy, budget, PROBE_TOLERANCE, lambda free: budget.steps > 4 * STEPS_A_VARIABLE * dual.size)
@@ -141,7 +139,7 @@ def _start_from_sample(dual: StandardDual, budget: Budget) -> Iterate | None:
 
 def _suits_one_factor(dual: StandardDual, budget: Budget) -> bool:
     is_affordable = 10 * dual.size**2 < budget.memory and dual.size**3 / 6 < SLOW_MACHINE * budget.remaining
-    return bool(is_affordable and dual.size <= EVEN_SIZE * _stiffness(dual) ** EVEN_POWER)
+    return bool(is_affordable and dual.size <= EVEN_SIZE * stiffness(dual) ** EVEN_POWER)
 
 
 def _solve_linear_system(iterate: Iterate, budget: Budget) -> None:
@@ -175,23 +173,11 @@ def _times(iterate: Iterate, dual: StandardDual, factor: float) -> Iterate:
     return iterate.moved_to(dual, dual.snapped(factor * iterate.beta), times=factor)
 
 
-def _typical_diagonal(dual: StandardDual) -> float:
-    return float(typical(dual.gram.diagonal[sample(dual.rows)])[0])
-
-
-def _stiffness(dual: StandardDual) -> float:
-    """C·Kᵢᵢ in margins, for a model that has a C and a margin."""
-    if not dual.unit:
-        return 0.0
-    costs = np.minimum(sample(dual.upper - dual.lower) / dual.unit, 1 / sample(dual.ridge))
-    return float(typical(costs[costs < np.inf])[0]) * _typical_diagonal(dual)
-
-
 def _newton_is_faster(iterate: Iterate, rise: float) -> bool:
     """At `rise` times the C of this optimum."""
     dual = iterate.dual
     free = np.abs(iterate.beta[dual.is_free(iterate.beta)])
-    smo_steps = STEPS_A_UNIT * rise * float(free.sum()) * _typical_diagonal(dual) / iterate.coarse_unit()
+    smo_steps = STEPS_A_UNIT * rise * float(free.sum()) * typical_diagonal(dual) / iterate.coarse_unit()
     return smo_steps > _newton_cost(dual, len(free))
 
 

@@ -43,6 +43,9 @@ HEAVIEST = 1e4
 # Interior-point steps take over if coordinate descent, while it is still far from the optimum, needs a pass for every
 # so many features to halve the violation.
 FEATURES_A_PASS = 50
+# Newton's matrix costs the square of a row's length, and passes grow with C·Kᵢᵢ. Fitted on real and generated data,
+# coordinate descent wins on rows of this many entries, and a quarter more for each unit of C·Kᵢᵢ.
+LONG_ROW = 300
 # After interior-point steps, σ times the margin is this many times the mean β.
 # Far higher, one row that is missing from the active set costs hundreds of factorisations.
 CROSSOVER = 1e3
@@ -56,6 +59,18 @@ def cold_start(dual: StandardDual, budget: Budget) -> Iterate:
     return iterate_at(dual, dual.balanced(dual.nearest_zero), budget)
 
 
+def typical_diagonal(dual: StandardDual) -> float:
+    return float(typical(dual.gram.diagonal[sample(dual.rows)])[0])
+
+
+def stiffness(dual: StandardDual) -> float:
+    """C·Kᵢᵢ in margins, for a model that has a C and a margin."""
+    if not dual.unit:
+        return 0.0
+    costs = np.minimum(sample(dual.upper - dual.lower) / dual.unit, 1 / sample(dual.ridge))
+    return float(typical(costs[costs < np.inf])[0]) * typical_diagonal(dual)
+
+
 def run(start: Iterate, budget: Budget) -> Iterate:
     """An iterate near the optimum."""
     dual = start.dual
@@ -63,7 +78,9 @@ def run(start: Iterate, budget: Budget) -> Iterate:
     features, columns = without_empty_columns(dual.gram.root())
     width = features.shape[1]
     goes_inside = width > NARROW and can_factor(width, budget.memory) and interior.applies_to(dual)
-    if width > NARROW:
+    length = features.size / dual.gram.size / LONG_ROW
+    has_long_rows = length > 1 and 0 < stiffness(dual) < 4 * (length - 1)
+    if width > NARROW or has_long_rows:
         descent = Descent(dual, features, start.target, beta)
         has_converged = descent.run(budget, dual.size * width / FEATURES_A_PASS if goes_inside else np.inf)
         beta = descent.beta.copy()
