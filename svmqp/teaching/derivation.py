@@ -1,13 +1,26 @@
 """`derive`: from a problem to its derivation."""
 
-from typing import Literal
+from __future__ import annotations
 
-from svmqp.problems import Problem
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Literal
+
+from svmqp.errors import InputError
+from svmqp.kernels import Linear
+from svmqp.pipeline.plain import cvxpy_of, dualize
+from svmqp.problems import Problem, lineage
+from svmqp.problems.formulation import Formulation
 from svmqp.runtime.saving import public
 from svmqp.teaching.argument.general import general_argument
-from svmqp.teaching.argument.models import model_of, require_model
+from svmqp.teaching.argument.models import model_of
+from svmqp.teaching.blocks import Verbatim
 from svmqp.teaching.handout import Document, Handout, require_choice
 from svmqp.teaching.worked.working import worked_example
+
+if TYPE_CHECKING:
+    import cvxpy as cp
+
+    from svmqp.duality.dual import LagrangeDual
 
 
 @public("svmqp.teaching")
@@ -16,16 +29,19 @@ class Derivation(Document):
 
 
 def derive(
-    problem: Problem,
+    problem: Problem | Formulation | cp.Problem | LagrangeDual,
     language: str = "en",
     *,
     part: Literal["both", "general", "example"] = "both",
+    names: Mapping[str, object] | None = None,
 ) -> Derivation:
-    """Derive the dual of any stock model, with any loss, then work the problem itself.
+    """Derive the dual of a model, a formulation or a convex cvxpy.Problem, then work the problem itself.
 
     `language` is "en" or "zh". `part="general"` gives the argument alone and solves nothing;
     `part="example"` gives the worked example alone. A problem that cannot be shown in fractions gets its
     certified active set in decimals, with the reason. One that has no solution raises as `solve` does.
+    Anything but a stock model is derived as it is written, with `names` as in `dualize`, and solved in decimals.
+    A result of `dualize` gives the derivation that leads to it.
 
     >>> from svmqp import HardMargin
     >>> derivation = derive(HardMargin([[3, 3], [4, 3], [1, 1]], [1, 1, -1]))
@@ -34,9 +50,11 @@ def derive(
     >>> "$b = -2$" in derivation.to_markdown()
     True
     """
-    require_model(problem, "derive")
     page = Handout(language)
     require_choice("part", part, ("both", "general", "example"))
+    if names or not (isinstance(problem, Problem) and problem.is_standard) or lineage.states_own_dual(problem):
+        _as_written(page, problem, part, names)
+        return page.finish(Derivation)
     page.write(f"{model_of(problem).name}.title")
     if part != "example":
         general_argument(page, problem)
@@ -44,3 +62,27 @@ def derive(
         page.write("data.heading")
         worked_example(page, problem)
     return page.finish(Derivation)
+
+
+def _as_written(page: Handout, entry: object, part: str, names: Mapping[str, object] | None) -> None:
+    from svmqp.duality.dual import LagrangeDual
+    from svmqp.teaching.argument.written import WrittenArgument
+
+    if isinstance(entry, LagrangeDual):
+        if entry._primal is None:
+            raise InputError("this dual was saved without its primal, so derive cannot retrace it. Pass the primal.")
+        dual = dualize(entry._primal, {**entry._names, **names}) if names else entry
+    else:
+        if not isinstance(entry, Problem):
+            cvxpy_of(entry, "derive")
+        dual = dualize(entry, names)
+    if isinstance(entry, Problem):
+        page.write("written.named", name=Verbatim(type(entry).__name__))
+    else:
+        page.write("written.title")
+    model = entry.problem if isinstance(entry, Formulation) else entry
+    is_unvalued = part == "both" and any(parameter.value is None for parameter in dual._primal.parameters())
+    argument = WrittenArgument(page, dual, getattr(model, "kernel", Linear()))
+    argument.write(general=part != "example", example=part != "general" and not is_unvalued)
+    if is_unvalued:
+        page.write("written.unvalued")

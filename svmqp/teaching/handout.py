@@ -130,6 +130,9 @@ class Handout:
     def sentences(self, *sentences: Text) -> Text:
         return self._joined("word.space", sentences)
 
+    def clauses(self, *clauses: Text) -> Text:
+        return self._joined("word.semicolon", clauses)
+
     def finish(self, kind: type[Kind], **fields: object) -> Kind:
         """Set the blocks, of which the first is the title. `fields` are those that a subclass of Document adds."""
         title = self.blocks[0]
