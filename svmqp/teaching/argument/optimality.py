@@ -88,7 +88,7 @@ def offset_rules(steps: Steps) -> Iterator[Rule]:
         strict = list(each.domain)
         for condition in slacks:
             mu = signs[condition.variable]
-            is_cap = [z for z, _ in condition.solved] == [mu] and len(condition.constraints) == 1
+            is_cap = [z.id for z, _ in condition.solved] == [mu.id] and len(condition.constraints) == 1
             strict += condition.constraints if is_cap else [mu >= 0]
         rest = Sum.of(tight, zeros | {x: cp.Constant(0)})
         factor = Sum.of(tight, zeros | {x: ONE}) - rest

@@ -242,7 +242,7 @@ class WrittenArgument:
             prices = (
                 page.phrase("written.price", x=show.expression(x / factor), constraint=show.constraint(constraint))
                 for x, (constraint, factor) in dual._prices.items()
-                if x in others
+                if x in set(others)
             )
             if listed := page.clauses(*prices):
                 page.write("written.prices", prices=listed)
