@@ -13,6 +13,10 @@ from svmqp.problems.formulation import Dual, Primal
 from svmqp.problems.multiclass import Multiclass
 from svmqp.runtime.saving import public
 
+# CVXPY keeps classes² zeros for each value of a masked f, and takes a time of rows² to broadcast a column. Up to this
+# many, the margin is written as in the textbook, so that its dual reads so too. Beyond, it is written class by class.
+PLAINLY_WRITTEN = 150_000
+
 
 @public("svmqp")
 class CrammerSinger(Multiclass):
@@ -42,11 +46,14 @@ class CrammerSinger(Multiclass):
         self._require_declarable(min(self.features.shape))
         w = cp.Variable((self.features.shape[1], len(self.classes)), name="w")
         slack = cp.Variable(self.size, name="xi")
-        # Each row meets only its own class's weights. A mask on f would keep classes² zeros for each value.
-        blocks = [sparse.diags_array(member) @ sparse.csr_array(self.features) for member in self.members.T]
-        own = sparse.hstack(blocks) @ cp.vec(w, order="F")
-        # Class by class, as CVXPY takes a time of rows² to broadcast a column.
-        margin = 1 - self.members <= cp.vstack([own - self.features @ column + slack for column in w.T]).T
+        if self.size * max(self.size, w.size * len(self.classes)) <= PLAINLY_WRITTEN:
+            f = self.features @ w
+            own = cp.sum(cp.multiply(self.members, f), axis=1)
+            margin = own[:, None] - f >= 1 - cp.Constant(self.members) - slack[:, None]
+        else:
+            blocks = [sparse.diags_array(member) @ sparse.csr_array(self.features) for member in self.members.T]
+            own = sparse.hstack(blocks) @ cp.vec(w, order="F")
+            margin = 1 - self.members <= cp.vstack([own - self.features @ column + slack for column in w.T]).T
         objective = cp.Minimize(cp.sum_squares(w) / 2 + self.costs @ slack)
         return Primal(self, cp.Problem(objective, [margin]), w, margin=margin, slack=slack)
 

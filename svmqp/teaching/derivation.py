@@ -66,12 +66,14 @@ def derive(
 
 def _as_written(page: Handout, entry: object, part: str, names: Mapping[str, object] | None) -> None:
     from svmqp.duality.dual import LagrangeDual
+    from svmqp.duality.letters import require_names
     from svmqp.teaching.argument.written import WrittenArgument
 
     if isinstance(entry, LagrangeDual):
         if entry._primal is None:
             raise InputError("this dual was saved without its primal, so derive cannot retrace it. Pass the primal.")
-        dual = dualize(entry._primal, {**entry._names, **names}) if names else entry
+        require_names(names)
+        dual = dualize(entry._primal, {**entry._names, **(names or {})})
     else:
         if not isinstance(entry, Problem):
             cvxpy_of(entry, "derive")
@@ -82,7 +84,7 @@ def _as_written(page: Handout, entry: object, part: str, names: Mapping[str, obj
         page.write("written.title")
     model = entry.problem if isinstance(entry, Formulation) else entry
     is_unvalued = part == "both" and any(parameter.value is None for parameter in dual._primal.parameters())
-    argument = WrittenArgument(page, dual, getattr(model, "kernel", Linear()))
-    argument.write(general=part != "example", example=part != "general" and not is_unvalued)
+    example = part != "general" and not is_unvalued
+    WrittenArgument(page, dual).write(getattr(model, "kernel", Linear()), general=part != "example", example=example)
     if is_unvalued:
         page.write("written.unvalued")

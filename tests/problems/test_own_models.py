@@ -78,7 +78,6 @@ def test_a_subclass_is_never_solved_as_its_parent(model, objective):
         lambda p: svmqp.certify(p, [0.1, 0.1]),
         svmqp.solve_exactly,
         svmqp.regularization_path,
-        lambda p: svmqp.derive(p, part="general"),
         plots.duality,
         plots.hulls,
         plots.path,

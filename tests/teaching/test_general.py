@@ -8,7 +8,7 @@ import pytest
 from cvxpy.constraints import Equality
 
 import svmqp
-from svmqp import HardMargin, InputError, SoftMargin, derive, kernels, losses, solve
+from svmqp import HardMargin, SoftMargin, derive, kernels, losses, solve
 from tests.teaching.printed import exact, formulas, plain, program_under, value_of
 
 X = np.array([[3.0, 3], [4, 3], [1, 1], [-1, 2], [5, 1]])
@@ -169,14 +169,6 @@ def test_hard_margin_has_no_slack_and_no_upper_bound():
     assert r"\alpha_i \ge 0" in text
     assert r"\alpha_i \le " not in text
     assert r"\xi" not in text
-
-
-def test_model_of_another_kind_is_refused_and_never_given_the_stock_argument():
-    problem = SoftMargin(X, y)
-    primal = problem.primal()
-    for other in (svmqp.SparseMargin(X, y), svmqp.CrammerSinger(X, y), primal.subject_to(primal.w >= 0)):
-        with pytest.raises(InputError, match="derive"):
-            derive(other, part="general")
 
 
 def test_unbounded_interval_for_b_is_typeset():

@@ -1,6 +1,7 @@
 """What can be said of a formulation's optimum without solving it: a point for Slater's condition, and how b follows."""
 
 from collections.abc import Iterator
+from itertools import filterfalse
 from typing import NamedTuple
 
 import cvxpy as cp
@@ -16,44 +17,41 @@ from svmqp.duality.steps import Multiplier, Steps
 from svmqp.inputs import Floats
 
 
-def is_affine(constraint: cp.Constraint) -> bool:
+def _is_affine(constraint: cp.Constraint) -> bool:
     return isinstance(constraint, Equality | Inequality) and constraint.expr.is_affine()
 
 
-def constraints_of(primal: cp.Problem) -> list[cp.Constraint]:
-    """With the variables' own bounds."""
-    return [*primal.constraints, *(limit for x in primal.variables() for limit in x.domain)]
-
-
-def domains_of(primal: cp.Problem) -> list[cp.Constraint]:
-    """Those of functions such as log, without what always holds, as for a power of max(u, 0)."""
+def slater_limits(primal: cp.Problem) -> tuple[list[cp.Constraint], list[cp.Constraint]]:
+    """What Slater's point must meet strictly, the domains of functions such as log included, and the affine rest."""
+    constraints = [*primal.constraints, *(limit for x in primal.variables() for limit in x.domain)]
     parts = (part for whole in (primal.objective, *primal.constraints) for part in parts_of(whole))
-    limits = (limit for part in parts if isinstance(part, Atom) for limit in part._domain() if limit.variables())
-    return [limit for limit in limits if all(arg.is_affine() for arg in limit.args) or not limit.expr.is_nonpos()]
+    domains = (limit for part in parts if isinstance(part, Atom) for limit in part._domain() if limit.variables())
+    # That of a power of max(u, 0) is everything.
+    strict = [limit for limit in domains if all(arg.is_affine() for arg in limit.args) or not limit.expr.is_nonpos()]
+    return strict + list(filterfalse(_is_affine, constraints)), list(filter(_is_affine, constraints))
 
 
-def slater_point(primal: cp.Problem) -> dict[cp.Variable, float] | None:
-    """The value of each variable at a point that meets Slater's condition, if large slacks and zeros make one."""
-    may_be_tight = [each for each in constraints_of(primal) if is_affine(each)]
-    constraints = [each for each in constraints_of(primal) if not is_affine(each)] + domains_of(primal)
-    count = len(constraints)
-    constraints += may_be_tight
-    if not constraints or any(each.value is None for limit in constraints for each in limit.parameters()):
+def slater_point(
+    variables: list[cp.Variable], strict: list[cp.Constraint], affine: list[cp.Constraint]
+) -> dict[cp.Variable, float] | None:
+    """A point that meets Slater's condition, if large slacks and zeros make one."""
+    constraints = strict + affine
+    if any(each.value is None for limit in constraints for each in limit.parameters()):
         return None
 
-    def excesses(point: dict[cp.Variable, float]) -> list[Floats]:
+    def excesses(point: dict[cp.Variable, float]) -> Floats:
         values = {x.id: np.full(x.shape, value) for x, value in point.items()}
-        return [_excess(each, values, np.asarray) for each in constraints]
+        return np.array([_excess(each, values, np.asarray).max() for each in constraints])
 
-    origin = dict.fromkeys(primal.variables(), 0.0)
-    full = [x for x in origin if x.sparse_idx is None and not x.attributes["diag"]]
-    before = np.concatenate(excesses(origin))
+    origin = dict.fromkeys(variables, 0.0)
+    full = [x for x in variables if x.sparse_idx is None and not x.attributes["diag"]]
+    before = excesses(origin)
     least = np.ceil(max(before.max(), 0))
     for level in (least, least + 1) if np.isfinite(least) else ():
-        after = {x: np.concatenate(excesses(origin | {x: level})) for x in full}
+        after = {x: excesses(origin | {x: level}) for x in full}
         point = origin | {x: level for x in full if (after[x] <= before).all() and (after[x] < before).any()}
-        worst = np.array([excess.max() for excess in excesses(point)])
-        if (worst[:count] < 0).all() and (worst <= 0).all():
+        worst = excesses(point)
+        if (worst[: len(strict)] < 0).all() and (worst <= 0).all():
             return point
     return None
 
@@ -88,7 +86,8 @@ def offset_rules(steps: Steps) -> Iterator[Rule]:
         strict = list(each.domain)
         for condition in slacks:
             mu = signs[condition.variable]
-            is_cap = [z.id for z, _ in condition.solved] == [mu.id] and len(condition.constraints) == 1
+            shapes = [limit.shape for limit in condition.constraints]
+            is_cap = [z.id for z, _ in condition.solved] == [mu.id] and shapes == [mu.shape]
             strict += condition.constraints if is_cap else [mu >= 0]
         rest = Sum.of(tight, zeros | {x: cp.Constant(0)})
         factor = Sum.of(tight, zeros | {x: ONE}) - rest
@@ -104,7 +103,7 @@ def _tight(multiplier: Multiplier, steps: Steps) -> cp.Expression | None:
     source = multiplier.source
     is_alone = sum(each.source is source for each in steps.multipliers) == 1
     if not is_alone or not all(
-        isinstance(limit, Inequality) and is_affine(limit) and limit.shape == z.shape for limit in multiplier.domain
+        isinstance(limit, Inequality) and _is_affine(limit) and limit.shape == z.shape for limit in multiplier.domain
     ):
         return None
     if isinstance(source, Equality | Inequality):

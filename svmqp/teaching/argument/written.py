@@ -6,87 +6,63 @@ import cvxpy as cp
 import numpy as np
 from cvxpy.constraints import Equality, Inequality
 
-from svmqp.cones.expressions import parts_of
 from svmqp.duality.algebra import Sum
 from svmqp.duality.dual import LagrangeDual
 from svmqp.duality.kernel_form import KernelForm, Obstacle, kernel_form
 from svmqp.duality.letters import Letters, kind
 from svmqp.duality.naming import letters_of
-from svmqp.duality.notation import LATEX
-from svmqp.duality.printing import Printer
 from svmqp.duality.stacking import Stacking
 from svmqp.duality.steps import Condition, Multiplier
 from svmqp.kernels import Kernel, Linear
 from svmqp.pipeline import solve
 from svmqp.teaching import notation
-from svmqp.teaching.argument.optimality import constraints_of, domains_of, is_affine, offset_rules, slater_point
+from svmqp.teaching.argument.formulas import Formulas, aligned, at_one_entry, identity, inner, square, without_sign
+from svmqp.teaching.argument.optimality import offset_rules, slater_limits, slater_point
 from svmqp.teaching.blocks import Math, Paragraph, Text, Verbatim
 from svmqp.teaching.handout import Columns, Handout
 from svmqp.teaching.worked.example import MOST_ROWS
 
-# The atoms' conjugates, for a weight t > 0. Any other atom is shown the first.
-_IDENTITIES = {
-    r"t \, h(u) &= \sup_{z} \; \bigl(\langle z, u \rangle - t \, h^*(z / t)\bigr)": (),
-    r"t \max(u, 0) &= \max_{0 \le z \le t} \; z u": ("maximum", "minimum"),
-    r"t \lvert u \rvert &= \max_{\lvert z \rvert \le t} \; z u": ("abs",),
-    r"t \lVert u \rVert_1 &= \max_{\lVert z \rVert_\infty \le t} \; \langle z, u \rangle": ("norm1",),
-    r"t \lVert u \rVert_\infty &= \max_{\lVert z \rVert_1 \le t} \; \langle z, u \rangle": ("norm_inf",),
-    r"t \lVert u \rVert_p &= \max_{\lVert z \rVert_q \le t} \; \langle z, u \rangle, \quad 1/p + 1/q = 1": ("pnorm",),
-    r"t \, u^2 &= \max_{z} \; \bigl(z u - z^2 / (4 t)\bigr)": ("quad_over_lin", "square"),
-    r"t \, u^\top Q u &= \max_{z} \; t \, (2 z^\top Q u - z^\top Q z)": ("quadform",),
-}
 # A solver's answer this far below its largest entry is rounding, and is printed as 0.
 _NOISE = 1e-12
 
 
-class _Printer(Printer):
-    """Its formulas have no English in them."""
-
-    def __init__(self, letters: Letters) -> None:
-        super().__init__(letters, LATEX)
-        self.form = lambda *form: (
-            LATEX.form(*form).replace(r" \quad \text{for all }", r", \quad \forall ").replace(r"\text{all }", r"\forall ")
-        )
-
-    def program(self, problem: cp.Problem) -> list[str]:
-        letters = r",\, ".join(map(self.symbol, problem.variables()))
-        labels = {"minimise": rf"\min_{{{letters}}}", "maximise": rf"\max_{{{letters}}}", "subject to": r"\text{s.t.}"}
-        return [(rf"{labels[label]} \quad " if label else "") + f"& {line}" for label, line in self.rows(problem)]
-
-    def equation(self, left: str, right: cp.Expression) -> list[str]:
-        first, *rest = self.lines(right)
-        return [f"{left} &= {first}", *_aligned(rest)]
-
-
 class WrittenArgument:
-    """The sections of one page. `kernel` is that of the model, whose formulation is then written in its features."""
+    """The sections of one page. The argument is that for the minimised primal."""
 
-    def __init__(self, page: Handout, dual: LagrangeDual, kernel: Kernel) -> None:
+    def __init__(self, page: Handout, dual: LagrangeDual) -> None:
         self.page = page
         self.dual = dual
-        self.kernel = kernel
         self.steps = steps = dual._steps
         self.primal = Stacking(dual._primal, letters_of(dual._names)).problem
-        self.sign = 1 if isinstance(self.primal.objective, cp.Minimize) else -1
+        self.is_maximised = isinstance(self.primal.objective, cp.Maximize)
         # They get a prime if the user has a matrix of that name.
         functions = [cp.Parameter(name=name) for name in "LD"]
-        variables = [each.variable for each in (*steps.multipliers, *steps.conditions)]
-        self.show = _Printer(Letters(dual._names, self.primal, dual.cvxpy, variables, functions))
-        self.L, self.D = map(self.show.symbol, functions)
-        self.priced = [each for each in steps.multipliers if _is_priced(each)]
+        conditions = {each.variable: each for each in steps.conditions}
+        others = [dual.cvxpy, *conditions, *(each.variable for each in steps.multipliers), *functions]
+        self.show = show = Formulas(Letters(dual._names, self.primal, others))
+        self.L, self.D = map(show.symbol, functions)
+        self.variables = show.ordered(self.primal.variables())
+        self.conditions = [conditions[x] for x in show.ordered(conditions)]
+        own = [each for each in steps.multipliers if each.origin != "rewriting"]
+        # The ordinary multipliers of constraints, and those that come from a term's conjugate.
+        self.priced = [each for each in own if isinstance(each.source, cp.Constraint) and each.cost is None]
+        self.replaced = [each for each in own if each not in self.priced]
+        self.identities = dict(identity(each) for each in self.replaced if isinstance(each.source, cp.Expression))
 
-    def write(self, *, general: bool, example: bool) -> None:
+    def write(self, kernel: Kernel, *, general: bool, example: bool) -> None:
+        """`kernel` is that of the model, in whose features the formulation is written."""
         page = self.page
         if general:
             page.write("general.heading")
-        page.write("written.primal", primal=self.show.program(self.primal))
-        if not isinstance(self.kernel, Linear):
-            page.write("written.features", kernel=Verbatim(repr(self.kernel)))
+        page.write("written.primal", primal=self.show.program(self.primal, self.variables))
+        if not isinstance(kernel, Linear):
+            page.write("written.features", kernel=Verbatim(repr(kernel)))
         place = len(page.blocks)
         if general:
             self._lagrangian()
             self._dual_function()
-        page.write("written.dual" if general else "written.stated", dual=self.show.program(self.dual.cvxpy))
+        dual = self.show.program(self.dual.cvxpy, self.dual.cvxpy.variables())
+        page.write("written.dual" if general else "written.stated", dual=dual)
         if general:
             self._strong_duality()
             self._kkt()
@@ -95,110 +71,107 @@ class WrittenArgument:
         if example:
             self._numbers()
         # Only now is it known which letters need explaining.
-        notes = [
+        notes = (
             page.phrase(f"legend.{sentence}", **dict(zip("abc", formulas, strict=False)))
             for sentence, *formulas in self.show.notes()
-        ]
-        if notes:
-            page.blocks.insert(place, Paragraph(page.phrase("written.legend", notes=page.clauses(*notes))))
+        )
+        if legend := page.clauses(*notes):
+            page.blocks.insert(place, Paragraph(page.phrase("written.legend", notes=legend)))
 
     def _listing(self, formulas: Iterable[str]) -> Text:
-        return self.page.listing(map(Math, formulas))
+        return self.page.listing(Math(at_one_entry(formula)) for formula in formulas)
 
-    def _table(self, multipliers: list[Multiplier], heading: str) -> Columns:
+    def _table(self, multipliers: list[Multiplier], heading: str = "written.constraint") -> Columns:
         show = self.show
         phrase = self.page.phrase
-        sources = (each.source for each in multipliers)
         return {
-            phrase(heading): [(show.constraint if isinstance(e, cp.Constraint) else show.expression)(e) for e in sources],
-            phrase("written.multiplier"): [show.expression(each.variable) for each in multipliers],
-            phrase("written.range"): [
-                self._listing(show.constraints(each.domain)) if each.domain else phrase("written.free")
-                for each in multipliers
-            ],
+            phrase(heading): [show.part(each.source) for each in multipliers],
+            phrase("written.multiplier"): [show.symbol(each.variable) for each in multipliers],
+            phrase("written.range"): [self._listing(show.constraints(each.domain)) for each in multipliers],
         }
+
+    def _signed(self, problem: cp.Problem) -> cp.Expression:
+        return (-Sum.of(problem.objective.expr)).expression() if self.is_maximised else problem.objective.expr
 
     def _lagrangian(self) -> None:
         page = self.page
-        steps = self.steps
+        multipliers = self.steps.multipliers
         page.write("written.lagrangian")
-        if self.sign < 0:
+        if self.is_maximised:
             page.write("written.maximised")
-        terms = [each for each in steps.multipliers if each not in self.priced]
-        ordinary = sum(map(_product, self.priced), self.sign * self.primal.objective.expr)
         if self.priced:
-            ordinary = self.show.equation(self.L + "_0" * bool(terms), ordinary)
-            page.write("written.priced", table=self._table(self.priced, "written.constraint"), lagrangian=ordinary)
-        if replaced := [each for each in terms if each.origin != "rewriting"]:
-            atoms = (part for each in replaced for part in parts_of(each.source) if _is_curved(part, each.inner))
-            lines = {_identity(atom) for atom in atoms}
-            identities = [line for line in _IDENTITIES if line in lines] or [next(iter(_IDENTITIES))]
-            page.write("written.terms", identities=identities, table=self._table(replaced, "written.term"))
-        if any(each.origin != "rewriting" and isinstance(each.source, cp.Constraint) for each in terms):
-            page.write("written.ball")
-        if rewritten := [each for each in terms if each.origin == "rewriting"]:
-            page.write("written.rewritten", table=self._table(rewritten, "written.constraint"))
-        squares = [_square(each) for each in steps.conditions if each.curvature is not None]
-        linear = [_inner(each.slope, each.variable) for each in steps.conditions]
-        grouped = self.show.equation(self.L, sum([*squares, *linear, steps.constant]))
+            name = self.L + "_0" * (len(self.priced) < len(multipliers))
+            ordinary = sum((inner(each.variable, each.inner) for each in self.priced), self._signed(self.primal))
+            page.write("written.priced", table=self._table(self.priced), lagrangian=self.show.equation(name, ordinary))
+        if self.identities:
+            terms = [each for each in self.replaced if isinstance(each.source, cp.Expression)]
+            page.write("written.terms", identities=list(self.identities), table=self._table(terms, "written.term"))
+        if balls := [each for each in self.replaced if isinstance(each.source, cp.Constraint)]:
+            page.write("written.ball", table=self._table(balls))
+        if rewritten := [each for each in multipliers if each.origin == "rewriting"]:
+            page.write("written.rewritten", table=self._table(rewritten))
+        squares = [square(each) for each in self.conditions if each.curvature is not None]
+        linear = [inner(each.variable, each.slope) for each in self.conditions]
+        grouped = self.show.equation(self.L, sum([*squares, *linear, self.steps.constant]))
         page.write("written.weak", grouped=grouped, L=self.L, D=self.D)
 
     def _dual_function(self) -> None:
-        conditions = self.steps.conditions
-        self.page.write("written.minimising", L=self.L, D=self.D)
-        for each in sorted(conditions, key=lambda each: each.curvature is None):
+        for each in self.conditions:
             self._condition(each)
-        curved = [each for each in conditions if each.curvature is not None]
-        lines = self.show.equation(self.D, self.sign * self.dual.cvxpy.objective.expr)
+        curved = [each for each in self.conditions if each.curvature is not None]
+        lines = self.show.equation(self.D, self._signed(self.dual.cvxpy))
         if curved and all(each.value is not None for each in curved):
+            # At its least, t·x² + slope·x is −t·x².
             lines[0] = lines[0].removeprefix(self.D)
-            lines[:0] = self.show.equation(self.D, self.steps.constant - sum(map(_square, curved)))
+            lines[:0] = self.show.equation(self.D, sum((-square(each) for each in curved), self.steps.constant))
         self.page.write("written.substitution", substitution=lines)
 
     def _condition(self, condition: Condition) -> None:
+        write = self.page.write
         show = self.show
         x = condition.variable
         words = {"x": show.expression(x), "L": self.L, "D": self.D, "condition": self._stationary(condition)}
-        constraints = _aligned(show.constraints(condition.constraints))
-        solved = [(z, value) for z, value in condition.solved if Sum.of(value)]
         for z, value in condition.solved:
             if not Sum.of(value):
-                self.page.write("written.idle", z=show.expression(z), **words)
-        if condition.curvature is not None:
-            t = show.expression(condition.curvature)
-            if condition.value is not None:
-                words["condition"] += r" \quad \Longrightarrow \quad " + show.relation(x, "=", condition.value)
-            is_strict = x in self.dual.recovery and not condition.constraints
-            self.page.write("written.substituted" if is_strict else "written.degenerate", t=t, **words)
+                write("written.idle", z=show.expression(z), **words)
+        if condition.curvature is None:
+            write("written.linear", **words)
         else:
-            self.page.write("written.linear", **words)
-        if solved:
-            equations = self._listing(show.relation(z, "=", value) for z, value in solved)
-            self.page.write("written.eliminates" if condition.value is None else "written.represents", solved=equations)
-        if constraints:
-            self.page.write("written.leaves" if solved else "written.becomes", constraints=constraints)
+            if condition.value is not None:
+                words["condition"] += r" \quad \Longrightarrow \quad " + show.part(x == condition.value)
+            is_strict = x in self.dual.recovery and not condition.constraints
+            write(
+                "written.substituted" if is_strict else "written.degenerate", t=show.part(condition.curvature), **words
+            )
+        constraints = aligned(show.constraints(condition.constraints))
+        if solved := show.equations((z, value) for z, value in condition.solved if Sum.of(value)):
+            key = "represents" if condition.value is not None else "leaves" if constraints else "eliminates"
+            write(f"written.{key}", solved=self._listing(solved), constraints=constraints)
+        elif constraints:
+            write("written.becomes", constraints=constraints)
 
     def _stationary(self, condition: Condition) -> str:
         x = condition.variable
         gradient = Sum.of(condition.slope)
         if condition.curvature is not None:
             gradient = Sum.of(2 * cp.multiply(condition.curvature, x)) + gradient
-        derivative = rf"\frac{{\partial {self.L}}}{{\partial {self.show.expression(x)}}}"
-        return f"{derivative} = {self.show.expression(gradient.expression())} = 0"
+        # One relation, so that both sides are written by their entries or both whole.
+        left, right = self.show.part(x == gradient.expression()).split(" = ", 1)
+        slope, *subset = right.split(r", \ ")
+        return r", \ ".join([rf"\frac{{\partial {self.L}}}{{\partial {left}}} = {slope} = 0", *subset])
 
     def _strong_duality(self) -> None:
-        if self.sign < 0:
+        phrase = self.page.phrase
+        if self.is_maximised:
             self.page.write("written.restored")
-        constraints = constraints_of(self.primal)
-        is_finite = not domains_of(self.primal)
-        if is_finite and not constraints:
-            reason = self.page.phrase("written.unconstrained")
-        elif point := slater_point(self.primal):
+        strict, affine = slater_limits(self.primal)
+        if not strict and not affine:
+            reason = phrase("written.unconstrained")
+        elif point := slater_point(self.variables, strict, affine):
             values = (notation.tex(self.show.expression(x), "=", value) for x, value in point.items())
-            reason = self.page.phrase("written.witness", point=self._listing(values))
+            reason = phrase("written.witness", point=self._listing(values))
         else:
-            is_polyhedral = is_finite and all(map(is_affine, constraints))
-            reason = self.page.phrase("written.if_feasible" if is_polyhedral else "written.if_strict")
+            reason = phrase("written.if_strict" if strict else "written.if_feasible")
         self.page.write("written.strong", reason=reason)
 
     def _kkt(self) -> None:
@@ -206,106 +179,82 @@ class WrittenArgument:
         products: dict[cp.Constraint, cp.Expression] = {}
         for each in self.priced:
             if isinstance(each.source, Inequality):
-                products[each.source] = cp.multiply(each.variable, each.inner)
+                products[each.source] = cp.multiply(each.variable, without_sign(each.inner))
             elif not isinstance(each.source, Equality):
-                products[each.source] = products.get(each.source, 0) + _product(each)
+                products[each.source] = products.get(each.source, 0) + inner(each.variable, each.inner)
         parts = {
-            "stationarity": list(map(self._stationary, self.steps.conditions)),
-            "primal_feasibility": [line for _, line in show.rows(self.primal)][len(show.lines(self.primal.objective.expr)) :],
+            "stationarity": list(map(self._stationary, self.conditions)),
+            "primal_feasibility": [line for _, line in show.rows(self.primal)][
+                len(show.lines(self.primal.objective.expr)) :
+            ],
             "dual_feasibility": show.constraints([limit for each in self.steps.multipliers for limit in each.domain]),
-            "complementarity": [show.relation(product, "=", 0) for product in products.values()],
+            "complementarity": show.equations((product, 0) for product in products.values()),
         }
         self.page.write("written.kkt")
         for name, lines in parts.items():
             if lines:
-                self.page.write(f"written.{name}", lines=_aligned(lines))
+                self.page.write(f"written.{name}", lines=aligned(lines))
         if len(self.priced) < len(self.steps.multipliers):
-            self.page.write("written.attained", L=self.L)
+            attained = aligned(self.identities.values())
+            self.page.write("written.attained" if attained else "written.maximal", L=self.L, attained=attained)
 
     def _recovery(self) -> None:
         page = self.page
         show = self.show
-        dual = self.dual
+        recovery = self.dual.recovery
         page.write("written.recovery")
-        if dual.recovery:
-            formulas = [show.relation(x, "=", value) for x, value in dual.recovery.items()]
-            page.write("written.formulas", formulas=_aligned(formulas))
+        if recovery:
+            page.write("written.formulas", formulas=aligned(show.equations(recovery.items())))
         for rule in offset_rules(self.steps):
-            strict = (line.partition(r", \quad")[0] for line in show.constraints(rule.strict))
-            where = self._listing(line.replace(r"\le ", "< ").replace(r"\ge ", "> ") for line in strict)
-            zeros = [f"{show.expression(slack)} = 0" for slack in rule.slacks]
-            equation = r", \qquad ".join([*zeros, f"{show.expression(rule.left)} = {show.expression(rule.right)}"])
+            strict = (line.replace(r"\le ", "< ").replace(r"\ge ", "> ") for line in show.constraints(rule.strict))
+            # An inequality is always written by its entries.
+            solved = at_one_entry(show.relation(rule.left, "<=", rule.right)).replace(r"\le ", "= ")
+            equation = r", \qquad ".join([*(f"{show.expression(slack)} = 0" for slack in rule.slacks), solved])
             key = "written.tight" if rule.strict else "written.always_tight"
-            page.write(key, x=show.symbol(rule.unknown), where=where, equation=equation)
-        if others := [x for x in self.primal.variables() if x not in dual.recovery]:
-            page.write("written.open", variables=self._listing(map(show.symbol, others)))
-            prices = (
-                page.phrase("written.price", x=show.expression(x / factor), constraint=show.constraint(constraint))
-                for x, (constraint, factor) in dual._prices.items()
-                if x in set(others)
+            page.write(key, x=show.symbol(rule.unknown), where=self._listing(strict), equation=equation)
+        if others := [x for x in self.variables if x not in recovery]:
+            prices = ((x, *self.dual._prices[x]) for x in others if x in self.dual._prices)
+            listed = page.clauses(
+                *(
+                    page.phrase("written.price", x=show.part(x / c), constraint=show.part(limit))
+                    for x, limit, c in prices
+                )
             )
-            if listed := page.clauses(*prices):
-                page.write("written.prices", prices=listed)
+            ending = listed and page.phrase("written.prices", prices=listed)
+            page.write("written.open", variables=self._listing(map(show.symbol, others)), prices=ending)
 
     def _kernels(self) -> None:
+        write = self.page.write
         show = self.show
         form = kernel_form(self.dual.cvxpy, self.primal, self.dual.recovery, show.letters)
         if isinstance(form, Obstacle):
-            part = (show.constraint if isinstance(form.part, cp.Constraint) else show.expression)(form.part)
-            self.page.write("written.no_kernel", part=part)
+            write("written.no_kernel", part=aligned([show.part(form.part)]))
             if form.unnamed is not None:
-                self.page.write("written.unnamed", matrix=show.symbol(form.unnamed))
+                write("written.unnamed", matrix=show.symbol(form.unnamed))
         elif isinstance(form, KernelForm):
-            self.page.write("written.kernel")
-            if lines := [show.relation(z, "=", e) for z, e in form.combinations.items()]:
-                self.page.write("written.combinations", combinations=_aligned(lines))
-            self.page.write("written.kernel_dual", K=show.kernel, kernel_dual=show.program(form.problem))
-            if lines := [show.relation(plain, "=", expanded) for plain, expanded, _ in form.functions]:
-                self.page.write("written.functions", functions=_aligned(lines))
+            write("written.kernel")
+            if form.combinations:
+                write("written.combinations", combinations=aligned(show.equations(form.combinations.items())))
+            leaves = (leaf for x in self.dual.cvxpy.variables() for leaf in form.combinations.get(x, x).variables())
+            program = show.program(form.problem, [leaf for leaf in leaves if kind(leaf) == "variable"])
+            write(
+                "written.kernel_dual",
+                matrices=self._listing(map(show.symbol, form.matrices)),
+                K=show.kernel,
+                kernel_dual=program,
+            )
+            if form.functions:
+                write("written.functions", functions=aligned(show.equations(each[:2] for each in form.functions)))
 
     def _numbers(self) -> None:
         """The two problems are solved apart, so that equal objectives are a check of the derivation."""
         lines = {}
         for name, problem in {"primal": self.primal, "dual": self.dual.cvxpy}.items():
             solution = solve(problem)
-            values = {x: solution.value(x) for x in problem.variables()}
+            values = {x: solution.value(x) for x in self.show.ordered(problem.variables())}
             noise = _NOISE * max((abs(value).max() for value in values.values()), default=0)
             lines[name] = [notation.tex(f"{name[0]}^* &=", solution.objective)]
             for x, value in values.items():
                 entries = list(np.where(abs(value) > noise, value, 0).ravel()[:MOST_ROWS])
                 lines[name] += notation.listed(self.show.symbol(x), entries + [r"\dots"] * (x.size > MOST_ROWS))
         self.page.write("written.numbers", **lines, digits=notation.DECIMAL_DIGITS, shown=MOST_ROWS)
-
-
-def _is_priced(multiplier: Multiplier) -> bool:
-    """Whether it is the ordinary multiplier of one of the user's constraints."""
-    return multiplier.origin != "rewriting" and isinstance(multiplier.source, cp.Constraint) and multiplier.cost is None
-
-
-def _is_curved(part: cp.Expression, inner: cp.Expression) -> bool:
-    """Whether it is one of the atoms that a multiplier of `inner` replaces."""
-    is_atom = isinstance(part, cp.atoms.atom.Atom) and not part.is_atom_affine() and not part.is_constant()
-    return is_atom and all(part is not inside for inside in parts_of(inner))
-
-
-def _identity(atom: cp.Expression) -> str:
-    name = "square" if kind(atom) == "power" and atom.p.value == 2 else kind(atom)
-    return next((line for line, names in _IDENTITIES.items() if name in names), next(iter(_IDENTITIES)))
-
-
-def _inner(u: cp.Expression, v: cp.Expression) -> cp.Expression:
-    return cp.sum(cp.multiply(u, v))
-
-
-def _product(multiplier: Multiplier) -> cp.Expression:
-    return _inner(multiplier.variable, multiplier.inner)
-
-
-def _square(condition: Condition) -> cp.Expression:
-    t = condition.curvature
-    x = condition.variable
-    return _inner(t, cp.square(x)) if t.shape else t * cp.sum_squares(x)
-
-
-def _aligned(lines: Iterable[str]) -> list[str]:
-    return [f"& {line}" for line in lines]
