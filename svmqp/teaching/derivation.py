@@ -52,7 +52,11 @@ def derive(
     """
     page = Handout(language)
     require_choice("part", part, ("both", "general", "example"))
-    if names or not (isinstance(problem, Problem) and problem.is_standard) or lineage.states_own_dual(problem):
+    if (
+        names is not None
+        or not (isinstance(problem, Problem) and problem.is_standard)
+        or lineage.states_own_dual(problem)
+    ):
         _as_written(page, problem, part, names)
         return page.finish(Derivation)
     page.write(f"{model_of(problem).name}.title")

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from itertools import dropwhile
 
 import cvxpy as cp
 from cvxpy.atoms.atom import Atom
@@ -10,7 +11,7 @@ from svmqp.cones.expressions import parts_of
 from svmqp.duality.algebra import Sum, is_square
 from svmqp.duality.conjugates import _hinged
 from svmqp.duality.letters import Letters, kind
-from svmqp.duality.notation import LATEX, labelled
+from svmqp.duality.notation import LATEX
 from svmqp.duality.printing import Printer
 from svmqp.duality.steps import Condition, Multiplier
 
@@ -52,9 +53,15 @@ class Formulas(Printer):
 
     def program(self, problem: cp.Problem, variables: Iterable[cp.Variable]) -> list[str]:
         letters = r",\, ".join(map(self.symbol, variables))
-        labels = {"minimise": rf"\min_{{{letters}}}", "maximise": rf"\max_{{{letters}}}", "subject to": r"\text{s.t.}"}
-        rows = (row for label, formula in self.rows(problem) for row in labelled(label, LATEX.broken(formula)))
-        return [(rf"{labels[label]} \quad " if label else "") + f"& {line}" for label, line in rows]
+        goal = "min" if isinstance(problem.objective, cp.Minimize) else "max"
+        first, *rest = self.lines(problem.objective.expr)
+        limits = aligned(self.limits(problem))
+        limits[:1] = [rf"\text{{s.t.}} \quad {line}" for line in limits[:1]]
+        return [rf"\{goal}_{{{letters}}} \quad & {first}", *(f"& {line}" for line in rest), *limits]
+
+    def limits(self, problem: cp.Problem) -> list[str]:
+        """Its constraints, with what its variables' attributes say."""
+        return [line for _, line in dropwhile(lambda row: row[0] != "subject to", self.rows(problem))]
 
     def part(self, part: cp.Expression | cp.Constraint) -> str:
         return at_one_entry(self.constraint(part)) if isinstance(part, cp.Constraint) else self.expression(part)

@@ -32,9 +32,9 @@ def slater_limits(primal: cp.Problem) -> tuple[list[cp.Constraint], list[cp.Cons
 
 
 def slater_point(
-    variables: list[cp.Variable], strict: list[cp.Constraint], affine: list[cp.Constraint]
+    variables: list[cp.Variable], slacks: list[cp.Variable], strict: list[cp.Constraint], affine: list[cp.Constraint]
 ) -> dict[cp.Variable, float] | None:
-    """A point that meets Slater's condition, if large slacks and zeros make one."""
+    """A point that meets Slater's condition, if zeros and large values of some of the `slacks` make one."""
     constraints = strict + affine
     if any(each.value is None for limit in constraints for each in limit.parameters()):
         return None
@@ -43,15 +43,23 @@ def slater_point(
         values = {x.id: np.full(x.shape, value) for x, value in point.items()}
         return np.array([_excess(each, values, np.asarray).max() for each in constraints])
 
-    origin = dict.fromkeys(variables, 0.0)
-    full = [x for x in variables if x.sparse_idx is None and not x.attributes["diag"]]
-    before = excesses(origin)
-    least = np.ceil(max(before.max(), 0))
-    for level in (least, least + 1) if np.isfinite(least) else ():
-        after = {x: excesses(origin | {x: level}) for x in full}
-        point = origin | {x: level for x in full if (after[x] <= before).all() and (after[x] < before).any()}
+    def holds(point: dict[cp.Variable, float]) -> bool:
         worst = excesses(point)
-        if (worst[: len(strict)] < 0).all() and (worst <= 0).all():
+        return bool((worst[: len(strict)] < 0).all() and (worst <= 0).all())
+
+    origin = dict.fromkeys(variables, 0.0)
+    least = np.ceil(max(excesses(origin).max(), 0))
+    for level in (least, least + 1) if np.isfinite(least) else ():
+        point = origin
+        for x in reversed(slacks):
+            if (
+                not holds(point)
+                and x.sparse_idx is None
+                and not x.attributes["diag"]
+                and (excesses(point | {x: level}) <= excesses(point)).all()
+            ):
+                point = point | {x: level}
+        if holds(point):
             return point
     return None
 
@@ -59,7 +67,7 @@ def slater_point(
 class Rule(NamedTuple):
     """At any entry where the `strict` inequalities hold strictly, the `slacks` are 0 and left = right."""
 
-    unknown: cp.Variable
+    unknowns: list[cp.Variable]
     strict: list[cp.Constraint]
     slacks: list[cp.Variable]
     left: cp.Expression
@@ -80,8 +88,8 @@ def offset_rules(steps: Steps) -> Iterator[Rule]:
         slacks = [condition for condition in slacks if condition.variable.shape == each.variable.shape]
         zeros = {condition.variable: cp.Constant(0) for condition in slacks}
         others = [condition.variable for condition in unknown if condition.variable in present - zeros.keys()]
-        x = next((x for x in others if x.size == 1), None)
-        if x is None or len(present) < 2 or (tight := _tight(each, steps)) is None:
+        scalars = sorted((x for x in others if x.size == 1), key=cp.Variable.name)
+        if not scalars or len(present) < 2 or (tight := _tight(each, steps)) is None:
             continue
         strict = list(each.domain)
         for condition in slacks:
@@ -89,12 +97,13 @@ def offset_rules(steps: Steps) -> Iterator[Rule]:
             shapes = [limit.shape for limit in condition.constraints]
             is_cap = [z.id for z, _ in condition.solved] == [mu.id] and shapes == [mu.shape]
             strict += condition.constraints if is_cap else [mu >= 0]
+        x = scalars[0]
         rest = Sum.of(tight, zeros | {x: cp.Constant(0)})
         factor = Sum.of(tight, zeros | {x: ONE}) - rest
         if factor.is_constant and len(factor) == 1 and _is_sign(factor.terms[0][1]):
-            yield Rule(x, strict, list(zeros), x, _over_sign(-rest, *factor.terms[0]).expression())
+            yield Rule(scalars, strict, list(zeros), x, _over_sign(-rest, *factor.terms[0]).expression())
         else:
-            yield Rule(x, strict, list(zeros), Sum.of(tight, zeros).expression(), cp.Constant(0))
+            yield Rule(scalars, strict, list(zeros), Sum.of(tight, zeros).expression(), cp.Constant(0))
 
 
 def _tight(multiplier: Multiplier, steps: Steps) -> cp.Expression | None:

@@ -165,9 +165,10 @@ class WrittenArgument:
         if self.is_maximised:
             self.page.write("written.restored")
         strict, affine = slater_limits(self.primal)
+        slacks = [x for x in self.variables if not self.show.letters.has_features(x)]
         if not strict and not affine:
             reason = phrase("written.unconstrained")
-        elif point := slater_point(self.variables, strict, affine):
+        elif point := slater_point(self.variables, slacks, strict, affine):
             values = (notation.tex(self.show.expression(x), "=", value) for x, value in point.items())
             reason = phrase("written.witness", point=self._listing(values))
         else:
@@ -184,9 +185,7 @@ class WrittenArgument:
                 products[each.source] = products.get(each.source, 0) + inner(each.variable, each.inner)
         parts = {
             "stationarity": list(map(self._stationary, self.conditions)),
-            "primal_feasibility": [line for _, line in show.rows(self.primal)][
-                len(show.lines(self.primal.objective.expr)) :
-            ],
+            "primal_feasibility": show.limits(self.primal),
             "dual_feasibility": show.constraints([limit for each in self.steps.multipliers for limit in each.domain]),
             "complementarity": show.equations((product, 0) for product in products.values()),
         }
@@ -211,7 +210,9 @@ class WrittenArgument:
             solved = at_one_entry(show.relation(rule.left, "<=", rule.right)).replace(r"\le ", "= ")
             equation = r", \qquad ".join([*(f"{show.expression(slack)} = 0" for slack in rule.slacks), solved])
             key = "written.tight" if rule.strict else "written.always_tight"
-            page.write(key, x=show.symbol(rule.unknown), where=self._listing(strict), equation=equation)
+            page.write(
+                key, x=self._listing(map(show.symbol, rule.unknowns)), where=self._listing(strict), equation=equation
+            )
         if others := [x for x in self.variables if x not in recovery]:
             prices = ((x, *self.dual._prices[x]) for x in others if x in self.dual._prices)
             listed = page.clauses(
