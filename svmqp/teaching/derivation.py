@@ -87,8 +87,9 @@ def _as_written(page: Handout, entry: object, part: str, names: Mapping[str, obj
     else:
         page.write("written.title")
     model = entry.problem if isinstance(entry, Formulation) else entry
-    is_unvalued = part == "both" and any(parameter.value is None for parameter in dual._primal.parameters())
+    argument = WrittenArgument(page, dual)
+    is_unvalued = part == "both" and any(parameter.value is None for parameter in argument.primal.parameters())
     example = part != "general" and not is_unvalued
-    WrittenArgument(page, dual).write(getattr(model, "kernel", Linear()), general=part != "example", example=example)
+    argument.write(getattr(model, "kernel", Linear()), general=part != "example", example=example)
     if is_unvalued:
         page.write("written.unvalued")

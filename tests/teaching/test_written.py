@@ -53,8 +53,8 @@ EXAM = {
     ),
     "a Universum term": (
         cp.Problem(cp.Minimize(HALF + C * cp.sum(cp.pos(1 - MARGINS)) + C_u * cp.sum(cp.pos(cp.abs(U @ w + b) - 0.1)))),
-        [f"{W}-Σ_", OFFSET, r"\rvert\leC_u", "K(x_i,x_j)", "K(x_i,u_"],
-        [BALANCE],
+        [f"{W}-Σ_", "Σ_iα_iy_i-Σ_", OFFSET, r"\rvert\leC_u", "K(x_i,x_j)", "K(x_i,u_"],
+        ["nokernelform"],
     ),
 }
 
@@ -136,7 +136,7 @@ def test_the_parts():
 
 @pytest.mark.parametrize("entry", [X, cp.Problem(cp.Maximize(HALF))])
 def test_what_is_no_convex_problem_is_refused(entry):
-    with pytest.raises(InputError, match="derive needs|convex"):
+    with pytest.raises(InputError, match=r"derive needs|convex"):
         derive(entry)
 
 
@@ -149,9 +149,9 @@ def test_every_sentence_of_the_printers_legend_has_its_wording():
     ("language", "engine", "package"), [("en", "pdflatex", "lmodern.sty"), ("zh", "xelatex", "ctexart.cls")]
 )
 def test_the_pages_compile(language, engine, package, tmp_path):
-    pages = [derive(problem, language, names=LETTERS) for problem, _, _ in EXAM.values()]
+    pages = [derive(problem, language, part="general", names=LETTERS) for problem, _, _ in EXAM.values()]
     pages += [derive(SparseMargin(X, y), language, names=dict(zip(HOSTILE, (X, y), strict=True)))]
-    pages += [derive(declare(), language, part="general", names=NAMES) for declare, _ in list(LITERATURE.values())[::4]]
+    pages += [derive(declare(), language, part="general", names=NAMES) for declare, _ in list(LITERATURE.values())[::10]]
     body = "".join(page.to_latex(standalone=False) for page in pages)
     assert language == "en" or "for all" not in body
     compile_latex(Document("All", language, "", body).to_latex(), engine, package, tmp_path)

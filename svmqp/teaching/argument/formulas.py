@@ -66,6 +66,12 @@ class Formulas(Printer):
     def part(self, part: cp.Expression | cp.Constraint) -> str:
         return at_one_entry(self.constraint(part)) if isinstance(part, cp.Constraint) else self.expression(part)
 
+    def source(self, multiplier: Multiplier) -> str:
+        """Of a term whose argument is stacked from pieces, a multiplier knows only its own piece."""
+        source = multiplier.source
+        is_piece = isinstance(source, cp.Expression) and source.is_affine()
+        return rf"h(\dots, {self.part(source)}, \dots)" if is_piece else self.part(source)
+
     def equation(self, left: str, right: cp.Expression) -> list[str]:
         first, *rest = self.lines(right)
         return [f"{left} &= {first}", *(f"& {line}" for line in rest)]
@@ -113,6 +119,6 @@ def inner(x: cp.Variable, e: cp.Expression) -> cp.Expression:
 
 
 def square(condition: Condition) -> cp.Expression:
-    t = condition.curvature
+    t: cp.Expression = condition.curvature
     x = condition.variable
     return cp.sum(cp.multiply(t, cp.square(x))) if t.shape else t * cp.sum_squares(x)

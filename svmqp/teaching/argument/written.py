@@ -85,7 +85,7 @@ class WrittenArgument:
         show = self.show
         phrase = self.page.phrase
         return {
-            phrase(heading): [show.part(each.source) for each in multipliers],
+            phrase(heading): [show.source(each) for each in multipliers],
             phrase("written.multiplier"): [show.symbol(each.variable) for each in multipliers],
             phrase("written.range"): [self._listing(show.constraints(each.domain)) for each in multipliers],
         }
