@@ -115,7 +115,8 @@ def _markdown_block(block: Block) -> str:
 
 
 def _markdown_text(text: Text) -> str:
-    return _joined(text, _code)
+    # A bar in a user's letter would end a table's cell.
+    return _joined(text, _code, lambda tex: f"${tex}$".replace("{|}", r"{\vert}"))
 
 
 def _code(text: str) -> str:

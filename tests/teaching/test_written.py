@@ -43,7 +43,7 @@ EXAM = {
     ),
     "a C for each class": (
         soft(HALF + C_plus * cp.sum(xi[y > 0]) + C_minus * cp.sum(xi[y < 0])),
-        [W, BALANCE, OFFSET, r"α_i\leC^+,\foralli\inI_+", r"α_i\leC^-,\foralli\inI_-"],
+        [W, BALANCE, OFFSET, r"α_j\leC^+,\forallj\inI_+", r"α_j\leC^-,\forallj\inI_-"],
         [],
     ),
     "the 1-norm": (
@@ -151,7 +151,9 @@ def test_every_sentence_of_the_printers_legend_has_its_wording():
 def test_the_pages_compile(language, engine, package, tmp_path):
     pages = [derive(problem, language, part="general", names=LETTERS) for problem, _, _ in EXAM.values()]
     pages += [derive(SparseMargin(X, y), language, names=dict(zip(HOSTILE, (X, y), strict=True)))]
-    pages += [derive(declare(), language, part="general", names=NAMES) for declare, _ in list(LITERATURE.values())[::10]]
+    pages += [
+        derive(declare(), language, part="general", names=NAMES) for declare, _ in list(LITERATURE.values())[::10]
+    ]
     body = "".join(page.to_latex(standalone=False) for page in pages)
     assert language == "en" or "for all" not in body
     compile_latex(Document("All", language, "", body).to_latex(), engine, package, tmp_path)
