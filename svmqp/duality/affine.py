@@ -97,7 +97,7 @@ def _product(left: Matrix, right: sparse.csr_array) -> sparse.csr_array:
 
 def split(matrix: sparse.csr_array) -> tuple[sparse.csr_array, Floats]:
     """A and a, from [A, a]."""
-    A = matrix[:, :-1]
+    A = sparse.csr_array(matrix[:, :-1])
     A.eliminate_zeros()
     return A, matrix[:, -1:].toarray().ravel()
 
@@ -176,7 +176,7 @@ def selection(columns: Array, width: int, factors: Floats | float = 1.0) -> spar
 def training_rows(points: Matrix, features: Matrix) -> sparse.csr_array:
     """S, whose row i has a ±1 at j if point i is exactly ± row j of the features, and is otherwise empty.
 
-    Among copies of a row, it names the one in the point's own position, and else the first.
+    Among copies of a row, it names the first, unless every point is in its own row's position.
     """
     if isinstance(features, Placeholder):
         return sparse.csr_array(points)
@@ -190,8 +190,8 @@ def training_rows(points: Matrix, features: Matrix) -> sparse.csr_array:
     )
     order = np.argsort(abs(theirs), kind="stable")
     rows = order[np.minimum(np.searchsorted(abs(theirs[order]), abs(ours)), count - 1)]
-    if len(ours) == count:
-        rows = np.where(abs(ours) == abs(theirs), np.arange(count), rows)
+    if np.array_equal(abs(ours), abs(theirs)):
+        rows = np.arange(count)
     signs = np.where(ours == theirs[rows], 1.0, -1.0)
     is_equal = (selection(rows, count, signs) @ features != points).sum(axis=1) == 0
     return selection(rows, count, signs * is_equal)

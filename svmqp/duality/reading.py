@@ -68,6 +68,13 @@ class Reading(Stack):
             except Misfit:
                 self.misfits.append(constraint)
 
+    def map(self, expression: cp.Expression) -> Affine:
+        """A multiplier that was eliminated stands for its value. That of a term in w prices no row, so it has none."""
+        if isinstance(expression, cp.Variable) and expression.id not in self.places:
+            solved = {z: value for each in self.dual._steps.conditions for z, value in each.solved}
+            return Affine(self._no_rows, self.map(solved.get(expression, cp.Constant(np.zeros(expression.shape)))).rest)
+        return super().map(expression)
+
     def _add(self, term: cp.Expression, weights: Floats) -> None:
         """Add  weights·term  to the objective."""
         try:
@@ -111,10 +118,8 @@ class Reading(Stack):
         is_bound = _is_entrywise(A) and (np.diff(A.indptr) | (a <= 0)).all()
         (self.bounds if is_bound else self.constraints).append(LinearConstraint(A, a, constraint))
         if is_bound:
-            ends = -a[np.diff(A.indptr) > 0] / A.data
-            is_equality = isinstance(constraint, Equality)
-            np.minimum.at(self.upper, A.indices, np.where(is_equality | (A.data > 0), ends, np.inf))
-            np.maximum.at(self.lower, A.indices, np.where(is_equality | (A.data < 0), ends, -np.inf))
+            for sign in signs_of(constraint):
+                tighten(sign * A, sign * a, self.lower, self.upper)
 
     def _linear(self, *expressions: cp.Expression) -> tuple[sparse.csr_array, Floats]:
         """A and a of  Az + a,  one below the other, for expressions that do not hold the training rows."""
@@ -122,6 +127,24 @@ class Reading(Stack):
         if any(each.rows.nnz for each in maps):
             raise Misfit
         return split(sparse.vstack([each.rest for each in maps], "csr"))
+
+
+def signs_of(constraint: cp.Constraint) -> tuple[int, ...]:
+    """An equation is two inequalities."""
+    return (1, -1) if isinstance(constraint, Equality) else (1,)
+
+
+def tighten(A: sparse.csr_array, a: Floats, lower: Floats, upper: Floats) -> None:
+    """Narrow the bounds to what each line of  Az + a ≤ 0  leaves a variable, when the others take the least."""
+    lines, columns, factors = sparse.find(A)
+    least = factors * np.where(factors > 0, lower[columns], upper[columns])
+    is_open = np.isinf(least)
+    least[is_open] = 0
+    others = np.bincount(lines, least)[lines] - least
+    others[np.bincount(lines, is_open)[lines] > is_open] = -np.inf
+    ends = -(a[lines] + others) / factors
+    np.minimum.at(upper, columns, np.where(factors > 0, ends, np.inf))
+    np.maximum.at(lower, columns, np.where(factors < 0, ends, -np.inf))
 
 
 def _is_entrywise(A: sparse.csr_array) -> bool:

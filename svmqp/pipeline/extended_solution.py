@@ -1,4 +1,4 @@
-"""The answer to a formulation that was solved as written, and how it is read from a cone program's."""
+"""The answer to a formulation that was solved as written."""
 
 from __future__ import annotations
 
@@ -11,18 +11,19 @@ from scipy.linalg import solve_triangular
 
 from svmqp.cones.answering import ConicAnswer
 from svmqp.cones.certificate import worst_residual
+from svmqp.cones.compiling import ConicRun
 from svmqp.cones.program import nonzero, typical_size
 from svmqp.errors import NoMeaningError
-from svmqp.gram.expansion import Expansion
+from svmqp.gram.expansion import Expansion, support_of
 from svmqp.gram.operator import ROUNDING
 from svmqp.gram.rows import first_copies, squared_norms
 from svmqp.inputs import Array, Floats, Indices, frozen
 from svmqp.pipeline.answer import listing
 from svmqp.pipeline.solution import Raw, Solution
 from svmqp.problems import Classification, Multiclass, Regression
-from svmqp.problems.base import Offsets
+from svmqp.problems.base import Fields, Offsets
 from svmqp.problems.formulation import Formulation
-from svmqp.qp.certificate import ROUNDING_LIMIT, TOLERANCE, Certificate
+from svmqp.qp.certificate import ROUNDING_LIMIT, TOLERANCE
 from svmqp.qp.dual import Category
 from svmqp.runtime.saving import public
 from svmqp.solvers.attempt import Attempt
@@ -95,6 +96,18 @@ class ExtendedSolution(Solution):
         return self._vector(self._declared_coef / (self.problem.coef_factor * self._scale))
 
     @cached_property
+    def dual_coef(self) -> Any:
+        """The signed coefficients of f = Σ dual_coefᵢ K(xᵢ, ·) + b, to which more than α may add."""
+        return self._vector(self._function_coef / self._scale)
+
+    @cached_property
+    def support(self) -> Indices:
+        """The rows that have an α, or a term in f. Earlier releases saved a kernel's terms without saying so."""
+        if "dual_coef" in self._lacking and not len(self._declared_w):
+            return super().support
+        return frozen(support_of(np.c_[self._declared_coef, self._function_coef]))
+
+    @cached_property
     def caps(self) -> Any:
         """The price of each row's slack, which bounds its α. A hard margin's is infinite."""
         return self._vector(self._declared_caps / self._scale)
@@ -159,134 +172,146 @@ def _flattened(multiplier: Any) -> Any:
     return np.ravel(multiplier) if np.ndim(multiplier) else multiplier
 
 
-class Reading:
-    """An answer in the declared problem's scale. `attempt.w` is in the coordinates of `problem.features`.
+class Rows:
+    """What an answer says of each training row, in the declared problem's scale.
 
-    A subclass fills in what its kind of formulation says. `has_own_w` is False if w was summed from α afterwards, and
-    was no variable of a certified program.
+    `attempt.w` is in the coordinates of `problem.features`. `coef` is α with f's signs, and `terms` adds what else
+    holds the rows. `entries` are those of a primal's margin that are about each row.
     """
 
-    def __init__(self, formulation: Formulation, found: ConicAnswer, attempt: Attempt, has_own_w: bool = True) -> None:
+    def __init__(self, formulation: Formulation, run: ConicRun, attempt: Attempt) -> None:
         self.formulation = formulation
-        self.found = found
+        self.run = run
         self.attempt = attempt
-        self.raw = formulation._read(found.raw)
-        self._has_own_w = has_own_w
         problem = self.problem = formulation.problem
         # The stock solvers centre the points, and a declaration does not.
-        self._uncentred = problem._remade(_source_gram=problem._declared_gram, gram=problem._declared_gram)
-        self._lengths: Floats = np.sqrt(squared_norms(problem.features))
-        self._is_factored = problem._declared_gram.feature_count == np.inf
+        self.uncentred = problem._remade(_source_gram=problem._declared_gram, gram=problem._declared_gram)
         scale = problem._scale(attempt.width)
         self.scale = float(scale) if scale > 0 else 1.0
-        self.decision = attempt.values + self._uncentred.own_terms() + attempt.b
+        self.decision = attempt.values + self.uncentred.own_terms() + attempt.b
         self.excess = problem.excess(self.decision / self.scale, attempt.width) * self.scale
-        self.coef = attempt.coef
-        self.alpha_sizes = _by_row(attempt.coef)
+        self.coef = self.terms = attempt.coef
+        self.entries = np.arange(problem.size)
         self.slack = self.caps = np.zeros(0)
         self.categories = np.zeros(0, str)
         self.lacking: dict[str, str] = {}
 
-    def solution(self) -> ExtendedSolution:
-        formulation, problem, found, attempt = self.formulation, self.problem, self.found, self.attempt
-        w, b = attempt.w, attempt.b
-        squared_norm = float(np.sum(w * w))
+    def fields(self, squared_norm: float) -> Fields:
+        """Those of an ExtendedSolution that do not depend on how it was found."""
+        formulation, problem, b = self.formulation, self.problem, self.attempt.b
         if np.ndim(b):
-            offsets = Offsets(b + np.zeros(w.shape[1]), (b, b))
+            offsets = Offsets(b + np.zeros(self.coef.shape[1]), (b, b))
         else:
-            ends = [(end, end) for end in problem.standard_offsets(b, attempt.width)]
+            ends = [(end, end) for end in problem.standard_offsets(b, self.attempt.width)]
             offsets = problem.read_offsets(ends, squared_norm, 0)
-        multipliers = map(found.final.multiplier, formulation.added_constraints)
-        f_terms = _by_row(abs(problem.features) @ abs(w) + abs(b))
-        return ExtendedSolution(
-            problem=problem,
-            _offsets=offsets,
-            _scale=self.scale,
-            _declared_coef=self.coef,
-            _declared_decision=self.decision,
-            _declared_w=w[:0] if self._is_factored else w,
-            _declared_excess=self.excess,
-            _declared_slack=self.slack,
-            _declared_caps=self.caps,
-            _row_categories=self.categories,
-            _function_coef=_coefficients(problem.features, w) if self._is_factored and not self.is_sum() else self.coef,
-            _squared_norm=squared_norm,
-            _tolerance=TOLERANCE * typical_size(self.decision - np.median(self.decision), 0)
-            + SUMMED_ROUNDING * f_terms,
-            _movable=np.zeros(0, bool),
-            certificate=self._certificate(f_terms),
-            solver=found.solver,
-            raw=Raw._of(self._uncentred, self.raw),
-            finished_by=found.found.by,
-            kind=formulation.kind,
-            _optimum=found.final.objective,
-            _is_extended=formulation.is_extended,
-            multipliers=tuple(each if isinstance(each, list) or each.ndim else float(each) for each in multipliers),
-            _lacking=self.lacking,
-        )
+        multipliers = map(self.run.multiplier, formulation.added_constraints)
+        return {
+            "_offsets": offsets,
+            "_scale": self.scale,
+            "_declared_coef": self.coef,
+            "_declared_decision": self.decision,
+            "_declared_excess": self.excess,
+            "_declared_slack": self.slack,
+            "_declared_caps": self.caps,
+            "_row_categories": self.categories,
+            "_squared_norm": squared_norm,
+            "_movable": np.zeros(0, bool),
+            "kind": formulation.kind,
+            "_optimum": self.run.objective,
+            "_is_extended": formulation.is_extended,
+            "multipliers": tuple(each if isinstance(each, list) or each.ndim else float(each) for each in multipliers),
+            "_lacking": self.lacking,
+        }
 
-    def is_sum(self) -> bool:
-        """Whether w = Σαyφ."""
-        return bool(np.linalg.norm(self.problem.features.T @ self.coef - self.attempt.w) <= 16 * self._error_in_sum())
 
-    def _w_terms(self) -> float:
-        """Σα‖φ‖, or 0 where there is no α."""
-        return float(np.nan_to_num(self._lengths @ self.alpha_sizes))
+def multiple_of(total: Floats, w: Floats, error: float = 0.0) -> float:
+    """The t > 0 with w = t·total, where total is known to within `error`, or else 0."""
+    if np.linalg.norm(total - w) <= error:
+        return 1.0
+    length = np.linalg.norm(total)
+    factor = np.linalg.norm(w) / length
+    return (
+        float(factor) if np.linalg.norm(total - w / factor) <= min(error or 1.0 * length, TOLERANCE * length) else 0.0
+    )
 
-    def _error_in_sum(self) -> float:
-        return max(ROUNDING, worst_residual(self.found.certificate)) * self._w_terms()
 
-    def lost_lengths(self) -> Floats:
-        """How much of each φ(xᵢ) a kernel's factor may have lost: the root of its error in Kᵢᵢ."""
-        diagonal: Floats = abs(self.problem.geometry.matrix().diagonal())
-        return np.sqrt(abs(diagonal - self._lengths**2) + ROUNDING * diagonal)
+def cone_solution(rows: Rows, found: ConicAnswer, raw: Attempt, sizes: Floats, has_own_w: bool) -> ExtendedSolution:
+    """`sizes` are those of the numbers that each row's α is made from. `has_own_w` is False if w was summed from α
+    afterwards, and was no variable of a certified program."""
+    problem, w, certificate = rows.problem, rows.attempt.w, found.certificate
+    features = problem.features
+    is_factored = problem._declared_gram.feature_count == np.inf
+    lengths = np.sqrt(squared_norms(features))
+    w_terms = float(np.nan_to_num(lengths @ sizes))
+    error_in_sum = max(ROUNDING, worst_residual(certificate)) * w_terms
+    factor = multiple_of(features.T @ rows.terms, w, 16 * error_in_sum)
+    function_coef = (factor or 1) * rows.terms
+    if is_factored and not factor and np.isfinite(w).all():
+        function_coef = _coefficients(features, w)
+    elif not factor:
+        rows.lacking["dual_coef"] = "w is not known to be a sum of the training rows. Use w or decision_function"
+    f_terms = by_row(abs(features) @ abs(w) + abs(rows.attempt.b))
 
-    def factor_errors(self) -> Floats:
-        """What each point's lost part adds to w. Those of exact copies cancel, and those of near copies do not."""
-        firsts = first_copies(self.problem.X)
-        # A copy's α may belong to a near copy instead, which the factor could not tell from it.
-        K = self.problem.geometry.matrix()
-        is_near = (1 - NEAR) * np.add.outer(K.diagonal(), K.diagonal()) <= 2 * K
-        has_near_copy = (is_near & np.not_equal.outer(firsts, firsts)).any(axis=1)
-        merged = np.zeros_like(self.coef)
-        np.add.at(merged, np.where(has_near_copy, np.arange(len(K)), firsts), self.coef)
-        return _by_row(merged) * self.lost_lengths()
-
-    def _certificate(self, f_terms: Floats) -> Certificate:
-        """The cone program's, with what rounding adds as w and f are read from it."""
-        problem, attempt, certificate = self.problem, self.attempt, self.found.certificate
-        errors = [certificate.rounding]
-        doubt = 0.0
-        if np.isfinite(attempt.w).all():
-            # With a kernel, or a w summed from α, the terms of Kα count too.
-            terms = f_terms + (self._is_factored or not self._has_own_w) * self._w_terms() * self._lengths
-            # Where no margin is fixed, the objective per unit of α is the size of ρ, or of R².
-            margin = problem._margin_unit or abs(attempt.objective) / (abs(self.coef).sum() or np.inf)
-            sizes = np.fmax(_by_row(self.decision), np.fmax(margin, typical_size(self.decision, 0)))
-            in_f = ROUNDING * terms + worst_residual(certificate) * np.median(terms)
-            errors.append((in_f / (sizes + np.finfo(float).tiny)).max())
-            # A w of about 0 is measured against the w that would move a typical point by one margin.
-            w_size = np.fmax(np.linalg.norm(attempt.w), problem._margin_unit / self._lengths.mean()) or np.inf
-            if not self._has_own_w:
-                errors.append(self._error_in_sum() / w_size)
-            if self._is_factored:
-                # An error E in K moves ‖w‖² by αᵀEα. Near copies with a huge C show it only at new points.
-                lost = np.nan_to_num(self.factor_errors())
-                errors.append(float(lost @ lost / w_size**2))
-                doubt = abs(lost).sum() ** 2
-        definiteness = problem.gram.definiteness
-        rounding = float(max(errors) if certificate.optimal else errors[0])
-        return replace(
+    # The cone program's certificate, with what rounding adds as w and f are read from it.
+    errors = [certificate.rounding]
+    doubt = 0.0
+    if np.isfinite(w).all():
+        # With a kernel, or a w summed from α, the terms of Kα count too.
+        terms = f_terms + (is_factored or not has_own_w) * (factor or 1) * w_terms * lengths
+        # Where no margin is fixed, the objective per unit of α is the size of ρ, or of R².
+        margin = problem._margin_unit or abs(rows.attempt.objective) / (abs(rows.coef).sum() or np.inf)
+        f_sizes = np.fmax(by_row(rows.decision), np.fmax(margin, typical_size(rows.decision, 0)))
+        in_f = ROUNDING * terms + worst_residual(certificate) * np.median(terms)
+        errors.append((in_f / (f_sizes + np.finfo(float).tiny)).max())
+        # A w of about 0 is measured against the w that would move a typical point by one margin.
+        w_size = np.fmax(np.linalg.norm(w), problem._margin_unit / lengths.mean()) or np.inf
+        if not has_own_w:
+            errors.append(error_in_sum / w_size)
+        if is_factored:
+            # An error E in K moves ‖w‖² by αᵀEα. Near copies with a huge C show it only at new points.
+            lost = np.nan_to_num(_factor_errors(rows, found, lengths))
+            errors.append(float(lost @ lost * (factor or 1) ** 2 / w_size**2))
+            doubt = abs(lost).sum() ** 2 * (factor or 1)
+    definiteness = problem.gram.definiteness
+    rounding = float(max(errors) if certificate.optimal else errors[0])
+    return ExtendedSolution(
+        problem=problem,
+        _declared_w=w[:0] if is_factored else w,
+        _function_coef=function_coef,
+        _tolerance=TOLERANCE * typical_size(rows.decision - np.median(rows.decision), 0) + SUMMED_ROUNDING * f_terms,
+        certificate=replace(
             certificate,
             optimal=certificate.optimal and rounding <= ROUNDING_LIMIT and not definiteness.is_unfinished,
             primal_objective=float(certificate.primal_objective + doubt),
             dual_objective=float(certificate.dual_objective - doubt),
             rounding=rounding,
             notes=tuple(filter(None, [*certificate.notes, definiteness.note])),
-        )
+        ),
+        solver=found.solver,
+        raw=Raw._of(rows.uncentred, raw),
+        finished_by=found.found.by,
+        **rows.fields(float(np.sum(w * w))),  # type: ignore[arg-type]
+    )
 
 
-def _by_row(values: Floats) -> Floats:
+def _factor_errors(rows: Rows, found: ConicAnswer, lengths: Floats) -> Floats:
+    """What a kernel's factor has lost of each point adds this to w. For exact copies it cancels, for near ones not."""
+    K = rows.problem.geometry.matrix()
+    # A point's lost part is the root of the error in its Kᵢᵢ.
+    lost = np.sqrt(abs(abs(K.diagonal()) - lengths**2) + ROUNDING * abs(K.diagonal()))
+    if np.isnan(rows.terms).any():
+        # Without α, the multipliers of all that is more than a bound stand for it.
+        return found.found.pair.z[(found.compiled.program.A != 0).sum(axis=1) > 1] * float(lost.max())
+    firsts = first_copies(rows.problem.X)
+    # A copy's α may belong to a near copy instead, which the factor could not tell from it.
+    is_near = (1 - NEAR) * np.add.outer(K.diagonal(), K.diagonal()) <= 2 * K
+    has_near_copy = (is_near & np.not_equal.outer(firsts, firsts)).any(axis=1)
+    merged = np.zeros_like(rows.terms)
+    np.add.at(merged, np.where(has_near_copy, np.arange(len(K)), firsts), rows.terms)
+    return by_row(merged) * lost
+
+
+def by_row(values: Floats) -> Floats:
     """Each row's size. With many classes, it is that of its largest entry."""
     return np.asarray(abs(values).reshape(len(values), -1).max(axis=1))
 

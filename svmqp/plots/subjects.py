@@ -16,6 +16,7 @@ import numpy as np
 from svmqp.analysis.fitted import Part, is_estimator, problems_of
 from svmqp.analysis.fitted.parts import chain, multipliers, tube_width
 from svmqp.analysis.fitted.reading import last_step
+from svmqp.cones.program import nonzero
 from svmqp.errors import InputError
 from svmqp.inputs import Array, Data, Floats, Indices, as_array, as_matrix, column_names, dense
 from svmqp.kernels import Linear
@@ -325,9 +326,14 @@ def _add_as_written(fit: Fit, solution: ExtendedSolution) -> None:
     if loss := _margin_loss(problem, level):
         fit.charge = Charge.of(loss, np.nan)
         price = np.median(solution.caps[kept] / problem.sample_weight[kept]) if hasattr(solution, "caps") else 0
-        if price > 0:
+        # Other losses than this one have caps too.
+        if price == np.inf and solution.on_margin[alpha != 0].all():
             fit.charge = Charge.of(loss, price)
-            fit.weights = (solution.caps / price).round(12) if price < np.inf else np.ones(problem.size)
+            fit.weights = np.ones(problem.size)
+            return
+        if 0 < price < np.inf and Charge.of(loss).explains(fit.u[kept], (alpha / nonzero(solution.caps))[kept]):
+            fit.charge = Charge.of(loss, price)
+            fit.weights = (solution.caps / price).round(12)
             return
     if problem.is_standard:
         charge = stock_charge(problem, alpha, max(level or 0, 0))

@@ -11,7 +11,7 @@ import numpy as np
 
 from svmqp.cones.expressions import as_meant, require_distinct_ids, reserve_ids, value_at
 from svmqp.errors import InputError
-from svmqp.inputs import Floats
+from svmqp.inputs import Floats, Indices
 from svmqp.runtime.saving import public, upgraded
 from svmqp.solvers.attempt import Attempt
 
@@ -166,12 +166,13 @@ class Primal(Formulation):
         """Whether `margin` has the shape of f at the rows, and so gives each its α."""
         return self.margin is not None and len(self.margin.dual_variables) == 1 and _fits(self.margin, self.problem)
 
-    def _read(self, run: ConicRun) -> Attempt:
+    def _read(self, run: ConicRun, entries: Indices | slice = slice(None)) -> Attempt:
+        """`entries` are those of the margin that are about each row."""
         problem = self.problem
         alpha = np.full(problem._decision_shape, np.nan)
         if self._has_row_margins:
             star = 0 if self.margin_star is None else run.multiplier(self.margin_star)
-            alpha = np.reshape(run.multiplier(self.margin) - star, alpha.shape)
+            alpha = np.reshape(run.multiplier(self.margin) - star, alpha.shape)[entries]
         w = problem.coef_factor * np.reshape(_value(self.w, run), (-1, *alpha.shape[1:]))
         return self._attempt(run, problem._coef_of(alpha), w, _value(self.b, run), _value(self.width, run))
 

@@ -126,7 +126,7 @@ def test_capping_the_hard_dual_gives_the_soft_margin():
 def test_member_that_does_not_hold_says_why(name):
     primal = SoftMargin(*THREE).primal()
     with pytest.raises(AttributeError, match=f"{name} does not exist for an extended"):
-        getattr(solve(primal.subject_to(primal.b == 0)), name)
+        getattr(solve(primal.subject_to(primal.w[0] == 0)), name)
 
 
 @pytest.mark.parametrize("kind", ["primal", "dual"])

@@ -42,13 +42,12 @@ def test_constraint_that_does_not_bind_leaves_the_stock_categories(model):
 
 @pytest.mark.parametrize("model", LOSSES)
 @pytest.mark.parametrize("kind", ["primal", "dual"])
-def test_any_loss_can_be_extended_and_has_no_categories(model, kind):
+def test_any_loss_can_be_extended_and_only_its_primal_has_categories(model, kind):
     stock, formulation = solve(LOSSES[model]), getattr(LOSSES[model], kind)()
     solution = solve(formulation.subject_to((formulation.w if kind == "primal" else formulation.alpha) >= -1000))
     assert solution.decision_function(NEW) == approx(stock.decision_function(NEW), abs=1e-7)
     assert solution.alpha == approx(stock.alpha, abs=1e-7)
-    with pytest.raises(NoMeaningError, match="categories does not exist"):
-        _ = solution.categories
+    assert list(getattr(solution, "categories", [])) == (list(stock.categories) if kind == "primal" else [])
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -85,26 +84,27 @@ def test_a_changed_price_of_slack_is_refused_only_where_it_counts():
 
 @pytest.mark.parametrize("model", [SoftMargin, HardMargin])
 @pytest.mark.parametrize("intercept", [True, False])
-def test_a_second_margin_leaves_no_false_support(model, intercept):
+def test_a_second_margin_is_part_of_the_support(model, intercept):
     problem = model(X + 3 * y[:, None], y, intercept=intercept)
     primal = problem.primal()
     leads = cp.multiply(problem.signs, problem.X @ primal.w + primal.b)
     need = 1 if primal.slack is None else 1 - primal.slack
     for robust in (primal.subject_to(leads - cp.norm(primal.w) >= need), primal.plus(cp.sum(cp.pos(3 - leads)))):
         solution = solve(robust)
-        for name in ("support", "categories"):
-            with pytest.raises(NoMeaningError, match="holds the training rows"):
-                getattr(solution, name)
-        assert "alpha" not in repr(solution)
+        assert list(solution.support) == list(np.flatnonzero(solution.dual_coef))
+        assert solution.dual_coef @ problem.X == approx(solution.w)
+        with pytest.raises(NoMeaningError, match="holds the training rows"):
+            _ = solution.categories
 
 
 def test_a_dual_that_changes_the_rule_for_f_predicts_nothing():
     K, one_class, soft = X @ X.T, svmqp.OneClass(X + 3, nu=0.3).dual(), SoftMargin(X, y).dual()
+    curved = SoftMargin(X, y, kernel=kernels.RBF()).dual()
     w = X.T @ cp.multiply(soft.problem.signs, soft.alpha)
     for dual in [
         one_class.plus(K.diagonal() @ one_class.alpha),
-        soft.plus(-cp.sum_squares(w)),
-        soft.subject_to(w[0] == 0),
+        soft.plus(-cp.square(np.arange(30) @ soft.alpha)),
+        curved.plus(-cp.square(y * X[:, 0] @ curved.alpha)),
         soft.with_objective(cp.sum(soft.alpha) - cp.norm1(w)),
     ]:
         solution = solve(dual)

@@ -8,7 +8,7 @@ from pytest import approx
 from scipy import sparse
 
 import svmqp
-from svmqp import InputError, NoMeaningError, SoftMargin, kernels, plots, solve
+from svmqp import InputError, SoftMargin, kernels, plots, solve
 from svmqp.problems.lineage import as_stock
 from tests.problems.own_models import Hinge, LeastSquares, Positive, Ridge, Tube
 from tests.routes import blobs
@@ -45,13 +45,12 @@ def test_own_parameters_are_shown_and_cannot_change():
             setattr(target, name, 1)
 
 
-def test_w_alone_predicts_and_the_rest_is_refused_by_name():
+def test_w_alone_is_enough_for_alpha():
     solution = solve(LeastSquares(X, TARGETS, C=3))
     assert solution.predict(NEW) == approx(NEW @ np.linalg.solve(np.eye(3) / 6 + X.T @ X, X.T @ TARGETS))
     assert "certified" in repr(solution)
-    for name in ("alpha", "support", "slack", "categories", "kkt_table", "dual_coef"):
-        with pytest.raises(NoMeaningError, match=f"{name} does not exist for the primal of LeastSquares"):
-            getattr(solution, name)
+    assert solution.dual_coef == approx(6 * (TARGETS - solution.decision))
+    assert solution.alpha == approx(6 * solution.slack) and solution.counts["free"] == 24
 
 
 class Capped(SoftMargin):
@@ -139,12 +138,11 @@ def test_a_slip_in_a_model_is_named(change, message):
         solve(Slipped(X, y))
 
 
-def test_margin_in_another_order_gives_no_categories():
+def test_margin_in_another_order_gives_the_categories_of_the_rows():
     class Reversed(svmqp.Classification):
         def primal(self):
             return replace(Hinge(X[::-1], y[::-1]).primal(), problem=self)
 
     solution = solve(Reversed(X, y))
     assert solution.w == approx(solve(SoftMargin(X, y)).w)
-    with pytest.raises(NoMeaningError, match="rows' own order"):
-        _ = solution.categories
+    assert list(solution.categories) == list(solve(SoftMargin(X, y)).categories)

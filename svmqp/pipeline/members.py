@@ -1,0 +1,253 @@
+"""α, the categories and the slack of a primal's answer, from the reading of its dual.
+
+In w's condition, a multiplier's coefficient is a sum of points. If that is one training row, the multiplier prices the
+row. α is the named margin's multiplier, or else the row's whole coefficient. The dual's constraints give its range.
+"""
+
+from __future__ import annotations
+
+import cvxpy as cp
+import numpy as np
+from cvxpy.constraints import Equality
+from scipy import sparse
+
+from svmqp.cones.compiling import ConicRun
+from svmqp.cones.expressions import value_at
+from svmqp.cones.program import nonzero
+from svmqp.duality.affine import Stack, selection, split
+from svmqp.duality.reading import Reading, signs_of, tighten
+from svmqp.gram.operator import ROUNDING
+from svmqp.inputs import Floats, Indices
+from svmqp.pipeline.extended_solution import Rows, multiple_of
+from svmqp.problems import Classification, Regression
+from svmqp.problems.base import Fields
+from svmqp.problems.formulation import Primal
+from svmqp.qp.dual import CATEGORY_NAMES
+
+UNKNOWN_ROWS = (
+    "it is not known which multiplier prices which row. Write the loss or the `margin` on features @ w, and index that "
+    "rather than X"
+)
+NO_SLACK = "the primal names no `slack` with one entry for each row. Use decision, which is f there"
+SECOND_MARGIN = (
+    "besides `margin`, another constraint or term holds the training rows, so α tells only a part. "
+    "Use dual_coef and support, or name no margin"
+)
+NO_PRICE = "a further constraint or term on the slack adds to its price, so α has no bound C"
+
+
+def members(primal: Primal, reading: Reading, run: ConicRun, z: Floats, squared_norm: float) -> Fields:
+    """For an engine's answer, in which z is exactly on its bounds."""
+    return PrimalRows(primal, reading, run, z, ROUNDING).fields(squared_norm)
+
+
+class PrimalRows(Rows):
+    """z is the dual's point, with NaN for what is not known. Its conditions hold to within the relative `residual`.
+
+    `_own` maps [z, 1] to each row's coefficient in f, without the multipliers that price several rows. `_alpha_map`
+    gives α likewise. `_A` z + `_a` ≤ 0 are the constraints that are about a single row, such as α + α* ≤ C.
+    """
+
+    formulation: Primal
+
+    def __init__(self, primal: Primal, reading: Reading, run: ConicRun, z: Floats, residual: float) -> None:
+        super().__init__(primal, run, primal._read(run))
+        problem = self.problem
+        self._reading = reading
+        of_w = _coefficients_in_w(primal, reading)
+        self._is_pricing = _only_entry(of_w.T[:-1]) >= 0
+        self._own = of_w @ sparse.diags_array(np.append(self._is_pricing, 1.0))
+        self._B, self._c = split(self._own)
+        terms, own_terms = (each @ np.append(z, 1) for each in (of_w, self._own))
+        is_known = self._read_margin(own_terms) if primal._has_row_margins else self._read_loss(own_terms)
+
+        parts = [part for part in (primal.slack, primal.slack_star) if part is not None]
+        self.slack = np.maximum(self.excess, 0)
+        if {part.size for part in parts} == {problem.size} and (np.diff(self.entries) > 0).all():
+            # A row of weight zero pays nothing for slack, so its variable is arbitrary.
+            slack = sum(value_at(part, run.variables).ravel() for part in parts)
+            self.slack = np.where(problem.has_weight, slack, self.slack)
+            self.lacking.pop("slack", None)
+
+        self.terms = self.coef
+        if not is_known:
+            self.lacking |= dict.fromkeys(("support", "categories"), UNKNOWN_ROWS)
+            return
+        self._read_categories(z, residual)
+        if np.isnan(terms).any():
+            self.lacking["support"] = "a cone holds the training rows too, and its multipliers are not read"
+        elif self._fits_rows():
+            self.terms = terms
+
+    def _fits_rows(self) -> bool:
+        """Whether each row has a multiplier that can move f towards it. Copies of a point may have been confused."""
+        problem = self.problem
+        rows, _, _, ends = self._reach()
+        towards = ends * problem.signs[rows] if isinstance(problem, Classification) else abs(ends)
+        return (
+            self.coef.ndim == 1 and np.isin(np.flatnonzero(problem.has_weight), rows[(towards > 0).any(axis=0)]).all()
+        )
+
+    def _reach(self) -> tuple[Indices, Indices, Floats, Floats]:
+        """For each multiplier that prices a row: the row, its place, its factor, and the coefficient at its bounds."""
+        rows, columns, factors = sparse.find(self._B)
+        return (
+            rows,
+            columns,
+            factors,
+            factors * [self._reading.lower[columns], self._reading.upper[columns]] + self._c[rows],
+        )
+
+    def _about_one_row(self, rows_of: sparse.csr_array) -> None:
+        """Find `_A` and `_a`, given the rows that each multiplier belongs to."""
+        reading = self._reading
+        sides = [
+            sign * sparse.hstack([each.A, each.a[:, None]])
+            for each in reading.constraints
+            for sign in signs_of(each.source)
+        ]
+        lines = sparse.vstack([sparse.csr_array((0, reading.size + 1)), *sides], "csr")
+        self._A, self._a = split(lines[_only_entry(abs(lines[:, :-1]) @ abs(rows_of)) >= 0])
+
+    def _read_loss(self, own_terms: Floats) -> bool:
+        """With no margin named. Returns whether each row's multipliers are known."""
+        primal, reading = self.formulation, self._reading
+        self.lacking["slack"] = NO_SLACK
+        if np.isnan(own_terms).any() or not self._fits_rows():
+            self.lacking["alpha"] = UNKNOWN_ROWS
+            return False
+        self.coef = own_terms
+        to_alpha = 1 / self.problem._coef_of(np.ones(len(own_terms)))
+        self._alpha_map = sparse.diags_array(to_alpha) @ self._own
+        self._alpha = to_alpha * own_terms
+        self._about_one_row(self._B.T)
+        # Where the loss is of f alone, a multiplier leaves 0 once its gain outweighs f by more than any kink.
+        is_nested = any(each.weight is not None and each.weight.variables() for each in reading.dual._steps.multipliers)
+        has_width = any(x.size == 1 for x in _variables(primal.cvxpy) - _variables(primal.w, primal.b))
+        if not (is_nested or has_width or self._A[:, ~self._is_pricing].nnz):
+            rows, columns, factors, ends = self._reach()
+            past = reading.gain[columns] / factors - self.decision[rows]
+            past = np.where([ends.max(axis=0) > 0, ends.min(axis=0) < 0], [past, -past], -np.inf).max(axis=0)
+            excess = np.full(len(own_terms), -np.inf)
+            np.maximum.at(excess, rows, past - reading.kink[columns] / abs(factors))
+            self.excess = np.where(excess > -np.inf, excess, self.excess)
+            del self.lacking["slack"]
+        return True
+
+    def _read_margin(self, own_terms: Floats) -> bool:
+        """Returns whether it is known which entry of the margin is about which row."""
+        primal, problem, reading = self.formulation, self.problem, self._reading
+        size = problem.size
+        margins = [margin for margin in (primal.margin, primal.margin_star) if margin is not None]
+        # The program that was read may have a copy of a margin, which keeps its id.
+        copies = {each.id: each for each in reading.dual._primal.constraints}
+        first, *star = (reading.map(reading.dual.multipliers[copies[each.id]]).rest for each in margins)
+        self._alpha_map = first - sum(star)
+        is_known = primal.origin is not None
+        if self.coef.ndim > 1:
+            others = selection(np.arange(self.coef.size) % size, size, 1 - problem.members.ravel("F"))
+            self._alpha_map = others.T @ self._alpha_map
+            self._alpha = self.coef.max(axis=1)
+            is_known = True
+        else:
+            # In |y − f| ≤ ε + ξ the margin's multiplier bounds the one that prices the row.
+            self._about_one_row(self._B.T)
+            rows_of = abs(self._B.T) + abs(self._A.T) @ (abs(self._A) @ abs(self._B.T))
+            rows = _only_entry(abs(self._alpha_map[:, :-1]) @ rows_of)
+            rows = np.where(rows < 0, self.entries, rows)
+            if is_derived := self._fits_rows() and len(set(rows)) == size:
+                self.entries = np.argsort(rows)
+                self.coef = primal._read(self.run, self.entries).coef
+                self._alpha_map = self._alpha_map[self.entries]
+            self._alpha = self.coef / problem._coef_of(np.ones(size))
+            if not is_known:
+                self._sign(own_terms if is_derived else np.nan * own_terms)
+                # With more than one feature, α in another order would not sum to a multiple of w.
+                is_known = is_derived or (
+                    primal.w.size > 1 and multiple_of(problem.features.T @ self.coef, self.attempt.w) > 0
+                )
+            if is_known and _variables(*margins) <= _variables(
+                primal.w, primal.b, primal.width, primal.slack, primal.slack_star
+            ):
+                self._read_excess(margins)
+            elif primal.origin is None:
+                self.lacking["slack"] = NO_SLACK
+        self._about_one_row(abs(self._alpha_map.T[:-1]) + abs(self._B.T))
+        return is_known
+
+    def _sign(self, own_terms: Floats) -> None:
+        """An equation or a side of a tube may be written either way round, so its multiplier may not have f's sign."""
+        problem, margin = self.problem, self.formulation.margin
+        if not np.isnan(own_terms).any():
+            if isinstance(problem, Regression) or isinstance(margin, Equality | cp.Zero):
+                self.coef = np.copysign(self.coef, own_terms)
+        elif isinstance(problem, Regression):
+            # A loss's slope has the sign of the residual.
+            residuals = problem.y - self.decision
+            self.coef = np.copysign(
+                self.coef, self.coef * (self.coef @ residuals) if margin.expr.is_affine() else residuals
+            )
+
+    def _read_excess(self, margins: list[cp.Constraint]) -> None:
+        """How far each margin is broken with no slack, in the slack's units."""
+        primal = self.formulation
+        slacks = _variables(primal.slack, primal.slack_star) - _variables(primal.w, primal.b)
+
+        def broken(slack: float) -> Floats:
+            values = self.run.variables | {x.id: np.full(x.shape, slack) for x in slacks}
+            return np.array(
+                [value_at(each.expr, values).ravel() * (-1 if isinstance(each, cp.NonNeg) else 1) for each in margins]
+            )
+
+        amounts = broken(0)
+        step = 1 + abs(amounts).max()
+        excess = (amounts / nonzero((amounts - broken(step)) / step)).max(axis=0)[self.entries]
+        # A stock model leaves a row of weight 0 out of a hard margin.
+        self.excess = np.where(self.problem.has_weight | bool(slacks), excess, self.excess)
+
+    def _read_categories(self, z: Floats, residual: float) -> None:
+        reading, alpha = self._reading, self._alpha
+        M, offset = split(self._alpha_map)
+        lower, upper = reading.lower.copy(), reading.upper.copy()
+        tighten(self._A, self._a, lower, upper)
+        # Multipliers that share one price cannot be at their bounds together.
+        shares = abs(M) @ abs(self._A).sum(axis=0) > 0
+
+        def greatest(M: sparse.csr_array) -> Floats:
+            parts = M.multiply(lower).maximum(M.multiply(upper))
+            return np.where(shares, parts.max(axis=1).toarray().ravel(), parts.sum(axis=1))
+
+        least, most = ends = offset + np.array([-greatest(-M), greatest(M)])
+        is_at = (abs(alpha - ends) <= 16 * residual * (abs(offset) + abs(alpha))) & (alpha != 0)
+        is_bounded = is_at.any(axis=0)
+        self.categories = np.take(CATEGORY_NAMES, 1 * (alpha != 0) + is_bounded)
+        self.caps = np.where((most == 0) | (alpha < 0) & isinstance(self.problem, Regression), -least, most)
+        if self.coef.ndim == 1:
+            exact = np.copysign(np.where(is_at[1], most, least) * self.problem.coef_factor, self.coef)
+            self.terms = self.coef = np.where(is_bounded, exact, self.coef)
+        is_one_sided = (reading.lower == 0) | (reading.upper == 0)
+        is_of_a_row = self._is_pricing | (abs(self._A).sum(axis=0) > 0)
+        if (
+            is_one_sided & is_of_a_row & (abs(M).sum(axis=0) == 0) & (abs(z) > 0) & self.formulation._has_row_margins
+        ).any():
+            self.lacking["categories"] = SECOND_MARGIN
+        if self.formulation.slack is not None and (np.isinf(self.caps) & (abs(M) @ reading.ridge == 0)).any():
+            self.lacking["categories"] = NO_PRICE
+
+
+def _coefficients_in_w(primal: Primal, reading: Reading) -> sparse.csr_array:
+    """The rows' coefficients in f, as a map of [z, 1]. They are minus those in the slope of the Lagrangian in w."""
+    variables = primal.w.variables()
+    factor = Stack(variables, reading.features).map(primal.w).rest.tocsc().data[0]
+    slope = next(each.slope for each in reading.dual._steps.conditions if each.variable is variables[0])
+    return reading.map(slope).rows / -factor
+
+
+def _only_entry(matrix: sparse.csr_array) -> Indices:
+    """For each line, the column of its only entry, or −1 if it has none or several."""
+    pattern = matrix != 0
+    return np.where(pattern.sum(axis=1) == 1, pattern @ np.arange(matrix.shape[1]), -1)
+
+
+def _variables(*parts: cp.Expression | None) -> set[cp.Variable]:
+    return {variable for part in parts if part is not None for variable in part.variables()}
