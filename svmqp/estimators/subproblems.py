@@ -203,9 +203,9 @@ def _solve_together(C: float, kernel: Kernel, X: Matrix, small: Sequence[Subprob
     rows, signs, weights = map(
         np.concatenate, zip(*((each.rows, each.targets, each.weights) for each in small), strict=True)
     )
-    answers = {}
+    answers: dict[int, Answer] = {}
     with own_threads(), np.errstate(all="ignore"):
-        for stack in solve_batch(gram, np.array([len(each.rows) for each in small]), rows, 1.0 * signs, C * weights):
+        for stack in solve_batch(gram, X, np.array([len(each.rows) for each in small]), rows, 1.0 * signs, C * weights):
             is_used = stack.beta != 0
             parts = zip(
                 stack.certificates,

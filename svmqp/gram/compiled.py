@@ -229,10 +229,10 @@ def _finish(
             store(totals, k * line, part + load_line(totals, k * line) if start + lead else part)
         for lane in range(count):
             row = np.uintp(first + lane)
-            place = np.uintp(k * line + lane)
+            entry = np.uintp(k * line + lane)
             before = sums[row, k]
-            sums[row, k] = after = before + totals[place]
-            totals[place] -= after - before
+            sums[row, k] = after = before + totals[entry]
+            totals[entry] -= after - before
     for j in range(size if len(block) else 0):
         if count == line:
             store(block, (start + j) * block.shape[1] + column + first, load_line(inner, j * stride))

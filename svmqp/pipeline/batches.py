@@ -11,10 +11,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from svmqp.gram.computed import ComputedGram
-from svmqp.gram.operator import DENSE_ROWS, STRIP_ENTRIES, UNIT
+from svmqp.gram.operator import DENSE_ROWS, STRIP_ENTRIES, UNIT, Gram
 from svmqp.gram.rows import CACHE_ENTRIES, spans
-from svmqp.inputs import Floats, Indices, Mask
+from svmqp.inputs import Floats, Indices, Mask, Matrix
 from svmqp.pipeline.finishing import DOUBTFUL_ROUNDING, FEW_ON_MARGIN, FEW_VALUES, are_nearly_dependent
 from svmqp.qp.bounds import Targets
 from svmqp.qp.certificate import TOLERANCE, Certificate
@@ -58,8 +57,8 @@ class Stack:
     certificates: list[Certificate | None]
 
 
-def solve_batch(gram: ComputedGram, sizes: Indices, rows: Indices, signs: Floats, caps: Floats) -> Iterator[Stack]:
-    """The problems have `sizes`, and their rows, labels and caps stand one after another."""
+def solve_batch(gram: Gram, X: Matrix, sizes: Indices, rows: Indices, signs: Floats, caps: Floats) -> Iterator[Stack]:
+    """`gram` is of the points X. The problems have `sizes`, and their rows, labels and caps stand one after another."""
     gram = gram.compiled()
     order = np.argsort(sizes, kind="stable")
     starts = np.cumsum(sizes) - sizes
@@ -73,13 +72,13 @@ def solve_batch(gram: ComputedGram, sizes: Indices, rows: Indices, signs: Floats
         places = np.arange(sizes[members[-1]])
         is_real = places < sizes[members, None]
         entries = starts[members, None] + places * is_real
-        yield _solve(gram, whole, members, rows[entries], signs[entries], caps[entries] * is_real)
+        yield _judge(_Descent(gram, whole, rows[entries], signs[entries], caps[entries] * is_real), X, members)
 
 
 class _Descent:
     """SMO on a stack. `values` is Kβ. `whole` is the Gram matrix, if blocks are to be copied from it."""
 
-    def __init__(self, gram: ComputedGram, whole: Floats | None, rows: Indices, signs: Floats, caps: Floats) -> None:
+    def __init__(self, gram: Gram, whole: Floats | None, rows: Indices, signs: Floats, caps: Floats) -> None:
         self.gram, self.whole, self.rows, self.signs = gram, whole, rows, signs
         self.lower = np.minimum(signs * caps, 0)
         self.upper = np.maximum(signs * caps, 0)
@@ -131,16 +130,15 @@ class _Descent:
             violations = np.maximum(rising - b, b - falling)
             if (violation := violations.max()) <= NEGLIGIBLE / 100:
                 return
-            count = min(np.count_nonzero(violations > -BAND * violation), 2 * len(support) + FIRST_VARIABLES)
+            count = min(int(np.count_nonzero(violations > -BAND * violation)), 2 * len(support) + FIRST_VARIABLES)
             violations[(rising > -np.inf) & (falling < np.inf)] = np.inf  # the free variables stay
             working = np.argpartition(-violations, count - 1)[:count]
 
 
-def _solve(
-    gram: ComputedGram, whole: Floats | None, members: Indices, rows: Indices, signs: Floats, caps: Floats
-) -> Stack:
-    descent = _Descent(gram, whole, rows, signs, caps)
+def _judge(descent: _Descent, X: Matrix, members: Indices) -> Stack:
+    gram, rows, signs = descent.gram, descent.rows, descent.signs
     beta, values, lower, upper = descent.beta, descent.values, descent.lower, descent.upper
+    caps = upper - lower
     zeros = np.zeros(rows.shape[1])
     dual = StandardDual(gram, rows, 0 * rows, signs, zeros, lower, upper, zeros, (slice(0, len(zeros)),), (0,), 1.0)
     # As in an iterate, targets are measured from the one nearest b.
@@ -159,12 +157,12 @@ def _solve(
     is_done &= verdict.rounding[:, 0] <= DOUBTFUL_ROUNDING
     # `solve` settles the categories of a small problem whose points on the margin are nearly dependent.
     on_margin = (caps > 0) & (np.abs(verdict.claim.residual) <= TOLERANCE)
-    is_small = (caps > 0).sum(axis=1) * (gram.X.size / gram.size) <= FEW_VALUES
+    is_small = (caps > 0).sum(axis=1) * (X.size / gram.size) <= FEW_VALUES
     counts = on_margin.sum(axis=1) * (is_small & room.any(axis=1))
     for count in set(counts[(counts > 1) & (counts <= FEW_ON_MARGIN)].tolist()):
         alike = counts == count
         is_done[alike] &= ~are_nearly_dependent(
-            descent.blocks, gram.X, rows[alike][on_margin[alike]].reshape(-1, count), True
+            descent.blocks, X, rows[alike][on_margin[alike]].reshape(-1, count), True
         )
     certificates = [
         certificate if certificate.optimal and done else None

@@ -185,7 +185,7 @@ def judge(iterate: Iterate, offsets: Floats, noise: Floats) -> tuple[Certificate
     if claim.stationarity > TOLERANCE and not len(iterate.weights):
         notes.append("The solver's kernel sums differ from the kernel's definition, so they prove nothing.")
     *figures, _, _, objective = verdict.figures()[0]
-    return Certificate(
+    return Certificate(  # type: ignore[misc]
         holds and not is_indefinite and not definiteness.is_unfinished,
         *figures,  # type: ignore[arg-type]
         rounding=rounding,

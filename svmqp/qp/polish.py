@@ -196,12 +196,14 @@ def nearly_bounded(iterate: Iterate) -> tuple[Indices, Floats]:
 
 def _near_bounds(iterate: Iterate, distance: Floats) -> tuple[Indices, Floats]:
     """The variables just off a bound or off 0, where the category changes too, and those values."""
-    beta = iterate.beta
-    zero = iterate.dual.nearest_zero
-    caps = np.where(beta > zero, iterate.dual.upper, iterate.dual.lower)
+    dual = iterate.dual
+    j = ((iterate.beta != dual.lower) & (iterate.beta != dual.upper)).nonzero()[0]
+    beta, lower, upper = iterate.beta[j], dual.lower[j], dual.upper[j]
+    zero = np.minimum(np.maximum(lower, 0.0), upper)
+    caps = np.where(beta > zero, upper, lower)
     nearest = np.where(np.abs(beta - zero) <= np.abs(caps - beta), zero, caps)
-    near = np.flatnonzero((beta != nearest) & (np.abs(beta - nearest) <= distance))
-    return near, nearest[near]
+    is_near = (beta != nearest) & (np.abs(beta - nearest) <= distance[j])
+    return j[is_near], nearest[is_near]
 
 
 def _resolution(iterate: Iterate) -> Floats:

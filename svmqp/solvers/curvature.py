@@ -118,7 +118,7 @@ class _Factored(FeatureLagrangian):
             if 4 * trace >= self.largest_trace:  # else the rows that have left would leave too much rounding
                 return
         self.H[:] = 0
-        everyone = v.weight.nonzero()[0]
+        everyone = (v.weight != 0).nonzero()[0]
         self._add(v, everyone, v.weight[everyone])
         self.largest_trace = self.H.trace()
 

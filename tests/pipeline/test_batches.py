@@ -19,7 +19,7 @@ def batch(X, C, count=12, least=4, largest=140):
         problems.append((rows, signs, C * rng.integers(1, 3, size).astype(float)))
     parts = (np.concatenate(part) for part in zip(*problems, strict=True))
     with np.errstate(all="ignore"):
-        stacks = list(batches.solve_batch(KERNEL._gram(X), np.array([len(each[0]) for each in problems]), *parts))
+        stacks = list(batches.solve_batch(KERNEL._gram(X), X, np.array([len(each[0]) for each in problems]), *parts))
     for stack in stacks:
         for k, member in enumerate(stack.members):
             rows, signs, caps = problems[member]

@@ -65,6 +65,8 @@ class Iterate(ABC):
     def recentre(self) -> None:
         """Measure from the targets nearest the offsets, if those in use are so far off that they cost digits."""
         dual = self.dual
+        if not dual.totals:
+            return
         gradient = self.gradient()
         anchors = []
         is_far = False

@@ -9,7 +9,7 @@ import numpy as np
 
 from svmqp.gram.operator import ROUNDING, UNIT
 from svmqp.gram.rows import sample
-from svmqp.inputs import Floats, Indices
+from svmqp.inputs import Array, Floats, Indices
 from svmqp.qp.bounds import Claim
 from svmqp.qp.certificate import ROUNDING_LIMIT, TOLERANCE
 from svmqp.qp.dual import StandardDual
@@ -145,10 +145,8 @@ def kernel_mismatch(claim: Claim, values: Floats, scale: Floats | float) -> floa
     The bounds on rounding assume that those loops are right. Of a stack, the first problem is tried.
     """
     dual = claim.dual
-    rows, beta, values, residual, errors = (
-        part if part.ndim == 1 else part[0]
-        for part in (dual.rows, claim.beta, values, claim.residual, claim.residual_error)
-    )
+    parts: tuple[Array, ...] = dual.rows, claim.beta, values, claim.residual, claim.residual_error
+    rows, beta, values, residual, errors = (part if part.ndim == 1 else part[0] for part in parts)
     # The row nearest the margin matters most; the last one is where a loop's remainder is.
     tried = np.array([np.abs(residual).argmin(), dual.size // 2, dual.size - 1])
     used = beta.nonzero()[0]
