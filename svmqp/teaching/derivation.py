@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Literal
 
 from svmqp.errors import InputError
 from svmqp.kernels import Linear
+from svmqp.pipeline.extended import declared_kind
 from svmqp.pipeline.plain import cvxpy_of, dualize
 from svmqp.problems import Problem, lineage
 from svmqp.problems.formulation import Formulation
@@ -81,6 +82,11 @@ def _as_written(page: Handout, entry: object, part: str, names: Mapping[str, obj
     else:
         if not isinstance(entry, Problem):
             cvxpy_of(entry, "derive")
+        elif declared_kind(entry) == "dual" or _has_parents_primal(entry):
+            raise InputError(
+                f"{type(entry).__name__} changes its dual and inherits primal(), so derive would argue for its parent. "
+                "Write its own primal()."
+            )
         dual = dualize(entry, names)
     if isinstance(entry, Problem):
         page.write("written.named", name=Verbatim(type(entry).__name__))
@@ -93,3 +99,8 @@ def _as_written(page: Handout, entry: object, part: str, names: Mapping[str, obj
     argument.write(getattr(model, "kernel", Linear()), general=part != "example", example=example)
     if is_unvalued:
         page.write("written.unvalued")
+
+
+def _has_parents_primal(problem: Problem) -> bool:
+    """Whether it states a standard dual of its own, and no primal to go with it."""
+    return lineage.states_own_dual(problem) and "primal" not in vars(lineage.stock_parent(type(problem)))

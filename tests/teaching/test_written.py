@@ -90,6 +90,16 @@ def test_a_model_of_ones_own_has_a_kernel_form(model):
     assert "K(x_i,x_j)" in bare(derivation)
 
 
+def test_a_class_that_changes_only_its_dual_is_not_given_its_parents_argument():
+    class Smaller(SoftMargin):
+        def dual(self):
+            dual = super().dual()
+            return dual.subject_to(cp.sum(dual.alpha) <= 1)
+
+    with pytest.raises(InputError, match="Write its own primal"):
+        derive(Smaller(X, y))
+
+
 def test_a_dual_gives_the_derivation_that_leads_to_it():
     problem = EXAM["the 1-norm"][0]
     loaded = pickle.loads(pickle.dumps(dualize(problem, LETTERS)))
