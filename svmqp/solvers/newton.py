@@ -156,10 +156,13 @@ class _Rounds:
         # Where most weights are tiny, the others set the scale.
         usual = max(float(typical(sample(costs))[0]), min(costs.max(), 1 / self.diagonal))
         self.penalty = min(np.inf if dual.is_all_hard else usual / FIRST_SMOOTHING, FIRST_STIFFNESS / self.diagonal)
-        # A hard constraint among soft rows has no cost. It may resist one row or all, and so gets the mean of those.
-        if len(costless := np.flatnonzero(costs == 0)):
-            costs[costless] = np.sqrt(usual * costs.sum() / len(costless))
         share = np.minimum(costs / usual, HEAVIEST)
+        # A hard constraint among soft rows has no cost. It may resist one row or all: it gets the geometric mean.
+        if len(costless := np.flatnonzero(costs == 0)):
+            # One on w alone means the same at any length.
+            squares = dual.gram.diagonal[dual.rows[costless]] * (dual.group_of[costless] == len(dual.totals))
+            scales = np.where(squares > 0, self.diagonal / squares, 1)
+            share[costless] = scales * np.sqrt(share.sum() / len(costless))
         self.all = Variables(
             dual.rows,
             dual.group_of,
