@@ -183,7 +183,8 @@ class Sum:
                 e = _product(first.args[0], e.args[1]) / first.args[1]
             parts.append(cp.Constant(c) if e is ONE else e if c == 1 else -e if c == -1 else c * e)
         if len(parts) > 1:
-            return AddExpression([_promoted(part, () if self.is_uniform else self.shape) for part in parts])
+            shape = () if self.is_uniform else self.shape
+            return AddExpression([_promoted(part, shape) for part in parts])
         return parts[0] if parts else cp.Constant(0.0)
 
     def expression(self) -> cp.Expression:

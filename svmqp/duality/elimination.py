@@ -66,6 +66,9 @@ class Elimination:
             # A solver needs a variable, even where the dual is one number.
             constraints.append(cp.Variable(name="z") == 0)
         self.problem = cp.Problem(cp.Maximize(self.objective.expression()), constraints)
+        # The multiplier of 0 = 0 is in no term, and so would get no value.
+        idle = self._open.keys() - self.problem.variables() - self.values.keys()
+        self.values |= {z: cp.Constant(np.zeros(z.shape)) for z in idle}
 
     def _current(self, old: Sum) -> Sum:
         terms = []
