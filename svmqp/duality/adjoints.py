@@ -47,7 +47,7 @@ def adjoint(e: cp.Expression, t: Sum) -> Iterator[tuple[cp.Expression, Sum]]:
         yield u, t.reshaped(u.shape)
     elif isinstance(e, cp.reshape):
         yield u, t.mapped(lambda z: cp.reshape(z, u.shape, order="C"), u.shape, True)
-    elif isinstance(e, transpose) and e.axes is None:
+    elif isinstance(e, transpose) and (e.axes is None or tuple(e.axes) == (1, 0)):
         yield u, t.mapped(transposed, u.shape, True)
     elif isinstance(e, SELECTIONS):
         yield u, scattered(t, e.numeric([_numbering(u.shape)]), u.shape)
@@ -159,11 +159,11 @@ def entries(whole: Sum, positions: Indices) -> Sum:
 
 def split(whole: Sum, *others: Sum) -> list[list[Sum]]:
     """Their entries in each set that terms of the first are scattered to, and the rest, unless those sets overlap."""
-    parts = dict.fromkeys(filter(None, (_destination(e) for _, e in whole)))
+    parts = [*dict.fromkeys(filter(None, (_destination(e) for _, e in whole)))]
     counts = np.bincount([position for part in parts for position in part], minlength=prod(whole.shape))
     if counts.max() != 1:
         return [[whole, *others]]
-    parts = [*parts, *filter(None, [tuple(np.flatnonzero(counts == 0))])]
+    parts += filter(None, [tuple(np.flatnonzero(counts == 0).tolist())])
     columns = []
     for each in (whole, *others):
         terms: dict[tuple[int, ...], list[Term]] = {part: [] for part in parts}
@@ -179,4 +179,4 @@ def split(whole: Sum, *others: Sum) -> list[list[Sum]]:
 def _destination(e: cp.Expression) -> tuple[int, ...]:
     """The positions that a term is scattered to, if it is."""
     sides = unshaped(e).args if type(unshaped(e)) is MulExpression else []
-    return next((tuple(side.positions) for side in sides if hasattr(side, "positions")), ())
+    return next((tuple(side.positions.tolist()) for side in sides if hasattr(side, "positions")), ())

@@ -195,7 +195,12 @@ def fingerprint(e: cp.Expression) -> Hashable:
     """Equal for two expressions that are written alike."""
     if isinstance(e, cp.Constant):
         return _Numbers(e)
-    return (type(e), pickle.dumps(e.get_data()), *map(fingerprint, e.args)) if e.args else e.id
+    return (_kind(e), *map(fingerprint, e.args)) if e.args else e.id
+
+
+def _kind(atom: cp.Expression) -> Hashable:
+    """All but its arguments. Its settings may be arrays or slices, which have no hash."""
+    return atom.__class__, pickle.dumps(atom.get_data())
 
 
 class _Numbers:
@@ -206,7 +211,7 @@ class _Numbers:
         self.label = constant.shape, constant._name, type(self.value)
 
     def __hash__(self) -> int:
-        entries = self.value.indices if sparse.issparse(self.value) else self.value
+        entries = getattr(self.value, "indices", self.value.data) if sparse.issparse(self.value) else self.value
         return hash(entries.flat[:: 1 + entries.size // 100].tobytes())
 
     def __eq__(self, other: object) -> bool:
@@ -237,8 +242,8 @@ def multiple(e: cp.Expression) -> Term:
         c, body = multiple(e.args[0])
         return -c, body
     for factor, body in (e.args, e.args[::-1]) if isinstance(e, cp.multiply) else ():
-        if (c := number(_scalar(factor))) is not None and body.shape == e.shape:
-            return c, body
+        if (value := number(_scalar(factor))) is not None and body.shape == e.shape:
+            return value, body
     return 1, e
 
 
@@ -350,7 +355,7 @@ def _operator(e: cp.Expression, size: float) -> Hashable:
     """Equal for terms that a linear operator can be taken out of. Scalars must also have numbers of the same size."""
     if isinstance(e, MulExpression | Total) and not e.is_constant() and e.is_affine():
         args = (arg.shape if arg is operand(e) else fingerprint(arg) for arg in e.args)
-        return type(e), pickle.dumps(e.get_data()), bool(e.shape) or size, *args
+        return _kind(e), bool(e.shape) or size, *args
     return None
 
 

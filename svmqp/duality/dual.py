@@ -124,7 +124,7 @@ def lagrange_dual(
     if L.least and not result.problem.is_dcp():
         result = Elimination(L, {})
 
-    given = {}
+    given: dict[cp.Variable, str] = {}
     unsolved = Multipliers(L.found)
     for part, letter in letters.items():
         z = unsolved.get(stacking.places.get(part, [part])[0])

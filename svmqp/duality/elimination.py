@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Hashable, Mapping
+from typing import TYPE_CHECKING
 
 import cvxpy as cp
 import numpy as np
@@ -16,12 +17,15 @@ from cvxpy.constraints import Equality, Inequality
 
 from svmqp.duality.adjoints import split
 from svmqp.duality.algebra import Sum, _scaled, fingerprint, has_data, is_tied, transposed, unshaped
-from svmqp.duality.conjugates import square_conjugate, support, vanishes_now
+from svmqp.duality.costs import square_conjugate, support, vanishes_now
 from svmqp.duality.lagrangian import Lagrangian
 from svmqp.duality.steps import Condition, Multiplier, Steps
 from svmqp.gram.definiteness import ENTRY_ERROR
 from svmqp.gram.operator import DENSE_ROWS
 from svmqp.inputs import dense
+
+if TYPE_CHECKING:
+    from svmqp.duality.algebra import Term
 
 
 class Elimination:
@@ -71,7 +75,7 @@ class Elimination:
         self.values |= {z: cp.Constant(np.zeros(z.shape)) for z in idle}
 
     def _current(self, old: Sum) -> Sum:
-        terms = []
+        terms: list[Term] = []
         for c, e in old:
             is_outdated = any(variable in self.values for variable in e.variables())
             terms += Sum.of(e, self.values).spread(old.shape) * c if is_outdated else [(c, e)]
@@ -132,7 +136,7 @@ class Elimination:
         x = condition.variable
         sources = (self._open.get(z) for _, e in slope for z in e.variables())
         form = next((each for each in sources if each and is_copy_of(each) is x), None)
-        if form is None:
+        if form is None or form.cost is None:
             return False
         condition.outcome = "kept"
         v = form.variable
@@ -219,7 +223,8 @@ class Elimination:
 
 def is_copy_of(multiplier: Multiplier) -> cp.Expression | None:
     """The u of a quadratic form uᵀPu, for the variable that takes its place in Wolfe's dual."""
-    return multiplier.source.args[0] if isinstance(multiplier.source, cp.QuadForm) else None
+    is_wolfe = isinstance(multiplier.source, cp.QuadForm) and not isinstance(multiplier.cost, cp.MatrixFrac)
+    return multiplier.source.args[0] if is_wolfe else None
 
 
 def _is_regular(K: cp.Expression) -> bool:

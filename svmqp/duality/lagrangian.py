@@ -20,7 +20,7 @@ from cvxpy.constraints.cones import Cone
 from cvxpy.reductions.dcp2cone.canonicalizers import CANON_METHODS
 
 from svmqp.cones.expressions import _unrounded, shaped, written
-from svmqp.duality import conjugates
+from svmqp.duality import conjugates, costs
 from svmqp.duality.adjoints import adjoint, entries, reduced, scattered
 from svmqp.duality.algebra import ONE, Sum, has_data, is_tied, multiple, number, reshaped, transposed
 from svmqp.duality.steps import Multiplier, Origin
@@ -30,6 +30,9 @@ from svmqp.inputs import Mask
 if TYPE_CHECKING:
     from svmqp.cones.expressions import Part
     from svmqp.duality.algebra import Shape, Term
+    from svmqp.duality.conjugates import Conjugate
+
+ENTRIES = conjugates.ENTRIES | costs.ENTRIES
 
 
 class Lagrangian:
@@ -70,8 +73,26 @@ class Lagrangian:
         elif isinstance(e, AffAtom):
             for part, weight in adjoint(e, t):
                 self.add(part, weight)
-        elif not conjugates.add_term(self, e, t):
-            self._rewrite(e, t)
+        else:
+            start = len(self.multipliers)
+            entry = next((entry for kind, entry in ENTRIES.items() if isinstance(e, kind)), None)
+            if entry and (conjugate := entry(self, e, t)):
+                self.attach(start, t, conjugate)
+            else:
+                self.rewrite(e, t)
+
+    def attach(self, position: int, t: Sum | None, conjugate: Conjugate) -> None:
+        """Give a multiplier the domain and the cost of a term of weight t."""
+        domain, cost = conjugate
+        if not domain and cost is None:
+            return
+        multiplier = self.multipliers[position]
+        multiplier.domain += domain
+        if t is not None:
+            multiplier.weight = t.compact()
+        if cost is not None:
+            multiplier.cost = cost if multiplier.cost is None else multiplier.cost + cost
+            self.constant += -Sum.of(cost).summed()
 
     def new(self, u: cp.Expression, source: Part, sign: int = 0, shape: Shape | None = None) -> cp.Variable:
         """A multiplier z, with ⟨z, u⟩ added. With a sign, z is at least 0 and ⟨z, sign · u⟩ is added."""
@@ -133,15 +154,12 @@ class Lagrangian:
     def _price_second_order(self, constraint: cp.SOC) -> list[cp.Expression]:
         t, u = constraint.args
         z = self.new(-u, constraint)
-        size = cp.pnorm(z, 2, constraint.axis if u.ndim == 2 else None)
-        t = reshaped(t, size.shape)
-        position = len(self.multipliers) - 1
-        if t.is_constant() and t.is_nonneg():
-            conjugates.attach(self, position, None, ([], cp.sum(cp.multiply(t, size))))
-        else:
-            norm, size = size, self.new(t, constraint, -1)
-            conjugates.attach(self, position, None, ([norm <= size], None))
-        return [reshaped(size, constraint.args[0].shape), z]
+        norm = cp.pnorm(z, 2, constraint.axis if u.ndim == 2 else None)
+        size = self.new(reshaped(t, norm.shape), constraint, -1)
+        self.multipliers[-1].domain.append(norm <= size)
+        if t.is_constant():
+            self.least[size] = norm
+        return [reshaped(size, t.shape), z]
 
     def _price_cone(self, constraint: Cone) -> cp.Expression | list[cp.Expression] | None:
         """It gives None for the cones whose multiplier CVXPY does not report."""
@@ -153,7 +171,11 @@ class Lagrangian:
             return None
         start = len(self.multipliers)
         z = [self.new(-arg, constraint) for arg in constraint.args]
-        self.multipliers[start].domain.append(constraint._dual_cone(*z))
+        if isinstance(constraint, cp.PowConeND):  # CVXPY 1.9's own method fails on variables
+            dual_cone = cp.PowConeND(z[0] / constraint.alpha, z[1], constraint.alpha, constraint.axis)
+        else:
+            dual_cone = constraint._dual_cone(*z)
+        self.multipliers[start].domain.append(dual_cone)
         if isinstance(constraint, PSD) and z[0].ndim > 2:
             self.multipliers[start].domain.append(z[0] == cp.swapaxes(z[0], -1, -2))
         return z[0] if len(z) == 1 else z if isinstance(constraint, cp.ExpCone | cp.PowCone3D) else None
@@ -166,7 +188,7 @@ class Lagrangian:
         self._price_rewriting([u <= bound if u.is_convex() else u >= bound])
         return bound
 
-    def _rewrite(self, atom: cp.Expression, t: Sum) -> None:
+    def rewrite(self, atom: cp.Expression, t: Sum) -> None:
         """Any other atom, through CVXPY's own rewriting into cones."""
         atom = _unrounded(atom)
         is_symbolic = any(isinstance(each, cp.Expression) and each.parameters() for each in atom.get_data() or ())

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from itertools import count
 from typing import TYPE_CHECKING
@@ -36,28 +36,30 @@ def name_multipliers(
     multipliers = result.steps.multipliers
     leaves = (*primal.variables(), *primal.parameters(), *primal.constants())
     taken = {*names, *(leaf._name for leaf in leaves)} - set(given.values())
-    counters = defaultdict(partial(count, 2))
+    counters: dict[str, Iterator[int]] = defaultdict(partial(count, 2))
     margins = sorted(
         (each.variable for each in multipliers if _is_margin(each)),
         key=lambda z: (z in result.values, z.size == 1, z not in result.nonneg),
     )
     defaults = dict.fromkeys(margins[:1], "alpha")
-    if len(margins) > 1 and margins[1] in result.nonneg and margins[1].shape == margins[0].shape:
+    has_pair = len(margins) > 1 and margins[1] in result.nonneg and margins[1].shape == margins[0].shape
+    if has_pair:
         defaults[margins[1]] = f"{given.get(margins[0], 'alpha')}_star"
+    # In Wolfe's dual a copy of the variable stays, under its own name.
+    kept = {each.variable for each in result.steps.conditions if each.outcome == "kept"}
+    for each in multipliers:
+        if (x := is_copy_of(each)) in kept and x is not None:
+            defaults[each.variable] = x.name()
+            taken.discard(x.name())
     for each in sorted(multipliers, key=lambda each: (each.variable not in given, each.variable in result.values)):
         z = each.variable
         letter = name = given.get(z) or defaults.get(z) or _letter(each)
-        if name == "mu" and name in taken and len(defaults) > 1:
+        if name == "mu" and name in taken and has_pair:
             name = "mu_star"
         while name in taken:
             name = f"{letter}_{next(counters[letter])}"
         taken.add(name)
         z._name = name
-    for condition in result.steps.conditions:
-        for each in multipliers if condition.outcome == "kept" else ():
-            if is_copy_of(each) is condition.variable and each.variable not in given:
-                each.variable._name = condition.variable.name()
-                break
 
 
 def _is_margin(multiplier: Multiplier) -> bool:

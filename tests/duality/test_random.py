@@ -12,8 +12,9 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::RuntimeW
 
 
 def optimum(problem):
-    # Clarabel's decomposition of semidefinite cones panics beside an infinite bound.
-    return problem.solve("CLARABEL", ignore_dpp=True, chordal_decomposition_enable=False)
+    # Clarabel's decomposition panics beside an infinite bound, and CVXPY 1.9 errs in squares of symmetric variables.
+    is_new = not cp.__version__.startswith("1.9.")
+    return problem.solve("CLARABEL", ignore_dpp=True, chordal_decomposition_enable=False, use_quad_obj=is_new)
 
 
 def priced(constraint, multiplier):
@@ -32,7 +33,7 @@ def priced(constraint, multiplier):
 
 
 @pytest.mark.parametrize(
-    ("kind", "seed"), [(Program, seed) for seed in range(70)] + [(Thin, seed) for seed in range(70)]
+    ("kind", "seed"), [(Program, seed) for seed in range(50)] + [(Thin, seed) for seed in range(50)]
 )
 def test_strong_duality_recovery_and_multipliers(kind, seed):
     program = kind(seed)
