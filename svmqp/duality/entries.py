@@ -6,19 +6,16 @@ features is, so that X.T @ multiply(y, alpha) becomes Σᵢ αᵢyᵢxᵢ. An at
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import NamedTuple
-
 import cvxpy as cp
 import numpy as np
 from cvxpy.atoms.axis_atom import AxisAtom
 from cvxpy.atoms.elementwise.elementwise import Elementwise
 
 from svmqp.cones.expressions import UNSEEN
-from svmqp.duality.letters import Letters, is_signs, is_uniform, kind
-from svmqp.duality.notation import FORMS, Letter, Text
-from svmqp.duality.typesetting import Place, Sum, Term, Typesetter, alone, is_array, scaled
+from svmqp.duality.letters import Rows, is_uniform, kind
+from svmqp.duality.notation import FORMS, Letter
+from svmqp.duality.subscripts import INDICES, POINT, UNIT, WHOLE, At, Axis, Subscripts, wholes
+from svmqp.duality.typesetting import Place, Sum, alone, scaled
 from svmqp.inputs import Indices
 
 PASSED_ON = {*map(str.lower, UNSEEN), "conj", "real", "nonneg_wrap", "nonpos_wrap", "symmetric_wrap", "hermitian_wrap"}
@@ -40,59 +37,23 @@ class Lifted(cp.Parameter):  # type: ignore[misc]
         self.points = points
 
 
-@dataclass(eq=False)
-class Index:
-    """A running index. It records through which list of positions, if any, each symbol was reached."""
-
-    letter: str
-    domain: str = ""
-    uses: set[tuple[str, str]] = field(default_factory=set)
-
-
-class Axis(NamedTuple):
-    """Which part of an array is meant along one axis."""
-
-    label: str
-    is_whole: bool = False
-    running: Index | None = None
-    through: str = ""
-
-
-WHOLE = Axis(":", True)
-# The same, in a point that a kernel is given: xᵢ, also where a row of the matrix is φ(xᵢ).
-POINT = Axis(":", True, through="point")
-# That of an axis of length 1, which is never written.
-UNIT = Axis("")
-At = tuple[Axis, ...]
-INDICES = "ijklmnprst"
-# Positions that cannot be written as a set that an index runs over, and so are written I(i).
-LIST = "list"
-
-
-class Entries(Typesetter):
-    def __init__(self, letters: Letters, notation: Text) -> None:
-        super().__init__(notation)
-        self.letters = letters
-        self._running: list[str] = []
-        # The list of positions by which a symbol is indexed, as α is by I in Σ_{i∈I} αᵢxᵢ.
-        self._domains: dict[str, str] = {}
-        # What has been written, and may need a line of the legend.
-        self._shown: set[Letter] = set()
-        self._row_letters: dict[Letter, cp.Expression] = {}
-
+class Entries(Subscripts):
     def _terms(self, e: cp.Expression, at: At) -> Sum:
         """`e` at a place in the array that it is broadcast to."""
         e = self.letters.meaning(e)
         own = tuple(UNIT if size == 1 else axis for size, axis in zip(e.shape, at[len(at) - e.ndim :], strict=True))
+        if kind(e) == "constant" and is_uniform(e.value):
+            # Equal entries are one number, also where it has a letter, such as C.
+            own = (UNIT,) * e.ndim
         terms = self._by_rule(e, own)
-        if _wholes(own) == _wholes(at):
+        if wholes(own) == wholes(at):
             return terms
         ones = self.form("ones")
-        if _wholes(at) == 1:
+        if wholes(at) == 1:
             return self._times(terms, alone(ones, Place.ONES, True))
-        if _wholes(at) > 2:
+        if wholes(at) > 2:
             return alone(self.form("call", self.notation.word("repeated"), self._written(terms)), Place.FUNCTION, True)
-        if not _wholes(own):
+        if not wholes(own):
             return self._times(terms, alone(ones + self.form("transposed", ones), Place.ONES, True, False))
         pair = [terms, alone(ones, Place.DATA)]
         return self._outer(*(pair[::-1] if own[-1].is_whole else pair))
@@ -112,7 +73,7 @@ class Entries(Typesetter):
         match name, e.args:
             case "rows", _:
                 return self._terms(e.whole, (self._through(e.rows, at[0]), *at[1:]))
-            case "inners", _ if not _wholes(at):
+            case "inners", _ if not wholes(at):
                 points = (self._point(A, axis) for A, axis in zip(e.sides, at, strict=True))
                 return alone(self.form("call", self.kernel, ", ".join(points)), Place.FUNCTION, is_word=True)
             case "lifted", _ if not at[0].is_whole:
@@ -122,7 +83,7 @@ class Entries(Typesetter):
                 return self._by_entries(e, at)
             case "identity", _:
                 labels = self._labels("Id", list(at))
-                if _wholes(at):
+                if wholes(at):
                     return alone(self.notation.letter(Letter("Id"), *labels), Place.DATA, True, is_word=True)
                 return alone(self.form("equal", *(axis.label or 0 for axis in at)), Place.FUNCTION)
             case _, []:
@@ -156,7 +117,7 @@ class Entries(Typesetter):
                 vector = self._whole(u)
                 (term,) = self._chain(self._flipped(vector), self._whole(P), vector)
                 return alone(term.factors[0].text, Place.FUNCTION, False, False, True)
-            case "diag_mat", [u] if not e.k and not _wholes(at):
+            case "diag_mat", [u] if not e.k and not wholes(at):
                 return self._terms(u, at * 2)
         if isinstance(e, Elementwise):
             return self._call(e, [self._terms(part, at[len(at) - part.ndim :]) for part in e.args], at)
@@ -178,134 +139,10 @@ class Entries(Typesetter):
                 written.append(self.notation.word(str(setting)))
         listed = ", ".join(written)
         text = self.form(name, listed) if name in FORMS else self.form("call", self.notation.word(name), listed)
-        return alone(text, Place.FUNCTION, bool(_wholes(at)), name != "normnuc", name not in ("abs", "normnuc"))
-
-    # Letters and their subscripts.
-
-    def _leaf(self, leaf: cp.Expression, at: At) -> Sum:
-        if self.letters.is_number(leaf):
-            number = scaled(float(leaf.value.max()), [Term()])
-            return self._terms(cp.Constant(leaf.value.max()), at) if _wholes(at) else number
-        letter = self.letters.letter(leaf)
-        self._shown.add(letter)
-        if leaf.size > 1 and kind(leaf) == "constant" and is_uniform(leaf.value):
-            # The same cost for every row is written C.
-            number = alone(self.notation.letter(letter), Place.PARAMETER, False, not letter.above, len(letter.base) > 1)
-            return self._times(number, self._terms(cp.Constant(1), at))
-        axes = [axis for axis in at if axis is not UNIT]
-        labels = self._labels(str(letter), axes)
-        if leaf.variables():
-            place = Place.VARIABLE if axes else Place.SCALAR
-        else:
-            place = (
-                Place.PARAMETER if not axes else Place.COST if len(axes) == 1 and letter.base.isupper() else Place.DATA
-            )
-        place = Place.SIGN if is_signs(leaf) else place
-        text = self.notation.letter(letter, *labels)
-        row = letter._replace(base=letter.base.lower())
-        is_row = place == Place.DATA and len(axes) == 2 and not axes[0].is_whole and axes[1].label == ":"
-        if is_row and len(row.base) == 1 and row not in self.letters.taken | {Letter(index) for index in INDICES}:
-            text = self.notation.letter(row, labels[0])
-            if row.base == "φ":
-                point = self.notation.letter(Letter("x"), labels[0])
-                text = point if axes[1] is POINT else self.form("call", self.notation.letter(row), point)
-            self._row_letters[letter] = leaf
-            self.letters.reserved.add(row.base)
-        return alone(text, place, bool(_wholes(at)), not letter.above, len(letter.base) > 1)
+        return alone(text, Place.FUNCTION, bool(wholes(at)), name != "normnuc", name not in ("abs", "normnuc"))
 
     def _point(self, matrix: cp.Expression, row: Axis) -> str:
         return self._text(matrix, (row, POINT if matrix.shape[1] > 1 else UNIT))
-
-    def _labels(self, symbol: str, axes: list[Axis]) -> list[str]:
-        for axis in axes:
-            if axis.running:
-                axis.running.uses.add((symbol, axis.through))
-        return [] if all(axis.label == ":" for axis in axes) else [axis.label for axis in axes]
-
-    def _subscripted(self, terms: Sum, at: At) -> Sum:
-        """A part of something that can only be written whole."""
-        text = self.form("group", self._written(terms))
-        labels = self._labels(text, [axis for axis in at if axis is not UNIT])
-        return (
-            alone(self.notation.scripts(text, ",".join(labels)), Place.BRACKETS, bool(_wholes(at))) if labels else terms
-        )
-
-    def _selected(self, e: cp.Expression, at: At) -> At:
-        """Where an indexed array is read. It is empty for a key that is not made of numbers, slices and lists."""
-        key = e.get_data()[-1]
-        keys = [*key] if isinstance(key, tuple) else [key]
-        if any(each is Ellipsis or np.ndim(each) > 1 for each in keys):
-            return ()
-        keys += [slice(None)] * (e.args[0].ndim - sum(each is not None for each in keys))
-        axes = iter(at)
-        sizes = iter(e.args[0].shape)
-        inner = []
-        for each in keys:
-            if each is None:
-                next(axes)
-                continue
-            size = next(sizes)
-            positions = np.arange(size)[np.asarray(each) if np.ndim(each) else each]
-            # Two lists pick their entries in pairs, and so share the one axis.
-            axis = next(axes, at[-1]) if positions.ndim else UNIT
-            if len(at) == 1 and axis.is_whole and all(map(np.ndim, keys)) and len(keys) > 1:
-                return ()
-            inner.append(axis if np.array_equal(positions, range(size)) else self._through(positions, axis))
-        return tuple(inner)
-
-    def _through(self, positions: Indices, axis: Axis) -> Axis:
-        if positions.size == 1 or axis.label.isdigit():
-            return Axis(str(positions.item(int(axis.label) if axis.label.isdigit() else 0)))
-        letter = self.letters.subset(positions)
-        self._shown.add(letter)
-        name = self.notation.letter(letter)
-        if axis.running and axis.running.domain == name:
-            return axis
-        is_set = not axis.through and (np.diff(positions) > 0).all()
-        return axis._replace(label=name if axis is WHOLE else f"{name}({axis.label})", through=name if is_set else LIST)
-
-    # Running indices.
-
-    def _for_each(self, size: int, body: Callable[[Axis], Sum]) -> tuple[Sum, str]:
-        """`body` at a new index, and how that is written under a Σ. The latter is empty if nothing depends on it."""
-        if size == 1:
-            return body(UNIT), ""
-        taken = {letter.base for letter in self.letters.taken}.union(self._running)
-        # i is for the rows of X, j for the features and for other points, and k for the classes.
-        others = {self.letters.width, *(A.shape[0] for A in self.letters.named if A.ndim == 2)}
-        first = 2 if size in self.letters.class_counts else int(size in others - self.letters.heights)
-        choices = [each for each in INDICES[first:] if each not in taken]
-        index = Index(choices[0] if choices else "i" + "'" * len(self._running))
-        self._running.append(index.letter)
-        terms = body(Axis(index.letter, running=index))
-        lists = {through for _, through in index.uses} - {""}
-        bare = {symbol for symbol, through in index.uses if not through}
-        if lists:
-            domain = (
-                lists.pop() if len(lists) == 1 and not any((symbol, *lists) in index.uses for symbol in bare) else LIST
-            )
-            if all(self._domains.setdefault(symbol, domain) == domain for symbol in bare) and domain != LIST:
-                index.domain = domain
-                terms = body(Axis(index.letter, running=index))
-            else:
-                self._domains |= dict.fromkeys(bare, LIST)
-        self._running.pop()
-        return terms, self.form("in", index.letter, index.domain) if index.domain else index.letter * bool(index.uses)
-
-    def _across(self, operator: str, size: int, body: Callable[[Axis], Sum]) -> Sum:
-        """A sum, maximum or minimum over one index."""
-        terms, index = self._for_each(size, body)
-        if not index or not terms:
-            return scaled(size if operator == "sum" else 1, terms)
-        outside = Term()
-        if operator == "sum" and len(terms) == 1:
-            # Numbers and scalars go before the Σ.
-            number, *sides = terms[0]
-            outside = Term(number, *(tuple(each for each in side if each.place <= Place.SCALAR) for side in sides))
-            terms = [Term(1, *(tuple(each for each in side if each.place > Place.SCALAR) for side in sides))]
-        inside = self._written(terms if len(terms) == 1 and terms[0].number > 0 else self._bracketed(terms))
-        text = f"{self.notation.scripts(self.form(operator), index)} {inside}"
-        return self._times([outside], alone(text, Place.SUM, is_array(terms), False, True))
 
     def _by_entries(self, e: cp.Expression, at: At) -> Sum:
         """A whole array that can only be written entry by entry."""
@@ -323,7 +160,7 @@ class Entries(Typesetter):
         gone = range(u.ndim) if e.axis is None else np.atleast_1d(e.axis) % u.ndim
         kept = iter(at)
         inner = tuple(WHOLE if k in gone and (not e.keepdims or next(kept)) else next(kept) for k in range(u.ndim))
-        if name != "sum" and _wholes(at):
+        if name != "sum" and wholes(at):
             return self._by_entries(e, at)
 
         def across(operator: str, part: cp.Expression, place: At = inner, left: tuple[int, ...] = tuple(gone)) -> Sum:
@@ -378,32 +215,31 @@ class Entries(Typesetter):
 
         if row.is_whole and column.is_whole:
             return self._outer(left(UNIT), right(UNIT)) if size == 1 else self._chain(left(WHOLE), right(WHOLE))
-        if (
-            kind(A) == "transpose"
-            and kind(getattr(A.args[0], "whole", A)) == "identity"
-            and row.running
-            and not row.through
-        ):
-            # A scalar that is put at a set of positions.
-            positions = A.args[0].rows
-            if kind(B) == "promote" and (np.diff(positions) > 0).all():
-                member = self.form("in", *self._labels("", [row]), self._through(positions, WHOLE).label)
-                return self._times(self._whole(B.args[0]), alone(f"[{member}]", Place.FUNCTION))
+        if kind(B) == "promote" and row.running and not row.through and (places := _places(A)) is not None:
+            member = self.form("in", *self._labels("", [row]), self._through(places, WHOLE).label)
+            return self._times(self._whole(B.args[0]), alone(f"[{member}]", Place.FUNCTION))
         if (d := self._diagonal(A)) is not None:
             return self._times(self._terms(d, (row,)), right(row))
         if (d := self._diagonal(B)) is not None:
             return self._times(left(column), self._terms(d, (column,)))
-        is_over_rows = (kind(A) == "transpose" and not A.variables()) or kind(B) in ("inners", "lifted")
-        is_inner = size == self.letters.width and (A.ndim == 2 or any(map(self.letters.has_features, (A, B))))
-        is_inner &= A.is_affine() == B.is_affine()
-        is_over_rows |= A.ndim == 1 and B.ndim == 2 and B.is_constant() and kind(B) != "transpose"
-        if size == 1 or is_over_rows or (not is_inner and not (row.is_whole and A.is_constant())):
+        if self._is_written_out(A, B, row):
             return self._across("sum", size, lambda axis: self._times(left(axis), right(axis)))
         if row.is_whole:
             return self._chain(left(WHOLE), right(WHOLE))
         if column.is_whole:
             return self._chain(self._transposed(B, (WHOLE, column)), left(WHOLE))
         return self._inner(left(WHOLE), right(WHOLE))
+
+    def _is_written_out(self, A: cp.Expression, B: cp.Expression, row: Axis) -> bool:
+        """Whether A @ B is a Σ, as one over the rows of the data is. One over the features is an inner product."""
+        size = B.shape[0]
+        if size == 1 or kind(B) in ("inners", "lifted") or (kind(A) == "transpose" and A.is_constant()):
+            return True
+        if A.ndim == 2:
+            return size != self.letters.width and not (row.is_whole and A.is_constant())
+        if B.ndim == 2 and B.is_constant() and kind(B) != "transpose":
+            return True
+        return size != self.letters.width or not any(map(self.letters.has_features, (A, B))) or not B.is_affine()
 
     def _diagonal(self, A: cp.Expression) -> cp.Expression | None:
         if kind(A) == "transpose":
@@ -419,7 +255,7 @@ class Entries(Typesetter):
 
     def _transposed(self, A: cp.Expression, at: At) -> Sum:
         terms = self._terms(A, at)
-        return self._flipped(terms) if _wholes(at) == 2 else terms
+        return self._flipped(terms) if wholes(at) == 2 else terms
 
     def _flipped(self, terms: Sum) -> Sum:
         return alone(self.form("transposed", self._tight(terms)), Place.MATRIX_PRODUCT, True, False)
@@ -428,8 +264,12 @@ class Entries(Typesetter):
         return self._chain(left, self._flipped(right))
 
 
-def _wholes(at: At) -> int:
-    return sum(axis.is_whole for axis in at)
+def _places(A: cp.Expression) -> Indices | None:
+    """The set of positions at which the matrix puts a vector's entries, if that is all it does."""
+    picked = A.args[0] if kind(A) == "transpose" else A
+    if picked is not A and isinstance(picked, Rows) and kind(picked.whole) == "identity":
+        return picked.rows if (np.diff(picked.rows) > 0).all() else None
+    return None
 
 
 def _lengths(e: cp.Expression) -> list[int]:

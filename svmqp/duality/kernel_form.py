@@ -91,7 +91,7 @@ class _FeatureSpace:
     def __init__(self, dual: cp.Problem, letters: Letters) -> None:
         self.letters = letters
         self.members = {id(X): X for X in letters.leaves(dual) if any(X is each for each in letters.data)}
-        self.coefficients: dict[cp.Variable, Combination] = {}
+        self.coefficients: dict[cp.Variable, list[tuple[cp.Variable, cp.Expression]]] = {}
         self._row_sets: dict[object, cp.Expression] = {}
 
     @property

@@ -71,7 +71,7 @@ def require_within(names: Mapping[str, object], primal: cp.Problem, priced: Cont
     known = set(parts_within(primal))
     for name, value in names.items():
         parts = (value if isinstance(value, list | tuple) else [value]) if _is_cvxpy(value) else []
-        if any(part.args and part not in known and part not in priced for part in parts):
+        if any(getattr(part, "args", ()) and part not in known and part not in priced for part in parts):
             raise InputError(f"names[{name!r}] is no constraint or term of the primal. Pass the very same object.")
 
 
@@ -257,9 +257,8 @@ class Letters:
         for letter, known in self.subsets.items():
             if np.array_equal(rows, known):
                 return letter
-        signs = (sign for sign, _, known in self.classes() if np.array_equal(rows, known))
-        letter = next((Letter("I", sign) for sign in signs), None)
-        letter = letter if letter and letter not in self.taken else self.unused("IJST")
+        signed = (Letter("I", sign) for sign, _, known in self.classes() if np.array_equal(rows, known))
+        letter = next((each for each in signed if each not in self.taken), self.unused("IJST"))
         self.taken.add(letter)
         self.subsets[letter] = rows
         return letter
@@ -304,8 +303,8 @@ class Letters:
             # The derivation's own matrix for putting entries in their places.
             is_tall = (value.sum(0) == 1).all()
             picks = sparse.csr_array(value.T if is_tall else value)
-            rows = Rows(Identity(picks.shape[1:] * 2), picks.indices)
-            return rows.T if is_tall else rows
+            picked = Rows(Identity(picks.shape[1:] * 2), picks.indices)
+            return picked.T if is_tall else picked
         if 1 in array.shape and array.ndim == 2 and not any(array.shape == each.shape for each in self.named):
             return cp.reshape(self.meaning(cp.Constant(np.ravel(dense(value)))), array.shape, "F")
         block = np.atleast_2d(value) if array.ndim == 1 else value

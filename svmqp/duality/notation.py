@@ -196,9 +196,9 @@ def _escaped(character: str) -> str:
     """pdflatex has no glyph for most of Unicode, so such a character is written as its code point."""
     if character.isascii() and character.isalnum():
         return character
-    bare, *marks = unicodedata.normalize("NFD", character)
-    if bare.isascii() and (accent := ACCENTS.get("".join(marks))):
-        return rf"\{accent}{{{bare}}}"
+    parts = unicodedata.normalize("NFD", character)
+    if parts[0].isascii() and (accent := ACCENTS.get(parts[1:])):
+        return rf"\{accent}{{{parts[0]}}}"
     return ESCAPES.get(character, rf"{{\scriptstyle[\mathrm{{U{{+}}{ord(character):04X}}}]}}")
 
 

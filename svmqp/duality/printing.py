@@ -8,9 +8,10 @@ import cvxpy as cp
 import numpy as np
 
 from svmqp.cones.expressions import parts_of
-from svmqp.duality.entries import WHOLE, At, Axis, Entries
+from svmqp.duality.entries import Entries
 from svmqp.duality.letters import is_uniform, kind
 from svmqp.duality.notation import Letter, labelled
+from svmqp.duality.subscripts import WHOLE, At, Axis
 from svmqp.duality.typesetting import Place, Sum, alone
 
 # What a variable's attribute says of it.
@@ -112,7 +113,7 @@ class Printer(Entries):
         return objective + labelled("subject to", self.constraints(problem.constraints + implied))
 
     def legend(self) -> list[str]:
-        return [self.notation.prose(*note) for note in self.notes()]
+        return [self.notation.prose(str(sentence), *formulas) for sentence, *formulas in self.notes()]
 
     def notes(self) -> list[tuple[object, ...]]:
         """What each letter is that was written so far, and that the user did not give: a sentence and its formulas."""

@@ -7,7 +7,6 @@ from svmqp.duality.kernel_form import KernelForm, Obstacle, kernel_form
 from svmqp.duality.letters import Letters
 from svmqp.duality.notation import Text, labelled
 from svmqp.duality.printing import Printer
-
 from svmqp.duality.steps import Multiplier
 
 Table = list[tuple[str, str]]
@@ -37,7 +36,7 @@ def statement(dual: LagrangeDual, notation: Text) -> str:
 
 def _recovery(dual: LagrangeDual, page: Printer) -> list[str]:
     lines = [page.relation(variable, "=", value) for variable, value in dual.recovery.items()]
-    own = set(dual._primal.variables())
+    own = _variables(dual)
     for variable, (constraint, factor) in sorted(dual._prices.items(), key=lambda item: item[0].size):
         if variable in own and variable not in dual.recovery:
             price = page.expression(variable / factor)
@@ -47,9 +46,14 @@ def _recovery(dual: LagrangeDual, page: Printer) -> list[str]:
     return lines + [page.relation(multiplier, "=", value) for multiplier, value in solved if id(multiplier) in kept]
 
 
+def _variables(dual: LagrangeDual) -> set[object]:
+    """Those of the primal."""
+    return set(dual._primal.variables() if dual._primal else ())
+
+
 def _of_the_primal(dual: LagrangeDual) -> list[Multiplier]:
     """Without those from CVXPY's own rewriting of an atom, whose variables the user has never seen."""
-    own = set(dual._primal.variables())
+    own = _variables(dual)
     return [
         each for each in dual._steps.multipliers if each.origin != "rewriting" and own >= set(each.inner.variables())
     ]

@@ -110,10 +110,9 @@ class Typesetter:
             return alone(self.form("sqrt", self._written(terms)), Place.FUNCTION, is_array(terms), False)
         if exponent < 0:
             return self._over([Term()], self._raised(terms, -exponent))
-        place = min(
-            max((factor.place for term in terms for factor in term.factors), default=Place.COST), Place.BRACKETS
-        )
-        place = Place.DATA if place == Place.SIGN else place
+        place = max((factor.place for term in terms for factor in term.factors + term.divisors), default=Place.COST)
+        # The square of a sign is no sign.
+        place = Place.DATA if place == Place.SIGN else min(place, Place.BRACKETS)
         power = self.notation.scripts(self._tight(terms), above=self._exponent(exponent))
         return terms if exponent == 1 else alone(power, place, is_array(terms), False)
 

@@ -123,7 +123,7 @@ def _model_letters(declared: Formulation) -> dict[str, object]:
     from svmqp.duality.letters import is_unnamed_variable
 
     model = declared.problem
-    costs = getattr(model, "costs", None)
+    costs = getattr(model, "costs", ())
     # The price of slack keeps its letter even if it is the same for all rows, and so would be taken for a number.
     for leaf in declared.cvxpy.objective.constants():
         if isinstance(declared, Primal) and leaf._name is None and np.array_equal(leaf.value, costs):

@@ -124,21 +124,21 @@ class Reader:
         parts = [self.sum()]
         while self.take(", "):
             parts.append(self.sum())
-        if index := self.take(r" : all \S"):
+        if index := self.take(r" : all .(∈[A-Z][₀-₉₊₋]*)?"):
             body = parts[0]
-            parts = [lambda at: np.array(self.each(index[-1], body, at))]
+            parts = [lambda at: np.array(self.each(index[7:], body, at))]
         assert self.take(re.escape(self.bars.pop())), (opening, self.text)
         return parts
 
     def atom(self):
-        if number := self.take(r"½|\d[\d.]*(e-?\d+)?"):
+        if number := self.take(r"½|[0-9][0-9.]*(e-?[0-9]+)?"):
             return lambda at: 0.5 if number == "½" else float(number)
         if name := self.take(f"({'|'.join(self.functions)})\\("):
             parts = self.listed(name, ")")
             return lambda at: self.functions[name[:-1]](*(part(at) for part in parts))
         if self.take("⟨"):
             a, b = self.listed("⟨", "⟩")
-            return lambda at: np.vdot(a(at), b(at))
+            return lambda at: np.sum(a(at) * b(at))
         if self.take(r"\|"):
             (u,) = self.listed("|", "|")
             return lambda at: abs(u(at))

@@ -91,6 +91,53 @@ def test_the_text_of_an_expression_has_its_value(names):
         assert Reader(page.letters).value(text) == pytest.approx(expression.value, rel=1e-5), text
 
 
+def random_array(rng, shape, depth):
+    """An expression of this shape, whose axes have the lengths of the rows, the features or the classes."""
+    leaves = {(): [b, C, cp.Constant(-2), cp.Constant(1 / 3)], (7,): [a, y, s], (3,): [w], (2,): [W[0], A[3]]}
+    leaves |= {(7, 3): [X], (3, 2): [W], (7, 2): [A], (5,): [a[mask], s[mask], a[2:]], (5, 3): [X[mask]]}
+
+    def part(shape=shape):
+        return random_array(rng, shape, depth - 1)
+
+    def wide():
+        return [(7,), (3,), (5,), (7, 2), (3, 2)][rng.integers(5)]
+
+    if depth <= 0:
+        known = leaves.get(shape) or [part(shape[1:]) + rng.normal(size=shape)]
+        return cp.Expression.cast_to_const(known[rng.integers(len(known))])
+    k = int(rng.choice([7, 3, 2, 5]))
+    rules = [
+        lambda: part() + part(),
+        lambda: part() - part(()),
+        lambda: -part(),
+        lambda: cp.multiply(part(), part()),
+        lambda: cp.multiply(part(()), part()),
+        lambda: part() / (cp.square(part()) + 1),
+        lambda: cp.square(part() / cp.exp(a[0] + part() / 9)),
+        lambda: cp.pos(part()),
+        lambda: part((*shape[:1], k)) @ part((k, *shape[1:])),
+    ]
+    if not shape:
+        reductions = [cp.sum, cp.max, cp.sum_squares, cp.norm1, cp.norm_inf, cp.log_sum_exp]
+        rules += [lambda f=f: f(part(wide())) for f in reductions] + [lambda: part((7,))[3]]
+    elif len(shape) == 1:
+        rules += [lambda f=f: f(part((*shape, k)), axis=1) for f in (cp.sum, cp.max, cp.norm)]
+        rules += [lambda: part((k,)) @ part((k, *shape))] + [lambda: part((7,))[mask]] * (shape == (5,))
+    else:
+        rules += [lambda: part(shape[::-1]).T, lambda: cp.multiply(part(shape[:1])[:, None], part())]
+    return rules[rng.integers(len(rules))]()
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_the_text_of_a_random_expression_has_its_value(seeds=range(60)):
+    for seed in seeds:
+        expression = random_array(np.random.default_rng(seed), (), 3)
+        scatter(expression)
+        page = printer(X @ w, expression)
+        text = page.expression(expression)
+        assert Reader(page.letters).value(text) == pytest.approx(expression.value, rel=1e-4, abs=1e-6), text
+
+
 def assert_says(page, problem):
     """The printed objective and each printed constraint have the values of the problem's own."""
     text = page.expression(problem.objective.expr)
