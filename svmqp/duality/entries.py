@@ -82,7 +82,7 @@ class Entries(Subscripts):
             case (("inners" | "lifted"), _):
                 return self._by_entries(e, at)
             case "identity", _:
-                labels = self._labels("Id", list(at))
+                labels = self._labels(e.name(), list(at))
                 if wholes(at):
                     return alone(self.notation.letter(Letter("Id"), *labels), Place.DATA, True, is_word=True)
                 return alone(self.form("equal", *(axis.label or 0 for axis in at)), Place.FUNCTION)
@@ -176,12 +176,17 @@ class Entries(Subscripts):
         match name:
             case "sum" if kind(u) == "multiply" and e.size == 1 and self.letters.has_features(u) and u.is_affine():
                 return self._inner(*map(self._whole, u.args))
+            case "sum" if kind(u) == "addexpression" and len(set(map(self._domain_of, u.variables()))) > 1:
+                return [term for part in u.args for term in across(name, part)]
             case "sum" | "max" | "min":
                 return across(name, u)
             case "log_sum_exp":
                 return alone(self.form("log", self._written(across("sum", cp.exp(u)))), Place.FUNCTION, is_word=True)
             case "norm1" | "norm_inf" if not is_vector:
                 return across("sum" if name == "norm1" else "max", u if u.is_nonneg() else cp.abs(u))
+            case "quad_over_lin" if u.args and len(lengths) == u.ndim == 2 and lengths.count(self.letters.width) == 1:
+                norms = cp.norm(u, axis=lengths.index(self.letters.width))
+                return self._terms(cp.sum(cp.square(norms)) / e.args[1], ())
             case "quad_over_lin" if (
                 not u.is_affine() or u.ndim > 2 or (self.letters.data and not self.letters.has_features(u))
             ):
@@ -216,7 +221,7 @@ class Entries(Subscripts):
         if row.is_whole and column.is_whole:
             return self._outer(left(UNIT), right(UNIT)) if size == 1 else self._chain(left(WHOLE), right(WHOLE))
         if kind(B) == "promote" and row.running and not row.through and (places := _places(A)) is not None:
-            member = self.form("in", *self._labels("", [row]), self._through(places, WHOLE).label)
+            member = self.form("in", *self._labels(A.args[0].name(), [row]), self._through(places, WHOLE).label)
             return self._times(self._whole(B.args[0]), alone(f"[{member}]", Place.FUNCTION))
         if (d := self._diagonal(A)) is not None:
             return self._times(self._terms(d, (row,)), right(row))

@@ -91,6 +91,7 @@ class _FeatureSpace:
     def __init__(self, dual: cp.Problem, letters: Letters) -> None:
         self.letters = letters
         self.members = {id(X): X for X in letters.leaves(dual) if any(X is each for each in letters.data)}
+        self._is_named = not all(map(letters.is_fresh, self.members.values()))
         self.coefficients: dict[cp.Variable, list[tuple[cp.Variable, cp.Expression]]] = {}
         self._row_sets: dict[object, cp.Expression] = {}
 
@@ -227,7 +228,7 @@ class _FeatureSpace:
 
     def _is_doubtful(self, matrix: cp.Expression) -> bool:
         """Beside named data, an unnamed matrix may as well act on the coordinates."""
-        return self.letters.is_fresh(matrix) and not all(map(self.letters.is_fresh, self.letters.data))
+        return self.letters.is_fresh(matrix) and self._is_named
 
     def _admits(self, matrix: cp.Expression) -> bool:
         if kind(matrix) not in ("constant", "parameter") or self.letters.is_number(matrix) or self._is_doubtful(matrix):

@@ -172,7 +172,7 @@ class Letters:
             if leaf.ndim == 2:
                 self.meaning(leaf)
         # Where several masks fit a vector, it has that of the matrix after it.
-        for leaf in reversed(leaves):
+        for leaf in [*reversed(own), *leaves]:
             if isinstance(meant := self.meaning(leaf), Rows) and meant.ndim == 2:
                 self._masks.insert(0, meant.rows)
         named = [leaf for leaf, letter in self._letters.values() if letter.base in DATA and leaf.ndim == 2]

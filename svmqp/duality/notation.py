@@ -6,7 +6,6 @@ The LaTeX needs only amsmath and amssymb, and stays within what MathJax and KaTe
 from __future__ import annotations
 
 import re
-import unicodedata
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -81,10 +80,9 @@ ESCAPES = (
     }
     | {character: f"\\{name} " for character, name in GREEK.items()}
 )
-ACCENTS = {"\u0300": "grave", "\u0301": "acute", "\u0302": "hat", "\u0303": "tilde", "\u0304": "bar", "\u0308": "ddot"}
 LOWERED = dict(zip("0123456789+-,()ijklmnprst∞", "₀₁₂₃₄₅₆₇₈₉₊₋,₍₎ᵢⱼₖₗₘₙₚᵣₛₜ∞", strict=True))
 RAISED = dict(zip("0123456789+-−*′", "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻⁻*′", strict=True))
-SIGN = r" (?=(?:[-+−=≤≥]|\\le|\\ge) )"
+SIGN = r"(?<! )(?<!\{\}) (?=(?:[-+−=≤≥]|\\le|\\ge) )"
 OPENING = r"[\[({⟨]|\\(?:langle|lVert|lvert)"
 CLOSING = r"[\])}⟩]|\\(?:rangle|rVert|rvert)"
 
@@ -130,7 +128,7 @@ class Text:
         """A long formula in lines, which begin at a sign outside all brackets."""
         pieces: list[str] = []
         for piece in re.split(SIGN, formula):
-            if pieces and len(re.findall(OPENING, pieces[-1])) > len(re.findall(CLOSING, pieces[-1])):
+            if pieces and _is_open(pieces[-1]):
                 pieces[-1] += f" {piece}"
             else:
                 pieces.append(piece)
@@ -153,7 +151,7 @@ class Text:
 class Latex(Text):
     column = 1
     # What fits beside a label on a page of the article class.
-    width = 50
+    width = 45
 
     def form(self, name: str, *arguments: object) -> str:
         """Brackets grow only around what is tall."""
@@ -173,8 +171,9 @@ class Latex(Text):
 
     def length(self, formula: str) -> float:
         """In characters of ordinary width."""
-        formula = re.sub(r"\\(left|right|mathrm|text)\b|[_^]\{.\}|[{}_^ ]", "", formula.replace(r"\sum", "Sum"))
-        return len(re.sub(r"\\[a-zA-Z]+", "a", formula)) + len(re.findall("[-+=]", formula))
+        formula = re.sub(r"\\(left|right|mathrm|text)\b|[_^]\{[^}]*\}", "", formula.replace(r"\sum", "Sum"))
+        glyphs = re.findall(r"\\[a-zA-Z]+|[^{} \\]", formula)
+        return len(glyphs) + len(re.findall("[-+=]", formula))
 
     def _aligned(self, rows: list[tuple[str, str]]) -> str:
         lines = (rf"\text{{{label}}}\quad " * bool(label) + f"& {formula}" for label, formula in rows)
@@ -186,6 +185,10 @@ def labelled(label: str, lines: Sequence[str]) -> list[tuple[str, str]]:
     return [("" if position else label, line) for position, line in enumerate(lines)]
 
 
+def _is_open(formula: str) -> bool:
+    return len(re.findall(OPENING, formula)) > len(re.findall(CLOSING, formula)) or formula.count("‖") % 2 == 1
+
+
 def _shifted(script: str, small: dict[str, str], mark: str) -> str:
     if set(script) <= small.keys():
         return "".join(map(small.__getitem__, script))
@@ -193,12 +196,9 @@ def _shifted(script: str, small: dict[str, str], mark: str) -> str:
 
 
 def _escaped(character: str) -> str:
-    """pdflatex has no glyph for most of Unicode, so such a character is written as its code point."""
+    """Math mode has no glyph for most of Unicode, so such a character is written as its code point."""
     if character.isascii() and character.isalnum():
         return character
-    parts = unicodedata.normalize("NFD", character)
-    if parts[0].isascii() and (accent := ACCENTS.get(parts[1:])):
-        return rf"\{accent}{{{parts[0]}}}"
     return ESCAPES.get(character, rf"{{\scriptstyle[\mathrm{{U{{+}}{ord(character):04X}}}]}}")
 
 

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import cvxpy as cp
+
 from svmqp.duality.dual import LagrangeDual, lagrange_dual
 from svmqp.duality.kernel_form import KernelForm, Obstacle, kernel_form
-from svmqp.duality.letters import Letters
+from svmqp.duality.letters import Letters, kind, parts_within
 from svmqp.duality.notation import Text, labelled
 from svmqp.duality.printing import Printer
 from svmqp.duality.steps import Multiplier
@@ -43,7 +45,12 @@ def _recovery(dual: LagrangeDual, page: Printer) -> list[str]:
             lines.append(page.notation.prose("{} is the multiplier of {}", price, page.constraint(constraint)))
     solved = (pair for condition in dual._steps.conditions for pair in condition.solved)
     kept = {id(each.variable) for each in _of_the_primal(dual) if _is_of_constraint(each)}
-    return lines + [page.relation(multiplier, "=", value) for multiplier, value in solved if id(multiplier) in kept]
+    return lines + [page.relation(z, "=", value) for z, value in solved if id(z) in kept and not _is_scattered(value)]
+
+
+def _is_scattered(e: cp.Expression) -> bool:
+    """Whether it folds a vector into a matrix, which would tell a reader nothing."""
+    return any(kind(part) == "reshape" and max(part.shape, default=1) < part.size for part in parts_within(e))
 
 
 def _variables(dual: LagrangeDual) -> set[object]:
@@ -80,7 +87,7 @@ def _with_kernel(form: KernelForm, page: Printer) -> Table:
     matrices = ", ".join(map(page.symbol, form.matrices))
     lines = [page.notation.prose("{} replaces the inner products of the rows of {}", page.kernel, matrices)]
     if any(map(page.letters.is_fresh, form.matrices)):
-        lines.append(page.notation.prose("(those rows must be the points themselves, without signs)"))
+        lines.append(page.notation.prose("if those rows are the points themselves"))
     rows = labelled("kernel form", lines) + page.rows(form.problem)
     functions = []
     for plain, expanded, is_f in form.functions:
@@ -93,7 +100,7 @@ def _without(obstacle: Obstacle, page: Printer) -> Table:
     prose = page.notation.prose
     part = obstacle.part
     written = page.expression(part) if hasattr(part, "is_affine") else page.constraint(part)
-    lines = [prose("none, as this needs more than inner products:"), written]
+    reason = prose("none, as this needs more than inner products:")
     if obstacle.unnamed is not None:
-        lines.append(prose("if the rows of {} are points, give it a name", page.symbol(obstacle.unnamed)))
-    return labelled("kernel form", lines)
+        reason = prose("none, unless {} holds points and is named, in", page.symbol(obstacle.unnamed))
+    return labelled("kernel form", [reason, written])

@@ -17,7 +17,7 @@ from svmqp.inputs import Indices
 
 @dataclass(eq=False)
 class Index:
-    """A running index. It records through which list of positions, if any, each symbol was reached."""
+    """A running index. It records through which list of positions, if any, each axis of a symbol was reached."""
 
     letter: str
     domain: str = ""
@@ -79,9 +79,9 @@ class Subscripts(Typesetter):
         return alone(text, place, bool(wholes(at)), not letter.above, len(letter.base) > 1)
 
     def _labels(self, symbol: str, axes: list[Axis]) -> list[str]:
-        for axis in axes:
+        for k, axis in enumerate(axes):
             if axis.running:
-                axis.running.uses.add((symbol, axis.through))
+                axis.running.uses.add((f"{symbol} {k}", axis.through))
         return [] if all(axis.label == ":" for axis in axes) else [axis.label for axis in axes]
 
     def _subscripted(self, terms: Sum, at: At) -> Sum:
@@ -144,10 +144,14 @@ class Subscripts(Typesetter):
         self._running.pop()
         return terms, self.form("in", index.letter, index.domain) if index.domain else index.letter * bool(index.uses)
 
+    def _domain_of(self, variable: cp.Variable) -> str | None:
+        return self._domains.get(f"{self.letters.letter(variable)} 0")
+
     def _domain(self, index: Index) -> str:
         """The set I, if x_{I(i)} can be written xᵢ with i ∈ I. Whatever stands beside it is then indexed by I too."""
         lists = {through for _, through in index.uses if through}
         beside = {symbol for symbol, through in index.uses if not through}
+        lists = lists or {self._domains[symbol] for symbol in beside if symbol in self._domains}
         if not lists:
             return ""
         domain = lists.pop() if len(lists) == 1 else LIST

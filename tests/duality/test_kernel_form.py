@@ -102,7 +102,7 @@ def test_the_kernel_form_is_the_dual_on_the_features(name, is_named):
         (lambda X, w: np.array([1.0, 2.0]) @ w, "c"),
         (lambda X, w: cp.sum(w), "𝟏"),
         (lambda X, w: cp.square(w[0]), "Xᵢ,₀"),
-        (lambda X, w: cp.norm(np.array([[1.0, 2.0], [0, 1], [3, 1]]) @ w), "the rows of A"),
+        (lambda X, w: cp.norm(np.array([[1.0, 2.0], [0, 1], [3, 1]]) @ w), "unless A holds points"),
     ],
 )
 def test_a_term_in_the_coordinates_prevents_a_kernel_form(term, blamed):

@@ -72,6 +72,20 @@ def test_a_model_of_ones_own_has_letters_for_its_parts_and_attributes():
     assert "f(x) = ⟨w, φ(x)⟩ + b = Σᵢ αᵢyᵢ K(xᵢ, x) − Σⱼ zⱼ K(uⱼ, x) + b" in str(dualize(Universum(X, y, NAMES["U"])))
 
 
+@pytest.mark.parametrize(
+    ("source", "line"),
+    [
+        ("many_tasks", "v₂ = Σ_{i∈J} αᵢ*yᵢxᵢ/4"),
+        ("reduced_hulls", "Σ_{i∈I₊} αᵢ = 1"),
+        ("class_costs", "μᵢ = C[i∈I₊] + 3[i∈I₋] − αᵢ"),
+        ("ranking", "K(aᵢ, aⱼ)"),
+    ],
+)
+def test_a_dual_from_the_literature_has_its_papers_line(source, line):
+    (problem,) = (problem for name, (problem, _) in LITERATURE.items() if name.startswith(source))
+    assert line in str(dualize(problem(), NAMES))
+
+
 def test_the_margins_one_is_not_taken_for_a_cost_of_one():
     assert "≥ 1 − ξᵢ" in str(dualize(SoftMargin(X, y, C=1)))
 
@@ -97,4 +111,4 @@ def test_duals_from_the_literature_compile_and_fit_the_page(tmp_path):
     ]
     log = compile_latex(tmp_path, "\n\n".join(pages))
     # One term is never broken, so a long one may reach into the margin. That of all_classes passes it.
-    assert all(float(points) < 72 for points in re.findall(r"hbox \((.*)pt too wide", log))
+    assert all(float(points) < 36 for points in re.findall(r"hbox \((.*)pt too wide", log))
