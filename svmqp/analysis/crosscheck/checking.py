@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, TypedDict, Unpack, overload
 
 import numpy as np
 
-from svmqp.analysis.crosscheck.pairing import check_declared, check_model
+from svmqp.analysis.crosscheck.claims import check_declared, check_model
 from svmqp.analysis.crosscheck.report import CrossCheck, CrossChecks, DualCheck
 from svmqp.analysis.crosscheck.stock import check_stock, fits_whole
 from svmqp.analysis.fitted.parts import Part
@@ -26,8 +26,8 @@ from svmqp.runtime import Budget, own_threads
 if TYPE_CHECKING:
     from sklearn.base import BaseEstimator
 
+    from svmqp.analysis.crosscheck.claims import Declared
     from svmqp.analysis.crosscheck.links import Multipliers
-    from svmqp.analysis.crosscheck.pairing import Declared
 
 
 class _Options(TypedDict, total=False):

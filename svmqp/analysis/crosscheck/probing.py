@@ -10,20 +10,21 @@ slip is always proved.
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache
 from typing import TYPE_CHECKING
 
 import numpy as np
+from scipy import sparse
 
-from svmqp.analysis.crosscheck.links import Link, linked_entries
-from svmqp.analysis.crosscheck.report import OBJECTIVE_TOLERANCE, Slip
-from svmqp.analysis.crosscheck.sides import Blocks, Lagrangian, LinkedDual, fill_dual_cone
+from svmqp.analysis.crosscheck.links import LISTED, Link, Recovery, Split, entry_of, linked_entries, listed
+from svmqp.analysis.crosscheck.report import OBJECTIVE_TOLERANCE, SOLUTION_TOLERANCE, Slip
+from svmqp.analysis.crosscheck.sides import Lagrangian, LinkedDual, in_dual_cone
 from svmqp.cones import clarabel_adapter
-from svmqp.cones.answering import TRIES, ConicAnswer, search
-from svmqp.cones.compiling import Compiled, placements
+from svmqp.cones.answering import TRIES, search
+from svmqp.cones.compiling import Compiled, ConicRun, placements
 from svmqp.cones.expressions import entry, written
 from svmqp.cones.program import ConeProgram, Outcome, Pair, Scaling, typical_size
 from svmqp.cones.terms import ordinary_sum
@@ -40,8 +41,8 @@ SAFETY = 100
 INWARD = 1e-3
 # A multiplier is outside a set if it misses by this share of its size: far more than a certified answer can.
 OUTSIDE = 1e-6
-# The most entries or constraints that one message lists, and the share of the largest below which none is listed.
-LISTED, MINOR = 3, 1e-4
+# Below this share of the largest, an entry is not listed, and the error in a recovered variable is let pass.
+MINOR = 1e-4
 
 
 class UnsettledError(Exception):
@@ -76,6 +77,31 @@ class Unproved:
             raise UnsettledError
         return Minimum(outcome.pair, program.objective(outcome.pair.x))
 
+    def misplaced(
+        self, recovery: Recovery, values: Floats, program: ConeProgram, least: Minimum, x_unit: float, size: float
+    ) -> str:
+        """If no minimiser of the program has these values, the entry that shows it. `size` is that of its objective.
+
+        The minimiser need not be unique. One has the values just if charging for the distance from them costs nothing.
+        """
+        if not np.isfinite(values).all():
+            raise UnsettledError
+        columns = recovery.columns
+        scale = max(np.abs(values).max(), SOLUTION_TOLERANCE * x_unit)
+        found = least.pair.x[columns]
+        if np.abs(found - values).max() <= MINOR * scale:
+            return ""
+        pick = sparse.eye_array(len(program.c), format="csr")[columns]
+        price = size / scale**2
+        P, c = program.P + price * pick.T @ pick, program.c - price * values @ pick
+        charged = self.minimum(replace(program, P=P, c=c), x_unit, size)
+        rise = charged.value + price * values @ values / 2 - least.value
+        if rise <= MINOR**2 * size + charged.doubt + least.doubt:
+            return ""
+        worst = int(np.abs(charged.pair.x[columns] - values).argmax())
+        by = "your formula" if recovery.is_formula else f"the multiplier of {written(recovery.source)}"
+        return f"{entry_of(recovery.expression, worst)} = {found[worst]:.6g}, but {by} gives {values[worst]:.6g}"
+
 
 class Certified(Unproved):
     """Minimises programs with proof."""
@@ -96,16 +122,16 @@ def doubt_of(certificate: Certificate) -> float:
 
 @dataclass(frozen=True, eq=False)
 class Probe:
-    """What one point showed. `claimed` and `true` are the dual's objective and g, for a primal that is minimised.
+    """What one point showed. There the dual's objective `lacks` this much of g, whose terms have this `size`.
 
-    `pair` is the dual's own point there. It `is_excused` if the dual lacks the point, but allows an equivalent one.
+    `run` is the dual's own point. It `is_excused` if the dual lacks the point, but allows an equivalent one.
     """
 
-    slip: Slip | None = None
+    slips: Sequence[Slip] = ()
     error: float = 0.0
-    claimed: float = np.nan
-    true: float = np.nan
-    pair: Pair | None = None
+    lacks: float = np.nan
+    size: float = np.nan
+    run: ConicRun | None = None
     is_excused: bool = False
 
 
@@ -116,14 +142,16 @@ class Prober:
     of x and of the value.
     """
 
-    def __init__(self, links: list[Link], primal: ConicAnswer, dual: cp.Problem, budget: Budget) -> None:
+    def __init__(self, links: list[Link], split: Split, dual: cp.Problem, budget: Budget) -> None:
+        primal = split.solved
+        self.formulas = [each for each in split.recoveries if each.is_formula]
         self.compiled = primal.compiled
         self.links = links
         self.dual = dual
         pair = primal.found.pair
         owners = np.full(len(pair.z), -1)
         for number, link in enumerate(links):
-            owners[link.place.rows] = number
+            owners[link.rows] = number
         self.rows = np.flatnonzero(owners >= 0)
         self.owners = owners[self.rows]
         self.lagrangian = Lagrangian(primal.compiled.program, owners >= 0)
@@ -131,7 +159,7 @@ class Prober:
         self.optimum = pair.z[self.rows]
         # A multiplier that is 0 but for rounding has no size of its own.
         overall = typical_size(self.optimum, typical_size(pair.z))
-        sizes = [typical_size(pair.z[link.place.rows], overall) for link in links]
+        sizes = [typical_size(pair.z[link.rows], overall) for link in links]
         self.units = np.maximum(sizes, OUTSIDE * overall)[self.owners]
         self.z_unit = float(np.median(self.units))
         self.x_unit = typical_size(pair.x)
@@ -140,10 +168,6 @@ class Prober:
         self.value_unit = size if size > np.finfo(float).tiny else 1.0
         # A centre only gives a direction, so Clarabel's last point will do where an unbounded set makes it fail.
         self.centre = cache(lambda side: side.z(Unproved(budget).outcome(side.feasible_set(), self.z_unit, 1.0).pair.x))
-
-    @cached_property
-    def true(self) -> LinkedDual:
-        return self.lagrangian.domain()
 
     def _nearest(self, side: LinkedDual, point: Floats, solver: Unproved) -> Floats:
         return side.z(solver.minimum(side.nearest(point, self.units), self.z_unit, 1.0).pair.x)
@@ -165,30 +189,37 @@ class Prober:
         valid = self.lagrangian.priced.cones.project_dual(z)
         outside = np.abs(z - valid) / self._scales(z)
         if outside.max() > OUTSIDE:
-            return Probe(self._outside_cone(z, int(outside.argmax())), float(outside.max()))
+            return Probe([self._outside_cone(z, int(outside.argmax()))], float(outside.max()))
         program = self.lagrangian.at(valid)
         true = solver.minimum(program, self.x_unit, self.value_unit)
         if true.value == -np.inf:
             ray = true.pair.x
             if not program.c @ ray < -OUTSIDE * (self.lagrangian.coefficient_terms(z) @ np.abs(ray)):
                 raise UnsettledError
-            return Probe(self._falls_without_end(z, program.c * ray), np.inf)
+            return Probe([self._falls_without_end(z, program.c * ray)], np.inf)
         claimed = solver.minimum(self.claimed.at(z), self.z_unit, self.value_unit)
         # An outlying constant must not set the scale for the others, nor drown them.
         constants = np.abs(z * self.lagrangian.priced.b)
         size = ordinary_sum(constants) + abs(true.value - program.offset) + OUTSIDE * self.value_unit
         error = abs(claimed.value + true.value) / size
         doubt = (claimed.doubt + true.doubt) / size
-        found = -claimed.value, true.value, claimed.pair
+        slips = []
         if error > OBJECTIVE_TOLERANCE + doubt:
-            return Probe(self._other_value(z, -claimed.value, true.value), error, *found)
-        if doubt > OBJECTIVE_TOLERANCE / INWARD or constants.sum() * TOLERANCE**2 / OUTSIDE > size:
+            slips.append(self._other_value(z, -claimed.value, true.value))
+        elif doubt > OBJECTIVE_TOLERANCE / INWARD or constants.sum() * TOLERANCE**2 / OUTSIDE > size:
             raise UnsettledError
-        return Probe(None, min(error, OBJECTIVE_TOLERANCE), *found)
+        else:
+            error = min(error, OBJECTIVE_TOLERANCE)
+        dual = self.claimed.compiled
+        run = dual.at(Pair(claimed.pair.x, 0 * dual.program.b))
+        for each in self.formulas if np.isfinite(error) else []:
+            if fault := solver.misplaced(each, each.value(run), program, true, self.x_unit, size):
+                slips.append(Slip("recovery", f"at {self._told(z, np.abs(z))}, the Lagrangian is optimal at {fault}."))
+        return Probe(slips, error, -dual.sense * (claimed.value + true.value), size, run)
 
     def admit(self, point: Floats, solver: Unproved) -> Probe:
         """Ask whether the claimed dual allows the nearest z at which g is finite."""
-        z = self.lagrangian.priced.cones.project_dual(self._inside(self.true, point, solver))
+        z = self.lagrangian.priced.cones.project_dual(self._inside(self.lagrangian.domain, point, solver))
         # With its objective the dual has a proper optimum at z, which a solver finds more easily than a distance of 0.
         if solver.outcome(self.claimed.at(z), self.z_unit, self.value_unit).status == "optimal":
             return Probe()
@@ -216,7 +247,7 @@ class Prober:
             f"the Lagrangian is bounded at {self._told(z, distances)}, which your dual excludes by {culprit}: "
             "that is extra, or too tight."
         )
-        return Probe(Slip("extra constraint", message), miss.value / unit)
+        return Probe([Slip("extra constraint", message)], miss.value / unit)
 
     def _equivalence(self, z: Floats, units: Floats, constraints: list[cp.Constraint]) -> Compiled:
         """Its minimum is 0 if these constraints allow a z′ that does all that z does, so that z is not missed.
@@ -227,18 +258,17 @@ class Prober:
         import cvxpy as cp
 
         priced, kept = self.lagrangian.priced, self.lagrangian.kept
-        u = Blocks(len(kept.b))
+        u = cp.Variable(len(kept.b))
         d = cp.Variable(len(z), nonneg=True)
         miss = cp.Variable(nonneg=True)
-        is_inequality = np.isin(range(len(z)), range(priced.cones.zero, priced.cones.flat))
         change = linked_entries(self.links, self.rows) - z + d
         constraints = [
             *constraints,
             *self.dual.objective.expr.domain,
-            *fill_dual_cone(u, kept.cones),
-            d <= np.maximum(z, 0) * is_inequality,
-            sum(u.times(kept.A.T), -(priced.A.T @ d)) == 0,
-            sum(u.dot(kept.b), -(priced.b @ d)) <= 0,
+            *in_dual_cone(u, kept.cones),
+            d <= np.maximum(z, 0) * priced.is_inequality,
+            priced.A.T @ d == (kept.A.T @ u if u.size else 0),
+            priced.b @ d >= (kept.b @ u if u.size else 0),
             cp.abs(priced.A.T @ change) <= miss * (units @ priced.absolute.A),
             cp.abs(priced.b @ change) <= miss * (units @ priced.absolute.b),
         ]
@@ -246,11 +276,10 @@ class Prober:
 
     def _outside_cone(self, z: Floats, place: int) -> Slip:
         link = self.links[self.owners[place]]
-        about = f"the multiplier of {written(link.place.constraint)}"
         if place < self.lagrangian.priced.cones.flat:
-            fault = f"{link.told(self.rows[place], z[place])}, but {about} cannot be negative"
+            fault = f"{link.told(self.rows[place], z[place])}, but an inequality's multiplier cannot be negative"
         else:
-            fault = f"{link.name} to leave the dual cone, in which {about} must lie"
+            fault = f"{link.name} to leave the dual cone of {written(link.place.constraint)}"
         return Slip("missing constraint", f"your dual allows {fault}: a constraint is missing, or a sign is wrong.")
 
     def _falls_without_end(self, z: Floats, slopes: Floats) -> Slip:
@@ -283,10 +312,8 @@ class Prober:
     def _told(self, z: Floats, weights: Floats) -> str:
         """The entries of z that weigh most."""
         weights = weights * (abs(self.claimed.M).sum(axis=1) > 0)  # a constant has no name
-        count = int(np.sum(weights >= MINOR * weights.max()))
-        shown = np.sort(np.argsort(-weights, kind="stable")[: min(count, LISTED)])
-        entries = (self.links[self.owners[place]].told(self.rows[place], z[place]) for place in shown)
-        return ", ".join(entries) + ", …" * (count > LISTED)
+        places = np.argsort(-weights, kind="stable")[: min(np.sum(weights >= MINOR * weights.max()), LISTED + 1)]
+        return listed(self.links[self.owners[place]].told(self.rows[place], z[place]) for place in places)
 
 
 def constraints_under(compiled: Compiled, z: Floats, candidates: Iterable[cp.Constraint]) -> list[cp.Constraint]:

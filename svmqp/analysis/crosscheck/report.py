@@ -26,7 +26,7 @@ KINDS = ("primal", "dual")
 # From the best to the worst.
 Verdict = Literal["agree", "inconclusive", "disagree"]
 VERDICTS = get_args(Verdict)
-SlipKind = Literal["missing constraint", "extra constraint", "objective", "optimum", "multiplier"]
+SlipKind = Literal["missing constraint", "extra constraint", "objective", "optimum", "multiplier", "recovery"]
 
 
 @public("svmqp.analysis")

@@ -16,7 +16,7 @@ from scipy import sparse
 from svmqp.cones.compiling import Compiled, compile_convex, placements
 from svmqp.cones.product import Cones, triangle
 from svmqp.cones.program import ConeProgram
-from svmqp.inputs import Floats, Indices, Mask, Matrix
+from svmqp.inputs import Floats, Mask, Matrix
 
 if TYPE_CHECKING:
     import cvxpy as cp
@@ -49,18 +49,17 @@ class Lagrangian:
         """The size of the terms that are summed in each variable's coefficient."""
         return np.asarray(self.priced.absolute.c + np.abs(z) @ self.priced.absolute.A)
 
+    @cached_property
     def domain(self) -> LinkedDual:
         """Where the dual function is finite: Px + c + Aᵀz = 0 for some x, and some z ∈ K* in the kept rows."""
         import cvxpy as cp
 
         program = self.primal
-        z = Blocks(len(program.b))
-        constraints = fill_dual_cone(z, program.cones)
+        z = cp.Variable(len(program.b))
         curved = np.flatnonzero(program.P.diagonal())
-        slopes = [program.P[:, curved] @ cp.Variable(len(curved))] if len(curved) else []
-        constraints.append(sum(z.times(program.A.T) + slopes, cp.Constant(program.c)) == 0)
-        linked = sum(z.times(sparse.eye_array(len(program.b), format="csr")[np.flatnonzero(self.linked)]))
-        return LinkedDual.of(cp.Problem(cp.Minimize(0), constraints), linked)
+        slope = program.P[:, curved] @ cp.Variable(len(curved)) if len(curved) else 0
+        constraints = [slope + program.c + program.A.T @ z == 0, *in_dual_cone(z, program.cones)]
+        return LinkedDual.of(cp.Problem(cp.Minimize(0), constraints), z[self.linked])
 
     def at(self, z: Floats) -> ConeProgram:
         """The program whose minimum is the dual function at z."""
@@ -117,58 +116,22 @@ class LinkedDual:
         return self.program.with_equations(self.M, z - self.m)
 
 
-class Blocks:
-    """A long vector, some of whose entries are given by CVXPY expressions. The others are 0."""
-
-    def __init__(self, length: int) -> None:
-        self.is_open: Mask = np.ones(length, bool)
-        self._blocks: list[tuple[Indices, cp.Expression]] = []
-
-    def put(self, places: Indices, expression: cp.Expression) -> cp.Expression:
-        import cvxpy as cp
-
-        self.is_open[places] = False
-        self._blocks.append((places, expression if expression.ndim == 1 else cp.vec(expression, order="F")))
-        return expression
-
-    def times(self, matrix: Matrix) -> list[cp.Expression]:
-        """The terms of `matrix @ self`, without those that are zero."""
-        matrix = sparse.csc_array(matrix)
-        parts = ((matrix[:, places], expression) for places, expression in self._blocks)
-        return [part @ expression for part, expression in parts if part.count_nonzero()]
-
-    def dot(self, vector: Floats) -> list[cp.Expression]:
-        return [vector[places] @ expression for places, expression in self._blocks if vector[places].any()]
-
-
-def fill_dual_cone(z: Blocks, cones: Cones) -> list[cp.Constraint]:
-    """Give the entries of z that are still open variables of their own. Returns the constraints for z ∈ K*."""
+def in_dual_cone(z: cp.Expression, cones: Cones) -> list[cp.Constraint]:
     import cvxpy as cp
 
-    constraints = []
-    if len(rows := np.flatnonzero(z.is_open[: cones.zero])):
-        z.put(rows, cp.Variable(len(rows), name="nu"))
-    if len(rows := np.flatnonzero(z.is_open[: cones.flat])):
-        constraints.append(z.put(rows, cp.Variable(len(rows), name="lambda")) >= 0)
+    constraints = [z[cones.zero : cones.flat] >= 0] if cones.nonneg else []
     for kind, table in cones.tables:
-        if kind == "psd":
-            constraints += [_semidefinite(z, rows) for rows in table]
-            continue
-        u = z.put(table.ravel(), cp.Variable(table.shape[::-1], name=f"{kind}_{table.shape[1]}"))
+        u = z[table.T]
         if kind == "soc":
             constraints.append(cp.SOC(u[0], u[1:], axis=0))
         elif kind == "exp":
             constraints.append(cp.ExpCone(-u[1], -u[0], np.e * u[2]))
-        else:
+        elif kind == "p3d":
             a = np.array(cones.p3d)
             constraints.append(cp.PowCone3D(u[0] / a, u[1] / (1 - a), u[2], a))
+        else:
+            side, i, j, factors = triangle(table.shape[1])
+            constraints += [
+                z[rows] == cp.multiply(factors, cp.Variable((side, side), PSD=True)[i, j]) for rows in table
+            ]
     return constraints
-
-
-def _semidefinite(z: Blocks, rows: Indices) -> cp.Constraint:
-    import cvxpy as cp
-
-    side, i, j, factors = triangle(len(rows))
-    matrix = cp.Variable((side, side), symmetric=True, name=f"psd_{rows[0]}")
-    z.put(rows, cp.multiply(factors, matrix[i, j]))
-    return matrix >> 0

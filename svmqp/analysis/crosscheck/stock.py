@@ -13,7 +13,7 @@ import numpy as np
 
 from svmqp.analysis import aggregation
 from svmqp.analysis.auditing import has_unique_alpha
-from svmqp.analysis.crosscheck.pairing import check_model
+from svmqp.analysis.crosscheck.claims import check_model
 from svmqp.analysis.crosscheck.probing import SAFETY
 from svmqp.analysis.crosscheck.report import (
     KINDS,
@@ -37,8 +37,6 @@ from svmqp.runtime import Budget
 
 # A solver that ends in one of these has made a claim, which is then right or wrong.
 CONCLUSIVE = ("optimal", "infeasible", "unbounded")
-# Certifying the declarations may take this many seconds, and this many times what the solvers took.
-EXAMINING = 10
 # Two dual points whose objectives are this close are the same answer to these solvers.
 INDISTINGUISHABLE = 1e-8
 QUANTITIES = {
@@ -105,8 +103,7 @@ def check_stock(problem: Problem, solver: str, budget: Budget, progress: bool, m
     # Either a declaration or a solver is at fault.
     cause = "A solver stopped short of the certified optimum."
     if primal.raw.status in CONCLUSIVE and dual.raw.status in CONCLUSIVE:
-        stage = budget.at_most(EXAMINING * (1 + primal.raw.seconds + dual.raw.seconds))
-        if slips := _slips(small, as_model(small, model), stage):
+        if slips := _slips(small, as_model(small, model), budget):
             told = (f"Slip: {slip.message}" for slip in slips)
             return replace(report, verdict="disagree", slips=slips, notes=(*told, *notes))
         cause = "A solver missed the certified optimum, but no fault was found in the declarations."

@@ -9,7 +9,6 @@ from pytest import approx
 from sklearn.datasets import load_wine
 
 from svmqp import HardMargin, InputError, NotSeparableError, SoftMargin, cross_check, dualize, kernels
-from svmqp.analysis.crosscheck import survey
 from tests.analysis.crosscheck.textbook import MODELS, Data, half_square, minimise
 from tests.routes import XOR, blobs
 
@@ -28,7 +27,6 @@ def test_right_dual_agrees(name):
 
 @pytest.mark.parametrize(("name", "slip"), [(name, slip) for name in MODELS for slip in MODELS[name][1]])
 def test_every_slip_is_found_by_a_probe(name, slip, monkeypatch):
-    monkeypatch.setattr(survey, "SECONDS_AFTER_A_SLIP", 0)
     report = checked(name, slip)
     assert report.verdict == "disagree" and not report.to_frame().ok.all()
     assert report.slips[0].kind != "optimum"
@@ -42,7 +40,6 @@ def test_right_dual_agrees_in_other_units(name, data):
 
 @pytest.mark.parametrize("C", [100, 1e8])
 def test_missing_cap_is_named_though_the_optimum_is_right(C, monkeypatch):
-    monkeypatch.setattr(survey, "SECONDS_AFTER_A_SLIP", 0)
     s = Data(C=C)
     s.X, s.Z = s.X + 3 * s.y[:, None], s.Z + 3
     s.yf = cp.multiply(s.y, s.X @ s.w + s.b)
@@ -57,7 +54,6 @@ def test_missing_cap_is_named_though_the_optimum_is_right(C, monkeypatch):
 
 
 def test_report_names_the_extra_constraint_and_the_term_to_mend(monkeypatch):
-    monkeypatch.setattr(survey, "SECONDS_AFTER_A_SLIP", np.inf)
     assert "excludes by alpha <= 50" in checked("least_squares", "extra").slips[0].message
     assert "excludes by sum(A, 1, False) <= 1" in checked("weston_watkins", "extra").slips[0].message
     assert "sum(alpha) multiplied by 0.5" in repr(checked("one_norm", "twice sum"))
@@ -74,7 +70,6 @@ def test_objective_that_nearly_matches(factor, verdict, linked):
 
 
 def test_wild_target_hides_no_slip_in_the_other_rows(monkeypatch):
-    monkeypatch.setattr(survey, "SECONDS_AFTER_A_SLIP", 0)
     s = Data()
     s.t[0] = 1e7
     for slip, verdict in [(None, "agree"), ("no tube", "disagree")]:
@@ -175,7 +170,6 @@ def test_bad_input_is_named():
 
 @pytest.mark.parametrize("kind", ["extra constraint", "missing constraint"])
 def test_a_bound_that_cuts_off_only_a_corner_is_found(kind, monkeypatch):
-    monkeypatch.setattr(survey, "SECONDS_AFTER_A_SLIP", 0)
     # Over the box, v·α is at most the sum of v's positive entries, which is scaled to 1.1.
     v = np.random.default_rng(0).standard_normal(30)
     v *= 1.1 / v[v > 0].sum()

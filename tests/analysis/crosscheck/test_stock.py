@@ -12,7 +12,6 @@ from sklearn.svm import SVC, SVR
 import svmqp
 from svmqp import SoftMargin, cross_check, kernels, losses
 from svmqp.analysis import aggregation
-from svmqp.analysis.crosscheck import survey
 from svmqp.analysis.crosscheck.stock import compare_raw
 from svmqp.cones import osqp_adapter
 from tests.routes import THREE, blobs
@@ -43,11 +42,6 @@ class WithoutFloor(SoftMargin):
 class Redeclared(SoftMargin):
     def dual(self):
         return SoftMargin(self.X, self.y, self.C, self.kernel, self.sample_weight).dual()
-
-
-@pytest.fixture(autouse=True)
-def stop_at_the_first_slip(monkeypatch):
-    monkeypatch.setattr(survey, "SECONDS_AFTER_A_SLIP", 0)
 
 
 @pytest.mark.parametrize(("kernel", "solver"), [(kernels.Linear(), "osqp"), (kernels.RBF(0.2), "clarabel")])

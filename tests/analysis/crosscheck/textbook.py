@@ -163,3 +163,99 @@ def most_entropy(s, slip):
     terms = {"partition": cp.log_sum_exp(-s.X @ nu), "mean": mean @ nu}
     primal = cp.Problem(cp.Maximize(cp.sum(cp.entr(p))), [moments, cp.sum(p) == 1])
     return primal, declared(slip, cp.Minimize, terms, {}, nu >= 0), {moments: nu}
+
+
+def box(s, a, cap=None):
+    return {"cap": a <= (cap or s.C), "floor": a >= 0, "balance": s.y @ a == 0}
+
+
+def hinge_terms(s, a):
+    return {"sum": cp.sum(a), "square": -half_square(s.Z.T @ a)}
+
+
+@model("no cap", "no floor", "no balance", "twice square", "extra")
+def hinge_as_pos(s, slip):
+    """The key wraps the atom in a sum and a factor, and w has a formula."""
+    loss, a = s.C * cp.sum(cp.pos(1 - s.yf)), s.alpha
+    dual = declared(slip, cp.Maximize, hinge_terms(s, a), box(s, a), a[2] <= 0.99 * s.C)
+    return minimise(half_square(s.w) + loss), dual, {loss: a, s.w: s.Z.T @ a}
+
+
+@model("twice ridge", "no floor", "extra")
+def squared_hinge(s, slip):
+    """A multiplier belongs to the innermost expression, and a penalised b has a formula."""
+    loss, a = cp.sum_squares(cp.pos(1 - s.yf)), s.alpha
+    terms = hinge_terms(s, a) | {"ridge": -cp.sum_squares(a) / (4 * s.C), "offset": -half_square(s.y @ a)}
+    dual = declared(slip, cp.Maximize, terms, {"floor": a >= 0}, a <= 50 * s.C)
+    return minimise(half_square(s.w) + s.b**2 / 2 + s.C * loss), dual, {loss: a, s.b: s.y @ a}
+
+
+@model("no cap", "twice ridge")
+def huber(s, slip):
+    loss, a = cp.huber(s.t - s.f, 0.5), s.alpha
+    terms = {"targets": s.t @ a, "ridge": -cp.sum_squares(a) / (4 * s.C), "square": -half_square(s.X.T @ a)}
+    dual = declared(slip, cp.Maximize, terms, {"cap": cp.abs(a) <= s.C, "balance": cp.sum(a) == 0})
+    return minimise(half_square(s.w) + s.C * cp.sum(loss)), dual, {loss: a}
+
+
+@model("no cap", "twice price")
+def hinge_budget(s, slip):
+    """The term is in a constraint, whose multiplier is its cap."""
+    loss, a, price = cp.pos(1 - s.yf), s.alpha, cp.Variable(name="price")
+    budget = cp.sum(loss) <= 0.7 * s.n
+    terms = hinge_terms(s, a) | {"price": -0.7 * s.n * price}
+    dual = declared(slip, cp.Maximize, terms, {"cap": a <= price, "floor": a >= 0, "balance": s.y @ a == 0})
+    return minimise(half_square(s.w), budget), dual, {loss: a, budget: price}
+
+
+@model("no budget", "no cap", "extra")
+def nu_margin(s, slip):
+    rho, a = cp.Variable(nonneg=True, name="rho"), s.alpha
+    margin = s.yf >= rho - s.xi
+    constraints = box(s, a, 1 / s.n) | {"budget": cp.sum(a) >= 0.7}
+    dual = declared(slip, cp.Maximize, {"square": -half_square(s.Z.T @ a)}, constraints, cp.sum(a) <= 0.7)
+    return minimise(half_square(s.w) - 0.7 * rho + cp.sum(s.xi) / s.n, margin, s.xi >= 0), dual, {margin: a}
+
+
+@model("no total", "twice norms")
+def ball(s, slip):
+    """SVDD, with a scalar constraint for each row."""
+    a = s.alpha
+    inside = [cp.sum_squares(x - s.w) <= s.b + s.xi[i] for i, x in enumerate(s.X)]
+    terms = {"norms": (s.X**2).sum(axis=1) @ a, "square": -cp.sum_squares(s.X.T @ a)}
+    dual = declared(slip, cp.Maximize, terms, {"cap": a <= 0.3, "floor": a >= 0, "total": cp.sum(a) == 1})
+    links = {each: a[i] for i, each in enumerate(inside)}
+    return minimise(s.b + 0.3 * cp.sum(s.xi), *inside, s.xi >= 0), dual, links | {s.w: s.X.T @ a}
+
+
+@model("no other cap", "no tube")
+def universum(s, slip):
+    U = (s.X[:-3] + s.X[1:-2]) / 2
+    hinge, tube, a = cp.pos(1 - s.yf), cp.pos(cp.abs(U @ s.w + s.b) - 0.1), s.alpha
+    beta = cp.Variable(len(U), name="beta")
+    terms = {"sum": cp.sum(a), "tube": -0.1 * cp.norm1(beta), "square": -half_square(s.Z.T @ a - U.T @ beta)}
+    constraints = box(s, a) | {"balance": s.y @ a == cp.sum(beta), "other cap": cp.abs(beta) <= s.C / 2}
+    primal = minimise(half_square(s.w) + s.C * cp.sum(hinge) + s.C / 2 * cp.sum(tube))
+    return primal, declared(slip, cp.Maximize, terms, constraints), {hinge: a, tube: beta}
+
+
+@model("no cap", "extra")
+def many_hinges(s, slip):
+    """Weston and Watkins again. The entry of each row's own class is constant, and the dual fixes its multiplier."""
+    own = np.eye(3)[np.arange(s.n) % 3]
+    W, A = cp.Variable((s.d, 3), name="W"), cp.Variable((s.n, 3), name="A")
+    loss = cp.pos(1 - own + s.X @ W - cp.sum(cp.multiply(own, s.X @ W), axis=1, keepdims=True))
+    weights = s.X.T @ (cp.multiply(own, cp.sum(A, axis=1, keepdims=True)) - A)
+    constraints = {"cap": A <= s.C, "floor": A >= 0, "own": cp.multiply(own, A) == 0}
+    terms = {"sum": cp.sum(A), "square": -half_square(weights)}
+    dual = declared(slip, cp.Maximize, terms, constraints, cp.sum(A, axis=1) <= s.C)
+    return minimise(half_square(W) + s.C * cp.sum(loss)), dual, {loss: A, W: weights}
+
+
+@model("no cap", "twice entropy")
+def logistic_term(s, slip):
+    """The dual is in α / C."""
+    loss, a = cp.logistic(-s.yf), s.alpha
+    terms = {"entropy": s.C * cp.sum(cp.entr(a) + cp.entr(1 - a)), "square": -half_square(s.C * s.Z.T @ a)}
+    dual = declared(slip, cp.Maximize, terms, {"cap": s.y @ a == 0})
+    return minimise(half_square(s.w) + s.C * cp.sum(loss)), dual, {loss: s.C * a, s.w: s.C * s.Z.T @ a}

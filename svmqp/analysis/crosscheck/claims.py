@@ -1,0 +1,226 @@
+"""The claim that one problem is another's dual: the links that it rests on, and the parameters that it must follow."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import TYPE_CHECKING, TypeAlias
+
+import numpy as np
+
+from svmqp.analysis.crosscheck.links import Key, Multipliers, is_formula, is_selection, listed, parts_in, replaced
+from svmqp.analysis.crosscheck.pairing import Pairing
+from svmqp.analysis.crosscheck.parameters import varied
+from svmqp.analysis.crosscheck.report import SOLUTION_TOLERANCE, DualCheck
+from svmqp.analysis.crosscheck.survey import FEWEST
+from svmqp.cones.answering import ConicAnswer, answer
+from svmqp.cones.dualizing import LagrangeDual
+from svmqp.cones.expressions import parts_of, value_at, written
+from svmqp.errors import InputError
+from svmqp.pipeline import solve
+from svmqp.pipeline.extended import declaration_of, solution_of
+from svmqp.pipeline.plain import PlainSolution, cvxpy_of, dualize, plain_solution
+from svmqp.pipeline.solution import Solution
+from svmqp.problems import Problem, Regression
+from svmqp.problems.formulation import Dual, Formulation, Primal
+from svmqp.problems.lineage import has_dual
+from svmqp.runtime import Budget
+
+if TYPE_CHECKING:
+    import cvxpy as cp
+
+Declared: TypeAlias = "Formulation | LagrangeDual | cp.Problem"
+
+
+def check_declared(
+    primal: Declared, solver: str, budget: Budget, dual: Declared | None = None, multipliers: Multipliers | None = None
+) -> DualCheck:
+    """Without a `dual`, the primal is held against its Lagrange dual."""
+    subject = repr(primal) if isinstance(primal, Formulation | LagrangeDual) else "a CVXPY problem"
+    cvxpy_of(primal, "cross_check")
+    claim = DualClaim(primal, dual or dualize(primal), multipliers or {}, solver, budget, None if dual else FEWEST)
+    return claim.report(claim.checked(), f"{subject} against {'your' if dual else 'its Lagrange'} dual")
+
+
+def check_model(problem: Problem, solver: str, budget: Budget, has_stock_w: bool) -> DualCheck:
+    """A problem's `primal()` against its `dual()`. With `has_stock_w`, the two must also have w = Σαyφ(x)."""
+    import cvxpy as cp
+
+    primal, dual = declaration_of(problem, "primal"), declaration_of(problem, "dual")
+    links = {}
+    if primal.b is not None and dual.balance in set(dual.cvxpy.constraints):
+        links[dual.balance] = primal.b
+    if has_stock_w and dual._has_row_margins:
+        signs = problem._coef_of(np.ones(problem.size)) / problem.coef_factor
+        net = dual.alpha if dual.alpha_star is None else dual.alpha - dual.alpha_star
+        links[primal.w] = problem.features.T @ cp.multiply(signs, net)
+    # The stock rule reads b from the balance's multiplier, so there its sign is not free.
+    claim = DualClaim(primal, dual, links, solver, budget, either_sign=not has_stock_w)
+    pairing = claim.checked()
+    if pairing.slips and not has_dual(problem):
+        pairing.notes.append(
+            f"{type(problem).__name__} overrides primal() and inherits dual(). If it is meant to be another model, "
+            "write its dual(), or cross-check its primal() alone."
+        )
+    return claim.report(pairing, repr(problem))
+
+
+@dataclass(frozen=True, eq=False)
+class DualClaim:
+    """`count` and `either_sign` are as in `Pairing`."""
+
+    primal: Declared
+    dual: Declared
+    multipliers: Multipliers
+    solver: str
+    budget: Budget
+    count: int | None = None
+    either_sign: bool = True
+
+    def checked(self) -> Pairing:
+        pairing = self._at_present_values()
+        if not pairing.slips:
+            if pairing.primal.proved and isinstance(self.primal, Formulation):
+                # A model can say more, as with the witness of data that is not separable.
+                solve(self.primal, time_limit=self.budget.seconds and self.budget.as_limit())
+            pairing.primal.require_an_optimum("the primal")
+        if pairing.right_up_to or not pairing.slips:
+            self._vary(pairing)
+        return pairing
+
+    def _at_present_values(self) -> Pairing:
+        primal = answer(cvxpy_of(self.primal, "cross_check"), self.solver, self.budget, "the primal")
+        dual = answer(cvxpy_of(self.dual, "dual="), self.solver, self.budget, "the dual")
+
+        def through(links: Multipliers) -> Pairing:
+            return Pairing(primal, dual, links, self.budget, self.count, self.either_sign)
+
+        present = {*parts_of(primal.compiled.problem.objective)}.union(
+            *map(parts_of, primal.compiled.problem.constraints)
+        )
+        if isinstance(self.dual, LagrangeDual) and set(self.dual.multipliers) <= present:
+            return through({**_own_links(self.dual), **getattr(self.dual, "recovery", {}), **self.multipliers})
+        given = {**_row_links(self.primal, self.dual), **self.multipliers}
+        priced = {key: link for key, link in given.items() if key in present and not is_formula(key)}
+        if not (_unlinked(dual, priced) and primal.certificate.optimal and dual.certificate.optimal):
+            return through(given)
+
+        derived = dualize(self.primal)
+        proposed = self._proposed(derived, dual, priced)
+        pairing = trial = through({**proposed, **given})
+        taken = listed(f"{written(link)} for the multiplier of {written(key)}" for key, link in proposed.items())
+        if proposed and trial.is_refuted:
+            pairing = through(given)
+            if not pairing.is_refuted:
+                pairing.right_up_to = trial.right_up_to
+                pairing.doubts.append(f"If we take {taken}, {trial.slips[0].message} Say so in multipliers.")
+        elif proposed:
+            pairing.notes.append(f"We took {taken}.")
+        left = listed(map(written, _unlinked(dual, priced | proposed)))
+        if left and priced:
+            pairing.notes.append(f"At each probe, the dual was optimised over what is not linked: {left}.")
+        elif left:
+            pairing.right_up_to = ""
+            pairing.doubts.append(
+                f"No multiplier was found for {left}, and a wrong dual can have the right optimum. Give "
+                "multipliers={constraint or term: its multiplier}. "
+                f"The derived dual has one for {listed(map(written, _own_links(derived)))}."
+            )
+        return pairing
+
+    def _proposed(self, derived: LagrangeDual, dual: ConicAnswer, priced: Multipliers) -> dict[Key, cp.Expression]:
+        """Links for the dual's other variables: each is paired with the derived dual's nearest one of its size.
+
+        They are trusted only if the whole check passes through them.
+        """
+        optimum = answer(derived.cvxpy, "clarabel", self.budget, "the derived dual").final
+        wanted = {key: link for key, link in _own_links(derived).items() if key not in priced}
+        candidates = []
+        for ours, (theirs, linked) in product(derived.cvxpy.variables(), _unlinked(dual, priced).items()):
+            if ours.size == theirs.size:
+                for layout in [theirs, theirs.T][: 1 + (min(theirs.shape, default=1) > 1)]:
+                    sizes = np.abs([optimum.value(ours).ravel("F"), value_at(layout, dual.final.variables).ravel("F")])
+                    distance = np.ptp(sizes, axis=0).max() / (sizes.max() + SOLUTION_TOLERANCE**2)
+                    # Optima need not be unique. But beside given links, a variable that is in none may be auxiliary.
+                    if distance <= SOLUTION_TOLERANCE or linked or not priced:
+                        candidates.append((distance, ours, theirs, layout))
+        proposed, taken = {}, set()
+        for _, ours, theirs, layout in sorted(candidates, key=lambda candidate: candidate[0]):
+            if not {ours, theirs} & taken:
+                taken |= {ours, theirs}
+                swap = {ours: layout if layout.shape == ours.shape else layout.reshape(ours.shape, order="F")}
+                keys = [
+                    key for key, link in wanted.items() if not isinstance(link, list) and ours in {*link.variables()}
+                ]
+                proposed |= {key: replaced(wanted[key], swap) for key in keys}
+        return proposed
+
+    def _vary(self, pairing: Pairing) -> None:
+        """Check again at other values of the parameters, where the primal still has an optimum."""
+        ours, theirs = (side.compiled.problem.parameters() for side in (pairing.primal, pairing.dual))
+        for direction in (-1, 1):
+            with varied([*dict.fromkeys(ours + theirs)], direction) as changed, suppress(InputError):
+                values = listed(each.name() + (" changed" if each.ndim else f" = {each.value:.4g}") for each in changed)
+                again = self._at_present_values() if changed else pairing
+                if again.slips or not again.primal.proved:
+                    break
+        else:
+            pairing.doubts.append("The parameters could not be varied: the primal has no optimum near their values.")
+            return
+        if held := sorted(map(written, {*ours, *theirs} - {*changed})):
+            pairing.notes.append(f"Not varied, as labels or a mask, or for their attributes: {listed(held)}.")
+        if not changed:
+            return
+        pairing.matches += [replace(match, quantity=f"{match.quantity}, varied") for match in again.matches]
+        pairing.doubts += [f"With {values}: {doubt}" for doubt in again.doubts if doubt not in pairing.doubts]
+        pairing.notes.append(f"The check was repeated with {values}.")
+        if not again.right_up_to and (again.slips or again.doubts):
+            pairing.right_up_to = ""
+        if again.slips and (unshared := sorted(map(written, ({*ours} ^ {*theirs}) & {*changed}))):
+            pairing.doubts.append(
+                f"Only one of the two problems holds the Parameter {listed(unshared)}, so they match only at the "
+                "present values. Use the same Parameter in both, or a number in both."
+            )
+        elif not pairing.right_up_to:
+            pairing.slips += [replace(slip, message=f"with {values}, {slip.message}") for slip in again.slips]
+
+    def report(self, pairing: Pairing, subject: str) -> DualCheck:
+        primal: Solution | PlainSolution = plain_solution(pairing.primal)
+        if isinstance(self.primal, Formulation) and primal.certificate.optimal:
+            # Where it can be, the answer is read as its model's, which also brings the kernel's assumptions.
+            with suppress(InputError):
+                primal = solution_of(self.primal, pairing.primal, self.budget)
+        if pairing.right_up_to:
+            subject += f". The dual is right up to {pairing.right_up_to}"
+        notes = (*(f"Slip: {slip.message}" for slip in pairing.slips), *pairing.doubts, *pairing.notes)
+        found = tuple(pairing.matches), tuple(pairing.slips), notes
+        return DualCheck(pairing.verdict, primal.solver, subject, primal, plain_solution(pairing.dual), *found)
+
+
+def _own_links(dual: LagrangeDual) -> dict[Key, cp.Expression]:
+    """The multipliers that are its variables. One that was eliminated is left unpriced, which maximises over it."""
+    return {key: link for key, link in dual.multipliers.items() if any(map(is_selection, parts_in(link)))}
+
+
+def _row_links(primal: Declared, dual: Declared) -> dict[Key, cp.Expression]:
+    """Formulations name α. But a regression dual in α − α* alone has none for a side of the tube, nor for |r| ≤ ε."""
+    if not (
+        isinstance(primal, Primal) and isinstance(dual, Dual) and primal._has_row_margins and dual._has_row_margins
+    ):
+        return {}
+    is_two_sided = isinstance(primal.problem, Regression) and not primal.margin.expr.is_affine()
+    if is_two_sided or (primal.margin_star is None) != (dual.alpha_star is None):
+        return {}
+    links = {primal.margin: dual.alpha, primal.margin_star: dual.alpha_star}
+    return {key: links[key] for key in primal.cvxpy.constraints if key in links}
+
+
+def _unlinked(dual: ConicAnswer, links: Multipliers) -> dict[cp.Variable, int]:
+    """The dual's variables that are in fewer multipliers than they have entries, each with that number."""
+    parts = [part for link in links.values() for part in parts_in(link)]
+    sizes = {
+        each: sum(part.size for part in parts if each in {*part.variables()})
+        for each in dual.compiled.problem.variables()
+    }
+    return {variable: size for variable, size in sizes.items() if size < variable.size}
