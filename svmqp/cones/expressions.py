@@ -317,6 +317,10 @@ def entry(name: str, shape: tuple[int, ...], position: int) -> str:
     return f"{name}[{', '.join(map(str, np.unravel_index(position, shape, order='F')))}]"
 
 
+def _operand(part: Part) -> str:
+    return f"({part})" if type(part).__name__ == "AddExpression" else str(part)
+
+
 def _simplified(item: Part) -> Part:
     """A copy that prints briefly, as some of its parts are replaced by variables named for them."""
     import cvxpy as cp
@@ -326,9 +330,11 @@ def _simplified(item: Part) -> Part:
     if kind == "Constant" and item.size > SHOWN_ENTRIES:
         name = f"‹{' × '.join(map(str, item.shape))}{' values' * (item.ndim == 1)}›"
     elif kind in UNSEEN:
-        name = f"({parts[0]})" if type(parts[0]).__name__ == "AddExpression" else str(parts[0])
+        name = _operand(parts[0])
     elif kind == "quad_over_lin" and item.args[1].is_constant() and item.args[1].value == 1:
         name = f"sum_squares({parts[0]})"
+    elif kind == "special_index":
+        name = f"{_operand(parts[0])}[‹{item.size} of {parts[0].size}›]"
     elif kind == "QuadForm":
         name = f"quad_form({parts[0]}, {parts[1]})"
     else:

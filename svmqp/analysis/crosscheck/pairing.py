@@ -99,7 +99,7 @@ class Pairing:
         survey = Survey(split, self.dual, self.budget, count)
         self.slips[:0] = survey.slips.values()
         self.right_up_to = survey.right_up_to
-        error = max((probe.error for probe in survey.probes), default=np.nan)
+        error = np.inf if "recovery" in survey.slips else max((probe.error for probe in survey.probes), default=np.nan)
         self.matches.append(Match("probes of the Lagrangian", np.nan, np.nan, error, OBJECTIVE_TOLERANCE))
         self.notes += survey.notes()
         if survey.doubt and not survey.slips:

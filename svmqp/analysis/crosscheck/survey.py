@@ -68,7 +68,8 @@ class Survey:
                 self.probes.append(probe)
                 self.slips = {slip.kind: slip for slip in probe.slips} | self.slips
                 return
-            if first and first.error > SOLUTION_TOLERANCE:
+            # A wrong value would show at the next point too, but a wrong bound may not.
+            if first and first.slips and not first.run:
                 self.doubt = f"It seems, but could not be proved, that {first.slips[0].message}"
         self.doubt = self.doubt or "A probe could not be settled. Standardise the data, and remove any outlying value."
 

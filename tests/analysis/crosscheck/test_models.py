@@ -78,7 +78,7 @@ def test_subclass_whose_wrong_dual_has_the_right_optimum_disagrees():
 
 def test_w_alone_can_disagree():
     report = cross_check(Mirrored(X, y, intercept=False))
-    assert report.verdict == "disagree" and report.to_frame().query("not ok").index.tolist() == ["w·φ(x)"]
+    assert report.verdict == "disagree" and [slip.kind for slip in report.slips] == ["recovery"]
 
 
 def test_inherited_dual_of_another_model_disagrees_and_says_so():
