@@ -114,7 +114,7 @@ class DualClaim:
             pairing = through(given)
             if not pairing.is_refuted:
                 pairing.right_up_to = trial.right_up_to
-                pairing.doubts.append(f"If we take {taken}, {trial.slips[0].message} Say so in multipliers.")
+                pairing.doubts.append(f"If we take {taken}, {trial.slips[0].message} To settle it, give multipliers.")
         elif proposed:
             pairing.notes.append(f"We took {taken}.")
         left = listed(map(written, _unlinked(dual, priced | proposed)))
@@ -173,7 +173,7 @@ class DualClaim:
         if not changed:
             return
         pairing.matches += [replace(match, quantity=f"{match.quantity}, varied") for match in again.matches]
-        pairing.doubts += [f"With {values}: {doubt}" for doubt in again.doubts if doubt not in pairing.doubts]
+        pairing.doubts = pairing.doubts or [f"With {values}: {doubt}" for doubt in again.doubts]
         pairing.notes.append(f"The check was repeated with {values}.")
         if not again.right_up_to and (again.slips or again.doubts):
             pairing.right_up_to = ""
@@ -191,6 +191,8 @@ class DualClaim:
             # Where it can be, the answer is read as its model's, which also brings the kernel's assumptions.
             with suppress(InputError):
                 primal = solution_of(self.primal, pairing.primal, self.budget)
+        if pairing.verdict == "agree" and pairing.probes:
+            pairing.notes.append(f"The dual passed {pairing.probes} random probes. That is evidence, not proof.")
         if pairing.right_up_to:
             subject += f". The dual is right up to {pairing.right_up_to}"
         notes = (*(f"Slip: {slip.message}" for slip in pairing.slips), *pairing.doubts, *pairing.notes)

@@ -39,6 +39,7 @@ class Pairing:
         self.doubts: list[str] = []
         self.notes: list[str] = []
         self.right_up_to = ""
+        self.probes = 0
         self._compare_optima()
         split = Split(primal, dual.compiled.problem, given, budget)
         if split.links and not (primal.proved or dual.proved == "infeasible"):
@@ -99,6 +100,7 @@ class Pairing:
         survey = Survey(split, self.dual, self.budget, count)
         self.slips[:0] = survey.slips.values()
         self.right_up_to = survey.right_up_to
+        self.probes = len(survey.probes)
         error = np.inf if "recovery" in survey.slips else max((probe.error for probe in survey.probes), default=np.nan)
         self.matches.append(Match("probes of the Lagrangian", np.nan, np.nan, error, OBJECTIVE_TOLERANCE))
         self.notes += survey.notes()

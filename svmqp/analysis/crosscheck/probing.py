@@ -219,6 +219,8 @@ class Prober:
 
     def admit(self, point: Floats, solver: Unproved) -> Probe:
         """Ask whether the claimed dual allows the nearest z at which g is finite."""
+        import cvxpy as cp
+
         z = self.lagrangian.priced.cones.project_dual(self._inside(self.lagrangian.domain, point, solver))
         # With its objective the dual has a proper optimum at z, which a solver finds more easily than a distance of 0.
         if solver.outcome(self.claimed.at(z), self.z_unit, self.value_unit).status == "optimal":
@@ -227,11 +229,10 @@ class Prober:
         scales = self._scales(z)
         unit = scales.max()
         units = scales / unit
-        distances = np.abs(z - self._nearest(self.claimed, z, Unproved(solver.budget))) / scales
         equivalence = self._equivalence(z, units, self.dual.constraints)
         miss = solver.minimum(equivalence.program, unit, unit)
         if miss.value <= OUTSIDE * unit:
-            return Probe(is_excused=distances.max() > INWARD)
+            return Probe(is_excused=self._distances(z, self.claimed, solver.budget).max() > INWARD)
         if solver.minimum(self.lagrangian.at(z), self.x_unit, self.value_unit).value == -np.inf:
             raise UnsettledError  # rounding has let z out of the true dual's set
         # The first suspect that excludes z by itself is named, or else all of them.
@@ -243,11 +244,16 @@ class Prober:
                     culprits = alone
                     break
         culprit = " with ".join(map(written, culprits[:LISTED])) or "a variable's attribute or the objective's domain"
+        alone = cp.Problem(cp.Minimize(0), culprits or self.dual.objective.expr.domain)
+        distances = self._distances(z, LinkedDual.of(alone, linked_entries(self.links, self.rows)), solver.budget)
         message = (
             f"the Lagrangian is bounded at {self._told(z, distances)}, which your dual excludes by {culprit}: "
             "that is extra, or too tight."
         )
         return Probe([Slip("extra constraint", message)], miss.value / unit)
+
+    def _distances(self, z: Floats, side: LinkedDual, budget: Budget) -> Floats:
+        return np.abs(z - self._nearest(side, z, Unproved(budget))) / self._scales(z)
 
     def _equivalence(self, z: Floats, units: Floats, constraints: list[cp.Constraint]) -> Compiled:
         """Its minimum is 0 if these constraints allow a z′ that does all that z does, so that z is not missed.

@@ -107,8 +107,6 @@ class Survey:
             yield f"{link.name} was read with the opposite sign, which an equation or a term leaves free."
         if any(probe.is_excused for probe in self.probes):
             yield "The dual leaves out some valid multipliers, but for each it allows one that does the same."
-        if not (self.slips or self.doubt):
-            yield f"The dual passed {len(self.probes)} random probes. That is evidence, not proof."
 
 
 def _attempt(test: Test, point: Floats, solver: Unproved) -> Probe | None:

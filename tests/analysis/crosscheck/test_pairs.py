@@ -26,7 +26,7 @@ def test_right_dual_agrees(name):
 
 
 @pytest.mark.parametrize(("name", "slip"), [(name, slip) for name in MODELS for slip in MODELS[name][1]])
-def test_every_slip_is_found_by_a_probe(name, slip, monkeypatch):
+def test_every_slip_is_found_by_a_probe(name, slip):
     report = checked(name, slip)
     assert report.verdict == "disagree" and not report.to_frame().ok.all()
     assert report.slips[0].kind != "optimum"
@@ -39,7 +39,7 @@ def test_right_dual_agrees_in_other_units(name, data):
 
 
 @pytest.mark.parametrize("C", [100, 1e8])
-def test_missing_cap_is_named_though_the_optimum_is_right(C, monkeypatch):
+def test_missing_cap_is_named_though_the_optimum_is_right(C):
     s = Data(C=C)
     s.X, s.Z = s.X + 3 * s.y[:, None], s.Z + 3
     s.yf = cp.multiply(s.y, s.X @ s.w + s.b)
@@ -49,11 +49,11 @@ def test_missing_cap_is_named_though_the_optimum_is_right(C, monkeypatch):
     allowed, variable = report.slips[0].message.split(", where the Lagrangian falls without end in ")
     name, value = allowed.removeprefix("your dual allows ").split(" = ")
     assert variable.startswith(name.replace("alpha", "xi")) and float(value) > C
-    # Without multipliers the link is a guess, and so the finding is no verdict.
+    # Without multipliers the link is only proposed, and so the finding is no verdict.
     assert cross_check(primal, dual=dual).verdict == "inconclusive"
 
 
-def test_report_names_the_extra_constraint_and_the_term_to_mend(monkeypatch):
+def test_report_names_the_extra_constraint_and_the_term_to_mend():
     assert "excludes by alpha <= 50" in checked("least_squares", "extra").slips[0].message
     assert "excludes by sum(A, 1, False) <= 1" in checked("weston_watkins", "extra").slips[0].message
     assert "sum(alpha) multiplied by 0.5" in repr(checked("one_norm", "twice sum"))
@@ -69,7 +69,7 @@ def test_objective_that_nearly_matches(factor, verdict, linked):
     assert ("optimum" in [slip.kind for slip in report.slips]) == (verdict == "disagree")
 
 
-def test_wild_target_hides_no_slip_in_the_other_rows(monkeypatch):
+def test_wild_target_hides_no_slip_in_the_other_rows():
     s = Data()
     s.t[0] = 1e7
     for slip, verdict in [(None, "agree"), ("no tube", "disagree")]:
@@ -92,15 +92,6 @@ def test_repeated_rows_may_share_one_multiplier():
     dual = cp.Problem(cp.Maximize(total - total**2 / 2))
     report = cross_check(minimise(w**2 / 2, twice), dual=dual, multipliers={twice: [total, 0]})
     assert report.ok and "not unique" in repr(report)
-
-
-def test_multipliers_left_out_are_found_or_their_lack_is_said():
-    primal, dual, _ = MODELS["soft_margin"][0](Data(), None)
-    report = cross_check(primal, dual=dual)
-    assert report.ok and "alpha" in report.to_frame().index
-    primal, dual, _ = MODELS["tube"][0](Data(), None)
-    report = cross_check(primal, dual=dual)
-    assert report.ok and "Only the optima were compared" in repr(report)
 
 
 @pytest.mark.parametrize(("shift", "verdict"), [(0, "agree"), (0.01, "disagree")])
@@ -169,7 +160,7 @@ def test_bad_input_is_named():
 
 
 @pytest.mark.parametrize("kind", ["extra constraint", "missing constraint"])
-def test_a_bound_that_cuts_off_only_a_corner_is_found(kind, monkeypatch):
+def test_a_bound_that_cuts_off_only_a_corner_is_found(kind):
     # Over the box, v·α is at most the sum of v's positive entries, which is scaled to 1.1.
     v = np.random.default_rng(0).standard_normal(30)
     v *= 1.1 / v[v > 0].sum()

@@ -252,10 +252,10 @@ def many_hinges(s, slip):
     return minimise(half_square(W) + s.C * cp.sum(loss)), dual, {loss: A, W: weights}
 
 
-@model("no cap", "twice entropy")
+@model("no balance", "twice entropy")
 def logistic_term(s, slip):
     """The dual is in α / C."""
     loss, a = cp.logistic(-s.yf), s.alpha
     terms = {"entropy": s.C * cp.sum(cp.entr(a) + cp.entr(1 - a)), "square": -half_square(s.C * s.Z.T @ a)}
-    dual = declared(slip, cp.Maximize, terms, {"cap": s.y @ a == 0})
+    dual = declared(slip, cp.Maximize, terms, {"balance": s.y @ a == 0})
     return minimise(half_square(s.w) + s.C * cp.sum(loss)), dual, {loss: s.C * a, s.w: s.C * s.Z.T @ a}
