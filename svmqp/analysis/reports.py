@@ -22,16 +22,27 @@ class Report(ABC):
         """Tables that only a notebook has room for."""
         return []
 
+    def _panels(self) -> dict[str, str]:
+        """Blocks of text by their headings, which a notebook sets side by side."""
+        return {}
+
     def __repr__(self) -> str:
         title, table, lines = self._shown()
-        return "\n".join([title, *([table.to_string()] if len(table) else []), *lines])
+        panels = (f"\n{heading}:\n{text}" for heading, text in self._panels().items() if text)
+        return "\n".join([title, *([table.to_string()] if len(table) else []), *lines, *panels])
 
     def _repr_html_(self) -> str:
         title, table, lines = self._shown()
+        panels = "".join(
+            f"<div><strong>{heading}</strong><pre>{html.escape(text)}</pre></div>"
+            for heading, text in self._panels().items()
+            if text
+        )
         parts = [
             f"<p><strong>{html.escape(title)}</strong></p>",
             table.to_html() if len(table) else "",
             f"<p>{'<br>'.join(map(html.escape, lines))}</p>",
+            f'<div style="display: flex; flex-wrap: wrap; gap: 0 3em">{panels}</div>' if panels else "",
             *(rows.to_html(max_rows=SHOWN_ROWS) for rows in self._details() if len(rows)),
         ]
         # The classes keep a notebook from reading dollar signs in the user's text as mathematics.

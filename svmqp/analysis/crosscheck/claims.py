@@ -196,8 +196,32 @@ class DualClaim:
         if pairing.right_up_to:
             subject += f". The dual is right up to {pairing.right_up_to}"
         notes = (*(f"Slip: {slip.message}" for slip in pairing.slips), *pairing.doubts, *pairing.notes)
-        found = tuple(pairing.matches), tuple(pairing.slips), notes
+        duals = ()
+        # The verdict stands even where the dual cannot be derived or printed.
+        with suppress(Exception):
+            duals = self._side_by_side(pairing) if pairing.slips and not self.count else ()
+        found = tuple(pairing.matches), tuple(pairing.slips), notes, duals
         return DualCheck(pairing.verdict, primal.solver, subject, primal, plain_solution(pairing.dual), *found)
+
+    def _side_by_side(self, pairing: Pairing) -> tuple[str, ...]:
+        """The user's dual and the derived one, in the same letters, and what any new letters stand for."""
+        import cvxpy as cp
+
+        from svmqp.duality.letters import Letters
+        from svmqp.duality.notation import TEXT
+        from svmqp.duality.printing import Printer
+
+        derived = dualize(self.primal)
+        swap = {}
+        for key, link in pairing.given.items():
+            pair = [*parts_in(derived.multipliers.get(key)), *parts_in(link)]
+            if len(pair) == 2 and all(map(is_selection, pair)):
+                (ours,), (theirs,) = (each.variables() for each in pair)
+                swap |= {ours: theirs} if ours.shape == theirs.shape else {}
+        objective, *constraints = (replaced(part, swap) for part in (derived.cvxpy.objective, *derived.cvxpy.constraints))
+        duals = pairing.dual.compiled.problem, cp.Problem(objective, constraints)
+        printer = Printer(Letters(derived._names, pairing.primal.compiled.problem, *duals), TEXT)
+        return *(TEXT.table(printer.rows(dual)) for dual in duals), "\n".join(printer.legend())
 
 
 def _own_links(dual: LagrangeDual) -> dict[Key, cp.Expression]:

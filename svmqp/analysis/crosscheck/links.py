@@ -105,7 +105,7 @@ class Split:
             elif key in set(dual.constraints):
                 parts = _parts(key, [each.shape for each in key.dual_variables], value, problem)
                 recovered += [(parts[0] if len(parts) == 1 else _joined(parts), key)]
-            elif isinstance(key, cp.Expression) and key not in terms and set(key.variables()) <= present:
+            elif is_formula(key) and set() < {*key.variables()} <= {*problem.variables()}:
                 recovered += [(key, *_parts(key, [key.shape], value, dual))]
             else:
                 raise InputError(

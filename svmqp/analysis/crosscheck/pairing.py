@@ -33,6 +33,7 @@ class Pairing:
     ) -> None:
         self.primal = primal
         self.dual = dual
+        self.given = given
         self.budget = budget
         self.matches: list[Match] = []
         self.slips: list[Slip] = []
@@ -119,7 +120,8 @@ class Pairing:
         else:
             self.notes.append(f"{link.name} differs from the primal's multiplier, which is not unique.")
         factor = ours @ theirs / (ours @ ours)
-        if not match.ok and np.count_nonzero(ours) > 1 and _vector_match("", factor * ours, theirs, 0).ok:
+        is_multiple = np.count_nonzero(ours) > 1 and _vector_match("", factor * ours, theirs, 0).ok
+        if self.slips and is_multiple and not match.ok:
             self.notes.append(f"At the optimum, {link.name} is {factor:.5g} times the primal's multiplier.")
 
     def _compare_variable(self, recovery: Recovery, solved: ConicAnswer, either_sign: bool) -> None:

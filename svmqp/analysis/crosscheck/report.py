@@ -158,7 +158,10 @@ class CrossCheck(_Check):
 @public("svmqp.analysis")
 @dataclass(frozen=True, eq=False, repr=False)
 class DualCheck(_Check):
-    """Any primal against a dual, each solved as it is written."""
+    """Any primal against a dual, each solved as it is written.
+
+    With a slip, `_duals` has the text of that dual and of the derived one, and a legend.
+    """
 
     verdict: Verdict
     solver: str
@@ -168,6 +171,7 @@ class DualCheck(_Check):
     comparisons: tuple[Match, ...]
     slips: tuple[Slip, ...]
     notes: tuple[str, ...]
+    _duals: tuple[str, ...] = ()
     aggregated = False
     _row = Match
     _headings: ClassVar = {"primal": "primal", "dual": "dual"}
@@ -180,6 +184,9 @@ class DualCheck(_Check):
     def _shown(self) -> tuple[str, pd.DataFrame, list[str]]:
         proof = f"primal {self.primal.certificate.summary}; dual {self.dual.certificate.summary}"
         return self._shown_with(self.subject, [proof])
+
+    def _panels(self) -> dict[str, str]:
+        return dict(zip(("Your dual", "The derived dual", "Letters"), self._duals, strict=False))
 
 
 @public("svmqp.analysis")
