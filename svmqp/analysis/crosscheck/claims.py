@@ -15,8 +15,8 @@ from svmqp.analysis.crosscheck.parameters import varied
 from svmqp.analysis.crosscheck.report import SOLUTION_TOLERANCE, DualCheck
 from svmqp.analysis.crosscheck.survey import FEWEST
 from svmqp.cones.answering import ConicAnswer, answer
-from svmqp.cones.dualizing import LagrangeDual
 from svmqp.cones.expressions import parts_of, value_at, written
+from svmqp.duality.dual import LagrangeDual
 from svmqp.errors import InputError
 from svmqp.pipeline import solve
 from svmqp.pipeline.extended import declaration_of, solution_of
@@ -100,7 +100,7 @@ class DualClaim:
             *map(parts_of, primal.compiled.problem.constraints)
         )
         if isinstance(self.dual, LagrangeDual) and set(self.dual.multipliers) <= present:
-            return through({**_own_links(self.dual), **getattr(self.dual, "recovery", {}), **self.multipliers})
+            return through({**_own_links(self.dual), **self.dual.recovery, **self.multipliers})
         given = {**_row_links(self.primal, self.dual), **self.multipliers}
         priced = {key: link for key, link in given.items() if key in present and not is_formula(key)}
         if not (_unlinked(dual, priced) and primal.certificate.optimal and dual.certificate.optimal):
@@ -218,7 +218,9 @@ class DualClaim:
             if len(pair) == 2 and all(map(is_selection, pair)):
                 (ours,), (theirs,) = (each.variables() for each in pair)
                 swap |= {ours: theirs} if ours.shape == theirs.shape else {}
-        objective, *constraints = (replaced(part, swap) for part in (derived.cvxpy.objective, *derived.cvxpy.constraints))
+        objective, *constraints = (
+            replaced(part, swap) for part in (derived.cvxpy.objective, *derived.cvxpy.constraints)
+        )
         duals = pairing.dual.compiled.problem, cp.Problem(objective, constraints)
         printer = Printer(Letters(derived._names, pairing.primal.compiled.problem, *duals), TEXT)
         return *(TEXT.table(printer.rows(dual)) for dual in duals), "\n".join(printer.legend())
