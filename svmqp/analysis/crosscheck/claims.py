@@ -9,12 +9,22 @@ from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
-from svmqp.analysis.crosscheck.links import Key, Multipliers, is_formula, is_selection, listed, parts_in, replaced
+from svmqp.analysis.crosscheck.links import (
+    Key,
+    Multipliers,
+    atoms_of,
+    is_formula,
+    is_selection,
+    listed,
+    parts_in,
+    replaced,
+)
 from svmqp.analysis.crosscheck.pairing import Pairing
 from svmqp.analysis.crosscheck.parameters import varied
 from svmqp.analysis.crosscheck.report import SOLUTION_TOLERANCE, DualCheck
 from svmqp.analysis.crosscheck.survey import FEWEST
 from svmqp.cones.answering import ConicAnswer, answer
+from svmqp.cones.compiling import placements
 from svmqp.cones.expressions import parts_of, value_at, written
 from svmqp.duality.dual import LagrangeDual
 from svmqp.errors import InputError
@@ -96,18 +106,16 @@ class DualClaim:
         def through(links: Multipliers) -> Pairing:
             return Pairing(primal, dual, links, self.budget, self.count, self.either_sign)
 
-        present = {*parts_of(primal.compiled.problem.objective)}.union(
-            *map(parts_of, primal.compiled.problem.constraints)
-        )
-        if isinstance(self.dual, LagrangeDual) and set(self.dual.multipliers) <= present:
-            return through({**_own_links(self.dual), **self.dual.recovery, **self.multipliers})
-        given = {**_row_links(self.primal, self.dual), **self.multipliers}
-        priced = {key: link for key, link in given.items() if key in present and not is_formula(key)}
+        if isinstance(self.dual, LagrangeDual) and self.dual._primal is primal.compiled.problem:
+            return through({**self._known_links(self.dual, primal), **self.dual.recovery, **self.multipliers})
+        given = {**self._known_links(self.dual, primal), **self.multipliers}
+        priced = {key: given[key] for key in given.keys() - dual.compiled.problem.constraints if not is_formula(key)}
         if not (_unlinked(dual, priced) and primal.certificate.optimal and dual.certificate.optimal):
             return through(given)
 
         derived = dualize(self.primal)
-        proposed = self._proposed(derived, dual, priced)
+        wanted = {key: link for key, link in self._known_links(derived, primal).items() if key not in priced}
+        proposed = self._proposed(derived, wanted, dual, priced)
         pairing = trial = through({**proposed, **given})
         taken = listed(f"{written(link)} for the multiplier of {written(key)}" for key, link in proposed.items())
         if proposed and trial.is_refuted:
@@ -125,17 +133,38 @@ class DualClaim:
             pairing.doubts.append(
                 f"No multiplier was found for {left}, and a wrong dual can have the right optimum. Give "
                 "multipliers={constraint or term: its multiplier}. "
-                f"The derived dual has one for {listed(map(written, _own_links(derived)))}."
+                f"The derived dual has one for {listed(map(written, wanted))}."
             )
         return pairing
 
-    def _proposed(self, derived: LagrangeDual, dual: ConicAnswer, priced: Multipliers) -> dict[Key, cp.Expression]:
+    def _known_links(self, dual: Declared, solved: ConicAnswer) -> dict[Key, cp.Expression]:
+        """The links that need no telling."""
+        primal = self.primal
+        links = {}
+        if isinstance(dual, LagrangeDual):
+            # A multiplier that was eliminated is left unpriced, which maximises over it.
+            links = {key: link for key, link in dual.multipliers.items() if any(map(_is_variable, parts_in(link)))}
+        elif (
+            isinstance(primal, Primal) and isinstance(dual, Dual) and primal._has_row_margins and dual._has_row_margins
+        ):
+            # A regression dual in α − α* alone has no variable for either side of the tube, nor for |r| ≤ ε.
+            is_two_sided = isinstance(primal.problem, Regression) and not primal.margin.expr.is_affine()
+            if not is_two_sided and (primal.margin_star is None) == (dual.alpha_star is None):
+                links = {primal.margin: dual.alpha, primal.margin_star: dual.alpha_star}
+        problem = solved.compiled.problem
+        parts = (part for whole in (problem.objective, *problem.constraints) for part in parts_of(whole))
+        # Nested terms share a multiplier, so only the innermost is linked.
+        terms = (part for part in parts if part in links and atoms_of(part) and not any(map(atoms_of, part.args)))
+        return {key: links[key] for key in (*placements(solved.compiled), *terms) if key in links}
+
+    def _proposed(
+        self, derived: LagrangeDual, wanted: Multipliers, dual: ConicAnswer, priced: Multipliers
+    ) -> dict[Key, cp.Expression]:
         """Links for the dual's other variables: each is paired with the derived dual's nearest one of its size.
 
         They are trusted only if the whole check passes through them.
         """
         optimum = answer(derived.cvxpy, "clarabel", self.budget, "the derived dual").final
-        wanted = {key: link for key, link in _own_links(derived).items() if key not in priced}
         candidates = []
         for ours, (theirs, linked) in product(derived.cvxpy.variables(), _unlinked(dual, priced).items()):
             if ours.size == theirs.size:
@@ -226,22 +255,8 @@ class DualClaim:
         return *(TEXT.table(printer.rows(dual)) for dual in duals), "\n".join(printer.legend())
 
 
-def _own_links(dual: LagrangeDual) -> dict[Key, cp.Expression]:
-    """The multipliers that are its variables. One that was eliminated is left unpriced, which maximises over it."""
-    return {key: link for key, link in dual.multipliers.items() if any(map(is_selection, parts_in(link)))}
-
-
-def _row_links(primal: Declared, dual: Declared) -> dict[Key, cp.Expression]:
-    """Formulations name α. But a regression dual in α − α* alone has none for a side of the tube, nor for |r| ≤ ε."""
-    if not (
-        isinstance(primal, Primal) and isinstance(dual, Dual) and primal._has_row_margins and dual._has_row_margins
-    ):
-        return {}
-    is_two_sided = isinstance(primal.problem, Regression) and not primal.margin.expr.is_affine()
-    if is_two_sided or (primal.margin_star is None) != (dual.alpha_star is None):
-        return {}
-    links = {primal.margin: dual.alpha, primal.margin_star: dual.alpha_star}
-    return {key: links[key] for key in primal.cvxpy.constraints if key in links}
+def _is_variable(link: cp.Expression) -> bool:
+    return is_selection(link.args[0] if type(link).__name__ == "NegExpression" else link)
 
 
 def _unlinked(dual: ConicAnswer, links: Multipliers) -> dict[cp.Variable, int]:

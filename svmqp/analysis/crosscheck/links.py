@@ -90,7 +90,7 @@ class Split:
         import cvxpy as cp
 
         problem = primal.compiled.problem
-        terms = {key: _atoms(key) for key in given if isinstance(key, cp.Expression) and not key.is_affine()}
+        terms = {key: atoms_of(key) for key in given if isinstance(key, cp.Expression) and not key.is_affine()}
         ties: dict[Key, list[cp.Constraint]] = {atom: [] for atoms in terms.values() for atom in atoms}
         on_stand_ins = {atom: _on_stand_ins(atom, ties[atom]) for atom in ties}
         objective = replaced(problem.objective, on_stand_ins)
@@ -143,11 +143,10 @@ class Split:
         self.links = [link for loop in loops.values() for link in _as_one(loop)]
 
 
-def _atoms(term: cp.Expression) -> list[cp.Expression]:
+def atoms_of(part: Part) -> list[cp.Expression]:
     """Its outermost atoms that are not affine."""
-    if term.is_affine():
-        return []
-    return [atom for part in term.args for atom in _atoms(part)] if term.is_atom_affine() else [term]
+    is_atom = hasattr(part, "is_atom_affine") and not (part.is_atom_affine() or part.is_affine())
+    return [part] if is_atom else [atom for argument in part.args for atom in atoms_of(argument)]
 
 
 def _on_stand_ins(part: cp.Expression, ties: list[cp.Constraint]) -> cp.Expression:

@@ -148,6 +148,7 @@ class Prober:
         self.compiled = primal.compiled
         self.links = links
         self.dual = dual
+        self.domain = [each for each in dual.objective.expr.domain if each.is_dcp()]
         pair = primal.found.pair
         owners = np.full(len(pair.z), -1)
         for number, link in enumerate(links):
@@ -193,6 +194,8 @@ class Prober:
         program = self.lagrangian.at(valid)
         true = solver.minimum(program, self.x_unit, self.value_unit)
         if true.value == -np.inf:
+            # Where an exponential overflows, a solver sees a ray too. Then it fails on the claimed value as well.
+            Unproved(solver.budget).minimum(self.claimed.at(z), self.z_unit, self.value_unit)
             ray = true.pair.x
             if not program.c @ ray < -OUTSIDE * (self.lagrangian.coefficient_terms(z) @ np.abs(ray)):
                 raise UnsettledError
@@ -244,7 +247,7 @@ class Prober:
                     culprits = alone
                     break
         culprit = " with ".join(map(written, culprits[:LISTED])) or "a variable's attribute or the objective's domain"
-        alone = cp.Problem(cp.Minimize(0), culprits or self.dual.objective.expr.domain)
+        alone = cp.Problem(cp.Minimize(0), culprits or self.domain)
         distances = self._distances(z, LinkedDual.of(alone, linked_entries(self.links, self.rows)), solver.budget)
         message = (
             f"the Lagrangian is bounded at {self._told(z, distances)}, which your dual excludes by {culprit}: "
@@ -270,7 +273,7 @@ class Prober:
         change = linked_entries(self.links, self.rows) - z + d
         constraints = [
             *constraints,
-            *self.dual.objective.expr.domain,
+            *self.domain,
             *in_dual_cone(u, kept.cones),
             d <= np.maximum(z, 0) * priced.is_inequality,
             priced.A.T @ d == (kept.A.T @ u if u.size else 0),

@@ -23,8 +23,8 @@ if TYPE_CHECKING:
 
 # The distances of the probes from the optimum, in typical multipliers. The most telling come first.
 SCALES = (1.0, 1e2, 1e4, 0.1, 10.0, 1e3)
-# Where a solver fails at a point, it is tried at these shares of the step.
-SHARES = (1.0, 0.6, 0.3)
+# Where a solver fails at a point, it is tried at these shares of the step. An exponential may overflow at all of those.
+SHARES, EXPONENTIAL_SHARES = (1.0, 0.6, 0.3), np.geomspace(1, 1e-5, 11)
 # After this many points, probing stops at a slip. They are also all that a derived dual gets.
 FEWEST = 4
 # Of the bounds on weighted sums that the dual has, and of those that it may need, this many get a probe of their own.
@@ -59,10 +59,11 @@ class Survey:
 
     def _take(self, test: Test, step: Floats) -> None:
         """Run one probe on the solver's word and, if that shows a new kind of slip or nothing at all, with proof."""
-        for share in SHARES:
+        may_overflow = self.prober.lagrangian.primal.cones.exp
+        for share in EXPONENTIAL_SHARES if may_overflow else SHARES:
             point = self.prober.optimum + share * step
             probe = first = _attempt(test, point, Unproved(self.budget))
-            if first is None or any(slip.kind not in self.slips for slip in first.slips):
+            if any(slip.kind not in self.slips for slip in first.slips) if first else not may_overflow:
                 probe = _attempt(test, point, Certified(self.budget))
             if probe:
                 self.probes.append(probe)
