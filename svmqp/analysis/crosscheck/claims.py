@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import product
 from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
@@ -12,20 +11,18 @@ import numpy as np
 from svmqp.analysis.crosscheck.links import (
     Key,
     Multipliers,
-    atoms_of,
     is_formula,
     is_selection,
     listed,
-    parts_in,
     replaced,
 )
+from svmqp.analysis.crosscheck.matching import is_variable, linkable, parts_in, proposed_links, unlinked
 from svmqp.analysis.crosscheck.pairing import Pairing
 from svmqp.analysis.crosscheck.parameters import varied
-from svmqp.analysis.crosscheck.report import SOLUTION_TOLERANCE, DualCheck
+from svmqp.analysis.crosscheck.report import DualCheck
 from svmqp.analysis.crosscheck.survey import FEWEST
 from svmqp.cones.answering import ConicAnswer, answer
-from svmqp.cones.compiling import placements
-from svmqp.cones.expressions import parts_of, value_at, written
+from svmqp.cones.expressions import written
 from svmqp.duality.dual import LagrangeDual
 from svmqp.errors import InputError
 from svmqp.pipeline import solve
@@ -110,12 +107,11 @@ class DualClaim:
             return through({**self._known_links(self.dual, primal), **self.dual.recovery, **self.multipliers})
         given = {**self._known_links(self.dual, primal), **self.multipliers}
         priced = {key: given[key] for key in given.keys() - dual.compiled.problem.constraints if not is_formula(key)}
-        if not (_unlinked(dual, priced) and primal.certificate.optimal and dual.certificate.optimal):
+        if not (unlinked(dual, priced) and primal.certificate.optimal and dual.certificate.optimal):
             return through(given)
 
         derived = dualize(self.primal)
-        wanted = {key: link for key, link in self._known_links(derived, primal).items() if key not in priced}
-        proposed = self._proposed(derived, wanted, dual, priced)
+        proposed = proposed_links(derived, primal, dual, priced, self.budget)
         pairing = trial = through({**proposed, **given})
         taken = listed(f"{written(link)} for the multiplier of {written(key)}" for key, link in proposed.items())
         if proposed and trial.is_refuted:
@@ -125,7 +121,7 @@ class DualClaim:
                 pairing.doubts.append(f"If we take {taken}, {trial.slips[0].message} To settle it, give multipliers.")
         elif proposed:
             pairing.notes.append(f"We took {taken}.")
-        left = listed(map(written, _unlinked(dual, priced | proposed)))
+        left = listed(map(written, unlinked(dual, priced | proposed)))
         if left and priced:
             pairing.notes.append(f"At each probe, the dual was optimised over what is not linked: {left}.")
         elif left:
@@ -133,7 +129,7 @@ class DualClaim:
             pairing.doubts.append(
                 f"No multiplier was found for {left}, and a wrong dual can have the right optimum. Give "
                 "multipliers={constraint or term: its multiplier}. "
-                f"The derived dual has one for {listed(map(written, wanted))}."
+                f"The derived dual has one for {listed(map(written, self._known_links(derived, primal)))}."
             )
         return pairing
 
@@ -143,7 +139,7 @@ class DualClaim:
         links = {}
         if isinstance(dual, LagrangeDual):
             # A multiplier that was eliminated is left unpriced, which maximises over it.
-            links = {key: link for key, link in dual.multipliers.items() if any(map(_is_variable, parts_in(link)))}
+            links = {key: link for key, link in dual.multipliers.items() if is_variable(link)}
         elif (
             isinstance(primal, Primal) and isinstance(dual, Dual) and primal._has_row_margins and dual._has_row_margins
         ):
@@ -151,39 +147,7 @@ class DualClaim:
             is_two_sided = isinstance(primal.problem, Regression) and not primal.margin.expr.is_affine()
             if not is_two_sided and (primal.margin_star is None) == (dual.alpha_star is None):
                 links = {primal.margin: dual.alpha, primal.margin_star: dual.alpha_star}
-        problem = solved.compiled.problem
-        parts = (part for whole in (problem.objective, *problem.constraints) for part in parts_of(whole))
-        # Nested terms share a multiplier, so only the innermost is linked.
-        terms = (part for part in parts if part in links and atoms_of(part) and not any(map(atoms_of, part.args)))
-        return {key: links[key] for key in (*placements(solved.compiled), *terms) if key in links}
-
-    def _proposed(
-        self, derived: LagrangeDual, wanted: Multipliers, dual: ConicAnswer, priced: Multipliers
-    ) -> dict[Key, cp.Expression]:
-        """Links for the dual's other variables: each is paired with the derived dual's nearest one of its size.
-
-        They are trusted only if the whole check passes through them.
-        """
-        optimum = answer(derived.cvxpy, "clarabel", self.budget, "the derived dual").final
-        candidates = []
-        for ours, (theirs, linked) in product(derived.cvxpy.variables(), _unlinked(dual, priced).items()):
-            if ours.size == theirs.size:
-                for layout in [theirs, theirs.T][: 1 + (min(theirs.shape, default=1) > 1)]:
-                    sizes = np.abs([optimum.value(ours).ravel("F"), value_at(layout, dual.final.variables).ravel("F")])
-                    distance = np.ptp(sizes, axis=0).max() / (sizes.max() + SOLUTION_TOLERANCE**2)
-                    # Optima need not be unique. But beside given links, a variable that is in none may be auxiliary.
-                    if distance <= SOLUTION_TOLERANCE or linked or not priced:
-                        candidates.append((distance, ours, theirs, layout))
-        proposed, taken = {}, set()
-        for _, ours, theirs, layout in sorted(candidates, key=lambda candidate: candidate[0]):
-            if not {ours, theirs} & taken:
-                taken |= {ours, theirs}
-                swap = {ours: layout if layout.shape == ours.shape else layout.reshape(ours.shape, order="F")}
-                keys = [
-                    key for key, link in wanted.items() if not isinstance(link, list) and ours in {*link.variables()}
-                ]
-                proposed |= {key: replaced(wanted[key], swap) for key in keys}
-        return proposed
+        return {key: links[key] for key in linkable(solved.compiled) if key in links}
 
     def _vary(self, pairing: Pairing) -> None:
         """Check again at other values of the parameters, where the primal still has an optimum."""
@@ -225,7 +189,7 @@ class DualClaim:
         if pairing.right_up_to:
             subject += f". The dual is right up to {pairing.right_up_to}"
         notes = (*(f"Slip: {slip.message}" for slip in pairing.slips), *pairing.doubts, *pairing.notes)
-        duals = ()
+        duals: tuple[str, ...] = ()
         # The verdict stands even where the dual cannot be derived or printed.
         with suppress(Exception):
             duals = self._side_by_side(pairing) if pairing.slips and not self.count else ()
@@ -241,7 +205,7 @@ class DualClaim:
         from svmqp.duality.printing import Printer
 
         derived = dualize(self.primal)
-        swap = {}
+        swap: dict[cp.Variable, cp.Variable] = {}
         for key, link in pairing.given.items():
             pair = [*parts_in(derived.multipliers.get(key)), *parts_in(link)]
             if len(pair) == 2 and all(map(is_selection, pair)):
@@ -253,17 +217,3 @@ class DualClaim:
         duals = pairing.dual.compiled.problem, cp.Problem(objective, constraints)
         printer = Printer(Letters(derived._names, pairing.primal.compiled.problem, *duals), TEXT)
         return *(TEXT.table(printer.rows(dual)) for dual in duals), "\n".join(printer.legend())
-
-
-def _is_variable(link: cp.Expression) -> bool:
-    return is_selection(link.args[0] if type(link).__name__ == "NegExpression" else link)
-
-
-def _unlinked(dual: ConicAnswer, links: Multipliers) -> dict[cp.Variable, int]:
-    """The dual's variables that are in fewer multipliers than they have entries, each with that number."""
-    parts = [part for link in links.values() for part in parts_in(link)]
-    sizes = {
-        each: sum(part.size for part in parts if each in {*part.variables()})
-        for each in dual.compiled.problem.variables()
-    }
-    return {variable: size for variable, size in sizes.items() if size < variable.size}

@@ -212,11 +212,6 @@ def listed(items: Iterable[str]) -> str:
     return ", ".join(first[:LISTED] + ["…"] * (len(first) > LISTED))
 
 
-def parts_in(link: object) -> list[cp.Expression]:
-    """The CVXPY expressions in a value of `multipliers`."""
-    return [part for part in (link if isinstance(link, list | tuple) else [link]) if hasattr(part, "variables")]
-
-
 def is_formula(key: object) -> bool:
     """Whether this key's value is a formula for it, and not its multiplier."""
     return hasattr(key, "is_affine") and key.is_affine()

@@ -10,9 +10,9 @@ slip is always proved.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -24,7 +24,7 @@ from svmqp.analysis.crosscheck.report import OBJECTIVE_TOLERANCE, SOLUTION_TOLER
 from svmqp.analysis.crosscheck.sides import Lagrangian, LinkedDual, in_dual_cone
 from svmqp.cones import clarabel_adapter
 from svmqp.cones.answering import TRIES, search
-from svmqp.cones.compiling import Compiled, ConicRun, placements
+from svmqp.cones.compiling import Compiled, placements
 from svmqp.cones.expressions import entry, written
 from svmqp.cones.program import ConeProgram, Outcome, Pair, Scaling, typical_size
 from svmqp.cones.terms import ordinary_sum
@@ -124,15 +124,14 @@ def doubt_of(certificate: Certificate) -> float:
 class Probe:
     """What one point showed. There the dual's objective `lacks` this much of g, whose terms have this `size`.
 
-    `run` is the dual's own point. It `is_excused` if the dual lacks the point, but allows an equivalent one.
+    `variables` has the dual's own values there, by id.
     """
 
     slips: Sequence[Slip] = ()
     error: float = 0.0
     lacks: float = np.nan
     size: float = np.nan
-    run: ConicRun | None = None
-    is_excused: bool = False
+    variables: Mapping[int, Floats] = field(default_factory=dict)
 
 
 class Prober:
@@ -156,7 +155,8 @@ class Prober:
         self.rows = np.flatnonzero(owners >= 0)
         self.owners = owners[self.rows]
         self.lagrangian = Lagrangian(primal.compiled.program, owners >= 0)
-        self.claimed = LinkedDual.of(dual, linked_entries(links, self.rows))
+        self.linked = linked_entries(links, self.rows)
+        self.claimed = LinkedDual.of(dual, self.linked)
         self.optimum = pair.z[self.rows]
         # A multiplier that is 0 but for rounding has no size of its own.
         overall = typical_size(self.optimum, typical_size(pair.z))
@@ -218,7 +218,7 @@ class Prober:
         for each in self.formulas if np.isfinite(error) else []:
             if fault := solver.misplaced(each, each.value(run), program, true, self.x_unit, size):
                 slips.append(Slip("recovery", f"at {self._told(z, np.abs(z))}, the Lagrangian is optimal at {fault}."))
-        return Probe(slips, error, -dual.sense * (claimed.value + true.value), size, run)
+        return Probe(slips, error, -dual.sense * (claimed.value + true.value), size, run.variables)
 
     def admit(self, point: Floats, solver: Unproved) -> Probe:
         """Ask whether the claimed dual allows the nearest z at which g is finite."""
@@ -235,7 +235,7 @@ class Prober:
         equivalence = self._equivalence(z, units, self.dual.constraints)
         miss = solver.minimum(equivalence.program, unit, unit)
         if miss.value <= OUTSIDE * unit:
-            return Probe(is_excused=self._distances(z, self.claimed, solver.budget).max() > INWARD)
+            return Probe()
         if solver.minimum(self.lagrangian.at(z), self.x_unit, self.value_unit).value == -np.inf:
             raise UnsettledError  # rounding has let z out of the true dual's set
         # The first suspect that excludes z by itself is named, or else all of them.
@@ -247,16 +247,13 @@ class Prober:
                     culprits = alone
                     break
         culprit = " with ".join(map(written, culprits[:LISTED])) or "a variable's attribute or the objective's domain"
-        alone = cp.Problem(cp.Minimize(0), culprits or self.domain)
-        distances = self._distances(z, LinkedDual.of(alone, linked_entries(self.links, self.rows)), solver.budget)
+        allowed = LinkedDual.of(cp.Problem(cp.Minimize(0), culprits or self.domain), self.linked)
+        distances = np.abs(z - self._nearest(allowed, z, Unproved(solver.budget))) / scales
         message = (
             f"the Lagrangian is bounded at {self._told(z, distances)}, which your dual excludes by {culprit}: "
             "that is extra, or too tight."
         )
         return Probe([Slip("extra constraint", message)], miss.value / unit)
-
-    def _distances(self, z: Floats, side: LinkedDual, budget: Budget) -> Floats:
-        return np.abs(z - self._nearest(side, z, Unproved(budget))) / self._scales(z)
 
     def _equivalence(self, z: Floats, units: Floats, constraints: list[cp.Constraint]) -> Compiled:
         """Its minimum is 0 if these constraints allow a z′ that does all that z does, so that z is not missed.
@@ -270,7 +267,7 @@ class Prober:
         u = cp.Variable(len(kept.b))
         d = cp.Variable(len(z), nonneg=True)
         miss = cp.Variable(nonneg=True)
-        change = linked_entries(self.links, self.rows) - z + d
+        change = self.linked - z + d
         constraints = [
             *constraints,
             *self.domain,

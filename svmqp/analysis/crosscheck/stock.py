@@ -32,13 +32,14 @@ from svmqp.pipeline.declared import attempt_declared
 from svmqp.pipeline.solution import Raw, Solution
 from svmqp.problems import Problem
 from svmqp.problems.formulation import Formulation
-from svmqp.problems.lineage import as_model
+from svmqp.problems.lineage import as_model, definer, is_built_in
 from svmqp.runtime import Budget
 
 # A solver that ends in one of these has made a claim, which is then right or wrong.
 CONCLUSIVE = ("optimal", "infeasible", "unbounded")
 # Two dual points whose objectives are this close are the same answer to these solvers.
 INDISTINGUISHABLE = 1e-8
+PROBED_ROWS = 40
 QUANTITIES = {
     "objective": OBJECTIVE_TOLERANCE,
     "decision values (largest)": SOLUTION_TOLERANCE,
@@ -98,7 +99,12 @@ def check_stock(problem: Problem, solver: str, budget: Budget, progress: bool, m
             comparisons.append(Comparison("categories (support vectors)", *sizes, error, 0, 0))
     report = CrossCheck("agree", solver, optimum, primal, dual, tuple(comparisons), not is_whole, tuple(notes))
     if all(comparison.ok for comparison in comparisons):
-        return report
+        if all(is_built_in(definer(model, kind)) for kind in KINDS):
+            return report
+        # A user's declaration may have the right optimum by luck, so it is probed too, on a few of the rows.
+        sample = aggregation.Aggregate(optimum, aggregation.margin_rows(optimum)[:PROBED_ROWS]).small
+        probed = check_model(as_model(sample, model), "clarabel", budget, has_stock_w=True)
+        return replace(report, verdict=probed.verdict, slips=probed.slips, notes=(*probed.notes, *notes))
 
     # Either a declaration or a solver is at fault.
     cause = "A solver stopped short of the certified optimum."

@@ -27,6 +27,8 @@ SCALES = (1.0, 1e2, 1e4, 0.1, 10.0, 1e3)
 SHARES, EXPONENTIAL_SHARES = (1.0, 0.6, 0.3), np.geomspace(1, 1e-5, 11)
 # After this many points, probing stops at a slip. They are also all that a derived dual gets.
 FEWEST = 4
+# Past this many probes that are not settled, the others would hardly prove a slip.
+MOST_UNSETTLED = 12
 # Of the bounds on weighted sums that the dual has, and of those that it may need, this many get a probe of their own.
 MOST_AIMED = 6
 # Up to this many linked equations, every choice of their signs is tried.
@@ -46,6 +48,7 @@ class Survey:
         self.slips: dict[str, Slip] = {}
         self.probes: list[Probe] = []
         self.doubt = ""
+        self.unsettled = 0
         self.prober = prober = _with_signs(split, dual, budget)
         for done, step in enumerate(islice(_steps(prober), count), 1):
             self._take(prober.compare, step)
@@ -54,7 +57,7 @@ class Survey:
             if budget.expired:
                 self.doubt = f"The time limit of {budget.seconds:g} s ran out during the probes. Raise time_limit."
                 break
-            if self.slips and done >= FEWEST and not self.right_up_to:
+            if (self.slips and done >= FEWEST and not self.right_up_to) or self.unsettled > MOST_UNSETTLED:
                 break
 
     def _take(self, test: Test, step: Floats) -> None:
@@ -70,8 +73,10 @@ class Survey:
                 self.slips = {slip.kind: slip for slip in probe.slips} | self.slips
                 return
             # A wrong value would show at the next point too, but a wrong bound may not.
-            if first and first.slips and not first.run:
+            if first and first.slips and not first.variables:
                 self.doubt = f"It seems, but could not be proved, that {first.slips[0].message}"
+                break
+        self.unsettled += 1
         self.doubt = self.doubt or "A probe could not be settled. Standardise the data, and remove any outlying value."
 
     @property
@@ -80,18 +85,19 @@ class Survey:
         if [*self.slips] != ["objective"] or self.doubt:
             return ""
         objective = self.prober.dual.objective.expr
-        if fit := self._fit(0 * objective + 1):
+        one = 0 * objective + 1
+        if fit := self._fit(one):
             return f"a constant: add {fit[0]:.6g} to its objective"
         if (fit := self._fit(objective)) and fit[0] > -1:
             return f"a positive factor: multiply its objective by {1 + fit[0]:.6g}"
-        if (fit := self._fit(objective, 0 * objective + 1)) and fit[0] > -1:
+        if (fit := self._fit(objective, one)) and fit[0] > -1:
             return f"a positive factor and a constant: multiply its objective by {1 + fit[0]:.6g}, and add {fit[1]:.6g}"
         return ""
 
     def _fit(self, *terms: cp.Expression) -> list[float]:
         """The multiples of these terms that the dual's objective lacks at every probe, if there are such."""
-        probes = [probe for probe in self.probes if probe.run]
-        table = [[probe.lacks, *(np.sum(value_at(term, probe.run.variables)) for term in terms)] for probe in probes]
+        probes = [probe for probe in self.probes if probe.variables]
+        table = [[probe.lacks, *(np.sum(value_at(term, probe.variables)) for term in terms)] for probe in probes]
         if len(probes) < FEWEST or not np.isfinite(table).all():
             return []
         lacks, *columns = np.transpose(table) / [probe.size + abs(probe.lacks) for probe in probes]
@@ -106,8 +112,6 @@ class Survey:
                 break
         for link in [link for link in self.prober.links if link.sign < 0][:LISTED]:
             yield f"{link.name} was read with the opposite sign, which an equation or a term leaves free."
-        if any(probe.is_excused for probe in self.probes):
-            yield "The dual leaves out some valid multipliers, but for each it allows one that does the same."
 
 
 def _attempt(test: Test, point: Floats, solver: Unproved) -> Probe | None:

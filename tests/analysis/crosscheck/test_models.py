@@ -93,3 +93,9 @@ def test_values_that_are_all_alike_are_no_slip():
             return super().dual()
 
     assert cross_check(Restated(X[:6] * np.array(3), nu=0.2, kernel=kernels.RBF(0.5))).ok
+
+
+def test_large_subclass_whose_wrong_dual_has_the_right_optimum_disagrees():
+    points, labels = blobs(900)
+    report = cross_check(WithoutCap(points + 3 * labels[:, None], labels, C=100, kernel=kernels.RBF(0.1)))
+    assert report.aggregated and report.to_frame().ok.all() and report.slips[0].kind == "missing constraint"
