@@ -8,14 +8,7 @@ from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
-from svmqp.analysis.crosscheck.links import (
-    Key,
-    Multipliers,
-    is_formula,
-    is_selection,
-    listed,
-    replaced,
-)
+from svmqp.analysis.crosscheck.links import Key, Multipliers, atoms_of, is_formula, is_selection, listed, replaced
 from svmqp.analysis.crosscheck.matching import is_variable, linkable, parts_in, proposed_links, unlinked
 from svmqp.analysis.crosscheck.pairing import Pairing
 from svmqp.analysis.crosscheck.parameters import varied
@@ -62,6 +55,9 @@ def check_model(problem: Problem, solver: str, budget: Budget, has_stock_w: bool
         signs = problem._coef_of(np.ones(problem.size)) / problem.coef_factor
         net = dual.alpha if dual.alpha_star is None else dual.alpha - dual.alpha_star
         links[primal.w] = problem.features.T @ cp.multiply(signs, net)
+        if isinstance(problem, Regression) and dual.alpha_star is None:
+            # α − α* alone is no constraint's multiplier, but it gives that of ½‖w‖², which is w.
+            links |= {term: links[primal.w] for term in atoms_of(primal.cvxpy.objective) if term.args[0] is primal.w}
     # The stock rule reads b from the balance's multiplier, so there its sign is not free.
     claim = DualClaim(primal, dual, links, solver, budget, either_sign=not has_stock_w)
     pairing = claim.checked()

@@ -43,10 +43,12 @@ def is_variable(link: object) -> bool:
 
 
 def unlinked(dual: ConicAnswer, links: Multipliers) -> dict[cp.Variable, int]:
-    """The dual's variables that are in fewer multipliers than they have entries, each with that number."""
+    """The dual's variables that are not wholly in these links, each with the number of its entries that are."""
     sizes = dict.fromkeys(dual.compiled.problem.variables(), 0)
     for part in (part for link in links.values() for part in parts_in(link)):
-        sizes |= {variable: sizes[variable] + part.size for variable in sizes.keys() & part.variables()}
+        is_indexed = any("index" in type(each).__name__ for each in parts_of(part))
+        for variable in sizes.keys() & part.variables():
+            sizes[variable] += part.size if is_indexed else variable.size
     return {variable: size for variable, size in sizes.items() if size < variable.size}
 
 

@@ -6,6 +6,7 @@ import pytest
 
 from svmqp import InputError, cross_check, dualize
 from svmqp.analysis.crosscheck import claims, probing, survey
+from svmqp.duality.printing import Printer
 from tests.analysis.crosscheck.textbook import MODELS, Data, half_square, minimise
 
 # No α reaches C = 100 on these points, so a dual without its cap has the right optimum.
@@ -224,6 +225,17 @@ def test_unsettled_probes_are_inconclusive(monkeypatch):
 def test_derived_dual_passes_with_its_own_links_and_signs(name):
     report = cross_check(MODELS[name][0](Data(n=6), None)[0])
     assert report.ok and "opposite sign" not in repr(report), report
+
+
+def test_report_of_a_slip_shows_the_derived_dual_in_the_users_letters(monkeypatch):
+    beta = cp.Variable(4, name="beta")
+    report = cross_check(soft_margin(), dual=dual_with(a=beta), multipliers={margin: beta})
+    yours, derived = repr(report).split("Your dual:")[1].split("The derived dual:")
+    assert "0 ≤ βᵢ ≤ 100" in derived and "100" not in yours and "α" not in derived
+    assert "0 ≤ βᵢ ≤ 100" in report._repr_html_()
+    monkeypatch.setattr(Printer, "rows", lambda *_: 1 / 0)
+    report = cross_check(soft_margin(), dual=dual_with(a=beta), multipliers={margin: beta})
+    assert report.verdict == "disagree" and "The derived dual" not in repr(report)
 
 
 def test_derived_dual_of_another_primal_does_not_agree():
