@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
-from svmqp.analysis.crosscheck.links import Key, Multipliers, atoms_of, is_formula, is_selection, listed, replaced
+from svmqp.analysis.crosscheck.links import Key, Multipliers, is_formula, is_selection, listed, replaced
 from svmqp.analysis.crosscheck.matching import is_variable, linkable, parts_in, proposed_links, unlinked
 from svmqp.analysis.crosscheck.pairing import Pairing
 from svmqp.analysis.crosscheck.parameters import varied
 from svmqp.analysis.crosscheck.report import DualCheck
 from svmqp.analysis.crosscheck.survey import FEWEST
 from svmqp.cones.answering import ConicAnswer, answer
-from svmqp.cones.expressions import written
+from svmqp.cones.expressions import parts_of, written
 from svmqp.duality.dual import LagrangeDual
 from svmqp.errors import InputError
 from svmqp.pipeline import solve
@@ -55,9 +55,6 @@ def check_model(problem: Problem, solver: str, budget: Budget, has_stock_w: bool
         signs = problem._coef_of(np.ones(problem.size)) / problem.coef_factor
         net = dual.alpha if dual.alpha_star is None else dual.alpha - dual.alpha_star
         links[primal.w] = problem.features.T @ cp.multiply(signs, net)
-        if isinstance(problem, Regression) and dual.alpha_star is None:
-            # α − α* alone is no constraint's multiplier, but it gives that of ½‖w‖², which is w.
-            links |= {term: links[primal.w] for term in atoms_of(primal.cvxpy.objective) if term.args[0] is primal.w}
     # The stock rule reads b from the balance's multiplier, so there its sign is not free.
     claim = DualClaim(primal, dual, links, solver, budget, either_sign=not has_stock_w)
     pairing = claim.checked()
@@ -139,10 +136,15 @@ class DualClaim:
         elif (
             isinstance(primal, Primal) and isinstance(dual, Dual) and primal._has_row_margins and dual._has_row_margins
         ):
-            # A regression dual in α − α* alone has no variable for either side of the tube, nor for |r| ≤ ε.
             is_two_sided = isinstance(primal.problem, Regression) and not primal.margin.expr.is_affine()
-            if not is_two_sided and (primal.margin_star is None) == (dual.alpha_star is None):
-                links = {primal.margin: dual.alpha, primal.margin_star: dual.alpha_star}
+            if is_two_sided or (primal.margin_star is None) != (dual.alpha_star is None):
+                # α − α* alone is the multiplier of neither side of the tube, but of the values Xw in both.
+                values = {
+                    part for each in primal.cvxpy.constraints for part in parts_of(each) if primal.w in {*part.args}
+                }
+                is_plain = dual.alpha_star is None and [part.shape for part in values] == [dual.alpha.shape]
+                return dict.fromkeys(values, dual.alpha) if is_plain else {}
+            links = {primal.margin: dual.alpha, primal.margin_star: dual.alpha_star}
         return {key: links[key] for key in linkable(solved.compiled) if key in links}
 
     def _vary(self, pairing: Pairing) -> None:

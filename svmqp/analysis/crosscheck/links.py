@@ -1,7 +1,7 @@
 """Links: which expression in a dual's variables stands for which multiplier, or variable, of the primal.
 
 A term f(u) has no row in a cone program, so it is written as f(s) with u = s. The multiplier of that equation is the
-term's: minimising f(s) + ⟨z, u − s⟩ over s leaves ⟨z, u⟩ − f*(z).
+term's: minimising f(s) + ⟨z, u − s⟩ over s leaves ⟨z, u⟩ − f*(z). An affine expression is linked in the same way.
 """
 
 from __future__ import annotations
@@ -90,7 +90,11 @@ class Split:
         import cvxpy as cp
 
         problem = primal.compiled.problem
-        terms = {key: atoms_of(key) for key in given if isinstance(key, cp.Expression) and not key.is_affine()}
+        terms = {
+            key: atoms_of(key) or [key]
+            for key in given
+            if isinstance(key, cp.Expression) and key.args and not key.is_constant()
+        }
         ties: dict[Key, list[cp.Constraint]] = {atom: [] for atoms in terms.values() for atom in atoms}
         on_stand_ins = {atom: _on_stand_ins(atom, ties[atom]) for atom in ties}
         objective = replaced(problem.objective, on_stand_ins)
@@ -105,7 +109,7 @@ class Split:
             elif key in set(dual.constraints):
                 parts = _parts(key, [each.shape for each in key.dual_variables], value, problem)
                 recovered += [(parts[0] if len(parts) == 1 else _joined(parts), key)]
-            elif is_formula(key) and set() < {*key.variables()} <= {*problem.variables()}:
+            elif key in set(problem.variables()):
                 recovered += [(key, *_parts(key, [key.shape], value, dual))]
             else:
                 raise InputError(
@@ -114,7 +118,13 @@ class Split:
                     "in both places."
                 )
         added = [tie for each in ties.values() for tie in each]
-        stand_ins = [_on_stand_ins(expression, added) for expression, _ in recovered]
+        # Where ‖w‖² is linked, it is its stand-in that the multiplier determines.
+        squared = {
+            atom.args[0]: copy.args[0]
+            for atom, copy in on_stand_ins.items()
+            if atom.is_quadratic() and not atom.is_affine()
+        }
+        stand_ins = [squared[each] if each in squared else _on_stand_ins(each, added) for each, _ in recovered]
         problem = cp.Problem(objective, [*constraints.values(), *added])
         self.solved = answer(problem, primal.solver, budget, "the primal") if added else primal
         compiled = self.solved.compiled
@@ -214,7 +224,7 @@ def listed(items: Iterable[str]) -> str:
 
 def is_formula(key: object) -> bool:
     """Whether this key's value is a formula for it, and not its multiplier."""
-    return hasattr(key, "is_affine") and key.is_affine()
+    return type(key).__name__ == "Variable"
 
 
 def is_selection(expression: cp.Expression) -> bool:

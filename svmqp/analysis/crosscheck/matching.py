@@ -37,9 +37,8 @@ def parts_in(link: object) -> list[cp.Expression]:
 
 def is_variable(link: object) -> bool:
     """Whether a multiplier, or a part of it, is a variable of the dual but for its sign, and was not eliminated."""
-    return any(
-        is_selection(part.args[0] if type(part).__name__ == "NegExpression" else part) for part in parts_in(link)
-    )
+    parts = [part.args[0] if type(part).__name__ == "NegExpression" else part for part in parts_in(link)]
+    return any(map(is_selection, parts)) and all(part.is_affine() for part in parts)
 
 
 def unlinked(dual: ConicAnswer, links: Multipliers) -> dict[cp.Variable, int]:

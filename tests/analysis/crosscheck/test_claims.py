@@ -227,6 +227,17 @@ def test_derived_dual_passes_with_its_own_links_and_signs(name):
     assert report.ok and "opposite sign" not in repr(report), report
 
 
+@pytest.mark.parametrize(("cap", "verdict"), [(1, "agree"), (2, "disagree")])
+def test_signed_multiplier_is_linked_to_the_residual_or_through_w(cap, verdict):
+    s = Data()
+    residual, square, beta = s.t - s.f, half_square(s.w), s.alpha
+    primal = minimise(square + cp.sum(s.xi), residual <= 0.1 + s.xi, -residual <= 0.1 + s.xi, s.xi >= 0)
+    value = s.t @ beta - 0.1 * cp.norm1(beta) - half_square(s.X.T @ beta)
+    dual = cp.Problem(cp.Maximize(value), [cp.sum(beta) == 0, cp.abs(beta) <= cap])
+    for links in ({residual: beta}, {square: s.X.T @ beta}):
+        assert cross_check(primal, dual=dual, multipliers=links | {s.w: s.X.T @ beta}).verdict == verdict
+
+
 def test_report_of_a_slip_shows_the_derived_dual_in_the_users_letters(monkeypatch):
     beta = cp.Variable(4, name="beta")
     report = cross_check(soft_margin(), dual=dual_with(a=beta), multipliers={margin: beta})
