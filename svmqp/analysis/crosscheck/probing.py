@@ -69,7 +69,7 @@ class Unproved:
         outcome = clarabel_adapter.run(scaling.apply(program), self.budget)
         return replace(outcome, pair=scaling.leave(outcome.pair))
 
-    def minimum(self, program: ConeProgram, x_unit: float, value_unit: float) -> Minimum:
+    def minimum(self, program: ConeProgram, x_unit: float, value_unit: float, is_projection: bool = False) -> Minimum:
         outcome = self.outcome(program, x_unit, value_unit)
         if outcome.kind == "unbounded":
             return Minimum(outcome.pair, -np.inf)
@@ -106,11 +106,13 @@ class Unproved:
 class Certified(Unproved):
     """Minimises programs with proof."""
 
-    def minimum(self, program: ConeProgram, x_unit: float, value_unit: float) -> Minimum:
+    def minimum(self, program: ConeProgram, x_unit: float, value_unit: float, is_projection: bool = False) -> Minimum:
         found = search(program, self.outcome(program, x_unit, value_unit), "clarabel", self.budget, TRIES)
         if found.proved == "unbounded":
             return Minimum(found.pair, -np.inf)
-        if found.proved or not found.certificate.optimal:
+        # A projection need not be the nearest point, so long as it is feasible.
+        is_enough = found.certificate.primal_feasibility <= TOLERANCE if is_projection else found.certificate.optimal
+        if found.proved or not is_enough:
             raise UnsettledError
         return Minimum(found.pair, found.terms.optimal_value[0], doubt_of(found.certificate))
 
@@ -171,7 +173,7 @@ class Prober:
         self.centre = cache(lambda side: side.z(Unproved(budget).outcome(side.feasible_set(), self.z_unit, 1.0).pair.x))
 
     def _nearest(self, side: LinkedDual, point: Floats, solver: Unproved) -> Floats:
-        return side.z(solver.minimum(side.nearest(point, self.units), self.z_unit, 1.0).pair.x)
+        return side.z(solver.minimum(side.nearest(point, self.units), self.z_unit, 1.0, is_projection=True).pair.x)
 
     def _inside(self, side: LinkedDual, point: Floats, solver: Unproved) -> Floats:
         """The allowed z nearest the point, moved a little towards the centre."""
