@@ -18,6 +18,7 @@ from benchmarks import (
     growth,
     kernel_losses,
     linear,
+    own,
     playground,
     sweep,
     wide,
@@ -29,6 +30,8 @@ from benchmarks.datasets import Datasets
 TABLES = {
     "declared": declared.declarations,
     "written": written.written_models,
+    "own": own.beside_stock,
+    "own-peers": own.beside_peers,
     "kernel": fitting.kernel_fits,
     "wide": wide.wide_fits,
     "linear": fitting.linear_fits,

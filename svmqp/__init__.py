@@ -58,6 +58,7 @@ if TYPE_CHECKING:
     from svmqp.problems.formulation import Dual as Dual
     from svmqp.problems.formulation import Formulation as Formulation
     from svmqp.problems.formulation import Primal as Primal
+    from svmqp.problems.standard_form import StandardForm as StandardForm
     from svmqp.qp.certificate import Certificate as Certificate
     from svmqp.qp.certificate import Violation as Violation
     from svmqp.qp.dual import Category as Category
@@ -78,6 +79,7 @@ else:
         "qp.certificate": "Certificate Violation",
         "qp.dual": "Category",
         "problems.formulation": "Dual Formulation Primal",
+        "problems.standard_form": "StandardForm",
         "pipeline.solution": "Raw Solution",
         "cones.compiling": "ConicRun",
         "duality.dual": "LagrangeDual",

@@ -157,6 +157,10 @@ def _routes(entry: Entry, kinds: list[str], solvers: list[str]) -> Iterator[tupl
     routes += [(ENGINE_KIND, solver) for solver in solvers if solver in ENGINES]
     # A route that the model lacks is left out. If nothing else was asked for, its row says why it failed.
     exists = {"primal": declared_kind(entry) == "primal", "dual": has_dual(entry), ENGINE_KIND: entry.is_standard}
+    if not entry.is_standard and set(solvers) & set(ENGINES):
+        from svmqp.pipeline.as_read import fits_engines
+
+        exists[ENGINE_KIND] = fits_engines(entry)
     yield from [route for route in routes if exists[route[0]]] or routes
 
 
@@ -193,7 +197,7 @@ def _row(entry: Entry, kind: str, solver: str, time_limit: float | None) -> tupl
     if not isinstance(target, Problem):
         row["variables"], row["constraints"] = _declared_sizes(getattr(target, "cvxpy", target))
     elif solution:
-        row["variables"] = target.standard_dual.size
+        row["variables"] = getattr(solution, "_standard", solution).problem.standard_dual.size
     return row | _figures(solution) if solution else row, solution
 
 

@@ -11,18 +11,19 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from svmqp.analysis.refitting import problem_of, refit
+from svmqp.analysis.refitting import Fold, problem_of, rebuilt, refit
 from svmqp.analysis.reports import table_of
 from svmqp.errors import InputError, NotCertifiedError
 from svmqp.gram.operator import ROUNDING, UNIT
 from svmqp.gram.rows import spans
 from svmqp.inputs import Array, Floats, Indices, Mask, frozen
 from svmqp.pipeline.answer import ReadOnly, listing
+from svmqp.pipeline.any_model import again_on_engine, on_engine, standard_solution
 from svmqp.pipeline.extended_solution import ExtendedSolution
 from svmqp.pipeline.solution import Solution
 from svmqp.problems import Problem, Regression
 from svmqp.problems.formulation import Formulation
-from svmqp.problems.lineage import require_standard, states_own_dual
+from svmqp.problems.lineage import states_own_dual
 from svmqp.qp.certificate import TOLERANCE
 from svmqp.qp.dual import StandardDual
 from svmqp.qp.face import LARGEST_BLOCK
@@ -87,9 +88,12 @@ class LeaveOneOut(ReadOnly):
 
     @property
     def bound(self) -> float | None:
-        """The support-vector bound on `error`: the share of support vectors and training errors. None in regression."""
+        """The support-vector bound on `error`: the share of support vectors and training errors.
+
+        It is None in regression, and where f is not a sum over the support vectors.
+        """
         solution = self.solution
-        if isinstance(solution.problem, Regression):
+        if isinstance(solution.problem, Regression) or not hasattr(solution, "dual_coef"):
             return None
         return self._mean((solution.dual_coef != 0) | ~self._is_right(solution.decision))
 
@@ -121,8 +125,8 @@ class LeaveOneOut(ReadOnly):
             outcome = {"prediction": self.predictions, "correct": self._is_right(self.decision)}
         columns = {
             "label": getattr(problem, "y", 1),
-            "alpha": solution.alpha,
-            "category": solution.categories,
+            "alpha": getattr(solution, "alpha", np.nan),
+            "category": getattr(solution, "categories", ""),
             "fitted": solution.decision,
             "decision": self.decision,
             **outcome,
@@ -135,10 +139,11 @@ class LeaveOneOut(ReadOnly):
         return table_of(columns)
 
     def __repr__(self) -> str:
-        if self.bound is None:
+        if isinstance(self.solution.problem, Regression):
             lines = {"R²": f"{self.score:.6g}", "mean squared error": f"{self.error:.6g}"}
         else:
-            lines = {"score": f"{self.score:.2%}", "error": f"{self.error:.2%} (support-vector bound {self.bound:.2%})"}
+            bound = "" if self.bound is None else f" (support-vector bound {self.bound:.2%})"
+            lines = {"score": f"{self.score:.2%}", "error": f"{self.error:.2%}{bound}"}
         lines["most influential"] = f"rows {', '.join(map(str, self.ranking[:SHOWN_ROWS]))}"
         lines["on all rows"] = self.solution.certificate.summary
         lines["certified"] = f"all {len(self.gap):,} fits, with relative gaps up to {self.gap.max():.1e}"
@@ -164,11 +169,10 @@ def leave_one_out(
 
     start = problem if isinstance(problem, Solution) else None
     model = problem_of(problem if start is None else start.problem, "leave_one_out")
-    require_standard(model, "leave_one_out")
     if isinstance(start, ExtendedSolution):
-        raise InputError(
-            "leave_one_out needs a stock problem, but this solves an extended one. Use tune on a subclass."
-        )
+        return _as_read(again_on_engine(start, "leave_one_out"), memory_limit, progress)
+    if not model.is_standard:
+        return _as_read(on_engine(model, "leave_one_out", memory_limit=memory_limit), memory_limit, progress)
     with own_threads(), np.errstate(all="ignore"):
         solution = refit(model, start, memory_limit=memory_limit)
         dual = model.standard_dual
@@ -201,6 +205,34 @@ def leave_one_out(
                 decision[row], gap[row] = found.decision[row], found.certificate.gap
                 bar.update(1)
     return LeaveOneOut(solution, decision, gap, found_by)
+
+
+def _as_read(solution: ExtendedSolution, memory: float, progress: bool) -> LeaveOneOut:
+    """For a model with only a primal, which is made anew without a row.
+
+    If that takes only the row's variables out of the standard dual, as is tried for two rows, so it does for all.
+    """
+    from tqdm import tqdm
+
+    model = solution.problem
+    every = np.arange(model.size)
+
+    def without(row: int) -> tuple[Solution, float]:
+        fold = Fold(np.delete(every, row), every[[row]])
+        with _naming(row):
+            found = refit(rebuilt(model, fold.train, model.kernel), None, memory_limit=memory)
+        return found, found.decision_function(fold.points(model.X, model.kernel.takes_gram, fold.test))[0]
+
+    with suppress(InputError):
+        standard = standard_solution(solution, "leave_one_out")
+        coef = standard._declared_coef[every]
+        smaller = {row: getattr(without(row)[0], "_standard", None) for row in (coef.argmin(), coef.argmax())}
+        if all(found and found.problem._is_without(standard.problem, row) for row, found in smaller.items()):
+            result = leave_one_out(standard, memory_limit=memory, progress=progress)
+            return LeaveOneOut(solution, result.decision[every], result.gap[every], result.found_by[every])
+    rows = tqdm(every.tolist(), desc="leaving out", unit="row", leave=False, disable=not progress)
+    decision, gap = np.transpose([(f, found.certificate.gap) for found, f in map(without, rows)])
+    return LeaveOneOut(solution, decision, gap, np.full(model.size, "solve"))
 
 
 def _tableaus(dual: StandardDual, beta: Floats, memory: float, found_by: Array) -> Iterator[Tableau]:

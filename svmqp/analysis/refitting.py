@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeAlias, TypedDict, Unpack
 
@@ -98,6 +98,8 @@ def refit(problem: Problem, start: Solution | None, **limits: Unpack[Limits]) ->
     """`solve`, from a neighbouring solution if an engine can use one. It certifies whatever a cold solve would."""
     if not problem.is_standard:
         with on_other_rows(problem):
+            with suppress(InputError, NotCertifiedError):
+                return solve(problem, engine_for(problem), start=start, **limits)
             return solve(problem, **limits)
     try:
         return solve(problem, engine_for(problem), start=start, **limits)

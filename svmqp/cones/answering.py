@@ -118,7 +118,7 @@ class ConicAnswer:
                 solution,
                 "iterations" if budget.is_out_of_iterations else "time" if budget.expired else "rounding",
             )
-        self.final.leave_in(self.compiled.problem)
+        self.final._leave_in(self.compiled.problem)
 
 
 @np.errstate(all="ignore")

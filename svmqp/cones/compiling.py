@@ -51,7 +51,7 @@ class ConicRun:
         parts = self._multiplier_parts(constraint)
         return parts[0] if len(parts) == 1 else parts
 
-    def leave_in(self, problem: cp.Problem) -> None:
+    def _leave_in(self, problem: cp.Problem) -> None:
         """Put an optimum where CVXPY would: in the problem, its variables and its constraints."""
         from cvxpy.reductions.solution import Solution
 

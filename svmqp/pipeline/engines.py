@@ -12,8 +12,6 @@ from svmqp.cones.compiling import CONIC_SOLVERS
 from svmqp.errors import InputError
 from svmqp.gram.operator import ROUNDING
 from svmqp.problems import Problem
-from svmqp.problems.formulation import Formulation
-from svmqp.problems.lineage import require_standard
 from svmqp.qp.certificate import ROUNDING_LIMIT
 from svmqp.qp.dual import Category, midpoint
 from svmqp.qp.iterate import Iterate, iterate_at
@@ -37,27 +35,21 @@ CACHE_SHARE = 0.6
 LIBSVM_TOLERANCE = 1e-3
 
 
-def choose_solver(problem: Problem, formulation: Formulation | None, name: object, allow_indefinite: bool) -> str:
-    """The solver of this name, if it takes the problem or its formulation. Without a name, the one that suits."""
-    if name is None:
-        if formulation or not problem.is_standard:
-            return "clarabel"
-        needs_smo = allow_indefinite and problem.gram.definiteness.negative_eigenvalue is not None
-        return engine_for(problem) if problem.size > CLASSROOM_ROWS or needs_smo else "clarabel"
-    if not isinstance(name, str) or name.lower() not in CONIC_SOLVERS + ENGINES:
+def choose_solver(problem: Problem, allow_indefinite: bool) -> str:
+    """The solver that suits a problem with a standard dual."""
+    needs_smo = allow_indefinite and problem.gram.definiteness.negative_eigenvalue is not None
+    return engine_for(problem) if problem.size > CLASSROOM_ROWS or needs_smo else "clarabel"
+
+
+def as_solver(name: object) -> str | None:
+    if name is not None and (not isinstance(name, str) or name.lower() not in CONIC_SOLVERS + ENGINES):
         raise InputError(f"unknown solver {name!r}. Choose from {', '.join(CONIC_SOLVERS + ENGINES)}.")
-    if name.lower() in ENGINES:
-        require_standard(problem, f"solver {name!r}")
-        if formulation:
-            raise InputError(
-                f"solver {name!r} does not read CVXPY declarations. Use clarabel or osqp, or pass the problem itself."
-            )
-    return name.lower()
+    return name and name.lower()
 
 
 def engine_for(problem: Problem) -> str:
     """The engine that suits a problem: Newton where the features are explicit, else SMO."""
-    return "newton" if problem.gram.feature_count < math.inf else "smo"
+    return "newton" if problem._source_gram.feature_count < math.inf else "smo"
 
 
 def run_engine(problem: Problem, name: str, start: Solution | None, budget: Budget) -> tuple[Attempt, Iterate, Merged]:
@@ -103,7 +95,9 @@ def _warm_start(
         return None
     whole = merged.original
     # Scaling with the caps keeps the bounded multipliers bounded, and the sums as they were.
-    caps = np.where(coef > 0, whole.by_row(whole.upper), whole.by_row(whole.lower))
+    earlier = start._iterate
+    is_high = coef == earlier.dual.by_row(earlier.dual.upper) if earlier else coef > 0
+    caps = np.where(is_high, whole.by_row(whole.upper), whole.by_row(whole.lower))
     is_bounded = (getattr(start, "categories", None) == Category.BOUNDED.value) & (caps != 0) & np.isfinite(caps)
     factor = float(np.median(caps[is_bounded] / coef[is_bounded])) if is_bounded.any() else 1.0
     beta = np.clip(problem._variables_of(np.where(is_bounded, caps, factor * coef)), whole.lower, whole.upper)
@@ -111,7 +105,6 @@ def _warm_start(
     beta = merged.gather(beta)
     feasible = merged.dual.balanced(beta)
     is_multiple &= bool(np.abs(feasible - beta).sum() <= 4 * ROUNDING * np.abs(beta).sum())
-    earlier = start._iterate
     if is_multiple and earlier and problem._has_points_of(start.problem) and np.isfinite(earlier.values).all():
         return earlier.moved_to(merged.dual, feasible, merged.rows, factor), factor
     return iterate_at(merged.dual, feasible, budget), 1.0

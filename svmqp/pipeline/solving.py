@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Literal, TypedDict, Unpack, overload
 import numpy as np
 
 from svmqp.cones.compiling import CONIC_SOLVERS
-from svmqp.errors import InputError, NotCertifiedError
+from svmqp.errors import InputError, NotCertifiedError, SvmqpError, TooLargeError
 from svmqp.inputs import as_number, as_time_limit
 from svmqp.pipeline.advice import remedy_for_rounding
 from svmqp.pipeline.declared import attempt_declared
-from svmqp.pipeline.engines import choose_solver, run_engine
+from svmqp.pipeline.engines import CLASSROOM_ROWS, as_solver, choose_solver, engine_for, run_engine
 from svmqp.pipeline.extended import declaration_of, solve_extended
 from svmqp.pipeline.extended_solution import ExtendedSolution
 from svmqp.pipeline.finishing import finish, finish_from
@@ -25,6 +25,7 @@ from svmqp.problems.formulation import Formulation
 from svmqp.problems.lineage import has_dual
 from svmqp.qp.certificate import ROUNDING_LIMIT, W_LIMIT
 from svmqp.runtime import DEFAULT_MEMORY, Budget, own_threads
+from svmqp.solvers import ENGINES
 
 if TYPE_CHECKING:
     import cvxpy as cp
@@ -78,26 +79,85 @@ def solve(
     """
     budget = Budget(as_time_limit(time_limit), as_memory_limit(memory_limit), progress, _as_step_limit(max_iter))
     with budget, own_threads(), np.errstate(all="ignore"):
-        if (program := plain_problem(problem)) is not None:
-            return solve_plain(program, solver, budget)
+        name = as_solver(solver)
+        if plain_problem(problem) is not None:
+            return _solve_as_written(problem, name, start, budget)
         formulation = problem if isinstance(problem, Formulation) else None
         model = _checked(formulation.problem if formulation else problem, start)
-        if not formulation and model.is_standard:
-            model = model._within(memory_limit)
-        name = choose_solver(model, formulation, solver, allow_indefinite)
-        allow_indefinite = allow_indefinite and name == "smo"
-        if not allow_indefinite:
-            model._require_definite()
         if not (formulation.is_stock if formulation else model.is_standard):
-            return solve_extended(formulation or declaration_of(model), name, budget)
-        if model.standard_dual.may_be_unbounded:
-            require_no_contradiction(model)
-        if name in CONIC_SOLVERS:
-            kind = formulation.kind if formulation else "dual" if has_dual(model) else "primal"
-            solution = finish(model, name, attempt_declared(model, kind, name, budget), budget)
-        else:
-            solution = finish_from(model, name, *run_engine(model, name, start, budget), budget)
-        return _certified(solution, budget, allow_indefinite)
+            return _solve_as_written(problem, name, start, budget)
+        if formulation and name in ENGINES:
+            raise InputError(
+                f"solver {name!r} does not read CVXPY declarations of a stock model. "
+                "Use clarabel or osqp, or pass the problem itself."
+            )
+        if not formulation:
+            model = model._within(memory_limit)
+        name = name or ("clarabel" if formulation else choose_solver(model, allow_indefinite))
+        kind = formulation.kind if formulation else "dual" if has_dual(model) else "primal"
+        return _solve_standard(model, name, kind, start, budget, allow_indefinite and name == "smo")
+
+
+def _solve_standard(
+    model: Problem, name: str, kind: str, start: Solution | None, budget: Budget, allow_indefinite: bool = False
+) -> Solution:
+    """`kind` is the declaration that a conic solver is given."""
+    if not allow_indefinite:
+        model._require_definite()
+    if model.standard_dual.may_be_unbounded:
+        require_no_contradiction(model)
+    if name in CONIC_SOLVERS:
+        solution = finish(model, name, attempt_declared(model, kind, name, budget), budget)
+    else:
+        solution = finish_from(model, name, *run_engine(model, name, start, budget), budget)
+    return _certified(solution, budget, allow_indefinite)
+
+
+def _solve_as_written(
+    declared: Problem | Formulation | cp.Problem | LagrangeDual,
+    name: str | None,
+    start: Solution | PlainSolution | None,
+    budget: Budget,
+) -> Solution | PlainSolution:
+    """On an engine if its dual allows, and else as a cone program."""
+    program = plain_problem(declared)
+    earlier = getattr(start, "_standard", None) or start
+
+    def run(form: Problem) -> Solution:
+        fits = isinstance(earlier, Solution) and earlier.problem.size == form.size
+        return _solve_standard(form, name or engine_for(form), "", earlier if fits else None, budget)
+
+    obstacle = None
+    if name in ENGINES or (name is None and _rows_of(declared) > CLASSROOM_ROWS):
+        from svmqp.pipeline.as_read import solve_as_read
+
+        try:
+            return solve_as_read(declared if program is None else program, run, budget)
+        except SvmqpError as error:
+            if name or (budget.expired and isinstance(error, NotCertifiedError)):
+                raise
+            obstacle = error
+    try:
+        if program is not None:
+            return solve_plain(program, name, budget)
+        getattr(declared, "problem", declared)._require_definite()
+        formulation = declared if isinstance(declared, Formulation) else declaration_of(declared)
+        return solve_extended(formulation, name or "clarabel", budget)
+    except TooLargeError as error:
+        if obstacle is None:
+            raise
+        if isinstance(obstacle, NotCertifiedError):
+            raise obstacle from None
+        limit = f"As a cone program it may have {error.limit:,} {error.unit}, and it has {error.size:,}."
+        raise TooLargeError(f"{obstacle} {limit}", error.size, error.limit, error.unit) from None
+
+
+def _rows_of(declared: Problem | Formulation | cp.Problem | LagrangeDual) -> int:
+    """Of a model or, in a plain problem, of its longest array. A derived dual counts as small."""
+    if isinstance(declared, Problem | Formulation):
+        return (declared if isinstance(declared, Problem) else declared.problem).size
+    constants = declared.constants() + declared.parameters() if plain_problem(declared) is declared else []
+    return max((max(constant.shape, default=1) for constant in constants), default=0)
 
 
 def as_memory_limit(memory_limit: float) -> float:
@@ -124,7 +184,7 @@ def _checked(problem: object, start: object) -> Problem:
         isinstance(start, Solution) and start._declared_coef.shape == problem._decision_shape
     ):
         raise InputError(f"start must be a Solution of a problem with the same {problem.size} rows.")
-    return problem
+    return problem._in_fractions(float) if problem.X.dtype == object else problem  # type: ignore[arg-type]
 
 
 def _certified(solution: Solution, budget: Budget, allow_indefinite: bool) -> Solution:

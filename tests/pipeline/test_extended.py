@@ -174,7 +174,7 @@ def test_what_cannot_be_solved_is_refused_with_the_remedy():
     primal = SoftMargin(X, y).primal()
     for constraint, solver, message in [
         (cp.norm(primal.w) <= 1, "osqp", "clarabel"),
-        (primal.w >= 0, "smo", "clarabel or osqp"),
+        (cp.norm(primal.w) <= 1, "smo", "engines cannot take"),
         (primal.w >= np.nan, None, "NaN"),
         (primal.w >= cp.Parameter(), None, "no value"),
     ]:

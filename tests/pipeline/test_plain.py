@@ -123,7 +123,7 @@ def test_problem_without_a_certified_optimum_says_why():
     with pytest.raises(NotCertifiedError, match="max_iter") as caught:
         solve(easy, max_iter=0)
     assert caught.value.cause == "iterations" and x.value is None
-    with pytest.raises(InputError, match="clarabel, osqp"):
+    with pytest.raises(InputError, match="engines cannot take"):
         solve(easy, "smo")
 
 

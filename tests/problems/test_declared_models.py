@@ -88,7 +88,7 @@ def test_bad_parameters_are_refused():
         (lambda: SparseMargin(X, y, kernel=kernels.RBF()), "selects columns"),
         (lambda: RobustMargin(X, y, radius=-1), "radius"),
         (lambda: CrammerSinger(X, np.ones(20)), "one class"),
-        (lambda: solve(RobustMargin(X, y), "smo"), "only its own declaration"),
+        (lambda: solve(RobustMargin(X, y), "smo"), r"as it has norm\(w, 2\)"),
         (lambda: svmqp.plots.multipliers(CrammerSinger(X, y)), "several"),
     ]:
         with pytest.raises(InputError, match=message):

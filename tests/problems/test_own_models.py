@@ -71,16 +71,13 @@ def test_a_subclass_is_never_solved_as_its_parent(model, objective):
     for solved in (solve(problem), solve(problem, "osqp"), solve(problem.with_C(20))):
         assert solved.objective == approx(objective)
     assert solve(as_stock(problem)).objective == approx(0.1)
-    for refuse in [
-        lambda p: solve(p, "smo"),
-        lambda p: solve(p, "newton"),
-        lambda p: svmqp.certify(p, [0.1, 0.1]),
-        svmqp.solve_exactly,
-        svmqp.regularization_path,
-        plots.duality,
-        plots.hulls,
-        plots.path,
-    ]:
+    for on_engine in (lambda p: solve(p, "smo"), lambda p: solve(p, "newton"), svmqp.solve_exactly):
+        if model is Capped:
+            with pytest.raises(InputError, match="only a primal"):
+                on_engine(problem)
+        else:
+            assert float(on_engine(problem).objective) == approx(objective)
+    for refuse in [svmqp.regularization_path, plots.duality, plots.hulls, plots.path]:
         with pytest.raises(InputError, match=f"{model.__name__} overrides"):
             refuse(problem)
 

@@ -257,4 +257,6 @@ def since_0_2():
 
 
 def since_0_3():
+    primal = svmqp.SoftMargin(*THREE).primal()
+    yield "solution on an engine", solve(primal.subject_to(primal.w[0] <= 0.25), "newton")
     yield "proof", svmqp.prove(solve(svmqp.HardMargin(*THREE)))
