@@ -74,8 +74,9 @@ class Entries(Subscripts):
             case "rows", _:
                 return self._terms(e.whole, (self._through(e.rows, at[0]), *at[1:]))
             case "inners", _ if not wholes(at):
+                kernel = self.notation.scripts(self.kernel, self.notation.word(self.letters.feature_map(e.sides[0])))
                 points = (self._point(A, axis) for A, axis in zip(e.sides, at, strict=True))
-                return alone(self.form("call", self.kernel, ", ".join(points)), Place.FUNCTION, is_word=True)
+                return alone(self.form("call", kernel, ", ".join(points)), Place.FUNCTION, is_word=True)
             case "lifted", _ if not at[0].is_whole:
                 lifted = self.form("call", self.notation.word("φ"), self._point(e.points, at[0]))
                 return self._subscripted(alone(lifted, Place.DATA, True), at[1:])
@@ -241,7 +242,7 @@ class Entries(Subscripts):
         if size == 1 or kind(B) in ("inners", "lifted") or (kind(A) == "transpose" and A.is_constant()):
             return True
         if A.ndim == 2:
-            return size != self.letters.width and not (row.is_whole and A.is_constant())
+            return size not in self.letters.widths and not (row.is_whole and A.is_constant())
         if B.ndim == 2 and B.is_constant() and kind(B) != "transpose":
             return True
         return size != self.letters.width or not any(map(self.letters.has_features, (A, B))) or not B.is_affine()

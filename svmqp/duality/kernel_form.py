@@ -72,11 +72,12 @@ def kernel_form(
     combinations = {z: reduce(add, [c @ Lifted(P) for c, P in each]) for z, each in space.coefficients.items()}
     point = letters.point()
     functions = []
+    has_maps = any(map(letters.feature_map, space.matrices))
     for w, value in recovery.items():
         with suppress(Obstacle):
             axis = space.axis_of(value)
             at_point = space.inner(space.combination(value, axis), [(None, point)])
-            if len(space.members) == known:
+            if len(space.members) == known and value.shape[axis] == letters.width and not has_maps:
                 plain = _rows(w, axis) @ Lifted(point).T
                 b = _intercept(primal, w, letters)
                 functions.append((plain, at_point, False) if b is None else (plain + b, at_point + b, True))
@@ -168,6 +169,8 @@ class _FeatureSpace:
             grouped.setdefault(id(rows), []).append((coefficients, rows))
         if not grouped or any(len(terms) > 1 and any(c is None for c, _ in terms) for terms in grouped.values()):
             raise Obstacle(e)
+        if len({self.letters.feature_map(terms[0][1]) for terms in grouped.values()}) > 1:
+            raise Obstacle(e)
         return [(reduce(add, [c for c, _ in terms]), terms[0][1]) for terms in grouped.values()]
 
     def _spread(self, e: cp.Expression, axis: int, weights: cp.Expression | None) -> Combination:
@@ -175,14 +178,14 @@ class _FeatureSpace:
         e = self.letters.meaning(e)
         if e.is_zero():
             return []
-        if e.ndim > 2 or e.shape[axis : axis + 1] != (self.letters.width,):
+        if e.ndim > 2 or self.letters.widths.isdisjoint(e.shape[axis : axis + 1]):
             raise Obstacle(e)
         match kind(e), e.args:
             case "addexpression", parts:
                 return [term for part in parts for term in self._spread(part, axis - e.ndim + part.ndim, weights)]
             case "transpose", [u]:
                 return self._spread(u, u.ndim - 1 - axis, weights)
-            case "reshape", [u] if u.size == e.size == self.letters.width in u.shape:
+            case "reshape", [u] if e.shape[axis] == u.size in u.shape:
                 return self._spread(u, u.shape.index(u.size), weights)
             case "negexpression", [u]:
                 return self._scaled(cp.Constant(-1), u, axis, weights)
@@ -205,7 +208,7 @@ class _FeatureSpace:
                 return [(weights, self._row_sets.setdefault((id(e.whole), e.rows.tobytes()), e))]
             case "variable", _ if not any(e.attributes.values()):
                 self.members[id(e)] = e
-                return [(_after(weights, c), X) for c, X in self._coefficients_of(e)]
+                return [(_after(weights, c), X) for c, X in self._coefficients_of(e, e.shape[axis])]
             case _, [] if axis == 1 and self._admits(e):
                 return [(weights, e)]
         raise Obstacle(e)
@@ -236,11 +239,13 @@ class _FeatureSpace:
         self.members[id(matrix)] = matrix
         return True
 
-    def _coefficients_of(self, z: cp.Variable) -> Combination:
+    def _coefficients_of(self, z: cp.Variable, width: int) -> Combination:
         if z not in self.coefficients:
-            count = z.size // self.letters.width
+            count = z.size // width
             letter = self.letters.unused("γδθ").base
-            shapes = [((count, X.shape[0]) if count > 1 else X.shape[:1], X) for X in self.matrices]
+            shapes = [
+                ((count, X.shape[0]) if count > 1 else X.shape[:1], X) for X in self.matrices if X.shape[1] == width
+            ]
             self.coefficients[z] = [(cp.Variable(shape, name=letter), X) for shape, X in shapes]
         return [(_rows(c, c.ndim - 1), X) for c, X in self.coefficients[z]]
 

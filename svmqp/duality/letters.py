@@ -194,6 +194,7 @@ class Letters:
         self.class_counts = {part.shape[1] for part in own if kind(part) == "variable" and part.ndim == 2}
         # The number of features. Along such an axis a vector is written whole, and along any other by its entries.
         self.width: int = self.data[0].shape[1] if self.data else 0
+        self.widths = {X.shape[1] for X in self.data}
 
     def _name(self, array: Matrix, letter: Letter) -> None:
         """Equal entries are one number, which has no letter. Of two letters for one array, the first counts."""
@@ -245,6 +246,11 @@ class Letters:
         if kind(e) == "mulexpression" and e.args[0].ndim == 2:
             return kind(self.meaning(e.args[0])) == "transpose"
         return any(e is each for each in self._weights + self.data) or any(map(self.has_features, e.args))
+
+    def feature_map(self, matrix: cp.Expression) -> str:
+        """k, if its rows are those of Φₖ, which has a kernel of its own."""
+        letters = (self.letter(leaf) for leaf in self.leaves(matrix))
+        return next((letter.below for letter in letters if letter.base == "Φ"), "")
 
     def point(self) -> cp.Parameter:
         """A new point, as a row. It is x, unless the user has something of that name."""

@@ -86,6 +86,14 @@ def test_a_dual_from_the_literature_has_its_papers_line(source, line):
     assert line in str(dualize(problem(), NAMES))
 
 
+def test_each_feature_map_has_its_own_kernel():
+    maps = {"Phi_1": X, "Phi_2": X**2, "Phi_3": X[:, :2] ** 3}
+    ws = [cp.Variable(F.shape[1]) for F in maps.values()]
+    margin = cp.multiply(y, sum(F @ w for F, w in zip(maps.values(), ws, strict=True))) >= 1
+    page = str(dualize(cp.Problem(cp.Minimize(sum(map(cp.norm, ws))), [margin]), {"y": y, **maps}))
+    assert all(f"√(Σᵢ Σⱼ αᵢαⱼyᵢyⱼ K{k}(xᵢ, xⱼ)) ≤ 1" in page for k in "₁₂₃")
+
+
 def test_the_margins_one_is_not_taken_for_a_cost_of_one():
     assert "≥ 1 − ξᵢ" in str(dualize(SoftMargin(X, y, C=1)))
 
