@@ -17,8 +17,10 @@ from cvxpy.atoms.affine.unary_operators import NegExpression
 from scipy import sparse
 
 from svmqp.cones.expressions import shaped
+from svmqp.cones.program import nonzero
 from svmqp.errors import InputError
-from svmqp.gram.rows import row_keys
+from svmqp.gram.operator import ROUNDING
+from svmqp.gram.rows import row_keys, squared_norms
 from svmqp.inputs import Array, Floats, Indices, Matrix, dense
 
 # Each entry of these atoms is one entry of an argument.
@@ -27,6 +29,9 @@ REARRANGING = (
 ) | (hstack.Hstack | vstack.Vstack | concatenate.Concatenate)
 # The most entries that a product may add. A sum over the rows that is spread over them again has rows² of them.
 FILL = 5_000_000
+# A row that was multiplied by a number, and a product with that number as it is read back, differ by no more.
+ROUNDED_FACTOR = 8 * ROUNDING
+NO_FEATURES = np.zeros((0, 0))
 
 
 class Misfit(InputError):
@@ -55,7 +60,7 @@ class Placeholder(sparse.csr_array):  # type: ignore[misc]
 class Stack:
     """Some variables as one vector z. Arrays are flattened by columns, as CVXPY does."""
 
-    def __init__(self, variables: list[cp.Variable], features: Matrix) -> None:
+    def __init__(self, variables: list[cp.Variable], features: Matrix = NO_FEATURES) -> None:
         ends = np.cumsum([0, *(variable.size for variable in variables)])
         self.places = {variable.id: slice(*ends[k : k + 2]) for k, variable in enumerate(variables)}
         self.size = ends[-1]
@@ -74,7 +79,7 @@ class Stack:
         return reduce(add, (self._times(by, self.map(part), holds_points) for by, part in linear_parts(expression)))
 
     def _times(self, matrix: Matrix, operand: Affine, holds_points: bool) -> Affine:
-        if np.isscalar(matrix):
+        if isinstance(matrix, float):
             return Affine(matrix * operand.rows, matrix * operand.rest)
         rows = self._no_rows
         others: Indices | slice = slice(None)
@@ -176,7 +181,8 @@ def selection(columns: Array, width: int, factors: Floats | float = 1.0) -> spar
 def training_rows(points: Matrix, features: Matrix) -> sparse.csr_array:
     """S, whose row i has a ±1 at j if point i is exactly ± row j of the features, and is otherwise empty.
 
-    Among copies of a row, it names the first, unless every point is in its own row's position.
+    Among copies of a row, it names the first, unless every point is in its own row's position. If each point is a
+    rounded multiple of the row in its position, S has the factors.
     """
     if isinstance(features, Placeholder):
         return sparse.csr_array(points)
@@ -194,4 +200,10 @@ def training_rows(points: Matrix, features: Matrix) -> sparse.csr_array:
         rows = np.arange(count)
     signs = np.where(ours == theirs[rows], 1.0, -1.0)
     is_equal = (selection(rows, count, signs) @ features != points).sum(axis=1) == 0
+    # With one feature, every row is a multiple of every other.
+    if points.shape == features.shape and points.shape[1] > 1 and not is_equal.all():
+        factors = (points * features).sum(axis=1) / nonzero(squared_norms(features))
+        scaled = selection(np.arange(count), count, factors)
+        if not (abs(scaled @ features - points) > ROUNDED_FACTOR * abs(points)).sum():
+            return scaled
     return selection(rows, count, signs * is_equal)

@@ -8,7 +8,7 @@ subject to  lower ≤ z ≤ upper  and linear constraints. The dual of a maximis
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import cvxpy as cp
 import numpy as np
@@ -17,7 +17,7 @@ from cvxpy.constraints import Equality, Inequality
 from scipy import sparse
 
 from svmqp.cones.expressions import parts_of
-from svmqp.duality.affine import Affine, Misfit, Stack, linear_parts, numbers, points_in, split
+from svmqp.duality.affine import NO_FEATURES, Affine, Misfit, Stack, linear_parts, numbers, points_in, split
 from svmqp.inputs import Floats, Matrix
 
 if TYPE_CHECKING:
@@ -53,7 +53,7 @@ class Reading(Stack):
         program = dual.cvxpy
         super().__init__(program.variables(), _largest_matrix(program) if features is None else features)
         self.dual = dual
-        self.constant = 0.0
+        self.constant: Any = 0.0
         self.gain, self.ridge, self.kink = np.zeros((3, self.size))
         self.lower = np.full(self.size, -np.inf)
         self.upper = -self.lower
@@ -93,7 +93,7 @@ class Reading(Stack):
                 self.kink -= (weights + 0 * a) @ abs(A)
             else:
                 for by, part in linear_parts(term):
-                    self._add(part, weights * by if np.isscalar(by) else weights @ by)
+                    self._add(part, weights * by if isinstance(by, float) else weights @ by)
         except Misfit:
             self.misfits.append(term)
 
@@ -154,4 +154,4 @@ def _is_entrywise(A: sparse.csr_array) -> bool:
 def _largest_matrix(program: cp.Problem) -> Matrix:
     """What stands for the features in a problem that has no model."""
     found = (points for part in parts_of(program.objective) if (points := points_in(part)) is not None)
-    return max(found, key=lambda points: points.size, default=np.zeros((0, 0)))
+    return max(found, key=lambda points: points.size, default=NO_FEATURES)

@@ -127,13 +127,15 @@ def require_readable(formulation: Formulation, name: str) -> None:
 
 
 def _solution_of_dual(dual: Dual, found: ConicAnswer, budget: Budget) -> ExtendedSolution:
-    from svmqp.pipeline.extended_dual import shift_of_f
+    from svmqp.pipeline.extended_dual import with_function
 
     stock = dual._read(found.final)
-    attempt = shift_of_f(dual, found, budget) or _from_primal(dual, found, budget) if found.final.variables else stock
+    attempt = (
+        with_function(dual, found, budget) or _from_primal(dual, found, budget) if found.final.variables else stock
+    )
     is_stock = attempt is not None and np.array_equal(attempt.w, stock.w)
     w = _own_w(found, stock) if is_stock else None
-    if w is not None:
+    if attempt and w is not None:
         attempt = replace(attempt, w=w, values=dual.problem.features @ w)
     rows = Rows(dual, found.final, replace(attempt or _without_function(stock), coef=stock.coef))
     sizes = by_row(stock.coef)

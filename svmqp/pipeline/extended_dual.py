@@ -7,6 +7,7 @@ primal's loss, and a change to a plain sum is one to its margin, so they leave f
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import replace
 
 import cvxpy as cp
@@ -29,37 +30,36 @@ from svmqp.solvers.attempt import Attempt
 ALIKE, BY_SIGN, BY_SIZE = range(3)
 
 
-def shift_of_f(dual: Dual, found: ConicAnswer, budget: Budget) -> Attempt | None:
+def with_function(dual: Dual, found: ConicAnswer, budget: Budget) -> Attempt | None:
     """The answer with its f, or None if the extension does not say what that is."""
     if dual.origin is None:
         return None
-    stock, terms = _terms(dual.origin.objective.expr), _terms(dual.cvxpy.objective.expr)
-    added = [term for term in terms if term not in stock and not term.is_constant()]
+    # CVXPY hashes terms by identity.
+    stock, terms = (Counter(_terms(each.objective.expr)) for each in (dual.origin, dual.cvxpy))
+    added = [term for term in terms - stock if not term.is_constant()]
     # Without labels, f = 0 is the margin itself, so there any term in α also moves the rule.
     is_novelty = isinstance(dual.problem, Novelty)
-    if not stock.keys() <= terms.keys() or (added and is_novelty):
+    if any(terms[term] != stock[term] for term in stock) or (added and is_novelty):
         return None
     binding = [each for each in dual.added_constraints if any(map(np.any, found.final._multiplier_parts(each)))]
     weighing = {part: _weighing(part) for part in added + binding}
     most = max(weighing.values(), default=ALIKE)
     if most > ALIKE and found.certificate.optimal and not is_novelty:
-        own = set(dual.origin.variables())
-        moved = {part for part in weighing if weighing[part] > ALIKE or not own.issuperset(part.variables())}
-        if shifted := _shifted(dual, moved, budget):
+        variables = dual.origin.variables()
+        moved = {part for part in weighing if weighing[part] > ALIKE or set(part.variables()) - set(variables)}
+        if shifted := _shifted(dual, variables, moved, budget):
             return shifted
     return None if most == BY_SIZE else dual._read(found.final)
 
 
-def _terms(expression: cp.Expression) -> dict[cp.Expression, None]:
-    """The terms of a sum, in order. CVXPY hashes them by identity."""
-    if not isinstance(expression, AddExpression):
-        return {expression: None}
-    return {term: None for arg in expression.args for term in _terms(arg)}
+def _terms(expression: cp.Expression) -> list[cp.Expression]:
+    """CVXPY keeps a sum flat."""
+    return expression.args if isinstance(expression, AddExpression) else [expression]  # type: ignore[no-any-return]
 
 
 def _weighing(part: cp.Expression | cp.Constraint) -> int:
     """Each affine expression in a constraint or in a curved term is read as a matrix. A linear term joins no rows."""
-    inside = []
+    inside: list[cp.Expression] = [cp.Constant(0)]
 
     def affine_part(whole: cp.Expression) -> cp.Expression:
         if whole.is_affine() or isinstance(whole, AffAtom):
@@ -77,9 +77,9 @@ def _weighing(part: cp.Expression | cp.Constraint) -> int:
         )
     else:
         affine_part(part)
-    stack = Stack(part.variables(), np.zeros((0, 0)))
+    stack = Stack(part.variables())
     try:
-        A = split(sparse.vstack([stack.map(each).rest for each in [cp.Constant(0), *inside]], "csr"))[0]
+        A = split(sparse.vstack([stack.map(each).rest for each in inside], "csr"))[0]
     except Misfit:
         return BY_SIZE
     rows = np.concatenate([np.arange(x.size) if x.size > 1 else [np.nan] for x in part.variables()])[A.indices]
@@ -93,15 +93,16 @@ def _weighing(part: cp.Expression | cp.Constraint) -> int:
     return sum(bool((varies(rows) & varies(values)).any()) for values in (A.data, abs(A.data)))
 
 
-def _shifted(dual: Dual, moved: set[cp.Expression | cp.Constraint], budget: Budget) -> Attempt | None:
+def _shifted(
+    dual: Dual, variables: list[cp.Variable], moved: set[cp.Expression | cp.Constraint], budget: Budget
+) -> Attempt | None:
     """The `moved` parts get copies of α. The multiplier of α = copy is then minus their gradient, at a kink too."""
     problem = dual.problem
-    variables = dual.origin.variables()
     copies = {id(x): cp.Variable(x.shape) for x in variables}
     ties = [x == copies[id(x)] for x in variables]
     terms, constraints = (
         [part.tree_copy(dict(copies)) if part in moved else part for part in parts]
-        for parts in (dual.cvxpy.objective.expr.args, dual.cvxpy.constraints)
+        for parts in (_terms(dual.cvxpy.objective.expr), dual.cvxpy.constraints)
     )
     other = answer(cp.Problem(cp.Maximize(sum(terms)), constraints + ties), "clarabel", budget)
     if not other.certificate.optimal:
@@ -111,7 +112,7 @@ def _shifted(dual: Dual, moved: set[cp.Expression | cp.Constraint], budget: Budg
     has_few = width < count - 1 and problem._declared_gram.feature_count < np.inf
     points = np.c_[np.ones(count), dense(problem.features[:, : width * has_few])]
     alpha = dual.alpha if dual.alpha_star is None else dual.alpha - dual.alpha_star
-    basis = split(Stack(variables, np.zeros((0, 0))).map(alpha).rest)[0].T @ (problem._coef_of(points.T).T)
+    basis = split(Stack(variables).map(alpha).rest)[0].T @ (problem._coef_of(points.T).T)
     lengths = nonzero(np.linalg.norm(basis, axis=0))
     gradient = np.concatenate([other.final.multiplier(tie) for tie in ties])
     shift, miss, *_ = np.linalg.lstsq(basis / lengths, gradient, rcond=ROUNDING_LIMIT)

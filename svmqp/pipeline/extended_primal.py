@@ -24,6 +24,7 @@ from svmqp.inputs import Floats
 from svmqp.pipeline.extended_solution import Rows
 from svmqp.pipeline.members import PrimalRows
 from svmqp.problems.formulation import Primal
+from svmqp.qp.certificate import TOLERANCE
 
 if TYPE_CHECKING:
     from svmqp.cones.expressions import Part
@@ -65,21 +66,24 @@ def primal_rows(primal: Primal, found: ConicAnswer) -> Rows:
         with suppress(Misfit):
             reading = Reading(lagrange_dual(cp.Problem(program.objective, binding)), primal.problem.features)
             z = _point(reading, binding, run)
-            return PrimalRows(primal, reading, run, z, max(ROUNDING, worst_residual(found.certificate)))
+            return PrimalRows(primal, reading, run, z, np.clip(worst_residual(found.certificate), ROUNDING, TOLERANCE))
     rows = Rows(primal, run, primal._read(run))
-    rows.lacking = dict.fromkeys(("alpha", "slack", "support", "categories")[primal._has_row_margins :], why)
+    rows.lacking = dict.fromkeys(("alpha", "slack", "support", "categories"), why)
     return rows
 
 
 def _point(reading: Reading, constraints: list[cp.Constraint], run: ConicRun) -> Floats:
     """The z at which the constraints have these multipliers. It is NaN where they do not say."""
     maps = [sparse.csr_array((0, reading.size + 1))]
-    values = [[]]
+    values: list[Floats] = [np.zeros(0)]
     for constraint in constraints:
-        multiplier = reading.dual.multipliers[constraint]
-        if not isinstance(multiplier, list) and multiplier.is_affine():
-            maps.append(reading.map(multiplier).rest)
-            values.append(np.ravel(run.multiplier(constraint), "F"))
+        found = reading.dual.multipliers[constraint]
+        for multiplier, value in zip(
+            found if isinstance(found, list) else [found], run._multiplier_parts(constraint), strict=False
+        ):
+            if multiplier.is_affine() and multiplier.size == value.size:
+                maps.append(reading.map(multiplier).rest)
+                values.append(value.ravel("F"))
     A, a = split(sparse.vstack(maps, "csr"))
     counts = np.diff(A.indptr)
     z = np.full(reading.size, np.nan)

@@ -17,7 +17,7 @@ from svmqp.errors import NoMeaningError
 from svmqp.gram.expansion import Expansion, support_of
 from svmqp.gram.operator import ROUNDING
 from svmqp.gram.rows import first_copies, squared_norms
-from svmqp.inputs import Array, Floats, Indices, frozen
+from svmqp.inputs import Array, Floats, Indices, Mask, frozen
 from svmqp.pipeline.answer import listing
 from svmqp.pipeline.solution import Raw, Solution
 from svmqp.problems import Classification, Multiclass, Regression
@@ -224,15 +224,13 @@ class Rows:
         }
 
 
-def multiple_of(total: Floats, w: Floats, error: float = 0.0) -> float:
+def _multiple(total: Floats, w: Floats, error: float) -> float:
     """The t > 0 with w = t·total, where total is known to within `error`, or else 0."""
     if np.linalg.norm(total - w) <= error:
         return 1.0
     length = np.linalg.norm(total)
     factor = np.linalg.norm(w) / length
-    return (
-        float(factor) if np.linalg.norm(total - w / factor) <= min(error or 1.0 * length, TOLERANCE * length) else 0.0
-    )
+    return float(factor) if np.linalg.norm(total - w / factor) <= min(error, TOLERANCE * length) else 0.0
 
 
 def cone_solution(rows: Rows, found: ConicAnswer, raw: Attempt, sizes: Floats, has_own_w: bool) -> ExtendedSolution:
@@ -244,7 +242,7 @@ def cone_solution(rows: Rows, found: ConicAnswer, raw: Attempt, sizes: Floats, h
     lengths = np.sqrt(squared_norms(features))
     w_terms = float(np.nan_to_num(lengths @ sizes))
     error_in_sum = max(ROUNDING, worst_residual(certificate)) * w_terms
-    factor = multiple_of(features.T @ rows.terms, w, 16 * error_in_sum)
+    factor = _multiple(features.T @ rows.terms, w, 16 * error_in_sum)
     function_coef = (factor or 1) * rows.terms
     if is_factored and not factor and np.isfinite(w).all():
         function_coef = _coefficients(features, w)
@@ -301,7 +299,8 @@ def _factor_errors(rows: Rows, found: ConicAnswer, lengths: Floats) -> Floats:
     lost = np.sqrt(abs(abs(K.diagonal()) - lengths**2) + ROUNDING * abs(K.diagonal()))
     if np.isnan(rows.terms).any():
         # Without α, the multipliers of all that is more than a bound stand for it.
-        return found.found.pair.z[(found.compiled.program.A != 0).sum(axis=1) > 1] * float(lost.max())
+        is_more: Mask = (found.compiled.program.A != 0).sum(axis=1) > 1
+        return found.found.pair.z[is_more] * float(lost.max())
     firsts = first_copies(rows.problem.X)
     # A copy's α may belong to a near copy instead, which the factor could not tell from it.
     is_near = (1 - NEAR) * np.add.outer(K.diagonal(), K.diagonal()) <= 2 * K

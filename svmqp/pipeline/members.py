@@ -13,17 +13,19 @@ from scipy import sparse
 
 from svmqp.cones.compiling import ConicRun
 from svmqp.cones.expressions import value_at
-from svmqp.cones.program import nonzero
 from svmqp.duality.affine import Stack, selection, split
 from svmqp.duality.reading import Reading, signs_of, tighten
 from svmqp.gram.operator import ROUNDING
+from svmqp.gram.rows import squared_norms
 from svmqp.inputs import Floats, Indices
-from svmqp.pipeline.extended_solution import Rows, multiple_of
-from svmqp.problems import Classification, Regression
+from svmqp.pipeline.extended_solution import Rows
+from svmqp.problems import Classification, Multiclass, Regression
 from svmqp.problems.base import Fields
 from svmqp.problems.formulation import Primal
 from svmqp.qp.dual import CATEGORY_NAMES
 
+# The cosine of a row and a rounded multiple of it is this close to 1.
+PARALLEL = 1e-13
 UNKNOWN_ROWS = (
     "it is not known which multiplier prices which row. Write the loss or the `margin` on features @ w, and index that "
     "rather than X"
@@ -84,7 +86,7 @@ class PrimalRows(Rows):
         problem = self.problem
         rows, _, _, ends = self._reach()
         towards = ends * problem.signs[rows] if isinstance(problem, Classification) else abs(ends)
-        return (
+        return bool(
             self.coef.ndim == 1 and np.isin(np.flatnonzero(problem.has_weight), rows[(towards > 0).any(axis=0)]).all()
         )
 
@@ -140,11 +142,13 @@ class PrimalRows(Rows):
         size = problem.size
         margins = [margin for margin in (primal.margin, primal.margin_star) if margin is not None]
         # The program that was read may have a copy of a margin, which keeps its id.
-        copies = {each.id: each for each in reading.dual._primal.constraints}
-        first, *star = (reading.map(reading.dual.multipliers[copies[each.id]]).rest for each in margins)
+        multipliers = {key.id: z for key, z in reading.dual.multipliers.items()}
+        # That of |y − f| ≤ ε is |z|, which has the range of z.
+        found = (multipliers[each.id] for each in margins)
+        first, *star = (reading.map(each.args[0] if isinstance(each, cp.abs) else each).rest for each in found)
         self._alpha_map = first - sum(star)
         is_known = primal.origin is not None
-        if self.coef.ndim > 1:
+        if isinstance(problem, Multiclass):
             others = selection(np.arange(self.coef.size) % size, size, 1 - problem.members.ravel("F"))
             self._alpha_map = others.T @ self._alpha_map
             self._alpha = self.coef.max(axis=1)
@@ -162,10 +166,7 @@ class PrimalRows(Rows):
             self._alpha = self.coef / problem._coef_of(np.ones(size))
             if not is_known:
                 self._sign(own_terms if is_derived else np.nan * own_terms)
-                # With more than one feature, α in another order would not sum to a multiple of w.
-                is_known = is_derived or (
-                    primal.w.size > 1 and multiple_of(problem.features.T @ self.coef, self.attempt.w) > 0
-                )
+                is_known = is_derived or self._is_in_order()
             if is_known and _variables(*margins) <= _variables(
                 primal.w, primal.b, primal.width, primal.slack, primal.slack_star
             ):
@@ -174,6 +175,20 @@ class PrimalRows(Rows):
                 self.lacking["slack"] = NO_SLACK
         self._about_one_row(abs(self._alpha_map.T[:-1]) + abs(self._B.T))
         return is_known
+
+    def _is_in_order(self) -> bool:
+        """Whether entry i of the margin holds a multiple of row i, as when rows were weighted or had a 1 appended."""
+        primal, problem = self.formulation, self.problem
+        # With one feature, every row is a multiple of every other.
+        if primal.w.size == 1 or not primal.margin.expr.is_affine():
+            return False
+        stack = Stack(primal.cvxpy.variables())
+        in_margin, in_w = (split(stack.map(each).rest)[0] for each in (primal.margin.expr, primal.w))
+        points = in_margin @ in_w.T
+        products = points.multiply(problem.features).sum(axis=1)
+        products = products * problem.signs if isinstance(problem, Classification) else abs(products)
+        lengths = np.sqrt(squared_norms(points) * squared_norms(problem.features))
+        return bool(products.any() and np.allclose(np.sign(products.sum()) * products, lengths, rtol=PARALLEL, atol=0))
 
     def _sign(self, own_terms: Floats) -> None:
         """An equation or a side of a tube may be written either way round, so its multiplier may not have f's sign."""
@@ -191,7 +206,7 @@ class PrimalRows(Rows):
     def _read_excess(self, margins: list[cp.Constraint]) -> None:
         """How far each margin is broken with no slack, in the slack's units."""
         primal = self.formulation
-        slacks = _variables(primal.slack, primal.slack_star) - _variables(primal.w, primal.b)
+        slacks = [x for x in (primal.slack, primal.slack_star) if isinstance(x, cp.Variable)]
 
         def broken(slack: float) -> Floats:
             values = self.run.variables | {x.id: np.full(x.shape, slack) for x in slacks}
@@ -201,9 +216,12 @@ class PrimalRows(Rows):
 
         amounts = broken(0)
         step = 1 + abs(amounts).max()
-        excess = (amounts / nonzero((amounts - broken(step)) / step)).max(axis=0)[self.entries]
+        slopes = (amounts - broken(step)) / step
+        excess = (amounts / np.where(slopes, slopes, 1)).max(axis=0)
+        if primal.slack is not None and not slacks:
+            excess += value_at(primal.slack, self.run.variables).ravel()
         # A stock model leaves a row of weight 0 out of a hard margin.
-        self.excess = np.where(self.problem.has_weight | bool(slacks), excess, self.excess)
+        self.excess = np.where(self.problem.has_weight | (primal.slack is not None), excess[self.entries], self.excess)
 
     def _read_categories(self, z: Floats, residual: float) -> None:
         reading, alpha = self._reading, self._alpha
@@ -215,7 +233,7 @@ class PrimalRows(Rows):
 
         def greatest(M: sparse.csr_array) -> Floats:
             parts = M.multiply(lower).maximum(M.multiply(upper))
-            return np.where(shares, parts.max(axis=1).toarray().ravel(), parts.sum(axis=1))
+            return np.asarray(np.where(shares, parts.max(axis=1).toarray().ravel(), parts.sum(axis=1)))
 
         least, most = ends = offset + np.array([-greatest(-M), greatest(M)])
         is_at = (abs(alpha - ends) <= 16 * residual * (abs(offset) + abs(alpha))) & (alpha != 0)
@@ -227,9 +245,8 @@ class PrimalRows(Rows):
             self.terms = self.coef = np.where(is_bounded, exact, self.coef)
         is_one_sided = (reading.lower == 0) | (reading.upper == 0)
         is_of_a_row = self._is_pricing | (abs(self._A).sum(axis=0) > 0)
-        if (
-            is_one_sided & is_of_a_row & (abs(M).sum(axis=0) == 0) & (abs(z) > 0) & self.formulation._has_row_margins
-        ).any():
+        is_second = is_one_sided & is_of_a_row & (abs(M).sum(axis=0) == 0)
+        if self.formulation._has_row_margins and self.coef.ndim == 1 and (abs(z[is_second]) > 0).any():
             self.lacking["categories"] = SECOND_MARGIN
         if self.formulation.slack is not None and (np.isinf(self.caps) & (abs(M) @ reading.ridge == 0)).any():
             self.lacking["categories"] = NO_PRICE
@@ -238,7 +255,7 @@ class PrimalRows(Rows):
 def _coefficients_in_w(primal: Primal, reading: Reading) -> sparse.csr_array:
     """The rows' coefficients in f, as a map of [z, 1]. They are minus those in the slope of the Lagrangian in w."""
     variables = primal.w.variables()
-    factor = Stack(variables, reading.features).map(primal.w).rest.tocsc().data[0]
+    factor = Stack(variables).map(primal.w).rest.tocsc().data[0]
     slope = next(each.slope for each in reading.dual._steps.conditions if each.variable is variables[0])
     return reading.map(slope).rows / -factor
 

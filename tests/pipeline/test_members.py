@@ -46,6 +46,9 @@ HINGES = {
     "shuffled": lambda p, w, b: [hinge(p, w, b, ORDER)],
     "by class": lambda p, w, b: [hinge(p, w, b, p.signs > 0) + hinge(p, w, b, p.signs < 0)],
     "signed rows": lambda p, w, b: [p.costs @ cp.maximum(1 - (p.signs[:, None] * p.features) @ w - p.signs * b, 0)],
+    "weighted rows": lambda p, w, b: [
+        cp.sum(cp.pos(p.costs - ((p.costs * p.signs)[:, None] * p.features) @ w - p.costs * p.signs * b))
+    ],
     "minimum": lambda p, w, b: [p.costs @ (1 - cp.minimum(leads(p, w, b), 1))],
     "loop": lambda p, w, b: [sum(p.costs[i] * cp.pos(1 - p.signs[i] * (p.features[i] @ w + b)) for i in range(24))],
     "slack": unnamed_slack,
@@ -123,7 +126,7 @@ def test_copies_and_multiples_of_a_point_get_their_own_alpha_or_none(factor):
 
 
 def test_points_that_are_not_the_training_rows_give_no_alpha():
-    solution = solve(model(lambda p, w, b: [cp.sum(cp.pos(1 - cp.multiply(y, (1.1 * X) @ w + b)))])(X, y))
+    solution = solve(model(lambda p, w, b: [cp.sum(cp.pos(1 - cp.multiply(y, (X + 0.1) @ w + b)))])(X, y))
     for name in ("alpha", "support", "categories"):
         with pytest.raises(NoMeaningError, match="which multiplier prices which row"):
             getattr(solution, name)
@@ -206,3 +209,34 @@ def test_extra_points_with_a_kernel_are_rows_of_weight_zero():
     solution = solve(remedied(points @ points.T, signs, kernels.Precomputed(), weights))
     assert solution.decision[:24] == approx(solve(model(universum(lambda p: NEW))(X, y)).decision, abs=1e-7)
     assert solution.support.max() >= 24
+
+
+def one_norm(margin_of):
+    """The 1-norm model on v = (w, b). `margin_of` takes v and the slack."""
+    v, slack = cp.Variable(4), cp.Variable(24, nonneg=True)
+    margin = margin_of(v, slack)
+    program = cp.Problem(cp.Minimize(cp.norm1(v[:3]) + cp.sum(slack)), [margin])
+    return solve(svmqp.Primal(SoftMargin(X, y), program, v[:3], v[3], margin, slack))
+
+
+def test_a_named_margin_on_multiples_of_the_rows_is_read_only_in_their_own_order():
+    expected, signed, k = solve(svmqp.SparseMargin(X, y)), y[:, None] * np.c_[X, np.ones(24)], 0.1 + WEIGHTS
+    ours = one_norm(lambda v, slack: (k[:, None] * signed) @ v >= cp.multiply(k, 1 - slack))
+    assert list(ours.categories) == list(expected.categories) and ours.alpha * k == approx(expected.alpha)
+    assert ours.caps == approx(1 / k) and list(ours.on_margin) == list(expected.on_margin)
+    assert not hasattr(one_norm(lambda v, slack: signed[ORDER] @ v >= 1 - slack), "categories")
+
+
+def test_a_hard_tube_written_with_abs_has_signed_multipliers():
+    # The flattest line within 1 of (−1, −3), (0, 0) and (1, 3) has w = 2, which the two ends hold.
+    problem, w, b = EpsilonRegression([[-1], [0], [1]], [-3, 0, 3]), cp.Variable(1), cp.Variable()
+    margin = cp.abs(problem.features @ w + b - problem.y) <= 1
+    solution = solve(svmqp.Primal(problem, cp.Problem(cp.Minimize(cp.sum_squares(w) / 2), [margin]), w, b, margin))
+    assert solution.signed_alpha == approx([-1, 0, 1]) and margin.dual_value == approx([1, 0, 1])
+    assert list(solution.categories) == ["free", "zero", "free"] and solution.margin_level == approx(1)
+
+
+def test_with_many_classes_a_row_with_slack_is_bounded():
+    solution = solve(svmqp.CrammerSinger(X, np.arange(24) % 3, C=2))
+    assert set(solution.categories[solution.slack > 0]) == {"bounded"} and solution.caps == approx(2)
+    assert solution.alpha.max(axis=1)[solution.categories == "free"].max(initial=0) < 2
