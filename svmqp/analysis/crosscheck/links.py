@@ -167,7 +167,7 @@ def _on_stand_ins(part: cp.Expression, ties: list[cp.Constraint]) -> cp.Expressi
         return part
     if not part.is_affine():
         return part.copy([_on_stand_ins(argument, ties) for argument in part.args])
-    stand_in = cp.Variable(part.shape, name=_bracketed(part))
+    stand_in = cp.Variable(part.shape, name=f"({written(part)})")
     ties.append(part == stand_in)
     return stand_in
 
@@ -238,11 +238,8 @@ def entry_of(expression: cp.Expression, position: int) -> str:
         (variable,) = expression.variables()
         position = int(flattened([value_at(expression, {variable.id: np.arange(variable.size)})])[position])
         expression = variable
-    return entry(_bracketed(expression), expression.shape, position)
-
-
-def _bracketed(expression: cp.Expression) -> str:
-    return f"({written(expression)})" if expression.args and expression.size > 1 else written(expression)
+    is_bracketed = expression.args and expression.size > 1
+    return entry(f"({written(expression)})" if is_bracketed else written(expression), expression.shape, position)
 
 
 def _joined(parts: Sequence[cp.Expression]) -> cp.Expression:

@@ -103,6 +103,15 @@ def test_any_optimal_value_is_a_right_recovery(offset, verdict):
     assert report.verdict == verdict
 
 
+def test_variable_with_an_attribute_has_a_formula_that_is_not_affine():
+    v = cp.Variable(2, name="w", nonneg=True)
+    hinge = cp.pos(1 - cp.multiply(y, X @ v + b))
+    primal = minimise(half_square(v) + cp.sum(hinge))
+    dual = cp.Problem(cp.Maximize(cp.sum(alpha) - half_square(cp.pos(weights))), dual_with(alpha <= 1).constraints)
+    assert cross_check(primal, dual=dual, multipliers={hinge: alpha, v: cp.pos(weights)}).ok
+    assert not cross_check(primal, dual=dual, multipliers={hinge: alpha, v: weights / 2}).ok
+
+
 def test_formula_that_only_minimises_the_lagrangian_is_not_enough():
     s = Data()
     primal, dual, links = MODELS["one_norm"][0](s, None)
