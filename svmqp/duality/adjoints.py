@@ -33,10 +33,8 @@ def adjoint(e: cp.Expression, t: Sum) -> Iterator[tuple[cp.Expression, Sum]]:
         yield from ((arg, reduced(t, arg.shape)) for arg in e.args)
     elif isinstance(e, NegExpression):
         yield u, -t
-    elif isinstance(e, cp.multiply):
-        yield u, reduced(t.times(Sum.of(e.args[u is e.args[0]]).spread(e.shape)), u.shape)
-    elif isinstance(e, DivExpression):
-        yield u, reduced(t.times(Sum.of(e.args[1]).spread(e.shape).reciprocal()), u.shape)
+    elif isinstance(e, cp.multiply | DivExpression):
+        yield u, reduced(t.times(factor_in(e)), u.shape)
     elif repeated := repetition(e):
         yield repeated[0], reduced(t, repeated[0].shape)
     elif isinstance(e, MulExpression) and max(arg.ndim for arg in e.args) <= 2:
@@ -57,6 +55,12 @@ def adjoint(e: cp.Expression, t: Sum) -> Iterator[tuple[cp.Expression, Sum]]:
         yield u, Sum.of(cp.Constant(sparse.eye_array(u.shape[0], format="csc"), "I")).times(t)
     else:
         yield from _by_jacobian(e, t)
+
+
+def factor_in(e: cp.multiply | DivExpression) -> Sum:
+    """The constant that multiplies each entry of the operand."""
+    given = Sum.of(e.args[operand(e) is e.args[0]]).spread(e.shape)
+    return given if isinstance(e, cp.multiply) else given.reciprocal()
 
 
 def reduced(t: Sum, shape: Shape) -> Sum:

@@ -277,7 +277,7 @@ def reshaped(e: cp.Expression, shape: Shape) -> cp.Expression:
 def transposed(e: cp.Expression) -> cp.Expression:
     if isinstance(e, transpose) and e.ndim == 2 and e.axes is None:
         return e.args[0]
-    return e if isinstance(e, cp.Variable | cp.Parameter) and e.is_symmetric() else e.T
+    return e if isinstance(e, cp.Variable | cp.Parameter) and e.ndim == 2 and e.is_symmetric() else e.T
 
 
 def operand(e: cp.Expression) -> cp.Expression:
@@ -311,7 +311,7 @@ def _repeated(e: cp.Expression, shape: Shape) -> cp.Expression:
 
 def _total(e: cp.Expression, axis: int | Shape | None) -> cp.Expression:
     """The sum along an axis, as a product with a vector where it is one."""
-    if e.size == 1 and axis is None:
+    if e.size == 1:
         return reshaped(e, ())
     factor, body = e.args if isinstance(e, cp.multiply) else (ONE, e)
     if e.ndim == 1 and factor is not ONE:
@@ -345,7 +345,7 @@ def _product(u: cp.Expression, v: cp.Expression) -> cp.Expression:
     u, v = sorted((u, v), key=lambda e: (e is not ONE, e.ndim, not e.is_constant()))
     if u is ONE:
         return v
-    if u.shape == v.shape == () or not u.shape:
+    if not u.shape:
         return cp.multiply(_promoted(u, v.shape), v)
     (a, u), (b, v) = _scaled(u), _scaled(v)
     return _product(_product(a, b), cp.multiply(u, v))

@@ -130,7 +130,7 @@ def _maximum(L: Lagrangian, atom: cp.Expression, t: Sum) -> Conjugate:
         # The pinball loss max(a·u, b·u) has one multiplier, between a·t and b·t.
         z = Sum.of(L.new(bodies[0], atom))
         a, b = slopes
-        L.found[atom] = [((z - t * (sign * k)) * (1 / gap)).expression() for k, gap in ((b, a - b), (a, b - a))]
+        L.record(atom, [((z - t * (sign * k)) * (1 / gap)).expression() for k, gap in ((b, a - b), (a, b - a))])
         low, high = ((t * k).compact() for k in sorted((sign * a, sign * b)))
         return [low <= z.compact(), z.compact() <= high], None
     *others, last = sorted(atom.args, key=lambda arg: arg.is_constant())
@@ -139,14 +139,14 @@ def _maximum(L: Lagrangian, atom: cp.Expression, t: Sum) -> Conjugate:
     L.add(last, reduced((t - taken) * sign, last.shape))
     by_argument = zip([*others, last], [*shares, (t - taken).expression()], strict=True)
     if len(varying := [sign * share for arg, share in by_argument if not arg.is_constant()]) > 1:
-        L.found[atom] = varying
+        L.record(atom, varying)
     return [taken.expression() <= t.compact()], None
 
 
 def _hinge(L: Lagrangian, atom: cp.Expression, u: cp.Expression, t: Sum, sign: int) -> Conjugate:
     """The two sides of a kink at u = 0, as in τ·pos(u) + (1 − τ)·neg(u), share one multiplier."""
     other = L.hinges.pop((fingerprint(u), -sign), None)
-    if other is None or atom in L.found or len(L.found[other.source].variables()) > 1:  # type: ignore[union-attr]
+    if other is None or atom in L.found or len(L.found[other.source].variables()) > 1:
         start = len(L.multipliers)
         z = price(L, u, atom, sign)
         if u.is_affine():

@@ -15,13 +15,14 @@ from cvxpy.atoms.affine.wraps import Wrap, nsd_wrap
 from cvxpy.atoms.elementwise.power import Power
 
 from svmqp.cones.expressions import _quadratic_form, _unrounded, shaped
-from svmqp.duality.adjoints import adjoint, along, entries, reduced
+from svmqp.duality.adjoints import adjoint, along, entries, factor_in, reduced
 from svmqp.duality.algebra import (
     ONE,
     SELECTIONS,
     Sum,
     is_square,
     is_two_norm,
+    operand,
     transposed,
 )
 from svmqp.duality.conjugates import MOVES, REPEATS, is_plain, magnitude, price, within
@@ -129,14 +130,12 @@ def _add_squares(L: Lagrangian, u: cp.Expression, t: Sum, source: cp.Expression)
     elif isinstance(u, MOVES) or (u.args and is_plain(u)):
         for part, weight in adjoint(u, t):
             _add_squares(L, part, weight, source)
-    elif isinstance(u, cp.multiply | DivExpression) and (is_plain(varying[0]) or not u.is_affine()):
-        factor = Sum.of(u.args[varying[0] is u.args[0]]).spread(u.shape)
-        c, e = factor.as_term()
+    elif isinstance(u, cp.multiply | DivExpression) and (is_plain(x := operand(u)) or not u.is_affine()):
+        c, e = factor_in(u).as_term()
         squared = Sum(u.shape, [(c * c, e if e is ONE else cp.square(e))])
-        weight = t.times(squared if isinstance(u, cp.multiply) else squared.reciprocal())
-        _add_squares(L, varying[0], reduced(weight, varying[0].shape), source)
+        _add_squares(L, x, reduced(t.times(squared), x.shape), source)
     elif isinstance(u, AddExpression) and len(varying) == 1 and is_plain(x := varying[0]):
-        shift = Sum(u.shape, [term for arg in u.args if arg is not x for term in Sum.of(arg).spread(u.shape)])
+        shift = Sum.of(u).where(lambda _, e: e.is_constant())
         _add_squares(L, x, reduced(t, x.shape), source)
         L.add(x, reduced(t.times(shift) * 2, x.shape))
         L.add(cp.square(shift.unsigned().expression()), t)

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Hashable
+from operator import add
 from typing import TYPE_CHECKING
 
 import cvxpy as cp
@@ -43,8 +44,8 @@ class Lagrangian:
         self.slopes: dict[cp.Variable, list[Term]] = {}
         self.curvatures: dict[cp.Variable, list[Term]] = defaultdict(list)
         self.multipliers: list[Multiplier] = []
-        # What stands for the multiplier of each constraint and term.
-        self.found: dict[Part, cp.Expression | list[cp.Expression] | None] = {}
+        # The multiplier of each constraint and term: a list for a cone or a maximum, and None if it has none.
+        self.found: dict[Part, cp.Expression] = {}
         self.nonneg: set[cp.Variable] = set()
         # The multipliers of terms that grow with the size of a plain variable, whatever its sign.
         self.of_sizes: set[cp.Variable] = set()
@@ -96,7 +97,7 @@ class Lagrangian:
 
     def new(self, u: cp.Expression, source: Part, sign: int = 0, shape: Shape | None = None) -> cp.Variable:
         """A multiplier z, with ⟨z, u⟩ added. With a sign, z is at least 0 and ⟨z, sign · u⟩ is added."""
-        z = cp.Variable(u.shape if shape is None else shape, symmetric=isinstance(source, PSD) and u.ndim == 2)
+        z = cp.Variable(u.shape if shape is None else shape, symmetric=isinstance(source, PSD))
         self.enter(z, -u if sign < 0 else u, source, [z >= 0] if sign else [])
         self.note(source, u, -z if sign < 0 else z)
         if sign:
@@ -109,14 +110,21 @@ class Lagrangian:
         self.multipliers.append(Multiplier(z, source, origin, inner, domain))
 
     def note(self, source: Part, u: cp.Expression, z: cp.Expression) -> None:
-        """z is the multiplier of each atom from the source down to u. A term that is used twice has the sum."""
+        """z is the multiplier of each atom from the source down to u."""
         atoms = []
         parts = [source]
         while len(parts) == 1 and parts[0] is not u:
             atoms += [] if isinstance(parts[0], AffAtom | cp.Constraint) else parts
             parts = [arg for arg in parts[0].args if not arg.is_constant()]
         if len(parts) == 1:
-            self.found.update({atom: self.found[atom] + z if atom in self.found else z for atom in atoms})
+            for atom in atoms:
+                self.record(atom, z)
+
+    def record(self, atom: cp.Expression, z: cp.Expression) -> None:
+        """A term that is used twice has the sum of its multipliers."""
+        if (earlier := self.found.get(atom)) is not None:
+            z = list(map(add, earlier, z)) if isinstance(z, list) else earlier + z
+        self.found[atom] = z
 
     def price(self, constraint: cp.Constraint) -> None:
         if constraint in self.found:
@@ -176,8 +184,6 @@ class Lagrangian:
         else:
             dual_cone = constraint._dual_cone(*z)
         self.multipliers[start].domain.append(dual_cone)
-        if isinstance(constraint, PSD) and z[0].ndim > 2:
-            self.multipliers[start].domain.append(z[0] == cp.swapaxes(z[0], -1, -2))
         return z[0] if len(z) == 1 else z if isinstance(constraint, cp.ExpCone | cp.PowCone3D) else None
 
     def affine(self, u: cp.Expression) -> cp.Expression:
@@ -223,4 +229,6 @@ def _projected(t: Sum, x: cp.Variable) -> Sum:
         pattern = np.zeros(x.shape)
         pattern[x.sparse_idx or np.diag_indices(len(pattern))] = 1
         return t.times(Sum.of(cp.Constant(pattern)))
-    return (t + t.mapped(transposed, t.shape, True)) * 0.5 if is_tied(x) else t
+    if not is_tied(x):
+        return t
+    return (t + t.mapped(transposed if x.ndim == 2 else lambda z: cp.swapaxes(z, -1, -2), t.shape, True)) * 0.5

@@ -69,6 +69,9 @@ def _is_margin(multiplier: Multiplier) -> bool:
 
 
 def _letter(multiplier: Multiplier) -> str:
-    if multiplier.origin == "term":
+    if isinstance(multiplier.source, Equality):
+        return "nu"
+    # A constraint on a norm leaves the multiplier of what is inside it, which is free.
+    if multiplier.origin == "term" or not multiplier.domain:
         return "z"
-    return "nu" if isinstance(multiplier.source, Equality) else "lambda" if _is_margin(multiplier) else "mu"
+    return "lambda" if _is_margin(multiplier) else "mu"
