@@ -117,6 +117,8 @@ class Elimination:
             if (z := unshaped(e)) in self._open
             and uses[z] == 1
             and (e.shape == equation.shape or set(equation.shape) == {1})
+            # Through b, a constraint on the mean of f would put that mean into every row's point.
+            and not (condition.variable.size == 1 and has_data(self._open[z].inner))
             and (not is_tied(z) or condition.variable.is_symmetric())
         }
         if not alone or len(self._open) == 1:
