@@ -60,7 +60,9 @@ def prove(solution: Answer | PlainSolution) -> Proof:
       undecided  no rows
     """
     if not isinstance(solution, Answer | PlainSolution):
-        raise InputError(f"prove needs a Solution, such as solve(SoftMargin(X, y)), but got {type(solution).__name__}.")
+        raise InputError(
+            f"prove needs the Solution of a model with a standard dual, but got {type(solution).__name__}."
+        )
     found = solution
     if isinstance(solution, ExtendedSolution | PlainSolution):
         found = solution if solution._standard else again_on_engine(solution, "prove")

@@ -212,7 +212,7 @@ def _rounded(problem: Problem, found: proving.Finish, near: Solution) -> Solutio
             w = near._declared_w  # only α was in doubt, and a float64 function is far quicker than an exact one
             w_error += near.certificate.w_error or 0.0
         elif lengths.max() * coef_error > TOLERANCE / 100 * unit or coef_error**2 > TOLERANCE**2 * exact._squared_norm:
-            terms = (*np.array(exact.dual_coef)[exact.support], exact.b)
+            terms = (*exact._declared_coef[exact._declared_coef != 0] / exact._scale, exact.b)
         elif coef_error:
             w_error += coef_error / math.sqrt(exact._squared_norm)
     if isinstance(problem, NuClassification):  # w is divided by ρ, which is half the difference of two offsets
@@ -238,7 +238,7 @@ def _rounded(problem: Problem, found: proving.Finish, near: Solution) -> Solutio
         _declared_w=w,
         _squared_norm=float(exact._squared_norm),
         _tolerance=in_sum + EPSILON * (np.abs(decision) + unit + abs(float(offsets.width))),
-        _row_categories=exact.categories,
+        _row_categories=exact._row_categories,
         _movable=exact._movable,
         certificate=Certificate(True, *bounds, gap, 0.0, 0.0, 0.0, 0.0, 0.0, (), basis, (), w_error, objective),
         finished_by=basis,

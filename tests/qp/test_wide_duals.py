@@ -3,6 +3,7 @@
 import json
 from fractions import Fraction as F
 
+import cvxpy as cp
 import numpy as np
 import pytest
 from pytest import approx
@@ -161,3 +162,28 @@ def test_leave_one_out_keeps_hard_constraints(kernel):
     refits = [solve(NoMisses(X, y, kernel=kernel, sample_weight=np.arange(24) != row), "smo") for row in range(24)]
     assert result.decision == approx([fit.decision[row] for row, fit in enumerate(refits)], abs=1e-7)
     assert "pivots" in result.found_by
+
+
+class Fair(svmqp.Classification):
+    """f must have the same mean on the even rows and on the odd ones."""
+
+    parameters = ("C",)
+
+    def primal(self):
+        w, b = cp.Variable(self.features.shape[1]), cp.Variable()
+        loss = self.costs @ cp.pos(1 - cp.multiply(self.signs, self.features @ w + b))
+        parity = np.resize([1, -1], self.size) @ (self.features @ w) == 0
+        return svmqp.Primal(self, cp.Problem(cp.Minimize(cp.sum_squares(w) / 2 + loss), [parity]), w, b)
+
+
+@pytest.mark.parametrize(("kernel", "C"), [(kernels.RBF(0.3), 1), (kernels.Polynomial(2, 1, 1), 1e7)])
+def test_a_constraint_on_a_combination_of_rows_is_proved(kernel, C, monkeypatch, tmp_path):
+    monkeypatch.undo()  # the large C needs the last resort
+    X, y = blobs(30)
+    solution = solve(Fair(10 * X, np.sort(y), C=C, kernel=kernel), "smo")
+    assert (solution.certificate.basis == "float64") == (C == 1)
+    proof = prove(solution)
+    proof.save(path := tmp_path / "proof.json")
+    assert verify.main([str(path)]) == 0
+    assert solution.certificate.dual_objective <= proof.upper and proof.lower <= solution.certificate.primal_objective
+    assert solution.decision[::2].mean() == approx(solution.decision[1::2].mean(), abs=1e-9)
