@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import NamedTuple, TypeAlias, TypeVar
+from typing import NamedTuple, TypeAlias, TypeVar, cast
 
 import numpy as np
 from joblib import Parallel, delayed, effective_n_jobs
@@ -26,8 +26,10 @@ from svmqp.runtime import own_threads
 
 Result = TypeVar("Result")
 Predictor: TypeAlias = Callable[[Matrix], Floats]
-# A batch is faster up to the first of these sizes and, if there are problems for several threads, up to the second.
-LARGEST_ALONE, LARGEST_TOGETHER = 1024, 2000
+# A batch is faster up to the first of these sizes and, if there are problems for several threads, up to the last.
+# The second holds up to this C, where pair steps alone converge fast. It also spares a first fit the float32 loops.
+LARGEST_ALONE, LARGEST_EASY, LARGEST_TOGETHER = 700, 1024, 1700
+EASY_C = 3
 # A classifier's f is 0 if it is this small beside its size at the support vectors: a few dozen roundings.
 TIE = 1e-14
 NO_ROWS = np.zeros(0, np.intp)
@@ -180,17 +182,16 @@ def _solve_small(
     model: Model, kernel: Kernel, X: Matrix, subproblems: Sequence[Subproblem], n_jobs: int | None
 ) -> dict[Subproblem, Answer]:
     """The answers to those that are small soft margins, on a kernel that is semidefinite by theory."""
-    largest = LARGEST_TOGETHER if len(subproblems) > 2 else LARGEST_ALONE
-    small = [each for each in subproblems if len(each.rows) <= largest]
     is_plain = model.kind is SoftMargin and model.max_iter is model.time_limit is None
-    if (
-        not (small and is_plain and kernel.is_always_semidefinite)
-        or kernel.feature_count(X.shape[1]) <= LIFTED_FEATURES
-    ):
+    if not (is_plain and kernel.is_always_semidefinite) or kernel.feature_count(X.shape[1]) <= LIFTED_FEATURES:
+        return {}
+    C = cast(float, model.settings["C"])
+    largest = LARGEST_TOGETHER if len(subproblems) > 2 else LARGEST_EASY if C <= EASY_C else LARGEST_ALONE
+    if not (small := [each for each in subproblems if len(each.rows) <= largest]):
         return {}
     workers = min(effective_n_jobs(n_jobs), len(small))
     shares = [small[first::workers] for first in range(workers)]
-    results = run_jobs(_solve_together, ((model.settings["C"], kernel, X, share) for share in shares), workers)
+    results = run_jobs(_solve_together, ((C, kernel, X, share) for share in shares), workers)
     return {share[k]: answer for share, answers in zip(shares, results, strict=True) for k, answer in answers.items()}
 
 

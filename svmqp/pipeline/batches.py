@@ -85,7 +85,8 @@ class _Descent:
         self.beta, self.values = np.zeros((2, *rows.shape))
         self.steps = np.zeros(len(rows), np.intp)
         count, size = rows.shape
-        if size <= 2 * FIRST_VARIABLES or count * size**2 <= STRIP_ENTRIES:
+        self.limit = STEPS_A_VARIABLE * size + LEAST_STEPS
+        if size <= 2 * FIRST_VARIABLES or gram.is_costly or count * size**2 <= STRIP_ENTRIES:
             spread(self._at_once, spans(count, CACHE_ENTRIES // size**2 or 1))
         else:
             spread(self._by_working_sets, range(count))
@@ -105,8 +106,9 @@ class _Descent:
         size = K.shape[1]
         beta = self.beta[part]
         problem = self.signs[part] - self.values[part], self.lower[part], self.upper[part], np.zeros(size)
-        limit = STEPS_A_VARIABLE * size + LEAST_STEPS
-        self.steps[problems] += solve_stack(K, beta, *problem, np.array([0, size]), tolerance, 0.0, limit).squeeze()
+        self.steps[problems] += solve_stack(
+            K, beta, *problem, np.array([0, size]), tolerance, 0.0, self.limit
+        ).squeeze()
         self.beta[part] = beta
         return K
 
@@ -127,12 +129,14 @@ class _Descent:
             rising = np.where(beta < self.upper[k], gradient, -np.inf)
             falling = np.where(beta > self.lower[k], gradient, np.inf)
             b = midpoint(rising[working].max(), falling[working].min())
-            violations = np.maximum(rising - b, b - falling)
-            if (violation := violations.max()) <= NEGLIGIBLE / 100:
+            violations = np.array([rising - b, b - falling])
+            violation = violations.max()
+            if not violation > NEGLIGIBLE / 100 or self.steps[k] > self.limit:
                 return
-            count = min(int(np.count_nonzero(violations > -BAND * violation)), 2 * len(support) + FIRST_VARIABLES)
-            violations[(rising > -np.inf) & (falling < np.inf)] = np.inf  # the free variables stay
-            working = np.argpartition(-violations, count - 1)[:count]
+            # The free variables stay. Others come from both sides, so that they have partners.
+            count = min(len(support) + FIRST_VARIABLES // 2, len(rows) - 1)
+            least = np.maximum(np.partition(violations, -count)[:, -count, None], -BAND * violation)
+            working = ((violations >= least).any(axis=0) | (violations > -np.inf).all(axis=0)).nonzero()[0]
 
 
 def _judge(descent: _Descent, X: Matrix, members: Indices) -> Stack:

@@ -166,6 +166,10 @@ def as_one_of_many() -> Iterator[None]:
 
 def spread(work: Callable[[Job], None], jobs: Sequence[Job], alone: bool = False) -> None:
     """Run independent jobs on this thread and, unless `alone`, the pool. Ctrl-C stops them after the current ones."""
+    if alone or len(jobs) == 1 or _local.is_helper:
+        for job in jobs:
+            work(job)
+        return
     # A cancelled helper stays in the pool's queue, so `drain` must hold the work only through this list.
     queue = [partial(work, job) for job in jobs]
     waiting = iter(queue)
@@ -174,9 +178,6 @@ def spread(work: Callable[[Job], None], jobs: Sequence[Job], alone: bool = False
         for task in waiting:
             task()
 
-    if alone or len(jobs) == 1 or _local.is_helper:
-        drain()
-        return
     with own_threads():
         # A pool starts its threads only as it gets work.
         pool = _local.pool = _local.pool or ThreadPoolExecutor(worker_count() - 1 or 1, initializer=_become_helper)

@@ -103,3 +103,17 @@ for kernel in kernels.RBF(0.2), kernels.Polynomial(9, 0.02, 1):
 """
     errors = [float(error) for error in run_python(code, NUMBA_CPU_NAME="generic").split()]
     assert len(errors) == 92 and all(error < 1 for error in errors)
+
+
+@pytest.mark.skipif(numba.config.DISABLE_JIT, reason="needs the compiler")
+def test_a_first_fit_of_up_to_a_thousand_rows_compiles_one_kernel_loop_and_one_solver():
+    code = """
+import gc, numba, numpy as np
+from svmqp.estimators import SVC
+for rows in 150, 1000:
+    X = np.random.default_rng(0).standard_normal((rows, 10))
+    SVC().fit(X, X[:, 0] + X[:, 1] ** 2 > 1)
+loops = [each for each in gc.get_objects() if type(each) is numba.core.registry.CPUDispatcher]
+print(*(each.__name__ for each in loops if each.targetoptions.get("nogil") for _ in each.signatures))
+"""
+    assert sorted(run_python(code).split()) == ["_dense_panels", "_steps"]
