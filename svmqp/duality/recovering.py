@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 import cvxpy as cp
 import numpy as np
 from cvxpy.constraints import Equality
@@ -15,7 +17,9 @@ from svmqp.inputs import Floats
 Values = dict[int, Floats]
 
 
-def primal_point(program: cp.Problem, reading: Reading, z: Floats, known: Values) -> tuple[Values, Values]:
+def primal_point(
+    program: cp.Problem, reading: Reading, z: Floats, known: dict[cp.Variable, Floats]
+) -> tuple[Values, Values]:
     """The variables, of which some are `known` already, and the constraints' multipliers.
 
     A variable with a square has a formula. Any other is a slack: it is as near 0 as the constraints allow, and a
@@ -24,7 +28,8 @@ def primal_point(program: cp.Problem, reading: Reading, z: Floats, known: Values
     dual = reading.dual
     at = {key: z[place] for key, place in reading.places.items()}
     multipliers = {each.id: shaped(value_at(dual.multipliers[each], at), each.shape) for each in program.constraints}
-    values = {x.id: shaped(value_at(e, at), x.shape) for x, e in dual.recovery.items() if x.id not in known} | known
+    known = known | {x: value_at(formula, at) for x, formula in dual.recovery.items() if x.id not in _ids(known)}
+    values = {x.id: shaped(value, x.shape) for x, value in known.items()}
     slacks = [x for x in program.variables() if x.id not in values]
     values |= {x.id: np.zeros(x.shape) for x in slacks}
     # A variable's own bounds come last, so that they hold exactly. Slacks that share a constraint take a second turn.
@@ -32,10 +37,14 @@ def primal_point(program: cp.Problem, reading: Reading, z: Floats, known: Values
     for x in slacks + slacks[:-1]:
         point = values[x.id].flatten("F")
         for each in constraints:
-            if x.id in (variable.id for variable in each.variables()):
+            if x.id in _ids(each.variables()):
                 _meet(point, x, each, values, multipliers[each.id].ravel("F"))
         values[x.id] = shaped(x.project(shaped(point, x.shape)), x.shape)
     return values, multipliers
+
+
+def _ids(variables: Iterable[cp.Variable]) -> set[int]:
+    return {variable.id for variable in variables}
 
 
 def _meet(point: Floats, x: cp.Variable, constraint: cp.Constraint, values: Values, multiplier: Floats) -> None:

@@ -16,13 +16,14 @@ import numpy as np
 from cvxpy.atoms.affine.affine_atom import AffAtom
 from cvxpy.constraints import Inequality
 
+from svmqp.cones.answering import NO_OPTIMUM
 from svmqp.cones.compiling import ConicRun
-from svmqp.cones.expressions import miss, parts_of, shaped, value_at, written
+from svmqp.cones.expressions import miss, parts_of, written
 from svmqp.duality.dual import lagrange_dual
 from svmqp.duality.layout import Layout
 from svmqp.duality.reading import Reading
 from svmqp.duality.recovering import primal_point
-from svmqp.duality.separating import MisfitError, Separated
+from svmqp.duality.separating import SAME, MisfitError, Separated
 from svmqp.errors import InputError, NotCertifiedError, SvmqpError
 from svmqp.gram.rows import stacked
 from svmqp.inputs import Floats
@@ -33,7 +34,7 @@ from svmqp.pipeline.members import members
 from svmqp.pipeline.plain import PlainSolution
 from svmqp.pipeline.proving import require_at_most
 from svmqp.pipeline.reading import declared_on, read_model
-from svmqp.pipeline.solution import Raw, Solution
+from svmqp.pipeline.solution import Solution
 from svmqp.problems import Multiclass, Problem
 from svmqp.problems.formulation import Formulation
 from svmqp.problems.standard_form import StandardForm
@@ -62,6 +63,11 @@ def solve_as_read(
             found = run(route.standard_form(layout))
         except NotCertifiedError as error:
             raise NotCertifiedError(str(error), route.answer(layout, error.solution), error.cause) from None
+        except InputError as error:
+            # The rows that it names are the standard dual's.
+            raise (
+                InputError(f"{route.name} is infeasible: {NO_OPTIMUM['infeasible']}.") if error.rows else error
+            ) from None
         # An inequality that was taken as an equation does not bind if its multiplier is negative, as that of ρ ≥ 0.
         idle = {
             source for source, price in _prices(layout, found).items() if isinstance(source, Inequality) and price < 0
@@ -113,7 +119,12 @@ class Route:
                 f"the engines read only a primal, with one function f. Use clarabel or osqp for {declared!r}."
             )
         if is_class:
-            self.primal, self.reading = read_model(model)
+            try:
+                self.primal, self.reading = read_model(model)
+            except InputError as error:
+                raise InputError(
+                    f"the engines cannot take {type(model).__name__}: {str(error).rstrip('.')}."
+                ) from error
         else:
             require_readable(declared, self.name)
             self.primal = declared
@@ -124,9 +135,16 @@ class Route:
     def _has_kernel(self) -> bool:
         return self.model is not None and self.model._declared_gram.feature_count == np.inf
 
+    @property
+    def _is_on_identity(self) -> bool:
+        """Whether the program has the identity for its features, so that its w holds the values of f."""
+        return self._has_kernel and isinstance(self.declared, Problem)
+
     def layout(self, released: set[cp.Constraint]) -> Layout:
         try:
             dual = Separated(self.reading, released)
+            if self.model and self.primal.w is not dual.w:
+                raise InputError(f"the engines need the variable that {self.name} squares to be the w that it names.")
             is_linear = self.model is None or isinstance(self.model.kernel, Linear)
             if self._has_kernel and dual.rest.nnz:
                 dual.express_by_rows(partial(_coefficients, self.reading.features))
@@ -185,58 +203,63 @@ class Route:
         beta = form._variables_of(found._declared_coef) if found._iterate is None else found._iterate.beta
         z = layout.multipliers(form._unscaled(beta))
         values = (found._declared_decision - found._offsets.b)[:count]
-        coef = found._declared_coef[:count]
-        if len(form._combinations):
-            coef = coef + found._declared_coef[count:] @ form._combinations
-        if self._has_kernel and isinstance(self.declared, Problem):
-            w = values  # it is declared on the identity
+        coef, added = np.split(found._declared_coef, [count])
+        w = found._declared_w
+        if layout.is_explicit:
+            w = _on_bounds(w, layout)
         else:
-            w = _on_bounds(found._declared_w, layout) if layout.is_explicit else reading.features.T @ coef
-            w = found._declared_w if len(found._declared_w) and not layout.is_explicit else w
+            coef = coef + added @ layout.points
+            w = values if self._is_on_identity else w if len(w) else reading.features.T @ coef
 
         prices = _prices(layout, found) | dict.fromkeys(layout.dual.released, 0.0)
-        known = {x.id: factor * prices[line] for x, (line, factor) in reading.dual._prices.items() if line in prices}
-        known = {x.id: shaped(known[x.id], x.shape) for x in self.program.variables() if x.id in known}
-        variables, multipliers = primal_point(
-            self.program, reading, z, known | {layout.dual.w.id: shaped(w, layout.dual.w.shape)}
-        )
+        known = {x: factor * prices[line] for x, (line, factor) in reading.dual._prices.items() if line in prices}
+        variables, multipliers = primal_point(self.program, reading, z, known | {layout.dual.w: w})
         raw = found.raw
-        self.final = ConicRun(
-            "optimal", form._sense * found.objective, variables, multipliers, raw.iterations, raw.seconds
-        )
-        certificate = found.certificate
-        if certificate.optimal and not (size := self._miss(layout, found, z, values)) <= TOLERANCE + certificate.gap:
-            certificate = certificate.with_violation(Violation("primal_feasibility", (), size))
-            certificate = replace(certificate, dual_objective=-np.inf, primal_objective=np.inf, w_error=None)
-        if form._sense < 0:
-            certificate = certificate._negated()
+        run = ConicRun(raw.status, form._sense * raw.objective, {}, {}, raw.iterations, raw.seconds)
+        final = replace(run, objective=form._sense * found.objective, variables=variables, multipliers=multipliers)
+        self.final = final
+        certificate = self._certificate(layout, found, z, values)
         if self.model is None:
-            run = ConicRun(raw.status, form._sense * raw.objective, {}, {}, raw.iterations, raw.seconds)
-            return PlainSolution(
-                self.final.objective, certificate, found.solver, found.finished_by, run, self.final, found
-            )
-        fields = members(self.primal, reading, self.final, z, found._squared_norm)
-        if layout.is_explicit and found._declared_coef[count:][np.diff(layout.points.indptr) > 0].any():
+            return PlainSolution(final.objective, certificate, found.solver, found.finished_by, run, final, found)
+
+        factor = self.model.coef_factor
+        fields = members(self.primal, reading, final, z, factor**2 * found._squared_norm)
+        if layout.is_explicit and added[np.diff(layout.points.indptr) > 0].any():
             fields["_lacking"]["dual_coef"] = "w is not a sum of the training rows alone. Use w or decision_function"
+        by_row = {name: getattr(raw, name)[:count] / fields["_scale"] for name in ("alpha", "decision", "dual_coef")}
+        raw_w = raw.w / fields["_scale"] if isinstance(self.model.kernel, Linear) else None
         return ExtendedSolution(
             **fields,
             problem=self.model,
             certificate=certificate,
             solver=found.solver,
-            raw=_on_rows(raw, count, isinstance(self.model.kernel, Linear)),
+            raw=replace(raw, objective=run.objective, w=raw_w, b=raw.b / fields["_scale"], **by_row),
             finished_by=found.finished_by,
-            _declared_w=np.zeros(0) if self._has_kernel else np.ravel(value_at(self.primal.w, variables)),
-            _function_coef=coef,
+            _declared_w=w[:0] if self._has_kernel else factor * w,
+            _function_coef=factor * coef,
             _tolerance=found._tolerance[:count],
             _standard=found,
         )
+
+    def _certificate(self, layout: Layout, found: Solution, z: Floats, values: Floats) -> Certificate:
+        certificate = found.certificate
+        # The dual's numbers were computed from the user's in float64.
+        spare = SAME * (abs(found.objective) + abs(self.reading.constant) + abs(layout.constant))
+        w_error = certificate.w_error and certificate.w_error + ON_BOUND * layout.points.shape[0] ** 0.5
+        if certificate.optimal and not (size := self._miss(layout, found, z, values)) <= TOLERANCE + certificate.gap:
+            certificate = certificate.with_violation(Violation("primal_feasibility", (), size))
+            spare = np.inf
+            w_error = None
+        lower, upper = certificate.dual_objective - spare, certificate.primal_objective + spare
+        certificate = replace(certificate, dual_objective=lower, primal_objective=upper, w_error=w_error)
+        return certificate if found.problem._sense > 0 else certificate._negated()
 
     def _miss(self, layout: Layout, found: Solution, z: Floats, values: Floats) -> float:
         """By how much the answer fails the problem as it was written."""
         final, program = self.final, self.program
         if found._rational_terms or not layout.dual.confirms(z, found._squared_norm, found.objective):
             return np.inf
-        if not (self._has_kernel and isinstance(self.declared, Problem)):
+        if not self._is_on_identity:
             return miss(program, final.variables, final.objective)
         # One feature, along w, gives both f and ‖w‖ their true values.
         norm = np.sqrt(found._squared_norm)
@@ -244,11 +267,6 @@ class Route:
         pairs = zip(along.variables(), program.variables(), strict=True)
         point = {ours.id: norm if theirs is layout.dual.w else final.variables[theirs.id] for ours, theirs in pairs}
         return max(miss(program, final.variables), miss(cp.Problem(along.objective), point, final.objective))
-
-
-def _on_rows(raw: Raw, count: int, has_w: bool) -> Raw:
-    by_row = {name: getattr(raw, name)[:count] for name in ("alpha", "decision", "dual_coef")}
-    return replace(raw, w=raw.w if has_w else None, **by_row)
 
 
 def _on_bounds(w: Floats, layout: Layout) -> Floats:

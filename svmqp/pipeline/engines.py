@@ -38,7 +38,7 @@ LIBSVM_TOLERANCE = 1e-3
 def choose_solver(problem: Problem, allow_indefinite: bool) -> str:
     """The solver that suits a problem with a standard dual."""
     needs_smo = allow_indefinite and problem.gram.definiteness.negative_eigenvalue is not None
-    return engine_for(problem) if problem.size > CLASSROOM_ROWS or needs_smo else "clarabel"
+    return engine_for(problem) if problem.size > CLASSROOM_ROWS or needs_smo or problem._is_read else "clarabel"
 
 
 def as_solver(name: object) -> str | None:

@@ -35,6 +35,9 @@ if TYPE_CHECKING:
 # Below this, the fixed buffers would take most of the budget.
 LEAST_MEMORY = 2e7
 
+# Parting a row's coefficient among its variables takes memory as the square of their number.
+WARM_BLOCKS = 8
+
 
 class Options(TypedDict, total=False):
     """The keywords of `solve`."""
@@ -125,6 +128,7 @@ def _solve_as_written(
 
     def run(form: Problem) -> Solution:
         fits = isinstance(earlier, Solution) and earlier.problem.size == form.size
+        fits &= form.standard_dual.block_of[-1] < WARM_BLOCKS
         return _solve_standard(form, name or engine_for(form), "", earlier if fits else None, budget)
 
     obstacle = None

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from fractions import Fraction
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from svmqp.errors import InputError
 from svmqp.gram.bordered import BorderedGram
-from svmqp.gram.exact import Reader, binary_fraction, decimal_fraction
+from svmqp.gram.exact import Reader, decimal_fraction
 from svmqp.gram.held import FeatureGram
 from svmqp.gram.operator import ROUNDING, Gram
 from svmqp.gram.rows import stacked
@@ -137,8 +137,9 @@ class StandardForm(FreeWidth):
 
     def _in_fractions(self, read: Reader = decimal_fraction) -> Self:
         def exact(values: Any, scale: float = 0.0) -> Any:
-            reader = read if read is binary_fraction else lambda value: _meant(value, scale)
-            return np.frompyfunc(lambda value: value if abs(value) == np.inf else reader(value), 1, 1)(values)
+            reader = partial(_meant, scale=scale) if read is decimal_fraction else read
+            numbers = [value if abs(value) == np.inf else reader(value) for value in np.ravel(values)]
+            return np.reshape(numbers, np.shape(values))[()]
 
         # A target may be the difference of two larger numbers, such as y − ε.
         table = np.array([*map(exact, self._table, (0, 0, self._unit, 0))])

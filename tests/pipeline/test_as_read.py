@@ -150,6 +150,16 @@ def test_a_plain_problem_leaves_its_values_where_cvxpy_would():
     assert float(proof.lower) == pytest.approx(theirs.objective) == float(proof.upper)
 
 
+@pytest.mark.parametrize("stock", [svmqp.NuClassification, svmqp.SVDD, svmqp.OneClass, svmqp.NuRegression])
+def test_a_subclass_with_its_parents_primal_has_its_parents_answer(stock):
+    X, y = data(30)
+    arguments = X + 2, *{svmqp.NuClassification: [y > 0.5, 0.6], svmqp.NuRegression: [y]}.get(stock, [])
+    ours = solve(type("Mine", (stock,), {"primal": lambda self: stock.primal(self)})(*arguments), "newton")
+    theirs = solve(stock(*arguments))
+    assert_same(ours, theirs)
+    np.testing.assert_allclose(ours.alpha, theirs.alpha, atol=1e-7)
+
+
 def test_sparse_features_and_exact_zeros():
     X, y = data(40)
     X[abs(X) < 0.5] = 0
@@ -186,6 +196,7 @@ def test_the_exact_optimum_of_a_penalised_b_is_that_of_a_constant_feature():
     for name in ("objective", "alpha", "mu", "dual_coef", "slack", "decision", "counts"):
         assert getattr(ours, name) == getattr(theirs, name)
     assert svmqp.prove(ours).lower <= theirs.objective <= svmqp.prove(ours).upper
+    assert solve(ours.problem).objective == pytest.approx(float(theirs.objective))
 
 
 def test_exact_optima_are_in_the_models_own_scale():
@@ -226,6 +237,8 @@ def test_a_search_and_a_comparison_agree_with_the_stock_model():
     X, y = data(40)
     ours, theirs = (svmqp.tune(model(X, y > 0, kernel=RBF), C=[0.3, 3], cv=2) for model in (Hinge, SoftMargin))
     assert np.array_equal(ours.scores, theirs.scores)
-    table = svmqp.compare([Hinge(X, y > 0), svmqp.RobustMargin(X, y > 0)], solvers=["clarabel", "newton"], formulations="primal")
+    table = svmqp.compare(
+        [Hinge(X, y > 0), svmqp.RobustMargin(X, y > 0)], solvers=["clarabel", "newton"], formulations="primal"
+    )
     assert list(table["solver"]) == ["clarabel", "newton", "clarabel"]
     assert table["objective"][0] == pytest.approx(table["objective"][1])
