@@ -38,7 +38,7 @@ from svmqp.pipeline.solution import Solution
 from svmqp.problems import Multiclass, Problem
 from svmqp.problems.formulation import Formulation
 from svmqp.problems.standard_form import StandardForm
-from svmqp.qp.certificate import TOLERANCE, Violation
+from svmqp.qp.certificate import TOLERANCE, Certificate, Violation
 from svmqp.runtime import Budget
 
 # With a kernel, the added points' rows of the Gram matrix are stored, and may have this many entries.

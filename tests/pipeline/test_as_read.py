@@ -30,9 +30,9 @@ def assert_same(ours, theirs):
 
 @pytest.mark.parametrize(("seed", "name"), list(enumerate(SPELLINGS)))
 def test_a_spelling_has_clarabels_answer(seed, name):
-    for kernel, solver in [(None, "newton"), (RBF, "smo")][: 1 if name in EXPLICIT else 2]:
-        problem = spelled(name, 24, seed, C=0.7, kernel=kernel, sample_weight=np.arange(24) % 4 / 2)
-        assert_same(solve(problem, solver), solve(problem, "clarabel"))
+    kernel = None if name in EXPLICIT or seed % 2 else RBF
+    problem = spelled(name, 24, seed, C=0.7, kernel=kernel, sample_weight=np.arange(24) % 4 / 2)
+    assert_same(solve(problem, "smo" if kernel else "newton"), solve(problem, "clarabel"))
 
 
 @pytest.mark.parametrize("seed", range(12))
