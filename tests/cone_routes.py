@@ -89,7 +89,7 @@ def dualized(problem, solver):
     primal = problem.primal()
     dual = svmqp.dualize(primal)
     objective = solve(dual, solver).objective
-    return Function(problem, objective, problem.coef_factor * dual.cvxpy.var_dict[primal.w.name()].value, None)
+    return Function(problem, objective, problem.coef_factor * dual.recovery[primal.w].value, None)
 
 
 def robust(problem, solver):

@@ -54,7 +54,7 @@ def with_function(dual: Dual, found: ConicAnswer, budget: Budget) -> Attempt | N
 
 def _terms(expression: cp.Expression) -> list[cp.Expression]:
     """CVXPY keeps a sum flat."""
-    return expression.args if isinstance(expression, AddExpression) else [expression]  # type: ignore[no-any-return]
+    return expression.args if isinstance(expression, AddExpression) else [expression]
 
 
 def _weighing(part: cp.Expression | cp.Constraint) -> int:
