@@ -14,7 +14,7 @@ from cvxpy.atoms.affine.unary_operators import NegExpression
 from cvxpy.atoms.affine.wraps import Wrap, nsd_wrap
 from cvxpy.atoms.elementwise.power import Power
 
-from svmqp.cones.expressions import _quadratic_form, _unrounded, shaped
+from svmqp.cones.expressions import _quadratic_form, shaped
 from svmqp.duality.adjoints import adjoint, along, entries, factor_in, reduced
 from svmqp.duality.algebra import (
     ONE,
@@ -79,15 +79,16 @@ def _power(L: Lagrangian, atom: cp.Expression, t: Sum) -> Conjugate | None:
         z = magnitude(L, u, atom)
     else:
         z = price(L, u, atom)
-    if p > 1 and z.is_affine() and z not in L.nonneg:
+    if p > 1 and z.is_affine():
+        # Even a z ≥ 0 needs this, as a solver leaves it a rounding below 0, where its power is NaN.
         z = cp.pos(z) if u.is_affine() and not is_even else cp.abs(z)
-        L.sizes.append(z)
     q = p / (p - 1)
     c, size = (-t if 0 < p < 1 else t).as_term()
     c, size = (c, size) if c > 0 else (-c, -size)
-    cost = _unrounded(cp.power(z, q))
+    # Unlike cp.power, this rounds no exponent.
+    cost = Power(z, q)
     if size is not ONE:
-        cost = cp.multiply(_unrounded(cp.power(size, 1 - q)), cost)
+        cost = cp.multiply(Power(size, 1 - q), cost)
     return [], np.sign(p) * abs(p - 1) * c * abs(c * p) ** -q * cp.sum(cost)
 
 

@@ -60,9 +60,6 @@ class Elimination:
         for x, t in curvatures.items():
             self._substitute(conditions[x], self._current(slopes[x]), self._current(t))
         self.nonneg = L.nonneg.intersection(self._open)
-        for size in L.sizes:
-            if (-Sum.of(size.args[0], self.values)).is_nonpos(self.nonneg):
-                self.values[size] = size.args[0]
         self.objective = self._current(Sum((), self._gains))
         self._write_constraints()
         constraints = list(self._written.values())

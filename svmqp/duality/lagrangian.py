@@ -49,8 +49,6 @@ class Lagrangian:
         self.nonneg: set[cp.Variable] = set()
         # The multipliers of terms that grow with the size of a plain variable, whatever its sign.
         self.of_sizes: set[cp.Variable] = set()
-        # Each abs(z) and pos(z) in a cost, which is needless if z turns out to be at least 0.
-        self.sizes: list[cp.Expression] = []
         # Multipliers that only bound a function of others, with that function.
         self.least: dict[cp.Variable, cp.Expression] = {}
         # The multiplier of each max(u, 0) and min(u, 0) so far, by its u and its sign.
