@@ -247,6 +247,13 @@ def multiple(e: cp.Expression) -> Term:
     return 1, e
 
 
+def data_sign(e: cp.Expression) -> float:
+    """The sign of the first term that holds data, or 0."""
+    c, body = multiple(e)
+    inside = map(data_sign, body.args if isinstance(body, AddExpression | cp.multiply) else ())
+    return c * next(filter(None, inside), has_data(body))
+
+
 def is_tied(x: cp.Variable) -> bool:
     """Whether its entries are not free of each other, as in a symmetric matrix."""
     return x.size > 1 and (x.is_symmetric() or x.sparse_idx is not None)

@@ -21,6 +21,7 @@ from svmqp.duality.adjoints import reduced
 from svmqp.duality.algebra import (
     SELECTIONS,
     Sum,
+    data_sign,
     fingerprint,
     is_tied,
     multiple,
@@ -128,8 +129,10 @@ def _maximum(L: Lagrangian, atom: cp.Expression, t: Sum) -> Conjugate:
     slopes, bodies = zip(*map(multiple, atom.args), strict=True)
     if len(set(slopes)) == len(slopes) == 2 and bodies[0].is_affine() and len(set(map(fingerprint, bodies))) == 1:
         # The pinball loss max(a·u, b·u) has one multiplier, between a·t and b·t.
-        z = Sum.of(L.new(bodies[0], atom))
-        a, b = slopes
+        # Its u is turned to fall with the data, as 1 − y·f does, so that w = Σαyx.
+        turn = -1 if data_sign(bodies[0]) > 0 else 1
+        z = Sum.of(L.new(-bodies[0] if turn < 0 else bodies[0], atom))
+        a, b = (turn * slope for slope in slopes)
         L.record(atom, [((z - t * (sign * k)) * (1 / gap)).expression() for k, gap in ((b, a - b), (a, b - a))])
         low, high = ((t * k).compact() for k in sorted((sign * a, sign * b)))
         return [low <= z.compact(), z.compact() <= high], None

@@ -201,6 +201,8 @@ def _may_vanish(t: Sum) -> bool:
 def _quad_form(L: Lagrangian, atom: cp.Expression, t: Sum) -> Conjugate:
     """t·uᵀPu = max over v of 2t·vᵀPu − t·vᵀPv, as in Wolfe's dual, which needs no inverse."""
     u, given = atom.args
+    if not given.parameters() and (given.value != 0).sum() == np.count_nonzero(diagonal := given.value.diagonal()):
+        return _squares(L, atom, Sum.of(cp.Constant(diagonal)).reshaped(u.shape).times(t.summed()))
     if not u.is_affine():
         L.add(atom.copy([L.affine(u), given]), t)
         return [], None
@@ -208,8 +210,7 @@ def _quad_form(L: Lagrangian, atom: cp.Expression, t: Sum) -> Conjugate:
         if given.parameters():
             # A parameter has no factor, so the matrix is inverted.
             return [], cp.matrix_frac(L.new(u, atom), t.compact() * (given + given.T) * 2)
-        if abs(given.value).max():
-            L.add(_quadratic_form(u, given, "the primal", False), t.summed())
+        L.add(_quadratic_form(u, given, "the primal", False), t.summed())
         return [], None
     P = given.args[0] if isinstance(given, Wrap) else given
     if P.parameters():

@@ -222,7 +222,8 @@ class Elimination:
 
 def is_copy_of(multiplier: Multiplier) -> cp.Expression | None:
     """The u of a quadratic form uᵀPu, for the variable that takes its place in Wolfe's dual."""
-    is_wolfe = isinstance(multiplier.source, cp.QuadForm) and not isinstance(multiplier.cost, cp.MatrixFrac)
+    cost = multiplier.cost
+    is_wolfe = isinstance(cost, cp.multiply) and isinstance(cost.args[1], cp.QuadForm)
     return multiplier.source.args[0] if is_wolfe else None
 
 

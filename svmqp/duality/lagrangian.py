@@ -14,7 +14,6 @@ from typing import TYPE_CHECKING
 
 import cvxpy as cp
 import numpy as np
-from cvxpy.atoms.affine.add_expr import AddExpression
 from cvxpy.atoms.affine.affine_atom import AffAtom
 from cvxpy.constraints import PSD, Equality, Inequality
 from cvxpy.constraints.cones import Cone
@@ -23,7 +22,7 @@ from cvxpy.reductions.dcp2cone.canonicalizers import CANON_METHODS
 from svmqp.cones.expressions import _unrounded, shaped, written
 from svmqp.duality import conjugates, costs
 from svmqp.duality.adjoints import adjoint, entries, reduced, scattered
-from svmqp.duality.algebra import ONE, Sum, has_data, is_tied, multiple, number, reshaped, transposed
+from svmqp.duality.algebra import ONE, Sum, data_sign, is_tied, number, reshaped, transposed
 from svmqp.duality.steps import Multiplier, Origin
 from svmqp.errors import InputError
 from svmqp.inputs import Mask
@@ -129,7 +128,7 @@ class Lagrangian:
             return
         if isinstance(constraint, Equality | cp.Zero):
             # Books price y·f = 1 − e as they do y·f ≥ 1 − ξ, so that w = Σαyx in both.
-            is_turned = _data_sign(constraint.expr) > 0
+            is_turned = data_sign(constraint.expr) > 0
             z = -self.new(-constraint.expr, constraint) if is_turned else self.new(constraint.expr, constraint)
         elif isinstance(constraint, Inequality):
             z = self._price_inequality(constraint)
@@ -211,14 +210,6 @@ class Lagrangian:
 
 def _is_at(e: cp.Expression, value: float) -> Mask:
     return shaped(e.value, e.shape) == value if isinstance(e, cp.Constant) else np.array(False)
-
-
-def _data_sign(e: cp.Expression) -> float:
-    """The sign of the first term that holds data, or 0."""
-    c, body = multiple(e)
-    if isinstance(body, AddExpression):
-        return c * next(filter(None, map(_data_sign, body.args)), 0)
-    return c * has_data(body)
 
 
 def _projected(t: Sum, x: cp.Variable) -> Sum:

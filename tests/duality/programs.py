@@ -140,7 +140,7 @@ class Program:
             lambda: cp.norm(U, self.pick("fro", "nuc", 2, 1, "inf")),
             lambda: cp.mixed_norm(U, 2, self.pick(1, "inf")),
             lambda: cp.quad_form(u, cp.psd_wrap(root @ root.T)),
-            lambda: -cp.quad_form(u, -np.eye(N) - root @ root.T),
+            lambda: -cp.quad_form(u, self.pick(-np.eye(N) - root @ root.T, np.diag([-1, 0, -2, -3]))),
             lambda: cp.quad_over_lin(any_sign, self.pick(self.positive(), self.b + 2, 2 - cp.abs(self.b))),
             lambda: cp.huber(any_sign, self.positive()),
             lambda: cp.power(any_sign, self.pick(1, 4)),

@@ -89,6 +89,12 @@ def test_a_representer_primal_has_the_kernel_dual():
     assert dual.recovery[beta].value == approx(y * A / 4)
 
 
+def test_a_diagonal_quadratic_form_is_a_square_and_a_pinball_loss_has_the_hinges_sign():
+    loss = cp.maximum(-(margins - 1), 0.5 * (margins - 1))
+    dual = dualize(primal(cp.quad_form(w, np.eye(D)) / 2 + cp.sum(loss)))
+    assert at(dual) == approx(linear_part()) and dual.recovery[w].value == approx(X.T @ (y * A))
+
+
 @pytest.mark.parametrize("rank", [2, D])
 def test_a_quadratic_form_keeps_its_variable_which_is_recovered_only_if_the_matrix_is_regular(rank):
     problem = primal(cp.quad_form(w, cp.psd_wrap(U[:rank].T @ U[:rank])) + cp.sum(cp.pos(1 - margins)))
