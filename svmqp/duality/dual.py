@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from operator import itemgetter
@@ -20,28 +20,19 @@ if TYPE_CHECKING:
     from svmqp.duality.steps import Steps
 
 
-class Multipliers(Mapping["Part", "cp.Expression"]):
+class Multipliers(dict["Part", "cp.Expression"]):
     """By constraint or convex term. A term may come with its sums and factors, as in C * cp.sum(hinge)."""
 
-    def __init__(self, found: Mapping[Part, cp.Expression]) -> None:
-        self._found = dict(found)
+    __contains__ = Mapping.__contains__
+    get = Mapping.get  # type: ignore[assignment]
 
-    def __getitem__(self, key: Part) -> cp.Expression:
+    def __missing__(self, key: Part) -> cp.Expression:
         from cvxpy.atoms.affine.affine_atom import AffAtom
 
-        part = key
-        while part not in self._found and isinstance(part, AffAtom):
-            varying = [arg for arg in part.args if not arg.is_constant()]
-            part = varying[0] if len(varying) == 1 else None
-        if part not in self._found:
+        varying = [arg for arg in key.args if not arg.is_constant()] if isinstance(key, AffAtom) else []
+        if len(varying) != 1:
             raise KeyError("that is no constraint or single convex term of the primal. Pass the very same object.")
-        return self._found[part]
-
-    def __iter__(self) -> Iterator[Part]:
-        return iter(self._found)
-
-    def __len__(self) -> int:
-        return len(self._found)
+        return self[varying[0]]
 
 
 @public("svmqp")
