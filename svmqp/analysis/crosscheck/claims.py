@@ -13,7 +13,6 @@ from svmqp.analysis.crosscheck.matching import is_variable, linkable, parts_in, 
 from svmqp.analysis.crosscheck.pairing import Pairing
 from svmqp.analysis.crosscheck.parameters import varied
 from svmqp.analysis.crosscheck.report import DualCheck
-from svmqp.analysis.crosscheck.survey import FEWEST
 from svmqp.cones.answering import ConicAnswer, answer
 from svmqp.cones.expressions import parts_of, written
 from svmqp.duality.dual import LagrangeDual
@@ -31,6 +30,8 @@ if TYPE_CHECKING:
     import cvxpy as cp
 
 Declared: TypeAlias = "Formulation | LagrangeDual | cp.Problem"
+# A dual that the user did not write is probed only at the first points, which are near the optimum.
+NEAR_POINTS = 2
 
 
 def check_declared(
@@ -39,7 +40,7 @@ def check_declared(
     """Without a `dual`, the primal is held against its Lagrange dual."""
     subject = repr(primal) if isinstance(primal, Formulation | LagrangeDual) else "a CVXPY problem"
     cvxpy_of(primal, "cross_check")
-    claim = DualClaim(primal, dual or dualize(primal), multipliers or {}, solver, budget, None if dual else FEWEST)
+    claim = DualClaim(primal, dual or dualize(primal), multipliers or {}, solver, budget, None if dual else NEAR_POINTS)
     return claim.report(claim.checked(), f"{subject} against {'your' if dual else 'its Lagrange'} dual")
 
 

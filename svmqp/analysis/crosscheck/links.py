@@ -166,7 +166,12 @@ def _on_stand_ins(part: cp.Expression, ties: list[cp.Constraint]) -> cp.Expressi
     if part.is_constant():
         return part
     if not part.is_affine():
-        return part.copy([_on_stand_ins(argument, ties) for argument in part.args])
+        # Each entry of a maximum prices its arguments, even one that all entries share.
+        is_maximum = isinstance(part, cp.maximum | cp.minimum)
+        arguments = (
+            each + np.zeros(part.shape) if is_maximum and each.shape != part.shape else each for each in part.args
+        )
+        return part.copy([_on_stand_ins(argument, ties) for argument in arguments])
     stand_in = cp.Variable(part.shape, name=f"({written(part)})")
     ties.append(part == stand_in)
     return stand_in
@@ -211,7 +216,9 @@ def _parts(key: Key, shapes: list[tuple[int, ...]], given: Data, other: cp.Probl
             )
         if strangers := set(part.variables()) - set(other.variables()):
             raise InputError(f"{about} uses {strangers.pop().name()}, which is not a variable of the other problem.")
-        if [side for side in part.shape if side != 1] != [side for side in shape if side != 1]:
+        # CVXPY flattens the matrix in a Frobenius norm.
+        is_flattened = shape == (part.size,) and "reshape" in (type(each).__name__ for each in parts_of(key))
+        if not is_flattened and [side for side in part.shape if side != 1] != [side for side in shape if side != 1]:
             raise InputError(f"{about} has shape {shape}, but {written(part)} has shape {part.shape}.")
         checked.append(part)
     return checked

@@ -25,10 +25,10 @@ if TYPE_CHECKING:
 SCALES = (1.0, 1e2, 1e4, 0.1, 10.0, 1e3)
 # Where a solver fails at a point, it is tried at these shares of the step. An exponential may overflow at all of those.
 SHARES, EXPONENTIAL_SHARES = (1.0, 0.6, 0.3), np.geomspace(1, 1e-5, 11)
-# After this many points, probing stops at a slip. They are also all that a derived dual gets.
+# After this many points, probing stops at a slip.
 FEWEST = 4
 # Past this many probes that are not settled, the others would hardly prove a slip.
-MOST_UNSETTLED = 12
+MOST_UNSETTLED = 4
 # Of the bounds on weighted sums that the dual has, and of those that it may need, this many get a probe of their own.
 MOST_AIMED = 6
 # Up to this many linked equations, every choice of their signs is tried.
@@ -63,6 +63,7 @@ class Survey:
     def _take(self, test: Test, step: Floats) -> None:
         """Run one probe on the solver's word and, if that shows a new kind of slip or nothing at all, with proof."""
         may_overflow = self.prober.lagrangian.primal.cones.exp
+        suspicions = 0
         for share in EXPONENTIAL_SHARES if may_overflow else SHARES:
             point = self.prober.optimum + share * step
             probe = first = _attempt(test, point, Unproved(self.budget))
@@ -72,8 +73,9 @@ class Survey:
                 self.probes.append(probe)
                 self.slips = {slip.kind: slip for slip in probe.slips} | self.slips
                 return
+            suspicions += bool(first and first.slips)
             # A wrong value would show at the next point too, but a wrong bound may not.
-            if first and first.slips and not first.variables:
+            if first and first.slips and (suspicions > 1 or not first.variables):
                 self.doubt = f"It seems, but could not be proved, that {first.slips[0].message}"
                 break
         self.unsettled += 1

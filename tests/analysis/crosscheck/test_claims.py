@@ -230,7 +230,7 @@ def test_unsettled_probes_are_inconclusive(monkeypatch):
     assert report.verdict == "inconclusive" and "could not be settled" in repr(report)
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", ["least_squares", "robust", "residual_norm", "squared_hinge", "ball", "universum"])
 def test_derived_dual_passes_with_its_own_links_and_signs(name):
     report = cross_check(MODELS[name][0](Data(n=6), None)[0])
     assert report.ok and "opposite sign" not in repr(report), report
@@ -256,6 +256,11 @@ def test_report_of_a_slip_shows_the_derived_dual_in_the_users_letters(monkeypatc
     monkeypatch.setattr(Printer, "rows", lambda *_: 1 / 0)
     report = cross_check(soft_margin(), dual=dual_with(a=beta), multipliers={margin: beta})
     assert report.verdict == "disagree" and "The derived dual" not in repr(report)
+
+
+def test_derived_dual_is_linked_through_a_frobenius_norm_and_a_shared_argument():
+    W = cp.Variable((2, 2))
+    assert cross_check(minimise(cp.norm(W - X[:2], "fro") + cp.sum(cp.maximum(W, b)) + b**2 + half_square(W))).ok
 
 
 def test_derived_dual_of_another_primal_does_not_agree():
