@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from copy import copy
 from functools import cache, partial
-from typing import TYPE_CHECKING, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -197,7 +197,8 @@ def _row(entry: Entry, kind: str, solver: str, time_limit: float | None) -> tupl
     if not isinstance(target, Problem):
         row["variables"], row["constraints"] = _declared_sizes(getattr(target, "cvxpy", target))
     elif solution:
-        row["variables"] = getattr(solution, "_standard", solution).problem.standard_dual.size
+        standard: Any = getattr(solution, "_standard", solution)
+        row["variables"] = standard.problem.standard_dual.size
     return row | _figures(solution) if solution else row, solution
 
 

@@ -226,7 +226,7 @@ def _as_read(solution: ExtendedSolution, memory: float, progress: bool) -> Leave
     with suppress(InputError):
         standard = standard_solution(solution, "leave_one_out")
         coef = standard._declared_coef[every]
-        smaller = {row: getattr(without(row)[0], "_standard", None) for row in (coef.argmin(), coef.argmax())}
+        smaller = {row: getattr(without(row)[0], "_standard", None) for row in map(int, (coef.argmin(), coef.argmax()))}
         if all(found and found.problem._is_without(standard.problem, row) for row, found in smaller.items()):
             result = leave_one_out(standard, memory_limit=memory, progress=progress)
             return LeaveOneOut(solution, result.decision[every], result.gap[every], result.found_by[every])

@@ -50,7 +50,8 @@ class Layout:
         of_settled = self._settled * (dual.gain - dual.ridge * self._settled / 2)
         of_shifts = shifts * (ridge * shifts / 2 - target)
         self.constant = _total(dual.reading.constant, of_settled, of_shifts, pieces.constants)
-        self.totals = [_total(total, shifts[self.group_of[plain] == k]) for k, total in enumerate(self.totals)]
+        totals = np.linalg.solve(self.directions.T, dual.sums.caps)
+        self.totals = np.array([_total(total, shifts[self.group_of[plain] == k]) for k, total in enumerate(totals)])
 
         self.leaders = np.append(plain, self._leaders[pieces.owner])
         points = self.point_of[self.leaders]
@@ -86,7 +87,6 @@ class Layout:
             is_waiting &= ~is_member
         if is_waiting.any():
             raise dual.misfit(dual.sums, -1)
-        self.totals = np.linalg.solve(self.directions.T, dual.sums.caps)
 
     def _take_up_linear_terms(self, can_move: Mask) -> Floats:
         """A linear term in fᵢ adds a constant to row i's β. Returns what one variable of that row takes of it."""
@@ -100,7 +100,7 @@ class Layout:
         # What is left goes to a fixed variable on a point of its own.
         dual.rows.data[slice(*dual.rows.indptr[dual.reading.size :][:2])] *= takers < 0
         self.point_of[dual.reading.size] = -1
-        return np.bincount(takers[takers >= 0], terms.data[takers >= 0], len(can_move))
+        return np.bincount(takers[takers >= 0], terms.data[takers >= 0], len(can_move)).astype(float)
 
     def _add_points(self, variables: Indices, features: Matrix | None) -> None:
         points = self.dual.rows[variables]
@@ -112,7 +112,7 @@ class Layout:
             lengths = np.sqrt(squared_norms(points) / typical_squared_norm(features))
         # Outside the sums any multiple of a point will do. This one is about as long as a row, and the same for −point.
         scales = np.sign(row_keys(points)) * 2 ** np.round(np.log2(lengths))
-        factors = np.where(self.group_of[variables] < len(self.totals), self.factors[variables], scales)
+        factors = np.where(self.group_of[variables] < len(self.directions), self.factors[variables], scales)
         self.factors[variables] = factors
         points = (sparse.diags_array(1 / factors) @ points).tocsr()[factors != 0].sorted_indices()
         firsts, numbers = np.unique(first_copies(points), return_inverse=True)

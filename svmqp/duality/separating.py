@@ -14,7 +14,7 @@ import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
-from svmqp.duality.affine import selection, split
+from svmqp.duality.affine import Affine, selection, split
 from svmqp.duality.reading import Reading
 from svmqp.inputs import Floats, Indices, Mask
 from svmqp.qp.certificate import TOLERANCE
@@ -45,7 +45,7 @@ class Lines(NamedTuple):
         return np.repeat(np.arange(len(self.caps)), np.diff(self.A.indptr))
 
     def where(self, is_kept: Mask) -> Lines:
-        return Lines(*(part[is_kept] for part in self))
+        return Lines._make(part[is_kept] for part in self)
 
 
 class Separated:
@@ -67,7 +67,7 @@ class Separated:
         self.ridge = np.concatenate([reading.ridge, [0], 0 * kinked, weights])
         self.lower = np.concatenate([reading.lower, [1], 0 * kinked, weights - np.inf])
         self.upper = np.concatenate([reading.upper, [1], kinked + np.inf, weights + np.inf])
-        self.rows, self.rest = (self._widened(part).T.tocsr() for part in self._w_map)
+        self.rows, self.rest = (self._widened(part).T.tocsr() for part in (self.w_map.rows, self.w_map.rest))
         self._spread = sparse.eye_array(len(self.gain), format="csr")
 
         lines = self._lines(kinked)
@@ -90,13 +90,14 @@ class Separated:
         norm = norms[-1]
         recovery = reading.dual.recovery
         found = ((x, reading.map(value).rows) for x, value in recovery.items() if x.size == len(norm.weights))
+        self.w: cp.Variable
         self.w, rows = next((each for each in found if each[1].nnz), (None, None))
         if rows is None or len(norms) > 1 or np.ptp(norm.weights):
             raise MisfitError(norm.term)
         first = rows[[np.argmax(rows.indptr > 0) - 1]].tocoo()
         factor = norm.weights[0] * norm.map.rows[np.argmax(rows.indptr > 0) - 1, first.col[0]] / first.data[0]
         self.divisor = norm.weights[0] / factor**2
-        self._w_map = factor * norm.map.rows, factor * norm.map.rest
+        self.w_map = Affine(factor * norm.map.rows, factor * norm.map.rest)
 
     def _widened(self, A: sparse.csr_array) -> sparse.csr_array:
         return sparse.csr_array((A.data, A.indices, A.indptr), (A.shape[0], len(self.gain)))

@@ -7,9 +7,19 @@ from typing import Self
 import numpy as np
 
 from svmqp.gram.expansion import Expansion
+from svmqp.gram.held import FeatureGram
 from svmqp.gram.operator import SUM_ERROR, Definiteness, Gram
-from svmqp.gram.rows import blocked_sum
+from svmqp.gram.rows import blocked_sum, stacked
 from svmqp.inputs import Floats, Indices
+
+
+def bordered(gram: Gram, A: Floats) -> Gram:
+    """With a point for each row of A, which combines the points of `gram`."""
+    if not len(A):
+        return gram
+    if isinstance(gram, FeatureGram):
+        return FeatureGram(stacked(gram.features, A @ gram.features), kernel=gram.kernel)
+    return BorderedGram(gram, A)
 
 
 class BorderedGram(Gram):

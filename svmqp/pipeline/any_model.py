@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import Any, cast
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from svmqp.pipeline.exactly import ExactSolution, exact_optimum
 from svmqp.pipeline.extended_solution import ExtendedSolution
 from svmqp.pipeline.plain import PlainSolution
 from svmqp.pipeline.proving import Proof, proof_of
-from svmqp.pipeline.solution import Solution
+from svmqp.pipeline.solution import Solution, form_of
 from svmqp.pipeline.solving import solve
 from svmqp.problems import Problem
 from svmqp.problems.formulation import Formulation
@@ -36,7 +37,7 @@ def certify(problem: Problem, alpha: Data = None, b: float | None = None, *, dua
         raise InputError(f"certify needs a problem, such as SoftMargin(X, y), but got {type(problem).__name__}.")
     if problem.is_standard:
         return certify_coef(problem, coef_of(problem, alpha, dual_coef), b)
-    form = standard_solution(on_engine(problem, "certify"), "certify").problem
+    form = form_of(standard_solution(on_engine(problem, "certify"), "certify"))
     coef = coef_of(problem._remade(coef_factor=form.coef_factor[: problem.size]), alpha, dual_coef)
     if form.size > problem.size:
         if form._source_gram.diagonal[problem.size :].any() or len(form._totals) != 1:
@@ -63,18 +64,18 @@ def prove(solution: Answer | PlainSolution) -> Proof:
         raise InputError(
             f"prove needs the Solution of a model with a standard dual, but got {type(solution).__name__}."
         )
-    found = solution
-    if isinstance(solution, ExtendedSolution | PlainSolution):
-        found = solution if solution._standard else again_on_engine(solution, "prove")
+    found: Any = solution
+    if isinstance(solution, ExtendedSolution | PlainSolution) and not solution._standard:
+        found = again_on_engine(solution, "prove")
     standard = getattr(found, "_standard", found)
     proof = proof_of(standard)
     if not standard.problem._is_read:
         return proof
-    rows = set(proof.undecided) | set(
-        np.flatnonzero(getattr(solution, "categories", 0) != getattr(found, "categories", 0))
-    )
-    proof = replace(proof, undecided=tuple(sorted(int(row) for row in rows if row < standard.problem._training_rows)))
-    if standard.problem._sense > 0:
+    form = form_of(standard)
+    differing = np.flatnonzero(getattr(solution, "categories", 0) != getattr(found, "categories", 0)).tolist()
+    undecided = {row for row in (*proof.undecided, *differing) if row < form._training_rows}
+    proof = replace(proof, undecided=tuple(sorted(undecided)))
+    if form._sense > 0:
         return proof
     return replace(proof, lower=-proof.upper, upper=-proof.lower, _title=f"{proof._title}, with the objective negated")
 
@@ -91,7 +92,7 @@ def solve_exactly(problem: Problem | Formulation, *, time_limit: float | None = 
     if not isinstance(problem, Problem | Formulation) or getattr(problem, "is_stock", False):
         raise InputError(f"solve_exactly needs a problem, such as HardMargin(X, y), but got {problem!r}.")
     solution = on_engine(problem, "solve_exactly", time_limit=time_limit)
-    form = standard_solution(solution, "solve_exactly").problem
+    form = form_of(standard_solution(solution, "solve_exactly"))
     if form.kernel != solution.problem.kernel:
         raise InputError(
             f"solve_exactly cannot take terms in single features of {solution.problem.kernel!r}. Use solve."
@@ -100,10 +101,11 @@ def solve_exactly(problem: Problem | Formulation, *, time_limit: float | None = 
     return replace(exact, objective=form._sense * exact.objective)
 
 
-def on_engine(declared: Problem | Formulation, user: str, **limits: float | None) -> ExtendedSolution:
+def on_engine(declared: Problem | Formulation, user: str, **limits: Any) -> ExtendedSolution:
     """The engines' solution, by which the reading is confirmed. `user` names what needs it."""
     try:
-        return solve(declared, engine_for(getattr(declared, "problem", declared)), **limits)
+        model = declared if isinstance(declared, Problem) else declared.problem
+        return cast(ExtendedSolution, solve(declared, engine_for(model), **limits))
     except InputError as error:
         error.args = (f"{user} needs a standard dual and its optimum, but {error}",)
         raise
@@ -118,14 +120,14 @@ def again_on_engine(solution: ExtendedSolution | PlainSolution, user: str) -> Ex
         ):
             return found
     raise InputError(
-        f"{user} needs a standard dual, and cannot read one from this solution, which does not keep its formulation. "
+        f"{user} needs a standard dual, and this solution does not keep the extended formulation to read it from. "
         'Write that as a class with a primal(), or for prove, solve it with solver="smo".'
     )
 
 
 def standard_solution(solution: ExtendedSolution, user: str) -> Solution:
     """That of the standard dual, where its w and b are the model's own."""
-    standard = solution._standard
+    standard = cast(Solution, solution._standard)
     rows = solution.problem.size
     if not (_are_close(standard.decision[:rows], solution.decision) and _are_close(standard.b, solution.b)):
         raise InputError(

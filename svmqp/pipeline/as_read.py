@@ -10,6 +10,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import cvxpy as cp
 import numpy as np
@@ -25,6 +26,7 @@ from svmqp.duality.reading import Reading
 from svmqp.duality.recovering import primal_point
 from svmqp.duality.separating import SAME, MisfitError, Separated
 from svmqp.errors import InputError, NotCertifiedError, SvmqpError
+from svmqp.gram.bordered import bordered
 from svmqp.gram.rows import stacked
 from svmqp.inputs import Floats
 from svmqp.kernels import Linear
@@ -34,9 +36,10 @@ from svmqp.pipeline.members import members
 from svmqp.pipeline.plain import PlainSolution
 from svmqp.pipeline.proving import require_at_most
 from svmqp.pipeline.reading import declared_on, read_model
-from svmqp.pipeline.solution import Solution
+from svmqp.pipeline.solution import Solution, form_of
 from svmqp.problems import Multiclass, Problem
-from svmqp.problems.formulation import Formulation
+from svmqp.problems.base import Fields
+from svmqp.problems.formulation import Formulation, Primal
 from svmqp.problems.standard_form import StandardForm
 from svmqp.qp.certificate import TOLERANCE, Certificate, Violation
 from svmqp.runtime import Budget
@@ -45,17 +48,17 @@ from svmqp.runtime import Budget
 BORDER_ENTRIES = 20_000_000
 # An entry of w that is this near a bound, relative to the largest, is on it.
 ON_BOUND = 1e-11
+# Stands for ‖w‖ = 0 where f is divided by it.
+LEAST_NORM = 1e-50
 # The convex atoms that a piecewise linear-quadratic program is made of.
 PIECEWISE = cp.maximum | cp.minimum | cp.abs | cp.norm1 | cp.quad_over_lin | AffAtom
 
-Declared = Problem | Formulation | cp.Problem
-
 
 def solve_as_read(
-    declared: Declared, run: Callable[[StandardForm], Solution], budget: Budget
+    declared: Problem | Formulation | cp.Problem, run: Callable[[StandardForm], Solution], budget: Budget
 ) -> ExtendedSolution | PlainSolution:
     """A certified optimum, which is also left in the CVXPY variables and constraints. `run` solves a standard dual."""
-    route = Route(declared, budget.memory)
+    route = route_of(declared, budget.memory)
     released: set[cp.Constraint] = set()
     while True:
         layout = route.layout(released)
@@ -64,14 +67,11 @@ def solve_as_read(
         except NotCertifiedError as error:
             raise NotCertifiedError(str(error), route.answer(layout, error.solution), error.cause) from None
         except InputError as error:
-            # The rows that it names are the standard dual's.
-            raise (
-                InputError(f"{route.name} is infeasible: {NO_OPTIMUM['infeasible']}.") if error.rows else error
-            ) from None
+            if error.rows:  # they are the standard dual's, and would mislead
+                raise InputError(f"{route.name} is infeasible: {NO_OPTIMUM['infeasible']}.") from None
+            raise
         # An inequality that was taken as an equation does not bind if its multiplier is negative, as that of ρ ≥ 0.
-        idle = {
-            source for source, price in _prices(layout, found).items() if isinstance(source, Inequality) and price < 0
-        }
+        idle = {line for line, price in _prices(layout, found).items() if isinstance(line, Inequality) and price < 0}
         if not idle:
             break
         released |= idle
@@ -90,11 +90,26 @@ def solve_as_read(
 @np.errstate(all="ignore")
 def fits_engines(problem: Problem) -> bool:
     with suppress(SvmqpError):
-        return bool(Route(problem, np.inf).layout(set()))
+        return bool(route_of(problem, np.inf).layout(set()))
     return False
 
 
-def _prices(layout: Layout, found: Solution) -> dict[cp.Constraint, float]:
+def route_of(declared: Problem | Formulation | cp.Problem, memory: float) -> Route:
+    if not isinstance(declared, Problem | Formulation):
+        return Route(declared, Reading(lagrange_dual(declared, name="the problem")))
+    model = declared._within(memory) if isinstance(declared, Problem) else declared.problem
+    if isinstance(model, Multiclass) or getattr(declared, "kind", declared_kind(model)) == "dual":
+        raise InputError(f"the engines read only a primal, with one function f. Use clarabel or osqp for {declared!r}.")
+    if isinstance(declared, Primal):
+        require_readable(declared, "the primal")
+        return ModelRoute(model, declared, Reading(lagrange_dual(declared.cvxpy), model.features))
+    try:
+        return ModelRoute(model, *read_model(model))
+    except InputError as error:
+        raise InputError(f"the engines cannot take {type(model).__name__}: {str(error).rstrip('.')}.") from error
+
+
+def _prices(layout: Layout, found: Solution) -> dict[cp.Constraint, Any]:
     """The multiplier of each of the dual's sums."""
     offsets = found.problem.standard_offsets(found._offsets.b, found._offsets.width)
     sources = (layout.dual.sources[k] for k in layout.dual.sums.source)
@@ -102,58 +117,30 @@ def _prices(layout: Layout, found: Solution) -> dict[cp.Constraint, float]:
 
 
 class Route:
-    """From a declaration to its standard dual, and back. A plain problem has no `model` and no `primal`."""
+    """From a CVXPY problem to its standard dual, and back."""
 
-    def __init__(self, declared: Declared, memory: float) -> None:
-        self.declared = self.program = declared
-        self.model: Problem | None = None
-        self.name = "the problem"
-        if isinstance(declared, cp.Problem):
-            self.reading = Reading(lagrange_dual(declared, name=self.name))
-            return
-        is_class = isinstance(declared, Problem)
-        self.model = model = declared._within(memory) if is_class else declared.problem
-        self.name = f"the {'' if is_class else 'extended ' * declared.is_extended}primal of {type(model).__name__}"
-        if isinstance(model, Multiclass) or (declared_kind(model) if is_class else declared.kind) == "dual":
-            raise InputError(
-                f"the engines read only a primal, with one function f. Use clarabel or osqp for {declared!r}."
-            )
-        if is_class:
-            try:
-                self.primal, self.reading = read_model(model)
-            except InputError as error:
-                raise InputError(
-                    f"the engines cannot take {type(model).__name__}: {str(error).rstrip('.')}."
-                ) from error
-        else:
-            require_readable(declared, self.name)
-            self.primal = declared
-            self.reading = Reading(lagrange_dual(declared.cvxpy, name=self.name), model.features)
-        self.program = self.primal.cvxpy
+    name = "the problem"
+    # The latest answer, by CVXPY id and as the dual's z.
+    final: ConicRun
+    z: Floats
 
-    @property
-    def _has_kernel(self) -> bool:
-        return self.model is not None and self.model._declared_gram.feature_count == np.inf
-
-    @property
-    def _is_on_identity(self) -> bool:
-        """Whether the program has the identity for its features, so that its w holds the values of f."""
-        return self._has_kernel and isinstance(self.declared, Problem)
+    def __init__(self, program: cp.Problem, reading: Reading) -> None:
+        self.program = program
+        self.reading = reading
+        self.count = reading.features.shape[0]
+        self.sense = -1 if isinstance(program.objective, cp.Maximize) else 1
 
     def layout(self, released: set[cp.Constraint]) -> Layout:
         try:
-            dual = Separated(self.reading, released)
-            if self.model and self.primal.w is not dual.w:
-                raise InputError(f"the engines need the variable that {self.name} squares to be the w that it names.")
-            is_linear = self.model is None or isinstance(self.model.kernel, Linear)
-            if self._has_kernel and dual.rest.nnz:
-                dual.express_by_rows(partial(_coefficients, self.reading.features))
-            return Layout(dual, self.reading.features if is_linear or dual.rest.nnz else None)
+            return self._laid_out(Separated(self.reading, released))
         except MisfitError as error:
             raise InputError(
                 f"the engines cannot take {self.name}, as {self._obstacle(*error.args)}. They need a multiple of ‖w‖², "
                 "piecewise linear-quadratic losses of single rows, and linear constraints on w; clarabel does not."
             ) from None
+
+    def _laid_out(self, dual: Separated) -> Layout:
+        return Layout(dual, self.reading.features)
 
     def _obstacle(self, misfit: cp.Expression | cp.Constraint | None) -> str:
         """In the primal's words, what the misfit in its dual comes from."""
@@ -171,102 +158,140 @@ class Route:
         return f"it has {written(next(curved, sources[-1] if sources else misfit))}"
 
     def standard_form(self, layout: Layout) -> StandardForm:
-        model, features = self.model, self.reading.features
-        count, added = features.shape[0], layout.points.shape[0]
-        if layout.is_explicit:
-            points = {"X": stacked(features, layout.points), "kernel": Linear()}
-        else:
-            require_at_most("a kernel with constraints on f", count * added, BORDER_ENTRIES, "added kernel values")
-            points = {"X": model.X, "kernel": model.kernel, "_combinations": layout.points.toarray()}
-        signs = getattr(model, "signs", None)
-        factors = np.ones(count + added)
+        factors = np.ones(self.count + layout.points.shape[0])
         factors[layout.point_of[layout.leaders]] = abs(layout.factors[layout.leaders])
-        form = StandardForm._of(
-            **points,
-            sample_weight=np.ones(count + added),
+        return StandardForm._of(
+            **self._points(layout),
+            sample_weight=np.ones(len(factors)),
             coef_factor=layout.dual.divisor * factors,
-            _title="a CVXPY problem" if model is None else repr(self.declared),
-            _training_rows=count,
-            _signs=None if signs is None else np.append(signs, np.ones(added)).astype(int),
+            _training_rows=self.count,
             _variables=layout.places,
             _table=layout.table,
-            _totals=np.array(layout.totals),
+            _totals=layout.totals,
             _constant=layout.constant,
             _divisor=layout.dual.divisor,
-            _sense=-1 if isinstance(self.program.objective, cp.Maximize) else 1,
+            _sense=self.sense,
         )
-        return form if layout.is_explicit else form._remade(_source_gram=form._bordered(model._source_gram))
+
+    def _points(self, layout: Layout) -> Fields:
+        return {"X": stacked(self.reading.features, layout.points), "kernel": Linear()}
+
+    def _w(self, layout: Layout, found: Solution) -> Floats:
+        return _on_bounds(found._declared_w, layout)
 
     def answer(self, layout: Layout, found: Solution) -> ExtendedSolution | PlainSolution:
         """The engines' solution in the user's variables, with a certificate that holds only if those confirm it."""
-        form, reading, count = found.problem, self.reading, self.reading.features.shape[0]
+        form, raw = form_of(found), found.raw
         beta = form._variables_of(found._declared_coef) if found._iterate is None else found._iterate.beta
-        z = layout.multipliers(form._unscaled(beta))
-        values = (found._declared_decision - found._offsets.b)[:count]
-        coef, added = np.split(found._declared_coef, [count])
-        w = found._declared_w
-        if layout.is_explicit:
-            w = _on_bounds(w, layout)
-        else:
-            coef = coef + added @ layout.points
-            w = values if self._is_on_identity else w if len(w) else reading.features.T @ coef
-
+        self.z = layout.multipliers(form._unscaled(beta))
         prices = _prices(layout, found) | dict.fromkeys(layout.dual.released, 0.0)
-        known = {x: factor * prices[line] for x, (line, factor) in reading.dual._prices.items() if line in prices}
-        variables, multipliers = primal_point(self.program, reading, z, known | {layout.dual.w: w})
-        raw = found.raw
-        run = ConicRun(raw.status, form._sense * raw.objective, {}, {}, raw.iterations, raw.seconds)
-        final = replace(run, objective=form._sense * found.objective, variables=variables, multipliers=multipliers)
-        self.final = final
-        certificate = self._certificate(layout, found, z, values)
-        if self.model is None:
-            return PlainSolution(final.objective, certificate, found.solver, found.finished_by, run, final, found)
-
-        factor = self.model.coef_factor
-        fields = members(self.primal, reading, final, z, factor**2 * found._squared_norm)
-        if layout.is_explicit and added[np.diff(layout.points.indptr) > 0].any():
-            fields["_lacking"]["dual_coef"] = "w is not a sum of the training rows alone. Use w or decision_function"
-        by_row = {name: getattr(raw, name)[:count] / fields["_scale"] for name in ("alpha", "decision", "dual_coef")}
-        raw_w = raw.w / fields["_scale"] if isinstance(self.model.kernel, Linear) else None
-        return ExtendedSolution(
-            **fields,
-            problem=self.model,
-            certificate=certificate,
-            solver=found.solver,
-            raw=replace(raw, objective=run.objective, w=raw_w, b=raw.b / fields["_scale"], **by_row),
-            finished_by=found.finished_by,
-            _declared_w=w[:0] if self._has_kernel else factor * w,
-            _function_coef=factor * coef,
-            _tolerance=found._tolerance[:count],
-            _standard=found,
+        known = {x: factor * prices[line] for x, (line, factor) in self.reading.dual._prices.items() if line in prices}
+        known[layout.dual.w] = self._w(layout, found)
+        variables, multipliers = primal_point(self.program, self.reading, self.z, known)
+        run = ConicRun(raw.status, self.sense * raw.objective, {}, {}, raw.iterations, raw.seconds)
+        self.final = final = replace(
+            run, objective=self.sense * found.objective, variables=variables, multipliers=multipliers
         )
+        certificate = self._certificate(layout, found)
+        return PlainSolution(final.objective, certificate, found.solver, found.finished_by, run, final, found)
 
-    def _certificate(self, layout: Layout, found: Solution, z: Floats, values: Floats) -> Certificate:
+    def _certificate(self, layout: Layout, found: Solution) -> Certificate:
         certificate = found.certificate
         # The dual's numbers were computed from the user's in float64.
         spare = SAME * (abs(found.objective) + abs(self.reading.constant) + abs(layout.constant))
         w_error = certificate.w_error and certificate.w_error + ON_BOUND * layout.points.shape[0] ** 0.5
-        if certificate.optimal and not (size := self._miss(layout, found, z, values)) <= TOLERANCE + certificate.gap:
-            certificate = certificate.with_violation(Violation("primal_feasibility", (), size))
-            spare = np.inf
-            w_error = None
+        if certificate.optimal:
+            is_dual = not found._rational_terms and layout.dual.confirms(self.z, found._squared_norm, found.objective)
+            if not (size := self._miss(found) if is_dual else np.inf) <= TOLERANCE + certificate.gap:
+                certificate = certificate.with_violation(Violation("primal_feasibility", (), size))
+                spare = np.inf
+                w_error = None
         lower, upper = certificate.dual_objective - spare, certificate.primal_objective + spare
         certificate = replace(certificate, dual_objective=lower, primal_objective=upper, w_error=w_error)
-        return certificate if found.problem._sense > 0 else certificate._negated()
+        return certificate if self.sense > 0 else certificate._negated()
 
-    def _miss(self, layout: Layout, found: Solution, z: Floats, values: Floats) -> float:
+    def _miss(self, found: Solution) -> float:
         """By how much the answer fails the problem as it was written."""
-        final, program = self.final, self.program
-        if found._rational_terms or not layout.dual.confirms(z, found._squared_norm, found.objective):
-            return np.inf
-        if not self._is_on_identity:
-            return miss(program, final.variables, final.objective)
+        return miss(self.program, self.final.variables, self.final.objective)
+
+
+class ModelRoute(Route):
+    """The same for a model's primal, whose features may stand for a kernel."""
+
+    def __init__(self, model: Problem, primal: Primal, reading: Reading) -> None:
+        super().__init__(primal.cvxpy, reading)
+        self.model = model
+        self.primal = primal
+        self.name = f"the {'extended ' * primal.is_extended}primal of {type(model).__name__}"
+        self.has_kernel = model._declared_gram.feature_count == np.inf
+        # A class with a kernel is declared on the identity, so that its w holds the values of f.
+        self.is_on_identity = self.has_kernel and primal.problem is not model
+
+    def _laid_out(self, dual: Separated) -> Layout:
+        if self.primal.w is not dual.w:
+            raise InputError(f"the engines need the variable that {self.name} squares to be the w that it names.")
+        features = self.reading.features
+        if self.has_kernel and dual.rest.nnz:
+            dual.express_by_rows(partial(_coefficients, features))
+        return Layout(dual, features if isinstance(self.model.kernel, Linear) or dual.rest.nnz else None)
+
+    def _points(self, layout: Layout) -> Fields:
+        model, added = self.model, layout.points.shape[0]
+        signs = np.append(model.signs, np.ones(added)).astype(int) if hasattr(model, "signs") else None
+        fields = {"_title": "the extended primal of " * self.primal.is_extended + repr(model), "_signs": signs}
+        if layout.is_explicit:
+            return fields | super()._points(layout)
+        require_at_most("a kernel with constraints on f", self.count * added, BORDER_ENTRIES, "added kernel values")
+        A = layout.points.toarray()
+        gram = bordered(model._source_gram, A)
+        return fields | {"X": model.X, "kernel": model.kernel, "_combinations": A, "_source_gram": gram}
+
+    def _w(self, layout: Layout, found: Solution) -> Floats:
+        if layout.is_explicit:
+            return super()._w(layout, found)
+        if self.is_on_identity:
+            return np.asarray(found._declared_decision - found._offsets.b)[: self.count]
+        return found._declared_w if len(found._declared_w) else self._coef(layout, found) @ self.reading.features
+
+    def _coef(self, layout: Layout, found: Solution) -> Floats:
+        """The coefficients of the training rows in w."""
+        coef, added = np.split(found._declared_coef, [self.count])
+        if layout.is_explicit and added.any():
+            return np.asarray(layout.dual.w_map.rows @ np.append(self.z, 1) * layout.dual.divisor)
+        return coef if layout.is_explicit else coef + added @ layout.points
+
+    def answer(self, layout: Layout, found: Solution) -> ExtendedSolution:
+        plain = super().answer(layout, found)
+        factor, raw = self.model.coef_factor, found.raw
+        fields: Any = members(self.primal, self.reading, self.final, self.z, factor**2 * found._squared_norm)
+        if not self.has_kernel and (layout.dual.w_map.rest @ np.append(self.z, 1)).any():
+            fields["_lacking"]["dual_coef"] = "w is not a sum of the training rows alone. Use w or decision_function"
+        scale = fields["_scale"]
+        by_row = {name: getattr(raw, name)[: self.count] / scale for name in ("alpha", "decision", "dual_coef")}
+        raw_w = raw.w / scale if raw.w is not None and isinstance(self.model.kernel, Linear) else None
+        return ExtendedSolution(
+            **fields,
+            problem=self.model,
+            certificate=plain.certificate,
+            solver=found.solver,
+            raw=replace(raw, objective=plain.raw.objective, w=raw_w, b=raw.b / scale, **by_row),
+            finished_by=found.finished_by,
+            _declared_w=np.zeros(0) if self.has_kernel else factor * self.final.value(self.primal.w).ravel(),
+            _function_coef=factor * self._coef(layout, found),
+            _tolerance=found._tolerance[: self.count],
+            _standard=found,
+        )
+
+    def _miss(self, found: Solution) -> float:
+        if not self.is_on_identity:
+            return super()._miss(found)
         # One feature, along w, gives both f and ‖w‖ their true values.
-        norm = np.sqrt(found._squared_norm)
-        along = declared_on(self.model, values[:, None] / (norm or 1)).cvxpy
-        pairs = zip(along.variables(), program.variables(), strict=True)
-        point = {ours.id: norm if theirs is layout.dual.w else final.variables[theirs.id] for ours, theirs in pairs}
-        return max(miss(program, final.variables), miss(cp.Problem(along.objective), point, final.objective))
+        final, w = self.final, self.primal.w
+        norm = np.sqrt(found._squared_norm) or LEAST_NORM
+        along = declared_on(self.model, final.value(w).reshape(-1, 1) / norm).cvxpy
+        pairs = zip(along.variables(), self.program.variables(), strict=True)
+        point = {ours.id: norm if theirs is w else final.value(theirs) for ours, theirs in pairs}
+        return max(miss(self.program, final.variables), miss(cp.Problem(along.objective), point, final.objective))
 
 
 def _on_bounds(w: Floats, layout: Layout) -> Floats:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -22,6 +22,7 @@ from svmqp.kernels import Linear
 from svmqp.pipeline.answer import Answer, ReadOnly, listing
 from svmqp.pipeline.certifying import iterate_of
 from svmqp.problems import Problem
+from svmqp.problems.standard_form import StandardForm
 from svmqp.qp.certificate import TOLERANCE, Certificate
 from svmqp.qp.dual import midpoint
 from svmqp.qp.face import undecided_rows
@@ -267,3 +268,8 @@ class Solution(Answer):
 
     def __repr__(self) -> str:
         return listing(f"Solution of {self.problem!r}", self._lines())
+
+
+def form_of(solution: Answer) -> StandardForm:
+    """The problem of a solution to a dual that was read from a formulation."""
+    return cast(StandardForm, solution.problem)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Literal, TypedDict, Unpack, overload
 import numpy as np
 
 from svmqp.cones.compiling import CONIC_SOLVERS
+from svmqp.duality.dual import LagrangeDual
 from svmqp.errors import InputError, NotCertifiedError, SvmqpError, TooLargeError
 from svmqp.inputs import as_number, as_time_limit
 from svmqp.pipeline.advice import remedy_for_rounding
@@ -29,8 +30,6 @@ from svmqp.solvers import ENGINES
 
 if TYPE_CHECKING:
     import cvxpy as cp
-
-    from svmqp.duality.dual import LagrangeDual
 
 # Below this, the fixed buffers would take most of the budget.
 LEAST_MEMORY = 2e7
@@ -127,9 +126,9 @@ def _solve_as_written(
     earlier = getattr(start, "_standard", None) or start
 
     def run(form: Problem) -> Solution:
-        fits = isinstance(earlier, Solution) and earlier.problem.size == form.size
-        fits &= form.standard_dual.block_of[-1] < WARM_BLOCKS
-        return _solve_standard(form, name or engine_for(form), "", earlier if fits else None, budget)
+        is_narrow = form.standard_dual.block_of[-1] < WARM_BLOCKS
+        warm = earlier if isinstance(earlier, Solution) and earlier.problem.size == form.size and is_narrow else None
+        return _solve_standard(form, name or engine_for(form), "", warm, budget)
 
     obstacle = None
     if name in ENGINES or (name is None and _rows_of(declared) > CLASSROOM_ROWS):
@@ -142,9 +141,9 @@ def _solve_as_written(
                 raise
             obstacle = error
     try:
-        if program is not None:
+        if not isinstance(declared, Problem | Formulation):
             return solve_plain(program, name, budget)
-        getattr(declared, "problem", declared)._require_definite()
+        (declared if isinstance(declared, Problem) else declared.problem)._require_definite()
         formulation = declared if isinstance(declared, Formulation) else declaration_of(declared)
         return solve_extended(formulation, name or "clarabel", budget)
     except TooLargeError as error:
@@ -160,7 +159,7 @@ def _rows_of(declared: Problem | Formulation | cp.Problem | LagrangeDual) -> int
     """Of a model or, in a plain problem, of its longest array. A derived dual counts as small."""
     if isinstance(declared, Problem | Formulation):
         return (declared if isinstance(declared, Problem) else declared.problem).size
-    constants = declared.constants() + declared.parameters() if plain_problem(declared) is declared else []
+    constants = [] if isinstance(declared, LagrangeDual) else declared.constants() + declared.parameters()
     return max((max(constant.shape, default=1) for constant in constants), default=0)
 
 

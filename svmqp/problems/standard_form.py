@@ -9,11 +9,9 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from svmqp.errors import InputError
-from svmqp.gram.bordered import BorderedGram
+from svmqp.gram.bordered import bordered
 from svmqp.gram.exact import Reader, decimal_fraction
-from svmqp.gram.held import FeatureGram
 from svmqp.gram.operator import ROUNDING, Gram
-from svmqp.gram.rows import stacked
 from svmqp.inputs import Array, Floats, Indices, dense
 from svmqp.problems.base import Interval, Offsets, Problem
 from svmqp.problems.families import FreeWidth
@@ -34,7 +32,7 @@ class StandardForm(FreeWidth):
     and the origin for a penalised b.
     """
 
-    _title: str
+    _title = "a CVXPY problem"
     _training_rows: int
     # Each variable's point, block and sum. They are in the standard dual's own order.
     _variables: Indices
@@ -45,8 +43,9 @@ class StandardForm(FreeWidth):
     _divisor: Any
     # −1 if the formulation is maximised, and this is the dual of its negative.
     _sense: int
-    _signs: Array | None
+    _signs: Array | None = None
     _is_read: ClassVar[bool] = True
+    coef_factor: Any  # type: ignore[misc]  # one for each row
     _width_sign: ClassVar[int] = 1
 
     @classmethod
@@ -83,21 +82,13 @@ class StandardForm(FreeWidth):
             fields[:, points[span]] = table[:, span]
             group = int(group_of[span[0]])
             in_sum = group if group < len(self._totals) else None
-            blocks.append(Block(where & self.has_weight, *fields[:3], 0, fields[3], in_sum))
+            blocks.append(Block(where & self.has_weight, fields[0], fields[1], fields[2], 0, fields[3], in_sum))
         totals = tuple(self._totals * divisor)
         return StandardDual.of(self.gram, blocks, totals, self._unit, divisor, self._constant * divisor)
 
     @cached_property
     def _source_gram(self) -> Gram:
-        return self._bordered(self.kernel._gram(self.X))
-
-    def _bordered(self, gram: Gram) -> Gram:
-        """With the points that are combinations of this matrix's rows."""
-        if not len(self._combinations):
-            return gram
-        if isinstance(gram, FeatureGram):
-            return FeatureGram(stacked(gram.features, self._combinations @ gram.features), kernel=gram.kernel)
-        return BorderedGram(gram, self._combinations)
+        return bordered(self.kernel._gram(self.X), self._combinations)
 
     @property
     def _own_totals(self) -> tuple[float | None, ...]:
@@ -130,7 +121,7 @@ class StandardForm(FreeWidth):
 
     def excess(self, decision: Array, width: float) -> Array:
         """Only of a row without a loss. The standard dual says it of the others."""
-        return 0 * decision - 1
+        return np.asarray(0 * decision - 1)
 
     def describe_rows(self, decision: Floats, norm: float) -> tuple[Array, dict[str, Floats]]:
         return np.arange(self.size), {"f": decision}
@@ -139,7 +130,7 @@ class StandardForm(FreeWidth):
         def exact(values: Any, scale: float = 0.0) -> Any:
             reader = partial(_meant, scale=scale) if read is decimal_fraction else read
             numbers = [value if abs(value) == np.inf else reader(value) for value in np.ravel(values)]
-            return np.reshape(numbers, np.shape(values))[()]
+            return np.array(numbers).reshape(np.shape(values))[()]
 
         # A target may be the difference of two larger numbers, such as y − ε.
         table = np.array([*map(exact, self._table, (0, 0, self._unit, 0))])

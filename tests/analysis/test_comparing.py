@@ -139,8 +139,9 @@ def test_a_test_set_gives_the_score_and_its_standard_error():
 
 
 def test_routes_that_a_model_lacks_are_left_out():
-    table = compare(ForTheseRows(X, Y), solvers=["clarabel", "smo"])
-    assert list(table.formulation) == ["primal"]
+    table = compare([ForTheseRows(X, Y), svmqp.RobustMargin(X, Y)], formulations="primal", solvers=["clarabel", "smo"])
+    assert list(table.formulation) == ["primal", "standard dual", "primal"]
+    assert list(compare(ForTheseRows(X, Y), solvers="clarabel").formulation) == ["primal"]
     assert "no dual" in compare(ForTheseRows(X, Y), formulations="dual").error[0]
 
 
