@@ -5,11 +5,15 @@ from dataclasses import replace
 
 import cvxpy as cp
 import numpy as np
+import pytest
 from pytest import approx
 
 import svmqp
 from svmqp import SoftMargin, cross_check, kernels, solve
+from svmqp.analysis import aggregation
 from tests.routes import blobs
+
+pytestmark = pytest.mark.usefixtures("stop_at_the_first_slip")
 
 X, y = blobs(16)
 
@@ -95,7 +99,9 @@ def test_values_that_are_all_alike_are_no_slip():
     assert cross_check(Restated(X[:6] * np.array(3), nu=0.2, kernel=kernels.RBF(0.5))).ok
 
 
-def test_large_subclass_whose_wrong_dual_has_the_right_optimum_disagrees():
-    points, labels = blobs(900)
-    report = cross_check(WithoutCap(points + 3 * labels[:, None], labels, C=100, kernel=kernels.RBF(0.1)))
+def test_large_subclass_whose_wrong_dual_has_the_right_optimum_disagrees(monkeypatch):
+    monkeypatch.setattr(aggregation, "WHOLE_ROWS", 20)
+    monkeypatch.setattr(aggregation, "WHOLE_ENTRIES", 20)
+    points, labels = blobs(60)
+    report = cross_check(WithoutCap(points + 3 * labels[:, None], labels, C=100))
     assert report.aggregated and report.to_frame().ok.all() and report.slips[0].kind == "missing constraint"

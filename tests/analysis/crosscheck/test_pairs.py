@@ -26,6 +26,7 @@ def test_right_dual_agrees(name):
 
 
 @pytest.mark.parametrize(("name", "slip"), [(name, slip) for name in MODELS for slip in MODELS[name][1]])
+@pytest.mark.usefixtures("stop_at_the_first_slip")
 def test_every_slip_is_found_by_a_probe(name, slip):
     report = checked(name, slip)
     assert report.verdict == "disagree" and not report.to_frame().ok.all()
@@ -39,6 +40,7 @@ def test_right_dual_agrees_in_other_units(name, data):
 
 
 @pytest.mark.parametrize("C", [100, 1e8])
+@pytest.mark.usefixtures("stop_at_the_first_slip")
 def test_missing_cap_is_named_though_the_optimum_is_right(C):
     s = Data(C=C)
     s.X, s.Z = s.X + 3 * s.y[:, None], s.Z + 3
@@ -69,6 +71,7 @@ def test_objective_that_nearly_matches(factor, verdict, linked):
     assert ("optimum" in [slip.kind for slip in report.slips]) == (verdict == "disagree")
 
 
+@pytest.mark.usefixtures("stop_at_the_first_slip")
 def test_wild_target_hides_no_slip_in_the_other_rows():
     s = Data()
     s.t[0] = 1e7
@@ -160,6 +163,7 @@ def test_bad_input_is_named():
 
 
 @pytest.mark.parametrize("kind", ["extra constraint", "missing constraint"])
+@pytest.mark.usefixtures("stop_at_the_first_slip")
 def test_a_bound_that_cuts_off_only_a_corner_is_found(kind):
     # Over the box, v·α is at most the sum of v's positive entries, which is scaled to 1.1.
     v = np.random.default_rng(0).standard_normal(30)

@@ -16,6 +16,8 @@ from svmqp.analysis.crosscheck.stock import compare_raw
 from svmqp.cones import osqp_adapter
 from tests.routes import THREE, blobs
 
+pytestmark = pytest.mark.usefixtures("stop_at_the_first_slip")
+
 
 class WithoutBalance(SoftMargin):
     def dual(self):

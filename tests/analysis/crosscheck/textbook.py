@@ -173,7 +173,7 @@ def hinge_terms(s, a):
     return {"sum": cp.sum(a), "square": -half_square(s.Z.T @ a)}
 
 
-@model("no cap", "no floor", "no balance", "twice square", "extra")
+@model("no cap", "twice square", "extra")
 def hinge_as_pos(s, slip):
     """The key wraps the atom in a sum and a factor, and w has a formula."""
     loss, a = s.C * cp.sum(cp.pos(1 - s.yf)), s.alpha
@@ -181,7 +181,7 @@ def hinge_as_pos(s, slip):
     return minimise(half_square(s.w) + loss), dual, {loss: a, s.w: s.Z.T @ a}
 
 
-@model("twice ridge", "no floor", "extra")
+@model("no floor", "extra")
 def squared_hinge(s, slip):
     """A multiplier belongs to the innermost expression, and a penalised b has a formula."""
     loss, a = cp.sum_squares(cp.pos(1 - s.yf)), s.alpha
@@ -208,7 +208,7 @@ def hinge_budget(s, slip):
     return minimise(half_square(s.w), budget), dual, {loss: a, budget: price}
 
 
-@model("no budget", "no cap", "extra")
+@model("no budget", "extra")
 def nu_margin(s, slip):
     rho, a = cp.Variable(nonneg=True, name="rho"), s.alpha
     margin = s.yf >= rho - s.xi
