@@ -357,8 +357,6 @@ class Letters:
                 if len(rows) in shape and len(rows) != whole.shape[0] and rows.max() < whole.shape[0]:
                     yield Rows(whole, rows), value[rows]
                     yield Rows(whole, rows).T, value[rows].T
-        if len(shape) == 2 and shape[0] == shape[1]:
-            yield Identity(shape), sparse.eye_array(shape[0]).tocsr()
         for A, v in product(self.named, repeat=2):
             if A.ndim == 2 and shape == A.shape[1:] and (v is A or v.shape == A.shape[:1]):
                 combination = cp.sum(A, axis=0) if v is A else A.T @ v

@@ -40,9 +40,8 @@ class Printer(Entries):
 
     def expression(self, e: cp.Expression) -> str:
         """An array is written by its entry, or whole if it lies in the space of the features."""
-        return self._everywhere(e.shape, [e.ndim == 1 and self.letters.has_features(e)], lambda at: self._text(e, at))[
-            0
-        ]
+        is_whole = e.ndim == 1 and self.letters.has_features(e)
+        return self._everywhere(e.shape, [is_whole], lambda at: self._text(e, at))[0]
 
     def lines(self, e: cp.Expression) -> list[str]:
         return self.notation.broken(self.expression(e))
@@ -167,9 +166,8 @@ class Printer(Entries):
 
 def _weight(side: cp.Expression) -> tuple[bool, bool]:
     """The side with the variables, or else with the data, is read first."""
-    return not side.is_constant(), any(
-        part.ndim == 2 and min(part.shape) > 1 and part.is_constant() for part in parts_of(side)
-    )
+    matrices = (part for part in parts_of(side) if part.ndim == 2 and min(part.shape) > 1)
+    return not side.is_constant(), any(part.is_constant() for part in matrices)
 
 
 def _implied(variable: cp.Variable) -> list[cp.Constraint]:
