@@ -12,10 +12,11 @@ from typing import NamedTuple
 
 import cvxpy as cp
 import numpy as np
+from cvxpy.constraints import Equality, Inequality
 from scipy import sparse
 
 from svmqp.duality.affine import Affine, selection, split
-from svmqp.duality.reading import Reading
+from svmqp.duality.reading import Reading, Square
 from svmqp.inputs import Floats, Indices, Mask
 from svmqp.qp.certificate import TOLERANCE
 
@@ -60,6 +61,14 @@ class Separated:
         self.released = released
         self._find_w()
         self._squares = [square for square in reading.squares if not square.map.rows.nnz]
+        self._constraints = []
+        for each in reading.constraints:
+            if isinstance(each.source, Inequality) and len(each.a) > 1 and each.a.min() >= 0 and each.a.any():
+                # A floor, as in α + μ ≥ C, is an equation with a surplus that costs nothing.
+                surplus = Affine(self.w_map.rows[:0], -sparse.hstack([each.A, each.a[:, None]], "csr"))
+                self._squares.append(Square(0 * each.a, surplus, each.source))
+            elif each.source not in released:
+                self._constraints.append(each)
         kinked = np.flatnonzero(reading.kink)
         weights = np.concatenate([[], *(square.weights for square in self._squares)])
         # After z come the 1 that constants multiply, and then each t.
@@ -104,11 +113,9 @@ class Separated:
 
     def _lines(self, kinked: Indices) -> Lines:
         reading = self.reading
-        constraints = [each for each in reading.constraints if each.source not in self.released]
+        constraints = self._constraints
         self.sources = [*(each.source for each in constraints), *(square.term for square in self._squares)]
-        parts = [
-            (self._widened(each.A), -each.a, isinstance(each.source, cp.constraints.Equality)) for each in constraints
-        ]
+        parts = [(self._widened(each.A), -each.a, isinstance(each.source, Equality)) for each in constraints]
         first = reading.size + 1
         t = self._spread[first + len(kinked) :]
         for square in self._squares:
@@ -205,7 +212,7 @@ class Separated:
         reading = self.reading
         for each in reading.constraints + reading.bounds:
             excess = each.A @ z + each.a
-            excess = abs(excess) if isinstance(each.source, cp.constraints.Equality) else excess
+            excess = abs(excess) if isinstance(each.source, Equality) else excess
             if not (excess <= TOLERANCE * (abs(each.A) @ abs(z) + abs(each.a))).all():
                 return False
         squares = sum(square.weights @ (square.map.rest @ np.append(z, 1)) ** 2 for square in self._squares)

@@ -48,8 +48,6 @@ from svmqp.runtime import Budget
 BORDER_ENTRIES = 20_000_000
 # An entry of w that is this near a bound, relative to the largest, is on it.
 ON_BOUND = 1e-11
-# Stands for ‖w‖ = 0 where f is divided by it.
-LEAST_NORM = 1e-50
 # The convex atoms that a piecewise linear-quadratic program is made of.
 PIECEWISE = cp.maximum | cp.minimum | cp.abs | cp.norm1 | cp.quad_over_lin | AffAtom
 
@@ -185,7 +183,9 @@ class Route:
         beta = form._variables_of(found._declared_coef) if found._iterate is None else found._iterate.beta
         self.z = layout.multipliers(form._unscaled(beta))
         prices = _prices(layout, found) | dict.fromkeys(layout.dual.released, 0.0)
-        known = {x: factor * prices[line] for x, (line, factor) in self.reading.dual._prices.items() if line in prices}
+        known: dict[cp.Variable, Any] = {
+            x: factor * prices[line] for x, (line, factor) in self.reading.dual._prices.items() if line in prices
+        }
         known[layout.dual.w] = self._w(layout, found)
         variables, multipliers = primal_point(self.program, self.reading, self.z, known)
         run = ConicRun(raw.status, self.sense * raw.objective, {}, {}, raw.iterations, raw.seconds)
@@ -250,7 +250,7 @@ class ModelRoute(Route):
         if layout.is_explicit:
             return super()._w(layout, found)
         if self.is_on_identity:
-            return np.asarray(found._declared_decision - found._offsets.b)[: self.count]
+            return np.where(found._squared_norm, found._declared_decision - found._offsets.b, 0)[: self.count]
         return found._declared_w if len(found._declared_w) else self._coef(layout, found) @ self.reading.features
 
     def _coef(self, layout: Layout, found: Solution) -> Floats:
@@ -287,8 +287,8 @@ class ModelRoute(Route):
             return super()._miss(found)
         # One feature, along w, gives both f and ‖w‖ their true values.
         final, w = self.final, self.primal.w
-        norm = np.sqrt(found._squared_norm) or LEAST_NORM
-        along = declared_on(self.model, final.value(w).reshape(-1, 1) / norm).cvxpy
+        norm = np.sqrt(found._squared_norm)
+        along = declared_on(self.model, final.value(w).reshape(-1, 1) / (norm or 1)).cvxpy
         pairs = zip(along.variables(), self.program.variables(), strict=True)
         point = {ours.id: norm if theirs is w else final.value(theirs) for ours, theirs in pairs}
         return max(miss(self.program, final.variables), miss(cp.Problem(along.objective), point, final.objective))

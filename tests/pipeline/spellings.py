@@ -38,6 +38,7 @@ CLASSIFIERS = {
     "both prices": lambda p: (half(p.w) + p.costs @ p.xi + cp.sum_squares(p.xi), *soft(p)),
     "Huber slack": lambda p: (half(p.w) + p.costs @ cp.huber(p.xi, 0.5), *soft(p)),
     "rising price": lambda p: (half(p.w) + p.costs @ (cp.pos(p.xi) + cp.pos(p.xi - 1)), p.margin >= 1 - p.xi),
+    "capped slack": lambda p: (half(p.w) + p.costs @ p.xi, *soft(p, p.xi <= 1.8)),
     "two hinges": lambda p: (hinge(p) + cp.sum(cp.huber(cp.pos(0.5 - p.margin))),),
     "costs and margins": lambda p: (
         half(p.w) + cp.sum(p.xi[p.y > 0]) + 3 * cp.sum(p.xi[p.y < 0]),
@@ -129,6 +130,6 @@ def data(rows, seed=0):
 
 def spelled(spelling, rows=30, seed=0, **settings):
     X, y = data(rows, seed)
-    return (
-        Regressor(X, y, spelling, **settings) if spelling in REGRESSIONS else Classifier(X, y > np.median(y), spelling, **settings)
-    )
+    if spelling in REGRESSIONS:
+        return Regressor(X, y, spelling, **settings)
+    return Classifier(X, y > np.median(y), spelling, **settings)

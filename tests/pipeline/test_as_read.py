@@ -91,6 +91,12 @@ def test_an_error_names_what_keeps_a_formulation_off_the_engines(spelling, named
         solve(spelled(spelling), "smo")
 
 
+def test_a_kernel_model_may_have_no_w():
+    X = np.repeat(data(5)[0], 2, axis=0)  # each point has both labels
+    solution = solve(spellings.Classifier(X, np.arange(10) % 2, "fair in f", kernel=RBF), "smo")
+    assert (solution.objective, solution.margin_width) == (pytest.approx(10), np.inf)
+
+
 def test_single_entries_of_w_mean_nothing_with_a_kernel():
     with pytest.raises(InputError, match="kernel's features"):
         solve(spelled("signs", kernel=RBF), "smo")
