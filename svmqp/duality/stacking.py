@@ -8,7 +8,7 @@ stays as it is, which is longer to read and just as right.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -50,7 +50,7 @@ class Stacking:
     def __init__(self, problem: cp.Problem, letters: Mapping[Part, str] | None = None) -> None:
         self.places: dict[Part, tuple[Part, int | None]] = {}
         self._letters = letters or {}
-        self._trees: dict[Part, Hashable] = {}
+        self._trees: dict[Part, object] = {}
         constraints = self._joined(problem.constraints, lambda stack: stack)
         self.problem = cp.Problem(self._rewritten(problem.objective), constraints)
 
@@ -85,7 +85,7 @@ class Stacking:
                     return [whole(stack)]
         return [self._rewritten(part) for part in parts]
 
-    def _tree(self, part: Part) -> Hashable:
+    def _tree(self, part: Part) -> object:
         """What the parts of a loop have in common: all but their numbers and indices."""
         if part not in self._trees:
             is_leaf = isinstance(part, cp.Variable | cp.Parameter)
