@@ -28,7 +28,6 @@ def many_classes(X: np.ndarray, y: np.ndarray) -> cp.Problem:
 
 CASES = [
     ("spam", SparseMargin, two_classes, {"l1_ratio": 1}),
-    ("spam", SparseMargin, two_classes, {"l1_ratio": 0.5}),
     ("spam", RobustMargin, two_classes, {"radius": 0.1}),
     ("satellite", CrammerSinger, many_classes, {}),
 ]

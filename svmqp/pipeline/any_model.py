@@ -115,9 +115,9 @@ def again_on_engine(solution: ExtendedSolution | PlainSolution, user: str) -> Ex
     """The same optimum, if it is that of a model's own primal. A solution does not keep any other declaration."""
     if isinstance(solution, ExtendedSolution) and not solution.problem.is_standard:
         found = on_engine(solution.problem, user)
-        if _are_close(found.objective, solution.objective) and _are_close(
-            found.decision, solution._declared_decision / solution._scale
-        ):
+        # b may not be unique.
+        values = (each._declared_decision - each._offsets.b for each in (found, solution))
+        if _are_close(found.objective, solution.objective) and _are_close(*values):
             return found
     raise InputError(
         f"{user} needs a standard dual, and this solution does not keep the extended formulation to read it from. "
@@ -129,7 +129,7 @@ def standard_solution(solution: ExtendedSolution, user: str) -> Solution:
     """That of the standard dual, where its w and b are the model's own."""
     standard = cast(Solution, solution._standard)
     rows = solution.problem.size
-    if not (_are_close(standard.decision[:rows], solution.decision) and _are_close(standard.b, solution.b)):
+    if not _are_close(np.append(standard.decision[:rows], standard.b), np.append(solution.decision, solution.b)):
         raise InputError(
             f"{user} needs the w whose square is in the objective, and a b that is only added to f, but "
             f"{type(solution.problem).__name__} rescales or shifts them. Use solve(problem)."

@@ -205,6 +205,11 @@ def test_the_exact_optimum_of_a_penalised_b_is_that_of_a_constant_feature():
     assert solve(ours.problem).objective == pytest.approx(float(theirs.objective))
 
 
+def test_a_penalised_b_of_zero_is_exact():
+    X = np.array([[0.1, 0.7], [0.3, -0.2], [0.9, 0.3]])
+    assert svmqp.solve_exactly(spellings.Classifier(np.r_[X, -X], [1, 1, 1, 0, 0, 0], "penalised b", C=3.3)).b == 0
+
+
 def test_exact_optima_are_in_the_models_own_scale():
     X, y = (part.round(1) for part in data(12))
     ours, theirs = svmqp.solve_exactly(Ridge(X, y > 0, lam=0.3)), svmqp.solve_exactly(SoftMargin(X, y > 0, C=10 / 3))
