@@ -10,6 +10,7 @@ import cvxpy as cp
 import numpy as np
 from cvxpy.atoms.affine.add_expr import AddExpression
 from cvxpy.atoms.affine.binary_operators import DivExpression, MulExpression
+from cvxpy.atoms.affine.diag import diag_mat, diag_vec
 from cvxpy.atoms.affine.hstack import Hstack
 from cvxpy.atoms.affine.promote import Promote
 from cvxpy.atoms.affine.sum import Sum as Total
@@ -51,6 +52,8 @@ def adjoint(e: cp.Expression, t: Sum) -> Iterator[tuple[cp.Expression, Sum]]:
         yield u, scattered(t, e.numeric([_numbering(u.shape)]), u.shape)
     elif isinstance(e, Hstack | Vstack) and e.ndim <= 2:
         yield from _pieces(e, t)
+    elif isinstance(e, diag_mat | diag_vec) and not e.k and u.size > 1:
+        yield u, t.mapped(cp.diag, u.shape)
     elif isinstance(e, cp.Trace) and u.ndim == 2:
         yield u, Sum.of(cp.Constant(sparse.eye_array(u.shape[0], format="csc"), "I")).times(t)
     else:

@@ -171,6 +171,15 @@ def _largest(L: Lagrangian, atom: cp.Expression, t: Sum) -> Conjugate:
     return [cp.sum(L.new(u, atom, sign), atom.axis, atom.keepdims) == (t * sign).compact()], None
 
 
+def _largest_few(L: Lagrangian, atom: cp.Expression, t: Sum) -> Conjugate | None:
+    """The sum of the k largest losses is a norm of them."""
+    u = atom.args[0]
+    if atom.shape or u.is_affine() or not u.is_nonneg():
+        return None
+    z = magnitude(L, u, atom)
+    return [*within(z, t.compact()), cp.norm1(z) <= (t * atom.k).compact()], None
+
+
 DUAL_NORMS = {
     cp.abs: cp.abs,
     cp.norm1: cp.norm_inf,
@@ -181,5 +190,6 @@ DUAL_NORMS = {
 ENTRIES: Entries = {
     (cp.maximum, cp.minimum): _maximum,
     (cp.max, cp.min): _largest,
+    cp.sum_largest: _largest_few,
     (cp.Pnorm, *DUAL_NORMS): _norm,
 }

@@ -213,6 +213,13 @@ def _quad_form(L: Lagrangian, atom: cp.Expression, t: Sum) -> Conjugate:
         L.add(_quadratic_form(u, given, "the primal", False), t.summed())
         return [], None
     P = given.args[0] if isinstance(given, Wrap) else given
+    if not P.parameters() and (P.value != 0).sum() == np.count_nonzero(diagonal := P.value.diagonal()):
+        # A diagonal matrix only weights the squares.
+        squares = cp.square(u)
+        L.add(squares, Sum.of(cp.Constant(diagonal.reshape(u.shape))).times(t.summed()))
+        if squares in L.found:
+            L.note(atom, u, L.found.pop(squares))
+        return [], None
     if P.parameters():
         is_symmetric, is_convex = P.is_symmetric(), atom.is_convex()
     else:

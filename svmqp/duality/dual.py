@@ -60,6 +60,9 @@ class LagrangeDual:
 
     def __getstate__(self) -> dict[str, object]:
         state = {name: getattr(self, name) for name in self.__dataclass_fields__}
+        # A solved problem holds its solver, which cannot be saved.
+        for name in filter(state.get, ("cvxpy", "_primal")):
+            state[name] = type(self.cvxpy)(state[name].objective, state[name].constraints)
         return state | {"multipliers": dict(self.multipliers)}
 
     def __setstate__(self, state: dict[str, cp.Problem]) -> None:

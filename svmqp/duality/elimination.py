@@ -120,7 +120,12 @@ class Elimination:
         }
         if not alone or len(self._open) == 1:
             return False
-        z = min(alone, key=lambda z: (has_data(self._open[z].inner), len(self._open[z].inner.variables()), -z.id))
+
+        def complexity(z: cp.Variable) -> tuple[int, ...]:
+            inner = self._open[z].inner
+            return has_data(inner), len(inner.variables()), not self._is_sign_multiplier(z, condition.variable), -z.id
+
+        z = min(alone, key=complexity)
         value = equation.where(lambda _, e: unshaped(e) is not z) * (-1 / alone[z])
         if z in self._L.nonneg and value.is_nonpos(()):
             return False  # a cost may divide by z
@@ -210,7 +215,7 @@ class Elimination:
         key = is_equation, frozenset((c, fingerprint(e)) for c, e in difference)
         if key not in self._written:
             constraint = self._keep(key, _relation(difference, is_equation), condition)
-            if x is not None and constraint.shape == difference.shape == x.shape and not is_tied(x):
+            if x is not None and (x.size == 1 or constraint.shape == difference.shape == x.shape) and not is_tied(x):
                 self.prices[x] = constraint, factor
 
     def _keep(self, key: Hashable, constraint: cp.Constraint, condition: Condition | None) -> cp.Constraint:

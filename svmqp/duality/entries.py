@@ -104,6 +104,8 @@ class Entries(Subscripts):
             case (("reshape" | "sum" | "max" | "min"), [u]) if _lengths(u) == _lengths(e):
                 axes = iter(axis for axis in at if axis is not UNIT)
                 return self._terms(u, tuple(UNIT if size == 1 else next(axes) for size in u.shape))
+            case (("norm1" | "norm_inf"), [u]) if u.size == e.size:
+                return self._terms(cp.reshape(u if u.is_nonneg() else cp.abs(u), e.shape, "F"), at)
             case (("index" | "special_index"), [u]) if u.ndim <= 2 and (inner := self._selected(e, at)):
                 return self._terms(u, inner)
             case "power", [u] if e.p.value is not None and not e.p.parameters():
@@ -222,8 +224,9 @@ class Entries(Subscripts):
         if row.is_whole and column.is_whole:
             return self._outer(left(UNIT), right(UNIT)) if size == 1 else self._chain(left(WHOLE), right(WHOLE))
         if kind(B) == "promote" and row.running and not row.through and (places := _places(A)) is not None:
-            member = self.form("in", *self._labels(A.args[0].name(), [row]), self._through(places, WHOLE).label)
-            return self._times(self._whole(B.args[0]), alone(f"[{member}]", Place.FUNCTION))
+            sides = *self._labels(A.args[0].name(), [row]), self._through(places, WHOLE).label
+            test = f"[{self.form('in', *sides)}]" if places.size > 1 else self.form("equal", *sides)
+            return self._times(self._whole(B.args[0]), alone(test, Place.FUNCTION))
         if (d := self._diagonal(A)) is not None:
             return self._times(self._terms(d, (row,)), right(row))
         if (d := self._diagonal(B)) is not None:

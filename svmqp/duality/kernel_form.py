@@ -18,7 +18,7 @@ import cvxpy as cp
 import numpy as np
 from cvxpy.atoms.affine.binary_operators import MulExpression
 
-from svmqp.duality.algebra import Sum, repetition
+from svmqp.duality.algebra import Sum, is_square, repetition, unshaped
 from svmqp.duality.entries import PASSED_ON, Inners, Lifted
 from svmqp.duality.letters import Identity, Letters, Rows, kind, parts_within
 
@@ -69,7 +69,10 @@ def kernel_form(
             constraints = list(map(space.rewritten_part, dual.constraints))
         except Obstacle as obstacle:
             return obstacle
-    combinations = {z: reduce(add, [c @ Lifted(P) for c, P in each]) for z, each in space.coefficients.items()}
+    combinations = {}
+    for z, each in space.coefficients.items():
+        rows = reduce(add, [c @ Lifted(P) for c, P in each])
+        combinations[z] = cp.reshape(rows if space.axes.get(z) else rows.T, z.shape, "F")
     point = letters.point()
     functions = []
     has_maps = any(map(letters.feature_map, space.matrices))
@@ -94,6 +97,8 @@ class _FeatureSpace:
         self.members = {id(X): X for X in letters.leaves(dual) if any(X is each for each in letters.data)}
         self._is_named = not all(map(letters.is_fresh, self.members.values()))
         self.coefficients: dict[cp.Variable, list[tuple[cp.Variable, cp.Expression]]] = {}
+        # The axis of each such variable along which the features lie.
+        self.axes: dict[cp.Variable, int] = {}
         self._row_sets: dict[object, cp.Expression] = {}
 
     @property
@@ -106,9 +111,11 @@ class _FeatureSpace:
     def axis_of(self, e: cp.Expression) -> int:
         """The axis along which `e` is a combination of rows."""
         for axis in reversed(range(e.ndim)):
+            before = dict(self.axes)
             with suppress(Obstacle):
                 if self.meets(e) and self.combination(e, axis):
                     return axis
+            self.axes = before
         raise Obstacle(e)
 
     def rewritten_part(self, part: cp.Expression | cp.Constraint) -> cp.Expression | cp.Constraint:
@@ -132,6 +139,10 @@ class _FeatureSpace:
                     return self._squares(u) / self._rewritten(divisor)
                 case "power", [u] if e.p.value == 2 and kind(u) == "pnorm" and u.p == 2:
                     return self._squares(u.args[0], u)
+                case "sum", [u] if is_square(u):
+                    return self._squares(u.args[0], e)
+                case "sum", [u] if kind(u) == "multiply" and not e.shape and any(map(self._is_data, u.args)):
+                    return cp.sum(cp.diag(self.inner(*(self.combination(side, 1) for side in u.args))))
                 case "pnorm", [u] if e.p == 2:
                     return cp.sqrt(self._squares(u, e))
                 case "mulexpression", [A, B]:
@@ -206,7 +217,7 @@ class _FeatureSpace:
                 return self._scaled(Rows(self._factor(scales, 1), e.rows), Rows(X, e.rows), 1, weights)
             case "rows", _ if axis == 1 and self._admits(e.whole):
                 return [(weights, self._row_sets.setdefault((id(e.whole), e.rows.tobytes()), e))]
-            case "variable", _ if not any(e.attributes.values()):
+            case "variable", _ if not any(e.attributes.values()) and self.axes.setdefault(e, axis) == axis:
                 self.members[id(e)] = e
                 return [(_after(weights, c), X) for c, X in self._coefficients_of(e, e.shape[axis])]
             case _, [] if axis == 1 and self._admits(e):
@@ -228,6 +239,9 @@ class _FeatureSpace:
             return self._spread(e, axis, cp.diag(factor) if weights is None else cp.multiply(weights, factor))
         terms = self._spread(e, axis, weights)
         return [(cp.multiply(factor, Identity(X.shape[:1] * 2) if c is None else c), X) for c, X in terms]
+
+    def _is_data(self, e: cp.Expression) -> bool:
+        return any(self.letters.meaning(e) is X for X in self.matrices)
 
     def _is_doubtful(self, matrix: cp.Expression) -> bool:
         """Beside named data, an unnamed matrix may as well act on the coordinates."""
@@ -272,6 +286,6 @@ def _intercept(primal: object, w: cp.Variable, letters: Letters) -> cp.Expressio
                 found |= {
                     (other / c, b)
                     for other, b in terms
-                    if kind(b) == "variable" and b.size == 1 and abs(other) == abs(c)
+                    if kind(unshaped(b)) == "variable" and b.size == 1 and abs(other) == abs(c)
                 }
     return mul(*found.pop()) if len(found) == 1 else None

@@ -91,7 +91,7 @@ def _array(name: str, value: object) -> Matrix:
 
 def _read(name: str) -> Letter:
     """alpha_star_1 is α₁*. A name that does not begin with one letter stays a word."""
-    found = re.fullmatch(r"([^\W\d_]+?)(_star|\*)?_?(\d*|(?<=_)[^\W_]+?)(_star|\*)?", name)
+    found = re.fullmatch(r"([^\W\d_]+?)(_star|\*)?_?(\d*|[+-]|(?<=_)[^\W_]+?)(_star|\*)?", name)
     if found and len(base := SPELLED.get(found[1], found[1])) == 1:
         star = "*" * bool(found[2] or found[4])
         below = found[3]
@@ -112,12 +112,12 @@ def is_unnamed_variable(part: cp.Expression) -> bool:
 
 def _multiple(value: Matrix, other: Matrix) -> float:
     """The number c with value = c · other, or 0 if there is none."""
-    if value.shape != other.shape or not 0 < abs(other).max() < np.inf:
+    if value.shape != other.shape or not all(0 < abs(each).max() < np.inf for each in (value, other)):
         return 0.0
     if sparse.issparse(value) or sparse.issparse(other):
         value, other = sparse.csr_array(np.atleast_2d(value) if value.ndim < 2 else value), sparse.csr_array(other)
     place = np.unravel_index(abs(other).argmax(), other.shape)
-    factor = float(value[place] / other[place])
+    factor = float(f"{value[place] / other[place]:.15g}")
     return factor if (abs(value - factor * other) - ROUNDING * abs(value)).max() <= 0 else 0.0
 
 
@@ -188,7 +188,8 @@ class Letters:
         # The matrices whose rows are the points: those called X and, unless one of them does, the first that
         # multiplies a variable.
         self.data = [X for X in named if not X.variables()]
-        given = [X for X in met if kind(X) in ("constant", "parameter")]
+        # A symmetric one is a Gram matrix already.
+        given = [X for X in met if kind(X) in ("constant", "parameter") and not X.is_symmetric()]
         if not any(X is Y for X in given for Y in self.data):
             self.data += given[:1]
         self.class_counts = {part.shape[1] for part in own if kind(part) == "variable" and part.ndim == 2}
@@ -313,6 +314,8 @@ class Letters:
             return picked.T if is_tall else picked
         if 1 in array.shape and array.ndim == 2 and not any(array.shape == each.shape for each in self.named):
             return cp.reshape(self.meaning(cp.Constant(np.ravel(dense(value)))), array.shape, "F")
+        if (same := next((each for each in self.named if _multiple(value, each.value) == 1), None)) is not None:
+            return same
         block = np.atleast_2d(value) if array.ndim == 1 else value
         for whole, candidate in self._by_row():
             if (

@@ -7,8 +7,10 @@ import cvxpy as cp
 from svmqp.duality.dual import LagrangeDual, lagrange_dual
 from svmqp.duality.kernel_form import KernelForm, Obstacle, kernel_form
 from svmqp.duality.letters import Letters, kind, parts_within
+from svmqp.duality.naming import letters_of
 from svmqp.duality.notation import Text, labelled
 from svmqp.duality.printing import Printer
+from svmqp.duality.stacking import Stacking
 from svmqp.duality.steps import Multiplier
 
 Table = list[tuple[str, str]]
@@ -20,17 +22,16 @@ def statement(dual: LagrangeDual, notation: Text) -> str:
         # It was loaded, and its steps are not saved.
         dual = lagrange_dual(dual._primal, dual._names)
     multipliers = dual._steps.multipliers if dual._primal else ()
-    # These are the primal's parts with its loops written as vectors.
-    inners = [each.inner for each in multipliers]
+    primal = dual._primal and Stacking(dual._primal, letters_of(dual._names)).problem
     others = [dual.cvxpy, *dual.recovery, *(each.variable for each in multipliers)]
-    page = Printer(Letters(dual._names, inners, others), notation)
+    page = Printer(Letters(dual._names, primal, others), notation)
     # A first pass finds any multiplier that meets two lists of positions, and so can be indexed by neither.
     page.rows(dual.cvxpy)
     rows = page.rows(dual.cvxpy)
     kernel_rows = []
     if dual._primal:
         rows += GAP + labelled("recovery", _recovery(dual, page)) + labelled("multipliers", _sources(dual, page))
-        form = kernel_form(dual.cvxpy, inners, dual.recovery, page.letters)
+        form = kernel_form(dual.cvxpy, primal, dual.recovery, page.letters)
         if form:
             kernel_rows = GAP + (_with_kernel(form, page) if isinstance(form, KernelForm) else _without(form, page))
     return notation.table(rows + labelled("where", page.legend()) + kernel_rows)

@@ -133,7 +133,11 @@ class Subscripts(Typesetter):
         taken = {letter.base for letter in self.letters.taken}.union(self._running)
         # i is for the rows of X, j for the features and for other points, and k for the classes.
         others = {self.letters.width, *(A.shape[0] for A in self.letters.named if A.ndim == 2)}
-        first = 2 if size in self.letters.class_counts else int(size in others - self.letters.heights)
+        first = (
+            2
+            if size in self.letters.class_counts
+            else int(bool(self.letters.data) and size in others - self.letters.heights)
+        )
         choices = [each for each in INDICES[first:] if each not in taken]
         index = Index(choices[0] if choices else "i" + "'" * len(self._running))
         self._running.append(index.letter)
