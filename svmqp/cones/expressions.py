@@ -260,7 +260,10 @@ def value_at(
         return moved(shaped(values.get(expression.id), expression.shape))
     args = [value_at(arg, values, moved) for arg in expression.args]
     expression = _unrounded(expression)
-    value = shaped(expression.numeric(args), expression.shape)
+    try:
+        value = shaped(expression.numeric(args), expression.shape)
+    except np.linalg.LinAlgError:  # as matrix_frac has no value at a singular matrix
+        return shaped(None, expression.shape)
     if values and not np.isfinite(value).all() and not expression.is_atom_affine():
         # The certificate has bounded how far an argument can be outside its domain, as in entr(−1e-30).
         inside = shaped(expression.numeric([np.maximum(arg, 0) for arg in args]), expression.shape)

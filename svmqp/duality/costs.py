@@ -55,6 +55,26 @@ def _log_sum_exp(L: Lagrangian, atom: cp.Expression, t: Sum) -> Conjugate:
     return [cp.sum(z, atom.axis, atom.keepdims) == t.compact()], cost
 
 
+def _log(L: Lagrangian, atom: cp.Expression, t: Sum) -> Conjugate | None:
+    """It is concave, so t ≤ 0."""
+    if type(atom) is not cp.log or not t.is_constant or _may_vanish(t):
+        return None
+    weight = (-t).expression()
+    return [], cp.sum(cp.rel_entr(weight, L.new(atom.args[0], atom, -1)) - weight)
+
+
+def _divergence(L: Lagrangian, atom: cp.Expression, t: Sum) -> Conjugate | None:
+    """t·u·log(u/c) has the cost t·c·exp(z/t − 1). The entropy is minus that for c = 1, and kl_div adds c − u."""
+    u, c = *atom.args, *[cp.Constant(1)] * isinstance(atom, cp.entr)
+    is_positive = c.is_constant() and not c.parameters() and (c.value > 0).all()
+    if not (is_positive and t.is_constant and u.shape == atom.shape) or _may_vanish(t):
+        return None
+    weight = (-t if isinstance(atom, cp.entr) else t).compact()
+    ratio = L.new(u, atom) / weight
+    cost = cp.exp(ratio) - 1 if isinstance(atom, cp.kl_div) else cp.exp(ratio - 1)
+    return [], cp.sum(cp.multiply(cp.multiply(weight, c), cost))
+
+
 def _huber(L: Lagrangian, atom: cp.Expression, t: Sum) -> Conjugate | None:
     if vanishes_now(t):
         return None
@@ -241,5 +261,7 @@ ENTRIES: Entries = {
     cp.QuadForm: _quad_form,
     cp.logistic: _logistic,
     cp.exp: _exp,
+    cp.log: _log,
+    (cp.entr, cp.rel_entr, cp.kl_div): _divergence,
     cp.log_sum_exp: _log_sum_exp,
 }

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Literal
 from svmqp.errors import InputError
 from svmqp.kernels import Linear
 from svmqp.pipeline.extended import declared_kind
-from svmqp.pipeline.plain import cvxpy_of, dualize
+from svmqp.pipeline.plain import dualize, plain_problem
 from svmqp.problems import Problem, lineage
 from svmqp.problems.formulation import Formulation
 from svmqp.runtime.saving import public
@@ -80,9 +80,12 @@ def _as_written(page: Handout, entry: object, part: str, names: Mapping[str, obj
         require_names(names)
         dual = dualize(entry._primal, {**entry._names, **(names or {})})
     else:
-        if not isinstance(entry, Problem):
-            cvxpy_of(entry, "derive")
-        elif declared_kind(entry) == "dual" or _has_parents_primal(entry):
+        if not (isinstance(entry, Problem | Formulation) or plain_problem(entry)):
+            raise InputError(
+                f"derive needs a model, a formulation or a cvxpy.Problem, not {type(entry).__name__}."
+                + " Pass its .problem or, if a formulation was solved, that formulation." * hasattr(entry, "problem")
+            )
+        if isinstance(entry, Problem) and (declared_kind(entry) == "dual" or _has_parents_primal(entry)):
             raise InputError(
                 f"{type(entry).__name__} changes its dual and inherits primal(), so derive would argue for its parent. "
                 "Write its own primal()."

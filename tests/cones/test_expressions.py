@@ -161,3 +161,10 @@ def test_a_cone_whose_interior_is_lost_in_rounding_certifies_no_objective_of_zer
     with contextlib.suppress(NotCertifiedError):
         assert optimum(cp.Maximize(x[0]), cp.RSOC(cp.Constant(1e9), cp.Constant(0.5e-9), x)) == approx(1)
     assert optimum(cp.Minimize(x[0]), cp.SOC(cp.Constant(5.0), cp.hstack([x - 4, 3]))) == approx(0, abs=1e-12)
+
+
+def test_an_atom_with_no_value_at_the_answer_is_not_certified():
+    w, u = cp.Variable(2), cp.Variable(2, nonneg=True)
+    # The infimum has u = (1, 0), where the matrix has no inverse.
+    with pytest.raises(NotCertifiedError):
+        optimum(cp.Minimize(cp.matrix_frac(w, cp.diag(u))), cp.sum(u) == 1, w[0] >= 1, w[1] == 0)

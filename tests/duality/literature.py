@@ -169,6 +169,21 @@ def maximum_entropy(w, b, xi, m):
     return (half(W) + C * (cp.sum(cp.log_sum_exp(X @ W, axis=1)) - cp.sum(cp.multiply(Y, X @ W))),)
 
 
+@paper("Boyd and Vandenberghe 2004, section 5.1.6", D + 1)
+def entropy(w, b, xi, m):
+    return cp.Maximize(cp.sum(cp.entr(xi))), X.T @ xi <= X.T @ s / s.sum(), cp.sum(xi) == 1
+
+
+@paper("Dudík, Phillips and Schapire 2007", D + 1)
+def divergence(w, b, xi, m):
+    return C * cp.sum(cp.kl_div(xi, s)) + cp.norm1(X.T @ xi), cp.sum(xi) == 1
+
+
+@paper("Boyd and Vandenberghe 2004, section 10.2", N)
+def analytic_centre(w, b, xi, m):
+    return (half(w) - s @ cp.log(1 - X @ w),)
+
+
 @paper("Weston and Watkins 1999", N * (K - 1))
 def all_classes(w, b, xi, m):
     W, c = cp.Variable((K, D), name="W"), cp.Variable(K, name="b")
