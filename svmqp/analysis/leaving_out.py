@@ -11,14 +11,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from svmqp.analysis.refitting import Fold, problem_of, rebuilt, refit
+from svmqp.analysis.refitting import Fold, Limits, problem_of, rebuilt, refit
 from svmqp.analysis.reports import table_of
 from svmqp.errors import InputError, NotCertifiedError
 from svmqp.gram.operator import ROUNDING, UNIT
 from svmqp.gram.rows import spans
-from svmqp.inputs import Array, Floats, Indices, Mask, frozen
+from svmqp.inputs import Array, Floats, Indices, Mask, as_time_limit, frozen
 from svmqp.pipeline.answer import ReadOnly, listing
-from svmqp.pipeline.any_model import again_on_engine, on_engine, standard_solution
+from svmqp.pipeline.any_model import again_on_engine, on_engine
 from svmqp.pipeline.extended_solution import ExtendedSolution
 from svmqp.pipeline.solution import Solution
 from svmqp.problems import Problem, Regression
@@ -30,7 +30,7 @@ from svmqp.qp.face import LARGEST_BLOCK
 from svmqp.qp.iterate.kernel import KernelIterate
 from svmqp.qp.judging import judge_stack
 from svmqp.qp.scales import total
-from svmqp.runtime import DEFAULT_MEMORY, own_threads, spread
+from svmqp.runtime import DEFAULT_MEMORY, Budget, own_threads, spread
 from svmqp.runtime.saving import public
 from svmqp.runtime.threads import as_one_of_many
 
@@ -153,12 +153,16 @@ class LeaveOneOut(ReadOnly):
 
 
 def leave_one_out(
-    problem: Problem | Formulation | Solution, *, memory_limit: float = DEFAULT_MEMORY, progress: bool = False
+    problem: Problem | Formulation | Solution,
+    *,
+    time_limit: float | None = None,
+    memory_limit: float = DEFAULT_MEMORY,
+    progress: bool = False,
 ) -> LeaveOneOut:
     """f at each row, from the model fitted without that row. Every one of those fits is certified.
 
     It takes any problem with a standard dual, or its solution. The kernel stays as it is on all rows, so γ = "scale"
-    is not resolved again. `memory_limit` is in bytes beyond the data.
+    is not resolved again. `time_limit` is in seconds for all the fits, and `memory_limit` in bytes beyond the data.
 
     >>> from svmqp import HardMargin
     >>> result = leave_one_out(HardMargin([[0], [1], [3], [7]], [-1, -1, 1, 1]))
@@ -169,12 +173,13 @@ def leave_one_out(
 
     start = problem if isinstance(problem, Solution) else None
     model = problem_of(problem if start is None else start.problem, "leave_one_out")
+    budget = Budget(as_time_limit(time_limit), memory_limit)
     if isinstance(start, ExtendedSolution):
-        return _as_read(again_on_engine(start, "leave_one_out"), memory_limit, progress)
+        return _made_anew(again_on_engine(start, "leave_one_out"), budget, progress)
     if not model.is_standard:
-        return _as_read(on_engine(model, "leave_one_out", memory_limit=memory_limit), memory_limit, progress)
+        return _made_anew(on_engine(model, "leave_one_out", **_limits(budget)), budget, progress)
     with own_threads(), np.errstate(all="ignore"):
-        solution = refit(model, start, memory_limit=memory_limit)
+        solution = refit(model, start, **_limits(budget))
         dual = model.standard_dual
         totals, factors = _removals(model)
         beta = model._variables_of(solution._declared_coef) if solution._iterate is None else solution._iterate.beta
@@ -186,6 +191,7 @@ def leave_one_out(
         found_by = np.where(may_change, "solve", "same optimum")
 
         def settle(tableau: Tableau, rows: Indices) -> None:
+            _require_time(budget, solution)
             with as_one_of_many(), np.errstate(all="ignore"):
                 removals = rows, totals[rows], factors[rows]
                 values, gaps, is_good = _judged(solution, tableau.iterate, *removals, *tableau.remove(*removals))
@@ -201,38 +207,38 @@ def leave_one_out(
                 del tableau
             for row in np.flatnonzero(found_by == "solve").tolist():
                 with _naming(row):
-                    found = refit(_without(model, row), solution, memory_limit=memory_limit)
+                    _require_time(budget, solution)
+                    found = refit(_without(model, row), solution, **_limits(budget))
                 decision[row], gap[row] = found.decision[row], found.certificate.gap
                 bar.update(1)
     return LeaveOneOut(solution, decision, gap, found_by)
 
 
-def _as_read(solution: ExtendedSolution, memory: float, progress: bool) -> LeaveOneOut:
-    """For a model with only a primal, which is made anew without a row.
-
-    If that takes only the row's variables out of the standard dual, as is tried for two rows, so it does for all.
-    """
+def _made_anew(solution: ExtendedSolution, budget: Budget, progress: bool) -> LeaveOneOut:
+    """For a model with only a primal. Any of its numbers may depend on any row, so each row takes a solve."""
     from tqdm import tqdm
 
     model = solution.problem
     every = np.arange(model.size)
-
-    def without(row: int) -> tuple[Solution, float]:
+    decision, gap = np.zeros((2, model.size))
+    for row in tqdm(range(model.size), desc="leaving out", unit="row", leave=False, disable=not progress):
         fold = Fold(np.delete(every, row), every[[row]])
         with _naming(row):
-            found = refit(rebuilt(model, fold.train, model.kernel), None, memory_limit=memory)
-        return found, found.decision_function(fold.points(model.X, model.kernel.takes_gram, fold.test))[0]
-
-    with suppress(InputError):
-        standard = standard_solution(solution, "leave_one_out")
-        coef = standard._declared_coef[every]
-        smaller = {row: getattr(without(row)[0], "_standard", None) for row in map(int, (coef.argmin(), coef.argmax()))}
-        if all(found and found.problem._is_without(standard.problem, row) for row, found in smaller.items()):
-            result = leave_one_out(standard, memory_limit=memory, progress=progress)
-            return LeaveOneOut(solution, result.decision[every], result.gap[every], result.found_by[every])
-    rows = tqdm(every.tolist(), desc="leaving out", unit="row", leave=False, disable=not progress)
-    decision, gap = np.transpose([(f, found.certificate.gap) for found, f in map(without, rows)])
+            _require_time(budget, solution)
+            found = refit(rebuilt(model, fold.train, model.kernel), None, **_limits(budget))
+        decision[row] = found.decision_function(fold.points(model.X, model.kernel.takes_gram, fold.test))[0]
+        gap[row] = found.certificate.gap
     return LeaveOneOut(solution, decision, gap, np.full(model.size, "solve"))
+
+
+def _limits(budget: Budget) -> Limits:
+    return {"memory_limit": budget.memory, "time_limit": budget.seconds and budget.as_limit()}
+
+
+def _require_time(budget: Budget, solution: Solution) -> None:
+    if budget.expired:
+        message = f"the time limit of {budget.seconds:g} s ran out. Raise time_limit, or use tune with a few folds."
+        raise NotCertifiedError(message, solution, "time")
 
 
 def _tableaus(dual: StandardDual, beta: Floats, memory: float, found_by: Array) -> Iterator[Tableau]:

@@ -12,7 +12,7 @@ from svmqp.errors import InputError
 from svmqp.gram.bordered import bordered
 from svmqp.gram.exact import Reader, decimal_fraction
 from svmqp.gram.operator import ROUNDING, Gram
-from svmqp.inputs import Array, Floats, Indices, dense
+from svmqp.inputs import Array, Floats, Indices
 from svmqp.problems.base import Interval, Offsets, Problem
 from svmqp.problems.families import FreeWidth
 from svmqp.problems.formulation import Primal
@@ -96,16 +96,6 @@ class StandardForm(FreeWidth):
 
     def _within(self, memory: float) -> Self:
         return self
-
-    def _is_without(self, whole: StandardForm, row: int) -> bool:
-        """Whether this is `whole`, less that row and its variables."""
-        parts = [
-            (form._table[:, kept], form._totals, form._divisor, dense(form.X[form._training_rows :]))
-            for form, kept in ((self, slice(None)), (whole, whole._variables[0] != row))
-        ]
-        pairs = zip(*parts, strict=True)
-        is_same = all(np.shape(a) == np.shape(b) and np.allclose(a, b, 4 * ROUNDING, 0) for a, b in pairs)
-        return is_same and not whole._combinations.any()
 
     def read_offsets(self, intervals: list[Interval], squared_norm: Any, shift: Any) -> Offsets:
         return (FreeWidth if len(intervals) == 2 else Problem).read_offsets(self, intervals, squared_norm, shift)

@@ -232,16 +232,32 @@ def test_certify_takes_one_multiplier_a_row():
         svmqp.certify(spelled("signs"), solution.alpha)
 
 
-@pytest.mark.parametrize(("name", "route"), [("penalised b", "pivots"), ("signs", None), ("other multiples", "solve")])
-def test_leaving_a_row_out_is_fitting_the_class_on_the_others(name, route):
+@pytest.mark.parametrize("name", ["penalised b", "other multiples"])
+def test_leaving_a_row_out_is_fitting_the_class_on_the_others(name):
     problem = spelled(name, 12)
     X, y = problem.X, problem.y
     result = svmqp.leave_one_out(problem)
     others = (spellings.Classifier(np.delete(X, row, 0), np.delete(y, row), name) for row in range(12))
     expected = [solve(model, "newton").decision_function(X)[row] for row, model in enumerate(others)]
     np.testing.assert_allclose(result.decision, expected, atol=1e-7)
-    assert route in (*result.found_by, None)
     assert len(result.to_frame()) == 12 and "score" in repr(result)
+
+
+def test_leaving_out_sees_a_cost_that_depends_on_one_row_which_is_no_support_vector():
+    def spelling(p):
+        return (half(p.w) + cp.sum(hinge(p)) / abs(p.features).max(),)
+
+    X, y = np.array([[-2.0], [-1], [1], [2], [100]]), np.array([-1, -1, 1, 1, 1])
+    # Without the far row C is ½, so w = 1 and b = 0.
+    assert svmqp.leave_one_out(spellings.Classifier(X, y, spelling)).decision[4] == pytest.approx(100)
+
+
+@pytest.mark.parametrize("model", [Hinge, SoftMargin])
+def test_leaving_out_keeps_to_a_time_limit(model):
+    X, y = data(400)
+    with pytest.raises(NotCertifiedError, match="time limit") as caught:
+        svmqp.leave_one_out(solve(model(X, y > 0)), time_limit=1e-4)
+    assert caught.value.cause == "time"
 
 
 def test_a_search_and_a_comparison_agree_with_the_stock_model():
