@@ -231,6 +231,8 @@ class Letters:
             if not name:
                 self.fresh[id(leaf)] = leaf
             choices = "uvz" if leaf.variables() else "ADEBMPQ" if leaf.ndim > 1 else "cghqst"
+            if kind(leaf) == "constant" and leaf.ndim == 1 and (abs(leaf.value) == 1).all():
+                choices = "y" + choices
             self._assign(leaf, _read(name) if name else self.unused(choices))
         return self._letters[id(leaf)][1]
 
