@@ -52,6 +52,7 @@ class Elimination:
             x: Condition(x, curvatures[x].compact() if x in curvatures else None, slope.expression())
             for x, slope in slopes.items()
         }
+        self._offsets = [x for x in slopes if x.size == 1 and x not in curvatures]
         self.steps = Steps(tuple(L.multipliers), Sum((), L.constant).expression(), tuple(conditions.values()))
         for x, condition in conditions.items():
             self._drop_idle_bound(condition, slopes[x], x in curvatures)
@@ -89,6 +90,11 @@ class Elimination:
         source = self._open[z].source if z in self._open else None
         return isinstance(source, Inequality) and source.args[1] is x and not Sum.of(source.args[0])
 
+    def _is_on_offset(self, z: cp.Variable, x: cp.Variable) -> bool:
+        """Whether z prices a limit on the one offset, as |b| ≤ 1. If z stays in its equation, b is the multiplier."""
+        is_plain = isinstance(self._open[z].source, Equality) or self._is_sign_multiplier(z, x)
+        return not is_plain and len(self._offsets) == 1 and set(self._open[z].inner.variables()) == set(self._offsets)
+
     def _drop_idle_bound(self, condition: Condition, slope: Sum, is_curved: bool) -> None:
         """x ≥ 0 holds by itself if all that is not a penalty on |x| favours a larger x, as with a squared slack."""
         others = slope.where(lambda _, e: e.is_constant() or not self._L.of_sizes.issuperset(e.variables()))
@@ -117,6 +123,7 @@ class Elimination:
             # Through b, a constraint on the mean of f would put that mean into every row's point.
             and not (condition.variable.size == 1 and has_data(self._open[z].inner))
             and (not is_tied(z) or condition.variable.is_symmetric())
+            and not (any(other.size > 1 for other in uses) and self._is_on_offset(z, condition.variable))
         }
         if not alone or len(self._open) == 1:
             return False

@@ -25,14 +25,20 @@ class Layout:
     def __init__(self, dual: Separated, features: Matrix | None) -> None:
         self.dual = dual
         self.is_explicit = features is not None
+        self.features = features
+        if dual.bias and features is not None:
+            stack = sparse.hstack if sparse.issparse(features) else np.hstack
+            self.features = stack([features, np.full((features.shape[0], 1), dual.bias**0.5)])
+            dual.rest.resize(len(dual.gain), self.features.shape[1])
         rows = dual.rows
         is_row = (np.diff(rows.indptr) == 1) & (np.diff(dual.rest.indptr) == 0)
         self.factors = np.where(is_row, rows.sum(axis=1), 0)
         self.point_of = np.where(is_row, np.append(rows.indices, 0)[rows.indptr[:-1]], -1)
+        self._row_of = self.point_of.copy()
         is_zero = (dual.lower == 0) & (dual.upper == 0)
         self._form_groups(~is_zero)
         shifts = self._take_up_linear_terms(~is_zero)
-        self._add_points(np.flatnonzero((self.point_of < 0) & ~is_zero), features)
+        self._add_points(np.flatnonzero((self.point_of < 0) & ~is_zero), self.features)
         is_shared = self._form_pieces()
         pieces = self._pieces
 
@@ -68,7 +74,10 @@ class Layout:
         is_row = self.point_of >= 0
         # In a covariance with f, b's coefficient is 0 but for rounding.
         usual = np.abs(sums[:, is_row] / self.factors[is_row]).max(axis=1, keepdims=True, initial=0)
-        sums[np.abs(sums) <= SAME * usual * abs(dual.rows).sum(axis=1)] = 0
+        sizes = abs(dual.rows).sum(axis=1)
+        if dual.rest.nnz:
+            sizes += np.sqrt(squared_norms(dual.rest) / typical_squared_norm(self.features))
+        sums[np.abs(sums) <= SAME * usual * sizes] = 0
         self.group_of = np.full(len(is_row), len(sums))
         self.directions = np.zeros((len(sums),) * 2)
         is_waiting = sums.any(axis=0)
@@ -128,10 +137,12 @@ class Layout:
         is_moving = self.factors[variable] != 0
         leaders = variable[shares.A.indptr[:-1]]
         leaders[line[is_moving]] = variable[is_moving]
-        if (is_apart := is_moving & (self.point_of[variable] != self.point_of[leaders[line]])).any():
-            raise dual.misfit(shares, line[is_apart.argmax()])
+        is_apart = is_moving & (self.point_of[variable] != self.point_of[leaders[line]])
+        rows = self._row_of[variable]
+        if (is_misfit := is_apart & ((rows < 0) | (rows != self._row_of[leaders[line]]))).any():
+            raise dual.misfit(shares, line[is_misfit.argmax()])
         lower, upper = dual.lower[variable], dual.upper[variable]
-        is_corner = (lower * upper == 0) & (lower + upper == shares.caps[line] / shares.A.data)
+        is_corner = ~is_apart & (lower * upper == 0) & (lower + upper == shares.caps[line] / shares.A.data)
         is_corner &= (dual.ridge[variable] == 0) & (np.bincount(variable)[variable] == 1)
         is_corner &= ~is_moving | (self.group_of[variable] == self.group_of[leaders[line]])
         is_simplex = np.bincount(line, ~is_corner, len(leaders)) == 0

@@ -69,6 +69,7 @@ class Separated:
                 self._squares.append(Square(0 * each.a, surplus, each.source))
             elif each.source not in released:
                 self._constraints.append(each)
+        self.bias = self._take_b_as_feature()
         kinked = np.flatnonzero(reading.kink)
         weights = np.concatenate([[], *(square.weights for square in self._squares)])
         # After z come the 1 that constants multiply, and then each t.
@@ -108,6 +109,18 @@ class Separated:
         self.divisor = norm.weights[0] / factor**2
         self.w_map = Affine(factor * norm.map.rows, factor * norm.map.rest)
 
+    def _take_b_as_feature(self) -> float:
+        """Beside a width's sum, a penalised b can have none. It weighs a constant feature, whose square is returned."""
+        if any(len(each.a) == 1 for each in self._constraints):
+            of_rows, sizes = self.w_map.rows.sum(axis=0), abs(self.w_map.rows).sum(axis=0)
+            for square in (each for each in self._squares if len(each.weights) == 1):
+                line = square.map.rest.toarray()[0]
+                factor = line @ of_rows / (of_rows @ of_rows)
+                if (abs(line - factor * of_rows) <= SAME * abs(factor) * sizes).all():
+                    self._squares.remove(square)
+                    return float(square.weights[0] * factor**2 / self.divisor)
+        return 0.0
+
     def _widened(self, A: sparse.csr_array) -> sparse.csr_array:
         return sparse.csr_array((A.data, A.indices, A.indptr), (A.shape[0], len(self.gain)))
 
@@ -137,6 +150,7 @@ class Separated:
         A = self.shares.A
         count = len(self.gain)
         is_idle = (np.diff(self.rows.indptr) == 0) & (np.diff(self.rest.indptr) == 0) & (self.upper > 0)
+        is_idle[np.flatnonzero(self.reading.kink)] = False  # in ±z ≤ t, only t is a supply
         is_raising = (A.data < 0) & is_idle[A.indices]
         if not is_raising.any():
             return

@@ -172,7 +172,7 @@ class Route:
         )
 
     def _points(self, layout: Layout) -> Fields:
-        return {"X": stacked(self.reading.features, layout.points), "kernel": Linear()}
+        return {"X": stacked(layout.features, layout.points), "kernel": Linear()}
 
     def _w(self, layout: Layout, found: Solution) -> Floats:
         return _on_bounds(found._declared_w, layout)
@@ -186,7 +186,7 @@ class Route:
         known: dict[cp.Variable, Any] = {
             x: factor * prices[line] for x, (line, factor) in self.reading.dual._prices.items() if line in prices
         }
-        known[layout.dual.w] = self._w(layout, found)
+        known[layout.dual.w] = self._w(layout, found)[: layout.dual.w.size]
         variables, multipliers = primal_point(self.program, self.reading, self.z, known)
         run = ConicRun(raw.status, self.sense * raw.objective, {}, {}, raw.iterations, raw.seconds)
         self.final = final = replace(
@@ -200,9 +200,14 @@ class Route:
         # The dual's numbers were computed from the user's in float64.
         spare = SAME * (abs(found.objective) + abs(self.reading.constant) + abs(layout.constant))
         w_error = certificate.w_error and certificate.w_error + ON_BOUND * layout.points.shape[0] ** 0.5
+        if w_error and layout.dual.bias:
+            w_error *= np.sqrt(found._squared_norm / _squared_norm(layout, found))
         if certificate.optimal:
             is_dual = not found._rational_terms and layout.dual.confirms(self.z, found._squared_norm, found.objective)
-            if not (size := self._miss(found) if is_dual else np.inf) <= TOLERANCE + certificate.gap:
+            if (
+                not (size := self._miss(_squared_norm(layout, found)) if is_dual else np.inf)
+                <= TOLERANCE + certificate.gap
+            ):
                 certificate = certificate.with_violation(Violation("primal_feasibility", (), size))
                 spare = np.inf
                 w_error = None
@@ -210,7 +215,7 @@ class Route:
         certificate = replace(certificate, dual_objective=lower, primal_objective=upper, w_error=w_error)
         return certificate if self.sense > 0 else certificate._negated()
 
-    def _miss(self, found: Solution) -> float:
+    def _miss(self, squared_norm: float) -> float:
         """By how much the answer fails the problem as it was written."""
         return miss(self.program, self.final.variables, self.final.objective)
 
@@ -243,14 +248,16 @@ class ModelRoute(Route):
             return fields | super()._points(layout)
         require_at_most("a kernel with constraints on f", self.count * added, BORDER_ENTRIES, "added kernel values")
         A = layout.points.toarray()
-        gram = bordered(model._source_gram, A)
-        return fields | {"X": model.X, "kernel": model.kernel, "_combinations": A, "_source_gram": gram}
+        kernel = model.kernel + layout.dual.bias if layout.dual.bias else model.kernel
+        gram = bordered(kernel._gram(model.X) if layout.dual.bias else model._source_gram, A)
+        return fields | {"X": model.X, "kernel": kernel, "_combinations": A, "_source_gram": gram}
 
     def _w(self, layout: Layout, found: Solution) -> Floats:
         if layout.is_explicit:
             return super()._w(layout, found)
         if self.is_on_identity:
-            return np.where(found._squared_norm, found._declared_decision - found._offsets.b, 0)[: self.count]
+            b = found._offsets.b + layout.dual.bias * _coef_sum(layout, found)
+            return np.where(found._squared_norm, found._declared_decision - b, 0)[: self.count]
         return found._declared_w if len(found._declared_w) else self._coef(layout, found) @ self.reading.features
 
     def _coef(self, layout: Layout, found: Solution) -> Floats:
@@ -263,12 +270,14 @@ class ModelRoute(Route):
     def answer(self, layout: Layout, found: Solution) -> ExtendedSolution:
         plain = super().answer(layout, found)
         factor, raw = self.model.coef_factor, found.raw
-        fields: Any = members(self.primal, self.reading, self.final, self.z, factor**2 * found._squared_norm)
+        fields: Any = members(self.primal, self.reading, self.final, self.z, factor**2 * _squared_norm(layout, found))
         if not self.has_kernel and (layout.dual.w_map.rest @ np.append(self.z, 1)).any():
             fields["_lacking"]["dual_coef"] = "w is not a sum of the training rows alone. Use w or decision_function"
         scale = fields["_scale"]
         by_row = {name: getattr(raw, name)[: self.count] / scale for name in ("alpha", "decision", "dual_coef")}
-        raw_w = raw.w / scale if raw.w is not None and isinstance(self.model.kernel, Linear) else None
+        raw_w = (
+            raw.w[: layout.dual.w.size] / scale if raw.w is not None and isinstance(self.model.kernel, Linear) else None
+        )
         return ExtendedSolution(
             **fields,
             problem=self.model,
@@ -282,16 +291,28 @@ class ModelRoute(Route):
             _standard=found,
         )
 
-    def _miss(self, found: Solution) -> float:
+    def _miss(self, squared_norm: float) -> float:
         if not self.is_on_identity:
-            return super()._miss(found)
+            return super()._miss(squared_norm)
         # One feature, along w, gives both f and ‖w‖ their true values.
         final, w = self.final, self.primal.w
-        norm = np.sqrt(found._squared_norm)
+        norm = np.sqrt(squared_norm)
         along = declared_on(self.model, final.value(w).reshape(-1, 1) / (norm or 1)).cvxpy
         pairs = zip(along.variables(), self.program.variables(), strict=True)
         point = {ours.id: norm if theirs is w else final.value(theirs) for ours, theirs in pairs}
         return max(miss(self.program, final.variables), miss(cp.Problem(along.objective), point, final.objective))
+
+
+def _coef_sum(layout: Layout, found: Solution) -> float:
+    """The sum of the training rows' coefficients in w, where b is the weight of a constant feature."""
+    if layout.is_explicit:
+        return float(found._declared_w[-1] / layout.dual.bias**0.5)
+    return float(found._declared_coef @ np.append(np.ones(layout.points.shape[1]), layout.points.sum(axis=1)))
+
+
+def _squared_norm(layout: Layout, found: Solution) -> float:
+    """‖w‖², without the part that stands for a penalised b."""
+    return max(0.0, found._squared_norm - (layout.dual.bias and layout.dual.bias * _coef_sum(layout, found) ** 2))
 
 
 def _on_bounds(w: Floats, layout: Layout) -> Floats:

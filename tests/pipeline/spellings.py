@@ -23,6 +23,10 @@ def hinge(p):
     return half(p.w) + p.costs @ cp.pos(1 - p.margin)
 
 
+def nu(p):
+    return half(p.w) - 0.6 * p.t + cp.mean(cp.pos(p.t - p.margin))
+
+
 def covariance(p):
     return (p.group - p.group.mean()) @ p.features @ p.w / p.n
 
@@ -57,6 +61,12 @@ CLASSIFIERS = {
     "an idle piece": lambda p: (half(p.w) + p.costs @ cp.maximum(0, 2 - 2 * p.margin, 0.5 - p.margin),),
     "nu": lambda p: (half(p.w) - 0.6 * p.t + cp.mean(p.xi), p.margin >= p.t - p.xi, p.xi >= 0, p.t >= 0),
     "nu without b": lambda p: (half(p.w) - 0.6 * p.t + cp.mean(cp.pos(p.t - cp.multiply(p.y, p.features @ p.w))),),
+    "nu with a penalised b": lambda p: (nu(p) + 2 * half(p.b),),
+    "nu with a penalised b and a sign": lambda p: (nu(p) + half(p.b), p.t >= 0),
+    "b below 0": lambda p: (hinge(p) + 2 * p.b, p.b <= 0),
+    "b in a range": lambda p: (hinge(p), p.b <= 0.1, p.b >= -3),
+    "b within a size": lambda p: (hinge(p) - 9 * p.b, cp.abs(p.b) <= 0.1),
+    "a price on the size of b": lambda p: (hinge(p) + cp.abs(p.b),),
     "mean margin": lambda p: (hinge(p) - 0.1 * p.costs @ p.margin,),
     "maximised": lambda p: (cp.Maximize(7 - half(p.w) + p.costs @ cp.minimum(p.margin, 1)),),
     "fair by abs": lambda p: (half(p.w) + p.costs @ p.xi, *soft(p, cp.abs(covariance(p)) <= 0.02)),
@@ -73,6 +83,10 @@ REGRESSIONS = {
     "shared squared slack": lambda p: (half(p.w) + cp.sum_squares(p.xi), p.r <= 0.1 + p.xi, -p.r <= 0.2 + p.xi),
     "floored": lambda p: (half(p.w) + p.costs @ cp.maximum(cp.abs(p.r), 0.2),),
     "free width": lambda p: (half(p.w) + 0.4 * p.n * p.t + cp.sum(cp.pos(cp.abs(p.r) - p.t)), p.t >= 0),
+    "free width with a penalised b": lambda p: (
+        half(p.w) + p.b**2 + 0.4 * p.n * p.t + cp.sum(cp.pos(cp.abs(p.r) - p.t)),
+        p.t >= 0,
+    ),
     "quantile": lambda p: (half(p.w) + p.costs @ cp.maximum(0.8 * p.r, -0.2 * p.r),),
     "tilted abs": lambda p: (half(p.w) + p.costs @ (0.5 * cp.abs(p.r) + 0.3 * p.r),),
     "two slacks": lambda p: (half(p.w) + p.costs @ (p.xi + 2 * p.eta), p.r == p.xi - p.eta, p.xi >= 0, p.eta >= 0),
@@ -89,6 +103,7 @@ EXPLICIT = {
     "elastic net": lambda p: (hinge(p) + 6 * cp.norm1(p.w),),
     "ordered": lambda p: (hinge(p), cp.diff(p.w) >= 0),
     "a factor on w": lambda p: (half(p.w) + p.costs @ cp.pos(1 - cp.multiply(p.y, 3 * (p.features @ p.w) + p.b)),),
+    "nu with fairness": lambda p: (nu(p), cp.abs((p.group - p.group.mean()) @ p.f / p.n) <= 0.002),
     "a prior": lambda p: (half(p.w - 1) + p.costs @ p.xi, *soft(p)),
 }
 SPELLINGS = CLASSIFIERS | REGRESSIONS | EXPLICIT

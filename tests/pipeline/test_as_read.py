@@ -245,7 +245,7 @@ def test_leaving_a_row_out_is_fitting_the_class_on_the_others(name):
 
 def test_leaving_out_sees_a_cost_that_depends_on_one_row_which_is_no_support_vector():
     def spelling(p):
-        return (half(p.w) + cp.sum(hinge(p)) / abs(p.features).max(),)
+        return (half(p.w) + cp.sum(cp.pos(1 - p.margin)) / abs(p.features).max(),)
 
     X, y = np.array([[-2.0], [-1], [1], [2], [100]]), np.array([-1, -1, 1, 1, 1])
     # Without the far row C is ½, so w = 1 and b = 0.
