@@ -21,7 +21,7 @@ from svmqp.cones.program import nonzero
 from svmqp.errors import InputError
 from svmqp.gram.operator import ROUNDING
 from svmqp.gram.rows import row_keys, squared_norms
-from svmqp.inputs import Array, Floats, Indices, Matrix, dense
+from svmqp.inputs import Array, Floats, Matrix, dense
 
 # Each entry of these atoms is one entry of an argument.
 REARRANGING = (
@@ -47,7 +47,7 @@ class Affine:
     rest: sparse.csr_array
 
     def __add__(self, other: Affine) -> Affine:
-        return Affine(self.rows + other.rows, self.rest + other.rest)
+        return Affine(_sum(self.rows, other.rows), _sum(self.rest, other.rest))
 
 
 class Placeholder(sparse.csr_array):  # type: ignore[misc]
@@ -70,27 +70,34 @@ class Stack:
     def map(self, expression: cp.Expression) -> Affine:
         if isinstance(expression, cp.Variable):
             first = self.places[expression.id].start
-            return Affine(self._no_rows, sparse.eye_array(expression.size, self.size + 1, k=first, format="csr"))
+            return Affine(self._no_rows, selection(first + np.arange(expression.size), self.size + 1))
         # A constant product, as from the mean of f, may still be one with the training rows.
         if expression.is_constant() and not isinstance(expression, AddExpression | NegExpression | MulExpression):
-            column = sparse.csr_array(numbers(expression)[:, None])
-            return Affine(self._no_rows, sparse.hstack([sparse.csr_array((expression.size, self.size)), column]))
+            last = np.full(expression.size, self.size)
+            return Affine(self._no_rows, selection(last, self.size + 1, numbers(expression)))
         holds_points = points_in(expression) is not None
         return reduce(add, (self._times(by, self.map(part), holds_points) for by, part in linear_parts(expression)))
 
     def _times(self, matrix: Matrix, operand: Affine, holds_points: bool) -> Affine:
         if isinstance(matrix, float):
-            return Affine(matrix * operand.rows, matrix * operand.rest)
+            return Affine(
+                *(matrix * part if part.nnz and matrix != 1 else part for part in (operand.rows, operand.rest))
+            )
         rows = self._no_rows
-        others: Indices | slice = slice(None)
+        left, right = matrix, operand.rest
         if holds_points and matrix.shape[0] == self.features.shape[1]:
             chosen = training_rows(matrix.T, self.features)
             rows = _product(chosen.T, operand.rest)
             others = np.flatnonzero(np.diff(chosen.indptr) == 0)
-        rest = _product(matrix[:, others], operand.rest[others])
+            left, right = matrix[:, others], right[others]
+        rest = _product(left, right)
         if operand.rows.nnz:
             rest += _product(matrix @ self.features.T, operand.rows)
         return Affine(rows, rest)
+
+
+def _sum(left: sparse.csr_array, right: sparse.csr_array) -> sparse.csr_array:
+    return left + right if left.nnz and right.nnz else left if left.nnz else right
 
 
 def _product(left: Matrix, right: sparse.csr_array) -> sparse.csr_array:
@@ -102,9 +109,9 @@ def _product(left: Matrix, right: sparse.csr_array) -> sparse.csr_array:
 
 def split(matrix: sparse.csr_array) -> tuple[sparse.csr_array, Floats]:
     """A and a, from [A, a]."""
-    A = sparse.csr_array(matrix[:, :-1])
+    A = matrix[:, :-1].tocsr()
     A.eliminate_zeros()
-    return A, matrix[:, -1:].toarray().ravel()
+    return A, matrix @ np.append(np.zeros(A.shape[1]), 1)
 
 
 def numbers(constant: cp.Expression) -> Floats:
@@ -157,11 +164,13 @@ def linear_parts(atom: cp.Expression) -> list[tuple[Matrix, cp.Expression]]:
         if type(atom) is MulExpression:
             # vec(AZ) = (I ⊗ A) vec Z,  and  vec(ZA) = (Aᵀ ⊗ I) vec Z.
             matrix = numbers(given)[None] if given.ndim < 2 else _value(given if is_left else given.T)
+            if part.size == matrix.shape[1]:
+                return [(matrix, part)]
             copies = sparse.eye_array(part.size // matrix.shape[1])
             return [(sparse.kron(*((copies, matrix) if is_left else (matrix, copies)), "csr"), part)]
         factors = 1 / numbers(given) if isinstance(atom, DivExpression) else numbers(given)
         if part.size == atom.size:
-            return [(sparse.diags_array(factors, format="csr") if np.ptp(factors) else factors[0], part)]
+            return [(selection(np.arange(atom.size), atom.size, factors) if np.ptp(factors) else factors[0], part)]
     raise Misfit
 
 
@@ -171,9 +180,10 @@ def _numbered(shape: tuple[int, ...]) -> Array:
 
 def selection(columns: Array, width: int, factors: Floats | float = 1.0) -> sparse.csr_array:
     """The matrix whose row i picks entry columns[i], times its factor."""
-    picks = sparse.csr_array(
-        (factors * np.ones(len(columns)), columns, np.arange(len(columns) + 1)), (len(columns), width)
-    )
+    count = len(columns)
+    kind = np.int32 if max(count, width) < 2**31 else np.int64
+    starts = np.arange(count + 1, dtype=kind)
+    picks = sparse.csr_array((factors * np.ones(count), columns.astype(kind), starts), (count, width))
     picks.eliminate_zeros()
     return picks
 
@@ -189,7 +199,7 @@ def training_rows(points: Matrix, features: Matrix) -> sparse.csr_array:
     count = features.shape[0]
     points = sparse.csr_array(points).sorted_indices() if sparse.issparse(features) else dense(points)
     if points.shape == features.shape and not (points != features).sum():
-        return sparse.eye_array(count, format="csr")
+        return selection(np.arange(count), count)
     # The keys only propose a row. Negating a row negates its key exactly, if both are summed in the same order.
     ours, theirs = (
         row_keys(each if sparse.issparse(each) else np.ascontiguousarray(each)) for each in (points, features)

@@ -38,7 +38,8 @@ class BorderedGram(Gram):
         self.count = parent.size
         terms = [(used := np.flatnonzero(line), line[used]) for line in A]
         compiled = parent.compiled()
-        sides = np.array([compiled.product(*each) for each in terms])
+        distinct, copy_of = np.unique(parent.first_copies(), return_inverse=True)
+        sides = np.array([compiled.product(*each, distinct)[copy_of] for each in terms])
         side_errors = np.array([compiled.product_error(*each) for each in terms])
         # Each error includes the share that a later sum adds, as `product_error` asks.
         side_errors += SUM_ERROR * np.abs(sides)

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from svmqp.gram.operator import Gram
 from svmqp.inputs import Array, Floats, Indices
 from svmqp.qp.dual import StandardDual
 from svmqp.runtime import Budget
@@ -22,6 +23,8 @@ MOST_CURVATURE = 1e4
 SMALLEST_SCORE = 1e-8
 # Pair steps allowed for each variable of a block. More would mean a block that Newton steps solve better.
 STEPS_A_VARIABLE = 20
+# In its turn a group takes a step for this many of its variables, so that a constraint's does not take half of all steps.
+VARIABLES_A_STEP = 64
 
 
 @inlined
@@ -108,9 +111,12 @@ def _steps(
         for group in range(groups):
             scales[group] = 1 / violation
         stop = max(tolerance, share * violation)
-        settled = group = 0
+        settled = group = turn = 0
         while violation > stop and settled < 2 * groups and steps[problem] < limit:
-            group = (group + 1) % groups
+            if settled or turn <= 0:
+                group = (group + 1) % groups
+                turn = edges[group + 1] - edges[group]
+            turn -= VARIABLES_A_STEP
             settled += 1
             start, end = edges[group], edges[group + 1]
             if start == end:
@@ -165,6 +171,14 @@ def solve_stack(
     return steps
 
 
+def pair_block(dual: StandardDual, gram: Gram) -> Array:
+    """K for `pair_steps`. Where a group keeps no sum, a last point φ = 0 takes up what a single step adds to it."""
+    rows = dual.rows if len(dual.totals) == len(dual.groups) else np.append(dual.rows, 0)
+    K = gram.block(rows, rows)
+    K[dual.size :] = K[:, dual.size :] = 0
+    return K
+
+
 def pair_steps(
     dual: StandardDual,
     K: Array,
@@ -178,10 +192,8 @@ def pair_steps(
     """Update β and the gradient until the violation is `tolerance`, or `share` of what it was."""
     columns = np.array([beta, gradient, dual.lower, dual.upper, dual.ridge])
     edges = dual.edges
-    if len(dual.totals) < len(dual.groups):
-        # Where no sum is kept, one more variable with φ = 0 and no bounds takes up what a single step adds to it.
+    if len(K) > dual.size:
         columns = np.column_stack([columns, (0, 0, -np.inf, np.inf, 0)])
-        K = np.pad(K, (0, 1))
         edges = np.append(edges[:-1], len(K))
     moved, slopes, lower, upper, ridge = columns[:, None]
     steps = solve_stack(K[None], moved, slopes, lower, upper, ridge[0], edges, tolerance, share, budget.allows(limit))

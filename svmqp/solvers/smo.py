@@ -17,12 +17,13 @@ from svmqp.qp.iterate.kernel import is_past_float64
 from svmqp.qp.polish import NEGLIGIBLE, SPARE_VARIABLES, choose_working_set, excess_violation
 from svmqp.runtime import Budget
 from svmqp.runtime.jit import compiled
-from svmqp.solvers.pairs import STEPS_A_VARIABLE, pair_steps
+from svmqp.solvers.pairs import STEPS_A_VARIABLE, pair_block, pair_steps
 
 # Says whether SMO should stop, given the number of free variables.
 GivesUp = Callable[[int], bool]
 # A working set has this many of the worst violators, and up to as many free variables of the last one.
 NEWCOMERS = 512
+FEW_MEMBERS = 16
 # Variable k is in stratum k mod this, and only each stratum's worst is a candidate. A prime suits periodic data too.
 STRATA = 509
 # A problem this small is one block, solved in float64 to the end.
@@ -98,7 +99,7 @@ def descend(
 def _solve_as_one_block(iterate: Iterate, budget: Budget) -> None:
     dual = iterate.dual
     beta = iterate.beta.copy()
-    K = dual.gram.block(dual.rows, dual.rows)
+    K = pair_block(dual, dual.gram)
     rounding = float(ROUNDING * (iterate.unit() + np.abs(iterate.values).mean()))
     pair_steps(dual, K, beta, iterate.gradient(), rounding, 0.0, STEPS_A_VARIABLE * dual.size, budget)
     iterate.move(np.arange(dual.size), beta)
@@ -112,7 +113,7 @@ def _solve_free_block(iterate: Iterate, gram: Gram, finest: float, budget: Budge
         gradient = iterate.gradient()
         variables = choose_working_set(iterate, gradient, excess, budget.memory)
         block = iterate.dual.select(variables)
-        K = gram.block(block.rows, block.rows)
+        K = pair_block(block, gram)
         beta, gradient = iterate.beta[variables], gradient[variables]
         rounding = max(float(np.median(iterate.noise()[variables])) / 2, excess * float(np.finfo(K.dtype).eps) * 8)
         before = np.inf
@@ -210,7 +211,8 @@ class _Search:
             kept = np.random.default_rng(self.budget.steps).permutation(kept)[:NEWCOMERS]
         chosen = np.zeros(dual.size, bool)
         chosen[kept] = True
-        count = NEWCOMERS // (2 * len(dual.groups))
+        # A group of a few variables, as of a constraint, leaves its share to the others.
+        count = NEWCOMERS // (2 * np.count_nonzero(np.diff(dual.edges) > FEW_MEMBERS))
         for group, (best, whose) in zip(dual.groups, surveys, strict=True):
             for scores, variables in zip(best, group.start + whose, strict=True):
                 scores = np.where(chosen.take(variables, mode="clip"), -np.inf, scores)  # the last group may be empty
@@ -222,7 +224,7 @@ class _Search:
         """Improve the working set and update the gradient. Says whether anything moved."""
         working = self.working
         block = self.dual.select(working)
-        K = self.gram.block(block.rows, block.rows)
+        K = pair_block(block, self.gram)
         moved = self.part[working]
         tolerance = 0.9 * self.tolerance * self.unit
         share = BLOCK_SHARE * (block.size < self.dual.size)
