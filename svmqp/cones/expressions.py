@@ -20,7 +20,7 @@ from scipy.special import rel_entr
 from svmqp.cones.program import nonzero
 from svmqp.errors import InputError
 from svmqp.gram.definiteness import ENTRY_ERROR, negative_eigenvalue
-from svmqp.gram.operator import DENSE_ROWS, factor
+from svmqp.gram.operator import DENSE_ROWS, ROUNDING, factor
 from svmqp.inputs import Floats, Matrix, dense
 from svmqp.qp.certificate import ROUNDING_LIMIT, TOLERANCE
 
@@ -205,6 +205,8 @@ def _relative_excess(constraint: cp.Constraint, values: Mapping[int, Floats]) ->
     for spread, step in product((0, 2), (length, -length)):
         moved = partial(_moved, np.random.default_rng(0), step, spread, floor)
         size = np.maximum(size, np.nan_to_num(abs(_excess(constraint, values, moved) - excess) / length, posinf=0))
+        if (excess <= ROUNDING * size).all():  # more moves could only lower it
+            break
     return float(np.max(excess / nonzero(size)))
 
 

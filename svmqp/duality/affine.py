@@ -21,7 +21,7 @@ from svmqp.cones.program import nonzero
 from svmqp.errors import InputError
 from svmqp.gram.operator import ROUNDING
 from svmqp.gram.rows import row_keys, squared_norms
-from svmqp.inputs import Array, Floats, Matrix, dense
+from svmqp.inputs import Array, Floats, Indices, Matrix, dense
 
 # Each entry of these atoms is one entry of an argument.
 REARRANGING = (
@@ -101,7 +101,7 @@ def _sum(left: sparse.csr_array, right: sparse.csr_array) -> sparse.csr_array:
 
 
 def _product(left: Matrix, right: sparse.csr_array) -> sparse.csr_array:
-    left = sparse.csr_array(left)
+    left = left.tocsr() if sparse.issparse(left) else sparse.csr_array(left)
     if np.diff(right.indptr)[left.indices].sum() > 2 * (left.nnz + right.nnz) + FILL:
         raise Misfit
     return left @ right
@@ -112,6 +112,13 @@ def split(matrix: sparse.csr_array) -> tuple[sparse.csr_array, Floats]:
     A = matrix[:, :-1].tocsr()
     A.eliminate_zeros()
     return A, matrix @ np.append(np.zeros(A.shape[1]), 1)
+
+
+def entries_of(A: sparse.csr_array) -> tuple[Indices, Indices, Floats]:
+    """`sparse.find` for a matrix without repeated entries, which saves its sorting."""
+    A = A.tocsr()
+    is_kept = A.data != 0
+    return np.repeat(np.arange(A.shape[0]), np.diff(A.indptr))[is_kept], A.indices[is_kept], A.data[is_kept]
 
 
 def numbers(constant: cp.Expression) -> Floats:
@@ -170,7 +177,7 @@ def linear_parts(atom: cp.Expression) -> list[tuple[Matrix, cp.Expression]]:
             return [(sparse.kron(*((copies, matrix) if is_left else (matrix, copies)), "csr"), part)]
         factors = 1 / numbers(given) if isinstance(atom, DivExpression) else numbers(given)
         if part.size == atom.size:
-            return [(selection(np.arange(atom.size), atom.size, factors) if np.ptp(factors) else factors[0], part)]
+            return [(diagonal(factors) if np.ptp(factors) else factors[0], part)]
     raise Misfit
 
 
@@ -188,6 +195,10 @@ def selection(columns: Array, width: int, factors: Floats | float = 1.0) -> spar
     return picks
 
 
+def diagonal(factors: Floats) -> sparse.csr_array:
+    return selection(np.arange(len(factors)), len(factors), factors)
+
+
 def training_rows(points: Matrix, features: Matrix) -> sparse.csr_array:
     """S, whose row i has a ±1 at j if point i is exactly ± row j of the features, and is otherwise empty.
 
@@ -199,7 +210,7 @@ def training_rows(points: Matrix, features: Matrix) -> sparse.csr_array:
     count = features.shape[0]
     points = sparse.csr_array(points).sorted_indices() if sparse.issparse(features) else dense(points)
     if points.shape == features.shape and not (points != features).sum():
-        return selection(np.arange(count), count)
+        return diagonal(np.ones(count))
     # The keys only propose a row. Negating a row negates its key exactly, if both are summed in the same order.
     ours, theirs = (
         row_keys(each if sparse.issparse(each) else np.ascontiguousarray(each)) for each in (points, features)
@@ -213,7 +224,7 @@ def training_rows(points: Matrix, features: Matrix) -> sparse.csr_array:
     # With one feature, every row is a multiple of every other.
     if points.shape == features.shape and points.shape[1] > 1 and not is_equal.all():
         factors = (points * features).sum(axis=1) / nonzero(squared_norms(features))
-        scaled = selection(np.arange(count), count, factors)
+        scaled = diagonal(factors)
         if not (abs(scaled @ features - points) > ROUNDED_FACTOR * abs(points)).sum():
             return scaled
     return selection(rows, count, signs * is_equal)

@@ -17,7 +17,7 @@ from cvxpy.constraints import Equality, Inequality
 from scipy import sparse
 
 from svmqp.cones.expressions import parts_of
-from svmqp.duality.affine import NO_FEATURES, Affine, Misfit, Stack, linear_parts, numbers, points_in, split
+from svmqp.duality.affine import NO_FEATURES, Affine, Misfit, Stack, entries_of, linear_parts, numbers, points_in, split
 from svmqp.inputs import Floats, Matrix
 
 if TYPE_CHECKING:
@@ -126,7 +126,7 @@ class Reading(Stack):
         maps = list(map(self.map, expressions))
         if any(each.rows.nnz for each in maps):
             raise Misfit
-        return split(sparse.vstack([each.rest for each in maps], "csr"))
+        return split(sparse.vstack([each.rest for each in maps], "csr") if len(maps) > 1 else maps[0].rest)
 
 
 def signs_of(constraint: cp.Constraint) -> tuple[int, ...]:
@@ -136,7 +136,7 @@ def signs_of(constraint: cp.Constraint) -> tuple[int, ...]:
 
 def tighten(A: sparse.csr_array, a: Floats, lower: Floats, upper: Floats) -> None:
     """Narrow the bounds to what each line of  Az + a ≤ 0  leaves a variable, when the others take the least."""
-    lines, columns, factors = sparse.find(A)
+    lines, columns, factors = entries_of(A)
     least = factors * np.where(factors > 0, lower[columns], upper[columns])
     is_open = np.isinf(least)
     least[is_open] = 0

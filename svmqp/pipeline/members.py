@@ -6,6 +6,8 @@ row. α is the named margin's multiplier, or else the row's whole coefficient. T
 
 from __future__ import annotations
 
+from functools import cached_property
+
 import cvxpy as cp
 import numpy as np
 from cvxpy.constraints import Equality
@@ -13,7 +15,7 @@ from scipy import sparse
 
 from svmqp.cones.compiling import ConicRun
 from svmqp.cones.expressions import value_at
-from svmqp.duality.affine import Stack, selection, split
+from svmqp.duality.affine import Stack, diagonal, entries_of, selection, split
 from svmqp.duality.reading import Reading, signs_of, tighten
 from svmqp.gram.operator import ROUNDING
 from svmqp.gram.rows import squared_norms
@@ -57,8 +59,8 @@ class PrimalRows(Rows):
         problem = self.problem
         self._reading = reading
         of_w = _coefficients_in_w(primal, reading)
-        self._is_pricing = _only_entry(of_w.T[:-1]) >= 0
-        self._own = of_w @ sparse.diags_array(np.append(self._is_pricing, 1.0))
+        self._is_pricing = np.bincount(entries_of(of_w)[1], minlength=reading.size + 1)[:-1] == 1
+        self._own = of_w @ diagonal(np.append(self._is_pricing, 1.0))
         self._B, self._c = split(self._own)
         terms, own_terms = (each @ np.append(z, 1) for each in (of_w, self._own))
         is_known = self._read_margin(own_terms) if primal._has_row_margins else self._read_loss(own_terms)
@@ -84,15 +86,16 @@ class PrimalRows(Rows):
     def _fits_rows(self) -> bool:
         """Whether each row has a multiplier that can move f towards it. Copies of a point may have been confused."""
         problem = self.problem
-        rows, _, _, ends = self._reach()
+        rows, _, _, ends = self._reach
         towards = ends * problem.signs[rows] if isinstance(problem, Classification) else abs(ends)
         return bool(
             self.coef.ndim == 1 and np.isin(np.flatnonzero(problem.has_weight), rows[(towards > 0).any(axis=0)]).all()
         )
 
+    @cached_property
     def _reach(self) -> tuple[Indices, Indices, Floats, Floats]:
         """For each multiplier that prices a row: the row, its place, its factor, and the coefficient at its bounds."""
-        rows, columns, factors = sparse.find(self._B)
+        rows, columns, factors = entries_of(self._B)
         return (
             rows,
             columns,
@@ -103,13 +106,11 @@ class PrimalRows(Rows):
     def _about_one_row(self, rows_of: sparse.csr_array) -> None:
         """Find `_A` and `_a`, given the rows that each multiplier belongs to."""
         reading = self._reading
-        sides = [
-            sign * sparse.hstack([each.A, each.a[:, None]])
-            for each in reading.constraints
-            for sign in signs_of(each.source)
-        ]
-        lines = sparse.vstack([sparse.csr_array((0, reading.size + 1)), *sides], "csr")
-        self._A, self._a = split(lines[_only_entry(abs(lines[:, :-1]) @ abs(rows_of)) >= 0])
+        sides = [(sign, each) for each in reading.constraints for sign in signs_of(each.source)]
+        A = sparse.vstack([sparse.csr_array((0, reading.size)), *(sign * each.A for sign, each in sides)], "csr")
+        a = np.concatenate([[], *(sign * each.a for sign, each in sides)])
+        is_kept = _only_entry(abs(A) @ abs(rows_of)) >= 0
+        self._A, self._a = A[is_kept], a[is_kept]
 
     def _read_loss(self, own_terms: Floats) -> bool:
         """With no margin named. Returns whether each row's multipliers are known."""
@@ -120,14 +121,14 @@ class PrimalRows(Rows):
             return False
         self.coef = own_terms
         to_alpha = 1 / self.problem._coef_of(np.ones(len(own_terms)))
-        self._alpha_map = sparse.diags_array(to_alpha) @ self._own
+        self._alpha_map = diagonal(to_alpha) @ self._own
         self._alpha = to_alpha * own_terms
         self._about_one_row(self._B.T)
         # Where the loss is of f alone, a multiplier leaves 0 once its gain outweighs f by more than any kink.
         is_nested = any(each.weight is not None and each.weight.variables() for each in reading.dual._steps.multipliers)
         has_width = any(x.size == 1 for x in _variables(primal.cvxpy) - _variables(primal.w, primal.b))
-        if not (is_nested or has_width or self._A[:, ~self._is_pricing].nnz):
-            rows, columns, factors, ends = self._reach()
+        if not (is_nested or has_width or not self._is_pricing[self._A.indices].all()):
+            rows, columns, factors, ends = self._reach
             past = reading.gain[columns] / factors - self.decision[rows]
             past = np.where([ends.max(axis=0) > 0, ends.min(axis=0) < 0], [past, -past], -np.inf).max(axis=0)
             excess = np.full(len(own_terms), -np.inf)
@@ -229,13 +230,17 @@ class PrimalRows(Rows):
         lower, upper = reading.lower.copy(), reading.upper.copy()
         tighten(self._A, self._a, lower, upper)
         # Multipliers that share one price cannot be at their bounds together.
-        shares = abs(M) @ abs(self._A).sum(axis=0) > 0
+        rows, columns, factors = entries_of(M)
+        is_capped = np.bincount(self._A.indices, minlength=len(z)) > 0
+        shares = np.bincount(rows, is_capped[columns], len(alpha)) > 0
 
-        def greatest(M: sparse.csr_array) -> Floats:
-            parts = M.multiply(lower).maximum(M.multiply(upper))
-            return np.asarray(np.where(shares, parts.max(axis=1).toarray().ravel(), parts.sum(axis=1)))
+        def greatest(factors: Floats) -> Floats:
+            parts = factors * np.where(factors > 0, upper[columns], lower[columns])
+            largest = np.zeros(len(alpha))
+            np.maximum.at(largest, rows, parts)
+            return np.where(shares, largest, np.bincount(rows, parts, len(alpha)))
 
-        least, most = ends = offset + np.array([-greatest(-M), greatest(M)])
+        least, most = ends = offset + np.array([-greatest(-factors), greatest(factors)])
         is_at = (abs(alpha - ends) <= 16 * residual * (abs(offset) + abs(alpha))) & (alpha != 0)
         is_bounded = is_at.any(axis=0)
         self.categories = np.take(CATEGORY_NAMES, 1 * (alpha != 0) + is_bounded)
@@ -244,8 +249,8 @@ class PrimalRows(Rows):
             exact = np.copysign(np.where(is_at[1], most, least) * self.problem.coef_factor, self.coef)
             self.terms = self.coef = np.where(is_bounded, exact, self.coef)
         is_one_sided = (reading.lower == 0) | (reading.upper == 0)
-        is_of_a_row = self._is_pricing | (abs(self._A).sum(axis=0) > 0)
-        is_second = is_one_sided & is_of_a_row & (abs(M).sum(axis=0) == 0)
+        is_second = is_one_sided & (self._is_pricing | is_capped)
+        is_second[columns] = False
         if self.formulation._has_row_margins and self.coef.ndim == 1 and (abs(z[is_second]) > 0).any():
             self.lacking["categories"] = SECOND_MARGIN
         if self.formulation.slack is not None and (np.isinf(self.caps) & (abs(M) @ reading.ridge == 0)).any():
@@ -262,8 +267,10 @@ def _coefficients_in_w(primal: Primal, reading: Reading) -> sparse.csr_array:
 
 def _only_entry(matrix: sparse.csr_array) -> Indices:
     """For each line, the column of its only entry, or −1 if it has none or several."""
-    pattern = matrix != 0
-    return np.where(pattern.sum(axis=1) == 1, pattern @ np.arange(matrix.shape[1]), -1)
+    lines, columns, _ = entries_of(matrix)
+    only = np.full(matrix.shape[0], -1)
+    only[lines] = columns
+    return np.where(np.bincount(lines, minlength=len(only)) == 1, only, -1)
 
 
 def _variables(*parts: cp.Expression | None) -> set[cp.Variable]:

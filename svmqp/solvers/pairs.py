@@ -23,7 +23,7 @@ MOST_CURVATURE = 1e4
 SMALLEST_SCORE = 1e-8
 # Pair steps allowed for each variable of a block. More would mean a block that Newton steps solve better.
 STEPS_A_VARIABLE = 20
-# In its turn a group takes a step for this many of its variables, so that a constraint's does not take half of all steps.
+# A group's turn has a step for this many of its variables. Else one constraint would take half of all steps.
 VARIABLES_A_STEP = 64
 
 
