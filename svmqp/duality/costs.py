@@ -65,7 +65,8 @@ def _log(L: Lagrangian, atom: cp.Expression, t: Sum) -> Conjugate | None:
 
 def _divergence(L: Lagrangian, atom: cp.Expression, t: Sum) -> Conjugate | None:
     """t·u·log(u/c) has the cost t·c·exp(z/t − 1). The entropy is minus that for c = 1, and kl_div adds c − u."""
-    u, c = *atom.args, *[cp.Constant(1)] * isinstance(atom, cp.entr)
+    u = atom.args[0]
+    c = cp.Constant(1) if isinstance(atom, cp.entr) else atom.args[1]
     is_positive = c.is_constant() and not c.parameters() and (c.value > 0).all()
     if not (is_positive and t.is_constant and u.shape == atom.shape) or _may_vanish(t):
         return None

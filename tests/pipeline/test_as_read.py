@@ -269,3 +269,11 @@ def test_a_search_and_a_comparison_agree_with_the_stock_model():
     )
     assert list(table["solver"]) == ["clarabel", "newton", "clarabel"]
     assert table["objective"][0] == pytest.approx(table["objective"][1])
+
+
+def test_a_regressor_of_ones_own_is_fitted_on_the_engines():
+    X, y = data(320)
+    ours = svmqp.estimators.Regressor(Tube, kernel=RBF).fit(X, y)
+    theirs = solve(svmqp.EpsilonRegression(X, y, kernel=RBF))
+    assert ours.solution_.solver == "smo"
+    np.testing.assert_allclose(pickle.loads(pickle.dumps(ours)).predict(NEW), theirs.predict(NEW), atol=1e-8)
