@@ -34,7 +34,32 @@ CONIC_SOLVERS = tuple(ADAPTERS)
 @public("svmqp")
 @dataclass(frozen=True, eq=False)
 class ConicRun:
-    """An answer, by CVXPY id. Whatever it lacks reads as NaN."""
+    """A solver's own answer to a `cvxpy.Problem`, unrefined and uncertified: the `raw` of a `PlainSolution`.
+
+    Attributes
+    ----------
+    status
+        What the solver reported, such as "optimal", "infeasible" or "user_limit".
+    objective
+        The objective at its point. It is infinite if the solver claims that there is no optimum, and NaN if it failed.
+    variables
+        The values by each variable's CVXPY `id`. It is empty if the solver gave no point.
+    multipliers
+        The same for the constraints.
+    iterations
+        How many the solver took.
+    seconds
+        The time that it took, with CVXPY's compiling.
+
+    Examples
+    --------
+    >>> import cvxpy as cp
+    >>> import svmqp
+    >>> x = cp.Variable()
+    >>> raw = svmqp.solve(cp.Problem(cp.Minimize(x**2), [x >= 3])).raw
+    >>> print(raw.status, raw.value(x).round(4))
+    optimal 3.0
+    """
 
     status: str
     objective: float
@@ -44,10 +69,33 @@ class ConicRun:
     seconds: float
 
     def value(self, variable: cp.Variable) -> Floats:
+        """The solver's value for a variable.
+
+        Parameters
+        ----------
+        variable
+            A variable of the problem.
+
+        Returns
+        -------
+        numpy.ndarray
+            An array of the variable's shape, which is NaN if the solver gave none.
+        """
         return shaped(self.variables.get(variable.id), variable.shape)
 
     def multiplier(self, constraint: cp.Constraint) -> Any:
-        """As the constraint's `dual_value` would be: an array, or for a cone a list with one for each argument."""
+        """The solver's multiplier for a constraint, as its `dual_value` would be.
+
+        Parameters
+        ----------
+        constraint
+            A constraint of the problem.
+
+        Returns
+        -------
+        numpy.ndarray or list
+            An array or, for a cone, a list with one for each argument. It is NaN if the solver gave none.
+        """
         parts = self._multiplier_parts(constraint)
         return parts[0] if len(parts) == 1 else parts
 

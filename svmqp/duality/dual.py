@@ -38,11 +38,34 @@ class Multipliers(dict["Part", "cp.Expression"]):
 @public("svmqp")
 @dataclass(frozen=True, eq=False, repr=False)
 class LagrangeDual:
-    """`cvxpy` is an ordinary cvxpy.Problem, maximised if the primal is minimised, and minimised if it is maximised.
+    """The dual that `dualize` derives. `solve`, `cross_check`, `compare` and `dualize` all accept it.
 
-    `multipliers[constraint]` is the expression in its variables that stands for a primal constraint's `dual_value`.
-    `multipliers[term]` is the multiplier of the expression inside a convex term, such as α for cp.pos(1 - y * f).
-    `recovery[variable]` is a primal variable's optimal value, for those that have a formula.
+    It prints the dual, the way back to the primal, and what each multiplier belongs to. If the points enter only
+    through their inner products it also prints the kernel form, and otherwise the term that prevents one. Jupyter
+    renders the same as mathematics. Positions count from 0, I₊ and I₋ are the rows of the two classes, [i = j] is 1
+    if i = j and otherwise 0, and numbers are shown to six digits.
+
+    Attributes
+    ----------
+    cvxpy
+        An ordinary `cvxpy.Problem`, with your parameters still symbolic. It is maximised if the primal is minimised,
+        and minimised if that is maximised.
+    multipliers
+        Expressions in the dual's variables. `multipliers[constraint]` stands for a primal constraint's `dual_value`,
+        such as C − α for ξ ≥ 0. `multipliers[term]` is the multiplier of the expression inside a convex term, such as
+        α for `cp.pos(1 - y * f)`. A key must be the very object that is in the primal.
+    recovery
+        `recovery[variable]` is the expression for a primal variable's optimal value, for those that have a formula.
+
+    Examples
+    --------
+    >>> import svmqp
+    >>> primal = svmqp.HardMargin([[3, 3], [4, 3], [1, 1]], [1, 1, -1]).primal()
+    >>> dual = svmqp.dualize(primal)
+    >>> round(svmqp.solve(dual).objective, 9)
+    0.25
+    >>> print(dual.multipliers[primal.margin].value.round(9) + 0, dual.recovery[primal.w].value.round(9))
+    [0.25 0.   0.25] [0.5 0.5]
     """
 
     cvxpy: cp.Problem
@@ -76,7 +99,13 @@ class LagrangeDual:
         return statement(self, TEXT)
 
     def to_latex(self) -> str:
-        """What `print` shows, as an align* environment. It needs amsmath and amssymb."""
+        """What `print` shows, for a paper.
+
+        Returns
+        -------
+        str
+            An `align*` environment, which needs the packages amsmath and amssymb.
+        """
         return (
             self._repr_latex_()[2:-2]
             .replace(r"\begin{aligned}", r"\begin{align*}")

@@ -53,10 +53,35 @@ GROUPS = {
 @public("svmqp")
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class ExtendedSolution(Solution):
-    """A Solution read from the CVXPY problem as written. `kind` is "primal" or "dual".
+    """The certified optimum of a formulation that you extended, or of a model of your own, as `solve` returns it.
 
-    `multipliers` has one entry for each added constraint, in order, as its `dual_value` would be.
-    A member that has no meaning for this formulation raises NoMeaningError, which says why.
+    It is a `Solution`, read from the CVXPY problem as it was written. A member that has no meaning for this
+    formulation raises `NoMeaningError`, which says why. That is both an `InputError` and an `AttributeError`, so
+    `hasattr` works.
+
+    - Of a primal, `alpha` holds the multipliers of the named margin or, if none is named, each row's in the loss. A
+      row's category is where its α lies in the range that the primal's dual gives it.
+    - Of a dual, `alpha` is the variable. There are no categories and no slack, and there is an f only if the change to
+      the dual, or a primal with the same optimum, says how it follows from α.
+    - `b_interval`, `width_interval` and `alpha_is_unique` never exist. Where b or the multipliers are not unique, you
+      get one optimal choice.
+
+    Attributes
+    ----------
+    kind
+        "primal" or "dual".
+    multipliers
+        One for each added constraint, in order, as its `dual_value` would be.
+
+    Examples
+    --------
+    >>> import svmqp
+    >>> primal = svmqp.HardMargin([[1], [-1]], [1, -1]).primal()
+    >>> solution = svmqp.solve(primal.subject_to(primal.b >= 1))
+    >>> print(solution.kind, solution.w.round(9), round(solution.b, 9), round(solution.multipliers[0], 9))
+    primal [2.] 1.0 2.0
+    >>> hasattr(solution, "b_interval")
+    False
     """
 
     kind: str
@@ -92,7 +117,7 @@ class ExtendedSolution(Solution):
 
     @cached_property
     def signed_alpha(self) -> Any:
-        """αy, or α − α*."""
+        """αy, or in regression `α − α*`."""
         return self._vector(self._declared_coef / (self.problem.coef_factor * self._scale))
 
     @cached_property
@@ -114,13 +139,14 @@ class ExtendedSolution(Solution):
 
     @cached_property
     def mu(self) -> Any:
+        """The multiplier of each ξ ≥ 0, which is `caps` − α. It exists only if every α has an upper bound."""
         if np.isinf(self.caps).any():
             self._refuse("mu", "α has no upper bound")
         return self._vector(np.where(self.categories == Category.BOUNDED, 0, self.caps - self._row_alpha))
 
     @cached_property
     def slack(self) -> Any:
-        """The primal's ξ; in regression, ξ + ξ*."""
+        """The primal's ξ; in regression, `ξ + ξ*`. If none is named, the distance past where the loss begins."""
         return self._vector(self._declared_slack / self._scale)
 
     @cached_property

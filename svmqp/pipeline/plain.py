@@ -31,7 +31,33 @@ if TYPE_CHECKING:
 @public("svmqp")
 @dataclass(frozen=True, eq=False, repr=False)
 class PlainSolution:
-    """The optimum of a CVXPY problem. It keeps its numbers when a later solve overwrites the variables' own."""
+    """The certified optimum of a `cvxpy.Problem`, as `solve` returns it.
+
+    It keeps its numbers when a later solve overwrites the variables' own.
+
+    Attributes
+    ----------
+    objective
+        The optimal value of the problem as it was written.
+    certificate
+        The KKT residuals and the bounds on the optimum that were checked.
+    solver
+        The solver that ran, such as "clarabel", or an engine where the problem's dual is a standard dual.
+    finished_by
+        The step that made this answer from the solver's, such as "refinement".
+    raw
+        The solver's own answer, before that step.
+
+    Examples
+    --------
+    >>> import cvxpy as cp
+    >>> import svmqp
+    >>> x = cp.Variable()
+    >>> floor = x >= 3
+    >>> solution = svmqp.solve(cp.Problem(cp.Minimize(x**2), [floor]))
+    >>> print(round(solution.objective, 9), solution.value(x).round(9), solution.multiplier(floor).round(9))
+    9.0 3.0 6.0
+    """
 
     objective: float
     certificate: Certificate
@@ -43,12 +69,45 @@ class PlainSolution:
     _standard: Solution | None = None
 
     def value(self, variable: cp.Variable) -> Floats:
+        """A variable's optimal value.
+
+        Parameters
+        ----------
+        variable
+            A variable of the problem that was solved.
+
+        Returns
+        -------
+        numpy.ndarray
+            An array of the variable's shape.
+
+        Raises
+        ------
+        InputError
+            If the variable is not in that problem.
+        """
         if getattr(variable, "id", None) not in self._final.variables and self._final.variables:
             raise InputError(f"{variable} is not a variable of the problem that was solved.")
         return self._final.value(variable)
 
     def multiplier(self, constraint: cp.Constraint) -> Any:
-        """As the constraint's `dual_value` would be."""
+        """A constraint's optimal multiplier, as its `dual_value` would be.
+
+        Parameters
+        ----------
+        constraint
+            The very object that is among the problem's constraints.
+
+        Returns
+        -------
+        numpy.ndarray or list
+            An array or, for a cone such as `cp.SOC`, a list with one for each argument.
+
+        Raises
+        ------
+        InputError
+            If the constraint is not in that problem.
+        """
         if getattr(constraint, "id", None) not in self._final.multipliers and self._final.variables:
             raise InputError("that is not a constraint of the problem that was solved. Pass the very same object.")
         return self._final.multiplier(constraint)
@@ -97,15 +156,62 @@ def solve_plain(problem: cp.Problem, solver: str | None, budget: Budget, name: s
 def dualize(
     primal: Problem | Formulation | LagrangeDual | cp.Problem, names: Mapping[str, object] | None = None
 ) -> LagrangeDual:
-    """The Lagrange dual of a formulation, of a convex cvxpy.Problem, or of a problem's `primal()`.
+    """Derive the Lagrange dual of a convex problem, simplified and in your letters, as a textbook would write it.
 
-    `names` gives letters to arrays, and to the multipliers of constraints and terms: {"X": X, "alpha": margin}.
+    A variable with a square is substituted, as in w = Σαyx, and a multiplier that stands alone in an equation is
+    eliminated, so that C − α − μ = 0 becomes α ≤ C. Parameters stay symbolic.
 
-    >>> from svmqp import HardMargin
-    >>> primal = HardMargin([[3, 3], [4, 3], [1, 1]], [1, 1, -1]).primal()
-    >>> dual = dualize(primal)
-    >>> print(round(dual.cvxpy.solve("CLARABEL"), 6), dual.multipliers[primal.margin].value.round(6) + 0)
-    0.25 [0.25 0.   0.25]
+    Parameters
+    ----------
+    primal
+        A `cvxpy.Problem` that is convex by CVXPY's rules, a formulation, a model (for its `primal()`), or a dual
+        that this function gave.
+    names
+        Letters for arrays, variables and multipliers, such as `{"X": X, "y": y, "alpha": margin}`. A multiplier is
+        named by its constraint, a list of constraints, or its convex term. "alpha_star" prints as `α*`, and "w_1" as
+        w₁. A model or a formulation supplies X (or Φ, with a kernel), y, the weights s, the costs C, and any array
+        that a subclass has as an attribute.
+
+    Returns
+    -------
+    LagrangeDual
+        The dual as a CVXPY problem, as text and as LaTeX, with the way back to the primal.
+
+    Raises
+    ------
+    InputError
+        If the problem is not convex, if its dual depends on a parameter's value (as with one in an exponent), or if
+        an entry of `names` is a plain number, an affine expression, or no part of the primal.
+
+    Notes
+    -----
+    A variable prints by its own name. A number has a letter only as a named `cp.Parameter` or `cp.Constant`, since
+    C = 1 cannot be told from the margin's 1. An array whose entries are all equal is a number.
+
+    CVXPY copies arrays, so they are recognised by their values. So are multiples of a named array, `X.T`, `X[mask]`,
+    `X[3]`, `y[:, None]`, `np.diag(y)`, `y[:, None] * X`, `1 / s`, `1 - Y`, `X.T @ s`, the mean of the rows and their
+    squared norms. Any other array gets a fresh letter, and a line that gives its shape.
+
+    For the kernel form, the points are the rows of the matrix named X, or else of the first that multiplies a
+    variable. Beside a named X, another matrix counts as points only if it is named too. Matrices named "Phi_1",
+    "Phi_2", … have a kernel each.
+
+    Examples
+    --------
+    >>> import cvxpy as cp
+    >>> import numpy as np
+    >>> import svmqp
+    >>> X, y = np.array([[3, 3], [4, 3], [1, 1]]), np.array([1, 1, -1])
+    >>> C = cp.Parameter(name="C", nonneg=True, value=1)
+    >>> w, b = cp.Variable(2, name="w"), cp.Variable(name="b")
+    >>> hinge = cp.pos(1 - cp.multiply(y, X @ w + b))
+    >>> primal = cp.Problem(cp.Minimize(cp.sum_squares(w) / 2 + C * cp.sum(hinge)))
+    >>> print(svmqp.dualize(primal, names={"X": X, "y": y, "alpha": hinge}))
+    maximise     Σᵢ αᵢ − ½‖Σᵢ αᵢyᵢxᵢ‖²
+    subject to   0 ≤ αᵢ ≤ C  for all i
+                 Σᵢ αᵢyᵢ = 0
+    ...
+    with         f(x) = ⟨w, φ(x)⟩ + b = Σᵢ αᵢyᵢ K(xᵢ, x) + b
     """
     from svmqp.duality.letters import require_within
 
