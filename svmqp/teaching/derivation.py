@@ -26,7 +26,26 @@ if TYPE_CHECKING:
 
 @public("svmqp.teaching")
 class Derivation(Document):
-    """The general argument, a worked example, or both."""
+    """What `derive` returns: the general argument, a worked example, or both.
+
+    It renders in Jupyter. `to_markdown` and `to_latex` export it, with the equations numbered alike.
+
+    Attributes
+    ----------
+    title
+        Its heading, as plain text.
+    language
+        "en" or "zh".
+
+    Examples
+    --------
+    >>> import svmqp
+    >>> derivation = svmqp.derive(svmqp.SoftMargin([[0], [2]], [-1, 1]), part="general")
+    >>> derivation.title
+    'The soft-margin support vector machine'
+    >>> "### The Lagrangian" in derivation.to_markdown()
+    True
+    """
 
 
 def derive(
@@ -36,16 +55,63 @@ def derive(
     part: Literal["both", "general", "example"] = "both",
     names: Mapping[str, object] | None = None,
 ) -> Derivation:
-    """Derive the dual of a model, a formulation or a convex cvxpy.Problem, then work the problem itself.
+    """Write a handout that derives a problem's dual, and then works the problem itself.
 
-    `language` is "en" or "zh". `part="general"` gives the argument alone and solves nothing;
-    `part="example"` gives the worked example alone. A problem that cannot be shown in fractions gets its
-    certified active set in decimals, with the reason. One that has no solution raises as `solve` does.
-    Anything but a stock model is derived as it is written, with `names` as in `dualize`, and solved in decimals.
-    A result of `dualize` gives the derivation that leads to it.
+    For a stock model the argument runs from the margin to the primal, the Lagrangian, weak duality, the dual
+    function, the dual, strong duality, kernels and the KKT cases. The example gives the data, the Gram matrix, α,
+    the primal solution, a figure and a KKT check. Anything else is derived as it is written.
 
-    >>> from svmqp import HardMargin
-    >>> derivation = derive(HardMargin([[3, 3], [4, 3], [1, 1]], [1, 1, -1]))
+    Parameters
+    ----------
+    problem
+        A stock model, with any loss, kernel and weights: `HardMargin`, `SoftMargin`, `NuClassification`,
+        `OneClass`, `SVDD`, `EpsilonRegression`, `NuRegression` or `LossRegression`. Or else a formulation, a convex
+        `cvxpy.Problem`, a model with its own `primal()`, or a result of `dualize`.
+    language
+        "en" for English, or "zh" for Chinese.
+    part
+        "general" gives the argument alone, and solves nothing. "example" gives the worked example alone. "both"
+        gives one after the other, but leaves out the example if a `cvxpy.Parameter` has no value.
+    names
+        Letters for arrays and multipliers, as in `dualize`. With it, a stock model too is derived as it is written.
+
+    Returns
+    -------
+    Derivation
+        It renders in Jupyter, and has `to_markdown` and `to_latex`.
+
+    Raises
+    ------
+    InputError
+        If `problem` is none of these or is not convex, if a class changes its parent's dual and not its primal, or
+        if `language` or `part` is unknown.
+    SvmqpError
+        Whatever `solve` raises, such as `NotSeparableError`, if the example has no solution.
+
+    Notes
+    -----
+    A stock model's points are numbered from 1, so point 1 is row 0. Rows of weight 0 are left out, and the others
+    keep their numbers. The class that sorts last is y = +1, unless the model was given `positive`.
+
+    The example is worked in exact arithmetic, on numbers read as `solve_exactly` reads them: 0.1 is 1/10, and
+    `C=1/3` is ⅓. A fraction of more than four digits is printed as a decimal, after ≈ if it is rounded.
+    With more than 30 points or features, kernel values of more than 100 digits, or a kernel without rational values
+    such as RBF, the example shows the first 30 support vectors and the certificate from `solve` instead.
+
+    The text says when a system is singular, α is not unique or b is an interval. Where α is not unique, it may
+    differ from that of `solve_exactly`. A ν classifier's numbers are those of its printed dual, whereas `solve`
+    divides them by ρ. A matrix of more than 12 points is not printed. The figure shows one or two features as they
+    are, and otherwise f at each point; it draws at most 200 points, and numbers up to 15.
+
+    In a problem derived as it is written, entries are counted from 0, and a number keeps a letter only as a named
+    `cvxpy.Parameter`. Strong duality is asserted only if there is no constraint, or if zeros and large slacks meet
+    Slater's condition; otherwise it is assumed, and the page says so. The example solves the primal and the dual
+    apart, and your variables keep the values, as with `solve`.
+
+    Examples
+    --------
+    >>> import svmqp
+    >>> derivation = svmqp.derive(svmqp.HardMargin([[3, 3], [4, 3], [1, 1]], [1, 1, -1]))
     >>> derivation
     Derivation('The hard-margin support vector machine', language='en')
     >>> "$b = -2$" in derivation.to_markdown()

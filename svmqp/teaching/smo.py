@@ -18,10 +18,37 @@ from svmqp.teaching.worked.example import ZERO, Trial
 @public("svmqp.teaching")
 @dataclass(frozen=True)
 class SmoStep:
-    """The pair (i, j) of rows, the working, and then α, b and the dual objective after the step.
+    """One step of `smo_steps`, in Fractions.
 
-    `errors` are Eᵢ and Eⱼ before it. `low`, `high` and `unclipped` concern αⱼ; with no upper bound `high` may be
-    infinite, and with η = 0 so may `unclipped`. `intercepts` are the b that would make Eᵢ and Eⱼ vanish.
+    Attributes
+    ----------
+    pair
+        The rows (i, j), counted from 0.
+    errors
+        Eᵢ and Eⱼ before the step, where E = f(x) − y.
+    eta
+        η = Kᵢᵢ + Kⱼⱼ − 2Kᵢⱼ.
+    low, high
+        L and H, the limits of αⱼ. With a hard margin `high` may be `math.inf`.
+    unclipped
+        αⱼ + yⱼ(Eᵢ − Eⱼ)/η. At η = 0 it is infinite in the uphill direction, or αⱼ if there is none.
+    intercepts
+        The b that would put point i, or point j, on the margin after the step.
+    alpha
+        Every row's multiplier after the step.
+    b
+        The intercept of a point of the pair whose multiplier is free, or else the mean of the two. If the pair
+        could not move, b is as it was.
+    objective
+        The dual objective after the step.
+
+    Examples
+    --------
+    >>> import svmqp
+    >>> problem = svmqp.SoftMargin([[3, 3], [4, 3], [1, 1]], [1, 1, -1], C=1 / 8)
+    >>> (step,) = svmqp.smo_steps(problem, pairs=[(0, 2)]).steps
+    >>> print(step.unclipped, "is clipped to", step.high)
+    1/4 is clipped to 1/8
     """
 
     pair: tuple[int, int]

@@ -33,7 +33,27 @@ _LARGEST_BOX = 8
 @public("svmqp.teaching")
 @dataclass(frozen=True, repr=False)
 class SmoRun(Document):
-    """The steps and their handout. `converged` says that the last α is optimal."""
+    """What `smo_steps` returns: the steps as numbers, and their handout.
+
+    It renders in Jupyter, and has `to_markdown` and `to_latex`. `plots.duality(run)` draws its objectives.
+
+    Attributes
+    ----------
+    problem
+        The problem that was given.
+    steps
+        One `SmoStep` for each step, in order.
+    converged
+        Whether the last α is optimal. The last step's b need not be, if its pair has no free multiplier; the handout
+        then gives the optimal interval.
+
+    Examples
+    --------
+    >>> import svmqp
+    >>> run = svmqp.smo_steps(svmqp.HardMargin([[3, 3], [4, 3], [1, 1]], [1, 1, -1]))
+    >>> len(run.steps), run.converged
+    (1, True)
+    """
 
     problem: HardMargin | SoftMargin
     steps: tuple[SmoStep, ...]
@@ -47,13 +67,49 @@ def smo_steps(
     *,
     max_steps: int = 20,
 ) -> SmoRun:
-    """Run the textbook's SMO in fractions from α = 0 and b = 0, on `pairs` of rows, counted from 0.
+    """Run the textbook's SMO in exact arithmetic from α = 0 and b = 0, and write out each step.
 
-    With no `pairs`, each step takes the pair with the largest |Eᵢ − Eⱼ| that can make progress, until α is
-    optimal or `max_steps` are taken.
+    The handout shows each step's errors, η, L and H, the clipping, the new b, and a picture of the box and the line.
+    It numbers points from 1, and prints a fraction of more than four digits as a decimal, after ≈ if it is rounded.
 
-    >>> from svmqp import HardMargin
-    >>> (step,) = smo_steps(HardMargin([[3, 3], [4, 3], [1, 1]], [1, 1, -1]), pairs=[(0, 2)]).steps
+    Parameters
+    ----------
+    problem
+        A `HardMargin`, or a `SoftMargin` with the hinge loss, with an intercept and a kernel with rational values.
+        It may have weights, and up to 30 rows and 30 features.
+    pairs
+        Up to 200 pairs (i, j) of rows, counted from 0. All are taken, and one that cannot move changes neither α
+        nor b. By default each step takes, of the pairs that can make progress, the one with the largest `|Eᵢ − Eⱼ|`;
+        i is the one of the two that breaks its KKT condition more.
+    language
+        "en" for English, or "zh" for Chinese.
+    max_steps
+        From 1 to 200. Without `pairs`, the run ends after so many steps, or once α is optimal or its fractions have
+        2,000 digits. SMO often reaches the optimum only in the limit, and the handout then gives the exact one.
+
+    Returns
+    -------
+    SmoRun
+        The handout, with `steps` and `converged`.
+
+    Raises
+    ------
+    InputError
+        For any other model, loss or kernel, or a pair that is not two different rows of positive weight.
+    TooLargeError
+        For too many rows, features or pairs, or a pair that comes after the fractions have reached 2,000 digits.
+    NotSeparableError
+        If the data of a `HardMargin` has no hard margin.
+
+    References
+    ----------
+    J. Platt, "Sequential Minimal Optimization: A Fast Algorithm for Training Support Vector Machines", 1998.
+
+    Examples
+    --------
+    >>> import svmqp
+    >>> problem = svmqp.HardMargin([[3, 3], [4, 3], [1, 1]], [1, 1, -1])
+    >>> (step,) = svmqp.smo_steps(problem, pairs=[(0, 2)]).steps
     >>> step.eta, step.alpha[0], step.b
     (Fraction(8, 1), Fraction(1, 4), Fraction(-2, 1))
     """
