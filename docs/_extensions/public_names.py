@@ -1,0 +1,42 @@
+"""What is public. The reference shows it, and the tests hold its docstrings to the rules."""
+
+import inspect
+from functools import cache, cached_property
+from importlib import import_module
+from pkgutil import resolve_name
+from typing import Any
+
+MODULES = [
+    "svmqp",
+    *(f"svmqp.{name}" for name in ["kernels", "losses", "plots", "estimators", "analysis", "teaching", "widgets"]),
+]
+# The modules of these are otherwise private.
+SINGLES = ["svmqp.analysis.fitted.problems_of", "svmqp.cli.files.read_data", "svmqp.errors.Witness"]
+
+
+@cache
+def public_names() -> dict[str, Any]:
+    """Each public class and function, under the first of its public paths."""
+    paths = [f"{module}.{name}" for module in MODULES for name in import_module(module).__all__]
+    found: dict[str, Any] = {}
+    for path in paths + SINGLES:
+        value = resolve_name(":".join(path.rsplit(".", 1)))
+        if callable(value) and value not in found.values():
+            found[path] = value
+    return found
+
+
+def public_members(kind: type) -> dict[str, Any]:
+    """The methods and properties that svmqp gives a class, inherited ones included."""
+    ours = [base for base in reversed(kind.__mro__) if base.__module__.startswith("svmqp")]
+    members = {name: value for base in ours for name, value in vars(base).items() if not name.startswith("_")}
+    return {name: value for name, value in sorted(members.items()) if is_method(value) or is_property(value)}
+
+
+def is_property(member: object) -> bool:
+    return isinstance(member, property | cached_property)
+
+
+def is_method(member: object) -> bool:
+    """scikit-learn's `available_if` wraps a method in an object, as `classmethod` does."""
+    return inspect.isfunction(inspect.unwrap(member))
