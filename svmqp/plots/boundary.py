@@ -57,11 +57,62 @@ def boundary(
     legend: LegendPlace = True,
     title: bool | str = True,
 ) -> Axes:
-    """The boundary f = 0, the margins f = ±1, the slack, and the points marked by category.
+    """Draw the boundary f = 0, the margins f = ±1, the slack, and the points marked by category.
 
-    Two features are drawn as they are. Otherwise f is the vertical axis, which shows the hyperplane edge-on.
-    `numbers` and `alphas` label the points, `arrow` shows w's direction, and `width` measures the margin.
-    A classifier of many classes gets its regions, unless `part` chooses one of its problems.
+    Two features are drawn as they are. With the linear kernel a segment of length ξ/‖w‖ then joins each point that has
+    slack to its margin. One feature is drawn against f. With more features, or `Precomputed`, f is drawn against the
+    leading principal axis of feature space at right angles to w. That shows the hyperplane edge-on, so each point's
+    side and slack are true. Many classes get their regions or, with more than two features, only their points, on the
+    principal axes of the decision values.
+
+    Under another loss than the hinge, a margin lies wherever a piece of the loss begins, and slack leads to where the
+    loss is 0. With w = 0 there is no boundary, and the title says so. Where f is slow to compute, as in rationals, the
+    curves are traced on a coarser grid, which takes about two seconds.
+
+    Parameters
+    ----------
+    subject
+        A Solution, a problem or formulation, which is solved first, or a fitted estimator.
+    X, y, sample_weight
+        With an estimator, and only then: the data that its `fit` was given.
+    part
+        Which binary problem of a many-class estimator to draw, counting from 0. By default all classes are drawn.
+    ax
+        The Axes to draw on. By default a new pyplot figure is made.
+    numbers
+        True numbers the points from 1, as derivations do, and "rows" from 0, as `kkt_table` does. At most 100 points
+        can be labelled.
+    alphas
+        Label each support vector with its α, or with `numbers` each point. A simple fraction is shown as one.
+    arrow
+        Draw an arrow along w. Its length means nothing.
+    width
+        Draw a measure across the margin.
+    legend
+        True places it to suit the panel, and False leaves it out. Or "right", "below", "inside", or "figure" for one
+        legend under all the panels of a figure with `layout="constrained"`.
+    title
+        Your own text, or False for none.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The Axes that were drawn on.
+
+    Raises
+    ------
+    InputError
+        For regression; for `arrow` or `width` in a view whose boundary is not straight, such as the plane of a
+        nonlinear kernel; or for labels on many classes.
+
+    Examples
+    --------
+    >>> import svmqp
+    >>> from matplotlib.figure import Figure
+    >>> problem = svmqp.HardMargin([[3, 3], [4, 3], [1, 1]], [1, 1, -1])
+    >>> ax = svmqp.plots.boundary(problem, alphas=True, width=True, ax=Figure().add_subplot())
+    >>> sorted({text.get_text() for text in ax.texts} - {""})
+    ['2/‖w‖ = 2.83', 'α = 1/4']
     """
     source = read("boundary", subject, X, y, sample_weight, part)
     if source.has_many_functions:

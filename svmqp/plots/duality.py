@@ -61,10 +61,55 @@ def duality(
     legend: LegendPlace = True,
     title: bool | str = True,
 ) -> Axes:
-    """The primal and the dual objective, as `certify` finds them, at multipliers that lead to the optimum.
+    """Draw the primal and the dual objective as they close in on the optimum.
 
-    By default these lie on the straight way from a simple feasible α. Real steps come from `smo_steps(problem)` as
-    the subject, from `solver="smo"` or `"newton"`, or from your own `iterates`, one α a row.
+    Each value comes from `certify`, and so bounds the optimum: the dual at an α, and the primal at that α's w with the
+    best b and the least slack. A hard margin has a primal value only once w separates the classes.
+
+    By default the α lie on the straight line from a simple feasible α to the optimal one, which is no solver's path.
+    Real steps come from `smo_steps`, `solver` or `iterates`, and more than 40 go on a logarithmic axis. Each point
+    drawn costs a product with the Gram matrix, so large problems get fewer.
+
+    Parameters
+    ----------
+    subject
+        A stock problem, its Solution, the result of `smo_steps`, or a fitted estimator, which stands for the problem
+        that it was meant to solve.
+    X, y, sample_weight
+        With an estimator, and only then: the data that its `fit` was given.
+    part
+        Which binary problem of a many-class estimator to draw, counting from 0.
+    solver
+        "smo" or "newton": draw that engine's own multipliers, unpolished, after each step. The engine is run anew for
+        each of up to 40 points.
+    iterates
+        Your own solver's multipliers, one α a row. In regression give `α − α*`.
+    ax
+        The Axes to draw on. By default a new pyplot figure is made.
+    legend
+        True places it to suit the panel, and False leaves it out. Or "right", "below", "inside", or "figure" for one
+        legend under all the panels of a figure with `layout="constrained"`.
+    title
+        Your own text, or False for none.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The Axes that were drawn on.
+
+    Raises
+    ------
+    InputError
+        For an extended or user-written model, or more than one source of steps.
+
+    Examples
+    --------
+    >>> import svmqp
+    >>> from matplotlib.figure import Figure
+    >>> problem = svmqp.HardMargin([[3, 3], [4, 3], [1, 1]], [1, 1, -1])
+    >>> ax = svmqp.plots.duality(problem, ax=Figure().add_subplot())
+    >>> ax.get_legend_handles_labels()[1][:4]
+    ['primal objective', 'dual objective', 'duality gap', 'optimum, 0.25']
     """
     run = subject if isinstance(subject, Steps) else None
     source = read("duality", run.problem if run else subject, X, y, sample_weight, part)

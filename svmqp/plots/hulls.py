@@ -44,9 +44,47 @@ def hulls(
     legend: LegendPlace = True,
     title: bool | str = True,
 ) -> Axes:
-    """The classes' convex hulls in feature space, with their closest points or with a point that lies in both.
+    """Draw the classes' convex hulls in feature space, with the shortest segment between them.
 
-    Beyond two dimensions they are projected on a plane that keeps the distance between them.
+    The hard margin bisects that segment. If the hulls overlap, a star marks a point in both. Dotted lines lead to the
+    rows that each marked point averages. C, ν and the loss play no part. Beyond two dimensions the hulls are projected
+    on a plane that keeps the distance between them.
+
+    Parameters
+    ----------
+    subject
+        A stock problem of two classes, its Solution, or a fitted estimator.
+    X, y, sample_weight
+        With an estimator, and only then: the data that its `fit` was given.
+    part
+        Which binary problem of a many-class estimator to draw, counting from 0.
+    ax
+        The Axes to draw on. By default a new pyplot figure is made.
+    legend
+        True places it to suit the panel, and False leaves it out. Or "right", "below", "inside", or "figure" for one
+        legend under all the panels of a figure with `layout="constrained"`.
+    title
+        Your own text, or False for none.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The Axes that were drawn on.
+
+    Raises
+    ------
+    InputError
+        For a model with no intercept or without two classes, or an extended or user-written one.
+    TooLargeError
+        For more than 2,000 rows under a kernel with no explicit features, unless `subject` is a solved `HardMargin`.
+
+    Examples
+    --------
+    >>> import svmqp
+    >>> from matplotlib.figure import Figure
+    >>> problem = svmqp.HardMargin([[3, 3], [4, 3], [1, 1]], [1, 1, -1])
+    >>> svmqp.plots.hulls(problem, ax=Figure().add_subplot()).get_title()
+    'The hulls are 2/‖w‖ = 2.828 apart, Linear kernel'
     """
     source = read("hulls", subject, X, y, sample_weight, part)
     source.require_stock()

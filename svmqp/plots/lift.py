@@ -37,9 +37,46 @@ def lift(
     legend: LegendPlace = True,
     title: bool | str = True,
 ) -> Axes:
-    """The points in three dimensions, with the plane f = 0. `ax` needs `projection="3d"`.
+    """Draw the points in three dimensions of feature space, where the boundary f = 0 is a plane.
 
-    A φ with three components is drawn as it is. Otherwise the height is f, which is φ's component along w.
+    A feature map with three components, such as that of `Polynomial(2)` on two features, is drawn as it is. Otherwise
+    the height is f, the component of φ along w, above the features or two principal axes.
+
+    Parameters
+    ----------
+    subject
+        A Solution, a problem or formulation, which is solved first, or a fitted estimator.
+    X, y, sample_weight
+        With an estimator, and only then: the data that its `fit` was given.
+    part
+        Which binary problem of a many-class estimator to draw, counting from 0.
+    ax
+        Axes with `projection="3d"`. By default a new pyplot figure is made.
+    legend
+        True places it to suit the panel, and False leaves it out. Or "right", "below", "inside", or "figure" for one
+        legend under all the panels of a figure with `layout="constrained"`.
+    title
+        Your own text, or False for none.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The Axes that were drawn on.
+
+    Raises
+    ------
+    InputError
+        For regression, or for Axes that are not three-dimensional.
+
+    Examples
+    --------
+    >>> import svmqp
+    >>> from matplotlib.figure import Figure
+    >>> X, y = [[1, 1], [-1, -1], [1, -1], [-1, 1], [2, 1], [1, -2]], [1, 1, -1, -1, 1, -1]
+    >>> problem = svmqp.HardMargin(X, y, svmqp.kernels.Polynomial(2))
+    >>> ax = svmqp.plots.lift(problem, ax=Figure().add_subplot(projection="3d"))
+    >>> ax.get_xlabel(), ax.get_ylabel(), ax.get_zlabel()
+    ('x₁²', '√2 x₁ x₂', 'x₂²')
     """
     source = read("lift", subject, X, y, sample_weight, part)
     source.refuse_regression()

@@ -42,7 +42,49 @@ def loss(
     legend: LegendPlace = True,
     title: bool | str = True,
 ) -> Axes:
-    """L(u) for a loss, a list of losses or a dict of named ones; or a model's loss with its points marked on it."""
+    """Draw losses as curves L(u), or a model's loss with each of its points marked on it.
+
+    u is 1 − y·f(x) in classification, y − f(x) in regression, and −f(x) in the one-class models.
+
+    Parameters
+    ----------
+    subject
+        A loss from `svmqp.losses`, a list of them, or a dict from names to losses. Or a Solution, a problem or
+        formulation, which is solved first, or a fitted estimator.
+    X, y, sample_weight
+        With an estimator, and only then: the data that its `fit` was given.
+    part
+        Which binary problem of a many-class estimator to draw, counting from 0.
+    ax
+        The Axes to draw on. By default a new pyplot figure is made.
+    numbers
+        True numbers the points from 1, as derivations do, and "rows" from 0, as `kkt_table` does. At most 100 points
+        can be labelled.
+    legend
+        True places it to suit the panel, and False leaves it out. Or "right", "below", "inside", or "figure" for one
+        legend under all the panels of a figure with `layout="constrained"`.
+    title
+        Your own text, or False for none.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The Axes that were drawn on.
+
+    Raises
+    ------
+    InputError
+        For a hard margin, which has no loss, or a formulation whose loss cannot be read from its solution.
+
+    Examples
+    --------
+    >>> import svmqp
+    >>> from matplotlib.figure import Figure
+    >>> named = {"hinge": svmqp.losses.Hinge(), "smooth": svmqp.losses.HuberHinge(1)}
+    >>> ax = svmqp.plots.loss(named, ax=Figure().add_subplot())
+    >>> ax.get_legend_handles_labels()[1]
+    ['hinge', 'smooth']
+    """
     if isinstance(subject, Loss | list | tuple | Mapping):
         if numbers:
             raise InputError("a loss alone has no points to number. Pass a problem or a Solution.")

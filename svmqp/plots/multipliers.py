@@ -31,9 +31,50 @@ def multipliers(
     legend: LegendPlace = True,
     title: bool | str = True,
 ) -> Axes:
-    """α against y·f(x), over the line to which the KKT conditions confine every point.
+    """Draw each α against y·f(x), over the line to which the KKT conditions confine every point.
 
-    Regression shows α − α* against the residual, and the one-class models α against f(x).
+    The line is C times the slope of the loss. Regression shows `α − α*` against the residual, and the one-class models
+    α against f(x). With sample weights, α is divided by its row's weight. An extended or user-written model gets the
+    line if its slack has a linear price, or if every row still lies on the line of the stock model's loss.
+
+    Parameters
+    ----------
+    subject
+        A Solution, a problem or formulation, which is solved first, or a fitted estimator.
+    X, y, sample_weight
+        With an estimator, and only then: the data that its `fit` was given.
+    part
+        Which binary problem of a many-class estimator to draw, counting from 0.
+    ax
+        The Axes to draw on. By default a new pyplot figure is made.
+    numbers
+        True numbers the points from 1, as derivations do, and "rows" from 0, as `kkt_table` does. At most 100 points
+        can be labelled.
+    legend
+        True places it to suit the panel, and False leaves it out. Or "right", "below", "inside", or "figure" for one
+        legend under all the panels of a figure with `layout="constrained"`.
+    title
+        Your own text, or False for none.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The Axes that were drawn on.
+
+    Raises
+    ------
+    InputError
+        If the rows have no multipliers. LinearSVC and LinearSVR keep none, so they are drawn with the optimum's, but
+        only if their f is within 1% of the optimal f.
+
+    Examples
+    --------
+    >>> import svmqp
+    >>> from matplotlib.figure import Figure
+    >>> problem = svmqp.HardMargin([[3, 3], [4, 3], [1, 1]], [1, 1, -1])
+    >>> ax = svmqp.plots.multipliers(problem, ax=Figure().add_subplot())
+    >>> ax.get_xlabel(), ax.get_ylabel()
+    ('y·f(x)', 'α')
     """
     fit = read("multipliers", subject, X, y, sample_weight, part).fit()
     if fit.alpha is None:

@@ -36,9 +36,48 @@ def path(
     legend: LegendPlace = True,
     title: bool | str = True,
 ) -> Axes:
-    """Each α, the components of w, or b with its interval, against C, with the breakpoints marked.
+    """Draw the regularization path: each α, the components of w, or b, against C, with the breakpoints marked.
 
-    Each is linear in C between breakpoints, which `scale="linear"` shows as straight lines.
+    Parameters
+    ----------
+    subject
+        The result of `regularization_path`, or a problem, Solution or fitted estimator whose whole path is traced.
+    X, y, sample_weight
+        With an estimator, and only then: the data that its `fit` was given.
+    part
+        Which binary problem of a many-class estimator to draw, counting from 0.
+    show
+        "alpha" draws up to about 200 rows. On logarithmic axes a bounded α follows the diagonal, and a zero one leaves
+        through the bottom. "w" draws the components of w, and "b" draws b with its interval.
+    scale
+        "log" or "linear". On linear axes the pieces between breakpoints are straight.
+    ax
+        The Axes to draw on. By default a new pyplot figure is made.
+    legend
+        True places it to suit the panel, and False leaves it out. Or "right", "below", "inside", or "figure" for one
+        legend under all the panels of a figure with `layout="constrained"`.
+    title
+        Your own text, or False for none.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The Axes that were drawn on.
+
+    Raises
+    ------
+    InputError
+        Unless the model is a hard margin or a soft margin with the hinge loss, and has an intercept; or for
+        `show="w"` with a nonlinear kernel.
+
+    Examples
+    --------
+    >>> import svmqp
+    >>> from matplotlib.figure import Figure
+    >>> problem = svmqp.HardMargin([[3, 3], [4, 3], [1, 1]], [1, 1, -1])
+    >>> ax = svmqp.plots.path(problem, show="b", ax=Figure().add_subplot())
+    >>> ax.get_legend_handles_labels()[1][-1]
+    'hard margin, C ≥ 0.25'
     """
     if scale not in ("log", "linear"):
         raise InputError(f'scale must be "log" or "linear", but it is {scale!r}.')

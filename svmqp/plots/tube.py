@@ -39,9 +39,50 @@ def tube(
     legend: LegendPlace = True,
     title: bool | str = True,
 ) -> Axes:
-    """f, the tube in which the loss is 0, the slack, and the points marked by category.
+    """Draw a regression function, its tube, the slack, and the points marked by category.
 
-    With several features it draws y against f.
+    With one feature it draws f and the tube f ± ε. With more it draws y against f, where the tube is a band round the
+    diagonal. Under another loss the tube is where the loss is 0, so `Squared` and `Quantile` have none.
+
+    Parameters
+    ----------
+    subject
+        A Solution, a problem or formulation, which is solved first, or a fitted estimator.
+    X, y, sample_weight
+        With an estimator, and only then: the data that its `fit` was given.
+    part
+        Which binary problem of a many-class estimator to draw, counting from 0.
+    ax
+        The Axes to draw on. By default a new pyplot figure is made.
+    numbers
+        True numbers the points from 1, as derivations do, and "rows" from 0, as `kkt_table` does. At most 100 points
+        can be labelled.
+    alphas
+        Label each support vector with its α, or with `numbers` each point. A simple fraction is shown as one.
+    legend
+        True places it to suit the panel, and False leaves it out. Or "right", "below", "inside", or "figure" for one
+        legend under all the panels of a figure with `layout="constrained"`.
+    title
+        Your own text, or False for none.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The Axes that were drawn on.
+
+    Raises
+    ------
+    InputError
+        If the model is no regression.
+
+    Examples
+    --------
+    >>> import svmqp
+    >>> from matplotlib.figure import Figure
+    >>> problem = svmqp.EpsilonRegression([[0], [1], [2], [3]], [0, 2, 1, 3], epsilon=0.5)
+    >>> ax = svmqp.plots.tube(problem, ax=Figure().add_subplot())
+    >>> ax.get_legend_handles_labels()[1][-1]
+    'tube, ε = 0.5'
     """
     source = read("tube", subject, X, y, sample_weight, part)
     problem = source.problem

@@ -34,9 +34,41 @@ SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
 def tuning(result: object, *, ax: Axes | None = None, legend: LegendPlace = True, title: bool | str = True) -> Axes:
-    """The cross-validated score at each cell of `tune`'s result, or of a fitted SVCCV, with the best one marked.
+    """Draw the cross-validated score at each cell of a grid of parameters, and mark the best.
 
-    Two parameters make a map, and one a curve with its spread. Any further ones are held at their best.
+    Two parameters make a map, whose colours span the best three quarters of the cells. One makes a curve with its
+    spread over the folds. Any further ones are held at their best.
+
+    Parameters
+    ----------
+    result
+        What `tune` returned, or a fitted `SVCCV`, also at the end of a Pipeline.
+    ax
+        The Axes to draw on. By default a new pyplot figure is made.
+    legend
+        True places it to suit the panel, and False leaves it out. Or "right", "below", "inside", or "figure" for one
+        legend under all the panels of a figure with `layout="constrained"`.
+    title
+        Your own text, or False for none.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The Axes that were drawn on.
+
+    Raises
+    ------
+    InputError
+        If `result` holds no table of scores.
+
+    Examples
+    --------
+    >>> import svmqp
+    >>> from matplotlib.figure import Figure
+    >>> problem = svmqp.SoftMargin([[0], [1], [2], [5], [6], [7]], [0, 0, 0, 1, 1, 1])
+    >>> result = svmqp.tune(problem, C=[0.1, 1, 10], cv=3)
+    >>> svmqp.plots.tuning(result, ax=Figure().add_subplot()).get_xlabel()
+    'C'
     """
     result = result.steps[-1][1] if hasattr(result, "steps") else result
     table = getattr(result, "table_", getattr(result, "table", None))

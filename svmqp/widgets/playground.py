@@ -19,10 +19,41 @@ MOST_POINTS = 300
 
 
 def playground(problem: Model | None = None) -> Playground:
-    """A notebook widget: drag, add and remove points, change C and the kernel, and watch the optimum follow.
+    """Make a notebook widget in which you move the points, and a certified optimum follows.
 
-    `problem` is a two-class or one-class model on two features. The widget's `problem` and `solution` are the
-    ones on show.
+    Drag, add, relabel and remove points by mouse or keyboard, and change C, ν and the kernel. Every frame is a new
+    solve in Python, shown with its gap and the proven error in w. Where widgets cannot run, the cell shows a still
+    picture.
+
+    Parameters
+    ----------
+    problem
+        A two-class or one-class problem on two features, or its Solution. Your own models are included. Its loss,
+        weights and labels are kept. The default is a soft margin on two clouds of ten points.
+
+    Returns
+    -------
+    Playground
+        The widget. Its `problem` and `solution` are those on show; if there is no solution, `solution` raises the
+        error that says why. Setting `C`, `nu`, `hard`, `kernel` ("linear", "polynomial" or "rbf"), `gamma`, `degree`
+        or `points` (a row [x₁, x₂, sign, weight] for each) solves again.
+
+    Raises
+    ------
+    InputError
+        For regression, many classes, a precomputed kernel, an extended formulation, or other than two features.
+    TooLargeError
+        For more than 300 points.
+    ModuleNotFoundError
+        Without anywidget, which the `playground` extra installs.
+
+    Examples
+    --------
+    >>> import svmqp
+    >>> widget = svmqp.playground(svmqp.SoftMargin([[3, 3], [4, 3], [1, 1]], [1, 1, -1]))
+    >>> widget.C = 0.1
+    >>> widget.solution.alpha.round(6).tolist()
+    [0.1, 0.0, 0.1]
     """
     if find_spec("anywidget") is None:
         raise ModuleNotFoundError(

@@ -95,7 +95,32 @@ class Places:
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """`notes` tells of all in the file that is not data. `names` are the features', if the file gives any."""
+    r"""What `read_data` found in a file.
+
+    Attributes
+    ----------
+    X
+        The features, one row a point. It is sparse for a LIBSVM file or a sparse MATLAB matrix.
+    y
+        The labels: numbers if both classes are, and otherwise text.
+    places
+        Where the rows are in the file. `str(places[rows])` names them as messages do, such as "lines 3, 5".
+    notes
+        Sentences on all that was left out or changed.
+    names
+        The features' names, or none if the file gives none. An indicator is named as in "colour=red".
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> from svmqp.cli.files import read_data
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "pets.csv")
+    ...     _ = path.write_text("mass,coat,kind\n20,long,dog\n3.5,short,cat\n")
+    ...     data = read_data(path)
+    >>> data.names, data.classes, data.lines.tolist()
+    (('mass', 'coat=long', 'coat=short'), ['cat', 'dog'], [2, 3])
+    """
 
     X: Matrix
     y: Array
@@ -114,6 +139,13 @@ class Dataset:
         return sorted(set(self.y.tolist()))
 
     def name(self, feature: int) -> str:
+        """A feature's name, or "feature 1" and so on if the file gives none.
+
+        Parameters
+        ----------
+        feature
+            A column of X, counting from 0.
+        """
         return self.names[feature] if self.names else f"feature {feature + 1}"
 
 

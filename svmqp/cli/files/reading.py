@@ -49,9 +49,71 @@ NOT_TEXT = (
 
 
 def read_data(path: str | os.PathLike[str], **options: Any) -> Dataset:
-    """Read a file as `svmqp check` does. The keywords are the fields of `Request`.
+    r"""Read two-class data from a file, as `svmqp check` does.
 
-    A column or a class may be given as a number, and one column needs no list.
+    It reads delimited text, .xlsx workbooks, ARFF, LIBSVM, MATLAB and .npz files. Each row is a point. Titles, a header
+    and ids are left out with a note, and a column of words becomes indicators. What could be read in two ways is an
+    error that names the option to settle it. The keywords are the command's options, and None means the default.
+
+    Parameters
+    ----------
+    path
+        The file.
+    label : str or int, optional
+        The column of the labels: a name in any letter case, a position from 1, or one from the end, such as −2. By
+        default it is the last column that is not an id. In a MATLAB or NumPy file it may name a variable.
+    ignore, keep, categorical : column or list of columns, optional
+        Columns to leave out; ids or row numbers to use as features; and columns to read as categories.
+    classes : pair of labels, optional
+        Use only the rows of these two classes.
+    drop_incomplete : bool, default False
+        Leave out the rows with a missing value, which is otherwise an error.
+    header : bool, optional
+        Whether the first row holds the columns' names. By default the cells tell.
+    skip : int, default 0
+        The number of lines to pass over at the top.
+    separator : str, optional
+        The character between cells. With " ", any run of spaces and tabs separates.
+    decimal : {".", ","}, optional
+        The decimal mark. The other may then group thousands.
+    encoding : str, default "utf-8"
+        The encoding of a text file.
+    format : {"csv", "libsvm", "xlsx", "arff", "mat", "npz"}, optional
+        By default the suffix or the first lines tell.
+    zero_based : bool, default False
+        Whether a LIBSVM file's indices start at 0.
+    sheet : str or int, optional
+        A workbook's sheet, by name or by position from 1. By default it is the first visible one with a table.
+    features : str, optional
+        The variable that holds the features, in a MATLAB or NumPy file.
+    precomputed : bool, default False
+        Read a Gram matrix, which is square or in LIBSVM's form.
+
+    Returns
+    -------
+    Dataset
+        `X` and `y`, with the `lines` that they came from, and `notes` on all that was left out or changed.
+
+    Raises
+    ------
+    InputError
+        If the file cannot be read, is faulty or ambiguous, or has other than two classes, or if an option is for
+        another format. The message counts lines and columns from 1.
+    TooLargeError
+        If indicators or an ARFF table would hold over 50,000,000 values, or a LIBSVM index is above 10,000,000.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> from svmqp.cli.files import read_data
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "pets.csv")
+    ...     _ = path.write_text("Pets\nKind;mass\ncat;3,5\ndog;20\n")
+    ...     data = read_data(path, label="kind")
+    >>> data.X.tolist(), data.y.tolist()
+    ([[3.5], [20.0]], ['cat', 'dog'])
+    >>> data.notes
+    ("Header on line 2. Labels from column 1 ('Kind').", 'Took line 1 as a title, not as data.')
     """
     given = {name: value for name, value in options.items() if value is not None}
     for name in given.keys() & {"label", "sheet"}:
