@@ -38,10 +38,38 @@ VERDICTS = ("optimal", "NOT optimal", "no optimum can be proved")
 @public("svmqp.analysis")
 @dataclass(frozen=True, eq=False, repr=False)
 class Audit(ReadOnly, Report):
-    """`certificate` judges the answer of a model of this `kind`, and `optimum` is the certified one.
+    """What `audit` found about a model with one problem. It prints as a report.
 
-    The problem is made of the training `rows`, and the differences are some of those, ascending.
-    `category_differences` is None unless the model has an α and the optimal one is known to be unique.
+    Attributes
+    ----------
+    kind
+        The name of the model's class.
+    certificate
+        The certificate of the model's α and b, with each broken KKT condition and its rows.
+    optimum
+        The certified `Solution`. After a Pipeline, it takes transformed points.
+    b
+        The model's offset.
+    rows
+        The training rows that the problem is made of.
+    category_differences
+        The rows whose category (zero, free or bounded) differs from the optimum's, ascending. None if the model keeps
+        no α, or the optimal α is not known to be unique.
+    prediction_differences
+        The rows that the model and the optimum label differently, ascending. In regression, those whose predictions
+        differ by over 0.001 of the predictions' standard deviation. If b is an interval, the optimal b nearest the
+        model's is used.
+    notes
+        What the audit and the two certificates assumed or left out.
+
+    Examples
+    --------
+    >>> import svmqp
+    >>> from svmqp.estimators import SVC
+    >>> X, y = [[3, 3], [4, 3], [1, 1]], [1, 1, -1]
+    >>> report = svmqp.audit(SVC(kernel="linear").fit(X, y), X, y)
+    >>> report.verdict, report.category_differences.tolist()
+    ('optimal', [])
     """
 
     kind: str
@@ -69,7 +97,10 @@ class Audit(ReadOnly, Report):
 
     @property
     def verdict(self) -> str:
-        """A model is optimal if its multipliers are, and it predicts as they do."""
+        """One of "optimal", "NOT optimal" and "no optimum can be proved".
+
+        A model is optimal if its certificate is, and it predicts every training row as the optimum does.
+        """
         if not self.optimum.certificate.optimal:
             return "no optimum can be proved"
         return "optimal" if self.certificate.optimal and not len(self.prediction_differences) else "NOT optimal"
@@ -102,9 +133,24 @@ class Audit(ReadOnly, Report):
 @public("svmqp.analysis")
 @dataclass(frozen=True, eq=False, repr=False)
 class ManyClassAudit(ReadOnly, Report):
-    """`parts` has the audit of each binary problem, by name. `certificate` and `optimum` are the worst one's.
+    """What `audit` found about a model with several binary problems. It speaks for the worst of them.
 
-    `prediction_differences` are the rows that the model, as a whole, puts in another class than the optima do.
+    Attributes
+    ----------
+    kind
+        The name of the model's class.
+    parts
+        Each problem's `Audit`, by name. Their row numbers refer to the whole training set.
+    prediction_differences
+        The rows that the model puts in another class than the optima do, by the same vote.
+
+    Examples
+    --------
+    >>> import svmqp
+    >>> from svmqp.estimators import SVC
+    >>> X, y = [[0], [1], [3]], [0, 1, 2]
+    >>> list(svmqp.audit(SVC().fit(X, y), X, y).parts)
+    ['class 0 against class 1', 'class 0 against class 2', 'class 1 against class 2']
     """
 
     kind: str
@@ -116,18 +162,22 @@ class ManyClassAudit(ReadOnly, Report):
 
     @property
     def worst(self) -> Audit:
+        """The audit with the worst verdict and, of those, the greatest gap."""
         return self.parts[self._worst_first()[0]]
 
     @property
     def certificate(self) -> Certificate:
+        """The worst problem's certificate. So if it is optimal, all are."""
         return self.worst.certificate
 
     @property
     def optimum(self) -> Solution:
+        """The worst problem's certified solution."""
         return self.worst.optimum
 
     @property
     def verdict(self) -> str:
+        """The worst problem's verdict, but not "optimal" if the vote differs at any row."""
         verdict = self.worst.verdict
         return "NOT optimal" if verdict == "optimal" and len(self.prediction_differences) else verdict
 
@@ -138,6 +188,7 @@ class ManyClassAudit(ReadOnly, Report):
 
     @property
     def suboptimality(self) -> float:
+        """The most by which a problem's objective lies above its optimum, relative to it."""
         return float(np.max([part.suboptimality for part in self.parts.values()]))
 
     @property
@@ -211,13 +262,44 @@ def _differing(report: Audit | ManyClassAudit, table: pd.DataFrame) -> pd.DataFr
 def audit(
     model: BaseEstimator, X: Data, y: Data = None, sample_weight: Data = None, *, time_limit: float | None = None
 ) -> Audit | ManyClassAudit:
-    """Hold a fitted SVM against the certified optimum. Pass the data that `fit` was given.
+    """Measure how far a fitted SVM is from the optimum of the problem that it was meant to solve.
 
-    The model is ours, scikit-learn's or a loaded one. It may end a Pipeline, or be the best of a search.
+    "Optimal" means within 10⁻⁹. At its default `tol` scikit-learn's SVC seldom is, so read the gap and the rows.
 
+    `LinearSVC` and `LinearSVR` are held to their own objectives, with a constant feature in place of b. They keep no
+    multipliers, so their w is judged beside the optimum's α. An indefinite kernel has no provable optimum, and the
+    model is then compared with another KKT point. For a loaded LIBSVM file, the support vectors are found in X by
+    value, and any parameter that `load_libsvm` was not given is recovered from the coefficients, with a note.
+
+    Parameters
+    ----------
+    model
+        A fitted `SVC`, `NuSVC`, `SVR`, `NuSVR`, `OneClassSVM`, `LinearSVC` or `LinearSVR`: ours, scikit-learn's or a
+        loaded one. It may be in a `OneVsRestClassifier`, end a `Pipeline`, or be the best of a search.
+    X, y, sample_weight
+        The data that `fit` was given, in the same order. `OneClassSVM` needs no y.
+    time_limit
+        Seconds for all the solves together.
+
+    Returns
+    -------
+    Audit or ManyClassAudit
+        The latter if the model has several binary problems.
+
+    Raises
+    ------
+    InputError
+        If the model is of another kind, is not fitted, or was shown to be fitted on other data: the shape, the classes
+        or the support vectors differ, an α exceeds its bound, or it breaks its own stopping rule.
+    NotCertifiedError
+        If an optimum cannot be certified, or time runs out.
+
+    Examples
+    --------
+    >>> import svmqp
     >>> from sklearn.svm import SVC
     >>> X, y = [[3, 3], [4, 3], [1, 1]], [1, 1, -1]
-    >>> report = audit(SVC(kernel="linear").fit(X, y), X, y)
+    >>> report = svmqp.audit(SVC(kernel="linear").fit(X, y), X, y)
     >>> report.certificate.optimal, report.optimum.w.round(9)
     (True, array([0.5, 0.5]))
     """

@@ -59,18 +59,51 @@ def compare(
     time_limit: float | Literal["auto"] | None = "auto",
     progress: bool | None = None,
 ) -> pd.DataFrame:
-    """One row for each problem, formulation and solver. A route that fails is a row whose `error` says why.
+    """Solve problems by several formulations and solvers, and tabulate the outcomes.
 
-    `problems` is a problem, a formulation or a cvxpy.Problem, a list of them, or a dict that names them. `solvers`
-    may include "smo" and "newton". With scikit-learn's `cv` and `groups`, or with `test` = (X, y), each row has a
-    held-out `score` and its spread: the accuracy or R², or scikit-learn's `scoring`.
-    `time_limit` is the seconds allowed to each fit: by default 60, but OSQP hands over
-    to polish as soon as it sees that it is slow.
-    `progress` shows a bar over the rows, by default where the data is large.
+    A route that fails is a row whose `error` says why. Objectives compare between the routes of one problem, and not
+    between models, which minimise different things. Across models, read the held-out score.
 
-    >>> from svmqp import HardMargin
-    >>> table = compare({"three points": HardMargin([[3, 3], [4, 3], [1, 1]], [1, 1, -1])}, solvers="osqp")
-    >>> table[["problem", "formulation", "objective", "free"]]
+    Parameters
+    ----------
+    problems
+        A problem, a formulation, a `cvxpy.Problem` or a result of `dualize`; a list of them; or a dict that names them.
+    formulations
+        Which of "primal" and "dual" to declare for each problem. One that a model lacks is left out, and a formulation
+        that you pass is taken as it is.
+    solvers
+        Any of "clarabel", "osqp", "smo" and "newton". The last two each add one row a problem, as "standard dual". OSQP
+        takes only quadratic programs.
+    cv
+        Score by cross-validation: a number of folds, a scikit-learn splitter, or pairs of training and test rows.
+        Entries with the same labels get the same folds, and all routes of one entry share its score. An entry that
+        cannot be made on other rows, such as an extended formulation, gets none.
+    groups
+        Each row's group, for a splitter such as `GroupKFold`.
+    test
+        Score on this pair (X, y) of held-out rows, in place of `cv`.
+    scoring
+        A scikit-learn scorer or its name, as in `tune`. By default the accuracy, or R².
+    time_limit
+        Seconds for each fit, or None. "auto" is 60, but OSQP hands over to polish as soon as it sees that it is slow.
+    progress
+        Show a bar over the rows, on standard error. By default it shows on more than 2,000 rows of data.
+
+    Returns
+    -------
+    ComparisonTable
+        A DataFrame with one row for each problem, formulation and solver. That class lists the columns.
+
+    Raises
+    ------
+    InputError
+        If an entry, a formulation or a solver is unknown, or the options for scoring do not go together.
+
+    Examples
+    --------
+    >>> import svmqp
+    >>> problem = svmqp.HardMargin([[3, 3], [4, 3], [1, 1]], [1, 1, -1])
+    >>> svmqp.compare({"three points": problem}, solvers="osqp")[["problem", "formulation", "objective", "free"]]
             problem formulation  objective  free
     0  three points      primal       0.25     2
     1  three points        dual       0.25     2

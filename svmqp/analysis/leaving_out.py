@@ -55,10 +55,25 @@ ROUNDING_GROWTH = 16
 @public("svmqp.analysis")
 @dataclass(frozen=True, eq=False, repr=False)
 class LeaveOneOut(ReadOnly):
-    """`decision` is f at each row, fitted without it, and `solution` the fit on all rows.
+    """What `leave_one_out` found. Its scores and shares count each row by its weight.
 
-    `gap` is each held-out fit's certified relative gap, and `found_by` its route: "same optimum", "pivots" or "solve".
-    Scores and shares count each row by its weight.
+    Attributes
+    ----------
+    solution
+        The fit on all rows.
+    decision
+        f at each row, from the fit without that row.
+    gap
+        Each of those fits' certified relative gap.
+    found_by
+        Each one's route: "same optimum" where the row changes nothing, "pivots" from the fit on all rows, or "solve".
+
+    Examples
+    --------
+    >>> import svmqp
+    >>> result = svmqp.leave_one_out(svmqp.HardMargin([[0], [1], [3], [7]], [-1, -1, 1, 1]))
+    >>> result.error, result.bound, result.ranking[:2].tolist()
+    (0.25, 0.5, [2, 1])
     """
 
     solution: Solution
@@ -68,6 +83,7 @@ class LeaveOneOut(ReadOnly):
 
     @cached_property
     def predictions(self) -> Array:
+        """Each row's label or value, from the fit without that row."""
         return frozen(self.solution.problem._predictions(self.decision, self.solution._boundary_tolerance))
 
     @property
@@ -90,7 +106,8 @@ class LeaveOneOut(ReadOnly):
     def bound(self) -> float | None:
         """The support-vector bound on `error`: the share of support vectors and training errors.
 
-        It is None in regression, and where f is not a sum over the support vectors.
+        It is None in regression, and where f is not a sum over the support vectors. In a ν model every row counts in
+        the totals, so it is only a close guide.
         """
         solution = self.solution
         if isinstance(solution.problem, Regression) or not hasattr(solution, "dual_coef"):
@@ -159,15 +176,46 @@ def leave_one_out(
     memory_limit: float = DEFAULT_MEMORY,
     progress: bool = False,
 ) -> LeaveOneOut:
-    """f at each row, from the model fitted without that row. Every one of those fits is certified.
+    """Find f at each row from the model fitted without that row, and certify every one of those fits.
 
-    It takes any problem with a standard dual, or its solution. The kernel stays as it is on all rows, so γ = "scale"
-    is not resolved again. `time_limit` is in seconds for all the fits, and `memory_limit` in bytes beyond the data.
+    A row is left out with all of its weight. The kernel stays as it is on all rows, so γ = "scale" is not worked out
+    again. For a stock model most fits are a few pivots from the one on all rows, if its free multipliers fit in memory:
+    up to 5,500 of them, or by default about 2,000 at 20,000 rows. Any other fit takes a solve.
 
-    >>> from svmqp import HardMargin
-    >>> result = leave_one_out(HardMargin([[0], [1], [3], [7]], [-1, -1, 1, 1]))
+    Parameters
+    ----------
+    problem
+        A model with a standard dual, or a class of your own that the engines take; or the solution of either.
+    time_limit
+        Seconds for all the fits together.
+    memory_limit
+        Bytes beyond the data.
+    progress
+        Show a bar over the rows, on standard error.
+
+    Returns
+    -------
+    LeaveOneOut
+        The held-out values, their score, and each row's influence.
+
+    Raises
+    ------
+    InputError
+        If the engines do not take the model, or leaving some row out leaves no model, as with the last row of a class.
+        The message names that row.
+    NotCertifiedError
+        If a fit cannot be certified, or time runs out.
+
+    Examples
+    --------
+    >>> import svmqp
+    >>> result = svmqp.leave_one_out(svmqp.HardMargin([[0], [1], [3], [7]], [-1, -1, 1, 1]))
     >>> result.decision.round(9), result.score
     (array([-2.        , -0.33333333, -0.33333333,  5.        ]), 0.75)
+
+    References
+    ----------
+    Cauwenberghs and Poggio, "Incremental and decremental support vector machine learning", 2001.
     """
     from tqdm import tqdm
 

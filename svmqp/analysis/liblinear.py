@@ -34,7 +34,36 @@ def constant_of(model: BaseEstimator) -> float:
 
 @public("svmqp.analysis")
 class L1SquaredHinge(Classification):
-    """LinearSVC's model at `penalty="l1"`."""
+    """The model that `LinearSVC` solves at `penalty="l1"`, and so the problem in an audit of one. It has no b::
+
+        minimise ‖w‖₁ + Σ Cᵢξᵢ²      subject to  yᵢ w·xᵢ ≥ 1 − ξᵢ
+        maximise Σ (αᵢ − αᵢ²/4Cᵢ)    subject to  ‖Σ αᵢyᵢxᵢ‖∞ ≤ 1,  α ≥ 0
+
+    Only the primal is declared, and `dualize` derives the dual.
+
+    Parameters
+    ----------
+    X, y
+        The points, and their labels of two classes.
+    C
+        The price of a unit of squared slack.
+    kernel
+        The linear kernel, which is the default. The 1-norm has no kernel form.
+    sample_weight
+        Each row's factor on C.
+
+    Raises
+    ------
+    InputError
+        If the data or C is invalid.
+
+    Examples
+    --------
+    >>> import svmqp
+    >>> from svmqp.analysis import L1SquaredHinge
+    >>> svmqp.solve(L1SquaredHinge([[-1], [1]], [-1, 1])).w.round(6)
+    array([0.75])
+    """
 
     parameters: ClassVar[tuple[str, ...]] = ("C",)
     intercept = False

@@ -40,7 +40,24 @@ W_ENTRIES = 50_000_000
 @public("svmqp.analysis")
 @dataclass(frozen=True)
 class Event:
-    """At `C`, the multiplier of `row` passes from the category `before` to the category `after`."""
+    """A multiplier's change of category along a regularization path.
+
+    Attributes
+    ----------
+    C
+        Where it happens.
+    row
+        The multiplier's row.
+    before, after
+        Its category below that C and above it.
+
+    Examples
+    --------
+    >>> import svmqp
+    >>> path = svmqp.regularization_path(svmqp.HardMargin([[3, 3], [4, 3], [1, 1]], [1, 1, -1]))
+    >>> path.events[0]
+    Event(C=0.25, row 0: bounded → free)
+    """
 
     C: float
     row: int
@@ -54,9 +71,25 @@ class Event:
 @public("svmqp.analysis")
 @dataclass(frozen=True, eq=False, repr=False)
 class RegularizationPath(ReadOnly):
-    """`alpha`, `w`, `b` and `b_interval` have one row for each entry of `C`, and are linear in between.
+    """The soft margin's optimum for every C, as `regularization_path` gives it. `plots.path` draws it.
 
-    `problem` is the soft margin at C = 1.
+    `alpha`, `w`, `b` and `b_interval` have one row for each entry of `C`, and are linear in between. Copies of a row
+    share their α in proportion to their weights, unless the kernel is supplied. Where several α are optimal the path
+    follows one continuous choice, so α and the categories may differ from those of `solve`.
+
+    Attributes
+    ----------
+    problem
+        The soft margin at C = 1.
+    trace
+        The tables as they are saved, in the solver's coordinates.
+
+    Examples
+    --------
+    >>> import svmqp
+    >>> path = svmqp.regularization_path(svmqp.HardMargin([[3, 3], [4, 3], [1, 1]], [1, 1, -1]))
+    >>> path.breakpoints.round(9), round(path.hard_margin_from, 9)
+    (array([0.2 , 0.25]), 0.25)
     """
 
     problem: SoftMargin
@@ -69,21 +102,24 @@ class RegularizationPath(ReadOnly):
 
     @property
     def C_max(self) -> float:
+        """How far the path holds."""
         return self.trace.end
 
     @property
     def breakpoints(self) -> Floats:
-        """Each C at which α or an end of b's interval changes slope, in ascending order."""
+        """Each C at which α or an end of b's interval changes slope, ascending. One may have no event, or several."""
         return self.C[1:-1]
 
     @cached_property
     def alpha(self) -> Floats:
+        """The multipliers at each entry of `C`, with a column for each training row."""
         table = np.zeros((len(self.C), self.problem.size))
         table[:, self.problem.standard_dual.rows] = self.trace.alpha
         return frozen(table)
 
     @cached_property
     def w(self) -> Floats:
+        """The weights at each entry of `C`. They exist only for the linear kernel."""
         require_linear(self.problem)
         if self.trace.w is not None:
             return self.trace.w
@@ -93,6 +129,7 @@ class RegularizationPath(ReadOnly):
 
     @cached_property
     def b_interval(self) -> Floats:
+        """The least and the greatest optimal b at each entry of `C`. They differ only where no multiplier is free."""
         w = np.zeros(0) if self.trace.w is None else self.trace.w.T
         shifts = self.problem.uncentred((self.alpha * self.problem.signs).T, w)[1]
         return frozen(self.trace.offsets + np.reshape(shifts, (-1, 1)))
@@ -125,7 +162,26 @@ class RegularizationPath(ReadOnly):
         return table_of(rows, columns=["C", "row", "from", "to"])
 
     def at(self, C: float) -> Solution:
-        """The certified solution at C; `math.inf` gives the hard margin. Its `raw` is the path's own value."""
+        """The certified solution at one C, interpolated from the tables.
+
+        Parameters
+        ----------
+        C
+            A positive number, or `math.inf` for the hard margin.
+
+        Returns
+        -------
+        Solution
+            Its `raw` holds the interpolated values. `finished_by` is "path" if they are certified as they stand, and
+            otherwise names the method that finished them.
+
+        Raises
+        ------
+        InputError
+            If the path does not reach this C.
+        NotCertifiedError
+            If float64 cannot certify it there.
+        """
         began = time.perf_counter()
         C = _as_C(C, "C")
         if self.hard_margin_from is None and self.C_max < C:
@@ -186,15 +242,44 @@ class RegularizationPath(ReadOnly):
 def regularization_path(
     problem: HardMargin | SoftMargin, C_max: float | None = None, *, time_limit: float | None = None
 ) -> RegularizationPath:
-    """The soft margin on the problem's data, kernel and weights, for every C in (0, C_max].
+    """Follow the soft margin's α, w and b from C = 0, one breakpoint at a time. They are piecewise linear in C.
 
-    Without `C_max` it goes as far as float64 can follow it, and a HardMargin must then be separable.
+    Parameters
+    ----------
+    problem
+        A `HardMargin`, or a `SoftMargin` with the hinge, whose own C is ignored. It may have any positive semidefinite
+        kernel and any weights, and must have an intercept.
+    C_max
+        Where to stop. By default the path runs to C = ∞, or as far as float64 can certify f.
+    time_limit
+        Seconds for the whole path.
 
-    >>> path = regularization_path(HardMargin([[3, 3], [4, 3], [1, 1]], [1, 1, -1]))
+    Returns
+    -------
+    RegularizationPath
+        The tables, the events, and the solution at any C.
+
+    Raises
+    ------
+    InputError
+        If the model is any other, or `C_max` is beyond what float64 can follow.
+    NotSeparableError
+        If a `HardMargin` without `C_max` is not separable.
+    TooLargeError
+        Past 2,000 rows of positive weight, 25,000 pivots or `time_limit`.
+
+    Examples
+    --------
+    >>> import svmqp
+    >>> path = svmqp.regularization_path(svmqp.HardMargin([[3, 3], [4, 3], [1, 1]], [1, 1, -1]))
     >>> path.events
     (Event(C=0.25, row 0: bounded → free), Event(C=0.25, row 2: bounded → free))
     >>> path.at(0.1).w.round(9)
     array([0.2, 0.2])
+
+    References
+    ----------
+    Hastie, Rosset, Tibshirani and Zhu, "The entire regularization path for the support vector machine", 2004.
     """
     _check(problem)
     end = np.inf if C_max is None else _as_C(C_max, "C_max")

@@ -79,6 +79,15 @@ def latex_number(value: float, digits: int = 6) -> str:
 
 @public("svmqp.analysis")
 class Table(pd.DataFrame):  # type: ignore[misc]
+    """A pandas DataFrame whose text stays text in CSV, Markdown and LaTeX. Each `to_frame` here returns one.
+
+    Examples
+    --------
+    >>> from svmqp.analysis import Table
+    >>> Table({"label": ["=1+1", "-1"]}).to_csv(index=False).split()
+    ['label', "'=1+1", '-1']
+    """
+
     @property
     def _constructor(self) -> type[Table]:
         return type(self)
@@ -91,14 +100,39 @@ class Table(pd.DataFrame):  # type: ignore[misc]
         return frame.apply(lambda column: column if pd.api.types.is_numeric_dtype(column) else column.map(changed))
 
     def to_csv(self, *args: object, **options: object) -> object:
+        """As in pandas, with an apostrophe before any text that a spreadsheet would run as a formula.
+
+        Parameters
+        ----------
+        *args, **options
+            As in pandas.
+        """
         return self._with_text(lambda text: FORMULA_START.sub("'", text)).to_csv(*args, **options)
 
     def to_markdown(self, *args: object, **options: object) -> object:
+        """As in pandas, with markup escaped. It needs the package tabulate.
+
+        Parameters
+        ----------
+        *args, **options
+            As in pandas.
+        """
         frame = self._with_text(lambda text: MARKUP.sub(r"\\\1", " ".join(text.split())))
         return frame.astype(object).where(frame.notna(), None).to_markdown(*args, **options)
 
     def to_latex(self, buf: object = None, *, columns: Iterable[str] | None = None, **options: object) -> object:
         # pandas' six fixed decimals would print every gap as zero, and its escapes leave out <, > and Greek letters.
+        """As in pandas, with text escaped, Greek letters and signs as formulas, and six significant digits.
+
+        Parameters
+        ----------
+        buf
+            Where to write. By default the text is returned.
+        columns
+            The columns to print.
+        **options
+            As in pandas. With `escape`, the text is left to pandas.
+        """
         table = self if columns is None else self[list(columns)]
         frame = pd.DataFrame(table) if "escape" in options else table._with_text(latex_text)
         number = "{:.6g}".format if options.get("escape") else latex_number
@@ -107,8 +141,52 @@ class Table(pd.DataFrame):  # type: ignore[misc]
 
 @public("svmqp.analysis")
 class ComparisonTable(Table):
+    """The `Table` that `compare` returns, with one row for each route. Its columns are:
+
+    `problem`, `formulation`, `solver`
+        The route.
+    `rows`, `features`, `variables`, `constraints`
+        The size of the data and of the declaration.
+    `status`, `raw_objective`, `iterations`
+        The solver's own report. The status is "failed" if the route gave no answer. A row can be certified although the
+        solver stopped short or was wrong.
+    `certified`, `objective`, `gap`, `w_error`, `finished_by`
+        The final answer, and what found it. `objective` is missing unless it is certified.
+    `score`, `score_std`, `scoring`
+        With `cv`, the mean score and its standard deviation over the folds. With `test`, the score and its standard
+        error, which for a scorer is the jackknife's over 40 groups of rows. `scoring` names any scorer.
+    `seconds`
+        One run of declaring, solving and certifying, without imports or compilation.
+    `margin_width`, `support`
+        2/‖w‖, and the number of support vectors.
+    `zero`, `free`, `bounded`
+        The counts of the categories. They may differ between routes where α is not unique.
+    `notes`, `error`
+        What the certificate assumes, and why the route failed or has no score.
+
+    Examples
+    --------
+    >>> import svmqp
+    >>> table = svmqp.compare(svmqp.HardMargin([[0], [2]], [-1, 1]), solvers="clarabel")
+    >>> table["certified"].tolist(), "toprule" in table.to_latex()
+    ([True, True], True)
+    """
+
     def to_latex(self, buf: object = None, *, columns: Iterable[str] | None = None, **options: object) -> object:
-        """A booktabs table. It takes pandas' options; with any that format cells, the cells are left to those."""
+        """A table that fits the page of an article, and needs only `booktabs`.
+
+        It shows the model, the route if there are several, the score ± its spread, the objective, the number of support
+        vectors, the time, and any column that you have added. To print others, select them.
+
+        Parameters
+        ----------
+        buf
+            Where to write. By default the text is returned.
+        columns
+            The columns to print.
+        **options
+            As in pandas, such as `caption` and `label`. With any that format cells, the cells are left to those.
+        """
         if {"formatters", "float_format", "escape", "header"} & set(options) or self.columns.nlevels > 1:
             return super().to_latex(buf, columns=columns, **options)
         table = self if columns is None else self[list(columns)]

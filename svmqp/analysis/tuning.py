@@ -57,9 +57,29 @@ if TYPE_CHECKING:
 @public("svmqp.analysis")
 @dataclass(frozen=True, eq=False, repr=False)
 class Tuning:
-    """`table` has one row a cell, and `scores` that cell's score on each fold. `grid` has each parameter's values.
+    """What `tune` found. `plots.tuning` draws it.
 
-    `best` is the solution on all rows, at the cell `best_index`.
+    Attributes
+    ----------
+    table
+        One row a cell, in the order of `GridSearchCV`: the parameters, `score`, `score_std` over the folds, `rank`,
+        `certified`, the worst `gap`, the mean `support`, `seconds` and `error`. With a scorer, `scoring` names it.
+    scores
+        Each cell's score on each fold.
+    grid
+        Each parameter's values.
+    best_index
+        The place of the first cell with the highest mean score.
+    best
+        The certified solution on all rows, at that cell.
+
+    Examples
+    --------
+    >>> import svmqp
+    >>> problem = svmqp.SoftMargin([[0], [1], [2], [5], [6], [7]], [0, 0, 0, 1, 1, 1])
+    >>> result = svmqp.tune(problem, C=[1, 10], cv=3)
+    >>> result.scores.shape, result.best.problem
+    ((2, 3), SoftMargin(6 × 1, C=1, kernel=Linear()))
     """
 
     table: pd.DataFrame
@@ -70,10 +90,12 @@ class Tuning:
 
     @property
     def best_params(self) -> dict[str, Any]:
+        """The best cell's parameters, by name."""
         return Grid(self.grid).cells[self.best_index]
 
     @property
     def best_score(self) -> float:
+        """Its mean score. The best of many scores is a little too high, so judge the model on other rows."""
         return float(self.scores[self.best_index].mean())
 
     def __repr__(self) -> str:
@@ -111,16 +133,63 @@ def tune(
     progress: bool = False,
     **others: object,
 ) -> Tuning:
-    """Cross-validate the problem at each C and γ, and solve it on all rows at the best. Every fit is certified.
+    """Cross-validate a problem over a grid of parameters, and solve it on all rows at the best cell.
 
-    `cv`, `groups` and `scoring` are scikit-learn's, and the default score is the accuracy or R². `others` lists
-    values for any other argument of the model, such as `nu`, or of its kernel, such as `kernel__degree`.
-    What is left out stays as in the problem, and with nothing given there is a default grid. `time_limit` is the
-    seconds for each fit. A cell with a fit that fails has no score, and its `error` says why.
+    Every fit is certified. A cell with a fit that fails has no score, and its `error` in the table says why. Scores
+    count each row by its weight. γ = "scale" and `Clipped` are worked out on each fold's training rows.
 
-    >>> from svmqp import SoftMargin, kernels
+    A parameter that is left out stays as in the problem. If all are, C runs from 4⁻² to 4⁵, and γ from 4⁻³ to 4² times
+    the problem's own.
+
+    Parameters
+    ----------
+    problem
+        Any model with labels. One of your own is made anew on each fold, so its `__init__` must take the data as X and
+        y, and keep each argument unchanged in an attribute of the same name. An array or list with one entry a row is
+        cut to the fold's rows.
+    C
+        The values to try.
+    gamma
+        The values to try for the γ of an RBF, polynomial or sigmoid kernel. RBF also takes "scale".
+    cv
+        A number of folds, a scikit-learn splitter, or pairs of training and test rows. A number means stratified folds
+        for classes, and no shuffling.
+    scoring
+        A scikit-learn scorer or its name; by default the accuracy, or R². Higher is better. The estimator that it is
+        given has `predict`, `solution_` and, for classes, `classes_` and `decision_function`, but no probabilities.
+        Labels follow scikit-learn, so "f1" is of the label 1. Weights other than 1 are passed as `sample_weight`.
+    groups
+        Each row's group, for a splitter such as `GroupKFold`.
+    n_jobs
+        The number of joblib workers, on whatever backend is active. By default a long search has a process for each
+        core, unless the model, the kernel or the scorer is your own code.
+    memory_limit
+        Bytes beyond the data, shared between the workers.
+    time_limit
+        Seconds for each fit.
+    progress
+        Show a bar over the fits, on standard error.
+    **others
+        Values for any other argument of the model, such as `nu`, `loss` or `kernel`, or of its kernel, such as
+        `kernel__degree`.
+
+    Returns
+    -------
+    Tuning
+        The table of scores, and the best solution.
+
+    Raises
+    ------
+    InputError
+        If the model has no labels, lacks a parameter or cannot be made on other rows, as an extended formulation
+        cannot. Also if no cell has a score.
+
+    Examples
+    --------
+    >>> import svmqp
     >>> X, y = [[x] for x in range(-6, 7)], [abs(x) < 3 for x in range(-6, 7)]
-    >>> result = tune(SoftMargin(X * 3, y * 3, kernel=kernels.RBF()), C=[0.01, 10], gamma=[0.1, 1], cv=3)
+    >>> problem = svmqp.SoftMargin(X * 3, y * 3, kernel=svmqp.kernels.RBF())
+    >>> result = svmqp.tune(problem, C=[0.01, 10], gamma=[0.1, 1], cv=3)
     >>> result.best_params, result.best_score
     ({'C': 10, 'gamma': 0.1}, 1.0)
     """

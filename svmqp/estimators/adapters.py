@@ -53,12 +53,30 @@ class _Adapter(Estimator):
         super().__setattr__(name, value)
 
     def get_params(self, deep: bool = True) -> dict[str, object]:
+        """The model and its arguments, by name.
+
+        Parameters
+        ----------
+        deep
+            Also list each kernel's parameters, such as `kernel__gamma`.
+        """
         kernels = {name: each for name, each in self._parameters.items() if deep and isinstance(each, Kernel)}
         nested = {f"{name}__{key}": value for name in kernels for key, value in kernels[name]._settings.items()}
         return {"model": self.model, **self._parameters, **nested}
 
     def set_params(self, **parameters: Any) -> Self:
-        """A name such as `kernel__gamma` replaces the kernel by one that differs in that parameter."""
+        """Change the model or its arguments, and return this estimator.
+
+        Parameters
+        ----------
+        **parameters
+            The new values. A name such as `kernel__gamma` replaces the kernel by one that differs in that parameter.
+
+        Raises
+        ------
+        InputError
+            If the model takes no argument of some name.
+        """
         model = parameters.pop("model", self.model)
         changed = dict(self._parameters)
         for key in sorted(parameters, key=lambda key: key.count("__")):
@@ -95,11 +113,18 @@ class _Adapter(Estimator):
 
     @property
     def intercept_(self) -> Floats:
+        """b, one entry for each function."""
         self._require_fitted()
         return np.hstack([solution.b for solution in self.solutions_])
 
     def declaration(self, index: int = 0) -> Problem | Formulation:
-        """The problem or formulation of which `solutions_[index]` is the optimum, made anew by the model."""
+        """The problem or formulation that was solved, made anew by the model.
+
+        Parameters
+        ----------
+        index
+            Its place in `solutions_`.
+        """
         self._require_fitted()
         return self.model(self.solutions_[index].problem.X, self.targets_[index], **self._arguments[index])
 
@@ -149,13 +174,36 @@ class _Adapter(Estimator):
 
 @public("svmqp.estimators")
 class Classifier(ClassifierMixin, _Adapter):  # type: ignore[misc]
-    """`model(X, y, **parameters)` gives a problem or a formulation, which is solved and certified.
+    """Any classification model, your own or a stock one, as a scikit-learn estimator.
 
-    With many classes a two-class model is fitted on each pair, and the pairs vote as in SVC. It is then given −1 and
-    +1 as labels. `solutions_` and `certificates_` have one entry for each problem. So have `rows_`, its training rows,
-    and `targets_`, the y that the model was given.
+    With many classes, a two-class model is fitted on each pair with the labels −1 and +1, and the pairs vote as in
+    `SVC` with `break_ties`. A `Multiclass` model is one problem. The estimator keeps whole solutions, and so its
+    training rows.
 
+    Parameters
+    ----------
+    model
+        A class or a function. `model(X, y, **parameters)` must give a problem or a formulation, and must not transform
+        X: a `Pipeline` does that.
+    **parameters
+        The model's other arguments. A search can set any argument that the model takes, and any parameter of a kernel
+        that is given here, such as `kernel__gamma`, or `kernel__left__gamma` in a sum.
+
+    Attributes
+    ----------
+    solutions_, certificates_
+        Each problem's solution and certificate.
+    rows_, targets_
+        Each problem's training rows, and the y that the model was given.
+    classes_
+        The labels, ascending.
+    n_features_in_, feature_names_in_
+        The number of columns in X and, if it was a frame, their names.
+
+    Examples
+    --------
     >>> from svmqp import SparseMargin
+    >>> from svmqp.estimators import Classifier
     >>> Classifier(SparseMargin, C=10).fit([[0], [2], [4]], ["a", "b", "c"]).predict([[0.5], [5]]).tolist()
     ['a', 'c']
     """
@@ -163,6 +211,29 @@ class Classifier(ClassifierMixin, _Adapter):  # type: ignore[misc]
     _base = Labelled
 
     def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+        """Declare, solve and certify every problem.
+
+        Parameters
+        ----------
+        X
+            The training points, dense or sparse. With a precomputed kernel, their Gram matrix.
+        y
+            The labels, of two or more classes.
+        sample_weight
+            A weight for each row, which is passed on to the model.
+
+        Returns
+        -------
+        Self
+            This estimator, fitted.
+
+        Raises
+        ------
+        InputError
+            If the model does not take one of the arguments, gives another kind of problem, or transforms the data.
+        SvmqpError
+            Whatever `solve` raises.
+        """
         X, y, weights, parameters = self._begin(X, y, sample_weight)
         classes, codes, _ = read_classes(y)
         has_weight = ~weightless_classes(codes, read_weights(weights, len(codes)))
@@ -189,7 +260,13 @@ class Classifier(ClassifierMixin, _Adapter):  # type: ignore[misc]
             raise
 
     def decision_function(self, X: Data) -> Floats:
-        """f, which is positive for `classes_[1]`. With many classes, a score for each: the largest wins."""
+        """f, which is positive for `classes_[1]`. With many classes, a score for each: the largest wins.
+
+        Parameters
+        ----------
+        X
+            The points. With a precomputed kernel, their kernel values against the training rows.
+        """
         self._require_fitted()
         points = read_points(self, X)
         first = self.solutions_[0]
@@ -205,15 +282,41 @@ class Classifier(ClassifierMixin, _Adapter):  # type: ignore[misc]
         return scores
 
     def predict(self, X: Data) -> Array:
+        """The class with the highest score at each point.
+
+        Parameters
+        ----------
+        X
+            The points. With a precomputed kernel, their kernel values against the training rows.
+        """
         scores = self.decision_function(X)
         return self.classes_[scores.argmax(axis=1) if scores.ndim > 1 else (scores > 0).astype(np.intp)]
 
 
 @public("svmqp.estimators")
 class Regressor(RegressorMixin, _Adapter):  # type: ignore[misc]
-    """`model(X, y, **parameters)` gives a regression problem or its formulation, which is solved and certified.
+    """Any regression model, your own or a stock one, as a scikit-learn estimator.
 
+    Parameters
+    ----------
+    model
+        A class or a function. `model(X, y, **parameters)` must give a regression problem or its formulation, and must
+        not transform X or y: a `Pipeline` and a `TransformedTargetRegressor` do that.
+    **parameters
+        The model's other arguments. A search can set any argument that the model takes, and any parameter of a kernel
+        that is given here, such as `kernel__gamma`, or `kernel__left__gamma` in a sum.
+
+    Attributes
+    ----------
+    solutions_, certificates_, targets_
+        Lists of one entry: the solution, its certificate, and the y that the model was given.
+    n_features_in_, feature_names_in_
+        The number of columns in X and, if it was a frame, their names.
+
+    Examples
+    --------
     >>> from svmqp import LossRegression, losses
+    >>> from svmqp.estimators import Regressor
     >>> median = Regressor(LossRegression, loss=losses.Quantile(0.5), C=10)
     >>> median.fit([[0], [1], [2], [3], [4]], [1, 2, 30, 4, 5]).predict([[5]]).round(9)
     array([6.])
@@ -222,9 +325,39 @@ class Regressor(RegressorMixin, _Adapter):  # type: ignore[misc]
     _base = Regression
 
     def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+        """Declare, solve and certify the problem.
+
+        Parameters
+        ----------
+        X
+            The training points, dense or sparse. With a precomputed kernel, their Gram matrix.
+        y
+            A number for each row.
+        sample_weight
+            A weight for each row, which is passed on to the model.
+
+        Returns
+        -------
+        Self
+            This estimator, fitted.
+
+        Raises
+        ------
+        InputError
+            If the model does not take one of the arguments, gives another kind of problem, or transforms the data.
+        SvmqpError
+            Whatever `solve` raises.
+        """
         return self._keep([self._solve(*self._begin(X, y, sample_weight))])
 
     def predict(self, X: Data) -> Floats:
+        """The certified f at each point.
+
+        Parameters
+        ----------
+        X
+            The points. With a precomputed kernel, their kernel values against the training rows.
+        """
         self._require_fitted()
         return self.solutions_[0].predict(read_points(self, X))
 

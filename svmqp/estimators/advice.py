@@ -16,7 +16,21 @@ from svmqp.problems import NuClassification, OneClass, Problem
 
 
 class IndefiniteKernelWarning(UserWarning):
-    """The kernel is indefinite, so the fit is a KKT point that cannot be certified."""
+    """The kernel is indefinite on the data, so an estimator's fit is a KKT point that cannot be certified.
+
+    LIBSVM's fit is such a point too, though maybe another one. The sigmoid kernel is mostly indefinite. For a certified
+    fit, wrap it in `svmqp.kernels.Clipped`.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> from svmqp.estimators import SVC, IndefiniteKernelWarning
+    >>> with warnings.catch_warnings():
+    ...     warnings.simplefilter("ignore", IndefiniteKernelWarning)
+    ...     model = SVC(kernel="sigmoid", gamma=1).fit([[1], [2], [3], [4]], [0, 0, 1, 1])
+    >>> model.certificates_[0].optimal
+    False
+    """
 
 
 def warn_of_indefinite(count: int, problems: int) -> None:

@@ -122,7 +122,7 @@ class BaseSVM(Estimator):
 
     @property
     def categories_(self) -> Array:
-        """For each training row, whether its multiplier is "zero", "free" or "bounded"."""
+        """For each training row, whether its multiplier is "zero", "free" or "bounded". It needs a single problem."""
         self._require_fitted()
         if self._is_bounded is None:
             raise AttributeError(
@@ -134,7 +134,24 @@ class BaseSVM(Estimator):
         return np.array(CATEGORY_NAMES)[codes]
 
     def to_sklearn(self) -> BaseEstimator:
-        """scikit-learn's estimator of the same name, fitted with these coefficients. It needs no svmqp."""
+        """scikit-learn's estimator of the same name, fitted with these coefficients.
+
+        It runs and unpickles without svmqp, unless the kernel is an object that scikit-learn has no name for.
+        Certificates are not exported. LIBSVM couples probabilities by iteration, so they agree to about 0.005.
+
+        Returns
+        -------
+        sklearn.base.BaseEstimator
+            The namesake. With many classes under `multiclass="ovr"`, a `OneVsRestClassifier` that holds each class's f
+            in an `SVR`.
+
+        Raises
+        ------
+        InputError
+            If Σ dual_coef·K + b in float64, by which the export would predict, is not the certified function: the Gram
+            matrix was clipped, or the sum errs by more than 10⁻⁴ of f's size. Also under "ovr" with probabilities, or
+            with a class of no weight.
+        """
         self._require_fitted()
         return kernel_model_to_sklearn(self)
 

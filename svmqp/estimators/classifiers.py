@@ -87,7 +87,41 @@ class _Classifier(ClassifierMixin, BaseSVM, ABC):  # type: ignore[misc]
     def _model(self, subproblems: Sequence[Subproblem]) -> Model: ...
 
     def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
-        """Solve and certify every binary problem."""
+        """Solve and certify every binary problem.
+
+        Parameters
+        ----------
+        X
+            The training points, dense or sparse. With a precomputed kernel, their Gram matrix.
+        y
+            The labels, of two or more classes.
+        sample_weight
+            A weight ≥ 0 for each row. A weight of 3 equals three copies of the row.
+
+        Returns
+        -------
+        Self
+            This estimator, fitted.
+
+        Raises
+        ------
+        InputError
+            If the data or a parameter is invalid, a weight is negative, or fewer than two classes have weight (with
+            `probability=True` one is enough). In `NuSVC`, also if ν is infeasible or leaves no margin.
+        NotSeparableError
+            If C is infinite and two classes overlap. Its `witness` has an entry for each training row.
+        TooLargeError
+            If there are more than 1,000 classes to pair.
+        NotCertifiedError
+            If float64 cannot settle a problem. The message says how to rescale it.
+
+        Warns
+        -----
+        IndefiniteKernelWarning
+            If the kernel is indefinite on this data. The fit is then a KKT point, and is not certified.
+        sklearn.exceptions.ConvergenceWarning
+            If a problem stops at `max_iter`.
+        """
         return self._fit(self._begin(X, y, sample_weight))
 
     def _fit(self, training: Training, model: Model | None = None) -> Self:
@@ -130,14 +164,41 @@ class _Classifier(ClassifierMixin, BaseSVM, ABC):  # type: ignore[misc]
         return self
 
     def decision_function(self, X: Data) -> Floats:
-        """f for two classes. For more, a score for each class, or with shape "ovo" each pair's f."""
+        """The certified decision values. Use this, and not your own sum over `dual_coef_`, which can cancel.
+
+        Parameters
+        ----------
+        X
+            The points. With a precomputed kernel, their kernel values against the training rows.
+
+        Returns
+        -------
+        numpy.ndarray
+            For two classes f, which is positive for the second. For more, each class's votes plus a confidence in (−⅓,
+            ⅓), or each pair's f if `decision_function_shape` is "ovo". Under `multiclass="ovr"`, each class's f.
+        """
         self._require_fitted()
         if self.decision_function_shape == "ovo" and self._pairs:
             return self._evaluate(X)
         return self._evaluate(X, self._scheme.scores)
 
     def predict(self, X: Data) -> Array:
-        """The class with the most votes. Of tied ones the first wins, or with `break_ties` the most confident."""
+        """The class with the most votes or, under `multiclass="ovr"`, the highest f.
+
+        A pair whose f is 0, to within 10⁻¹⁴ of the margin, votes for its later class, and the earliest of tied classes
+        wins, as in LIBSVM. With `break_ties` the highest `decision_function` wins. A class that had no weight is never
+        predicted.
+
+        Parameters
+        ----------
+        X
+            The points. With a precomputed kernel, their kernel values against the training rows.
+
+        Returns
+        -------
+        numpy.ndarray
+            A label for each point.
+        """
         self._require_fitted()
         if self.break_ties and self.decision_function_shape == "ovo":
             raise InputError("break_ties must be False when decision_function_shape is 'ovo'. Change one of them.")
@@ -150,12 +211,35 @@ class _Classifier(ClassifierMixin, BaseSVM, ABC):  # type: ignore[misc]
 
     @available_if(_wants_probability)
     def predict_proba(self, X: Data) -> Floats:
-        """Each class's calibrated probability. It needs `probability=True`."""
+        """Each class's calibrated probability. It needs `probability=True`.
+
+        Each binary problem has Platt's sigmoid, fitted to its f at rows held out in five stratified folds. A class's
+        only row is never held out, and a fold that cannot be solved is skipped. If the held-out rows show no skill, the
+        sigmoid is constant. Pairs are coupled as Wu, Lin and Weng do, and under "ovr" the classes' sigmoids are divided
+        by their sum. `predict` follows the decision function, and so may name another class.
+
+        Parameters
+        ----------
+        X
+            The points. With a precomputed kernel, their kernel values against the training rows.
+
+        Returns
+        -------
+        numpy.ndarray
+            A row for each point, and a column for each of `classes_`.
+        """
         self._require_fitted()
         return self._evaluate(X, self._probabilities)
 
     @available_if(_wants_probability)
     def predict_log_proba(self, X: Data) -> Floats:
+        """The logarithm of `predict_proba`.
+
+        Parameters
+        ----------
+        X
+            The points. With a precomputed kernel, their kernel values against the training rows.
+        """
         with np.errstate(divide="ignore"):
             return np.asarray(np.log(self.predict_proba(X)))
 
@@ -210,16 +294,91 @@ def _unopposed(subproblems: Sequence[Subproblem]) -> dict[Subproblem, Answer]:
 
 @public("svmqp.estimators")
 class SVC(_Classifier):
-    """Soft-margin classification, with the parameters and fitted attributes of `sklearn.svm.SVC`.
+    """The soft-margin classifier as a scikit-learn estimator, with a certificate for every fit.
 
-    `C=math.inf` is the hard margin. `multiclass` is "ovo" or "ovr", and `n_jobs` sends the binary problems
-    through joblib. `certificates_` has one certificate for each; two classes also give `categories_`.
-    `tol`, `shrinking` and `cache_size` change nothing.
+    It solves a `SoftMargin` for each pair of classes. Unlike `sklearn.svm.SVC`, it runs to the optimum whatever `tol`
+    is, takes `C=math.inf` and kernel objects, refuses negative weights, and keeps a place for a class of no weight. It
+    adds `multiclass`, `n_jobs`, `certificates_`, `categories_` and `to_sklearn`.
 
+    Parameters
+    ----------
+    C
+        The price of a unit of slack. `math.inf` gives the hard margin.
+    kernel
+        "linear", "poly", "rbf", "sigmoid", "precomputed", a function, or an object from `svmqp.kernels`. A precomputed
+        or callable kernel must be symmetric. A function takes two sets of points and returns every pair's value; in
+        prediction the second set is the rows that the model kept. An object takes the place of `gamma`, `degree` and
+        `coef0`, and its "scale" and any `Clipped` are settled once, on all the training rows.
+    degree
+        The power in the polynomial kernel (γ x·z + coef0)ᵈ.
+    gamma
+        γ in the RBF, polynomial and sigmoid kernels. "scale" is 1 / (features · variance of X), with each row counted
+        by its weight, and "auto" is 1 / features.
+    coef0
+        The constant in the polynomial and sigmoid kernels.
+    class_weight
+        A dict of each label's factor on C, or "balanced", which makes the factors inverse to the classes' numbers of
+        rows.
+    probability
+        Also fit Platt's sigmoids, for `predict_proba`, at the cost of five more fits. It stays supported, though
+        scikit-learn 1.9 deprecates it.
+    random_state
+        Shuffles the folds of those fits. None means one fixed shuffle.
+    multiclass
+        With more than two classes, "ovo" solves a problem for each pair, up to 1,000 classes, and the pairs vote. "ovr"
+        solves one for each class against the rest, and the highest f wins.
+    decision_function_shape
+        With more than two classes, whether `decision_function` has a column for each class ("ovr") or pair ("ovo").
+    break_ties
+        Give a tied vote to the class whose decision values have the greatest sum, and not to the earliest class.
+    n_jobs
+        The number of joblib workers for the binary problems. Workers take seconds to start, so this pays only in a fit
+        that takes longer.
+    tol, shrinking, cache_size
+        Checked and otherwise ignored, as the fit runs to the optimum.
+    verbose
+        Show progress bars on standard error.
+    max_iter
+        The most steps of the engine in each problem, or −1 for no limit. They do not compare with LIBSVM's steps. A fit
+        that reaches the limit warns, and is not certified.
+
+    Attributes
+    ----------
+    certificates_
+        A `Certificate` for each binary problem, in the order of `intercept_`.
+    classes_
+        The labels, ascending. Two classes make one problem, with the second as +1. Pairs come in the order (0, 1), (0,
+        2), …, each with its first class as +1.
+    class_weight_
+        Each class's weight.
+    dual_coef_
+        The support vectors' αy. For k classes it has k − 1 rows in LIBSVM's layout or, under "ovr", one row a class.
+        Where several α are optimal it may differ from scikit-learn's, though f agrees.
+    intercept_
+        Each problem's b.
+    n_support_
+        The number of support vectors in each class.
+    n_iter_
+        The engine's steps in each problem.
+    support_, support_vectors_
+        The support vectors' row numbers and their points. The numbers count all the training rows, also those of weight
+        0, which scikit-learn skips.
+    fit_status_
+        1 if a problem stopped at `max_iter`, and otherwise 0.
+    shape_fit_
+        The shape of the training data.
+    n_features_in_, feature_names_in_
+        The number of columns in X and, if it was a frame, their names.
+
+    Examples
+    --------
     >>> import math
+    >>> from svmqp.estimators import SVC
     >>> model = SVC(kernel="linear", C=math.inf).fit([[3, 3], [4, 3], [1, 1]], [1, 1, -1])
     >>> model.coef_.round(9), model.intercept_.round(9), model.certificates_[0].optimal
     (array([[0.5, 0.5]]), array([-2.]), True)
+    >>> model.categories_.tolist()
+    ['free', 'zero', 'free']
     """
 
     def __init__(
@@ -251,9 +410,88 @@ class SVC(_Classifier):
 
 @public("svmqp.estimators")
 class NuSVC(_Classifier):
-    """ν-classification, with the parameters and fitted attributes of `sklearn.svm.NuSVC`.
+    """The ν-classifier as a scikit-learn estimator, with a certificate for every fit.
 
-    It adds what `SVC` adds. As in LIBSVM, `class_weight` has no effect: each class supplies half of Σα.
+    It solves a `NuClassification` for each pair of classes, and differs from `sklearn.svm.NuSVC` as `SVC` does from its
+    namesake. Also, a ν so low that the margin is zero is an error, where scikit-learn returns a model made of its
+    solver's error.
+
+    Parameters
+    ----------
+    nu
+        At most this share of the weight lies inside the margin, and at least this share is on support vectors. A pair
+        is feasible only if its lighter class has ν/2 of its weight.
+    kernel
+        "linear", "poly", "rbf", "sigmoid", "precomputed", a function, or an object from `svmqp.kernels`. A precomputed
+        or callable kernel must be symmetric. A function takes two sets of points and returns every pair's value; in
+        prediction the second set is the rows that the model kept. An object takes the place of `gamma`, `degree` and
+        `coef0`, and its "scale" and any `Clipped` are settled once, on all the training rows.
+    degree
+        The power in the polynomial kernel (γ x·z + coef0)ᵈ.
+    gamma
+        γ in the RBF, polynomial and sigmoid kernels. "scale" is 1 / (features · variance of X), with each row counted
+        by its weight, and "auto" is 1 / features.
+    coef0
+        The constant in the polynomial and sigmoid kernels.
+    class_weight
+        It has no effect, as in LIBSVM: each class supplies half of Σα.
+    probability
+        Also fit Platt's sigmoids, for `predict_proba`, at the cost of five more fits. It stays supported, though
+        scikit-learn 1.9 deprecates it.
+    random_state
+        Shuffles the folds of those fits. None means one fixed shuffle.
+    multiclass
+        With more than two classes, "ovo" solves a problem for each pair, up to 1,000 classes, and the pairs vote. "ovr"
+        solves one for each class against the rest, and the highest f wins.
+    decision_function_shape
+        With more than two classes, whether `decision_function` has a column for each class ("ovr") or pair ("ovo").
+    break_ties
+        Give a tied vote to the class whose decision values have the greatest sum, and not to the earliest class.
+    n_jobs
+        The number of joblib workers for the binary problems. Workers take seconds to start, so this pays only in a fit
+        that takes longer.
+    tol, shrinking, cache_size
+        Checked and otherwise ignored, as the fit runs to the optimum.
+    verbose
+        Show progress bars on standard error.
+    max_iter
+        The most steps of the engine in each problem, or −1 for no limit. They do not compare with LIBSVM's steps. A fit
+        that reaches the limit warns, and is not certified.
+
+    Attributes
+    ----------
+    certificates_
+        A `Certificate` for each binary problem, in the order of `intercept_`.
+    classes_
+        The labels, ascending. Two classes make one problem, with the second as +1. Pairs come in the order (0, 1), (0,
+        2), …, each with its first class as +1.
+    class_weight_
+        Each class's weight.
+    dual_coef_
+        The support vectors' αy. For k classes it has k − 1 rows in LIBSVM's layout or, under "ovr", one row a class.
+        Where several α are optimal it may differ from scikit-learn's, though f agrees.
+    intercept_
+        Each problem's b.
+    n_support_
+        The number of support vectors in each class.
+    n_iter_
+        The engine's steps in each problem.
+    support_, support_vectors_
+        The support vectors' row numbers and their points. The numbers count all the training rows, also those of weight
+        0, which scikit-learn skips.
+    fit_status_
+        1 if a problem stopped at `max_iter`, and otherwise 0.
+    shape_fit_
+        The shape of the training data.
+    n_features_in_, feature_names_in_
+        The number of columns in X and, if it was a frame, their names.
+
+    Examples
+    --------
+    >>> from svmqp.estimators import NuSVC
+    >>> model = NuSVC(nu=0.5, kernel="linear").fit([[0], [1], [3], [4]], ["a", "a", "b", "b"])
+    >>> model.predict([[1.9], [2.1]]).tolist()
+    ['a', 'b']
     """
 
     def __init__(

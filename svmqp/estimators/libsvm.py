@@ -81,12 +81,49 @@ class Contents:
 def load_libsvm(
     path: str | os.PathLike[str], *, n_features: int | None = None, zero_based: bool | None = None, **parameters: object
 ) -> BaseSVM:
-    """The estimator that a LIBSVM model file holds. It predicts as svm-predict does, and has no certificates.
+    """Read a LIBSVM model file, from svm-train or `save_libsvm`, as a fitted estimator.
 
-    A file records no `C`, `nu`, `epsilon` or `class_weight`. They are None unless given here, and `audit` then
-    recovers them. Nor does it record the number of columns, so without `n_features` points may have any width.
-    Indices count from 0 if the file uses index 0 or `zero_based` is true, and otherwise from 1. Without `zero_based`,
-    points that are wider than the file and would fit either count are an InputError.
+    It predicts as svm-predict does: `classes_` ascends, but tied votes follow the file's order. A classifier's probA
+    and probB give `predict_proba`. A file lists no training rows, so the model has no `certificates_` or `categories_`,
+    and has `support_` only with a precomputed kernel. `audit` can still judge it.
+
+    Parameters
+    ----------
+    path
+        The file.
+    n_features
+        The number of columns, which a file does not record. Without it points may have any width, and what is missing
+        counts as 0.
+    zero_based
+        Whether the file's indices count from 0. By default they do only if it uses index 0. Points that are wider than
+        the file and would fit either count are then an `InputError`.
+    **parameters
+        Any of `C`, `nu`, `epsilon` and `class_weight`, which a file does not record. They are otherwise None:
+        predictions need none, `audit` recovers them, and `fit` asks for them.
+
+    Returns
+    -------
+    SVC, NuSVC, SVR, NuSVR or OneClassSVM
+        The model, with every number to the last bit.
+
+    Raises
+    ------
+    InputError
+        If the file is no LIBSVM model, or is damaged; the message names the line. A file with no final line break
+        counts as damaged, as it may have been cut short.
+    TooLargeError
+        If it uses an index past the limit on columns.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> from svmqp.estimators import SVC, load_libsvm, save_libsvm
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "line.model")
+    ...     save_libsvm(SVC(kernel="linear").fit([[0], [2]], [3, 7]), path)
+    ...     loaded = load_libsvm(path)
+    >>> loaded.predict([[0.9], [1.1]]).tolist(), loaded.C
+    ([3, 7], None)
     """
     file = _ModelFile(_checked_path(path))
     kind = ESTIMATORS[file.kind]
@@ -280,9 +317,32 @@ def _checked_path(path: object) -> Path:
 
 
 def save_libsvm(model: BaseEstimator, path: str | os.PathLike[str]) -> None:
-    """Write a fitted SVC, NuSVC, SVR, NuSVR or OneClassSVM as LIBSVM's model file, with every digit.
+    """Write a fitted model as the file that LIBSVM's svm-predict reads, with every digit.
 
-    The file at `path` is replaced only once the new one is whole.
+    Parameters
+    ----------
+    model
+        Our `SVC`, `NuSVC`, `SVR`, `NuSVR` or `OneClassSVM`, or a search whose best model is one. Of a `Pipeline` pass
+        the last step, and scale the points as it did.
+    path
+        The file. An old one is replaced only once the new one is whole.
+
+    Raises
+    ------
+    InputError
+        If the format cannot hold the model: its labels are not 32-bit integers, LIBSVM has no name for its kernel, or
+        it has many classes with `multiclass="ovr"` or `break_ties=True`. Also if Σ dual_coef·K + b in float64 is not
+        the certified function, as in `SVC.to_sklearn`.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> from svmqp.estimators import SVC, save_libsvm
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "line.model")
+    ...     save_libsvm(SVC(kernel="linear").fit([[0], [2]], [3, 7]), path)
+    ...     path.read_text().splitlines()[:3]
+    ['svm_type c_svc', 'kernel_type linear', 'nr_class 2']
     """
     path = _checked_path(path)
     model = getattr(model, "best_estimator_", model)

@@ -36,7 +36,7 @@ class _Weights(Model):
 
 class _LinearModel(Estimator):
     def to_sklearn(self) -> BaseEstimator:
-        """scikit-learn's estimator of the same name, fitted with these coefficients. It needs no svmqp."""
+        """scikit-learn's estimator of the same name, fitted with these coefficients. It runs without svmqp."""
         self._require_fitted()
         return linear_model_to_sklearn(self)
 
@@ -75,17 +75,89 @@ class _LinearModel(Estimator):
 
 @public("svmqp.estimators")
 class LinearSVC(_LinearModel, svm.LinearSVC):  # type: ignore[misc]
-    """Linear classification, with the parameters, objectives and fitted attributes of `sklearn.svm.LinearSVC`.
+    """LIBLINEAR's classifier as a scikit-learn estimator, with a certificate for every fit.
 
-    The intercept is penalised: it is `intercept_scaling` times the weight of a feature of that constant value.
-    `certificates_` has one certificate for each problem. `tol` and `random_state` change nothing.
+    Its problem is not that of `SVC(kernel="linear")`. There is no free b: the intercept comes from one more feature of
+    constant value, whose weight is penalised like the others. With Cᵢ as C times the row's weights, it minimises::
 
+        ½‖w‖² + Σ Cᵢ max(0, 1 − yᵢfᵢ)²                 loss="squared_hinge"; "hinge" has no square
+        ‖w‖₁ + Σ Cᵢ max(0, 1 − yᵢfᵢ)²                  penalty="l1"
+        ½Σ‖wₖ‖² + Σ Cᵢ maxₖ([k ≠ yᵢ] + fₖ − f_yᵢ)      multi_class="crammer_singer"
+
+    The last two go to Clarabel, which is far slower on large data. Unlike `sklearn.svm.LinearSVC`, it runs to the
+    optimum whatever `tol` is. It adds `certificates_`, `class_weight_` and `to_sklearn`.
+
+    Parameters
+    ----------
+    C
+        The price of a unit of loss.
+    loss
+        "squared_hinge" or "hinge".
+    penalty
+        "l2", or "l1", which makes w sparse and needs the squared hinge.
+    multi_class
+        "ovr" solves each class against the rest, and "crammer_singer" all of them in one problem. With two classes the
+        latter is solved as the hinge at 2C, so its certificate has twice the objective above.
+    class_weight
+        A dict of each label's factor on C, or "balanced". Against the rest, a class's factor counts only in the problem
+        where it is +1, as in LIBLINEAR.
+    fit_intercept
+        Whether to add the constant feature.
+    intercept_scaling
+        That feature's value. The greater it is, the less the intercept is penalised.
+    dual
+        Checked against the other parameters as scikit-learn checks it, and otherwise ignored.
+    tol, random_state
+        Checked and otherwise ignored, as the fit runs to the optimum.
+    verbose
+        Show progress bars on standard error.
+    max_iter
+        The most steps of the solver in each problem. A fit that reaches it warns, and is not certified.
+
+    Attributes
+    ----------
+    certificates_
+        A `Certificate` for each problem.
+    coef_, intercept_
+        w and the intercept: one of each for two classes, and otherwise one for each class.
+    classes_, class_weight_
+        The labels, ascending, and each one's factor on C.
+    n_iter_
+        The most steps that any problem took.
+    n_features_in_, feature_names_in_
+        The number of columns in X and, if it was a frame, their names.
+
+    Examples
+    --------
+    >>> from svmqp.estimators import LinearSVC
     >>> LinearSVC(loss="hinge", C=10).fit([[0], [2]], [0, 1]).decision_function([[0], [1], [2]]).round(9) + 0
     array([-1.,  0.,  1.])
     """
 
     def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
-        """Solve and certify every problem."""
+        """Solve and certify every problem.
+
+        Parameters
+        ----------
+        X
+            The training points, dense or sparse.
+        y
+            The labels, of two or more classes.
+        sample_weight
+            A weight ≥ 0 for each row. A weight of 3 equals three copies of the row.
+
+        Returns
+        -------
+        Self
+            This estimator, fitted.
+
+        Raises
+        ------
+        InputError
+            If the data or a parameter is invalid, or `penalty`, `loss` and `dual` do not go together.
+        NotCertifiedError
+            If float64 cannot settle a problem. The message says how to rescale it.
+        """
         X, y, weights = self._begin(X, y, sample_weight)
         self.classes_, codes, _ = read_classes(y, self.class_weight)
         self.class_weight_ = liblinear.class_weights(self.class_weight, self.classes_, codes, weights)
@@ -102,13 +174,77 @@ class LinearSVC(_LinearModel, svm.LinearSVC):  # type: ignore[misc]
 
 @public("svmqp.estimators")
 class LinearSVR(_LinearModel, svm.LinearSVR):  # type: ignore[misc]
-    """Linear regression, with the parameters, objectives and fitted attributes of `sklearn.svm.LinearSVR`.
+    """LIBLINEAR's regression as a scikit-learn estimator, with a certificate for every fit.
 
-    The intercept is penalised, as in `LinearSVC`. It adds `certificates_`.
+    The intercept is penalised, as in `LinearSVC`. With Cᵢ as C times the row's weight, it minimises::
+
+        ½‖w‖² + Σ Cᵢ max(0, |yᵢ − fᵢ| − ε)
+
+    Unlike `sklearn.svm.LinearSVR`, it runs to the optimum whatever `tol` is. It adds `certificates_` and `to_sklearn`.
+
+    Parameters
+    ----------
+    C
+        The price of a unit of loss.
+    epsilon
+        The tube's half-width. A smaller error costs nothing.
+    loss
+        "epsilon_insensitive", as above, or "squared_epsilon_insensitive", which squares each row's loss.
+    fit_intercept
+        Whether to add the constant feature.
+    intercept_scaling
+        That feature's value. The greater it is, the less the intercept is penalised.
+    dual
+        Checked against the other parameters as scikit-learn checks it, and otherwise ignored.
+    tol, random_state
+        Checked and otherwise ignored, as the fit runs to the optimum.
+    verbose
+        Show progress bars on standard error.
+    max_iter
+        The most steps of the solver in each problem. A fit that reaches it warns, and is not certified.
+
+    Attributes
+    ----------
+    certificates_
+        A list of one `Certificate`.
+    coef_, intercept_
+        w and the intercept.
+    n_iter_
+        The solver's steps.
+    n_features_in_, feature_names_in_
+        The number of columns in X and, if it was a frame, their names.
+
+    Examples
+    --------
+    >>> from svmqp.estimators import LinearSVR
+    >>> LinearSVR(C=10).fit([[0], [1], [2]], [1, 3, 5]).predict([[3]]).round(9)
+    array([7.])
     """
 
     def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
-        """Solve and certify the problem."""
+        """Solve and certify the problem.
+
+        Parameters
+        ----------
+        X
+            The training points, dense or sparse.
+        y
+            A number for each row.
+        sample_weight
+            A weight ≥ 0 for each row. A weight of 3 equals three copies of the row.
+
+        Returns
+        -------
+        Self
+            This estimator, fitted.
+
+        Raises
+        ------
+        InputError
+            If the data or a parameter is invalid, or `loss` and `dual` do not go together.
+        NotCertifiedError
+            If float64 cannot settle a problem. The message says how to rescale it.
+        """
         X, y, weights = self._begin(X, y, sample_weight)
         rows = np.flatnonzero(weights)
         self._solve(X, [Subproblem(rows, as_vector(y, len(weights), "y")[rows], weights[rows])])

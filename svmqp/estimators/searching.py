@@ -55,12 +55,55 @@ PASSED_ON = ("kernel", "degree", "coef0", "class_weight", "multiclass", "probabi
 
 @public("svmqp.estimators")
 class SVCCV(ClassifierMixin, Estimator):  # type: ignore[misc]
-    """`GridSearchCV(SVC(), {"C": C, "gamma": gamma})`, with every fit certified and the work shared between them.
+    """An `SVC` that chooses its own C and γ by cross-validation.
 
-    By default C runs from 4⁻² to 4⁵, and γ from 4⁻³ to 4² times "scale". `scoring` is any of scikit-learn's that
-    needs no probabilities. `best_estimator_` is the SVC that predicts, and `table_` is as `svmqp.tune` gives it.
+    It does the job of `GridSearchCV(SVC(), {"C": C, "gamma": gamma})`, with every fit certified and the work shared
+    between them. A cell with a fit that fails, as where the kernel is indefinite on a fold, gets no score. In a
+    pipeline, the steps before it are fitted once, on all rows. `plots.tuning`, `audit` and `save_libsvm` take it as it
+    is.
 
+    Parameters
+    ----------
+    C
+        The values to try. By default 4⁻², 4⁻¹, …, 4⁵.
+    gamma
+        The values to try. By default 4⁻³, …, 4² times "scale", or "scale" alone for the polynomial kernel.
+    cv
+        A number of stratified folds, a scikit-learn splitter, or pairs of training and test rows.
+    scoring
+        A scikit-learn scorer that needs no probabilities, or its name. By default the accuracy.
+    kernel, degree, coef0, class_weight, multiclass, probability, random_state
+        As in `SVC`. Only the final fit is calibrated.
+    n_jobs
+        The number of joblib workers. By default a long search has a process for each core.
+    memory_limit
+        Bytes beyond the data, shared between the workers.
+    time_limit
+        Seconds for each fit of the search.
+    verbose
+        Show a bar over the fits, on standard error.
+
+    Attributes
+    ----------
+    best_estimator_
+        The `SVC` that predicts, fitted on all rows.
+    best_params_, best_score_, best_index_
+        The first cell with the highest mean score, that score, and the cell's place in the grid.
+    C_, gamma_
+        The best C, and the best γ as a number.
+    table_
+        One row a cell, as in `Tuning.table`. Its `support` counts a row once, however many pairs of classes use it.
+    cv_results_
+        The same figures and each fold's score, under the keys of `GridSearchCV`.
+    n_splits_
+        The number of folds.
+    classes_, certificates_, n_features_in_, feature_names_in_
+        Those of `best_estimator_`.
+
+    Examples
+    --------
     >>> from sklearn.datasets import load_iris
+    >>> from svmqp.estimators import SVCCV
     >>> model = SVCCV(C=[0.1, 10], gamma=[0.01, 0.1]).fit(*load_iris(return_X_y=True))
     >>> model.best_params_, round(model.best_score_, 2)
     ({'C': 10, 'gamma': 0.01}, 0.98)
@@ -90,7 +133,29 @@ class SVCCV(ClassifierMixin, Estimator):  # type: ignore[misc]
         self._keep_parameters(locals())
 
     def fit(self, X: Data, y: Data, sample_weight: Data = None, groups: Data = None) -> Self:
-        """Score every cell on every fold, and fit the best on all rows. Weights count in the scores too."""
+        """Score every cell on every fold, and fit the best on all rows.
+
+        Parameters
+        ----------
+        X
+            The training points, dense or sparse. With a precomputed kernel, their Gram matrix.
+        y
+            The labels, of two or more classes.
+        sample_weight
+            A weight ≥ 0 for each row, which counts in the fits and in the scores.
+        groups
+            Each row's group, for a splitter such as `GroupKFold`.
+
+        Returns
+        -------
+        Self
+            This estimator, fitted.
+
+        Raises
+        ------
+        InputError
+            If the data or a parameter is invalid, or no cell has a score on every fold.
+        """
         self._forget_fit()
         settings = {name: getattr(self, name) for name in PASSED_ON}
         model = SVC(**settings)
@@ -142,17 +207,45 @@ class SVCCV(ClassifierMixin, Estimator):  # type: ignore[misc]
         return self.best_estimator_
 
     def predict(self, X: Data) -> Array:
+        """The best model's class for each point.
+
+        Parameters
+        ----------
+        X
+            The points, as `fit` took them.
+        """
         return self._best().predict(X)
 
     def decision_function(self, X: Data) -> Floats:
+        """The best model's decision values, as `SVC.decision_function` gives them.
+
+        Parameters
+        ----------
+        X
+            The points, as `fit` took them.
+        """
         return self._best().decision_function(X)
 
     @available_if(lambda self: self.probability)
     def predict_proba(self, X: Data) -> Floats:
+        """The best model's probability of each class. It needs `probability=True`.
+
+        Parameters
+        ----------
+        X
+            The points, as `fit` took them.
+        """
         return self._best().predict_proba(X)
 
     @available_if(lambda self: self.probability)
     def predict_log_proba(self, X: Data) -> Floats:
+        """The logarithm of `predict_proba`.
+
+        Parameters
+        ----------
+        X
+            The points, as `fit` took them.
+        """
         return self._best().predict_log_proba(X)
 
     def to_sklearn(self) -> BaseEstimator:

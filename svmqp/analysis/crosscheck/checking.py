@@ -68,15 +68,77 @@ def cross_check(
     progress: bool = False,
     **data: Data,
 ) -> CrossCheck | DualCheck | CrossChecks:
-    """Solve a primal and a dual independently, on "clarabel" or "osqp", and compare them.
+    """Solve a primal and a dual independently, and check that each is the other's.
 
-        cross_check(problem, solver)                    its own primal() and dual(), aggregated first if it is large
-        cross_check(primal)                             a formulation or a cvxpy.Problem, against its Lagrange dual
-        cross_check(primal, dual=, multipliers=)        against your dual; multipliers is such as {margin: alpha}
-        cross_check(estimator, X, y, sample_weight)     the problems that a fitted SVM was meant to solve
+    It has four forms::
 
-    >>> from svmqp import HardMargin
-    >>> cross_check(HardMargin([[3, 3], [4, 3], [1, 1]], [1, 1, -1])).verdict
+        cross_check(problem, solver)                    a model's own primal() against its dual()
+        cross_check(primal)                             against the dual that dualize derives
+        cross_check(primal, dual=, multipliers=)        against your dual
+        cross_check(estimator, X, y, sample_weight)     each problem that a fitted SVM was meant to solve
+
+    A stock model's two raw answers are held against its certified optimum. Above 800 rows with a kernel, or 100,000
+    feature values without, the rows far from the margin are first replaced by centroids.
+
+    Any other dual must have the primal's optimum, allow just the multipliers at which the Lagrangian is bounded, and
+    equal its minimum there. That is probed at up to 33 seeded points, or at two for a dual that you did not pass, and
+    again with each `cp.Parameter` changed by 3 to 10%. A slip is proved, but agreement is evidence. Each point costs
+    four solves, so check a derivation on a few dozen rows. Your variables and parameters are left as they were.
+
+    Parameters
+    ----------
+    problem
+        A model, a formulation, a `cvxpy.Problem`, or a fitted estimator as `problems_of` takes it.
+    *arguments, **data
+        After an estimator, the `X`, `y` and `sample_weight` that it was fitted on. After anything else, the solver.
+    solver
+        "clarabel" or "osqp".
+    dual
+        Your dual, as a `cvxpy.Problem` or a formulation. If it has the primal's sense, it is read negated.
+    multipliers
+        What the dual's variables stand for, such as `{margin: alpha}`. Each key is the very object in the problem:
+
+        - a constraint, a convex term or an affine expression of the primal, with its multiplier as an affine expression
+        in the dual's variables. A cone or a term with several arguments takes a list;
+        - a variable of the primal, with the formula that recovers it;
+        - a constraint of the dual, with the primal variable that is its multiplier, as in `{balance: b}`.
+
+        Formulations link `margin` to `alpha` by themselves. A variable of the dual that is in no link is paired with a
+        multiplier of the derived dual, which counts only if the whole check then passes. One that is still left is
+        optimised over or, if no multiplier was given, makes the verdict "inconclusive".
+    time_limit
+        Seconds for the whole check.
+    progress
+        Show progress on standard error.
+
+    Returns
+    -------
+    CrossCheck, DualCheck or CrossChecks
+        The first for a stock model, the second for any other pair, and the third for an estimator with several
+        problems. Its `verdict` is "agree" if the whole check was made and passed, "disagree" if `slips` proves a
+        declaration wrong, and otherwise "inconclusive", with `notes` that say what to do.
+
+    Raises
+    ------
+    InputError
+        If a problem is not convex by CVXPY's rules, the primal has no optimum, or a link is malformed.
+    NotCertifiedError
+        If a stock model's optimum cannot be certified.
+
+    Examples
+    --------
+    >>> import svmqp
+    >>> svmqp.cross_check(svmqp.HardMargin([[3, 3], [4, 3], [1, 1]], [1, 1, -1])).verdict
+    'agree'
+
+    The dual of min x² subject to x ≥ 1, with a formula for x:
+
+    >>> import cvxpy as cp
+    >>> x, a = cp.Variable(name="x"), cp.Variable(name="a")
+    >>> bound = x >= 1
+    >>> primal = cp.Problem(cp.Minimize(x**2), [bound])
+    >>> dual = cp.Problem(cp.Maximize(a - a**2 / 4), [a >= 0])
+    >>> svmqp.cross_check(primal, dual=dual, multipliers={bound: a, x: a / 2}).verdict
     'agree'
     """
     names = ("X", "y", "sample_weight") if is_estimator(problem) else ("solver",)

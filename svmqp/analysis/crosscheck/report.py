@@ -32,7 +32,29 @@ SlipKind = Literal["missing constraint", "extra constraint", "objective", "optim
 @public("svmqp.analysis")
 @dataclass(frozen=True)
 class Slip:
-    """A proved fault in a declaration."""
+    """A fault in a declaration, which `cross_check` has proved with certified answers.
+
+    Attributes
+    ----------
+    kind
+        "missing constraint" if the dual allows a point where the Lagrangian is unbounded, and "extra constraint" if it
+        excludes one where it is bounded. "objective" if its objective is not the Lagrangian's minimum. "optimum" if the
+        optima differ, or only one exists. "recovery" or "multiplier" if a formula, or the multiplier of a constraint of
+        the dual, gives a wrong value of a primal variable.
+    message
+        The point that shows it, in your variables' names.
+
+    Examples
+    --------
+    >>> import cvxpy as cp
+    >>> import svmqp
+    >>> x, a = cp.Variable(name="x"), cp.Variable(name="a")
+    >>> bound = x >= 1
+    >>> primal = cp.Problem(cp.Minimize(x**2), [bound])
+    >>> lacks_sign = cp.Problem(cp.Maximize(a - a**2 / 4))
+    >>> svmqp.cross_check(primal, dual=lacks_sign, multipliers={bound: a}).slips[0].kind
+    'missing constraint'
+    """
 
     kind: SlipKind
     message: str
@@ -41,7 +63,28 @@ class Slip:
 @public("svmqp.analysis")
 @dataclass(frozen=True)
 class Comparison:
-    """One quantity: the certified figure, each solver's own, and their errors relative to its scale."""
+    """One row of a `CrossCheck`. A vector is shown by one entry, and compared in all.
+
+    Attributes
+    ----------
+    quantity
+        What is compared.
+    certified
+        The certified optimum's figure.
+    primal, dual
+        The solver's own figure from each declaration.
+    primal_error, dual_error
+        Their errors, relative to the quantity's own size or its typical one.
+    tolerance
+        The error that is allowed: 10⁻⁶ in the objective, 10⁻³ in f, b and α, and none in the categories.
+
+    Examples
+    --------
+    >>> import svmqp
+    >>> row = svmqp.cross_check(svmqp.HardMargin([[0], [2]], [-1, 1])).comparisons[0]
+    >>> row.quantity, round(row.certified, 9), row.ok
+    ('objective', 0.5, True)
+    """
 
     quantity: str
     certified: float
@@ -53,17 +96,42 @@ class Comparison:
 
     @property
     def error(self) -> float:
+        """The greater of the two errors."""
         return float(np.maximum(self.primal_error, self.dual_error))
 
     @property
     def ok(self) -> bool:
+        """Whether both errors are within the tolerance."""
         return self.error <= self.tolerance
 
 
 @public("svmqp.analysis")
 @dataclass(frozen=True)
 class Match:
-    """One quantity by the primal and by the dual, and their difference relative to its scale."""
+    """One row of a `DualCheck`. A vector is shown by one entry, and compared in all.
+
+    Attributes
+    ----------
+    quantity
+        What is compared.
+    primal, dual
+        Its value by each problem.
+    error
+        Their difference, relative to the quantity's scale. NaN if it could not be found.
+    tolerance
+        The error that is allowed.
+
+    Examples
+    --------
+    >>> import cvxpy as cp
+    >>> import svmqp
+    >>> x, a = cp.Variable(name="x"), cp.Variable(name="a")
+    >>> bound = x >= 1
+    >>> primal = cp.Problem(cp.Minimize(x**2), [bound])
+    >>> row = svmqp.cross_check(primal).comparisons[0]
+    >>> row.quantity, round(row.dual, 6), row.ok
+    ('objective', 1.0, True)
+    """
 
     quantity: str
     primal: float
@@ -73,6 +141,7 @@ class Match:
 
     @property
     def ok(self) -> bool:
+        """Whether the error is known, and within the tolerance."""
         return bool(self.error <= self.tolerance)
 
 
@@ -92,6 +161,7 @@ class _Check(Report):
 
     @property
     def ok(self) -> bool:
+        """Whether the verdict is "agree": the whole check was made, and passed."""
         return self.verdict == "agree"
 
     if TYPE_CHECKING:
@@ -101,6 +171,7 @@ class _Check(Report):
 
     @property
     def certificate(self) -> Certificate:
+        """The certificate of `optimum`."""
         return self.optimum.certificate
 
     def to_frame(self) -> pd.DataFrame:
@@ -127,10 +198,40 @@ class _Check(Report):
 @public("svmqp.analysis")
 @dataclass(frozen=True, eq=False, repr=False)
 class CrossCheck(_Check):
-    """A stock model's two raw answers, against its certified optimum.
+    """What `cross_check` found about a stock model: two raw answers, against the certified optimum.
 
-    `primal` and `dual` are None only if the problem was too large for CVXPY even when aggregated.
-    `columns_at_fault` are those of X whose scale may have beaten a solver.
+    The polished answers are not used, since polish would hide a wrong declaration. α and the categories are left out,
+    with a note, where α is not unique or is too ill-conditioned.
+
+    Attributes
+    ----------
+    verdict
+        "agree", "disagree" or "inconclusive".
+    solver
+        The solver of the two declarations.
+    slips
+        Each `Slip` that makes the verdict "disagree".
+    notes
+        The slips in words, what could not be checked, and what to do about it.
+    optimum
+        The certified solution, whatever the verdict.
+    primal, dual
+        The solution from each declaration, with the solver's own answer as its `raw`. They are None if over 2,500 rows,
+        or a million feature values, lie at the margin.
+    comparisons
+        A `Comparison` for each quantity.
+    aggregated
+        Whether CVXPY solved only the rows near the margin, and centroids of the others. Its answers are still compared
+        on all rows.
+    columns_at_fault
+        The positions of the columns of X whose scale may have beaten a solver.
+
+    Examples
+    --------
+    >>> import svmqp
+    >>> report = svmqp.cross_check(svmqp.SoftMargin([[3, 3], [4, 3], [1, 1]], [1, 1, -1]))
+    >>> report.verdict, report.aggregated, round(report.primal.raw.objective, 6)
+    ('agree', False, 0.25)
     """
 
     verdict: Verdict
@@ -158,9 +259,41 @@ class CrossCheck(_Check):
 @public("svmqp.analysis")
 @dataclass(frozen=True, eq=False, repr=False)
 class DualCheck(_Check):
-    """Any primal against a dual, each solved as it is written.
+    """What `cross_check` found about any primal and a dual, each solved as it is written.
 
-    With a slip, `_duals` has the text of that dual and of the derived one, and a legend.
+    With a slip, the printed report ends with your dual beside the derived one. If your objective is off only by a
+    constant or a positive factor, its first line says so.
+
+    Attributes
+    ----------
+    verdict
+        "agree", "disagree" or "inconclusive".
+    solver
+        The solver of the two declarations.
+    slips
+        Each `Slip` that makes the verdict "disagree".
+    notes
+        The slips in words, what could not be checked, and what to do about it.
+    subject
+        The pair that was checked.
+    primal, dual
+        The two solutions.
+    comparisons
+        A `Match` for the objective, the probes, and each linked multiplier and variable.
+    aggregated
+        Always False.
+
+    Examples
+    --------
+    >>> import cvxpy as cp
+    >>> import svmqp
+    >>> x, a = cp.Variable(name="x"), cp.Variable(name="a")
+    >>> bound = x >= 1
+    >>> primal = cp.Problem(cp.Minimize(x**2), [bound])
+    >>> doubled = cp.Problem(cp.Maximize(2 * a - a**2 / 2), [a >= 0])
+    >>> report = svmqp.cross_check(primal, dual=doubled, multipliers={bound: a})
+    >>> report.verdict, report.subject
+    ('disagree', '... right up to a positive factor: multiply its objective by 0.5')
     """
 
     verdict: Verdict
@@ -192,17 +325,33 @@ class DualCheck(_Check):
 @public("svmqp.analysis")
 @dataclass(frozen=True, eq=False, repr=False)
 class CrossChecks(Report):
-    """A report for each two-class problem of a model with more classes, by its name."""
+    """What `cross_check` found about an estimator with several binary problems.
+
+    Attributes
+    ----------
+    reports
+        Each problem's `CrossCheck` or `DualCheck`, by name.
+
+    Examples
+    --------
+    >>> import svmqp
+    >>> from svmqp.estimators import SVC
+    >>> X, y = [[0], [1], [3]], ["a", "b", "c"]
+    >>> report = svmqp.cross_check(SVC().fit(X, y), X, y)
+    >>> len(report.reports), report.verdict
+    (3, 'agree')
+    """
 
     reports: Mapping[str, CrossCheck | DualCheck]
 
     @property
     def verdict(self) -> Verdict:
-        """The worst of them."""
+        """The worst of the problems' verdicts: "disagree", then "inconclusive", then "agree"."""
         return max((report.verdict for report in self.reports.values()), key=VERDICTS.index)
 
     @property
     def ok(self) -> bool:
+        """Whether every problem's verdict is "agree"."""
         return self.verdict == "agree"
 
     @property

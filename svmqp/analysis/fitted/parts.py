@@ -32,13 +32,39 @@ SAME_BOUND = 1e-9
 
 @dataclass(frozen=True, eq=False)
 class Part:
-    """`problem` is made of the training `rows`, and the rest is a fitted model's own answer to it.
+    """One problem of a fitted model, with the model's own answer to it. `problems_of` gives them.
 
-    `name` is empty if the model has no other problem. `decision` is its f at those rows, and `decision_function` its f
-    at any points that the estimator takes. `points` makes those into points that `problem` takes.
-    LinearSVC and LinearSVR keep no multipliers, so they have `w` in place of `dual_coef`. A `Classifier` or `Regressor`
-    has its `solution` in place of both, and `_declaration` makes anew the formulation that this is the optimum of.
-    `_column` is the problem's place among the model's functions. `notes` lists what had to be assumed.
+    Attributes
+    ----------
+    name
+        Such as "class 0 against class 1". It is empty if the model has no other problem.
+    problem
+        The problem, with its weights.
+    rows
+        The training rows that it is made of.
+    decision, b
+        The model's f at those rows, and its offset.
+    decision_function
+        Gives the model's f at any points that the estimator takes.
+    points
+        Makes such points into those that `problem` takes.
+    dual_coef
+        The model's signed multipliers, one for each of `rows`, if it keeps any.
+    w
+        In their place, the weights of a `LinearSVC` or `LinearSVR`.
+    solution
+        In place of both, the solution of a `Classifier` or `Regressor`.
+    notes
+        What had to be assumed.
+
+    Examples
+    --------
+    >>> from svmqp.analysis.fitted import problems_of
+    >>> from svmqp.estimators import SVC
+    >>> X, y = [[3, 3], [4, 3], [1, 1]], [1, 1, -1]
+    >>> (part,) = problems_of(SVC(kernel="linear").fit(X, y), X, y)
+    >>> part.categories.tolist()
+    ['free', 'zero', 'free']
     """
 
     name: str

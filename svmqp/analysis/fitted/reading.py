@@ -27,11 +27,31 @@ def is_estimator(candidate: object) -> bool:
 
 
 def problems_of(model: BaseEstimator, X: Data, y: Data = None, sample_weight: Data = None) -> list[Part]:
-    """The problems behind a fitted SVM, each with the model's answer. Pass the data that `fit` was given.
+    """The problems that a fitted SVM was meant to solve, each with the model's own answer.
 
-    The model is ours, scikit-learn's or a loaded one. It may end a Pipeline, or be the best of a search.
+    `audit`, `cross_check` and the plots read a model through it.
 
+    Parameters
+    ----------
+    model
+        Whatever `audit` takes, or a fitted `Classifier` or `Regressor`.
+    X, y, sample_weight
+        The data that `fit` was given, in the same order. `OneClassSVM` needs no y.
+
+    Returns
+    -------
+    list of Part
+        One for each problem. A problem in which one side has no weight is left out.
+
+    Raises
+    ------
+    InputError
+        If the model is of another kind, is not fitted, or was shown to be fitted on other data.
+
+    Examples
+    --------
     >>> from sklearn.svm import SVC
+    >>> from svmqp.analysis.fitted import problems_of
     >>> X, y = [[0], [1], [3]], ["a", "b", "c"]
     >>> part = problems_of(SVC(kernel="linear", C=10).fit(X, y), X, y)[1]
     >>> part.name, part.problem, part.rows
