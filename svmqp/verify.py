@@ -1,6 +1,7 @@
 """Checks a proof that `svmqp.prove` saved. Run `python verify.py proof.json`: status 0 means proved.
 
-It needs only python-flint. docs/proofs.md has the format and the argument. A model's name and parameters give its dual,
+It needs only python-flint. docs/methods/proof-files.md has the format and the argument.
+A model's name and parameters give its dual,
     maximise  D(β) = Σ targetⱼβⱼ − ½ βᵀQβ,  Q = K + diag(ridge),  with lower ≤ β ≤ upper and Σβ = total in each group.
 A number is exact (fmpq) or a ball that holds it (arb), and a comparison of balls is true only if it is certain."""
 

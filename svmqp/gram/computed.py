@@ -224,7 +224,7 @@ class FormulaGram(ComputedGram):
         return np.asarray(self.magnitude * (self.magnitude[cols] @ sizes))
 
     def product_error(self, cols: Indices, coef: Floats) -> Floats:
-        """docs/kernels.md derives this."""
+        """docs/methods/bounds.md derives this."""
         sizes = np.abs(coef)
         relative, entries = self._roundings
         if self.is_rbf:

@@ -1,1 +1,1 @@
-"""What earlier releases saved, and how it becomes today's objects. See docs/saving.md."""
+"""What earlier releases saved, and how it becomes today's objects. See docs/architecture.md."""

@@ -1,4 +1,4 @@
-"""What a class calls so that its pickles open in every later release. See docs/saving.md."""
+"""What a class calls so that its pickles open in every later release. See docs/architecture.md."""
 
 import sys
 from collections.abc import Callable

@@ -17,7 +17,7 @@ from sklearn import svm
 
 from svmqp import estimators
 
-# Each reason, with the tests that fail for it. docs/scikit-learn.md states the differences.
+# Each reason, with the tests that fail for it. docs/methods/estimators.md states the differences.
 EXPLAINED = {
     "internals": r"test_tweak_params|test_svc_raises_error_internal_representation",
     "wording": r"test_svc_nonfinite_params|test_sparse_precomputed|test_negative_weights_svc_leave_just_one_label",
