@@ -21,7 +21,17 @@ def name_rows(rows: Sequence[int], unit: str = "row") -> str:
 
 
 class SvmqpError(Exception):
-    """The base of every error that svmqp raises on purpose."""
+    """The base of every error that svmqp raises on purpose. Each says what to do, and pickles with its attributes.
+
+    Examples
+    --------
+    >>> import svmqp
+    >>> try:
+    ...     svmqp.solve(svmqp.HardMargin([[0], [0]], [-1, 1]))
+    ... except svmqp.SvmqpError as error:
+    ...     print(type(error).__name__)
+    NotSeparableError
+    """
 
     def __reduce__(self) -> tuple[object, ...]:
         # The default calls __init__ with the message alone, which would lose a required payload.
@@ -32,9 +42,23 @@ class SvmqpError(Exception):
 
 
 class InputError(SvmqpError, ValueError):
-    """The data or a parameter does not describe a problem that can be solved.
+    """The data or a parameter does not describe a problem that can be solved. It is also a ValueError.
 
-    A fault in kernel values has a `cause`, and the `rows` of X whose value it is.
+    Parameters
+    ----------
+    message
+        What is wrong, with the row or column, and what to do.
+    cause
+        "asymmetry" or "overflow" for a fault in kernel values, and else None. It is kept as an attribute.
+    rows
+        The rows of X that have such a value, or whose hard constraints contradict each other. It is kept too.
+
+    Examples
+    --------
+    >>> import svmqp
+    >>> svmqp.SoftMargin([[0], [float("nan")]], [-1, 1])
+    Traceback (most recent call last):
+    svmqp.errors.InputError: X has NaN at row 1, column 0. Replace it with a finite number or drop that row.
     """
 
     def __init__(
@@ -46,17 +70,54 @@ class InputError(SvmqpError, ValueError):
 
 
 class ZeroMarginError(InputError):
-    """The optimum has w = 0, in a model that then decides nothing."""
+    """The optimum has w = 0, in a model that then decides nothing. It has the parameters of an `InputError`.
+
+    Either ν is too small for classes that overlap, or the data of a one-class model surrounds the origin. Raise ν, or
+    use an RBF kernel.
+
+    Examples
+    --------
+    >>> import svmqp
+    >>> svmqp.solve(svmqp.OneClass([[-1], [1]]))
+    Traceback (most recent call last):
+    svmqp.errors.ZeroMarginError: the margin is zero at nu = 0.5: ...
+    """
 
 
 class NoMeaningError(InputError, AttributeError):
-    """A solution was asked for something that its formulation does not define. `hasattr` gives False for it."""
+    """A solution was asked for something that its formulation does not define. The message says why.
+
+    It is an `InputError`, with the same parameters, and also an AttributeError, so that `hasattr` gives False.
+
+    Examples
+    --------
+    >>> import svmqp
+    >>> svmqp.solve(svmqp.SparseMargin([[2, 1], [-2, -1]], [1, -1])).b_interval
+    Traceback (most recent call last):
+    svmqp.errors.NoMeaningError: ...
+    """
 
 
 class TooLargeError(SvmqpError):
     """The job is past a stated size limit, and was refused before any large allocation.
 
-    Where the limit is on the data, it has `size` of some `unit`, such as "rows", and `limit` are allowed.
+    Parameters
+    ----------
+    message
+        The limit, and what to do.
+    size, limit
+        Where the limit is on the data, how much there is and how much is allowed, and else 0. Both are attributes.
+    unit
+        What those count, such as "rows". It is an attribute too.
+
+    Examples
+    --------
+    >>> import numpy as np, svmqp
+    >>> try:
+    ...     svmqp.solve_exactly(svmqp.OneClass(np.ones((3000, 1))))
+    ... except svmqp.TooLargeError as error:
+    ...     print(error.size, error.limit, error.unit)
+    3000 2000 rows
     """
 
     def __init__(self, message: str, size: int = 0, limit: int = 0, unit: str = "") -> None:
@@ -67,7 +128,26 @@ class TooLargeError(SvmqpError):
 
 
 class IndefiniteKernelError(SvmqpError):
-    """The Gram matrix has a negative eigenvalue, so the problem is not convex and has no dual."""
+    """The Gram matrix has a negative eigenvalue, so the problem is not convex and has no dual.
+
+    Repair the kernel with `kernels.Clipped`, or pass `allow_indefinite=True` to `solve` for an uncertified KKT point.
+
+    Parameters
+    ----------
+    message
+        What was found, and what to do.
+    eigenvalue
+        The least eigenvalue or, with over 4,000 rows, a negative bound above it. It is kept as an attribute.
+
+    Examples
+    --------
+    >>> import svmqp
+    >>> try:
+    ...     svmqp.solve(svmqp.OneClass([[1, 2], [2, 1]], kernel=svmqp.kernels.Precomputed()))
+    ... except svmqp.IndefiniteKernelError as error:
+    ...     print(round(error.eigenvalue, 9))
+    -1.0
+    """
 
     def __init__(self, message: str, eigenvalue: float) -> None:
         super().__init__(message)
@@ -78,8 +158,23 @@ class IndefiniteKernelError(SvmqpError):
 class Witness:
     """A point in both classes' convex hulls, which proves that no hyperplane separates them.
 
-    `weights` has one entry a row, is ≥ 0, sums to 1 over each class, and gives Σ weightsᵢ yᵢ φ(xᵢ) = 0.
-    `exact` says that this was checked in rational arithmetic, and not only to rounding.
+    Attributes
+    ----------
+    weights
+        One for each row. They are ≥ 0, sum to 1 over each class, and give Σ weightsᵢ yᵢ φ(xᵢ) = 0. Without an
+        intercept they sum to 2 over all rows, but need not sum to 1 over each class.
+    exact
+        Whether that was checked in rational arithmetic, and not only to rounding. It is for a linear or polynomial
+        kernel if the witness has at most 200 rows, and for RBF, whose only witness is one point with both labels.
+
+    Examples
+    --------
+    >>> import svmqp
+    >>> try:
+    ...     svmqp.solve(svmqp.HardMargin([[0], [1], [2]], ["a", "b", "a"]))
+    ... except svmqp.NotSeparableError as error:
+    ...     print(error.witness.weights, error.witness.exact)
+    [0.5 1.  0.5] True
     """
 
     weights: NDArray[np.floating]
@@ -87,7 +182,23 @@ class Witness:
 
 
 class NotSeparableError(SvmqpError):
-    """The hard margin does not exist, as `witness` proves."""
+    """No hyperplane separates the classes, so the hard margin does not exist. Use `SoftMargin`, or another kernel.
+
+    Parameters
+    ----------
+    message
+        The rows whose weighted means coincide, and what to do.
+    witness
+        The proof, a `Witness`. It is kept as an attribute.
+
+    Examples
+    --------
+    >>> import svmqp
+    >>> svmqp.solve(svmqp.HardMargin([[0], [1], [2]], ["a", "b", "a"]))
+    Traceback (most recent call last):
+    svmqp.errors.NotSeparableError: no hyperplane separates the classes: a weighted mean of rows 0, 2 (label 'a')
+    coincides with row 1 (label 'b'). Use SoftMargin, or a kernel that separates them.
+    """
 
     def __init__(self, message: str, witness: Witness) -> None:
         super().__init__(message)
@@ -119,7 +230,28 @@ class NotSeparableError(SvmqpError):
 
 
 class NotCertifiedError(SvmqpError):
-    """No answer could be proved optimal. `solution` is the best so far, with its failed certificate."""
+    """No answer could be proved optimal.
+
+    Parameters
+    ----------
+    message
+        How far the solver came, and what to change.
+    solution
+        The best answer so far, with its failed certificate. It predicts, and `solve` can go on from it as its `start`.
+        It is kept as an attribute.
+    cause
+        "time" or "iterations" for a limit that you set, "indefinite" for the kernel, or "rounding" where float64
+        cannot settle the problem: standardise the features, or lower C. It is an attribute too.
+
+    Examples
+    --------
+    >>> import svmqp
+    >>> try:
+    ...     svmqp.solve(svmqp.SoftMargin([[0], [1], [2], [3]], [0, 1, 0, 1]), max_iter=1)
+    ... except svmqp.NotCertifiedError as error:
+    ...     print(error.cause, error.solution.certificate.optimal)
+    iterations False
+    """
 
     def __init__(
         self,

@@ -51,9 +51,37 @@ SAME_VALUE = 1e-11
 
 @dataclass(frozen=True)
 class Piece:
-    """The function  u ↦ max over 0 ≤ a ≤ cap of  a·(sign·u − offset) − ½·ridge·a².  `cap` may be infinite.
+    """One term of a loss, in the form that its dual needs.
 
-    The numbers are floats or Fractions.
+    It is the function::
+
+        u ↦ max over 0 ≤ a ≤ cap of  a·(sign·u − offset) − ½·ridge·a²
+
+    That is 0 until sign·u reaches the offset, then curves by 1/ridge until its slope is `cap`, and goes on straight.
+    `piece(u)` gives its values at an array. The numbers are floats or Fractions.
+
+    Parameters
+    ----------
+    sign
+        +1 if it rises to the right, and −1 if to the left.
+    offset
+        Where it begins to rise.
+    cap
+        Its greatest slope, at least 0. It may be infinite if there is a ridge.
+    ridge
+        At least 0. With 0 it has a kink.
+
+    Raises
+    ------
+    InputError
+        If a number is outside its range.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from svmqp.losses import Piece
+    >>> Piece(+1, offset=1, cap=2)(np.array([0.0, 1.0, 3.0]))
+    array([0., 0., 4.])
     """
 
     sign: int
@@ -80,7 +108,29 @@ class Piece:
 
 
 class Loss(ABC):
-    """`a + b`, `2 * a`, `a.shifted(t)` and `a.mirrored()` are losses too, and `a(u)` gives the values."""
+    """The base of convex losses L(u), where u = 1 − y·f in classification and u = y − f in regression.
+
+    Pass one as the `loss` of `SoftMargin` or `LossRegression`. `loss(u)` gives its values. `a + b`, `2 * a`, `a / 2`,
+    `a.shifted(t)` and `a.mirrored()` are losses too.
+
+    A subclass states the loss twice: `expression` for the primal, and `pieces` for the dual. A problem compares the two
+    at and between the kinks, and raises an `InputError` if they differ. A loss that is no sum of pieces, such as the
+    logistic one, goes in a `primal()` of your own.
+
+    Examples
+    --------
+    >>> import cvxpy as cp, svmqp
+    >>> from svmqp.losses import Loss, Piece
+    >>> class Expectile(Loss):
+    ...     pieces = Piece(+1, ridge=1 / 6), Piece(-1, ridge=1 / 2)
+    ...
+    ...     def expression(self, u):
+    ...         return 3 * cp.square(cp.pos(u)) + cp.square(cp.neg(u))
+    >>> Expectile()([-1, 2]).round(9)
+    array([ 1., 12.])
+    >>> round(svmqp.solve(svmqp.LossRegression([[0], [0]], [0, 4], Expectile())).b, 9)
+    3.0
+    """
 
     # NumPy's numbers then leave `np.float64(2) * loss` to `__rmul__`.
     __array_ufunc__ = None
@@ -92,19 +142,38 @@ class Loss(ABC):
 
     @abstractmethod
     def expression(self, u: cp.Expression) -> cp.Expression:
-        """L at each entry of a CVXPY expression."""
+        """L at each entry, in CVXPY's own atoms.
+
+        Parameters
+        ----------
+        u
+            A CVXPY expression.
+        """
 
     def __call__(self, u: Data) -> Array:
+        """L at each entry.
+
+        Parameters
+        ----------
+        u
+            A number or an array. Fractions give Fractions.
+        """
         values = np.asarray(u)
         values = values if values.dtype == object else values.astype(float)
         return sum((piece(values) for piece in self.pieces), np.zeros_like(values))
 
     def shifted(self, by: float) -> Loss:
-        """u ↦ L(u − by)."""
+        """The loss u ↦ L(u − by).
+
+        Parameters
+        ----------
+        by
+            How far it is moved to the right.
+        """
         return Shifted(self, by)
 
     def mirrored(self) -> Loss:
-        """u ↦ L(−u)."""
+        """The loss u ↦ L(−u)."""
         return Mirrored(self)
 
     def __add__(self, other: Loss) -> Loss:
@@ -192,7 +261,14 @@ def _require(holds: bool, name: str, value: object, rule: str) -> None:
 
 
 class Hinge(_Formula):
-    """max(0, u)."""
+    """max(0, u): the soft margin's own loss.
+
+    Examples
+    --------
+    >>> from svmqp.losses import Hinge
+    >>> Hinge()([-1, 0.5, 2])
+    array([0. , 0.5, 2. ])
+    """
 
     pieces = (Piece(+1, cap=1),)
 
@@ -203,7 +279,14 @@ class Hinge(_Formula):
 
 
 class SquaredHinge(_Formula):
-    """max(0, u)²."""
+    """max(0, u)². It is smooth, and leaves α no upper bound.
+
+    Examples
+    --------
+    >>> from svmqp.losses import SquaredHinge
+    >>> SquaredHinge()([-1, 0.5, 2])
+    array([0.  , 0.25, 4.  ])
+    """
 
     pieces = (Piece(+1, ridge=HALF),)
 
@@ -214,7 +297,14 @@ class SquaredHinge(_Formula):
 
 
 class Squared(_Formula):
-    """u²."""
+    """u²: ridge regression or, in classification, the least-squares SVM. Nearly every row is a support vector.
+
+    Examples
+    --------
+    >>> from svmqp.losses import Squared
+    >>> Squared()([-1, 0.5, 2])
+    array([1.  , 0.25, 4.  ])
+    """
 
     pieces = Piece(+1, ridge=HALF), Piece(-1, ridge=HALF)
 
@@ -226,7 +316,24 @@ class Squared(_Formula):
 
 @dataclass(frozen=True, repr=False)
 class HuberHinge(_Formula):
-    """0 below 0, u²/(2δ) up to δ, and then u − δ/2."""
+    """The hinge with its corner rounded: 0 below 0, u²/(2δ) up to δ, and then u − δ/2.
+
+    Parameters
+    ----------
+    delta
+        The width δ > 0 of the curved stretch.
+
+    Raises
+    ------
+    InputError
+        If δ is not positive.
+
+    Examples
+    --------
+    >>> from svmqp.losses import HuberHinge
+    >>> HuberHinge(1)([-1, 0.5, 2])
+    array([0.   , 0.125, 1.5  ])
+    """
 
     delta: float = 1
 
@@ -245,7 +352,24 @@ class HuberHinge(_Formula):
 
 @dataclass(frozen=True, repr=False)
 class Huber(_Formula):
-    """u²/2 within ±δ, and then δ(|u| − δ/2)."""
+    """u²/2 within ±δ, and then `δ(|u| − δ/2)`: least squares that gives an outlier a bounded influence.
+
+    Parameters
+    ----------
+    delta
+        The residual δ > 0 beyond which it is straight.
+
+    Raises
+    ------
+    InputError
+        If δ is not positive.
+
+    Examples
+    --------
+    >>> from svmqp.losses import Huber
+    >>> Huber(1)([-3, 0.5, 2])
+    array([2.5  , 0.125, 1.5  ])
+    """
 
     delta: float = 1
 
@@ -264,7 +388,24 @@ class Huber(_Formula):
 
 @dataclass(frozen=True, repr=False)
 class Pinball(_Formula):
-    """max(u, −τu). At τ = 0 it is the hinge."""
+    """max(u, −τu): a hinge that also charges points outside the margin, whose α is then negative.
+
+    Parameters
+    ----------
+    tau
+        τ ≥ 0. At 0 it is the hinge.
+
+    Raises
+    ------
+    InputError
+        If τ is negative.
+
+    Examples
+    --------
+    >>> from svmqp.losses import Pinball
+    >>> Pinball(0.5)([-1, 0, 2])
+    array([0.5, 0. , 2. ])
+    """
 
     tau: float = 0.5
 
@@ -283,7 +424,24 @@ class Pinball(_Formula):
 
 @dataclass(frozen=True, repr=False)
 class Quantile(_Formula):
-    """max(qu, (q − 1)u). In regression, f estimates the q-quantile of y."""
+    """max(qu, (q − 1)u). In regression, f estimates the q-quantile of y.
+
+    Parameters
+    ----------
+    q
+        Strictly between 0 and 1. 0.5 gives the median.
+
+    Raises
+    ------
+    InputError
+        If q is outside that range.
+
+    Examples
+    --------
+    >>> from svmqp.losses import Quantile
+    >>> Quantile(0.75)([-1, 0, 1])
+    array([0.25, 0.  , 0.75])
+    """
 
     q: float = 0.5
 
@@ -302,7 +460,24 @@ class Quantile(_Formula):
 
 @dataclass(frozen=True, repr=False)
 class EpsilonInsensitive(_Formula):
-    """max(0, |u| − ε)."""
+    """`max(0, |u| − ε)`: the loss of `EpsilonRegression`.
+
+    Parameters
+    ----------
+    epsilon
+        The tube's half-width ε ≥ 0. At 0 it is the absolute error.
+
+    Raises
+    ------
+    InputError
+        If ε is negative.
+
+    Examples
+    --------
+    >>> from svmqp.losses import EpsilonInsensitive
+    >>> EpsilonInsensitive(0.5)([-1, 0.25, 2])
+    array([0.5, 0. , 1.5])
+    """
 
     epsilon: float = 0.1
 
@@ -321,7 +496,19 @@ class EpsilonInsensitive(_Formula):
 
 @dataclass(frozen=True, repr=False)
 class Sum(_Formula):
-    """`left + right`."""
+    """What `left + right` gives: a loss with the pieces of both.
+
+    Parameters
+    ----------
+    left, right
+        The two losses.
+
+    Examples
+    --------
+    >>> from svmqp.losses import Hinge, Squared
+    >>> (Hinge() + Squared())([-1, 2])
+    array([1., 6.])
+    """
 
     left: Loss
     right: Loss
@@ -339,7 +526,26 @@ class Sum(_Formula):
 
 @dataclass(frozen=True, repr=False)
 class Multiple(_Formula):
-    """`factor * loss`. Its multipliers are `factor` times as large."""
+    """What `factor * loss` gives. The caps on its multipliers are `factor` times as large.
+
+    Parameters
+    ----------
+    factor
+        At least 0.
+    loss
+        The loss that is multiplied.
+
+    Raises
+    ------
+    InputError
+        If the factor is negative, as that would not be convex.
+
+    Examples
+    --------
+    >>> from svmqp.losses import Hinge
+    >>> (3 * Hinge())([-1, 2])
+    array([0., 6.])
+    """
 
     factor: float
     loss: Loss
@@ -362,7 +568,26 @@ class Multiple(_Formula):
 
 @dataclass(frozen=True, repr=False)
 class Shifted(_Formula):
-    """`loss.shifted(by)`."""
+    """What `loss.shifted(by)` gives: u ↦ L(u − by).
+
+    Parameters
+    ----------
+    loss
+        L.
+    by
+        How far it is moved to the right.
+
+    Raises
+    ------
+    InputError
+        If `by` is no finite number.
+
+    Examples
+    --------
+    >>> from svmqp.losses import Hinge
+    >>> Hinge().shifted(1)([1, 3])
+    array([0., 2.])
+    """
 
     loss: Loss
     by: float
@@ -383,7 +608,19 @@ class Shifted(_Formula):
 
 @dataclass(frozen=True, repr=False)
 class Mirrored(_Formula):
-    """`loss.mirrored()`."""
+    """What `loss.mirrored()` gives: u ↦ L(−u).
+
+    Parameters
+    ----------
+    loss
+        L.
+
+    Examples
+    --------
+    >>> from svmqp.losses import Hinge
+    >>> Hinge().mirrored()([-2, 1])
+    array([2., 0.])
+    """
 
     loss: Loss
 
@@ -400,7 +637,21 @@ class Mirrored(_Formula):
 
 @dataclass(frozen=True, repr=False)
 class Rescaled(_Formula):
-    """u ↦ L(unit·u) / unit: the same loss, for targets measured in `unit`s."""
+    """u ↦ L(unit·u) / unit: the same loss for targets in other units. The conic solvers are given one.
+
+    Parameters
+    ----------
+    loss
+        L.
+    unit
+        What the targets have been divided by.
+
+    Examples
+    --------
+    >>> from svmqp.losses import EpsilonInsensitive, Rescaled
+    >>> Rescaled(EpsilonInsensitive(10), 10)([1, 3])
+    array([0., 2.])
+    """
 
     loss: Loss
     unit: float
@@ -418,7 +669,27 @@ class Rescaled(_Formula):
 
 @dataclass(frozen=True, repr=False)
 class Reread(Loss):
-    """A user's own loss, with the numbers in its pieces read anew."""
+    """A loss of your own class, with the numbers in its pieces read anew. An exact solution's problem has one.
+
+    Parameters
+    ----------
+    loss
+        The loss as you wrote it.
+    pieces
+        Its pieces, in Fractions or in floats.
+
+    Examples
+    --------
+    >>> import cvxpy as cp, svmqp
+    >>> class Gentle(svmqp.losses.Loss):
+    ...     pieces = (svmqp.losses.Piece(+1, cap=0.1),)
+    ...
+    ...     def expression(self, u):
+    ...         return 0.1 * cp.pos(u)
+    >>> loss = svmqp.solve_exactly(svmqp.SoftMargin([[0], [2]], [-1, 1], loss=Gentle())).problem.loss
+    >>> type(loss).__name__, loss.pieces[0].cap
+    ('Reread', Fraction(1, 10))
+    """
 
     loss: Loss
     pieces: tuple[Piece, ...] = ()

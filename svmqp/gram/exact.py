@@ -187,7 +187,27 @@ class ExactGram:
 @public("svmqp")
 @dataclass(frozen=True, eq=False)
 class ExactSum:
-    """x ↦ Σ coefᵢ K(xᵢ, x) + b, with as many digits as it takes: for sums that would cancel in float64."""
+    """The function x ↦ Σ coefᵢ K(xᵢ, x) + b, evaluated with as many digits as it takes.
+
+    It is the `predictor` of a solution whose sum would cancel in float64. Call it on a float64 array of points.
+
+    Attributes
+    ----------
+    kernel
+        K, with its parameters as Fractions.
+    support
+        The training rows that have a term.
+    points, coef, b
+        Those rows, their coefficients and the intercept, in Fractions.
+
+    Examples
+    --------
+    >>> import numpy as np, svmqp
+    >>> near_copies = svmqp.SoftMargin([[1], [1 + 1e-8], [1], [-1]], [1, 1, -1, -1], 1e8, svmqp.kernels.RBF(1))
+    >>> f = svmqp.solve(near_copies).predictor
+    >>> type(f).__name__, f(np.array([[0.2]])).round(5)
+    ('ExactSum', array([0.29578]))
+    """
 
     kernel: Kernel
     support: Indices

@@ -31,10 +31,35 @@ CANCELLED = 1e-13
 @public("svmqp")
 @dataclass(frozen=True, eq=False)
 class Expansion:
-    """x ↦ Σ coefᵢ K(pointsᵢ, x) + constant, for checked points x. Each column of `coef` is a function.
+    """The function x ↦ Σ coefᵢ K(pointsᵢ, x) + constant, which is the `predictor` of most solutions.
 
-    Where x holds kernel values, `points` are column numbers. `coef` may be sparse, and `runs` then gives the
-    lengths of runs of points that serve the same few functions, as a class does in one-vs-one.
+    Call it on a float64 array or a SciPy CSR array of points, which it does not check.
+
+    Attributes
+    ----------
+    kernel
+        K. It is None where the sum needs only x itself.
+    points
+        The support vectors or, where x holds kernel values, their column numbers. It is None where the sum has been
+        taken already: then `coef` is w, and the function is (φ(x) − centre)·w + constant.
+    coef
+        One entry for each point, or a column of them for each of several functions. It may be sparse.
+    centre
+        Where `coef` is w, the point of feature space that f is measured from.
+    constant
+        What is added to each function.
+    runs
+        With a sparse `coef`, the lengths of runs of points that serve the same few functions, as a class does in one
+        against one.
+    compiled
+        Whether the compiled loops evaluate it.
+
+    Examples
+    --------
+    >>> import numpy as np, svmqp
+    >>> f = svmqp.solve(svmqp.HardMargin([[0], [1]], [-1, 1], svmqp.kernels.RBF(1))).predictor
+    >>> f.coef.round(4), f(np.array([[1.0]])).round(9)
+    (array([-1.582,  1.582]), array([1.]))
     """
 
     kernel: Kernel | None

@@ -35,19 +35,31 @@ _inside_function = ContextVar("inside_function", default=False)
 
 @public("svmqp.kernels")
 class Kernel(ABC):
-    """K(x, x′) = φ(x)·φ(x′)."""
+    """The base of all kernels K(x, x′) = φ(x)·φ(x′). For a function of your own, use `Custom`.
+
+    `kernel(A, B)` is the block of values between the rows of A and of B. `a + b`, `a * b`, `2 * a`, `a / 2`, `a + 1`
+    and `sum(kernels)` are kernels too, which are positive semidefinite if their parts are, and rational if they are.
+    A kernel is immutable, and pickles. Its other methods take float64 arrays or SciPy CSR arrays, and check nothing.
+
+    Examples
+    --------
+    >>> from svmqp.kernels import RBF, Linear
+    >>> kernel = RBF(0.5) + 2 * Linear()
+    >>> kernel([[1, 0]], [[1, 0], [0, 1]]).round(4)
+    array([[3.    , 0.3679]])
+    """
 
     # So that a NumPy number times a kernel reaches __rmul__.
     __array_ufunc__ = None
 
     @property
     def is_rational(self) -> bool:
-        """Whether rational points give rational values."""
+        """Whether rational points give rational values, so that `solve_exactly` takes it."""
         return False
 
     @property
     def is_supplied(self) -> bool:
-        """Whether the values come from the user, and are known only to rounding."""
+        """Whether the values come from you and are known only to rounding, as in `Precomputed`, `Custom`, `Clipped`."""
         return False
 
     @property
@@ -57,7 +69,7 @@ class Kernel(ABC):
 
     @property
     def is_always_semidefinite(self) -> bool:
-        """By theory, on any points."""
+        """Whether it is positive semidefinite by theory, on any points. Any other kernel's Gram matrix is tested."""
         return False
 
     @property
@@ -72,7 +84,13 @@ class Kernel(ABC):
 
     @abstractmethod
     def block(self, A: Matrix, B: Matrix) -> Floats:
-        """`self(A, B)` for a resolved kernel and matrices that are already checked."""
+        """`self(A, B)` for a resolved kernel, without checking the input.
+
+        Parameters
+        ----------
+        A, B
+            Points, one a row.
+        """
 
     def _operator(self, X: Matrix) -> ComputedGram:
         """The Gram matrix of checked rows, computed on demand."""
@@ -94,9 +112,19 @@ class Kernel(ABC):
         return operator
 
     def __call__(self, A: Data, B: Data = None) -> Floats:
-        """The Gram block between the rows of A and the rows of B, or of A with itself.
+        """The block of kernel values, with a row for each row of A and a column for each row of B.
 
-        Outside a problem, B stands for the training rows: γ = "scale" is resolved on it.
+        Parameters
+        ----------
+        A
+            Points, one a row: a list of rows, a NumPy array, a pandas frame or a SciPy sparse matrix.
+        B
+            Likewise, and A by default. It stands for the training rows, so γ = "scale" is resolved on it.
+
+        Raises
+        ------
+        InputError
+            If either is no table of finite numbers, or their widths differ.
         """
         left = as_matrix(A, "A", copy=False)
         right = left if B is None or B is A else as_matrix(B, "B", copy=False)
@@ -105,7 +133,18 @@ class Kernel(ABC):
         return self._resolved_on(right).block(left, right)
 
     def diagonal(self, X: Matrix) -> Floats:
-        """K(x, x) for each checked row."""
+        """K(x, x) for each row.
+
+        Parameters
+        ----------
+        X
+            Points, one a row.
+
+        Raises
+        ------
+        InputError
+            If the kernel is precomputed, and so does not give these values.
+        """
         if self.takes_gram:
             raise InputError(
                 f"this needs K(x, x) for each new point, and with {self!r} X holds only its kernel values against "
@@ -114,7 +153,15 @@ class Kernel(ABC):
         return self._resolved_on(X)._operator(X).diagonal
 
     def resolved(self, X: Matrix, weights: Floats) -> Kernel:
-        """This kernel with whatever depends on the training rows fixed."""
+        """This kernel with whatever depends on the training rows fixed, such as γ = "scale".
+
+        Parameters
+        ----------
+        X
+            The training rows.
+        weights
+            The weight of each.
+        """
         return self
 
     def _resolved_on(self, X: Matrix) -> Kernel:
@@ -129,11 +176,23 @@ class Kernel(ABC):
         return self.resolved(X, np.ones(X.shape[0]))
 
     def feature_count(self, dimension: int) -> float:
-        """The length of φ(x) for x of this dimension: infinite if it cannot be written out."""
+        """The length of φ(x), or `inf` if it cannot be written out.
+
+        Parameters
+        ----------
+        dimension
+            The length of x.
+        """
         return math.inf
 
     def features(self, X: Matrix) -> Matrix:
-        """φ of each checked row, if `feature_count` is finite."""
+        """φ of each row, where `feature_count` is finite.
+
+        Parameters
+        ----------
+        X
+            Points, one a row.
+        """
         raise NotImplementedError
 
     def _in_fractions(self, read: Reader) -> Kernel:
@@ -265,7 +324,24 @@ class _Combination(Kernel):
 @public("svmqp.kernels")
 @dataclass(frozen=True, repr=False)
 class Sum(_Combination):
-    """`left + right`. Its features are those of both."""
+    """`left + right`: the sum of two kernels' values. Its features are those of both.
+
+    Parameters
+    ----------
+    left, right
+        Any kernels that are not precomputed.
+
+    Raises
+    ------
+    InputError
+        If a part is no such kernel.
+
+    Examples
+    --------
+    >>> from svmqp.kernels import Linear, Polynomial
+    >>> (Linear() + Polynomial(2))([[1, 2]], [[3, 4]])
+    array([[132.]])
+    """
 
     left: Kernel
     right: Kernel
@@ -286,7 +362,24 @@ class Sum(_Combination):
 @public("svmqp.kernels")
 @dataclass(frozen=True, repr=False)
 class Product(_Combination):
-    """`left * right`. Its features are all products of one feature of each."""
+    """`left * right`: the product of two kernels' values. Its features are all products of one feature of each.
+
+    Parameters
+    ----------
+    left, right
+        Any kernels that are not precomputed.
+
+    Raises
+    ------
+    InputError
+        If a part is no such kernel.
+
+    Examples
+    --------
+    >>> from svmqp.kernels import Linear
+    >>> (Linear() * (Linear() + 1))([[1, 2]], [[3, 4]])
+    array([[132.]])
+    """
 
     left: Kernel
     right: Kernel
@@ -308,7 +401,26 @@ class Product(_Combination):
 @public("svmqp.kernels")
 @dataclass(frozen=True, repr=False)
 class Scaled(_Combination):
-    """`factor * kernel`, for a factor ≥ 0."""
+    """`factor * kernel`: a multiple of a kernel's values.
+
+    Parameters
+    ----------
+    factor
+        At least 0, as a negative multiple is not positive semidefinite.
+    kernel
+        Any kernel that is not precomputed.
+
+    Raises
+    ------
+    InputError
+        If the factor is negative, or the part is no such kernel.
+
+    Examples
+    --------
+    >>> from svmqp.kernels import Linear
+    >>> (Linear() / 2)([[1, 2]], [[3, 4]])
+    array([[5.5]])
+    """
 
     factor: float | Fraction
     kernel: Kernel

@@ -52,7 +52,14 @@ class FormulaKernel(Kernel):
 @public("svmqp.kernels")
 @dataclass(frozen=True)
 class Linear(FormulaKernel):
-    """K(x, x′) = x·x′."""
+    """K(x, x′) = x·x′, the default kernel. Only with it does a solution have `w`. Sparse data stays sparse.
+
+    Examples
+    --------
+    >>> from svmqp.kernels import Linear
+    >>> Linear()([[1, 2]], [[3, 4], [1, 0]])
+    array([[11.,  1.]])
+    """
 
     is_rational = True
     is_always_semidefinite = True
@@ -77,7 +84,26 @@ class Linear(FormulaKernel):
 @public("svmqp.kernels")
 @dataclass(frozen=True, repr=False)
 class Constant(FormulaKernel):
-    """K(x, x′) = value. Where Σβ is fixed, as with an intercept, adding it moves no multiplier."""
+    """K(x, x′) = value, which is what `kernel + 1` adds.
+
+    Without an intercept it acts as a penalised b. With one, Σβ is fixed, and so adding it moves no multiplier.
+
+    Parameters
+    ----------
+    value
+        At least 0.
+
+    Raises
+    ------
+    InputError
+        If the value is negative or not finite.
+
+    Examples
+    --------
+    >>> from svmqp.kernels import Linear
+    >>> Linear() + 1
+    Linear() + Constant(value=1)
+    """
 
     value: float | Fraction
     _feature_roundings = 2
@@ -105,7 +131,28 @@ class Constant(FormulaKernel):
 @public("svmqp.kernels")
 @dataclass(frozen=True, repr=False)
 class RBF(FormulaKernel):
-    """K(x, x′) = exp(−γ‖x − x′‖²). A problem resolves "scale" to 1 / Σ (weighted feature variances)."""
+    """The Gaussian kernel K(x, x′) = exp(−γ‖x − x′‖²). It can separate any distinct points.
+
+    Parameters
+    ----------
+    gamma
+        γ > 0, which is 1/(2σ²) for a width σ. "scale" is 1 / Σ (weighted feature variances). A problem fixes that
+        once, on its training rows, also inside a combination, and shows it in `problem.kernel`. Called directly,
+        `RBF()(A, B)` fixes it on B. Inside a function of your own it would differ from call to call, so give a number.
+
+    Raises
+    ------
+    InputError
+        If γ is neither a positive number nor "scale".
+
+    Examples
+    --------
+    >>> import svmqp
+    >>> svmqp.kernels.RBF(1)([[0]], [[0], [1]]).round(4)
+    array([[1.    , 0.3679]])
+    >>> svmqp.SoftMargin([[0], [4]], [0, 1], kernel=svmqp.kernels.RBF()).kernel
+    RBF(gamma=0.25)
+    """
 
     gamma: float | Literal["scale"] = "scale"
     is_always_semidefinite = True
@@ -135,7 +182,28 @@ class RBF(FormulaKernel):
 @public("svmqp.kernels")
 @dataclass(frozen=True, repr=False)
 class Sigmoid(FormulaKernel):
-    """K(x, x′) = tanh(γ x·x′ + coef0). It is often indefinite; see `Clipped`."""
+    """K(x, x′) = tanh(γ x·x′ + coef0).
+
+    Its Gram matrix is often indefinite, and `solve` then raises `IndefiniteKernelError`. `Clipped` repairs that.
+
+    Parameters
+    ----------
+    gamma
+        γ > 0.
+    coef0
+        Any finite number.
+
+    Raises
+    ------
+    InputError
+        If a parameter is outside its range.
+
+    Examples
+    --------
+    >>> from svmqp.kernels import Sigmoid
+    >>> Sigmoid(0.5)([[1]], [[0], [2]]).round(4)
+    array([[0.    , 0.7616]])
+    """
 
     gamma: float = 1
     coef0: float = 0
@@ -152,7 +220,28 @@ class Sigmoid(FormulaKernel):
 @public("svmqp.kernels")
 @dataclass(frozen=True, repr=False)
 class Polynomial(FormulaKernel):
-    """K(x, x′) = (γ x·x′ + coef0)^degree."""
+    """K(x, x′) = (γ x·x′ + coef0)^degree. Its features are the monomials of that degree or, with coef0 > 0, up to it.
+
+    Parameters
+    ----------
+    degree
+        A whole number of at least 1.
+    gamma
+        γ > 0.
+    coef0
+        Any finite number. Below 0 the kernel may be indefinite, and has no feature map.
+
+    Raises
+    ------
+    InputError
+        If a parameter is outside its range.
+
+    Examples
+    --------
+    >>> from svmqp.kernels import Polynomial
+    >>> Polynomial(2)([[1, 2]], [[3, 4]])
+    array([[121.]])
+    """
 
     degree: int
     gamma: float | Fraction = 1
@@ -187,13 +276,28 @@ class Polynomial(FormulaKernel):
         return Polynomial(self.degree, read(self.gamma), read(self.coef0))
 
     def feature_map(self, X: Data, *, merge: bool = True) -> Array:
-        """φ with φ(x)·φ(x′) = K(x, x′), for one point or for each row. SymPy input gives SymPy output.
+        """φ with φ(x)·φ(x′) = K(x, x′), for one point or for each row.
 
-        With `merge=False`, x₁x₂ and x₂x₁ stay two features instead of one with the factor √2.
+        Parameters
+        ----------
+        X
+            One point, or points as rows. SymPy symbols give SymPy expressions.
+        merge
+            If False, x₁x₂ and x₂x₁ stay two features, in place of one with the factor √2.
 
+        Raises
+        ------
+        InputError
+            If coef0 < 0, or X is not valid.
+        TooLargeError
+            Beyond 100,000 features a point, or 10⁸ values.
+
+        Examples
+        --------
+        >>> import sympy
+        >>> from svmqp.kernels import Polynomial
         >>> Polynomial(2).feature_map([1, 2]).round(3)
         array([1.   , 2.828, 4.   ])
-        >>> import sympy
         >>> Polynomial(2).feature_map(sympy.symbols("a b"))
         array([a**2, sqrt(2)*a*b, b**2], dtype=object)
         """

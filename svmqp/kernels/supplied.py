@@ -20,7 +20,20 @@ from svmqp.runtime.saving import public, retired_names, upgraded
 @public("svmqp.kernels")
 @dataclass(frozen=True)
 class Precomputed(Kernel):
-    """X is the Gram matrix. To predict, pass each new point's kernel values against the training rows."""
+    """X is the Gram matrix. To predict, pass each new point's kernel values against all the training rows.
+
+    The matrix must be symmetric and positive semidefinite, which is tested. An asymmetry of up to 10⁻⁸ of the rows'
+    scale (10⁻⁴ in float32) is averaged out, and a larger one is an `InputError`. Where the model has Σβ = 0, it need be
+    semidefinite only there, as negated distances are. It cannot be part of a sum or product: combine the matrices.
+
+    Examples
+    --------
+    >>> import numpy as np, svmqp
+    >>> X, new = np.array([[3, 3], [4, 3], [1, 1]]), np.array([[0, 0], [5, 5]])
+    >>> solution = svmqp.solve(svmqp.HardMargin(X @ X.T, [1, 1, -1], svmqp.kernels.Precomputed()))
+    >>> solution.predict(new @ X.T)
+    array([-1,  1])
+    """
 
     is_rational = True
     is_supplied = True
@@ -36,7 +49,28 @@ class Precomputed(Kernel):
 @public("svmqp.kernels")
 @dataclass(frozen=True, repr=False)
 class Custom(Kernel):
-    """`function(A, B)` returns the Gram block between the rows of two matrices."""
+    """A kernel from a function of your own. Its Gram matrix is tested like that of `Precomputed`.
+
+    Parameters
+    ----------
+    function
+        `function(A, B)` takes two read-only matrices, and returns one value for each row of A and each row of B.
+        To be pickled, it must be importable by name.
+
+    Raises
+    ------
+    InputError
+        If it is not callable or, when it is used, gives the wrong shape or a value that is not finite.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from scipy.spatial.distance import cdist
+    >>> from svmqp.kernels import Custom
+    >>> laplacian = Custom(lambda A, B: np.exp(-cdist(A, B, "cityblock")))
+    >>> laplacian([[0, 0]], [[0, 0], [1, 1]]).round(4)
+    array([[1.    , 0.1353]])
+    """
 
     function: Callable[[Data, Data], Data]
     is_supplied = True
@@ -75,10 +109,31 @@ class Custom(Kernel):
 @public("svmqp.kernels")
 @dataclass(frozen=True)
 class Clipped(Kernel):
-    """Another kernel, with the negative eigenvalues of its training Gram matrix set to zero.
+    """Another kernel, with the negative eigenvalues of its training Gram matrix set to zero. It takes 4,000 rows.
 
     With the rest as VΛVᵀ and k(x) a point's kernel values against the training rows, the features are
-    φ(x) = Λ^(−½) Vᵀ k(x), for new points too. Outside a problem, B stands for the training rows.
+    φ(x) = Λ^(−½) Vᵀ k(x), for new points too. In a direct call `kernel(A, B)`, B stands for the training rows.
+
+    Parameters
+    ----------
+    kernel
+        The kernel to repair, such as `Sigmoid()` or `Precomputed()`.
+    spectrum
+        The training rows, Λ and V. A problem fills it in, so leave it out.
+
+    Raises
+    ------
+    InputError
+        If `kernel` is no kernel.
+
+    Examples
+    --------
+    The eigenvalues of this matrix are 3 and −1:
+
+    >>> from svmqp.kernels import Clipped, Precomputed
+    >>> Clipped(Precomputed())([[1, 2], [2, 1]]).round(9)
+    array([[1.5, 1.5],
+           [1.5, 1.5]])
     """
 
     kernel: Kernel

@@ -19,15 +19,15 @@ from svmqp.qp.uniqueness import is_unique
 from svmqp.runtime.saving import State, upgraded
 from svmqp.solvers.rational import is_exactly_unique
 
-# The members that only some models have, and which.
+# The members that only some models have: what each is, and which models have it.
 MODEL_MEMBERS = {
-    "C": "models with a C, and NuClassification",
-    "epsilon": "regression",
-    "rho": "NuClassification",
-    "width_interval": "NuClassification and NuRegression",
-    "radius": "SVDD",
-    "squared_radius": "SVDD",
-    "centre": "SVDD with the linear kernel",
+    "C": ("The price of slack, given or found", "models with a C, and NuClassification"),
+    "epsilon": ("The tube's half-width, given or found", "regression"),
+    "rho": ("The margin ρ, by which w, b, α and ξ have been divided", "NuClassification"),
+    "width_interval": ("Every optimal ρ or ε", "NuClassification and NuRegression"),
+    "radius": ("The ball's radius R", "SVDD"),
+    "squared_radius": ("R²", "SVDD"),
+    "centre": ("The ball's centre", "SVDD with the linear kernel"),
 }
 
 
@@ -72,14 +72,14 @@ def require_linear(problem: Problem) -> None:
 
 
 def _model_member(name: str) -> Any:
+    meaning, models = MODEL_MEMBERS[name]
+
     def read(answer: Answer) -> Any:
         if name not in answer._figures:
-            raise AttributeError(
-                f"{name} is not part of a {type(answer.problem).__name__} problem, only of {MODEL_MEMBERS[name]}."
-            )
+            raise AttributeError(f"{name} is not part of a {type(answer.problem).__name__} problem, only of {models}.")
         return answer._figures[name]
 
-    return property(read)
+    return property(read, doc=f"{meaning}. It exists only for {models}.")
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -109,12 +109,13 @@ class Answer(ReadOnly):
 
     @cached_property
     def w(self) -> Any:
+        """The weights of f = w·x + b. Only the linear kernel has them. With many classes, each class has a row."""
         require_linear(self.problem)
         return self._vector(self._declared_w.T / self._scale)
 
     @property
     def b(self) -> Any:
-        """The midpoint of `b_interval`."""
+        """The intercept: the midpoint of `b_interval`, or its one finite end."""
         return self._number(self._offsets.b / self._scale)
 
     @property
@@ -125,7 +126,7 @@ class Answer(ReadOnly):
 
     @cached_property
     def dual_coef(self) -> Any:
-        """The signed coefficients of f = Σ dual_coefᵢ K(xᵢ, ·) + b."""
+        """The signed coefficients of f = Σ dual_coefᵢ K(xᵢ, ·) + b: αy, or in regression `α − α*`."""
         return self._vector(self._declared_coef / self._scale)
 
     @property
@@ -135,12 +136,15 @@ class Answer(ReadOnly):
 
     @cached_property
     def alpha(self) -> Any:
-        """The multipliers. One is negative only where a classifier's loss also charges for lying outside the margin."""
+        """Each row's multiplier. In regression it is the size of `dual_coef`.
+
+        One is negative only where a classifier's loss also charges for lying outside the margin, as `Pinball` does.
+        """
         return self._vector(self._alpha)
 
     @cached_property
     def mu(self) -> Any:
-        """The multipliers of ξ ≥ 0: Cᵢ − αᵢ."""
+        """The multipliers of ξ ≥ 0, which are Cᵢ − αᵢ. They do not exist where α has no upper bound."""
         caps = self.problem._caps_at(self._declared_coef)
         if (caps == np.inf).any():
             raise AttributeError("mu = C − α does not exist here: α has no upper bound in this model.")
@@ -148,10 +152,12 @@ class Answer(ReadOnly):
 
     @property
     def categories(self) -> Array:
+        """Where each row's α lies in its range: "zero", "free" or "bounded". See `Category`."""
         return self._row_categories
 
     @cached_property
     def support(self) -> Indices:
+        """The support vectors: the rows with a term in f, in ascending order."""
         return frozen(support_of(self._declared_coef))
 
     @property
@@ -180,6 +186,7 @@ class Answer(ReadOnly):
 
     @cached_property
     def on_margin(self) -> Mask:
+        """Whether each row lies on its margin. A tie that only rounding breaks counts, unless the answer is exact."""
         return frozen(self._excess == 0)  # type: ignore[no-any-return]
 
     @cached_property
@@ -194,7 +201,10 @@ class Answer(ReadOnly):
 
     @cached_property
     def alpha_is_unique(self) -> bool:
-        """If False, other α are optimal too, and α and the categories may differ between solvers."""
+        """Whether no other α is optimal. If one is, as with repeated rows, solvers may differ in α and categories.
+
+        A small linear program decides it, or rational arithmetic for an exact answer.
+        """
         problem = self.problem
         if not self._is_rational:
             return is_unique(problem.standard_dual, self._movable)

@@ -24,14 +24,44 @@ from svmqp.qp.certificate import ROUNDING_LIMIT, Certificate
 
 
 def certify(problem: Problem, alpha: Data = None, b: float | None = None, *, dual_coef: Data = None) -> Certificate:
-    """Judge multipliers from any source, one for each row, and name each KKT condition that they break.
+    """Judge multipliers from any source, and name each KKT condition that they break, with the rows that break it.
 
-    Give `alpha`, or the signed `dual_coef`, which regression needs. Without `b`, the best one is used.
+    An α that misses its bounds or its sums by under 10⁻⁹ is first moved onto them, and is judged there. If it misses by
+    more, the two objectives are those of a feasible point near it, so they still bound the optimum.
+    For a fitted estimator, use `audit`.
 
-    >>> from svmqp import HardMargin
-    >>> problem = HardMargin([[3, 3], [4, 3], [1, 1]], [1, 1, -1])
-    >>> print(*certify(problem, alpha=[1.5, -1, 0.5]).violations)
-    dual feasibility is off by 1 at row 1
+    Parameters
+    ----------
+    problem
+        A stock model with a standard dual, or a class that the engines take and that has no constraint on w.
+    alpha
+        One multiplier for each row, scaled as a solution's `alpha` is.
+    b
+        The intercept. By default, the one that suits w best.
+    dual_coef
+        In place of `alpha`, the signed coefficients of f. Regression needs these, which are `α − α*`.
+
+    Returns
+    -------
+    Certificate
+        A wrong answer raises nothing: `optimal` is False, and `violations` says why.
+
+    Raises
+    ------
+    InputError
+        If the problem is of another kind, not exactly one of `alpha` and `dual_coef` is given, that is not one finite
+        number for each row, or b is not 0 in a model without an intercept.
+
+    Examples
+    --------
+    >>> import svmqp
+    >>> problem = svmqp.HardMargin([[3, 3], [4, 3], [1, 1]], [1, 1, -1])
+    >>> svmqp.certify(problem, alpha=[0.25, 0, 0.25]).optimal
+    True
+    >>> for violation in svmqp.certify(problem, alpha=[0.25, 0, 0.25], b=-1.9).violations:
+    ...     print(violation)
+    primal feasibility is off by 0.1 at row 2
+    complementarity is off by 0.1 at row 0
     """
     if not isinstance(problem, Problem):
         raise InputError(f"certify needs a problem, such as SoftMargin(X, y), but got {type(problem).__name__}.")
@@ -51,10 +81,40 @@ def certify(problem: Problem, alpha: Data = None, b: float | None = None, *, dua
 
 
 def prove(solution: Answer | PlainSolution) -> Proof:
-    """Enclose the optimum to 20 digits in ball arithmetic, and prove each row's category or list it as undecided.
+    """Enclose the optimum to 20 digits, and prove each row's category, for someone who does not trust this package.
 
-    >>> from svmqp import SoftMargin, kernels, solve
-    >>> prove(solve(SoftMargin([[0], [1]], [-1, 1], C=10, kernel=kernels.RBF(1))))  # the optimum is 1/(1 − 1/e)
+    The solution is finished in ball arithmetic, at 128 bits and up to 2,048, or exactly where that is quick. The proof
+    is about the floats' binary values or, for an `ExactSolution`, the problem as that was read. For a `Custom` or
+    `Clipped` kernel it is about the Gram matrix in float64, and for a formulation about the dual that the engines read.
+
+    Parameters
+    ----------
+    solution
+        From `solve` or `solve_exactly`, or the `solution` of a `NotCertifiedError`. A class of your own is solved on
+        an engine if need be. A formulation or a `cvxpy.Problem` must have been.
+
+    Returns
+    -------
+    Proof
+        Its `save` writes a file that `svmqp verify` checks.
+
+    Raises
+    ------
+    InputError
+        If only a cone program can solve the problem.
+    IndefiniteKernelError
+        If the Gram matrix, read exactly, is not shown to be positive semidefinite.
+    TooLargeError
+        Beyond 4,000 rows, or 4·10⁶ values in X.
+    NotCertifiedError
+        If 120 s or 2,048 bits do not enclose the optimum.
+
+    Examples
+    --------
+    The optimum here is 1/(1 − 1/e):
+
+    >>> import svmqp
+    >>> svmqp.prove(svmqp.solve(svmqp.SoftMargin([[0], [1]], [-1, 1], C=10, kernel=svmqp.kernels.RBF(1))))
     Proof for SoftMargin(2 × 1, C=10, kernel=RBF(gamma=1))
       lower      1.581976706869326424385002...
       upper      1.581976706869326424385002...
@@ -81,11 +141,45 @@ def prove(solution: Answer | PlainSolution) -> Proof:
 
 
 def solve_exactly(problem: Problem | Formulation, *, time_limit: float | None = None) -> ExactSolution:
-    """The optimum in Fractions, for a linear, polynomial or precomputed kernel. 0.1 is read as 1/10.
+    """Find the optimum in Fractions, by an active-set method in rational arithmetic.
 
-    >>> from svmqp import SoftMargin
-    >>> solve_exactly(SoftMargin([[3, 3], [4, 3], [1, 1]], [1, 1, -1], C=0.1)).b_interval
-    (Fraction(-2, 5), Fraction(-1, 5))
+    Ints and Fractions are kept as given. A float is read as its shortest decimal, so 0.1 is 1/10, unless it is the
+    float nearest to a simple fraction, as `1/3` is. A number that a `primal()` of your own computes is read as a
+    fraction with a denominator up to 10⁶ if it is within a few roundings of one.
+
+    Parameters
+    ----------
+    problem
+        A stock model with a standard dual, or a class or an extended primal that the engines take. Its kernel must be
+        rational: linear, polynomial, precomputed, or a sum, product or multiple of the first two.
+    time_limit
+        Seconds, or None for no limit.
+
+    Returns
+    -------
+    ExactSolution
+        The members of a solution, in Fractions.
+
+    Raises
+    ------
+    InputError
+        If the problem or its kernel is of another kind.
+    NotSeparableError, ZeroMarginError, IndefiniteKernelError
+        As from `solve`.
+    TooLargeError
+        Beyond 2,000 rows or 250,000 values in X, or if the rank of the Gram matrix could be over 200.
+    NotCertifiedError
+        If the time limit is too short.
+
+    Examples
+    --------
+    >>> import svmqp
+    >>> svmqp.solve_exactly(svmqp.SoftMargin([[3, 3], [4, 3], [1, 1]], [1, 1, -1], C=0.1))
+    Exact solution of SoftMargin(3 × 2, C=0.1, kernel=Linear())
+      objective  4/25
+      w          (1/5, 1/5)
+      b          -3/10, or any in [-2/5, -1/5]
+      alpha      (1/10, 0, 1/10)
     """
     if isinstance(problem, Problem) and problem.is_standard:
         return exact_optimum(problem, time_limit)

@@ -40,7 +40,24 @@ EPSILON = 2.0**-52
 @public("svmqp")
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class ExactSolution(Answer):
-    """The optimum in Fractions, with vectors as tuples. `problem` is the problem as it was read, in Fractions too."""
+    """The optimum in rational arithmetic, as `solve_exactly` returns it.
+
+    Its members mean what those of a `Solution` do, but numbers are Fractions and vectors are tuples of them.
+
+    Attributes
+    ----------
+    problem
+        The problem as it was read, in Fractions too.
+    objective
+        The optimum.
+
+    Examples
+    --------
+    >>> import svmqp
+    >>> exact = svmqp.solve_exactly(svmqp.HardMargin([[3, 3], [4, 3], [1, 1]], [1, 1, -1]))
+    >>> exact.objective, exact.w, exact.b
+    (Fraction(1, 4), (Fraction(1, 2), Fraction(1, 2)), Fraction(-2, 1))
+    """
 
     objective: Fraction
 
@@ -54,11 +71,13 @@ class ExactSolution(Answer):
 
     @cached_property
     def w(self) -> tuple[Fraction, ...]:
+        """The weights of f = w·x + b. Only the linear kernel has them."""
         require_linear(self.problem)
         return tuple(self._declared_w / self._scale)
 
     @cached_property
     def dual_coef(self) -> tuple[Fraction, ...]:
+        """The signed coefficients of f = Σ dual_coefᵢ K(xᵢ, ·) + b, unless w also holds other points."""
         coef = self._vector(self._declared_coef / self._scale)
         if (self._declared_coef * self.problem.gram.diagonal)[len(coef) :].any():
             raise NoMeaningError("dual_coef does not exist here: w is not a sum of the training rows alone. Use w.")
@@ -66,14 +85,17 @@ class ExactSolution(Answer):
 
     @property
     def categories(self) -> Array:
+        """Where each row's α lies in its range: "zero", "free" or "bounded"."""
         return self._row_categories[self._rows]
 
     @cached_property
     def support(self) -> Indices:
+        """The support vectors: the rows with a term in f, in ascending order."""
         return frozen(np.flatnonzero(self._declared_coef[self._rows]))
 
     @cached_property
     def on_margin(self) -> Mask:
+        """Whether each row lies exactly on its margin."""
         return frozen(np.equal(self._excess[self._rows], 0))
 
     def _number(self, value: Fraction) -> Fraction:

@@ -56,7 +56,24 @@ ELIMINATION_SECONDS = 4e-9
 @public("svmqp")
 @dataclass(frozen=True, repr=False)
 class Proof:
-    """`lower` ≤ optimum ≤ `upper`. Some optimal α has the solution's category at every row that is not `undecided`."""
+    """Proven bounds on an optimum and proven categories, as `prove` returns them. `save` writes them for others.
+
+    Attributes
+    ----------
+    lower, upper
+        Fractions that enclose the optimum. They agree to 20 digits at least or, for an optimum of 0, to 450 places.
+    undecided
+        The rows whose category is not proven. One optimal α has the solution's category at every other row.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile, svmqp
+    >>> proof = svmqp.prove(svmqp.solve(svmqp.HardMargin([[3, 3], [4, 3], [1, 1]], [1, 1, -1])))
+    >>> proof.lower <= 0.25 <= proof.upper, proof.undecided
+    (True, ())
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     proof.save(pathlib.Path(folder, "proof.json"))
+    """
 
     lower: Fraction
     upper: Fraction
@@ -65,7 +82,21 @@ class Proof:
     _contents: dict[str, object] = field(compare=False)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the data, the model, the claim and its witness as JSON, for `svmqp verify` to check."""
+        """Write the data, the model, the claim and its witness as JSON.
+
+        Check the file with `svmqp verify proof.json`. Or copy `svmqp/verify.py` anywhere and run
+        `python verify.py proof.json`, which needs only python-flint. Status 0 means proved.
+
+        Parameters
+        ----------
+        path
+            The file. One that exists is replaced only once the new one is whole.
+
+        Raises
+        ------
+        OSError
+            If it cannot be written.
+        """
         checksum = hashlib.sha256(json.dumps(self._contents, sort_keys=True).encode()).hexdigest()
         with replacing(path) as draft:
             draft.write_text(json.dumps({"format": verify.FORMAT, **self._contents, "sha256": checksum}) + "\n")

@@ -41,9 +41,34 @@ if TYPE_CHECKING:
 @public("svmqp")
 @dataclass(frozen=True, eq=False)
 class Raw(ReadOnly):
-    """The requested solver's own answer, unpolished, in the user's units. NaN where it gave none.
+    """A solver's own answer, before polish and without a certificate, in your units. It is NaN where it gave none.
 
-    `decision` is its f at each row. `w` is None unless the kernel is linear; `width` is a ν model's ρ or ε.
+    Attributes
+    ----------
+    status
+        The solver's word for how it ended. An engine's is "optimal", "user_limit", or "handed_over" where it stopped
+        early because polish would finish sooner.
+    objective
+        Its objective.
+    w, b
+        Its weights, which are None unless the kernel is linear, and its intercept.
+    alpha, dual_coef
+        Its multipliers, and their signed form.
+    iterations, seconds
+        Its steps and its time.
+    decision
+        Its f at each training row.
+    width
+        Its ρ or ε, in a ν model.
+
+    Examples
+    --------
+    >>> import svmqp
+    >>> solution = svmqp.solve(svmqp.HardMargin([[3, 3], [4, 3], [1, 1]], [1, 1, -1]), "clarabel")
+    >>> solution.raw.status, round(solution.raw.objective, 6)
+    ('optimal', 0.25)
+    >>> bool(solution.raw.alpha[1] == 0), bool(solution.alpha[1] == 0)  # an interior point never reaches a bound
+    (False, True)
     """
 
     status: str
@@ -81,7 +106,39 @@ class Raw(ReadOnly):
 @public("svmqp")
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Solution(Answer):
-    """`solver` is the solver that was asked, `raw` its own answer, and `finished_by` what made this one."""
+    """A certified optimum, as `solve` returns it: the function f, the multipliers, and the certificate.
+
+    Every array has one entry for each input row, in input order. A member that the model lacks raises an AttributeError
+    that says why. A solution is immutable and pickles, with its problem and so with all the training rows.
+
+    Attributes
+    ----------
+    problem
+        What was solved.
+    certificate
+        The `Certificate`.
+    solver
+        The solver that was asked: "clarabel", "osqp", "smo" or "newton".
+    raw
+        That solver's own answer, a `Raw`.
+    finished_by
+        What made this answer from it: "polish"; "polish from zero", if it was of no use; or "rational" or
+        "ball arithmetic", where float64 proved too little.
+
+    Examples
+    --------
+    >>> import svmqp
+    >>> solution = svmqp.solve(svmqp.HardMargin([[3, 3], [4, 3], [1, 1]], ["yes", "yes", "no"]))
+    >>> solution.w.round(9), round(solution.b, 9), solution.support
+    (array([0.5, 0.5]), -2.0, array([0, 2]))
+    >>> solution.predict([[0, 0], [5, 5]]).tolist()
+    ['no', 'yes']
+    >>> solution.kkt_table()[["label", "alpha", "category", "place"]]
+      label  alpha category               place
+    0   yes   0.25     free       on the margin
+    1   yes   0.00     zero  outside the margin
+    2    no   0.25     free       on the margin
+    """
 
     certificate: Certificate
     solver: str
@@ -144,7 +201,11 @@ class Solution(Answer):
 
     @cached_property
     def undecided(self) -> Indices:
-        """The rows whose category is not proven. One optimal α has the categories of all the others."""
+        """The rows whose category is not proven, ascending. One optimal α has the categories of all the others.
+
+        Rows stay undecided where they tie, or where the points on the margin are dependent. It is computed when asked
+        for: in float64 and, if that leaves rows open and the problem is small, by `prove`.
+        """
         from svmqp.pipeline.proving import ball_seconds, proof_of
 
         with own_threads(), np.errstate(all="ignore"):
@@ -175,12 +236,15 @@ class Solution(Answer):
 
     @property
     def margin_width(self) -> float:
-        """2/‖w‖, which is infinite when w = 0."""
+        """2/‖w‖, the width of the band between f = −1 and f = 1. It is infinite when w = 0."""
         return 2 * self._scale / math.sqrt(self._squared_norm) if self._squared_norm else math.inf
 
     @cached_property
     def predictor(self) -> Callable[[Matrix], Floats]:
-        """f on checked points, less the problem's `own_terms`. It keeps no training rows but the support vectors."""
+        """The certified f, less the problem's `own_terms`, as an `Expansion` or an `ExactSum` of checked points.
+
+        It keeps no training rows but the support vectors. Every estimator, audit and picture uses it.
+        """
         problem = self.problem
         if self._rational_terms:
             return self._rational_predictor()
@@ -214,16 +278,49 @@ class Solution(Answer):
         return ExactSum(problem.kernel._in_fractions(binary_fraction), self.support, points, np.array(coef), b)
 
     def decision_function(self, X: Data) -> Floats:
-        """f at each row of X. With a precomputed kernel, X holds kernel values against the training rows."""
+        """f at each of some points.
+
+        Parameters
+        ----------
+        X
+            The points, one a row, with the columns of the training data. With a precomputed kernel, each row holds a
+            point's kernel values against all the training rows.
+
+        Raises
+        ------
+        InputError
+            If X is no table of finite numbers, or its columns differ from those in training.
+        """
         points = self.problem._new_points(X)
         return self.problem.own_terms(points) + self.predictor(points)
 
     def predict(self, X: Data) -> Array:
-        """The user's labels; in regression f itself; without labels, +1 for an inlier and else −1."""
+        """The label of each point; in regression f itself; and without labels, +1 for an inlier and −1 for an outlier.
+
+        Parameters
+        ----------
+        X
+            The points, as for `decision_function`.
+        """
         return self.problem._predictions(self.decision_function(X), self._boundary_tolerance)
 
     def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
-        """The accuracy on these rows or, in regression, R²."""
+        """The accuracy on some rows or, in regression, R².
+
+        Parameters
+        ----------
+        X
+            The points, as for `decision_function`.
+        y
+            Their true labels or targets.
+        sample_weight
+            A weight for each, 1 by default.
+
+        Raises
+        ------
+        InputError
+            If a label did not occur in training, or the model has no labels.
+        """
         return self.problem._score(self.predict(X), y, sample_weight)
 
     @cached_property
@@ -237,9 +334,19 @@ class Solution(Answer):
         return self.alpha.reshape(self.problem.size, -1).max(axis=1)  # type: ignore[no-any-return]
 
     def kkt_table(self) -> pd.DataFrame:
-        """One row a point. `category` is where α lies, and `place` where the point lies: separate facts.
+        """A pandas table with a row for each training row, from which the KKT conditions can be read.
 
-        If some categories are not proven, a last column `undecided` marks their rows.
+        Its columns are `label`, `alpha`, `mu`, `slack`, `functional_margin` (y·f), `distance` (`|f|/‖w‖`), `category`
+        and `place`. Regression has `prediction` and `residual` in place of the margin and the distance. If some
+        categories are not proven, a last column `undecided` marks their rows.
+
+        `category` is where α lies, and `place` is where the point lies, which is a separate fact:
+
+        - in classification "outside the margin", "on the margin", "inside the margin", "on the boundary" or
+          "misclassified";
+        - in regression "inside the tube", "on the tube" or "outside the tube", or without a tube "below the fit",
+          "on the fit" or "above the fit";
+        - without labels "inlier", "on the boundary" or "outlier".
         """
         import pandas as pd
 

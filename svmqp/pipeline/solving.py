@@ -70,14 +70,68 @@ def solve(
     progress: bool = False,
     allow_indefinite: bool = False,
 ) -> Solution | PlainSolution:
-    """A certified optimum of a problem, a formulation or a convex cvxpy.Problem, or an error. There is no tolerance.
+    """Find a certified optimum, or raise an error that says why there is none. There is no tolerance to set.
 
-    A formulation goes to "clarabel" or "osqp". A standard problem also takes "smo" and "newton"; by default it
-    goes to Clarabel up to 300 rows, and to one of those two beyond.
+    Every solver's answer is polished, by Newton steps that take it to the optimum's active set, and is then certified
+    from the data. So the choice of solver changes the time and `solution.raw`, and not the result.
 
-    `start` is a solution on the same rows, at another C or γ, for the engines to begin from. `time_limit`
-    is in seconds, and `max_iter` in the solver's own steps. `memory_limit` is what the engines may use beyond
-    the data, in bytes. With `allow_indefinite`, an indefinite kernel gives SMO's KKT point, which is not certified.
+    Parameters
+    ----------
+    problem
+        A model such as `SoftMargin(X, y)`, one of your own, a `Formulation`, a `LagrangeDual`, or any convex
+        `cvxpy.Problem`.
+    solver
+        "clarabel" (interior point) or "osqp" (ADMM), which take anything; or one of svmqp's engines, "smo" for kernels
+        and "newton" for explicit features. The engines take a stock model, and any formulation of your own whose dual
+        is a quadratic over a box. The default is Clarabel up to 300 rows and for a stock `primal()` or `dual()`, and
+        otherwise an engine if one can take it.
+    start
+        An earlier solution on the same rows, as at another C or γ, for an engine to begin from.
+    time_limit
+        Seconds. What cannot be interrupted may overrun it: importing or compiling on first use, CVXPY's reduction, and
+        one factorisation. If even the starting point would take longer it raises at once, with an answer that predicts
+        but has NaN for most of `decision`.
+    memory_limit
+        Bytes for the engines' kernel rows, feature maps and factorisations, and for the rational stage; at least
+        2·10⁷. Up to three copies of X, and a few dozen vectors with an entry for each row, come on top.
+    max_iter
+        The solver's own steps. An engine counts pair steps, Newton steps and passes of coordinate descent together,
+        and if the KKT violation is by then below 10⁻³, polish finishes.
+    progress
+        Show a progress bar on stderr, which counts digits of accuracy.
+    allow_indefinite
+        For an indefinite kernel, return SMO's KKT point as LIBSVM does. It is not certified.
+
+    Returns
+    -------
+    Solution
+        For a formulation or model that is solved as it is written, an `ExtendedSolution`. For a `cvxpy.Problem` or a
+        `LagrangeDual`, a `PlainSolution`, and the values are left in its variables.
+
+    Raises
+    ------
+    InputError
+        If an argument is not valid, or the problem is not convex, is infeasible or is unbounded.
+    NotSeparableError
+        If a hard margin does not exist.
+    ZeroMarginError
+        If a ν classifier or a one-class model has w = 0.
+    IndefiniteKernelError
+        If the Gram matrix has a negative eigenvalue.
+    NotCertifiedError
+        If `time_limit` or `max_iter` ran out, or float64 cannot settle the problem. It holds the best answer so far.
+    TooLargeError
+        If a declaration or a dense matrix would be past its size limit. A stock model has none by default.
+
+    Examples
+    --------
+    >>> import svmqp
+    >>> xor = svmqp.SoftMargin([[0, 0], [1, 1], [0, 1], [1, 0]], [0, 0, 1, 1], C=10, kernel=svmqp.kernels.RBF(1))
+    >>> solution = svmqp.solve(xor)
+    >>> solution.predict([[0.1, 0.9]]), solution.counts, solution.certificate.optimal
+    (array([1]), {'zero': 0, 'free': 4, 'bounded': 0}, True)
+    >>> svmqp.solve(xor.with_C(1), start=solution).counts
+    {'zero': 0, 'free': 0, 'bounded': 4}
     """
     budget = Budget(as_time_limit(time_limit), as_memory_limit(memory_limit), progress, _as_step_limit(max_iter))
     with budget, own_threads(), np.errstate(all="ignore"):

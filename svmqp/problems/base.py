@@ -91,10 +91,16 @@ class Problem(Dataset):
 
     @abstractmethod
     def primal(self) -> Primal:
-        """The program in w and b."""
+        """The program in w and b, as a `Primal` with new CVXPY variables."""
 
     def dual(self) -> Dual:
-        """The program in α."""
+        """The program in α, as a `Dual` with new CVXPY variables.
+
+        Raises
+        ------
+        InputError
+            If the model declares none. `dualize` derives it from the primal.
+        """
         raise InputError(f"{type(self).__name__} declares no dual(). Write one, or derive it with svmqp.dualize.")
 
     @cached_property
@@ -114,13 +120,18 @@ class Problem(Dataset):
 
     @property
     def is_standard(self) -> bool:
-        """If False, only the model's own declaration says what it is, and it is solved as written."""
+        """Whether the model states a standard dual. If False, it is solved as it is written.
+
+        That is so for a model with only a `primal()`, and for a subclass of a stock model that overrides `primal`,
+        `dual` or anything that they read.
+        """
         return not overrides(self)
 
     # The price of slack.
 
     @Default
     def C(self) -> float:
+        """The price of slack. A stock model without one, such as `HardMargin`, raises an AttributeError."""
         if stock_parent(type(self)):
             raise AttributeError(f"{type(self).__name__} has no C.")
         return 1.0
@@ -131,7 +142,18 @@ class Problem(Dataset):
         return self.C * self.sample_weight
 
     def with_C(self, C: float) -> Self:
-        """The same problem at another C. It shares the data, so it costs nothing to make."""
+        """The same problem at another C. It shares the data, so it costs nothing to make.
+
+        Parameters
+        ----------
+        C
+            The new price of slack, greater than 0.
+
+        Raises
+        ------
+        InputError
+            If the model has no C, or is a subclass whose `__init__` may have computed other attributes from C.
+        """
         name = type(self).__name__
         if not hasattr(self, "C"):
             raise InputError(f"{name} has no C to change. Use SoftMargin, or make the problem anew.")
@@ -149,6 +171,7 @@ class Problem(Dataset):
 
     @Default
     def intercept(self) -> bool:
+        """Whether f has a b."""
         return not states_own_dual(self) or self._own_totals[0] is not None
 
     @property
@@ -187,20 +210,52 @@ class Problem(Dataset):
         return (self.size,)
 
     def own_terms(self, X: Matrix | None = None) -> Array | int:
-        """What f adds to w·φ + b at each of these points, or else at each row."""
+        """What f adds to w·φ + b. It is 0 but for `SVDD`.
+
+        Parameters
+        ----------
+        X
+            Checked points. By default, the training rows.
+        """
         return 0
 
     def uncentred(self, coef: Floats, w: Floats) -> tuple[Floats, Any]:
-        """w, and what to add to b, for an answer that was found on `gram`, which may be centred."""
+        """w, and what to add to b, for an answer that was found on `gram`, which may be centred.
+
+        Parameters
+        ----------
+        coef
+            The coefficient of each row in f.
+        w
+            The weights of the centred features, or an empty array if those are not explicit.
+        """
         return w, -self.gram.at_centre(coef, w)
 
     def read_offsets(self, intervals: list[Interval], squared_norm: Any, shift: Any) -> Offsets:
-        """From the optimal multipliers of each sum constraint. `shift` is what undoing the centring adds to b."""
+        """b and any width, each with all its optimal values, from the multipliers of the standard dual's sums.
+
+        Parameters
+        ----------
+        intervals
+            The least and the greatest optimal multiplier of each sum constraint.
+        squared_norm
+            ‖w‖².
+        shift
+            What undoing the centring adds to b.
+        """
         low, high = intervals[0]
         return Offsets(midpoint(low, high) + shift, (low + shift, high + shift))
 
     def standard_offsets(self, b: float, width: float) -> Floats:
-        """The multipliers of the sum constraints, for this b and width."""
+        """The multipliers of the standard dual's sums: the reverse of `read_offsets`.
+
+        Parameters
+        ----------
+        b
+            The intercept.
+        width
+            A ν model's ρ or ε, and else 0.
+        """
         return np.array([b])
 
     def _scale(self, width: float) -> float:
@@ -219,7 +274,13 @@ class Problem(Dataset):
         raise InputError(f"{type(self).__name__} has no labels to score against. Compare predict(X) with your own.")
 
     def figures(self, answer: Optimum) -> Fields:
-        """The members that only this model's solutions have."""
+        """The members that only this model's solutions have, by name.
+
+        Parameters
+        ----------
+        answer
+            The solution.
+        """
         return {name: getattr(self, name) for name in ("C", *self.parameters) if hasattr(self, name)}
 
     def _zero_margin_error(self) -> ZeroMarginError | None:
@@ -254,11 +315,27 @@ class Problem(Dataset):
 
     @abstractmethod
     def excess(self, decision: Array, width: float) -> Array:
-        """How far each row lies past its margin, given f there. Where positive, it is the slack."""
+        """How far each row lies past its margin. Where that is positive, it is the slack.
+
+        Parameters
+        ----------
+        decision
+            f at each row.
+        width
+            A ν model's ρ or ε, and else 0.
+        """
 
     @abstractmethod
     def describe_rows(self, decision: Floats, norm: float) -> tuple[Array, dict[str, Floats]]:
-        """Each row's label, and the KKT table's columns that follow from f and ‖w‖."""
+        """Each row's label, and the model's own columns of `kkt_table()` by name.
+
+        Parameters
+        ----------
+        decision
+            f at each row.
+        norm
+            ‖w‖.
+        """
 
     def _name_places(self, decision: Floats, excess: Floats, tolerance: Floats) -> Array:
         return np.select([excess < 0, excess == 0, excess > 0], self._places, "unknown")
@@ -295,13 +372,29 @@ class Problem(Dataset):
         return self._margin_unit
 
     def in_units(self, cost_scale: float, value_scale: float) -> Fields:
-        """The fields that change when α is times `cost_scale`, and f − `_target_centre` over `value_scale`."""
+        """The fields that change, by name, in the rescaled copy that a conic solver is given.
+
+        Parameters
+        ----------
+        cost_scale
+            α is multiplied by this.
+        value_scale
+            f, measured from the targets' centre, is divided by this.
+        """
         return {}
 
     # The same model on other data.
 
     def averaged(self, means: sparse.csr_array, gram: Gram) -> Fields:
-        """The fields that change when rows are replaced by these weighted means, whose Gram matrix is `gram`."""
+        """The fields that change, by name, when rows are replaced by weighted means of rows.
+
+        Parameters
+        ----------
+        means
+            Each of its rows holds the weights of one mean.
+        gram
+            The Gram matrix of the means.
+        """
         return {}
 
     def _on_points(self, rows: Indices, X: Matrix, **fields: object) -> Self:

@@ -20,10 +20,58 @@ PLAINLY_WRITTEN = 150_000
 
 @public("svmqp")
 class CrammerSinger(Multiclass):
-    """fₖ = wₖ·φ(x), with no intercepts. A solution's `w` has a row for each class.
+    """Many classes in one problem: each has a function fₖ(x) = wₖ·φ(x), with no intercept, and the largest wins.
 
-    >>> from svmqp import solve
-    >>> solve(CrammerSinger([[1, 0], [0, 1], [-1, -1]], ["a", "b", "c"])).predict([[2, 1], [-1, 3]]).tolist()
+    A row's own class should lead every other by 1, and it pays for the worst shortfall. Below, δᵢₖ is 1 where k is row
+    i's class yᵢ, and else 0. The primal::
+
+        minimise    ½ Σₖ‖wₖ‖² + Σᵢ Cᵢξᵢ
+        subject to  f_yᵢ(xᵢ) − fₖ(xᵢ) ≥ 1 − δᵢₖ − ξᵢ  for every i and k
+
+    Its dual, with βᵢₖ = δᵢₖCᵢ − αᵢₖ::
+
+        maximise    ΣᵢΣₖ (1 − δᵢₖ)αᵢₖ − ½ Σₖ‖Σᵢ βᵢₖφ(xᵢ)‖²
+        subject to  Σₖαᵢₖ = Cᵢ,  αᵢₖ ≥ 0
+
+    At the optimum wₖ = Σᵢ βᵢₖφ(xᵢ). A solution's `w` has a row for each class, and its `decision`, `alpha` and
+    `dual_coef` a column. At a row's own class, `alpha` holds the sum of its others, which gives the category.
+
+    With k classes and n × d features, it can be declared while 2knd + (k·min(n, d))²/10 ≤ 10⁷, which takes about 3 GB.
+    For an RBF kernel and three classes that is about 1,200 rows. Beyond that, use `estimators.SVC`.
+
+    Parameters
+    ----------
+    X
+        The points, one a row: a list of rows, a NumPy array, a pandas frame or a SciPy sparse matrix. It is copied.
+    y
+        The label of each row, of any sortable type.
+    C
+        The price of slack, greater than 0. Row i pays Cᵢ = C·sᵢ.
+    kernel
+        K(x, x′) = φ(x)·φ(x′), from `svmqp.kernels`. The default is `Linear()`, for which φ(x) = x.
+    sample_weight
+        A weight sᵢ ≥ 0 for each row, 1 by default. Weight 2 equals a repeated row, and 0 leaves the row out.
+
+    Attributes
+    ----------
+    classes, members
+        The labels in ascending order, and δ as rows × classes. `Multiclass` lists the other data.
+
+    Raises
+    ------
+    InputError
+        If the data or a parameter is not valid. The message names the row, column or parameter.
+
+    References
+    ----------
+    Crammer and Singer, "On the algorithmic implementation of multiclass kernel-based vector machines", Journal of
+    Machine Learning Research 2, 2001.
+
+    Examples
+    --------
+    >>> import svmqp
+    >>> solution = svmqp.solve(svmqp.CrammerSinger([[1, 0], [0, 1], [-1, -1]], ["a", "b", "c"]))
+    >>> solution.predict([[2, 1], [-1, 3]]).tolist()
     ['a', 'b']
     """
 

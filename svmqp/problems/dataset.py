@@ -54,6 +54,7 @@ class Default(Generic[Value]):
 
     def __init__(self, compute: Callable[[Any], Value]) -> None:
         self.compute = compute
+        self.__doc__ = compute.__doc__
 
     def __get__(self, problem: object, model: type | None = None) -> Value:
         return self if problem is None else self.compute(problem)  # type: ignore[return-value]
@@ -101,10 +102,12 @@ class Dataset(ABC):
 
     @property
     def size(self) -> int:
+        """The number of rows."""
         return len(self.sample_weight)
 
     @property
     def has_weight(self) -> Mask:
+        """Whether each row has a positive weight. The others are left out."""
         return self.sample_weight > 0
 
     @property
@@ -141,7 +144,7 @@ class Dataset(ABC):
 
     @cached_property
     def gram(self) -> Gram:
-        """K as solvers see it: centred where the model allows, as that keeps digits."""
+        """K as the solvers see it: centred where the model allows, as that keeps digits."""
         return self._source_gram.centred() if self._sums_to_zero else self._source_gram.compacted()
 
     @property
@@ -151,7 +154,10 @@ class Dataset(ABC):
 
     @cached_property
     def geometry(self) -> Geometry:
-        """The points as a declaration sees them. A dual writes βᵀKβ as `geometry.squared_norm(beta)`."""
+        """The points as a declaration sees them.
+
+        A dual writes ΣΣ αᵢαⱼyᵢyⱼKᵢⱼ as `geometry.squared_norm(alpha, signs)`, and βᵀKβ without the signs.
+        """
         self._require_definite()
         return geometry_of(self._declared_gram)
 

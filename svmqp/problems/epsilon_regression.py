@@ -16,7 +16,53 @@ from svmqp.runtime.saving import public
 
 @public("svmqp")
 class EpsilonRegression(LossModel, Regression):
-    """Row i pays Cᵢ = C · sample_weightᵢ for each unit by which |yᵢ − f(xᵢ)| exceeds ε."""
+    """Support vector regression: the flattest f(x) = w·φ(x) + b, where errors of up to ε are free.
+
+    A target pays for how far it lies above or below the tube f ± ε. The primal::
+
+        minimise    ½‖w‖² + Σ Cᵢ(ξᵢ + ξᵢ*)
+        subject to  yᵢ − f(xᵢ) ≤ ε + ξᵢ,  f(xᵢ) − yᵢ ≤ ε + ξᵢ*,  ξᵢ, ξᵢ* ≥ 0
+
+    Its dual, with `β = α − α*`::
+
+        maximise    Σ yᵢβᵢ − ε Σ(αᵢ + αᵢ*) − ½ ΣΣ βᵢβⱼK(xᵢ, xⱼ)
+        subject to  Σβᵢ = 0,  0 ≤ αᵢ, αᵢ* ≤ Cᵢ
+
+    At the optimum w = Σβᵢφ(xᵢ), and β is 0 inside the tube. A solution's `dual_coef` is β, and `alpha` is its size.
+
+    Parameters
+    ----------
+    X
+        The points, one a row: a list of rows, a NumPy array, a pandas frame or a SciPy sparse matrix. It is copied.
+    y
+        The target of each row.
+    C
+        The price of slack, greater than 0. Row i pays Cᵢ = C·sᵢ.
+    epsilon
+        The tube's half-width ε ≥ 0, in the units of y.
+    kernel
+        K(x, x′) = φ(x)·φ(x′), from `svmqp.kernels`. The default is `Linear()`, for which φ(x) = x.
+    sample_weight
+        A weight sᵢ ≥ 0 for each row, 1 by default. Weight 2 equals a repeated row, and 0 leaves the row out.
+    intercept
+        If False, b is 0, and the dual has no constraint Σβᵢ = 0.
+
+    Raises
+    ------
+    InputError
+        If the data or a parameter is not valid. The message names the row, column or parameter.
+
+    References
+    ----------
+    Smola and Schölkopf, "A tutorial on support vector regression", Statistics and Computing 14, 2004.
+
+    Examples
+    --------
+    >>> import svmqp
+    >>> solution = svmqp.solve(svmqp.EpsilonRegression([[0], [1], [2]], [0, 1, 2], C=10, epsilon=0.5))
+    >>> solution.w.round(9), round(solution.b, 9), solution.dual_coef.round(9)
+    (array([0.5]), 0.5, array([-0.25,  0.  ,  0.25]))
+    """
 
     epsilon: float
     parameters: ClassVar[tuple[str, ...]] = ("C", "epsilon")
@@ -39,7 +85,7 @@ class EpsilonRegression(LossModel, Regression):
             raise InputError(f"epsilon is the tube's half-width, so it must be ≥ 0, but it is {epsilon!r}.")
 
     def primal(self) -> Primal:
-        """minimise ½‖w‖² + Σ Cᵢ(ξᵢ + ξᵢ*)  subject to  −ε − ξᵢ* ≤ yᵢ − f(xᵢ) ≤ ε + ξᵢ,  ξ, ξ* ≥ 0."""
+        """`minimise ½‖w‖² + Σ Cᵢ(ξᵢ + ξᵢ*)  subject to  −ε − ξᵢ* ≤ yᵢ − f(xᵢ) ≤ ε + ξᵢ,  ξ, ξ* ≥ 0`."""
         import cvxpy as cp
 
         n, d = self.features.shape
@@ -53,7 +99,7 @@ class EpsilonRegression(LossModel, Regression):
         return Primal._stock(self, program, w, b, above, over, below, under)
 
     def dual(self) -> Dual:
-        """maximise yᵀβ − ε Σ(αᵢ + αᵢ*) − ½ βᵀKβ  with β = α − α*,  subject to  Σβᵢ = 0,  0 ≤ αᵢ, αᵢ* ≤ Cᵢ."""
+        """`maximise yᵀβ − ε Σ(αᵢ + αᵢ*) − ½ βᵀKβ  with β = α − α*,  subject to  Σβᵢ = 0,  0 ≤ αᵢ, αᵢ* ≤ Cᵢ`."""
         import cvxpy as cp
 
         alpha, star = cp.Variable(self.size, name="alpha"), cp.Variable(self.size, name="alpha_star")

@@ -57,10 +57,69 @@ class Labelled(Problem):
 
 @public("svmqp")
 class Classification(Labelled):
-    """`classes` holds the negative and the positive label, and `signs` −1 and +1 for them.
+    """The base of two-class models. To write your own, subclass it and give it a `primal()`.
 
-    The positive class is `positive`, or else the one that sorts last. A subclass needs only `primal`.
-    Without `C`, that is 1.
+    That alone gives `solve`, `predict`, `score`, `dualize`, `derive`, `cross_check`, `compare` and the plots. If the
+    primal's dual is a quadratic over a box, the engines solve it about as fast as a stock model. Anything else that is
+    convex is solved as a cone program.
+
+    - `primal()` builds a `cvxpy.Problem` from `features`, `signs` and `costs`, and returns it in a `Primal`.
+    - Predictions use f = `features @ w + b`. So transform X before the model sees it, and not inside `primal()`.
+    - With a kernel, `features` is a factor L of K = LLᵀ. Single entries of w depend on that factor, so constrain its
+      norm, or the values of f. Give other points, such as a Universum, as rows of weight 0.
+    - For more parameters, write an `__init__` that calls this one and keeps each in an attribute of the same name.
+    - `dual()` is optional, and returns a `Dual`. `cross_check` then tests it against the primal.
+
+    A problem is immutable, keeps its own copy of the data, and pickles.
+
+    Parameters
+    ----------
+    X
+        The points, one a row: a list of rows, a NumPy array, a pandas frame or a SciPy sparse matrix. It is copied.
+    y
+        One of two labels for each row, of any sortable type.
+    kernel
+        K(x, x′) = φ(x)·φ(x′), from `svmqp.kernels`. The default is `Linear()`, for which φ(x) = x.
+    sample_weight
+        A weight sᵢ ≥ 0 for each row, 1 by default. Weight 2 equals a repeated row, and 0 leaves the row out.
+    C
+        The price of the loss, greater than 0, and 1 if it is not given. `costs` holds C·sᵢ.
+    positive
+        The label that is +1. By default it is the one that sorts last.
+
+    Attributes
+    ----------
+    X, y
+        The points, in float64, and the labels.
+    classes
+        The negative and the positive label. `predict` gives the negative one at f = 0.
+    signs
+        −1 or +1 for each row.
+    kernel, sample_weight
+        As given, after checking. A γ of "scale" has become a number.
+    feature_names
+        The columns of a frame, which are checked at prediction, or None.
+    total_weight
+        The sum of the weights.
+
+    Raises
+    ------
+    InputError
+        If the data or a parameter is not valid, or y does not have exactly two classes with weight.
+
+    Examples
+    --------
+    >>> import cvxpy as cp, svmqp
+    >>> class MaxNorm(svmqp.Classification):
+    ...     def primal(self):
+    ...         n, d = self.features.shape
+    ...         w, b, slack = cp.Variable(d), cp.Variable(), cp.Variable(n)
+    ...         margin = cp.multiply(self.signs, self.features @ w + b) >= 1 - slack
+    ...         objective = cp.Minimize(cp.norm_inf(w) + self.costs @ slack)
+    ...         return svmqp.Primal(self, cp.Problem(objective, [margin, slack >= 0]), w, b, margin, slack)
+    >>> solution = svmqp.solve(MaxNorm([[3, 1], [-3, -1]], ["yes", "no"], C=10))
+    >>> solution.w.round(9), solution.predict([[0, 2]]).tolist()
+    (array([0.25, 0.25]), ['yes'])
     """
 
     signs: Floats
@@ -126,9 +185,51 @@ def margin_columns(margins: Floats, norm: float) -> dict[str, Floats]:
 
 @public("svmqp")
 class Regression(Problem):
-    """A row's coefficient in f is positive where y lies above f, and its α is the size of that.
+    """The base of regression models. To write your own, subclass it and give it a `primal()`.
 
-    A subclass needs only `primal`. Without `C`, that is 1.
+    That builds a `cvxpy.Problem` from `features`, `y` and `costs`, and returns it in a `Primal`. Predictions are
+    f = `features @ w + b`. All that `Classification` says of writing a model holds here too.
+    In a solution, a row's `dual_coef` is positive where y lies above f, and its `alpha` is the size of that.
+
+    Parameters
+    ----------
+    X
+        The points, one a row: a list of rows, a NumPy array, a pandas frame or a SciPy sparse matrix. It is copied.
+    y
+        The target of each row.
+    C
+        The price of the loss, greater than 0, and 1 if it is not given. `costs` holds C·sᵢ.
+    kernel
+        K(x, x′) = φ(x)·φ(x′), from `svmqp.kernels`. The default is `Linear()`, for which φ(x) = x.
+    sample_weight
+        A weight sᵢ ≥ 0 for each row, 1 by default. Weight 2 equals a repeated row, and 0 leaves the row out.
+
+    Attributes
+    ----------
+    X, y
+        The points and the targets, in float64.
+    kernel, sample_weight
+        As given, after checking. A γ of "scale" has become a number.
+    feature_names
+        The columns of a frame, which are checked at prediction, or None.
+    total_weight
+        The sum of the weights.
+
+    Raises
+    ------
+    InputError
+        If the data or a parameter is not valid. The message names the row, column or parameter.
+
+    Examples
+    --------
+    >>> import cvxpy as cp, svmqp
+    >>> class Lasso(svmqp.Regression):
+    ...     def primal(self):
+    ...         w, b = cp.Variable(self.features.shape[1]), cp.Variable()
+    ...         loss = self.costs @ cp.square(self.y - self.features @ w - b)
+    ...         return svmqp.Primal(self, cp.Problem(cp.Minimize(cp.norm1(w) + loss)), w, b)
+    >>> svmqp.solve(Lasso([[-1, 0], [0, 1], [1, 0]], [-2, 0, 2])).w.round(9)
+    array([1.75, 0.  ])
     """
 
     y: Floats
@@ -219,7 +320,17 @@ class FreeWidth(Problem):
     _width_sign: ClassVar[int]
 
     def read_offsets(self, intervals: list[Interval], squared_norm: float, shift: float) -> Offsets:
-        """b and the width at the intervals' midpoints; the optimal b at that width; all optimal widths."""
+        """b and the width at the intervals' midpoints, with the optimal b at that width and all optimal widths.
+
+        Parameters
+        ----------
+        intervals
+            The least and the greatest optimal multiplier of each of the two sum constraints.
+        squared_norm
+            ‖w‖², which is not needed here.
+        shift
+            What undoing the centring adds to b.
+        """
         (low, high), (other_low, other_high) = intervals
         middle, other_middle = (midpoint(*interval) for interval in intervals)
         b = (middle + other_middle) / 2 + shift
@@ -277,7 +388,13 @@ class LossModel(Problem):
         return np.where(self.has_weight, self.costs, 1)
 
     def argument(self, decision: Array) -> Array:
-        """u at each row, given f there."""
+        """The loss's argument at each row: u = 1 − y·f in classification, and u = y − f in regression.
+
+        Parameters
+        ----------
+        decision
+            f at each row, such as `solution.decision`.
+        """
         sides, levels = self._sides_and_levels
         return np.asarray(sides * (levels - decision))
 
@@ -293,7 +410,10 @@ class LossModel(Problem):
         return [Piece(piece.sign, float(piece.offset), float(piece.cap), float(piece.ridge)) for piece in pieces]
 
     def primal(self) -> Primal:
-        """minimise ½‖w‖² + Σ Cᵢ L(uᵢ)  subject to  uᵢ = sideᵢ(levelᵢ − w·φ(xᵢ) − b),  whose multiplier is αᵢ."""
+        """minimise ½‖w‖² + Σ Cᵢ L(uᵢ)  subject to  uᵢ = sideᵢ(levelᵢ − w·φ(xᵢ) − b),  whose multiplier is αᵢ.
+
+        The level is yᵢ. The side is yᵢ too in classification, and 1 in regression.
+        """
         import cvxpy as cp
 
         n, d = self.features.shape
@@ -306,9 +426,9 @@ class LossModel(Problem):
         return Primal._stock(self, cp.Problem(objective, [margin]), w, b, margin)
 
     def dual(self) -> Dual:
-        """maximise Σ levelᵢβᵢ − ½ βᵀKβ − Σ over pieces and rows of (offset·aᵢ + ridge·aᵢ²/(2Cᵢ)),
+        """maximise Σ levelᵢβᵢ − ½ βᵀKβ − Σ over pieces and rows of (offset·aᵢ + ridge·aᵢ²/(2Cᵢ)).
 
-        with  βᵢ = sideᵢαᵢ  and  α = Σ sign·a,  subject to  Σβᵢ = 0  and  0 ≤ aᵢ ≤ cap·Cᵢ.
+        Here βᵢ = sideᵢαᵢ and α = Σ sign·a, subject to  Σβᵢ = 0  and  0 ≤ aᵢ ≤ cap·Cᵢ.
         """
         import cvxpy as cp
 

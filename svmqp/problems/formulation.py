@@ -31,7 +31,39 @@ _NAMED: WeakValueDictionary[int, cp.Variable] = WeakValueDictionary()
 @public("svmqp")
 @dataclass(frozen=True, eq=False, repr=False)
 class Formulation:
-    """`cvxpy` is an ordinary cvxpy.Problem in the user's units, which can be solved by hand."""
+    """A CVXPY problem with its parts named, so that w, b and α can be read from its answer: a `Primal` or a `Dual`.
+
+    A model's `primal()` and `dual()` make one. `subject_to`, `plus` and `with_objective` each return a new one, and
+    take anything that is convex by CVXPY's rules, with variables of your own too. Each call of `primal()` or `dual()`
+    makes new variables, so keep its result. `solve`, `dualize`, `derive` and `cross_check` all take a formulation.
+
+    Parameters
+    ----------
+    problem
+        The model.
+    cvxpy
+        An ordinary `cvxpy.Problem` in your units, which can also be solved by hand.
+    added_constraints
+        Those that `subject_to` has added, in the order of a solution's `multipliers`. Leave it out.
+    is_extended
+        Whether it was made by changing another formulation. Leave it out.
+    origin
+        The stock model's `cvxpy.Problem` that it was made from, if any. Leave it out.
+
+    Attributes
+    ----------
+    kind
+        "primal" or "dual". Each parameter is an attribute too.
+
+    Examples
+    --------
+    >>> import svmqp
+    >>> primal = svmqp.HardMargin([[1, -1], [-1, 1]], [1, -1]).primal()
+    >>> svmqp.solve(primal).w.round(9)
+    array([ 0.5, -0.5])
+    >>> svmqp.solve(primal.subject_to(primal.w >= 0)).w.round(9)
+    array([1., 0.])
+    """
 
     kind: ClassVar[str]
     problem: Problem
@@ -67,16 +99,27 @@ class Formulation:
 
     @property
     def is_stock(self) -> bool:
-        """If False, the stock formulas do not hold for it, and it is solved as written."""
+        """Whether it is a stock model's declaration, unchanged. If not, it is solved as it is written."""
         return self.origin is self.cvxpy and self.problem.is_standard
 
     @property
     def parts(self) -> dict[str, cp.Expression | cp.Constraint]:
-        """The expressions and constraints that have been named."""
+        """The expressions and constraints that have been named, by their names."""
         return {name: part for name in EXPRESSIONS + CONSTRAINTS if (part := getattr(self, name, None)) is not None}
 
     def subject_to(self, *constraints: cp.Constraint) -> Self:
-        """A new formulation with more constraints."""
+        """A new formulation with more constraints.
+
+        Parameters
+        ----------
+        *constraints
+            CVXPY constraints, or lists of them. A solution's `multipliers` has one entry for each.
+
+        Raises
+        ------
+        InputError
+            If one is no constraint, is not convex, or has a variable of another formulation.
+        """
         import cvxpy as cp
 
         flat = [c for item in constraints for c in (item if isinstance(item, list | tuple) else [item])]
@@ -86,11 +129,41 @@ class Formulation:
         return self._extended(self.cvxpy.objective.expr, *flat)
 
     def plus(self, penalty: cp.Expression) -> Self:
-        """A new formulation with a scalar term added to the objective. A dual is maximised: subtract a penalty."""
+        """A new formulation with a term added to the objective.
+
+        Parameters
+        ----------
+        penalty
+            A scalar CVXPY expression. A dual is maximised, so there give a penalty with a minus sign.
+
+        Raises
+        ------
+        InputError
+            If it is no scalar, leaves the problem not convex, or has a variable of another formulation.
+
+        Examples
+        --------
+        >>> import cvxpy as cp, svmqp
+        >>> primal = svmqp.HardMargin([[2, 1], [-2, -1]], [1, -1]).primal()
+        >>> svmqp.solve(primal.plus(cp.norm1(primal.w))).w.round(9)
+        array([0.5, 0. ])
+        """
         return self._extended(self.cvxpy.objective.expr + _scalar(penalty, "plus"))
 
     def with_objective(self, objective: cp.Expression | cp.Minimize | cp.Maximize) -> Self:
-        """A new formulation with the same constraints, in which a primal minimises this and a dual maximises it."""
+        """A new formulation with the same constraints and another objective.
+
+        Parameters
+        ----------
+        objective
+            A scalar CVXPY expression, which a primal minimises and a dual maximises. It may be wrapped in
+            `cp.Minimize` or `cp.Maximize` accordingly.
+
+        Raises
+        ------
+        InputError
+            If it is no scalar, has the wrong sense or curvature, or has a variable of another formulation.
+        """
         import cvxpy as cp
 
         sense = type(self.cvxpy.objective)
@@ -140,9 +213,44 @@ class Formulation:
 @public("svmqp")
 @dataclass(frozen=True, eq=False, repr=False)
 class Primal(Formulation):
-    """f is `problem.features` @ w + b, and only w must be named. The multiplier of `margin` is α.
+    """A program in w and b, where f is `problem.features @ w + b`. A model's `primal()` returns one.
 
-    Regression has a second constraint and slack, for α*. `width` is the variable ρ or ε of a ν model.
+    Only w must be named, and w, b and the slack may be expressions. Each parameter is an attribute too.
+
+    Parameters
+    ----------
+    problem
+        The model: `self` inside `primal()`.
+    cvxpy
+        The `cvxpy.Problem`.
+    w
+        The weights, one for each column of `problem.features`. With many classes, a column for each class.
+    b
+        The intercept. Without it, f has none.
+    margin
+        The constraint, with one entry a row, whose multiplier is α. Without it, α is read from the loss.
+    slack
+        ξ, with one entry a row.
+    margin_star, slack_star
+        In regression, the same for the lower side of the tube, whose multiplier is `α*`.
+    width
+        A ν model's variable ρ or ε.
+    added_constraints, is_extended, origin
+        As in `Formulation`. Leave them out.
+
+    Raises
+    ------
+    InputError
+        If `problem` is no model, `cvxpy` no `cvxpy.Problem`, or a part not a CVXPY expression or constraint.
+
+    Examples
+    --------
+    >>> import svmqp
+    >>> primal = svmqp.HardMargin([[3, 3], [4, 3], [1, 1]], [1, 1, -1]).primal()
+    >>> round(float(primal.cvxpy.solve("CLARABEL")), 6)
+    0.25
+    >>> primal.w.value.round(4), primal.margin.dual_value.round(4)  # w, and α as a multiplier
+    (array([0.5, 0.5]), array([0.25, 0.  , 0.25]))
     """
 
     kind: ClassVar[str] = "primal"
@@ -180,9 +288,42 @@ class Primal(Formulation):
 @public("svmqp")
 @dataclass(frozen=True, eq=False, repr=False)
 class Dual(Formulation):
-    """The multiplier of `balance` is b; without an intercept there is none. That of `budget`, in a ν model, is −ρ or ε.
+    """A program in the multipliers α, which is maximised. A model's `dual()` returns one.
 
-    With a loss from `svmqp.losses`, `pieces` are the variables and `alpha` is their signed sum.
+    Each parameter is an attribute too.
+
+    Parameters
+    ----------
+    problem
+        The model: `self` inside `dual()`.
+    cvxpy
+        The `cvxpy.Problem`.
+    alpha
+        α, with one entry a row.
+    balance
+        The constraint whose multiplier is b, such as `signs @ alpha == 0`. Without an intercept there is none.
+    alpha_star
+        In regression, the multipliers `α*` of the lower side of the tube.
+    budget
+        A ν model's constraint on Σα, whose multiplier is −ρ or ε.
+    pieces
+        With a loss from `svmqp.losses`, one variable for each of its pieces. `alpha` is their signed sum.
+    added_constraints, is_extended, origin
+        As in `Formulation`. Leave them out.
+
+    Raises
+    ------
+    InputError
+        If `problem` is no model, `cvxpy` no `cvxpy.Problem`, or a part not a CVXPY expression or constraint.
+
+    Examples
+    --------
+    >>> import svmqp
+    >>> dual = svmqp.HardMargin([[3, 3], [4, 3], [1, 1]], [1, 1, -1]).dual()
+    >>> round(float(dual.cvxpy.solve("CLARABEL")), 6)
+    0.25
+    >>> dual.alpha.value.round(4).tolist(), round(float(dual.balance.dual_value), 4)  # α, and b as a multiplier
+    ([0.25, 0.0, 0.25], -2.0)
     """
 
     kind: ClassVar[str] = "dual"

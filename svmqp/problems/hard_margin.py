@@ -14,10 +14,54 @@ from svmqp.runtime.saving import public
 
 @public("svmqp")
 class HardMargin(Classification):
-    """A `sample_weight` of 0 leaves a row out; others change nothing.
+    """The widest band between two classes that has no point inside it.
 
-    >>> from svmqp import solve
-    >>> solution = solve(HardMargin([[3, 3], [4, 3], [1, 1]], [1, 1, -1]))
+    The classifier is the sign of f(x) = w·φ(x) + b, and the band between f = −1 and f = 1 is 2/‖w‖ wide. The primal::
+
+        minimise    ½‖w‖²
+        subject to  yᵢ(w·φ(xᵢ) + b) ≥ 1
+
+    Its dual, with one multiplier for each row::
+
+        maximise    Σαᵢ − ½ ΣΣ αᵢαⱼyᵢyⱼK(xᵢ, xⱼ)
+        subject to  Σαᵢyᵢ = 0,  αᵢ ≥ 0
+
+    At the optimum w = Σαᵢyᵢφ(xᵢ), and only points on the edge of the band have αᵢ > 0: the support vectors.
+    If the classes overlap, `solve` raises `NotSeparableError` with a proof of that. Use `SoftMargin` then.
+
+    Parameters
+    ----------
+    X
+        The points, one a row: a list of rows, a NumPy array, a pandas frame or a SciPy sparse matrix. It is copied.
+    y
+        One of two labels for each row, of any sortable type. In the formulas yᵢ is −1 or +1.
+    kernel
+        K(x, x′) = φ(x)·φ(x′), from `svmqp.kernels`. The default is `Linear()`, for which φ(x) = x.
+    sample_weight
+        A weight of 0 leaves a row out. Other weights change nothing.
+    intercept
+        If False, b is 0, and the dual has no constraint Σαᵢyᵢ = 0.
+    positive
+        The label that is +1. By default it is the one that sorts last.
+
+    Attributes
+    ----------
+    classes, signs
+        The negative and the positive label, and yᵢ = ±1 for each row. `Classification` lists the other data.
+
+    Raises
+    ------
+    InputError
+        If the data or a parameter is not valid. The message names the row, column or parameter.
+
+    References
+    ----------
+    Boser, Guyon and Vapnik, "A training algorithm for optimal margin classifiers", COLT, 1992.
+
+    Examples
+    --------
+    >>> import svmqp
+    >>> solution = svmqp.solve(svmqp.HardMargin([[3, 3], [4, 3], [1, 1]], [1, 1, -1]))
     >>> solution.alpha.round(9), solution.w.round(9), round(solution.b, 9)
     (array([0.25, 0.  , 0.25]), array([0.5, 0.5]), -2.0)
     """

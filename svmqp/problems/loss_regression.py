@@ -18,10 +18,50 @@ SQUARED = Squared()
 
 @public("svmqp")
 class LossRegression(LossModel, Regression):
-    """minimise ½‖w‖² + Σ Cᵢ L(yᵢ − f(xᵢ)),  with Cᵢ = C · sample_weightᵢ.
+    """Regression with any loss L of `svmqp.losses`: least squares, Huber's, a quantile's, or a sum of those.
 
-    >>> from svmqp import losses, solve
-    >>> solution = solve(LossRegression([[0], [1], [2], [3], [4]], [1, 2, 30, 4, 5], losses.Quantile(0.5), C=10))
+    With f(x) = w·φ(x) + b, the primal is::
+
+        minimise    ½‖w‖² + Σ CᵢL(uᵢ)
+        subject to  uᵢ = yᵢ − f(xᵢ)
+
+    A loss is a sum of pieces p, each with a sign, an offset, a cap and a ridge (see `losses.Piece`). The dual has a
+    variable aₚᵢ for each piece and row. With βᵢ = Σₚ signₚ·aₚᵢ it is::
+
+        maximise    Σ yᵢβᵢ − ½ ΣΣ βᵢβⱼK(xᵢ, xⱼ) − ΣΣ (offsetₚ·aₚᵢ + ridgeₚ·aₚᵢ²/(2Cᵢ))
+        subject to  Σβᵢ = 0,  0 ≤ aₚᵢ ≤ capₚ·Cᵢ
+
+    At the optimum w = Σβᵢφ(xᵢ). A solution's `dual_coef` is β, and `alpha` is its size.
+
+    Parameters
+    ----------
+    X
+        The points, one a row: a list of rows, a NumPy array, a pandas frame or a SciPy sparse matrix. It is copied.
+    y
+        The target of each row.
+    loss
+        L. The default, `Squared()`, without an intercept is kernel ridge regression with the penalty λ = 1/(2C).
+    C
+        The price of the loss, greater than 0. Row i pays Cᵢ = C·sᵢ.
+    kernel
+        K(x, x′) = φ(x)·φ(x′), from `svmqp.kernels`. The default is `Linear()`, for which φ(x) = x.
+    sample_weight
+        A weight sᵢ ≥ 0 for each row, 1 by default. Weight 2 equals a repeated row, and 0 leaves the row out.
+    intercept
+        If False, b is 0, and the dual has no constraint Σβᵢ = 0.
+
+    Raises
+    ------
+    InputError
+        If the data or a parameter is not valid. The message names the row, column or parameter.
+
+    Examples
+    --------
+    A median ignores the outlier:
+
+    >>> import svmqp
+    >>> median = svmqp.losses.Quantile(0.5)
+    >>> solution = svmqp.solve(svmqp.LossRegression([[0], [1], [2], [3], [4]], [1, 2, 30, 4, 5], median, C=10))
     >>> solution.w.round(9), round(solution.b, 9)
     (array([1.]), 1.0)
     """

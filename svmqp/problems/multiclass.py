@@ -14,10 +14,57 @@ from svmqp.runtime.saving import public
 
 @public("svmqp")
 class Multiclass(Labelled):
-    """f has a column for each of `classes`, and the largest wins. `members` is 1 at each row's own class, else 0.
+    """The base of models with one function for each class, of which the largest wins. A subclass gives it a `primal()`.
 
-    A subclass needs only `primal`, with w of shape (features, classes). Its margin has f's shape, and the multiplier
-    at (i, k) is αᵢₖ. In a solution, the entry at a row's own class is the sum of its others.
+    That builds a `cvxpy.Problem` from `features`, `members` and `costs`, and returns it in a `Primal`, whose w has the
+    shape (features, classes). Name the `margin` to have multipliers. It has the shape of f, rows × classes, and its
+    multiplier at (i, k) is αᵢₖ. In a solution, `w` has a row for each class, and the entry of `alpha` at a row's own
+    class is the sum of its others. All that `Classification` says of writing a model holds here too.
+
+    Parameters
+    ----------
+    X
+        The points, one a row: a list of rows, a NumPy array, a pandas frame or a SciPy sparse matrix. It is copied.
+    y
+        The label of each row, of any sortable type.
+    kernel
+        K(x, x′) = φ(x)·φ(x′), from `svmqp.kernels`. The default is `Linear()`, for which φ(x) = x.
+    sample_weight
+        A weight sᵢ ≥ 0 for each row, 1 by default. Weight 2 equals a repeated row, and 0 leaves the row out.
+    C
+        The price of the loss, greater than 0, and 1 if it is not given. `costs` holds C·sᵢ.
+
+    Attributes
+    ----------
+    X, y
+        The points, in float64, and the labels.
+    classes
+        The distinct labels, in ascending order.
+    members
+        Rows × classes: 1 at a row's own class, and else 0.
+    kernel, sample_weight
+        As given, after checking. A γ of "scale" has become a number.
+    feature_names
+        The columns of a frame, which are checked at prediction, or None.
+    total_weight
+        The sum of the weights.
+
+    Raises
+    ------
+    InputError
+        If the data or a parameter is not valid. The message names the row, column or parameter.
+
+    Examples
+    --------
+    >>> import cvxpy as cp, svmqp
+    >>> class LeastSquares(svmqp.Multiclass):
+    ...     def primal(self):
+    ...         w = cp.Variable((self.features.shape[1], len(self.classes)))
+    ...         loss = cp.sum(self.costs @ cp.square(self.members - self.features @ w))
+    ...         return svmqp.Primal(self, cp.Problem(cp.Minimize(cp.sum_squares(w) / 2 + loss)), w)
+    >>> solution = svmqp.solve(LeastSquares([[1, 0], [0, 1], [-1, -1]], ["a", "b", "c"]))
+    >>> solution.predict([[2, 0], [-1, 3]]).tolist()
+    ['a', 'b']
     """
 
     members: Floats

@@ -17,10 +17,59 @@ from svmqp.runtime.saving import public
 
 @public("svmqp")
 class NuClassification(Classification, FreeWidth):
-    """At most a fraction ν of the weight is bounded, and at least ν of it is support vectors.
+    """The soft margin, with the share of margin errors set in place of their price.
 
-    Below, sᵢ are the sample weights and S is their sum. As in LIBSVM, a solution's w, b, α and ξ are the
-    declared problem's divided by ρ, which makes them the soft margin's at `solution.C` = 1/ρ.
+    The margin ρ is a variable. At most a fraction ν of the weight is bounded, and the support vectors hold at least
+    that fraction. With S = Σsᵢ, the primal is::
+
+        minimise    ½‖w‖² − νSρ + Σ sᵢξᵢ
+        subject to  yᵢ(w·φ(xᵢ) + b) ≥ ρ − ξᵢ,  ξᵢ ≥ 0
+
+    Its dual::
+
+        maximise    −½ ΣΣ αᵢαⱼyᵢyⱼK(xᵢ, xⱼ)
+        subject to  Σαᵢyᵢ = 0,  Σαᵢ = νS,  0 ≤ αᵢ ≤ sᵢ
+
+    As in LIBSVM, a solution's w, b, α and ξ are these divided by `solution.rho`, which makes them the soft margin's at
+    `solution.C` = 1/ρ. Its `objective` is the one above. If ν is too small for classes that overlap, then w = 0, and
+    `solve` raises `ZeroMarginError`.
+
+    Parameters
+    ----------
+    X
+        The points, one a row: a list of rows, a NumPy array, a pandas frame or a SciPy sparse matrix. It is copied.
+    y
+        One of two labels for each row, of any sortable type. In the formulas yᵢ is −1 or +1.
+    nu
+        Greater than 0, and at most twice the smaller class's share of the weight.
+    kernel
+        K(x, x′) = φ(x)·φ(x′), from `svmqp.kernels`. The default is `Linear()`, for which φ(x) = x.
+    sample_weight
+        A weight sᵢ ≥ 0 for each row, 1 by default. Weight 2 equals a repeated row, and 0 leaves the row out.
+    positive
+        The label that is +1. By default it is the one that sorts last.
+
+    Attributes
+    ----------
+    classes, signs
+        The negative and the positive label, and yᵢ = ±1 for each row. `Classification` lists the other data.
+
+    Raises
+    ------
+    InputError
+        If the data or a parameter is not valid. The message names the row, column or parameter.
+
+    References
+    ----------
+    Schölkopf, Smola, Williamson and Bartlett, "New support vector algorithms", Neural Computation 12, 2000.
+
+    Examples
+    --------
+    >>> import numpy as np, svmqp
+    >>> X, y = [[0], [1], [3], [2], [4], [6]], [-1, -1, -1, 1, 1, 1]
+    >>> solution = svmqp.solve(svmqp.NuClassification(X, y, nu=0.6))
+    >>> np.allclose(solution.alpha, svmqp.solve(svmqp.SoftMargin(X, y, C=solution.C)).alpha)
+    True
     """
 
     nu: float

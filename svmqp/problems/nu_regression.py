@@ -18,7 +18,52 @@ from svmqp.runtime.saving import public
 
 @public("svmqp")
 class NuRegression(Regression, FreeWidth):
-    """The solution is ε-regression's at `solution.epsilon`. Below, Cᵢ = C · sample_weightᵢ."""
+    """Support vector regression that finds the tube's half-width ε, given the share of points outside it.
+
+    At most a fraction ν of the weight is bounded, and the support vectors hold at least that fraction unless ε = 0.
+    With f(x) = w·φ(x) + b, and ε as one more variable, the primal is::
+
+        minimise    ½‖w‖² + Σ Cᵢ(νε + ξᵢ + ξᵢ*)
+        subject to  yᵢ − f(xᵢ) ≤ ε + ξᵢ,  f(xᵢ) − yᵢ ≤ ε + ξᵢ*,  ξᵢ, ξᵢ* ≥ 0
+
+    Its dual, with `β = α − α*`::
+
+        maximise    Σ yᵢβᵢ − ½ ΣΣ βᵢβⱼK(xᵢ, xⱼ)
+        subject to  Σβᵢ = 0,  Σ(αᵢ + αᵢ*) = ν ΣCᵢ,  0 ≤ αᵢ, αᵢ* ≤ Cᵢ
+
+    The solution is that of `EpsilonRegression` at `solution.epsilon`.
+
+    Parameters
+    ----------
+    X
+        The points, one a row: a list of rows, a NumPy array, a pandas frame or a SciPy sparse matrix. It is copied.
+    y
+        The target of each row.
+    C
+        The price of slack, greater than 0. Row i pays Cᵢ = C·sᵢ.
+    nu
+        The fraction ν, in (0, 1].
+    kernel
+        K(x, x′) = φ(x)·φ(x′), from `svmqp.kernels`. The default is `Linear()`, for which φ(x) = x.
+    sample_weight
+        A weight sᵢ ≥ 0 for each row, 1 by default. Weight 2 equals a repeated row, and 0 leaves the row out.
+
+    Raises
+    ------
+    InputError
+        If the data or a parameter is not valid. The message names the row, column or parameter.
+
+    References
+    ----------
+    Schölkopf, Smola, Williamson and Bartlett, "New support vector algorithms", Neural Computation 12, 2000.
+
+    Examples
+    --------
+    >>> import svmqp
+    >>> solution = svmqp.solve(svmqp.NuRegression([[0], [1], [2]], [0, 1, 2], nu=0.1))
+    >>> solution.w.round(9), round(solution.b, 9), round(float(solution.epsilon), 9)
+    (array([0.3]), 0.7, 0.7)
+    """
 
     nu: float
     parameters: ClassVar[tuple[str, ...]] = ("C", "nu")
@@ -37,7 +82,7 @@ class NuRegression(Regression, FreeWidth):
         self._set_nu(nu)
 
     def primal(self) -> Primal:
-        """minimise ½‖w‖² + Σ Cᵢ(νε + ξᵢ + ξᵢ*)  subject to  −ε − ξᵢ* ≤ yᵢ − f(xᵢ) ≤ ε + ξᵢ,  ξ, ξ* ≥ 0."""
+        """`minimise ½‖w‖² + Σ Cᵢ(νε + ξᵢ + ξᵢ*)  subject to  −ε − ξᵢ* ≤ yᵢ − f(xᵢ) ≤ ε + ξᵢ,  ξ, ξ* ≥ 0`."""
         import cvxpy as cp
 
         n, d = self.features.shape
@@ -50,7 +95,7 @@ class NuRegression(Regression, FreeWidth):
         return Primal._stock(self, program, w, b, above, over, below, under, width=epsilon)
 
     def dual(self) -> Dual:
-        """maximise yᵀβ − ½ βᵀKβ  with β = α − α*,  Σβᵢ = 0,  Σ(αᵢ + αᵢ*) = ν ΣCᵢ,  0 ≤ αᵢ, αᵢ* ≤ Cᵢ."""
+        """`maximise yᵀβ − ½ βᵀKβ  with β = α − α*,  subject to  Σβᵢ = 0,  Σ(αᵢ + αᵢ*) = ν ΣCᵢ,  0 ≤ αᵢ, αᵢ* ≤ Cᵢ`."""
         import cvxpy as cp
 
         alpha, star = cp.Variable(self.size, name="alpha"), cp.Variable(self.size, name="alpha_star")

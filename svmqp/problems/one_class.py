@@ -17,7 +17,51 @@ from svmqp.runtime.saving import public
 
 @public("svmqp")
 class OneClass(Novelty):
-    """Below, sᵢ are the sample weights and S is their sum. Here b = −ρ."""
+    """Novelty detection by the hyperplane that parts most of the data from the origin of feature space.
+
+    A point is an inlier (+1) where f(x) = w·φ(x) + b ≥ 0, and else an outlier (−1). The paper's ρ is −b. At most a
+    fraction ν of the weight is outliers, and the support vectors hold at least that fraction. With S = Σsᵢ, the primal
+    is::
+
+        minimise    ½‖w‖² + νSb + Σ sᵢξᵢ
+        subject to  w·φ(xᵢ) + b ≥ −ξᵢ,  ξᵢ ≥ 0
+
+    Its dual::
+
+        maximise    −½ ΣΣ αᵢαⱼK(xᵢ, xⱼ)
+        subject to  Σαᵢ = νS,  0 ≤ αᵢ ≤ sᵢ
+
+    At the optimum w = Σαᵢφ(xᵢ). If the data surrounds the origin, as centred data does with the linear kernel, then
+    w = 0, and `solve` raises `ZeroMarginError`. With `kernels.RBF()` that cannot happen.
+
+    Parameters
+    ----------
+    X
+        The points, one a row: a list of rows, a NumPy array, a pandas frame or a SciPy sparse matrix. It is copied.
+    nu
+        The fraction ν, in (0, 1].
+    kernel
+        K(x, x′) = φ(x)·φ(x′), from `svmqp.kernels`. The default is `Linear()`, for which φ(x) = x.
+    sample_weight
+        A weight sᵢ ≥ 0 for each row, 1 by default. Weight 2 equals a repeated row, and 0 leaves the row out.
+
+    Raises
+    ------
+    InputError
+        If the data or a parameter is not valid. The message names the row, column or parameter.
+
+    References
+    ----------
+    Schölkopf, Platt, Shawe-Taylor, Smola and Williamson, "Estimating the support of a high-dimensional distribution",
+    Neural Computation 13, 2001.
+
+    Examples
+    --------
+    >>> import svmqp
+    >>> solution = svmqp.solve(svmqp.OneClass([[1], [2], [3], [4]], nu=0.375))
+    >>> solution.alpha.round(9), round(solution.b, 9), solution.predict([[0], [5]])
+    (array([1. , 0.5, 0. , 0. ]), -4.0, array([-1,  1]))
+    """
 
     def primal(self) -> Primal:
         """minimise ½‖w‖² + νSb + Σ sᵢξᵢ  subject to  w·φ(xᵢ) + b ≥ −ξᵢ,  ξ ≥ 0."""

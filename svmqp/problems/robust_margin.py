@@ -14,10 +14,53 @@ from svmqp.runtime.saving import public
 
 @public("svmqp")
 class RobustMargin(Classification):
-    """Each point pays for the worst place within `radius` of it. With a kernel, the ball lies in feature space.
+    """The soft margin for uncertain points: each pays for the worst place within a ball around it.
 
-    >>> from svmqp import solve
-    >>> solve(RobustMargin([[1], [-1]], [1, -1], radius=0.5, C=10)).w.round(9)
+    With r for `radius`, the worst place lowers yᵢf(xᵢ) by r‖w‖. So the primal is a second-order cone program::
+
+        minimise    ½‖w‖² + Σ Cᵢξᵢ
+        subject to  yᵢ(w·φ(xᵢ) + b) − r‖w‖ ≥ 1 − ξᵢ,  ξᵢ ≥ 0
+
+    Its dual, in which t is ‖w‖ at the optimum::
+
+        maximise    Σαᵢ − ½t²
+        subject to  ‖Σαᵢyᵢφ(xᵢ)‖ − r Σαᵢ ≤ t,  Σαᵢyᵢ = 0,  0 ≤ αᵢ ≤ Cᵢ
+
+    It is solved as it is written, so `solve` gives an `ExtendedSolution`.
+
+    Parameters
+    ----------
+    X
+        The points, one a row: a list of rows, a NumPy array, a pandas frame or a SciPy sparse matrix. It is copied.
+    y
+        One of two labels for each row, of any sortable type. In the formulas yᵢ is −1 or +1.
+    radius
+        How far a point may move, r ≥ 0. With a kernel, the ball lies in feature space.
+    C
+        The price of slack, greater than 0. Row i pays Cᵢ = C·sᵢ.
+    kernel
+        K(x, x′) = φ(x)·φ(x′), from `svmqp.kernels`. The default is `Linear()`, for which φ(x) = x.
+    sample_weight
+        A weight sᵢ ≥ 0 for each row, 1 by default. Weight 2 equals a repeated row, and 0 leaves the row out.
+    intercept
+        If False, b is 0, and the dual has no constraint Σαᵢyᵢ = 0.
+    positive
+        The label that is +1. By default it is the one that sorts last.
+
+    Attributes
+    ----------
+    classes, signs
+        The negative and the positive label, and yᵢ = ±1 for each row. `Classification` lists the other data.
+
+    Raises
+    ------
+    InputError
+        If the data or a parameter is not valid. The message names the row, column or parameter.
+
+    Examples
+    --------
+    >>> import svmqp
+    >>> svmqp.solve(svmqp.RobustMargin([[1], [-1]], [1, -1], radius=0.5, C=10)).w.round(9)
     array([2.])
     """
 

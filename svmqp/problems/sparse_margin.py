@@ -14,10 +14,57 @@ from svmqp.runtime.saving import public
 
 @public("svmqp")
 class SparseMargin(Classification):
-    """`l1_ratio` is r below: 1 is the 1-norm SVM, a linear program, and 0 the soft margin.
+    """The soft margin with a 1-norm or an elastic net, which selects features: the other weights are exactly 0.
 
-    >>> from svmqp import solve
-    >>> solve(SparseMargin([[2, 1], [-2, -1]], [1, -1])).w.round(9)
+    With r for `l1_ratio`, the primal is::
+
+        minimise    r‖w‖₁ + ½(1 − r)‖w‖² + Σ Cᵢξᵢ
+        subject to  yᵢ(w·xᵢ + b) ≥ 1 − ξᵢ,  ξᵢ ≥ 0
+
+    Its dual, in which v is (1 − r)w, and so drops out with its term at r = 1::
+
+        maximise    Σαᵢ − ‖v‖²/(2(1 − r))
+        subject to  ‖Σαᵢyᵢxᵢ − v‖∞ ≤ r,  Σαᵢyᵢ = 0,  0 ≤ αᵢ ≤ Cᵢ
+
+    It is solved as it is written, so `solve` gives an `ExtendedSolution`.
+
+    Parameters
+    ----------
+    X
+        The points, one a row: a list of rows, a NumPy array, a pandas frame or a SciPy sparse matrix. It is copied.
+    y
+        One of two labels for each row, of any sortable type. In the formulas yᵢ is −1 or +1.
+    C
+        The price of slack, greater than 0. Row i pays Cᵢ = C·sᵢ.
+    l1_ratio
+        The 1-norm's share r, in [0, 1]. 1 is the 1-norm SVM, a linear program, and 0 is the soft margin.
+    kernel
+        Only `Linear()`, the default, as no other keeps the columns of X.
+    sample_weight
+        A weight sᵢ ≥ 0 for each row, 1 by default. Weight 2 equals a repeated row, and 0 leaves the row out.
+    intercept
+        If False, b is 0, and the dual has no constraint Σαᵢyᵢ = 0.
+    positive
+        The label that is +1. By default it is the one that sorts last.
+
+    Attributes
+    ----------
+    classes, signs
+        The negative and the positive label, and yᵢ = ±1 for each row. `Classification` lists the other data.
+
+    Raises
+    ------
+    InputError
+        If the data or a parameter is not valid. The message names the row, column or parameter.
+
+    References
+    ----------
+    Zhu, Rosset, Hastie and Tibshirani, "1-norm support vector machines", NIPS, 2003.
+
+    Examples
+    --------
+    >>> import svmqp
+    >>> svmqp.solve(svmqp.SparseMargin([[2, 1], [-2, -1]], [1, -1])).w.round(9)
     array([0.5, 0. ])
     """
 
@@ -62,7 +109,7 @@ class SparseMargin(Classification):
         return Primal(self, cp.Problem(objective, [margin, slack >= 0]), w, b, margin, slack)
 
     def dual(self) -> Dual:
-        """maximise Σαᵢ − ‖v‖² / (2(1 − r))  subject to  |Σαᵢyᵢxᵢ − v| ≤ r,  Σαᵢyᵢ = 0,  0 ≤ αᵢ ≤ Cᵢ.
+        """maximise Σαᵢ − ‖v‖² / (2(1 − r))  subject to  ‖Σαᵢyᵢxᵢ − v‖∞ ≤ r,  Σαᵢyᵢ = 0,  0 ≤ αᵢ ≤ Cᵢ.
 
         v is (1 − r)·w, and so 0 at r = 1.
         """

@@ -26,10 +26,26 @@ LARGEST_DENOMINATOR = 10**6
 
 @public("svmqp")
 class StandardForm(FreeWidth):
-    """A formulation's dual in the engines' form. `solve` makes it, and it is the `problem` of an exact solution.
+    """A formulation's dual in the engines' form, a quadratic over a box with sum constraints. You never make one.
 
-    Its rows are the training rows, and then the other points that w is a sum of: one for each linear constraint on w,
-    and the origin for a penalised b.
+    It is the `problem` of the exact solution of a formulation or of a model of your own. Its rows are the training
+    rows, and then the other points that w is a sum of: one for each linear constraint on w, and the origin for a
+    penalised b.
+
+    Attributes
+    ----------
+    X, kernel
+        The training rows and their kernel.
+    coef_factor
+        For each row, how many times its α its coefficient in f is.
+
+    Examples
+    --------
+    >>> import svmqp
+    >>> primal = svmqp.SoftMargin([[0], [2]], [-1, 1], C=10).primal()
+    >>> form = svmqp.solve_exactly(primal.plus(primal.b**2 / 2)).problem
+    >>> type(form).__name__, form.size
+    ('StandardForm', 3)
     """
 
     _title = "a CVXPY problem"
@@ -67,6 +83,7 @@ class StandardForm(FreeWidth):
         return np.select([beta == dual.lower, beta == dual.upper], self._table[:2], beta / self._divisor)
 
     def primal(self) -> Primal:
+        """Raises an `InputError`: the primal belongs to the formulation that this was read from."""
         raise InputError(f"this is the dual of {self._title}. Ask that for its primal.")
 
     def _standard_dual(self) -> StandardDual:

@@ -25,14 +25,55 @@ from svmqp.runtime.saving import public
 
 @public("svmqp")
 class SVDD(Novelty):
-    """f = R² − ‖φ(x) − centre‖², which is 2·centre·φ(x) + b − K(x, x) for b = R² − ‖centre‖².
+    """Support vector data description: the smallest ball in feature space that holds most of the data.
 
-    Below, sᵢ are the sample weights and S is their sum. The centre is Σαᵢφ(xᵢ), so `dual_coef` is 2α.
+    A point is an inlier (+1) where f(x) = R² − ‖φ(x) − centre‖² ≥ 0, and else an outlier (−1). At most a fraction ν of
+    the weight is outliers. With S = Σsᵢ, the primal is::
 
-    >>> from svmqp import solve
-    >>> solution = solve(SVDD([[0, 0], [6, 8], [3, 3]], nu=0.1))
-    >>> solution.centre.round(9), round(solution.radius, 9)
-    (array([3., 4.]), 5.0)
+        minimise    R² + Σ sᵢξᵢ/(νS)
+        subject to  ‖φ(xᵢ) − centre‖² ≤ R² + ξᵢ,  ξᵢ ≥ 0
+
+    Its dual::
+
+        maximise    Σ αᵢK(xᵢ, xᵢ) − ΣΣ αᵢαⱼK(xᵢ, xⱼ)
+        subject to  Σαᵢ = 1,  0 ≤ αᵢ ≤ sᵢ/(νS)
+
+    The centre is Σαᵢφ(xᵢ). With b = R² − ‖centre‖², f(x) = 2·centre·φ(x) + b − K(x, x), so a solution's `w` is twice
+    the centre and its `dual_coef` is 2α. It also has `radius`, `squared_radius` and, for the linear kernel, `centre`.
+    With an RBF kernel this is `OneClass`, with α and f rescaled. It cannot predict from a precomputed kernel, which
+    does not give K(x, x) for a new point.
+
+    Parameters
+    ----------
+    X
+        The points, one a row: a list of rows, a NumPy array, a pandas frame or a SciPy sparse matrix. It is copied.
+    nu
+        The fraction ν, in (0, 1].
+    kernel
+        K(x, x′) = φ(x)·φ(x′), from `svmqp.kernels`. The default is `Linear()`, for which φ(x) = x.
+    sample_weight
+        A weight sᵢ ≥ 0 for each row, 1 by default. Weight 2 equals a repeated row, and 0 leaves the row out.
+
+    Attributes
+    ----------
+    scatter
+        0 for each row. Where a row stands for the mean of several, their mean squared distance from it.
+
+    Raises
+    ------
+    InputError
+        If the data or a parameter is not valid. The message names the row, column or parameter.
+
+    References
+    ----------
+    Tax and Duin, "Support vector data description", Machine Learning 54, 2004.
+
+    Examples
+    --------
+    >>> import svmqp
+    >>> ball = svmqp.solve(svmqp.SVDD([[0, 0], [6, 8], [3, 3]], nu=0.1))
+    >>> ball.centre.round(9), round(ball.radius, 9), ball.predict([[3, 8], [9, 9]])
+    (array([3., 4.]), 5.0, array([ 1, -1]))
     """
 
     # Where a row stands for the mean of several, their mean squared distance from it.
@@ -46,6 +87,7 @@ class SVDD(Novelty):
 
     @Default
     def costs(self) -> Floats:
+        """sᵢ/(νS), the price of each row's slack."""
         return self.sample_weight / (self.nu * self.total_weight)
 
     def primal(self) -> Primal:
@@ -94,7 +136,7 @@ class SVDD(Novelty):
         return w + 2 * centre, -float(centre @ (w + centre))
 
     def read_offsets(self, intervals: list[Interval], squared_norm: float, shift: float) -> Offsets:
-        """The width is R²."""
+        """b from the multiplier of Σαᵢ = 1, with R² as the width. The parameters are those of any problem's."""
         least, most = (end + squared_norm / 4 for end in intervals[0])
         offsets = super().read_offsets(intervals, squared_norm, shift)
         return replace(offsets, width=midpoint(least, most), width_interval=(least, most))

@@ -22,7 +22,25 @@ CONDITIONS = ("stationarity", "primal_feasibility", "dual_feasibility", "complem
 @public("svmqp")
 @dataclass(frozen=True)
 class Violation:
-    """A broken KKT condition. `rows` is empty where the condition is a sum over all of them."""
+    """A broken KKT condition, as listed in a certificate's `violations`. Printed, it is a phrase.
+
+    Attributes
+    ----------
+    condition
+        "stationarity", "primal_feasibility", "dual_feasibility" or "complementarity".
+    rows
+        The rows that break it, from 0. It is empty where the condition is a sum over all of them.
+    size
+        The largest relative error.
+
+    Examples
+    --------
+    >>> import svmqp
+    >>> problem = svmqp.HardMargin([[3, 3], [4, 3], [1, 1]], [1, 1, -1])
+    >>> [violation] = svmqp.certify(problem, alpha=[1.5, -1, 0.5]).violations
+    >>> violation.condition, violation.rows
+    ('dual_feasibility', (1,))
+    """
 
     condition: str
     rows: tuple[int, ...]
@@ -36,11 +54,54 @@ class Violation:
 @public("svmqp")
 @dataclass(frozen=True, repr=False)
 class Certificate:
-    """The optimum lies between `dual_objective` and `primal_objective`, and ‖w − w*‖ ≤ `w_error`·‖w‖.
+    """The evidence that an answer is optimal: the four KKT conditions, and bounds on the optimum and on w.
 
-    Residuals are relative. `objective` is the best estimate between the two bounds, where there is a better one
-    than `primal_objective`. `w_error` is None where nothing is proven of w.
-    `basis` says what was checked: "float64", "rational" or "cone program". `notes` lists any assumption.
+    Every solution has one, and `certify` makes one for anyone's answer. It trusts no solver, and is computed from the
+    data. Its bounds include their own rounding, so they are true also after an early stop. It says nothing of accuracy
+    on new data, and it bounds w and not α. For 20 digits, and a file that others can check, use `prove`.
+
+    Attributes
+    ----------
+    optimal
+        The verdict: the four residuals are within 10⁻⁹, the gap is within 10⁻⁹ or its own rounding, `rounding` is
+        within 10⁻⁶, and `w_error` is within 10⁻³.
+    primal_objective, dual_objective
+        The optimum lies between them. Both are rounded outward, in print too.
+    gap
+        The primal less the dual objective as computed, over the larger one. A residual within its rounding counts α
+        times, and not C times.
+    stationarity
+        The relative residual of w = Σαyφ(x) and Σαy = 0.
+    primal_feasibility
+        That of the hard constraints, such as a hard margin or w ≥ 0. A soft margin cannot be broken.
+    dual_feasibility
+        That of 0 ≤ α ≤ C.
+    complementarity
+        That of the rule that a row off the margin has α exactly at the matching bound.
+    rounding
+        The two bounds are within `gap` + `rounding` of each other, and a row on its margin is truly within `rounding`
+        of it. It grows with Σα and the size of K.
+    violations
+        A `Violation` for each broken condition.
+    basis
+        What was checked: "float64"; "rational" or "ball arithmetic" for a small problem that needed more digits; or
+        "cone program", whose bounds are estimates.
+    notes
+        Any assumption, such as how far a large Gram matrix was tested.
+    w_error
+        `‖w − w*‖ ≤ w_error·‖w‖`, for the w that is reported or, with a kernel, that predicts. It is None where nothing
+        is proven. Where the optimal w is 0 it is over its limit, and a note gives the absolute bound.
+    objective
+        The best estimate between the two bounds. It is None for a cone program.
+
+    Examples
+    --------
+    >>> import svmqp
+    >>> certificate = svmqp.solve(svmqp.HardMargin([[3, 3], [4, 3], [1, 1]], [1, 1, -1])).certificate
+    >>> certificate.optimal, certificate.w_error < 1e-6
+    (True, True)
+    >>> certificate.dual_objective < 0.25 < certificate.primal_objective
+    True
     """
 
     optimal: bool
@@ -65,6 +126,13 @@ class Certificate:
         return cls(False, inf, -inf, inf, inf, inf, inf, inf, inf, basis=basis)
 
     def with_violation(self, violation: Violation) -> Certificate:
+        """A copy that is not optimal, and has one more violation.
+
+        Parameters
+        ----------
+        violation
+            The broken condition.
+        """
         worst: Any = {violation.condition: max(getattr(self, violation.condition), violation.size)}
         return replace(self, optimal=False, violations=(*self.violations, violation), **worst)
 

@@ -32,7 +32,26 @@ from svmqp.runtime.saving import public
 
 @public("svmqp")
 class Category(StrEnum):
-    """Where a multiplier lies in its range. This says nothing on its own about where the point lies."""
+    """Where a multiplier lies in its range. It comes from an active set, and never from a threshold.
+
+    This does not say where the point lies: one on the margin can be in any category. Each member equals its text.
+
+    Attributes
+    ----------
+    ZERO
+        "zero": α is exactly 0. In a soft margin, y·f ≥ 1.
+    FREE
+        "free": α is strictly inside its range. In a soft margin, y·f = 1.
+    BOUNDED
+        "bounded": α is exactly at its cap. In a soft margin, y·f ≤ 1.
+
+    Examples
+    --------
+    >>> import svmqp
+    >>> solution = svmqp.solve(svmqp.HardMargin([[3, 3], [4, 3], [1, 1]], [1, 1, -1]))
+    >>> solution.categories == svmqp.Category.FREE
+    array([ True, False,  True])
+    """
 
     ZERO = "zero"
     FREE = "free"
