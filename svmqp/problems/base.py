@@ -73,14 +73,24 @@ class Optimum(Protocol):
 
 
 class Problem(Dataset):
-    """An immutable SVM problem. A model adds `primal`, and is then solved as that is written.
+    """What every model has. It is immutable, keeps its own copy of the data, and pickles.
 
-    A stock model also has `dual` and `_standard_dual`, which opens the engines, polish and exact arithmetic to it.
+    A model adds `primal`, and is then solved as that is written. A stock model also has `dual` and `_standard_dual`,
+    which opens the engines, polish and exact arithmetic to it.
+
+    Attributes
+    ----------
+    X, kernel, sample_weight, total_weight, feature_names
+        The data, as `Classification` describes it.
+    parameters
+        The names of the model's numbers, such as "C".
+    row_fields
+        The names of the fields that have one entry a row.
+    coef_factor
+        How many times the declared α and w the coefficients of f are.
     """
 
-    # The names of the model's numbers, such as "C".
     parameters: ClassVar[tuple[str, ...]] = ()
-    # f's coefficients, and so its w, are this many times the declared α and w.
     coef_factor: ClassVar[int] = 1
     # Whether its standard dual was read from a formulation.
     _is_read: ClassVar[bool] = False

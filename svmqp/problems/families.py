@@ -353,10 +353,14 @@ class LossModel(Problem):
     """minimise ½‖w‖² + Σ Cᵢ L(uᵢ),  where  uᵢ = sideᵢ · (levelᵢ − f(xᵢ)).
 
     That is 1 − y·f in classification, and y − f in regression.
+
+    Attributes
+    ----------
+    loss
+        A Loss, or the name of one. It is None in a model whose own parameters fix the loss.
     """
 
     y: Array
-    # A Loss, or the name of one.
     loss: Data = None
 
     @property
