@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import base64
 import inspect
+import io
+import threading
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
@@ -12,19 +15,21 @@ import pandas as pd
 import traitlets
 from anywidget import AnyWidget
 from contourpy import contour_generator
+from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from svmqp.errors import InputError, NotSeparableError
+from svmqp.errors import InputError, NotCertifiedError, NotSeparableError, ZeroMarginError
 from svmqp.inputs import Data, Floats, dense
 from svmqp.kernels import RBF, Linear, Polynomial
 from svmqp.pipeline import solve
 from svmqp.pipeline.solution import Solution
+from svmqp.plots import boundary
 from svmqp.plots.charges import sides_of
 from svmqp.plots.marks import box, category_ranges, groups, on_grid
 from svmqp.plots.panel import MOST_STRETCH
 from svmqp.plots.style import feature_names, number
 from svmqp.plots.subjects import Subject
-from svmqp.problems import Classification, HardMargin, Problem, SoftMargin
+from svmqp.problems import Classification, HardMargin, NuClassification, Problem, SoftMargin
 from svmqp.widgets.playground import MOST_POINTS
 
 # A solve that takes longer than this gives way to the next change.
@@ -86,6 +91,8 @@ class Playground(AnyWidget):  # type: ignore[misc]
             "most": MOST_POINTS,
         }
         self._is_receiving = False
+        # A kernel may answer the browser on one thread while a cell sets an input on another.
+        self._turn = threading.RLock()
         self._answer()
         self.observe(self._follow, INPUTS)
         self.on_msg(self._receive)
@@ -94,7 +101,7 @@ class Playground(AnyWidget):  # type: ignore[misc]
     def problem(self) -> Problem:
         """The problem on show."""
         if not self.points:
-            raise InputError("there are no points. Click to add some.")
+            raise InputError("there are no points. Add some.")
         if self.kernel not in self._kernels:
             raise InputError(f"kernel must be one of {list(self._kernels)}, but it is {self.kernel!r}.")
         kernel = RBF(self.gamma) if self.kernel == "rbf" else self._kernels[self.kernel]
@@ -127,20 +134,23 @@ class Playground(AnyWidget):  # type: ignore[misc]
         return {name: getattr(self, name) for name in INPUTS}
 
     def _follow(self, change: object) -> None:
-        if not self._is_receiving:
-            self._answer()
+        with self._turn:
+            if not self._is_receiving:
+                self._answer()
 
     def _receive(self, widget: object, request: dict[str, Data], buffers: object) -> None:
         """One request may change several inputs. It always gets one frame, because the browser waits for it."""
-        self._is_receiving = True
-        try:
-            for name in request["inputs"].keys() & INPUTS:
-                setattr(self, name, request["inputs"][name])
-        finally:
-            self._is_receiving = False
-            self._answer(request["sender"])
+        with self._turn:
+            self._is_receiving = True
+            try:
+                for name in request["inputs"].keys() & INPUTS:
+                    setattr(self, name, request["inputs"][name])
+            finally:
+                self._is_receiving = False
+                self._answer(request["sender"])
 
-    def _answer(self, sender: str | None = None) -> None:
+    def _answer(self, sender: object = None) -> None:
+        inputs = self._inputs()
         points = np.reshape([point[:2] for point in self.points if np.isfinite(point).all()], (-1, 2))
         if (points != points.clip(*self._view)).any():
             self._view = _view_of(points)
@@ -151,10 +161,43 @@ class Playground(AnyWidget):  # type: ignore[misc]
             frame = _frame_of(self._outcome, low, high)
         except Exception as error:  # a user's own model may raise anything, and Jupyter would show none of it
             self._outcome = error
-            frame = {"message": _message(error)}
+            frame = {"message": self._message(error)}
         view = {"low": low.tolist(), "high": high.tolist(), "size": SIZE.tolist(), "ticks": [*map(_ticks, low, high)]}
         count = self.frame.get("number", 0) + 1
-        self.frame = frame | {"view": view, "inputs": self._inputs(), "number": count, "for": sender}
+        self.frame = frame | {"view": view, "inputs": inputs, "number": count, "for": sender}
+
+    def _message(self, error: Exception) -> str:
+        """Why there is no answer, and which of the controls may bring one."""
+        if not self.points:
+            return "There are no points: add some."
+        if isinstance(self._first, Classification):
+            totals = [sum(weight for *_, sign, weight in self.points if side * sign > 0) for side in (1, -1)]
+            if not min(totals):
+                return f"Both classes are needed: add a point of {groups(self._first)[totals.index(0)].label}."
+            most = 2 * min(totals) / sum(totals)
+            if isinstance(self._first, NuClassification) and self.nu > most:
+                return f"The smaller class has too few points for this ν: add some, or lower ν below {most:.3g}."
+        if isinstance(error, ZeroMarginError):
+            return "At this ν the margin has no width: raise ν, move a point or choose another kernel."
+        softer = "untick “hard margin” or " * bool(self.hard)
+        if isinstance(error, NotSeparableError):
+            return f"The classes overlap, so there is no hard margin: move a point, {softer}choose another kernel."
+        if isinstance(error, NotCertifiedError):
+            softer = softer or "lower C or " * (self.C is not None)
+            kernel = {"rbf": "raise γ", "polynomial": "lower the degree"}.get(self.kernel, "move a point")
+            return f"No answer could be proved optimal here: {softer}{kernel}."
+        return f"{type(error).__name__}: {error}"
+
+    def _repr_mimebundle_(self, **options: object) -> tuple[dict[str, object], dict[str, object]]:
+        """Where widgets cannot run, a still picture is shown."""
+        data, metadata = super()._repr_mimebundle_(**options)
+        if isinstance(self._outcome, Solution):
+            figure = Figure(figsize=(8, 5), dpi=80, layout="compressed")
+            boundary(self._outcome, ax=figure.add_subplot())
+            figure.suptitle("In a running notebook, these points can be moved", fontsize="medium", style="italic")
+            figure.savefig(file := io.BytesIO(), format="png", bbox_inches="tight")
+            data["image/png"] = base64.b64encode(file.getvalue()).decode()
+        return data, metadata
 
     def __repr__(self) -> str:
         return f"<Playground of {len(self.points)} points: it shows in a running notebook>"
@@ -186,7 +229,7 @@ def _view_of(points: Floats) -> tuple[Floats, Floats]:
 
 def _ticks(low: float, high: float) -> list[tuple[float, str]]:
     values = MaxNLocator(7, steps=[1, 2, 5, 10]).tick_values(low, high)
-    return [(float(value), number(value, 8)) for value in values if low < value < high]
+    return [(float(value), number(value, 12)) for value in values if low < value < high]
 
 
 def _frame_of(solution: Solution, low: Floats, high: Floats) -> dict[str, object]:
@@ -222,9 +265,3 @@ def _frame_of(solution: Solution, low: Floats, high: Floats) -> dict[str, object
 
 def _path(lines: Iterable[Floats]) -> str:
     return "".join("M" + " ".join(map(str, line.round(1).ravel().tolist())) for line in lines)
-
-
-def _message(error: Exception) -> str:
-    if isinstance(error, NotSeparableError):
-        return "The classes' hulls overlap, so there is no hard margin. Move a point, or allow slack."
-    return f"{type(error).__name__}: {error}"

@@ -31,6 +31,10 @@ RENDER = """async ({ script, state }) => {
   const module = await import(URL.createObjectURL(new Blob([script], { type: "text/javascript" })));
   module.default.render({ model, el: document.body });
 }"""
+CLIPPED = """[...document.querySelectorAll("text")].filter((text) => {
+  const [inner, outer] = [text, text.ownerSVGElement].map((node) => node.getBoundingClientRect());
+  return inner.left < outer.left - 1 || inner.right > outer.right + 1 || inner.top < outer.top - 1;
+}).map((text) => text.textContent)"""
 
 
 def test_gestures_change_the_problem_and_the_page_follows():
@@ -66,9 +70,17 @@ def test_gestures_change_the_problem_and_the_page_follows():
         page.locator("[type=radio]").nth(1).check()
         page.mouse.click(*place)
         assert shown("primal") == pytest.approx(1, rel=0.02) and widget.problem.signs.tolist() == [1, -1, -1]
-        page.click("button")
+        assert (widget.problem.X.round(2) == widget.problem.X).all()
+        points.nth(2).click(modifiers=["Shift"])
+        assert shown("primal") == pytest.approx(1, rel=0.02) and widget.problem.signs.tolist() == [1, -1, 1]
+        page.click("text=Reset")
         page.uncheck("[type=checkbox]")
         page.fill("[aria-label=C]", "-1")
         assert shown("dual") == 0.16 and page.locator(".plane .bounded").count() == 2
         page.select_option("select", "rbf")
         assert shown("dual") == pytest.approx(widget.solution.objective) and widget.kernel == "rbf"
+        # Tiny multipliers and long ticks stay inside their charts.
+        page.evaluate("document.body.replaceChildren()")
+        widget = svmqp.playground(svmqp.HardMargin(np.multiply(THREE[0], 1e3) + 1e8, THREE[1]))
+        page.evaluate(RENDER, {"script": str(widget._esm), "state": {"frame": widget.frame, "setting": widget.setting}})
+        assert "α = 2.5e−7" in page.text_content(".bars") and page.evaluate(CLIPPED) == []

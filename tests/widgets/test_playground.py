@@ -1,5 +1,7 @@
 """The widget's state follows its inputs, and each frame is that of the true optimum."""
 
+import base64
+import io
 import json
 import subprocess
 import sys
@@ -8,6 +10,7 @@ import cvxpy as cp
 import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 
 import svmqp
 from svmqp import HardMargin, InputError, SoftMargin, kernels, playground
@@ -78,6 +81,34 @@ def test_a_state_with_no_solution_says_why_and_can_be_left(inputs):
     widget = playground(SoftMargin(*THREE))
     assert request(widget, **inputs)["message"]
     assert request(widget, **widget.setting["start"])["alpha"] == pytest.approx([1 / 4, 0, 1 / 4])
+
+
+@pytest.mark.parametrize(
+    ("problem", "inputs", "remedy"),
+    [
+        (HardMargin(*THREE), {"points": [[0, 0, -1, 1], [1, 1, 1, 0]]}, "add a point of class 1."),
+        (HardMargin(*XOR), {}, "untick “hard margin”"),
+        (svmqp.NuClassification(*THREE, nu=0.5), {"nu": 0.9}, "lower ν below 0.667."),
+        (svmqp.NuClassification(*XOR, nu=0.5), {}, "raise ν"),
+    ],
+)
+def test_no_answer_is_one_sentence_about_the_controls(problem, inputs, remedy):
+    message = request(playground(problem), **inputs)["message"]
+    assert remedy in message and ". " not in message and "Error" not in message
+
+
+def test_an_answer_that_is_not_certified_is_not_drawn(monkeypatch):
+    widget = playground(HardMargin(*THREE))
+    monkeypatch.setattr("svmqp.widgets.widget.SECONDS", 1e-9)
+    frame = request(widget, kernel="rbf")
+    assert frame["message"].endswith("untick “hard margin” or raise γ.") and "boundary" not in frame
+
+
+def test_where_widgets_cannot_run_there_is_a_picture():
+    data, _ = playground(HardMargin(*THREE))._repr_mimebundle_()
+    colours = np.array(Image.open(io.BytesIO(base64.b64decode(data["image/png"]))).convert("RGB"))
+    assert (colours == (0x00, 0x72, 0xB2)).all(axis=2).any() and "application/vnd.jupyter.widget-view+json" in data
+    assert "image/png" not in playground(HardMargin(*XOR))._repr_mimebundle_()[0]
 
 
 X = np.random.default_rng(0).normal(size=(12, 2))
