@@ -94,7 +94,7 @@ def derive(
     keep their numbers. The class that sorts last is y = +1, unless the model was given `positive`.
 
     The example is worked in exact arithmetic, on numbers read as `solve_exactly` reads them: 0.1 is 1/10, and
-    `C=1/3` is ⅓. A fraction of more than four digits is printed as a decimal, after ≈ if it is rounded.
+    `C=1/3` is ⅓. A fraction of more than six digits is printed as a decimal, after ≈ if it is rounded.
     With more than 30 points or features, kernel values of more than 100 digits, or a kernel without rational values
     such as RBF, the example shows the first 30 support vectors and the certificate from `solve` instead.
 

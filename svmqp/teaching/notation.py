@@ -8,14 +8,20 @@ from fractions import Fraction
 import numpy as np
 import sympy as sp
 
+from svmqp import kernels
+
 # About as many symbols as fit across an A4 page or a notebook cell, beside an equation's number.
-_LINE_WIDTH = 62
+LINE_WIDTH = 62
 DECIMAL_DIGITS = 6
-# Half a line of print. Coordinates with all 17 digits of a float give fractions several times as long.
-MOST_DIGITS = 40
+# Enough for an inner product of points with three decimals.
+_EXACT_DIGITS = 9
+# It follows the digits of a fraction that was rounded.
+_ROUNDED = r"\ldots"
+# A fraction, unless it is the coefficient of a sum or a norm.
+_FRACTION = re.compile(r"\\frac\{(\d+)\}\{(\d+)\}(?! \\sum| \\lVert)")
 
 
-def are_short(values: Iterable[Fraction], bound: int = 10**MOST_DIGITS) -> bool:
+def are_short(values: Iterable[Fraction], bound: int = 10**DECIMAL_DIGITS) -> bool:
     return all(max(abs(value.numerator), value.denominator) < bound for value in values)
 
 
@@ -31,8 +37,8 @@ def _written(value: object) -> str:
         return bracket(r",\ ".join(map(tex, value))) if len(value) > 1 else tex(*value)
     if isinstance(value, float) and math.isfinite(value):
         return decimal(value)
-    if isinstance(value, Fraction) and not are_short([value]):
-        return re.sub(r"^[-\d.]+", r"\g<0>\\ldots", decimal(value))
+    if isinstance(value, Fraction | sp.Rational) and not are_short([value]):
+        return _as_decimal(Fraction(value))
     if isinstance(value, sp.Symbol):
         return str(value)
     return str(sp.latex(sp.sympify(value))).replace("- ", "-")
@@ -41,6 +47,34 @@ def _written(value: object) -> str:
 def decimal(value: float | Fraction, digits: int = DECIMAL_DIGITS) -> str:
     mantissa, _, exponent = f"{value + 0.0:.{digits}g}".partition("e")
     return rf"{mantissa} \times 10^{{{int(exponent)}}}" if exponent else mantissa
+
+
+def _as_decimal(value: Fraction) -> str:
+    if Fraction(f"{float(value):.{_EXACT_DIGITS}g}") == value:
+        return decimal(value, _EXACT_DIGITS)
+    mantissa, space, power = decimal(value).partition(" ")
+    return mantissa + _ROUNDED + space + power
+
+
+def with_decimals(formula: str) -> str:
+    """With its short fractions as decimals too, except those like ⅓, which would lose more than they gain."""
+
+    def convert(fraction: re.Match[str]) -> str:
+        value = Fraction(*map(int, fraction.groups()))
+        written = _as_decimal(value)
+        return fraction[0] if _ROUNDED in written and are_short([value], 100) else written
+
+    return _FRACTION.sub(convert, formula)
+
+
+def with_approx(chain: str) -> str:
+    """A chain of equations, with ≈ beside each side that holds a rounded number, or before such a number alone."""
+    first, *rest = sides = re.split("(?<=[ &])=", chain)
+    if _ROUNDED in chain and not re.search(r"=|\\[lg]e\b", chain):
+        first = rf"\approx {first}"
+    for left, right in zip(sides, rest, strict=False):
+        first += (r"\approx" if _ROUNDED in left + right else "=") + right
+    return first.replace(_ROUNDED, "")
 
 
 def factor(value: Fraction) -> str:
@@ -58,7 +92,28 @@ def bracket(inside: str) -> str:
 
 def scaled(coefficient: object, symbol: str) -> str:
     """A coefficient before a symbol, with no 1 written."""
-    return re.sub("^(-?)1 (?=.)", r"\1", tex(coefficient, symbol)).strip()
+    return re.sub(r"^(-?)1 (?!$|\\times)", r"\1", tex(coefficient, symbol)).strip()
+
+
+def kernel(function: kernels.Kernel) -> str:
+    """Its value at xᵢ and xⱼ. One that has no formula is called k."""
+    match function:
+        case kernels.Linear():
+            return r"x_i \cdot x_j"
+        case kernels.Polynomial(degree, gamma, offset):
+            inner = add(filter(None, [scaled(gamma, r"x_i \cdot x_j"), offset]))
+            return f"{bracket(inner)}^{{{int(degree)}}}"
+        case kernels.RBF(gamma):
+            return r"\exp" + bracket("-" + scaled(gamma, r"\lVert x_i - x_j \rVert^2"))
+        case kernels.Constant(value):
+            return tex(value)
+        case kernels.Sum(left, right):
+            return add(map(kernel, [left, right]))
+        case kernels.Product(left, right):
+            return bracket(kernel(left)) + bracket(kernel(right))
+        case kernels.Scaled(number, inner_kernel):
+            return scaled(number, bracket(kernel(inner_kernel)))
+    return "k(x_i, x_j)"
 
 
 def terms(expression: sp.Expr, variables: Collection[sp.Symbol]) -> list[str]:
@@ -79,6 +134,11 @@ def equation(left: str, summands: Iterable[object], total: object = None) -> lis
     return _broken(left, _signed(summands) + ([] if total is None else [tex("=", total)]))
 
 
+def unaligned(lines: list[str]) -> list[str]:
+    """The lines of an `equation`, without its first equals sign."""
+    return [lines[0].replace("&=", "&", 1), *lines[1:]]
+
+
 def listed(left: str, values: Iterable[object]) -> list[str]:
     """The aligned lines of `left = (values)`, broken between entries to fit the page."""
     entries = [*map(tex, values)]
@@ -95,15 +155,15 @@ def _signed(summands: Iterable[object]) -> list[str]:
 def _broken(left: str, pieces: list[str]) -> list[str]:
     lines = [f"&= {pieces[0]}"]
     for piece in pieces[1:]:
-        if _width(left + lines[-1] + " " + piece) > _LINE_WIDTH:
+        if width(left + lines[-1] + " " + piece) > LINE_WIDTH:
             lines.append(r"&\quad {}")
         lines[-1] += f" {piece}"
     return [f"{left} {lines[0]}".lstrip(), *lines[1:]]
 
 
-def _width(line: str) -> int:
+def width(line: str) -> int:
     """Roughly how many characters wide it prints. An operator or a comma has a space beside it."""
     flat = re.sub(r"\\frac\{(\d+)\}\{(\d+)\}", lambda parts: max(parts.groups(), key=len), line)
     flat = re.sub(r"\\sum_\{.*?\}\^\{.*?\}", "xxx", flat)
-    flat = re.sub(r"\\[a-zA-Z]+", "x", re.sub(r"\\(left|right|[bB]ig[lr])", "", flat))
+    flat = re.sub(r"\\[a-zA-Z]+", "x", re.sub(r"\\(left|right|[bB]ig[lr]|ldots)", "", flat))
     return len(re.findall(r"[^{}^_&\\ ]", flat) + re.findall("[-+=,]", flat))

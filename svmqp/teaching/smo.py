@@ -102,6 +102,8 @@ def take_step(state: Trial, i: int, j: int) -> tuple[SmoStep, Trial]:
     moved = Trial(example, alpha)
     b_i, b_j = moved.intercepts[[i, j]]
     b = b_i if i in moved.free else b_j if j in moved.free else (b_i + b_j) / 2
+    if clipped == state.alpha[j]:
+        b = state.b
     every_alpha = np.full(example.problem.size, ZERO)
     every_alpha[example.rows] = alpha
     step = SmoStep(

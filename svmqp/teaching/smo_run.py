@@ -12,7 +12,9 @@ from svmqp.inputs import Floats
 from svmqp.pipeline import solve_exactly
 from svmqp.problems import HardMargin, Problem, SoftMargin
 from svmqp.runtime.saving import public
-from svmqp.teaching.argument.models import cost_symbol, loss_of, require_model
+from svmqp.teaching.argument.algebra import argue
+from svmqp.teaching.argument.general import dual_problem
+from svmqp.teaching.argument.models import cost_symbol, loss_of, model_of, require_model
 from svmqp.teaching.handout import Document, Handout, whole_number
 from svmqp.teaching.notation import bracket, equation, factor, listed, tex
 from svmqp.teaching.paper import DASHED, DOT, INK, SOLID, WHITE, Paper, Pen
@@ -70,7 +72,7 @@ def smo_steps(
     """Run the textbook's SMO in exact arithmetic from α = 0 and b = 0, and write out each step.
 
     The handout shows each step's errors, η, L and H, the clipping, the new b, and a picture of the box and the line.
-    It numbers points from 1, and prints a fraction of more than four digits as a decimal, after ≈ if it is rounded.
+    It numbers points from 1, and prints a fraction of more than six digits as a decimal, after ≈ if it is rounded.
 
     Parameters
     ----------
@@ -151,6 +153,7 @@ def smo_steps(
         page.write("smo.finished", alpha=alpha)
         low, high = state.b_interval
         page.write("smo.b_to_mend" if state.violations else "smo.b_holds", low=low, high=high, b=state.b)
+    setting.mark_rounding(page, 1, example, [step.objective for step in steps])
     return page.finish(SmoRun, problem=problem, steps=tuple(steps), converged=pair is None)
 
 
@@ -199,6 +202,7 @@ def _introduction(page: Handout, example: Example) -> None:
         ends.append(rf"y_i {relation} y_j: \quad & L = {low}, & & H = {high}")
     page.write(
         "smo.method",
+        dual=dual_problem(argue(model_of(example.problem)), kernel=True),
         move=r"\alpha_j^{\mathrm{unc}} = \alpha_j + \frac{y_j (E_i - E_j)}{\eta},"
         r" \qquad \eta = K_{ii} + K_{jj} - 2 K_{ij}",
         ends=ends,
@@ -241,6 +245,9 @@ def _one_step(page: Handout, count: int, before: Trial, step: SmoStep, after: Tr
     unclipped = tex(rf"{example.alpha[j]}^{{\mathrm{{unc}}}} =", move, "=", step.unclipped)
     page.write(f"smo.{outcome}" if step.eta else "smo.flat", unclipped=unclipped)
 
+    if old[j] == new[j]:
+        page.write("smo.stuck", point=numbers[j], b=step.b, objective=step.objective)
+        return
     follow = tex(old[i], "+" if y[i] == y[j] else "-", bracket(tex(old[j], "-", new[j])))
     lines = [
         tex(rf"{example.alpha[j]}^{{\mathrm{{new}}}} &=", new[j]),
@@ -249,11 +256,10 @@ def _one_step(page: Handout, count: int, before: Trial, step: SmoStep, after: Tr
     for k in (i, j):
         changes = (y * K[k] * (old - new))[[i, j]]
         lines += equation(f"b_{{{numbers[k]}}}", [before.b, -E[k], *changes], after.intercepts[k])
-    page.show(lines)
+    page.write("smo.update", update=lines)
     free = [numbers[k] for k in (i, j) if k in after.free]
     intercept = page.phrase("smo.b_free" if free else "smo.b_mean", point=free[:1], b=step.b)
-    progress = page.phrase("smo.stuck" if old[j] == new[j] else "smo.rise", objective=step.objective)
-    page.show(page.sentences(intercept, progress))
+    page.write("smo.rise", intercept=intercept, objective=step.objective)
 
 
 def _worked(name: str, working: str, value: object) -> str:

@@ -27,7 +27,7 @@ def figures(document):
 def program_under(heading, document):
     """The objective and the constraints of the first program after a heading."""
     tex = document.to_markdown().split(f"### {heading}\n")[1].split("$$")[1]
-    tex = re.sub(r"\\(begin|end)\{aligned\}|\\tag\{\d+\}|\\max_\{\\alpha\}|, \\quad i = 1, \\dots, n", "", tex)
+    tex = re.sub(r"\\(begin|end)\{aligned\}|\\tag\{\d+\}|\\max_\{.*?\} \\quad|, \\quad i = 1, \\dots, n", "", tex)
     objective, constraints = re.sub(r"\\quad|&|\{\}", "", tex).split(r"\text{s.t.}")
     return objective.replace("\\\\", ""), [line.strip() for line in constraints.split("\\\\")]
 

@@ -31,6 +31,7 @@ def every_kind(language):
         derive(SoftMargin(*line, loss="squared_hinge", kernel=kernels.Polynomial(2, 0.5, 1)), language),
         derive(SoftMargin(*line, kernel=kernels.RBF()), language, part="example"),
         derive(SVDD(X), language),
+        derive(SoftMargin([[k / 1000 + k, 0.123 * k * k] for k in range(8)], line[1]), language, part="example"),
         derive(LossRegression([[0], [1], [3]], [0, 2, 1], losses.Huber(1) + losses.Quantile(0.9)), language),
         smo_steps(SoftMargin(X, [1, 1, -1], C=0.125), language=language),
         task.mark(alpha=[-1, 9, 0.5], b=1),

@@ -171,5 +171,33 @@ def test_hard_margin_has_no_slack_and_no_upper_bound():
     assert r"\xi" not in text
 
 
+@pytest.mark.parametrize("language", ["en", "zh"])
+@pytest.mark.parametrize(
+    ("model", "statements"),
+    [
+        ("nu", [r"0 < \nu \le 2 \min(n_+, n_-) / n"]),
+        ("SVDD", [r"R^2 \ge 0", r"1 / \nu \ge 1", r"0 < \alpha_j < \frac{1}{\nu n}"]),
+        ("epsilon regression", [r"\min_{w,\, b,\, \xi,\, \xi^{*}}", r"\max_{\alpha,\, \alpha^{*}}"]),
+        ("quantile", [r"$\alpha_i^{(1)} \le \frac{9}{10} C$", r"$\alpha_i^{(2)} \le \frac{1}{10} C$"]),
+    ],
+)
+def test_conditions_and_letters_are_stated_in_full(model, statements, language):
+    text = plain(derive(MODELS[model](), language, part="general"))
+    assert [each for each in statements if each not in text] == []
+
+
+@pytest.mark.parametrize(("language", "assumption"), [("en", "Assume for now"), ("zh", "先设训练集线性可分")])
+def test_separability_is_assumed_before_the_margin_is_scaled(language, assumption):
+    text = plain(derive(HardMargin(X, y), language, part="general"))
+    assert text.index(assumption) < text.index(r"1 / \lVert w \rVert")
+    assert "这些等式" not in text and "these are conditions" not in text
+
+
+@pytest.mark.parametrize("model", ["own loss", "quantile", "nu", "squared hinge"])
+def test_no_python_name_is_printed(model):
+    for kernel in (kernels.RBF(0.5), 2 * kernels.Linear() + kernels.Constant(1)):
+        assert not re.search("`|<code>", str(derive(MODELS[model](kernel=kernel))))
+
+
 def test_unbounded_interval_for_b_is_typeset():
     assert r"[-\infty," in plain(derive(svmqp.OneClass(X, nu=1, kernel=kernels.RBF()), part="example"))

@@ -6,8 +6,8 @@ from fractions import Fraction as F
 import numpy as np
 import pytest
 
-from svmqp import EpsilonRegression, HardMargin, SoftMargin, derive, exercise, smo_steps
-from tests.teaching.printed import exact, formulas, tables
+from svmqp import SVDD, EpsilonRegression, HardMargin, SoftMargin, derive, exercise, kernels, smo_steps, solve_exactly
+from tests.teaching.printed import exact, formulas, plain, tables
 
 pytestmark = pytest.mark.parametrize("language", ["en", "zh"])
 
@@ -39,7 +39,7 @@ def assert_sums_are_right(document):
 def test_smos_formulas_give_its_steps(problem, caps, language):
     run = smo_steps(problem, PAIRS, language)
     assert_sums_are_right(run)
-    move, unlike, alike, follow, b_i, b_j = formulas(run)[1:7]
+    move, unlike, alike, follow, b_i, b_j = formulas(run)[4:10]
     printed = {name: [line.split("=")[-1] for line in formulas(run) if line.startswith(f"{name} =")] for name in "LH"}
     K, before, b = X @ X.T, [0] * 4, 0
     for count, step in enumerate(run.steps):
@@ -110,3 +110,39 @@ def test_regression_has_a_table_for_each_edge_of_its_tube(language):
     letters |= {r"\alpha_i^{*}": [C, 0], r"\xi_i^{*}": [1, 0], r"\mu_i^{*}": [0, C]}
     for table in tables(handout)[-2:]:
         assert_columns(table, letters)
+
+
+def test_regression_gives_the_interval_of_b(language):
+    """With w = 1/2 both targets stay outside the tube while |b| ≤ 1. A ball at ν = 1 may shrink from R² = 1 on."""
+    assert "[-1, 1]" in plain(derive(EpsilonRegression([[-1], [1]], [-2, 2], C=0.25, epsilon=0.5), language))
+    assert ", 1]" in plain(derive(SVDD([[-1], [1]], nu=1), language))
+
+
+def test_printed_kernel_gives_the_gram_matrix(language):
+    kernel = 3 * (kernels.Polynomial(2, 0.5, 0) + kernels.Constant(2)) * kernels.Polynomial(1, 1, 4)
+    text = str(derive(HardMargin([[1], [2]], [1, -1], kernel=kernel), language, part="example"))
+    formula = re.search(r"\$K_\{ij\} = (.*?)\$", text)[1]
+    assert exact(formula, {r"x_i \cdot x_j": 2}) == 3 * (1 + 2) * (2 + 4)
+
+
+@pytest.mark.parametrize(("count", "decimals"), [(3, 3), (6, 3), (5, 17)])
+def test_long_fractions_are_decimals_and_only_rounded_sums_say_so(count, decimals, language):
+    signs = np.resize([1, -1], count)
+    points = (np.random.default_rng(count).normal(size=(count, 2)) + signs[:, None] / 2).round(decimals)
+    problem = SoftMargin(points, signs, C=7)
+    for handout in (derive(problem, language, part="example"), smo_steps(problem, language=language, max_steps=3)):
+        text = plain(handout)
+        assert not re.search(r"\d{11}|\\frac\{\d{3}|\\ldots", text)
+        rounded = 0
+        for line in formulas(handout):
+            line = re.sub(r"(\d+\.?\d*) \\times 10\^\{(-?\d+)\}", r"(\1*10^{\2})", line)
+            parts = re.split(r"( =| \\approx)", re.sub(r"\d+\.\d+", lambda number: f"({F(number[0])})", line))
+            for left, sign, right in zip(parts[::2], parts[1::2], parts[2::2], strict=False):
+                if is_arithmetic(left + right) and "," not in right:
+                    error = abs(exact(left) - exact(right))
+                    assert error == 0 if sign == " =" else error < 1e-3, line
+                    rounded += sign != " ="
+        assert rounded
+    # The steps are all there: f is written out, and its intercept is the exact one to six digits.
+    b = float(solve_exactly(problem).b)
+    assert rf"b \approx {b:.6g}$" in plain(derive(problem, language, part="example"))

@@ -74,7 +74,10 @@ def test_each_step_is_the_best_point_of_its_segment(seed):
             is_feasible = np.all((other >= 0) & (other <= caps))
             assert is_feasible == (step.low <= value <= step.high)
             assert not is_feasible or dual(other) <= step.objective
-        assert all((K @ (alpha * y))[k] + step.b == y[k] for k in (i, j) if 0 < alpha[k] < caps[k])
+        if alpha[j] == before[j]:
+            assert step.b == b
+        else:
+            assert all((K @ (alpha * y))[k] + step.b == y[k] for k in (i, j) if 0 < alpha[k] < caps[k])
         before, b = alpha, step.b
 
     usual = smo_steps(problem, max_steps=6)
@@ -83,12 +86,20 @@ def test_each_step_is_the_best_point_of_its_segment(seed):
     assert usual.converged == (values[-1] == solve_exactly(problem).objective)
 
 
+@pytest.mark.parametrize("language", ["en", "zh"])
+def test_pair_that_cannot_move_leaves_b_alone(language):
+    run = smo_steps(SoftMargin(*THREE, C=1), [(0, 1), (0, 2)], language)
+    stuck, following = run.steps
+    assert (stuck.alpha, stuck.b, following.errors, following.b) == ((0, 0, 0), 0, (-1, 1), -2)
+    assert plain(run).count("E = (-1, -1, 1)") == 2 and plain(run).count("b_{1} = 0") == 1
+
+
 def test_run_that_never_ends_stops_and_gives_the_optimum():
     problem = HardMargin([[3, 1], [2, 1], [2, 4], [0, 2]], [1, 1, 1, -1])
     run = smo_steps(problem, max_steps=70)
     assert len(run.steps) == 70 and not run.converged
     assert r"\alpha = (0, \frac{1}{3}, \frac{1}{6}, \frac{1}{2})" in plain(run)
-    assert r"\ldots" in plain(run)
+    assert r"\approx" in plain(run) and r"\frac{1}{2}" in plain(run)
 
 
 def test_fractions_cannot_grow_without_limit():

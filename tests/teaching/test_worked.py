@@ -112,6 +112,19 @@ def test_wrong_guess_is_shown_and_repaired():
         text = text[text.index(step) :]
 
 
+def test_points_that_are_repaired_alike_share_a_sentence():
+    # Points 1 and 2 alone give w = (0, 1, 0) and b = −1, which leaves points 3 and 4 inside the margin.
+    problem = HardMargin([[0, 2, 0], [0, 0, 0], [4, 1, 0], [0, 1, 4]], [1, -1, 1, 1])
+    assert r"改设 $\alpha_{3}$、$\alpha_{4}$ 为未知数" in plain(problem, "zh")
+
+
+def test_wide_gram_matrix_is_printed_in_parts():
+    X = np.arange(1, 9) * 1.001
+    parts = printed.tables(derive(HardMargin(X[:, None], X > 4), part="example"))[1:3]
+    columns = [column for part in parts for name, column in part.items() if name != "i"]
+    assert np.array(columns, float) == pytest.approx(np.outer(X, X), rel=1e-12)
+
+
 @pytest.mark.parametrize("seed", range(30))
 def test_guesses_mend_what_failed_and_end_at_the_optimum(seed):
     rng = np.random.default_rng(seed)
@@ -192,11 +205,11 @@ def test_rbf_gives_the_reason_and_decimals():
 
 
 @pytest.mark.parametrize(
-    ("shape", "reason"), [((80, 2), "80 points"), ((4, 40), "40 features"), ((5, 3), "more than 40 digits")]
+    ("shape", "degree", "reason"), [((80, 2), 1, "80 points"), ((4, 40), 1, "40 features"), ((5, 3), 4, "100 digits")]
 )
-def test_too_much_for_fractions_says_why(shape, reason):
+def test_too_much_for_fractions_says_why(shape, degree, reason):
     X = np.random.default_rng(0).normal(size=shape)
-    text = derive(SoftMargin(X, np.arange(len(X)) % 2)).to_markdown()
+    text = derive(SoftMargin(X, np.arange(len(X)) % 2, kernel=kernels.Polynomial(degree))).to_markdown()
     assert reason in text
     assert "The Lagrangian" in text
     assert "duality gap" in text

@@ -6,11 +6,11 @@ import sympy as sp
 
 from svmqp.problems import Problem
 from svmqp.teaching.argument.algebra import Argument, Condition, argue
-from svmqp.teaching.argument.models import cost_symbol, hard_margin, is_weighted, model_of, pieces_of, u
+from svmqp.teaching.argument.models import Constraint, cost_symbol, hard_margin, is_weighted, model_of, pieces_of, u
 from svmqp.teaching.argument.typesetting import equation, ordered_terms, typeset
-from svmqp.teaching.blocks import Math, Text, Verbatim
+from svmqp.teaching.blocks import Math, Text
 from svmqp.teaching.handout import Columns, Handout
-from svmqp.teaching.notation import scaled
+from svmqp.teaching.notation import scaled, unaligned
 
 _EVERY_POINT = r", \quad i = 1, \dots, n"
 _RELATIONS = {1: r"\ge", 0: "=", -1: r"\le"}
@@ -30,7 +30,7 @@ def general_argument(page: Handout, problem: Problem) -> None:
     _dual_function(page, argument)
     page.write("general.dual", dual=dual_problem(argument, kernel=False))
     if argument.caps:
-        page.write("general.caps")
+        page.write("general.caps", bounds=page.listing(Math(_cap(each)) for each in model.constraints if each.slack))
     slater = model.name if model.name in ("hard", "svdd") else "slack"
     page.write("general.strong", reason=page.phrase(f"strong.{slater}"))
     decision = equation("f(x)", ordered_terms(argument.kernel_decision))
@@ -41,16 +41,22 @@ def general_argument(page: Handout, problem: Problem) -> None:
     page.write("general.kkt", products=products, cases=_cases(page, argument))
     page.write(f"{model.name}.consequences", cost=cost_symbol(problem))
     if problem.intercept:
-        page.write(f"{model.name}.offset")
+        free = typeset("0 <", model.net, "<", model.constraints[0].price).replace("_i", "_j")
+        page.write(f"{model.name}.offset", free=free, cost=cost_symbol(problem, "j"))
 
 
 def dual_problem(argument: Argument, *, kernel: bool) -> list[str]:
     pointwise = _net_definition(argument) + [
-        typeset(r"0 \le", each.multiplier, r"\le", each.price) if each.slack else typeset(each.multiplier, r"\ge 0")
+        rf"0 \le {_cap(each)}" if each.slack else typeset(each.multiplier, r"\ge 0")
         for each in argument.model.constraints
     ]
     sums = [typeset(each.left, "=", each.right) for each in argument.sums]
-    return _program(r"\max_{\alpha}", argument.dual(kernel=kernel), sums, pointwise)
+    letters = _letters(each.multiplier for each in argument.model.constraints)
+    return _program(rf"\max_{{{letters}}}", argument.dual(kernel=kernel), sums, pointwise)
+
+
+def _cap(constraint: Constraint) -> str:
+    return typeset(constraint.multiplier, r"\le", constraint.price)
 
 
 def weights_note(page: Handout, problem: Problem) -> None:
@@ -90,12 +96,16 @@ def _own_primal(page: Handout, problem: Problem, argument: Argument) -> None:
         f"{argument.model.name}.primal",
         primal=_primal(argument),
         cost=cost_symbol(problem),
-        loss=Verbatim(repr(getattr(problem, "_loss_function", None))),
-        pieces=[rf"\ell_{{{k}}}(u) &= {_piece(*piece)}" for k, piece in enumerate(pieces_of(problem), 1)],
+        total="S" if is_weighted(problem) else "n",
+        pieces=loss_pieces(problem),
     )
     if argument.model.side == 1 and not problem.intercept:
         page.write("general.no_intercept")
     weights_note(page, problem)
+
+
+def loss_pieces(problem: Problem) -> list[str]:
+    return [rf"\ell_{{{k}}}(u) &= {_piece(*piece)}" for k, piece in enumerate(pieces_of(problem), 1)]
 
 
 def _piece(sign: int, offset: sp.Expr, price: sp.Expr, square_price: sp.Expr) -> str:
@@ -109,8 +119,8 @@ def _piece(sign: int, offset: sp.Expr, price: sp.Expr, square_price: sp.Expr) ->
 
 
 def _letters(variables: Iterable[sp.Expr]) -> str:
-    """Variables without their subscripts, and each letter once."""
-    return r",\, ".join(dict.fromkeys(typeset(variable).partition("_")[0] for variable in variables))
+    """Variables without their subscripts."""
+    return r",\, ".join(map(typeset, variables)).replace("_i", "")
 
 
 def _variables(argument: Argument) -> str:
@@ -127,9 +137,8 @@ def _primal(argument: Argument) -> list[str]:
 
 
 def _program(goal: str, objective: list[sp.Expr], sums: list[str], pointwise: list[str]) -> list[str]:
-    first, *rest = equation(rf"{goal} \quad", objective)
     top, *others = (f"& {line}" for line in sums + [line + _EVERY_POINT for line in pointwise])
-    return [first.replace("&=", "&", 1), *rest, rf"\text{{s.t.}} \quad {top}", *others]
+    return [*unaligned(equation(rf"{goal} \quad", objective)), rf"\text{{s.t.}} \quad {top}", *others]
 
 
 def _weak_duality(page: Handout, argument: Argument) -> None:
@@ -165,7 +174,8 @@ def _dual_function(page: Handout, argument: Argument) -> None:
         page.write("general.net", net=net)
     if linear := argument.sums + argument.caps:
         remaining = equation("L", argument.remaining)
-        page.write("general.linear", variables=variables(linear), constraints=vanishing(linear), remaining=remaining)
+        key = "general.linear" if len(linear) > 1 else "general.linear_in_one"
+        page.write(key, variables=variables(linear), constraints=vanishing(linear), remaining=remaining)
     substituted = equation("D", argument.dual_function(argument.vector**2))
     page.write(
         "general.stationarity",

@@ -18,7 +18,7 @@ from svmqp.pipeline import solve
 from svmqp.teaching import notation
 from svmqp.teaching.argument.formulas import Formulas, aligned, at_one_entry, identity, inner, square, without_sign
 from svmqp.teaching.argument.optimality import offset_rules, slater_limits, slater_point
-from svmqp.teaching.blocks import Math, Paragraph, Text, Verbatim
+from svmqp.teaching.blocks import Math, Paragraph, Text
 from svmqp.teaching.handout import Columns, Handout
 from svmqp.teaching.worked.example import MOST_ROWS
 
@@ -56,7 +56,7 @@ class WrittenArgument:
             page.write("general.heading")
         page.write("written.primal", primal=self.show.program(self.primal, self.variables))
         if not isinstance(kernel, Linear):
-            page.write("written.features", kernel=Verbatim(repr(kernel)))
+            page.write("written.features", kernel=notation.kernel(kernel))
         place = len(page.blocks)
         if general:
             self._lagrangian()

@@ -138,7 +138,7 @@ def kkt_check(page: Handout, sample: Sample, at: Evaluation, alpha_is_unique: bo
         values = [*map(at.of, terms)]
         lines += equation(name, terms) + notation.equation("", values, sum(values) if len(values) > 1 else None)
     page.write("check.objectives", objectives=lines)
-    page.write("check.unique" if alpha_is_unique else "check.not_unique")
+    page.write("check.unique" if alpha_is_unique else "check.not_unique", vector=model.vector)
 
 
 def _columns(at: Evaluation, each: Constraint) -> Columns:

@@ -10,9 +10,9 @@ import numpy as np
 from svmqp.gram.exact import echelon
 from svmqp.inputs import Array
 from svmqp.teaching.argument.models import cost_symbol
-from svmqp.teaching.blocks import Bullets, Text
+from svmqp.teaching.blocks import Bullets, Math, Text
 from svmqp.teaching.handout import Handout
-from svmqp.teaching.notation import add, listed, scaled, tex
+from svmqp.teaching.notation import equation, listed, scaled, tex, unaligned
 from svmqp.teaching.worked.example import Example, Trial, Violation, points_in
 from svmqp.teaching.worked.setting import LARGEST_MATRIX
 
@@ -120,10 +120,11 @@ def by_guesses(page: Handout, example: Example, optimum: Trial) -> Array:
     for count, (categories, trial, is_exchange) in enumerate(guesses):
         page.write("guess.heading", count=count + 1)
         if count:
-            changed = np.flatnonzero(np.array(categories) != guesses[count - 1].categories).tolist()
+            changed = np.where(np.array(categories) != guesses[count - 1].categories, categories, "")
             changes = (
-                page.phrase(f"guess.make_{categories[k]}", point=example.numbers[k], cost=example.cost_name(k))
-                for k in sorted(changed, key=lambda k: categories[k] != "free")
+                page.phrase(f"guess.make_{name}", multipliers=page.listing(map(Math, map(tex, example.alpha[points]))))
+                for name in ("free", "zero", "bounded")
+                if (points := points_in(changed, name))
             )
             page.write("guess.exchange" if is_exchange else "guess.repair", changes=page.sentences(*changes))
         else:
@@ -166,10 +167,10 @@ def _equations(page: Handout, example: Example, categories: Categories, trial: T
         page.write("guess.too_many", count=len(free) + 1)
     else:
         unknowns = [*map(tex, example.alpha[free]), "b"]
-        system = [
-            tex(add(scaled(c, unknown) for c, unknown in zip(left, unknowns, strict=True) if c), "&=", right)
-            for *left, right in _system(example, categories)
-        ]
+        system = []
+        for *left, right in _system(example, categories):
+            summands = (scaled(c, unknown) for c, unknown in zip(left, unknowns, strict=True) if c)
+            system += unaligned(equation("{}", summands, right))
         slack = rf" (1 - \alpha_i / (2 {cost_symbol(example.problem)}))" if example.loss == "squared_hinge" else ""
         page.write("guess.system", condition=rf"\sum_j \alpha_j y_j K_{{ij}} + b = y_i{slack}", system=system)
         solution = listed(tex(unknowns), [*trial.alpha[free], trial.b])

@@ -1,14 +1,17 @@
-"""State an example: its labels, parameters, points and Gram matrix."""
+"""State an example: its labels, parameters, points and Gram matrix, and how its numbers are printed."""
+
+import re
+from collections.abc import Callable, Iterable
+from fractions import Fraction
 
 import numpy as np
-import sympy as sp
 
-from svmqp.inputs import Indices
-from svmqp.kernels import Polynomial
-from svmqp.problems import Classification, LossRegression, Problem, Regression, SoftMargin
+from svmqp.inputs import Data, Indices
+from svmqp.problems import Classification, Problem, Regression
 from svmqp.teaching import notation
+from svmqp.teaching.argument.general import loss_pieces
 from svmqp.teaching.argument.models import PARAMETERS, is_weighted, loss_of
-from svmqp.teaching.blocks import Math, Verbatim
+from svmqp.teaching.blocks import Bullets, Formula, Math, Paragraph, Table, Verbatim
 from svmqp.teaching.handout import Columns, Handout
 from svmqp.teaching.notation import tex
 from svmqp.teaching.worked.example import Sample
@@ -24,12 +27,14 @@ def labels(page: Handout, problem: Problem) -> None:
             page.write("data.labels", negative=Verbatim(negative), positive=Verbatim(positive))
 
 
-def parameters(page: Handout, problem: Problem) -> None:
-    """`problem` may be in floats or in Fractions."""
-    if values := [Math(tex(PARAMETERS[name], "=", getattr(problem, name))) for name in problem.parameters]:
+def parameters(page: Handout, problem: Problem, numbers: Problem) -> None:
+    """`numbers` is the same problem, in floats or in Fractions."""
+    if values := [Math(tex(PARAMETERS[name], "=", getattr(numbers, name))) for name in problem.parameters]:
         page.write("data.parameters", values=page.listing(values))
-    if isinstance(problem, SoftMargin | LossRegression) and loss_of(problem) != "hinge":
-        page.write("data.loss", loss=Verbatim(repr(problem._loss_function)))
+    if loss_of(problem) != "hinge" and (pieces := loss_pieces(problem)):
+        page.write(
+            "data.loss", pieces=pieces, u="y_i - f(x_i)" if isinstance(problem, Regression) else "1 - y_i f(x_i)"
+        )
     if not problem.intercept:
         page.write("general.no_intercept")
 
@@ -60,25 +65,53 @@ def data(page: Handout, sample: Sample) -> None:
         page.write("data.features", names=page.listing(Verbatim(str(name)) for name in problem.feature_names))
     if len(absent := np.flatnonzero(problem.sample_weight == 0)):
         page.write("data.weightless", points=page.listing(map(str, absent + 1)))
-    parameters(page, sample.exact)
+    parameters(page, problem, sample.exact)
 
 
 def gram(page: Handout, sample: Sample) -> None:
-    kernel = sample.kernel
-    if isinstance(kernel, Polynomial):
-        page.write("gram.polynomial", kernel=polynomial_kernel(sample))
-    else:
-        key = "gram.given" if kernel.takes_gram else "gram.linear" if sample.is_linear else "gram.other"
-        page.write(key, kernel=Verbatim(repr(kernel)))
+    page.write("gram.given" if sample.kernel.takes_gram else "gram.formula", kernel=notation.kernel(sample.kernel))
     size = len(sample.rows)
+    rows = [" & ".join(map(tex, row)) for row in sample.gram]
     if size > LARGEST_MATRIX:
         page.write("gram.too_wide", count=size)
+    elif (parts := 1 + (max(map(notation.width, rows)) + size) // notation.LINE_WIDTH) > 1:
+        for columns in np.array_split(range(size), parts):
+            page.show({"i": sample.numbers} | {f"K_{{i,{sample.numbers[j]}}}": sample.gram[:, j] for j in columns})
     else:
-        rows = r" \\ ".join(" & ".join(map(tex, row)) for row in sample.gram)
-        page.show(rf"K = \left(\begin{{array}}{{{'r' * size}}} {rows} \end{{array}}\right)")
+        entries = r" \\ ".join(rows)
+        page.show(rf"K = \left(\begin{{array}}{{{'r' * size}}} {entries} \end{{array}}\right)")
 
 
 def polynomial_kernel(sample: Sample) -> str:
-    inner = sp.Symbol(r"x_i \cdot x_j")
-    base, degree = sample.kernel_power(inner)
-    return rf"\left({notation.add(notation.terms(base, [inner]))}\right)^{{{degree}}}"
+    return notation.kernel(sample.kernel)
+
+
+def mark_rounding(page: Handout, start: int, sample: Sample, results: Iterable[Fraction]) -> None:
+    """Put ≈ where the blocks from `start` on hold a rounded number, and say so before them.
+
+    Where decimal data has long `results`, its short fractions become decimals too, so that 1.25 stands beside 1.234.
+    """
+    is_decimal = (sample.gram % 1).any() and not notation.are_short([*sample.gram.flat, *results], 10**4)
+
+    def marked(formula: str) -> str:
+        return notation.with_approx(notation.with_decimals(formula) if is_decimal else formula)
+
+    blocks = _rewritten(page.blocks[start:], marked)
+    if blocks != page.blocks[start:]:
+        page.blocks[start:] = [Paragraph(page.phrase("data.rounded", digits=notation.DECIMAL_DIGITS)), *blocks]
+
+
+def _rewritten(part: Data, rewrite: Callable[[str], str]) -> Data:
+    """Blocks, or any part of one, with each chain of equations rewritten."""
+    match part:
+        case Math(formula):
+            return Math(rewrite(formula))
+        case Formula(lines, number):
+            # A line that starts with & continues the one above.
+            chains = re.split("\n(?!&)", "\n".join(lines))
+            return Formula(tuple("\n".join(map(rewrite, chains)).split("\n")), number)
+        case Paragraph() | Bullets() | Table():
+            return type(part)(*_rewritten([*vars(part).values()], rewrite))
+        case tuple() | list():
+            return type(part)(_rewritten(each, rewrite) for each in part)
+    return part

@@ -20,7 +20,6 @@ from svmqp.teaching.argument.algebra import argue
 from svmqp.teaching.argument.general import dual_problem, weights_note
 from svmqp.teaching.argument.models import Model, b, cost_symbol, is_weighted, loss_of, model_of
 from svmqp.teaching.argument.typesetting import typeset
-from svmqp.teaching.blocks import Verbatim
 from svmqp.teaching.handout import Columns, Handout
 from svmqp.teaching.notation import equation, tex
 from svmqp.teaching.worked import setting
@@ -29,6 +28,8 @@ from svmqp.teaching.worked.check import Evaluation, f, kkt_check, scalars
 from svmqp.teaching.worked.example import MOST_ROWS, Example, Margin, Sample, Trial
 from svmqp.teaching.worked.guesses import by_guesses
 
+# Of a kernel value. With more, exact guesses take many seconds.
+_MOST_DIGITS = 100
 # The dual of more points has too many terms to write out.
 _MOST_WRITTEN_OUT = 5
 # A polynomial with more terms than this says less than the kernel expansion does.
@@ -49,18 +50,20 @@ def worked_example(page: Handout, problem: Problem) -> None:
         return _in_decimals(page, problem, "many_features", count=features, limit=MOST_ROWS)
 
     sample = Sample(problem)
-    if notation.are_short([*sample.gram.flat, *(getattr(sample.exact, name) for name in problem.parameters)]):
-        try:
-            exact = solve_exactly(problem)
-        except IndefiniteKernelError:
-            # If more than rounding is to blame, `solve` raises the same error.
-            return _in_decimals(page, problem, "rounded_matrix")
-        if notation.are_short([*exact.alpha, *exact.decision, exact.objective]):
-            setting.data(page, sample)
-            if isinstance(problem, Margin) and problem.intercept and loss_of(problem):
-                return _by_hand(page, Example(problem), exact)
-            return _from_solver(page, sample, exact)
-    return _in_decimals(page, problem, "long_fractions", limit=notation.MOST_DIGITS)
+    if not notation.are_short(sample.gram.flat, 10**_MOST_DIGITS):
+        return _in_decimals(page, problem, "long_fractions", limit=_MOST_DIGITS)
+    try:
+        exact = solve_exactly(problem)
+    except IndefiniteKernelError:
+        # If more than rounding is to blame, `solve` raises the same error.
+        return _in_decimals(page, problem, "rounded_matrix")
+    start = len(page.blocks)
+    setting.data(page, sample)
+    if isinstance(problem, Margin) and problem.intercept and loss_of(problem):
+        _by_hand(page, Example(problem), exact)
+    else:
+        _from_solver(page, sample, exact)
+    return setting.mark_rounding(page, start, sample, [*exact.alpha, *exact.decision, exact.objective])
 
 
 def _by_hand(page: Handout, example: Example, exact: ExactSolution) -> None:
@@ -142,7 +145,7 @@ def _classifier(page: Handout, example: Example, coefficients: Array, b: Fractio
     if not squared_norm:
         page.write("recover.constant", b=b)
         return
-    width = 2 / sp.sqrt(squared_norm)
+    width = 2 / sp.sqrt(squared_norm) if notation.are_short([squared_norm], 10**4) else Fraction(2 / squared_norm**0.5)
     expanded = _expanded(example, coefficients, b)
     if example.is_linear:
         page.write("recover.hyperplane", hyperplane=equation("f(x)", expanded, 0), width=width)
@@ -186,11 +189,14 @@ def _primal_solution(answer: Answer, model: Model) -> list[str]:
     if isinstance(problem.kernel, Linear) and len(answer.w) <= MOST_ROWS:
         name = typeset(model.vector, "=", argue(model).vector)
         lines += notation.listed(name, np.array(answer.w) * answer._scale / problem.coef_factor)
-    low, high = map(tex, answer._offsets.b_interval)
-    for scalar, value in scalars(answer, model).items():
-        interval = rf" \in [{low},\ {high}]" if scalar == b and low != high else ""
-        lines.append(tex(scalar, "&=", value) + interval)
-    return lines
+    return lines + [tex(scalar, "&=", value) for scalar, value in scalars(answer, model).items()]
+
+
+def _intervals(page: Handout, answer: Answer, model: Model) -> None:
+    for scalar in model.scalars:
+        low, high = answer._offsets.b_interval if scalar == b else answer._offsets.width_interval
+        if low != high:
+            page.write("checked.interval", scalar=scalar, low=low, high=high)
 
 
 def _from_solver(page: Handout, sample: Sample, exact: ExactSolution) -> None:
@@ -203,6 +209,7 @@ def _from_solver(page: Handout, sample: Sample, exact: ExactSolution) -> None:
         points={"i": sample.numbers} | {typeset(letter): at.at_points(letter) for letter in (model.net, f)},
         answer=[*_primal_solution(exact, model), typeset(model.vector**2, "&=", at.shared[model.vector**2])],
     )
+    _intervals(page, exact, model)
     _picture(page, sample, exact, exact.support)
     kkt_check(page, sample, at, exact.alpha_is_unique)
 
@@ -212,9 +219,9 @@ def _in_decimals(page: Handout, problem: Problem, why: str, **figures: int) -> N
     solution = solve(problem)
     model = model_of(problem)
     reason = page.phrase(f"decimals.{why}", **figures)
-    page.write("decimals.why", reason=reason, digits=notation.DECIMAL_DIGITS, kernel=Verbatim(repr(problem.kernel)))
+    page.write("decimals.why", reason=reason, digits=notation.DECIMAL_DIGITS, kernel=notation.kernel(problem.kernel))
     setting.labels(page, problem)
-    setting.parameters(page, problem)
+    setting.parameters(page, problem, problem)
     weights_note(page, problem)
 
     support = solution.support
@@ -240,3 +247,4 @@ def _in_decimals(page: Handout, problem: Problem, why: str, **figures: int) -> N
         page.phrase("decimals.residual"): [tex(float(_UPWARDS.create_decimal(size))) for size in sizes.values()],
     }
     page.write("decimals.certificate", answer=_primal_solution(solution, model) + objectives, residuals=residuals)
+    _intervals(page, solution, model)
