@@ -119,7 +119,7 @@ def test_points_that_are_repaired_alike_share_a_sentence():
 
 
 def test_wide_gram_matrix_is_printed_in_parts():
-    X = np.arange(1, 9) * 1.001
+    X = np.arange(1, 9) * 1001 / 1000
     parts = printed.tables(derive(HardMargin(X[:, None], X > 4), part="example"))[1:3]
     columns = [column for part in parts for name, column in part.items() if name != "i"]
     assert np.array(columns, float) == pytest.approx(np.outer(X, X), rel=1e-12)
