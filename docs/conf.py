@@ -36,13 +36,14 @@ nb_render_markdown_format = "myst"
 smartquotes = False  # it would turn --option into a dash
 
 default_role = "literal"
+highlight_language = "text"  # a literal block is a formula; examples are known by their prompts
 autodoc_typehints = "none"
 autodoc_preserve_defaults = True
-autodoc_member_order = "groupwise"
 autosummary_generate = False
 napoleon_google_docstring = False
 napoleon_use_rtype = False
-napoleon_use_ivar = True
+napoleon_custom_sections = [("Attributes", "params_style"), ("Inherited attributes", "params_style")]
+strip_signature_backslash = True  # so that coef_ is a name, and no link
 toc_object_entries_show_parents = "hide"
 
 html_theme = "furo"

@@ -1,4 +1,40 @@
-"""Support vector machines as convex programs you can read, solve and prove."""
+"""Support vector machines as convex programs you can read, solve and prove.
+
+Declare a problem, and `solve` it. The answer comes with a certificate of optimality, or is an error that says what to
+do. `help` on any name below gives its parameters and an example.
+
+>>> import svmqp
+>>> problem = svmqp.SoftMargin([[3, 3], [4, 3], [1, 1]], [1, 1, -1], C=1)
+>>> solution = svmqp.solve(problem)
+>>> solution.w.round(9), round(solution.b, 9), solution.certificate.optimal
+(array([0.5, 0.5]), -2.0, True)
+>>> svmqp.cross_check(problem).verdict
+'agree'
+
+Declare
+    Two classes: `HardMargin`, `SoftMargin`, `NuClassification`, `SparseMargin`, `RobustMargin`.
+    More classes: `CrammerSinger`. Outliers: `OneClass`, `SVDD`.
+    Regression: `EpsilonRegression`, `NuRegression`, `LossRegression`.
+    Each has a `primal()` and a `dual()` in CVXPY. The modules `kernels` and `losses` have the parts.
+Write your own
+    Subclass `Classification`, `Regression` or `Multiclass` with a `primal()`, or extend a `Formulation`.
+    `dualize` derives the dual of any convex CVXPY problem, as a problem, as text and in LaTeX.
+Solve
+    `solve` returns a `Solution`. `solve_exactly` works in fractions, and `regularization_path` for every C at once.
+Check
+    `cross_check` holds a primal against a dual, and `audit` judges an SVM that another library fitted.
+    `certify` judges multipliers from anywhere, and `prove` gives a proof that can be checked without svmqp.
+Choose
+    `tune` searches C and γ, `leave_one_out` refits without each row, and `compare` sets models side by side.
+Teach
+    `derive` writes a handout, and `smo_steps` works SMO by hand. `exercise` and `class_set` set and mark homework.
+    `playground` is a notebook widget, and the module `plots` draws the pictures.
+Work with other tools
+    The module `estimators` has `SVC` and its kin for scikit-learn, and reads and writes LIBSVM's model files.
+    In a shell, `svmqp --help` lists the commands.
+
+The errors that svmqp raises are subclasses of `SvmqpError`.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING

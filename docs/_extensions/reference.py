@@ -7,7 +7,7 @@ from functools import cache
 from typing import Any
 
 from docutils import nodes
-from public_names import is_property, public_members, public_names
+from public_names import described, is_property, names_in, our_classes, public_members, public_names, sections
 from sphinx import addnodes
 from sphinx.application import Sphinx
 
@@ -46,6 +46,22 @@ def entry(path: str, value: Any) -> str:
     return "\n".join(lines)
 
 
+def inherit_attributes(app: Sphinx, what: str, name: str, kind: Any, options: Any, lines: list[str]) -> None:
+    """A class's page also has the fields that only its bases describe."""
+    if what != "class":
+        return
+    known = described(kind.__doc__, "Parameters", "Attributes") | set(public_members(kind))
+    inherited = []
+    for base in our_classes(kind)[1:]:
+        for field in sections(base.__doc__).get("Attributes", []):
+            if names_in(field) - known:
+                inherited += field.splitlines()
+                known |= names_in(field)
+    if inherited:
+        end = lines.index("Examples") if "Examples" in lines else len(lines)
+        lines[end:end] = ["", "Inherited attributes", "-" * 20, *inherited, ""]
+
+
 def write_pages(app: Sphinx) -> None:
     pages = {app.srcdir / f"docs/{page_of(path)}.rst": entry(path, value) for path, value in public_names().items()}
     for stale in set((app.srcdir / INDEX).rglob("*.rst")) - set(pages):
@@ -57,11 +73,11 @@ def write_pages(app: Sphinx) -> None:
 
 
 def index() -> str:
-    sections = defaultdict(list)
-    for path, value in public_names().items():
-        sections[section_of(path, value)].append(path)
+    groups = defaultdict(list)
+    for path, value in sorted(public_names().items(), key=lambda item: item[0].lower()):
+        groups[section_of(path, value)].append(path)
     lines = []
-    for (_, title), paths in sorted(sections.items(), key=lambda section: section[0][0]):
+    for (_, title), paths in sorted(groups.items(), key=lambda group: group[0][0]):
         lines += ["", f"## {title}", "", "```{eval-rst}", ".. autosummary::", "   :signatures: none", ""]
         lines += [f"   ~{path}" for path in paths]
         lines += ["", ".. toctree::", "   :hidden:", ""]
@@ -105,5 +121,6 @@ def link_names(app: Sphinx, page: nodes.document) -> None:
 def setup(app: Sphinx) -> dict[str, bool]:
     app.connect("builder-inited", write_pages)
     app.connect("source-read", read_page)
+    app.connect("autodoc-process-docstring", inherit_attributes, priority=400)  # before napoleon
     app.connect("doctree-read", link_names)
     return {"parallel_read_safe": True}
