@@ -42,6 +42,7 @@ class Paragraph:
 @dataclass(frozen=True)
 class Bullets:
     items: Sequence[Text]
+    is_numbered: bool = False
 
 
 @dataclass(frozen=True)

@@ -101,8 +101,8 @@ def _markdown_block(block: Block) -> str:
             return f"{'#' * level} {_markdown_text(text)}"
         case Paragraph(text):
             return _markdown_text(text)
-        case Bullets(items):
-            return "\n".join(f"- {_markdown_text(item)}" for item in items)
+        case Bullets(items, is_numbered):
+            return "\n".join(f"{f'{k}.' if is_numbered else '-'} {_markdown_text(i)}" for k, i in enumerate(items, 1))
         case Formula(number=number):
             return f"$$\n{block.tex}\n" + f"\\tag{{{number}}}\n" * bool(number) + "$$"
         case Figure(svg, _, caption):
@@ -148,8 +148,9 @@ def _latex_block(block: Block) -> str:
             return rf"\{'sub' * (level - 2)}section*{{{_latex_text(text)}}}"
         case Paragraph(text):
             return _latex_text(text)
-        case Bullets(items):
-            return "\n".join([r"\begin{itemize}", *(rf"\item {_latex_text(i)}" for i in items), r"\end{itemize}"])
+        case Bullets(items, is_numbered):
+            kind = "{enumerate}" if is_numbered else "{itemize}"
+            return "\n".join([rf"\begin{kind}", *(rf"\item {_latex_text(i)}" for i in items), rf"\end{kind}"])
         case Formula(number=number):
             tag = f"\\tag{{{number}}}" if number else "\\nonumber"
             return (

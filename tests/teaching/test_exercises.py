@@ -1,9 +1,13 @@
+import hashlib
 import pickle
+import random
 from collections import Counter
 
+import numpy as np
 import pytest
 
-from svmqp import InputError, class_set, exercise, kernels, solve_exactly
+import svmqp
+from svmqp import HardMargin, InputError, SoftMargin, class_set, exercise, kernels, solve_exactly
 from svmqp.teaching.notation import tex
 from tests.teaching.printed import figures, plain
 
@@ -50,6 +54,8 @@ def test_exercise_pickles():
         {"margin": "nu"},
         {"language": "de"},
         {"kernel": "rbf"},
+        {"bisectable": "no"},
+        {"seed": 1, "problem": HardMargin([[0], [1]], [-1, 1])},
     ],
 )
 def test_bad_input_names_the_argument(arguments):
@@ -61,6 +67,85 @@ def test_hard_margin_seed_keeps_its_problem():
     """Lecturers keep seeds and not sheets. These are the points of release 0.1.0."""
     assert exercise(7).problem.X.tolist() == [[0, 3], [5, 2], [2, 1]]
     assert exercise(2, points=5).problem.X.tolist() == [[2, 1], [0, 2], [1, 4], [4, 3], [4, 1]]
+
+
+def described(task):
+    problem = task.problem
+    return problem.X.astype(int).tolist(), problem.y.astype(int).tolist(), float(getattr(problem, "C", 0))
+
+
+@pytest.mark.parametrize(
+    ("options", "digest"),
+    [
+        ({}, "744587a6"),
+        ({"bisectable": False}, "c4c2c0f2"),
+        ({"points": 4}, "6e9f45f6"),
+        ({"points": 5, "kernel": "polynomial"}, "8690df00"),
+        ({"margin": "soft"}, "42e947d8"),
+        ({"margin": "soft", "points": 4, "kernel": "polynomial"}, "f65f18dd"),
+        ({"margin": "soft", "points": 5, "bisectable": False}, "508574b7"),
+    ],
+    ids=str,
+)
+def test_a_seed_keeps_its_problems(options, digest, monkeypatch):
+    """Sheets that are out depend on these, so they never change. Python promises only the stream of random()."""
+    monkeypatch.setattr(random.Random, "getrandbits", None)
+    monkeypatch.setattr(random.Random, "_randbelow", None)
+    tasks = [exercise(2027, **options), *class_set(3, 2027, **options).exercises]
+    assert hashlib.sha256(repr([*map(described, tasks)]).encode()).hexdigest()[:8] == digest
+
+
+def test_a_sheet_depends_on_neither_the_count_nor_the_language():
+    longest = [*map(described, class_set(41, 2027).exercises)]
+    assert longest[40] == ([[5, 3], [5, 5], [1, 6]], [1, 1, -1], 0.0)
+    assert [*map(described, class_set(21, 2027, "zh").exercises)] == longest[:21]
+
+
+@pytest.mark.parametrize("options", [{}, {"margin": "soft"}, {"margin": "soft", "points": 4}], ids=str)
+def test_no_boundary_bisects_the_nearest_pair_if_so_asked(options):
+    for task in (exercise(1, bisectable=False, **options), *class_set(8, 1, bisectable=False, **options).exercises):
+        X, y = task.problem.X.astype(int), task.problem.y
+        first, second = solve_exactly(task.problem).w
+        assert all(first * dy != second * dx for p in X[y > 0] for dx, dy in p - X[y < 0])
+
+
+@pytest.mark.parametrize(("kernel", "asked"), [("linear", [r"\alpha_i", "w", "b"]), ("polynomial", [r"\alpha_i", "b"])])
+def test_sheet_numbers_its_tasks_and_asks_for_what_is_marked(kernel, asked):
+    sheet = class_set(1, 1, "zh", kernel=kernel).sheets[0]
+    tasks = [line for line in sheet.to_markdown().splitlines() if line[:1].isdigit()]
+    assert [(task[:2], task.split("$")[1]) for task in tasks] == [(f"{k}.", s) for k, s in enumerate(asked, 1)]
+    assert "姓名" in str(sheet) and "学号" in str(sheet) and r"\begin{enumerate}" in sheet.to_latex()
+
+
+def test_own_sheet_states_all_that_the_answer_depends_on():
+    problem = SoftMargin([[1.23457], [2]], ["<b>", "a"], 2, sample_weight=[1, 3], loss="squared_hinge", intercept=False)
+    task = exercise(problem=problem)
+    text = plain(task.statement)
+    assert r"C_i \xi_i^2" in text and "no intercept" in text and "<b>" not in text and "3." not in text
+    assert "$6$" in text and ("1.23457$" in text or "{123457}{100000}" in text)
+    assert pickle.loads(pickle.dumps(task)).answer_key.title == "Answer key"
+
+
+class Penalised(SoftMargin):
+    def primal(self):
+        raise NotImplementedError
+
+
+@pytest.mark.parametrize(
+    ("problem", "name"),
+    [
+        (svmqp.NuClassification([[0], [1]], [-1, 1]), "NuClassification"),
+        (SoftMargin([[0], [1]], [-1, 1], loss=svmqp.losses.HuberHinge(1)), "HuberHinge"),
+        (SoftMargin([[0], [1]], [-1, 1], kernel=kernels.RBF(1)), "RBF"),
+        (SoftMargin([[0], [1], [2]], [-1, 1, 1], sample_weight=[1, 0, 1]), "sample_weight"),
+        (SoftMargin(np.eye(31, 2), np.arange(31) % 2), "30 points"),
+        (Penalised([[0], [1]], [-1, 1]), "Penalised"),
+        ([[0], [1]], "list"),
+    ],
+)
+def test_own_problem_that_cannot_be_marked_is_refused_by_name(problem, name):
+    with pytest.raises(InputError, match=name):
+        exercise(problem=problem)
 
 
 def test_soft_margin_boundary_passes_between_the_points():
@@ -110,7 +195,8 @@ def test_seed_fixes_the_class_set_and_it_pickles():
     fresh = class_set(3)
     again = pickle.loads(pickle.dumps(class_set(3, fresh.seed)))
     assert again.sheets == fresh.sheets and again.answer_table == fresh.answer_table
-    assert again.exercises[2].answer_key.title == "Answer key to sheet 3"
+    assert [key.title for key in again.answer_keys] == [f"Answer key to sheet {k}" for k in (1, 2, 3)]
+    assert all(str(task.answer_key) in str(again.answer_keys) for task in fresh.exercises)
 
 
 @pytest.mark.parametrize("count", [0, 301, 2.5, True])

@@ -1,15 +1,17 @@
 """Marking, on two problems whose answers and slips are worked by hand."""
 
 import pickle
-from dataclasses import replace
+import re
+from datetime import date
 from decimal import Decimal
 from fractions import Fraction as F
 
 import numpy as np
+import pandas as pd
 import pytest
 import sympy as sp
 
-from svmqp import HardMargin, InputError, SoftMargin, exercise, solve, solve_exactly
+from svmqp import HardMargin, InputError, SoftMargin, class_set, exercise, kernels, solve, solve_exactly
 
 # α = (1/4, 0, 1/4), w = (1/2, 1/2), b = −2. With no bounds the stationary point is (3/2, −1, 1/2).
 HARD = HardMargin([[3, 3], [4, 3], [1, 1]], [1, 1, -1])
@@ -18,7 +20,7 @@ SOFT = SoftMargin([[-1, 2], [1, 2], [0, 0]], [1, 1, -1], C=1 / 3)
 
 
 def mark(problem, language="en", **answer):
-    return replace(exercise(7, language), problem=problem).mark(**answer)
+    return exercise(language=language, problem=problem).mark(**answer)
 
 
 @pytest.mark.parametrize(
@@ -33,12 +35,20 @@ def mark(problem, language="en", **answer):
         "(1/6, 1/6, 1/3)",
         "1/6 1/6 1/3",
         "（１／６，1/6，3.33e-1）",
+        "α* = [1/6; 1/6; C]ᵀ",
+        "α₁=C/2、α₂ = 0.5C、α₃=c。",
+        r"$\alpha = \left(\frac{1}{6},\ \frac{1}{6},\ \frac{1}{3}\right)^\top$",
+        "1/6\n1/6\n1/3\n",
     ],
     ids=str,
 )
 def test_right_answer_passes_however_it_is_written(alpha):
     marking = mark(SOFT, alpha=alpha, w=[0, ".67"], b="−1/3")
     assert marking.correct is True and marking and not marking.slips
+
+
+def test_a_part_may_carry_its_name():
+    assert mark(SOFT, w="w=(0,2/3)^T", b="b=-1/3").correct and mark(SOFT, w="0 2/3").correct
 
 
 def test_mixed_number_is_not_read_as_one_fraction():
@@ -72,6 +82,13 @@ def test_mixed_number_is_not_read_as_one_fraction():
         (SOFT, {"b": -0.34}, [("rough", None)]),
         (SOFT, {"b": "-33/100"}, [("wrong", None)]),
         (SOFT, {"b": 0}, [("wrong", None)]),
+        (SOFT, {"alpha": " ", "b": float("nan")}, [("missing", None), ("missing", None)]),
+        (SOFT, {"alpha": [0.17, 0.17, 0.33], "w": [0, 0.68]}, [("w_follows", None)]),
+        (SOFT, {"w": [0, 0.67], "b": -0.34}, [("b_follows", 1)]),
+        # α = 2 / ‖x₁ − x₂‖² = 2/45.
+        (HardMargin([[0, 0], [3, 6]], [-1, 1]), {"alpha": "0.04, 0.04"}, [("rough", None)]),
+        # w = (1/2, 1/2) and b = −1.
+        (HardMargin([[0, 0], [2, 2]], [-1, 1]), {"w": [1, 1], "b": -2}, [("w_length", None), ("rescale", None)]),
     ],
 )
 def test_usual_slips_are_recognised(problem, answer, slips):
@@ -112,8 +129,13 @@ def test_only_the_optimum_is_correct(seed, kernel):
         ({"alpha": [1, "0,25", 1]}, "point 2"),
         ({"alpha": [1, None, 1]}, "point 2"),
         ({"w": 1}, "a list of 2"),
-        *(({"b": b}, "not a number") for b in ("1/0", "", "two", float("nan"), float("inf"), True, "1e999999999")),
+        *(({"b": b}, "not a number") for b in ("1/0", "two", float("inf"), True, "1e999999999", "9e999")),
+        *(({"b": b}, "not a number") for b in ("0,5", "w=2", "C", "1/4/2027", "1" * 10**6, "2(1/4)")),
+        ({"alpha": "0,25; 0; 0,25"}, "point 1"),
+        ({"alpha": "0,25; 0"}, "give 3"),
+        ({"alpha": "α2=0, α1=1/4, α3=1/4"}, "point 1"),
     ],
+    ids=lambda value: value if isinstance(value, str) else None,
 )
 def test_unreadable_answer_names_the_entry(answer, message):
     with pytest.raises(InputError, match=message):
@@ -130,3 +152,128 @@ def test_alpha_is_asked_for_only_if_it_was_not_handed_in():
     assert "Hand in α" in homework.mark(b=77).feedback
     feedback = homework.mark(alpha=[0, 0, 0], b=77).feedback
     assert "b = 77 is not right" in feedback and "Hand in α" not in feedback
+
+
+def test_parts_left_out_are_named_and_earn_nothing():
+    marking = mark(HARD, b=-2)
+    assert marking.feedback == "Incomplete, but right so far\n- α is missing.\n- w is missing.\n- b is right."
+    assert marking.score == 1 / 3
+
+
+@pytest.mark.parametrize(
+    ("alpha", "w", "b", "halves"),
+    [
+        ("1/4, 0, 1/4", "1/2, 1/2", -2, 6),
+        ("1/4, 0, 1/4", "1/2, 1/2", 2, 4),
+        ("0.3, 0, 0.3", "1/2, 1/2", -2, 5),
+        ("1/2, 0, 1/2", "1, 1", -5, 2),
+        ("1/4, 0, 1/4", "3, 3", -12, 3),
+        ("0, 0, 0", "0, 0", 0, 0),
+    ],
+)
+def test_a_part_earns_half_if_it_is_rough_or_follows(alpha, w, b, halves):
+    assert mark(HARD, alpha=alpha, w=w, b=b).score == halves / 6
+
+
+def test_every_optimal_alpha_passes_and_no_other():
+    """On the corners of a 3 × 2 rectangle, the optimal α are (t, 2/9 − t, t, 2/9 − t) for 0 ≤ t ≤ 2/9."""
+    task = exercise(problem=HardMargin([[0, 0], [0, 2], [3, 0], [3, 2]], ["no", "no", "yes", "yes"]))
+    for t in F(1, 63) * np.array([-1, 0, 3, 7, 14, 15]):
+        alpha = np.array([t, F(2, 9) - t] * 2)
+        for written in (alpha, alpha.astype(float).round(3), [*alpha[:3], round(float(alpha[3]), 4)]):
+            assert task.mark(alpha=written, w="2/3, 0", b=-1).correct == (0 <= t <= F(2, 9))
+        assert not task.mark(alpha=alpha + F(1, 10**30)).correct
+    # Each of these entries is in some optimal α, and Σαy = 0.
+    assert not any(task.mark(alpha=alpha) for alpha in ("2/9, 0, 0, 2/9", "0.111, 0.112, 0.112, 0.111"))
+    assert not task.mark(alpha="0.100, 0.124, 0.100, 0.124").correct
+
+
+def test_every_optimal_b_passes_and_no_other():
+    """α = (C, 0, C) and w = (1/5, 1/5). Point 2 needs b ≥ −2/5, and point 1 needs b ≤ −1/5."""
+    task = exercise(problem=SoftMargin(HARD.X, HARD.y, C=0.1))
+    for b in F(1, 30) * np.arange(-14, -3):
+        assert task.mark(b=b).correct == task.mark(b=round(float(b), 2)).correct == (F(-2, 5) <= b <= F(-1, 5))
+
+
+PAIR = [[0], [2]], [-1, 1]
+XOR = np.array([[1, 1], [-1, -1], [1, -1], [-1, 1]])
+
+
+@pytest.mark.parametrize(
+    ("problem", "alpha", "w", "b"),
+    [
+        (HardMargin(XOR, [1, 1, -1, -1], kernels.Polynomial(2, 1, 1)), [F(1, 8)] * 4, None, 0),
+        (HardMargin(np.eye(2), [1, -1], kernels.Precomputed()), [1, 1], None, 0),
+        # The second point's cap is C, and the first is then free, so f(0) = −1.
+        (SoftMargin(*PAIR, C=0.25, sample_weight=[3, 1]), [F(1, 4)] * 2, [F(1, 2)], -1),
+        # D = 2α − 2α² − α²/2.
+        (SoftMargin(*PAIR, loss="squared_hinge"), [F(2, 5)] * 2, [F(4, 5)], F(-4, 5)),
+        (HardMargin([[-4], [2]], [-1, 1], intercept=False), [0, F(1, 4)], [F(1, 2)], 0),
+        (HardMargin([[0, 0, 0], [0.1, 0.2, 0.2]], ["b", "a"], positive="a"), [F(200, 9)] * 2, "20/9 40/9 40/9", -1),
+        (HardMargin([[0], [2e5]], [-1, 1]), [F(1, 2 * 10**10)] * 2, [F(1, 10**5)], -1),
+    ],
+    ids=["polynomial", "precomputed", "weights", "squared hinge", "no intercept", "decimals", "tiny alpha"],
+)
+def test_own_problem_is_marked_by_its_own_optimum(problem, alpha, w, b):
+    task = exercise(problem=problem)
+    alpha = np.array(alpha)
+    assert task.mark(alpha, w, b).score == task.mark(alpha.astype(float), w, float(b)).score == 1
+    assert not task.mark(b=b + F(1, 100)).correct
+    for wrong in (0.0 * alpha, 1.2 * alpha, F(999, 1000) * alpha, alpha + F(1, 3) * np.eye(len(alpha), dtype=int)[0]):
+        assert not task.mark(wrong, w, b + 1).correct and not task.mark(wrong).correct
+
+
+@pytest.fixture(scope="module")
+def homework():
+    return class_set(4, seed=1, margin="soft")
+
+
+def right_answers(homework):
+    rows = []
+    for task in homework.exercises:
+        exact = solve_exactly(task.problem)
+        rows.append([task.number, ", ".join(map(str, exact.alpha)), ", ".join(map(str, exact.w)), str(exact.b)])
+    return pd.DataFrame(rows, columns=["sheet", "alpha", "w", "b"], dtype=object)
+
+
+def test_table_is_marked_row_for_row_whatever_its_headings(homework):
+    table = right_answers(homework).assign(Name=[*"abcd"])[::-1]
+    table["sheet"] = [4.0, " 03", "第２号", "Sheet 1"]
+    marks = homework.mark(table.rename(columns={"sheet": " Sheet", "alpha": "α ", "w": "Ｗ", "b": "B"}))
+    assert [*marks] == ["sheet", "Name", "correct", "score", "feedback"] and marks.index.equals(table.index)
+    assert marks.sheet.tolist() == [4, 3, 2, 1] and marks.correct.all() and (marks.score == 1).all()
+    assert homework.mark(right_answers(homework).set_index("sheet")).correct.all()
+    assert homework.mark(table[:0]).empty
+
+
+@pytest.mark.parametrize("part", ["alpha", "w", "b"])
+def test_a_bad_cell_costs_its_part_and_no_more(homework, part):
+    cells = [None, np.nan, pd.NA, "", "?", date(2027, 1, 4), "9e999999999", "1,5;2", 10**5000, "(" * 19_000, "1/0", {}]
+    table = right_answers(homework).iloc[[0] * len(cells) + [1]].reset_index(drop=True)
+    table[part] = pd.Series([*cells, table[part].iloc[-1]], dtype=object)
+    marks = homework.mark(table)
+    assert marks.score.tolist() == [2 / 3] * len(cells) + [1] and marks.correct.sum() == 1
+    assert ["more than once" in text for text in marks.feedback] == [True] * len(cells) + [False]
+    assert homework.mark(right_answers(homework).drop(columns=part)).score.tolist() == [2 / 3] * 4
+
+
+def test_a_row_with_no_sheet_of_the_set_is_not_marked(homework):
+    sheets = [0, 5, -1, 1.5, None, "one", True, 1]
+    marks = homework.mark(right_answers(homework).iloc[[0] * 8].assign(sheet=sheets))
+    assert marks.score.tolist() == [0] * 7 + [1] and marks.feedback[:7].str.startswith("Not marked").all()
+
+
+def test_students_text_stays_text(homework):
+    table = right_answers(homework).assign(name=["=1+1", "<script>", r"\input{x}", "@SUM(A1)"], b=r"<i>\input{x}")
+    table.loc[0, "sheet"] = "=2+2"
+    table.loc[1, "alpha"] = "-1, -1, -1"
+    marks = homework.mark(table)
+    assert not re.search(r'(?m)(^|,)"?[=@]', marks.to_csv(index=False))
+    assert not re.search("<script|<i>", marks.to_html() + marks._repr_html_())
+    assert r"\input" not in marks.to_latex()
+
+
+@pytest.mark.parametrize("columns", [["alpha", "w"], ["sheet", "answer"], ["sheet", "b", "B"]])
+def test_table_whose_columns_are_unclear_is_refused(homework, columns):
+    with pytest.raises(InputError, match="one column each"):
+        homework.mark(pd.DataFrame(1, [0], columns))

@@ -16,6 +16,13 @@ from svmqp.widgets import check
         (" Free", "zero", "free"),
         (3, 4, lambda answer: answer % 2 == 1),
         (1, "one", 1),
+        ("√2", "√3", 2**0.5),
+        ("2*sqrt(2)/3", "9e999999999", 8**0.5 / 3),
+        ("w = (0, -2/3)^T", [None, 1], [0, -2 / 3]),
+        ("1/4", "1/5", lambda C: 4 * C == 1),
+        (["1/4", 0], "1/4", lambda alpha: alpha[0] + alpha[1] == 0.25),
+        ("（1/4，0）", "a quarter", lambda alpha: sum(alpha) == 0.25),
+        ("free", "zero", lambda word: word == "free"),
         ([1, 1], 1, [1, 1]),
     ],
 )
