@@ -262,7 +262,7 @@ class ClassSet:
 
         if not isinstance(table, pd.DataFrame):
             raise InputError(f"table is a {type(table).__name__}; pass a DataFrame, as from pandas.read_csv.")
-        frame = Table(table).rename(columns=_heading)
+        frame = table.rename(columns=_heading)
         if "sheet" not in frame and _heading(frame.index.name) == "sheet":
             frame = frame.reset_index(names="sheet")
         names = [*frame.columns]
@@ -285,7 +285,7 @@ class ClassSet:
             repeated = "\n- " + plain_text(page.phrase("mark.repeated", number=number))
             marks.append((marking.correct, marking.score, marking.feedback + repeated * (numbers.count(number) > 1)))
         results = pd.DataFrame(marks, frame.index, ["correct", "score", "feedback"])
-        return frame.drop(columns=[*SYMBOLS], errors="ignore").assign(sheet=numbers, **results)
+        return Table(frame.drop(columns=[*SYMBOLS], errors="ignore").assign(sheet=numbers, **results))
 
     def __len__(self) -> int:
         return len(self.exercises)
@@ -476,7 +476,7 @@ def _question(page: Handout, problem: Margin) -> Document:
     setting.labels(page, problem)
     page.show(setting.point_columns(example))
     if isinstance(problem.kernel, Polynomial):
-        page.write("exercise.kernel", kernel=setting.polynomial_kernel(example))
+        page.write("exercise.kernel", kernel=notation.kernel(example.kernel))
     elif not example.is_linear:
         setting.gram(page, example)
     sketches.sketch(page, problem)

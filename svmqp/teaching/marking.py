@@ -113,7 +113,7 @@ class Marking(Document):
     slips
         Each `Slip`, in the order of the parts.
     feedback
-        The verdict and its reasons, in plain text. It never gives the answer away.
+        The verdict and its reasons, in plain text. It does not print the right values.
     score
         From 0 to 1, for the whole exercise. Each part that the sheet asks for has an equal share. A right part earns
         all of it. A part earns half if it is only rounded too coarsely, or follows rightly from the student's earlier
@@ -323,7 +323,7 @@ class Marker:
         self.scores = example.scores(alpha.values)
         if alpha.are(right) or (not self.exact.alpha_is_unique and self._is_another_optimum(alpha, right)):
             return
-        self.rounding = sum(alpha.tolerances)
+        self.rounding = alpha.tolerances.sum()
         self.score_rounding = self.rounding * abs(example.gram).max()
         if alpha.are_near(right):
             self.note("rough", symbol=r"\alpha", value=alpha.written)
@@ -355,7 +355,7 @@ class Marker:
         """
         example = self.example
         y = example.signs
-        low = np.maximum(alpha.values - alpha.tolerances, ZERO)
+        low = np.maximum(alpha.values - alpha.tolerances, example.zeros)
         width = np.minimum(alpha.values + alpha.tolerances, example.upper) - low
         same = np.vstack([example.gram * y, y * y, y * example.problem.intercept])
         reduced, pivots = echelon(np.c_[same * width, same @ (right - low)])

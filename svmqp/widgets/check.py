@@ -76,7 +76,7 @@ def check(answer: Data, expected: Data, hint: str = "", *, tolerance: float = TH
     return Verdict(True, "✓ Right.") if judgement else Verdict(False, f"✗ Not yet. {hint}".strip())
 
 
-def _with_numbers(answer: object) -> object:
+def _with_numbers(answer: Data) -> Data:
     """With a float, or a list of them, for each text that holds numbers."""
     from svmqp.teaching.marking import read
 
