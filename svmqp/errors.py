@@ -61,6 +61,10 @@ class InputError(SvmqpError, ValueError):
     svmqp.errors.InputError: X has NaN at row 1, column 0. Replace it with a finite number or drop that row.
     """
 
+    # For an error that 0.1.0 saved, which has neither.
+    cause: Literal["asymmetry", "overflow"] | None = None
+    rows: tuple[int, ...] = ()
+
     def __init__(
         self, message: str, cause: Literal["asymmetry", "overflow"] | None = None, rows: tuple[int, ...] = ()
     ) -> None:
@@ -119,6 +123,10 @@ class TooLargeError(SvmqpError):
     ...     print(error.size, error.limit, error.unit)
     3000 2000 rows
     """
+
+    # For an error that 0.1.0 saved, which has none of these.
+    size = limit = 0
+    unit = ""
 
     def __init__(self, message: str, size: int = 0, limit: int = 0, unit: str = "") -> None:
         super().__init__(message)

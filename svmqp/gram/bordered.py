@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Self
-
 import numpy as np
 
 from svmqp.gram.expansion import Expansion
 from svmqp.gram.held import FeatureGram
-from svmqp.gram.operator import SUM_ERROR, Definiteness, Gram
+from svmqp.gram.operator import SUM_ERROR, Definiteness, DerivedGram, Gram
 from svmqp.gram.rows import blocked_sum, stacked
 from svmqp.inputs import Floats, Indices
 
@@ -22,19 +20,16 @@ def bordered(gram: Gram, A: Floats) -> Gram:
     return BorderedGram(gram, A)
 
 
-class BorderedGram(Gram):
+class BorderedGram(DerivedGram):
     """The parent's n points, and then Σⱼ Aₖⱼφⱼ for each row k of A. A constraint on a mean of f has such a point.
 
     `border` holds the new points' rows of the matrix. So the parent's compiled loops still do nearly all the work.
     """
 
-    strictly_definite = False
-
     def __init__(self, parent: Gram, A: Floats) -> None:
-        self.parent = parent
+        super().__init__(parent)
+        self.strictly_definite = False
         self.A = A
-        self.work = parent.work
-        self.is_held = parent.is_held
         self.count = parent.size
         terms = [(used := np.flatnonzero(line), line[used]) for line in A]
         compiled = parent.compiled()
@@ -51,20 +46,15 @@ class BorderedGram(Gram):
         self.magnitude = np.append(parent.magnitude, np.sqrt(np.abs(corner.diagonal()) + corner_errors.diagonal()))
 
     def block(self, rows: Indices, cols: Indices) -> Floats:
-        return self._with_border(self.parent.block(self._old(rows), self._old(cols)), rows, cols)
-
-    def plain_block(self, rows: Indices, cols: Indices) -> Floats:
-        return self._with_border(self.parent.plain_block(self._old(rows), self._old(cols)), rows, cols)
-
-    def _old(self, rows: Indices) -> Indices:
-        """The parent's last row stands in for each new one, whose values are then overwritten."""
-        return np.minimum(rows, self.count - 1)
-
-    def _with_border(self, block: Floats, rows: Indices, cols: Indices) -> Floats:
+        block = self.parent.block(self._old(rows), self._old(cols))
         for view, ours, theirs in (block, rows, cols), (block.T, cols, rows):
             new = np.flatnonzero(ours >= self.count)
             view[new] = self.border[np.ix_(ours[new] - self.count, theirs)]
         return block
+
+    def _old(self, rows: Indices) -> Indices:
+        """The parent's last row stands in for each new one, whose values are then overwritten."""
+        return np.minimum(rows, self.count - 1)
 
     def product(self, cols: Indices, coef: Floats, rows: Indices | None = None) -> Floats:
         rows = np.arange(self.size) if rows is None else rows
@@ -93,16 +83,6 @@ class BorderedGram(Gram):
 
     def first_copies(self) -> Indices:
         return np.append(self.parent.first_copies(), np.arange(self.count, self.size))
-
-    def compiled(self) -> Self:
-        return self._but(parent=self.parent.compiled())
-
-    def approximate(self) -> Self:
-        return self._but(parent=self.parent.approximate())
-
-    @property
-    def definiteness(self) -> Definiteness:
-        return self.parent.definiteness
 
     def definiteness_on(self, rows: Indices) -> Definiteness:
         return self.parent.definiteness_on(self._old(rows))

@@ -4,18 +4,17 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
-from typing import Self
 
 import numpy as np
 
 from svmqp.gram.definiteness import TestedGram
 from svmqp.gram.expansion import Expansion
-from svmqp.gram.operator import SUM_ERROR, UNIT, Definiteness, Gram
+from svmqp.gram.operator import SUM_ERROR, UNIT, Definiteness, DerivedGram, Gram
 from svmqp.gram.rows import accurate_sum, sample
 from svmqp.inputs import Floats, Indices
 
 
-class CentredGram(TestedGram):
+class CentredGram(TestedGram, DerivedGram):
     """Kᵢⱼ − uᵢ − uⱼ, with uᵢ = K(xᵢ, c) − ½K(c, c) − ½κ for a central row c.
 
     These are the inner products of φ − φ(c), with one more feature √κ. Without it a row next to c would be
@@ -23,11 +22,8 @@ class CentredGram(TestedGram):
     """
 
     def __init__(self, parent: TestedGram, known: Definiteness | None = None) -> None:
-        self.parent = parent
+        super().__init__(parent)
         self.known = known
-        self.work = parent.work
-        self.is_held = parent.is_held
-        self.strictly_definite = parent.strictly_definite
         few = sample(np.arange(parent.size))
         distances = parent.diagonal[few] + parent.diagonal[few, None] - 2 * parent.block(few, few)
         central = np.median(distances, axis=1).argmin()
@@ -45,9 +41,6 @@ class CentredGram(TestedGram):
         border = self.border.astype(block.dtype, copy=False)
         block -= border[rows, None] + border[cols]
         return block
-
-    def plain_block(self, rows: Indices, cols: Indices) -> Floats:
-        return self.parent.plain_block(rows, cols) - (self.border[rows, None] + self.border[cols])
 
     def product(self, cols: Indices, coef: Floats, rows: Indices | None = None) -> Floats:
         border = self.border if rows is None else self.border[rows]
@@ -83,12 +76,6 @@ class CentredGram(TestedGram):
 
     def first_copies(self) -> Indices:
         return self.parent.first_copies()
-
-    def compiled(self) -> Self:
-        return self._but(parent=self.parent.compiled())
-
-    def approximate(self) -> Self:
-        return self._but(parent=self.parent.approximate())
 
 
 def centred_if_definite(gram: TestedGram) -> Gram:

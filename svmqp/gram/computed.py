@@ -27,7 +27,7 @@ from svmqp.gram.rows import (
     squared_norms,
     strips,
 )
-from svmqp.gram.tiles import FAR, FEWEST_LANES, NUMPY, Formula, Link, fastest_backend
+from svmqp.gram.tiles import FAR, FEWEST_LANES, NUMPY, Backend, Formula, Link
 from svmqp.inputs import LARGEST_VALUE, Floats, Indices, Matrix, dense
 from svmqp.runtime import spread
 
@@ -73,7 +73,7 @@ class ComputedGram(TestedGram):
     is_held = False
     strictly_definite = False
     work = 1000  # nobody knows, and each call costs much
-    is_compiled = False
+    backend = NUMPY
 
     def __init__(self, kernel: Kernel, X: Matrix) -> None:
         self.kernel = kernel
@@ -141,7 +141,7 @@ class ComputedGram(TestedGram):
 
     def expansion(self, coef: Floats) -> Expansion:
         support = support_of(coef)
-        return Expansion(self.kernel, self.X[support], coef[support], compiled=self.is_compiled)
+        return Expansion(self.kernel, self.X[support], coef[support], compiled=self.backend is not NUMPY)
 
     def first_copies(self) -> Indices:
         return first_copies(self.X)
@@ -169,7 +169,6 @@ class FormulaGram(ComputedGram):
     def __init__(self, kernel: Kernel, X: Matrix, formula: Formula) -> None:
         super().__init__(kernel, X)
         self.formula = formula
-        self.backend = NUMPY
         self.strictly_definite = self.is_rbf = formula.link is Link.EXP
         self.centre = centre_of(X) if self.is_rbf else np.zeros(X.shape[1])
         self.points = formula.points(X, self.centre)
@@ -192,9 +191,6 @@ class FormulaGram(ComputedGram):
     def block(self, rows: Indices, cols: Indices) -> Floats:
         result = np.empty((len(rows), len(cols)), self.points.shift.dtype)
         return self.backend.block(self.formula, self.points, rows, self.points, cols, result)
-
-    def plain_block(self, rows: Indices, cols: Indices) -> Floats:
-        return self._but(backend=NUMPY).block(cols, rows).T
 
     def write_rows(self, rows: Indices, out: Floats) -> None:
         self.backend.block(self.formula, self.points, rows, self.points, np.arange(self.size), out)
@@ -309,8 +305,8 @@ class FormulaGram(ComputedGram):
     def first_copies(self) -> Indices:
         return first_copies(self.points.X if self.points.given is None else self.X)
 
-    def compiled(self) -> Self:
-        return self._but(backend=fastest_backend(), is_compiled=True)
+    def on(self, backend: Backend) -> Self:
+        return self._but(backend=backend)
 
     def approximate(self) -> Self:
         suits = _fits_single_precision(self.formula.scale or 1, self) and self.squares.max() < SINGLE_PRECISION_RANGE**2
@@ -369,14 +365,11 @@ class _CombinedGram(ComputedGram):
     def block(self, rows: Indices, cols: Indices) -> Floats:
         return self._join(part.block(rows, cols) for part in self.parts)
 
-    def plain_block(self, rows: Indices, cols: Indices) -> Floats:
-        return self._join(part.plain_block(rows, cols) for part in self.parts)
-
     def values(self, X: Matrix) -> Floats:
         return self._join(part.values(X) for part in self.parts)
 
-    def compiled(self) -> Self:
-        return self._but(parts=[part.compiled() for part in self.parts], is_compiled=True)
+    def on(self, backend: Backend) -> Self:
+        return self._but(parts=[part.on(backend) for part in self.parts], backend=backend)
 
     def approximate(self) -> Self:
         suits = _fits_single_precision(self.factor, self)

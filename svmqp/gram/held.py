@@ -16,7 +16,7 @@ from svmqp.gram.centred import centred_if_definite
 from svmqp.gram.definiteness import TestedGram, is_single_precision, lengths_of, negative_eigenvalue
 from svmqp.gram.expansion import Expansion, support_of
 from svmqp.gram.operator import DENSE_ROWS, ROUNDING, SUM_ERROR, UNIT, Definiteness, Gram, SubGram
-from svmqp.gram.tiles import NUMPY, fastest_backend
+from svmqp.gram.tiles import NUMPY, Backend, fastest_backend
 from svmqp.inputs import Floats, Indices, Matrix, dense
 
 if TYPE_CHECKING:
@@ -69,6 +69,9 @@ class FeatureGram(Gram):
         return FeatureGram(row_tools.centred(self.features, centre), centre, self.kernel)
 
     translated = centred
+
+    def compiled(self) -> Self:
+        return self
 
     def at_centre(self, coef: Floats, w: Floats) -> Floats | float:
         return self.centre @ w if len(w) else self.features @ self.centre @ coef
@@ -203,9 +206,6 @@ class StoredGram(TestedGram):
     def block(self, rows: Indices, cols: Indices) -> Floats:
         return self.backend.pick(self.K, rows, cols)
 
-    def plain_block(self, rows: Indices, cols: Indices) -> Floats:
-        return NUMPY.pick(self.K, rows, cols)
-
     def lines(self, span: slice) -> Floats:
         return self.K[span]
 
@@ -239,8 +239,8 @@ class StoredGram(TestedGram):
     def centred(self) -> Gram:
         return centred_if_definite(self)
 
-    def compiled(self) -> Self:
-        return self._but(backend=fastest_backend())
+    def on(self, backend: Backend) -> Self:
+        return self._but(backend=backend)
 
 
 def of_columns(coef: Floats) -> Expansion:
@@ -355,8 +355,9 @@ class CachedGram(SubGram):
         self.memory = self._lines.nbytes
         self.work = 0
 
-    def compiled(self) -> Self:
-        return self
+    def on(self, backend: Backend) -> Gram:  # type: ignore[override]
+        """The rows that it keeps are from compiled code, so NumPy's values must be computed anew."""
+        return self.parent.on(NUMPY) if backend is NUMPY else self
 
     def approximate(self) -> Self:
         return self._but(spare=self.parent.approximate())

@@ -14,6 +14,7 @@ from scipy.linalg import lapack
 
 from svmqp.errors import TooLargeError
 from svmqp.gram.rows import spans
+from svmqp.gram.tiles import Backend, fastest_backend
 from svmqp.inputs import Floats, Indices, Matrix
 
 if TYPE_CHECKING:
@@ -180,12 +181,8 @@ class Gram(ABC):
         return (K + K.T) / 2
 
     def lifted(self) -> Gram:
-        """The same matrix on the kernel's explicit features. `choice.can_lift` says whether it has them."""
+        """The same matrix on the kernel's explicit features. `kernels.base.can_lift` says whether it has them."""
         return self
-
-    def plain_block(self, rows: Indices, cols: Indices) -> Floats:
-        """K[rows, cols] by NumPy alone, as a check on the compiled loops."""
-        return self.block(rows, cols)
 
     def copy_share(self) -> float:
         """At least about the share of rows that repeat an earlier one, found far sooner than those rows are."""
@@ -195,9 +192,13 @@ class Gram(ABC):
         """The Gram matrix of some of the rows."""
         return SubGram(self, rows)
 
+    def on(self, backend: Backend) -> Self:
+        """The same matrix, with its kernel values from this back end."""
+        return self
+
     def compiled(self) -> Self:
         """The same matrix, evaluated by compiled code where that is faster. It may import Numba."""
-        return self
+        return self.on(fastest_backend())
 
     def approximate(self) -> Self:
         """The same matrix to about six digits, where that is faster."""
@@ -232,23 +233,37 @@ class Gram(ABC):
         return self.block(rows, rows)
 
 
-class SubGram(Gram):
-    """Some rows of another Gram matrix, without a copy."""
+class DerivedGram(Gram):
+    """A matrix whose entries come from another's."""
 
-    def __init__(self, parent: Gram, rows: Indices) -> None:
+    def __init__(self, parent: Gram) -> None:
         self.parent = parent
-        self.rows = rows
-        self.diagonal = parent.diagonal[rows]
-        self.magnitude = parent.magnitude[rows]
         self.strictly_definite = parent.strictly_definite
         self.is_held = parent.is_held
         self.work = parent.work
 
+    def on(self, backend: Backend) -> Self:
+        return self._but(parent=self.parent.on(backend))
+
+    def approximate(self) -> Self:
+        return self._but(parent=self.parent.approximate())
+
+    @property
+    def definiteness(self) -> Definiteness:
+        return self.parent.definiteness
+
+
+class SubGram(DerivedGram):
+    """Some rows of another Gram matrix, without a copy."""
+
+    def __init__(self, parent: Gram, rows: Indices) -> None:
+        super().__init__(parent)
+        self.rows = rows
+        self.diagonal = parent.diagonal[rows]
+        self.magnitude = parent.magnitude[rows]
+
     def block(self, rows: Indices, cols: Indices) -> Floats:
         return self.parent.block(self.rows[rows], self.rows[cols])
-
-    def plain_block(self, rows: Indices, cols: Indices) -> Floats:
-        return self.parent.plain_block(self.rows[rows], self.rows[cols])
 
     def product(self, cols: Indices, coef: Floats, rows: Indices | None = None) -> Floats:
         return self.parent.product(self.rows[cols], coef, self.rows if rows is None else self.rows[rows])
@@ -277,16 +292,6 @@ class SubGram(Gram):
     def first_copies(self) -> Indices:
         _, first, kinds = np.unique(self.parent.first_copies()[self.rows], return_index=True, return_inverse=True)
         return first[kinds]
-
-    def compiled(self) -> Self:
-        return self._but(parent=self.parent.compiled())
-
-    def approximate(self) -> Self:
-        return self._but(parent=self.parent.approximate())
-
-    @property
-    def definiteness(self) -> Definiteness:
-        return self.parent.definiteness
 
     def definiteness_on(self, rows: Indices) -> Definiteness:
         return self.parent.definiteness_on(self.rows[rows])

@@ -210,14 +210,6 @@ def clipped(state: State) -> State:
     return state | {"spectrum": (spectrum.X, spectrum.values, spectrum.vectors)}
 
 
-def input_error(state: State) -> State:
-    return {"cause": None, "rows": ()} | state
-
-
-def too_large_error(state: State) -> State:
-    return {"size": 0, "limit": 0, "unit": ""} | state
-
-
 def not_certified_error(state: State) -> State:
     """Only the message recorded the cause, and that release's words can no longer change."""
     openings = {"the time limit": "time", "the kernel is indefinite": "indefinite"}

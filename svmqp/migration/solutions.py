@@ -12,55 +12,25 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from svmqp.gram.exact import ExactSum, exact_product
+from svmqp.gram.exact import ExactSum
 from svmqp.gram.rows import minus
-from svmqp.inputs import Array, Floats, Mask, Matrix
+from svmqp.inputs import Array, Floats, Matrix
 from svmqp.kernels import Linear
 from svmqp.migration.converters import ColumnSum, Hyperplane, KernelSum
 from svmqp.pipeline.certifying import certify_declared
-from svmqp.problems import HardMargin, NuClassification, NuRegression, Regression
+from svmqp.pipeline.exactly import named_exactly
+from svmqp.problems import Problem
 from svmqp.problems.lineage import as_stock
-from svmqp.qp.dual import CATEGORY_NAMES
+from svmqp.qp.uniqueness import movable_rows
 from svmqp.runtime import own_threads
 from svmqp.runtime.saving import State
 
 _RESOLVE = "it was saved by 0.1.0, which did not find them. Solve it again"
 
 
-class _Variables:
-    """The standard dual as 0.1.0 laid it out: blocks of variables β = sign · α, on the rows with weight."""
-
-    def __init__(self, problem: Any) -> None:
-        kept = problem.has_weight
-        signs = getattr(problem, "signs", np.ones(problem.size))
-        blocks = [(kept, signs)]
-        if isinstance(problem, Regression):
-            blocks = [(kept, signs), (kept, -signs)]
-        elif isinstance(problem, NuClassification):
-            blocks = [(kept & (signs > 0), signs), (kept & (signs < 0), signs)]
-        self.rows = np.concatenate([np.flatnonzero(where) for where, _ in blocks])
-        self.rises = np.concatenate([sign[where] > 0 for where, sign in blocks])
-        # In the ν models each sign has a sum of its own.
-        self.group_count = 1 + isinstance(problem, NuClassification | NuRegression)
-        self.has_ridge = getattr(problem, "loss", None) == "squared_hinge"
-        self.caps = problem.costs if hasattr(problem, "C") else problem.sample_weight
-        if self.has_ridge or isinstance(problem, HardMargin):
-            self.caps = np.full(problem.size, np.inf)
-
-    def by_row(self, beta: Array) -> Array:
-        coef = np.zeros(len(self.caps), beta.dtype)
-        np.add.at(coef, self.rows, beta)
-        return coef
-
-    def movable(self, beta: Array, on_margin: Mask) -> Mask:
-        """As `qp.uniqueness.movable_rows` gives it."""
-        movable = np.zeros((self.group_count, 2, len(self.caps)), bool)
-        groups = ~self.rises * (self.group_count - 1)
-        can_grow, can_shrink = np.abs(beta) < self.caps[self.rows], beta != 0
-        for way, grows in enumerate((self.rises, ~self.rises)):
-            moving = np.where(grows, can_grow, can_shrink) & on_margin & (not self.has_ridge)
-            movable[groups[moving], way, self.rows[moving]] = True
-        return movable
+def _in_todays_layout(problem: Problem, values: Array) -> Array:
+    """0.1.0 had today's variables, but always two for a row of a tube. At width zero those are one today."""
+    return np.asarray(values.reshape(-1, problem.standard_dual.size).sum(axis=0))
 
 
 def _in_floats(state: State) -> State:
@@ -89,14 +59,12 @@ def _as_solved(state: State) -> State:
 def solution(state: State) -> State:
     state = _as_solved(state)
     fields = _in_floats(state)
-    optimum = state["optimum"]
-    variables = _Variables(state["problem"])
+    problem, optimum = state["problem"], state["optimum"]
+    dual = problem.standard_dual
+    beta, on_margin = (_in_todays_layout(problem, values) for values in (optimum.beta, optimum.on_margin))
     if isinstance(function := optimum.function, ExactSum):
         fields["rational_terms"] = tuple(term / Fraction(fields["scale"]) for term in (*function.coef, function.b))
-    return fields | {
-        "declared_coef": variables.by_row(optimum.beta),
-        "leeway": variables.movable(optimum.beta, optimum.on_margin),
-    }
+    return fields | {"declared_coef": dual.by_row(beta), "leeway": movable_rows(dual, beta, on_margin > 0)}
 
 
 def extended_solution(state: State) -> State:
@@ -142,25 +110,8 @@ def _spread_over_rows(function: Any, X: Matrix) -> Floats:
 
 
 def exact_solution(state: State) -> State:
-    state = _as_solved(state)
-    problem = state["problem"]
-    optimum = state["optimum"]
-    variables = _Variables(state["problem"])
-    coef, squared_norm = variables.by_row(optimum.beta) + Fraction(0), optimum.beta @ optimum.values[variables.rows]
-    offsets = problem.read_offsets(optimum.intervals, squared_norm, Fraction(0))
-    return {
-        "problem": problem,
-        "offsets": asdict(offsets),
-        "scale": Fraction(problem._scale(offsets.width)),
-        "declared_coef": coef,
-        "declared_decision": optimum.values + offsets.b,
-        "declared_w": exact_product(problem.X.T, coef) if isinstance(problem.kernel, Linear) else coef[:0],
-        "squared_norm": squared_norm,
-        "tolerance": 0,
-        "row_categories": np.take(CATEGORY_NAMES, (coef != 0) * (1 + (np.abs(coef) == variables.caps))),
-        "leeway": variables.movable(optimum.beta, optimum.residual == 0),
-        "objective": optimum.objective,
-    }
+    problem, optimum = _as_solved(state)["problem"], state["optimum"]
+    return named_exactly(problem, _in_todays_layout(problem, optimum.beta), optimum.values).__getstate__()
 
 
 def rejudged(state: State) -> State:

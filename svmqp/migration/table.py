@@ -116,8 +116,6 @@ CONVERSIONS: dict[str, list[Conversion]] = {
     "svmqp.ExactSolution": [(_lacks("offsets"), f"{_SOLUTIONS}.exact_solution")],
     "svmqp.Formulation": [(_lacks("origin"), f"{_CONVERTERS}.formulation")],
     "svmqp.kernels.Clipped": [(lambda state: isinstance(state["spectrum"], SimpleNamespace), f"{_CONVERTERS}.clipped")],
-    "svmqp.errors.InputError": [(_lacks("cause"), f"{_CONVERTERS}.input_error")],
-    "svmqp.errors.TooLargeError": [(_lacks("size"), f"{_CONVERTERS}.too_large_error")],
     "svmqp.errors.NotCertifiedError": [(_lacks("cause"), f"{_CONVERTERS}.not_certified_error")],
     "svmqp.analysis.Audit": [(_lacks("kind"), f"{_CONVERTERS}.audit")],
     "svmqp.analysis.RegularizationPath": [(lambda state: not isinstance(state["trace"], dict), f"{_CONVERTERS}.path")],

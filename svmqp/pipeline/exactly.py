@@ -112,7 +112,7 @@ class ExactSolution(Answer):
         return listing(f"Exact solution of {self.problem!r}", lines)
 
 
-def _named(problem: Problem, beta: Array, values: Array, noise: Fraction | int = 0) -> ExactSolution:
+def named_exactly(problem: Problem, beta: Array, values: Array, noise: Fraction | int = 0) -> ExactSolution:
     """The parts of an optimal β, from Kβ. A residual within `noise` counts as 0."""
     dual = problem.standard_dual
     gradient = dual.target - values[dual.rows] - dual.ridge * beta
@@ -187,7 +187,7 @@ def _exactly_from(near: Solution, given: Problem, budget: Budget) -> ExactSoluti
     optimum = proving.solve_or_refute(problem, dual, gram, balanced(dual, beta, working), working, budget)
     if optimum is None:
         return None
-    return _named(exact, to_fractions(optimum), to_fractions(gram.times(dual.variables, optimum)))
+    return named_exactly(exact, to_fractions(optimum), to_fractions(gram.times(dual.variables, optimum)))
 
 
 def last_resort(near: Solution, budget: Budget) -> Solution | None:
@@ -217,7 +217,7 @@ def _outward(bound: Fraction, way: float) -> float:
 def _rounded(problem: Problem, found: proving.Finish, near: Solution) -> Solution:
     """The optimum of a problem in Fractions, with each figure rounded once."""
     noise = 0 if found.is_exact else np.abs(found.values).max() / 2 ** (found.bits // 2)
-    exact = _named(problem, to_fractions(found.beta), found.values, noise)
+    exact = named_exactly(problem, to_fractions(found.beta), found.values, noise)
     coef, decision, w = (
         part.astype(float) for part in (exact._declared_coef, exact._declared_decision, exact._declared_w)
     )

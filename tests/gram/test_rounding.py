@@ -11,6 +11,7 @@ from sklearn.preprocessing import scale
 from svmqp.estimators import SVC
 from svmqp.gram.expansion import Expansion
 from svmqp.gram.held import CachedGram, StoredGram
+from svmqp.gram.tiles import NUMPY
 from svmqp.kernels import RBF, Custom, Linear, Polynomial, Precomputed, Sigmoid
 
 
@@ -48,19 +49,19 @@ def test_an_outlier_with_no_coefficient_loosens_no_other(kernel):
     assert loosened.max() <= 2 * calm.max()
 
 
-def test_plain_block_runs_none_of_the_compiled_code(monkeypatch):
+def test_the_numpy_back_end_runs_none_of_the_compiled_code(monkeypatch):
     X, rows = data("narrow"), np.arange(50)
     grams = forms(RBF(0.5)._gram(X)) + forms(StoredGram(rbf(X, X, 0.5)))
     for name in "block", "product", "pick", "combine":
         monkeypatch.setattr(f"svmqp.gram.compiled.CompiledBackend.{name}", None)
     for gram in grams:
-        assert_allclose(gram.plain_block(rows[:3], rows), rbf(X[:3], X[:50], 0.5), atol=1e-15)
+        assert_allclose(gram.on(NUMPY).block(rows[:3], rows), rbf(X[:3], X[:50], 0.5), atol=1e-15)
 
 
 def test_noise_covers_a_matrix_with_a_zero_diagonal():
     X, coef = data("narrow"), np.random.default_rng(0).standard_normal(400)
     gram, everything = Precomputed()._gram(np.log(rbf(X, X, 0.5))).compiled(), np.arange(400)
-    error = gram.product(everything, coef) - gram.plain_block(everything, everything) @ coef
+    error = gram.product(everything, coef) - gram.on(NUMPY).block(everything, everything) @ coef
     assert (np.abs(error) <= gram.noise(everything, coef)).all()
 
 
@@ -90,7 +91,7 @@ def test_centring_keeps_the_digits_of_a_nearly_constant_kernel(name, convert):
             np.abs(values[:6] + gram.at_centre(np.bincount(cols, coef, gram.size), np.zeros(0)) - truth)
             <= 2 * noise[:6]
         ).all()
-        assert (np.abs(gram.plain_block(cols, cols) @ coef - values) <= 2 * noise).all()
+        assert (np.abs(gram.on(NUMPY).block(cols, cols) @ coef - values) <= 2 * noise).all()
         assert_allclose(gram.approximate().block(cols, cols), gram.whole(), rtol=0, atol=1e-5 * gram.diagonal.max())
         for any_coef in coef, np.abs(coef):
             assert (np.abs(gram.expansion(any_coef)(convert(X)) - gram.product(cols, any_coef)) <= 2 * noise).all()

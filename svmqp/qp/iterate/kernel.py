@@ -9,6 +9,7 @@ import numpy as np
 
 from svmqp.gram.operator import ROUNDING, UNIT
 from svmqp.gram.rows import sample
+from svmqp.gram.tiles import NUMPY
 from svmqp.inputs import Array, Floats, Indices
 from svmqp.qp.bounds import Claim
 from svmqp.qp.certificate import ROUNDING_LIMIT, TOLERANCE
@@ -150,7 +151,7 @@ def kernel_mismatch(claim: Claim, values: Floats, scale: Floats | float) -> floa
     # The row nearest the margin matters most; the last one is where a loop's remainder is.
     tried = np.array([np.abs(residual).argmin(), dual.size // 2, dual.size - 1])
     used = beta.nonzero()[0]
-    terms = dual.gram.plain_block(rows[tried], rows[used]) * beta[used]
+    terms = dual.gram.on(NUMPY).block(rows[used], rows[tried]).T * beta[used]
     # Each side has its own rounding. A pairwise sum has far less than BLAS's.
     differences = np.abs(np.ascontiguousarray(terms).sum(axis=1) - values[tried])
     rounding = 4 * (errors[tried] + claim.distance.flat[0] * dual.gram.magnitude[rows[tried]])
