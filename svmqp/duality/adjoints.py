@@ -20,7 +20,18 @@ from cvxpy.atoms.affine.vstack import Vstack
 from cvxpy.atoms.affine.wraps import Wrap
 from scipy import sparse
 
-from svmqp.duality.algebra import SELECTIONS, Sum, is_reshape, operand, repetition, reshaped, transposed, unshaped
+from svmqp.duality.affine import selection
+from svmqp.duality.algebra import (
+    SELECTIONS,
+    Sum,
+    is_reshape,
+    numbering,
+    operand,
+    repetition,
+    reshaped,
+    transposed,
+    unshaped,
+)
 from svmqp.inputs import Indices
 
 if TYPE_CHECKING:
@@ -49,7 +60,7 @@ def adjoint(e: cp.Expression, t: Sum) -> Iterator[tuple[cp.Expression, Sum]]:
     elif isinstance(e, transpose) and (e.axes is None or tuple(e.axes) == (1, 0)):
         yield u, t.mapped(transposed, u.shape, True)
     elif isinstance(e, SELECTIONS):
-        yield u, scattered(t, e.numeric([_numbering(u.shape)]), u.shape)
+        yield u, scattered(t, e.numeric([numbering(u.shape)]), u.shape)
     elif isinstance(e, Hstack | Vstack) and e.ndim <= 2:
         yield from _pieces(e, t)
     elif isinstance(e, diag_mat | diag_vec) and not e.k and u.size > 1:
@@ -123,10 +134,6 @@ def _by_jacobian(e: cp.Expression, t: Sum) -> Iterator[tuple[cp.Expression, Sum]
         yield arg, t.reshaped((e.size,)).mapped(jacobian.__matmul__, (x.size,)).reshaped(x.shape)
 
 
-def _numbering(shape: Shape) -> Indices:
-    return np.arange(prod(shape)).reshape(shape, order="F")
-
-
 def scattered(t: Sum, positions: Indices, shape: Shape) -> Sum:
     """An array of this shape, with t at these column-major positions: E t, for a matrix E of zeros and ones."""
     flat = np.ravel(positions, order="F")
@@ -135,11 +142,11 @@ def scattered(t: Sum, positions: Indices, shape: Shape) -> Sum:
     height, width = (*shape, 1, 1)[:2]
     if len(shape) == 2 and flat.size % height == 0:
         columns = flat[::height] // height
-        if np.array_equal(flat, _numbering(shape)[:, columns].ravel(order="F")):
+        if np.array_equal(flat, numbering(shape)[:, columns].ravel(order="F")):
             E = _selection(columns, width, flat, True)
             return Sum(shape, [(c, z @ E) for c, z in _in_full(t, (height, len(columns)))])
     rows = flat[: flat.size // width] % height
-    if len(shape) != 2 or not np.array_equal(flat, _numbering(shape)[rows].ravel(order="F")):
+    if len(shape) != 2 or not np.array_equal(flat, numbering(shape)[rows].ravel(order="F")):
         rows, height = flat, prod(shape)
     E = _selection(rows, height, flat, False)
     block = (len(rows),) if rows is flat else (len(rows), width)
@@ -151,8 +158,8 @@ def _in_full(t: Sum, shape: Shape) -> list[tuple[float, cp.Expression]]:
 
 
 def _selection(chosen: Indices, length: int, positions: Indices, is_transposed: bool) -> cp.Constant:
-    matrix = sparse.csc_array((np.ones(len(chosen)), chosen, np.arange(len(chosen) + 1)), (length, len(chosen)))
-    E = cp.Constant(matrix.T if is_transposed else matrix)
+    picks = selection(chosen, length)
+    E = cp.Constant(picks if is_transposed else picks.T)
     E.positions = positions
     return E
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import reduce
 from operator import add
@@ -18,6 +19,7 @@ from scipy import sparse
 
 from svmqp.cones.expressions import shaped
 from svmqp.cones.program import nonzero
+from svmqp.duality.algebra import fingerprint, numbering
 from svmqp.errors import InputError
 from svmqp.gram.operator import ROUNDING
 from svmqp.gram.rows import row_keys, squared_norms
@@ -66,8 +68,16 @@ class Stack:
         self.size = ends[-1]
         self.features = features
         self._no_rows = sparse.csr_array((features.shape[0], self.size + 1))
+        self._maps: dict[Hashable, Affine] = {}
 
     def map(self, expression: cp.Expression) -> Affine:
+        """Σαyx is in the objective, in w and in its condition, and is read only once."""
+        key = fingerprint(expression)
+        if key not in self._maps:
+            self._maps[key] = self._read(expression)
+        return self._maps[key]
+
+    def _read(self, expression: cp.Expression) -> Affine:
         if isinstance(expression, cp.Variable):
             first = self.places[expression.id].start
             return Affine(self._no_rows, selection(first + np.arange(expression.size), self.size + 1))
@@ -118,7 +128,12 @@ def entries_of(A: sparse.csr_array) -> tuple[Indices, Indices, Floats]:
     """`sparse.find` for a matrix without repeated entries, which saves its sorting."""
     A = A.tocsr()
     is_kept = A.data != 0
-    return np.repeat(np.arange(A.shape[0]), np.diff(A.indptr))[is_kept], A.indices[is_kept], A.data[is_kept]
+    return lines_of(A)[is_kept], A.indices[is_kept], A.data[is_kept]
+
+
+def lines_of(A: sparse.csr_array) -> Indices:
+    """The line of each stored entry."""
+    return np.repeat(np.arange(A.shape[0]), np.diff(A.indptr))
 
 
 def numbers(constant: cp.Expression) -> Floats:
@@ -155,13 +170,13 @@ def linear_parts(atom: cp.Expression) -> list[tuple[Matrix, cp.Expression]]:
         return [(-1.0, args[0])]
     if isinstance(atom, REARRANGING):
         ends = np.cumsum([0, *(arg.size for arg in args)])
-        sources = np.ravel(atom.numeric([ends[k] + _numbered(arg.shape) for k, arg in enumerate(args)]), "F")
+        sources = np.ravel(atom.numeric([ends[k] + numbering(arg.shape) for k, arg in enumerate(args)]), "F")
         if len(args) == 1 and np.array_equal(sources, np.arange(ends[-1])):
             return [(1.0, args[0])]
         picks = selection(sources, ends[-1])
         return [(picks[:, ends[k] : ends[k + 1]], arg) for k, arg in enumerate(args)]
     if isinstance(atom, Sum):
-        totals = _numbered(np.empty(args[0].shape, bool).any(atom.axis, keepdims=True).shape)
+        totals = numbering(np.empty(args[0].shape, bool).any(atom.axis, keepdims=True).shape)
         return [(selection(np.broadcast_to(totals, args[0].shape).ravel("F"), atom.size).T, args[0])]
     if (points := points_in(atom)) is not None:
         return [(points.T, args[args[0].is_constant() and args[0].shape == points.T.shape])]
@@ -179,10 +194,6 @@ def linear_parts(atom: cp.Expression) -> list[tuple[Matrix, cp.Expression]]:
         if part.size == atom.size:
             return [(diagonal(factors) if np.ptp(factors) else factors[0], part)]
     raise Misfit
-
-
-def _numbered(shape: tuple[int, ...]) -> Array:
-    return np.arange(np.prod(shape, dtype=int)).reshape(shape, order="F")
 
 
 def selection(columns: Array, width: int, factors: Floats | float = 1.0) -> sparse.csr_array:

@@ -27,6 +27,8 @@ from cvxpy.atoms.affine.vstack import Vstack
 from cvxpy.atoms.elementwise.power import Power
 from scipy import sparse
 
+from svmqp.inputs import Indices
+
 if TYPE_CHECKING:
     from typing import TypeAlias
 
@@ -46,8 +48,9 @@ class Sum:
     def __init__(self, shape: Shape, terms: Iterable[Term] = ()) -> None:
         self.shape = shape
         merged: dict[Hashable, Term] = {}
+        terms = list(terms)
         for c, e in terms:
-            key = fingerprint(e)
+            key = len(terms) > 1 and fingerprint(e)
             merged[key] = c + merged.get(key, (0,))[0], e
         self.terms = [term for term in merged.values() if term[0]]
 
@@ -195,12 +198,13 @@ def fingerprint(e: cp.Expression) -> Hashable:
     """Equal for two expressions that are written alike."""
     if isinstance(e, cp.Constant):
         return _Numbers(e)
-    return (_kind(e), *map(fingerprint, e.args)) if e.args else e.id
+    return (settings(e), *map(fingerprint, e.args)) if e.args else e.id
 
 
-def _kind(atom: cp.Expression) -> Hashable:
-    """All but its arguments. Its settings may be arrays or slices, which have no hash."""
-    return atom.__class__, pickle.dumps(atom.get_data())
+def settings(atom: cp.Expression) -> Hashable:
+    """All but its arguments, such as a norm's p. Arrays and slices have no hash."""
+    data = atom.get_data() or ()
+    return type(atom), *(fingerprint(each) if isinstance(each, cp.Expression) else pickle.dumps(each) for each in data)
 
 
 class _Numbers:
@@ -257,6 +261,11 @@ def data_sign(e: cp.Expression) -> float:
 def is_tied(x: cp.Variable) -> bool:
     """Whether its entries are not free of each other, as in a symmetric matrix."""
     return x.size > 1 and (x.is_symmetric() or x.sparse_idx is not None)
+
+
+def numbering(shape: Shape) -> Indices:
+    """The position of each entry in CVXPY's column-major order."""
+    return np.arange(prod(shape)).reshape(shape, order="F")
 
 
 def is_square(e: cp.Expression) -> bool:
@@ -362,7 +371,7 @@ def _operator(e: cp.Expression, size: float) -> Hashable:
     """Equal for terms that a linear operator can be taken out of. Scalars must also have numbers of the same size."""
     if isinstance(e, MulExpression | Total) and not e.is_constant() and e.is_affine():
         args = (arg.shape if arg is operand(e) else fingerprint(arg) for arg in e.args)
-        return _kind(e), bool(e.shape) or size, *args
+        return settings(e), bool(e.shape) or size, *args
     return None
 
 

@@ -57,7 +57,7 @@ def _log_sum_exp(L: Lagrangian, atom: cp.Expression, t: Sum) -> Conjugate:
 
 def _log(L: Lagrangian, atom: cp.Expression, t: Sum) -> Conjugate | None:
     """It is concave, so t ≤ 0."""
-    if type(atom) is not cp.log or not t.is_constant or _may_vanish(t):
+    if type(atom) is not cp.log or not _is_divisor(t):
         return None
     weight = (-t).expression()
     return [], cp.sum(cp.rel_entr(weight, L.new(atom.args[0], atom, -1)) - weight)
@@ -68,7 +68,7 @@ def _divergence(L: Lagrangian, atom: cp.Expression, t: Sum) -> Conjugate | None:
     u = atom.args[0]
     c = cp.Constant(1) if isinstance(atom, cp.entr) else atom.args[1]
     is_positive = c.is_constant() and not c.parameters() and (c.value > 0).all()
-    if not (is_positive and t.is_constant and u.shape == atom.shape) or _may_vanish(t):
+    if not (is_positive and u.shape == atom.shape and _is_divisor(t)):
         return None
     weight = (-t if isinstance(atom, cp.entr) else t).compact()
     ratio = L.new(u, atom) / weight
@@ -89,8 +89,10 @@ def _power(L: Lagrangian, atom: cp.Expression, t: Sum) -> Conjugate | None:
     u = atom.args[0]
     if is_square(atom):
         return _squares(L, atom, t)
-    p = None if atom.p.parameters() else float(atom.p.value)
-    if p is None or p in (0, 1) or not t.is_constant or _may_vanish(t):
+    if atom.p.parameters() or not _is_divisor(t):
+        return None
+    p = float(atom.p.value)
+    if p in (0, 1):
         return None
     # CVXPY holds u at or above 0, unless p is a power of 2.
     is_even = p > 1 and log2(p).is_integer()
@@ -117,7 +119,7 @@ def _quad_over_lin(L: Lagrangian, atom: cp.Expression, t: Sum) -> Conjugate | No
     u, divisor = atom.args
     if divisor.is_constant():
         return _squares(L, atom, along(t, atom).times(Sum.of(divisor).reshaped(()).reciprocal()))
-    if atom.shape or (t.is_constant and _may_vanish(t)):
+    if atom.shape or (t.is_constant and not _is_divisor(t)):
         return None
     z = magnitude(L, u, atom)
     bound = L.new(divisor, divisor, -1)
@@ -215,14 +217,16 @@ def vanishes_now(t: Sum) -> bool:
     return bool((support(t) & (shaped(t.expression().value, t.shape) == 0)).any())
 
 
-def _may_vanish(t: Sum) -> bool:
-    return vanishes_now(t) or not support(t).all()
+def _is_divisor(t: Sum) -> bool:
+    """Whether a weight is constant, and nowhere 0."""
+    return t.is_constant and not vanishes_now(t) and bool(support(t).all())
 
 
 def _quad_form(L: Lagrangian, atom: cp.Expression, t: Sum) -> Conjugate:
     """t·uᵀPu = max over v of 2t·vᵀPu − t·vᵀPv, as in Wolfe's dual, which needs no inverse."""
     u, given = atom.args
     if not given.parameters() and (given.value != 0).sum() == np.count_nonzero(diagonal := given.value.diagonal()):
+        # A diagonal matrix only weights the squares.
         return _squares(L, atom, Sum.of(cp.Constant(diagonal)).reshaped(u.shape).times(t.summed()))
     if not u.is_affine():
         L.add(atom.copy([L.affine(u), given]), t)
@@ -234,13 +238,6 @@ def _quad_form(L: Lagrangian, atom: cp.Expression, t: Sum) -> Conjugate:
         L.add(_quadratic_form(u, given, "the primal", False), t.summed())
         return [], None
     P = given.args[0] if isinstance(given, Wrap) else given
-    if not P.parameters() and (P.value != 0).sum() == np.count_nonzero(diagonal := P.value.diagonal()):
-        # A diagonal matrix only weights the squares.
-        squares = cp.square(u)
-        L.add(squares, Sum.of(cp.Constant(diagonal.reshape(u.shape))).times(t.summed()))
-        if squares in L.found:
-            L.note(atom, u, L.found.pop(squares))
-        return [], None
     if P.parameters():
         is_symmetric, is_convex = P.is_symmetric(), atom.is_convex()
     else:

@@ -9,6 +9,7 @@ from __future__ import annotations
 import numpy as np
 from scipy import sparse
 
+from svmqp.duality.affine import lines_of
 from svmqp.duality.pieces import Pieces
 from svmqp.duality.separating import SAME, Separated
 from svmqp.gram.rows import first_copies, row_keys, squared_norms, typical_squared_norm
@@ -38,7 +39,7 @@ class Layout:
         is_zero = (dual.lower == 0) & (dual.upper == 0)
         self._form_groups(~is_zero)
         shifts = self._take_up_linear_terms(~is_zero)
-        self._add_points(np.flatnonzero((self.point_of < 0) & ~is_zero), self.features)
+        self._add_points(np.flatnonzero((self.point_of < 0) & ~is_zero))
         is_shared = self._form_pieces()
         pieces = self._pieces
 
@@ -111,7 +112,8 @@ class Layout:
         self.point_of[dual.reading.size] = -1
         return np.bincount(takers[takers >= 0], terms.data[takers >= 0], len(can_move)).astype(float)
 
-    def _add_points(self, variables: Indices, features: Matrix | None) -> None:
+    def _add_points(self, variables: Indices) -> None:
+        features = self.features
         points = self.dual.rows[variables]
         if features is None:
             # The length of Σaφ is between those of a in these two norms, in units of a row's.
@@ -132,7 +134,7 @@ class Layout:
         """Returns the variables that pieces stand for. Any other cap is shared only if both sides of a tube bind."""
         dual = self.dual
         shares = dual.shares
-        line = shares.line_of
+        line = lines_of(shares.A)
         variable = shares.A.indices
         is_moving = self.factors[variable] != 0
         leaders = variable[shares.A.indptr[:-1]]

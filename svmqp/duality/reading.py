@@ -18,7 +18,7 @@ from scipy import sparse
 
 from svmqp.cones.expressions import parts_of
 from svmqp.duality.affine import NO_FEATURES, Affine, Misfit, Stack, entries_of, linear_parts, numbers, points_in, split
-from svmqp.inputs import Floats, Matrix
+from svmqp.inputs import Floats, Indices, Matrix
 
 if TYPE_CHECKING:
     from svmqp.duality.dual import LagrangeDual
@@ -68,12 +68,12 @@ class Reading(Stack):
             except Misfit:
                 self.misfits.append(constraint)
 
-    def map(self, expression: cp.Expression) -> Affine:
+    def _read(self, expression: cp.Expression) -> Affine:
         """A multiplier that was eliminated stands for its value. That of a term in w prices no row, so it has none."""
         if isinstance(expression, cp.Variable) and expression.id not in self.places:
             solved = {z: value for each in self.dual._steps.conditions for z, value in each.solved}
             return Affine(self._no_rows, self.map(solved.get(expression, cp.Constant(np.zeros(expression.shape)))).rest)
-        return super().map(expression)
+        return super()._read(expression)
 
     def _add(self, term: cp.Expression, weights: Floats) -> None:
         """Add  weights·term  to the objective."""
@@ -113,8 +113,8 @@ class Reading(Stack):
             raise Misfit
         left, right = constraint.args
         is_absolute = isinstance(left, cp.abs) or (isinstance(left, cp.norm_inf) and left.size == 1)
-        sides = [left.args[0], -left.args[0]] if is_absolute else [left]
-        A, a = self._linear(*(side - right for side in sides))
+        sides = [left.args[0] - right, -left.args[0] - right] if is_absolute else [constraint.expr]
+        A, a = self._linear(*sides)
         is_bound = _is_entrywise(A) and (np.diff(A.indptr) | (a <= 0)).all()
         (self.bounds if is_bound else self.constraints).append(LinearConstraint(A, a, constraint))
         if is_bound:
@@ -142,7 +142,12 @@ def tighten(A: sparse.csr_array, a: Floats, lower: Floats, upper: Floats) -> Non
     least[is_open] = 0
     others = np.bincount(lines, least)[lines] - least
     others[np.bincount(lines, is_open)[lines] > is_open] = -np.inf
-    ends = -(a[lines] + others) / factors
+    narrow(lower, upper, columns, factors, -(a[lines] + others))
+
+
+def narrow(lower: Floats, upper: Floats, columns: Indices, factors: Floats, caps: Floats) -> None:
+    """Narrow the bounds so that each  factor · z[column] ≤ cap."""
+    ends = caps / factors
     np.minimum.at(upper, columns, np.where(factors > 0, ends, np.inf))
     np.maximum.at(lower, columns, np.where(factors < 0, ends, -np.inf))
 

@@ -15,8 +15,8 @@ import numpy as np
 from cvxpy.constraints import Equality, Inequality
 from scipy import sparse
 
-from svmqp.duality.affine import Affine, selection, split
-from svmqp.duality.reading import Reading, Square
+from svmqp.duality.affine import Affine, lines_of, selection, split
+from svmqp.duality.reading import Reading, Square, narrow
 from svmqp.inputs import Floats, Indices, Mask
 from svmqp.qp.certificate import TOLERANCE
 
@@ -39,11 +39,6 @@ class Lines(NamedTuple):
     caps: Floats
     is_full: Mask
     source: Indices
-
-    @property
-    def line_of(self) -> Indices:
-        """The line of each stored entry of A."""
-        return np.repeat(np.arange(len(self.caps)), np.diff(self.A.indptr))
 
     def where(self, is_kept: Mask) -> Lines:
         return Lines._make(part[is_kept] for part in self)
@@ -104,8 +99,7 @@ class Separated:
         self.w, rows = next((each for each in found if each[1].nnz), (None, None))
         if rows is None or len(norms) > 1 or np.ptp(norm.weights):
             raise MisfitError(norm.term)
-        first = rows[[np.argmax(rows.indptr > 0) - 1]].tocoo()
-        factor = norm.weights[0] * norm.map.rows[np.argmax(rows.indptr > 0) - 1, first.col[0]] / first.data[0]
+        factor = norm.weights[0] * norm.map.rows[lines_of(rows)[0], rows.indices[0]] / rows.data[0]
         self.divisor = norm.weights[0] / factor**2
         self.w_map = Affine(factor * norm.map.rows, factor * norm.map.rest)
 
@@ -156,20 +150,15 @@ class Separated:
             return
         uses = np.bincount(A.indices[is_raising], minlength=count)
         if uses.max() > MOST_PIECES:
-            raise self.misfit(self.shares, self.shares.line_of[np.argmax(A.indices == uses.argmax())])
-        supplied = selection(self.shares.line_of[is_raising], A.shape[0])
+            raise self.misfit(self.shares, lines_of(A)[np.argmax(A.indices == uses.argmax())])
+        supplied = selection(lines_of(A)[is_raising], A.shape[0])
         supplies = selection(A.indices[is_raising], count, -1 / A.data[is_raising])
         # A new variable may be under another cap in turn, as the |z| of a tube is under that of its slack.
         generations = [self._spread]
         latest = sparse.diags_array(1.0 * (uses == 0)) @ self._spread
-        for _ in range(MOST_PIECES):
+        for generation in range(MOST_PIECES):
             needs = _product(latest, A.T).tocoo()
-            is_first = len(generations) == 1
-            can_rise = (
-                np.where(needs.data > 0, self.upper[needs.row] > 0, self.lower[needs.row] < 0)
-                if is_first
-                else needs.data > 0
-            )
+            can_rise = needs.data > 0 if generation else self._can_rise(needs.data, needs.row)
             user, supply = (selection(needs.col, A.shape[0], 1.0 * can_rise) @ supplied.T).nonzero()
             if not len(user):
                 break
@@ -178,6 +167,10 @@ class Separated:
             latest += selection(supply, supplies.shape[0], abs(amounts)) @ supplies
             generations.append(latest)
         self._change_variables(sparse.vstack(generations, "csr"), uses > 0)
+
+    def _can_rise(self, factors: Floats, variables: Indices) -> Mask:
+        """Whether the bounds let each product be positive."""
+        return np.where(factors > 0, self.upper[variables] > 0, self.lower[variables] < 0)
 
     def _change_variables(self, spread: sparse.csr_array, is_supply: Mask) -> None:
         """Row k of `spread` is what one unit of the new variable k adds to the old ones, which come first."""
@@ -204,11 +197,9 @@ class Separated:
         A = shares.A
         if (is_reversed := (shares.caps < 0) & shares.is_full).any():
             raise self.misfit(shares, int(is_reversed.argmax()))
-        A.data *= np.where(A.data > 0, self.upper[A.indices] > 0, self.lower[A.indices] < 0)
+        A.data *= self._can_rise(A.data, A.indices)
         A.eliminate_zeros()
-        reach = shares.caps[shares.line_of] / A.data
-        np.minimum.at(self.upper, A.indices, np.where(A.data > 0, reach, np.inf))
-        np.maximum.at(self.lower, A.indices, np.where(A.data < 0, reach, -np.inf))
+        narrow(self.lower, self.upper, A.indices, A.data, shares.caps[lines_of(A)])
         self.shares = shares.where(np.diff(A.indptr) > 1)
 
     def express_by_rows(self, coefficients: Callable[[Floats], Floats]) -> None:

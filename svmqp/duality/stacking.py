@@ -26,6 +26,7 @@ from cvxpy.atoms.elementwise.elementwise import Elementwise
 from cvxpy.constraints import Equality, Inequality
 from scipy import sparse
 
+from svmqp.duality.algebra import SELECTIONS, fingerprint, reshaped, settings
 from svmqp.inputs import dense
 
 if TYPE_CHECKING:
@@ -64,7 +65,7 @@ class Stacking:
             args = [self._rewritten(arg) for arg in part.args]
         if list(map(id, args)) == list(map(id, part.args)):
             return part
-        new = part.copy(args) if len(args) == len(part.args) else _shaped(sum(args[1:], args[0]), part.shape)
+        new = part.copy(args) if len(args) == len(part.args) else reshaped(sum(args[1:], args[0]), part.shape)
         self.places[part] = new, None
         return new
 
@@ -75,7 +76,7 @@ class Stacking:
         return [new for loop in loops.values() for new in self._loop(loop, whole)]
 
     def _loop(self, parts: list[Part], whole: Callable[[Part], Part]) -> list[Part]:
-        if len(parts) >= SHORTEST_LOOP and not self._are_same(parts):
+        if len(parts) >= SHORTEST_LOOP and not _are_same(parts):
             places: dict[Part, tuple[Part, int | None]] = {}
             with suppress(NoVectorForm):
                 stack = self._stack(parts, places)
@@ -92,47 +93,35 @@ class Stacking:
             self._trees[part] = part.id if is_leaf else (type(part), part.shape, *map(self._tree, part.args))
         return self._trees[part]
 
-    def _are_same(self, parts: list[Part]) -> bool:
-        first = parts[0]
-        if all(part is first for part in parts):
-            return True
-        if isinstance(first, cp.Constant):
-            return not any(np.sum(part.value != first.value) for part in parts)
-        if isinstance(first, index | special_index):
-            has_same_settings = all(np.array_equal(_positions(part), _positions(first)) for part in parts)
-        else:
-            has_same_settings = _has_same_settings(parts)
-        return has_same_settings and all(map(self._are_same, _arguments(parts)))
-
     def _stack(self, parts: list[Part], places: dict[Part, tuple[Part, int | None]]) -> Part:
         """A vector of scalar parts, or a matrix whose rows are vector parts. What they all share has one such row."""
         first = parts[0]
         if first.size not in (1, *first.shape):
             raise NoVectorForm
         shape = (len(parts), first.size) if first.size > 1 else (len(parts),)
-        if self._are_same(parts):
+        if _are_same(parts):
             if first.size > 1 and first.variables() and (first.constants() or first.parameters()):
                 raise NoVectorForm  # several losses of one vector, such as f, read better apart than as a matrix
-            return _shaped(self._rewritten(first), (1, first.size) if first.size > 1 else ())
+            return reshaped(self._rewritten(first), (1, first.size) if first.size > 1 else ())
         if isinstance(first, cp.Constant):
             values = [part.value for part in parts]
             if sparse.issparse(first.value) and first.size > 1:
                 return cp.Constant(sparse.vstack([value.reshape(1, -1) for value in values], "csr"))
             return cp.Constant(np.reshape([dense(value) for value in values], shape))
         columns = _arguments(parts)
-        if isinstance(first, index | special_index) and self._are_same(columns[0]):
+        if isinstance(first, SELECTIONS) and _are_same(columns[0]):
             return _selected(self._rewritten(first.args[0]), np.array([_positions(part) for part in parts]))
         if type(first) is MulExpression:
             stack = self._product(columns, places)
         elif isinstance(first, cp.reshape | cp.transpose | Promote):
             stack = self._stack(columns[0], places)
             stack = stack if first.args[0].size == first.size else cp.outer(stack, np.ones(first.size))
-        elif not _has_same_settings(parts):
+        elif isinstance(first, cp.Expression) and not _are_same(parts, settings):
             raise NoVectorForm
         elif isinstance(first, ENTRYWISE):
             stack = _entrywise(first, [self._stack(column, places) for column in columns])
-        elif isinstance(first, AxisAtom) and first.size == 1 and all(map(self._are_same, columns[1:])):
-            rows = _shaped(self._stack(columns[0], places), (len(parts), first.args[0].size))
+        elif isinstance(first, AxisAtom) and first.size == 1 and all(map(_are_same, columns[1:])):
+            rows = reshaped(self._stack(columns[0], places), (len(parts), first.args[0].size))
             stack = _by_row(first, rows)
         else:
             raise NoVectorForm
@@ -144,7 +133,7 @@ class Stacking:
     def _product(self, columns: list[list[Part]], places: dict[Part, tuple[Part, int | None]]) -> cp.Expression:
         """The stack of `left @ right`, where a side that varies is a vector along the sum."""
         left, right = columns
-        is_shared = [self._are_same(column) for column in columns]
+        is_shared = [_are_same(column) for column in columns]
         length = right[0].shape[0]
         if any(column[0].size != length for column, shared in zip(columns, is_shared, strict=True) if not shared):
             raise NoVectorForm
@@ -153,8 +142,8 @@ class Stacking:
             return cp.sum(products, axis=1) if length > 1 else products
         varying, factor = (right, left[0].T) if is_shared[0] else (left, right[0])
         factor = self._rewritten(factor)
-        rows = _shaped(self._stack(varying, places), (len(varying), length))
-        return rows @ (factor if factor.size > length else _shaped(factor, (length,)))
+        rows = reshaped(self._stack(varying, places), (len(varying), length))
+        return rows @ (factor if factor.size > length else reshaped(factor, (length,)))
 
 
 def _arguments(parts: list[Part]) -> list[list[Part]]:
@@ -162,27 +151,15 @@ def _arguments(parts: list[Part]) -> list[list[Part]]:
     return list(map(list, zip(*(part.args for part in parts), strict=True)))
 
 
-def _has_same_settings(parts: list[Part]) -> bool:
-    """Whether they agree in all that is no argument, such as a norm's p. A constraint has only its number there."""
-    if isinstance(parts[0], Equality | Inequality):
-        return True
-    settings = [[_setting(each) for each in part.get_data() or ()] for part in parts]
-    return all(each == settings[0] for each in settings)
-
-
-def _setting(value: object) -> object:
-    if isinstance(value, cp.Constant | np.ndarray):
-        return np.ravel(getattr(value, "value", value)).tolist()
-    return id(value) if isinstance(value, cp.Expression) or sparse.issparse(value) else value
+def _are_same(parts: list[Part], key: Callable[[Part], object] = fingerprint) -> bool:
+    first = key(parts[0])
+    return all(part is parts[0] or key(part) == first for part in parts)
 
 
 def _positions(part: index | special_index) -> np.ndarray:
     """For each entry that is selected, its index along each axis. No array of the whole argument's size is made."""
-    return np.array([part.numeric([axis]) for axis in _grids(part.args[0].shape)]).reshape(-1, part.size)
-
-
-def _grids(shape: tuple[int, ...]) -> tuple[np.ndarray, ...]:
-    return tuple(np.broadcast_to(axis, shape) for axis in np.indices(shape, sparse=True))
+    grids = np.broadcast_arrays(*np.indices(part.args[0].shape, sparse=True))
+    return np.array([part.numeric([axis]) for axis in grids]).reshape(-1, part.size)
 
 
 def _selected(whole: cp.Expression, positions: np.ndarray) -> cp.Expression:
@@ -190,7 +167,7 @@ def _selected(whole: cp.Expression, positions: np.ndarray) -> cp.Expression:
     size = positions.shape[-1]
     if size == 1:
         if whole.size in whole.shape:
-            return _rows(_shaped(whole, (whole.size,)), positions.sum(axis=(1, 2)))
+            return _rows(reshaped(whole, (whole.size,)), positions.sum(axis=(1, 2)))
         return whole[tuple(positions[:, :, 0].T)]
     for matrix, (chosen, along) in ((whole, (0, -1)), (whole.T, (-1, 0))):
         is_line = (positions[:, along] == np.arange(size)).all() and not np.ptp(positions[:, chosen], axis=1).any()
@@ -203,14 +180,10 @@ def _rows(whole: cp.Expression, rows: np.ndarray) -> cp.Expression:
     return whole if np.array_equal(rows, np.arange(whole.shape[0])) else whole[rows]
 
 
-def _shaped(expression: cp.Expression, shape: tuple[int, ...]) -> cp.Expression:
-    return expression if expression.shape == shape else cp.reshape(expression, shape, order="F")
-
-
 def _entrywise(atom: Part, args: list[cp.Expression]) -> Part:
     """The atom of stacks. Where some have a row for each part, a scalar for each part becomes a column."""
     if atom.size > 1:
-        args = [_shaped(arg, (arg.size, 1)) if arg.ndim == 1 else arg for arg in args]
+        args = [reshaped(arg, (arg.size, 1)) if arg.ndim == 1 else arg for arg in args]
     if isinstance(atom, Equality | Inequality):
         return type(atom)(*args)
     if isinstance(atom, AddExpression):

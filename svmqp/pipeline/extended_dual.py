@@ -18,7 +18,7 @@ from scipy import sparse
 
 from svmqp.cones.answering import ConicAnswer, answer
 from svmqp.cones.program import nonzero
-from svmqp.duality.affine import Misfit, Stack, split
+from svmqp.duality.affine import Misfit, Stack, lines_of, split
 from svmqp.inputs import dense
 from svmqp.problems.families import Novelty
 from svmqp.problems.formulation import Dual
@@ -83,7 +83,7 @@ def _weighing(part: cp.Expression | cp.Constraint) -> int:
     except Misfit:
         return BY_SIZE
     rows = np.concatenate([np.arange(x.size) if x.size > 1 else [np.nan] for x in part.variables()])[A.indices]
-    lines = np.repeat(np.arange(A.shape[0]), np.diff(A.indptr))
+    lines = lines_of(A)
 
     def varies(values: np.ndarray) -> np.ndarray:
         """In which lines the values differ, among the entries of vectors."""
