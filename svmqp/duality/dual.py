@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -9,7 +10,7 @@ from operator import itemgetter
 from typing import TYPE_CHECKING
 
 from svmqp.cones.expressions import as_meant, reserve_ids
-from svmqp.duality.notation import LATEX, TEXT
+from svmqp.duality.notation import LATEX, TEXT, with_glyphs
 from svmqp.errors import InputError
 from svmqp.runtime.saving import public
 
@@ -49,7 +50,8 @@ class LagrangeDual:
     ----------
     cvxpy
         An ordinary `cvxpy.Problem`, with your parameters still symbolic. It is maximised if the primal is minimised,
-        and minimised if that is maximised.
+        and minimised if that is maximised. A parameter that the dual divides by, as C in `‖α‖²/4C`, breaks CVXPY's
+        DPP rules, so its own `solve` warns unless you pass `ignore_dpp=True`. `svmqp.solve` does not.
     multipliers
         Expressions in the dual's variables. `multipliers[constraint]` stands for a primal constraint's `dual_value`,
         such as C − α for ξ ≥ 0. `multipliers[term]` is the multiplier of the expression inside a convex term, such as
@@ -104,18 +106,18 @@ class LagrangeDual:
         Returns
         -------
         str
-            An `align*` environment, which needs the packages amsmath and amssymb.
+            An `align*` environment, which needs the packages amsmath and amssymb. It is ASCII, so a character of a
+            name that TeX's mathematics lacks, such as a Chinese one, is written as its code point: [U+6743].
         """
-        return (
-            self._repr_latex_()[2:-2]
-            .replace(r"\begin{aligned}", r"\begin{align*}")
-            .replace(r"\end{aligned}", r"\end{align*}")
-        )
-
-    def _repr_latex_(self) -> str:
         from svmqp.duality.statement import statement
 
-        return f"$${statement(self, LATEX)}$$"
+        return re.sub(r"(\\begin|\\end)\{aligned\}", r"\1{align*}", statement(self, LATEX))
+
+    def _repr_latex_(self) -> str:
+        """A browser has a glyph for every character."""
+        from svmqp.duality.statement import statement
+
+        return f"$${with_glyphs(statement(self, LATEX))}$$"
 
 
 def _each(function: Callable[[cp.Expression], cp.Expression], z: cp.Expression) -> cp.Expression:

@@ -8,10 +8,12 @@ equation, and makes no norm longer. Anything else that the data or such a variab
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import reduce
+from itertools import combinations_with_replacement
 from operator import add, mul
 
 import cvxpy as cp
@@ -94,8 +96,8 @@ class _FeatureSpace:
 
     def __init__(self, dual: cp.Problem, letters: Letters) -> None:
         self.letters = letters
-        self.members = {id(X): X for X in letters.leaves(dual) if any(X is each for each in letters.data)}
-        self._is_named = not all(map(letters.is_fresh, self.members.values()))
+        self.members = dict.fromkeys(X for X in letters.leaves(dual) if X in set(letters.data))
+        self._is_named = not letters.fresh.issuperset(self.members)
         self.coefficients: dict[cp.Variable, list[tuple[cp.Variable, cp.Expression]]] = {}
         # The axis of each such variable along which the features lie.
         self.axes: dict[cp.Variable, int] = {}
@@ -103,10 +105,10 @@ class _FeatureSpace:
 
     @property
     def matrices(self) -> list[cp.Expression]:
-        return [member for member in self.members.values() if not member.variables()]
+        return [member for member in self.members if not member.variables()]
 
     def meets(self, part: cp.Expression | cp.Constraint) -> bool:
-        return any(id(leaf) in self.members for leaf in self.letters.leaves(part))
+        return any(leaf in self.members for leaf in self.letters.leaves(part))
 
     def axis_of(self, e: cp.Expression) -> int:
         """The axis along which `e` is a combination of rows."""
@@ -155,34 +157,32 @@ class _FeatureSpace:
         """The sum of the squares of `u`, or the square of each 2-norm that `norm` takes of it."""
         if norm is not None and norm.size > 1:
             terms = self.combination(u, norm.axis)
-            inners = self.inner(terms, terms)
-            return cp.reshape(cp.diag(inners), norm.shape, "F")
+            return cp.reshape(cp.diag(self.inner(terms, terms)), norm.shape, "F")
         u = u.args[0] if kind(u) == "reshape" and u.ndim == 1 else u
         if kind(u) == "hstack":
             return reduce(add, [self._rewritten(cp.sum_squares(part)) for part in u.args])
         terms = self.combination(u, self.axis_of(u))
+        if any(a is None for a, _ in terms):
+            raise Obstacle(u)
         sums = []
-        for k, (a, A) in enumerate(terms):
-            for other, (b, B) in enumerate(terms[k:]):
-                if a is None or b is None:
-                    raise Obstacle(u)
-                sums.append((2 if other else 1) * cp.sum(cp.multiply(MulExpression(a.T, b), Inners(A, B))))
+        for (a, A), (b, B) in combinations_with_replacement(terms, 2):
+            sums.append((1 if A is B else 2) * cp.sum(cp.multiply(MulExpression(a.T, b), Inners(A, B))))
         return reduce(add, sums)
 
     def inner(self, left: Combination, right: Combination) -> cp.Expression:
         """The matrix of inner products of two lists of vectors."""
-        return reduce(add, [_before(_after(a, Inners(A, B)), b) for a, A in left for b, B in right])
+        terms = [(_after(a, Inners(A, B)), b) for a, A in left for b, B in right]
+        return reduce(add, [half if b is None else MulExpression(half, b.T) for half, b in terms])
 
     def combination(self, e: cp.Expression, axis: int) -> Combination:
         """`e`, whose features lie along `axis`, with one term for each set of rows."""
-        grouped: dict[int, Combination] = {}
+        grouped = defaultdict(list)
         for coefficients, rows in self._spread(e, axis, None):
-            grouped.setdefault(id(rows), []).append((coefficients, rows))
-        if not grouped or any(len(terms) > 1 and any(c is None for c, _ in terms) for terms in grouped.values()):
+            grouped[rows].append(coefficients)
+        has_bare_sum = any(len(terms) > 1 and None in set(terms) for terms in grouped.values())
+        if has_bare_sum or len(set(map(self.letters.feature_map, grouped))) != 1:
             raise Obstacle(e)
-        if len({self.letters.feature_map(terms[0][1]) for terms in grouped.values()}) > 1:
-            raise Obstacle(e)
-        return [(reduce(add, [c for c, _ in terms]), terms[0][1]) for terms in grouped.values()]
+        return [(reduce(add, terms), rows) for rows, terms in grouped.items()]
 
     def _spread(self, e: cp.Expression, axis: int, weights: cp.Expression | None) -> Combination:
         """The terms of `weights` @ the vectors in `e`."""
@@ -216,9 +216,9 @@ class _FeatureSpace:
                 scales, X = e.whole.args
                 return self._scaled(Rows(self._factor(scales, 1), e.rows), Rows(X, e.rows), 1, weights)
             case "rows", _ if axis == 1 and self._admits(e.whole):
-                return [(weights, self._row_sets.setdefault((id(e.whole), e.rows.tobytes()), e))]
+                return [(weights, self._row_sets.setdefault((e.whole, e.rows.tobytes()), e))]
             case "variable", _ if not any(e.attributes.values()) and self.axes.setdefault(e, axis) == axis:
-                self.members[id(e)] = e
+                self.members[e] = None
                 return [(_after(weights, c), X) for c, X in self._coefficients_of(e, e.shape[axis])]
             case _, [] if axis == 1 and self._admits(e):
                 return [(weights, e)]
@@ -241,16 +241,16 @@ class _FeatureSpace:
         return [(cp.multiply(factor, Identity(X.shape[:1] * 2) if c is None else c), X) for c, X in terms]
 
     def _is_data(self, e: cp.Expression) -> bool:
-        return any(self.letters.meaning(e) is X for X in self.matrices)
+        return self.letters.meaning(e) in set(self.matrices)
 
     def _is_doubtful(self, matrix: cp.Expression) -> bool:
         """Beside named data, an unnamed matrix may as well act on the coordinates."""
-        return self.letters.is_fresh(matrix) and self._is_named
+        return matrix in self.letters.fresh and self._is_named
 
     def _admits(self, matrix: cp.Expression) -> bool:
         if kind(matrix) not in ("constant", "parameter") or self.letters.is_number(matrix) or self._is_doubtful(matrix):
             return False
-        self.members[id(matrix)] = matrix
+        self.members[matrix] = None
         return True
 
     def _coefficients_of(self, z: cp.Variable, width: int) -> Combination:
@@ -271,10 +271,6 @@ def _rows(e: cp.Expression, axis: int) -> cp.Expression:
 
 def _after(weights: cp.Expression | None, matrix: cp.Expression) -> cp.Expression:
     return matrix if weights is None else MulExpression(weights, matrix)
-
-
-def _before(matrix: cp.Expression, weights: cp.Expression | None) -> cp.Expression:
-    return matrix if weights is None else MulExpression(matrix, weights.T)
 
 
 def _intercept(primal: object, w: cp.Variable, letters: Letters) -> cp.Expression | None:

@@ -7,7 +7,7 @@ values, as something that is made of named ones. Any other gets a fresh letter.
 from __future__ import annotations
 
 import re
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain, count, product
 
 import cvxpy as cp
@@ -54,7 +54,7 @@ def require_names(names: Mapping[str, object] | None) -> None:
             raise InputError(
                 f'each key of names must be a letter or a word, as in {{"X": X}}, but one is {name!r:.40}.'
             )
-        if isinstance(value, cp.Expression) and value.args and value.is_affine():
+        if any(isinstance(part, cp.Expression) and part.args and part.is_affine() for part in listed(value)):
             raise InputError(
                 f"names[{name!r}] is an affine expression, which has no multiplier. Name an array, a variable, "
                 "a constraint, or a convex term such as cp.pos(1 - margins)."
@@ -66,18 +66,13 @@ def require_names(names: Mapping[str, object] | None) -> None:
             )
 
 
-def require_within(names: Mapping[str, object], primal: cp.Problem, priced: Container[object]) -> None:
-    """Raise an InputError for a constraint or term that is neither in the primal nor among those with multipliers."""
-    known = set(parts_within(primal))
-    for name, value in names.items():
-        parts = (value if isinstance(value, list | tuple) else [value]) if _is_cvxpy(value) else []
-        if any(getattr(part, "args", ()) and part not in known and part not in priced for part in parts):
-            raise InputError(f"names[{name!r}] is no constraint or term of the primal. Pass the very same object.")
+def listed(value: object) -> list[object]:
+    """What one name stands for. A list, as from a loop, shares one letter."""
+    return [*value] if isinstance(value, list | tuple) else [value]
 
 
 def _is_cvxpy(value: object) -> bool:
-    parts = value if isinstance(value, list | tuple) else [value]
-    return all(isinstance(part, cp.Expression | cp.Constraint) for part in parts)
+    return all(isinstance(part, cp.Expression | cp.Constraint) for part in listed(value))
 
 
 def _array(name: str, value: object) -> Matrix:
@@ -121,6 +116,10 @@ def _multiple(value: Matrix, other: Matrix) -> float:
     return factor if (abs(value - factor * other) - ROUNDING * abs(value)).max() <= 0 else 0.0
 
 
+def _equal_among(value: Matrix, constants: Iterable[cp.Constant]) -> cp.Constant | None:
+    return next((each for each in constants if _multiple(value, each.value) == 1), None)
+
+
 def _rows_within(part: Matrix, whole: Matrix) -> Indices | None:
     """Where the rows of `part` seem to lie in `whole`. Equal rows are taken in turn, as a mask would."""
     direction = np.random.default_rng(0).normal(size=whole.shape[1])
@@ -146,11 +145,11 @@ class Letters:
 
     def __init__(self, names: Mapping[str, object] | None, primal: object, *others: object) -> None:
         require_names(names)
-        self._letters: dict[int, tuple[cp.Expression, Letter]] = {}
-        self._meanings: dict[int, tuple[cp.Expression, cp.Expression]] = {}
+        self._letters: dict[cp.Expression, Letter] = {}
+        self._meanings: dict[cp.Expression, cp.Expression] = {}
         self.taken: set[Letter] = set()
-        # Those that nobody named, by identity.
-        self.fresh: dict[int, cp.Expression] = {}
+        # Those that nobody named.
+        self.fresh: set[cp.Expression] = set()
         # The lower-case letters that stand for the rows of matrices.
         self.reserved: set[str] = set()
         self.subsets: dict[Letter, Indices] = {}
@@ -159,7 +158,7 @@ class Letters:
         self.named: list[cp.Constant] = []
         self._masks: list[Indices] = []
         own = list(parts_within(primal))
-        leaves = [part for part in chain(own, *map(parts_within, others)) if not part.args]
+        leaves = [part for part in chain(own, parts_within(others)) if not part.args]
         for name, value in (names or {}).items():
             if not _is_cvxpy(value):
                 self._name(_array(name, value), _read(name))
@@ -175,22 +174,17 @@ class Letters:
         for leaf in [*reversed(own), *leaves]:
             if isinstance(meant := self.meaning(leaf), Rows) and meant.ndim == 2:
                 self._masks.insert(0, meant.rows)
-        named = [leaf for leaf, letter in self._letters.values() if letter.base in DATA and leaf.ndim == 2]
-        products = [part.args for part in own if kind(part) == "mulexpression"]
-        self._weights = [w for A, w in products if kind(w) == "variable" and A.ndim == 2]
-        met = (
-            leaf
-            for A, w in products
-            if kind(w) == "variable"
-            for leaf in self.leaves(A)
-            if leaf.shape[1:] == w.shape[:1]
-        )
+        products = [part.args for part in own if kind(part) == "mulexpression" and kind(part.args[1]) == "variable"]
+        self._weights = [w for A, w in products if A.ndim == 2]
+        met = (leaf for A, w in products for leaf in self.leaves(A) if leaf.shape[1:] == w.shape[:1])
         # The matrices whose rows are the points: those called X and, unless one of them does, the first that
         # multiplies a variable.
-        self.data = [X for X in named if not X.variables()]
+        self.data = [
+            X for X, letter in self._letters.items() if letter.base in DATA and X.ndim == 2 and X.is_constant()
+        ]
         # A symmetric one is a Gram matrix already.
         given = [X for X in met if kind(X) in ("constant", "parameter") and not X.is_symmetric()]
-        if not any(X is Y for X in given for Y in self.data):
+        if set(given).isdisjoint(self.data):
             self.data += given[:1]
         self.class_counts = {part.shape[1] for part in own if kind(part) == "variable" and part.ndim == 2}
         # The number of features. Along such an axis a vector is written whole, and along any other by its entries.
@@ -201,16 +195,16 @@ class Letters:
         """Equal entries are one number, which has no letter. Of two letters for one array, the first counts."""
         if array.shape[1:] == (1,) and letter.base not in DATA:
             array = np.ravel(dense(array))
-        if not is_uniform(array) and not any(_multiple(array, known.value) == 1 for known in self.named):
+        if not is_uniform(array) and _equal_among(array, self.named) is None:
             self._assign(cp.Constant(array), letter)
 
     def _assign(self, leaf: cp.Expression, letter: Letter) -> None:
         while letter in self.taken:
             letter = letter._replace(above=letter.above + "′")
         self.taken.add(letter)
-        self._letters[id(leaf)] = leaf, letter
+        self._letters[leaf] = letter
         if isinstance(leaf, cp.Constant) and leaf.ndim in (1, 2) and not is_uniform(leaf.value):
-            self.named += [leaf] * (not self.is_fresh(leaf))
+            self.named += [leaf] * (leaf not in self.fresh)
             self._arrays += [leaf] * (len(self._arrays) < len(self.named) + COMPARED)
 
     def unused(self, choices: str) -> Letter:
@@ -222,19 +216,20 @@ class Letters:
         return next(letter for letter in free if letter not in self.taken)
 
     def letter(self, leaf: cp.Expression) -> Letter:
-        if id(leaf) not in self._letters:
+        if leaf not in self._letters:
             name = _given_name(leaf)
             # CVXPY may hold several copies of one named constant.
-            for other, letter in self._letters.values() if name and kind(leaf) == "constant" else ():
-                if kind(other) == "constant" and other._name == name and _multiple(leaf.value, other.value) == 1:
-                    return letter
+            if name and kind(leaf) == "constant":
+                copies = (other for other in self._letters if kind(other) == "constant" and other._name == name)
+                if (same := _equal_among(leaf.value, copies)) is not None:
+                    return self._letters[same]
             if not name:
-                self.fresh[id(leaf)] = leaf
+                self.fresh.add(leaf)
             choices = "uvz" if leaf.variables() else "ADEBMPQ" if leaf.ndim > 1 else "cghqst"
-            if kind(leaf) == "constant" and leaf.ndim == 1 and (abs(leaf.value) == 1).all():
+            if is_signs(leaf):
                 choices = "y" + choices
             self._assign(leaf, _read(name) if name else self.unused(choices))
-        return self._letters[id(leaf)][1]
+        return self._letters[leaf]
 
     @property
     def heights(self) -> set[int]:
@@ -248,7 +243,7 @@ class Letters:
             return self.width in e.shape
         if kind(e) == "mulexpression" and e.args[0].ndim == 2:
             return kind(self.meaning(e.args[0])) == "transpose"
-        return any(e is each for each in self._weights + self.data) or any(map(self.has_features, e.args))
+        return e in set(self._weights + self.data) or any(map(self.has_features, e.args))
 
     def feature_map(self, matrix: cp.Expression) -> str:
         """k, if its rows are those of Φₖ, which has a kernel of its own."""
@@ -258,7 +253,7 @@ class Letters:
     def point(self) -> cp.Parameter:
         """A new point, as a row. It is x, unless the user has something of that name."""
         point = cp.Parameter((1, self.width))
-        self._letters[id(point)] = point, self.unused("uvz") if Letter("x") in self.taken else Letter("x")
+        self._letters[point] = self.unused("uvz") if Letter("x") in self.taken else Letter("x")
         return point
 
     def subset(self, rows: Indices) -> Letter:
@@ -271,9 +266,6 @@ class Letters:
         self.taken.add(letter)
         self.subsets[letter] = rows
         return letter
-
-    def is_fresh(self, leaf: cp.Expression) -> bool:
-        return id(leaf) in self.fresh
 
     def leaves(self, whole: object) -> Iterator[cp.Expression]:
         """The variables, parameters, numbers and arrays with letters that it is made of."""
@@ -293,18 +285,20 @@ class Letters:
                 yield "+", y, np.flatnonzero(y.value > 0)
                 yield "-", y, np.flatnonzero(y.value < 0)
 
+    def _is_unnamed(self, part: cp.Expression) -> bool:
+        return kind(part) == "constant" and part not in self._letters and not _given_name(part)
+
     def is_number(self, part: cp.Expression) -> bool:
         """Whether it is a constant without a letter, whose entries are all equal."""
-        is_plain = kind(part) == "constant" and id(part) not in self._letters and not _given_name(part)
-        return is_plain and is_uniform(part.value)
+        return self._is_unnamed(part) and is_uniform(part.value)
 
     def meaning(self, part: cp.Expression) -> cp.Expression:
         """An array without a name as an expression in letters. Anything else is itself."""
-        if kind(part) != "constant" or id(part) in self._letters or _given_name(part) or self.is_number(part):
+        if not self._is_unnamed(part) or is_uniform(part.value):
             return part
-        if id(part) not in self._meanings:
-            self._meanings[id(part)] = part, self._recognised(part)
-        return self._meanings[id(part)][1]
+        if part not in self._meanings:
+            self._meanings[part] = self._recognised(part)
+        return self._meanings[part]
 
     def _recognised(self, array: cp.Constant) -> cp.Expression:
         value = array.value
@@ -316,7 +310,7 @@ class Letters:
             return picked.T if is_tall else picked
         if 1 in array.shape and array.ndim == 2 and not any(array.shape == each.shape for each in self.named):
             return cp.reshape(self.meaning(cp.Constant(np.ravel(dense(value)))), array.shape, "F")
-        if (same := next((each for each in self.named if _multiple(value, each.value) == 1), None)) is not None:
+        if (same := _equal_among(value, self.named)) is not None:
             return same
         block = np.atleast_2d(value) if array.ndim == 1 else value
         for whole, candidate in self._by_row():
@@ -328,16 +322,17 @@ class Letters:
                 if array.ndim == 1 and _multiple(block, candidate[rows]) == 1:
                     return cp.reshape(Rows(whole, rows), array.shape, "F")
                 self._masks.insert(0, rows)
-        scaled = None
+        multiples = []
         for expression, candidate in self._candidates(array.shape):
             factor = _multiple(value, candidate)
             if abs(factor) == 1:
                 return factor * expression if factor < 0 else expression
-            if factor and scaled is None:
-                scaled = factor * expression
-        if scaled is None:
-            self.letter(array)
-        return array if scaled is None else scaled
+            if factor:
+                multiples.append(factor * expression)
+        if multiples:
+            return multiples[0]
+        self.letter(array)
+        return array
 
     def _by_row(self) -> Iterator[tuple[cp.Expression, Matrix]]:
         """Each array that has a letter, and what is commonly made of its rows."""

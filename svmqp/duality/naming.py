@@ -13,6 +13,7 @@ from cvxpy.constraints import Equality
 
 from svmqp.duality.algebra import has_data
 from svmqp.duality.elimination import Elimination, is_copy_of
+from svmqp.duality.letters import listed
 from svmqp.duality.steps import Multiplier
 
 if TYPE_CHECKING:
@@ -20,11 +21,11 @@ if TYPE_CHECKING:
 
 
 def letters_of(names: Mapping[str, object]) -> dict[Part, str]:
-    """The letter of each constraint and term. A list of them, as from a loop, shares one."""
+    """The letter of each constraint and term."""
     return {
         part: letter
         for letter, named in names.items()
-        for part in (named if isinstance(named, list | tuple) else [named])
+        for part in listed(named)
         if isinstance(part, cp.Constraint) or (isinstance(part, cp.Expression) and not part.is_affine())
     }
 
@@ -48,7 +49,7 @@ def name_multipliers(
     # In Wolfe's dual a copy of the variable stays, under its own name.
     kept = {each.variable for each in result.steps.conditions if each.outcome == "kept"}
     for each in multipliers:
-        if (x := is_copy_of(each)) in kept and x is not None:
+        if (x := is_copy_of(each)) is not None and x in kept:
             defaults[each.variable] = x.name()
             taken.discard(x.name())
     for each in sorted(multipliers, key=lambda each: (each.variable not in given, each.variable in result.values)):

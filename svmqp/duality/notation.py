@@ -8,6 +8,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
+from unicodedata import normalize
 
 # Each form as text and as LaTeX. #0, #1, … are its arguments. A form that is named for a CVXPY atom prints that atom.
 FORMS = {
@@ -80,9 +81,20 @@ ESCAPES = (
     }
     | {character: f"\\{name} " for character, name in GREEK.items()}
 )
+ACCENTS = {
+    "\u0300": "grave",
+    "\u0301": "acute",
+    "\u0302": "hat",
+    "\u0303": "tilde",
+    "\u0304": "bar",
+    "\u0308": "ddot",
+    "\u030c": "check",
+}
 LOWERED = dict(zip("0123456789+-,()ijklmnprst∞", "₀₁₂₃₄₅₆₇₈₉₊₋,₍₎ᵢⱼₖₗₘₙₚᵣₛₜ∞", strict=True))
 RAISED = dict(zip("0123456789+-−*′", "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻⁻*′", strict=True))
 SIGN = r"(?<! )(?<!\{\}) (?=(?:[-+−=≤≥]|\\le|\\ge) )"
+# What adds little or nothing to the width of a line of LaTeX, as a short script.
+UNSPACED = r"\\(left|right|bigg.|mathrm|text)\b|[_^](\{[^}]{,3}\})?"
 OPENING = r"[\[({⟨]|\\(?:langle|lVert|lvert)"
 CLOSING = r"[\])}⟩]|\\(?:rangle|rVert|rvert)"
 
@@ -126,12 +138,7 @@ class Text:
 
     def broken(self, formula: str) -> list[str]:
         """A long formula in lines, which begin at a sign outside all brackets."""
-        pieces: list[str] = []
-        for piece in re.split(SIGN, formula):
-            if pieces and _is_open(pieces[-1]):
-                pieces[-1] += f" {piece}"
-            else:
-                pieces.append(piece)
+        pieces = [part for piece in _cut(formula, OPENING, CLOSING) for part in self._parts(piece)]
         lines = pieces[:1]
         for piece in pieces[1:]:
             if self.length(f"{lines[-1]} {piece}") <= self.width:
@@ -139,6 +146,9 @@ class Text:
             else:
                 lines.append(self.form("continued", piece))
         return lines
+
+    def _parts(self, term: str) -> list[str]:
+        return [term]
 
     def table(self, rows: Sequence[tuple[str, str]]) -> str:
         return self._aligned([row for label, formula in rows for row in labelled(label, self.broken(formula))])
@@ -171,9 +181,15 @@ class Latex(Text):
 
     def length(self, formula: str) -> float:
         """In characters of ordinary width."""
-        formula = re.sub(r"\\(left|right|mathrm|text)\b|[_^]\{[^}]*\}", "", formula.replace(r"\sum", "Sum"))
+        formula = re.sub(UNSPACED, "", formula.replace(r"\sum", "Sum"))
         glyphs = re.findall(r"\\[a-zA-Z]+|[^{} \\]", formula)
         return len(glyphs) + len(re.findall("[-+=]", formula))
+
+    def _parts(self, term: str) -> list[str]:
+        """A term that would pass the margin is cut within its brackets. Only those of a fixed size can span lines."""
+        if self.length(term) <= self.width:
+            return [term]
+        return _cut(re.sub(r"\\(l|r)(?:eft|ight)\b", r"\\bigg\1", term), r"[\[{]", r"[\]}]")
 
     def _aligned(self, rows: list[tuple[str, str]]) -> str:
         lines = (rf"\text{{{label}}}\quad " * bool(label) + f"& {formula}" for label, formula in rows)
@@ -185,8 +201,15 @@ def labelled(label: str, lines: Sequence[str]) -> list[tuple[str, str]]:
     return [("" if position else label, line) for position, line in enumerate(lines)]
 
 
-def _is_open(formula: str) -> bool:
-    return len(re.findall(OPENING, formula)) > len(re.findall(CLOSING, formula)) or formula.count("‖") % 2 == 1
+def _cut(formula: str, opening: str, closing: str) -> list[str]:
+    """At each sign outside these brackets."""
+    pieces = []
+    is_open = False
+    for piece in re.split(SIGN, formula):
+        pieces.append(f"{pieces.pop()} {piece}" if is_open else piece)
+        last = pieces[-1]
+        is_open = len(re.findall(opening, last)) > len(re.findall(closing, last)) or last.count("‖") % 2 == 1
+    return pieces
 
 
 def _shifted(script: str, small: dict[str, str], mark: str) -> str:
@@ -197,9 +220,19 @@ def _shifted(script: str, small: dict[str, str], mark: str) -> str:
 
 def _escaped(character: str) -> str:
     """Math mode has no glyph for most of Unicode, so such a character is written as its code point."""
+    base, *marks = normalize("NFKD", character)
+    if len(marks) == 1 and marks[0] in ACCENTS:
+        return rf"\{ACCENTS[marks[0]]}{{{_escaped(base)}}}"
+    character = base if character.isalpha() and not marks else character
     if character.isascii() and character.isalnum():
         return character
     return ESCAPES.get(character, rf"{{\scriptstyle[\mathrm{{U{{+}}{ord(character):04X}}}]}}")
+
+
+def with_glyphs(latex: str) -> str:
+    """With the characters beyond ASCII in place of their code points."""
+    code_point = r"\\scriptstyle\[\\mathrm\{U\{\+\}(?!00[0-7])(\w+)\}\]"
+    return re.sub(code_point, lambda found: rf"\text{{{chr(int(found[1], 16))}}}", latex)
 
 
 TEXT = Text()

@@ -117,12 +117,12 @@ class Printer(Entries):
     def notes(self) -> list[tuple[object, ...]]:
         """What each letter is that was written so far, and that the user did not give: a sentence and its formulas."""
         notes: list[tuple[object, ...]] = []
-        for leaf in self.letters.fresh.values():
-            if self.letters.letter(leaf) in self._shown:
+        shown = [leaf for leaf, letter in self.letters._letters.items() if letter in self._shown]
+        for leaf in shown:
+            if leaf in self.letters.fresh:
                 size = self.form("shape", *leaf.shape) if leaf.ndim == 2 else leaf.size
                 notes.append((SIZES[bool(leaf.variables())][leaf.size > 1], self.symbol(leaf), size))
-        for leaf, letter in self.letters._letters.values():
-            if kind(leaf) == "constant" and is_uniform(leaf.value) and letter in self._shown:
+            elif kind(leaf) == "constant" and is_uniform(leaf.value):
                 notes.append(("{}", f"{self.symbol(leaf)} = {self.expression(cp.Constant(leaf.value.max()))}"))
         for matrix in self._row_letters.values():
             notes.append(("{} is row {} of {}", self._text(matrix, (Axis("i"), WHOLE)), "i", self.symbol(matrix)))
@@ -133,13 +133,8 @@ class Printer(Entries):
         rows = self.letters.subsets[letter]
         for _, y, members in self.letters.classes():
             if np.array_equal(rows, members):
-                label = self._text(y, (Axis("i"),))
-                return (
-                    "{} holds the {} with {}",
-                    name,
-                    "i",
-                    f"{label} = {self.expression(cp.Constant(y.value[rows[0]]))}",
-                )
+                sign = self.expression(cp.Constant(y.value[rows[0]]))
+                return "{} holds the {} with {}", name, "i", f"{self._text(y, (Axis('i'),))} = {sign}"
         if len(rows) <= LISTED:
             return "{}", f"{name} = ({', '.join(map(str, rows))})"
         if (np.diff(rows) == 1).all():

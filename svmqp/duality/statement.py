@@ -30,23 +30,27 @@ def statement(dual: LagrangeDual, notation: Text) -> str:
     rows = page.rows(dual.cvxpy)
     kernel_rows = []
     if dual._primal:
-        rows += GAP + labelled("recovery", _recovery(dual, page)) + labelled("multipliers", _sources(dual, page))
+        own = set(dual._primal.variables())
+        # Not those from CVXPY's own rewriting of an atom, whose variables the user has never seen.
+        seen = [each for each in multipliers if each.origin != "rewriting" and own >= set(each.inner.variables())]
+        rows += GAP + labelled("recovery", _recovery(dual, own, seen, page))
+        rows += labelled("multipliers", _sources(dual, seen, page))
         form = kernel_form(dual.cvxpy, primal, dual.recovery, page.letters)
         if form:
-            kernel_rows = GAP + (_with_kernel(form, page) if isinstance(form, KernelForm) else _without(form, page))
+            lines = _with_kernel(form, page) if isinstance(form, KernelForm) else _without(form, dual, page)
+            kernel_rows = GAP + lines
     return notation.table(rows + labelled("where", page.legend()) + kernel_rows)
 
 
-def _recovery(dual: LagrangeDual, page: Printer) -> list[str]:
+def _recovery(dual: LagrangeDual, own: set[cp.Variable], multipliers: list[Multiplier], page: Printer) -> list[str]:
     lines = [page.relation(variable, "=", value) for variable, value in dual.recovery.items()]
-    own = _variables(dual)
     for variable, (constraint, factor) in sorted(dual._prices.items(), key=lambda item: item[0].size):
         if variable in own and variable not in dual.recovery:
             price = page.expression(variable / factor)
             lines.append(page.notation.prose("{} is the multiplier of {}", price, page.constraint(constraint)))
     solved = (pair for condition in dual._steps.conditions for pair in condition.solved)
-    kept = {id(each.variable) for each in _of_the_primal(dual) if _is_of_constraint(each)}
-    return lines + [page.relation(z, "=", value) for z, value in solved if id(z) in kept and not _is_scattered(value)]
+    kept = {each.variable for each in multipliers if _is_of_constraint(each)}
+    return lines + [page.relation(z, "=", value) for z, value in solved if z in kept and not _is_scattered(value)]
 
 
 def _is_scattered(e: cp.Expression) -> bool:
@@ -54,28 +58,15 @@ def _is_scattered(e: cp.Expression) -> bool:
     return any(kind(part) == "reshape" and max(part.shape, default=1) < part.size for part in parts_within(e))
 
 
-def _variables(dual: LagrangeDual) -> set[object]:
-    """Those of the primal."""
-    return set(dual._primal.variables() if dual._primal else ())
-
-
-def _of_the_primal(dual: LagrangeDual) -> list[Multiplier]:
-    """Without those from CVXPY's own rewriting of an atom, whose variables the user has never seen."""
-    own = _variables(dual)
-    return [
-        each for each in dual._steps.multipliers if each.origin != "rewriting" and own >= set(each.inner.variables())
-    ]
-
-
 def _is_of_constraint(multiplier: Multiplier) -> bool:
     source = multiplier.source
     return multiplier.origin in ("constraint", "attribute") and source.shape == multiplier.variable.shape
 
 
-def _sources(dual: LagrangeDual, page: Printer) -> list[str]:
+def _sources(dual: LagrangeDual, multipliers: list[Multiplier], page: Printer) -> list[str]:
     remaining = set(dual.cvxpy.variables())
     lines = []
-    for each in _of_the_primal(dual):
+    for each in multipliers:
         letter = page.symbol(each.variable)
         if _is_of_constraint(each):
             lines.append(page.notation.prose("{}:  {}", letter, page.constraint(each.source)))
@@ -87,7 +78,7 @@ def _sources(dual: LagrangeDual, page: Printer) -> list[str]:
 def _with_kernel(form: KernelForm, page: Printer) -> Table:
     matrices = ", ".join(map(page.symbol, form.matrices))
     lines = [page.notation.prose("{} replaces the inner products of the rows of {}", page.kernel, matrices)]
-    if any(map(page.letters.is_fresh, form.matrices)):
+    if page.letters.fresh.intersection(form.matrices):
         lines.append(page.notation.prose("if those rows are the points themselves"))
     rows = labelled("kernel form", lines) + page.rows(form.problem)
     functions = []
@@ -97,11 +88,18 @@ def _with_kernel(form: KernelForm, page: Printer) -> Table:
     return rows + labelled("with", [*(page.relation(z, "=", e) for z, e in form.combinations.items()), *functions])
 
 
-def _without(obstacle: Obstacle, page: Printer) -> Table:
+def _without(obstacle: Obstacle, dual: LagrangeDual, page: Printer) -> Table:
     prose = page.notation.prose
     part = obstacle.part
     written = page.expression(part) if hasattr(part, "is_affine") else page.constraint(part)
     reason = prose("none, as this needs more than inner products:")
     if obstacle.unnamed is not None:
         reason = prose("none, unless {} holds points and is named, in", page.symbol(obstacle.unnamed))
-    return labelled("kernel form", [reason, written])
+    lines = [reason, written]
+    of_w = (each for each in parts_within(dual._primal) if dual.recovery.keys() & each.args)
+    lengths = {each.args[1].shape[0] for each in of_w if kind(each) == "mulexpression"}
+    for X in page.letters.data:
+        # As in X.T @ w, where w is as long as a column.
+        if X.shape[0] in lengths and X.shape[1] not in lengths:
+            lines.append(prose("If the points are columns, name the transpose {}", page.symbol(X)))
+    return labelled("kernel form", lines)

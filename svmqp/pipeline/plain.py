@@ -213,15 +213,11 @@ def dualize(
     ...
     with         f(x) = ⟨w, φ(x)⟩ + b = Σᵢ αᵢyᵢ K(xᵢ, x) + b
     """
-    from svmqp.duality.letters import require_within
-
     declared = declaration_of(primal, "primal") if isinstance(primal, Problem) else primal
-    if isinstance(declared, Formulation) and isinstance(names or {}, Mapping):
-        own = _model_letters(declared)
-        names = {**(names or {}), **{letter: own[letter] for letter in own if letter not in (names or {})}}
-    dual = lagrange_dual(cvxpy_of(declared, "dualize"), names)
-    require_within(dual._names, dual._primal, dual.multipliers)
-    return dual
+    names = {} if names is None else names
+    if isinstance(declared, Formulation) and isinstance(names, Mapping):
+        names = {**names, **{letter: own for letter, own in _model_letters(declared).items() if letter not in names}}
+    return lagrange_dual(cvxpy_of(declared, "dualize"), names)
 
 
 def _model_letters(declared: Formulation) -> dict[str, object]:

@@ -31,7 +31,7 @@ class Reader:
     """Each rule reads on from `self.text`, and gives a function of the running indices."""
 
     def __init__(self, letters, kernel=np.dot, **given):
-        self.values = {tuple(letter): leaf.value for leaf, letter in letters._letters.values()}
+        self.values = {tuple(letter): leaf.value for leaf, letter in letters._letters.items()}
         self.values = {key: v.toarray() if sparse.issparse(v) else v for key, v in self.values.items()}
         self.values |= {tuple(letter): rows for letter, rows in letters.subsets.items()}
         self.values |= {(name, "", ""): value for name, value in given.items()}

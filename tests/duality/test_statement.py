@@ -114,9 +114,24 @@ def test_bad_names_are_refused(names):
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs TeX")
 def test_duals_from_the_literature_compile_and_fit_the_page(tmp_path):
-    pages = [
-        dualize(problem(), NAMES).to_latex() for name, (problem, _) in LITERATURE.items() if "all_classes" not in name
-    ]
+    pages = [dualize(problem(), NAMES).to_latex() for problem, _ in LITERATURE.values()]
     log = compile_latex(tmp_path, "\n\n".join(pages))
-    # One term is never broken, so a long one may reach into the margin. That of all_classes passes it.
-    assert all(float(points) < 36 for points in re.findall(r"hbox \((.*)pt too wide", log))
+    # A line's width is estimated, to within a character.
+    assert all(float(points) < 10 for points in re.findall(r"hbox \((.*)pt too wide", log))
+
+
+def test_a_name_keeps_its_accents_and_in_a_browser_all_its_characters():
+    dual = dualize(cp.Problem(cp.Minimize(sum(cp.Variable(name=name) ** 2 for name in ("é", "ϵ", "权")))))
+    for written in (r"\acute{e}", r"\epsilon", r"U{+}6743"):
+        assert written in dual.to_latex()
+    assert dual.to_latex().isascii()
+    assert r"\text{权}" in dual._repr_latex_()
+
+
+def test_points_in_columns_are_told_how_to_get_a_kernel_form():
+    w = cp.Variable(X.shape[1])
+    columns = X.T.copy()
+    for f in (columns.T @ w, w @ columns):
+        primal = cp.Problem(cp.Minimize(cp.sum_squares(w) + cp.sum(cp.pos(1 - cp.multiply(y, f)))))
+        assert "If the points are columns, name the transpose X" in str(dualize(primal, {"X": columns, "y": y}))
+        assert "K(xᵢ, xⱼ)" in str(dualize(primal, {"X": columns.T, "y": y}))
