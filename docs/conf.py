@@ -21,6 +21,7 @@ extensions = [
     "sphinx_copybutton",
     "sphinx-mathjax-offline",
     "navigation",
+    "outputs",
     "reference",
 ]
 
@@ -28,18 +29,19 @@ root_doc = "README"
 include_patterns = ["README.md", "CHANGELOG.md", "docs/**", "notebooks/*"]
 exclude_patterns = [".*", "site", "docs/_*"]
 
-myst_enable_extensions = ["amsmath", "dollarmath"]
+myst_enable_extensions = ["dollarmath"]
 myst_heading_anchors = 4
 myst_dmath_double_inline = True
 nb_execution_mode = "off"
 nb_render_markdown_format = "myst"
-smartquotes = False  # it would turn --option into a dash
+smartquotes_action = "D"  # dashes only: what is in quotes is often a string to type
 
 default_role = "literal"
 highlight_language = "text"  # a literal block is a formula; examples are known by their prompts
 autodoc_typehints = "none"
 autodoc_preserve_defaults = True
 autosummary_generate = False
+napoleon_attr_annotations = False
 napoleon_google_docstring = False
 napoleon_use_rtype = False
 napoleon_custom_sections = [("Attributes", "params_style"), ("Inherited attributes", "params_style")]

@@ -7,7 +7,7 @@ from functools import cache
 from typing import Any
 
 from docutils import nodes
-from public_names import described, is_property, names_in, our_classes, public_members, public_names, sections
+from public_names import MODULES, described, is_property, names_in, our_classes, public_members, public_names, sections
 from sphinx import addnodes
 from sphinx.application import Sphinx
 
@@ -20,7 +20,7 @@ def section_of(path: str, value: Any) -> tuple[int, str]:
     """The rank and the title of the index's section for a name."""
     module = path.rpartition(".")[0]
     if module != "svmqp":
-        return 4, f"`{module}`"
+        return 4 + (MODULES.index(module) if module in MODULES else len(MODULES)), f"`{module}`"
     if not inspect.isclass(value):
         return 1, "Functions"
     if issubclass(value, Problem) and value.__name__ != "StandardForm":
@@ -41,8 +41,13 @@ def entry(path: str, value: Any) -> str:
     lines += [f".. autoclass:: {name}", ""]
     if bases := [f"`{other}`" for base in value.__mro__[1:] for other, kind in public_names().items() if kind is base]:
         lines += [f"   A subclass of {bases[0]}.", ""]
-    for member, found in public_members(value).items():
-        lines += [f"   .. auto{'property' if is_property(found) else 'method'}:: {member}", ""]
+    members = public_members(value)
+    own = [member for member in vars(value) if member in members]
+    inherited = [member for member in members if member not in own]
+    for title, group in (("Members", own), ("Inherited members", inherited)):
+        lines += [f"   .. rubric:: {title}", ""] if group else []
+        for member in group:
+            lines += [f"   .. auto{'property' if is_property(members[member]) else 'method'}:: {member}", ""]
     return "\n".join(lines)
 
 
@@ -62,6 +67,12 @@ def inherit_attributes(app: Sphinx, what: str, name: str, kind: Any, options: An
         lines[end:end] = ["", "Inherited attributes", "-" * 20, *inherited, ""]
 
 
+def keep_first_line(app: Sphinx, what: str, name: str, member: Any, options: Any, lines: list[str]) -> None:
+    """napoleon takes what precedes a colon in a property's first line for its type, so an empty comment goes first."""
+    if what == "property" and lines:
+        lines[:0] = ["..", ""]
+
+
 def write_pages(app: Sphinx) -> None:
     pages = {app.srcdir / f"docs/{page_of(path)}.rst": entry(path, value) for path, value in public_names().items()}
     for stale in set((app.srcdir / INDEX).rglob("*.rst")) - set(pages):
@@ -77,7 +88,7 @@ def index() -> str:
     for path, value in sorted(public_names().items(), key=lambda item: item[0].lower()):
         groups[section_of(path, value)].append(path)
     lines = []
-    for (_, title), paths in sorted(groups.items(), key=lambda group: group[0][0]):
+    for (_, title), paths in sorted(groups.items()):
         lines += ["", f"## {title}", "", "```{eval-rst}", ".. autosummary::", "   :signatures: none", ""]
         lines += [f"   ~{path}" for path in paths]
         lines += ["", ".. toctree::", "   :hidden:", ""]
@@ -122,5 +133,6 @@ def setup(app: Sphinx) -> dict[str, bool]:
     app.connect("builder-inited", write_pages)
     app.connect("source-read", read_page)
     app.connect("autodoc-process-docstring", inherit_attributes, priority=400)  # before napoleon
+    app.connect("autodoc-process-docstring", keep_first_line, priority=400)
     app.connect("doctree-read", link_names)
     return {"parallel_read_safe": True}

@@ -4,6 +4,8 @@ const SMALLEST_PIXELS = 9;
 
 function fit(box) {
   box.style.fontSize = "";
+  // Printed text wraps, unless runs of spaces show that it has columns.
+  if (box.matches("pre") && !/[^\s.] {2,}[^\s#]/.test(box.textContent)) box.style.whiteSpace = "pre-wrap";
   let size = parseFloat(getComputedStyle(box).fontSize);
   while (box.scrollWidth > box.clientWidth + 1 && size > SMALLEST_PIXELS) {
     size = Math.max(SMALLEST_PIXELS, size * 0.96);
