@@ -130,15 +130,16 @@ class WrittenArgument:
         write = self.page.write
         show = self.show
         x = condition.variable
-        words = {"x": show.expression(x), "L": self.L, "D": self.D, "condition": self._stationary(condition)}
+        lines = [self._stationary(condition)]
+        if condition.curvature is not None and condition.value is not None:
+            lines.append(r"\Longrightarrow \quad " + show.part(x == condition.value))
+        words = {"x": show.expression(x), "L": self.L, "D": self.D, "condition": aligned(lines)}
         for z, value in condition.solved:
             if not Sum.of(value):
                 write("written.idle", z=show.expression(z), **words)
         if condition.curvature is None:
             write("written.linear", **words)
         else:
-            if condition.value is not None:
-                words["condition"] += r" \quad \Longrightarrow \quad " + show.part(x == condition.value)
             is_strict = x in self.dual.recovery and not condition.constraints
             write(
                 "written.substituted" if is_strict else "written.degenerate", t=show.part(condition.curvature), **words
