@@ -1,15 +1,27 @@
 // A formula that is cut off looks complete without its constraints, so what is too wide for the page is made smaller.
-// Smaller type than this could not be read, so the rest scrolls.
-const SMALLEST_PIXELS = 9;
+// Where that would take smaller type than this, text wraps, and a formula or a table scrolls.
+const SMALLEST_PIXELS = 7;
+
+function overflows(box) {
+  return box.scrollWidth > box.clientWidth + 1;
+}
+
+function shrink(box, smallest) {
+  let size = parseFloat(getComputedStyle(box).fontSize);
+  while (overflows(box) && size > smallest) {
+    size = Math.max(smallest, size * 0.96);
+    box.style.fontSize = `${size}px`;
+  }
+}
 
 function fit(box) {
-  box.style.fontSize = "";
-  // Printed text wraps, unless runs of spaces show that it has columns.
-  if (box.matches("pre") && !/[^\s.] {2,}[^\s#]/.test(box.textContent)) box.style.whiteSpace = "pre-wrap";
-  let size = parseFloat(getComputedStyle(box).fontSize);
-  while (box.scrollWidth > box.clientWidth + 1 && size > SMALLEST_PIXELS) {
-    size = Math.max(SMALLEST_PIXELS, size * 0.96);
-    box.style.fontSize = `${size}px`;
+  box.style.fontSize = box.style.whiteSpace = "";
+  const isText = box.matches("pre");
+  const hasColumns = /[^\s.] {2,}[^\s#]/.test(box.textContent);
+  if (!isText || hasColumns) shrink(box, SMALLEST_PIXELS);
+  if (isText && overflows(box)) {
+    box.style.fontSize = "";
+    box.style.whiteSpace = "pre-wrap";
   }
 }
 
