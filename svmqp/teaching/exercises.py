@@ -342,7 +342,7 @@ def exercise(
     problem
         Your own problem, in place of a seed and the four options above: a `HardMargin`, or a `SoftMargin` with the
         hinge or the squared hinge. It may have any labels, positive weights, no intercept, and any kernel that
-        `solve_exactly` takes. It has up to 30 points, or 12 if the sheet must print the Gram matrix, and up to 30
+        `solve_exactly` takes. It has up to 30 points, or 12 with a precomputed kernel, and up to 30
         features. α and b need not be unique.
 
     Returns
@@ -458,7 +458,7 @@ def _require_markable(problem: Margin) -> None:
             f"exercise sets a HardMargin, or a SoftMargin with the hinge or the squared hinge, not {problem!r}. "
             "For that, derive gives a worked solution, and certify judges an answer."
         )
-    most = MOST_ROWS if isinstance(problem.kernel, Linear | Polynomial) else setting.LARGEST_MATRIX
+    most = setting.LARGEST_MATRIX if problem.kernel.takes_gram else MOST_ROWS
     if problem.size > most or problem.X.shape[1] > MOST_ROWS:
         raise InputError(f"{problem!r} is too large: a sheet has room for {most} points and {MOST_ROWS} features.")
     if not problem.sample_weight.all():
@@ -468,17 +468,19 @@ def _require_markable(problem: Margin) -> None:
 
 def _question(page: Handout, problem: Margin) -> Document:
     example = Example(problem)
-    page.write(f"exercise.{example.loss}", cost=cost_symbol(problem))
+    page.write(f"exercise.{example.loss}", cost=cost_symbol(problem), x="x" if example.is_linear else r"\varphi(x)")
+    start = len(page.blocks)
     if example.loss != "hard" and not is_weighted(problem):
         page.write("exercise.cost", cost=example.exact.C)
     if not problem.intercept:
         page.write("general.no_intercept")
     setting.labels(page, problem)
     page.show(setting.point_columns(example))
-    if isinstance(problem.kernel, Polynomial):
-        page.write("exercise.kernel", kernel=notation.kernel(example.kernel))
-    elif not example.is_linear:
+    if problem.kernel.takes_gram:
         setting.gram(page, example)
+    elif not example.is_linear:
+        page.write("exercise.kernel", kernel=notation.kernel(example.kernel))
+    setting.mark_rounding(page, start, example, [])
     sketches.sketch(page, problem)
     tasks = [page.phrase(f"exercise.task_{part}", count=problem.size) for part in parts_of(problem)]
     page.write("exercise.tasks", tasks=Bullets(tasks, is_numbered=True))
