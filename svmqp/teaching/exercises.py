@@ -274,18 +274,18 @@ class ClassSet:
         page = Handout(self.sheets.language)
         numbers = [*map(_sheet_number, frame["sheet"])]
         marks = []
-        for number, (_, row) in zip(numbers, frame.astype(object).iterrows(), strict=True):
-            if not isinstance(number, int) or not 1 <= number <= len(self):
-                marks.append((False, 0.0, plain_text(page.phrase("mark.no_sheet", count=len(self)))))
+        for number, (_, row) in zip(numbers, frame.iterrows(), strict=True):
+            if not 1 <= number <= len(self):
+                marks.append((row["sheet"], False, 0.0, plain_text(page.phrase("mark.no_sheet", count=len(self)))))
                 continue
             problem = self.exercises[number - 1].problem
-            marking = Marker(page.language, problem).mark(
-                {part: row.get(part) for part in parts_of(problem)}, in_table=True
-            )
-            repeated = "\n- " + plain_text(page.phrase("mark.repeated", number=number))
-            marks.append((marking.correct, marking.score, marking.feedback + repeated * (numbers.count(number) > 1)))
-        results = pd.DataFrame(marks, frame.index, ["correct", "score", "feedback"])
-        return Table(frame.drop(columns=[*SYMBOLS], errors="ignore").assign(sheet=numbers, **results))
+            marker = Marker(page.language, problem)
+            if numbers.count(number) > 1:
+                marker.lines.append(page.phrase("mark.repeated", number=number))
+            marking = marker.mark({part: row.get(part) for part in parts_of(problem)}, in_table=True)
+            marks.append((number, marking.correct, marking.score, marking.feedback))
+        results = pd.DataFrame(marks, frame.index, ["sheet", "correct", "score", "feedback"])
+        return Table(frame.drop(columns=[*SYMBOLS], errors="ignore").assign(**results))
 
     def __len__(self) -> int:
         return len(self.exercises)
@@ -301,10 +301,10 @@ def _heading(given: object) -> object:
     return name if name in ("sheet", *SYMBOLS) else given
 
 
-def _sheet_number(cell: object) -> int | str:
-    """A cell that holds no whole number stays as its text."""
+def _sheet_number(cell: object) -> int:
+    """0 if it holds no whole number."""
     found = _SHEET_NUMBER.fullmatch(normalised(str(cell)))
-    return int(found[1]) if found else str(cell)
+    return int(found[1]) if found else 0
 
 
 def exercise(

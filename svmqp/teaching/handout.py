@@ -51,7 +51,22 @@ def read_wording(language: str) -> dict[str, str]:
 @public("svmqp.teaching")
 @dataclass(frozen=True, repr=False)
 class Document:
-    """Prose, formulas, tables and figures in one language."""
+    """Prose, formulas, tables and figures in one language. It renders in Jupyter, and exports to Markdown and LaTeX.
+
+    Attributes
+    ----------
+    title
+        Its first heading, in plain text.
+    language
+        "en" or "zh".
+
+    Examples
+    --------
+    >>> import svmqp
+    >>> sheet = svmqp.exercise(seed=7).statement
+    >>> sheet.title, sheet.to_markdown().splitlines()[0], "documentclass" in sheet.to_latex()
+    ('Exercise', '# Exercise', True)
+    """
 
     title: str
     language: str
@@ -68,8 +83,10 @@ class Document:
     def to_latex(self, *, standalone: bool = True) -> str:
         """A LaTeX file: English compiles with pdflatex or xelatex, and Chinese with xelatex.
 
-        With `standalone=False` it is only the body, to `\\input` into a document that loads amsmath,
-        booktabs, graphicx and tikz.
+        Parameters
+        ----------
+        standalone
+            False gives only the body, to `\\input` into a document that loads amsmath, booktabs, graphicx and tikz.
         """
         preamble = read_wording(self.language)["latex.preamble"]
         return latex_file(self._latex, preamble) if standalone else self._latex

@@ -37,7 +37,7 @@ _ROUGHEST = Fraction(1, 20)
 # No answer is larger or has more characters, and within these nothing overflows or takes long.
 _LARGEST, _LONGEST = 10**100, 20_000
 
-# In order. Without its space, Unicode's normal form would turn 1½ into 11/2, so that comes before them all.
+# Applied in order: signs, TeX's sizes and spaces, roots, fractions, a closing transpose or stop, and runs of spaces.
 _SPELLINGS = {
     r"[−–]": "-",
     "⁄": "/",
@@ -48,7 +48,8 @@ _SPELLINGS = {
     r"(?<=[)\]】])(\^?\{?(t|\\top|⊤)\}?|')(?=[ .。]*$)|[;。] *$": "",
     " +": " ",
 }
-_NAMES = {"alpha": r"\\?alpha|α|a"}
+# What may stand before the "=" in each part. A part with no entry takes only its own name.
+_NAMES = {"alpha": r"\\?alpha|α|a", "answer": r"\w+"}
 _DECIMAL = r"(?:\d{1,300}(?:\.\d{0,40})?|\.\d{1,40})(?:e[-+]?\d{1,3})?"
 _NUMBER = re.compile(
     rf"(?P<sign>[-+]?) ?(?:(?P<whole>\d{{1,40}}) (?=\d+ ?/))?"
@@ -142,9 +143,10 @@ class Marking(Document):
 
 
 def normalised(text: str) -> str:
-    """In lower case, with one spelling for each sign, and ASCII for full-width characters."""
+    """In lower case, with one spelling for each sign, and ASCII for full-width characters. Huge text is dropped."""
     if len(text) > _LONGEST:
         return "…"
+    # Without the space, Unicode's normal form would turn 1½ into 11/2.
     text = unicodedata.normalize("NFKC", re.sub(r"(?<=\d)(?=[¼-¾⅐-⅞])", " ", text)).lower()
     for spelling, usual in _SPELLINGS.items():
         text = re.sub(spelling, usual, text)

@@ -84,9 +84,9 @@ def _with_numbers(answer: Data) -> Data:
         return type(answer)(map(_with_numbers, answer))
     if isinstance(answer, str):
         with suppress(InputError):
-            return float(read(answer, r"\w+", 1)[0])
+            return float(read(answer, "answer", 1)[0])
         with suppress(InputError):
-            return [*map(float, read(answer, r"\w+", None))]
+            return [*map(float, read(answer, "answer", None))]
     return answer
 
 
