@@ -14,6 +14,7 @@ from pathlib import Path
 import cvxpy as cp
 import joblib
 import numpy as np
+import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
@@ -145,6 +146,9 @@ def test_old_reports_and_models_can_be_used_further():
     assert not hasattr(load("failed fit"), "intercept_")
     homework = load("exercise")
     assert homework.mark(w=svmqp.solve_exactly(homework.problem).w)
+    sheets = load("class set", "0.2.0")
+    exact = svmqp.solve_exactly(sheets.exercises[1].problem)
+    assert sheets.mark(pd.DataFrame([{"sheet": 2, "alpha": exact.alpha, "w": exact.w, "b": exact.b}])).correct.all()
     assert (load("out of time").cause, load("bad input").rows, load("too large").limit) == ("time", (), 0)
     for name in ("audit", "cross-check", "soft exact", "nu weighted", "tube extended dual"):
         assert "(12 × 2" in repr(load(name))
