@@ -1,7 +1,7 @@
 """The boundary, the margins and the slack."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable
 from itertools import cycle
 
 import numpy as np
@@ -9,17 +9,18 @@ from matplotlib.axes import Axes
 
 from svmqp.errors import InputError
 from svmqp.inputs import Data, Floats
-from svmqp.plots.labels import Annotator, Numbering, label_texts
+from svmqp.plots.labels import Annotator, Numbering, along_level, label_texts
 from svmqp.plots.marks import (
+    Group,
     box,
+    draw_classes,
     draw_points,
     draw_slack,
+    groups,
     marker_area,
-    note_sample,
     on_grid,
     principal,
     sample,
-    sample_of,
 )
 from svmqp.plots.panel import LegendPlace, Panel
 from svmqp.plots.style import (
@@ -30,14 +31,13 @@ from svmqp.plots.style import (
     INK,
     MARGIN,
     VERMILION,
-    Style,
     number,
 )
 from svmqp.plots.subjects import Drawable, Features, Fit, Regions, read
 
 SHADE = 0.07
-# In units of the data's box: a straight margin this near its centre stays in view for this far either way.
-NEAR, MARGIN_SHOWN = 1.5, 0.3
+# In units of the data's box: a straight margin this near it stays in view for this far either way.
+NEAR, MARGIN_SHOWN = 1, 0.3
 # One more shape than colours, so that 42 classes each get a pair of their own.
 MARKERS = "os^DvP<"
 
@@ -121,7 +121,7 @@ def boundary(
         return _regions(source.regions(), source.features, Panel(ax, legend, title))
     source.refuse_regression()
     fit = source.fit()
-    rows = sample(fit.problem)
+    rows = sample(groups(fit.problem))
     texts = label_texts(fit, rows, numbers, alphas)
     places, names = fit.features or principal(fit.problem, 1, across=fit)
     is_from_above = len(names) == 2
@@ -138,105 +138,81 @@ def boundary(
         if width and not fit.margin_levels:
             raise InputError(f"this {type(fit.problem).__name__} has no pair of margins. {remedy}.")
 
+    # f at any place in the picture.
+    f = fit.function if is_from_above else lambda at: at[:, 1]
     panel = Panel(ax, legend, title)
     draw_points(panel, fit, rows, points)
+    low, high = box(points)
+    shown = [points]
+    if fit.features and not is_from_above:
+        x = np.linspace(low[:1], high[:1], 500)
+        shown.append(np.c_[x, fit.function(x)])
+        panel.ax.plot(*shown[-1].T, color=INK, linewidth=1, alpha=0.5, label="f(x)")
     if gradient is not None:
         # Only a flat margin has a nearest point that f alone locates.
         steps = np.outer(fit.shortfalls[rows], gradient / (gradient @ gradient))
-        draw_slack(panel, points, steps)
-    if not is_from_above:
-        _edge_on(panel, fit, points)
-    else:
-        _from_above(panel, fit, *box(points if gradient is None else _with_landmarks(fit, gradient, points, steps)))
+        draw_slack(panel, points, steps, "slack ξ/‖w‖" if is_from_above else "slack ξ")
+        shown.append((points + steps)[(abs(steps) <= high - low).all(axis=1)])
+        for level in (0, *fit.margin_levels, *np.negative(fit.margin_levels)):
+            stretch = along_level(f, gradient, level, low, high, [-MARGIN_SHOWN, MARGIN_SHOWN])
+            if not is_from_above or (abs(stretch - stretch.clip(low, high)) <= NEAR * (high - low)).all():
+                shown.append(stretch)
+    low, high = box(np.vstack(shown))
+    _draw_levels(panel, fit, f, low, high)
+    panel.frame(low, high, is_plane=is_from_above)
     annotator = Annotator(panel, points)
     if gradient is not None and (arrow or width):
-        offset = fit.decision[rows[0]] - points[0] @ gradient
         norm = fit.norm if fit.w is None else math.hypot(*fit.w)
-        annotator.arrows(gradient, offset, arrow, width and fit.margin_levels[-1], norm)
+        annotator.arrows(f, gradient, arrow, width and fit.margin_levels[-1], norm)
     annotator.label(texts)
     return panel.caption(fit.title, *names, "f(x)")
 
 
-def _lines(panel: Panel, fit: Fit) -> Iterator[tuple[str, str, list[float], Style]]:
-    """The boundary, and any margins: each with its name, its entry in the legend, its values of f and its style."""
-    yield "boundary", "boundary, " * (not panel.is_terse) + "f = 0", [0], BOUNDARY
-    if levels := fit.margin_levels:
-        label = "margins, " * (not panel.is_terse) + "f = " + ", ".join(f"±{number(level)}" for level in levels)
-        yield "margins", label, sorted([*levels, *np.negative(levels)]), MARGIN
-
-
-def _from_above(panel: Panel, fit: Fit, low: Floats, high: Floats) -> None:
-    x, y, f = on_grid(fit.function, low, high)
+def _draw_levels(panel: Panel, fit: Fit, function: Callable[[Floats], Floats], low: Floats, high: Floats) -> None:
+    """Shade the two sides, and draw the boundary and the margins that cross this box."""
+    x, y, f = on_grid(function, low, high)
     beyond = 1 + abs(f).max()
     panel.ax.contourf(x, y, f, [-beyond, 0, beyond], colors=[VERMILION, BLUE], alpha=SHADE)
-    for name, label, levels, style in _lines(panel, fit):
-        if crossed := [level for level in levels if f.min() < level < f.max()]:
+    for name, sizes, style in (("boundary", [0.0], BOUNDARY), ("margins", fit.margin_levels, MARGIN)):
+        if crossed := [level for level in np.union1d(sizes, np.negative(sizes)) if f.min() < level < f.max()]:
             panel.ax.contour(x, y, f, crossed).set(gid=name, zorder=ABOVE_MOST, **style, facecolor="none")
-            panel.key(label, **style)
+            values = ", ".join(f"±{number(size)}" if size else "0" for size in sizes)
+            panel.key(f"f = {values}" if panel.is_terse else f"{name}, f = {values}", **style)
     if fit.is_flat:
         panel.key(f"no boundary: f = {number(round(fit.decision[0], 12))} everywhere")
-    panel.frame(low, high)
-
-
-def _with_landmarks(fit: Fit, w: Floats, points: Floats, steps: Floats) -> Floats:
-    """The points, the ends of their slack, and a stretch of the boundary and of each margin, unless these are far."""
-    low, high = box(points)
-    ends = (points + steps)[(abs(steps) <= high - low).all(axis=1)]
-    # In units of the box, so that the features' scales do not matter.
-    centre = (low + high) / 2
-    slope = w * (high - low)
-    normal = slope / np.hypot(*slope)
-    levels = np.r_[0, fit.margin_levels, np.negative(fit.margin_levels)]
-    distances = (levels - fit.function(centre[None])) / np.hypot(*slope)
-    middles = np.outer(distances[abs(distances) <= NEAR], normal)
-    along = MARGIN_SHOWN * normal[::-1] * [1, -1]
-    return np.vstack([points, ends, centre + (high - low) * np.r_[middles - along, middles + along]])
-
-
-def _edge_on(panel: Panel, fit: Fit, points: Floats) -> None:
-    for _, label, levels, style in _lines(panel, fit):
-        for level in levels:
-            panel.ax.axhline(level, zorder=ABOVE_MOST, **style)
-        panel.key(label, **style)
-    if fit.features:
-        x = np.linspace(*box(points[:, :1]), 500)
-        panel.ax.plot(x, fit.function(x), color=INK, linewidth=1, alpha=0.5, label="f(x)")
 
 
 def _regions(regions: Regions, features: Features | None, panel: Panel) -> Axes:
     """Where each of many classes is predicted. With no features, only the points, placed by their values of f."""
     ax = panel.ax
-    classes, codes = np.unique(regions.labels, return_inverse=True)
+    labels, codes = np.unique(regions.labels, return_inverse=True)
+    classes = [
+        Group(f"class {label}", regions.kept & (regions.labels == label), colour, marker)
+        for label, colour, marker in zip(labels, cycle(COLOURS), cycle(MARKERS))
+    ]
     if features:
         places, names = features
     else:
         centred = regions.decision - regions.decision.mean(axis=0)
         places = centred @ np.linalg.svd(centred, full_matrices=False).Vh[:2].T
         names = [f"principal axis {k} of the decision values" for k in (1, 2)]
-    kept = regions.kept
-    rows = sample_of([kept[codes[kept] == code] for code in range(len(classes))])
+    rows = sample(classes)
     # With one feature, each class has a line of its own.
     points = np.c_[places, codes][rows, :2]
     low, high = box(points)
+    draw_classes(panel, classes, np.where(np.isin(rows, regions.support), "support", "unknown"), rows, points)
     if features:
         x, y, predicted = on_grid(lambda at: regions.predict(at[:, : len(names)]), low, high)
-    area = marker_area(panel, len(rows))
-    is_support = np.isin(rows, regions.support)
-    for label, colour, marker in zip(classes.tolist(), cycle(COLOURS), cycle(MARKERS)):
-        if features and (is_here := 1.0 * (predicted == label)).any():
-            ax.contourf(x, y, is_here, [0.5, 1.5], colors=colour, alpha=1.7 * SHADE).set_gid(f"region {label}")
-            if not is_here.all():
-                ax.contour(x, y, is_here, [0.5], colors=INK, linewidths=0.9)
-        members = regions.labels[rows] == label
-        look: Style = {"marker": marker, "facecolor": colour, "zorder": 3}
-        panel.scatter(points[members & ~is_support], s=0.6 * area, linewidth=0, label=f"class {label}", **look)
-        panel.scatter(points[members & is_support], s=area, edgecolor=INK, linewidth=1, gid="support", **look)
-    if is_support.any():
-        ax.scatter([], [], s=marker_area(panel), facecolor="white", edgecolor=INK, label="support vector")
+        for label, group in zip(labels, classes, strict=True):
+            is_here = 1.0 * (predicted == label)
+            ax.contourf(x, y, is_here, [0.5, 1.5], colors=group.colour, alpha=1.7 * SHADE).set_gid(f"region {label}")
+            ax.contour(x, y, is_here, [0.5], colors=INK, linewidths=0.9)
+    if len(regions.support):
+        panel.key("support vector", marker="o", mfc="white", color=INK, linestyle="")
     if len(wrong := points[(regions.predicted != regions.labels)[rows]]):
-        panel.scatter(wrong, s=2 * area, c=INK, marker="x", linewidth=0.8, zorder=4, label="misclassified")
-    note_sample(panel, rows, len(kept))
-    panel.frame(low, high)
+        area = 2 * marker_area(panel, len(rows))
+        panel.scatter(wrong, s=area, c=INK, marker="x", linewidth=0.8, zorder=5, label="misclassified")
+    panel.frame(low, high, is_plane=len(names) == 2)
     if len(names) == 1:
-        ax.set(aspect="auto", yticks=[])
+        ax.set_yticks([])
     return panel.caption(regions.title, *names)

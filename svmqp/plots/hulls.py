@@ -12,9 +12,9 @@ from svmqp.pipeline import solve
 from svmqp.pipeline.solution import Solution
 from svmqp.plots.marks import (
     box,
+    draw_classes,
     groups,
     marker_area,
-    note_sample,
     principal,
     sample,
 )
@@ -144,17 +144,16 @@ def _view(problem: Classification, solution: Solution | None) -> Features:
 def _draw_hulls(panel: Panel, problem: Classification, points: Floats, weights: Floats) -> Floats:
     """Draw each class's rows and hull, and return its weighted mean."""
     ax = panel.ax
-    rows = sample(problem)
-    area = marker_area(panel, len(rows))
+    classes = groups(problem)
+    rows = sample(classes)
+    draw_classes(panel, classes, np.full(len(rows), "unknown"), rows, points[rows])
     ends = []
-    for label, members, colour, marker in groups(problem):
+    for _, members, colour, _ in classes:
         ax.fill(*_outline(points[members]).T, facecolor=(colour, 0.15), edgecolor=colour, linewidth=1.5)
-        panel.scatter(points[rows[members[rows]]], s=area, c=colour, marker=marker, linewidth=0, label=label)
         ends.append(np.average(points, axis=0, weights=weights * members))
         if len(sources := points[weights * members > 0]) <= MOST_SPOKES:
             for source in sources:
                 ax.plot(*np.c_[source, ends[-1]], color=colour, linestyle=":", linewidth=1.5)
-    note_sample(panel, rows, problem.has_weight.sum())
     return np.array(ends)
 
 

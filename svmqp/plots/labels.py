@@ -1,5 +1,6 @@
 """Each point's number and its α, the arrow along w and the measure of the margin, put where they hide the least."""
 
+from collections.abc import Callable
 from fractions import Fraction
 from typing import Literal, TypeAlias
 
@@ -8,7 +9,7 @@ from matplotlib.patheffects import withStroke
 from scipy.spatial import KDTree
 
 from svmqp.errors import InputError
-from svmqp.inputs import Floats, Indices
+from svmqp.inputs import Data, Floats, Indices
 from svmqp.plots.marks import marker_area
 from svmqp.plots.panel import CHARACTER, Panel
 from svmqp.plots.style import GREEN, INK, Style, number, subscript
@@ -50,6 +51,20 @@ def _fraction_or_number(value: float) -> str:
     return str(fraction).replace("-", "−") if is_simple else number(value)
 
 
+def along_level(
+    f: Callable[[Floats], Floats], gradient: Floats, level: float, low: Floats, high: Floats, offsets: Data
+) -> Floats:
+    """Points on the line where a linear f is `level`, at these offsets from the one nearest to a box's centre.
+
+    Lengths are in units of the box, so that the features' scales do not matter.
+    """
+    centre = (low + high) / 2
+    slope = gradient * (high - low)
+    normal = slope / np.hypot(*slope)
+    distance = (level - f(centre[None])) / np.hypot(*slope)
+    return np.asarray(centre + (high - low) * (distance * normal + np.outer(offsets, normal[::-1] * [1, -1])))
+
+
 class Annotator:
     """It writes on a panel whose view is final, clear of the points and of what it has written before."""
 
@@ -71,17 +86,13 @@ class Annotator:
         for indices in together.values():
             self._write(", ".join(texts[k] for k in indices), self._points[indices[0]], radius)
 
-    def arrows(self, gradient: Floats, offset: float, arrow: bool, level: float | None, norm: float) -> None:
-        """Draw the way from f = −`level` to `level`, and w's direction if `arrow`.
-
-        In the picture f = gradient·x + offset, and `norm` is ‖w‖.
-        """
-        centre = (self._low + self._high) / 2
+    def arrows(
+        self, f: Callable[[Floats], Floats], gradient: Floats, arrow: bool, level: float | None, norm: float
+    ) -> None:
+        """Draw the way from f = −`level` to `level`, and w's direction if `arrow`. `norm` is ‖w‖."""
         ranges = self._high - self._low
         step = gradient / (gradient @ gradient)  # raises f by 1
-        along = gradient[::-1] * [1, -1]
-        shifts = np.outer(np.linspace(-0.7, 0.7, PLACES), along / np.hypot(*along / ranges))
-        feet = (centre - step * (gradient @ centre + offset) + shifts)[:, None]
+        feet = along_level(f, gradient, 0, self._low, self._high, np.linspace(-0.7, 0.7, PLACES))[:, None]
         if level:
             text = f"{number(2 * level)}/‖w‖ = {number(2 * level / norm)}"
             course = self._shaft(feet + np.linspace(-level * step, level * step, 9), "<|-|>", INK, text)

@@ -12,6 +12,7 @@ from svmqp.kernels import Linear, Polynomial
 from svmqp.plots.marks import (
     box,
     draw_points,
+    groups,
     principal,
     sample,
 )
@@ -24,6 +25,8 @@ from svmqp.plots.subjects import Drawable, Fit, read
 
 # The camera looks down by this many degrees, and meets the plane at an angle with this sine: nearly edge-on.
 ELEVATION, GLANCE = 12, 0.12
+# It looks from one of these directions, and on a tie from the first. Straight along an axis, the ticks would pile up.
+AZIMUTHS = np.r_[-60:-17, -72:-60, -162:-107, 18:73]
 
 
 def lift(
@@ -83,7 +86,7 @@ def lift(
     fit = source.fit()
     panel = Panel(ax, legend, title, "3d")
     space: Axes3D = panel.ax
-    rows = sample(fit.problem)
+    rows = sample(groups(fit.problem))
     points, names, normal, offset = _feature_map(fit) or _by_height(fit)
     low, high = box(points[rows])
     draw_points(panel, fit, rows, points[rows])
@@ -144,10 +147,7 @@ def _section(normal: Floats, offset: float, low: Floats, high: Floats) -> list[F
 
 def _azimuth(normal: Floats) -> float:
     """The direction, near Matplotlib's usual one, from which the plane is seen at a glance."""
-    # Looking straight along an axis would pile its ticks up.
-    degrees = np.r_[-162:-107, -72:-17, 18:73]
-    around = np.radians(degrees)
+    around = np.radians(AZIMUTHS)
     up = np.radians(ELEVATION)
     sines = normal[:2] @ [np.cos(around), np.sin(around)] * np.cos(up) + normal[2] * np.sin(up)
-    misses = abs(abs(sines) / np.linalg.norm(normal) - GLANCE)
-    return float(degrees[(misses + 1e-4 * abs(degrees + 60)).argmin()])
+    return float(AZIMUTHS[abs(abs(sines) / np.linalg.norm(normal) - GLANCE).argmin()])

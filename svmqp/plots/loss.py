@@ -15,6 +15,7 @@ from svmqp.plots.labels import Annotator, Numbering, label_texts
 from svmqp.plots.marks import (
     box,
     draw_points,
+    groups,
     sample,
 )
 from svmqp.plots.panel import LegendPlace, Panel
@@ -96,7 +97,7 @@ def loss(
         raise InputError("this formulation's loss cannot be read from its solution. Use plots.multipliers.")
     if charge.price == np.inf:
         raise InputError("a hard margin has no loss: it forbids all slack. Use SoftMargin, or plots.multipliers.")
-    rows = sample(problem)
+    rows = sample(groups(problem))
     texts = label_texts(fit, rows, numbers)
     panel = Panel(ax, legend, title)
     u = fit.u[rows]

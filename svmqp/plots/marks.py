@@ -51,26 +51,23 @@ def groups(problem: Problem) -> list[Group]:
     ]
 
 
-def sample(problem: Problem, most: int = MOST_POINTS) -> Indices:
-    return sample_of([np.flatnonzero(group.members) for group in groups(problem)], most)
-
-
-def sample_of(classes: list[Indices], most: int = MOST_POINTS) -> Indices:
+def sample(classes: list[Group], most: int = MOST_POINTS) -> Indices:
     """At most about `most` rows, the same each time: each class's share, but enough of a rare one to be seen."""
     rng = np.random.default_rng(0)
-    total = sum(map(len, classes))
+    shuffled = [rng.permutation(np.flatnonzero(group.members)) for group in classes]
+    total = sum(map(len, shuffled))
     least = most // (5 * len(classes))
-    return np.sort(np.concatenate([rng.permutation(rows)[: max(most * len(rows) // total, least)] for rows in classes]))
+    return np.sort(np.concatenate([rows[: max(most * len(rows) // total, least)] for rows in shuffled]))
 
 
-def note_sample(panel: Panel, rows: Indices, total: int) -> None:
-    if len(rows) < total:
+def note_sample(panel: Panel, rows: Indices, classes: list[Group]) -> None:
+    if len(rows) < (total := sum(group.members.sum() for group in classes)):
         panel.key(f"{len(rows):,} of {total:,} rows drawn")
 
 
 def principal(problem: Problem, count: int, across: Fit | None = None) -> Features:
     """The rows' φ projected on its leading principal axes, and their names. They are at right angles to a fit's w."""
-    landmarks = sample(problem, LANDMARKS)
+    landmarks = sample(groups(problem), LANDMARKS)
     K = np.array(problem.gram.block(np.arange(problem.size), landmarks))
     floor = LEAST_VARIANCE * abs(K[landmarks]).max() * len(landmarks)
     K -= K.mean(axis=1, keepdims=True)
@@ -130,23 +127,27 @@ def _look(category: str, colour: str, area: float) -> Style:
     return {"s": size * area, "fc": face, "ec": edge, "lw": width * (area / AREA) ** 0.5, "zorder": layer}
 
 
-def draw_points(panel: Panel, fit: Fit, rows: Indices, points: Floats) -> None:
-    """Draw `rows` at `points`, which has one row for each, and put their key in the legend."""
-    problem = fit.problem
-    categories = fit.categories[rows]
+def draw_classes(panel: Panel, classes: list[Group], categories: Array, rows: Indices, points: Floats) -> None:
+    """Draw `rows` at `points`, and put the classes in the legend. Each of `rows` has a point and a category."""
     # Free points stand out where they are few. Under a smooth loss they are most, and would hide the curves.
     emphasis = np.clip(FEW_FREE / max(1, sum(categories == "free")), 0.35, 1)
-    for label, members, colour, marker in groups(problem):
+    for label, members, colour, marker in classes:
         for category in np.unique(categories[members[rows]]):
             look = _look(category, colour, marker_area(panel, len(rows)) * (emphasis if category == "free" else 1))
             panel.scatter(points[members[rows] & (categories == category)], marker=marker, gid=category, **look)
         if label:
             panel.key(label, color=colour, marker=marker, markersize=6 * panel.scale, linestyle="")
+    note_sample(panel, rows, classes)
+
+
+def draw_points(panel: Panel, fit: Fit, rows: Indices, points: Floats) -> None:
+    """Draw a fit's `rows` at `points`, with a key to its categories."""
+    problem = fit.problem
+    draw_classes(panel, groups(problem), fit.categories[rows], rows, points)
     for category, values in category_ranges(fit).items():
         count = np.count_nonzero(fit.categories[problem.has_weight] == category)
         look = _look(category, GREY if isinstance(problem, Classification) else BLUE, marker_area(panel))
         panel.scatter(points[:0], label=values if panel.is_terse else f"{category}, {values} ({count:,})", **look)
-    note_sample(panel, rows, problem.has_weight.sum())
 
 
 def category_ranges(fit: Fit) -> dict[str, str]:
@@ -161,18 +162,17 @@ def category_ranges(fit: Fit) -> dict[str, str]:
     if low == -high and isinstance(fit.problem, Regression):
         low = 0  # α is the size of the signed multiplier
     unit = "C" if np.isclose(getattr(fit.problem, "C", 0), fit.charge.price, atol=0) else "cap"
-    below, above = ({0: "0", 1: unit, -1: f"−{unit}"}.get(end, number(end) + unit) for end in (low, high))
-    if low > -np.inf:
-        free = f"{below} < α < {above}" if high < np.inf else f"α > {below}"
-    else:
-        free = f"α < {above}" if high < np.inf else "α ≠ 0"
-    ends = " or ".join(name for name, end in ((below, low), (above, high)) if 0 < abs(end) < np.inf)
+    below, above = (
+        "" if np.isinf(end) else {0: "0", 1: unit, -1: f"−{unit}"}.get(end, number(end) + unit) for end in (low, high)
+    )
+    free = " < ".join(filter(None, [below, "α", above])) if below or above else "α ≠ 0"
+    ends = " or ".join(end for end in (below, above) if end not in ("", "0"))
     return {"zero": "α = 0", "free": free} | ({"bounded": f"α = {ends}"} if ends else {})
 
 
-def draw_slack(panel: Panel, points: Floats, steps: Floats) -> None:
+def draw_slack(panel: Panel, points: Floats, steps: Floats, label: str = "slack ξ") -> None:
     """Join each point that has slack to its margin, which is one step away."""
     segments = list(np.stack([points, points + steps], axis=1)[steps.any(axis=1)])
     if 0 < len(segments) <= MOST_SEGMENTS:
         width = (marker_area(panel, len(points)) / AREA) ** 0.5
-        panel.ax.add_collection(LineCollection(segments, color=GREY, linewidth=width, label="slack ξ", zorder=2))
+        panel.ax.add_collection(LineCollection(segments, color=GREY, linewidth=width, label=label, zorder=2))

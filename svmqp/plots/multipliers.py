@@ -9,6 +9,7 @@ from svmqp.plots.labels import Annotator, Numbering, label_texts
 from svmqp.plots.marks import (
     box,
     draw_points,
+    groups,
     sample,
 )
 from svmqp.plots.panel import LegendPlace, Panel
@@ -84,7 +85,7 @@ def multipliers(
         )
     problem = fit.problem
     charge = fit.charge
-    rows = sample(problem)
+    rows = sample(groups(problem))
     texts = label_texts(fit, rows, numbers)
     panel = Panel(ax, legend, title)
     # The horizontal axis is origin + direction · u.

@@ -89,10 +89,10 @@ class Panel:
         flat: Style = {"depthshade": False} if self.ax.name == "3d" else {}
         self.ax.scatter(*points.T, **style, **flat)  # type: ignore[misc]
 
-    def frame(self, low: Floats, high: Floats) -> None:
-        """Show this box of the plane."""
+    def frame(self, low: Floats, high: Floats, is_plane: bool = True) -> None:
+        """Show this box. The axes of a plane measure the same kind of thing."""
         self.ax.axis(np.c_[low, high].ravel())
-        if max(high - low) <= MOST_STRETCH * min(high - low):
+        if is_plane and max(high - low) <= MOST_STRETCH * min(high - low):
             self.ax.set_aspect("equal")
 
     def caption(self, title: str, *labels: str) -> Axes:

@@ -123,7 +123,7 @@ def _alpha(panel: Panel, traced: RegularizationPath, C: Floats) -> str:
     ax = panel.ax
     problem = traced.problem
     scale = ax.get_xscale()
-    rows = sample(problem, MOST_CURVES)
+    rows = sample(groups(problem), MOST_CURVES)
     weights = problem.sample_weight[rows]
     alpha = _read(traced, traced.alpha[:, rows], C) / weights
     floor = C[0] / OVERHANG[scale]
@@ -134,7 +134,7 @@ def _alpha(panel: Panel, traced: RegularizationPath, C: Floats) -> str:
         ax.plot(C, curves, color=colour, linestyle=dashes, linewidth=width, alpha=0.8)
         panel.key(str(label), color=colour, linestyle=dashes)
     ax.plot(C, C, color=GREY, linewidth=1, zorder=1, label="the bound, " * (not panel.is_terse) + "α = C")
-    note_sample(panel, rows, problem.has_weight.sum())
+    note_sample(panel, rows, groups(problem))
     top = OVERHANG[scale] * alpha.max()
     ax.set(yscale=scale, ylim=(floor or -0.06 * top, top))
     return "α" + " per unit of sample weight" * any(weights != 1)

@@ -18,7 +18,7 @@ from svmqp.analysis.fitted.parts import chain, multipliers, tube_width
 from svmqp.analysis.fitted.reading import last_step
 from svmqp.cones.program import nonzero
 from svmqp.errors import InputError
-from svmqp.inputs import Array, Data, Floats, Indices, as_array, as_matrix, column_names, dense
+from svmqp.inputs import Array, Data, Floats, Indices, Mask, as_array, as_matrix, column_names, dense
 from svmqp.kernels import Linear
 from svmqp.losses import EpsilonInsensitive, Hinge, Loss
 from svmqp.pipeline import solve
@@ -125,7 +125,7 @@ class Regions(NamedTuple):
     labels: Array
     predicted: Array
     decision: Floats
-    kept: Indices
+    kept: Mask
     support: Indices
     predict: Callable[[Floats], Array]
 
@@ -186,9 +186,8 @@ class Subject:
         problem = cast(Multiclass, self.problem)
         title = title_of(problem, f"{len(problem.classes)} classes")
         predicted = problem._predictions(solution.decision)
-        kept = np.flatnonzero(problem.has_weight)
-        support = getattr(solution, "support", kept[:0])
-        return Regions(title, problem.y, predicted, solution.decision, kept, support, solution.predict)
+        support = getattr(solution, "support", np.zeros(0, int))
+        return Regions(title, problem.y, predicted, solution.decision, problem.has_weight, support, solution.predict)
 
 
 class Fitted(Subject):
@@ -247,19 +246,19 @@ class Fitted(Subject):
 
     def regions(self) -> Regions:
         estimator = self.estimator
-        parts = self.parts
-        support = [
-            part.rows[
-                getattr(part.solution, "support", []) if part.solution else np.flatnonzero(np.asarray(part.dual_coef))
-            ]
-            for part in parts
-        ]
+        labels = as_array(self.y, "y").ravel()
+        kept = np.zeros(len(labels), bool)
+        support = []
+        for part in self.parts:
+            kept[part.rows] |= part.problem.has_weight
+            own = getattr(part.solution, "support", []) if part.solution else np.flatnonzero(np.asarray(part.dual_coef))
+            support.append(part.rows[own])
         return Regions(
             title_of(self.problem, f"{len(estimator.classes_)} classes", name=self.name),
-            as_array(self.y, "y").ravel(),
+            labels,
             estimator.predict(self.X),
             estimator.decision_function(self.X),
-            np.unique(np.concatenate([part.rows[part.problem.has_weight] for part in parts])),
+            kept,
             np.concatenate(support),
             chain(self._like_X, estimator.predict),
         )

@@ -10,6 +10,7 @@ from svmqp.plots.marks import (
     box,
     draw_points,
     draw_slack,
+    groups,
     sample,
 )
 from svmqp.plots.panel import LegendPlace, Panel
@@ -89,7 +90,7 @@ def tube(
     if not isinstance(problem, Regression):
         raise InputError(f"only regression has a tube, and this is a {type(problem).__name__}. Use plots.boundary.")
     fit = source.fit()
-    rows = sample(problem)
+    rows = sample(groups(problem))
     texts = label_texts(fit, rows, numbers, alphas)
     panel = Panel(ax, legend, title)
     ax = panel.ax

@@ -45,6 +45,14 @@ def test_slack_runs_along_w_to_the_points_own_margin(ax):
     assert (ends - starts) @ [solution.w[1], -solution.w[0]] == pytest.approx(0)
 
 
+@pytest.mark.parametrize(("width", "label", "length"), [(2, "slack ξ/‖w‖", 3), (1, "slack ξ", 0.6)])
+def test_a_slack_segment_is_as_long_as_its_label_says(width, label, length, ax):
+    """At C = 1/20 both α on the points ±2 are bounded. So w = 1/5, and with b = 0 each ξ is 3/5."""
+    plots.boundary(SoftMargin(np.array([[-2, 0], [2, 0]])[:, :width], [0, 1], C=0.05), ax=ax)
+    assert label in legend_of(ax)
+    assert [np.linalg.norm(a - b) for a, b in named(ax, label).get_segments()] == pytest.approx([length] * 2)
+
+
 def test_more_features_show_the_hyperplane_edge_on(ax):
     plots.boundary(MODELS[0], ax=ax)
     assert np.abs(marked(ax, "free")[:, 1]) == pytest.approx(1)
@@ -149,7 +157,7 @@ def test_boundary_without_an_intercept_passes_through_the_origin(ax):
 def test_smallest_ball_is_drawn_as_its_circle(ax):
     plots.boundary(svmqp.SVDD([[0, 0], [6, 8], [3, 3], [6, 1]], nu=0.1), ax=ax)
     assert np.linalg.norm(curves(ax, "boundary")[0] - [3, 4], axis=1) == pytest.approx(5, abs=1e-3)
-    assert "slack ξ" not in legend_of(ax)
+    assert not any("slack" in entry for entry in legend_of(ax))
     ax.figure.draw_without_rendering()
     assert not len(named(ax, "boundary").get_facecolor())
 
