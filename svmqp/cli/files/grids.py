@@ -135,12 +135,12 @@ def _has_row_names(grid: Grid, lines: list[str]) -> bool:
 # Workbooks.
 
 
-def split_workbook(content: bytes, request: Request) -> tuple[Grid, str]:
+def split_workbook(file: io.BytesIO, request: Request) -> tuple[Grid, str]:
     """One sheet's cells, and a note that says which. Sheets after it are not read."""
     from openpyxl import load_workbook
 
     # openpyxl gives either the formulas or the values that were saved with them.
-    written, saved = (load_workbook(io.BytesIO(content), read_only=True, data_only=only) for only in (False, True))
+    written, saved = (load_workbook(file, read_only=True, data_only=only) for only in (False, True))
     for sheet in written.worksheets + saved.worksheets:
         # Some programs record a wrong size, which would cut the table short.
         sheet.reset_dimensions()

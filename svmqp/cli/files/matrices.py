@@ -185,18 +185,20 @@ def _choose_variables(variables: dict[str, Matrix], request: Request) -> tuple[s
             return found
         raise InputError(f"{option} {quoted(wanted)} names no variable that fits. The file holds {held}.")
 
+    def plausibility(pair: tuple[str, str]) -> tuple[bool, ...]:
+        """The usual names come first, and then a matrix, best with one row a point."""
+        X, y = map(variables.__getitem__, pair)
+        return tuple(map(str.casefold, pair)) == ("x", "y"), X.ndim == 2, X.shape[0] == len(y)
+
     candidates = named("--features", request.features, numeric)
-    matrices = [X for X in candidates if variables[X].ndim == 2]
     by_position = re.fullmatch(r"-?\d+", request.label or "")
     vectors = [] if by_position else named("--label", request.label, [y for y in variables if variables[y].ndim == 1])
     pairs = [(X, y) for X in candidates for y in vectors if y != X and len(variables[y]) in variables[X].shape]
-    usual = [(X, y) for X, y in pairs if (X.casefold(), y.casefold()) == ("x", "y")]
-    tables = [(X, y) for X, y in pairs if X in matrices]
-    by_row = [(X, y) for X, y in tables if len(variables[y]) == variables[X].shape[0]]
-    found = usual or by_row or tables or pairs
+    best = max(map(plausibility, pairs), default=None)
+    found = [pair for pair in pairs if plausibility(pair) == best]
     # Labels of the wrong length are a fault, and no reason to look for others in the matrix.
     if not found and not any(request.label or y.casefold() in ("y", "labels") for y in vectors):
-        found = [(X, "") for X in matrices]
+        found = [(X, "") for X in candidates if variables[X].ndim == 2]
     if len(found) == 1:
         return found[0]
     if not found:

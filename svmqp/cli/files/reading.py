@@ -6,8 +6,6 @@ import io
 import os
 import re
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -157,13 +155,23 @@ def _read(path: Path, request: Request) -> Dataset:
 def _read_binary(content: bytes, format: str, request: Request) -> Dataset:
     from scipy.io import loadmat
 
+    file = io.BytesIO(content)
+    # The libraries warn of styles and the like, and on a damaged file raise errors of a dozen types.
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            if format == "xlsx":
+                grid, note = split_workbook(file, request)
+            else:
+                arrays = loadmat(file, simplify_cells=True) if format == "mat" else dict(np.lib.npyio.NpzFile(file))
+    except (MemoryError, SvmqpError):
+        raise
+    except Exception:
+        raise InputError(
+            f"this is not {FORMAT_NAMES[format]} that can be read: it is damaged, or of another version. "
+            f"Save it again {HOW_TO_SAVE[format]}, or name what it is with --format."
+        ) from None
     if format != "xlsx":
-        with _explaining_damage(format):
-            file = io.BytesIO(content)
-            contents = loadmat(file, simplify_cells=True) if format == "mat" else dict(np.lib.npyio.NpzFile(file))
-        return read_arrays(contents, request)
-    with _explaining_damage(format):
-        grid, note = split_workbook(content, request)
+        return read_arrays(arrays, request)
     try:
         data = read_table(grid, find_layout(grid, request), request)
     except InputError as error:
@@ -181,35 +189,16 @@ def _require_fit(request: Request, format: str) -> None:
                 )
 
 
-@contextmanager
-def _explaining_damage(format: str) -> Iterator[None]:
-    """The libraries warn of styles and the like, and on a damaged file raise errors of a dozen types."""
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            yield
-    except (MemoryError, SvmqpError):
-        raise
-    except Exception:
-        raise InputError(
-            f"this is not {FORMAT_NAMES[format]} that can be read: it is damaged, or of another version. "
-            f"Save it again {HOW_TO_SAVE[format]}, or name what it is with --format."
-        ) from None
-
-
 def _lines(path: Path, request: Request) -> list[str]:
     encoding = request.encoding
     try:
-        text = path.read_text(encoding)
-    except LookupError:
-        raise InputError(f"unknown --encoding {encoding!r}. Use a name such as utf-8, cp1252 or gbk.") from None
-    except UnicodeDecodeError as error:
-        line = len((error.object[: error.start] + b".").splitlines())
-        raise InputError(f"line {line} is not {encoding} text. {NOT_TEXT}") from None
-    except UnicodeError:
-        raise InputError(f"the file is not {encoding} text. {NOT_TEXT}") from None
-    if "\0" in text:
-        line = text.partition("\0")[0].count("\n") + 1
-        raise InputError(f"line {line} holds a NUL character, so the file is not {encoding} text. {NOT_TEXT}")
+        # A byte that is no character becomes a surrogate, so that its line can be named.
+        text = path.read_text(encoding, errors="surrogateescape")
+    except (LookupError, UnicodeError) as error:
+        raise InputError(f"the file cannot be read as {encoding!r} text: {error}. {NOT_TEXT}") from None
+    if fault := re.search("[\0\udc80-\udcff]", text):
+        line = text.count("\n", 0, fault.start()) + 1
+        raise InputError(f"line {line} is not {encoding} text. {NOT_TEXT}")
     # Skipped lines are blanked, so that the rest keep their numbers.
     lines = ["" if k < request.skip else line for k, line in enumerate(text.removeprefix("\ufeff").split("\n"))]
     if not any(map(str.strip, lines)):
