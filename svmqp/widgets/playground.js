@@ -15,7 +15,7 @@ const HINTS = [
 // What stands in for the certificate while the frame is not the answer to the inputs on show.
 const NOTICES = {
   solving: "Solving…",
-  waiting: "Waiting for Python, which may be running another cell.",
+  waiting: "Waiting for Python, which may be running another cell, or may have stopped.",
   disconnected: "Disconnected from Python: run this cell again.",
 };
 const WAITING_AFTER_MS = 500;
@@ -85,12 +85,17 @@ class State {
   send() {
     if (this.unanswered >= MOST_UNANSWERED || !Object.keys(this.unsent).length) return;
     this.sent += 1;
-    this.model.send({ inputs: this.unsent, sender: { name: this.name, request: this.sent } });
+    try {
+      this.model.send({ inputs: this.unsent, sender: { name: this.name, request: this.sent } });
+    } catch {
+      this.isCutOff = true; // the kernel was shut down
+    }
     this.unsent = {};
   }
 
   receive() {
     const frame = this.model.get("frame");
+    this.isCutOff = false;
     if (frame.for?.name === this.name) this.answered = frame.for.request;
     this.send();
     if (!this.unanswered) this.inputs = frame.inputs;
@@ -407,11 +412,10 @@ function render({ model, el }) {
     const { message, facts } = model.get("frame");
     let phase = message ? "unsolved" : "solved";
     if (state.unanswered) phase = isLate ? "waiting" : "solving";
-    // Jupyter sets this class after a restart, and on a widget that was saved with its notebook.
-    if (el.classList.contains("jupyter-widgets-disconnected")) phase = "disconnected";
+    if (state.isCutOff) phase = "disconnected";
     root.dataset.phase = phase;
     root.dataset.answer = !message;
-    plane.node.parentNode.inert = controls.node.inert = phase === "disconnected";
+    plane.node.parentNode.inert = controls.node.inert = state.isCutOff;
     const words = NOTICES[phase] ?? message ?? facts.certificate;
     if (status.textContent !== words) status.textContent = words;
   };
@@ -427,7 +431,12 @@ function render({ model, el }) {
     wait();
     draw();
   });
-  new MutationObserver(drawStatus).observe(el, { attributeFilter: ["class"] });
+  // Jupyter marks a widget that was saved with its notebook by a class, and announces a restart by an event.
+  state.isCutOff = el.classList.contains("jupyter-widgets-disconnected");
+  model.on("comm_live_update", () => {
+    state.isCutOff = true;
+    drawStatus();
+  });
   el.append(root);
   draw();
 }
