@@ -9,7 +9,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -20,7 +20,7 @@ from sklearn.datasets import make_moons
 widget = svmqp.playground(svmqp.SoftMargin(*make_moons(50, noise=0.25, random_state=1)))
 widget"""
 FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
-SECONDS, START_SECONDS = 3, 60
+SECONDS, START_SECONDS, STOP_SECONDS = 3, 60, 3
 # A frame counts when the browser paints, and the certified objectives have changed since it last did.
 COUNT_FRAMES = """() => {
   window.painted = 0;
@@ -60,6 +60,10 @@ def lab(cell: str) -> Iterator[str]:
                 yield f"{json.loads(files[0].read_text())['url']}lab/tree/playground.ipynb?token={token}"
             finally:
                 server.terminate()
+                # The server can hang if it is stopped while a kernel starts. A kernel ends when its server has gone.
+                with suppress(subprocess.TimeoutExpired):
+                    server.wait(STOP_SECONDS)
+                server.kill()
 
 
 @contextmanager
