@@ -68,7 +68,7 @@ def usual_pair(state: Trial) -> tuple[int, int] | None:
 
     The point that breaks its KKT condition more comes first. No b suits both, so at least one does.
     """
-    E = state.b - state.intercepts
+    E = state.errors
     is_free = state.categories == "free"
     up = np.where(is_free | state.bounds_b_below, E, np.inf).argmin().item()
     down = np.where(is_free | ~state.bounds_b_below, E, -np.inf).argmax().item()
@@ -83,7 +83,7 @@ def take_step(state: Trial, i: int, j: int) -> tuple[SmoStep, Trial]:
     y = example.signs
     C = example.upper
     alpha = state.alpha.copy()
-    E = state.b - state.intercepts
+    E = state.errors
 
     # The values of αⱼ at which the line αᵢyᵢ + αⱼyⱼ = constant enters and leaves the box.
     if y[i] == y[j]:

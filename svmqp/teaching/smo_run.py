@@ -231,7 +231,7 @@ def _one_step(page: Handout, count: int, before: Trial, step: SmoStep, after: Tr
     numbers = example.numbers
     old = before.alpha
     new = after.alpha
-    E = before.b - before.intercepts
+    E = before.errors
     low, high = _ends(example, y[i] == y[j], old[i], old[j], *example.upper[[i, j]])
     working = [
         tex(r"\eta &=", K[i, i], "+", K[j, j], r"- 2 \cdot", factor(K[i, j]), "=", step.eta),

@@ -30,8 +30,7 @@ class Argument:
         vector = model.vector
         constraints = model.constraints
         penalties = [penalty for each in constraints for penalty in each.penalties]
-        charges = [-each.multiplier * each.surplus for each in constraints]
-        charges += [-each.slack_multiplier * each.slack for each in constraints if each.slack]
+        charges = [-product for each in constraints for product in each.products]
         self.objective = [*model.head, *map(total, penalties)]
         self.lagrangian = [*self.objective, *map(total, charges)]
 

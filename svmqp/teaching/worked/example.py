@@ -11,7 +11,7 @@ import sympy as sp
 from svmqp.inputs import Array, Data
 from svmqp.kernels import Linear, Polynomial
 from svmqp.problems import HardMargin, Problem, SoftMargin
-from svmqp.teaching.argument.models import cost_symbol, loss_of
+from svmqp.teaching.argument.models import loss_of
 
 Margin = HardMargin | SoftMargin
 
@@ -58,9 +58,6 @@ class Example(Sample):
         self.upper = self.exact.costs[rows] if loss == "hinge" else self.zeros + np.inf
         self.ridge = 1 / (2 * self.exact.costs[rows]) if loss == "squared_hinge" else self.zeros
         self.alpha = np.array([sp.Symbol(rf"\alpha_{{{number}}}") for number in self.numbers])
-
-    def cost_name(self, k: int) -> str:
-        return cost_symbol(self.problem, f"{{{self.numbers[k]}}}")
 
     def scores(self, alpha: Array) -> Array:
         """f(xᵢ) − b at each point."""
@@ -123,7 +120,8 @@ class Trial:
         self.b: Fraction = middle if b is None else b
         self.margins = y * (self.scores + self.b)
 
-        surplus = y * (self.b - intercepts)
+        self.errors = self.b - intercepts
+        surplus = y * self.errors
         misses = np.select([is_zero, is_bounded], [-surplus, surplus], abs(surplus))
         self.misplaced = _violations(self.categories, misses)
         self.broken_bounds = _violations(repeat("negative"), -alpha) + _violations(repeat("above_cap"), alpha - upper)

@@ -137,9 +137,9 @@ def by_guesses(page: Handout, example: Example, optimum: Trial) -> Array:
 def complaint(page: Handout, example: Example, violation: Violation, alpha: Array | list[str], margin: object) -> Text:
     """What is wrong at one point, whose y·f is `margin`."""
     k, kind, _ = violation
-    cost = example.cost_name(k)
-    cap = example.upper[k]
-    return page.phrase(f"violation.{kind}", point=example.numbers[k], value=alpha[k], cost=cost, cap=cap, margin=margin)
+    point = example.numbers[k]
+    cost = cost_symbol(example.problem, f"{{{point}}}")
+    return page.phrase(f"violation.{kind}", point=point, value=alpha[k], cost=cost, cap=example.upper[k], margin=margin)
 
 
 def _attempt(page: Handout, categories: Categories, trial: Trial) -> None:

@@ -82,10 +82,6 @@ def gram(page: Handout, sample: Sample) -> None:
         page.show(rf"K = \left(\begin{{array}}{{{'r' * size}}} {entries} \end{{array}}\right)")
 
 
-def polynomial_kernel(sample: Sample) -> str:
-    return notation.kernel(sample.kernel)
-
-
 def mark_rounding(page: Handout, start: int, sample: Sample, results: Iterable[Fraction]) -> None:
     """Put ≈ where the blocks from `start` on hold a rounded number, and say so before them.
 
