@@ -200,4 +200,4 @@ def test_no_python_name_is_printed(model):
 
 
 def test_unbounded_interval_for_b_is_typeset():
-    assert r"[-\infty," in plain(derive(svmqp.OneClass(X, nu=1, kernel=kernels.RBF()), part="example"))
+    assert r"$(-\infty," in plain(derive(svmqp.OneClass(X, nu=1, kernel=kernels.RBF()), part="example"))

@@ -115,7 +115,7 @@ def test_regression_has_a_table_for_each_edge_of_its_tube(language):
 def test_regression_gives_the_interval_of_b(language):
     """With w = 1/2 both targets stay outside the tube while |b| ≤ 1. A ball at ν = 1 may shrink from R² = 1 on."""
     assert "[-1, 1]" in plain(derive(EpsilonRegression([[-1], [1]], [-2, 2], C=0.25, epsilon=0.5), language))
-    assert ", 1]" in plain(derive(SVDD([[-1], [1]], nu=1), language))
+    assert r"(-\infty, 1]" in plain(derive(SVDD([[-1], [1]], nu=1), language))
 
 
 def test_printed_kernel_gives_the_gram_matrix(language):

@@ -196,7 +196,10 @@ def _intervals(page: Handout, answer: Answer, model: Model) -> None:
     for scalar in model.scalars:
         low, high = answer._offsets.b_interval if scalar == b else answer._offsets.width_interval
         if low != high:
-            page.write("checked.interval", scalar=scalar, low=low, high=high)
+            opening = "(" if low == -np.inf else "["
+            closing = ")" if high == np.inf else "]"
+            interval = rf"\left{opening}{tex(low)},\ {tex(high)}\right{closing}"
+            page.write("checked.interval", scalar=scalar, interval=interval)
 
 
 def _from_solver(page: Handout, sample: Sample, exact: ExactSolution) -> None:
