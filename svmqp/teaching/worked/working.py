@@ -50,7 +50,7 @@ def worked_example(page: Handout, problem: Problem) -> None:
         return _in_decimals(page, problem, "many_features", count=features, limit=MOST_ROWS)
 
     sample = Sample(problem)
-    if not notation.are_short(sample.gram.flat, 10**_MOST_DIGITS):
+    if not notation.are_short(sample.gram.ravel(), 10**_MOST_DIGITS):
         return _in_decimals(page, problem, "long_fractions", limit=_MOST_DIGITS)
     try:
         exact = solve_exactly(problem)
