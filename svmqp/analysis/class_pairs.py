@@ -2,39 +2,59 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
-from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import sparse
 
 from svmqp.inputs import Array, Floats, Indices, Mask, Matrix, dense
 
 
-class Split(NamedTuple):
-    """One binary problem: its training `rows`, ascending, and their `signs`. −1 and +1 stand for the two `labels`."""
+@dataclass(eq=False, slots=True)
+class Subproblem:
+    """The training `rows` of one problem, ascending, with their targets and weights. A row of no weight is held out."""
 
-    name: str
     rows: Indices
-    signs: NDArray[np.int8]  # one byte a row, as every problem is listed before any is solved
-    labels: tuple[object, object]
+    targets: Array
+    weights: Floats
+    name: str = ""
+    labels: tuple[object, object] = (-1, 1)  # what the targets −1 and +1 stand for
+
+    @classmethod
+    def of(cls, targets: Array, weights: Floats, name: str = "") -> Subproblem:
+        """The rows that have weight."""
+        rows = np.flatnonzero(weights)
+        return cls(rows, targets[rows], weights[rows], name)
+
+    @property
+    def has_both_sides(self) -> bool:
+        """Where one side has no weight, there is no problem to solve."""
+        return len(np.unique(self.targets[self.weights > 0])) > 1
 
 
-def splits(classes: Array, codes: Indices, is_paired: bool, is_kept: Mask | bool = True) -> list[Split]:
+def on_rows(X: Matrix, takes_gram: bool, rows: Indices) -> Matrix:
+    """The data of a problem on these distinct, ascending rows. If they are all, X is not copied."""
+    if len(rows) == X.shape[0]:
+        return X
+    return X[np.ix_(rows, rows) if takes_gram else rows]
+
+
+def splits(
+    classes: Array, codes: Indices, weights: Floats, is_paired: bool, is_kept: Mask | bool = True
+) -> list[Subproblem]:
     """One problem for each pair of classes, with the earlier as +1, or else one for each class against the rest.
 
     Two classes make one problem, with the later as +1. `codes` has each row's place in `classes`.
     """
     labels = classes.tolist()
-
     kept = (np.ones(len(codes), bool) & is_kept).nonzero()[0]
-    # For each class, the signs of all the classes when that one is +1.
+    # For each class, the signs of all the classes when that one is +1: a byte each, as all problems are listed at once.
     sides = 2 * np.eye(len(labels), dtype=np.int8) - 1
 
-    def split(name: str, rows: Indices, positive: int, negative_label: object) -> Split:
-        return Split(name, rows, sides[positive][codes[rows]], (negative_label, labels[positive]))
+    def split(name: str, rows: Indices, positive: int, negative_label: object) -> Subproblem:
+        return Subproblem(rows, sides[positive][codes[rows]], weights[rows], name, (negative_label, labels[positive]))
 
     if len(labels) == 2:
         return [split(pair_name(*labels), kept, 1, labels[0])]
@@ -72,8 +92,9 @@ class ClassPairs:
         result[other - (other > own), vectors] = values
         return result
 
-    def unpacked(self, dual_coef: Matrix, codes: Indices) -> sparse.csc_array:
-        """`dual_coef_` with one row a pair."""
+    def unpacked(self, dual_coef: Matrix, counts: Indices) -> sparse.csc_array:
+        """`dual_coef_` with one row a pair. Its vectors come class by class, in runs of these `counts`."""
+        codes = np.repeat(np.arange(self.count), counts)
         values = dense(dual_coef)
         vectors, slots = values.T.nonzero()
         own = codes[vectors]

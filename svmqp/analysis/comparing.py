@@ -6,7 +6,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from copy import copy
-from functools import cache, partial
+from functools import cache
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
@@ -128,7 +128,7 @@ def compare(
         bar.set_postfix_str(f"{kind} by {solver}")
         row, solution = _warm_row(entry, kind, solver, None if (solver, time_limit) == ("osqp", "auto") else limit)
         if scorer and solution and row["certified"]:
-            row |= _scored(scorer, entry, solution)
+            row |= scorer(entry, solution)
         rows.append({"problem": name, "formulation": kind, "solver": solver} | row)
     table = ComparisonTable(rows, columns=[name for name in COLUMNS if scorer or name not in SCORE_COLUMNS])
     if scoring and (metric := scorer_of(scoring)):
@@ -261,7 +261,7 @@ def _figures(solution: Solution | PlainSolution) -> Row:
 
 def _scorer(
     cv: Folds | None, groups: Data, test: tuple[Data, Data] | None, scoring: Scoring, time_limit: float | None
-) -> Callable[[Entry, Solution], Row] | None:
+) -> Callable[[Entry, Solution | PlainSolution], Row] | None:
     """What gives the score columns of an entry and its certified solution, if any are asked for."""
     if cv is not None and test is not None:
         raise InputError("give either cv or test, as the table has one score.")
@@ -276,9 +276,6 @@ def _scorer(
             raise InputError("scoring says how held-out rows are scored, so it needs cv or test, such as cv=5.")
         return None
     metric = scorer_of(scoring)
-    if test is not None:
-        return partial(_by_scorer, metric, *test) if metric else partial(_on_test_set, *test)
-    assert cv is not None
     cv = list(cv) if isinstance(cv, Iterator) else cv
     # Entries with the same labels get the same folds, even from a splitter that shuffles without a seed.
     folds: dict[Hashable, list[Fold]] = {}
@@ -290,22 +287,23 @@ def _scorer(
         board = cross_validate(problem, Grid({}), own, Workers(None, DEFAULT_MEMORY, time_limit), metric)
         return {"score": board.scores.mean(), "score_std": board.scores.std(), "error": board.errors[0]}
 
-    return lambda entry, _: on_folds(problem_of(entry, "cv"))
+    def scored(entry: Entry, solution: Solution | PlainSolution) -> Row:
+        try:
+            if not isinstance(solution, Solution):
+                raise InputError(
+                    "a cvxpy.Problem or a Lagrange dual has no data and no f, so it has no score. "
+                    "Pass a subclass of Classification or Regression whose primal() declares it."
+                )
+            if test is None:
+                return on_folds(problem_of(entry, "cv"))
+            return _by_scorer(metric, solution, *test) if metric else _on_test_set(solution, *test)
+        except SvmqpError as error:
+            return {"error": described(error)}
+
+    return scored
 
 
-def _scored(scorer: Callable[[Entry, Solution], Row], entry: Entry, solution: Solution | PlainSolution) -> Row:
-    try:
-        if not isinstance(solution, Solution):
-            raise InputError(
-                "a cvxpy.Problem or a Lagrange dual has no data and no f, so it has no score. "
-                "Pass a subclass of Classification or Regression whose primal() declares it."
-            )
-        return scorer(entry, solution)
-    except SvmqpError as error:
-        return {"error": described(error)}
-
-
-def _on_test_set(X: Data, y: Data, entry: Entry, solution: Solution) -> Row:
+def _on_test_set(solution: Solution, X: Data, y: Data) -> Row:
     """The spread is the score's standard error."""
     predictions = solution.predict(X)
     score = solution.problem._score(predictions, y, None)
@@ -319,7 +317,7 @@ def _on_test_set(X: Data, y: Data, entry: Entry, solution: Solution) -> Row:
     return {"score": score, "score_std": terms.std() / np.sqrt(len(terms))}
 
 
-def _by_scorer(scorer: Scorer, X: Data, y: Data, entry: Entry, solution: Solution) -> Row:
+def _by_scorer(scorer: Scorer, solution: Solution, X: Data, y: Data) -> Row:
     """The spread is the jackknife's estimate of the standard error."""
     points = solution.problem._new_points(X)
     f = solution.decision_function(points)

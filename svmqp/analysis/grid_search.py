@@ -6,7 +6,7 @@ import math
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, product
+from itertools import product
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
@@ -175,14 +175,10 @@ class Workers:
         self, tasks: Sequence[Callable[[], Iterable[Fit]]], total: int, progress: bool, patience: float = 0
     ) -> Iterator[Fit]:
         """The `total` fits that the tasks make. A task must pickle. For `patience` seconds they run here."""
-        batches = self._batches(list(tasks), time.perf_counter() + patience)
-        if not progress:
-            yield from chain.from_iterable(batches)
-            return
         from tqdm import tqdm
 
-        with tqdm(total=total, desc="tuning", unit="fit", leave=False) as bar:
-            for fits in batches:
+        with tqdm(total=total, desc="tuning", unit="fit", leave=False, disable=not progress) as bar:
+            for fits in self._batches(list(tasks), time.perf_counter() + patience):
                 bar.update(len(fits))
                 yield from fits
 

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from svmqp import losses, problems
+from svmqp.analysis.class_pairs import Subproblem, splits
 from svmqp.inputs import Array, Data, Floats, Indices, Matrix
 from svmqp.kernels import Kernel
 from svmqp.problems import Classification, Problem
@@ -126,10 +127,15 @@ def objective_at(problem: Problem, w: Floats) -> float:
     return float(np.square(w).sum() / 2 + problem.costs @ charges)
 
 
-def one_against_rest_weights(sample_weight: Floats, class_weight: Floats, codes: Indices, positive: int) -> Floats:
-    """With more than two classes, LIBLINEAR applies a class's weight only in the problem where it is +1."""
-    factors = class_weight[codes]
-    return sample_weight * (factors if len(class_weight) == 2 else np.where(codes == positive, factors, 1))
+def subproblems(model: BaseEstimator, codes: Indices, weights: Floats, class_weight: Floats) -> list[Subproblem]:
+    """A LinearSVC's problems, each on all rows. Against the rest, a class's weight counts only where it is +1."""
+    weighted = weights * class_weight[codes]
+    if is_joint(model):
+        return [Subproblem(np.arange(len(codes)), codes, weighted)]
+    found = splits(model.classes_, codes, weighted, is_paired=False)
+    for each in found if len(found) > 1 else []:
+        each.weights = np.where(each.targets > 0, weighted, weights)
+    return found
 
 
 def class_weights(

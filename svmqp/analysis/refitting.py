@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeAlias, TypedDict, Unpack
 
@@ -48,7 +48,7 @@ class Fold:
         return X[np.ix_(rows, self.train)] if takes_gram else X[rows]
 
 
-def folds_of(cv: Folds, X: Data, y: Data, is_classification: bool, groups: Data = None) -> list[Fold]:
+def folds_of(cv: Folds | None, X: Data, y: Data, is_classification: bool, groups: Data = None) -> list[Fold]:
     """The folds that scikit-learn makes of `cv`: a number, a splitter, or pairs of training and test rows."""
     from sklearn.model_selection import check_cv
 
@@ -64,7 +64,7 @@ def folds_of(cv: Folds, X: Data, y: Data, is_classification: bool, groups: Data 
     return folds
 
 
-def folds_for(problem: Problem, cv: Folds, groups: Data = None) -> list[Fold]:
+def folds_for(problem: Problem, cv: Folds | None, groups: Data = None) -> list[Fold]:
     if isinstance(problem, Regression):
         return folds_of(cv, problem.X, problem.y, False, groups)
     # As codes, since scikit-learn would not stratify labels such as 0.5 and 1.5.
@@ -96,18 +96,14 @@ def problem_of(entry: object, caller: str) -> Problem:
 
 def refit(problem: Problem, start: Solution | None, **limits: Unpack[Limits]) -> Solution:
     """`solve`, from a neighbouring solution if an engine can use one. It certifies whatever a cold solve would."""
-    if not problem.is_standard:
-        with on_other_rows(problem):
-            with suppress(InputError, NotCertifiedError):
-                return solve(problem, engine_for(problem), start=start, **limits)
-            return solve(problem, **limits)
-    try:
-        return solve(problem, engine_for(problem), start=start, **limits)
-    except NotCertifiedError as error:
-        # At the edge of float64 the verdict depends on the rounding along the way.
-        if start is None or error.cause != "rounding":
-            raise
-    return solve(problem, engine_for(problem), **limits)
+    with on_other_rows(problem):
+        try:
+            return solve(problem, engine_for(problem), start=start, **limits)
+        except (InputError, NotCertifiedError) as error:
+            # At the edge of float64 the verdict depends on the rounding along the way.
+            if problem.is_standard and (start is None or error.cause != "rounding"):
+                raise
+        return solve(problem, engine_for(problem) if problem.is_standard else None, **limits)
 
 
 def rebuilt(problem: Problem, rows: Indices, kernel: Kernel | None = None, **changes: object) -> Problem:

@@ -74,16 +74,20 @@ class _FittedRegressor(RegressorMixin, _Fitted):  # type: ignore[misc]
 class _FittedClassifier(ClassifierMixin, _Fitted):  # type: ignore[misc]
     @property
     def classes_(self) -> Array:
-        return np.sort(self._labels)
-
-    @property
-    def _labels(self) -> Array:
-        """In the problem's order. A model without labels calls an inlier +1."""
-        return getattr(self.solution_.problem, "classes", np.array([-1, 1]))
+        return np.sort(_labels_of(self.solution_))
 
     def decision_function(self, X: Data) -> Floats:
-        """As scikit-learn has it: with two classes, one value that is positive for the label that sorts last."""
-        f = self._f(X)
-        if f.ndim > 1:
-            return f if f.shape[1] > 2 else f[:, 1] - f[:, 0]
-        return f if self._labels[0] < self._labels[1] else -f
+        return towards_last(self.solution_, self._f(X))
+
+
+def _labels_of(solution: Solution) -> Array:
+    """In the problem's order. A model without labels calls an inlier +1."""
+    return getattr(solution.problem, "classes", np.array([-1, 1]))
+
+
+def towards_last(solution: Solution, f: Floats) -> Floats:
+    """f as scikit-learn has it: with two classes, one value that is positive for the label that sorts last."""
+    if f.ndim > 1:
+        return f if f.shape[1] > 2 else f[:, 1] - f[:, 0]
+    negative, positive = _labels_of(solution)
+    return f if negative < positive else -f

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import math
 import re
-import unicodedata
 from collections.abc import Callable, Iterable
 
 import numpy as np
 import pandas as pd
 
 from svmqp.analysis.reports import score_decimals
+from svmqp.duality.notation import GREEK
 from svmqp.qp.dual import CATEGORY_NAMES
 from svmqp.runtime.saving import public
 
@@ -19,10 +19,7 @@ FORMULA_START = re.compile(r"^(?=\s*[=+\-@])(?! *[+-]([0-9]+\.?[0-9]*|\.[0-9]+)(
 MARKUP = re.compile(r"([\\`*_\[\]<>|$&~])")
 # pdfLaTeX has these signs, and Greek letters, only in formulas.
 SYMBOLS = {"×": "times", "·": "cdot", "≤": "le", "≥": "ge", "≠": "ne", "≈": "approx", "∞": "infty", "‖": "Vert"}
-SYMBOLS |= {"±": "pm", "ℓ": "ell", "→": "to"}
-for letter in "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ":
-    name = unicodedata.name(letter).split()[-1].replace("LAMDA", "LAMBDA")
-    SYMBOLS[letter] = name.lower() if letter.islower() else name.title()
+SYMBOLS |= {"±": "pm", "ℓ": "ell", "→": "to", **GREEK}
 LATEX = {
     **{sign: f"\\{sign}" for sign in "&%$#_{}"},
     **{sign: f"{{{sign}}}" for sign in "[]*"},  # after a line break these would be read as its options
@@ -197,11 +194,11 @@ class ComparisonTable(Table):
         if "score" in cells and "score_std" in cells:
             del cells["score_std"]
             pairs = zip(table["score"], table["score_std"], strict=True)
-            cells["score"] = [missing if pd.isna(mean) else _with_spread(mean, std) for mean, std in pairs]
+            cells["score"] = [missing if pd.isna(mean) else _score(mean, std) for mean, std in pairs]
+        headings = HEADINGS
         # One scoring for all rows is the heading of their scores.
-        scorings = set(cells.get("scoring", ())) if "score" in cells else set()
-        if len(scorings) == 1:
-            del cells["scoring"]
+        if "score" in cells and len(set(cells.get("scoring", ()))) == 1:
+            headings = HEADINGS | {"score": cells.pop("scoring")[0]}
         is_whole = columns is None and set(table) >= WHOLE
         routes = [name for name in ROUTE[1:] if is_whole and table[name].nunique() > 1]
         if is_whole:
@@ -216,20 +213,16 @@ class ComparisonTable(Table):
             cells["problem"] = [_wrapped(model, share) for model in cells["problem"]]
         layout = "".join("r" if table[name].dtype.kind in "iuf" else "l" for name in cells)
         frame = pd.DataFrame(cells).rename(
-            columns=lambda name: min(scorings) if name == "score" and len(scorings) == 1 else _heading(name)
+            columns=lambda name: headings.get(name) or latex_text(str(name).replace("_", " ").capitalize())
         )
         return frame.to_latex(
             buf, **{"escape": False, "index": False, "column_format": f"@{{}}{layout}@{{}}"} | options
         )
 
 
-def _with_spread(mean: float, spread: float) -> str:
+def _score(mean: float, spread: float = math.nan) -> str:
     decimals = score_decimals(mean, 3)
     return f"${mean:.{decimals}f}" + ("$" if pd.isna(spread) else rf" \pm {spread:.{decimals}f}$")
-
-
-def _heading(name: str) -> str:
-    return HEADINGS.get(name) or latex_text(str(name).replace("_", " ").capitalize())
 
 
 def _written(column: str, value: object, missing: str) -> str:
@@ -239,11 +232,7 @@ def _written(column: str, value: object, missing: str) -> str:
         return "yes" if value else "no"
     if not isinstance(value, int | float):
         return latex_text(str(SOLVER_NAMES.get(value, value) if column == "solver" else value))
-    return (
-        f"${value:.{score_decimals(value, 3)}f}$"
-        if column in ("score", "score_std")
-        else latex_number(value, DIGITS.get(column, 6))
-    )
+    return _score(value) if column in SCORE_COLUMNS else latex_number(value, DIGITS.get(column, 6))
 
 
 def _head_groups(cells: dict[str, list[str]]) -> None:

@@ -166,7 +166,7 @@ def tune(
     memory_limit
         Bytes beyond the data, shared between the workers.
     time_limit
-        Seconds for each fit.
+        Seconds for each fit on a fold.
     progress
         Show a bar over the fits, on standard error.
     **others

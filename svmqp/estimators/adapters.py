@@ -9,7 +9,8 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 
-from svmqp.analysis.class_pairs import ClassPairs, Split, splits
+from svmqp.analysis.class_pairs import ClassPairs, Subproblem, on_rows, splits
+from svmqp.analysis.scoring import towards_last
 from svmqp.errors import InputError, SvmqpError
 from svmqp.estimators.base import Estimator
 from svmqp.estimators.classifiers import require_few_classes
@@ -236,7 +237,8 @@ class Classifier(ClassifierMixin, _Adapter):  # type: ignore[misc]
         """
         X, y, weights, parameters = self._begin(X, y, sample_weight)
         classes, codes, _ = read_classes(y)
-        has_weight = ~weightless_classes(codes, read_weights(weights, len(codes)))
+        row_weights = read_weights(weights, len(codes))
+        has_weight = ~weightless_classes(codes, row_weights)
         if len(classes) == 2 or _is_multiclass(self.model, X, y, parameters):
             self.rows_ = [np.arange(len(codes))]
             solutions = [self._solve(X, y, weights, parameters)]
@@ -244,17 +246,18 @@ class Classifier(ClassifierMixin, _Adapter):  # type: ignore[misc]
             # A class of no weight takes no part, and is never predicted.
             self._voters = np.flatnonzero(has_weight)
             require_few_classes(len(self._voters))
-            pairs = [pair for pair in splits(classes, codes, is_paired=True) if has_weight[codes[pair.rows]].all()]
+            pairs = [pair for pair in splits(classes, codes, row_weights, is_paired=True) if pair.has_both_sides]
             self.rows_ = [pair.rows for pair in pairs]
             solutions = [self._solve_pair(pair, X, weights, parameters) for pair in pairs]
         self.classes_ = classes
         return self._keep(solutions)
 
-    def _solve_pair(self, pair: Split, X: Matrix, weights: Floats | None, parameters: dict[str, object]) -> Solution:
-        rows = pair.rows
-        points = X[np.ix_(rows, rows) if takes_gram(parameters.get("kernel")) else rows]
+    def _solve_pair(
+        self, pair: Subproblem, X: Matrix, weights: Floats | None, parameters: dict[str, object]
+    ) -> Solution:
+        points = on_rows(X, takes_gram(parameters.get("kernel")), pair.rows)
         try:
-            return self._solve(points, pair.signs.astype(int), None if weights is None else weights[rows], parameters)
+            return self._solve(points, pair.targets.astype(int), None if weights is None else pair.weights, parameters)
         except SvmqpError as error:
             error.add_note(f"This is {pair.name}, with only their rows.")
             raise
@@ -270,13 +273,13 @@ class Classifier(ClassifierMixin, _Adapter):  # type: ignore[misc]
         self._require_fitted()
         points = read_points(self, X)
         first = self.solutions_[0]
-        if isinstance(first.problem, Multiclass):
-            scores = first.decision_function(points)
-            return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
-        if len(self.classes_) == 2:
-            return _towards_last(first, points)
         columns = self.rows_ if first.problem.kernel.takes_gram else [slice(None)] * len(self.rows_)
-        values = [_towards_last(each, points[:, kept]) for each, kept in zip(self.solutions_, columns, strict=True)]
+        values = [
+            towards_last(each, each.decision_function(points[:, kept]))
+            for each, kept in zip(self.solutions_, columns, strict=True)
+        ]
+        if len(self.classes_) == 2 or isinstance(first.problem, Multiclass):
+            return values[0]
         scores = np.full((points.shape[0], len(self.classes_)), -1.0)
         scores[:, self._voters] = ClassPairs(len(self._voters)).scores(np.column_stack(values))
         return scores
@@ -376,10 +379,3 @@ def _is_multiclass(model: Declare, X: Matrix, y: Data, parameters: dict[str, obj
     except (ValueError, TypeError):  # any fault but the number of classes comes up again in the first pair
         return False
     return isinstance(getattr(declared, "problem", declared), Multiclass)
-
-
-def _towards_last(solution: Solution, points: Matrix) -> Floats:
-    """f, signed so that it is positive for the label that sorts last, whichever the model calls positive."""
-    assert isinstance(solution.problem, Labelled)
-    negative, positive = solution.problem.classes
-    return solution.decision_function(points) * (1 if negative < positive else -1)

@@ -12,11 +12,11 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, metaestimators
 from sklearn.utils.validation import check_is_fitted
 
-from svmqp.analysis.class_pairs import ClassPairs
+from svmqp.analysis.class_pairs import ClassPairs, Subproblem
 from svmqp.errors import InputError, NoMeaningError
 from svmqp.estimators.advice import warn_of_early_stop, warn_of_indefinite
 from svmqp.estimators.exporting import check_parameters, kernel_model_to_sklearn, sparse_container
-from svmqp.estimators.subproblems import Answer, Model, Predictor, Subproblem, solve_all
+from svmqp.estimators.subproblems import Answer, Model, Predictor, solve_all
 from svmqp.estimators.training import (
     KernelFunction,
     Training,
@@ -44,11 +44,8 @@ LARGEST_SHIFT = 1e6
 # Below this chance, a LIBSVM file is taken not to count from 0.
 NEGLIGIBLE_CHANCE = 1e-6
 
-
-def available_if(check: Callable[..., object]) -> Callable[[Method], Method]:
-    """scikit-learn's decorator, with its type: the method exists only where `check(self)` holds."""
-    decorator: Callable[[Method], Method] = metaestimators.available_if(check)
-    return decorator
+# scikit-learn's decorator, with its type: the method exists only where `check(self)` holds.
+available_if: Callable[[Callable[..., object]], Callable[[Method], Method]] = metaestimators.available_if
 
 
 class Estimator(BaseEstimator):  # type: ignore[misc]
@@ -84,7 +81,6 @@ class BaseSVM(Estimator):
     """
 
     _kernel: Kernel | KernelFunction  # as fitted, with its γ resolved
-    _gamma: float
     _vectors: Data = None  # the points that a kernel function is called on
     # By a problem's place, its training rows and its solution's predictor.
     _predictors: dict[int, tuple[Indices | None, Predictor]]
@@ -108,6 +104,10 @@ class BaseSVM(Estimator):
         super().__setstate__(upgraded(self, state))
         if self.__sklearn_is_fitted__():
             self._prepare()
+
+    @property
+    def _gamma(self) -> float:
+        return float(getattr(self._kernel, "gamma", 0))
 
     @property
     def coef_(self) -> Matrix:
@@ -164,11 +164,9 @@ class BaseSVM(Estimator):
         return method(kind, settings, None if self.max_iter == -1 else int(self.max_iter), bool(self.verbose))
 
     def _fit_single(self, model: Model, training: Training, targets: Floats) -> None:
-        rows = np.flatnonzero(training.weights)
-        subproblem = Subproblem(rows, targets[rows], training.weights[rows])
-        answers = solve_all(model, training.kernel, training.X, [subproblem])
-        self._keep(training, [answers[subproblem]], np.zeros(len(targets), np.intp))
-        self.n_iter_: int | Array = answers[subproblem].iterations
+        (answer,) = solve_all(model, training.kernel, training.X, [Subproblem.of(targets, training.weights)]).values()
+        self._keep(training, [answer], np.zeros(len(targets), np.intp))
+        self.n_iter_: int | Array = answer.iterations
 
     def _keep(self, training: Training, answers: Sequence[Answer], codes: Indices) -> None:
         """Set the fitted attributes. `codes` has each row's class, by which the support vectors are sorted."""
@@ -192,7 +190,6 @@ class BaseSVM(Estimator):
         self.certificates_ = [answer.certificate for answer in answers]
 
         self._kernel = training.fitted_kernel
-        self._gamma = float(getattr(self._kernel, "gamma", 0))
         self._planes, self._predictors = _functions(answers)
         # A predictor of its own may read the kernel values of any training row.
         kept = np.arange(len(codes)) if self._predictors else support
@@ -214,7 +211,7 @@ class BaseSVM(Estimator):
         """`dual_coef_` with one row a problem."""
         if self._pairs is None:
             return dense(self.dual_coef_)
-        return self._pairs.unpacked(self.dual_coef_, np.repeat(np.arange(self._pairs.count), self.n_support_))
+        return self._pairs.unpacked(self.dual_coef_, self.n_support_)
 
     def _expansion(self, vectors: Matrix) -> Expansion:
         """All the problems' planes, or their sums, which compute each kernel value once."""

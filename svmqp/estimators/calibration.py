@@ -14,9 +14,9 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit, log_expit, logit, softmax
 
-from svmqp.analysis.class_pairs import ClassPairs
+from svmqp.analysis.class_pairs import ClassPairs, Subproblem, on_rows
 from svmqp.errors import SvmqpError
-from svmqp.estimators.subproblems import Model, Subproblem, run_jobs
+from svmqp.estimators.subproblems import Model, run_jobs
 from svmqp.estimators.training import Training
 from svmqp.inputs import Floats, Mask, Matrix
 from svmqp.kernels import Kernel
@@ -42,7 +42,7 @@ def calibrate(
     # Dealing each side's rows round the folds leaves some of them in every training part.
     folds = np.argsort(np.lexsort((random.random_sample(len(sides)), sides))) % FOLDS
     is_alone = np.bincount(sides)[sides] == 1
-    X = subproblem.data(training.X, training.kernel)
+    X = on_rows(training.X, training.kernel.takes_gram, subproblem.rows)
     jobs = []
     for fold in range(folds.max() + 1):
         weights = subproblem.weights * ((folds != fold) | is_alone)

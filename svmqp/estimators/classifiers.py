@@ -15,11 +15,11 @@ from sklearn.base import ClassifierMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_random_state
 
-from svmqp.analysis.class_pairs import ClassPairs, splits
+from svmqp.analysis.class_pairs import ClassPairs, Subproblem, splits
 from svmqp.errors import InputError, TooLargeError
 from svmqp.estimators.base import BaseSVM, available_if
 from svmqp.estimators.calibration import calibrate, coupled, normalised
-from svmqp.estimators.subproblems import NO_ROWS, Answer, Model, Subproblem, solve_all, with_progress
+from svmqp.estimators.subproblems import NO_ROWS, Answer, Model, solve_all, with_progress
 from svmqp.estimators.training import KernelFunction, Training, read_classes, weightless_classes
 from svmqp.inputs import Array, Data, Floats, Indices, Mask
 from svmqp.problems import HardMargin, NuClassification, SoftMargin
@@ -137,9 +137,7 @@ class _Classifier(ClassifierMixin, BaseSVM, ABC):  # type: ignore[misc]
         # A bootstrap sample may hold one class. That is no classifier, but its probability of 1 can be averaged.
         self._is_weightless = weightless_classes(codes, weights, 1 if self._wants_probability() else 2)
         self._choose_scheme()
-        subproblems = [
-            Subproblem.of(split, weights) for split in splits(self.classes_, codes, bool(self._pairs), weights > 0)
-        ]
+        subproblems = splits(self.classes_, codes, weights, bool(self._pairs), weights > 0)
         unopposed = _unopposed(subproblems) if self._is_weightless.any() else {}
         contested = [each for each in subproblems if each not in unopposed]
         model = model or self._model(contested)

@@ -41,6 +41,7 @@ OWN_RULES = {
     "probability": ["boolean", StrOptions({"deprecated"})],
     "epsilon": svm.SVR._parameter_constraints["epsilon"],
 }
+OWN_DEFAULTS = {"multiclass": "ovo", "n_jobs": None}
 # An export's f may differ from the certified one by this share: a tenth of what LIBSVM's own stopping rule allows.
 EXPORT_ERROR = 1e-4
 # It is tried at about this many support vectors.
@@ -49,7 +50,7 @@ TRIED_POINTS = 100
 
 def check_parameters(estimator: BaseEstimator) -> None:
     namesake = _namesake_class(estimator)
-    defaults = namesake.__init__.__kwdefaults__
+    defaults = namesake.__init__.__kwdefaults__ | OWN_DEFAULTS
     # A test takes a microsecond or two for each rule, and a default needs none.
     given = {k: v for k, v in vars(estimator).items() if type(v) is not type(defaults.get(k, ...)) or v != defaults[k]}
     with as_input_errors():
@@ -166,7 +167,7 @@ def _filled(
     result.intercept_ = intercept.copy()
     result._intercept_ = sign * intercept
     result._n_support = np.array(counts, np.int32)
-    result._gamma = float(getattr(model._kernel, "gamma", 0))
+    result._gamma = model._gamma
     result.class_weight_ = np.ones(len(counts) * is_classifier)
     result.fit_status_ = getattr(model, "fit_status_", 0)
     result._probA = getattr(model, "probA_", np.empty(0))

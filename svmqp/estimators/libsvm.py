@@ -64,15 +64,14 @@ class Contents:
     def reordered(self, order: Indices) -> Contents:
         """The same model, with the class that stood at order[k] in place k."""
         pairs = ClassPairs(len(order))
-        codes = np.repeat(np.arange(len(order)), self.counts)
-        new_codes = np.argsort(order)[codes]
+        new_codes = np.repeat(np.argsort(order), self.counts)
         moved = np.argsort(new_codes, kind="stable")
         first, second = order[pairs.first], order[pairs.second]
         sources = pairs.place(first, second)
         # When a pair's sides change places, f and the log odds A·f + B both change sign.
         signs = np.sign(second - first)
         sigmoids = None if self.sigmoids is None else self.sigmoids[:, sources] * [abs(signs), signs]
-        entries = pairs.unpacked(self.coef, codes)[sources].tocoo()
+        entries = pairs.unpacked(self.coef, self.counts)[sources].tocoo()
         coef = pairs.packed(signs[entries.row] * entries.data, entries.row, entries.col, new_codes).take(moved, axis=1)
         rho = signs * self.rho[sources]
         return Contents(self.labels[order], self.counts[order], self.vectors[moved], coef, rho, sigmoids)
@@ -146,8 +145,7 @@ def load_libsvm(
     model.dual_coef_ = sign * contents.coef + 0.0
     model.intercept_ = -sign * contents.rho + 0.0
     model.n_support_ = contents.counts.astype(np.int32)
-    model._gamma = file.settings.get("gamma", 0.0)
-    model._kernel = choose_kernel(model.kernel, model._gamma, model.degree, model.coef0)
+    model._kernel = choose_kernel(model.kernel, file.settings.get("gamma", 0.0), model.degree, model.coef0)
     model._predictors = {}
     _set_vectors(model, contents.vectors, n_features, zero_based)
     model._prepare()

@@ -11,12 +11,12 @@ from sklearn import svm
 from sklearn.base import BaseEstimator
 
 from svmqp.analysis import liblinear
-from svmqp.analysis.class_pairs import splits
+from svmqp.analysis.class_pairs import Subproblem
 from svmqp.errors import InputError
 from svmqp.estimators.advice import warn_of_early_stop
 from svmqp.estimators.base import Estimator
 from svmqp.estimators.exporting import check_parameters, linear_model_to_sklearn
-from svmqp.estimators.subproblems import NO_ROWS, Answer, Model, Subproblem, solve_all
+from svmqp.estimators.subproblems import NO_ROWS, Answer, Model, solve_all
 from svmqp.estimators.training import read_classes, read_table, read_weights, weightless_classes
 from svmqp.inputs import Array, Data, Floats, Lent, Matrix, as_vector
 from svmqp.kernels import Linear
@@ -161,14 +161,11 @@ class LinearSVC(_LinearModel, svm.LinearSVC):  # type: ignore[misc]
         X, y, weights = self._begin(X, y, sample_weight)
         self.classes_, codes, _ = read_classes(y, self.class_weight)
         self.class_weight_ = liblinear.class_weights(self.class_weight, self.classes_, codes, weights)
-        joint = Subproblem(np.arange(len(codes)), codes, weights * self.class_weight_[codes])
-        weightless_classes(codes, joint.weights)
-        subproblems = []
-        for code, split in enumerate(splits(self.classes_, codes, is_paired=False)):
-            weighted = liblinear.one_against_rest_weights(weights, self.class_weight_, codes, code)
-            rows = np.flatnonzero(weighted)
-            subproblems.append(Subproblem(rows, split.signs[rows], weighted[rows], split.name))
-        self._solve(X, [joint] if liblinear.is_joint(self) else subproblems)
+        weightless_classes(codes, weights * self.class_weight_[codes])
+        subproblems = liblinear.subproblems(self, codes, weights, self.class_weight_)
+        if not liblinear.is_joint(self):
+            subproblems = [Subproblem.of(each.targets, each.weights, each.name) for each in subproblems]
+        self._solve(X, subproblems)
         return self
 
 
@@ -246,8 +243,7 @@ class LinearSVR(_LinearModel, svm.LinearSVR):  # type: ignore[misc]
             If float64 cannot settle a problem. The message says how to rescale it.
         """
         X, y, weights = self._begin(X, y, sample_weight)
-        rows = np.flatnonzero(weights)
-        self._solve(X, [Subproblem(rows, as_vector(y, len(weights), "y")[rows], weights[rows])])
+        self._solve(X, [Subproblem.of(as_vector(y, len(weights), "y"), weights)])
         self.coef_ = self.coef_[0]
         return self
 

@@ -10,9 +10,10 @@ from typing import Self
 import numpy as np
 from sklearn.base import RegressorMixin
 
+from svmqp.analysis.class_pairs import Subproblem
 from svmqp.errors import InputError, NotCertifiedError
 from svmqp.estimators.base import BaseSVM
-from svmqp.estimators.subproblems import Model, Subproblem
+from svmqp.estimators.subproblems import Model
 from svmqp.estimators.training import KernelFunction
 from svmqp.inputs import Data, Floats, as_vector
 from svmqp.pipeline.solution import Solution

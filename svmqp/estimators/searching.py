@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 
+from svmqp.analysis.class_pairs import Subproblem
 from svmqp.analysis.grid_search import (
     DEFAULT_C,
     DEFAULT_GAMMA_FACTORS,
@@ -28,7 +29,7 @@ from svmqp.errors import InputError, SvmqpError
 from svmqp.estimators.base import Estimator, available_if
 from svmqp.estimators.classifiers import SVC, ClassWeight, Seed
 from svmqp.estimators.exporting import check_parameters
-from svmqp.estimators.subproblems import Model, Subproblem
+from svmqp.estimators.subproblems import Model
 from svmqp.estimators.training import (
     KERNELS_WITH_GAMMA,
     KernelFunction,
@@ -169,11 +170,11 @@ class SVCCV(ClassifierMixin, Estimator):  # type: ignore[misc]
         workers = Workers(self.n_jobs, self.memory_limit, self.time_limit, is_long)
         points = training.X if takes_gram(self.kernel) else X
         weights = None if sample_weight is None else training.weights
-        scorer = None if self.scoring is None else Scorer(self.scoring)
+        scorer = Scorer(_accuracy if self.scoring is None else self.scoring)
         search = _Search(settings, points, training.y, weights, scorer, grid, workers)
         tasks = [partial(search.fits, line, *fold) for line in grid.lines() for fold in enumerate(folds)]
         fits = workers.run(tasks, count, bool(self.verbose), PATIENCE * workers.is_by_default)
-        board = Scoreboard(grid, fits, scorer.name if scorer else "")
+        board = Scoreboard(grid, fits, scorer.name if self.scoring else "")
 
         self.best_index_ = board.best
         self.best_params_ = grid.cells[self.best_index_]
@@ -261,7 +262,7 @@ class _Search:
     X: Data
     y: Array
     weights: Floats | None
-    scorer: Scorer | None
+    scorer: Scorer
     grid: Grid
     workers: Workers
 
@@ -285,19 +286,17 @@ class _Search:
                 yield Fit.failed(cell, number, time.perf_counter() - began, error)
             else:
                 gap = max(certificate.gap for certificate in model.certificates_)
-                yield Fit(
-                    cell, number, time.perf_counter() - began, self._score(model, *test), gap, len(model.support_)
-                )
+                seconds = time.perf_counter() - began
+                yield Fit(cell, number, seconds, self.scorer.of_estimator(model, *test), gap, len(model.support_))
 
     def _rows(self, fold: Fold, rows: Indices) -> tuple[Data, Array, Floats | None]:
         X = fold.points(self.X, True, rows) if takes_gram(self.settings["kernel"]) else take_rows(self.X, rows)
         return X, self.y[rows], None if self.weights is None else self.weights[rows]
 
-    def _score(self, model: SVC, X: Data, y: Array, weights: Floats | None) -> float:
-        if self.scorer:
-            return self.scorer.of_estimator(model, X, y, weights)
-        # scikit-learn's accuracy takes as long as a small fit.
-        return float(np.average(model.predict(X) == y, weights=weights)) if weights is None or weights.any() else np.nan
+
+def _accuracy(model: SVC, X: Data, y: Array, sample_weight: Floats | None = None) -> float:
+    """scikit-learn's takes as long as a small fit."""
+    return np.average(model.predict(X) == y, weights=sample_weight)
 
 
 @dataclass(eq=False, kw_only=True)

@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeAlias, TypeVar, cast
 import numpy as np
 from joblib import Parallel, delayed, effective_n_jobs
 
-from svmqp.analysis.class_pairs import Split
+from svmqp.analysis.class_pairs import Subproblem, on_rows
 from svmqp.errors import InputError, NotCertifiedError, NotSeparableError, SvmqpError, Witness
 from svmqp.estimators.advice import reworded
 from svmqp.gram.expansion import Expansion
@@ -33,26 +33,6 @@ EASY_C = 3
 # A classifier's f is 0 if it is this small beside its size at the support vectors: a few dozen roundings.
 TIE = 1e-14
 NO_ROWS = np.zeros(0, np.intp)
-
-
-@dataclass(eq=False, slots=True)
-class Subproblem:
-    """The training `rows` of one problem, with their targets and weights. A row of no weight is held out."""
-
-    rows: Indices
-    targets: Array
-    weights: Floats
-    name: str = ""
-    labels: tuple[object, object] = (-1, 1)  # what the targets −1 and +1 stand for
-
-    @classmethod
-    def of(cls, split: Split, weights: Floats) -> Subproblem:
-        return cls(split.rows, split.signs, weights[split.rows], split.name, split.labels)
-
-    def data(self, X: Matrix, kernel: Kernel) -> Matrix:
-        if len(self.rows) == X.shape[0]:
-            return X
-        return X[np.ix_(self.rows, self.rows) if kernel.takes_gram else self.rows]
 
 
 class Answer(NamedTuple):
@@ -137,7 +117,7 @@ def solve_all(
     if not others and not model.verbose:
         return answers
     waiting = with_progress(others, "solving", model.verbose, len(answers))
-    jobs = ((model, kernel, each.data(X, kernel), each, X.shape[0]) for each in waiting)
+    jobs = ((model, kernel, on_rows(X, kernel.takes_gram, each.rows), each, X.shape[0]) for each in waiting)
     try:
         return answers | dict(zip(others, run_jobs(_solve, jobs, n_jobs if len(others) > 1 else 1), strict=True))
     except InputError as error:

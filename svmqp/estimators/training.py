@@ -67,7 +67,6 @@ def as_input_errors() -> Iterator[None]:
 
 def read_table(estimator: BaseEstimator, X: Data, y: Data) -> tuple[Matrix, Data]:
     """Check X and y, and have the estimator remember the columns."""
-    tags = get_tags(estimator)
     if (
         _is_plain(X, 2, "d")
         and _is_plain(y, 1, "?bBhilqd")
@@ -78,11 +77,11 @@ def read_table(estimator: BaseEstimator, X: Data, y: Data) -> tuple[Matrix, Data
     ):
         vars(estimator).pop("feature_names_in_", None)
         estimator.n_features_in_ = X.shape[1]
-    elif tags.target_tags.required:
+    elif get_tags(estimator).target_tags.required:
         X, y = _validated(estimator, X, y=y, y_numeric=is_regressor(estimator))
     else:
         X = _validated(estimator, X)
-    if tags.input_tags.pairwise and X.shape[0] != X.shape[1]:
+    if takes_gram(getattr(estimator, "kernel", None)) and X.shape[0] != X.shape[1]:
         raise InputError(
             f"Precomputed matrix must be a square matrix, but X is {X.shape[0]} × {X.shape[1]}. "
             "Pass the kernel values between the training rows, or choose another kernel."

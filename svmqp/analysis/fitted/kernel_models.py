@@ -12,14 +12,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy import sparse
 
-from svmqp.analysis.class_pairs import ClassPairs, splits
+from svmqp.analysis.class_pairs import ClassPairs, on_rows, splits
 from svmqp.analysis.fitted.parts import (
     SAME_VALUE,
     Part,
     Step,
     chain,
     class_codes,
-    has_both_sides,
     is_ours,
     other_data,
     require_answer_fits,
@@ -83,7 +82,7 @@ def kernel_parts(model: BaseEstimator, X: Data, y: Data, sample_weight: Data, va
     support = _support(model, points, targets, weights)
     coef = sparse.csr_array(model.dual_coef_)
     if is_paired(model):
-        coef = ClassPairs(len(model.classes_)).unpacked(coef, _vector_classes(model)).tocsr()
+        coef = ClassPairs(len(model.classes_)).unpacked(coef, model.n_support_).tocsr()
     if is_classifier and "C" in parameters:  # LIBSVM's ν model ignores class weights
         if parameters["C"] is None:
             parameters["C"], class_weight = _recovered_class_weights(model, coef, weights[support], values[support])
@@ -101,7 +100,7 @@ def kernel_parts(model: BaseEstimator, X: Data, y: Data, sample_weight: Data, va
         decision = sign * values[rows, column]
         settings, notes = _settings(model, parameters, labels, weights[rows], dual_coef, decision)
         read = chain(to_points, itemgetter((slice(None), rows))) if kernel.takes_gram else to_points
-        data = points[np.ix_(rows, rows) if kernel.takes_gram else rows]
+        data = on_rows(points, kernel.takes_gram, rows)
         problem = _problem(is_classifier, settings, data, labels, kernel, weights[rows])
         b = sign * float(model.intercept_[column])
         function = partial(own_function, model, column)
@@ -117,9 +116,9 @@ def kernel_parts(model: BaseEstimator, X: Data, y: Data, sample_weight: Data, va
     if len(model.classes_) == 2:
         return [part(0, "", np.arange(size), labels)]
     return [
-        part(column, split.name, split.rows, labels[split.rows] if is_paired(model) else split.signs > 0)
-        for column, split in enumerate(splits(model.classes_, targets, is_paired(model)))
-        if has_both_sides(split.signs, weights[split.rows])
+        part(column, split.name, split.rows, labels[split.rows] if is_paired(model) else split.targets > 0)
+        for column, split in enumerate(splits(model.classes_, targets, weights, is_paired(model)))
+        if split.has_both_sides
     ]
 
 

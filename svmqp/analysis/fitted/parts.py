@@ -122,11 +122,6 @@ def class_codes(classes: Array, y: Data, size: int) -> Indices:
     return codes
 
 
-def has_both_sides(signs: Array, weights: Floats) -> bool:
-    """Where one side has no weight, there is no problem to solve."""
-    return len(np.unique(signs[weights > 0])) == 2
-
-
 def multipliers(problem: Problem, dual_coef: Floats) -> tuple[Floats, Floats]:
     """Each |coefficient| and its bound, made equal where only rounding parts them."""
     alpha = np.abs(dual_coef)

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from svmqp.analysis import liblinear
-from svmqp.analysis.class_pairs import pair_name, splits
+from svmqp.analysis.class_pairs import on_rows, pair_name, splits
 from svmqp.analysis.fitted.kernel_models import kernel_parts, own_function, own_values
-from svmqp.analysis.fitted.parts import SAME_VALUE, Part, Step, chain, class_codes, has_both_sides, other_data
+from svmqp.analysis.fitted.parts import SAME_VALUE, Part, Step, chain, class_codes, other_data
 from svmqp.errors import InputError
 from svmqp.inputs import Data, Floats, as_array, as_matrix, as_weights, dense
 
@@ -98,11 +98,12 @@ def _parts_of(svm: BaseEstimator, X: Data, y: Data, sample_weight: Data) -> list
     from sklearn.multiclass import OneVsRestClassifier
 
     if isinstance(svm, OneVsRestClassifier) and not svm.multilabel_:
-        each = splits(svm.classes_, class_codes(svm.classes_, y, np.size(y)), is_paired=False)
+        codes = class_codes(svm.classes_, y, np.size(y))
+        each = splits(svm.classes_, codes, np.ones(len(codes)), is_paired=False)
         return [
             replace(part, name=split.name if len(each) > 1 else "", _column=column)
             for column, split in enumerate(each)
-            for part in problems_of(svm.estimators_[column], X, 1 * (split.signs > 0), sample_weight)
+            for part in problems_of(svm.estimators_[column], X, 1 * (split.targets > 0), sample_weight)
         ]
     is_kernel_model = hasattr(svm, "support_vectors_") and hasattr(svm, "dual_coef_")
     is_linear_model = {"intercept_scaling", "loss"} <= set(svm.get_params(deep=False))
@@ -146,15 +147,10 @@ def _linear_parts(model: BaseEstimator, X: Data, y: Data, sample_weight: Data, v
         return [part(0, "", y, weights)]
     codes = class_codes(model.classes_, y, len(rows))
     class_weight = liblinear.class_weights(model.class_weight, model.classes_, codes, weights)
-    if liblinear.is_joint(model) or len(model.classes_) == 2:
-        return [part(0, "", model.classes_[codes], weights * class_weight[codes])]
-    return [
-        part(code, split.name, split.signs > 0, weighted)
-        for code, split in enumerate(splits(model.classes_, codes, is_paired=False))
-        if has_both_sides(
-            split.signs, weighted := liblinear.one_against_rest_weights(weights, class_weight, codes, code)
-        )
-    ]
+    found = liblinear.subproblems(model, codes, weights, class_weight)
+    if len(found) == 1:
+        return [part(0, "", model.classes_[codes], found[0].weights)]
+    return [part(k, each.name, each.targets > 0, each.weights) for k, each in enumerate(found) if each.has_both_sides]
 
 
 def _solved_parts(adapter: BaseEstimator, X: Data, y: Data) -> list[Part]:
@@ -171,7 +167,7 @@ def _solved_parts(adapter: BaseEstimator, X: Data, y: Data) -> list[Part]:
         rows = every[column]
         solution = adapter.solutions_[column]
         problem = solution.problem
-        own = points[np.ix_(rows, rows) if problem.kernel.takes_gram else rows]
+        own = on_rows(points, problem.kernel.takes_gram, rows)
         if own.shape != problem.X.shape or abs(own - problem.X).max() > SAME_VALUE * abs(problem.X).max():
             raise other_data("its points differ from X")
         own_y = targets[rows]
