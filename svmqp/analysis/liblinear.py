@@ -10,8 +10,9 @@ from scipy import sparse
 
 from svmqp import losses, problems
 from svmqp.analysis.class_pairs import Subproblem, splits
+from svmqp.errors import InputError
 from svmqp.inputs import Array, Data, Floats, Indices, Matrix
-from svmqp.kernels import Kernel
+from svmqp.kernels import Kernel, Linear
 from svmqp.problems import Classification, Problem
 from svmqp.problems.families import LossModel
 from svmqp.problems.formulation import Primal
@@ -35,7 +36,9 @@ def constant_of(model: BaseEstimator) -> float:
 
 @public("svmqp.analysis")
 class L1SquaredHinge(Classification):
-    """The model that `LinearSVC` solves at `penalty="l1"`, and so the problem in an audit of one. It has no b::
+    """The model that `LinearSVC` solves at `penalty="l1"`, and so the problem in an audit of one.
+
+    It has no b::
 
         minimise ‖w‖₁ + Σ Cᵢξᵢ²      subject to  yᵢ w·xᵢ ≥ 1 − ξᵢ
         maximise Σ (αᵢ − αᵢ²/4Cᵢ)    subject to  ‖Σ αᵢyᵢxᵢ‖∞ ≤ 1,  α ≥ 0
@@ -56,7 +59,7 @@ class L1SquaredHinge(Classification):
     Raises
     ------
     InputError
-        If the data or C is invalid.
+        If the data or C is invalid, or the kernel is not linear.
 
     Examples
     --------
@@ -72,6 +75,8 @@ class L1SquaredHinge(Classification):
     def __init__(
         self, X: Data, y: Data, C: float = 1.0, kernel: Kernel | None = None, sample_weight: Data = None
     ) -> None:
+        if not isinstance(kernel, Linear | None):
+            raise InputError(f"L1SquaredHinge selects columns of X, which {kernel!r} does not keep. Leave it out.")
         super().__init__(X, y, kernel, sample_weight)
         self._set_C(C)
 

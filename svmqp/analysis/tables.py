@@ -19,7 +19,7 @@ FORMULA_START = re.compile(r"^(?=\s*[=+\-@])(?! *[+-]([0-9]+\.?[0-9]*|\.[0-9]+)(
 MARKUP = re.compile(r"([\\`*_\[\]<>|$&~])")
 # pdfLaTeX has these signs, and Greek letters, only in formulas.
 SYMBOLS = {"×": "times", "·": "cdot", "≤": "le", "≥": "ge", "≠": "ne", "≈": "approx", "∞": "infty", "‖": "Vert"}
-SYMBOLS |= {"±": "pm", "ℓ": "ell", "→": "to", **GREEK}
+SYMBOLS |= {"±": "pm", "ℓ": "ell", "→": "to", "…": "ldots", **GREEK}
 LATEX = {
     **{sign: f"\\{sign}" for sign in "&%$#_{}"},
     **{sign: f"{{{sign}}}" for sign in "[]*"},  # after a line break these would be read as its options
@@ -27,7 +27,8 @@ LATEX = {
     "~": r"\textasciitilde{}",
     "^": r"\textasciicircum{}",
     **{sign: f"${sign}$" for sign in "<>|"},
-    **{sign: f"${name}$" for sign, name in zip("−²³₀₁₂′", ("-", "^2", "^3", "_0", "_1", "_2", "'"), strict=True)},
+    **{sign: f"${name}$" for sign, name in zip("−²³′", ("-", "^2", "^3", "'"), strict=True)},
+    **{sign: f"$_{name}$" for sign, name in zip("₀₁₂₃₄₅₆₇₈₉ᵢⱼₖ", "0123456789ijk", strict=True)},
     **{sign: f"$\\{name}$" for sign, name in SYMBOLS.items()},
 }
 
@@ -60,6 +61,10 @@ MISSING = "---"
 LINE, COLUMN_SHARE, NARROWEST = 66, 0.18, 0.29
 
 
+def _no_formula(text: str) -> str:
+    return FORMULA_START.sub("'", text)
+
+
 def latex_text(text: str) -> str:
     return "".join(LATEX.get(sign, sign) for sign in " ".join(text.split()))
 
@@ -76,7 +81,7 @@ def latex_number(value: float, digits: int = 6) -> str:
 
 @public("svmqp.analysis")
 class Table(pd.DataFrame):  # type: ignore[misc]
-    """A pandas DataFrame whose text stays text in CSV, Markdown and LaTeX. Each `to_frame` here returns one.
+    """A pandas DataFrame whose text stays text in CSV, Excel, Markdown and LaTeX. Each `to_frame` here returns one.
 
     Examples
     --------
@@ -104,7 +109,17 @@ class Table(pd.DataFrame):  # type: ignore[misc]
         *args, **options
             As in pandas.
         """
-        return self._with_text(lambda text: FORMULA_START.sub("'", text)).to_csv(*args, **options)
+        return self._with_text(_no_formula).to_csv(*args, **options)
+
+    def to_excel(self, *args: object, **options: object) -> object:
+        """As in pandas, with the same apostrophes as `to_csv`.
+
+        Parameters
+        ----------
+        *args, **options
+            As in pandas.
+        """
+        return self._with_text(_no_formula).to_excel(*args, **options)
 
     def to_markdown(self, *args: object, **options: object) -> object:
         """As in pandas, with markup escaped. It needs the package tabulate.

@@ -296,7 +296,7 @@ class _Search:
 
 def _accuracy(model: SVC, X: Data, y: Array, sample_weight: Floats | None = None) -> float:
     """scikit-learn's takes as long as a small fit."""
-    return np.average(model.predict(X) == y, weights=sample_weight)
+    return float(np.average(model.predict(X) == y, weights=sample_weight))
 
 
 @dataclass(eq=False, kw_only=True)

@@ -58,6 +58,17 @@ def test_names_stay_text_in_every_export():
     assert r"\<b\>" in table.to_markdown()
 
 
+def test_a_formula_reaches_a_workbook_as_text(tmp_path):
+    openpyxl = pytest.importorskip("openpyxl")
+    svmqp.analysis.Table({"name": ["=1+1"]}).to_excel(tmp_path / "t.xlsx", index=False)
+    cell = openpyxl.load_workbook(tmp_path / "t.xlsx").active["A2"]
+    assert (cell.data_type, cell.value) == ("s", "'=1+1")
+
+
+def test_subscripts_become_formulas_in_latex():
+    assert r"$\alpha$$_3$$\ldots$y$_j$" in svmqp.analysis.Table({"note": ["α₃…yⱼ"]}).to_latex()
+
+
 @pytest.mark.parametrize(
     ("problems", "options", "message"),
     [

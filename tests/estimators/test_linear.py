@@ -8,7 +8,8 @@ from sklearn import svm
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.estimator_checks import check_estimator
 
-from svmqp import InputError, audit, cross_check, plots
+from svmqp import InputError, audit, cross_check, kernels, plots
+from svmqp.analysis import L1SquaredHinge
 from svmqp.estimators import LinearSVC, LinearSVR
 from tests.estimators.cases import blobs, values
 
@@ -154,3 +155,8 @@ def test_onnxruntime_runs_an_export():
 def test_a_bad_parameter_is_named(model, message):
     with pytest.raises(InputError, match=message):
         model.fit(*blobs())
+
+
+def test_the_one_norm_has_no_kernel_form():
+    with pytest.raises(InputError, match="selects columns"):
+        L1SquaredHinge([[0], [1]], [0, 1], kernel=kernels.RBF())
