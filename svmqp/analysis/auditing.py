@@ -14,15 +14,15 @@ from svmqp.analysis.fitted.kernel_models import is_paired, own_values
 from svmqp.analysis.fitted.parts import Part
 from svmqp.analysis.fitted.reading import last_step, problems_of
 from svmqp.analysis.liblinear import L1SquaredHinge, objective_at
+from svmqp.analysis.refitting import left_of, shared_budget
 from svmqp.analysis.reports import Report, table_of
 from svmqp.errors import SHOWN_ROWS, InputError, TooLargeError, name_rows
-from svmqp.inputs import Array, Data, Floats, Indices, as_time_limit
+from svmqp.inputs import Array, Data, Floats, Indices
 from svmqp.pipeline import certify, solve
 from svmqp.pipeline.answer import ReadOnly
 from svmqp.pipeline.solution import Solution
 from svmqp.problems import Multiclass, OneClass, Regression
 from svmqp.qp.certificate import ROUNDING_LIMIT, TOLERANCE, Certificate, Violation
-from svmqp.runtime import Budget
 from svmqp.runtime.saving import public
 
 if TYPE_CHECKING:
@@ -303,7 +303,6 @@ def audit(
     >>> report.certificate.optimal, report.optimum.w.round(9)
     (True, array([0.5, 0.5]))
     """
-    budget = Budget(as_time_limit(time_limit))
     svm, X, _ = last_step(model, X)
     parts = problems_of(svm, X, y, sample_weight)
     predictions = np.asarray(svm.predict(X))
@@ -315,8 +314,9 @@ def audit(
         )
     audits = {}
     functions = {}
-    for part in parts:
-        optimum = solve(part.problem, time_limit=budget.seconds and budget.as_limit(), allow_indefinite=True)
+    with shared_budget(time_limit) as budget:
+        optima = [solve(part.problem, allow_indefinite=True, **left_of(budget)) for part in parts]
+    for part, optimum in zip(parts, optima, strict=True):
         decision = optimum.decision_function(part.points(X))
         if part.problem.intercept:  # of the optimal offsets, the one nearest to the model's is taken
             decision += np.clip(part.b, *optimum.b_interval) - optimum.b

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from svmqp.analysis.refitting import Fold, Limits, problem_of, rebuilt, refit
+from svmqp.analysis.refitting import Fold, left_of, problem_of, rebuilt, refit, shared_budget
 from svmqp.analysis.reports import table_of
 from svmqp.errors import InputError, NotCertifiedError
 from svmqp.gram.operator import ROUNDING, UNIT
 from svmqp.gram.rows import spans
-from svmqp.inputs import Array, Floats, Indices, Mask, as_time_limit, frozen
+from svmqp.inputs import Array, Floats, Indices, Mask, frozen
 from svmqp.pipeline.answer import ReadOnly, listing
 from svmqp.pipeline.any_model import again_on_engine, on_engine
 from svmqp.pipeline.extended_solution import ExtendedSolution
@@ -30,7 +30,7 @@ from svmqp.qp.face import LARGEST_BLOCK
 from svmqp.qp.iterate.kernel import KernelIterate
 from svmqp.qp.judging import judge_stack
 from svmqp.qp.scales import total
-from svmqp.runtime import DEFAULT_MEMORY, Budget, own_threads, spread
+from svmqp.runtime import DEFAULT_MEMORY, Budget, spread
 from svmqp.runtime.saving import public
 from svmqp.runtime.threads import as_one_of_many
 
@@ -221,72 +221,73 @@ def leave_one_out(
 
     start = problem if isinstance(problem, Solution) else None
     model = problem_of(problem if start is None else start.problem, "leave_one_out")
-    budget = Budget(as_time_limit(time_limit), memory_limit)
-    if isinstance(start, ExtendedSolution):
-        return _made_anew(again_on_engine(start, "leave_one_out"), budget, progress)
-    if not model.is_standard:
-        return _made_anew(on_engine(model, "leave_one_out", **_limits(budget)), budget, progress)
-    with own_threads(), np.errstate(all="ignore"):
-        solution = refit(model, start, **_limits(budget))
-        dual = model.standard_dual
-        totals, factors = _removals(model)
-        beta = model._variables_of(solution._declared_coef) if solution._iterate is None else solution._iterate.beta
+    with shared_budget(time_limit, ", or use tune with a few folds", memory=memory_limit) as budget:
+        solution: Solution
+        if isinstance(start, ExtendedSolution):
+            solution = again_on_engine(start, "leave_one_out")
+        elif model.is_standard:
+            solution = refit(model, start, **left_of(budget))
+        else:
+            solution = on_engine(model, "leave_one_out", **left_of(budget))
         decision = solution.decision.copy()
         gap = np.full(model.size, solution.certificate.gap)
-        # A row with β = 0 drops only a condition that held, unless it ends the interval of b or changes a total.
-        is_b_fixed = not dual.totals or dual.members[dual.is_free(beta)].any()
-        may_change = dual.by_row(np.abs(beta)) > 0 if is_b_fixed and not any(dual.totals) else model.has_weight
-        found_by = np.where(may_change, "solve", "same optimum")
-
-        def settle(tableau: Tableau, rows: Indices) -> None:
-            _require_time(budget, solution)
-            with as_one_of_many(), np.errstate(all="ignore"):
-                removals = rows, totals[rows], factors[rows]
-                values, gaps, is_good = _judged(solution, tableau.iterate, *removals, *tableau.remove(*removals))
-            good = rows[is_good]
-            decision[good], gap[good], found_by[good] = values[is_good], gaps[is_good], "pivots"
-            bar.update(len(good))
-
-        batch = max(1, int(min(max(BATCH_ENTRIES, 16 * dual.size), memory_limit / (64 * BATCH_ARRAYS))) // dual.size)
-        with tqdm(total=may_change.sum(), desc="leaving out", unit="row", leave=False, disable=not progress) as bar:
-            for tableau in _tableaus(dual, beta, memory_limit, found_by):
-                waiting = np.flatnonzero(found_by == "solve")
-                spread(partial(settle, tableau), [waiting[span] for span in spans(len(waiting), batch)])
-                del tableau
+        found_by = np.full(model.size, "solve", "U12")
+        with tqdm(total=model.size, desc="leaving out", unit="row", leave=False, disable=not progress) as bar:
+            if model.is_standard:
+                _settle_without_solving(solution, decision, gap, found_by, budget, bar.update)
             for row in np.flatnonzero(found_by == "solve").tolist():
                 with _naming(row):
                     _require_time(budget, solution)
-                    found = refit(_without(model, row), solution, **_limits(budget))
-                decision[row], gap[row] = found.decision[row], found.certificate.gap
+                    decision[row], gap[row] = _solved_without(solution, row, budget)
                 bar.update(1)
     return LeaveOneOut(solution, decision, gap, found_by)
 
 
-def _made_anew(solution: ExtendedSolution, budget: Budget, progress: bool) -> LeaveOneOut:
-    """For a model with only a primal. Any of its numbers may depend on any row, so each row takes a solve."""
-    from tqdm import tqdm
-
+def _solved_without(solution: Solution, row: int, budget: Budget) -> tuple[float, float]:
+    """The held-out f at this row, and that fit's gap."""
     model = solution.problem
-    every = np.arange(model.size)
-    decision, gap = np.zeros((2, model.size))
-    for row in tqdm(range(model.size), desc="leaving out", unit="row", leave=False, disable=not progress):
-        fold = Fold(np.delete(every, row), every[[row]])
-        with _naming(row):
-            _require_time(budget, solution)
-            found = refit(rebuilt(model, fold.train, model.kernel), None, **_limits(budget))
-        decision[row] = found.decision_function(fold.points(model.X, model.kernel.takes_gram, fold.test))[0]
-        gap[row] = found.certificate.gap
-    return LeaveOneOut(solution, decision, gap, np.full(model.size, "solve"))
+    if model.is_standard:
+        found = refit(_without(model, row), solution, **left_of(budget))
+        return found.decision[row], found.certificate.gap
+    # In a model with only a primal, any number may depend on any row.
+    fold = Fold(np.delete(np.arange(model.size), row), np.array([row]))
+    found = refit(rebuilt(model, fold.train, model.kernel), None, **left_of(budget))
+    return found.decision_function(fold.points(model.X, model.kernel.takes_gram, fold.test))[0], found.certificate.gap
 
 
-def _limits(budget: Budget) -> Limits:
-    return {"memory_limit": budget.memory, "time_limit": budget.seconds and budget.as_limit()}
+def _settle_without_solving(
+    solution: Solution, decision: Floats, gap: Floats, found_by: Array, budget: Budget, report: Callable[[int], object]
+) -> None:
+    """Fill in the rows that change nothing, and those that pivots certify. `report` is told how many are done."""
+    model = solution.problem
+    dual = model.standard_dual
+    totals, factors = _removals(model)
+    beta = model._variables_of(solution._declared_coef) if solution._iterate is None else solution._iterate.beta
+    # A row with β = 0 drops only a condition that held, unless it ends the interval of b or changes a total.
+    is_b_fixed = not dual.totals or dual.members[dual.is_free(beta)].any()
+    is_idle = dual.by_row(np.abs(beta)) == 0 if is_b_fixed and not any(dual.totals) else ~model.has_weight
+    found_by[is_idle] = "same optimum"
+    report(is_idle.sum())
+
+    def settle(tableau: Tableau, rows: Indices) -> None:
+        _require_time(budget, solution)
+        with as_one_of_many(), np.errstate(all="ignore"):
+            removals = rows, totals[rows], factors[rows]
+            values, gaps, is_good = _judged(solution, tableau.iterate, *removals, *tableau.remove(*removals))
+        good = rows[is_good]
+        decision[good], gap[good], found_by[good] = values[is_good], gaps[is_good], "pivots"
+        report(len(good))
+
+    batch = max(1, int(min(max(BATCH_ENTRIES, 16 * dual.size), budget.memory / (64 * BATCH_ARRAYS))) // dual.size)
+    for tableau in _tableaus(dual, beta, budget.memory, found_by):
+        waiting = np.flatnonzero(found_by == "solve")
+        spread(partial(settle, tableau), [waiting[span] for span in spans(len(waiting), batch)])
+        del tableau
 
 
 def _require_time(budget: Budget, solution: Solution) -> None:
     if budget.expired:
-        message = f"the time limit of {budget.seconds:g} s ran out. Raise time_limit, or use tune with a few folds."
-        raise NotCertifiedError(message, solution, "time")
+        raise NotCertifiedError("time ran out.", solution, "time")
 
 
 def _tableaus(dual: StandardDual, beta: Floats, memory: float, found_by: Array) -> Iterator[Tableau]:

@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING, TypeVar
 import numpy as np
 
 from svmqp.analysis.path_tracing import PATH_ROWS, TIE, Trace, trace
+from svmqp.analysis.refitting import shared_budget
 from svmqp.analysis.reports import table_of
 from svmqp.errors import InputError, NotCertifiedError, TooLargeError
-from svmqp.inputs import Floats, as_number, as_time_limit, frozen
+from svmqp.inputs import Floats, as_number, frozen
 from svmqp.losses import Hinge
 from svmqp.pipeline import solve
 from svmqp.pipeline.advice import remedy_for_rounding
@@ -283,7 +284,7 @@ def regularization_path(
     """
     _check(problem)
     end = np.inf if C_max is None else _as_C(C_max, "C_max")
-    with Budget(as_time_limit(time_limit)) as budget, own_threads(), np.errstate(all="ignore"):
+    with shared_budget(time_limit) as budget:
         problem._require_definite()
         if isinstance(problem, HardMargin) and end == np.inf:
             solve(problem, time_limit=time_limit)  # raises with a witness if there is no hard margin to end at

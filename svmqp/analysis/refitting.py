@@ -1,4 +1,4 @@
-"""The same model on other rows: the folds of a cross-validation, and a problem made anew on one of them."""
+"""Many fits of one model: their shared time limit, the folds, and a problem made anew on one of them."""
 
 from __future__ import annotations
 
@@ -6,14 +6,14 @@ import inspect
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, TypeAlias, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
 from svmqp.errors import InputError, NotCertifiedError, SvmqpError
-from svmqp.inputs import Array, Data, Floats, Indices, Matrix
+from svmqp.inputs import Array, Data, Floats, Indices, Matrix, as_time_limit
 from svmqp.kernels import Kernel
 from svmqp.pipeline import solve
 from svmqp.pipeline.engines import engine_for
@@ -22,6 +22,7 @@ from svmqp.problems import Classification, Problem, Regression
 from svmqp.problems.families import Labelled
 from svmqp.problems.formulation import Formulation
 from svmqp.problems.lineage import states_own_dual
+from svmqp.runtime import Budget, own_threads
 
 if TYPE_CHECKING:
     from sklearn.model_selection import BaseCrossValidator
@@ -32,6 +33,22 @@ Folds: TypeAlias = "int | BaseCrossValidator | Iterable[tuple[ArrayLike, ArrayLi
 class Limits(TypedDict, total=False):
     memory_limit: float
     time_limit: float | None
+
+
+@contextmanager
+def shared_budget(time_limit: float | None, advice: str = "", **options: Any) -> Iterator[Budget]:
+    """For a call of many solves. Each gets only the time that is left, so its error would misquote the user's limit."""
+    with Budget(as_time_limit(time_limit), **options) as budget, own_threads(), np.errstate(all="ignore"):
+        try:
+            yield budget
+        except NotCertifiedError as error:
+            if error.cause == "time":
+                error.args = (f"the time limit of {budget.seconds:g} s ran out. Raise time_limit{advice}.",)
+            raise
+
+
+def left_of(budget: Budget) -> Limits:
+    return {"memory_limit": budget.memory, "time_limit": budget.seconds and budget.as_limit()}
 
 
 @dataclass(frozen=True, eq=False)

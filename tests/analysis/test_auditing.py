@@ -12,7 +12,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC, NuSVC
 
-from svmqp import InputError, audit, estimators
+from svmqp import InputError, NotCertifiedError, SoftMargin, audit, cross_check, estimators, leave_one_out
 from tests.routes import blobs
 
 X, y = blobs(50)
@@ -175,3 +175,11 @@ def test_a_model_that_float64_cannot_sum_is_optimal_by_its_own_function():
     labels = np.sin((years[:, 0] - 1950) / 12) + 0.2 * np.random.default_rng(0).normal(size=70) > 0
     report = audited(estimators.SVC(kernel="poly", gamma="auto", coef0=1), years, labels)
     assert (report.verdict, list(report.prediction_differences)) == ("optimal", [])
+
+
+def test_a_limit_on_many_solves_is_quoted_as_the_user_gave_it():
+    X, y = [[0], [1], [3], [7]], [0, 0, 1, 1]
+    problem, model = SoftMargin(X, y), estimators.SVC().fit(X, y)
+    for call, *arguments in [(audit, model, X, y), (cross_check, problem), (leave_one_out, problem)]:
+        with pytest.raises(NotCertifiedError, match="time limit of 3e-09 s"):
+            call(*arguments, time_limit=3e-9)

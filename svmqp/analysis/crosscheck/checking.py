@@ -14,14 +14,15 @@ from svmqp.analysis.crosscheck.report import CrossCheck, CrossChecks, DualCheck
 from svmqp.analysis.crosscheck.stock import check_stock, fits_whole
 from svmqp.analysis.fitted.parts import Part
 from svmqp.analysis.fitted.reading import is_estimator, problems_of
+from svmqp.analysis.refitting import shared_budget
 from svmqp.errors import InputError
-from svmqp.inputs import Data, as_time_limit
+from svmqp.inputs import Data
 from svmqp.pipeline import solve
 from svmqp.pipeline.extended import declaration_of
 from svmqp.pipeline.plain import conic_solver
 from svmqp.problems import Problem
 from svmqp.problems.lineage import added_fields, as_stock, overrides
-from svmqp.runtime import Budget, own_threads
+from svmqp.runtime import Budget
 
 if TYPE_CHECKING:
     from sklearn.base import BaseEstimator
@@ -99,7 +100,7 @@ def cross_check(
         What the dual's variables stand for, such as `{margin: alpha}`. Each key is the very object in the problem:
 
         - a constraint, a convex term or an affine expression of the primal, with its multiplier as an affine expression
-        in the dual's variables. A cone or a term with several arguments takes a list;
+          in the dual's variables. A cone or a term with several arguments takes a list;
         - a variable of the primal, with the formula that recovers it;
         - a constraint of the dual, with the primal variable that is its multiplier, as in `{balance: b}`.
 
@@ -150,7 +151,7 @@ def cross_check(
     solver = conic_solver(solver)
     # A stock problem's solves each have a bar of their own.
     has_bar = progress and not (is_estimator(problem) or (dual is None and getattr(problem, "is_standard", False)))
-    with Budget(as_time_limit(time_limit), progress=has_bar) as budget, own_threads(), np.errstate(all="ignore"):
+    with shared_budget(time_limit, progress=has_bar) as budget:
         if dual is not None:
             primal = declaration_of(problem, "primal") if isinstance(problem, Problem) else problem
             return check_declared(primal, solver, budget, dual, multipliers)

@@ -13,6 +13,7 @@ from svmqp.analysis.crosscheck.matching import is_variable, linkable, parts_in, 
 from svmqp.analysis.crosscheck.pairing import Pairing
 from svmqp.analysis.crosscheck.parameters import varied
 from svmqp.analysis.crosscheck.report import DualCheck
+from svmqp.analysis.refitting import left_of
 from svmqp.cones.answering import ConicAnswer, answer
 from svmqp.cones.expressions import parts_of, written
 from svmqp.duality.dual import LagrangeDual
@@ -84,7 +85,7 @@ class DualClaim:
         if not pairing.slips:
             if pairing.primal.proved and isinstance(self.primal, Formulation):
                 # A model can say more, as with the witness of data that is not separable.
-                solve(self.primal, time_limit=self.budget.seconds and self.budget.as_limit())
+                solve(self.primal, **left_of(self.budget))
             pairing.primal.require_an_optimum("the primal")
         if pairing.right_up_to or not pairing.slips:
             self._vary(pairing)

@@ -23,6 +23,7 @@ from svmqp.analysis.crosscheck.report import (
     CrossCheck,
     Slip,
 )
+from svmqp.analysis.refitting import left_of
 from svmqp.cones.program import typical_size
 from svmqp.cones.terms import ordinary_sum
 from svmqp.errors import InputError, NotCertifiedError
@@ -56,7 +57,7 @@ def check_stock(problem: Problem, solver: str, budget: Budget, progress: bool, m
     """In a large problem, the declarations are those of `model`, which may be a subclass."""
 
     def run(target: Problem | Formulation, name: str | None) -> Solution:
-        return solve(target, name, time_limit=budget.seconds and budget.as_limit(), progress=progress)
+        return solve(target, name, progress=progress, **left_of(budget))
 
     notes = []
     if is_whole := fits_whole(problem):
