@@ -10,7 +10,7 @@ A variable with neither a cap nor a ridge prices a hard constraint on its residu
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from fractions import Fraction
@@ -338,19 +338,15 @@ class StandardDual:
             beta = np.where(np.abs(beta - bound) <= 4 * np.spacing(np.abs(bound)), bound, beta)
         return beta
 
-    def ends(self, gradients: Iterable[tuple[Array, Array]]) -> list[tuple[Any, Any]]:
-        """`offset_intervals`, from each group's gradients where β can rise, and where it can fall."""
-        limits = [np.inf] * len(self.totals) + [0]
-        return [
-            (np.maximum.reduce(up, -1, initial=-limit), np.minimum.reduce(down, -1, initial=limit))
-            for (up, down), limit in zip(gradients, limits, strict=False)
-        ]
-
     def offset_intervals(self, beta: Array, gradient: Array, noise: Floats | None = None) -> list[tuple[Any, Any]]:
         """For each group, the least and the greatest offset that β allows. They cross unless β is optimal."""
         rising = np.where(beta < self.upper, gradient if noise is None else gradient - noise, -np.inf)
         falling = np.where(beta > self.lower, gradient if noise is None else gradient + noise, np.inf)
-        return self.ends((rising[..., group], falling[..., group]) for group in self.groups)
+        limits = [np.inf] * len(self.totals) + [0]
+        return [
+            (rising[..., group].max(-1, initial=-limit), falling[..., group].min(-1, initial=limit))
+            for group, limit in zip(self.groups, limits, strict=False)
+        ]
 
     def violation(self, beta: Array, gradient: Array, noise: Floats | None = None) -> float:
         """By how much, beyond any noise, no offset satisfies the KKT conditions. It is ≤ 0 at an optimum."""

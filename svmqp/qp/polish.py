@@ -152,12 +152,16 @@ def _violations(dual: StandardDual, beta: Floats, gradient: Floats) -> Floats:
 
 def _worst(dual: StandardDual, rising: Mask, violations: Floats, eligible: Mask, count: int) -> Mask:
     """The eligible variables that violate most: `count` each way in each group, so that the sums can hold."""
+    return highest(dual, violations, eligible & rising, count) | highest(dual, violations, eligible & ~rising, count)
+
+
+def highest(dual: StandardDual, scores: Floats, eligible: Mask, count: int) -> Mask:
+    """In each group, the `count` eligible variables with the highest scores."""
     chosen = eligible.copy()
     for group in dual.groups:
-        for way in (rising, ~rising):
-            members = group.start + np.flatnonzero((eligible & way)[group])
-            if len(members) > count:
-                chosen[members[np.argpartition(-violations[members], count)[count:]]] = False
+        members = group.start + np.flatnonzero(eligible[group])
+        if len(members) > count:
+            chosen[members[np.argpartition(-scores[members], count)[count:]]] = False
     return chosen
 
 

@@ -11,12 +11,11 @@ from collections.abc import Callable
 import numpy as np
 
 from svmqp.gram.operator import ROUNDING, Gram
-from svmqp.inputs import Floats, Indices, Mask
+from svmqp.inputs import Mask
 from svmqp.qp.iterate import Iterate
 from svmqp.qp.iterate.kernel import is_past_float64
-from svmqp.qp.polish import NEGLIGIBLE, SPARE_VARIABLES, choose_working_set, excess_violation
+from svmqp.qp.polish import NEGLIGIBLE, SPARE_VARIABLES, choose_working_set, excess_violation, highest
 from svmqp.runtime import Budget
-from svmqp.runtime.jit import compiled
 from svmqp.solvers.pairs import STEPS_A_VARIABLE, pair_block, pair_steps
 
 # Says whether SMO should stop, given the number of free variables.
@@ -24,8 +23,6 @@ GivesUp = Callable[[int], bool]
 # A working set has this many of the worst violators, and up to as many free variables of the last one.
 NEWCOMERS = 512
 FEW_MEMBERS = 16
-# Variable k is in stratum k mod this, and only each stratum's worst is a candidate. A prime suits periodic data too.
-STRATA = 509
 # A problem this small is one block, solved in float64 to the end.
 ONE_BLOCK = 700
 # A block is solved until its violation falls to this share; the rest of the data has changed by then.
@@ -152,8 +149,7 @@ class _Search:
         while not self.budget.is_spent and not self.gave_up:
             dual = self.dual
             rounds += 1
-            surveys = [_survey(self.part[g], self.gradient[g], dual.lower[g], dual.upper[g]) for g in dual.groups]
-            ends = dual.ends((best[0], -best[1]) for best, _ in surveys)
+            ends = dual.offset_intervals(self.part, self.gradient)
             if not self.whole.unit:
                 self.unit = abs(self.norm_set_aside - self.part @ self.gradient) / np.abs(self.beta).sum()
             violation = max(top - bottom for top, bottom in ends)
@@ -170,7 +166,7 @@ class _Search:
                 return False
             if rounds % 3 == 0 and self._shrink(self._near_margin(SHRINK_BAND * violation, ends)):
                 continue
-            self._choose(surveys)
+            self._choose()
             if not self._solve_block():
                 return False
             self.gave_up = gives_up(self.free_count())
@@ -200,7 +196,7 @@ class _Search:
         self.gradient = self.gradient[kept]
         return True
 
-    def _choose(self, surveys: list[tuple[Floats, Indices]]) -> None:
+    def _choose(self) -> None:
         """The last set's free variables, which keeps steps from zigzagging, and the worst violators each way."""
         dual = self.dual
         if dual.size <= 2 * NEWCOMERS:
@@ -213,11 +209,8 @@ class _Search:
         chosen[kept] = True
         # A group of a few variables, as of a constraint, leaves its share to the others.
         count = NEWCOMERS // (2 * np.count_nonzero(np.diff(dual.edges) > FEW_MEMBERS))
-        for group, (best, whose) in zip(dual.groups, surveys, strict=True):
-            for scores, variables in zip(best, group.start + whose, strict=True):
-                scores = np.where(chosen.take(variables, mode="clip"), -np.inf, scores)  # the last group may be empty
-                worst = scores.argsort()[-count:]
-                chosen[variables[worst][scores[worst] > -np.inf]] = True
+        for sign, bounds in (1, dual.upper), (-1, dual.lower):
+            chosen |= highest(dual, sign * self.gradient, ~chosen & (self.part != bounds), count)
         self.working = np.flatnonzero(chosen)
 
     def _solve_block(self) -> bool:
@@ -243,25 +236,3 @@ class _Search:
             self.seconds_an_entry = min(self.seconds_an_entry, seconds)
             self.budget.reserve(FLOAT64_COST * self.seconds_an_entry * self.whole.size * np.count_nonzero(self.beta))
         return True
-
-
-def _survey(beta: Floats, gradient: Floats, lower: Floats, upper: Floats) -> tuple[Floats, Indices]:
-    """For each stratum, the highest gradient that can rise and minus the lowest that can fall, and whose those are."""
-    best = np.full((2, STRATA), -np.inf)
-    whose = np.zeros((2, STRATA), np.intp)
-    _keep_best(1.0, beta, gradient, upper, best[0], whose[0])
-    _keep_best(-1.0, beta, gradient, lower, best[1], whose[1])
-    return best, whose
-
-
-@compiled
-def _keep_best(sign: float, beta: Floats, gradient: Floats, bound: Floats, best: Floats, whose: Indices) -> None:
-    for start in range(0, len(beta), STRATA):
-        for k in range(min(STRATA, len(beta) - start)):
-            # Every load comes before any choice, which lets the loop vectorise.
-            j = np.uintp(start + k)
-            score = sign * gradient[j]
-            held, holder = best[k], whose[k]
-            wins = (beta[j] != bound[j]) & (score > held)
-            best[k] = score if wins else held
-            whose[k] = start + k if wins else holder
