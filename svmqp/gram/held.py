@@ -171,19 +171,8 @@ class FeatureGram(Gram):
         longest = OUTLIER_LENGTH * float(np.median(row_tools.sample(lengths[lengths > 0]))) if lengths.any() else 1.0
         return self.absolute_weights(longest / self.size / np.maximum(lengths, longest))
 
-    @cached_property
-    def _keys(self) -> Floats:
-        return row_tools.row_keys(self.features)
-
-    def copy_share(self) -> float:
-        return float(np.mean(np.diff(np.sort(self._keys)) == 0))
-
     def first_copies(self) -> Indices:
-        return self._first_copies
-
-    @cached_property
-    def _first_copies(self) -> Indices:
-        return row_tools.first_copies(self.features, self._keys)
+        return row_tools.first_copies(self.features)
 
     def take(self, rows: Indices) -> FeatureGram:
         return FeatureGram(self.features[rows], self.centre, self.kernel)

@@ -184,10 +184,6 @@ class Gram(ABC):
         """The same matrix on the kernel's explicit features. `kernels.base.can_lift` says whether it has them."""
         return self
 
-    def copy_share(self) -> float:
-        """At least about the share of rows that repeat an earlier one, found far sooner than those rows are."""
-        return 1.0
-
     def take(self, rows: Indices) -> Gram:
         """The Gram matrix of some of the rows."""
         return SubGram(self, rows)

@@ -181,9 +181,9 @@ def row_keys(X: Matrix) -> Floats:
     return keys
 
 
-def first_copies(X: Matrix, keys: Floats | None = None) -> Indices:
+def first_copies(X: Matrix) -> Indices:
     """For each row, the first row equal to it."""
-    keys = row_keys(X) if keys is None else keys
+    keys = row_keys(X)
     order = np.argsort(keys)
     first = np.arange(len(keys))
     is_new = np.diff(keys[order], prepend=-np.inf) != 0

@@ -100,6 +100,11 @@ class Answer(ReadOnly):
     _row_categories: Array
     _movable: Mask = field(metadata={"saved": "leeway"})  # see `qp.uniqueness.movable_rows`
 
+    @property
+    def _rows(self) -> slice:
+        """The rows that are reported."""
+        return slice(None)
+
     def _vector(self, values: Array) -> Any:
         """The form in which a vector is handed out."""
         return frozen(values + 0.0)
@@ -153,12 +158,12 @@ class Answer(ReadOnly):
     @property
     def categories(self) -> Array:
         """Where each row's α lies in its range: "zero", "free" or "bounded". See `Category`."""
-        return self._row_categories
+        return self._row_categories[self._rows]
 
     @cached_property
     def support(self) -> Indices:
         """The support vectors: the rows with a term in f, in ascending order."""
-        return frozen(support_of(self._declared_coef))
+        return frozen(support_of(self._declared_coef[self._rows]))
 
     @property
     def counts(self) -> dict[str, int]:
@@ -187,7 +192,7 @@ class Answer(ReadOnly):
     @cached_property
     def on_margin(self) -> Mask:
         """Whether each row lies on its margin. A tie that only rounding breaks counts, unless the answer is exact."""
-        return frozen(self._excess == 0)  # type: ignore[no-any-return]
+        return frozen(self._excess[self._rows] == 0)  # type: ignore[no-any-return]
 
     @cached_property
     def _figures(self) -> dict[str, Any]:

@@ -27,8 +27,6 @@ if TYPE_CHECKING:
 CLASSROOM_ROWS = 300
 # Below this many variables, looking for copies costs more than merging them could save.
 MERGE_FROM = 700
-# Copies do not hinder Newton's steps, so below this share of the rows they cost it less than merging would.
-FEW_COPIES = 0.25
 # The part of the memory that kernel rows may take. Polish has the rest.
 CACHE_SHARE = 0.6
 # At this relative violation LIBSVM would have stopped, so the steps that polish still takes are not counted.
@@ -74,14 +72,12 @@ def _run_smo(problem: Problem, start: Solution | None, budget: Budget) -> tuple[
 
 
 def _run_newton(problem: Problem, start: Solution | None, budget: Budget) -> tuple[Iterate, Merged]:
+    """Copies of a row do not hinder Newton's steps, so they are left as they are."""
     from svmqp.solvers import newton
 
-    dual = problem.standard_dual
-    # A smooth loss takes so few steps that merging would save less than it costs.
-    is_worth_merging = dual.size > MERGE_FROM and not dual.ridge.all() and dual.gram.copy_share() >= FEW_COPIES
-    merged = merge(dual.on(dual.gram.compiled())) if is_worth_merging else Merged(dual)
-    warm = _warm_start(problem, start, merged, budget)
-    return newton.run(warm[0] if warm else newton.cold_start(merged.dual, budget), budget), merged
+    whole = Merged(problem.standard_dual)
+    warm = _warm_start(problem, start, whole, budget)
+    return newton.run(warm[0] if warm else newton.cold_start(whole.dual, budget), budget), whole
 
 
 def _warm_start(

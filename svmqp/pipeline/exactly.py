@@ -13,7 +13,7 @@ from flint import fmpq
 from svmqp import verify
 from svmqp.errors import IndefiniteKernelError, NoMeaningError, NotCertifiedError, TooLargeError
 from svmqp.gram.exact import PRECISIONS, described, exact_product, to_fractions
-from svmqp.inputs import EXACT_ENTRIES, Array, Indices, Mask, as_time_limit, frozen
+from svmqp.inputs import EXACT_ENTRIES, Array, as_time_limit
 from svmqp.kernels import Linear
 from svmqp.pipeline import proving
 from svmqp.pipeline.answer import Answer, listing, require_linear
@@ -82,21 +82,6 @@ class ExactSolution(Answer):
         if (self._declared_coef * self.problem.gram.diagonal)[len(coef) :].any():
             raise NoMeaningError("dual_coef does not exist here: w is not a sum of the training rows alone. Use w.")
         return coef
-
-    @property
-    def categories(self) -> Array:
-        """Where each row's α lies in its range: "zero", "free" or "bounded"."""
-        return self._row_categories[self._rows]
-
-    @cached_property
-    def support(self) -> Indices:
-        """The support vectors: the rows with a term in f, in ascending order."""
-        return frozen(np.flatnonzero(self._declared_coef[self._rows]))
-
-    @cached_property
-    def on_margin(self) -> Mask:
-        """Whether each row lies exactly on its margin."""
-        return frozen(np.equal(self._excess[self._rows], 0))
 
     def _number(self, value: Fraction) -> Fraction:
         return value

@@ -96,10 +96,7 @@ class FeatureIterate(Iterate):
 
     def _scale(self, rows: Indices | slice, times: float) -> None:
         super()._scale(rows, times)
-        if times != 1:
-            self.set_w(times * self.w)
-        elif self._row_noise is not None:
-            self._row_noise = self._row_noise[rows]
+        self.set_w(times * self.w)
 
     def move_with(self, variables: Indices, beta: Floats, w: Floats, path_length: float) -> None:
         """Set β on some variables, and the w that the steps to it have made."""
