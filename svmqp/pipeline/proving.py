@@ -352,7 +352,7 @@ def _enclosed(problem: Problem, dual: Dual, gram: PreciseGram, beta: list[fmpq])
     squared_norm = sum(amount * values[v.row] for v, amount in zip(dual.variables, beta, strict=True))
     error = (distance / arb(squared_norm).abs_lower().sqrt()).upper()
     w_error = 0.0 if gap == 0 else float(error) if error < 1 else math.inf
-    # Step 3 of docs/methods/proof-files.md: an offset errs by no more than f does, plus the worst violation that it leaves.
+    # Step 3 of docs/methods/proof-files.md: an offset errs by at most f's error, plus the worst violation it leaves.
     f_error = distance * gram.largest.sqrt() + max(arb(x - y).abs_upper() for x, y in zip(values, rounded, strict=True))
     [shift] = to_fractions([(f_error + max(0, *(low - high for low, high in intervals))).upper()])
     return Finish(
