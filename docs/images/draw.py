@@ -1,4 +1,7 @@
-"""Draws the manual's pictures into this folder: python docs/images/draw.py"""
+"""Draws the manual's pictures into this folder: python docs/images/draw.py
+
+playground.png is a screenshot of the widget in JupyterLab.
+"""
 
 from pathlib import Path
 

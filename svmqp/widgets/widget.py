@@ -18,7 +18,7 @@ from contourpy import contour_generator
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from svmqp.errors import InputError, NotCertifiedError, NotSeparableError, ZeroMarginError
+from svmqp.errors import IndefiniteKernelError, InputError, NotCertifiedError, NotSeparableError, ZeroMarginError
 from svmqp.inputs import Data, Floats, dense
 from svmqp.kernels import RBF, Linear, Polynomial
 from svmqp.pipeline import solve
@@ -29,7 +29,7 @@ from svmqp.plots.marks import box, category_ranges, groups, on_grid
 from svmqp.plots.panel import MOST_STRETCH
 from svmqp.plots.style import feature_names, number
 from svmqp.plots.subjects import Subject
-from svmqp.problems import Classification, HardMargin, NuClassification, Problem, SoftMargin
+from svmqp.problems import Classification, HardMargin, NuClassification, Problem, SoftMargin, SparseMargin
 from svmqp.widgets.playground import MOST_POINTS
 
 # A solve that takes longer than this gives way to the next change.
@@ -85,7 +85,7 @@ class Playground(AnyWidget):  # type: ignore[misc]
         )
         self.setting = {
             "start": self._inputs(),
-            "kernels": list(self._kernels),
+            "kernels": [kernel] if isinstance(problem, SparseMargin) else list(self._kernels),
             "classes": [{"name": group.label or "point", "colour": group.colour} for group in groups(problem)],
             "axes": feature_names(problem.feature_names, 2),
             "most": MOST_POINTS,
@@ -175,13 +175,17 @@ class Playground(AnyWidget):  # type: ignore[misc]
             if not min(totals):
                 return f"Both classes are needed: add a point of {groups(self._first)[totals.index(0)].label}."
             most = 2 * min(totals) / sum(totals)
-            if isinstance(self._first, NuClassification) and self.nu > most:
+            if isinstance(self._first, NuClassification) and self.nu and self.nu > most:
                 return f"The smaller class has too few points for this ν: add some, or lower ν below {most:.3g}."
         if isinstance(error, ZeroMarginError):
             return "At this ν the margin has no width: raise ν, move a point or choose another kernel."
         softer = "untick “hard margin” or " * bool(self.hard)
         if isinstance(error, NotSeparableError):
-            return f"The classes overlap, so there is no hard margin: move a point, {softer}choose another kernel."
+            return f"This kernel cannot separate the classes, so there is no hard margin: {softer}move a point."
+        if isinstance(error, IndefiniteKernelError):
+            return "On these points the kernel is indefinite, so there is no dual: choose another kernel."
+        if isinstance(error, InputError) and error.cause == "overflow":
+            return "On these points the kernel overflows: lower the degree, or choose another kernel."
         if isinstance(error, NotCertifiedError):
             softer = softer or "lower C or " * (self.C is not None)
             kernel = {"rbf": "raise γ", "polynomial": "lower the degree"}.get(self.kernel, "move a point")

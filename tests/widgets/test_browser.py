@@ -20,7 +20,7 @@ RENDER = """async ({ script, state }) => {
   window.waiting = 0;
   const model = {
     get: (name) => state[name],
-    on: (_, listener) => listeners.push(listener),
+    on: (event, listener) => event === "change:frame" && listeners.push(listener),
     send: async ({ inputs, sender }) => {
       window.waiting += 1;
       state.frame = { ...(await window.ask(JSON.stringify(inputs))), for: sender };

@@ -90,6 +90,8 @@ def test_a_state_with_no_solution_says_why_and_can_be_left(inputs):
         (HardMargin(*XOR), {}, "untick “hard margin”"),
         (svmqp.NuClassification(*THREE, nu=0.5), {"nu": 0.9}, "lower ν below 0.667."),
         (svmqp.NuClassification(*XOR, nu=0.5), {}, "raise ν"),
+        (HardMargin(np.multiply(THREE[0], 1e30), THREE[1]), {"kernel": "polynomial", "degree": 6}, "lower the degree"),
+        (SoftMargin(*XOR, kernel=kernels.Sigmoid(1, -1)), {}, "choose another kernel"),
     ],
 )
 def test_no_answer_is_one_sentence_about_the_controls(problem, inputs, remedy):
@@ -102,6 +104,10 @@ def test_an_answer_that_is_not_certified_is_not_drawn(monkeypatch):
     monkeypatch.setattr("svmqp.widgets.widget.SECONDS", 1e-9)
     frame = request(widget, kernel="rbf")
     assert frame["message"].endswith("untick “hard margin” or raise γ.") and "boundary" not in frame
+
+
+def test_the_menu_offers_no_kernel_that_the_model_refuses():
+    assert playground(svmqp.SparseMargin(*THREE)).setting["kernels"] == ["linear"]
 
 
 def test_where_widgets_cannot_run_there_is_a_picture():

@@ -77,6 +77,11 @@ class _Table:
         if is_missing(text, among_words=k in self.words):
             shown = text and f" ({quoted(text)})"
             return self._error(row, k, f"the value is missing{shown}. Fill it in, {DROP}, or --ignore {k + 1}.")
+        if not (k in self.words or is_number(text)):
+            reason = (
+                "is not a number, though others in its column are. Correct it, or delete that row. If the column "
+                f"holds categories, use --categorical {k + 1}; to leave it out, --ignore {k + 1}."
+            )
         may_be_header = not (row or self.layout.names or self.layout.start)
         return self._error(row, k, f"{quoted(text)} {reason}{' If it is a header, use --header.' * may_be_header}")
 
@@ -183,7 +188,7 @@ class _Table:
             if mark == "." and self.separator in (",", " ") and not any(map(_is_grouped, numeric.values())):
                 return mark
         k = next(k for k in numeric if doubtful in numeric[k])
-        raise self._bad_number(
+        raise self._bad_cell(
             k, doubtful, f"is ambiguous: {cause}. Correct it, or name the mark with --decimal ',' or --decimal '.'"
         )
 
@@ -195,15 +200,7 @@ class _Table:
         reason = f"is not a finite number of size up to {LARGEST_VALUE:g}. Correct it, or delete that row."
         if with_mark(text, decimal) is None:
             reason = f"is not a number with the decimal mark {decimal!r}. Correct it, or name the other with --decimal."
-        raise self._bad_number(k, text, reason)
-
-    def _bad_number(self, k: int, text: str, reason: str) -> InputError:
-        if not is_number(text):
-            reason = (
-                "is not a number, though others in its column are. Correct it, or delete that row. If the column "
-                f"holds categories, use --categorical {k + 1}; to leave it out, --ignore {k + 1}."
-            )
-        return self._bad_cell(k, text, reason)
+        raise self._bad_cell(k, text, reason)
 
     def _categories(self, k: int) -> list[Label]:
         """A text column's values. Numbers come first, and each kind is in ascending order."""
