@@ -105,6 +105,9 @@ class ConicRun:
 
         problem.unpack(Solution("optimal", self.objective, self.variables, self.multipliers, {}))
 
+    def _binds(self, constraint: cp.Constraint) -> bool:
+        return any(map(np.any, self._multiplier_parts(constraint)))
+
     def _multiplier_parts(self, constraint: cp.Constraint) -> list[Floats]:
         # Each kind of constraint shapes its own multiplier. A copy keeps it out of the user's.
         copy = constraint.copy()

@@ -66,6 +66,11 @@ def parts_of(whole: Part | cp.Problem) -> Iterator[Part]:
         yield from parts_of(part)
 
 
+def with_args(part: Part, args: list[Part]) -> Part:
+    """A copy with these arguments, or the part itself if they are its own."""
+    return part if list(map(id, args)) == list(map(id, part.args)) else part.copy(args)
+
+
 def as_meant(problem: cp.Problem, name: str = "the problem") -> cp.Problem:
     """The same problem, in the same variables, in a form that CVXPY compiles faithfully.
 
@@ -102,7 +107,7 @@ def _rewritten(part: Part, name: str, is_term: bool) -> Part:
     args = [_rewritten(arg, name, is_term and is_affine) for arg in part.args]
     if isinstance(part, cp.QuadForm) and args[1].value is not None and 0 < abs(args[1].value).max() < np.inf:
         return _quadratic_form(args[0], args[1], name, is_term)
-    return _unrounded(part if list(map(id, args)) == list(map(id, part.args)) else part.copy(args))
+    return _unrounded(with_args(part, args))
 
 
 def _unrounded(atom: Part) -> Part:

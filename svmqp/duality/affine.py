@@ -10,25 +10,24 @@ from typing import NoReturn
 
 import cvxpy as cp
 import numpy as np
-from cvxpy.atoms.affine import concatenate, hstack, index, promote, vstack, wraps
 from cvxpy.atoms.affine.add_expr import AddExpression
 from cvxpy.atoms.affine.binary_operators import DivExpression, MulExpression
+from cvxpy.atoms.affine.concatenate import Concatenate
 from cvxpy.atoms.affine.sum import Sum
 from cvxpy.atoms.affine.unary_operators import NegExpression
+from cvxpy.atoms.affine.wraps import Wrap
 from scipy import sparse
 
 from svmqp.cones.expressions import shaped
 from svmqp.cones.program import nonzero
-from svmqp.duality.algebra import fingerprint, numbering
+from svmqp.duality.algebra import MOVES, REPEATS, SELECTIONS, fingerprint, numbering
 from svmqp.errors import InputError
 from svmqp.gram.operator import ROUNDING
 from svmqp.gram.rows import row_keys, squared_norms
 from svmqp.inputs import Array, Floats, Indices, Matrix, dense
 
 # Each entry of these atoms is one entry of an argument.
-REARRANGING = (
-    cp.reshape | cp.transpose | promote.Promote | cp.broadcast_to | wraps.Wrap | index.index | index.special_index
-) | (hstack.Hstack | vstack.Vstack | concatenate.Concatenate)
+REARRANGING = (*MOVES, *REPEATS, *SELECTIONS, Wrap, Concatenate)
 # The most entries that a product may add. A sum over the rows that is spread over them again has rows² of them.
 FILL = 5_000_000
 # A row that was multiplied by a number, and a product with that number as it is read back, differ by no more.

@@ -37,6 +37,9 @@ if TYPE_CHECKING:
     Map: TypeAlias = Callable[[cp.Expression], cp.Expression]
 
 ONE = cp.Constant(1.0)
+# These only move, repeat or select entries, so they commute with a function of each entry.
+MOVES = (cp.reshape, transpose, Hstack, Vstack)
+REPEATS = (Promote, cp.broadcast_to)
 SELECTIONS = (index, special_index)
 # Functions that do not notice the sign of their first argument.
 EVEN = (cp.abs, cp.norm1, cp.norm_inf, cp.normNuc, cp.sigma_max, cp.quad_over_lin, cp.QuadForm)

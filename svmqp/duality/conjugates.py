@@ -10,15 +10,14 @@ from typing import TYPE_CHECKING
 
 import cvxpy as cp
 from cvxpy.atoms.affine.add_expr import AddExpression
-from cvxpy.atoms.affine.hstack import Hstack
-from cvxpy.atoms.affine.promote import Promote
 from cvxpy.atoms.affine.transpose import transpose
 from cvxpy.atoms.affine.unary_operators import NegExpression
-from cvxpy.atoms.affine.vstack import Vstack
 
 from svmqp.cones.expressions import _unrounded
 from svmqp.duality.adjoints import reduced
 from svmqp.duality.algebra import (
+    MOVES,
+    REPEATS,
     SELECTIONS,
     Sum,
     data_sign,
@@ -38,10 +37,6 @@ if TYPE_CHECKING:
     # The domain and the cost.
     Conjugate: TypeAlias = tuple[list[cp.Constraint], cp.Expression | None]
     Entries: TypeAlias = dict[type | tuple[type, ...], Callable[[Lagrangian, cp.Expression, Sum], Conjugate | None]]
-
-# These only move or repeat entries, so they commute with a function of each entry.
-MOVES = (cp.reshape, transpose, Hstack, Vstack)
-REPEATS = (Promote, cp.broadcast_to)
 
 
 def price(L: Lagrangian, u: cp.Expression, source: Part, sign: int = 1) -> cp.Expression:

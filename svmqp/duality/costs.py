@@ -17,7 +17,9 @@ from cvxpy.atoms.elementwise.power import Power
 from svmqp.cones.expressions import _quadratic_form, shaped
 from svmqp.duality.adjoints import adjoint, along, entries, factor_in, reduced
 from svmqp.duality.algebra import (
+    MOVES,
     ONE,
+    REPEATS,
     SELECTIONS,
     Sum,
     is_square,
@@ -25,7 +27,7 @@ from svmqp.duality.algebra import (
     operand,
     transposed,
 )
-from svmqp.duality.conjugates import MOVES, REPEATS, is_plain, magnitude, price, within
+from svmqp.duality.conjugates import is_plain, magnitude, price, within
 from svmqp.gram.definiteness import ENTRY_ERROR
 from svmqp.inputs import Floats, Mask
 

@@ -20,7 +20,7 @@ import cvxpy as cp
 import numpy as np
 from cvxpy.atoms.affine.binary_operators import MulExpression
 
-from svmqp.duality.algebra import Sum, is_square, repetition, unshaped
+from svmqp.duality.algebra import Sum, is_square, is_two_norm, repetition, unshaped
 from svmqp.duality.entries import PASSED_ON, Inners, Lifted
 from svmqp.duality.letters import Identity, Letters, Rows, kind, parts_within
 
@@ -139,7 +139,7 @@ class _FeatureSpace:
                     return self._squares(e.expr) == 0
                 case "quad_over_lin", [u, divisor] if e.axis is None:
                     return self._squares(u) / self._rewritten(divisor)
-                case "power", [u] if e.p.value == 2 and kind(u) == "pnorm" and u.p == 2:
+                case "power", [u] if is_square(e) and is_two_norm(u):
                     return self._squares(u.args[0], u)
                 case "sum", [u] if is_square(u):
                     return self._squares(u.args[0], e)

@@ -9,7 +9,7 @@ from __future__ import annotations
 import numpy as np
 from scipy import sparse
 
-from svmqp.duality.affine import lines_of
+from svmqp.duality.affine import diagonal, lines_of
 from svmqp.duality.pieces import Pieces
 from svmqp.duality.separating import SAME, Separated
 from svmqp.gram.rows import first_copies, row_keys, squared_norms, typical_squared_norm
@@ -125,7 +125,7 @@ class Layout:
         scales = np.sign(row_keys(points)) * 2 ** np.round(np.log2(lengths))
         factors = np.where(self.group_of[variables] < len(self.directions), self.factors[variables], scales)
         self.factors[variables] = factors
-        points = (sparse.diags_array(1 / factors) @ points).tocsr()[factors != 0].sorted_indices()
+        points = (diagonal(1 / factors) @ points)[factors != 0].sorted_indices()
         firsts, numbers = np.unique(first_copies(points), return_inverse=True)
         self.points = points[firsts]
         self.point_of[variables[factors != 0]] = self.dual.rows.shape[1] + numbers

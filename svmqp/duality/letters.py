@@ -17,6 +17,7 @@ from scipy import sparse
 from svmqp.cones.expressions import parts_of
 from svmqp.duality.notation import GREEK, Letter
 from svmqp.errors import InputError
+from svmqp.gram.rows import row_keys
 from svmqp.inputs import Indices, Matrix, dense
 
 # Arrays that were computed in two ways, such as a sum in another order, differ by at most this share of an entry.
@@ -122,8 +123,7 @@ def _equal_among(value: Matrix, constants: Iterable[cp.Constant]) -> cp.Constant
 
 def _rows_within(part: Matrix, whole: Matrix) -> Indices | None:
     """Where the rows of `part` seem to lie in `whole`. Equal rows are taken in turn, as a mask would."""
-    direction = np.random.default_rng(0).normal(size=whole.shape[1])
-    marks, wanted = (sparse.csr_array(matrix).sorted_indices() @ direction for matrix in (whole, part))
+    marks, wanted = (row_keys(sparse.csr_array(matrix).sorted_indices()) for matrix in (whole, part))
     remaining = enumerate(marks)
     rows = [next((row for row, mark in remaining if mark == each), -1) for each in wanted]
     if rows[-1] < 0:

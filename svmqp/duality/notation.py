@@ -92,7 +92,7 @@ ACCENTS = {
 }
 LOWERED = dict(zip("0123456789+-,()ijklmnprst∞", "₀₁₂₃₄₅₆₇₈₉₊₋,₍₎ᵢⱼₖₗₘₙₚᵣₛₜ∞", strict=True))
 RAISED = dict(zip("0123456789+-−*′", "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻⁻*′", strict=True))
-SIGN = r"(?<! )(?<!\{\}) (?=(?:[-+−=≤≥]|\\le|\\ge) )"
+SIGN = r"(?<!^ )(?<!\{\}) (?=(?:[-+−=≤≥]|\\le|\\ge) )"
 # What adds little or nothing to the width of a line of LaTeX, as a short script.
 UNSPACED = r"\\(left|right|bigg.|mathrm|text)\b|[_^](\{[^}]{,3}\})?"
 OPENING = r"[\[({⟨]|\\(?:langle|lVert|lvert)"

@@ -8,8 +8,8 @@ each edge of that hull is one variable, whose target is the edge's slope: the f 
 from __future__ import annotations
 
 import numpy as np
-from scipy import sparse
 
+from svmqp.duality.affine import selection
 from svmqp.duality.separating import Lines
 from svmqp.inputs import Floats
 
@@ -54,11 +54,8 @@ class Pieces:
         self.constants = np.append(value[simplices, first], -self.target * self.lower)
 
         self.start = np.bincount(variable[simplices, first], amount[simplices, first], len(gain))
-        ends = [
-            sparse.csr_array((amount[end], (np.arange(len(step)), variable[end])), (len(step), len(gain)))
-            for end in (left, right)
-        ]
-        self.edges = ends[1] - ends[0]
+        starts, ends = (selection(variable[corner], len(gain), amount[corner]) for corner in (left, right))
+        self.edges = ends - starts
 
     def multipliers(self, beta: Floats) -> Floats:
         return np.asarray(self.start + (beta - self.lower) / (self.upper - self.lower) @ self.edges)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-
 import cvxpy as cp
 import numpy as np
 from cvxpy.constraints import Equality
@@ -28,23 +26,19 @@ def primal_point(
     dual = reading.dual
     at = {key: z[place] for key, place in reading.places.items()}
     multipliers = {each.id: shaped(value_at(dual.multipliers[each], at), each.shape) for each in program.constraints}
-    known = known | {x: value_at(formula, at) for x, formula in dual.recovery.items() if x.id not in _ids(known)}
+    known = known | {x: value_at(formula, at) for x, formula in dual.recovery.items() if x not in known}
     values = {x.id: shaped(value, x.shape) for x, value in known.items()}
-    slacks = [x for x in program.variables() if x.id not in values]
+    slacks = [x for x in program.variables() if x not in known]
     values |= {x.id: np.zeros(x.shape) for x in slacks}
     # A variable's own bounds come last, so that they hold exactly. Slacks that share a constraint take a second turn.
     constraints = sorted(program.constraints, key=lambda each: -len(each.variables()))
     for x in slacks + slacks[:-1]:
         point = values[x.id].flatten("F")
         for each in constraints:
-            if x.id in _ids(each.variables()):
+            if x in set(each.variables()):
                 _meet(point, x, each, values, multipliers[each.id].ravel("F"))
         values[x.id] = shaped(x.project(shaped(point, x.shape)), x.shape)
     return values, multipliers
-
-
-def _ids(variables: Iterable[cp.Variable]) -> set[int]:
-    return {variable.id for variable in variables}
 
 
 def _meet(point: Floats, x: cp.Variable, constraint: cp.Constraint, values: Values, multiplier: Floats) -> None:

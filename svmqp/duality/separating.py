@@ -15,7 +15,7 @@ import numpy as np
 from cvxpy.constraints import Equality, Inequality
 from scipy import sparse
 
-from svmqp.duality.affine import Affine, lines_of, selection, split
+from svmqp.duality.affine import Affine, diagonal, lines_of, selection, split
 from svmqp.duality.reading import Reading, Square, narrow
 from svmqp.inputs import Floats, Indices, Mask
 from svmqp.qp.certificate import TOLERANCE
@@ -128,7 +128,7 @@ class Separated:
         for square in self._squares:
             A, a = split(square.map.rest)
             signs = np.where(a, -np.sign(a), np.where(A.sum(axis=1) < 0, -1, 1))
-            parts.append((sparse.diags_array(signs, dtype=float) @ self._widened(A) - t[: len(a)], abs(a), True))
+            parts.append((diagonal(signs) @ self._widened(A) - t[: len(a)], abs(a), True))
             t = t[len(a) :]
         z, t = self._spread[kinked], self._spread[first : first + len(kinked)]
         parts.append((sparse.vstack([z - t, -z - t]), np.zeros(2 * len(kinked)), False))
@@ -155,7 +155,7 @@ class Separated:
         supplies = selection(A.indices[is_raising], count, -1 / A.data[is_raising])
         # A new variable may be under another cap in turn, as the |z| of a tube is under that of its slack.
         generations = [self._spread]
-        latest = sparse.diags_array(1.0 * (uses == 0)) @ self._spread
+        latest = diagonal(uses == 0)
         for generation in range(MOST_PIECES):
             needs = _product(latest, A.T).tocoo()
             can_rise = needs.data > 0 if generation else self._can_rise(needs.data, needs.row)

@@ -26,6 +26,7 @@ from cvxpy.atoms.elementwise.elementwise import Elementwise
 from cvxpy.constraints import Equality, Inequality
 from scipy import sparse
 
+from svmqp.cones.expressions import with_args
 from svmqp.duality.algebra import SELECTIONS, fingerprint, reshaped, settings
 from svmqp.inputs import dense
 
@@ -63,10 +64,9 @@ class Stacking:
             args = self._joined(part.args, lambda stack: stack) if part.ndim == 1 else part.args
         else:
             args = [self._rewritten(arg) for arg in part.args]
-        if list(map(id, args)) == list(map(id, part.args)):
-            return part
-        new = part.copy(args) if len(args) == len(part.args) else reshaped(sum(args[1:], args[0]), part.shape)
-        self.places[part] = new, None
+        new = with_args(part, args) if len(args) == len(part.args) else reshaped(sum(args[1:], args[0]), part.shape)
+        if new is not part:
+            self.places[part] = new, None
         return new
 
     def _joined(self, parts: Iterable[Part], whole: Callable[[Part], Part]) -> list[Part]:

@@ -27,12 +27,13 @@ from svmqp.duality.recovering import primal_point
 from svmqp.duality.separating import SAME, MisfitError, Separated
 from svmqp.errors import InputError, NotCertifiedError, SvmqpError
 from svmqp.gram.bordered import bordered
+from svmqp.gram.operator import ROUNDING
 from svmqp.gram.rows import stacked
 from svmqp.inputs import Floats
 from svmqp.kernels import Linear
 from svmqp.pipeline.extended import declared_kind, require_readable
 from svmqp.pipeline.extended_solution import ExtendedSolution, _coefficients
-from svmqp.pipeline.members import members
+from svmqp.pipeline.members import PrimalRows
 from svmqp.pipeline.plain import PlainSolution
 from svmqp.pipeline.proving import require_at_most
 from svmqp.pipeline.reading import declared_on, read_model
@@ -204,10 +205,8 @@ class Route:
             w_error *= np.sqrt(found._squared_norm / _squared_norm(layout, found))
         if certificate.optimal:
             is_dual = not found._rational_terms and layout.dual.confirms(self.z, found._squared_norm, found.objective)
-            if (
-                not (size := self._miss(_squared_norm(layout, found)) if is_dual else np.inf)
-                <= TOLERANCE + certificate.gap
-            ):
+            size = self._miss(_squared_norm(layout, found)) if is_dual else np.inf
+            if not size <= TOLERANCE + certificate.gap:
                 certificate = certificate.with_violation(Violation("primal_feasibility", (), size))
                 spare = np.inf
                 w_error = None
@@ -270,10 +269,11 @@ class ModelRoute(Route):
     def answer(self, layout: Layout, found: Solution) -> ExtendedSolution:
         plain = super().answer(layout, found)
         factor, raw = self.model.coef_factor, found.raw
-        fields: Any = members(self.primal, self.reading, self.final, self.z, factor**2 * _squared_norm(layout, found))
+        rows = PrimalRows(self.primal, self.reading, self.final, self.z, ROUNDING)  # z is exactly on its bounds
+        fields: Any = rows.fields(factor**2 * _squared_norm(layout, found))
         if not self.has_kernel and (layout.dual.w_map.rest @ np.append(self.z, 1)).any():
-            fields["_lacking"]["dual_coef"] = "w is not a sum of the training rows alone. Use w or decision_function"
-        scale = fields["_scale"]
+            rows.lacking["dual_coef"] = "w is not a sum of the training rows alone. Use w or decision_function"
+        scale = rows.scale
         by_row = {name: getattr(raw, name)[: self.count] / scale for name in ("alpha", "decision", "dual_coef")}
         raw_w = (
             raw.w[: layout.dual.w.size] / scale if raw.w is not None and isinstance(self.model.kernel, Linear) else None

@@ -14,6 +14,7 @@ import cvxpy as cp
 import numpy as np
 from cvxpy.atoms.affine.add_expr import AddExpression
 from cvxpy.atoms.affine.affine_atom import AffAtom
+from cvxpy.constraints import Equality, Inequality
 from scipy import sparse
 
 from svmqp.cones.answering import ConicAnswer, answer
@@ -41,7 +42,7 @@ def with_function(dual: Dual, found: ConicAnswer, budget: Budget) -> Attempt | N
     is_novelty = isinstance(dual.problem, Novelty)
     if any(terms[term] != stock[term] for term in stock) or (added and is_novelty):
         return None
-    binding = [each for each in dual.added_constraints if any(map(np.any, found.final._multiplier_parts(each)))]
+    binding = [each for each in dual.added_constraints if found.final._binds(each)]
     weighing = {part: _weighing(part) for part in added + binding}
     most = max(weighing.values(), default=ALIKE)
     if most > ALIKE and found.certificate.optimal and not is_novelty:
@@ -62,19 +63,17 @@ def _weighing(part: cp.Expression | cp.Constraint) -> int:
     inside: list[cp.Expression] = [cp.Constant(0)]
 
     def affine_part(whole: cp.Expression) -> cp.Expression:
-        if whole.is_affine() or isinstance(whole, AffAtom):
-            return whole if whole.is_affine() else whole.copy(list(map(affine_part, whole.args)))
+        if whole.is_affine():
+            return whole
+        if isinstance(whole, AffAtom):
+            return whole.copy(list(map(affine_part, whole.args)))
         args = [whole.args[1] @ whole.args[0]] if isinstance(whole, cp.QuadForm) else whole.args
         inside.extend(map(affine_part, args))
         return cp.Constant(np.zeros(whole.shape))
 
     if isinstance(part, cp.Constraint):
-        inside.extend(
-            map(
-                affine_part,
-                [part.expr] if isinstance(part, cp.constraints.Inequality | cp.constraints.Equality) else part.args,
-            )
-        )
+        sides = [part.expr] if isinstance(part, Inequality | Equality) else part.args
+        inside.extend(map(affine_part, sides))
     else:
         affine_part(part)
     stack = Stack(part.variables())

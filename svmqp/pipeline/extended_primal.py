@@ -14,7 +14,7 @@ from scipy import sparse
 from svmqp.cones.answering import ConicAnswer
 from svmqp.cones.certificate import worst_residual
 from svmqp.cones.compiling import ConicRun
-from svmqp.cones.expressions import as_meant, parts_of
+from svmqp.cones.expressions import as_meant, parts_of, with_args
 from svmqp.duality.affine import Misfit, split
 from svmqp.duality.dual import lagrange_dual
 from svmqp.duality.reading import Reading
@@ -46,8 +46,7 @@ def with_losses_tied(primal: Primal, name: str) -> cp.Problem:
             ties.append(part == cp.Variable(part.shape))
             return ties[-1].args[1]
         is_curved = isinstance(part, cp.Expression) and not isinstance(part, AffAtom)
-        args = [tied(arg, is_curved) for arg in part.args]
-        return part if list(map(id, args)) == list(map(id, part.args)) else part.copy(args)
+        return with_args(part, [tied(arg, is_curved) for arg in part.args])
 
     objective = tied(Stacking(cp.Problem(program.objective)).problem.objective)
     result = cp.Problem(objective, [*map(tied, program.constraints), *ties])
@@ -59,7 +58,7 @@ def primal_rows(primal: Primal, found: ConicAnswer) -> Rows:
     why = "the solver found no point"
     if run.variables:
         # An added constraint that does not bind leaves each α's range as it was.
-        idle = {each.id for each in primal.added_constraints if not any(map(np.any, run._multiplier_parts(each)))}
+        idle = {each.id for each in primal.added_constraints if not run._binds(each)}
         idle -= {getattr(part, "id", None) for part in primal.parts.values()}
         binding = [each for each in program.constraints if each.id not in idle]
         why = "the primal's dual cannot be read"

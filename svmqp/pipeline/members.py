@@ -17,12 +17,10 @@ from svmqp.cones.compiling import ConicRun
 from svmqp.cones.expressions import value_at
 from svmqp.duality.affine import Stack, diagonal, entries_of, selection, split
 from svmqp.duality.reading import Reading, signs_of, tighten
-from svmqp.gram.operator import ROUNDING
 from svmqp.gram.rows import squared_norms
 from svmqp.inputs import Floats, Indices
 from svmqp.pipeline.extended_solution import Rows
 from svmqp.problems import Classification, Multiclass, Regression
-from svmqp.problems.base import Fields
 from svmqp.problems.formulation import Primal
 from svmqp.qp.dual import CATEGORY_NAMES
 
@@ -38,11 +36,6 @@ SECOND_MARGIN = (
     "Use dual_coef and support, or name no margin"
 )
 NO_PRICE = "a further constraint or term on the slack adds to its price, so α has no bound C"
-
-
-def members(primal: Primal, reading: Reading, run: ConicRun, z: Floats, squared_norm: float) -> Fields:
-    """For an engine's answer, in which z is exactly on its bounds."""
-    return PrimalRows(primal, reading, run, z, ROUNDING).fields(squared_norm)
 
 
 class PrimalRows(Rows):
