@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from math import prod
+from operator import itemgetter
 from typing import TYPE_CHECKING
 
 import cvxpy as cp
@@ -166,9 +167,7 @@ def _selection(chosen: Indices, length: int, positions: Indices, is_transposed: 
 
 def entries(whole: Sum, positions: Indices) -> Sum:
     """The vector of those at these column-major positions."""
-    is_run = (np.diff(positions) == 1).all()
-    key = slice(int(positions[0]), int(positions[-1]) + 1) if is_run else positions
-    return whole.reshaped((prod(whole.shape),)).mapped(lambda e: e[key], positions.shape, True)
+    return whole.reshaped((prod(whole.shape),)).mapped(itemgetter(positions), positions.shape, True)
 
 
 def split(whole: Sum, *others: Sum) -> list[list[Sum]]:

@@ -185,8 +185,6 @@ class Sum:
             if len(group) > 1:
                 inside = Sum(operand(e).shape, [(each / c, operand(term)) for each, term in group])
                 e = with_operand(e, inside.expression())
-            if isinstance(e, cp.multiply) and isinstance(first := _scalar(e.args[0]), DivExpression):
-                e = _product(first.args[0], e.args[1]) / first.args[1]
             parts.append(cp.Constant(c) if e is ONE else e if c == 1 else -e if c == -1 else c * e)
         if len(parts) > 1:
             shape = () if self.is_uniform else self.shape
