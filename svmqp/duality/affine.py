@@ -110,6 +110,8 @@ def _sum(left: sparse.csr_array, right: sparse.csr_array) -> sparse.csr_array:
 
 
 def _product(left: Matrix, right: sparse.csr_array) -> sparse.csr_array:
+    if not right.nnz:
+        return sparse.csr_array((left.shape[0], right.shape[1]))
     left = left.tocsr() if sparse.issparse(left) else sparse.csr_array(left)
     if np.diff(right.indptr)[left.indices].sum() > 2 * (left.nnz + right.nnz) + FILL:
         raise Misfit

@@ -178,7 +178,7 @@ class Sum:
         """Factored, with the positive terms first. It is a scalar if all its entries are the same."""
         groups = defaultdict(list)
         for position, (c, e) in enumerate(sorted(self, key=lambda term: term[0] < 0)):
-            groups[_operator(e, abs(c)) or position].append((c, e))
+            groups[(len(self) > 1 and _operator(e, abs(c))) or position].append((c, e))
         parts = []
         for group in groups.values():
             c, e = group[0]

@@ -162,10 +162,10 @@ class _FeatureSpace:
         if kind(u) == "hstack":
             return reduce(add, [self._rewritten(cp.sum_squares(part)) for part in u.args])
         terms = self.combination(u, self.axis_of(u))
-        if any(a is None for a, _ in terms):
-            raise Obstacle(u)
         sums = []
         for (a, A), (b, B) in combinations_with_replacement(terms, 2):
+            if a is None or b is None:
+                raise Obstacle(u)
             sums.append((1 if A is B else 2) * cp.sum(cp.multiply(MulExpression(a.T, b), Inners(A, B))))
         return reduce(add, sums)
 

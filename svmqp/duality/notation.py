@@ -203,7 +203,7 @@ def labelled(label: str, lines: Sequence[str]) -> list[tuple[str, str]]:
 
 def _cut(formula: str, opening: str, closing: str) -> list[str]:
     """At each sign outside these brackets."""
-    pieces = []
+    pieces: list[str] = []
     is_open = False
     for piece in re.split(SIGN, formula):
         pieces.append(f"{pieces.pop()} {piece}" if is_open else piece)
@@ -220,7 +220,7 @@ def _shifted(script: str, small: dict[str, str], mark: str) -> str:
 
 def _escaped(character: str) -> str:
     """Math mode has no glyph for most of Unicode, so such a character is written as its code point."""
-    base, *marks = normalize("NFKD", character)
+    base, *marks = list(normalize("NFKD", character))
     if len(marks) == 1 and marks[0] in ACCENTS:
         return rf"\{ACCENTS[marks[0]]}{{{_escaped(base)}}}"
     character = base if character.isalpha() and not marks else character
