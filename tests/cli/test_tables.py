@@ -105,6 +105,7 @@ REFUSED = {
     "name or position": ("0,1,2\n" + ROWS, {"label": 2, "header": True}, "ambiguous.* -2 .* -1"),
     "unclosed quote": ('"Survey\n' + TABLE, {}, "line 1 .*quote"),
     "another encoding": (ROWS.encode() + b"1,2,\xe9\n", {}, "line 5 .*--encoding"),
+    "a NUL": (ROWS + "1,2\0,1\n", {}, "line 5 holds a NUL"),
     "unknown encoding": (TABLE, {"encoding": "klingon"}, "klingon"),
     "option for LIBSVM": (TABLE, {"zero_based": True}, "--zero-based"),
 }

@@ -198,7 +198,7 @@ def _lines(path: Path, request: Request) -> list[str]:
         raise InputError(f"the file cannot be read as {encoding!r} text: {error}. {NOT_TEXT}") from None
     if fault := re.search("[\0\udc80-\udcff]", text):
         line = text.count("\n", 0, fault.start()) + 1
-        raise InputError(f"line {line} is not {encoding} text. {NOT_TEXT}")
+        raise InputError(f"line {line} holds a NUL, or a byte that is not {encoding} text. {NOT_TEXT}")
     # Skipped lines are blanked, so that the rest keep their numbers.
     lines = ["" if k < request.skip else line for k, line in enumerate(text.removeprefix("\ufeff").split("\n"))]
     if not any(map(str.strip, lines)):
