@@ -32,7 +32,7 @@ def _still(playground):
     from matplotlib.figure import Figure
     from svmqp.plots import boundary
 
-    figure = Figure(layout="constrained")
+    figure = Figure(layout="compressed")
     boundary(playground.solution, ax=figure.subplots())
     figure.suptitle("A still of the playground. Run this cell in Jupyter to drag the points.", style="italic", size=10)
     return print_figure(figure)

@@ -1,4 +1,4 @@
-"""Shows the Markdown of a notebook, and of its outputs, as Jupyter does."""
+"""Shows drawings and formulas as Jupyter does, and tidies examples."""
 
 import re
 
@@ -22,7 +22,16 @@ def keep_formulas_as_written(app: Sphinx, page: nodes.document, name: str) -> No
         formula["no-wrap"] = formula["nowrap"] = True
 
 
+def trim_examples(app: Sphinx, page: nodes.document) -> None:
+    """An example in a page ends with a blank line, which is there only for doctest."""
+    for example in page.findall(nodes.literal_block):
+        if example.rawsource.startswith(">>>"):
+            example.rawsource = example.rawsource.rstrip()
+            example[:] = [nodes.Text(example.rawsource)]
+
+
 def setup(app: Sphinx) -> dict[str, bool]:
     app.connect("source-read", allow_drawings)
+    app.connect("doctree-read", trim_examples)
     app.connect("doctree-resolved", keep_formulas_as_written)
     return {"parallel_read_safe": True}

@@ -38,7 +38,9 @@ def entry(path: str, value: Any) -> str:
     lines = [name, "=" * len(name), "", f".. currentmodule:: {module}", ""]
     if not inspect.isclass(value):
         return "\n".join([*lines, f".. autofunction:: {name}", ""])
-    lines += [f".. autoclass:: {name}", ""]
+    # Users never construct a result, and its constructor takes private fields.
+    signature = "" if "Parameters" in sections(value.__doc__) else "()"
+    lines += [f".. autoclass:: {name}{signature}", ""]
     if bases := [f"`{other}`" for base in value.__mro__[1:] for other, kind in public_names().items() if kind is base]:
         lines += [f"   A subclass of {bases[0]}.", ""]
     members = public_members(value)
