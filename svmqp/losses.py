@@ -573,7 +573,7 @@ class Shifted(_Formula):
     Parameters
     ----------
     loss
-        L.
+        The loss L.
     by
         How far it is moved to the right.
 
@@ -613,7 +613,7 @@ class Mirrored(_Formula):
     Parameters
     ----------
     loss
-        L.
+        The loss L.
 
     Examples
     --------
@@ -642,7 +642,7 @@ class Rescaled(_Formula):
     Parameters
     ----------
     loss
-        L.
+        The loss L.
     unit
         What the targets have been divided by.
 

@@ -38,7 +38,7 @@ class Expansion:
     Attributes
     ----------
     kernel
-        K. It is None where the sum needs only x itself.
+        The kernel K. It is None where the sum needs only x itself.
     points
         The support vectors or, where x holds kernel values, their column numbers. It is None where the sum has been
         taken already: then `coef` is w, and the function is (φ(x) − centre)·w + constant.

@@ -40,7 +40,7 @@ class LossRegression(LossModel, Regression):
     y
         The target of each row.
     loss
-        L. The default, `Squared()`, without an intercept is kernel ridge regression with the penalty λ = 1/(2C).
+        The loss L. The default, `Squared()`, without an intercept is kernel ridge regression with λ = 1/(2C).
     C
         The price of the loss, greater than 0. Row i pays Cᵢ = C·sᵢ.
     kernel

@@ -105,7 +105,7 @@ def smo_steps(
 
     References
     ----------
-    J. Platt, "Sequential Minimal Optimization: A Fast Algorithm for Training Support Vector Machines", 1998.
+    Platt, "Sequential Minimal Optimization: A Fast Algorithm for Training Support Vector Machines", 1998.
 
     Examples
     --------
