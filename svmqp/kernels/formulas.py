@@ -306,8 +306,8 @@ class Polynomial(FormulaKernel):
         points = X if hasattr(X, "toarray") else as_array(X, "X")
         if points.ndim == 1:
             return np.asarray(self.feature_map(points[None], merge=merge)[0])
-        width = points.shape[-1] + (self.coef0 != 0) if points.ndim else 0
-        count = math.comb(width + self.degree - 1, self.degree) if merge else width**self.degree
+        width = points.shape[-1] if points.ndim else 0
+        count = self.feature_count(width) if merge else (width + (self.coef0 != 0)) ** self.degree
         if count > MAPPED_FEATURES or count * math.prod(points.shape[:1]) > MAPPED_ENTRIES:
             raise TooLargeError(f"this feature map has {count:,} features a point. Call the kernel instead.")
         if points.dtype == object and any(hasattr(item, "free_symbols") for item in points.flat):

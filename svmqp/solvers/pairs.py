@@ -33,37 +33,37 @@ def _ranked(score: np.float32, index: int) -> np.int32:
 
 
 @inlined
-def _first_choice(gradient: Floats, rising: Floats, level: float, scale: float) -> int:
+def _first_choice(members: range, gradient: Floats, rising: Floats, level: float, scale: float) -> int:
     """The variable that can rise with the highest gradient above `level`."""
     best = np.int32(0)
-    for k in range(len(gradient)):
+    for k in members:
         best = max(best, _ranked(np.float32(max(gradient[k] + rising[k] - level, 0.0) * scale), k))
-    return best & INDEX_MASK  # type: ignore[return-value]
+    return np.uintp(best & INDEX_MASK)  # type: ignore[return-value]
 
 
 @inlined
 def _second_choice(
-    top: float,
+    members: range,
+    i: int,
     gradient: Floats,
     falling: Floats,
-    row: Array,
+    K: Array,
     halves: Array,
-    half: float,
     scale: float,
     norm: float,
 ) -> tuple[int, float]:
-    """The partner with the greatest second-order gain, and the greatest gap in gradient to any partner.
+    """The partner for i with the greatest second-order gain, and the greatest gap in gradient to any partner.
 
-    `halves` and `half` are half the diagonal of K + ridge, times `norm`.
+    `halves` is half the diagonal of K + ridge, times `norm`.
     """
     best = widest = np.int32(0)
-    own, inverse, least = np.float32(half), np.float32(norm), np.float32(LEAST_CURVATURE)
-    for k in range(len(gradient)):
+    top, own, inverse, least = gradient[i], halves[i], np.float32(norm), np.float32(LEAST_CURVATURE)
+    for k in members:
         gap = np.float32(max(top - gradient[k] - falling[k], 0.0) * scale)
-        curvature = max(own + halves[k] - np.float32(row[k] * inverse), least)
+        curvature = max(own + halves[k] - np.float32(K[i, k] * inverse), least)
         best = max(best, _ranked(gap * gap / curvature, k))
         widest = max(widest, np.float32(gap).view(np.int32))
-    return best & INDEX_MASK, np.int32(widest).view(np.float32) / scale  # type: ignore[return-value]
+    return np.uintp(best & INDEX_MASK), np.int32(widest).view(np.float32) / scale  # type: ignore[return-value]
 
 
 @compiled
@@ -82,7 +82,7 @@ def _steps(
     scratch: Floats,
     halves: Array,
 ) -> None:
-    size = len(ridge)
+    size = np.uintp(len(ridge))
     groups = len(edges) - 1
     # Added to the gradient, these hide the variables that cannot move that way.
     rising, falling = scratch[0], scratch[1]
@@ -96,7 +96,7 @@ def _steps(
         for group in range(groups):
             top = -np.inf
             lows[group] = np.inf
-            for k in range(edges[group], edges[group + 1]):
+            for k in range(np.uintp(edges[group]), np.uintp(edges[group + 1])):
                 rising[k] = 0.0 if beta[k] < upper[k] else -np.inf
                 falling[k] = 0.0 if beta[k] > lower[k] else np.inf
                 largest = max(largest, abs(np.float64(K[k, k])))
@@ -106,7 +106,7 @@ def _steps(
             violation = max(violation, top - lows[group])
         # The huge ridge of a row with a tiny weight must not set the scale for the others.
         norm = 1 / (largest + least_ridge) if largest + least_ridge > 0 else 1.0
-        for k in range(len(halves)):
+        for k in range(size):
             halves[k] = min((K[k, k] + ridge[k]) * norm / 2, MOST_CURVATURE)
         for group in range(groups):
             scales[group] = 1 / violation
@@ -118,16 +118,12 @@ def _steps(
                 turn = edges[group + 1] - edges[group]
             turn -= VARIABLES_A_STEP
             settled += 1
-            start, end = edges[group], edges[group + 1]
-            if start == end:
+            if edges[group] == edges[group + 1]:
                 continue
-            part = gradient[start:end]
+            members = range(np.uintp(edges[group]), np.uintp(edges[group + 1]))
             scale = scales[group]
-            i = start + _first_choice(part, rising[start:end], lows[group] - stop, scale)
-            j, gap = _second_choice(
-                gradient[i], part, falling[start:end], K[i, start:end], halves[start:end], halves[i], scale, norm
-            )
-            j += start
+            i = _first_choice(members, gradient, rising, lows[group] - stop, scale)
+            j, gap = _second_choice(members, i, gradient, falling, K, halves, scale, norm)
             lows[group] = gradient[i] - gap
             if gap <= stop or rising[i] < 0:
                 continue
@@ -140,9 +136,8 @@ def _steps(
             step = min((gradient[i] - gradient[j]) / curvature, min(room_i, room_j))
             beta[i] = upper[i] if step == room_i else min(beta[i] + step, upper[i])
             beta[j] = lower[j] if step == room_j else max(beta[j] - step, lower[j])
-            row_i, row_j = K[i], K[j]
             for k in range(size):
-                gradient[k] -= step * (row_i[k] - row_j[k])
+                gradient[k] -= step * (K[i, k] - K[j, k])
             gradient[i] -= step * ridge[i]
             gradient[j] += step * ridge[j]
             for k in (i, j):

@@ -68,6 +68,14 @@ def test_thousands_of_rows_on_the_margin_leave_polish_no_step(loss, seed, monkey
     assert solution.on_margin.sum() > 2000 and solution.certificate.optimal
 
 
+@pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
+def test_conjugate_gradients_reach_the_optimum_where_no_factor_fits(loss, monkeypatch):
+    problem = SoftMargin(*blobs(400, 6), loss=loss)
+    monkeypatch.setattr("svmqp.solvers.curvature.can_factor", lambda width, memory: False)
+    raw = solve(problem, "newton").raw
+    assert raw.objective == pytest.approx(solve(problem, "clarabel").objective, rel=1e-7)
+
+
 def test_a_limit_on_the_passes_keeps_what_they_found():
     X, y = word_counts(2500, 8000, 60)
     with pytest.raises(svmqp.NotCertifiedError) as caught:
