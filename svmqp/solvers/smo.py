@@ -208,7 +208,7 @@ class _Search:
         chosen = np.zeros(dual.size, bool)
         chosen[kept] = True
         # A group of a few variables, as of a constraint, leaves its share to the others.
-        count = NEWCOMERS // (2 * np.count_nonzero(np.diff(dual.edges) > FEW_MEMBERS))
+        count = NEWCOMERS // (2 * int(np.count_nonzero(np.diff(dual.edges) > FEW_MEMBERS)))
         for sign, bounds in (1, dual.upper), (-1, dual.lower):
             chosen |= highest(dual, sign * self.gradient, ~chosen & (self.part != bounds), count)
         self.working = np.flatnonzero(chosen)
