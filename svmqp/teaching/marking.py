@@ -211,7 +211,7 @@ class _Entries:
     """
 
     def __init__(self, numbers: list[Fraction | Decimal], right: Data) -> None:
-        self.values = np.array([*map(Fraction, numbers)])
+        self.values = np.array([Fraction(number) for number in numbers])
         self.written = [*map(notation.tex, self.values)]
         self.tolerances = 0 * self.values
         self.last_places = 0 * self.values
@@ -297,7 +297,7 @@ class Marker:
             if not kinds:
                 self.lines.append(page.phrase("mark.right", symbol=symbol))
             credit[part] = (kinds <= _MINOR and any(entries.values)) / 2 if kinds else 1
-        score = sum(map(credit.get, parts)) / len(parts)
+        score = sum(credit[part] for part in parts) / len(parts)
         verdict = page.phrase("mark.incorrect" if self.slips else "mark.correct" if score == 1 else "mark.incomplete")
         page.write("mark.title", verdict=verdict)
         page.show(Bullets(self.lines))
