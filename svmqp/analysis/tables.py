@@ -27,7 +27,8 @@ LATEX = {
     "~": r"\textasciitilde{}",
     "^": r"\textasciicircum{}",
     **{sign: f"${sign}$" for sign in "<>|"},
-    **{sign: f"${name}$" for sign, name in zip("−²³′", ("-", "^2", "^3", "'"), strict=True)},
+    **{sign: f"${name}$" for sign, name in zip("−′", "-'", strict=True)},
+    **{sign: f"$^{name}$" for sign, name in zip("⁰¹²³⁴⁵⁶⁷⁸⁹⁻", "0123456789-", strict=True)},
     **{sign: f"$_{name}$" for sign, name in zip("₀₁₂₃₄₅₆₇₈₉ᵢⱼₖ", "0123456789ijk", strict=True)},
     **{sign: f"$\\{name}$" for sign, name in SYMBOLS.items()},
 }

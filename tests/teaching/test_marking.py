@@ -266,11 +266,11 @@ def test_a_row_with_no_sheet_of_the_set_is_not_marked(homework):
 def test_students_text_stays_text(homework):
     table = right_answers(homework).assign(name=["=1+1", "<script>", r"\input{x}", "@SUM(A1)"], b=r"<i>\input{x}")
     table.loc[0, "sheet"] = "=2+2"
-    table.loc[1, "alpha"] = "-1, -1, -1"
+    table.loc[1, "alpha"] = "-1, -1, -1e-9"
     marks = homework.mark(table)
     assert not re.search(r'(?m)(^|,)"?[=@]', marks.to_csv(index=False))
     assert not re.search("<script|<i>", marks.to_html() + marks._repr_html_())
-    assert r"\input" not in marks.to_latex()
+    assert r"\input" not in marks.to_latex() and marks.to_latex().isascii()
 
 
 @pytest.mark.parametrize("columns", [["alpha", "w"], ["sheet", "answer"], ["sheet", "b", "B"]])
