@@ -136,7 +136,7 @@ class _Face:
         self.beta = np.clip(self.beta + length * direction, self.lower, self.upper)
         self.beta[blockers] = bounds[blockers]
         self.loose[blockers] = False
-        self.path_length += length * np.abs(direction).sum()
+        self.path_length += length * self.working.dual.magnitude[self.members] @ np.abs(direction)
         return length, blockers
 
     def _summing_to_zero(self, vector: Floats, shares: Floats | float) -> Floats:

@@ -32,7 +32,7 @@ class Iterate(ABC):
     """
 
     values: Floats
-    # Σ|steps| since `refresh`, which sets the rounding that they have left in `values`.
+    # Σ|step|·‖φ‖ since `refresh`, which sets the rounding that they have left in `values`.
     path_length: float
 
     def __init__(self, dual: StandardDual, beta: Floats) -> None:
@@ -99,7 +99,7 @@ class Iterate(ABC):
 
     def _scale(self, rows: Indices | slice, times: float) -> None:
         # Scaling rounds once more, so it counts as a little way towards the next `refresh`.
-        self.path_length = times * self.path_length + (times != 1) * float(np.abs(self.beta).sum()) / 8
+        self.path_length = times * self.path_length + (times != 1) * float(self.dual.magnitude @ np.abs(self.beta)) / 8
         self.values = times * self.values[rows]
 
     def move(self, variables: Indices, beta: Floats) -> None:
@@ -108,14 +108,15 @@ class Iterate(ABC):
         change[variables] = beta - self.beta[variables]
         self.beta[variables] = beta
         rows, step = self.dual.terms(change)
-        if self._is_due_for_refresh(float(np.abs(step).sum())):
+        if self._is_due_for_refresh(float(self.dual.gram.magnitude[rows] @ np.abs(step))):
             self.refresh()
         elif len(rows):
             self._add(rows, step)
 
     def _is_due_for_refresh(self, length: float) -> bool:
         self.path_length += length
-        return bool(self.path_length > 4 * np.abs(self.dual.terms(self.beta)[1]).sum())
+        rows, coef = self.dual.terms(self.beta)
+        return bool(self.path_length > 4 * self.dual.gram.magnitude[rows] @ np.abs(coef))
 
     def balance(self) -> None:
         """Restore each group's sum, if it is off by more than rounding."""
