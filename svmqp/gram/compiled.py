@@ -177,7 +177,7 @@ def _dense(
     factor = X.dtype.type(1.0 if subtract else base * scale)
     decay = -base * scale / 2 if subtract else None
     memory = _lines(BATCH + X.shape[1] + 1, X)
-    _dense_panels(finish, A, rows, factor, base, X, padded, base * shifts.take(padded), decay, memory, output)
+    _dense_panels(finish, A, rows, factor, base, X, padded, base * shifts[padded], decay, memory, output)
 
 
 def _sparse(
