@@ -81,10 +81,10 @@ def solve(
         A model such as `SoftMargin(X, y)`, one of your own, a `Formulation`, a `LagrangeDual`, or any convex
         `cvxpy.Problem`.
     solver
-        "clarabel" (interior point) or "osqp" (ADMM), which take anything; or one of svmqp's engines, "smo" for kernels
-        and "newton" for explicit features. The engines take a stock model, and any formulation of your own whose dual
-        is a quadratic over a box. The default is Clarabel up to 300 rows and for a stock `primal()` or `dual()`, and
-        otherwise an engine if one can take it.
+        "clarabel" (interior point), which takes anything; "osqp" (ADMM), for quadratic programs; or one of svmqp's
+        engines, "smo" for kernels and "newton" for explicit features. The engines take a stock model, and any
+        formulation of your own whose dual is a quadratic over a box. The default is Clarabel up to 300 rows and for a
+        stock `primal()` or `dual()`, and otherwise an engine if one can take it.
     start
         An earlier solution on the same rows, as at another C or γ, for an engine to begin from.
     time_limit
