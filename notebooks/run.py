@@ -25,20 +25,6 @@ FOLDER = Path(__file__).resolve().parent
 SECONDS = 60
 WIDGET = "application/vnd.jupyter.widget-view+json"
 SOLUTION = re.compile(r"<summary>Solution</summary>.*?```python\n(.*?)```", re.DOTALL)
-# A widget is dead without its kernel, so the playground's output also gets a picture, which can be stored.
-STILL_PICTURE = """
-def _still(playground):
-    from IPython.core.pylabtools import print_figure
-    from matplotlib.figure import Figure
-    from svmqp.plots import boundary
-
-    figure = Figure(layout="compressed")
-    boundary(playground.solution, ax=figure.subplots())
-    figure.suptitle("A still of the playground. Run this cell in Jupyter to drag the points.", style="italic", size=10)
-    return print_figure(figure)
-
-get_ipython().display_formatter.formatters["image/png"].for_type("svmqp.widgets.widget.Playground", _still)
-"""
 
 
 class NotebookError(Exception):
@@ -75,7 +61,6 @@ def execute(path: Path, scratch: Path) -> nbformat.NotebookNode:
         notebook,
         km=own_kernel(scratch),
         timeout_func=lambda cell: max(1, math.ceil(deadline - time.monotonic())),
-        extra_arguments=[f"--IPKernelApp.code_to_run={STILL_PICTURE}"],
         shutdown_kernel="immediate",
         record_timing=False,
         coalesce_streams=True,
@@ -101,12 +86,11 @@ def with_palette(png: str) -> str:
 
 
 def save(notebook: nbformat.NotebookNode, path: Path) -> None:
-    """Store the outputs. Of a widget, only its picture is kept."""
+    """Store the outputs. A widget is dead without its kernel, so only its picture is kept."""
     for cell in notebook.cells:
         if cell.cell_type == "code":
             for output in cell.outputs:
-                if WIDGET in output.get("data", {}):
-                    output.data = {"image/png": output.data["image/png"], "text/plain": "The playground"}
+                output.get("data", {}).pop(WIDGET, None)
             for data in (output.data for output in cell.outputs if "image/png" in output.get("data", {})):
                 data["image/png"] = with_palette(data["image/png"])
     notebook.metadata.pop("widgets", None)
