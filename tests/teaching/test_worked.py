@@ -118,6 +118,13 @@ def test_points_that_are_repaired_alike_share_a_sentence():
     assert r"改设 $\alpha_{3}$、$\alpha_{4}$ 为未知数" in plain(problem, "zh")
 
 
+def test_rounding_is_mentioned_only_where_there_is_some():
+    # Both multipliers are C, so w = 0.25 and every number is a short decimal.
+    text = plain(SoftMargin([[1.001], [1.251]], [-1, 1]))
+    assert "$1.001$" in text and r"\approx" not in text
+    assert "marks those that are rounded" in plain(HardMargin([[1.001], [1.252]], [-1, 1]))
+
+
 def test_wide_gram_matrix_is_printed_in_parts():
     X = np.arange(1, 9) * 1001 / 1000
     parts = printed.tables(derive(HardMargin(X[:, None], X > 4), part="example"))[1:3]

@@ -87,14 +87,12 @@ def mark_rounding(page: Handout, start: int, sample: Sample, results: Iterable[F
 
     Where decimal data has long `results`, its short fractions become decimals too, so that 1.25 stands beside 1.234.
     """
-    is_decimal = (sample.gram % 1).any() and not notation.are_short([*sample.gram.flat, *results], 10**4)
-
-    def marked(formula: str) -> str:
-        return notation.with_approx(notation.with_decimals(formula) if is_decimal else formula)
-
-    blocks = _rewritten(page.blocks[start:], marked)
-    if blocks != page.blocks[start:]:
-        page.blocks[start:] = [Paragraph(page.phrase("data.rounded", digits=notation.DECIMAL_DIGITS)), *blocks]
+    blocks = page.blocks[start:]
+    if (sample.gram % 1).any() and not notation.are_short([*sample.gram.flat, *results], 10**4):
+        blocks = _rewritten(blocks, notation.with_decimals)
+    page.blocks[start:] = marked = _rewritten(blocks, notation.with_approx)
+    if marked != blocks:
+        page.blocks.insert(start, Paragraph(page.phrase("data.rounded", digits=notation.DECIMAL_DIGITS)))
 
 
 def _rewritten(part: Data, rewrite: Callable[[str], str]) -> Data:
