@@ -18,6 +18,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 
 from svmqp.analysis.crosscheck.links import LISTED, Link, Recovery, Split, entry_of, linked_entries, listed
 from svmqp.analysis.crosscheck.report import OBJECTIVE_TOLERANCE, SOLUTION_TOLERANCE, Slip
@@ -293,7 +294,12 @@ class Prober:
     def _falls_without_end(self, z: Floats, slopes: Floats) -> Slip:
         """`slopes` has each variable's part of the Lagrangian's slope along a ray."""
         owners = self.compiled.owners
-        column = np.lexsort((slopes, (owners < 0) | (slopes >= 0)))[0]
+        # Variables that the kept constraints tie together, as b and its |b|, may fall singly and rise in sum.
+        kept = self.lagrangian.kept
+        in_cones = sparse.csr_array(kept.absolute.A[kept.cones.flat :].sum(axis=0)[None])
+        ties = sparse.vstack([kept.absolute.A[: kept.cones.flat], in_cones])
+        groups = connected_components(sparse.block_array([[None, ties.T], [ties, None]]))[1][: len(slopes)]
+        column = np.lexsort((slopes, np.bincount(groups, slopes)[groups], (owners < 0) | (slopes >= 0)))[0]
         coefficients = self.lagrangian.priced.A[:, [column]].toarray()[:, 0]
         point = self._told(z, np.abs(coefficients) * (np.abs(z) + OUTSIDE * self.units))
         name = "a variable that CVXPY added"

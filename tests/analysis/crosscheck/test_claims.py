@@ -265,3 +265,17 @@ def test_derived_dual_is_linked_through_a_frobenius_norm_and_a_shared_argument()
 
 def test_derived_dual_of_another_primal_does_not_agree():
     assert not cross_check(soft_margin(100), dual=dualize(soft_margin(50))).ok
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_missing_constraint_is_blamed_on_its_own_variable_and_not_on_one_whose_penalty_holds_it(seed):
+    rng = np.random.default_rng(seed)
+    points = rng.normal(size=(24, 2))
+    signs = np.sign(points[:, 0] + rng.normal(size=24))
+    slack, t, a, beta = cp.Variable(24), cp.Variable(name="t"), cp.Variable(24), cp.Variable(24)
+    margins, cap = cp.multiply(signs, points @ w + b) >= 1 - slack, slack <= t
+    objective = half_square(w) + 2 * cp.sum(slack) + t / 2 + 0.3 * cp.abs(b)
+    primal = cp.Problem(cp.Minimize(objective), [margins, slack >= 0, cap])
+    loose = [a >= 0, beta >= 0, a <= 2 + beta, cp.sum(beta) <= 0.5, cp.abs(signs @ a) <= 0.3]  # t gives Σβ = ½
+    dual = cp.Problem(cp.Maximize(cp.sum(a) - half_square(points.T @ cp.multiply(signs, a))), loose)
+    assert "without end in t:" in str(cross_check(primal, dual=dual, multipliers={margins: a, cap: beta}))
