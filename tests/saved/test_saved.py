@@ -1,12 +1,14 @@
 """What a release pickled opens in every later one. `record.py` adds a release's files."""
 
 import copy
+import json
 import lzma
 import numbers
 import pickle
 import re
 import subprocess
 import sys
+from fractions import Fraction
 from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
@@ -20,7 +22,7 @@ from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 
 import svmqp
-from svmqp import plots
+from svmqp import plots, verify
 from svmqp.migration.table import CONVERSIONS, HEIRS
 from tests.saved import samples
 from tests.saved.observing import inner_names, observe_sample
@@ -76,6 +78,14 @@ def test_saved_objects_open_whole(file):
     assert_allclose(saved["regressor"].predict([[4]]), 4.5)
 
 
+@pytest.mark.parametrize("file", sorted(FOLDER.glob("*.json")), ids=lambda file: file.stem)
+def test_saved_proofs_still_verify(file):
+    assert verify.main([str(file)]) == 0
+    optimum = {".linear": 3 / 16, ".rbf": 1 / (1 - np.exp(-1))}[file.suffixes[-2]]
+    proof = json.loads(file.read_bytes())
+    assert [Fraction(proof["lower"]), Fraction(proof["upper"])] == pytest.approx([optimum] * 2, rel=1e-15)
+
+
 @pytest.mark.parametrize(("release", "name"), CASES)
 def test_sample_gives_what_its_release_read_from_it(release, name):
     record, used = RELEASES[release]["records"][name], load(name, release)
@@ -97,6 +107,7 @@ def test_sample_gives_what_its_release_read_from_it(release, name):
 
 @pytest.mark.parametrize("release", ["0.1.0", "0.2.0"])
 def test_an_estimator_that_predicts_by_another_function_is_not_called_certified(release):
+    pytest.importorskip("pandas", "3", "they hold objects of pandas 3")
     models = pickle.loads((FOLDER / "miscertified" / f"{release}.pickle").read_bytes())
     sound = {"scale", "huge target"} if release == "0.2.0" else set()
     for name, model in pickle.loads(pickle.dumps(models)).items():
