@@ -176,11 +176,7 @@ class Lagrangian:
             return None
         start = len(self.multipliers)
         z = [self.new(-arg, constraint) for arg in constraint.args]
-        if isinstance(constraint, cp.PowConeND):  # CVXPY 1.9's own method fails on variables
-            dual_cone = cp.PowConeND(z[0] / constraint.alpha, z[1], constraint.alpha, constraint.axis)
-        else:
-            dual_cone = constraint._dual_cone(*z)
-        self.multipliers[start].domain.append(dual_cone)
+        self.multipliers[start].domain.append(constraint._dual_cone(*z))
         return z[0] if len(z) == 1 else z if isinstance(constraint, cp.ExpCone | cp.PowCone3D) else None
 
     def affine(self, u: cp.Expression) -> cp.Expression:

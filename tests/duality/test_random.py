@@ -12,9 +12,8 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::RuntimeW
 
 
 def optimum(problem):
-    # Clarabel's decomposition panics beside an infinite bound, and CVXPY 1.9 errs in squares of symmetric variables.
-    is_new = not cp.__version__.startswith("1.9.")
-    return problem.solve("CLARABEL", ignore_dpp=True, chordal_decomposition_enable=False, use_quad_obj=is_new)
+    # Clarabel's decomposition panics beside an infinite bound.
+    return problem.solve("CLARABEL", ignore_dpp=True, chordal_decomposition_enable=False)
 
 
 def priced(constraint, multiplier):
