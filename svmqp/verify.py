@@ -1,8 +1,6 @@
 """Checks a proof that `svmqp.prove` saved. Run `python verify.py proof.json`: status 0 means proved.
 
 It needs only python-flint. docs/methods/proof-files.md has the format and the argument.
-A model's name and parameters give its dual,
-    maximise  D(β) = Σ targetⱼβⱼ − ½ βᵀQβ,  Q = K + diag(ridge),  with lower ≤ β ≤ upper and Σβ = total in each group.
 A number is exact (fmpq) or a ball that holds it (arb), and a comparison of balls is true only if it is certain."""
 
 import hashlib
@@ -47,8 +45,8 @@ class Variable(NamedTuple):
 
 
 class Dual(NamedTuple):
-    variables: list[Variable]
-    totals: list[fmpq]  # one for each of the first groups; any other group has no sum to keep
+    variables: list[Variable]  # maximise D(β) = Σ targetⱼβⱼ − ½ βᵀQβ, with Q = K + diag(ridge) and lower ≤ β ≤ upper
+    totals: list[fmpq]  # Σβ in each of the first groups; any other group has no sum to keep
     divisor: fmpq = fmpq(1)  # the model's objective is (D + constant) / divisor
     constant: fmpq = fmpq()
 
@@ -291,7 +289,8 @@ def main(argv: list[str]) -> int:
         check(**proof)
         require(is_intact, "the claim holds, but the file was changed after it was saved")
     except Exception as error:  # whatever is wrong with a file, it is not a proof
-        print("NOT proved:", error if type(error) is ValueError else f"the file is damaged: {error!r}", file=sys.stderr)
+        fault = f"cannot be read: {error.strerror}" if isinstance(error, OSError) else f"is damaged: {error!r}"
+        print("NOT proved:", error if type(error) is ValueError else f"the file {fault}", file=sys.stderr)
         return 1
     print(f"Proved: {proof['lower']} <= optimum <= {proof['upper']}, with {len(proof['undecided'])} rows undecided.")
     return 0

@@ -185,6 +185,11 @@ def test_a_damaged_file_fails_without_a_traceback(proof, verdict):
     assert verify.main(["no such file.json"]) == verify.main([]) == 1
 
 
+def test_a_missing_file_is_not_called_damaged(tmp_path, capsys):
+    assert verify.main([str(tmp_path / "absent.json")]) == 1
+    assert capsys.readouterr().err == "NOT proved: the file cannot be read: No such file or directory\n"
+
+
 @pytest.fixture(scope="module")
 def constrained(tmp_path_factory):
     """Row 20 is an equation in w, which no ball can show to hold."""
