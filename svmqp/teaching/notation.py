@@ -73,7 +73,8 @@ def with_approx(chain: str) -> str:
     if _ROUNDED in chain and not re.search(r"=|\\[lg]e\b", chain):
         first = rf"\approx {first}"
     for left, right in zip(sides, rest, strict=False):
-        first += (r"\approx" if _ROUNDED in left + right else "=") + right
+        is_boundary = chain.startswith("f(x)") and right == " 0"  # a definition, which rounding does not touch
+        first += (r"\approx" if _ROUNDED in left + right and not is_boundary else "=") + right
     return first.replace(_ROUNDED, "")
 
 

@@ -146,3 +146,9 @@ def test_long_fractions_are_decimals_and_only_rounded_sums_say_so(count, decimal
     # The steps are all there: f is written out, and its intercept is the exact one to six digits.
     b = float(solve_exactly(problem).b)
     assert rf"b \approx {b:.6g}$" in plain(derive(problem, language, part="example"))
+
+
+def test_a_rounded_hyperplane_equals_zero(language):
+    problem = HardMargin([[3.137, 3.219], [4.5, 3.7], [1.013, 0.871]], [1, 1, -1])
+    text = plain(derive(problem, language, part="example"))
+    assert re.search(r"f\(x\) &?\\approx[^=$]*= 0", text)
