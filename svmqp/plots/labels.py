@@ -96,7 +96,7 @@ class Annotator:
         if level:
             text = f"{number(2 * level)}/‖w‖ = {number(2 * level / norm)}"
             course = self._shaft(feet + np.linspace(-level * step, level * step, 9), "<|-|>", INK, text)
-            self._write(text, course[3], 5, bbox={"color": "white", "alpha": 0.8, "pad": 0})
+            self._write(text, course[2], 5, feet[:, 0], bbox={"color": "white", "alpha": 0.8, "pad": 0})
         if arrow:
             course = self._shaft(feet + np.linspace(0, ARROW * step / np.hypot(*step / ranges), 9), "-|>", GREEN, "w")
             self._write("w", course[-1], 2, color=GREEN, fontweight="bold")
@@ -109,20 +109,20 @@ class Annotator:
         self._panel.ax.annotate("", course[-1], course[0], arrowprops=look, zorder=6, gid=name, in_layout=False)
         return course
 
-    def _write(self, text: str, point: Floats, distance: float, **style: object) -> None:
-        """Write on the clearest of the eight sides of a point."""
+    def _write(self, text: str, point: Floats, distance: float, *avoid: Floats, **style: object) -> None:
+        """Write on the clearest of the eight sides of a point, keeping off the places in `avoid` too."""
         size = self._panel.font_size
         half = size / 2 * np.array([CHARACTER * len(text), 1])
         offsets = DIRECTIONS * (half + distance / np.hypot(*DIRECTIONS.T)[:, None])
         midlines = offsets[:, None] + np.outer(np.linspace(-1, 1, 5), [max(half[0] - half[1], 0), 0])
-        best = self._clearest(point + midlines / self._scale)
+        best = self._clearest(point + midlines / self._scale, *avoid)
         look: Style = {"color": INK, "fontsize": size, "ha": "center", "va": "center", "zorder": 7, "in_layout": False}
         look.update(style, path_effects=[withStroke(linewidth=3, foreground="white")])
         self._panel.ax.annotate(text, tuple(point), offsets[best], textcoords="offset points", **look)
 
-    def _clearest(self, candidates: Floats) -> int:
+    def _clearest(self, candidates: Floats, *avoid: Floats) -> int:
         """Of some sets of places, the one that keeps furthest from all else and from the edges. It is then taken."""
-        to_taken = KDTree(self._taken * self._scale).query(candidates * self._scale)[0]
+        to_taken = KDTree(np.vstack([self._taken, *avoid]) * self._scale).query(candidates * self._scale)[0]
         to_edges = (np.minimum(candidates - self._low, self._high - candidates) * self._scale).min(axis=2)
         best = np.minimum(to_taken, to_edges).min(axis=1).round().argmax()
         self._taken = np.r_[self._taken, candidates[best]]

@@ -47,6 +47,16 @@ def test_arrow_follows_w_and_the_measure_spans_the_margin(ax):
     assert sum(arrow.xyann) == pytest.approx(4) and right == pytest.approx(up) and up > 0
 
 
+@pytest.mark.parametrize("arrow", [False, True])
+def test_the_width_is_written_clear_of_the_boundary(arrow):
+    ax = Figure(figsize=(8, 5), layout="constrained").add_subplot()
+    plots.boundary(HardMargin(*THREE), ax=ax, legend=arrow, numbers=True, arrow=arrow, width=True)
+    ax.figure.draw_without_rendering()
+    (label,) = (text for text in ax.texts if "‖w‖" in text.get_text())
+    f = ax.transData.inverted().transform(label.get_window_extent().corners()).sum(axis=1) / 2 - 2
+    assert (f < 0).all() or (f > 0).all()
+
+
 @pytest.mark.parametrize("problem", [HardMargin(*THREE), SoftMargin(*THREE, C=0.2)], ids=repr)
 def test_no_margin_is_cropped_to_a_corner(problem, ax):
     plots.boundary(problem, ax=ax)
