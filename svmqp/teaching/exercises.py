@@ -64,7 +64,8 @@ _SCREEN = 1e-7
 # No tidy fraction is near a tie when it is rounded to this many places, and no two are rounded alike.
 _PLACES = 6
 _HEADINGS = {"α": "alpha", "题号": "sheet"}
-_SHEET_NUMBER = re.compile(r"(?:sheet|第|#)? ?(\d{1,9})(?:\.0*)? ?(?:号|号习题)?")
+_SHEET_NUMBER = re.compile(r"(?:sheet|第|#|no\.?)? ?(\d{1,9})(?:\.0*)? ?(?:号|号习题|题)?")
+_RESULTS = ("correct", "score", "feedback")
 
 
 @public("svmqp.teaching")
@@ -109,7 +110,9 @@ class Exercise:
         Every optimal α and every optimal b passes. A number is an int, a Fraction, a float, or text such as "-1/4",
         "¼", "1 1/2", "C/2" or "\\frac{1}{4}". Whole numbers and fractions must be exact. A decimal must be correctly
         rounded, to two places or more, and be within 5%: 0.33 and 0.333 pass for ⅓, and 0.3 and 0.34 do not, nor
-        does 0.04 for 2/45. Digits past the seventh are not checked. A decimal comma is never read.
+        does 0.04 for 2/45. Digits past the seventh are not checked. A decimal comma is never read, nor is a
+        raised or circled digit. "1/3 ≈ 0.33" is read as 1/3, if the two agree. In α, C is that point's own Cᵢ, which
+        includes its weight, and point 1 may also have it as C1, C_1 or C₁.
 
         Parameters
         ----------
@@ -228,6 +231,7 @@ class ClassSet:
 
         Cells are read as in `Exercise.mark`, and scored by the rule in `Marking`. An empty or unreadable cell costs its
         part and no more, and so does a missing column. A cell that a spreadsheet has turned into a date is unreadable.
+        The feedback quotes the first 40 characters of such a cell. A sheet may be written as 3, "No. 3" or "第3题".
         A row whose sheet is not in the set scores 0. Rows that share a sheet are each marked, and each says so.
 
         Parameters
@@ -246,7 +250,8 @@ class ClassSet:
         Raises
         ------
         InputError
-            If there is no column for the sheet, none for an answer, or two for the same thing.
+            If there is no column for the sheet, none for an answer, two for the same thing, or one that is already
+            called `correct`, `score` or `feedback`.
 
         Examples
         --------
@@ -270,6 +275,8 @@ class ClassSet:
             raise InputError(
                 f"the table needs one column each for sheet, alpha, w and b, but has {names}. Rename them."
             )
+        if taken := {name: f"my_{name}" for name in _RESULTS if name in names}:
+            raise InputError(f"the marks would overwrite your columns {[*taken]}. Pass table.rename(columns={taken}).")
 
         page = Handout(self.sheets.language)
         numbers = [*map(_sheet_number, frame["sheet"])]
@@ -284,7 +291,7 @@ class ClassSet:
                 marker.lines.append(page.phrase("mark.repeated", number=number))
             marking = marker.mark({part: row.get(part) for part in parts_of(problem)}, in_table=True)
             marks.append((number, marking.correct, marking.score, marking.feedback))
-        results = pd.DataFrame(marks, frame.index, ["sheet", "correct", "score", "feedback"])
+        results = pd.DataFrame(marks, frame.index, ["sheet", *_RESULTS])
         return Table(frame.drop(columns=[*SYMBOLS], errors="ignore").assign(**results))
 
     def __len__(self) -> int:

@@ -4,7 +4,7 @@ import math
 import re
 import reprlib
 import unicodedata
-from collections.abc import Mapping, Set
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
 from decimal import Decimal
 from fractions import Fraction
@@ -19,15 +19,15 @@ from svmqp.kernels import Linear
 from svmqp.pipeline import solve_exactly
 from svmqp.runtime.saving import public
 from svmqp.teaching import notation
-from svmqp.teaching.blocks import Bullets, Text
+from svmqp.teaching.blocks import Bullets, Text, Verbatim
 from svmqp.teaching.handout import Document, Handout
 from svmqp.teaching.markup import plain_text
 from svmqp.teaching.worked.example import ZERO, Example, Margin, Trial, points_in
 from svmqp.teaching.worked.guesses import complaint
 
 SYMBOLS = {"alpha": r"\alpha", "w": "w", "b": "b"}
-# The slips that cost half of their part.
-_MINOR = {"rough", "w_follows", "b_follows", "rescale"}
+# The slips that cost half of their part, and those that do so only after a real attempt.
+_MINOR, _FOLLOWING = {"rough", "rescale"}, {"w_follows", "b_follows"}
 # A solver's floats are right to about this share, however many digits they print.
 _FINEST = Fraction(1, 10**7)
 # Rounding may move a number by half a unit in its second place, or 0.3 would pass for both 1/4 and 1/3.
@@ -36,23 +36,32 @@ _COARSEST = Fraction(1, 200)
 _ROUGHEST = Fraction(1, 20)
 # No answer is larger or has more characters, and within these nothing overflows or takes long.
 _LARGEST, _LONGEST = 10**100, 20_000
+_LONGEST_QUOTE = 40
 
+# Applied before Unicode's normal form, which would join digits that stand apart: 1½ would be 11/2, and 2₁ would be 21.
+_VULGAR = "[¼-¾⅐-⅞]"
+_KEPT_APART = {
+    r"[\u200b-\u200d\u2060\ufeff]": "",
+    "[₀-₉]+": r"_\g<0>",
+    rf"(?<=\d)(?={_VULGAR})": "&",
+    rf"(?:[√.．]|[eE][-−+]?){_VULGAR}|{_VULGAR}[\d.．eE]": "?",
+}
 # Applied in order: signs, TeX's sizes and spaces, roots, fractions, a closing transpose or stop, and runs of spaces.
 _SPELLINGS = {
-    r"[−–]": "-",
+    r"[−–—]": "-",
     "⁄": "/",
     "、": ",",
     r"\\left|\\right|\\[ ,;]|[$\s]": " ",
     r"(?:\\?sqrt|√) ?[({]([\d.]+)[)}]": r"√\1",
     r"\\[dt]?frac\{([^{}]+)\}\{([^{}]+)\}": r" \1/\2",
-    r"(?<=[)\]】])(\^?\{?(t|\\top|⊤)\}?|')(?=[ .。]*$)|[;。] *$": "",
+    r"(?<=[)\]】])(\^?\{?(t|\\top|⊤)\}?|')(?=[ .,。]*$)|[,;。] *(?=[)\]】]?$)": "",
     " +": " ",
 }
 # What may stand before the "=" in each part. A part with no entry takes only its own name.
 _NAMES = {"alpha": r"\\?alpha|α|a", "answer": r"\w+"}
 _DECIMAL = r"(?:\d{1,300}(?:\.\d{0,40})?|\.\d{1,40})(?:e[-+]?\d{1,3})?"
 _NUMBER = re.compile(
-    rf"(?P<sign>[-+]?) ?(?:(?P<whole>\d{{1,40}}) (?=\d+ ?/))?"
+    rf"(?P<sign>[-+]?) ?(?:(?P<whole>\d{{1,40}})[ &](?=\d+ ?/))?"
     rf"(?P<top>(?:{_DECIMAL} ?\*? ?)?(?:√{_DECIMAL}|c)|{_DECIMAL})(?: ?/ ?(?P<bottom>[-√]?{_DECIMAL}))?"
 )
 
@@ -118,7 +127,8 @@ class Marking(Document):
     score
         From 0 to 1, for the whole exercise. Each part that the sheet asks for has an equal share. A right part earns
         all of it. A part earns half if it is only rounded too coarsely, or follows rightly from the student's earlier
-        figures, unless it is all zeros. Any other part, or a missing one, earns nothing. NaN if 0.2.0 saved it.
+        figures, unless it is all zeros. Following counts only after a part that earned something, or an α ≠ 0 with
+        Σαy = 0. Any other part, or a missing one, earns nothing. NaN if 0.2.0 saved it.
 
     Examples
     --------
@@ -146,17 +156,33 @@ def normalised(text: str) -> str:
     """In lower case, with one spelling for each sign, and ASCII for full-width characters. Huge text is dropped."""
     if len(text) > _LONGEST:
         return "…"
-    # Without the space, Unicode's normal form would turn 1½ into 11/2.
-    text = unicodedata.normalize("NFKC", re.sub(r"(?<=\d)(?=[¼-¾⅐-⅞])", " ", text)).lower()
+    for spelling, usual in _KEPT_APART.items():
+        text = re.sub(spelling, usual, text)
+    text = "".join(map(_plain, text)).lower()
     for spelling, usual in _SPELLINGS.items():
         text = re.sub(spelling, usual, text)
     return text.strip()
 
 
-def read(given: Data, name: str, size: int | None, C: Fraction | None = None) -> list[Fraction | Decimal]:
+def _plain(character: str) -> str:
+    """Its normal form, or "?" if that would make plain digits of something else, such as ² or ②."""
+    plain = unicodedata.normalize("NFKC", character)
+    return "?" if re.search(r"\d", plain) and not re.match(rf"[\d₀-₉]|{_VULGAR}", character) else plain
+
+
+def _quoted(cell: object) -> Verbatim:
+    try:
+        text = str(cell)
+    except ValueError:  # Python refuses to print a huge integer
+        text = "…"
+    return Verbatim(text[:_LONGEST_QUOTE] + "…" * (len(text) > _LONGEST_QUOTE))
+
+
+def read(given: Data, name: str, size: int | None, costs: Sequence[Data] = ()) -> list[Fraction | Decimal]:
     """`size` numbers, or any count if None, from a number, a sequence, or a text such as "w = (0, -2/3)^T".
 
     What is meant exactly is a Fraction, and what may have been rounded is a Decimal.
+    `costs` say what C stands for in each entry.
     """
 
     def unlabelled(text: str, index: object = "") -> str:
@@ -179,13 +205,25 @@ def read(given: Data, name: str, size: int | None, C: Fraction | None = None) ->
     for k, entry in enumerate(entries, 1):
         try:
             is_exact = isinstance(entry, Fraction) and abs(entry) < _LARGEST
-            numbers.append(entry if is_exact else _number(unlabelled(str(entry), k), C))
+            text = "" if is_exact else unlabelled(str(entry), k)
+            if name == "alpha":
+                text = re.sub(rf"c_?\{{?{k}\}}?(?![\d.])", "c", text)
+            numbers.append(entry if is_exact else _chain(text, costs[k - 1] if costs else None))
         except (ValueError, ZeroDivisionError):
             place = f" for {unit} {k}" * (size != 1)
             raise InputError(
                 f'{name}{place} is {reprlib.repr(entry)}, which is not a number. Write it as 2, "-1/4" or 0.25.'
             ) from None
     return numbers
+
+
+def _chain(text: str, C: Fraction | None) -> Fraction | Decimal:
+    """A number, which may be followed by its equal or its rounding, as in 1/3 ≈ 0.33."""
+    first, *rest = (_number(side, C) for side in re.split(" ?[=≈] ?", text, maxsplit=2))
+    value = np.array([Fraction(first)])
+    if rest and not _Entries(rest, value).are(value):
+        raise ValueError(text)
+    return first
 
 
 def _number(text: str, C: Fraction | None) -> Fraction | Decimal:
@@ -248,6 +286,7 @@ class Marker:
     `own` holds the student's α, or else the right one. `scores` are w·xᵢ by the student's w, or else by that α.
     `rounding` and `score_rounding` bound how far Σ|αᵢ| and each score are from what the student meant. They are 0
     for figures that were accepted, so that what follows from those is held to them as they were written.
+    `is_attempt` says that the student's α is not 0 and keeps any equality constraint.
     """
 
     def __init__(self, language: str, problem: Margin) -> None:
@@ -258,6 +297,7 @@ class Marker:
         self.alpha = self.own.alpha
         self.scores = self.own.scores
         self.rounding = self.score_rounding = self.scale = ZERO
+        self.is_attempt = False
         self.handed_in: dict[str, _Entries] = {}
         self.lines: list[Text] = []
         self.slips: list[Slip] = []
@@ -283,12 +323,14 @@ class Marker:
                     self.lines.append(page.phrase("mark.absent", symbol=symbol))
                     self.slips += [Slip("missing", plain_text(self.lines[-1]))] * (part in answer)
                 continue
+            C = getattr(example.exact, "C", None)
+            costs = [*example.exact.costs] if C and part == "alpha" else [C] * len(right)
             try:
-                numbers = read(given, part, len(right), getattr(example.exact, "C", None))
+                numbers = read(given, part, len(right), costs)
             except ValueError:
                 if not in_table:
                     raise
-                self.note("unreadable", symbol=symbol, count=len(right))
+                self.note("unreadable", symbol=symbol, cell=_quoted(given), count=len(right))
                 continue
             entries = self.handed_in[part] = _Entries(numbers, right)
             earlier = len(self.slips)
@@ -296,7 +338,8 @@ class Marker:
             kinds = {slip.kind for slip in self.slips[earlier:]}
             if not kinds:
                 self.lines.append(page.phrase("mark.right", symbol=symbol))
-            credit[part] = (kinds <= _MINOR and any(entries.values)) / 2 if kinds else 1
+            minor = _MINOR | _FOLLOWING if self.is_attempt or any(credit.values()) else _MINOR
+            credit[part] = (kinds <= minor and any(entries.values)) / 2 if kinds else 1
         score = sum(credit[part] for part in parts) / len(parts)
         verdict = page.phrase("mark.incorrect" if self.slips else "mark.correct" if score == 1 else "mark.incomplete")
         page.write("mark.title", verdict=verdict)
@@ -310,10 +353,15 @@ class Marker:
         self.lines.append(text or self.page.phrase(f"mark.{kind}", point=point, **values))
         self.slips.append(Slip(kind, plain_text(self.lines[-1]), point))
 
-    def like_theirs(self, value: Fraction) -> str:
-        """A number that follows from the student's, in decimals if they are."""
+    def like_theirs(self, value: Fraction, unlike: Fraction | float = math.inf) -> str:
+        """A number that follows from the student's, in decimals if they are, with digits to tell it from `unlike`."""
+        digits = next((n for n in range(4, 18) if notation.decimal(value, n) != notation.decimal(unlike, n)), 4)
         uses_decimals = any(any(entries.tolerances) for entries in self.handed_in.values())
-        return notation.decimal(value, 4) if uses_decimals else notation.tex(value)
+        return (
+            notation.decimal(value, digits)
+            if uses_decimals or digits > notation.DECIMAL_DIGITS
+            else notation.tex(value)
+        )
 
     def on_alpha(self, alpha: _Entries, right: Data) -> None:
         example = self.example
@@ -327,6 +375,8 @@ class Marker:
             return
         self.rounding = alpha.tolerances.sum()
         self.score_rounding = self.rounding * abs(example.gram).max()
+        is_unbalanced = example.problem.intercept and abs(y @ meant) > self.rounding
+        self.is_attempt = any(meant) and not is_unbalanced
         if alpha.are_near(right):
             self.note("rough", symbol=r"\alpha", value=alpha.written)
             return
@@ -339,11 +389,12 @@ class Marker:
             self.note("alpha_sign")
         if any(meant > example.upper):
             self.note("lost_cap")
-        if example.problem.intercept and abs(y @ meant) > self.rounding:
+        if is_unbalanced:
             terms = [
                 "-" * (y[k] * value < 0) + alpha.written[k].lstrip("-") for k, value in enumerate(alpha.values) if value
             ]
-            self.note("balance", terms=notation.add(terms), total=self.like_theirs(y @ meant))
+            working = f"{notation.add(terms)} = " * (len(terms) > 1)
+            self.note("balance", total=working + self.like_theirs(y @ meant))
         elif not own.broken_bounds:
             self._not_optimal(alpha)
             if alpha.are(2 * right) or alpha.are(right / 2):
@@ -372,10 +423,11 @@ class Marker:
         if worst is None or not self.example.problem.intercept:
             self.note("alpha_wrong", value=alpha.written)
         elif worst.kind == "free":
-            one, two = map(self.like_theirs, own.intercepts[[own.free[0], worst.k]])
+            pair = own.intercepts[[own.free[0], worst.k]]
+            one, two = map(self.like_theirs, pair, pair[::-1])
             self.note("two_intercepts", worst.k, other=self.example.numbers[own.free[0]], one=one, two=two)
         else:
-            words = complaint(page, self.example, worst, alpha.written, self.like_theirs(own.margins[worst.k]))
+            words = complaint(page, self.example, worst, alpha.written, self.like_theirs(own.margins[worst.k], 1))
             self.note(
                 "not_optimal", worst.k, page.sentences(words, page.phrase("mark.basis", b=self.like_theirs(own.b)))
             )
@@ -401,7 +453,7 @@ class Marker:
         elif w.are(self.alpha @ points, inherited):
             self.note("w_unsigned", value=w.written)
         elif "alpha" in self.handed_in:
-            self.note("w_inconsistent", value=w.written, implied=[*map(self.like_theirs, implied)])
+            self.note("w_inconsistent", value=w.written, implied=[*map(self.like_theirs, implied, w.values)])
         elif self.scale:
             self.note("w_length", value=w.written)
         else:
@@ -441,7 +493,7 @@ class Marker:
             self.note("rough", symbol="b", value=b.written)
         elif len(self.handed_in) > 1 and len(missed):
             margins = example.signs * (self.scores + b.values)
-            self.note("b_inconsistent", missed[0], value=b.written, margin=self.like_theirs(margins[missed[0]]))
+            self.note("b_inconsistent", missed[0], value=b.written, margin=self.like_theirs(margins[missed[0]], 1))
         else:
             self._unexplained("b", b)
 

@@ -5,6 +5,7 @@ import re
 from datetime import date
 from decimal import Decimal
 from fractions import Fraction as F
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ import pytest
 import sympy as sp
 
 from svmqp import HardMargin, InputError, SoftMargin, class_set, exercise, kernels, solve, solve_exactly
+from svmqp.teaching.marking import read
 
 # α = (1/4, 0, 1/4), w = (1/2, 1/2), b = −2. With no bounds the stationary point is (3/2, −1, 1/2).
 HARD = HardMargin([[3, 3], [4, 3], [1, 1]], [1, 1, -1])
@@ -39,6 +41,10 @@ def mark(problem, language="en", **answer):
         "α₁=C/2、α₂ = 0.5C、α₃=c。",
         r"$\alpha = \left(\frac{1}{6},\ \frac{1}{6},\ \frac{1}{3}\right)^\top$",
         "1/6\n1/6\n1/3\n",
+        "1/6, 1/6, 1/3,",
+        "(1/6, 1/6, 1/3,)",
+        "\u200b1/6,\u200b 1/6, 1/3\ufeff",
+        "1/6 ≈ 0.17, 2/12=1/6, C₃ = 1/3",
     ],
     ids=str,
 )
@@ -53,7 +59,27 @@ def test_a_part_may_carry_its_name():
 
 def test_mixed_number_is_not_read_as_one_fraction():
     problem = HardMargin([[1], [5]], [-1, 1])  # b = −3/2
-    assert all(mark(problem, b=b).correct for b in ("-1½", "-1 1/2", r"-1\frac{1}{2}", -1.5))
+    assert all(mark(problem, b=b).correct for b in ("-1½", "-1 1/2", r"-1\frac{1}{2}", -1.5, "—1.5", "b=-3/2=-1.5"))
+
+
+def test_c_in_alpha_is_the_points_own_cap():
+    """The caps are (1/10, 1/20, 1/10), and α = (1/10, 0, 1/10)."""
+    problem = SoftMargin(HARD.X, HARD.y, C=0.05, sample_weight=[2, 1, 2])
+    assert all(mark(problem, alpha=alpha) for alpha in ("C,0,C", "C1,0,C_3", "C₁ 0 C_{3}"))
+    assert not mark(problem, alpha="2C,0,2C")
+    for alpha in ("C2,0,C", "C11,0,C"):
+        with pytest.raises(InputError, match="point 1"):
+            mark(problem, alpha=alpha)
+
+
+def test_only_a_digit_is_read_as_a_digit():
+    others = [c for c in map(chr, range(0x20000)) if not c.isdecimal() and re.search(r"\d", normalize("NFKC", c))]
+    assert {*"²₂②⒉½"} < {*others}
+    for text in ("1¹⁄₂", *(form.format(c) for c in others for form in ("2/1{}", "{}3", "√{}", "1.{}", "1e-{}"))):
+        with pytest.raises(InputError, match="not a number"):
+            read(text, "b", 1)
+    with pytest.raises(InputError, match="a list of 2"):
+        mark(HARD, w="1½")
 
 
 @pytest.mark.parametrize(
@@ -131,6 +157,7 @@ def test_only_the_optimum_is_correct(seed, kernel):
         ({"w": 1}, "a list of 2"),
         *(({"b": b}, "not a number") for b in ("1/0", "two", float("inf"), True, "1e999999999", "9e999")),
         *(({"b": b}, "not a number") for b in ("0,5", "w=2", "C", "1/4/2027", "1" * 10**6, "2(1/4)")),
+        *(({"b": b}, "not a number") for b in ("-2=2", "1/3=0.5", "-2=", ",5")),
         ({"alpha": "0,25; 0; 0,25"}, "point 1"),
         ({"alpha": "0,25; 0"}, "give 3"),
         ({"alpha": "α2=0, α1=1/4, α3=1/4"}, "point 1"),
@@ -169,10 +196,21 @@ def test_parts_left_out_are_named_and_earn_nothing():
         ("1/2, 0, 1/2", "1, 1", -5, 2),
         ("1/4, 0, 1/4", "3, 3", -12, 3),
         ("0, 0, 0", "0, 0", 0, 0),
+        ("1, 0, 0", "3, 3", -17, 0),
+        ("1, 1, 0", "7, 6", -38, 0),
+        (None, "0, 0", 1, 0),
+        ("1/4, 0, 1/4", "1, 1", -5, 3),
     ],
 )
 def test_a_part_earns_half_if_it_is_rough_or_follows(alpha, w, b, halves):
     assert mark(HARD, alpha=alpha, w=w, b=b).score == halves / 6
+
+
+def test_feedback_neither_repeats_a_number_nor_contrasts_it_with_itself():
+    assert "Σᵢ αᵢ yᵢ = 1, but" in mark(HARD, alpha="1,0,0").feedback
+    # Point 2 gives b = 1 − 0.003² × 222222.19.
+    feedback = mark(HardMargin([[0], [0.003]], [-1, 1]), alpha="222222.24,222222.19").feedback
+    assert "b = −0.9999997, but point 1 gives b = −1." in feedback
 
 
 def test_every_optimal_alpha_passes_and_no_other():
@@ -223,6 +261,12 @@ def test_own_problem_is_marked_by_its_own_optimum(problem, alpha, w, b):
         assert not task.mark(wrong, w, b + 1).correct and not task.mark(wrong).correct
 
 
+def test_own_sheet_speaks_of_rounding_only_if_it_rounds():
+    for x, is_rounded in ((1.234, False), (np.pi, True)):
+        sheet = exercise(problem=HardMargin([[0.1], [x]], [-1, 1])).statement
+        assert ("marks those that are rounded" in str(sheet)) == is_rounded
+
+
 @pytest.fixture(scope="module")
 def homework():
     return class_set(4, seed=1, margin="soft")
@@ -261,6 +305,19 @@ def test_a_row_with_no_sheet_of_the_set_is_not_marked(homework):
     sheets = [0, 5, -1, 1.5, None, "one", True, 1]
     marks = homework.mark(right_answers(homework).iloc[[0] * 8].assign(sheet=sheets))
     assert marks.score.tolist() == [0] * 7 + [1] and marks.feedback[:7].str.startswith("Not marked").all()
+
+
+@pytest.mark.parametrize("language", ["en", "zh"])
+def test_an_unreadable_cell_is_quoted(language):
+    table = pd.DataFrame({"sheet": ["第1题", "No. 1"], "b": ["2/5² $x$", "no idea " * 99]})
+    short, long = class_set(1, 1, language).mark(table).feedback
+    assert "2/5² $x$" in short and "no idea " * 5 + "…" in long and "no idea " * 6 not in long
+
+
+@pytest.mark.parametrize("name", ["correct", "score", "feedback"])
+def test_a_teachers_column_is_not_overwritten(homework, name):
+    with pytest.raises(InputError, match=f"rename.*'{name}': 'my_{name}'"):
+        homework.mark(right_answers(homework).assign(**{name: 7}))
 
 
 def test_students_text_stays_text(homework):
