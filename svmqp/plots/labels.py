@@ -84,7 +84,7 @@ class Annotator:
             together.setdefault(tuple(((self._points[k] - self._low) * self._scale).round(3)), []).append(k)
         radius = 0.7 * marker_area(self._panel, len(self._points)) ** 0.5 + 1
         for indices in together.values():
-            self._write(", ".join(texts[k] for k in indices), self._points[indices[0]], radius)
+            self._write(", ".join(texts[k] for k in indices), self._points[indices[:1]], radius)
 
     def arrows(
         self, f: Callable[[Floats], Floats], gradient: Floats, arrow: bool, level: float | None, norm: float
@@ -96,10 +96,10 @@ class Annotator:
         if level:
             text = f"{number(2 * level)}/‖w‖ = {number(2 * level / norm)}"
             course = self._shaft(feet + np.linspace(-level * step, level * step, 9), "<|-|>", INK, text)
-            self._write(text, course[2], 5, feet[:, 0], bbox={"color": "white", "alpha": 0.8, "pad": 0})
+            self._write(text, course[[2, 6]], 5, feet[:, 0], bbox={"color": "white", "alpha": 0.8, "pad": 0})
         if arrow:
             course = self._shaft(feet + np.linspace(0, ARROW * step / np.hypot(*step / ranges), 9), "-|>", GREEN, "w")
-            self._write("w", course[-1], 2, color=GREEN, fontweight="bold")
+            self._write("w", course[-1:], 2, color=GREEN, fontweight="bold")
 
     def _shaft(self, courses: Floats, heads: str, colour: str, name: str) -> Floats:
         course: Floats = courses[self._clearest(courses)]
@@ -109,16 +109,17 @@ class Annotator:
         self._panel.ax.annotate("", course[-1], course[0], arrowprops=look, zorder=6, gid=name, in_layout=False)
         return course
 
-    def _write(self, text: str, point: Floats, distance: float, *avoid: Floats, **style: object) -> None:
-        """Write on the clearest of the eight sides of a point, keeping off the places in `avoid` too."""
+    def _write(self, text: str, points: Floats, distance: float, *avoid: Floats, **style: object) -> None:
+        """Write on the clearest of the eight sides of any of the points, keeping off the places in `avoid` too."""
         size = self._panel.font_size
         half = size / 2 * np.array([CHARACTER * len(text), 1])
         offsets = DIRECTIONS * (half + distance / np.hypot(*DIRECTIONS.T)[:, None])
         midlines = offsets[:, None] + np.outer(np.linspace(-1, 1, 5), [max(half[0] - half[1], 0), 0])
-        best = self._clearest(point + midlines / self._scale, *avoid)
+        candidates = np.vstack([point + midlines / self._scale for point in points])
+        best, side = divmod(self._clearest(candidates, *avoid), len(DIRECTIONS))
         look: Style = {"color": INK, "fontsize": size, "ha": "center", "va": "center", "zorder": 7, "in_layout": False}
         look.update(style, path_effects=[withStroke(linewidth=3, foreground="white")])
-        self._panel.ax.annotate(text, tuple(point), offsets[best], textcoords="offset points", **look)
+        self._panel.ax.annotate(text, tuple(points[best]), offsets[side], textcoords="offset points", **look)
 
     def _clearest(self, candidates: Floats, *avoid: Floats) -> int:
         """Of some sets of places, the one that keeps furthest from all else and from the edges. It is then taken."""
