@@ -60,8 +60,8 @@ class Classification(Labelled):
     """The base of two-class models. To write your own, subclass it and give it a `primal()`.
 
     That alone gives `solve`, `predict`, `score`, `dualize`, `derive`, `cross_check`, `compare` and the plots. If the
-    primal's dual is a quadratic over a box, the engines solve it about as fast as a stock model. Anything else that is
-    convex is solved as a cone program.
+    primal's dual is a quadratic over a box, the engines solve it. Anything else that is convex is solved as a cone
+    program.
 
     - `primal()` builds a `cvxpy.Problem` from `features`, `signs` and `costs`, and returns it in a `Primal`.
     - Predictions use f = `features @ w + b`. So transform X before the model sees it, and not inside `primal()`.
