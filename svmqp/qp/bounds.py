@@ -129,6 +129,11 @@ class Claim:
         """The variables whose rounding enters the bounds."""
         return np.asarray((self.beta != 0) | (np.abs(self.residual) <= 2 * self.residual_error))
 
+    @property
+    def has_huge_cap(self) -> Mask:
+        """The variables whose rounding alone may cost more than that of all of β."""
+        return np.asarray(self.dual.upper - self.dual.lower > total(np.abs(self.beta)))
+
     @cached_property
     def whole_distance(self) -> Floats:
         """‖w − Σβ°φ‖ is at most this."""
@@ -219,7 +224,7 @@ class Bounds:
     @classmethod
     def of(cls, claim: Claim, moved: Claim | None = None) -> Self:
         """`moved` is the claim with w and b moved to lower P, which leaves D as it is."""
-        moved = moved or enlarged(claim)
+        moved = moved or enlarged(claim, claim.has_huge_cap)
         prices = np.abs(moved.residual) + moved.residual_error + claim.dual.ridge * claim.transfers
         terms = gap_terms(moved, moved.residual, moved.residual_error)
         transfer_cost = total(claim.transfers * prices)
@@ -256,19 +261,18 @@ def _offset_freedom(claim: Claim) -> Floats:
     return np.minimum(np.where(claim.residual < 0, down, up), clearance)
 
 
-def enlarged(claim: Claim) -> Claim:
-    """The claim with (w, b) scaled up until the rows with huge caps clear their margins, in a model that has those.
+def enlarged(claim: Claim, is_chosen: Mask) -> Claim:
+    """The claim with (w, b) scaled up until these rows clear their margins, in a model that has those.
 
-    This makes a hard margin feasible. It costs Σ|β| times the shortfall, so it pays wherever a cap is above that.
+    This makes a hard margin feasible. It costs Σ|β| times the shortfall, so it pays where their caps add up to more.
     """
     dual = claim.dual
-    is_huge = dual.upper - dual.lower > total(np.abs(claim.beta))
-    if not is_huge.any() or not dual.has_margin:
+    if not is_chosen.any() or not dual.has_margin:
         return claim
     margins = dual.target
     errors = claim.residual_error + 4 * UNIT * np.abs(claim.residual)
     shortfalls = claim.residual / margins + OUTWARD * errors / np.abs(margins)
-    worst = OUTWARD * np.where(is_huge, shortfalls, 0).max(axis=-1, keepdims=True, initial=0)
+    worst = OUTWARD * np.where(is_chosen, shortfalls, 0).max(axis=-1, keepdims=True, initial=0)
     if not dual.may_be_unbounded:
         worst = np.where(worst < ROUNDING_LIMIT, worst, 0)  # an answer that is far off keeps its own objective
     factor = 1 / np.maximum(1 - worst, 0)

@@ -10,7 +10,7 @@ import numpy as np
 
 from svmqp.gram.operator import ROUNDING, UNIT
 from svmqp.inputs import Floats, Indices, Mask
-from svmqp.qp.bounds import Bounds, Claim, Targets, computed_gap, offset_ranges, residual_drifts
+from svmqp.qp.bounds import Bounds, Claim, Targets, computed_gap, enlarged, offset_ranges, residual_drifts
 from svmqp.qp.certificate import CONDITIONS, ROUNDING_LIMIT, TOLERANCE, W_LIMIT, Certificate, Violation
 from svmqp.qp.dual import StandardDual
 from svmqp.qp.face import bounds_on_margin, feasible_bounds, known_copies, near_margin
@@ -160,9 +160,9 @@ def judge(iterate: Iterate, offsets: Floats, noise: Floats) -> tuple[Certificate
 
     # Without a margin to measure against, a w of 0 cannot be certified however tight the bounds are.
     if not is_tight() and verdict.is_kkt_point and (dual.unit or not iterate.is_flat()) and not is_out_of_time():
-        claim = iterate.precise_claim(offsets, claim)
-        for bounds in _tighter_bounds(claim):
-            verdict = verdict.tightened(claim, bounds)
+        plain = verdict
+        for claim, bounds in _tighter_bounds(iterate, offsets, plain.claim):
+            verdict = plain.tightened(claim, bounds)
             w_error = _reported_w_error(verdict, offsets)
             if is_tight():
                 break
@@ -215,14 +215,17 @@ def judge_stack(
     return Verdict.of(claim, scale), intervals + targets.reference[..., None]
 
 
-def _tighter_bounds(claim: Claim) -> Iterator[Bounds]:
-    """From the cheapest way to the dearest: by the gap, by the rows with huge caps, and by the whole face."""
+def _tighter_bounds(iterate: Iterate, offsets: Floats, claim: Claim) -> Iterator[tuple[Claim, Bounds]]:
+    """From the cheapest way to the dearest: scaling up, precise residuals, the rows with huge caps, the whole face."""
     dual = claim.dual
-    yield (bounds := feasible_bounds(claim))
+    is_below_cap = np.where(dual.target > 0, claim.room_above, claim.room_below) > 0
+    yield claim, Bounds.of(claim, enlarged(claim, is_below_cap))
+    claim = iterate.precise_claim(offsets, claim)
+    yield claim, (bounds := feasible_bounds(claim))
     copies = known_copies(dual)
     is_near = near_margin(claim)
-    for is_chosen in is_near & (dual.upper - dual.lower > total(np.abs(claim.beta))), is_near:
-        yield (bounds := bounds.tightened(bounds_on_margin(claim, is_chosen, copies)))
+    for is_chosen in is_near & claim.has_huge_cap, is_near:
+        yield claim, (bounds := bounds.tightened(bounds_on_margin(claim, is_chosen, copies)))
 
 
 def _reported_w_error(verdict: Verdict, offsets: Floats) -> float:

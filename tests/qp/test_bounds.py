@@ -9,6 +9,9 @@ from numpy.testing import assert_allclose
 import svmqp
 from svmqp import NotCertifiedError, SoftMargin, certify, kernels, solve, solve_exactly
 from svmqp.estimators import SVC, LinearSVC
+from svmqp.qp.iterate import Iterate, iterate_at
+from svmqp.qp.iterate.kernel import KernelIterate
+from svmqp.qp.judging import _tighter_bounds
 from tests.routes import ALL_ROUTES, THREE, blobs
 
 
@@ -127,3 +130,29 @@ def test_rows_on_the_boundary_stay_inliers_after_finishing_in_higher_precision(s
     solution = solve(svmqp.OneClass(X, 0.21, kernels.RBF(0.1)))
     assert solution.certificate.basis == "ball arithmetic"
     assert (solution.predict(X)[solution.categories == "free"] == 1).all()
+
+
+def test_free_rows_are_charged_their_alpha_and_not_a_large_C(monkeypatch):
+    """K is the identity to 60 digits, so every α is 1. The pass in double-double would take ten times as long."""
+    monkeypatch.delattr(KernelIterate, "precise_claim")
+    monkeypatch.delattr(Iterate, "precise_claim")
+    X, y = np.random.default_rng(0).normal(size=(1000, 40)), np.resize([1, -1], 1000)
+    certificate = solve(SoftMargin(X, y, 900, kernels.RBF(16))).certificate
+    assert certificate.optimal
+    assert certificate.dual_objective <= 500 <= certificate.primal_objective
+
+
+@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("C", [0.25, 4, 64])
+def test_each_tightening_holds_for_an_answer_that_is_slightly_off(seed, C):
+    problem = SoftMargin(*dyadic(41, seed), C)
+    dual, exact, rng = problem.standard_dual, solve_exactly(problem), np.random.default_rng(seed)
+    beta = np.array(exact.dual_coef, float)
+    beta *= 1 + 1e-9 * rng.normal(size=41) * dual.is_free(beta)
+    iterate = iterate_at(dual, beta)
+    offsets = iterate.offsets(np.zeros(41)) + 1e-8 * rng.normal()
+    error = np.linalg.norm(iterate.weights - np.array(exact.w, float))
+    with np.errstate(all="ignore"):
+        for _, bounds in _tighter_bounds(iterate, offsets, iterate.claim(offsets)):
+            assert bounds.lower[0] <= exact.objective <= bounds.upper[0]
+            assert error <= bounds.w_distance[0] < 0.01
