@@ -92,7 +92,8 @@ def drag_rate(page) -> float:
     page.mouse.down()
     first, start = page.evaluate("window.painted"), time.monotonic()
     while (elapsed := time.monotonic() - start) < SECONDS:
-        swing = 8 * (1 - abs(2 * (elapsed % 1) - 1))
+        # A point is rounded to a pixel, so it must cross more pixels in a second than there are frames.
+        swing = 10 * (1 - abs(2 * (5 * elapsed % 1) - 1))
         page.mouse.move(x - swing, y - swing)
     rate = (page.evaluate("window.painted") - first) / elapsed
     page.mouse.up()
