@@ -111,6 +111,10 @@ class ConicAnswer:
 
     def conclude(self, budget: Budget, name: str, solution: object, certificate: Certificate) -> None:
         """Leave the answer where CVXPY would, or raise if the solution that was made from it is not certified."""
+        self.require_certified(budget, name, solution, certificate)
+        self.final._leave_in(self.compiled.problem)
+
+    def require_certified(self, budget: Budget, name: str, solution: object, certificate: Certificate) -> None:
         if not certificate.optimal:
             message = f"{self.why_uncertified(budget, name, certificate)} The best answer so far is in error.solution."
             raise NotCertifiedError(
@@ -118,7 +122,6 @@ class ConicAnswer:
                 solution,
                 "iterations" if budget.is_out_of_iterations else "time" if budget.expired else "rounding",
             )
-        self.final._leave_in(self.compiled.problem)
 
 
 @np.errstate(all="ignore")

@@ -18,7 +18,9 @@ if TYPE_CHECKING:
     import cvxpy as cp
 
     from svmqp.cones.expressions import Part
+    from svmqp.duality.recovered import Recovered
     from svmqp.duality.steps import Steps
+    from svmqp.inputs import Floats
 
 
 class Multipliers(dict["Part", "cp.Expression"]):
@@ -56,8 +58,6 @@ class LagrangeDual:
         Expressions in the dual's variables. `multipliers[constraint]` stands for a primal constraint's `dual_value`,
         such as C − α for ξ ≥ 0. `multipliers[term]` is the multiplier of the expression inside a convex term, such as
         α for `cp.pos(1 - y * f)`. A key must be the very object that is in the primal.
-    recovery
-        `recovery[variable]` is the expression for a primal variable's optimal value, for those that have a formula.
 
     Examples
     --------
@@ -72,11 +72,24 @@ class LagrangeDual:
 
     cvxpy: cp.Problem
     multipliers: Mapping[Part, cp.Expression]
-    recovery: Mapping[cp.Variable, cp.Expression] = field(default_factory=dict)
+    _formulas: Mapping[cp.Variable, cp.Expression] = field(default_factory=dict)
     _primal: cp.Problem | None = None
     _names: Mapping[str, object] = field(default_factory=dict)
     # A primal variable that is the multiplier of a dual constraint, up to this factor.
     _prices: Mapping[cp.Variable, tuple[cp.Constraint, float]] = field(default_factory=dict)
+    # For each formula, what `solve` has found where its terms cancel.
+    _pinned: dict[cp.Variable, dict[bytes, Floats]] = field(default_factory=dict)
+
+    @cached_property
+    def recovery(self) -> Mapping[cp.Variable, Recovered]:
+        """`recovery[variable]` is the CVXPY expression for a primal variable's optimal value, if it has a formula.
+
+        Its terms can cancel, as on raw timestamps. `svmqp.solve` then solves the primal too, and the expression has
+        that value at the dual's optimum.
+        """
+        from svmqp.duality.recovered import Recovered
+
+        return {x: Recovered(formula, self._pinned.setdefault(x, {})) for x, formula in self._formulas.items()}
 
     @cached_property
     def _steps(self) -> Steps:

@@ -26,7 +26,7 @@ def primal_point(
     dual = reading.dual
     at = {key: z[place] for key, place in reading.places.items()}
     multipliers = {each.id: shaped(value_at(dual.multipliers[each], at), each.shape) for each in program.constraints}
-    known = known | {x: value_at(formula, at) for x, formula in dual.recovery.items() if x not in known}
+    known = known | {x: value_at(formula, at) for x, formula in dual._formulas.items() if x not in known}
     values = {x.id: shaped(value, x.shape) for x, value in known.items()}
     slacks = [x for x in program.variables() if x not in known]
     values |= {x.id: np.zeros(x.shape) for x in slacks}

@@ -93,7 +93,7 @@ class Separated:
         if reading.misfits or not norms:
             raise MisfitError(next(iter(reading.misfits), None))
         norm = norms[-1]
-        recovery = reading.dual.recovery
+        recovery = reading.dual._formulas
         found = ((x, reading.map(value).rows) for x, value in recovery.items() if x.size == len(norm.weights))
         self.w: cp.Variable
         self.w, rows = next((each for each in found if each[1].nnz), (None, None))

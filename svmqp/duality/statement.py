@@ -23,7 +23,7 @@ def statement(dual: LagrangeDual, notation: Text) -> str:
         dual = lagrange_dual(dual._primal, dual._names)
     multipliers = dual._steps.multipliers if dual._primal else ()
     primal = dual._primal and Stacking(dual._primal, letters_of(dual._names)).problem
-    others = [dual.cvxpy, *dual.recovery, *(each.variable for each in multipliers)]
+    others = [dual.cvxpy, *dual._formulas, *(each.variable for each in multipliers)]
     page = Printer(Letters(dual._names, primal, others), notation)
     # A first pass finds any multiplier that meets two lists of positions, and so can be indexed by neither.
     page.rows(dual.cvxpy)
@@ -35,7 +35,7 @@ def statement(dual: LagrangeDual, notation: Text) -> str:
         seen = [each for each in multipliers if each.origin != "rewriting" and own >= set(each.inner.variables())]
         rows += GAP + labelled("recovery", _recovery(dual, own, seen, page))
         rows += labelled("multipliers", _sources(dual, seen, page))
-        form = kernel_form(dual.cvxpy, primal, dual.recovery, page.letters)
+        form = kernel_form(dual.cvxpy, primal, dual._formulas, page.letters)
         if form:
             lines = _with_kernel(form, page) if isinstance(form, KernelForm) else _without(form, dual, page)
             kernel_rows = GAP + lines
@@ -43,9 +43,9 @@ def statement(dual: LagrangeDual, notation: Text) -> str:
 
 
 def _recovery(dual: LagrangeDual, own: set[cp.Variable], multipliers: list[Multiplier], page: Printer) -> list[str]:
-    lines = [page.relation(variable, "=", value) for variable, value in dual.recovery.items()]
+    lines = [page.relation(variable, "=", value) for variable, value in dual._formulas.items()]
     for variable, (constraint, factor) in sorted(dual._prices.items(), key=lambda item: item[0].size):
-        if variable in own and variable not in dual.recovery:
+        if variable in own and variable not in dual._formulas:
             price = page.expression(variable / factor)
             lines.append(page.notation.prose("{} is the multiplier of {}", price, page.constraint(constraint)))
     solved = (pair for condition in dual._steps.conditions for pair in condition.solved)
@@ -96,7 +96,7 @@ def _without(obstacle: Obstacle, dual: LagrangeDual, page: Printer) -> Table:
     if obstacle.unnamed is not None:
         reason = prose("none, unless {} holds points and is named, in", page.symbol(obstacle.unnamed))
     lines = [reason, written]
-    of_w = (each for each in parts_within(dual._primal) if dual.recovery.keys() & each.args)
+    of_w = (each for each in parts_within(dual._primal) if dual._formulas.keys() & each.args)
     lengths = {each.args[1].shape[0] for each in of_w if kind(each) == "mulexpression"}
     for X in page.letters.data:
         # As in X.T @ w, where w is as long as a column.

@@ -147,7 +147,7 @@ class Route:
         parts = (part for whole in (program.objective, *program.constraints) for part in parts_of(whole))
         atoms = (part for part in parts if isinstance(part, cp.atoms.atom.Atom) and not part.is_constant())
         curved = (atom for atom in atoms if not isinstance(atom, PIECEWISE) and not atom.is_quadratic())
-        recovered = (each for value in self.reading.dual.recovery.values() for each in value.constants())
+        recovered = (each for value in self.reading.dual._formulas.values() for each in value.constants())
         if misfit is None or not any(constant.ndim == 2 for constant in recovered):
             return f"its objective {written(program.objective.expr)} has no multiple of ‖w‖²"
         held = set(misfit.variables())

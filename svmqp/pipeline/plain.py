@@ -153,6 +153,16 @@ def solve_plain(problem: cp.Problem, solver: str | None, budget: Budget, name: s
     return solution
 
 
+def pin_recovery(dual: LagrangeDual, solution: PlainSolution, budget: Budget) -> None:
+    """Where a formula cancels at the dual's optimum, take its variable from the primal's. It is unique there."""
+    if lost := [x for x, formula in dual.recovery.items() if formula.cancels()]:
+        name = "the primal, which is needed as the terms of a recovery formula cancel,"
+        found = answer(dual._primal, "clarabel", budget, name)
+        found.require_certified(budget, name, solution, found.certificate)
+        for x in lost:
+            dual.recovery[x].pin(found.final.value(x))
+
+
 def dualize(
     primal: Problem | Formulation | LagrangeDual | cp.Problem, names: Mapping[str, object] | None = None
 ) -> LagrangeDual:

@@ -43,9 +43,9 @@ def read_model(problem: Problem) -> tuple[Primal, Reading]:
         other_primal, other = _read_on(problem, np.random.default_rng(0).normal(size=(problem.size, 3)))
     except Exception as error:  # the user's code was not written for a sparse matrix, and may fail in any way
         raise InputError(f"its primal() cannot be declared without the kernel's factor ({error})") from error
-    if not all(map(np.array_equal, _numbers(reading), _numbers(other))) or primal.w not in reading.dual.recovery:
+    if not all(map(np.array_equal, _numbers(reading), _numbers(other))) or primal.w not in reading.dual._formulas:
         raise InputError(NOT_LINEAR)
-    _over_rows(reading.map(reading.dual.recovery[primal.w]), other.map(other.dual.recovery[other_primal.w]), other)
+    _over_rows(reading.map(reading.dual._formulas[primal.w]), other.map(other.dual._formulas[other_primal.w]), other)
     reading.squares = [
         replace(ours, map=_over_rows(ours.map, theirs.map, other))
         for ours, theirs in zip(reading.squares, other.squares, strict=True)

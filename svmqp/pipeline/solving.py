@@ -18,7 +18,7 @@ from svmqp.pipeline.engines import CLASSROOM_ROWS, as_solver, choose_solver, eng
 from svmqp.pipeline.extended import declaration_of, solve_extended
 from svmqp.pipeline.extended_solution import ExtendedSolution
 from svmqp.pipeline.finishing import finish, finish_from
-from svmqp.pipeline.plain import PlainSolution, plain_problem, solve_plain
+from svmqp.pipeline.plain import PlainSolution, pin_recovery, plain_problem, solve_plain
 from svmqp.pipeline.separation import require_no_contradiction
 from svmqp.pipeline.solution import Solution
 from svmqp.problems import CrammerSinger, Problem, RobustMargin, SparseMargin
@@ -137,7 +137,10 @@ def solve(
     with budget, own_threads(), np.errstate(all="ignore"):
         name = as_solver(solver)
         if plain_problem(problem) is not None:
-            return _solve_as_written(problem, name, start, budget)
+            solution = _solve_as_written(problem, name, start, budget)
+            if isinstance(problem, LagrangeDual) and isinstance(solution, PlainSolution):
+                pin_recovery(problem, solution, budget)
+            return solution
         formulation = problem if isinstance(problem, Formulation) else None
         model = _checked(formulation.problem if formulation else problem, start)
         if not (formulation.is_stock if formulation else model.is_standard):

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from svmqp import InputError, dualize, solve
+from svmqp import InputError, SoftMargin, cross_check, dualize, solve, solve_exactly
 from tests.duality.literature import D, N, U, X, plus, s, t, y
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*DPP:UserWarning")
@@ -216,3 +216,32 @@ def test_a_loop_that_has_no_vector_form_takes_linear_time():
         return time.process_time() - start
 
     assert seconds(400) < 20 * seconds(50)
+
+
+@pytest.mark.parametrize("solver", ["clarabel", "osqp"])
+def test_the_recovered_w_is_right_where_its_terms_cancel(solver):
+    rng = np.random.default_rng(0)
+    points = rng.integers(-9, 10, size=(30, 2))
+    problem = SoftMargin(points * [10**9, 1], points.sum(axis=1) + rng.integers(-5, 6, 30) > 0)
+    exact = np.array(solve_exactly(problem).w, float)
+    primal = problem.primal()
+    dual = dualize(primal)
+    recovered = dual.recovery[primal.w]
+    solve(dual, solver)
+    assert recovered.value == approx(exact, rel=1e-6, abs=0) and primal.w.value is None
+    assert (problem.X @ recovered).value == approx(problem.X @ exact, abs=1e-6)
+    (loaded,) = pickle.loads(pickle.dumps(dual)).recovery.values()
+    assert loaded.value == approx(exact, rel=1e-6, abs=0)
+    # Anywhere else it is the formula.
+    (alpha,) = recovered.variables()
+    alpha.value = np.eye(30)[0]
+    assert recovered.value == approx(problem.signs[0] * problem.X[0])
+
+
+def test_a_recovery_formula_can_be_claimed_in_a_cross_check():
+    primal = SoftMargin(X, y).primal()
+    dual = dualize(primal)
+    claims = {primal.margin: dual.multipliers[primal.margin]}
+    for factor, verdict in (1, "agree"), (2, "disagree"):
+        links = claims | {primal.w: factor * dual.recovery[primal.w]}
+        assert cross_check(primal.cvxpy, dual=dual.cvxpy, multipliers=links).verdict == verdict

@@ -60,7 +60,7 @@ def derived(objective, points, is_named=True):
     names = {"X": X, "U": U, "y": y, "Y": Y, "s": s} if is_named else {}
     dual = dualize(primal, names)
     letters = Letters(names, primal, dual.cvxpy)
-    return primal, dual, letters, kernel_form(dual.cvxpy, primal, dual.recovery, letters)
+    return primal, dual, letters, kernel_form(dual.cvxpy, primal, dual._formulas, letters)
 
 
 @pytest.mark.parametrize(

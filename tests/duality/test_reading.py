@@ -79,7 +79,7 @@ def test_a_class_is_read_beyond_the_limit_on_declarations_and_without_a_factor(k
     (square,), (balance,) = reading.squares, reading.constraints
     assert (set(reading.gain), set(reading.lower), set(reading.upper)) == ({1}, {0}, {3})
     assert abs(split(square.map.rows)[0]).toarray() == approx(np.eye(N)) and not square.map.rest.nnz
-    assert split(reading.map(reading.dual.recovery[primal.w]).rows)[0].toarray() == approx(np.diag(y))
+    assert split(reading.map(reading.dual._formulas[primal.w]).rows)[0].toarray() == approx(np.diag(y))
     assert abs(balance.A @ y) == approx(N)
 
 

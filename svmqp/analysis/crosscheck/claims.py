@@ -99,7 +99,7 @@ class DualClaim:
             return Pairing(primal, dual, links, self.budget, self.count, self.either_sign)
 
         if isinstance(self.dual, LagrangeDual) and self.dual._primal is primal.compiled.problem:
-            return through({**self._known_links(self.dual, primal), **self.dual.recovery, **self.multipliers})
+            return through({**self._known_links(self.dual, primal), **self.dual._formulas, **self.multipliers})
         given = {**self._known_links(self.dual, primal), **self.multipliers}
         priced = {key: given[key] for key in given.keys() - dual.compiled.problem.constraints if not is_formula(key)}
         if not (unlinked(dual, priced) and primal.certificate.optimal and dual.certificate.optimal):

@@ -140,7 +140,7 @@ class WrittenArgument:
         if condition.curvature is None:
             write("written.linear", **words)
         else:
-            is_strict = x in self.dual.recovery and not condition.constraints
+            is_strict = x in self.dual._formulas and not condition.constraints
             write(
                 "written.substituted" if is_strict else "written.degenerate", t=show.part(condition.curvature), **words
             )
@@ -201,7 +201,7 @@ class WrittenArgument:
     def _recovery(self) -> None:
         page = self.page
         show = self.show
-        recovery = self.dual.recovery
+        recovery = self.dual._formulas
         page.write("written.recovery")
         if recovery:
             page.write("written.formulas", formulas=aligned(show.equations(recovery.items())))
@@ -228,7 +228,7 @@ class WrittenArgument:
     def _kernels(self) -> None:
         write = self.page.write
         show = self.show
-        form = kernel_form(self.dual.cvxpy, self.primal, self.dual.recovery, show.letters)
+        form = kernel_form(self.dual.cvxpy, self.primal, self.dual._formulas, show.letters)
         if isinstance(form, Obstacle):
             write("written.no_kernel", part=aligned([show.part(form.part)]))
             if form.unnamed is not None:
