@@ -208,14 +208,15 @@ def _relative_excess(constraint: cp.Constraint, values: Mapping[int, Floats]) ->
     size = np.nan_to_num(abs(excess), posinf=0)
     # Moves that are all alike may cancel, and random ones may too. At a kink only one direction shows.
     for spread, step in product((0, 2), (length, -length)):
-        moved = partial(_moved, np.random.default_rng(0), step, spread, floor)
+        moved = partial(nudged, np.random.default_rng(0), step, spread, floor)
         size = np.maximum(size, np.nan_to_num(abs(_excess(constraint, values, moved) - excess) / length, posinf=0))
         if (excess <= ROUNDING * size).all():  # more moves could only lower it
             break
     return float(np.max(excess / nonzero(size)))
 
 
-def _moved(rng: np.random.Generator, step: float, spread: int, floor: float, part: Floats) -> Floats:
+def nudged(rng: np.random.Generator, step: float, spread: int, floor: float, part: Floats) -> Floats:
+    """Each entry moved by `step` of itself and the floor: all alike at a spread of 0, and either way at random at 2."""
     return part + step * rng.uniform(1 - spread, 1, part.shape) * (part + floor)
 
 

@@ -5,11 +5,13 @@ With a feature of 10⁹, w is about 10⁻⁹, which is far below the rounding of
 
 from __future__ import annotations
 
+from functools import partial
+
 import cvxpy as cp
 import numpy as np
 from cvxpy.atoms.affine.wraps import Wrap
 
-from svmqp.cones.expressions import shaped, value_at
+from svmqp.cones.expressions import nudged, shaped, value_at
 from svmqp.inputs import Floats
 from svmqp.qp.certificate import ROUNDING_LIMIT
 
@@ -40,11 +42,10 @@ class Recovered(Wrap):  # type: ignore[misc]
 
     def cancels(self) -> bool:
         """Whether rounding takes many of the digits of some entry, at its variables' values."""
-        rng = np.random.default_rng(0)
         formula, values = self.args[0], {each.id: each.value for each in self.variables()}
-        nudged = value_at(formula, values, lambda part: part * (1 + NUDGE * rng.uniform(-1, 1, part.shape)))
+        moved = value_at(formula, values, partial(nudged, np.random.default_rng(0), NUDGE, 2, 0.0))
         value = value_at(formula, values)
-        return bool((abs(nudged - value) > ROUNDING_LIMIT * abs(value)).any())
+        return bool((abs(moved - value) > ROUNDING_LIMIT * abs(value)).any())
 
     def _point(self, value: Floats) -> bytes:
         leaves = (shaped(each.value, each.shape) for each in (*self.variables(), *self.parameters()))
