@@ -218,8 +218,9 @@ def judge_stack(
 def _tighter_bounds(iterate: Iterate, offsets: Floats, claim: Claim) -> Iterator[tuple[Claim, Bounds]]:
     """From the cheapest way to the dearest: scaling up, precise residuals, the rows with huge caps, the whole face."""
     dual = claim.dual
-    is_below_cap = np.where(dual.target > 0, claim.room_above, claim.room_below) > 0
-    yield claim, Bounds.of(claim, enlarged(claim, is_below_cap))
+    if dual.has_margin:
+        is_below_cap = np.where(dual.target > 0, claim.room_above, claim.room_below) > 0
+        yield claim, Bounds.of(claim, enlarged(claim, is_below_cap))
     claim = iterate.precise_claim(offsets, claim)
     yield claim, (bounds := feasible_bounds(claim))
     copies = known_copies(dual)
